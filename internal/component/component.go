@@ -1,0 +1,63 @@
+// Package component defines the names, labels, ports and paths that the
+// manifests, the commands and the programs in the cluster must agree on.
+package component
+
+// The components, as users name them.
+const (
+	Controller = "controller"
+	SSHD       = "sshd"
+	Agent      = "agent"
+)
+
+// Shell labels the temporary pods of the ssh command. It cannot be installed.
+const Shell = "ssh"
+
+// All returns the components in the order in which they are installed.
+func All() []string { return []string{Controller, SSHD, Agent} }
+
+// Names shared by every component.
+const (
+	Product          = "monok8s"
+	DefaultNamespace = "mono-system"
+	FieldManager     = "kubectl-monok8s"
+	ImageRepository  = "localhost/monok8s/node-control"
+	// NodeNameEnv tells a pod which node it is on.
+	NodeNameEnv = "NODE_NAME"
+)
+
+// Ports inside the pods.
+const (
+	HealthPort      = 8080
+	HealthPortName  = "http"
+	ControlPort     = 8443
+	ControlPortName = "https"
+	SSHPort         = 22
+)
+
+// Routes of the health and control listeners.
+const (
+	LivenessPath  = "/healthz"
+	ReadinessPath = "/readyz"
+	StatusPath    = "/v1/status"
+	ReconcilePath = "/v1/reconcile"
+	MetricsPath   = "/metrics"
+	ProfilingPath = "/debug/pprof/"
+)
+
+// Paths on a node.
+const (
+	// DefaultHostVar is the source of /var on monok8s. /var itself is a bind
+	// mount that may be private, and so look empty from a pod.
+	DefaultHostVar = "/data/var"
+	BootHook       = "/etc/monok8s/boot-hook"
+	AgentStateDir  = "/var/lib/monok8s/agent"
+)
+
+// HostKeyPrefix starts the log line on which an sshd pod publishes its host key.
+const HostKeyPrefix = "monok8s host key: "
+
+// Name returns the name that a component's objects share.
+func Name(component string) string { return Product + "-" + component }
+
+// RecordName returns the name of the ConfigMap that remembers a component's settings.
+func RecordName(component string) string { return Name(component) + "-settings" }

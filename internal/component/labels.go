@@ -1,0 +1,45 @@
+package component
+
+// Keys of the labels on everything that is rendered.
+const (
+	NameLabel      = "app.kubernetes.io/name"
+	ComponentLabel = "app.kubernetes.io/component"
+	PartOfLabel    = "app.kubernetes.io/part-of"
+	ManagedByLabel = "app.kubernetes.io/managed-by"
+)
+
+// ManagedNodeLabel, set to "true", marks the nodes that may be upgraded.
+const ManagedNodeLabel = "monok8s.io/node-control"
+
+// PodSecurityLabel holds the Pod Security level that a namespace enforces.
+const PodSecurityLabel = "pod-security.kubernetes.io/enforce"
+
+// Selector returns the labels that select a component's pods. Workload
+// selectors are immutable, so these can never change.
+func Selector(component string) map[string]string {
+	return map[string]string{NameLabel: Name(component), ComponentLabel: component}
+}
+
+// Labels returns the labels of a component's objects.
+func Labels(component string) map[string]string {
+	labels := Selector(component)
+	labels[PartOfLabel] = Product
+	labels[ManagedByLabel] = FieldManager
+	return labels
+}
+
+// Ours reports whether an object with these labels was rendered by this program.
+func Ours(labels map[string]string) bool {
+	return labels[PartOfLabel] == Product && labels[ManagedByLabel] == FieldManager
+}
+
+// OurCRD is Ours for a CustomResourceDefinition, whose schema is still ours
+// after a tool such as Helm has put its own name in the managed-by label.
+func OurCRD(labels map[string]string) bool {
+	return labels[PartOfLabel] == Product && labels[NameLabel] == Name(Controller)
+}
+
+// ManagedNode reports whether a node with these labels may be upgraded.
+func ManagedNode(labels map[string]string) bool {
+	return labels[ManagedNodeLabel] == "true"
+}

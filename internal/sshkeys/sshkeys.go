@@ -1,0 +1,144 @@
+// Package sshkeys parses lists of SSH public keys.
+package sshkeys
+
+import (
+	"crypto/rsa"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/monok8s/kubectl-monok8s/internal/text"
+)
+
+// MaxBytes is the most that a list of keys may hold.
+const MaxBytes = 256 << 10
+
+// Key is one authorized key.
+type Key struct {
+	Type        string   `json:"type"`
+	Fingerprint string   `json:"fingerprint"`
+	Comment     string   `json:"comment,omitempty"`
+	Options     []string `json:"options,omitempty"`
+
+	public ssh.PublicKey
+}
+
+func newKey(public ssh.PublicKey, comment string, options []string) Key {
+	return Key{public.Type(), ssh.FingerprintSHA256(public), text.Line(strings.TrimSpace(comment)), options, public}
+}
+
+// String describes the key by its fingerprint.
+func (k Key) String() string { return k.line(k.Fingerprint) }
+
+func (k Key) line(blob string) string {
+	return strings.TrimSpace(strings.Join([]string{strings.Join(k.Options, ","), k.Type, blob, k.Comment}, " "))
+}
+
+// Format returns keys as an authorized_keys file.
+func Format(keys []Key) string {
+	var b strings.Builder
+	for _, k := range keys {
+		b.WriteString(k.line(base64.StdEncoding.EncodeToString(k.public.Marshal())) + "\n")
+	}
+	return b.String()
+}
+
+var privateKey = regexp.MustCompile(`BEGIN [A-Z0-9 ]*PRIVATE KEY|^PuTTY-User-Key-File`)
+
+// Parse reads authorized_keys lines, RFC 4716 blocks and PEM public keys, in
+// any mix. An error names the line and never quotes it, as it may be a secret.
+func Parse(file string) ([]Key, error) {
+	lines := strings.Split(file, "\n")
+	if i := slices.IndexFunc(lines, privateKey.MatchString); i >= 0 {
+		return nil, fmt.Errorf("line %d: this is a private key; give its public half, the .pub file", i+1)
+	}
+	var keys []Key
+	for i := 0; i < len(lines); {
+		line := strings.TrimSpace(lines[i])
+		if line == "" || line[0] == '#' {
+			i++
+			continue
+		}
+		key, used, err := parseNext(lines[i:])
+		if err == nil {
+			err = usable(key)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("line %d: %w", i+1, err)
+		}
+		keys = append(keys, key)
+		i += used
+	}
+	if len(keys) == 0 {
+		return nil, errors.New("it holds no public key: it is empty, or all comments")
+	}
+	return keys, nil
+}
+
+func parseNext(lines []string) (key Key, used int, err error) {
+	line := strings.TrimSpace(lines[0])
+	if strings.HasPrefix(line, "----") {
+		return parseBlock(lines)
+	}
+	// Web pages and word processors put in no-break spaces.
+	line = strings.NewReplacer("\u00a0", " ", "\u202f", " ").Replace(line)
+	public, comment, options, _, err := ssh.ParseAuthorizedKey([]byte(line))
+	if err != nil {
+		return Key{}, 0, errors.New("not a whole public key; is it cut off, or wrapped onto the next line?")
+	}
+	if !slices.Contains(strings.Fields(line), public.Type()) {
+		return Key{}, 0, fmt.Errorf("the key is of type %s, but the line does not say so", public.Type())
+	}
+	for _, option := range options {
+		if !knownOption.MatchString(option) {
+			return Key{}, 0, errors.New("the text before the key is not a list of options that sshd knows")
+		}
+	}
+	return newKey(public, comment, options), 1, nil
+}
+
+// knownOption matches what sshd accepts. It ignores a key with any other option.
+var knownOption = regexp.MustCompile(`(?i)^(restrict|cert-authority|` +
+	`(no-)?(agent-forwarding|port-forwarding|pty|user-rc|x11-forwarding|touch-required|verify-required)|` +
+	`(command|environment|expiry-time|from|permitlisten|permitopen|principals|tunnel)="[^\x00-\x1f]*")$`)
+
+// usable refuses keys that would be listed as having access, yet never let anyone in.
+func usable(key Key) error {
+	if _, ok := key.public.(*ssh.Certificate); ok {
+		return errors.New("this is a certificate; give the key itself, or its authority's key with the cert-authority option")
+	}
+	if key.Type == "ssh-dss" {
+		return errors.New("OpenSSH no longer accepts DSA keys; make another with ssh-keygen -t ed25519")
+	}
+	if crypto, ok := key.public.(ssh.CryptoPublicKey); ok {
+		if k, ok := crypto.CryptoPublicKey().(*rsa.PublicKey); ok && k.N.BitLen() < 1024 {
+			return errors.New("OpenSSH does not accept RSA keys of under 1024 bits")
+		}
+	}
+	return nil
+}
+
+var keyBlob = regexp.MustCompile(`AAAA[0-9A-Za-z+/]{40,}=*`)
+
+// Abridge replaces each public key in s with its fingerprint.
+func Abridge(s string) string {
+	return keyBlob.ReplaceAllStringFunc(s, func(blob string) string {
+		if public, err := parseBlob(blob); err == nil {
+			return ssh.FingerprintSHA256(public)
+		}
+		return blob
+	})
+}
+
+func parseBlob(blob string) (ssh.PublicKey, error) {
+	data, err := base64.StdEncoding.DecodeString(blob)
+	if err != nil {
+		return nil, err
+	}
+	return ssh.ParsePublicKey(data)
+}

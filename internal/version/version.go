@@ -1,0 +1,41 @@
+// Package version knows which build of the program this is.
+package version
+
+import (
+	"runtime/debug"
+	"strings"
+
+	utilversion "k8s.io/apimachinery/pkg/util/version"
+)
+
+// unknown is the version of a build that neither the linker nor Go stamped.
+const unknown = "v0.0.0-dev"
+
+// stamp is set by the linker in release builds.
+var stamp string
+
+// String returns the version, a semantic one that starts with "v".
+func String() string {
+	if stamp != "" {
+		return stamp
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && strings.HasPrefix(info.Main.Version, "v") {
+		return info.Main.Version
+	}
+	return unknown
+}
+
+// Tag returns the version as an image tag, which cannot hold a "+".
+func Tag() string {
+	return strings.ReplaceAll(String(), "+", "-")
+}
+
+// Older reports whether version a is known to come before b.
+func Older(a, b string) bool {
+	if a == unknown || b == unknown {
+		return false
+	}
+	va, errA := utilversion.ParseSemantic(a)
+	vb, errB := utilversion.ParseSemantic(b)
+	return errA == nil && errB == nil && va.LessThan(vb)
+}

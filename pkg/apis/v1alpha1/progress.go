@@ -1,0 +1,235 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// OSUpgradeProgress is an order to one node's agent, and what came of it.
+// The controller makes one per selected node; one written by hand works too.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,path=osupgradeprogresses,shortName=osup,categories=monok8s
+// +kubebuilder:subresource:status
+// +kubebuilder:selectablefield:JSONPath=`.spec.nodeName`
+// +kubebuilder:printcolumn:name=Node,type=string,JSONPath=`.spec.nodeName`
+// +kubebuilder:printcolumn:name=Version,type=string,JSONPath=`.spec.image.version`
+// +kubebuilder:printcolumn:name=Phase,type=string,JSONPath=`.status.phase`
+// +kubebuilder:printcolumn:name=Agent,type=string,JSONPath=`.status.agent.state`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.message`,priority=1
+type OSUpgradeProgress struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// Spec is the order.
+	Spec OSUpgradeProgressSpec `json:"spec"`
+	// Status is what came of it.
+	// +kubebuilder:default={}
+	// +optional
+	Status OSUpgradeProgressStatus `json:"status,omitzero"`
+}
+
+// OSUpgradeProgressList is a list of OSUpgradeProgresses.
+//
+// +kubebuilder:object:root=true
+type OSUpgradeProgressList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []OSUpgradeProgress `json:"items"`
+}
+
+// Step is how far an agent may go.
+//
+// +kubebuilder:validation:Enum=Stage;Reboot
+type Step string
+
+// The steps. Reboot includes Stage.
+const (
+	StepStage  Step = "Stage"
+	StepReboot Step = "Reboot"
+)
+
+// OSUpgradeProgressSpec is the order to an agent.
+type OSUpgradeProgressSpec struct {
+	// NodeName is the node whose agent is meant.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable"
+	NodeName string `json:"nodeName"`
+
+	// Image is what to write to the idle slot.
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable"
+	Image Image `json:"image"`
+
+	// Step is how far the agent may go. Without one it does nothing yet.
+	// +optional
+	Step Step `json:"step,omitempty"`
+
+	// Attempt is raised to try again. Each attempt reboots the node at most once.
+	// +kubebuilder:default=1
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:XValidation:rule="self >= oldSelf",message="can only be raised"
+	// +optional
+	Attempt int32 `json:"attempt,omitempty"`
+
+	// Order is set by the controller in the write that sets step to Reboot.
+	// +optional
+	Order *RebootOrder `json:"order,omitempty"`
+}
+
+// RebootOrder is how a node stood when it was told to reboot.
+type RebootOrder struct {
+	// At is when the order was given.
+	At metav1.Time `json:"at"`
+	// BootID is the boot that the order ends.
+	// +optional
+	BootID string `json:"bootID,omitempty"`
+	// FromVersion is the version that the node would fall back to.
+	// +optional
+	FromVersion string `json:"fromVersion,omitempty"`
+}
+
+// Image is one OS image.
+type Image struct {
+	// Version is what the node reports when it runs the image.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=64
+	Version string `json:"version"`
+
+	// URL is an http, https or file address of a raw, gzip or zstd image.
+	// +kubebuilder:validation:MaxLength=4096
+	// +kubebuilder:validation:Pattern=`^(https?|file)://.+`
+	URL string `json:"url"`
+
+	// Checksum is "sha256:HEX", of the file as served.
+	// +kubebuilder:validation:MaxLength=71
+	// +kubebuilder:validation:Pattern=`^sha256:[0-9a-fA-F]{64}$`
+	Checksum string `json:"checksum"`
+
+	// CABundle is PEM certificates to trust beside the system's.
+	// +kubebuilder:validation:MaxLength=65536
+	// +optional
+	CABundle string `json:"caBundle,omitempty"`
+}
+
+// NodePhase is the controller's verdict on one node.
+//
+// +kubebuilder:validation:Enum=Pending;Staging;Staged;Draining;Rebooting;Verifying;Succeeded;Skipped;RolledBack;Failed
+type NodePhase string
+
+// The phases of a node.
+const (
+	NodePending    NodePhase = "Pending"
+	NodeStaging    NodePhase = "Staging"
+	NodeStaged     NodePhase = "Staged"
+	NodeDraining   NodePhase = "Draining"
+	NodeRebooting  NodePhase = "Rebooting"
+	NodeVerifying  NodePhase = "Verifying"
+	NodeSucceeded  NodePhase = "Succeeded"
+	NodeSkipped    NodePhase = "Skipped"
+	NodeRolledBack NodePhase = "RolledBack"
+	NodeFailed     NodePhase = "Failed"
+)
+
+// Active reports whether the node is out of service for the upgrade.
+func (p NodePhase) Active() bool {
+	return p == NodeDraining || p == NodeRebooting || p == NodeVerifying
+}
+
+// Done reports whether the rollout needs nothing more of the node.
+func (p NodePhase) Done() bool { return p == NodeSucceeded || p == NodeSkipped }
+
+// Troubled reports whether the node halts the rollout.
+func (p NodePhase) Troubled() bool { return p == NodeFailed || p == NodeRolledBack }
+
+// OSUpgradeProgressStatus is written by the controller, except for Agent.
+type OSUpgradeProgressStatus struct {
+	// Phase is the controller's verdict. An object written by hand has none.
+	// +optional
+	Phase NodePhase `json:"phase,omitempty"`
+	// Attempt is the attempt that the phase is about.
+	// +optional
+	Attempt int32 `json:"attempt,omitempty"`
+	// Message says what the node waits for, or what went wrong.
+	// +optional
+	Message string `json:"message,omitempty"`
+	// Since is when the present wait began. Timeouts and the soak count from it.
+	// +optional
+	Since *metav1.MicroTime `json:"since,omitempty"`
+	// SeenBytes is how far staging had come at that time.
+	// +optional
+	SeenBytes int64 `json:"seenBytes,omitempty"`
+	// Draining holds the UIDs of the pods found when the drain began, and of their controllers.
+	// +listType=atomic
+	// +optional
+	Draining []types.UID `json:"draining,omitempty"`
+	// Agent is the agent's last report.
+	// +optional
+	Agent *AgentStatus `json:"agent,omitempty"`
+}
+
+// AgentState is how far an agent has come.
+//
+// +kubebuilder:validation:Enum=Staging;Staged;Rebooting;Booted;Failed
+type AgentState string
+
+// The states of an agent. To report Rebooting is to claim the order, which then cannot be withdrawn.
+const (
+	AgentStaging   AgentState = "Staging"
+	AgentStaged    AgentState = "Staged"
+	AgentRebooting AgentState = "Rebooting"
+	AgentBooted    AgentState = "Booted"
+	AgentFailed    AgentState = "Failed"
+)
+
+// AgentStatus is a report from a node.
+type AgentStatus struct {
+	// State is how far the agent has come.
+	// +optional
+	State AgentState `json:"state,omitempty"`
+	// Attempt is the attempt that the report is about.
+	// +optional
+	Attempt int32 `json:"attempt,omitempty"`
+	// BootID is the boot in which the report was made.
+	// +kubebuilder:validation:MaxLength=128
+	// +optional
+	BootID string `json:"bootID,omitempty"`
+	// RunningVersion is the OS version of that boot.
+	// +kubebuilder:validation:MaxLength=128
+	// +optional
+	RunningVersion string `json:"runningVersion,omitempty"`
+	// Message says what the agent is doing, or why it failed.
+	// +kubebuilder:validation:MaxLength=4096
+	// +optional
+	Message string `json:"message,omitempty"`
+	// Bytes is how much of the image has been downloaded.
+	// +optional
+	Bytes int64 `json:"bytes,omitempty"`
+	// TotalBytes is the size of the download, if the server gave it.
+	// +optional
+	TotalBytes int64 `json:"totalBytes,omitempty"`
+}
+
+// CurrentPhase returns the phase of the present attempt: Pending, if the controller has yet to see it.
+func (p *OSUpgradeProgress) CurrentPhase() NodePhase {
+	if p.Status.Phase == "" || max(p.Status.Attempt, 1) != p.Spec.Attempt {
+		return NodePending
+	}
+	return p.Status.Phase
+}
+
+// CurrentState returns the agent's state in the present attempt, or "" if it has not reported on it.
+func (p *OSUpgradeProgress) CurrentState() AgentState {
+	if a := p.Status.Agent; a != nil && a.Attempt == p.Spec.Attempt {
+		return a.State
+	}
+	return ""
+}
+
+// Finished reports whether the controller or the agent has closed the present attempt.
+func (p *OSUpgradeProgress) Finished() bool {
+	phase, state := p.CurrentPhase(), p.CurrentState()
+	return phase.Done() || phase.Troubled() || state == AgentBooted || state == AgentFailed
+}

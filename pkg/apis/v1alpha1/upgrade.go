@@ -1,0 +1,211 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// OSUpgrade rolls an OS image over the selected nodes.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,shortName=osu,categories=monok8s
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name=Version,type=string,JSONPath=`.status.version`
+// +kubebuilder:printcolumn:name=Phase,type=string,JSONPath=`.status.phase`
+// +kubebuilder:printcolumn:name=Upgraded,type=integer,JSONPath=`.status.succeeded`
+// +kubebuilder:printcolumn:name=Nodes,type=integer,JSONPath=`.status.total`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.message`
+// +kubebuilder:validation:XValidation:rule="size(self.metadata.name) <= 63",message="metadata.name may have at most 63 characters"
+type OSUpgrade struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// Spec is what is wanted.
+	Spec OSUpgradeSpec `json:"spec"`
+	// Status is how far it has come.
+	// +optional
+	Status OSUpgradeStatus `json:"status,omitzero"`
+}
+
+// OSUpgradeList is a list of OSUpgrades.
+//
+// +kubebuilder:object:root=true
+type OSUpgradeList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []OSUpgrade `json:"items"`
+}
+
+// OSUpgradeSpec says which image goes to which nodes, and how carefully.
+//
+// +kubebuilder:validation:XValidation:rule="!has(oldSelf.abort) || !oldSelf.abort || (has(self.abort) && self.abort)",message="an abort cannot be taken back",fieldPath=".abort"
+type OSUpgradeSpec struct {
+	// Version is a Kubernetes version that the catalog lists, or "stable".
+	// +kubebuilder:validation:MaxLength=64
+	// +kubebuilder:validation:XValidation:rule="self.matches('^(stable|v?[0-9]+[.][0-9]+[.][0-9]+([-+][0-9A-Za-z.+-]+)?)$')",message="must be a version such as v1.35.3, or stable"
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable"
+	Version string `json:"version"`
+
+	// NodeSelector picks among the managed nodes. It is read once, when the rollout starts.
+	// +optional
+	NodeSelector *metav1.LabelSelector `json:"nodeSelector,omitempty"`
+
+	// Catalog lists the images.
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable"
+	Catalog CatalogSource `json:"catalog"`
+
+	// CABundle is PEM certificates to trust, beside the system's, for the catalog and the image.
+	// +kubebuilder:validation:MaxLength=65536
+	// +optional
+	CABundle string `json:"caBundle,omitempty"`
+
+	// MaxUnavailable is how many nodes may be disrupted or NotReady at once: a
+	// number, or a percentage of the selected nodes, rounded down to at least 1.
+	// +kubebuilder:default=1
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? (self >= 1 && self <= 100000) : self.matches('^(100|[1-9][0-9]?)%$')",message="must be a number from 1 to 100000, or a percentage from 1% to 100%"
+	// +optional
+	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
+
+	// Paused keeps further nodes from being disrupted. Staging goes on, and a node under way finishes.
+	// +optional
+	Paused bool `json:"paused,omitempty"`
+
+	// Drain says how pods leave a node.
+	// +kubebuilder:default={}
+	// +optional
+	Drain Drain `json:"drain,omitzero"`
+
+	// NodeTimeout is how long a node may take from the order to reboot until it
+	// is Ready, and how long its staging may stand still.
+	// +kubebuilder:default="30m"
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s')",message="must be a duration of at least 1s, such as 30m"
+	// +optional
+	NodeTimeout *metav1.Duration `json:"nodeTimeout,omitempty"`
+
+	// Soak is how long a node must stay Ready before it counts as done.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('0s')",message="must be a duration such as 5m"
+	// +optional
+	Soak *metav1.Duration `json:"soak,omitempty"`
+
+	// Windows are the times at which a disruption may start. None means any time.
+	// +kubebuilder:validation:MaxItems=32
+	// +listType=atomic
+	// +optional
+	Windows []Window `json:"windows,omitempty"`
+
+	// AllowDowngrade permits a version older than a node's.
+	// +optional
+	AllowDowngrade bool `json:"allowDowngrade,omitempty"`
+
+	// AllowSkew permits skipping a minor version, and a worker ahead of the control plane.
+	// +optional
+	AllowSkew bool `json:"allowSkew,omitempty"`
+
+	// Reinstall flashes nodes that already have the version.
+	// +optional
+	Reinstall bool `json:"reinstall,omitempty"`
+
+	// SkipNodes are left as they are, and no longer count against maxUnavailable.
+	// +kubebuilder:validation:MaxItems=5000
+	// +kubebuilder:validation:items:MaxLength=253
+	// +listType=set
+	// +optional
+	SkipNodes []string `json:"skipNodes,omitempty"`
+
+	// Abort ends the rollout for good, once the nodes that are rebooting are back.
+	// +optional
+	Abort bool `json:"abort,omitempty"`
+
+	// Retries can be raised to have an upgrade that failed before it started looked at again.
+	// +kubebuilder:validation:Minimum=0
+	// +optional
+	Retries int32 `json:"retries,omitempty"`
+}
+
+// CatalogSource says where the catalog is.
+//
+// +kubebuilder:validation:XValidation:rule="[has(self.inline), has(self.configMapRef), has(self.url)].exists_one(x, x)",message="must have exactly one of inline, configMapRef and url"
+type CatalogSource struct {
+	// Inline is the catalog itself, as YAML or JSON.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=1048576
+	// +optional
+	Inline string `json:"inline,omitempty"`
+
+	// ConfigMapRef is a ConfigMap in the controller's namespace.
+	// +optional
+	ConfigMapRef *ConfigMapRef `json:"configMapRef,omitempty"`
+
+	// URL is an http or https address that the controller can reach.
+	// +kubebuilder:validation:MaxLength=4096
+	// +kubebuilder:validation:Pattern=`^https?://.+`
+	// +optional
+	URL string `json:"url,omitempty"`
+}
+
+// ConfigMapRef points at one key of a ConfigMap.
+type ConfigMapRef struct {
+	// Name is the ConfigMap's name.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
+	Name string `json:"name"`
+
+	// Key may be left out if the ConfigMap has only one.
+	// +kubebuilder:validation:MaxLength=253
+	// +optional
+	Key string `json:"key,omitempty"`
+}
+
+// Drain says how pods leave a node.
+type Drain struct {
+	// Timeout is how long the pods may take to leave.
+	// +kubebuilder:default="10m"
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s')",message="must be a duration of at least 1s, such as 10m"
+	// +optional
+	Timeout *metav1.Duration `json:"timeout,omitempty"`
+
+	// Skip reboots a node with its pods on it.
+	// +optional
+	Skip bool `json:"skip,omitempty"`
+
+	// Force also evicts pods that no controller would replace.
+	// +optional
+	Force bool `json:"force,omitempty"`
+
+	// DeleteEmptyDirData also evicts pods that would lose an emptyDir.
+	// +optional
+	DeleteEmptyDirData bool `json:"deleteEmptyDirData,omitempty"`
+}
+
+// Window is a weekly stretch of wall-clock time.
+type Window struct {
+	// Days are the days on which the window opens. None means every day.
+	// +kubebuilder:validation:MaxItems=7
+	// +kubebuilder:validation:items:Enum=Mon;Tue;Wed;Thu;Fri;Sat;Sun
+	// +listType=atomic
+	// +optional
+	Days []string `json:"days,omitempty"`
+
+	// Start is when it opens, as HH:MM.
+	// +kubebuilder:validation:Pattern=`^([01][0-9]|2[0-3]):[0-5][0-9]$`
+	Start string `json:"start"`
+
+	// End is when it closes, as HH:MM: on the next day, unless it is after start.
+	// +kubebuilder:validation:Pattern=`^([01][0-9]|2[0-3]):[0-5][0-9]$`
+	End string `json:"end"`
+
+	// TimeZone is an IANA name. The default is UTC.
+	// +kubebuilder:validation:MaxLength=64
+	// +kubebuilder:validation:XValidation:rule="self != 'Local' && !self.contains(':') && timestamp('2026-01-01T00:00:00Z').getHours(self) >= 0",message="must be an IANA time zone such as Europe/Berlin"
+	// +optional
+	TimeZone string `json:"timeZone,omitempty"`
+}

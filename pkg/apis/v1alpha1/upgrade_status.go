@@ -1,0 +1,82 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// UpgradePhase sums up an OSUpgrade.
+//
+// +kubebuilder:validation:Enum=Queued;Running;Paused;Succeeded;Failed;Aborted
+type UpgradePhase string
+
+// The phases of an OSUpgrade. Only Succeeded and Aborted are final.
+const (
+	UpgradeQueued    UpgradePhase = "Queued"
+	UpgradeRunning   UpgradePhase = "Running"
+	UpgradePaused    UpgradePhase = "Paused"
+	UpgradeSucceeded UpgradePhase = "Succeeded"
+	UpgradeFailed    UpgradePhase = "Failed"
+	UpgradeAborted   UpgradePhase = "Aborted"
+)
+
+// Final reports whether the upgrade can never do anything again.
+func (p UpgradePhase) Final() bool { return p == UpgradeSucceeded || p == UpgradeAborted }
+
+// The conditions of an OSUpgrade. Each is true in one phase: Running, Succeeded, Failed.
+const (
+	ConditionProgressing = "Progressing"
+	ConditionSucceeded   = "Succeeded"
+	ConditionFailed      = "Failed"
+)
+
+// OSUpgradeStatus is the controller's account of an OSUpgrade.
+type OSUpgradeStatus struct {
+	// Phase sums it up.
+	// +optional
+	Phase UpgradePhase `json:"phase,omitempty"`
+	// Message says what the rollout does or waits for.
+	// +optional
+	Message string `json:"message,omitempty"`
+	// Version is spec.version as the catalog first resolved it.
+	// +optional
+	Version string `json:"version,omitempty"`
+	// Checksum is that version's image. Its URL may hold a password, and is kept out of the status.
+	// +optional
+	Checksum string `json:"checksum,omitempty"`
+	// Nodes are the nodes selected at the start, in their order.
+	// +listType=atomic
+	// +optional
+	Nodes []string `json:"nodes,omitempty"`
+
+	// Total counts the selected nodes.
+	// +optional
+	Total int32 `json:"total"`
+	// Active counts the nodes that are draining, rebooting or being verified.
+	// +optional
+	Active int32 `json:"active"`
+	// Succeeded counts the nodes that were upgraded.
+	// +optional
+	Succeeded int32 `json:"succeeded"`
+	// Skipped counts the nodes that were left as they were.
+	// +optional
+	Skipped int32 `json:"skipped"`
+	// Failed counts the nodes that failed or rolled back.
+	// +optional
+	Failed int32 `json:"failed"`
+
+	// StartedAt is when the rollout left the queue.
+	// +optional
+	StartedAt *metav1.Time `json:"startedAt,omitempty"`
+	// UpdatedAt is when this status last changed.
+	// +optional
+	UpdatedAt *metav1.Time `json:"updatedAt,omitempty"`
+	// ObservedGeneration is the generation that this status describes.
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// Conditions are Progressing, Succeeded and Failed.
+	// +listType=map
+	// +listMapKey=type
+	// +optional
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// Underway reports whether the rollout has started and not ended. A halted one is under way.
+func (s *OSUpgradeStatus) Underway() bool { return s.StartedAt != nil && !s.Phase.Final() }

@@ -1,0 +1,151 @@
+package render
+
+import (
+	"cmp"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+func (b builder) controller() (objects []runtime.Object, err error) {
+	if !b.SkipCRDs {
+		if objects, err = b.crds(); err != nil {
+			return nil, err
+		}
+	}
+	objects = append(objects,
+		b.serviceAccount(),
+		b.controllerClusterRole(),
+		b.readerRole(),
+		b.clusterRoleBinding(),
+		&rbacv1.Role{ObjectMeta: b.meta(), Rules: []rbacv1.PolicyRule{
+			allow("create", "coordination.k8s.io", "leases"), // a create cannot be held to a name
+			allow("get update", "coordination.k8s.io", "leases", b.name()),
+			allow("get", "", "configmaps"),
+		}},
+		&rbacv1.RoleBinding{ObjectMeta: b.meta(), RoleRef: b.roleRef("Role"), Subjects: b.subjects()},
+		&corev1.Service{ObjectMeta: b.meta(), Spec: corev1.ServiceSpec{
+			Selector: component.Selector(b.component),
+			Ports: []corev1.ServicePort{{
+				Name:       component.ControlPortName,
+				Port:       component.ControlPort,
+				Protocol:   corev1.ProtocolTCP,
+				TargetPort: intstr.FromString(component.ControlPortName),
+			}},
+		}},
+	)
+	if b.Replicas > 1 {
+		objects = append(objects, &policyv1.PodDisruptionBudget{
+			ObjectMeta: b.meta(),
+			Spec:       policyv1.PodDisruptionBudgetSpec{Selector: b.selector(), MaxUnavailable: new(intstr.FromInt32(1))},
+		})
+	}
+	return append(objects, &appsv1.Deployment{ObjectMeta: b.meta(), Spec: appsv1.DeploymentSpec{
+		Replicas: new(cmp.Or(b.Replicas, 1)),
+		Selector: b.selector(),
+		// A working controller stays until its successor is ready.
+		Strategy: appsv1.DeploymentStrategy{
+			Type: appsv1.RollingUpdateDeploymentStrategyType,
+			RollingUpdate: &appsv1.RollingUpdateDeployment{
+				MaxSurge:       new(intstr.FromInt32(1)),
+				MaxUnavailable: new(intstr.FromInt32(0)),
+			},
+		},
+		Template: b.controllerPod(),
+	}}), nil
+}
+
+func (b builder) controllerClusterRole() *rbacv1.ClusterRole {
+	const group, upgrades, progresses = v1alpha1.Group, v1alpha1.UpgradeResource, v1alpha1.ProgressResource
+	return &rbacv1.ClusterRole{ObjectMeta: b.clusterMeta(), Rules: []rbacv1.PolicyRule{
+		allow("get list watch patch", group, upgrades),
+		allow("update", group, upgrades+"/status"),
+		allow("get list watch create patch", group, progresses),
+		allow("update", group, progresses+"/status"),
+		allow("get list watch patch", "", "nodes"),
+		allow("list", "", "pods"),
+		allow("create", "", "pods/eviction"),
+		allow("get", "apps", "daemonsets"),
+		allow("create", "", "events"),
+		allow("get", "apiextensions.k8s.io", "customresourcedefinitions", upgrades+"."+group, progresses+"."+group),
+		allow("create", "authentication.k8s.io", "tokenreviews"),
+		allow("create", "authorization.k8s.io", "subjectaccessreviews"),
+	}}
+}
+
+// readerRole is for users to bind to whatever scrapes the control listener.
+func (b builder) readerRole() *rbacv1.ClusterRole {
+	role := &rbacv1.ClusterRole{ObjectMeta: b.clusterMeta(), Rules: []rbacv1.PolicyRule{
+		{Verbs: []string{"get"}, NonResourceURLs: []string{component.MetricsPath, component.StatusPath}},
+	}}
+	role.Name += "-reader"
+	return role
+}
+
+func (b builder) controllerPod() corev1.PodTemplateSpec {
+	const user = 65532
+	pod := b.daemon(corev1.Container{
+		Args:      []string{"controller", "--namespace", b.namespace},
+		Ports:     []corev1.ContainerPort{port(component.ControlPortName, component.ControlPort)},
+		Resources: resources("48Mi", "256Mi"),
+		SecurityContext: &corev1.SecurityContext{
+			RunAsUser:                new(int64(user)),
+			RunAsGroup:               new(int64(user)),
+			RunAsNonRoot:             new(true),
+			AllowPrivilegeEscalation: new(false),
+			ReadOnlyRootFilesystem:   new(true),
+			Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+			SeccompProfile:           &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+		},
+	})
+	pod.Spec.Tolerations = tolerateUpgrade()
+
+	if b.Image == "" {
+		pod.Spec.NodeSelector = b.managedNodes() // only they carry the default image
+	} else {
+		pod.Spec.Affinity = awayFromAgents()
+	}
+	if b.Replicas > 1 {
+		pod.Spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{
+			MaxSkew:           1,
+			TopologyKey:       corev1.LabelHostname,
+			WhenUnsatisfiable: corev1.ScheduleAnyway,
+			LabelSelector:     b.selector(),
+			MatchLabelKeys:    []string{appsv1.DefaultDeploymentUniqueLabelKey},
+		}}
+	}
+	if b.TLSSecret != "" {
+		c := &pod.Spec.Containers[0]
+		c.Args = append(c.Args, "--tls-cert-file", "/tls/"+corev1.TLSCertKey, "--tls-private-key-file", "/tls/"+corev1.TLSPrivateKeyKey)
+		c.VolumeMounts = []corev1.VolumeMount{{Name: "tls", MountPath: "/tls", ReadOnly: true}}
+		pod.Spec.Volumes = []corev1.Volume{{Name: "tls", VolumeSource: corev1.VolumeSource{
+			Secret: &corev1.SecretVolumeSource{SecretName: b.TLSSecret},
+		}}}
+	}
+	return pod
+}
+
+// awayFromAgents prefers a node that no rollout will reboot. node-agent is the OS's own agent.
+func awayFromAgents() *corev1.Affinity {
+	return &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
+		PreferredDuringSchedulingIgnoredDuringExecution: []corev1.WeightedPodAffinityTerm{{
+			Weight: 100,
+			PodAffinityTerm: corev1.PodAffinityTerm{
+				TopologyKey: corev1.LabelHostname,
+				LabelSelector: &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{
+					Key:      component.NameLabel,
+					Operator: metav1.LabelSelectorOpIn,
+					Values:   []string{"node-agent", component.Name(Agent)},
+				}}},
+			},
+		}},
+	}}
+}

@@ -1,0 +1,33 @@
+package render
+
+import (
+	"embed"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/yaml"
+
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+//go:embed crds/*.yaml
+var crdFiles embed.FS
+
+func (b builder) crds() ([]runtime.Object, error) {
+	var crds []runtime.Object
+	for _, resource := range []string{v1alpha1.UpgradeResource, v1alpha1.ProgressResource} {
+		data, err := crdFiles.ReadFile(fmt.Sprintf("crds/%s_%s.yaml", v1alpha1.Group, resource))
+		if err != nil {
+			return nil, err
+		}
+		crd := &unstructured.Unstructured{}
+		if err := yaml.Unmarshal(data, crd); err != nil {
+			return nil, fmt.Errorf("CRD %s: %w", resource, err)
+		}
+		crd.SetAnnotations(nil) // the generator's version, which would show in diffs
+		crd.SetLabels(b.labels())
+		crds = append(crds, crd)
+	}
+	return crds, nil
+}

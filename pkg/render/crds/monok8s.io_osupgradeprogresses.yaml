@@ -1,0 +1,241 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: osupgradeprogresses.monok8s.io
+spec:
+  group: monok8s.io
+  names:
+    categories:
+    - monok8s
+    kind: OSUpgradeProgress
+    listKind: OSUpgradeProgressList
+    plural: osupgradeprogresses
+    shortNames:
+    - osup
+    singular: osupgradeprogress
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.nodeName
+      name: Node
+      type: string
+    - jsonPath: .spec.image.version
+      name: Version
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.agent.state
+      name: Agent
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          OSUpgradeProgress is an order to one node's agent, and what came of it.
+          The controller makes one per selected node; one written by hand works too.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Spec is the order.
+            properties:
+              attempt:
+                default: 1
+                description: Attempt is raised to try again. Each attempt reboots
+                  the node at most once.
+                format: int32
+                minimum: 1
+                type: integer
+                x-kubernetes-validations:
+                - message: can only be raised
+                  rule: self >= oldSelf
+              image:
+                description: Image is what to write to the idle slot.
+                properties:
+                  caBundle:
+                    description: CABundle is PEM certificates to trust beside the
+                      system's.
+                    maxLength: 65536
+                    type: string
+                  checksum:
+                    description: Checksum is "sha256:HEX", of the file as served.
+                    maxLength: 71
+                    pattern: ^sha256:[0-9a-fA-F]{64}$
+                    type: string
+                  url:
+                    description: URL is an http, https or file address of a raw, gzip
+                      or zstd image.
+                    maxLength: 4096
+                    pattern: ^(https?|file)://.+
+                    type: string
+                  version:
+                    description: Version is what the node reports when it runs the
+                      image.
+                    maxLength: 64
+                    minLength: 1
+                    type: string
+                required:
+                - checksum
+                - url
+                - version
+                type: object
+                x-kubernetes-validations:
+                - message: is immutable
+                  rule: self == oldSelf
+              nodeName:
+                description: NodeName is the node whose agent is meant.
+                maxLength: 253
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: is immutable
+                  rule: self == oldSelf
+              order:
+                description: Order is set by the controller in the write that sets
+                  step to Reboot.
+                properties:
+                  at:
+                    description: At is when the order was given.
+                    format: date-time
+                    type: string
+                  bootID:
+                    description: BootID is the boot that the order ends.
+                    type: string
+                  fromVersion:
+                    description: FromVersion is the version that the node would fall
+                      back to.
+                    type: string
+                required:
+                - at
+                type: object
+              step:
+                description: Step is how far the agent may go. Without one it does
+                  nothing yet.
+                enum:
+                - Stage
+                - Reboot
+                type: string
+            required:
+            - image
+            - nodeName
+            type: object
+          status:
+            default: {}
+            description: Status is what came of it.
+            properties:
+              agent:
+                description: Agent is the agent's last report.
+                properties:
+                  attempt:
+                    description: Attempt is the attempt that the report is about.
+                    format: int32
+                    type: integer
+                  bootID:
+                    description: BootID is the boot in which the report was made.
+                    maxLength: 128
+                    type: string
+                  bytes:
+                    description: Bytes is how much of the image has been downloaded.
+                    format: int64
+                    type: integer
+                  message:
+                    description: Message says what the agent is doing, or why it failed.
+                    maxLength: 4096
+                    type: string
+                  runningVersion:
+                    description: RunningVersion is the OS version of that boot.
+                    maxLength: 128
+                    type: string
+                  state:
+                    description: State is how far the agent has come.
+                    enum:
+                    - Staging
+                    - Staged
+                    - Rebooting
+                    - Booted
+                    - Failed
+                    type: string
+                  totalBytes:
+                    description: TotalBytes is the size of the download, if the server
+                      gave it.
+                    format: int64
+                    type: integer
+                type: object
+              attempt:
+                description: Attempt is the attempt that the phase is about.
+                format: int32
+                type: integer
+              draining:
+                description: Draining holds the UIDs of the pods found when the drain
+                  began, and of their controllers.
+                items:
+                  description: |-
+                    UID is a type that holds unique ID values, including UUIDs.  Because we
+                    don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                    intent and helps make sure that UIDs and names do not get conflated.
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
+              message:
+                description: Message says what the node waits for, or what went wrong.
+                type: string
+              phase:
+                description: Phase is the controller's verdict. An object written
+                  by hand has none.
+                enum:
+                - Pending
+                - Staging
+                - Staged
+                - Draining
+                - Rebooting
+                - Verifying
+                - Succeeded
+                - Skipped
+                - RolledBack
+                - Failed
+                type: string
+              seenBytes:
+                description: SeenBytes is how far staging had come at that time.
+                format: int64
+                type: integer
+              since:
+                description: Since is when the present wait began. Timeouts and the
+                  soak count from it.
+                format: date-time
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    selectableFields:
+    - jsonPath: .spec.nodeName
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,440 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: osupgrades.monok8s.io
+spec:
+  group: monok8s.io
+  names:
+    categories:
+    - monok8s
+    kind: OSUpgrade
+    listKind: OSUpgradeList
+    plural: osupgrades
+    shortNames:
+    - osu
+    singular: osupgrade
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.version
+      name: Version
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.succeeded
+      name: Upgraded
+      type: integer
+    - jsonPath: .status.total
+      name: Nodes
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: OSUpgrade rolls an OS image over the selected nodes.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Spec is what is wanted.
+            properties:
+              abort:
+                description: Abort ends the rollout for good, once the nodes that
+                  are rebooting are back.
+                type: boolean
+              allowDowngrade:
+                description: AllowDowngrade permits a version older than a node's.
+                type: boolean
+              allowSkew:
+                description: AllowSkew permits skipping a minor version, and a worker
+                  ahead of the control plane.
+                type: boolean
+              caBundle:
+                description: CABundle is PEM certificates to trust, beside the system's,
+                  for the catalog and the image.
+                maxLength: 65536
+                type: string
+              catalog:
+                description: Catalog lists the images.
+                properties:
+                  configMapRef:
+                    description: ConfigMapRef is a ConfigMap in the controller's namespace.
+                    properties:
+                      key:
+                        description: Key may be left out if the ConfigMap has only
+                          one.
+                        maxLength: 253
+                        type: string
+                      name:
+                        description: Name is the ConfigMap's name.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  inline:
+                    description: Inline is the catalog itself, as YAML or JSON.
+                    maxLength: 1048576
+                    minLength: 1
+                    type: string
+                  url:
+                    description: URL is an http or https address that the controller
+                      can reach.
+                    maxLength: 4096
+                    pattern: ^https?://.+
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: is immutable
+                  rule: self == oldSelf
+                - message: must have exactly one of inline, configMapRef and url
+                  rule: '[has(self.inline), has(self.configMapRef), has(self.url)].exists_one(x,
+                    x)'
+              drain:
+                default: {}
+                description: Drain says how pods leave a node.
+                properties:
+                  deleteEmptyDirData:
+                    description: DeleteEmptyDirData also evicts pods that would lose
+                      an emptyDir.
+                    type: boolean
+                  force:
+                    description: Force also evicts pods that no controller would replace.
+                    type: boolean
+                  skip:
+                    description: Skip reboots a node with its pods on it.
+                    type: boolean
+                  timeout:
+                    default: 10m
+                    description: Timeout is how long the pods may take to leave.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration of at least 1s, such as 10m
+                      rule: duration(self) >= duration('1s')
+                type: object
+              maxUnavailable:
+                anyOf:
+                - type: integer
+                - type: string
+                default: 1
+                description: |-
+                  MaxUnavailable is how many nodes may be disrupted or NotReady at once: a
+                  number, or a percentage of the selected nodes, rounded down to at least 1.
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be a number from 1 to 100000, or a percentage from
+                    1% to 100%
+                  rule: 'type(self) == int ? (self >= 1 && self <= 100000) : self.matches(''^(100|[1-9][0-9]?)%$'')'
+              nodeSelector:
+                description: NodeSelector picks among the managed nodes. It is read
+                  once, when the rollout starts.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: |-
+                        A label selector requirement is a selector that contains values, a key, and an operator that
+                        relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          type: string
+                        operator:
+                          description: |-
+                            operator represents a key's relationship to a set of values.
+                            Valid operators are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: |-
+                            values is an array of string values. If the operator is In or NotIn,
+                            the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                            the values array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                      map is equivalent to an element of matchExpressions, whose key field is "key", the
+                      operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+              nodeTimeout:
+                default: 30m
+                description: |-
+                  NodeTimeout is how long a node may take from the order to reboot until it
+                  is Ready, and how long its staging may stand still.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration of at least 1s, such as 30m
+                  rule: duration(self) >= duration('1s')
+              paused:
+                description: Paused keeps further nodes from being disrupted. Staging
+                  goes on, and a node under way finishes.
+                type: boolean
+              reinstall:
+                description: Reinstall flashes nodes that already have the version.
+                type: boolean
+              retries:
+                description: Retries can be raised to have an upgrade that failed
+                  before it started looked at again.
+                format: int32
+                minimum: 0
+                type: integer
+              skipNodes:
+                description: SkipNodes are left as they are, and no longer count against
+                  maxUnavailable.
+                items:
+                  maxLength: 253
+                  type: string
+                maxItems: 5000
+                type: array
+                x-kubernetes-list-type: set
+              soak:
+                description: Soak is how long a node must stay Ready before it counts
+                  as done.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 5m
+                  rule: duration(self) >= duration('0s')
+              version:
+                description: Version is a Kubernetes version that the catalog lists,
+                  or "stable".
+                maxLength: 64
+                type: string
+                x-kubernetes-validations:
+                - message: must be a version such as v1.35.3, or stable
+                  rule: self.matches('^(stable|v?[0-9]+[.][0-9]+[.][0-9]+([-+][0-9A-Za-z.+-]+)?)$')
+                - message: is immutable
+                  rule: self == oldSelf
+              windows:
+                description: Windows are the times at which a disruption may start.
+                  None means any time.
+                items:
+                  description: Window is a weekly stretch of wall-clock time.
+                  properties:
+                    days:
+                      description: Days are the days on which the window opens. None
+                        means every day.
+                      items:
+                        enum:
+                        - Mon
+                        - Tue
+                        - Wed
+                        - Thu
+                        - Fri
+                        - Sat
+                        - Sun
+                        type: string
+                      maxItems: 7
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    end:
+                      description: 'End is when it closes, as HH:MM: on the next day,
+                        unless it is after start.'
+                      pattern: ^([01][0-9]|2[0-3]):[0-5][0-9]$
+                      type: string
+                    start:
+                      description: Start is when it opens, as HH:MM.
+                      pattern: ^([01][0-9]|2[0-3]):[0-5][0-9]$
+                      type: string
+                    timeZone:
+                      description: TimeZone is an IANA name. The default is UTC.
+                      maxLength: 64
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an IANA time zone such as Europe/Berlin
+                        rule: self != 'Local' && !self.contains(':') && timestamp('2026-01-01T00:00:00Z').getHours(self)
+                          >= 0
+                  required:
+                  - end
+                  - start
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: atomic
+            required:
+            - catalog
+            - version
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .abort
+              message: an abort cannot be taken back
+              rule: '!has(oldSelf.abort) || !oldSelf.abort || (has(self.abort) &&
+                self.abort)'
+          status:
+            description: Status is how far it has come.
+            properties:
+              active:
+                description: Active counts the nodes that are draining, rebooting
+                  or being verified.
+                format: int32
+                type: integer
+              checksum:
+                description: Checksum is that version's image. Its URL may hold a
+                  password, and is kept out of the status.
+                type: string
+              conditions:
+                description: Conditions are Progressing, Succeeded and Failed.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              failed:
+                description: Failed counts the nodes that failed or rolled back.
+                format: int32
+                type: integer
+              message:
+                description: Message says what the rollout does or waits for.
+                type: string
+              nodes:
+                description: Nodes are the nodes selected at the start, in their order.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
+              observedGeneration:
+                description: ObservedGeneration is the generation that this status
+                  describes.
+                format: int64
+                type: integer
+              phase:
+                description: Phase sums it up.
+                enum:
+                - Queued
+                - Running
+                - Paused
+                - Succeeded
+                - Failed
+                - Aborted
+                type: string
+              skipped:
+                description: Skipped counts the nodes that were left as they were.
+                format: int32
+                type: integer
+              startedAt:
+                description: StartedAt is when the rollout left the queue.
+                format: date-time
+                type: string
+              succeeded:
+                description: Succeeded counts the nodes that were upgraded.
+                format: int32
+                type: integer
+              total:
+                description: Total counts the selected nodes.
+                format: int32
+                type: integer
+              updatedAt:
+                description: UpdatedAt is when this status last changed.
+                format: date-time
+                type: string
+              version:
+                description: Version is spec.version as the catalog first resolved
+                  it.
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: metadata.name may have at most 63 characters
+          rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,142 @@
+// Package render turns settings into Kubernetes objects. It does no I/O, and
+// the same settings give the same bytes.
+package render
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/internal/record"
+	"github.com/monok8s/kubectl-monok8s/internal/version"
+)
+
+// The components that can be rendered.
+const (
+	Controller = component.Controller
+	SSHD       = component.SSHD
+	Agent      = component.Agent
+)
+
+// Namespace returns the Namespace that holds the components. It allows
+// privileged pods, which sshd and the agent are.
+func Namespace(name string) (*unstructured.Unstructured, error) {
+	if err := validNamespace(name); err != nil {
+		return nil, err
+	}
+	return convert(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{
+		component.NameLabel:        component.Product,
+		component.PartOfLabel:      component.Product,
+		component.ManagedByLabel:   component.FieldManager,
+		component.PodSecurityLabel: "privileged",
+	}}})
+}
+
+// Objects returns a component's objects in an order in which they can be
+// created. The first is the ConfigMap that remembers the settings.
+func Objects(name, namespace string, settings Settings) ([]*unstructured.Unstructured, error) {
+	if err := errors.Join(validNamespace(namespace), settings.Validate()); err != nil {
+		return nil, err
+	}
+	b := builder{component: name, namespace: namespace, Settings: settings}
+	var typed []runtime.Object
+	var err error
+	switch name {
+	case Controller:
+		typed, err = b.controller()
+	case SSHD:
+		typed, err = b.sshd()
+	case Agent:
+		typed = b.agent()
+	default:
+		err = fmt.Errorf("unknown component %q: choose from %s", name, strings.Join(component.All(), ", "))
+	}
+	if err != nil {
+		return nil, err
+	}
+
+	objects := make([]*unstructured.Unstructured, len(typed))
+	for i, o := range typed {
+		if objects[i], err = convert(o); err != nil {
+			return nil, err
+		}
+	}
+	remembered, err := b.record(objects)
+	return slices.Insert(objects, 0, remembered), err
+}
+
+// builder makes the objects of one component.
+type builder struct {
+	Settings
+
+	component, namespace string
+}
+
+func (b builder) name() string { return component.Name(b.component) }
+
+func (b builder) labels() map[string]string {
+	labels := component.Labels(b.component)
+	maps.Copy(labels, b.Labels)
+	return labels
+}
+
+func (b builder) meta() metav1.ObjectMeta {
+	return metav1.ObjectMeta{Name: b.name(), Namespace: b.namespace, Labels: b.labels()}
+}
+
+func (b builder) clusterMeta() metav1.ObjectMeta {
+	return metav1.ObjectMeta{Name: b.name(), Labels: b.labels()}
+}
+
+func (b builder) record(objects []*unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	r := record.Record[Settings]{Version: version.String(), Settings: b.Settings}
+	for _, o := range objects {
+		r.Objects = append(r.Objects, record.Object{Kind: o.GetKind(), Name: o.GetName()})
+	}
+	data, err := r.Data()
+	if err != nil {
+		return nil, err
+	}
+	configMap := &corev1.ConfigMap{ObjectMeta: b.meta(), Data: data}
+	configMap.Name = component.RecordName(b.component)
+	return convert(configMap)
+}
+
+// convert gives an object its kind, and drops the empty fields that its Go type forces on it.
+func convert(o runtime.Object) (*unstructured.Unstructured, error) {
+	kinds, _, err := scheme.Scheme.ObjectKinds(o)
+	if err != nil {
+		return nil, err
+	}
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(o)
+	if err != nil {
+		return nil, err
+	}
+	delete(content, "status")
+	if spec, ok := content["spec"].(map[string]any); ok && len(spec) == 0 {
+		delete(content, "spec")
+	}
+	u := &unstructured.Unstructured{Object: content}
+	u.SetGroupVersionKind(kinds[0])
+	return u, nil
+}
+
+func validNamespace(name string) error {
+	if name == "" {
+		return errors.New("the namespace is empty: give one with --namespace, or leave the flag out")
+	}
+	if len(validation.IsDNS1123Label(name)) > 0 {
+		return fmt.Errorf("namespace %q is not valid: use up to 63 lower-case letters, digits and dashes", name)
+	}
+	return nil
+}

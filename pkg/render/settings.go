@@ -1,0 +1,115 @@
+package render
+
+import (
+	_ "crypto/sha256" // for digests in image references
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/distribution/reference"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/internal/sshkeys"
+)
+
+const (
+	maxReplicas  = 16
+	maxLabels    = 64
+	maxSSHDNodes = 256
+	maxPathBytes = 4096
+)
+
+// Settings is what a user chose for one component. A zero field means the default.
+type Settings struct {
+	// Image defaults to the one that monok8s nodes carry, which is never pulled.
+	Image           string            `json:"image,omitempty"`
+	ImagePullSecret string            `json:"imagePullSecret,omitempty"`
+	NodeSelector    map[string]string `json:"nodeSelector,omitempty"`
+	// Labels are added to every object and pod.
+	Labels map[string]string `json:"labels,omitempty"`
+
+	// Replicas is the number of controller pods.
+	Replicas int32 `json:"replicas,omitempty"`
+	// TLSSecret is a kubernetes.io/tls Secret for the controller's control listener.
+	TLSSecret string `json:"tlsSecret,omitempty"`
+	// SkipCRDs leaves the CustomResourceDefinitions out of the controller's objects.
+	SkipCRDs bool `json:"skipCRDs,omitempty"`
+
+	// AuthorizedKeys is the content of an authorized_keys file. sshd requires it.
+	AuthorizedKeys string `json:"authorizedKeys,omitempty"`
+	// SSHDNodes each get an sshd pod. With none, one managed node does.
+	SSHDNodes []string `json:"sshdNodes,omitempty"`
+	// SSHDHostPort is a port to open for sshd on its nodes.
+	SSHDHostPort int32 `json:"sshdHostPort,omitempty"`
+	// HostVar is the folder on the node that sshd shows as /host/var.
+	HostVar string `json:"hostVar,omitempty"`
+}
+
+// Validate reports every setting that is malformed, by the name of its flag.
+func (s Settings) Validate() error {
+	var errs []error
+	check := func(ok bool, format string, args ...any) {
+		if !ok {
+			errs = append(errs, fmt.Errorf(format, args...))
+		}
+	}
+	checkName := func(flag, name string) {
+		check(len(validation.IsDNS1123Subdomain(name)) == 0,
+			"%s %q is not a valid name: use up to 253 lower-case letters, digits, dashes and dots", flag, name)
+	}
+
+	if s.Image != "" {
+		_, err := reference.ParseNormalizedNamed(s.Image)
+		check(err == nil, "--image %q is not an image reference such as registry.example/monok8s:v1: %w", s.Image, err)
+	}
+	if s.ImagePullSecret != "" {
+		checkName("--image-pull-secret", s.ImagePullSecret)
+	}
+	errs = append(errs, validLabels("--node-selector", s.NodeSelector), validLabels("--label", s.Labels))
+	for _, key := range slices.Sorted(maps.Keys(s.Labels)) {
+		_, reserved := component.Labels("")[key]
+		check(!reserved, "--label %s is one of the plugin's own labels: choose another key", key)
+	}
+
+	check(s.Replicas >= 0 && s.Replicas <= maxReplicas, "--replicas %d is not from 1 to %d", s.Replicas, maxReplicas)
+	if s.TLSSecret != "" {
+		checkName("--tls-secret", s.TLSSecret)
+	}
+
+	if len(s.AuthorizedKeys) > sshkeys.MaxBytes {
+		errs = append(errs, fmt.Errorf("--authorized-keys is larger than %d bytes", sshkeys.MaxBytes))
+	} else if s.AuthorizedKeys != "" {
+		_, err := sshkeys.Parse(s.AuthorizedKeys)
+		check(err == nil, "--authorized-keys: %w", err)
+	}
+	check(len(s.SSHDNodes) <= maxSSHDNodes, "--sshd-node is given more than %d times", maxSSHDNodes)
+	for _, node := range s.SSHDNodes {
+		checkName("--sshd-node", node)
+	}
+	check(s.SSHDHostPort >= 0 && s.SSHDHostPort <= 65535, "--sshd-host-port %d is not from 1 to 65535", s.SSHDHostPort)
+	check(s.HostVar == "" || validPath(s.HostVar), `--host-var %q is not an absolute path without ".."`, s.HostVar)
+	return errors.Join(errs...)
+}
+
+func validLabels(flag string, labels map[string]string) error {
+	if len(labels) > maxLabels {
+		return fmt.Errorf("%s is given more than %d times", flag, maxLabels)
+	}
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		if len(validation.IsQualifiedName(key)) > 0 || len(validation.IsValidLabelValue(labels[key])) > 0 {
+			return fmt.Errorf("%s %q is not a valid label: a key (after any prefix/) and a value each have up to 63 "+
+				"letters, digits, dashes, underscores and dots, with a letter or digit at both ends", flag, key+"="+labels[key])
+		}
+	}
+	return nil
+}
+
+func validPath(p string) bool {
+	return path.IsAbs(p) && len(p) <= maxPathBytes &&
+		!slices.Contains(strings.Split(p, "/"), "..") && !strings.ContainsFunc(p, unicode.IsControl)
+}

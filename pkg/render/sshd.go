@@ -1,0 +1,121 @@
+package render
+
+import (
+	"cmp"
+	"crypto/sha256"
+	_ "embed"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+)
+
+// sshdScript is the same for every install: no setting is ever spliced into it.
+//
+//go:embed sshd.sh
+var sshdScript string
+
+func (b builder) sshd() ([]runtime.Object, error) {
+	if b.AuthorizedKeys == "" {
+		return nil, errors.New("sshd has no keys: give it some with --authorized-keys FILE")
+	}
+	pod := b.sshdPod("/host/var/lib/monok8s/sshd")
+	pod.Annotations = map[string]string{"monok8s.io/keys-hash": fmt.Sprintf("%x", sha256.Sum256([]byte(b.AuthorizedKeys)))}
+	pod.Spec.Volumes = slices.Insert(pod.Spec.Volumes, 0, corev1.Volume{Name: "authorized-keys", VolumeSource: corev1.VolumeSource{
+		ConfigMap: &corev1.ConfigMapVolumeSource{
+			LocalObjectReference: corev1.LocalObjectReference{Name: b.name()},
+			DefaultMode:          new(int32(0o600)),
+		},
+	}})
+	c := &pod.Spec.Containers[0]
+	c.VolumeMounts = slices.Insert(c.VolumeMounts, 0, corev1.VolumeMount{Name: "authorized-keys", MountPath: "/authorized-keys", ReadOnly: true})
+	c.Ports = []corev1.ContainerPort{port("ssh", component.SSHPort)}
+	c.Ports[0].HostPort = b.SSHDHostPort
+	// sshd writes the file once it listens. A TCP probe would fill its log of logins with noise.
+	c.ReadinessProbe = &corev1.Probe{
+		ProbeHandler:   corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"sh", "-c", "test -s /run/monok8s/sshd.pid"}}},
+		PeriodSeconds:  5,
+		TimeoutSeconds: 5,
+	}
+
+	nodes := slices.Compact(slices.Sorted(slices.Values(b.SSHDNodes)))
+	if len(nodes) > 0 {
+		pod.Spec.Affinity = b.oneOnEach(nodes)
+	} else {
+		pod.Spec.NodeSelector = b.managedNodes()
+		pod.Spec.Tolerations = tolerateUpgrade() // with a choice of nodes, not a dead one
+	}
+
+	return []runtime.Object{
+		&corev1.ConfigMap{ObjectMeta: b.meta(), Data: map[string]string{"authorized_keys": b.AuthorizedKeys}},
+		&appsv1.Deployment{ObjectMeta: b.meta(), Spec: appsv1.DeploymentSpec{
+			Replicas: new(int32(max(len(nodes), 1))),
+			Selector: b.selector(),
+			// A rolling update would wait for the host port for ever, with a revoked key still live.
+			Strategy: appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType},
+			Template: pod,
+		}},
+	}, nil
+}
+
+// sshdPod is what the standing sshd and a temporary one have in common.
+func (b builder) sshdPod(hostKeyDir string) corev1.PodTemplateSpec {
+	pod := b.pod(corev1.Container{
+		// The kubelet reads $(NAME) and $$ in a command; $$ gives back one $.
+		Command: []string{"sh", "-c", strings.NewReplacer("$$", "$$$$", "$(", "$$(").Replace(sshdScript), "sshd"},
+		Env: []corev1.EnvVar{
+			{Name: "HOST_KEY_DIR", Value: hostKeyDir},
+			{Name: "HOST_KEY_PREFIX", Value: component.HostKeyPrefix},
+		},
+		Resources:       resources("16Mi", "128Mi"),
+		SecurityContext: &corev1.SecurityContext{Privileged: new(true), RunAsUser: new(int64(0))},
+	})
+	pod.Spec.HostPID = true
+	pod.Spec.AutomountServiceAccountToken = new(false)
+	pod.Spec.EnableServiceLinks = new(false)
+	pod.Spec.PriorityClassName = nodeCritical
+	pod.Spec.Tolerations = tolerateAll()
+	pod.Spec.TerminationGracePeriodSeconds = new(int64(2))
+
+	mount := func(dir, from string, readOnly bool) {
+		name, c := "host-"+dir, &pod.Spec.Containers[0]
+		c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: "/host/" + dir, ReadOnly: readOnly})
+		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{
+			HostPath: &corev1.HostPathVolumeSource{Path: from, Type: new(corev1.HostPathDirectory)},
+		}})
+	}
+	for _, dir := range []string{"bin", "sbin", "lib", "usr"} {
+		mount(dir, "/"+dir, true)
+	}
+	for _, dir := range []string{"etc", "run", "proc", "sys", "dev"} {
+		mount(dir, "/"+dir, false)
+	}
+	mount("var", cmp.Or(b.HostVar, component.DefaultHostVar), false)
+	return pod
+}
+
+func (b builder) oneOnEach(nodes []string) *corev1.Affinity {
+	var terms []corev1.NodeSelectorTerm
+	for _, node := range nodes { // a field requirement takes only one value
+		terms = append(terms, corev1.NodeSelectorTerm{MatchFields: []corev1.NodeSelectorRequirement{
+			{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{node}},
+		}})
+	}
+	return &corev1.Affinity{
+		NodeAffinity: &corev1.NodeAffinity{
+			RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: terms},
+		},
+		PodAntiAffinity: &corev1.PodAntiAffinity{
+			RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{
+				{TopologyKey: corev1.LabelHostname, LabelSelector: b.selector()},
+			},
+		},
+	}
+}
