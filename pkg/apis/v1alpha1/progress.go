@@ -52,6 +52,8 @@ const (
 )
 
 // OSUpgradeProgressSpec is the order to an agent.
+//
+// +kubebuilder:validation:XValidation:rule="self.attempt == oldSelf.attempt || !has(oldSelf.order) || !has(self.step) || self.step != 'Reboot'",message="a new attempt would reboot an undrained node: remove step and order too, or use upgrade retry",fieldPath=".attempt"
 type OSUpgradeProgressSpec struct {
 	// NodeName is the node whose agent is meant.
 	// +kubebuilder:validation:MinLength=1

@@ -145,6 +145,12 @@ spec:
             - image
             - nodeName
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .attempt
+              message: 'a new attempt would reboot an undrained node: remove step
+                and order too, or use upgrade retry'
+              rule: self.attempt == oldSelf.attempt || !has(oldSelf.order) || !has(self.step)
+                || self.step != 'Reboot'
           status:
             default: {}
             description: Status is what came of it.

@@ -1,0 +1,76 @@
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.DEFAULT_GOAL := help
+MAKEFLAGS += --no-print-directory
+
+VERSION ?= $(shell hack/version)
+IMAGE ?= localhost/monok8s/node-control:$(subst +,-,$(VERSION))
+ARCH ?= $(shell go env GOARCH)
+NODES ?= 0
+PLATFORMS ?=
+RUN ?= .
+
+# One set of flags for every build, so that they share Go's cache.
+export GOFLAGS += -trimpath
+export CGO_ENABLED := 0
+LDFLAGS := -s -w -X github.com/monok8s/kubectl-monok8s/internal/version.stamp=$(VERSION)
+SCRIPTS := .ci/run $(filter-out hack/tools hack/controlplane hack/manual,$(wildcard hack/*)) examples/u-boot/boot-hook
+# The race detector needs a C compiler on Linux.
+RACE := $(shell command -v "$$(go env CC)" >/dev/null && echo 1 || echo 0)
+
+.PHONY: help build install test demo e2e bench lint generate check-generated image dist clean
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' Makefile
+
+build: ## Build bin/kubectl-monok8s
+	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/kubectl-monok8s
+
+install: ## Install the plugin into Go's bin folder
+	go install -ldflags '$(LDFLAGS)' ./cmd/kubectl-monok8s
+
+test: ## Run the unit tests, and the integration tests on a real API server [RUN=regexp]
+	@[[ $(RACE) == 1 ]] || echo "warning: there is no C compiler, so the race detector is off" >&2
+	assets=$$(hack/tool control-plane); \
+	KUBEBUILDER_ASSETS=$$assets CGO_ENABLED=$(RACE) go test $(if $(filter 1,$(RACE)),-race) -count=1 -timeout=20m -parallel=4 -run '$(RUN)' ./...
+
+demo: build ## Show the plugin on a throwaway cluster; NODES=2 has real kubelets, and needs root
+	@[[ $(NODES) == 0 ]] || $(MAKE) image
+	IMAGE=$(IMAGE) hack/demo $(NODES)
+
+e2e: build image ## Run the end-to-end tests on real kubelets, as root [RUN=regexp]
+	go test -c -tags e2e -o bin/e2e.test ./test/e2e
+	go build -o bin/ ./test/e2e/wedged
+	IMAGE=$(IMAGE) hack/e2e '$(RUN)'
+
+bench: build image ## Measure the plugin beside its peers, as root [RUN=regexp]
+	go test -c -tags bench -o bin/bench.test ./test/bench
+	helm=$$(hack/tool helm); PATH=$$helm:$$PATH IMAGE=$(IMAGE) CLUSTER=bench hack/cluster with 1 \
+	  env -C test/bench ../../bin/bench.test -test.run '^$$' -test.bench '$(RUN)' -test.benchtime 1x -test.timeout 30m
+
+lint: ## Run every static check
+	go build ./...
+	go vet -tags e2e,bench ./...
+	go mod tidy -diff
+	dir=$$(hack/tool golangci-lint); $$dir/golangci-lint run
+	dir=$$(hack/tool shellcheck); $$dir/shellcheck -x $(SCRIPTS); $$dir/shellcheck --shell sh pkg/render/sshd.sh
+	dir=$$(hack/tool actionlint); PATH=$$(hack/tool shellcheck):$$PATH $$dir/actionlint .github/workflows/*.yaml
+	hack/dist check
+
+generate: ## Regenerate the CRDs, deep copies, golden files and command reference
+	dir=$$(hack/tool codegen); $$dir/controller-gen object crd paths=./pkg/apis/... output:crd:dir=pkg/render/crds
+	go test ./pkg/render ./pkg/plugin -run 'Golden|Reference' -update
+
+check-generated: ## Fail if generate would change anything
+	@sums() { find docs pkg -type f -exec cksum {} + | sort; }; before=$$(sums); $(MAKE) generate; \
+	diff <(echo "$$before") <(sums) || { echo "these were stale, and are now regenerated: commit them" >&2; exit 1; }
+
+image: ## Build the image into dist/image.tar [IMAGE=ref] [ARCH=arm64]
+	GOOS=linux GOARCH=$(ARCH) go build -ldflags '$(LDFLAGS)' -o bin/image/linux/$(ARCH)/ ./cmd/kubectl-monok8s
+	hack/image $(IMAGE) dist/image.tar bin/image $(ARCH)
+
+dist: ## Build the release archives and dist/monok8s.yaml for krew [PLATFORMS=linux/amd64]
+	VERSION=$(VERSION) hack/dist build $(PLATFORMS)
+
+clean: ## Remove what was built
+	rm -rf bin dist

@@ -1,0 +1,34 @@
+# What the scripts in this folder share.
+# shellcheck shell=bash disable=SC2034 # the variables are for the scripts that source this
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+cache=${MONOK8S_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/kubectl-monok8s}
+
+say() { echo "==> $*" >&2; }
+die() { echo "error: $*" >&2; exit 1; }
+have() { command -v "$1" >/dev/null; }
+usage() { sed -n '2,/^[^#]/s/^# \{0,1\}//p' "$0" >&2; exit 2; }
+
+# need_debian PACKAGE...: installs those that are missing.
+need_debian() {
+  local package missing=()
+  have dpkg-query || return 0 # elsewhere, a missing program names itself when it is run
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || die "install these first: apt-get install ${missing[*]}"
+  say "installing ${missing[*]}"
+  apt-get update -qq >&2 || true # one broken source need not stop the others
+  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+# await WHAT COMMAND...: retries for up to 90 seconds.
+await() {
+  local what=$1 deadline=$((SECONDS + 90))
+  shift
+  until "$@" >/dev/null 2>&1; do
+    ((SECONDS < deadline)) || die "timed out waiting for $what"
+    sleep 0.2
+  done
+}

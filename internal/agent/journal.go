@@ -1,0 +1,111 @@
+package agent
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/monok8s/kubectl-monok8s/internal/slot"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// journalFormat is raised when an older agent would misread the journal. After a
+// fallback an older agent may well be the one to read it, so prefer optional fields.
+const journalFormat = 1
+
+// step is how far the journal's attempt has come. Each is written before what it announces.
+type step string
+
+const (
+	// staging: the slot may hold anything.
+	staging step = "staging"
+	// staged: the slot holds the image.
+	staged step = "staged"
+	// armed: the slot may be armed, or running unconfirmed. Nothing may be staged.
+	armed step = "armed"
+	// booted and failed are outcomes. The running slot is permanent.
+	booted step = "booted"
+	failed step = "failed"
+)
+
+// journal is what the node must remember across a power cut.
+type journal struct {
+	Format  int       `json:"format"`
+	Name    string    `json:"name"`
+	UID     types.UID `json:"uid"`
+	Attempt int32     `json:"attempt"`
+	Step    step      `json:"step"`
+
+	Version  string       `json:"version"`
+	Checksum string       `json:"checksum"`
+	Slot     string       `json:"slot,omitempty"`
+	Content  slot.Content `json:"content,omitzero"`
+	// BootID and FromVersion are those of the boot in which the slot was armed.
+	BootID      string `json:"bootID,omitempty"`
+	FromVersion string `json:"fromVersion,omitempty"`
+	// Failure is why it failed or, while armed, why the arming is being undone.
+	Failure string `json:"failure,omitempty"`
+}
+
+func newJournal(p *v1alpha1.OSUpgradeProgress) journal {
+	return journal{Name: p.Name, UID: p.UID, Attempt: p.Spec.Attempt, Step: staging, Version: p.Spec.Image.Version, Checksum: p.Spec.Image.Checksum}
+}
+
+// about reports whether the journal is about an object's present attempt.
+func (j journal) about(p *v1alpha1.OSUpgradeProgress) bool {
+	return p != nil && j.UID == p.UID && j.Attempt == p.Spec.Attempt
+}
+
+// readJournal returns an empty journal if there is none. It never guesses at a
+// damaged one, which may have been all that said that a slot is unconfirmed.
+func readJournal(path string) (j journal, err error) {
+	data, err := os.ReadFile(path)
+	if errors.Is(err, os.ErrNotExist) {
+		return j, nil
+	} else if err != nil {
+		return j, err
+	}
+	if err := json.Unmarshal(data, &j); err != nil || j.Format < 1 {
+		return j, fmt.Errorf("the journal %s is damaged: run the boot hook's confirm by hand, then remove the file", path)
+	}
+	if j.Format > journalFormat {
+		return j, fmt.Errorf("the journal %s is in format %d, and this agent reads up to %d: upgrade the agent", path, j.Format, journalFormat)
+	}
+	return j, nil
+}
+
+// writeJournal replaces the journal whole, and returns once it would survive a power cut.
+func writeJournal(path string, j journal) error {
+	j.Format = journalFormat
+	data, err := json.MarshalIndent(j, "", "  ")
+	if err != nil {
+		return err
+	}
+	dir := filepath.Dir(path)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	if err := os.WriteFile(path+".new", append(data, '\n'), 0o600); err != nil {
+		return err
+	}
+	if err := syncPath(path + ".new"); err != nil {
+		return err
+	}
+	if err := os.Rename(path+".new", path); err != nil {
+		return err
+	}
+	// The two folders above may be new as well.
+	return errors.Join(syncPath(dir), syncPath(filepath.Dir(dir)), syncPath(filepath.Dir(filepath.Dir(dir))))
+}
+
+func syncPath(path string) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}

@@ -1,0 +1,169 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"path"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/internal/text"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+const (
+	// poll is how often something that cannot be watched is looked at.
+	poll = time.Second
+	// next asks for another pass straight away.
+	next = time.Millisecond
+)
+
+// pass is one step of the agent, from the journal and the objects as they are now.
+type pass struct {
+	*agent
+
+	moved       func()
+	journal     journal
+	journalPath string
+	bootID      string
+	// version is the running OS version, once the hook has told it.
+	version string
+	// object is the one that the pass works on. It may be nil.
+	object *v1alpha1.OSUpgradeProgress
+}
+
+func (a *agent) reconcile(ctx context.Context, _ string, moved func()) (again time.Duration, err error) {
+	if a.objects.Err() != nil {
+		return poll, nil
+	}
+	p := &pass{agent: a, moved: moved}
+	if p.bootID, err = a.host.bootID(); err != nil {
+		return 0, fmt.Errorf("reading the boot ID: %w", err)
+	}
+	if p.journalPath, err = a.host.path(path.Join(component.AgentStateDir, "journal.json")); err != nil {
+		return 0, err
+	}
+	p.journal, err = readJournal(p.journalPath)
+	p.object = p.choose()
+	if err != nil {
+		return 0, p.refuse(ctx, err)
+	}
+
+	j, o := p.journal, p.object
+	switch {
+	case j.Step == armed && j.BootID == p.bootID:
+		return p.reboot(ctx)
+	case j.Step == armed:
+		return p.confirm(ctx)
+	case o == nil:
+		return 0, nil
+	case j.about(o) && j.Step == failed:
+		return 0, p.report(ctx, v1alpha1.AgentStatus{State: v1alpha1.AgentFailed, Message: j.Failure})
+	case j.about(o) && j.Step == booted:
+		return 0, p.reportBoot(ctx)
+	case !j.about(o) || j.Step == staging:
+		return next, p.stage(ctx)
+	case o.Spec.Step == v1alpha1.StepReboot:
+		return next, p.arm(ctx)
+	}
+	if err := p.learnVersion(ctx); err != nil {
+		return next, p.fail(ctx, err)
+	}
+	return 0, p.report(ctx, v1alpha1.AgentStatus{State: v1alpha1.AgentStaged})
+}
+
+// choose returns the object that owns the node: the journal's, for as long as it is open, and then the oldest open one.
+func (p *pass) choose() (oldest *v1alpha1.OSUpgradeProgress) {
+	var owner *v1alpha1.OSUpgradeProgress
+	for _, o := range p.objects.Snapshot() {
+		switch {
+		case p.journal.about(o) && wanted(o):
+			return o
+		case p.journal.about(o) && o.CurrentPhase().Active() && o.CurrentState() == v1alpha1.AgentBooted:
+			owner = o // the controller still compares its boot ID with the node's
+		case wanted(o) && (oldest == nil || cmp.Or(o.CreationTimestamp.Compare(oldest.CreationTimestamp.Time), cmp.Compare(o.Name, oldest.Name)) < 0):
+			oldest = o
+		}
+	}
+	if p.journal.Step == armed {
+		return owner
+	}
+	return cmp.Or(owner, oldest)
+}
+
+// wanted reports whether an object still asks for anything. Deleting it calls off all but a claimed order.
+func wanted(o *v1alpha1.OSUpgradeProgress) bool {
+	return o != nil && o.Spec.Step != "" && !o.Finished() && (o.DeletionTimestamp == nil || o.CurrentState() == v1alpha1.AgentRebooting)
+}
+
+func (p *pass) learnVersion(ctx context.Context) (err error) {
+	p.version, err = p.host.ask(ctx, "version")
+	return err
+}
+
+// record moves the journal on.
+func (p *pass) record(ctx context.Context, to step) error {
+	p.journal.Step = to
+	if err := p.act("journal "+string(to), func() error { return writeJournal(p.journalPath, p.journal) }); err != nil {
+		return fmt.Errorf("writing the journal: %w", err)
+	}
+	p.Logger.InfoContext(ctx, "step recorded", "object", p.journal.Name, "attempt", p.journal.Attempt, "step", to, "failure", p.journal.Failure)
+	return nil
+}
+
+// fail ends the attempt. It is an outcome, not an error of the pass, unless the pass itself was cut short.
+func (p *pass) fail(ctx context.Context, cause error) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	p.journal.Failure = cause.Error()
+	if err := p.record(ctx, failed); err != nil {
+		return p.refuse(ctx, fmt.Errorf("%w; and %w", cause, err))
+	}
+	return nil
+}
+
+// refuse fails the object when the journal cannot be used.
+func (p *pass) refuse(ctx context.Context, cause error) error {
+	p.Logger.ErrorContext(ctx, "the journal cannot be used", "error", cause)
+	if !wanted(p.object) {
+		return nil
+	}
+	return p.report(ctx, v1alpha1.AgentStatus{State: v1alpha1.AgentFailed, Message: cause.Error()})
+}
+
+// report writes status.agent if it is news. A claim fails if the object has
+// changed at all since it was read; any other report, if it is another object.
+func (p *pass) report(ctx context.Context, status v1alpha1.AgentStatus) error {
+	o := p.object
+	status.Attempt, status.BootID, status.RunningVersion = o.Spec.Attempt, p.bootID, p.version
+	status.Message = text.Clip(status.Message, 1024)
+	if o.Status.Agent != nil && *o.Status.Agent == status {
+		return nil
+	}
+	type operation struct {
+		Op    string `json:"op"`
+		Path  string `json:"path"`
+		Value any    `json:"value"`
+	}
+	operations := []operation{{"test", "/metadata/uid", o.UID}, {"add", "/status/agent", status}}
+	if status.State == v1alpha1.AgentRebooting {
+		operations = append(operations, operation{"replace", "/metadata/resourceVersion", o.ResourceVersion})
+	}
+	patch, err := json.Marshal(operations)
+	if err != nil {
+		return err
+	}
+	written := &v1alpha1.OSUpgradeProgress{}
+	written.Name = o.Name
+	if err := p.client.Status().Patch(ctx, written, client.RawPatch(types.JSONPatchType, patch)); err != nil {
+		return fmt.Errorf("reporting %s on %s: %w", status.State, o.Name, err)
+	}
+	p.objects.Observe(written)
+	return nil
+}

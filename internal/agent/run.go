@@ -1,0 +1,120 @@
+// Package agent carries out one node's OSUpgradeProgress objects. At every
+// step the node has a whole image to boot, whenever the power is cut.
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/client-go/rest"
+
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/internal/daemon"
+	"github.com/monok8s/kubectl-monok8s/internal/health"
+	"github.com/monok8s/kubectl-monok8s/internal/kube"
+	"github.com/monok8s/kubectl-monok8s/internal/version"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// DefaultHookTimeout is how long a verb of the boot hook may take.
+const DefaultHookTimeout = time.Minute
+
+// Options configure Run. A zero field means the default.
+type Options struct {
+	daemon.Limits
+
+	NodeName   string
+	HealthAddr string
+	// HostRoot is where the node's file system is. With any but the default,
+	// the hook is run as a plain program, in the agent's own namespaces.
+	HostRoot    string
+	HookTimeout time.Duration
+	Logger      *slog.Logger
+
+	// checkpoint is called before and after each step that changes the node. Tests cut the power in it.
+	checkpoint func(name string)
+	// backoff is the first pause of a broken download.
+	backoff time.Duration
+}
+
+type agent struct {
+	Options
+
+	client  *kube.Client
+	host    host
+	objects *kube.Mirror[*v1alpha1.OSUpgradeProgress]
+	changed chan struct{}
+	// rebootAsked is when this process last had the hook reboot.
+	rebootAsked time.Time
+}
+
+// Run serves until ctx ends.
+func Run(ctx context.Context, config *rest.Config, options Options) error {
+	if options.NodeName == "" {
+		return fmt.Errorf("the agent does not know its node: set %s, or pass --node-name", component.NodeNameEnv)
+	}
+	if options.HookTimeout < 0 {
+		return errors.New("--hook-timeout must be positive")
+	}
+	options.Logger = cmp.Or(options.Logger, slog.Default())
+	a := &agent{
+		Options: options,
+		host:    host{cmp.Or(options.HostRoot, HostRoot), cmp.Or(options.HookTimeout, DefaultHookTimeout)},
+		changed: make(chan struct{}, 1),
+	}
+	listener, err := daemon.Listen(ctx, "health", cmp.Or(a.HealthAddr, fmt.Sprintf(":%d", component.HealthPort)))
+	if err != nil {
+		return err
+	}
+	defer listener.Release()
+	pool, err := a.NewPool(a.Logger)
+	if err != nil {
+		return err
+	}
+	if a.client, err = kube.New(config); err != nil {
+		return err
+	}
+	a.objects = kube.NewMirror(a.client, kube.MirrorOptions[*v1alpha1.OSUpgradeProgress]{
+		Kind:          "OSUpgradeProgress",
+		FieldSelector: fields.OneTermEqualSelector("spec.nodeName", a.NodeName).String(),
+		Changed:       kube.Signal(a.changed),
+	})
+	pool.Workers, pool.Kind, pool.Reconcile = 1, "node", a.reconcile
+	api := &daemon.Monitor{Test: a.client.Ping}
+
+	tasks := daemon.Tasks{"cache": a.objects.Run, "API monitor": api.Run}
+	// A stop cancels the pass at once, since any step can be taken up again.
+	tasks["reconciler"] = func(ctx context.Context) error { return pool.Run(ctx, ctx, a.feed) }
+	readiness := []health.Check{{Name: "api", Run: api.Err}, {Name: "caches", Run: a.objects.Err}}
+	tasks.Serve(listener, health.Handler(pool.Tracker.Checks(), readiness), daemon.HealthTimeout, a.Logger)
+
+	a.Logger.InfoContext(ctx, "agent started", "version", version.String(), "node", a.NodeName)
+	defer a.Logger.InfoContext(ctx, "agent stopped")
+	return tasks.Run(ctx)
+}
+
+func (a *agent) feed(ctx context.Context, add func(string)) {
+	for ctx.Err() == nil {
+		add(a.NodeName)
+		select {
+		case <-a.changed:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// act runs a step that changes the node.
+func (a *agent) act(name string, step func() error) error {
+	if a.checkpoint == nil {
+		return step()
+	}
+	a.checkpoint("before " + name)
+	err := step()
+	a.checkpoint("after " + name)
+	return err
+}

@@ -1,0 +1,118 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/monok8s/kubectl-monok8s/internal/download"
+	"github.com/monok8s/kubectl-monok8s/internal/slot"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+const (
+	reportInterval = 2 * time.Second
+	stallTimeout   = 30 * time.Second
+)
+
+var errCalledOff = errors.New("called off")
+
+// stage writes the object's image to the idle slot. A compressed stream cannot
+// be entered in the middle, so after a restart it begins again.
+func (p *pass) stage(ctx context.Context) error {
+	o := p.object
+	p.journal = newJournal(o)
+	if err := p.record(ctx, staging); err != nil {
+		return p.refuse(ctx, err)
+	}
+	if err := p.learnVersion(ctx); err != nil {
+		return p.fail(ctx, err)
+	}
+	status := v1alpha1.AgentStatus{State: v1alpha1.AgentStaging, Message: "downloading"}
+	if o.CurrentState() != v1alpha1.AgentRebooting { // a claim stands, even if the journal was lost
+		if err := p.report(ctx, status); err != nil {
+			return err
+		}
+	}
+	idle, err := p.openSlot(ctx)
+	if err != nil {
+		return p.fail(ctx, err)
+	}
+	defer idle.Close()
+
+	work, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	image, err := download.Open(work, download.Options{
+		URL: o.Spec.Image.URL, CABundle: o.Spec.Image.CABundle, Root: p.host.root,
+		Stall: stallTimeout, Backoff: cmp.Or(p.backoff, time.Second),
+	})
+	if err != nil {
+		return p.fail(ctx, err)
+	}
+	defer image.Close()
+
+	var readingBack atomic.Bool
+	var reporter sync.WaitGroup
+	reporter.Go(func() { p.keepReporting(work, cancel, status, image, &readingBack) })
+	err = p.act("slot write", func() (err error) {
+		p.journal.Content, err = idle.Write(work, image, o.Spec.Image.Checksum, p.moved)
+		return err
+	})
+	if err == nil {
+		readingBack.Store(true)
+		err = idle.Verify(work, p.journal.Content, p.moved)
+	}
+	calledOff := errors.Is(context.Cause(work), errCalledOff)
+	cancel(nil)
+	reporter.Wait()
+
+	switch {
+	case calledOff:
+		return nil
+	case err != nil:
+		return p.fail(ctx, err)
+	}
+	p.journal.Slot = idle.ID
+	return p.record(ctx, staged)
+}
+
+// keepReporting tells of a download's progress until ctx ends, and calls it off once it is no longer wanted.
+func (p *pass) keepReporting(ctx context.Context, cancel context.CancelCauseFunc, status v1alpha1.AgentStatus, image *download.Stream, readingBack *atomic.Bool) {
+	reporter, uid, attempt := pass{agent: p.agent, bootID: p.bootID, version: p.version}, p.object.UID, p.object.Spec.Attempt
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(reportInterval):
+		}
+		o := p.objects.Snapshot()[p.object.Name]
+		if !wanted(o) || o.UID != uid || o.Spec.Attempt != attempt {
+			cancel(errCalledOff)
+			return
+		}
+		before := status.Bytes
+		if status.Bytes, status.TotalBytes = image.Progress(); status.Bytes > before {
+			p.moved()
+		}
+		if readingBack.Load() {
+			status.Message = "downloaded, and reading it back"
+		}
+		if reporter.object = o; o.CurrentState() != v1alpha1.AgentRebooting {
+			// Staging goes on without the API server. A report is never cut short, lest it land after a later one.
+			if err := reporter.report(context.WithoutCancel(ctx), status); err != nil {
+				p.Logger.WarnContext(ctx, "progress not reported", "error", err)
+			}
+		}
+	}
+}
+
+func (p *pass) openSlot(ctx context.Context) (*slot.Slot, error) {
+	path, err := p.host.ask(ctx, "slot")
+	if err != nil {
+		return nil, err
+	}
+	return slot.Open(p.host.root, path)
+}

@@ -1,0 +1,82 @@
+// Package apply previews and carries out server-side applies. It returns data,
+// and knows nothing of what the objects are for.
+package apply
+
+import (
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/monok8s/kubectl-monok8s/internal/kube"
+)
+
+// Object is a Kubernetes object of any kind.
+type Object = *unstructured.Unstructured
+
+// Action is what a Change does.
+type Action int
+
+// The actions.
+const (
+	Unchanged Action = iota
+	Create
+	Update
+	Delete
+	// TakeOver moves fields from kubectl's field managers to ours, and changes no value.
+	TakeOver
+)
+
+// Change is what will happen to one object.
+type Change struct {
+	kube.Ref
+
+	Action Action
+	// Live is nil for a Create, and Desired for a Delete.
+	Live, Desired Object
+	// Result is how the object will stand, where that is known.
+	Result Object
+	// Conflicts are fields that another manager holds. Result assumes that they are forced.
+	Conflicts []Conflict
+	// Exclusive makes the write fail if the object has changed since it was read.
+	Exclusive bool
+
+	// owners, if set, replaces the object's managed fields before the apply.
+	owners []metav1.ManagedFieldsEntry
+	// unproven is set when the server could not try the change.
+	unproven bool
+}
+
+// Conflict is one field that another manager has set to another value.
+type Conflict struct{ Field, Manager string }
+
+func (c Conflict) String() string { return fmt.Sprintf("%s was set by %s", c.Field, c.Manager) }
+
+// Removal returns the change that deletes an object.
+func Removal(live Object) Change { return Change{Ref: kube.RefOf(live), Action: Delete, Live: live} }
+
+// Differs reports whether the change alters what a user can see.
+func (c *Change) Differs() bool { return c.Action != Unchanged && c.Action != TakeOver }
+
+// Clean returns a copy of o without the bookkeeping of the server and of kubectl.
+func Clean(o Object) map[string]any {
+	if o == nil {
+		return nil
+	}
+	o = o.DeepCopy()
+	delete(o.Object, "status")
+	for _, field := range []string{"managedFields", "resourceVersion", "generation", "uid", "creationTimestamp"} {
+		unstructured.RemoveNestedField(o.Object, "metadata", field)
+	}
+	annotations := o.GetAnnotations()
+	delete(annotations, corev1.LastAppliedConfigAnnotation)
+	delete(annotations, "deployment.kubernetes.io/revision")
+	delete(annotations, "deprecated.daemonset.template.generation")
+	if len(annotations) == 0 {
+		annotations = nil
+	}
+	o.SetAnnotations(annotations)
+	return o.Object
+}

@@ -1,0 +1,68 @@
+package apply
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Execute carries out a change, forcing the conflicts that it lists, if any. It
+// fails rather than touch an object that was replaced since it was read.
+func (a Applier) Execute(ctx context.Context, c Change) error {
+	var err error
+	switch c.Action {
+	case Unchanged:
+	case Delete:
+		precondition := client.Preconditions{UID: new(c.Live.GetUID())}
+		err = client.IgnoreNotFound(a.Client.Delete(ctx, c.Object(), precondition, client.PropagationPolicy(metav1.DeletePropagationBackground)))
+	case Create, Update, TakeOver:
+		err = a.write(ctx, c)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", c.Ref, err)
+	}
+	return nil
+}
+
+func (a Applier) write(ctx context.Context, c Change) error {
+	desired, live := c.Desired.DeepCopy(), c.Live
+	if c.owners != nil {
+		var err error
+		if live, err = a.handOver(ctx, c); err != nil {
+			return err
+		}
+	}
+	if live != nil {
+		desired.SetUID(live.GetUID())
+		if c.Exclusive {
+			desired.SetResourceVersion(live.GetResourceVersion())
+		}
+	}
+	_, err := a.apply(ctx, desired, len(c.Conflicts) > 0)
+	return err
+}
+
+// handOver writes the new owners, provided that the old ones are as they were
+// read. A resource version would not do: a workload's moves with its status.
+func (a Applier) handOver(ctx context.Context, c Change) (Object, error) {
+	live := c.Object()
+	if err := a.Client.Get(ctx, client.ObjectKeyFromObject(live), live); err != nil {
+		return nil, err
+	}
+	if live.GetUID() != c.Live.GetUID() || live.GetGeneration() != c.Live.GetGeneration() {
+		return nil, fmt.Errorf("it changed while it was being taken over from kubectl, to generation %d", live.GetGeneration())
+	}
+	owners, err := a.takeOver(live)
+	if err != nil || owners == nil {
+		return live, err
+	}
+	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"managedFields": owners, "resourceVersion": live.GetResourceVersion()}})
+	if err != nil {
+		return nil, err
+	}
+	return live, a.Client.Patch(ctx, live, client.RawPatch(types.MergePatchType, patch), client.FieldOwner(a.Manager))
+}

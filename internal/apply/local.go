@@ -1,0 +1,64 @@
+package apply
+
+import (
+	"errors"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/managedfields"
+	"k8s.io/client-go/applyconfigurations"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	crdconfigurations "k8s.io/apiextensions-apiserver/pkg/client/applyconfiguration"
+	crdscheme "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/scheme"
+
+	"github.com/monok8s/kubectl-monok8s/internal/kube"
+)
+
+// The merge rules of the built-in kinds are slow to parse, and few runs need them.
+var (
+	builtinTypes = sync.OnceValue(func() managedfields.TypeConverter { return applyconfigurations.NewTypeConverter(scheme.Scheme) })
+	crdTypes     = sync.OnceValue(func() managedfields.TypeConverter { return crdconfigurations.NewTypeConverter(crdscheme.Scheme) })
+)
+
+// applyLocally runs the API server's own apply code on a copy of live.
+func (a Applier) applyLocally(desired, live Object, force bool) (Object, error) {
+	kind, types := desired.GroupVersionKind(), builtinTypes
+	if kind.Kind == kube.CRD {
+		types = crdTypes
+	}
+	manager, err := managedfields.NewDefaultFieldManager(types(), asIs{}, asIs{}, asIs{}, kind, kind.GroupVersion(), "", nil)
+	if err != nil {
+		return nil, err
+	}
+	live = live.DeepCopy()
+	delete(live.Object, "status") // where a newer server is likeliest to have fields that these rules lack
+	result, err := manager.Apply(live, desired.DeepCopy(), a.Manager, force)
+	if err != nil {
+		return nil, err
+	}
+	return result.(Object), nil
+}
+
+// asIs is the scheme of a kind that has one version and no defaults.
+type asIs struct{}
+
+func (asIs) Default(runtime.Object) {}
+
+func (asIs) New(kind schema.GroupVersionKind) (runtime.Object, error) {
+	o := &unstructured.Unstructured{}
+	o.SetGroupVersionKind(kind)
+	return o, nil
+}
+
+func (asIs) ConvertToVersion(in runtime.Object, _ runtime.GroupVersioner) (runtime.Object, error) {
+	return in, nil
+}
+
+func (asIs) Convert(_, _, _ any) error { return errors.ErrUnsupported }
+
+func (asIs) ConvertFieldLabel(schema.GroupVersionKind, string, string) (string, string, error) {
+	return "", "", errors.ErrUnsupported
+}

@@ -1,0 +1,138 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/monok8s/kubectl-monok8s/internal/kube"
+)
+
+// Applier applies objects as one field manager.
+type Applier struct {
+	Client  *kube.Client
+	Manager string
+}
+
+// Read gets all the objects at once. Those that do not exist are left out, and
+// those that the user may not read are listed in forbidden.
+func (a Applier) Read(ctx context.Context, refs []kube.Ref) (live map[kube.Ref]Object, forbidden []kube.Ref, err error) {
+	objects, denied := make([]Object, len(refs)), make([]bool, len(refs))
+	err = kube.Each(refs, func(i int, ref kube.Ref) error {
+		o := ref.Object()
+		switch err := a.Client.Get(ctx, client.ObjectKeyFromObject(o), o); {
+		case err == nil:
+			objects[i] = o
+		case apierrors.IsForbidden(err):
+			denied[i] = true
+		case !apierrors.IsNotFound(err):
+			return fmt.Errorf("reading %s: %w", ref, err)
+		}
+		return nil
+	})
+	live = map[kube.Ref]Object{}
+	for i, ref := range refs {
+		if objects[i] != nil {
+			live[ref] = objects[i]
+		} else if denied[i] {
+			forbidden = append(forbidden, ref)
+		}
+	}
+	return live, forbidden, err
+}
+
+// Preview asks the server what applying desired would do to live, which is nil if there is none.
+func (a Applier) Preview(ctx context.Context, desired, live Object) (Change, error) {
+	c := Change{Ref: kube.RefOf(desired), Live: live, Desired: desired}
+	var err error
+	if c.owners, err = a.takeOver(live); err != nil {
+		return c, fmt.Errorf("%s: %w", c.Ref, err)
+	}
+	if c.owners != nil {
+		err = a.previewTakeOver(ctx, &c)
+	} else {
+		err = c.try(func(force bool) (Object, error) { return a.apply(ctx, desired, force, client.DryRunAll) })
+	}
+	if live == nil {
+		c.Result = desired // without the defaults, which are noise
+	}
+	c.classify()
+	if err != nil {
+		c.unproven = true
+		// The namespace, or a binding's role, is still to be made.
+		if live == nil && apierrors.IsNotFound(err) {
+			return c, nil
+		}
+		return c, fmt.Errorf("%s: %w", c.Ref, err)
+	}
+	return c, nil
+}
+
+// Compare is Preview without the server, and so without its defaults, validation and webhooks.
+func (a Applier) Compare(desired, live Object) (c Change, err error) {
+	c = Change{Ref: kube.RefOf(desired), Live: live, Desired: desired, Result: desired}
+	if live != nil {
+		if c.Result, err = a.applyLocally(desired, live, true); err != nil {
+			return c, fmt.Errorf("%s: %w", c.Ref, err)
+		}
+	}
+	c.classify()
+	return c, nil
+}
+
+// try runs an apply, and if that meets conflicts, notes them and runs it with force.
+func (c *Change) try(apply func(force bool) (Object, error)) (err error) {
+	c.Result, err = apply(false)
+	if c.Conflicts = conflictsIn(err); len(c.Conflicts) > 0 {
+		c.Result, err = apply(true)
+	}
+	return err
+}
+
+func (c *Change) classify() {
+	switch {
+	case c.Live == nil:
+		c.Action = Create
+	case c.Result == nil || !equality.Semantic.DeepEqual(Clean(c.Live), Clean(c.Result)):
+		c.Action = Update
+	case c.owners != nil:
+		c.Action = TakeOver
+	default:
+		c.Conflicts = nil // a webhook put the same value back, so there is nothing to write
+	}
+}
+
+func (a Applier) apply(ctx context.Context, desired Object, force bool, options ...client.ApplyOption) (Object, error) {
+	options = append(slices.Clone(options), client.FieldOwner(a.Manager))
+	if force {
+		options = append(options, client.ForceOwnership)
+	}
+	result := desired.DeepCopy()
+	if err := a.Client.Apply(ctx, client.ApplyConfigurationFromUnstructured(result), options...); err != nil {
+		return nil, err
+	}
+	return result, nil
+}
+
+var conflictManager = regexp.MustCompile(`".*?"( with subresource ".*?")?`)
+
+func conflictsIn(err error) []Conflict {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok || status.ErrStatus.Details == nil {
+		return nil
+	}
+	var conflicts []Conflict
+	for _, cause := range status.ErrStatus.Details.Causes {
+		if cause.Type == metav1.CauseTypeFieldManagerConflict {
+			conflicts = append(conflicts, Conflict{cause.Field, conflictManager.FindString(cause.Message)})
+		}
+	}
+	return conflicts
+}

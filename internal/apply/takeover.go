@@ -1,0 +1,59 @@
+package apply
+
+import (
+	"bytes"
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/util/csaupgrade"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// fromKubectl reports whether an entry stems from kubectl applying the whole
+// object. Someone's partial apply, scale or edit is theirs to keep.
+func fromKubectl(entry metav1.ManagedFieldsEntry) bool {
+	if entry.Subresource != "" || entry.FieldsV1 == nil {
+		return false
+	}
+	fields, _ := entry.FieldsV1.MarshalJSON() // it only hands back its bytes
+	switch entry.Manager {
+	case "kubectl-client-side-apply", "kubectl-last-applied":
+		return bytes.Contains(fields, []byte(corev1.LastAppliedConfigAnnotation))
+	case "kubectl":
+		return entry.Operation == metav1.ManagedFieldsOperationApply && bytes.Contains(fields, []byte("app.kubernetes.io/managed-by"))
+	}
+	return false
+}
+
+// takeOver returns live's managed fields with kubectl's made ours, or nil if kubectl has none.
+func (a Applier) takeOver(live Object) ([]metav1.ManagedFieldsEntry, error) {
+	if live == nil || !slices.ContainsFunc(live.GetManagedFields(), fromKubectl) {
+		return nil, nil
+	}
+	entries, managers := live.GetManagedFields(), sets.New[string]()
+	for i, entry := range entries {
+		if fromKubectl(entry) {
+			// csaupgrade merges updates alone, and picks them by name.
+			entries[i].Manager, entries[i].Operation = "former-"+entry.Manager, metav1.ManagedFieldsOperationUpdate
+			managers.Insert(entries[i].Manager)
+		}
+	}
+	o := live.DeepCopy()
+	o.SetManagedFields(entries)
+	err := csaupgrade.UpgradeManagedFields(o, managers, a.Manager)
+	return o.GetManagedFields(), err
+}
+
+// previewTakeOver works out the apply here, since a dry-run apply would see the
+// old owners. The server then defaults and validates the outcome as a patch.
+func (a Applier) previewTakeOver(ctx context.Context, c *Change) error {
+	owned := c.Live.DeepCopy()
+	owned.SetManagedFields(c.owners)
+	if err := c.try(func(force bool) (Object, error) { return a.applyLocally(c.Desired, owned, force) }); err != nil {
+		return err
+	}
+	return a.Client.Patch(ctx, c.Result, client.MergeFrom(c.Live), client.DryRunAll, client.FieldOwner(a.Manager))
+}

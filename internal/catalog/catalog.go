@@ -1,0 +1,148 @@
+// Package catalog reads lists of OS images, and picks one.
+package catalog
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"regexp"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/monok8s/kubectl-monok8s/internal/text"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// MaxBytes is the most that a catalog may hold.
+const MaxBytes = 1 << 20
+
+// Stable is the version that stands for the catalog's own choice.
+const Stable = "stable"
+
+// The limits of the resources' schema.
+const (
+	maxURLBytes     = 4096
+	maxVersionBytes = 64
+)
+
+// document leaves its entries unread, so that a bad one matters only if it is chosen.
+type document struct {
+	stable string
+	images []*yaml.Node
+}
+
+// Resolve returns the image that a catalog lists for a version, or for Stable.
+func Resolve(catalog, want string) (v1alpha1.Image, error) {
+	catalog, err := text.Read(strings.NewReader(catalog), MaxBytes)
+	if err != nil {
+		return v1alpha1.Image{}, err
+	}
+	doc, err := parse(catalog)
+	if err != nil {
+		return v1alpha1.Image{}, err
+	}
+	if want == Stable {
+		if want = doc.stable; want == "" {
+			return v1alpha1.Image{}, errors.New("it names no stable version: ask for a version by its number")
+		}
+	}
+	if want, err = Normalize(want); err != nil {
+		return v1alpha1.Image{}, err
+	}
+
+	var chosen *yaml.Node
+	var listed []string
+	for _, item := range doc.images {
+		entry := target(item)
+		switch v, _ := Normalize(field(entry, "version")); {
+		case v == want && chosen != nil:
+			return v1alpha1.Image{}, fmt.Errorf("version %s is listed twice, on lines %d and %d: remove one", want, chosen.Line, item.Line)
+		case v == want:
+			chosen = entry
+		case v != "":
+			listed = append(listed, v)
+		}
+	}
+	if chosen == nil {
+		return v1alpha1.Image{}, fmt.Errorf("it has no image for %s; it lists [%s]", want, text.List(listed))
+	}
+	image, err := read(chosen, want)
+	if err != nil {
+		return image, fmt.Errorf("entry %s on line %d: %w", want, chosen.Line, err)
+	}
+	return image, nil
+}
+
+func parse(catalog string) (document, error) {
+	var root, next yaml.Node
+	var doc document
+	if strings.HasPrefix(strings.TrimSpace(catalog), "{") {
+		catalog = strings.ReplaceAll(catalog, `\/`, "/") // JSON allows this escape, and the YAML parser does not
+	}
+	decoder := yaml.NewDecoder(strings.NewReader(catalog))
+	if strings.TrimSpace(catalog) == "" {
+		return doc, errors.New("it is empty")
+	}
+	if err := decoder.Decode(&root); err != nil {
+		return doc, fmt.Errorf("it is not YAML or JSON: %w", err)
+	}
+	if decoder.Decode(&next) == nil && len(next.Content) > 0 && next.Content[0].Tag != "!!null" {
+		return doc, fmt.Errorf("a second document starts on line %d: a catalog is one", next.Line)
+	}
+	if expanded(&root, map[*yaml.Node]int{}) > maxValues {
+		return doc, fmt.Errorf("its aliases expand to more than %d values", maxValues)
+	}
+	top := root.Content[0]
+	if top.Kind != yaml.MappingNode {
+		return doc, errors.New("it is not a mapping with a list of images")
+	}
+	if err := once(top, "stable", "images"); err != nil {
+		return doc, err
+	}
+	images := child(top, "images")
+	if images == nil || images.Kind != yaml.SequenceNode {
+		return doc, errors.New("it has no list of images")
+	}
+	return document{field(top, "stable"), images.Content}, nil
+}
+
+var checksumPattern = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
+
+// read never quotes the URL, which may hold a password.
+func read(entry *yaml.Node, version string) (v1alpha1.Image, error) {
+	image := v1alpha1.Image{Version: version, URL: field(entry, "url"), Checksum: strings.ToLower(field(entry, "checksum"))}
+	if err := once(entry, "version", "url", "checksum"); err != nil {
+		return image, err
+	}
+	u, err := url.Parse(image.URL)
+	switch {
+	case len(image.URL) > maxURLBytes:
+		return image, fmt.Errorf("its url is longer than %d bytes", maxURLBytes)
+	case err != nil || !usable(u):
+		return image, errors.New("its url is not an http://, https:// or file:/// address")
+	case !checksumPattern.MatchString(image.Checksum):
+		return image, fmt.Errorf("its checksum %q is not sha256: and 64 hex digits", text.Clip(image.Checksum, 80))
+	}
+	image.URL = u.Scheme + image.URL[len(u.Scheme):] // in lower case
+	return image, nil
+}
+
+func usable(u *url.URL) bool {
+	if u.Scheme == "file" {
+		return strings.HasPrefix(u.String(), "file:///") && u.Path != "/"
+	}
+	return (u.Scheme == "http" || u.Scheme == "https") && u.Host != ""
+}
+
+// Normalize gives a Kubernetes version its leading "v".
+func Normalize(v string) (string, error) {
+	normal := "v" + strings.TrimPrefix(strings.TrimPrefix(strings.TrimSpace(v), "v"), "V")
+	if len(normal) <= maxVersionBytes {
+		if parsed, err := version.ParseSemantic(normal); err == nil {
+			return "v" + parsed.String(), nil
+		}
+	}
+	return "", fmt.Errorf("%q is not a version such as v1.35.3", text.Clip(v, maxVersionBytes))
+}

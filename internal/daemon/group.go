@@ -1,0 +1,82 @@
+// Package daemon has the parts of a long-running program that the controller
+// and the agent share: a run loop, listeners, and a pool of reconcile workers.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"time"
+)
+
+// DrainTimeout is how long work may go on after the order to stop.
+const DrainTimeout = 10 * time.Second
+
+// stopTimeout leaves a task whose work took all of DrainTimeout time to tidy up and say so itself.
+const stopTimeout = DrainTimeout + 3*time.Second
+
+// Tasks are the parts of a program, by name. Each runs until its context ends.
+type Tasks map[string]func(context.Context) error
+
+// Run runs all tasks until ctx ends or any of them returns, even without an
+// error. It then stops the rest, and returns every cause.
+func (tasks Tasks) Run(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	type result struct {
+		name string
+		err  error
+	}
+	results := make(chan result, len(tasks))
+	for name, task := range tasks {
+		go func() {
+			err := safely(func() error { return task(ctx) })
+			if err == nil && ctx.Err() == nil {
+				err = errors.New("stopped unasked")
+			}
+			results <- result{name, err}
+		}()
+	}
+
+	var errs []error
+	var overrun <-chan time.Time
+	for running, stop := maps.Clone(tasks), ctx.Done(); len(running) > 0; {
+		select {
+		case r := <-results:
+			cancel()
+			delete(running, r.name)
+			if r.err != nil {
+				errs = append(errs, fmt.Errorf("%s: %w", r.name, r.err))
+			}
+		case <-stop:
+			stop, overrun = nil, time.After(stopTimeout)
+		case <-overrun:
+			late := strings.Join(slices.Sorted(maps.Keys(running)), ", ")
+			return errors.Join(append(errs, fmt.Errorf("%s: did not stop within %s", late, stopTimeout))...)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func safely(f func() error) (err error) {
+	defer func() {
+		if r := recover(); r != nil {
+			err = fmt.Errorf("panic: %v\n%s", r, debug.Stack())
+		}
+	}()
+	return f()
+}
+
+// Sleep waits, and reports whether ctx is still live.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

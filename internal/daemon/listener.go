@@ -1,0 +1,81 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+)
+
+// Off is the address that turns a listener off.
+const Off = "0"
+
+// Listener is a bound port. A nil one is turned off.
+type Listener struct {
+	net.Listener
+
+	name string
+}
+
+// Listen binds the address that the flag --NAME-addr gave.
+func Listen(ctx context.Context, name, address string) (*Listener, error) {
+	if address == Off {
+		return nil, nil
+	}
+	if _, _, err := net.SplitHostPort(address); err != nil {
+		return nil, fmt.Errorf("--%s-addr %q is not HOST:PORT, :PORT or %s", name, address, Off)
+	}
+	l, err := (&net.ListenConfig{}).Listen(ctx, "tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("--%s-addr %s: %w", name, address, err)
+	}
+	return &Listener{l, name}, nil
+}
+
+// Release frees the port, whether or not it was served.
+func (l *Listener) Release() {
+	if l != nil {
+		_ = l.Close()
+	}
+}
+
+// Serve adds a task that serves l, unless it is off. A request has timeout to be read, and again to be answered.
+func (tasks Tasks) Serve(l *Listener, handler http.Handler, timeout time.Duration, log *slog.Logger) {
+	if l == nil {
+		return
+	}
+	tasks[l.name+" listener"] = func(ctx context.Context) error {
+		server := &http.Server{
+			Handler:           handler,
+			ReadHeaderTimeout: 10 * time.Second,
+			ReadTimeout:       timeout,
+			WriteTimeout:      timeout,
+			IdleTimeout:       90 * time.Second,
+			MaxHeaderBytes:    1 << 20,
+			// Any stranger can cause these messages, such as a failed handshake.
+			ErrorLog:    slog.NewLogLogger(log.Handler(), slog.LevelDebug),
+			BaseContext: func(net.Listener) context.Context { return ctx },
+		}
+		log.InfoContext(ctx, "listener started", "listener", l.name, "address", l.Addr().String())
+		defer log.InfoContext(ctx, "listener stopped", "listener", l.name, "address", l.Addr().String())
+
+		served := make(chan error, 1)
+		go func() { served <- server.Serve(l) }()
+		select {
+		case err := <-served:
+			return errors.Join(err, server.Close())
+		case <-ctx.Done():
+		}
+		// Handlers end with ctx, so only a slow client can outlast this, and that is not our failure.
+		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+		defer cancel()
+		if server.Shutdown(grace) != nil {
+			_ = server.Close()
+		}
+		<-served
+		return nil
+	}
+}

@@ -1,0 +1,46 @@
+package daemon
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/monok8s/kubectl-monok8s/internal/health"
+)
+
+// The defaults that the controller and the agent share.
+const (
+	DefaultStuckAfter       = 10 * time.Minute
+	DefaultReconcileTimeout = 3 * time.Minute
+	DefaultErrorThreshold   = 95
+)
+
+// HealthTimeout is how long a request to a health listener may take.
+const HealthTimeout = 10 * time.Second
+
+// Limits say when a reconcile loop is unhealthy. A zero field means the default.
+type Limits struct {
+	StuckAfter, ReconcileTimeout time.Duration
+	ErrorThreshold               int
+}
+
+// NewPool returns a pool, with its tracker, that keeps the limits.
+func (l Limits) NewPool(log *slog.Logger) (*Pool, error) {
+	if l.StuckAfter < 0 || l.ReconcileTimeout < 0 {
+		return nil, errors.New("--stuck-after and --reconcile-timeout must be positive")
+	}
+	if l.ErrorThreshold < 0 || l.ErrorThreshold > health.Window {
+		return nil, fmt.Errorf("--error-threshold %d is not from 1 to %d", l.ErrorThreshold, health.Window)
+	}
+	return &Pool{
+		Timeout: cmp.Or(l.ReconcileTimeout, DefaultReconcileTimeout),
+		Tracker: &health.Tracker{
+			StuckAfter:     cmp.Or(l.StuckAfter, DefaultStuckAfter),
+			ErrorThreshold: cmp.Or(l.ErrorThreshold, DefaultErrorThreshold),
+			Clock:          health.Monotonic(),
+			Log:            log,
+		},
+	}, nil
+}

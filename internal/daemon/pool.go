@@ -1,0 +1,163 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/monok8s/kubectl-monok8s/internal/health"
+)
+
+// ErrIdle is the answer of a pool that is not running.
+var ErrIdle = errors.New("no workers are running here")
+
+// Pool runs reconcile passes, never two for one key. It can be run again after it has stopped.
+type Pool struct {
+	Workers int
+	// Kind prefixes a key to name its object.
+	Kind string
+	// Reconcile makes one pass, and says when the next is due at the latest, if ever.
+	// A long pass calls moved as it goes, which restarts Timeout.
+	Reconcile func(ctx context.Context, key string, moved func()) (time.Duration, error)
+	Timeout   time.Duration
+	Tracker   *health.Tracker
+	// Observe, if set, is told of every pass.
+	Observe func(health.Outcome, time.Duration)
+
+	mu      sync.Mutex
+	queue   workqueue.TypedRateLimitingInterface[string]
+	waiters map[string][]chan error
+}
+
+// Run works until ctx ends, then gives the passes in flight DrainTimeout to
+// finish. When abort ends they are cancelled at once. Feed adds the work, and must return when ctx ends.
+func (p *Pool) Run(ctx, abort context.Context, feed func(ctx context.Context, add func(key string))) error {
+	queue := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](50*time.Millisecond, 10*time.Second))
+	p.setQueue(queue)
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	defer context.AfterFunc(abort, stop)()
+	work, cancelWork := context.WithCancel(abort)
+	defer cancelWork()
+
+	var workers sync.WaitGroup
+	workers.Go(func() {
+		feed(ctx, func(key string) {
+			// A key that keeps failing waits out its backoff, however busy the cluster is.
+			if queue.NumRequeues(key) == 0 {
+				queue.Add(key)
+			}
+		})
+	})
+	for range p.Workers {
+		workers.Go(func() {
+			for key, closed := queue.Get(); !closed; key, closed = queue.Get() {
+				if ctx.Err() == nil {
+					p.pass(work, queue, key)
+				}
+				queue.Done(key)
+			}
+		})
+	}
+	<-ctx.Done()
+	queue.ShutDown()
+	defer p.setQueue(nil)
+
+	drained := make(chan struct{})
+	go func() { workers.Wait(); close(drained) }()
+	select {
+	case <-drained:
+		return nil
+	case <-time.After(DrainTimeout):
+	}
+	running, _ := p.Tracker.Snapshot()
+	objects := make([]string, len(running))
+	for i, pass := range running {
+		objects[i] = pass.Object
+	}
+	cancelWork()
+	select {
+	case <-drained:
+	case <-time.After(time.Second): // it ignores its context
+	}
+	return fmt.Errorf("the pass for %s did not finish within %s", strings.Join(objects, ", "), DrainTimeout)
+}
+
+func (p *Pool) pass(ctx context.Context, queue workqueue.TypedRateLimitingInterface[string], key string) {
+	p.mu.Lock()
+	waiters := p.waiters[key]
+	delete(p.waiters, key)
+	p.mu.Unlock()
+
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	timedOut := fmt.Errorf("timed out after %s", p.Timeout)
+	timer := time.AfterFunc(p.Timeout, func() { cancel(timedOut) })
+	defer timer.Stop()
+
+	began, pass := time.Now(), p.Tracker.Begin(p.Kind+"/"+key)
+	var again time.Duration
+	err := safely(func() (err error) {
+		again, err = p.Reconcile(ctx, key, func() { pass.Moved(); timer.Reset(p.Timeout) })
+		return err
+	})
+	if errors.Is(err, context.Canceled) && errors.Is(context.Cause(ctx), timedOut) {
+		err = timedOut
+	}
+	if outcome := pass.End(err); p.Observe != nil {
+		p.Observe(outcome, time.Since(began))
+	}
+	if err != nil {
+		queue.AddRateLimited(key)
+	} else if queue.NumRequeues(key) > 0 {
+		queue.Forget(key)
+		queue.Add(key) // for any change that came during this pass, and was held back
+	} else if again > 0 {
+		queue.AddAfter(key, again)
+	}
+	for _, waiter := range waiters {
+		waiter <- err
+	}
+}
+
+// Now has a pass made for key, and returns its error.
+func (p *Pool) Now(ctx context.Context, key string) error {
+	done := make(chan error, 1)
+	p.mu.Lock()
+	if p.queue == nil {
+		done <- ErrIdle
+	} else {
+		p.waiters[key] = append(p.waiters[key], done)
+		p.queue.Add(key)
+	}
+	p.mu.Unlock()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Running reports whether the pool has workers.
+func (p *Pool) Running() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.queue != nil
+}
+
+func (p *Pool) setQueue(queue workqueue.TypedRateLimitingInterface[string]) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, waiters := range p.waiters {
+		for _, waiter := range waiters {
+			waiter <- ErrIdle
+		}
+	}
+	p.queue, p.waiters = queue, map[string][]chan error{}
+}

@@ -1,0 +1,180 @@
+// Package election picks one leader among replicas, on a Lease. A leader that
+// loses it stands by again, rather than exit.
+package election
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/client-go/tools/leaderelection"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+)
+
+// LeaseDuration is how long a standby waits for a leader that has gone silent.
+const LeaseDuration = 15 * time.Second
+
+const (
+	renewDeadline = 10 * time.Second
+	// A standby looks at the lease within 2.2 times this.
+	retryPeriod = 1500 * time.Millisecond
+	// fence is how long after a renewal this replica may still write.
+	fence = LeaseDuration - 2*time.Second
+)
+
+// Election is one replica's part in an election.
+type Election struct {
+	lock *lock
+	log  *slog.Logger
+}
+
+// New returns an election on the named Lease. The identity must be unique.
+func New(leases coordinationv1.LeasesGetter, namespace, name, identity string, log *slog.Logger) *Election {
+	return &Election{log: log, lock: &lock{LeaseLock: resourcelock.LeaseLock{
+		LeaseMeta:  metav1.ObjectMeta{Namespace: namespace, Name: name},
+		Client:     leases,
+		LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
+	}}}
+}
+
+// Run calls lead for each term that this replica wins, until ctx ends or lead
+// fails. The term's context ends only when the lease is lost: when ctx ends, the
+// lease is kept until lead returns, and is released last.
+func (e *Election) Run(ctx context.Context, lead func(term context.Context) error) error {
+	for ctx.Err() == nil {
+		if err := e.term(ctx, lead); err != nil {
+			return err // and the lease runs out by itself, since some work may still be going on
+		}
+	}
+	e.release(context.WithoutCancel(ctx))
+	return nil
+}
+
+func (e *Election) term(ctx context.Context, lead func(context.Context) error) error {
+	won := make(chan context.Context, 1)
+	// Not ReleaseOnCancel: on a lost lease that holds back the end of the term for a whole renewDeadline.
+	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
+		Lock: e.lock, LeaseDuration: LeaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod,
+		Callbacks: leaderelection.LeaderCallbacks{
+			OnStartedLeading: func(term context.Context) { won <- term },
+			OnStoppedLeading: func() {},
+		},
+	})
+	if err != nil {
+		return err
+	}
+	campaign, resign := context.WithCancel(context.WithoutCancel(ctx))
+	over := make(chan struct{})
+	go func() { elector.Run(campaign); close(over) }()
+	defer func() { resign(); <-over }()
+
+	select {
+	case <-ctx.Done():
+		return nil
+	case term := <-won:
+		e.log.InfoContext(ctx, "leading", "identity", e.lock.Identity())
+		defer e.log.InfoContext(ctx, "no longer leading", "identity", e.lock.Identity())
+		return lead(term)
+	}
+}
+
+// release lets a standby take over at once. If it fails, the lease runs out instead.
+func (e *Election) release(ctx context.Context) {
+	if !e.Holds() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	record, _, err := e.lock.Get(ctx)
+	if err == nil && record.HolderIdentity == e.lock.Identity() {
+		record.HolderIdentity, record.LeaseDurationSeconds = "", 1
+		err = e.lock.Update(ctx, *record)
+	}
+	if err != nil {
+		e.log.WarnContext(ctx, "lease not released", "error", err)
+	}
+}
+
+// Holds reports whether no other replica can be leading.
+func (e *Election) Holds() bool {
+	renewed := e.lock.renewed.Load()
+	return renewed != nil && time.Since(*renewed) < fence
+}
+
+// Leader returns the identity of the last leader seen, or "".
+func (e *Election) Leader() string {
+	if holder := e.lock.holder.Load(); holder != nil {
+		return *holder
+	}
+	return ""
+}
+
+// Fence refuses all but reads while the lease may be another's. A process that
+// was frozen wakes believing that it leads, and takes renewDeadline to find out.
+func (e *Election) Fence(next http.RoundTripper) http.RoundTripper {
+	return roundTripper(func(r *http.Request) (*http.Response, error) {
+		if r.Method != http.MethodGet && !e.Holds() {
+			return nil, errors.Join(fmt.Errorf("%s refused: this replica does not hold the lease", r.Method), closeBody(r))
+		}
+		return next.RoundTrip(r)
+	})
+}
+
+func closeBody(r *http.Request) error {
+	if r.Body == nil {
+		return nil
+	}
+	return r.Body.Close()
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+// lock notes who holds the lease, and when we last set out to renew it with success.
+type lock struct {
+	resourcelock.LeaseLock
+
+	holder  atomic.Pointer[string]
+	renewed atomic.Pointer[time.Time]
+}
+
+func (l *lock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
+	record, raw, err := l.LeaseLock.Get(ctx)
+	if err == nil {
+		l.note(record.HolderIdentity, nil)
+	}
+	return record, raw, err
+}
+
+func (l *lock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	return l.write(ctx, record, l.LeaseLock.Create)
+}
+
+func (l *lock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	return l.write(ctx, record, l.LeaseLock.Update)
+}
+
+func (l *lock) write(ctx context.Context, record resourcelock.LeaderElectionRecord, send func(context.Context, resourcelock.LeaderElectionRecord) error) error {
+	began := time.Now()
+	err := send(ctx, record)
+	if err == nil {
+		l.note(record.HolderIdentity, &began)
+	}
+	return err
+}
+
+func (l *lock) note(holder string, renewed *time.Time) {
+	l.holder.Store(&holder)
+	if holder != l.Identity() {
+		l.renewed.Store(nil)
+	} else if renewed != nil {
+		l.renewed.Store(renewed)
+	}
+}

@@ -1,0 +1,169 @@
+package install
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/monok8s/kubectl-monok8s/internal/apply"
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/internal/kube"
+	"github.com/monok8s/kubectl-monok8s/internal/ready"
+	"github.com/monok8s/kubectl-monok8s/internal/rollout"
+	"github.com/monok8s/kubectl-monok8s/internal/sshkeys"
+	"github.com/monok8s/kubectl-monok8s/internal/version"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// Status is the whole install at a glance. Its JSON form is a promise to scripts.
+type Status struct {
+	Namespace     string            `json:"namespace"`
+	PluginVersion string            `json:"pluginVersion"`
+	Components    []ComponentStatus `json:"components"`
+	// Leader is the controller pod that holds the lease, if one does.
+	Leader string `json:"leader,omitempty"`
+	// Keys are those in the ConfigMap that sshd reads.
+	Keys    []sshkeys.Key  `json:"keys"`
+	Rollout *RolloutStatus `json:"rollout,omitempty"`
+}
+
+// ComponentStatus is one installed component.
+type ComponentStatus struct {
+	Name string `json:"name"`
+	// Version is the plugin that installed it.
+	Version string `json:"version"`
+	Image   string `json:"image"`
+	Ready   bool   `json:"ready"`
+	// Pods counts its pods, and Problem says why some are not ready.
+	Pods    string `json:"pods"`
+	Problem string `json:"problem,omitempty"`
+	// Drift lists the objects that this plugin's install would change.
+	Drift []string `json:"drift"`
+}
+
+// RolloutStatus is the current or latest OSUpgrade.
+type RolloutStatus struct {
+	Name    string                `json:"name"`
+	Version string                `json:"version"`
+	Phase   v1alpha1.UpgradePhase `json:"phase"`
+	Message string                `json:"message"`
+}
+
+// Fine reports whether something is installed, and all of it is ready and as it was installed.
+func (s *Status) Fine() bool {
+	return len(s.Components) > 0 && !slices.ContainsFunc(s.Components, func(c ComponentStatus) bool { return !c.Ready || len(c.Drift) > 0 })
+}
+
+// Status reads API objects alone, so it works when the controller is dead.
+func (in Installer) Status(ctx context.Context) (*Status, error) {
+	status := &Status{Namespace: in.Namespace, PluginVersion: version.String(), Components: []ComponentStatus{}, Keys: []sshkeys.Key{}}
+	s, err := in.survey(ctx, component.All())
+	if err != nil {
+		return nil, err
+	}
+	if rights := s.unreadable([]kube.Ref{in.recordRef(component.Controller)}); len(rights) > 0 {
+		return nil, &kube.MissingRightsError{Rights: rights}
+	}
+	installed := slices.DeleteFunc(component.All(), func(name string) bool { return !s.installed(name) })
+	if len(installed) == 0 {
+		return status, s.checkPlace(component.All())
+	}
+
+	status.Components = make([]ComponentStatus, len(installed))
+	var plan *Plan
+	if err := kube.Together(
+		func() (err error) {
+			plan, err = in.Plan(ctx, Request{Components: installed, ReadOnly: true, AllowDowngrade: true})
+			return err
+		},
+		func() error {
+			return kube.Each(installed, func(i int, name string) (err error) {
+				status.Components[i], err = s.componentStatus(ctx, name)
+				return err
+			})
+		},
+		func() (err error) { status.Leader, err = in.leader(ctx); return err },
+		func() (err error) { status.Rollout, err = s.rolloutStatus(ctx); return err },
+	); err != nil {
+		return nil, err
+	}
+	for _, c := range plan.Changes {
+		if i := slices.Index(installed, componentOf(c)); i >= 0 && c.Differs() {
+			status.Components[i].Drift = append(status.Components[i].Drift, c.Ref.String())
+		}
+	}
+	if keys := s.live[in.ref("ConfigMap", component.Name(component.SSHD))]; keys != nil && s.installed(component.SSHD) {
+		data, _, _ := unstructured.NestedStringMap(keys.Object, "data")
+		// Line by line, as sshd does: after an edit by hand, one bad line hides no other.
+		for line := range strings.Lines(strings.Join(slices.Sorted(maps.Values(data)), "\n")) {
+			if parsed, err := sshkeys.Parse(line); err == nil {
+				status.Keys = append(status.Keys, parsed...)
+			}
+		}
+	}
+	return status, nil
+}
+
+func componentOf(c apply.Change) string {
+	if c.Desired != nil {
+		return c.Desired.GetLabels()[component.ComponentLabel]
+	}
+	return c.Live.GetLabels()[component.ComponentLabel]
+}
+
+func (s *survey) componentStatus(ctx context.Context, name string) (ComponentStatus, error) {
+	r, err := s.record(name, false)
+	status := ComponentStatus{Name: name, Version: r.Version, Pods: "none", Drift: []string{}}
+	ref := s.workloadRef(name)
+	if err != nil || s.live[ref] == nil {
+		status.Problem = ref.String() + " is missing"
+		return status, err
+	}
+	containers, _, _ := unstructured.NestedSlice(s.live[ref].Object, "spec", "template", "spec", "containers")
+	for _, c := range containers {
+		if c := c.(map[string]any); c["name"] == name {
+			status.Image, _ = c["image"].(string)
+		}
+	}
+	state, err := ready.Workload(ctx, s.Client, ref, component.Selector(name))
+	status.Ready, status.Pods, status.Problem = state.Done, state.Progress, state.Cause
+	return status, err
+}
+
+func (in Installer) leader(ctx context.Context) (string, error) {
+	const clockSlack = 30 * time.Second
+	var lease coordinationv1.Lease
+	err := in.Client.Get(ctx, client.ObjectKey{Namespace: in.Namespace, Name: component.Name(component.Controller)}, &lease)
+	if apierrors.IsNotFound(err) {
+		return "", nil
+	}
+	spec := lease.Spec
+	if err != nil || spec.HolderIdentity == nil || spec.RenewTime == nil || spec.LeaseDurationSeconds == nil ||
+		time.Since(spec.RenewTime.Time) > time.Duration(*spec.LeaseDurationSeconds)*time.Second+clockSlack {
+		return "", err
+	}
+	pod, _, _ := strings.Cut(*spec.HolderIdentity, "_")
+	return pod, nil
+}
+
+func (s *survey) rolloutStatus(ctx context.Context) (*RolloutStatus, error) {
+	if crd := s.live[kube.CRDs()[0]]; crd == nil || !component.OurCRD(crd.GetLabels()) {
+		return nil, nil
+	}
+	var upgrades v1alpha1.OSUpgradeList
+	if err := s.Client.List(ctx, &upgrades); err != nil {
+		return nil, err
+	}
+	u := rollout.Current(upgrades.Items)
+	if u == nil {
+		return nil, nil
+	}
+	return &RolloutStatus{u.Name, u.Status.Version, u.Status.Phase, u.Status.Message}, nil
+}

@@ -1,0 +1,99 @@
+// Package kube connects to a cluster. It knows every kind that this program
+// touches, so it never asks for discovery or OpenAPI documents.
+package kube
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/internal/version"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+const (
+	dialTimeout           = 5 * time.Second
+	defaultRequestTimeout = 30 * time.Second
+)
+
+// Client is one connection to an API server.
+type Client struct {
+	client.WithWatch
+
+	// Typed reaches what the generic client cannot, such as logs.
+	Typed kubernetes.Interface
+	// Config and HTTP are for requests made by hand.
+	Config *rest.Config
+	HTTP   *http.Client
+
+	// streaming has no request timeout, which would cut every watch short.
+	streaming client.WithWatch
+}
+
+// New returns a client, and leaves config as it is. It sends no request.
+func New(config *rest.Config) (*Client, error) {
+	config = rest.CopyConfig(config)
+	config.UserAgent = component.FieldManager + "/" + version.String()
+	config.QPS = -1 // callers bound their concurrency, and the server has its own fairness
+	if config.Timeout == 0 {
+		config.Timeout = defaultRequestTimeout
+	}
+	if config.Dial == nil {
+		config.Dial = (&net.Dialer{Timeout: dialTimeout, KeepAlive: 30 * time.Second}).DialContext
+	}
+	transport, err := rest.TransportFor(config)
+	if err != nil {
+		return nil, err
+	}
+	return over(config, transport)
+}
+
+// Through returns a client on the same connection, whose requests pass through wrap.
+func (c *Client) Through(wrap func(http.RoundTripper) http.RoundTripper) (*Client, error) {
+	return over(c.Config, wrap(c.HTTP.Transport))
+}
+
+func over(config *rest.Config, transport http.RoundTripper) (c *Client, err error) {
+	untimed := rest.CopyConfig(config)
+	untimed.Timeout = 0
+	c = &Client{Config: config, HTTP: &http.Client{Transport: transport, Timeout: config.Timeout}}
+	options := client.Options{Scheme: knownTypes(), Mapper: newMapper(), HTTPClient: c.HTTP}
+	if c.WithWatch, err = client.NewWithWatch(config, options); err != nil {
+		return nil, err
+	}
+	options.HTTPClient = &http.Client{Transport: transport}
+	if c.streaming, err = client.NewWithWatch(untimed, options); err != nil {
+		return nil, err
+	}
+	if c.Typed, err = kubernetes.NewForConfigAndClient(config, c.HTTP); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+var knownTypes = sync.OnceValue(func() *runtime.Scheme {
+	s := runtime.NewScheme()
+	utilruntime.Must(scheme.AddToScheme(s))
+	utilruntime.Must(v1alpha1.AddToScheme(s))
+	return s
+})
+
+// Change patches old into changed, unless it has changed since it was read. It
+// sends nothing if they are the same.
+func (c *Client) Change(ctx context.Context, old, changed client.Object) error {
+	if equality.Semantic.DeepEqual(old, changed) {
+		return nil
+	}
+	return c.Patch(ctx, changed, client.MergeFromWithOptions(old, client.MergeFromWithOptimisticLock{}))
+}

@@ -1,0 +1,55 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+)
+
+// Unreachable reports whether err says that the API server gave no real answer.
+func Unreachable(err error) bool {
+	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
+		switch status.ErrStatus.Code {
+		case http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+			return true
+		}
+		return apierrors.IsServerTimeout(err) || strings.Contains(status.ErrStatus.Message, "etcdserver:")
+	}
+	_, transport := errors.AsType[*url.Error](err)
+	return transport || utilnet.IsConnectionReset(err) || utilnet.IsHTTP2ConnectionLost(err)
+}
+
+// Stale reports whether a write lost a race, so that reading again will cure it.
+func Stale(err error) bool {
+	return apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err)
+}
+
+// Explain turns a failure to connect or log in into one line, however many
+// requests met it. Any other error comes back as it is.
+func (c *Client) Explain(err error) error {
+	if apierrors.IsUnauthorized(err) {
+		return fmt.Errorf("the API server at %s does not accept your credentials; log in again, or check --context", c.Config.Host)
+	}
+	if failed, ok := errors.AsType[*url.Error](err); ok && !errors.Is(err, context.Canceled) {
+		return fmt.Errorf("cannot reach the API server at %s: %w; check the network and --context", c.Config.Host, failed.Err)
+	}
+	return err
+}
+
+// Ping fails unless the API server answers, and knows who we are.
+func (c *Client) Ping(ctx context.Context) error {
+	err := c.Typed.Discovery().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
+	if apierrors.IsForbidden(err) {
+		return nil
+	}
+	if apierrors.IsInternalError(err) {
+		return errors.New("the API server is not ready") // rather than its list of every check
+	}
+	return c.Explain(err)
+}

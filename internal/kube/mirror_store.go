@@ -1,0 +1,64 @@
+package kube
+
+import (
+	"k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// mirrorStore is the face that a Mirror shows to its reflector.
+type mirrorStore[T client.Object] struct{ *Mirror[T] }
+
+func (s mirrorStore[T]) Add(o any) error { return s.Update(o) }
+
+func (s mirrorStore[T]) Update(o any) error {
+	s.event(o.(T), s.put)
+	return nil
+}
+
+func (s mirrorStore[T]) Delete(o any) error {
+	s.event(o.(T), func(gone T) {
+		if old, ok := s.objects[gone.GetName()]; ok && old.GetUID() == gone.GetUID() {
+			delete(s.objects, gone.GetName())
+		}
+	})
+	return nil
+}
+
+// event applies a watch event unless a Refresh has overtaken it. Events come in
+// order, so each raises the floor, and a late Observe cannot bring back the dead.
+func (s mirrorStore[T]) event(o T, apply func(T)) {
+	s.update(func() {
+		if before(s.floor, o.GetResourceVersion()) {
+			s.floor = o.GetResourceVersion()
+			apply(o)
+		}
+	})
+}
+
+func (s mirrorStore[T]) Replace(items []any, resourceVersion string) error {
+	objects, exists := make([]T, len(items)), make(map[string]bool, len(items))
+	for i, item := range items {
+		objects[i] = item.(T)
+		exists[objects[i].GetName()] = true
+	}
+	s.replace(objects, exists, resourceVersion)
+	s.update(func() { s.synced = true })
+	return nil
+}
+
+func (mirrorStore[T]) Resync() error { return nil }
+
+// Transformer trims objects as a streamed list arrives, rather than after all of it.
+func (s mirrorStore[T]) Transformer() cache.TransformFunc {
+	return func(o any) (any, error) { return s.trim(o.(T)), nil }
+}
+
+// Signal returns a Changed function that puts a token in a buffered channel, unless it holds one.
+func Signal(changed chan<- struct{}) func() {
+	return func() {
+		select {
+		case changed <- struct{}{}:
+		default:
+		}
+	}
+}

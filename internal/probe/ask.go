@@ -1,0 +1,99 @@
+package probe
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/internal/kube"
+)
+
+const (
+	// patience is how long one route to a target gets.
+	patience     = 4 * time.Second
+	maxBodyBytes = 64 << 10
+)
+
+type answer struct {
+	code int
+	body string
+}
+
+// getter fetches a path, with its query, from one target.
+type getter func(ctx context.Context, path string) (answer, error)
+
+// ask fills in a target from both of its endpoints.
+func (t *Target) ask(ctx context.Context, via string, get getter) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	paths := []string{component.LivenessPath, component.ReadinessPath}
+	checks, errs := make([][]Check, len(paths)), make([]error, len(paths))
+	if err := kube.Each(paths, func(i int, path string) error {
+		var a answer
+		a, errs[i] = get(ctx, path+"?verbose")
+		checks[i] = parse(path[1:], a)
+		return errs[i]
+	}); errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("no answer in %s", patience)
+	} else if err != nil {
+		return errs[slices.IndexFunc(errs, func(err error) bool { return err != nil })]
+	}
+
+	t.Via, t.Checks, t.Verdict = via, slices.Concat(checks...), Healthy
+	if slices.ContainsFunc(t.Checks, func(c Check) bool { return !c.OK }) {
+		t.Verdict = Unhealthy
+	}
+	return nil
+}
+
+func fetch(ctx context.Context, do func(*http.Request) (*http.Response, error), address string) (answer, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return answer{}, err
+	}
+	response, err := do(request)
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		return answer{}, failed.Err // the target is already named
+	} else if err != nil {
+		return answer{}, err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxBodyBytes))
+	return answer{response.StatusCode, string(body)}, err
+}
+
+// ParseURL reads the address of a health listener. The scheme may be left out, and an endpoint left on.
+func ParseURL(address string) (*url.URL, error) {
+	if !strings.Contains(address, "://") {
+		address = "http://" + address
+	}
+	u, err := url.Parse(address)
+	if err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https") {
+		return nil, errors.New("it is not an address such as http://127.0.0.1:8080")
+	}
+	for _, suffix := range []string{"/", component.LivenessPath, component.ReadinessPath} {
+		u.Path = strings.TrimSuffix(u.Path, suffix)
+	}
+	u.RawQuery, u.Fragment = "", ""
+	return u, nil
+}
+
+// URL asks one address directly.
+func URL(ctx context.Context, base *url.URL) Report {
+	// A redirect to some login page would look healthy.
+	direct := &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	target := Target{Name: base.Redacted(), Checks: []Check{}}
+	if err := target.ask(ctx, "url", func(ctx context.Context, path string) (answer, error) {
+		return fetch(ctx, direct.Do, base.String()+path)
+	}); err != nil {
+		target.Verdict, target.Message = Unreachable, err.Error()
+	}
+	return sum([]Target{target})
+}

@@ -1,0 +1,87 @@
+// Package probe asks controllers for their health, from outside the cluster.
+package probe
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/monok8s/kubectl-monok8s/internal/text"
+)
+
+// Verdict is the outcome of a probe.
+type Verdict string
+
+// The verdicts.
+const (
+	Healthy     Verdict = "healthy"
+	Unhealthy   Verdict = "unhealthy"
+	NoPod       Verdict = "no pod"
+	Unreachable Verdict = "unreachable"
+	Forbidden   Verdict = "forbidden"
+)
+
+// Report is what a probe found. Its JSON form is a promise to scripts.
+type Report struct {
+	Verdict Verdict `json:"verdict"`
+	// Message explains a verdict that no target does.
+	Message string   `json:"message,omitempty"`
+	Targets []Target `json:"targets"`
+}
+
+// Target is one pod or address.
+type Target struct {
+	Name string `json:"name"`
+	Node string `json:"node,omitempty"`
+	// Via is "proxy", "port-forward" or "url".
+	Via     string  `json:"via,omitempty"`
+	Verdict Verdict `json:"verdict"`
+	// Message says why it could not be asked.
+	Message string  `json:"message,omitempty"`
+	Checks  []Check `json:"checks"`
+}
+
+// Check is one line of an answer.
+type Check struct {
+	// Endpoint is "healthz" or "readyz".
+	Endpoint string `json:"endpoint"`
+	// Name is empty if the answer named no checks.
+	Name   string `json:"name,omitempty"`
+	OK     bool   `json:"ok"`
+	Reason string `json:"reason,omitempty"`
+}
+
+// sum gives the targets one verdict. A pod known to be unhealthy outweighs one that could not be asked.
+func sum(targets []Target) Report {
+	for _, verdict := range []Verdict{Unhealthy, Forbidden, Unreachable} {
+		if slices.ContainsFunc(targets, func(t Target) bool { return t.Verdict == verdict }) {
+			return Report{Verdict: verdict, Targets: targets}
+		}
+	}
+	return Report{Verdict: Healthy, Targets: targets}
+}
+
+// parse reads an answer in the format of the Kubernetes health endpoints. The status code has the last word.
+func parse(endpoint string, a answer) []Check {
+	var checks []Check
+	for line := range strings.Lines(a.body) {
+		mark, rest, _ := strings.Cut(strings.TrimSpace(line), "]")
+		name, reason, _ := strings.Cut(rest, " ")
+		switch mark {
+		case "[+":
+			checks = append(checks, Check{Endpoint: endpoint, Name: name, OK: true})
+		case "[-":
+			checks = append(checks, Check{Endpoint: endpoint, Name: name, Reason: strings.TrimPrefix(reason, "failed: ")})
+		}
+	}
+	failed := slices.ContainsFunc(checks, func(c Check) bool { return !c.OK })
+	switch {
+	case a.code != http.StatusOK && !failed:
+		reason := fmt.Sprintf("HTTP %d: %s", a.code, text.Clip(strings.TrimSpace(a.body), 200))
+		return append(checks, Check{Endpoint: endpoint, Reason: reason})
+	case len(checks) == 0:
+		return []Check{{Endpoint: endpoint, OK: true}}
+	}
+	return checks
+}

@@ -1,0 +1,130 @@
+package ready
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/monok8s/kubectl-monok8s/internal/kube"
+)
+
+// Rights returns what Workload needs beyond reading the workload itself.
+func Rights(namespace string) []kube.Right {
+	return []kube.Right{
+		kube.Ref{Kind: "Pod", Namespace: namespace}.Right("list"),
+		kube.Ref{Kind: "ReplicaSet", Namespace: namespace}.Right("list"),
+	}
+}
+
+// rollout is what Deployments and DaemonSets have in common.
+type rollout struct {
+	want int32
+	// settled is whether the status is current, and says that all is done.
+	settled bool
+	// exclusive is whether old pods must be gone, not merely on their way out.
+	exclusive bool
+	current   func(*corev1.Pod) bool
+	// maker is the object whose events tell why no pod can be made.
+	maker client.Object
+}
+
+// Workload returns the state of a Deployment or DaemonSet whose pods have the given labels.
+func Workload(ctx context.Context, c *kube.Client, ref kube.Ref, selector map[string]string) (State, error) {
+	look := deployment
+	if ref.Kind == "DaemonSet" {
+		look = daemonSet
+	}
+	options := []client.ListOption{client.InNamespace(ref.Namespace), client.MatchingLabels(selector)}
+	var r rollout
+	var pods corev1.PodList
+	if err := kube.Together(
+		func() (err error) { r, err = look(ctx, c, ref, options); return err },
+		func() error { return c.List(ctx, &pods, options...) },
+	); err != nil {
+		return State{}, err
+	}
+
+	var state State
+	var made, up int32
+	for i := range pods.Items {
+		pod := &pods.Items[i]
+		switch {
+		case pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded:
+		case pod.DeletionTimestamp != nil || !r.current(pod):
+			if r.exclusive && pod.Spec.NodeName != "" {
+				state.Lingering = append(state.Lingering, pod.Spec.NodeName)
+				state.Cause = cmp.Or(state.Cause, overdue(pod))
+			}
+		case kube.PodReady(pod):
+			made, up = made+1, up+1
+		default:
+			made++
+			if state.Cause == "" {
+				state.Cause = PodCause(ctx, c, pod)
+			}
+		}
+	}
+	state.Done = r.settled && up >= r.want && len(state.Lingering) == 0
+	state.Progress = fmt.Sprintf("%d of %d pods ready", up, r.want)
+	if len(state.Lingering) > 0 {
+		state.Progress += fmt.Sprintf(", %d old still to stop", len(state.Lingering))
+	} else if state.Cause == "" && made < r.want && r.maker != nil {
+		state.Cause = Refusal(ctx, c, r.maker)
+	}
+	return state, nil
+}
+
+func overdue(pod *corev1.Pod) string {
+	const slack = 3 * time.Second
+	if pod.DeletionTimestamp == nil || time.Since(pod.DeletionTimestamp.Time) < slack {
+		return ""
+	}
+	return fmt.Sprintf("node %s has not stopped the old pod %s; is the node down?", pod.Spec.NodeName, pod.Name)
+}
+
+func deployment(ctx context.Context, c *kube.Client, ref kube.Ref, options []client.ListOption) (rollout, error) {
+	const revision = "deployment.kubernetes.io/revision"
+	var d appsv1.Deployment
+	var sets appsv1.ReplicaSetList
+	if err := kube.Together(
+		func() error { return c.Get(ctx, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, &d) },
+		func() error { return c.List(ctx, &sets, options...) },
+	); err != nil {
+		return rollout{}, err
+	}
+	want, observed := *d.Spec.Replicas, d.Status.ObservedGeneration >= d.Generation
+	r := rollout{
+		want:      want,
+		settled:   observed && d.Status.UpdatedReplicas == want && d.Status.Replicas == want && d.Status.AvailableReplicas == want,
+		exclusive: d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType,
+	}
+	for i := range sets.Items {
+		if set := &sets.Items[i]; observed && metav1.IsControlledBy(set, &d) && set.Annotations[revision] == d.Annotations[revision] {
+			r.maker = set
+		}
+	}
+	r.current = func(pod *corev1.Pod) bool { return r.maker != nil && metav1.IsControlledBy(pod, r.maker) }
+	return r, nil
+}
+
+func daemonSet(ctx context.Context, c *kube.Client, ref kube.Ref, _ []client.ListOption) (rollout, error) {
+	var d appsv1.DaemonSet
+	if err := c.Get(ctx, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, &d); err != nil {
+		return rollout{}, err
+	}
+	want := d.Status.DesiredNumberScheduled
+	return rollout{
+		want:    want,
+		settled: d.Status.ObservedGeneration >= d.Generation && d.Status.UpdatedNumberScheduled == want && d.Status.NumberAvailable == want,
+		maker:   &d,
+		current: func(pod *corev1.Pod) bool {
+			return metav1.IsControlledBy(pod, &d) && pod.Labels["pod-template-generation"] == d.Annotations[appsv1.DeprecatedTemplateGeneration]
+		},
+	}, nil
+}

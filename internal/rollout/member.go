@@ -1,0 +1,156 @@
+package rollout
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/monok8s/kubectl-monok8s/internal/text"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+const maxMessage = 1024
+
+// advance plans the node's one next write, if it has one.
+func (m *member) advance() {
+	p, phase := m.progress, m.phase()
+	switch {
+	case p == nil:
+		m.enrol()
+	case phase.Done() || phase.Troubled():
+		m.tidy()
+	case m.node == nil:
+		m.leave()
+	case m.failure() != "":
+		m.fail()
+	case claimed(p):
+		m.awaitBoot()
+	case m.leaving() != "":
+		m.leave()
+	case p.Spec.Step == v1alpha1.StepReboot:
+		m.awaitClaim()
+	case phase.Active() || (phase == v1alpha1.NodeStaged && m.ourCordon()):
+		m.drain()
+	case m.ourCordon() && !midReboot(p):
+		m.uncordon() // left from an earlier attempt
+	case !m.upgrade.Spec.Reinstall && !midReboot(p) && Runs(m.versions[m.name], p.Spec.Image.Version):
+		m.set(v1alpha1.NodeSkipped, "already runs "+p.Spec.Image.Version)
+	case p.Spec.Step == "":
+		m.stage()
+	case p.CurrentState() != v1alpha1.AgentStaged:
+		m.awaitStaging()
+	case phase != v1alpha1.NodeStaged:
+		m.set(v1alpha1.NodeStaged, "")
+	default:
+		m.admit()
+	}
+}
+
+func (m *member) phase() v1alpha1.NodePhase {
+	if m.progress == nil {
+		return v1alpha1.NodePending
+	}
+	return m.progress.CurrentPhase()
+}
+
+func (m *member) ourCordon() bool {
+	return m.node != nil && m.node.Annotations[v1alpha1.CordonAnnotation] == m.upgrade.Name
+}
+
+// leaving says why the node is to be left as it is, or is "".
+func (m *member) leaving() string {
+	switch {
+	case m.node == nil:
+		return "the node was deleted"
+	case m.skipped:
+		return "skipped on request"
+	case stopping(m.upgrade):
+		return "the rollout was aborted"
+	case m.progress != nil && m.progress.DeletionTimestamp != nil:
+		return "its osupgradeprogress is being deleted"
+	}
+	return ""
+}
+
+func (m *member) enrol() {
+	switch {
+	case m.ourCordon() && m.others[m.name] == "":
+		m.uncordon()
+	case stopping(m.upgrade):
+	case m.Resolution == nil:
+		m.NeedsImage = true
+	case m.Resolution.Problem != "":
+		m.Waits[m.name] = m.Resolution.Problem
+	default:
+		m.Writes = append(m.Writes, Write{New: newProgress(m.upgrade, m.name, m.Resolution.Image)})
+	}
+}
+
+// leave gives the node up.
+func (m *member) leave() {
+	if !m.letGo() {
+		m.set(v1alpha1.NodeSkipped, m.leaving())
+	}
+}
+
+// tidy finishes with a node that has its verdict.
+func (m *member) tidy() {
+	p, troubled := m.progress, m.phase().Troubled()
+	switch {
+	case troubled && midReboot(p) && m.leaving() == "":
+		// It was lost in mid-reboot, and may yet go down or come up: the cordon stays until a person decides.
+	case m.letGo():
+	case troubled && (m.skipped || m.node == nil):
+		m.set(v1alpha1.NodeSkipped, m.leaving()+", after: "+p.Status.Message)
+	case hasFinalizer(p):
+		m.write(p, WithoutFinalizer(p))
+	}
+}
+
+// letGo withdraws an order that is not claimed, and only then lifts our cordon.
+// It reports whether there was either to do.
+func (m *member) letGo() bool {
+	switch p := m.progress; {
+	case p.Spec.Step == v1alpha1.StepReboot && !claimed(p):
+		m.write(p, Withdrawn(p))
+	case m.ourCordon():
+		m.uncordon()
+	default:
+		return false
+	}
+	return true
+}
+
+// uncordon needs a fresh World, since the Node's precondition says nothing of the order.
+func (m *member) uncordon() {
+	m.NeedsFresh = true
+	m.write(m.node, Uncordoned(m.node))
+}
+
+// status returns the node's status in a phase. Entering a phase starts its clock.
+func (m *member) status(phase v1alpha1.NodePhase, message string) v1alpha1.OSUpgradeProgressStatus {
+	status := m.progress.Status
+	if status.Phase != phase || status.Attempt != m.progress.Spec.Attempt || status.Since == nil {
+		status = v1alpha1.OSUpgradeProgressStatus{Phase: phase, Attempt: m.progress.Spec.Attempt, Since: m.now(), Agent: status.Agent}
+	}
+	status.Message = text.Clip(message, maxMessage)
+	return status
+}
+
+func (m *member) set(phase v1alpha1.NodePhase, message string) { m.put(m.status(phase, message)) }
+
+// put writes a status if it is news, and reports whether it was.
+func (m *member) put(status v1alpha1.OSUpgradeProgressStatus) bool {
+	if equality.Semantic.DeepEqual(status, m.progress.Status) {
+		return false
+	}
+	changed := *m.progress
+	changed.Status = status
+	m.Writes = append(m.Writes, Write{Old: m.progress, New: changed.DeepCopy(), Status: true})
+	return true
+}
+
+func (m *member) now() *metav1.MicroTime {
+	return &metav1.MicroTime{Time: m.Now.Truncate(time.Microsecond)}
+}

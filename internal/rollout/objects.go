@@ -1,0 +1,136 @@
+package rollout
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// ProgressName names an upgrade's object for a node. The hash keeps it unique
+// when the names are cut short, or an upgrade's name is used again.
+func ProgressName(u *v1alpha1.OSUpgrade, node string) string {
+	name := u.Name + "-" + node
+	sum := sha256.Sum256([]byte(string(u.UID) + "/" + node))
+	return fmt.Sprintf("%s-%x", strings.TrimRight(name[:min(len(name), 200)], ".-"), sum[:5])
+}
+
+func newProgress(u *v1alpha1.OSUpgrade, node string, image v1alpha1.Image) *v1alpha1.OSUpgradeProgress {
+	image.CABundle = u.Spec.CABundle
+	return &v1alpha1.OSUpgradeProgress{
+		ObjectMeta: metav1.ObjectMeta{
+			Name:   ProgressName(u, node),
+			Labels: map[string]string{v1alpha1.UpgradeLabel: u.Name, v1alpha1.UpgradeUIDLabel: string(u.UID)},
+			OwnerReferences: []metav1.OwnerReference{{
+				APIVersion: v1alpha1.GroupVersion.String(), Kind: "OSUpgrade", Name: u.Name, UID: u.UID, Controller: new(true),
+			}},
+		},
+		Spec: v1alpha1.OSUpgradeProgressSpec{NodeName: node, Image: image, Attempt: 1},
+	}
+}
+
+// InFlight reports whether an object's node may be rebooting, or about to.
+func InFlight(p *v1alpha1.OSUpgradeProgress) bool {
+	return midReboot(p) || (p.Spec.Step == v1alpha1.StepReboot && !p.Finished())
+}
+
+// midReboot reports whether the agent's last word, on any attempt, was that it is rebooting.
+func midReboot(p *v1alpha1.OSUpgradeProgress) bool {
+	return p.Status.Agent != nil && p.Status.Agent.State == v1alpha1.AgentRebooting
+}
+
+// claimed reports whether the agent has taken the order of the present attempt.
+func claimed(p *v1alpha1.OSUpgradeProgress) bool {
+	state := p.CurrentState()
+	return p.Spec.Step == v1alpha1.StepReboot && (state == v1alpha1.AgentRebooting || state == v1alpha1.AgentBooted)
+}
+
+// Withdrawn returns p without its order to reboot, unless the agent has claimed it.
+func Withdrawn(p *v1alpha1.OSUpgradeProgress) *v1alpha1.OSUpgradeProgress {
+	p = p.DeepCopy()
+	if p.Spec.Step == v1alpha1.StepReboot && !claimed(p) {
+		p.Spec.Step, p.Spec.Order = v1alpha1.StepStage, nil
+	}
+	return p
+}
+
+// Retried returns p at the start of its next attempt.
+func Retried(p *v1alpha1.OSUpgradeProgress) *v1alpha1.OSUpgradeProgress {
+	p = p.DeepCopy()
+	p.Spec.Attempt, p.Spec.Step, p.Spec.Order = p.Spec.Attempt+1, "", nil
+	return p
+}
+
+func cordoned(node *corev1.Node, upgrade string) *corev1.Node {
+	node = node.DeepCopy()
+	node.Spec.Unschedulable = true
+	metav1.SetMetaDataAnnotation(&node.ObjectMeta, v1alpha1.CordonAnnotation, upgrade)
+	return node
+}
+
+// Uncordoned returns a node without our cordon.
+func Uncordoned(node *corev1.Node) *corev1.Node {
+	node = node.DeepCopy()
+	node.Spec.Unschedulable = false
+	delete(node.Annotations, v1alpha1.CordonAnnotation)
+	return node
+}
+
+func hasFinalizer(o Object) bool { return slices.Contains(o.GetFinalizers(), v1alpha1.Finalizer) }
+
+func withFinalizer[T Object](o T) T {
+	o = WithoutFinalizer(o)
+	o.SetFinalizers(append(o.GetFinalizers(), v1alpha1.Finalizer))
+	return o
+}
+
+// WithoutFinalizer returns a copy of o without our finalizer.
+func WithoutFinalizer[T Object](o T) T {
+	o = o.DeepCopyObject().(T)
+	o.SetFinalizers(slices.DeleteFunc(o.GetFinalizers(), func(f string) bool { return f == v1alpha1.Finalizer }))
+	return o
+}
+
+// ControlPlane reports whether a node, which may be nil, is a control-plane node.
+func ControlPlane(node *corev1.Node) bool {
+	if node == nil {
+		return false
+	}
+	_, current := node.Labels["node-role.kubernetes.io/control-plane"]
+	_, former := node.Labels["node-role.kubernetes.io/master"]
+	return current || former
+}
+
+// readyCondition returns a node's Ready condition if it is true, or else nil.
+func readyCondition(node *corev1.Node) *corev1.NodeCondition {
+	for i, c := range node.Status.Conditions {
+		if c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue {
+			return &node.Status.Conditions[i]
+		}
+	}
+	return nil
+}
+
+func isReady(node *corev1.Node) bool { return readyCondition(node) != nil }
+
+// TrimNode drops all of a node that no decision reads.
+func TrimNode(node *corev1.Node) *corev1.Node {
+	trimmed := &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: node.Name, UID: node.UID, ResourceVersion: node.ResourceVersion, Labels: node.Labels},
+		Spec:       corev1.NodeSpec{Unschedulable: node.Spec.Unschedulable},
+	}
+	if owner := node.Annotations[v1alpha1.CordonAnnotation]; owner != "" {
+		trimmed.Annotations = map[string]string{v1alpha1.CordonAnnotation: owner}
+	}
+	trimmed.Status.NodeInfo.BootID = node.Status.NodeInfo.BootID
+	trimmed.Status.NodeInfo.KubeletVersion = node.Status.NodeInfo.KubeletVersion
+	if c := readyCondition(node); c != nil {
+		trimmed.Status.Conditions = []corev1.NodeCondition{{Type: c.Type, Status: c.Status, LastTransitionTime: c.LastTransitionTime}}
+	}
+	return trimmed
+}

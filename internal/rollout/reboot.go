@@ -1,0 +1,92 @@
+package rollout
+
+import (
+	"cmp"
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// standingOrder makes up the order for a step that someone set to Reboot by hand.
+func (m *member) standingOrder() v1alpha1.RebootOrder {
+	p := m.progress
+	if p.Spec.Order != nil {
+		return *p.Spec.Order
+	}
+	return v1alpha1.RebootOrder{At: metav1.Time(*cmp.Or(p.Status.Since, m.now()))}
+}
+
+// booted reports whether the agent and the kubelet both speak from one boot that came after the order.
+func (m *member) booted() bool {
+	p := m.progress
+	return claimed(p) && p.CurrentState() == v1alpha1.AgentBooted &&
+		p.Status.Agent.BootID != m.standingOrder().BootID && p.Status.Agent.BootID == m.node.Status.NodeInfo.BootID
+}
+
+// failure says what the agent's report shows to have gone wrong, or is "".
+func (m *member) failure() string {
+	switch p := m.progress; {
+	case p.CurrentState() == v1alpha1.AgentFailed:
+		return cmp.Or(p.Status.Agent.Message, "the agent failed, and gave no reason")
+	case m.booted() && !Runs(p.Status.Agent.RunningVersion, p.Spec.Image.Version):
+		return fmt.Sprintf("it came back with %s, not %s", p.Status.Agent.RunningVersion, p.Spec.Image.Version)
+	}
+	return ""
+}
+
+func (m *member) fail() {
+	phase := v1alpha1.NodeFailed
+	if running, from := m.progress.Status.Agent.RunningVersion, m.standingOrder().FromVersion; m.booted() && (Runs(running, from) || Runs(from, running)) {
+		phase = v1alpha1.NodeRolledBack
+	}
+	m.set(phase, m.failure())
+}
+
+// awaitClaim waits for the agent to take the order, for as long as the order is still right.
+func (m *member) awaitClaim() {
+	switch {
+	case m.halted || !m.node.Spec.Unschedulable || !m.phase().Active():
+		m.write(m.progress, Withdrawn(m.progress))
+	case m.expired(m.standingOrder().At.Time, m.nodeTimeout()):
+		m.set(v1alpha1.NodeFailed, fmt.Sprintf("the agent did not take the order to reboot within %s", m.nodeTimeout()))
+	default:
+		m.set(v1alpha1.NodeRebooting, "its agent has not taken the order yet")
+	}
+}
+
+// awaitBoot sees a claimed order through. Nothing calls it off, not even an abort.
+func (m *member) awaitBoot() {
+	if m.booted() && isReady(m.node) {
+		m.soak()
+		return
+	}
+	phase, waiting := v1alpha1.NodeRebooting, "it has not come back from the reboot"
+	if m.progress.CurrentState() == v1alpha1.AgentBooted {
+		phase, waiting = v1alpha1.NodeVerifying, "its kubelet has not reported Ready from the new boot"
+	}
+	if m.expired(m.standingOrder().At.Time, m.nodeTimeout()) {
+		m.set(v1alpha1.NodeFailed, fmt.Sprintf("timed out after %s: %s", m.nodeTimeout(), waiting))
+	} else {
+		m.set(phase, waiting)
+	}
+}
+
+// soak lets the node go once it has stayed Ready for long enough.
+func (m *member) soak() {
+	if soak := or(m.upgrade.Spec.Soak, 0); soak > 0 && m.leaving() == "" {
+		status := m.status(v1alpha1.NodeVerifying, fmt.Sprintf("it must stay Ready for %s", soak))
+		// The condition's own time tells of a lapse that we did not see.
+		became := readyCondition(m.node).LastTransitionTime.Time
+		if status.Message != m.progress.Status.Message || (became.After(status.Since.Time) && !became.After(m.Now)) {
+			status.Since = m.now()
+		}
+		if m.put(status) || !m.expired(status.Since.Time, soak) {
+			return
+		}
+	}
+	if !m.letGo() {
+		m.set(v1alpha1.NodeSucceeded, "")
+	}
+}

@@ -1,0 +1,168 @@
+package rollout
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// The defaults of the schema, which an upgrade that is gone no longer supplies.
+const (
+	DefaultNodeTimeout  = 30 * time.Minute
+	DefaultDrainTimeout = 10 * time.Minute
+)
+
+// run is a decision about a rollout that has started: what is true of its nodes as a whole.
+type run struct {
+	*decision
+
+	members  []*member
+	versions map[string]string
+	// others names, by node, an unfinished object that is not this rollout's.
+	others map[string]string
+	halted bool
+
+	budget int
+	// unavailable says, by node, why it counts against the budget.
+	unavailable map[string]string
+	// controlPlaneDown names a control-plane node that is disrupted or NotReady, selected or not.
+	controlPlaneDown map[string]bool
+	// controlPlaneLeft is a selected control-plane node that is not done.
+	controlPlaneLeft string
+	// staged counts the nodes that hold or fetch an image, and stagedControlPlane those of the control plane.
+	staged, stagedControlPlane int
+	// hold is why no disruption may start, and holdWorkers why none of a worker may.
+	hold, holdWorkers string
+}
+
+// member is one selected node.
+type member struct {
+	*run
+
+	name string
+	// node is nil if it was deleted, and progress if it is yet to be made.
+	node     *corev1.Node
+	progress *v1alpha1.OSUpgradeProgress
+	skipped  bool
+}
+
+// newRun takes stock. The rollout's objects are those with the given label.
+func (d *decision) newRun(label, value string) *run {
+	u := d.upgrade
+	r := &run{
+		decision: d, versions: d.Versions(), budget: Budget(u.Spec, len(u.Status.Nodes)),
+		others: map[string]string{}, unavailable: map[string]string{}, controlPlaneDown: map[string]bool{},
+	}
+	mine := make(map[string]*v1alpha1.OSUpgradeProgress, len(u.Status.Nodes))
+	for _, p := range d.Progress {
+		switch node := p.Spec.NodeName; {
+		case p.Labels[label] == value:
+			mine[node] = p
+		case d.Nodes[node] == nil || p.Finished():
+		case InFlight(p):
+			r.others[node], r.unavailable[node] = p.Name, "is rebooting for osupgradeprogress/"+p.Name
+		case p.Spec.Step != "":
+			r.others[node] = max(r.others[node], p.Name)
+		}
+	}
+	skipped := map[string]bool{}
+	for _, name := range u.Spec.SkipNodes {
+		skipped[name] = true
+	}
+	for _, name := range u.Status.Nodes {
+		m := &member{run: r, name: name, node: d.Nodes[name], progress: mine[name], skipped: skipped[name]}
+		r.members = append(r.members, m)
+		m.count()
+	}
+	for name, node := range d.Nodes {
+		if ControlPlane(node) && (r.unavailable[name] != "" || (!isReady(node) && !skipped[name])) {
+			r.controlPlaneDown[name] = true
+		}
+	}
+	r.findHolds()
+	return r
+}
+
+// Budget returns how many of so many nodes may be unavailable at once.
+func Budget(spec v1alpha1.OSUpgradeSpec, nodes int) int {
+	n, _ := intstr.GetScaledValueFromIntOrPercent(spec.MaxUnavailable, nodes, false) // 0 for what the schema refuses
+	return max(n, 1)
+}
+
+// count enters the node in the run's totals.
+func (m *member) count() {
+	if m.node == nil {
+		return
+	}
+	p, phase := m.progress, m.phase()
+	switch {
+	case phase.Active() || m.ourCordon() || (p != nil && !phase.Done() && InFlight(p)):
+		m.unavailable[m.name] = "is being upgraded"
+	case !isReady(m.node) && !m.skipped && m.unavailable[m.name] == "":
+		m.unavailable[m.name] = notReady
+	}
+	if phase.Done() {
+		return
+	}
+	// A failure halts the rollout from the agent's report, not only from our verdict on it.
+	if phase.Troubled() || (p != nil && m.failure() != "") {
+		m.halted = true
+	}
+	if ControlPlane(m.node) {
+		m.controlPlaneLeft = cmp.Or(m.controlPlaneLeft, m.name)
+	}
+	if p != nil && p.Spec.Step != "" {
+		m.countStaged()
+	}
+}
+
+func (m *member) countStaged() {
+	m.staged++
+	if ControlPlane(m.node) {
+		m.stagedControlPlane++
+	}
+}
+
+func (r *run) findHolds() {
+	spec := r.upgrade.Spec
+	why, opens := closed(spec.Windows, r.Now)
+	switch {
+	case r.halted:
+		r.hold = "the rollout is halted"
+	case spec.Paused:
+		r.hold = "the rollout is paused"
+	case why != "":
+		r.hold = why
+		r.again(opens)
+	}
+	if r.controlPlaneLeft != "" {
+		r.holdWorkers = fmt.Sprintf("control-plane node %s goes first", r.controlPlaneLeft)
+	} else if behind := r.controlPlaneBehind(r.upgrade.Status.Version, r.versions, nil); behind != "" && !spec.AllowSkew {
+		r.holdWorkers = behind
+	}
+}
+
+func (r *run) advance() {
+	r.again(r.Now.Add(time.Minute)) // the wall clock may jump
+	for _, m := range r.members {
+		m.advance()
+	}
+}
+
+func (r *run) nodeTimeout() time.Duration { return or(r.upgrade.Spec.NodeTimeout, DefaultNodeTimeout) }
+func (r *run) drainTimeout() time.Duration {
+	return or(r.upgrade.Spec.Drain.Timeout, DefaultDrainTimeout)
+}
+
+func or(d *metav1.Duration, fallback time.Duration) time.Duration {
+	if d == nil {
+		return fallback
+	}
+	return d.Duration
+}

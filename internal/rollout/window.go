@@ -1,0 +1,87 @@
+package rollout
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+	_ "time/tzdata" // the image has no zone files
+
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+const clockLayout = "15:04"
+
+// closed says why no disruption may start now, and when one next may. It is "" inside a window.
+//
+// A window is open whenever the wall clock in its zone reads a time within it.
+// So on a daylight-saving night an hour that is skipped is lost, and one that
+// is repeated counts twice.
+func closed(windows []v1alpha1.Window, now time.Time) (why string, opens time.Time) {
+	if len(windows) == 0 {
+		return "", now
+	}
+	zones := make([]*time.Location, len(windows))
+	for i, w := range windows {
+		var err error
+		if zones[i], err = time.LoadLocation(w.TimeZone); err != nil {
+			return fmt.Sprintf("spec.windows[%d] has the unknown time zone %q", i, w.TimeZone), now.Add(time.Hour)
+		}
+	}
+	// Two weeks, since a weekly window can fall wholly in a skipped hour.
+	for t := now.Truncate(time.Minute); t.Sub(now) < 15*24*time.Hour; t = t.Add(time.Minute) {
+		for i, w := range windows {
+			if local := t.In(zones[i]); within(w, local) && t.After(now) {
+				return "the next window opens " + local.Format("Mon 2 Jan 15:04 MST"), t
+			} else if within(w, local) {
+				return "", now
+			}
+		}
+	}
+	return "no window ever opens", now.Add(time.Hour)
+}
+
+func within(w v1alpha1.Window, local time.Time) bool {
+	opensOn := func(day time.Weekday) bool { return len(w.Days) == 0 || slices.Contains(w.Days, day.String()[:3]) }
+	today, yesterday := local.Weekday(), (local.Weekday()+6)%7
+	if !opensOn(today) && !opensOn(yesterday) {
+		return false
+	}
+	clock := local.Format(clockLayout) // which sorts as it reads
+	if w.Start < w.End {
+		return opensOn(today) && w.Start <= clock && clock < w.End
+	}
+	return (opensOn(today) && w.Start <= clock) || (opensOn(yesterday) && clock < w.End)
+}
+
+var windowPattern = regexp.MustCompile(`^(?:([A-Za-z,]+) )?(\d\d?:\d\d)-(\d\d?:\d\d)(?: (\S+))?$`)
+
+// ParseWindow reads "[DAY,...] HH:MM-HH:MM [ZONE]".
+func ParseWindow(s string) (v1alpha1.Window, error) {
+	parts := windowPattern.FindStringSubmatch(strings.Join(strings.Fields(s), " "))
+	if parts == nil {
+		return v1alpha1.Window{}, errors.New("write it as [DAY,...] HH:MM-HH:MM [ZONE]")
+	}
+	start, startErr := time.Parse(clockLayout, parts[2])
+	end, endErr := time.Parse(clockLayout, parts[3])
+	w := v1alpha1.Window{Start: start.Format(clockLayout), End: end.Format(clockLayout), TimeZone: parts[4]}
+	if startErr != nil || endErr != nil {
+		return w, errors.New("times run from 00:00 to 23:59")
+	}
+	if _, err := time.LoadLocation(w.TimeZone); err != nil || w.TimeZone == "Local" {
+		return w, fmt.Errorf("%q is not a time zone such as Europe/Berlin", w.TimeZone)
+	}
+	for name := range strings.FieldsFuncSeq(parts[1], func(r rune) bool { return r == ',' }) {
+		day := time.Sunday
+		for day <= time.Saturday && !strings.EqualFold(name, day.String()) && !strings.EqualFold(name, day.String()[:3]) {
+			day++
+		}
+		if day > time.Saturday {
+			return w, fmt.Errorf("%q is not a day such as Sat", name)
+		}
+		w.Days = append(w.Days, day.String()[:3])
+	}
+	return w, nil
+}

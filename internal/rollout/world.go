@@ -1,0 +1,94 @@
+// Package rollout decides what an OS rollout does next. The decision is a pure
+// function of the objects and the clock, and keeps these rules:
+//
+//  1. A node is cordoned only once its image is staged and its pods can be evicted.
+//  2. Disrupted nodes, plus selected ones that are NotReady, never exceed maxUnavailable through our doing.
+//  3. Control-plane nodes go first, one at a time.
+//  4. Pods are evicted, each once, and never our own. A one-node cluster is not drained.
+//  5. Success is the target version, on a newer boot, on a Ready node.
+//  6. A failure halts the rollout until a person acts.
+//  7. We lift our own cordons and no others, and only when no order to reboot is open.
+//  8. One rollout runs at a time, and no disruption starts while paused or outside a window.
+//
+// A plan holds at most one write per node, each conditional on what was read,
+// so stopping between any two writes leaves a state that the next plan takes up.
+package rollout
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// World is all that a decision rests on. The maps are by name, and are not changed.
+type World struct {
+	Now      time.Time
+	Upgrades map[string]*v1alpha1.OSUpgrade
+	Progress map[string]*v1alpha1.OSUpgradeProgress
+	Nodes    map[string]*corev1.Node
+
+	// Resolution is supplied when a plan has NeedsImage.
+	Resolution *Resolution
+	// Workloads are supplied, by node, for a plan's NeedsPods.
+	Workloads map[string]Workload
+}
+
+// Resolution is what an upgrade's catalog gave.
+type Resolution struct {
+	Image v1alpha1.Image
+	// Problem is set instead, if the catalog is bad.
+	Problem string
+}
+
+// Workload is what a drain would have to move off a node.
+type Workload struct {
+	Pods []Pod
+	// Obstacle says why some pod may not be evicted at all.
+	Obstacle string
+}
+
+// Pod is a pod that a drain applies to.
+type Pod struct {
+	types.NamespacedName
+
+	UID, Controller              types.UID
+	Terminating, ToleratesCordon bool
+	// Refusal is why its last eviction was refused.
+	Refusal string
+}
+
+// Object is an OSUpgrade, an OSUpgradeProgress or a Node.
+type Object interface {
+	metav1.Object
+	runtime.Object
+}
+
+// Write turns Old into New, and must fail if Old is out of date. Without Old it creates New.
+type Write struct {
+	Old, New Object
+	// Status is whether it goes to the status subresource.
+	Status bool
+}
+
+// Plan is what to do now. Its writes and evictions may happen in any order, or not at all.
+type Plan struct {
+	Writes    []Write
+	Evictions []Pod
+
+	// NeedsImage and NeedsPods ask for another decision, in a World that knows more.
+	NeedsImage bool
+	NeedsPods  []string
+	// NeedsFresh forbids carrying the plan out unless the World was just read
+	// from the API server: it starts something on the strength of other objects.
+	NeedsFresh bool
+
+	// Again is when to decide again even if no object changes. Zero means never.
+	Again time.Duration
+	// Waits says, by node, what those that could otherwise move on are waiting for.
+	Waits map[string]string
+}

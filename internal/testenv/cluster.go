@@ -1,0 +1,169 @@
+// Package testenv gives tests a real API server, the built plugin, and ways to wait on them.
+package testenv
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/monok8s/kubectl-monok8s/internal/kube"
+)
+
+// ControlPlane is an etcd and a kube-apiserver, with no controllers and no kubelets.
+type ControlPlane struct {
+	*kube.Client
+
+	// Kubeconfig is an admin's, and Programs the folder that holds kubectl.
+	Kubeconfig, Programs string
+
+	env *envtest.Environment
+}
+
+// Start starts a control plane, which keeps its kubeconfig in dir.
+func Start(dir string) (*ControlPlane, error) {
+	programs := os.Getenv("KUBEBUILDER_ASSETS")
+	if programs == "" {
+		out, err := exec.CommandContext(context.Background(), filepath.Join(Root(), "hack", "tool"), "control-plane").Output()
+		if err != nil {
+			return nil, fmt.Errorf("hack/tool control-plane: %w", err)
+		}
+		programs = strings.TrimSpace(string(out))
+	}
+	env := &envtest.Environment{BinaryAssetsDirectory: programs, ControlPlaneStartTimeout: 2 * time.Minute, UseExistingCluster: new(false)}
+	env.ControlPlane.GetAPIServer().Configure().
+		Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none").
+		Set("enable-admission-plugins", "OwnerReferencesPermissionEnforcement").
+		Append("disable-admission-plugins", "TaintNodesByCondition")
+	config, err := env.Start()
+	if err != nil {
+		return nil, fmt.Errorf("starting the control plane from %s: %w", programs, err)
+	}
+	config.WarningHandler = rest.NewWarningWriter(io.Discard, rest.WarningWriterOptions{})
+	c := &ControlPlane{Kubeconfig: filepath.Join(dir, "kubeconfig-"+strings.Trim(config.Host[strings.LastIndex(config.Host, ":"):], ":/")), Programs: programs, env: env}
+	if c.Client, err = kube.New(config); err == nil {
+		err = os.WriteFile(c.Kubeconfig, env.KubeConfig, 0o600)
+	}
+	if err != nil {
+		return nil, errors.Join(err, env.Stop())
+	}
+	return c, nil
+}
+
+// Stop ends both programs.
+func (c *ControlPlane) Stop() error { return c.env.Stop() }
+
+// pool reuses control planes, since starting one costs more than most tests.
+var pool struct {
+	sync.Mutex
+
+	dir  string
+	idle []*ControlPlane
+}
+
+// Main runs a package's tests, and stops what they started.
+func Main(m *testing.M) {
+	klog.SetLogger(logr.Discard())
+	ctrllog.SetLogger(logr.Discard())
+	var err error
+	if pool.dir, err = os.MkdirTemp("", "monok8s-test-"); err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(pool.dir)
+	m.Run()
+	_ = kube.Each(pool.idle, func(_ int, c *ControlPlane) error { return c.Stop() })
+}
+
+// Borrow returns an empty control plane that is the test's alone.
+func Borrow(t testing.TB) *ControlPlane {
+	t.Helper()
+	var c *ControlPlane
+	pool.Lock()
+	if n := len(pool.idle); n > 0 {
+		c, pool.idle = pool.idle[n-1], pool.idle[:n-1]
+	}
+	pool.Unlock()
+	if c == nil {
+		c = Must(Start(pool.dir))(t)
+	}
+	t.Cleanup(func() {
+		if err := c.Empty(context.Background()); err != nil {
+			t.Errorf("emptying the cluster: %v", errors.Join(err, c.Stop()))
+			return
+		}
+		pool.Lock()
+		defer pool.Unlock()
+		pool.idle = append(pool.idle, c)
+	})
+	return c
+}
+
+// Empty removes what tests make. No controller is there to empty a namespace, so it does that too.
+func (c *ControlPlane) Empty(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	kinds := []string{
+		"OSUpgrade", "OSUpgradeProgress", "ValidatingAdmissionPolicyBinding", "ValidatingAdmissionPolicy", "Node", "Pod", "Event",
+		"Deployment", "DaemonSet", "ReplicaSet", "Job", "Service", "ConfigMap", "Secret", "ServiceAccount", "Lease", "PodDisruptionBudget",
+		"RoleBinding", "Role", "ClusterRoleBinding", "ClusterRole",
+	}
+	if err := c.Typed.AdmissionregistrationV1().MutatingWebhookConfigurations().DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}); err != nil {
+		return err
+	}
+	if err := kube.Each(kinds, func(_ int, kind string) error { return c.removeAll(ctx, kind) }); err != nil {
+		return err
+	}
+	return errors.Join(c.removeAll(ctx, kube.CRD), c.removeAll(ctx, "Namespace"))
+}
+
+func (c *ControlPlane) removeAll(ctx context.Context, kind string) error {
+	for {
+		list := &unstructured.UnstructuredList{}
+		list.SetGroupVersionKind(kube.Ref{Kind: kind}.GroupVersionKind())
+		if err := c.List(ctx, list); err != nil {
+			return client.IgnoreNotFound(err)
+		}
+		left := 0
+		for _, o := range list.Items {
+			if builtIn(&o) {
+				continue
+			}
+			left++
+			if kind != kube.CRD && len(o.GetFinalizers()) > 0 {
+				_ = c.Patch(ctx, &o, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`)))
+			}
+			_ = c.Delete(ctx, &o, client.GracePeriodSeconds(0), client.PropagationPolicy(metav1.DeletePropagationBackground))
+			if kind == "Namespace" {
+				_, _ = c.Typed.CoreV1().Namespaces().Finalize(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: o.GetName()}}, metav1.UpdateOptions{})
+			}
+		}
+		if left == 0 { // whatever failed above is tried again until then
+			return nil
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+}
+
+func builtIn(o *unstructured.Unstructured) bool {
+	name := o.GetName()
+	return strings.HasPrefix(o.GetNamespace(), "kube-") || o.GetLabels()["kubernetes.io/bootstrapping"] != "" || name == "kubernetes" ||
+		(o.GetKind() == "Namespace" && (name == "default" || strings.HasPrefix(name, "kube-")))
+}

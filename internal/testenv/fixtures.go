@@ -1,0 +1,90 @@
+package testenv
+
+import (
+	"context"
+	"crypto/ed25519"
+	"crypto/sha256"
+	"fmt"
+	"strings"
+	"testing"
+
+	"golang.org/x/crypto/ssh"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/internal/kube"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+	"github.com/monok8s/kubectl-monok8s/pkg/render"
+)
+
+// The versions that test nodes start from, and are upgraded to.
+const (
+	OldVersion = "v1.34.3"
+	NewVersion = "v1.35.3"
+)
+
+// PublicKey returns an authorized_keys line, and its fingerprint, that depend on the comment alone.
+func PublicKey(comment string) (line, fingerprint string) {
+	seed := sha256.Sum256([]byte(comment))
+	key, _ := ssh.NewPublicKey(ed25519.NewKeyFromSeed(seed[:]).Public()) // which cannot fail for this type
+	return strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key))) + " " + comment + "\n", ssh.FingerprintSHA256(key)
+}
+
+// Checksum returns the checksum of an image.
+func Checksum(image []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(image)) }
+
+// Catalog lists one image as NewVersion.
+func Catalog(url string, image []byte) string {
+	return fmt.Sprintf("stable: %s\nimages:\n- {version: %[1]s, url: %q, checksum: %q}\n", NewVersion, url, Checksum(image))
+}
+
+// Node returns a managed, Ready node.
+func Node(name string) *corev1.Node {
+	return &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{component.ManagedNodeLabel: "true"}},
+		Status: corev1.NodeStatus{
+			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+			NodeInfo:   corev1.NodeSystemInfo{BootID: "boot-0", KubeletVersion: OldVersion},
+		},
+	}
+}
+
+// Install applies components with their default settings, and waits until the CRDs are served.
+func Install(t testing.TB, c *kube.Client, components ...string) {
+	t.Helper()
+	objects := []*unstructured.Unstructured{Must(render.Namespace(component.DefaultNamespace))(t)}
+	for _, name := range components {
+		objects = append(objects, Must(render.Objects(name, component.DefaultNamespace, render.Settings{}))(t)...)
+	}
+	for _, o := range objects {
+		Check(t, c.Apply(t.Context(), client.ApplyConfigurationFromUnstructured(o), client.FieldOwner(component.FieldManager)))
+	}
+	Eventually(t, func() error { return c.List(t.Context(), &v1alpha1.OSUpgradeList{}) })
+	Eventually(t, func() error { return c.List(t.Context(), &v1alpha1.OSUpgradeProgressList{}) })
+}
+
+// Edit reads an object into o, changes it, and writes it back.
+func Edit(ctx context.Context, c client.Client, o client.Object, change func()) error {
+	return edit(ctx, c, o, change, func() error { return c.Update(ctx, o) })
+}
+
+// EditStatus is Edit for the status.
+func EditStatus(ctx context.Context, c client.Client, o client.Object, change func()) error {
+	return edit(ctx, c, o, change, func() error { return c.Status().Update(ctx, o) })
+}
+
+func edit(ctx context.Context, c client.Client, o client.Object, change func(), write func() error) error {
+	backoff := retry.DefaultRetry
+	backoff.Steps = 50
+	return retry.RetryOnConflict(backoff, func() error {
+		if err := c.Get(ctx, client.ObjectKeyFromObject(o), o); err != nil {
+			return err
+		}
+		change()
+		return write()
+	})
+}

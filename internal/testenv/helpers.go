@@ -1,0 +1,151 @@
+package testenv
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+)
+
+// Root returns the checkout, which is above any test's working folder.
+func Root() string {
+	dir, _ := os.Getwd()
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "krew.yaml")); err == nil {
+			break
+		}
+	}
+	return dir
+}
+
+// Check ends the test on an error.
+func Check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Must is Check for a call that also returns a value: Must(f())(t).
+func Must[T any](value T, err error) func(testing.TB) T {
+	return func(t testing.TB) T {
+		t.Helper()
+		Check(t, err)
+		return value
+	}
+}
+
+// Equal ends the test unless got is want.
+func Equal[T comparable](t testing.TB, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Fatalf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+// Contains ends the test unless s holds every part. A part that starts with "!" must be absent.
+func Contains(t testing.TB, s string, parts ...string) {
+	t.Helper()
+	Check(t, Holds(s, parts...))
+}
+
+// Holds is Contains as an error, for use in Eventually.
+func Holds(s string, parts ...string) error {
+	for _, part := range parts {
+		if unwanted, ok := strings.CutPrefix(part, "!"); ok && strings.Contains(s, unwanted) {
+			return fmt.Errorf("found %q in:\n%s", unwanted, s)
+		} else if !ok && !strings.Contains(s, part) {
+			return fmt.Errorf("missing %q in:\n%s", part, s)
+		}
+	}
+	return nil
+}
+
+// Eventually waits until check returns nil. The deadline is only there to end a test that has failed.
+func Eventually(t testing.TB, check func() error) {
+	t.Helper()
+	deadline := time.Now().Add(150 * time.Second)
+	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
+		err := check()
+		if err == nil {
+			return
+		}
+		if time.Now().After(deadline) || t.Failed() {
+			t.Fatalf("gave up waiting: %v", err)
+		}
+		time.Sleep(pause)
+	}
+}
+
+// Throughout ends the test if check fails at any time within d.
+func Throughout(t testing.TB, d time.Duration, check func() error) {
+	t.Helper()
+	for end := time.Now().Add(d); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
+		Check(t, check())
+	}
+}
+
+// File writes a file that lasts as long as the test.
+func File(t testing.TB, content string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "file")
+	Check(t, os.WriteFile(path, []byte(content), 0o600))
+	return path
+}
+
+// Listen binds a free port for as long as the test runs.
+func Listen(t testing.TB, host string) net.Listener {
+	t.Helper()
+	l := Must((&net.ListenConfig{}).Listen(context.Background(), "tcp", host+":0"))(t)
+	t.Cleanup(func() { _ = l.Close() })
+	return l
+}
+
+// Buffer collects output that is still being written.
+type Buffer struct {
+	mu     sync.Mutex
+	buffer bytes.Buffer
+}
+
+func (b *Buffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.buffer.Write(p)
+}
+
+func (b *Buffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.buffer.String()
+}
+
+// Await waits until the output holds every part.
+func (b *Buffer) Await(t testing.TB, parts ...string) {
+	t.Helper()
+	Eventually(t, func() error { return Holds(b.String(), parts...) })
+}
+
+// Address waits for a log to tell where the named listener is.
+func (b *Buffer) Address(t testing.TB, listener string) string {
+	t.Helper()
+	mark := "listener=" + listener + " address="
+	b.Await(t, mark)
+	_, rest, _ := strings.Cut(b.String(), mark)
+	return strings.Fields(rest)[0]
+}
+
+// Background runs f until stop is called or the test ends. Stop returns f's error.
+func Background(t testing.TB, f func(context.Context) error) (stop func() error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan error, 1)
+	go func() { done <- f(ctx) }()
+	stop = sync.OnceValue(func() error { cancel(); return <-done })
+	t.Cleanup(func() { _ = stop() })
+	return stop
+}

@@ -1,0 +1,101 @@
+package testenv
+
+import (
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/monok8s/kubectl-monok8s/internal/kube"
+)
+
+// Meddler may answer a request itself, or pass it on to the API server.
+type Meddler func(w http.ResponseWriter, r *http.Request, next http.Handler)
+
+// Proxy stands before an API server, to count requests and to cause faults. Whoever connects is an admin.
+type Proxy struct {
+	Config     *rest.Config
+	Kubeconfig string
+
+	server  *httptest.Server
+	meddler atomic.Pointer[Meddler]
+	mu      sync.Mutex
+	writes  []string
+}
+
+// NewProxy starts a proxy that lasts as long as the test.
+func NewProxy(t testing.TB, c *kube.Client) *Proxy {
+	t.Helper()
+	quiet := log.New(io.Discard, "", 0)
+	target := Must(url.Parse(c.Config.Host))(t)
+	next := &httputil.ReverseProxy{
+		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(target); r.Out.Header.Del("Authorization") },
+		Transport: c.HTTP.Transport, FlushInterval: -1, ErrorLog: quiet,
+	}
+	p := &Proxy{Kubeconfig: filepath.Join(t.TempDir(), "kubeconfig")}
+	p.server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if IsWrite(r) {
+			p.mu.Lock()
+			p.writes = append(p.writes, r.Method+" "+r.URL.Path)
+			p.mu.Unlock()
+		}
+		if meddle := p.meddler.Load(); meddle != nil && *meddle != nil {
+			(*meddle)(w, r, next)
+		} else {
+			next.ServeHTTP(w, r)
+		}
+	}))
+	p.server.EnableHTTP2, p.server.Config.ErrorLog = true, quiet
+	p.server.StartTLS()
+	t.Cleanup(func() { p.server.CloseClientConnections(); p.server.Close() })
+
+	p.Config = &rest.Config{Host: p.server.URL, TLSClientConfig: rest.TLSClientConfig{Insecure: true}}
+	Check(t, clientcmd.WriteToFile(clientcmdapi.Config{
+		CurrentContext: "test",
+		Contexts:       map[string]*clientcmdapi.Context{"test": {Cluster: "test", AuthInfo: "test", Namespace: "not-used"}},
+		Clusters:       map[string]*clientcmdapi.Cluster{"test": {Server: p.server.URL, InsecureSkipTLSVerify: true}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"test": {Token: "ignored"}},
+	}, p.Kubeconfig))
+	return p
+}
+
+// IsWrite reports whether a request would store something.
+func IsWrite(r *http.Request) bool {
+	review, _ := filepath.Match("/apis/auth*/v1/*reviews", r.URL.Path)
+	return r.Method != http.MethodGet && !r.URL.Query().Has("dryRun") && !review
+}
+
+// Meddle puts m before every later request. Nil takes it away.
+func (p *Proxy) Meddle(m Meddler) { p.meddler.Store(&m) }
+
+// Outage breaks every connection and request, until Meddle is called.
+func (p *Proxy) Outage() {
+	p.Meddle(func(http.ResponseWriter, *http.Request, http.Handler) { panic(http.ErrAbortHandler) })
+	p.server.CloseClientConnections()
+}
+
+// Writes returns the writes since the last call.
+func (p *Proxy) Writes() []string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	writes := p.writes
+	p.writes = nil
+	return writes
+}
+
+// As returns the proxy's config, for a service account.
+func (p *Proxy) As(namespace, serviceAccount string) *rest.Config {
+	config := rest.CopyConfig(p.Config)
+	config.Impersonate.UserName = "system:serviceaccount:" + namespace + ":" + serviceAccount
+	return config
+}

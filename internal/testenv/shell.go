@@ -1,0 +1,108 @@
+package testenv
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+)
+
+// Shell runs programs as a user would, with an environment of its own.
+type Shell struct {
+	T     testing.TB
+	Env   []string
+	Stdin io.Reader
+}
+
+// With returns the shell with more variables.
+func (s Shell) With(env ...string) Shell {
+	s.Env = slices.Concat(s.Env, env)
+	return s
+}
+
+// Feed returns the shell with something on stdin.
+func (s Shell) Feed(stdin string) Shell {
+	s.Stdin = strings.NewReader(stdin)
+	return s
+}
+
+// Process is a program that has been started.
+type Process struct {
+	*exec.Cmd
+
+	Out, Err Buffer
+
+	t    testing.TB
+	wait func() error
+}
+
+// Start starts a program, which is killed when the test ends.
+func (s Shell) Start(program string, args ...string) *Process {
+	s.T.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Minute)
+	p := &Process{Cmd: exec.CommandContext(ctx, program, args...), t: s.T}
+	p.Env, p.Stdin, p.Stdout, p.Stderr, p.WaitDelay = append(os.Environ(), s.Env...), s.Stdin, &p.Out, &p.Err, time.Second
+	p.wait = sync.OnceValue(p.Wait)
+	s.T.Cleanup(func() { cancel(); _ = p.wait() })
+	Check(s.T, p.Cmd.Start())
+	return p
+}
+
+// Run runs a program to its end.
+func (s Shell) Run(program string, args ...string) *Process {
+	s.T.Helper()
+	p := s.Start(program, args...)
+	p.Code()
+	return p
+}
+
+// Code waits for the exit code, which is -1 after a signal.
+func (p *Process) Code() int {
+	_ = p.wait() // the code says it
+	return p.ProcessState.ExitCode()
+}
+
+// Is checks the exit code, and that stdout and stderr together hold the parts, as Holds does.
+func (p *Process) Is(code int, parts ...string) error {
+	got := p.Code()
+	output := p.Out.String() + p.Err.String()
+	if got != code {
+		return fmt.Errorf("%q: exit code %d, want %d:\n%s", p.Args[1:], got, code, output)
+	}
+	if err := Holds(output, parts...); err != nil {
+		return fmt.Errorf("%q: %w", p.Args[1:], err)
+	}
+	return nil
+}
+
+// Want ends the test unless Is holds, and returns stdout.
+func (p *Process) Want(code int, parts ...string) string {
+	p.t.Helper()
+	Check(p.t, p.Is(code, parts...))
+	return p.Out.String()
+}
+
+var builds sync.Map
+
+// Plugin returns the plugin, built once for each version.
+func Plugin(t testing.TB, version string) string {
+	t.Helper()
+	build, _ := builds.LoadOrStore(version, sync.OnceValues(func() (string, error) {
+		path := filepath.Join(pool.dir, version, "kubectl-monok8s")
+		cmd := exec.CommandContext(context.Background(), "go", "build", "-trimpath", "-o", path,
+			"-ldflags", "-s -w -X github.com/monok8s/kubectl-monok8s/internal/version.stamp="+version, "./cmd/kubectl-monok8s")
+		cmd.Dir, cmd.Env = Root(), append(os.Environ(), "CGO_ENABLED=0")
+		if out, err := cmd.CombinedOutput(); err != nil {
+			return "", fmt.Errorf("building the plugin: %w\n%s", err, out)
+		}
+		return path, nil
+	}))
+	return Must(build.(func() (string, error))())(t)
+}

@@ -1,0 +1,164 @@
+package upgrade
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/monok8s/kubectl-monok8s/internal/kube"
+	"github.com/monok8s/kubectl-monok8s/internal/rollout"
+	"github.com/monok8s/kubectl-monok8s/internal/text"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// View is an upgrade as an operator wants to see it. Its JSON form is a promise to scripts.
+type View struct {
+	Name      string                `json:"name"`
+	Version   string                `json:"version"`
+	Phase     v1alpha1.UpgradePhase `json:"phase"`
+	Message   string                `json:"message"`
+	Total     int                   `json:"total"`
+	Succeeded int                   `json:"succeeded"`
+	Skipped   int                   `json:"skipped"`
+	Failed    int                   `json:"failed"`
+	// SecondsLeft is an estimate from the pace so far, while there is one.
+	SecondsLeft int `json:"secondsLeft,omitempty"`
+	// Nodes has those in trouble first, then those under way.
+	Nodes []NodeView `json:"nodes"`
+	// Outage says why the view may be out of date.
+	Outage string `json:"outage,omitempty"`
+
+	// Started is whether it has left the queue.
+	Started bool `json:"-"`
+}
+
+// NodeView is one node of an upgrade.
+type NodeView struct {
+	Name    string             `json:"name"`
+	Phase   v1alpha1.NodePhase `json:"phase"`
+	Version string             `json:"version"`
+	Attempt int32              `json:"attempt"`
+	// Message is what the node waits for, or what went wrong.
+	Message    string `json:"message,omitempty"`
+	Bytes      int64  `json:"bytes,omitempty"`
+	TotalBytes int64  `json:"totalBytes,omitempty"`
+}
+
+// Settled reports whether the upgrade will do no more unless a person acts.
+func (v View) Settled() bool { return v.Phase.Final() || v.Phase == v1alpha1.UpgradeFailed }
+
+// Describe builds the view of an upgrade. What each node waits for comes from
+// the controller's own decision function, so the controller need not store it.
+func Describe(w rollout.World, name string) (View, error) {
+	u := w.Upgrades[name]
+	if u == nil {
+		return View{}, fmt.Errorf("upgrade %s was deleted", name)
+	}
+	v := View{
+		Name: name, Version: cmp.Or(u.Status.Version, u.Spec.Version), Phase: u.Status.Phase, Message: u.Status.Message,
+		Total: len(u.Status.Nodes), Nodes: []NodeView{}, Started: u.Status.StartedAt != nil,
+	}
+	if v.Phase == "" || (!v.Started && v.Phase == v1alpha1.UpgradeFailed && u.Status.ObservedGeneration != u.Generation) {
+		v.Phase, v.Message = v1alpha1.UpgradeQueued, "the controller has not looked at it yet"
+	}
+	waits, versions := rollout.Decide(w, name).Waits, w.Versions()
+	var began time.Time
+	for _, node := range u.Status.Nodes {
+		row := NodeView{Name: node, Phase: v1alpha1.NodePending, Version: versions[node], Message: waits[node]}
+		if p := w.Progress[rollout.ProgressName(u, node)]; p != nil {
+			row.fill(p)
+			if order := p.Spec.Order; order != nil && (began.IsZero() || order.At.Time.Before(began)) {
+				began = order.At.Time
+			}
+		}
+		if row.Phase == v1alpha1.NodePending && !v.Phase.Final() {
+			row.Message = cmp.Or(row.Message, "waiting for its turn")
+		}
+		switch {
+		case row.Phase == v1alpha1.NodeSucceeded:
+			v.Succeeded++
+		case row.Phase == v1alpha1.NodeSkipped:
+			v.Skipped++
+		case row.Phase.Troubled():
+			v.Failed++
+		}
+		v.Nodes = append(v.Nodes, row)
+	}
+	// Right after a retry, skip or abort, the stored verdict is about to change.
+	if v.Started && v.Phase == v1alpha1.UpgradeFailed && (u.Status.ObservedGeneration != u.Generation || v.Failed == 0) {
+		v.Phase, v.Message = v1alpha1.UpgradeRunning, "the controller has not seen the last change yet"
+	}
+	slices.SortStableFunc(v.Nodes, func(a, b NodeView) int { return cmp.Compare(urgency(a.Phase), urgency(b.Phase)) })
+	if v.Phase == v1alpha1.UpgradeRunning && v.Succeeded > 0 && !began.IsZero() {
+		v.SecondsLeft = max(int(w.Now.Sub(began).Seconds())*(v.Total-v.Succeeded-v.Skipped)/v.Succeeded, 0)
+	}
+	return v, nil
+}
+
+func (row *NodeView) fill(p *v1alpha1.OSUpgradeProgress) {
+	row.Phase, row.Attempt = p.CurrentPhase(), p.Spec.Attempt
+	if row.Phase == p.Status.Phase {
+		row.Message = cmp.Or(row.Message, p.Status.Message)
+	}
+	if agent := p.Status.Agent; row.Phase == v1alpha1.NodeStaging && p.CurrentState() == v1alpha1.AgentStaging {
+		row.Message, row.Bytes, row.TotalBytes = agent.Message, agent.Bytes, agent.TotalBytes
+	}
+}
+
+// Detail is the message, with how far a download has come.
+func (row *NodeView) Detail() string {
+	switch {
+	case row.TotalBytes > 0:
+		return fmt.Sprintf("%s, %d%% of %s", row.Message, 100*row.Bytes/row.TotalBytes, text.Bytes(row.TotalBytes))
+	case row.Bytes > 0:
+		return fmt.Sprintf("%s, %s", row.Message, text.Bytes(row.Bytes))
+	}
+	return row.Message
+}
+
+func urgency(phase v1alpha1.NodePhase) int {
+	return slices.Index([]v1alpha1.NodePhase{
+		v1alpha1.NodeFailed, v1alpha1.NodeRolledBack, v1alpha1.NodeVerifying, v1alpha1.NodeRebooting, v1alpha1.NodeDraining,
+		v1alpha1.NodeStaged, v1alpha1.NodeStaging, v1alpha1.NodePending, v1alpha1.NodeSucceeded, v1alpha1.NodeSkipped,
+	}, phase)
+}
+
+// Follow shows an upgrade as it moves, through any outage of the API server, and returns its settled view.
+func (o Operator) Follow(ctx context.Context, name string, show func(View)) (View, error) {
+	cache := NewCache(o.Client)
+	if err := cache.load(ctx); err != nil {
+		return View{}, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var watches sync.WaitGroup
+	watches.Go(func() { _ = cache.Run(ctx) }) // it reports through Err
+	defer watches.Wait()
+	defer cancel()
+
+	for {
+		view, err := Describe(cache.World(), name)
+		// The three watches are not in step, so a verdict is shown from a fresh read.
+		if (err != nil || view.Settled()) && cache.refresh(ctx) == nil {
+			view, err = Describe(cache.World(), name)
+		}
+		if err != nil {
+			return view, err
+		}
+		if err := cache.Err(); kube.Unreachable(err) {
+			view.Outage = "the API server does not answer; still trying"
+		} else if err != nil {
+			view.Outage = err.Error()
+		}
+		if show(view); view.Settled() {
+			return view, nil
+		}
+		select {
+		case <-time.After(250 * time.Millisecond):
+		case <-ctx.Done():
+			return view, ctx.Err()
+		}
+	}
+}

@@ -1,0 +1,77 @@
+// Package web fetches from the servers that users name, and keeps the secrets
+// in their URLs out of every error.
+package web
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"time"
+)
+
+// Client returns a client that trusts the system's certificates and those in caBundle.
+func Client(caBundle string) (*http.Client, error) {
+	config := &tls.Config{MinVersion: tls.VersionTLS12}
+	if caBundle != "" {
+		roots, err := x509.SystemCertPool()
+		if err != nil {
+			roots = x509.NewCertPool()
+		}
+		if !roots.AppendCertsFromPEM([]byte(caBundle)) {
+			return nil, errors.New("caBundle holds no PEM certificate")
+		}
+		config.RootCAs = roots
+	}
+	return &http.Client{Transport: &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         (&net.Dialer{Timeout: 15 * time.Second}).DialContext,
+		TLSClientConfig:     config,
+		TLSHandshakeTimeout: 15 * time.Second,
+		DisableKeepAlives:   true,
+		DisableCompression:  true, // a checksum is of the file as served
+	}}, nil
+}
+
+// StatusError is an answer that is not the file.
+type StatusError struct{ Code int }
+
+func (e *StatusError) Error() string {
+	return fmt.Sprintf("HTTP %d %s", e.Code, http.StatusText(e.Code))
+}
+
+// Get returns a response of status 200 or 206. Its errors do not hold the address.
+func Get(ctx context.Context, client *http.Client, address string, header http.Header) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return nil, errors.New("the URL is malformed")
+	}
+	if header != nil {
+		request.Header = header
+	}
+	response, err := client.Do(request)
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		return nil, failed.Err
+	} else if err != nil {
+		return nil, err
+	}
+	if response.StatusCode != http.StatusOK && response.StatusCode != http.StatusPartialContent {
+		_ = response.Body.Close()
+		return nil, &StatusError{response.StatusCode}
+	}
+	return response, nil
+}
+
+// Redact returns an address without its user, password and query, any of which may be a credential.
+func Redact(address string) string {
+	u, err := url.Parse(address)
+	if err != nil {
+		return "(a malformed URL)"
+	}
+	u.User, u.RawQuery, u.Fragment = nil, "", ""
+	return u.String()
+}

@@ -1,0 +1,34 @@
+package controller
+
+import (
+	"log/slog"
+	"time"
+)
+
+// Options configure Run. A zero field means the default, and an error names a field by its flag.
+type Options struct {
+	// Namespace holds the Lease and any catalog ConfigMaps. The default is mono-system.
+	Namespace string
+	// NodeName is the node that the status route reports.
+	NodeName string
+
+	// HealthAddr and ControlAddr default to ":8080" and ":8443". "0" turns a listener off.
+	HealthAddr, ControlAddr string
+	// TLSCertFile and TLSKeyFile are reloaded when they change. Without them the certificate is self-signed.
+	TLSCertFile, TLSKeyFile string
+	// Profiling serves /debug/pprof/ on the control listener.
+	Profiling bool
+
+	// NoLeaderElection is for a controller that is certain to be the only one.
+	NoLeaderElection bool
+
+	// ReconcileTimeout ends a pass's context. The default is 3 minutes.
+	ReconcileTimeout time.Duration
+	// StuckAfter is how long a pass may run before liveness fails. The default is 10 minutes.
+	StuckAfter time.Duration
+	// ErrorThreshold is how many of the last 100 passes must fail for liveness to. The default is 95.
+	ErrorThreshold int
+
+	// Logger defaults to slog.Default().
+	Logger *slog.Logger
+}

@@ -1,0 +1,165 @@
+// Package controller runs the monok8s controller: two listeners, a leader
+// election, and the reconciler of OS upgrades.
+package controller
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/internal/daemon"
+	"github.com/monok8s/kubectl-monok8s/internal/election"
+	"github.com/monok8s/kubectl-monok8s/internal/health"
+	"github.com/monok8s/kubectl-monok8s/internal/kube"
+	"github.com/monok8s/kubectl-monok8s/internal/upgrade"
+	"github.com/monok8s/kubectl-monok8s/internal/version"
+)
+
+// workers lets a rollout go on while others wait for their catalogs.
+const workers = 4
+
+type controller struct {
+	Options
+
+	client *kube.Client
+	cache  *upgrade.Cache
+	pool   *daemon.Pool
+	// election is nil if it is turned off.
+	election  *election.Election
+	identity  string
+	api, crds *daemon.Monitor
+}
+
+// Run serves until ctx ends, then lets work drain for up to 10 seconds and
+// releases the lease. If any part stops unasked, all stop and Run fails. An API
+// server that is down is no failure. Run does not change config.
+func Run(ctx context.Context, config *rest.Config, options Options) error {
+	options.Namespace = cmp.Or(options.Namespace, component.DefaultNamespace)
+	options.Logger = cmp.Or(options.Logger, slog.Default())
+	c := &controller{Options: options}
+	tasks := daemon.Tasks{}
+
+	healthListener, err := daemon.Listen(ctx, "health", cmp.Or(c.HealthAddr, fmt.Sprintf(":%d", component.HealthPort)))
+	if err != nil {
+		return err
+	}
+	defer healthListener.Release()
+	controlListener, err := daemon.Listen(ctx, "control", cmp.Or(c.ControlAddr, fmt.Sprintf(":%d", component.ControlPort)))
+	if err != nil {
+		return err
+	}
+	defer controlListener.Release()
+	if err := c.secure(controlListener, tasks); err != nil {
+		return err
+	}
+	disconnect, err := c.connect(config)
+	if err != nil {
+		return err
+	}
+	defer disconnect()
+
+	liveness := c.pool.Tracker.Checks()
+	readiness := []health.Check{{Name: "api", Run: c.api.Err}, {Name: "caches", Run: c.cachesErr}}
+	tasks.Serve(healthListener, health.Handler(liveness, readiness), daemon.HealthTimeout, c.Logger)
+	tasks.Serve(controlListener, c.controlHandler(c.newMetrics(liveness, readiness)), controlTimeout, c.Logger)
+	tasks["caches"], tasks["API monitor"], tasks["CRD monitor"], tasks["reconciler"] = c.cache.Run, c.api.Run, c.crds.Run, c.work
+
+	c.Logger.InfoContext(ctx, "controller started", "version", version.String(), "namespace", c.Namespace, "server", config.Host)
+	defer c.Logger.InfoContext(ctx, "controller stopped")
+	return tasks.Run(ctx)
+}
+
+// connect builds all that talks to the API server. It sends no request.
+func (c *controller) connect(config *rest.Config) (disconnect func(), err error) {
+	limits := daemon.Limits{StuckAfter: c.StuckAfter, ReconcileTimeout: c.ReconcileTimeout, ErrorThreshold: c.ErrorThreshold}
+	if c.pool, err = limits.NewPool(c.Logger); err != nil {
+		return nil, err
+	}
+	if c.client, err = kube.New(config); err != nil {
+		return nil, err
+	}
+	host, _ := os.Hostname() // the pod's name, which is only there to be read by people
+	c.identity = host + "_" + rand.Text()[:8]
+
+	writer := c.client
+	if !c.NoLeaderElection {
+		c.election = election.New(c.client.Typed.CoordinationV1(), c.Namespace, component.Name(component.Controller), c.identity, c.Logger)
+		if writer, err = c.client.Through(c.election.Fence); err != nil {
+			return nil, err
+		}
+	}
+	c.cache = upgrade.NewCache(c.client)
+	c.api, c.crds = &daemon.Monitor{Test: c.client.Ping}, &daemon.Monitor{Test: c.checkCRDs}
+
+	reconciler := upgrade.NewReconciler(writer, c.cache, c.Namespace, c.Logger)
+	c.pool.Workers, c.pool.Kind = workers, "osupgrade"
+	c.pool.Reconcile = func(ctx context.Context, name string, _ func()) (time.Duration, error) {
+		if c.cachesErr() != nil {
+			return time.Second, nil
+		}
+		return reconciler.Reconcile(ctx, name)
+	}
+	return func() { utilnet.CloseIdleConnectionsFor(c.client.HTTP.Transport) }, nil
+}
+
+// work runs the workers whenever this replica leads.
+func (c *controller) work(ctx context.Context) error {
+	// A replica that cannot work must not take the lease from one that can.
+	for c.cachesErr() != nil {
+		if !daemon.Sleep(ctx, 100*time.Millisecond) {
+			return nil
+		}
+	}
+	lead := func(term context.Context) error { return c.pool.Run(ctx, term, c.feed) }
+	if c.election == nil {
+		return lead(context.WithoutCancel(ctx))
+	}
+	return c.election.Run(ctx, lead)
+}
+
+// feed queues every upgrade that is due, whenever anything changes. Decisions are cheap, and write only news.
+func (c *controller) feed(ctx context.Context, add func(string)) {
+	const gather = 10 * time.Millisecond // a burst of changes makes one pass
+	for live := true; live; live = daemon.Sleep(ctx, gather) {
+		for _, name := range c.cache.World().Due() {
+			add(name)
+		}
+		select {
+		case <-c.cache.Changed():
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (c *controller) cachesErr() error { return cmp.Or(c.crds.Err(), c.cache.Err()) }
+
+// checkCRDs keeps the controller off another schema, which would drop the fields that make a rollout safe.
+func (c *controller) checkCRDs(ctx context.Context) error {
+	return kube.Each(kube.CRDs(), func(_ int, ref kube.Ref) error {
+		crd := &metav1.PartialObjectMetadata{}
+		crd.SetGroupVersionKind(ref.GroupVersionKind())
+		switch err := c.client.Get(ctx, client.ObjectKey{Name: ref.Name}, crd); {
+		case apierrors.IsNotFound(err):
+			return errors.New("CRD " + ref.Name + " is missing")
+		case kube.Unreachable(err):
+			return errors.New("CRD " + ref.Name + " cannot be read while the API server is away")
+		case err != nil:
+			return err
+		case !component.OurCRD(crd.Labels):
+			return errors.New("CRD " + ref.Name + " is not ours")
+		}
+		return nil
+	})
+}

@@ -1,0 +1,40 @@
+package plugin
+
+import (
+	"cmp"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/monok8s/kubectl-monok8s/internal/agent"
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+)
+
+func (a *app) agentCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "agent",
+		Short: "Run the node agent",
+		Long: `Runs the node agent, which writes the idle slot and reboots into it through
+` + component.BootHook + `. It is what the agent's pods run; to deploy it, use
+install agent.
+
+Exit codes: 0 stopped on request; 2 it could not start, or a part failed.`,
+		Example: `  kubectl monok8s agent --node-name node-1 --host-root /`,
+		Args:    cobra.NoArgs,
+	}
+	var o agent.Options
+	limits := addHealthFlags(cmd, &o.HealthAddr)
+	cmd.Flags().StringVar(&o.NodeName, "node-name", "", "act for `NODE` (default $"+component.NodeNameEnv+")")
+	cmd.Flags().StringVar(&o.HostRoot, "host-root", agent.HostRoot, "find the node's files under `DIR`")
+	cmd.Flags().Var(positiveDuration(&o.HookTimeout, agent.DefaultHookTimeout), "hook-timeout", "how long the boot hook may take")
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		config, err := a.config()
+		if err != nil {
+			return err
+		}
+		o.Limits, o.NodeName, o.Logger = *limits, cmp.Or(o.NodeName, os.Getenv(component.NodeNameEnv)), a.logger()
+		return agent.Run(cmd.Context(), config, o)
+	}
+	return cmd
+}

@@ -1,0 +1,100 @@
+package plugin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/monok8s/kubectl-monok8s/internal/install"
+	"github.com/monok8s/kubectl-monok8s/internal/kube"
+	"github.com/monok8s/kubectl-monok8s/pkg/render"
+)
+
+func (a *app) namespace() string { return *a.connection.Namespace }
+
+// config loads the kubeconfig, or failing that the pod's own credentials.
+// kubectl's loader would dial localhost:8080 instead, also in a pod once any flag is given.
+func (a *app) config() (*rest.Config, error) {
+	if _, err := render.Namespace(a.namespace()); err != nil {
+		return nil, err
+	}
+	flags := a.connection
+	raw, err := flags.ToRawKubeConfigLoader().RawConfig()
+	if err != nil {
+		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
+	}
+	name := a.contextName()
+	chosen, cluster := raw.Contexts[name], *flags.ClusterName
+	if chosen != nil {
+		cluster = cmp.Or(cluster, chosen.Cluster)
+	}
+	switch {
+	case name != "" && chosen == nil:
+		return nil, fmt.Errorf("context %q is not in the kubeconfig: see kubectl config get-contexts", name)
+	case *flags.APIServer != "" || (raw.Clusters[cluster] != nil && raw.Clusters[cluster].Server != ""):
+		return flags.ToRESTConfig()
+	case cluster != "" || name != "":
+		return nil, fmt.Errorf("the kubeconfig has no server for cluster %q: see kubectl config view", cluster)
+	}
+
+	config, err := rest.InClusterConfig()
+	switch {
+	case errors.Is(err, rest.ErrNotInCluster) && len(raw.Contexts) > 0:
+		return nil, errors.New("the kubeconfig has no current context: pass --context, or run kubectl config use-context")
+	case errors.Is(err, rest.ErrNotInCluster):
+		return nil, errors.New("no kubeconfig was found: set KUBECONFIG, or pass --kubeconfig")
+	case err != nil:
+		return nil, fmt.Errorf("no kubeconfig was found, and this pod has no usable service account: %w", err)
+	}
+	config.Impersonate = rest.ImpersonationConfig{UserName: *flags.Impersonate, UID: *flags.ImpersonateUID, Groups: *flags.ImpersonateGroup}
+	if *flags.BearerToken != "" {
+		config.BearerToken, config.BearerTokenFile = *flags.BearerToken, ""
+	}
+	config.Timeout, err = clientcmd.ParseTimeout(*flags.Timeout)
+	return config, err
+}
+
+func (a *app) contextName() string {
+	raw, _ := a.connection.ToRawKubeConfigLoader().RawConfig() // config reports the error
+	return cmp.Or(*a.connection.Context, raw.CurrentContext)
+}
+
+// cluster names the cluster for a question that must not be answered about the wrong one.
+func (a *app) cluster() string {
+	if name := a.contextName(); name != "" {
+		return fmt.Sprintf("context %s (%s)", name, a.client.Config.Host)
+	}
+	return a.client.Config.Host
+}
+
+func (a *app) connect() (*kube.Client, error) {
+	config, err := a.config()
+	if err != nil {
+		return nil, err
+	}
+	config.WarningHandlerWithContext = &serverWarnings{app: a}
+	a.client, err = kube.New(config)
+	return a.client, err
+}
+
+func (a *app) installer() (install.Installer, error) {
+	client, err := a.connect()
+	return install.Installer{Client: client, Namespace: a.namespace()}, err
+}
+
+// serverWarnings shows each of the API server's warnings once.
+type serverWarnings struct {
+	app  *app
+	seen sync.Map
+}
+
+func (w *serverWarnings) HandleWarningHeaderWithContext(_ context.Context, _ int, _, message string) {
+	if _, seen := w.seen.LoadOrStore(message, true); !seen {
+		w.app.warn(message)
+	}
+}

@@ -1,0 +1,153 @@
+package plugin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/aymanbagabas/go-udiff"
+	"github.com/spf13/cobra"
+	"sigs.k8s.io/yaml"
+
+	"github.com/monok8s/kubectl-monok8s/internal/apply"
+	"github.com/monok8s/kubectl-monok8s/internal/sshkeys"
+)
+
+const externalDiffEnv = "KUBECTL_EXTERNAL_DIFF"
+
+func (a *app) diffCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "diff [COMPONENT...]",
+		Short: "Show what install would change",
+		Long: `Shows what install would change, given the same components and settings.
+` + externalDiffEnv + ` names another program to show it with.
+
+Exit codes: 0 no differences; 1 differences; 2 it could not tell.`,
+		Example: `  kubectl monok8s diff --image registry.example/monok8s:v2
+  kubectl monok8s diff --server-side=false   # needs only the right to read`,
+	}
+	settings := a.addSettings(cmd).addRemembered()
+	serverSide := cmd.Flags().Bool("server-side", true, "ask the server, by a dry-run that needs the right to write")
+
+	cmd.RunE = func(cmd *cobra.Command, components []string) error {
+		request, err := settings.request(components)
+		if err != nil {
+			return err
+		}
+		request.ReadOnly = !*serverSide
+		plan, err := a.plan(cmd.Context(), request)
+		if err != nil {
+			return err
+		}
+		diffs, err := diffsOf(plan.Changes)
+		if err != nil {
+			return err
+		}
+		if program := strings.Fields(os.Getenv(externalDiffEnv)); len(program) > 0 && len(diffs) > 0 {
+			if err := a.showWith(cmd.Context(), program, diffs); err != nil {
+				return fmt.Errorf("%s: %w", externalDiffEnv, err)
+			}
+		} else {
+			a.show(diffs)
+		}
+		a.warnOf(plan.Obstacles...)
+		a.warnOf(append(plan.Blockers, plan.Conflicts())...)
+		if count := tally(plan.Changes); count != "" {
+			a.err.say("%s", count)
+		}
+		if plan.Differs() {
+			return errNo
+		}
+		return nil
+	}
+	return cmd
+}
+
+// objectDiff is one object as it is and as it will be. Either text may be empty.
+type objectDiff struct{ name, live, planned string }
+
+func diffsOf(changes []apply.Change) ([]objectDiff, error) {
+	var diffs []objectDiff
+	for _, c := range changes {
+		if !c.Differs() {
+			continue
+		}
+		live, liveErr := readable(c.Live)
+		planned, plannedErr := readable(c.Result)
+		if err := errors.Join(liveErr, plannedErr); err != nil {
+			return nil, fmt.Errorf("%s: %w", c.Ref, err)
+		}
+		diffs = append(diffs, objectDiff{c.Ref.String(), live, planned})
+	}
+	return diffs, nil
+}
+
+func readable(o apply.Object) (string, error) {
+	if o == nil {
+		return "", nil
+	}
+	data, err := yaml.Marshal(apply.Clean(o))
+	return sshkeys.Abridge(string(data)), err
+}
+
+func (a *app) show(diffs []objectDiff) {
+	colours := map[byte]colour{'+': green, '-': red, '@': cyan}
+	var b strings.Builder
+	for _, d := range diffs {
+		unified := udiff.Unified("live/"+d.name, "planned/"+d.name, d.live, d.planned)
+		for i, line := range strings.Split(strings.TrimSuffix(unified, "\n"), "\n") {
+			c := bold
+			if i > 1 && line != "" {
+				c = colours[line[0]]
+			}
+			b.WriteString(a.out.paint(c, line) + "\n")
+		}
+	}
+	a.out.printf("%s", b.String())
+}
+
+// showWith runs a program on two folders, as kubectl diff does.
+func (a *app) showWith(ctx context.Context, program []string, diffs []objectDiff) error {
+	dir, err := os.MkdirTemp("", "monok8s-diff-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	live, planned := filepath.Join(dir, "live"), filepath.Join(dir, "planned")
+	err = errors.Join(os.Mkdir(live, 0o700), os.Mkdir(planned, 0o700))
+	for _, d := range diffs {
+		name := strings.ReplaceAll(d.name, "/", ".") + ".yaml"
+		err = errors.Join(err,
+			os.WriteFile(filepath.Join(live, name), []byte(d.live), 0o600),
+			os.WriteFile(filepath.Join(planned, name), []byte(d.planned), 0o600))
+	}
+	if err != nil {
+		return err
+	}
+	cmd := exec.CommandContext(ctx, program[0], append(program[1:], live, planned)...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = a.In, a.Out, a.ErrOut
+	if err := cmd.Run(); cmd.ProcessState.ExitCode() != 1 { // which means that they differ
+		return err
+	}
+	return nil
+}
+
+// tally is "" when install would write nothing.
+func tally(changes []apply.Change) string {
+	counts := map[apply.Action]int{}
+	for _, c := range changes {
+		counts[c.Action]++
+	}
+	if counts[apply.Unchanged] == len(changes) {
+		return ""
+	}
+	line := fmt.Sprintf("%d to create, %d to update, %d to delete, %d unchanged", counts[apply.Create], counts[apply.Update], counts[apply.Delete], counts[apply.Unchanged])
+	if n := counts[apply.TakeOver]; n > 0 {
+		line += fmt.Sprintf(", %d to take over from kubectl as they are", n)
+	}
+	return line
+}

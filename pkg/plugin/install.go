@@ -1,0 +1,150 @@
+package plugin
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/monok8s/kubectl-monok8s/internal/apply"
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/internal/install"
+	"github.com/monok8s/kubectl-monok8s/internal/kube"
+	"github.com/monok8s/kubectl-monok8s/internal/ready"
+	"github.com/monok8s/kubectl-monok8s/internal/sshkeys"
+	"github.com/monok8s/kubectl-monok8s/internal/text"
+)
+
+func (a *app) installCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "install [COMPONENT...]",
+		Aliases: []string{"apply"},
+		Short:   "Apply the components, and wait until they are ready",
+		Long: `Checks everything, then does what diff shows, then waits for the pods.
+The cluster remembers the settings, so a flag changes only its own.
+
+The components are controller, sshd and agent. With none named, it covers the
+controller, whatever is installed, and sshd if --authorized-keys is given.
+
+Exit codes: 0 ready; 1 applied, but not ready; 2 refused or failed.`,
+		Example: `  kubectl monok8s install --image registry.example/monok8s:v1
+  kubectl monok8s install sshd --authorized-keys ~/.ssh/id_ed25519.pub
+  kubectl monok8s install agent`,
+	}
+	settings := a.addSettings(cmd).addRemembered()
+	dryRun := cmd.Flags().Bool("dry-run", false, "check everything, and write nothing")
+	force := cmd.Flags().Bool("force-conflicts", false, "take back fields that others have changed")
+	wait := cmd.Flags().Bool("wait", true, "wait until the pods are ready")
+	var timeout time.Duration
+	cmd.Flags().Var(positiveDuration(&timeout, 5*time.Minute), "timeout", "how long to wait")
+
+	cmd.RunE = func(cmd *cobra.Command, components []string) error {
+		ctx := cmd.Context()
+		request, err := settings.request(components)
+		if err != nil {
+			return err
+		}
+		plan, err := a.plan(ctx, request)
+		if err != nil {
+			return err
+		}
+		if err := plan.Check(ctx, *wait, *force); err != nil {
+			return err
+		}
+		if !*wait {
+			a.warnOf(plan.Obstacles...)
+		}
+		if *dryRun {
+			a.reportDryRun(plan)
+			return a.reportAccess(plan, "would have")
+		}
+		if err := plan.Install(ctx, func(c apply.Change) { a.reportChange(c, "") }); err != nil {
+			return err
+		}
+		if err := a.reportAccess(plan, "has"); err != nil || !*wait {
+			return err
+		}
+		return a.awaitReady(ctx, plan, timeout)
+	}
+	return cmd
+}
+
+// plan makes the plan that diff shows and install runs.
+func (a *app) plan(ctx context.Context, request install.Request) (*install.Plan, error) {
+	installer, err := a.installer()
+	if err != nil {
+		return nil, err
+	}
+	plan, err := installer.Plan(ctx, request)
+	if _, forbidden := errors.AsType[*kube.MissingRightsError](err); forbidden && !request.ReadOnly {
+		return nil, errors.Join(err, errors.New("With the right to read alone, diff --server-side=false shows the differences")) //nolint:staticcheck // a line of its own
+	} else if err != nil {
+		return nil, err
+	}
+	a.warn(plan.Warnings...)
+	return plan, nil
+}
+
+func (a *app) warnOf(errs ...error) {
+	for _, err := range errs {
+		if err != nil {
+			a.warn(err.Error())
+		}
+	}
+}
+
+func (a *app) reportDryRun(plan *install.Plan) {
+	for _, c := range plan.Changes {
+		a.reportChange(c, " (dry run)")
+	}
+}
+
+func (a *app) reportChange(c apply.Change, suffix string) {
+	outcome := map[apply.Action]string{
+		apply.Unchanged: "unchanged", apply.Create: "created", apply.Update: "updated",
+		apply.Delete: "deleted", apply.TakeOver: "taken over from kubectl",
+	}[c.Action]
+	a.out.say("%s %s%s", c.Ref, outcome, suffix)
+}
+
+// reportAccess says who can log in, every time that sshd is covered.
+func (a *app) reportAccess(plan *install.Plan, verb string) error {
+	if !slices.Contains(plan.Components, component.SSHD) {
+		return nil
+	}
+	keys, err := sshkeys.Parse(plan.Settings[component.SSHD].AuthorizedKeys)
+	if err != nil {
+		return err
+	}
+	a.out.say("Who %s root access through sshd (%s):", verb, text.Count(len(keys), "key"))
+	for _, key := range keys {
+		a.out.say("  %s", key)
+	}
+	return nil
+}
+
+func (a *app) awaitReady(ctx context.Context, plan *install.Plan, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	shown := progress{screen: a.err}
+	err := plan.Wait(ctx, func(name string, state ready.State) {
+		if !state.Done || a.err.terminal {
+			shown.update(name, describeState(state))
+		}
+	})
+	if a.err.settle(); err != nil {
+		return err
+	}
+	for _, name := range plan.Components {
+		a.out.say("%s is ready", name)
+	}
+	return nil
+}
+
+func describeState(state ready.State) string {
+	cause, _, _ := strings.Cut(state.Cause, "; its log ends:") // the error will have the rest
+	return strings.TrimSuffix(state.Progress+"; "+cause, "; ")
+}

@@ -1,0 +1,114 @@
+package plugin
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+	"sigs.k8s.io/yaml"
+
+	"github.com/monok8s/kubectl-monok8s/internal/text"
+)
+
+const (
+	formatJSON = "json"
+	formatYAML = "yaml"
+)
+
+// format is the value of -o.
+type format struct {
+	value   string
+	choices []string
+}
+
+func addFormat(cmd *cobra.Command, choices ...string) *format {
+	f := &format{choices: choices}
+	cmd.Flags().VarP(f, "output", "o", "print as "+strings.Join(choices, " or "))
+	completeFlag(cmd, "output", cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp))
+	return f
+}
+
+func (f *format) String() string { return f.value }
+func (f *format) Type() string   { return "FORMAT" }
+
+func (f *format) Set(value string) error {
+	if !slices.Contains(f.choices, value) {
+		return errors.New("choose " + strings.Join(f.choices, " or "))
+	}
+	f.value = value
+	return nil
+}
+
+// encode prints a result as JSON or YAML.
+func (a *app) encode(as string, value any) error {
+	if as == formatYAML {
+		data, err := yaml.Marshal(value)
+		if err == nil {
+			_, err = a.Out.Write(data)
+		}
+		return err
+	}
+	encoder := json.NewEncoder(a.Out)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}
+
+func (a *app) warn(messages ...string) {
+	for _, message := range messages {
+		a.err.printf("%s %s\n", a.err.paint(yellow, "warning:"), text.Block(message))
+	}
+}
+
+// table aligns rows of cells, which it escapes.
+func table(rows [][]string) []string {
+	var b strings.Builder
+	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for _, cell := range row {
+			fmt.Fprint(w, text.Line(cell), "\t")
+		}
+		fmt.Fprintln(w)
+	}
+	_ = w.Flush() // to memory
+	var lines []string
+	for line := range strings.Lines(b.String()) {
+		lines = append(lines, strings.TrimRight(line, " \n"))
+	}
+	return lines
+}
+
+func (s *screen) sayAll(lines []string) {
+	for _, line := range lines {
+		s.say("%s", line)
+	}
+}
+
+// confirm asks a question, and fails unless the answer is yes.
+func (a *app) confirm(ctx context.Context, question string) error {
+	a.err.printf("%s [y/N] ", text.Line(question))
+	answers := make(chan string, 1)
+	go func() {
+		answer, _ := bufio.NewReader(io.LimitReader(a.In, 64)).ReadString('\n') // no answer is a no
+		answers <- answer
+	}()
+	var answer string
+	select {
+	case answer = <-answers:
+	case <-ctx.Done():
+	}
+	if !strings.HasSuffix(answer, "\n") || !isTerminal(a.In) {
+		a.err.printf("\n")
+	}
+	if slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer))) {
+		return nil
+	}
+	return errors.New("not confirmed, so nothing was done; --yes skips the question")
+}

@@ -1,0 +1,58 @@
+package plugin
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/monok8s/kubectl-monok8s/pkg/render"
+)
+
+func (a *app) renderCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "render [COMPONENT...]",
+		Short: "Print the objects, without a cluster",
+		Long: `Prints the objects that install would apply, from the flags alone. The same
+flags give the same bytes, in an order that kubectl apply accepts.
+
+The components are controller, sshd and agent. With none named, it renders the
+controller, and sshd if --authorized-keys is given.`,
+		Example: `  kubectl monok8s render --image registry.example/monok8s:v1 > monok8s.yaml
+  kubectl monok8s render controller agent --skip-namespace -o json`,
+	}
+	settings := a.addSettings(cmd)
+	skipNamespace := cmd.Flags().Bool("skip-namespace", false, "leave the Namespace out")
+	output := addFormat(cmd, formatYAML, formatJSON)
+
+	cmd.RunE = func(_ *cobra.Command, components []string) error {
+		request, err := settings.request(components)
+		if err != nil {
+			return err
+		}
+		objects, err := request.Render(a.namespace())
+		if err != nil {
+			return err
+		}
+		if !*skipNamespace {
+			namespace, err := render.Namespace(a.namespace())
+			if err != nil {
+				return err
+			}
+			objects = slices.Insert(objects, 0, namespace)
+		}
+		if output.value == formatJSON {
+			return a.encode(formatJSON, map[string]any{"apiVersion": "v1", "kind": "List", "items": objects})
+		}
+		for i, o := range objects {
+			if i > 0 {
+				fmt.Fprintln(a.Out, "---")
+			}
+			if err := a.encode(formatYAML, o); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	return cmd
+}

@@ -1,0 +1,173 @@
+// Package plugin is the command line: flags in, text out. No other package prints.
+package plugin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/klog/v2"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/internal/kube"
+	"github.com/monok8s/kubectl-monok8s/internal/ready"
+	"github.com/monok8s/kubectl-monok8s/internal/text"
+)
+
+const (
+	exitNo     = 1 // the answer is no
+	exitFailed = 2 // it could not be done
+	exitSSH    = 255
+)
+
+// exitError ends the program with a code of its own. Without a cause it prints nothing.
+type exitError struct {
+	code  int
+	cause error
+}
+
+func (e exitError) Error() string { return fmt.Sprintf("exit %d: %v", e.code, e.cause) }
+
+var errNo = exitError{code: exitNo}
+
+// app is what the subcommands share.
+type app struct {
+	genericiooptions.IOStreams
+
+	out, err   *screen
+	connection *genericclioptions.ConfigFlags
+	// client is set once a command has connected.
+	client *kube.Client
+}
+
+// Run runs a command line, whose first word is the program's name, and returns the exit code.
+func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams) int {
+	// The libraries' logs would only repeat our errors. serve and agent turn them on.
+	klog.SetLogger(logr.Discard())
+	ctrllog.SetLogger(logr.Discard())
+
+	a := newApp(streams)
+	root := a.root()
+	words := args[1:]
+	if strings.HasPrefix(filepath.Base(args[0]), completerName) {
+		words = append([]string{cobra.ShellCompRequestCmd}, words...)
+	}
+	root.SetArgs(words)
+	cmd, err := root.ExecuteContextC(ctx)
+	a.err.settle()
+	if err == nil {
+		return 0
+	}
+
+	code := exitFailed
+	exit, explicit := errors.AsType[exitError](err)
+	_, notReady := errors.AsType[*ready.Error](err)
+	switch {
+	case explicit:
+		code, err = exit.code, exit.cause
+	case cmd.Name() == "ssh":
+		code = exitSSH
+	case notReady:
+		code = exitNo
+	}
+	if err != nil {
+		a.err.printf("%s %s\n", a.err.paint(red, "error:"), text.Block(a.explain(ctx, err).Error()))
+	}
+	return code
+}
+
+func newApp(streams genericiooptions.IOStreams) *app {
+	a := &app{IOStreams: streams, out: newScreen(streams.Out), err: newScreen(streams.ErrOut), connection: genericclioptions.NewConfigFlags(true)}
+	a.connection.Namespace = new(component.DefaultNamespace)
+	return a
+}
+
+func (a *app) explain(ctx context.Context, err error) error {
+	if ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, context.Cause(ctx))) {
+		return errors.New("interrupted; run the command again to go on")
+	}
+	if a.client != nil {
+		return a.client.Explain(err)
+	}
+	return err
+}
+
+func (a *app) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:         "kubectl-monok8s",
+		Annotations: map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl monok8s"},
+		Short:       "Install, check and upgrade small remote clusters",
+		Long: `Installs a controller, an sshd and a node agent, checks them from afar, and
+rolls an OS image over the nodes.
+
+Exit codes:
+  0  fine
+  1  the answer is no: differences, unhealthy, not ready, rollout failed
+  2  it could not be done: bad input, no connection, forbidden, conflict`,
+		Example: `  kubectl monok8s install --image registry.example/monok8s:v1
+  kubectl monok8s diff
+  kubectl monok8s probe`,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetIn(a.In)
+	root.SetOut(a.Out)
+	root.SetErr(a.ErrOut)
+	root.SetUsageTemplate(usageTemplate)
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+	})
+	a.connection.AddFlags(root.PersistentFlags())
+	a.completeConnection(root)
+
+	for _, group := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Install", []*cobra.Command{a.installCommand(), a.diffCommand(), a.renderCommand(), a.uninstallCommand()}},
+		{"Operate", []*cobra.Command{a.statusCommand(), a.probeCommand(), a.sshCommand(), a.upgradeCommand()}},
+		{"Run in the cluster", []*cobra.Command{a.serveCommand(), a.agentCommand()}},
+	} {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
+		for _, cmd := range group.commands {
+			cmd.GroupID = group.title
+			root.AddCommand(cmd)
+		}
+	}
+	root.AddCommand(a.versionCommand(), a.completionCommand())
+	return root
+}
+
+// usageTemplate leaves out kubectl's many connection flags, which would bury ours.
+const usageTemplate = `Usage:
+  {{if .HasAvailableSubCommands}}{{.CommandPath}} COMMAND{{else}}{{.UseLine}}{{end}}
+{{- with .Aliases}}
+
+Alias: {{index . 0}}{{end}}
+{{- with .Example}}
+
+Examples:
+{{.}}{{end}}
+{{- $commands := .Commands}}{{range $group := .Groups}}
+
+{{.Title}}:{{range $commands}}{{if eq .GroupID $group.ID}}
+  {{rpad .Name 11}} {{.Short}}{{end}}{{end}}{{end}}
+{{- if .HasAvailableSubCommands}}
+
+{{if .Groups}}Other{{else}}Commands{{end}}:{{range $commands}}{{if and (eq .GroupID "") .IsAvailableCommand}}
+  {{rpad .Name 11}} {{.Short}}{{end}}{{end}}
+{{- else}}
+
+Flags:
+{{.LocalNonPersistentFlags.FlagUsagesWrapped 80 | trimTrailingWhitespaces}}{{end}}
+
+kubectl's connection flags, such as --context, all work. The namespace is
+` + component.DefaultNamespace + ` unless -n is given.
+`

@@ -1,0 +1,73 @@
+package plugin
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+
+	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
+
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/internal/daemon"
+	"github.com/monok8s/kubectl-monok8s/internal/health"
+	"github.com/monok8s/kubectl-monok8s/pkg/controller"
+)
+
+func (a *app) serveCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "serve",
+		Aliases: []string{"controller"},
+		Short:   "Run the controller",
+		Long: `Runs the controller, with a plain health listener and a TLS control listener.
+It is what the controller's pod runs, and it works from a kubeconfig too.
+
+Exit codes: 0 stopped on request; 2 it could not start, or a part failed.`,
+		Example: `  kubectl monok8s serve --health-addr 127.0.0.1:8080 --control-addr 0`,
+		Args:    cobra.NoArgs,
+	}
+	o := controller.Options{NodeName: os.Getenv(component.NodeNameEnv)}
+	f := cmd.Flags()
+	limits := addHealthFlags(cmd, &o.HealthAddr)
+	f.StringVar(&o.ControlAddr, "control-addr", fmt.Sprintf(":%d", component.ControlPort), "serve status and metrics on `ADDR`; 0 is off")
+	f.StringVar(&o.TLSCertFile, "tls-cert-file", "", "serve them with the certificate in `FILE`, not a self-signed one")
+	f.StringVar(&o.TLSKeyFile, "tls-private-key-file", "", "read that certificate's key from `FILE`")
+	f.BoolVar(&o.Profiling, "profiling", false, "also serve "+component.ProfilingPath+" there")
+	elect := f.Bool("leader-elect", true, "work only while holding the lease")
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		config, err := a.config()
+		if err != nil {
+			return err
+		}
+		o.Namespace, o.NoLeaderElection, o.Logger = a.namespace(), !*elect, a.logger()
+		o.StuckAfter, o.ReconcileTimeout, o.ErrorThreshold = limits.StuckAfter, limits.ReconcileTimeout, limits.ErrorThreshold
+		return controller.Run(cmd.Context(), config, o)
+	}
+	return cmd
+}
+
+// addHealthFlags adds the flags that serve and agent share.
+func addHealthFlags(cmd *cobra.Command, address *string) *daemon.Limits {
+	var limits daemon.Limits
+	f := cmd.Flags()
+	f.SortFlags = false
+	f.StringVar(address, "health-addr", fmt.Sprintf(":%d", component.HealthPort), "serve /healthz and /readyz on `ADDR`; 0 is off")
+	f.Var(positiveDuration(&limits.ReconcileTimeout, daemon.DefaultReconcileTimeout), "reconcile-timeout", "cancel a pass after this long")
+	f.Var(positiveDuration(&limits.StuckAfter, daemon.DefaultStuckAfter), "stuck-after", "fail /healthz when a pass runs this long")
+	f.IntVar(&limits.ErrorThreshold, "error-threshold", daemon.DefaultErrorThreshold, fmt.Sprintf("fail /healthz when `N` of the last %d passes failed", health.Window))
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if limits.ErrorThreshold == 0 { // which would be taken for the default
+			return fmt.Errorf("--error-threshold 0 is not from 1 to %d", health.Window)
+		}
+		return nil
+	}
+	return &limits
+}
+
+// logger returns the log of a long-running command, and sends the libraries' logs there too.
+func (a *app) logger() *slog.Logger {
+	log := slog.New(slog.NewTextHandler(a.ErrOut, nil))
+	klog.SetSlogLogger(log)
+	return log
+}

@@ -1,0 +1,90 @@
+package plugin
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/monok8s/kubectl-monok8s/internal/install"
+	"github.com/monok8s/kubectl-monok8s/internal/text"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show the whole install on one screen",
+		Long: `Shows the components, their versions and drift, the leader, the keys that have
+access, and the current rollout. It only reads, and needs no live controller.
+
+Exit codes: 0 all is ready and in sync; 1 it is not, or nothing is installed;
+2 it could not tell.`,
+		Example: `  kubectl monok8s status
+  kubectl monok8s status -o json`,
+		Args: cobra.NoArgs,
+	}
+	output := addFormat(cmd, formatJSON)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		installer, err := a.installer()
+		if err != nil {
+			return err
+		}
+		status, err := installer.Status(cmd.Context())
+		if err != nil {
+			return err
+		}
+		if output.value == "" {
+			a.showStatus(status)
+		} else if err := a.encode(output.value, status); err != nil {
+			return err
+		}
+		if !status.Fine() {
+			return errNo
+		}
+		return nil
+	}
+	return cmd
+}
+
+func (a *app) showStatus(s *install.Status) {
+	if len(s.Components) == 0 {
+		a.out.say("Nothing is installed in namespace %s: see kubectl monok8s install --help", s.Namespace)
+		return
+	}
+	components := [][]string{{"COMPONENT", "PODS", "DRIFT", "IMAGE"}}
+	facts := [][]string{{"Namespace:", s.Namespace}, {"Plugin:", s.PluginVersion}}
+	var problems []string
+	for _, c := range s.Components {
+		drift := "none"
+		if len(c.Drift) > 0 {
+			drift = text.Count(len(c.Drift), "object")
+			problems = append(problems, c.Name+" has drifted in "+text.List(c.Drift)+": see kubectl monok8s diff")
+		}
+		if c.Problem != "" {
+			problems = append(problems, c.Name+": "+c.Problem)
+		}
+		if c.Version != s.PluginVersion {
+			facts = append(facts, []string{"", c.Name + " was installed by " + c.Version})
+		}
+		components = append(components, []string{c.Name, strings.Replace(c.Pods, " pods", "", 1), drift, c.Image})
+	}
+	facts = append(facts, []string{"Leader:", cmp.Or(s.Leader, "none")})
+	if r := s.Rollout; r != nil {
+		facts = append(facts, []string{"Rollout:", r.Name + " is " + cmp.Or(string(r.Phase), "not picked up yet")}, []string{"", r.Message})
+	} else {
+		facts = append(facts, []string{"Rollout:", "none"})
+	}
+
+	a.out.sayAll(table(components))
+	a.out.say("")
+	a.out.sayAll(table(facts))
+	if len(s.Keys) > 0 {
+		a.out.printf("\nWho has root access through sshd:\n")
+	}
+	for _, key := range s.Keys {
+		a.out.say("  %s", key)
+	}
+	for _, problem := range problems {
+		a.out.printf("\n%s\n", a.out.paint(yellow, problem))
+	}
+}

@@ -1,0 +1,70 @@
+package plugin
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/monok8s/kubectl-monok8s/internal/apply"
+	"github.com/monok8s/kubectl-monok8s/internal/install"
+	"github.com/monok8s/kubectl-monok8s/internal/kube"
+	"github.com/monok8s/kubectl-monok8s/internal/text"
+)
+
+func (a *app) uninstallCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "uninstall [COMPONENT...]",
+		Short: "Remove what install made",
+		Long: `Removes the named components, or all of them. It deletes only what their
+records list, and keeps the CRDs, the upgrade history and the namespace.
+On a terminal it asks first.
+
+Exit codes: 0 removed, or nothing to remove; 2 refused or failed.`,
+		Example: `  kubectl monok8s uninstall sshd
+  kubectl monok8s uninstall --purge --yes`,
+		ValidArgsFunction: completeComponents,
+	}
+	var removal install.Removal
+	dryRun := cmd.Flags().Bool("dry-run", false, "list what would be removed")
+	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask")
+	cmd.Flags().BoolVar(&removal.Purge, "purge", false, "also remove the CRDs, with all upgrades, and the namespace if it is ours and empty")
+	cmd.Flags().BoolVar(&removal.Force, "force", false, "abort a rollout that is under way, and lift its cordons")
+
+	cmd.RunE = func(cmd *cobra.Command, components []string) error {
+		ctx := cmd.Context()
+		removal.Components = components
+		if err := (install.Request{Components: components}).Validate(a.namespace()); err != nil {
+			return err
+		}
+		installer, err := a.installer()
+		if err != nil {
+			return err
+		}
+		plan, err := installer.PlanRemoval(ctx, removal)
+		if err != nil {
+			return err
+		}
+		a.warn(plan.Warnings...)
+		switch {
+		case len(plan.Changes) == 0:
+			a.err.say("Nothing to remove in namespace %s.", a.namespace())
+		case !*dryRun && !*yes && isTerminal(a.In):
+			for _, c := range plan.Changes {
+				a.err.say("  %s", c.Ref)
+			}
+			if slices.ContainsFunc(plan.Changes, func(c apply.Change) bool { return c.Kind == kube.CRD }) {
+				a.warn("the history of every upgrade goes with the CRDs")
+			}
+			if err := a.confirm(ctx, fmt.Sprintf("Delete %s from %s?", text.Count(len(plan.Changes), "object"), a.cluster())); err != nil {
+				return err
+			}
+		}
+		if *dryRun {
+			a.reportDryRun(plan)
+			return nil
+		}
+		return plan.Uninstall(ctx, func(c apply.Change) { a.reportChange(c, "") })
+	}
+	return cmd
+}

@@ -1,0 +1,109 @@
+package plugin
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/monok8s/kubectl-monok8s/internal/text"
+	"github.com/monok8s/kubectl-monok8s/internal/upgrade"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+func (a *app) upgradeStartCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "start VERSION --catalog FILE|URL",
+		Short: "Begin a rollout, and follow it",
+		Long: `Shows the nodes in their order, asks, creates an OSUpgrade, and follows it.
+VERSION is one that the catalog lists, or stable. Ctrl-C stops the following,
+not the rollout. With --dry-run -o yaml it prints the object, with no cluster.
+
+Exit codes: 0 succeeded; 1 failed, aborted or out of time; 2 refused.`,
+		Example: `  kubectl monok8s upgrade start v1.35.3 --catalog catalog.yaml
+  kubectl monok8s upgrade start stable --catalog https://os.example/catalog.yaml \
+    -l zone=a --window 'Sat 22:00-02:00 Europe/Berlin' --yes --wait=false`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	spec := a.addSpec(cmd)
+	dryRun := cmd.Flags().Bool("dry-run", false, "check it, and create nothing")
+	output := addFormat(cmd, formatYAML, formatJSON)
+	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask")
+	wait := cmd.Flags().Bool("wait", true, "follow the rollout to its end")
+	var timeout time.Duration
+	cmd.Flags().Var(positiveDuration(&timeout, 0), "timeout", "stop following after this long")
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ctx := cmd.Context()
+		u, err := spec.upgrade(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		if *dryRun && output.value != "" {
+			return a.encode(output.value, u)
+		}
+		operator, err := a.operator()
+		if err != nil {
+			return err
+		}
+		preview, err := operator.Preflight(ctx, u, a.namespace())
+		if err != nil {
+			return err
+		}
+		a.showPreview(u, preview)
+		if *dryRun {
+			a.out.say("osupgrade/%s created (dry run)", u.Name)
+			return nil
+		}
+		if !*yes {
+			if err := a.confirm(ctx, "Start? The nodes will reboot."); err != nil {
+				return err
+			}
+		}
+		if err := operator.Client.Create(ctx, u.DeepCopy()); err != nil {
+			return err
+		}
+
+		results := a.out
+		if output.value == "" {
+			a.out.say("osupgrade/%s created", u.Name)
+		} else if err := a.encode(output.value, u); err != nil {
+			return err
+		} else {
+			results = a.err // stdout is the object's
+		}
+		if !*wait {
+			return nil
+		}
+		if timeout > 0 {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, timeout)
+			defer cancel()
+		}
+		return a.follow(ctx, operator, u.Name, results)
+	}
+	return cmd
+}
+
+func (a *app) showPreview(u *v1alpha1.OSUpgrade, preview *upgrade.Preview) {
+	a.err.say("Upgrade of %s to %s, %d at a time, in %s:", text.Count(len(preview.Nodes), "node"), u.Spec.Version, preview.Budget, a.cluster())
+	var rows [][]string
+	for i, node := range preview.Nodes {
+		role, change := "worker", fmt.Sprintf("%s -> %s", node.Version, u.Spec.Version)
+		if node.ControlPlane {
+			role = "control plane"
+		}
+		if slices.Contains(u.Spec.SkipNodes, node.Name) {
+			change = node.Version + ", skipped"
+		} else if node.UpToDate {
+			change = node.Version + " already"
+		}
+		rows = append(rows, []string{"", strconv.Itoa(i + 1), node.Name, role, change})
+	}
+	a.err.sayAll(table(rows))
+	a.warn(preview.Warnings...)
+}

@@ -1,0 +1,168 @@
+package plugin
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/monok8s/kubectl-monok8s/internal/text"
+	"github.com/monok8s/kubectl-monok8s/internal/upgrade"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+func (a *app) upgradeStatusCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "status [NAME]",
+		Short: "Show a rollout, and what each node waits for",
+		Long: `Shows a verdict, progress, an estimate, and a row per node with trouble first.
+With --watch -o json it prints one JSON line for each change.
+
+Exit codes: 0 going or succeeded; 1 failed, aborted, or there is none;
+2 it could not tell.`,
+		Example: `  kubectl monok8s upgrade status --watch
+  kubectl monok8s upgrade status -o json`,
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: firstArgument(a.completeObjects("OSUpgrade")),
+	}
+	watch := cmd.Flags().BoolP("watch", "w", false, "follow it until it ends or halts")
+	output := addFormat(cmd, formatJSON)
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ctx := cmd.Context()
+		operator, err := a.operator()
+		if err != nil {
+			return err
+		}
+		u, err := operator.Find(ctx, append(args, "")[0])
+		switch {
+		case errors.Is(err, upgrade.ErrNone):
+			return exitError{exitNo, err}
+		case err != nil:
+			return err
+		case *watch && output.value == "":
+			return a.follow(ctx, operator, u.Name, a.out)
+		case *watch:
+			return a.followJSON(ctx, operator, u.Name)
+		}
+		world, err := operator.Read(ctx)
+		if err != nil {
+			return err
+		}
+		view, err := upgrade.Describe(world, u.Name)
+		if err != nil {
+			return err
+		}
+		if output.value == "" {
+			a.out.sayAll(viewLines(view, a.out))
+		} else if err := a.encode(output.value, view); err != nil {
+			return err
+		}
+		return verdict(view)
+	}
+	return cmd
+}
+
+func verdict(view upgrade.View) error {
+	if view.Phase == v1alpha1.UpgradeFailed || view.Phase == v1alpha1.UpgradeAborted {
+		return errNo
+	}
+	return nil
+}
+
+// follow shows progress on stderr until the rollout settles, and then its outcome on results.
+func (a *app) follow(ctx context.Context, operator upgrade.Operator, name string, results *screen) error {
+	shown := progress{screen: a.err}
+	view, err := operator.Follow(ctx, name, func(view upgrade.View) {
+		if a.err.terminal {
+			a.err.redraw(viewLines(view, a.err))
+			return
+		}
+		for _, node := range view.Nodes {
+			shown.update(node.Name, strings.TrimSuffix(string(node.Phase)+": "+node.Detail(), ": "))
+		}
+		// Otherwise its message is a node's, which has just been shown.
+		state := string(view.Phase)
+		if view.Outage != "" {
+			state = view.Outage
+		} else if !view.Started {
+			state += ": " + view.Message
+		}
+		shown.update("upgrade "+name, state)
+	})
+	a.err.settle()
+	const goesOn = "the rollout goes on: see kubectl monok8s upgrade status --watch"
+	switch {
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		results.sayAll(viewLines(view, results))
+		return exitError{exitNo, errors.New("not finished in time; " + goesOn)}
+	case ctx.Err() != nil:
+		return errors.New("interrupted; " + goesOn)
+	case err != nil:
+		return err
+	}
+	results.sayAll(viewLines(view, results))
+	return verdict(view)
+}
+
+func (a *app) followJSON(ctx context.Context, operator upgrade.Operator, name string) error {
+	var last string
+	view, err := operator.Follow(ctx, name, func(view upgrade.View) {
+		line, _ := json.Marshal(view) // plain data
+		view.SecondsLeft = 0          // which changes with the clock alone
+		if now := fmt.Sprint(view); now != last {
+			a.out.printf("%s\n", line)
+			last = now
+		}
+	})
+	if err != nil {
+		return err
+	}
+	return verdict(view)
+}
+
+// viewLines lays a view out, wrapped to the screen if that is a terminal.
+func viewLines(v upgrade.View, s *screen) []string {
+	fit := func(line string, indent int) []string {
+		if width, _ := s.size(); s.terminal {
+			return wrap(line, width-1, strings.Repeat(" ", min(indent, width/2)))
+		}
+		return []string{line}
+	}
+	lines := fit(fmt.Sprintf("Upgrade %s to %s: %s", v.Name, v.Version, v.Phase), 2)
+	for _, note := range []string{v.Message, v.Outage} {
+		if note != "" {
+			lines = append(lines, fit(text.Line(note), 2)...)
+		}
+	}
+	if v.Started {
+		const width = 20
+		done := v.Succeeded + v.Skipped
+		filled := width * done / max(v.Total, 1)
+		bar := fmt.Sprintf("[%s%s] %d of %d done", strings.Repeat("#", filled), strings.Repeat(".", width-filled), done, v.Total)
+		if v.SecondsLeft > 0 {
+			bar += ", about " + duration.HumanDuration(time.Duration(v.SecondsLeft)*time.Second) + " left"
+		}
+		rows := [][]string{{"NODE", "PHASE", "VERSION", "DETAIL"}}
+		for _, node := range v.Nodes {
+			rows = append(rows, []string{node.Name, string(node.Phase), node.Version, node.Detail()})
+		}
+		aligned := table(rows)
+		lines = append(lines, bar, "")
+		for _, row := range aligned {
+			lines = append(lines, fit(row, strings.Index(aligned[0], "DETAIL"))...)
+		}
+	}
+	switch {
+	case v.Phase == v1alpha1.UpgradeFailed && v.Started:
+		lines = append(lines, "", "Next: kubectl monok8s upgrade retry, skip --node NODE, or abort.")
+	case v.Phase == v1alpha1.UpgradeFailed:
+		lines = append(lines, "No node was touched. Start another upgrade, or fix the cause and retry.")
+	}
+	return lines
+}

@@ -1,0 +1,177 @@
+package integration
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
+	"github.com/monok8s/kubectl-monok8s/internal/upgrade"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+	"github.com/monok8s/kubectl-monok8s/pkg/controller"
+)
+
+var catalog = Catalog("https://user:secret@os.example/image.zst", nil)
+
+// quiet is how long a test watches for something that must not happen.
+const quiet = 1500 * time.Millisecond
+
+// rollout is a cluster with the controller's objects, some nodes, and their agents.
+type rollout struct {
+	*cluster
+
+	// faults holds a fault by node.
+	faults sync.Map
+}
+
+// fault changes an agent's report, or holds it back.
+type fault func(*v1alpha1.AgentStatus) bool
+
+func stopsBefore(state v1alpha1.AgentState) fault {
+	return func(report *v1alpha1.AgentStatus) bool { return report.State != state }
+}
+
+func newRollout(t *testing.T, nodes ...string) *rollout {
+	t.Helper()
+	r := &rollout{cluster: newCluster(t)}
+	Install(t, r.Client, component.Controller)
+	for _, name := range nodes {
+		node := Node(name)
+		if strings.HasPrefix(name, "master") {
+			node.Labels["node-role.kubernetes.io/control-plane"] = ""
+		}
+		Check(t, r.Create(t.Context(), node))
+	}
+	Background(t, Agents{
+		Client: r.Client,
+		Allow: func(node string, report *v1alpha1.AgentStatus) bool {
+			f, ok := r.faults.Load(node)
+			return !ok || f.(fault)(report)
+		},
+		SilentKubelet: func(node string) bool { return node == "a-silent" },
+	}.Run)
+	return r
+}
+
+// server is a controller in this process, on the rights that render gives it.
+type server struct {
+	log  *Buffer
+	stop func() error
+}
+
+func (c *cluster) serveWith(options controller.Options) server {
+	s := server{log: &Buffer{}}
+	options.HealthAddr, options.ControlAddr = "127.0.0.1:0", "127.0.0.1:0"
+	options.Logger = slog.New(slog.NewTextHandler(s.log, nil))
+	c.t.Cleanup(func() {
+		if c.t.Failed() {
+			c.t.Logf("the controller's log:\n%s", s.log)
+		}
+	})
+	s.stop = Background(c.t, func(ctx context.Context) error {
+		return controller.Run(ctx, c.proxy.As(namespace, "monok8s-controller"), options)
+	})
+	return s
+}
+
+func (c *cluster) serve() server { return c.serveWith(controller.Options{NoLeaderElection: true}) }
+
+// start creates an upgrade, with more of its spec as YAML.
+func (c *cluster) start(name, spec string) {
+	c.t.Helper()
+	c.createUpgrade(name, fmt.Sprintf("version: stable, catalog: {inline: %q}, %s", catalog, spec)).Want(0)
+}
+
+func (c *cluster) createUpgrade(name, spec string) *Process {
+	c.t.Helper()
+	return c.kubectlIn(fmt.Sprintf("apiVersion: monok8s.io/v1alpha1\nkind: OSUpgrade\nmetadata: {name: %s}\nspec: {%s}", name, spec), "create", "--validate=false", "-f", "-")
+}
+
+// state sums up an upgrade and the nodes, such as "Running a=Draining,cordoned b=Staged", and then its message.
+func (c *cluster) state(name string) string {
+	world := Must(upgrade.Operator{Client: c.Client}.Read(c.t.Context()))(c.t)
+	words, message := []string{"gone"}, ""
+	if u := world.Upgrades[name]; u != nil {
+		words[0], message = string(u.Status.Phase), u.Status.Message
+	}
+	phases := map[string]string{}
+	for _, p := range world.Progress {
+		if p.Labels[v1alpha1.UpgradeLabel] == name {
+			phases[p.Spec.NodeName] = string(p.Status.Phase)
+		}
+	}
+	for name, node := range world.Nodes {
+		if node.Spec.Unschedulable {
+			phases[name] += ",cordoned"
+		}
+	}
+	for name, phase := range phases {
+		words = append(words, name+"="+phase)
+	}
+	slices.Sort(words[1:])
+	return strings.Join(words, " ") + " | " + message
+}
+
+// await waits for a state, and for parts of the message.
+func (c *cluster) await(name, state string, message ...string) {
+	c.t.Helper()
+	Eventually(c.t, func() error { return Holds("^"+c.state(name), append(message, "^"+state+" |")...) })
+}
+
+// stays is await, and then nothing changes for a while.
+func (c *cluster) stays(name, state string, message ...string) {
+	c.t.Helper()
+	c.await(name, state, message...)
+	Throughout(c.t, quiet, func() error { return Holds("^"+c.state(name), "^"+state+" |") })
+}
+
+func (c *cluster) setReady(name string, status corev1.ConditionStatus) {
+	c.t.Helper()
+	node := Node(name)
+	Check(c.t, EditStatus(c.t.Context(), c.Client, node, func() { node.Status.Conditions[0].Status = status }))
+}
+
+func (c *cluster) progress(node string) *v1alpha1.OSUpgradeProgress {
+	c.t.Helper()
+	var list v1alpha1.OSUpgradeProgressList
+	Check(c.t, c.List(c.t.Context(), &list, client.MatchingFields{"spec.nodeName": node}))
+	return &list.Items[0]
+}
+
+// pod makes a running, ready pod that a ReplicaSet owns. With no kubelet, an evicted one stays until it is removed.
+func (c *cluster) pod(name, node string, change func(*corev1.Pod)) *corev1.Pod {
+	c.t.Helper()
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{"app": name}, OwnerReferences: []metav1.OwnerReference{
+			{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: name, UID: types.UID("owner-" + name), Controller: new(true)},
+		}},
+		Spec: corev1.PodSpec{NodeName: node, Containers: []corev1.Container{{Name: "c", Image: "i"}}},
+	}
+	if change != nil {
+		change(pod)
+	}
+	Check(c.t, c.Create(c.t.Context(), pod))
+	pod.Status = corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}}
+	Check(c.t, c.Status().Update(c.t.Context(), pod))
+	return pod
+}
+
+func (c *cluster) remove(pod *corev1.Pod) {
+	c.t.Helper()
+	Check(c.t, c.Delete(c.t.Context(), pod, client.GracePeriodSeconds(0)))
+}
+
+func (c *cluster) readyAgentPod(node string) {
+	c.pod("agent-"+node, node, func(pod *corev1.Pod) { pod.Labels = component.Labels(component.Agent) })
+}

@@ -1,0 +1,112 @@
+package integration
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
+	"github.com/monok8s/kubectl-monok8s/internal/upgrade"
+)
+
+func TestTheAPIServerRefusesABadSpec(t *testing.T) {
+	r := newRollout(t)
+	const good = "version: stable, catalog: {inline: x}, "
+	for spec, field := range map[string]string{
+		"version: latest, catalog: {inline: x}":                                    "spec.version",
+		"version: stable, catalog: {}":                                             "spec.catalog",
+		"version: stable, catalog: {inline: x, url: 'http://a'}":                   "spec.catalog",
+		good + "nodeTimeout: 1d":                                                   "spec.nodeTimeout",
+		good + "soak: -1s":                                                         "spec.soak",
+		good + "drain: {timeout: soon}":                                            "spec.drain.timeout",
+		good + "maxUnavailable: 0":                                                 "spec.maxUnavailable",
+		good + "maxUnavailable: 101%":                                              "spec.maxUnavailable",
+		good + "windows: [{start: '25:00', end: '02:00'}]":                         "spec.windows[0].start",
+		good + "windows: [{days: [Caturday], start: '01:00', end: '02:00'}]":       "spec.windows[0].days[0]",
+		good + "windows: [{start: '01:00', end: '02:00', timeZone: Mars/Olympus}]": "spec.windows[0].timeZone",
+	} {
+		r.createUpgrade("u", spec).Want(1, field)
+	}
+	r.createUpgrade("u", good+"abort: true, windows: [{start: '01:00', end: '02:00', timeZone: Europe/Berlin}]").Want(0)
+	for patch, field := range map[string]string{`"version":"v1.2.3"`: "spec.version", `"catalog":{"inline":"y"}`: "spec.catalog", `"abort":false`: "spec.abort"} {
+		r.kubectl("patch", "osupgrade", "u", "--type=merge", "-p", `{"spec":{`+patch+`}}`).Want(1, field)
+	}
+}
+
+func TestCatalogsComeFromConfigMapsAndURLs(t *testing.T) {
+	r := newRollout(t, "a")
+	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		switch req.URL.Path {
+		case "/good":
+			fmt.Fprint(w, "\ufeff"+strings.ReplaceAll(catalog, "\n", "\r\n"))
+		case "/huge":
+			fmt.Fprint(w, strings.Repeat("#", 1<<20+1))
+		case "/hangs":
+			<-req.Context().Done()
+		default:
+			http.NotFound(w, req)
+		}
+	}))
+	t.Cleanup(web.Close)
+	url := strings.Replace(web.URL, "//", "//user:secret@", 1)
+	s := r.serve()
+
+	bad := map[string][2]string{
+		"missing":   {"url: '" + url + "/missing'", "HTTP 404"},
+		"huge":      {"url: '" + url + "/huge'", "limit of 1 MiB"},
+		"hangs":     {"url: '" + url + "/hangs'", "did not arrive"},
+		"twice":     {fmt.Sprintf("inline: %q", catalog+"- {version: 1.35.3}"), "v1.35.3 is listed twice"},
+		"configmap": {"configMapRef: {name: images}", `"images" not found`},
+	}
+	for name, test := range bad {
+		r.createUpgrade(name, "version: stable, catalog: {"+test[0]+"}").Want(0)
+	}
+	for name, test := range bad {
+		r.await(name, "Failed", test[1], "!secret")
+	}
+	r.run("probe", "--url", s.log.Address(t, "health")).Want(0)
+
+	r.kubectl("create", "configmap", "images", "--from-literal=any-key="+catalog).Want(0)
+	r.run("upgrade", "retry", "configmap").Want(0)
+	r.await("configmap", "Succeeded a=Succeeded")
+	r.createUpgrade("url", "version: stable, reinstall: true, catalog: {url: '"+url+"/good'}").Want(0)
+	r.await("url", "Succeeded a=Succeeded")
+	Contains(t, s.log.String(), "!secret", "!pass failed")
+}
+
+func TestUpgradeStartChecksAsksAndFollows(t *testing.T) {
+	r := newRollout(t, "a", "master")
+	r.serve()
+	start := func(stdin, version string, args ...string) *Process {
+		file := File(t, catalog+strings.ReplaceAll(catalog[strings.Index(catalog, "- {"):], NewVersion, "v1.37.0"))
+		return r.shell.Feed(stdin).Start(Plugin(t, "v1.2.0"), append([]string{"upgrade", "start", version, "--catalog", file}, args...)...)
+	}
+	r.writesNothing(func() {
+		r.run("upgrade", "status").Want(1, "there is no upgrade")
+		start("", "stable").Want(2, "no agent is ready on master, a")
+		r.readyAgentPod("a")
+		r.readyAgentPod("master")
+		start("", "1.37.0").Want(2, "skips a minor version", "--allow-skew")
+		start("", "stable", "-l", "!node-role.kubernetes.io/control-plane").Want(2, "ahead of control-plane node master")
+		start("", "stable", "-l", "a!=b,c=d").Want(2, "no node is selected")
+		start("", "stable", "--dry-run").Want(0, "context test", "1  master  control plane", "2  a       worker", "(dry run)")
+		start("n\n", "stable").Want(2, "not confirmed")
+	})
+
+	r.faults.Store("a", stopsBefore("Booted"))
+	following := start("y\n", "stable", "--name=u")
+	following.Err.Await(t, "a: Rebooting")
+	r.proxy.Outage()
+	following.Err.Await(t, "the API server does not answer")
+	r.faults.Clear()
+	r.proxy.Meddle(nil)
+	following.Want(0, "osupgrade/u created", "2 of 2 nodes upgraded")
+
+	view := decode[upgrade.View](t, r.run("upgrade", "status", "-o", "json").Want(0))
+	Equal(t, "view", fmt.Sprint(view.Phase, view.Succeeded, view.Nodes[0].Version), "Succeeded2"+NewVersion)
+	r.run("status").Want(1, "u is Succeeded")
+	r.run("upgrade", "pause").Want(2, "already ended")
+	r.shell.Run(Plugin(t, version), "upgrade", "start", OldVersion, "--catalog", File(t, strings.ReplaceAll(catalog, NewVersion, OldVersion))).Want(2, "downgrade")
+}

@@ -1,0 +1,338 @@
+package integration
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/watch"
+
+	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+func TestAnAdminsCordonStays(t *testing.T) {
+	r := newRollout(t, "a", "b")
+	r.kubectl("cordon", "a").Want(0)
+	r.serve()
+	r.start("u", "")
+	r.await("u", "Succeeded a=Succeeded,cordoned b=Succeeded")
+	r.kubectl("wait", "--for=condition=Succeeded", "osupgrade/u").Want(0)
+	r.kubectl("get", "osupgrades").Want(0, "PHASE", NewVersion, "2 of 2 nodes upgraded")
+	Eventually(t, func() error {
+		return r.kubectl("get", "events", "-n", "default").Is(0, "NodeSucceeded", "2 of 2 nodes")
+	})
+	Eventually(t, func() error {
+		return r.kubectl("get", "osupgrades,osupgradeprogresses,nodes", "-o", "yaml").Is(0, "!finalizers", "!cordoned-by")
+	})
+	r.kubectl("get", "osupgrades,osupgradeprogresses", "-o", "jsonpath={..status}").Want(0, "!secret")
+	r.writesNothing(func() { r.stays("u", "Succeeded a=Succeeded,cordoned b=Succeeded") })
+}
+
+func TestTheControlPlaneGoesFirstAndAlone(t *testing.T) {
+	r := newRollout(t, "a", "b", "master1", "master2")
+	for _, node := range []string{"master1", "a", "b"} {
+		r.faults.Store(node, stopsBefore(v1alpha1.AgentBooted))
+	}
+	r.serve()
+	r.start("u", "maxUnavailable: 50%")
+	r.stays("u", "Running a=Staged b=Staged master1=Rebooting,cordoned master2=Staged")
+	r.run("upgrade", "status").Want(0, "control-plane nodes go one at a time", "control-plane node master1 goes first")
+	r.faults.Delete("master1")
+	r.await("u", "Running a=Rebooting,cordoned b=Rebooting,cordoned master1=Succeeded master2=Succeeded")
+}
+
+func TestDeletingAnUpgradeLeavesNothingBehind(t *testing.T) {
+	for name, test := range map[string]struct {
+		fault  fault
+		pod    bool
+		during string
+		after  string
+	}{
+		"mid-write":  {stopsBefore(v1alpha1.AgentStaged), false, "Running a=Staging b=Staging", "gone a=Skipped b=Skipped"},
+		"mid-drain":  {stopsBefore(""), true, "Running a=Draining,cordoned b=Staged", "gone a=Skipped b=Skipped"},
+		"unclaimed":  {stopsBefore(v1alpha1.AgentRebooting), false, "Running a=Rebooting,cordoned b=Staged", "gone a=Skipped b=Skipped"},
+		"mid-reboot": {stopsBefore(v1alpha1.AgentBooted), false, "Running a=Rebooting,cordoned b=Staged", "gone a=Succeeded b=Skipped"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRollout(t, "a", "b")
+			r.faults.Store("a", test.fault)
+			r.faults.Store("b", test.fault)
+			if test.pod {
+				r.pod("web", "a", nil)
+			}
+			r.serve()
+			r.start("u", "")
+			r.stays("u", test.during)
+			r.kubectl("delete", "osupgrade", "u", "--wait=false").Want(0)
+			if name == "mid-reboot" {
+				r.stays("u", "Running a=Rebooting,cordoned b=Skipped", "aborting")
+				r.faults.Clear()
+			}
+			r.await("u", test.after)
+			r.faults.Clear()
+			r.stays("u", test.after)
+			Equal(t, "finalizers", len(r.progress("a").Finalizers), 0)
+			Equal(t, "an order stands", r.progress("a").Spec.Step == v1alpha1.StepReboot, name == "mid-reboot")
+		})
+	}
+}
+
+func TestACordonOutlivesNoUpgrade(t *testing.T) {
+	r := newRollout(t, "a", "b")
+	r.pod("web", "a", nil)
+	first := r.serve()
+	r.start("u", "")
+	r.await("u", "Running a=Draining,cordoned b=Staged")
+	Check(t, first.stop())
+	r.kubectl("patch", "osupgrade", "u", "--type=merge", "-p", `{"metadata":{"finalizers":null}}`).Want(0)
+	r.kubectl("delete", "osupgrade", "u").Want(0)
+	r.serve()
+	Eventually(t, func() error { return Holds(r.state("u"), "!cordoned") })
+}
+
+// watchBudget fails the test if more than one node is ever cordoned.
+func (r *rollout) watchBudget() {
+	w := Must(r.Watch(r.t.Context(), &corev1.NodeList{}))(r.t)
+	var done sync.WaitGroup
+	done.Go(func() {
+		cordoned := map[string]bool{}
+		for event := range w.ResultChan() {
+			if node, ok := event.Object.(*corev1.Node); ok && event.Type != watch.Deleted && node.Spec.Unschedulable {
+				cordoned[node.Name] = true
+			} else if ok {
+				delete(cordoned, node.Name)
+			}
+			if len(cordoned) > 1 {
+				r.t.Errorf("cordoned at once: %v", cordoned)
+			}
+		}
+	})
+	r.t.Cleanup(func() { w.Stop(); done.Wait() })
+}
+
+func TestTheBudgetHoldsWhenTheControllerDiesAfterEveryWrite(t *testing.T) {
+	r := newRollout(t, "a", "b", "c")
+	r.watchBudget()
+	r.start("u", "")
+	for lives := 0; !strings.HasPrefix(r.state("u"), "Succeeded"); lives++ {
+		var writes atomic.Int32
+		wrote := make(chan struct{})
+		r.proxy.Meddle(func(w http.ResponseWriter, req *http.Request, next http.Handler) {
+			if !IsWrite(req) {
+				next.ServeHTTP(w, req)
+			} else if writes.Add(1) == 1 {
+				next.ServeHTTP(w, req)
+				close(wrote)
+			} else {
+				http.Error(w, "dead", http.StatusServiceUnavailable)
+			}
+		})
+		s := r.serve()
+		select {
+		case <-wrote:
+		case <-time.After(time.Minute):
+			t.Fatalf("life %d made no write: %s", lives, r.state("u"))
+		}
+		Check(t, s.stop())
+	}
+	r.await("u", "Succeeded a=Succeeded b=Succeeded c=Succeeded")
+}
+
+// lateWriter delays a stream.
+type lateWriter struct{ http.ResponseWriter }
+
+func (w lateWriter) Write(p []byte) (int, error) {
+	time.Sleep(2 * time.Second)
+	return w.ResponseWriter.Write(p)
+}
+
+func (w lateWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+func TestTheBudgetHoldsWhenTheWatchIsLate(t *testing.T) {
+	r := newRollout(t, "a", "b")
+	r.watchBudget()
+	r.proxy.Meddle(func(w http.ResponseWriter, req *http.Request, next http.Handler) {
+		if req.URL.Query().Has("watch") && strings.HasSuffix(req.URL.Path, "/nodes") {
+			w = lateWriter{w}
+		}
+		next.ServeHTTP(w, req)
+	})
+	r.serve()
+	r.start("u", "paused: true")
+	r.await("u", "Paused a=Staged b=Staged")
+	// The controller hears of the resume two seconds before it hears of this.
+	r.setReady("b", corev1.ConditionFalse)
+	r.run("upgrade", "resume").Want(0, "osupgrade/u resumed")
+	r.stays("u", "Running a=Staged b=Staged", "node b is NotReady")
+	Equal(t, "step", r.progress("a").Spec.Step, v1alpha1.StepStage)
+	r.setReady("b", corev1.ConditionTrue)
+	r.await("u", "Succeeded a=Succeeded b=Succeeded")
+}
+
+func TestAHandWrittenOrderCountsAgainstTheBudget(t *testing.T) {
+	r := newRollout(t, "a", "b")
+	r.faults.Store("b", stopsBefore(v1alpha1.AgentBooted))
+	r.kubectlIn(fmt.Sprintf(`{"apiVersion":"monok8s.io/v1alpha1","kind":"OSUpgradeProgress","metadata":{"name":"mine"},
+		"spec":{"nodeName":"b","step":"Reboot","image":{"version":%q,"url":"file:///image","checksum":%q}}}`, NewVersion, Checksum(nil)), "create", "-f", "-").Want(0)
+	r.serve()
+	r.start("u", "")
+	r.stays("u", "Running a=Staged b=Pending", "osupgradeprogress/mine")
+	r.faults.Clear()
+	r.await("u", "Succeeded a=Succeeded b=Skipped")
+}
+
+func TestOverlappingUpgradesQueue(t *testing.T) {
+	r := newRollout(t, "a", "b")
+	r.watchBudget()
+	r.faults.Store("b", stopsBefore(v1alpha1.AgentBooted))
+	r.start("first", "")
+	r.start("second", "reinstall: true")
+	r.serve()
+	r.stays("second", "Queued b=,cordoned", "waiting for upgrade first")
+	r.faults.Clear()
+	r.await("second", "Succeeded a=Succeeded b=Succeeded")
+}
+
+func TestADeletedNodeIsSkipped(t *testing.T) {
+	r := newRollout(t, "a", "b")
+	r.faults.Store("a", stopsBefore(v1alpha1.AgentBooted))
+	r.serve()
+	r.start("u", "")
+	r.await("u", "Running a=Rebooting,cordoned b=Staged")
+	r.kubectl("delete", "node", "a").Want(0)
+	r.await("u", "Succeeded a=Skipped b=Succeeded")
+}
+
+func TestAnImageThatNeverBootsCostsOneNode(t *testing.T) {
+	r := newRollout(t, "a", "b", "c", "d", "e")
+	r.faults.Store("a", stopsBefore(v1alpha1.AgentBooted))
+	r.serve()
+	r.start("u", "paused: true")
+	r.await("u", "Paused a=Staged b=Staged c=Pending d=Pending e=Pending")
+	r.run("upgrade", "resume").Want(0)
+	r.await("u", "Running a=Rebooting,cordoned b=Staged c=Pending d=Pending e=Pending", "has not come back")
+	r.kubectl("patch", "osupgrade", "u", "--type=merge", "-p", `{"spec":{"nodeTimeout":"1s"}}`).Want(0)
+	r.stays("u", "Failed a=Failed,cordoned b=Staged c=Pending d=Pending e=Pending", "halted by node a", "timed out")
+
+	r.start("next", "")
+	r.await("next", "Queued a=,cordoned", "waiting for upgrade u")
+	r.run("uninstall").Want(2, "rollout u is under way", "--force")
+	r.run("upgrade", "abort", "next").Want(0)
+	r.run("upgrade", "abort").Want(0, "osupgrade/u")
+	r.await("u", "Aborted a=Failed b=Skipped c=Skipped d=Skipped e=Skipped")
+}
+
+func TestANotReadyNodeUsesUpTheBudget(t *testing.T) {
+	r := newRollout(t, "a", "b", "c")
+	r.watchBudget()
+	r.setReady("a", corev1.ConditionUnknown)
+	r.serve()
+	r.start("u", "")
+	r.stays("u", "Running a=Pending b=Staged c=Staged", "node a is NotReady", "upgrade skip --node a")
+	r.kubectl("patch", "osupgrade", "u", "--type=merge", "-p", `{"spec":{"maxUnavailable":2}}`).Want(0)
+	r.await("u", "Running a=Pending b=Succeeded c=Succeeded", "node a is NotReady")
+	r.run("upgrade", "skip", "--node=typo").Want(2, `node "typo" is not part of upgrade u`)
+	r.run("upgrade", "skip", "--node=a").Want(0)
+	r.await("u", "Succeeded a=Skipped b=Succeeded c=Succeeded")
+}
+
+func TestTheAgentsWordAloneIsNoSuccess(t *testing.T) {
+	r := newRollout(t, "a-silent", "b")
+	r.serve()
+	r.start("u", "")
+	r.stays("u", "Running a-silent=Verifying,cordoned b=Staged", "kubelet has not reported")
+	node, bootID := Node("a-silent"), r.progress("a-silent").Status.Agent.BootID
+	Check(t, EditStatus(t.Context(), r.Client, node, func() { node.Status.NodeInfo.BootID = bootID }))
+	r.await("u", "Succeeded a-silent=Succeeded b=Succeeded")
+}
+
+func TestTheLongestNodeNamesWork(t *testing.T) {
+	long := strings.Repeat("n.", 126)
+	r := newRollout(t, long+"a", long+"b")
+	r.serve()
+	name := strings.Repeat("u", 63)
+	r.start(name, "")
+	r.await(name, fmt.Sprintf("Succeeded %sa=Succeeded %[1]sb=Succeeded", long))
+}
+
+func TestAWindowThatClosesLetsTheActiveNodeFinish(t *testing.T) {
+	r := newRollout(t, "a", "b", "c")
+	window := func(from, to time.Duration) string {
+		now := time.Now().UTC()
+		return fmt.Sprintf(`[{"start":%q,"end":%q}]`, now.Add(from).Format("15:04"), now.Add(to).Format("15:04"))
+	}
+	r.faults.Store("b", stopsBefore(v1alpha1.AgentBooted))
+	r.serve()
+	r.start("u", "windows: "+window(-time.Hour, time.Hour))
+	r.await("u", "Running a=Succeeded b=Rebooting,cordoned c=Staged")
+	r.kubectl("patch", "osupgrade", "u", "--type=merge", "-p", `{"spec":{"windows":`+window(2*time.Hour, 3*time.Hour)+`}}`).Want(0)
+	r.faults.Clear()
+	r.stays("u", "Running a=Succeeded b=Succeeded c=Staged", "the next window opens")
+}
+
+func TestAFallbackHaltsUntilARetry(t *testing.T) {
+	r := newRollout(t, "a", "b")
+	r.faults.Store("a", fault(func(report *v1alpha1.AgentStatus) bool { report.RunningVersion = OldVersion; return true }))
+	r.serve()
+	r.start("u", "")
+	r.stays("u", "Failed a=RolledBack b=Staged", "came back with "+OldVersion)
+	r.run("upgrade", "status").Want(1, "RolledBack", "upgrade retry")
+	r.run("upgrade", "resume").Want(2, "halted")
+	r.kubectl("patch", "osupgradeprogress", r.progress("a").Name, "--type=merge", "-p", `{"spec":{"attempt":2}}`).Want(1, "undrained")
+
+	r.faults.Clear()
+	r.run("upgrade", "retry").Want(0, "retries a")
+	r.run("upgrade", "status", "--watch").Want(0, "2 of 2 nodes upgraded")
+	Equal(t, "attempt", r.progress("a").Spec.Attempt, 2)
+}
+
+func TestAFailedDownloadCordonsNothing(t *testing.T) {
+	r := newRollout(t, "a")
+	r.faults.Store("a", fault(func(report *v1alpha1.AgentStatus) bool {
+		report.State, report.Message = v1alpha1.AgentFailed, "HTTP 404\x1b[2J"
+		return true
+	}))
+	r.serve()
+	r.start("u", "")
+	r.await("u", "Failed a=Failed", "HTTP 404")
+	r.run("upgrade", "status").Want(1, `HTTP 404\x1b`, "!\x1b")
+	Contains(t, strings.Join(r.proxy.Writes(), "\n"), "!/nodes/")
+}
+
+func TestNodesThatHaveTheVersionAreLeftAlone(t *testing.T) {
+	r := newRollout(t, "a", "b")
+	r.serve()
+	r.createUpgrade("u", fmt.Sprintf("version: %s, catalog: {inline: %q}", OldVersion[1:], strings.ReplaceAll(catalog, NewVersion, OldVersion))).Want(0)
+	r.await("u", "Succeeded a=Skipped b=Skipped")
+	Equal(t, "step", r.progress("a").Spec.Step, "")
+}
+
+func TestAnUnplannedRebootWhileStagedIsNoOutcome(t *testing.T) {
+	r := newRollout(t, "a")
+	r.serve()
+	r.start("u", "paused: true, soak: 1s")
+	r.await("u", "Paused a=Staged")
+	node := Node("a")
+	Check(t, EditStatus(t.Context(), r.Client, node, func() { node.Status.NodeInfo.BootID = "after-a-power-cut" }))
+	r.stays("u", "Paused a=Staged")
+	r.run("upgrade", "resume").Want(0)
+	r.await("u", "Succeeded a=Succeeded")
+}
+
+func TestForcedUninstallNeedsNoController(t *testing.T) {
+	r := newRollout(t, "a", "b")
+	r.faults.Store("a", stopsBefore(v1alpha1.AgentRebooting))
+	s := r.serve()
+	r.start("u", "")
+	r.await("u", "Running a=Rebooting,cordoned b=Staged")
+	Check(t, s.stop())
+	r.run("uninstall", "--force").Want(0)
+	Equal(t, "step", r.progress("a").Spec.Step, v1alpha1.StepStage)
+	r.kubectl("get", "osupgrades,osupgradeprogresses,nodes", "-o", "yaml").Want(0, "abort: true", "!finalizers", "!unschedulable", "!cordoned-by")
+}
