@@ -14,7 +14,7 @@ RUN ?= .
 export GOFLAGS += -trimpath
 export CGO_ENABLED := 0
 LDFLAGS := -s -w -X github.com/monok8s/kubectl-monok8s/internal/version.stamp=$(VERSION)
-SCRIPTS := .ci/run $(filter-out hack/tools hack/controlplane hack/manual,$(wildcard hack/*)) examples/u-boot/boot-hook
+SCRIPTS := .ci/run $(filter-out hack/tools hack/controlplane,$(wildcard hack/*)) examples/u-boot/boot-hook
 # The race detector needs a C compiler on Linux.
 RACE := $(shell command -v "$$(go env CC)" >/dev/null && echo 1 || echo 0)
 
@@ -39,9 +39,10 @@ demo: build ## Show the plugin on a throwaway cluster; NODES=2 has real kubelets
 	IMAGE=$(IMAGE) hack/demo $(NODES)
 
 e2e: build image ## Run the end-to-end tests on real kubelets, as root [RUN=regexp]
-	go test -c -tags e2e -o bin/e2e.test ./test/e2e
-	go build -o bin/ ./test/e2e/wedged
-	IMAGE=$(IMAGE) hack/e2e '$(RUN)'
+	$(MAKE) dist PLATFORMS=linux/$(ARCH)
+	go test -c -ldflags '-s -w' -tags e2e -o bin/e2e.test ./test/e2e
+	go build -ldflags '-s -w' -o bin/ ./test/e2e/wedged
+	krew=$$(hack/tool krew); PATH=$$krew:$$PATH IMAGE=$(IMAGE) hack/e2e '$(RUN)'
 
 bench: build image ## Measure the plugin beside its peers, as root [RUN=regexp]
 	go test -c -tags bench -o bin/bench.test ./test/bench

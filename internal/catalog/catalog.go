@@ -4,6 +4,7 @@ package catalog
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net/url"
 	"regexp"
 	"strings"
@@ -82,10 +83,9 @@ func parse(catalog string) (document, error) {
 		catalog = strings.ReplaceAll(catalog, `\/`, "/") // JSON allows this escape, and the YAML parser does not
 	}
 	decoder := yaml.NewDecoder(strings.NewReader(catalog))
-	if strings.TrimSpace(catalog) == "" {
+	if err := decoder.Decode(&root); errors.Is(err, io.EOF) {
 		return doc, errors.New("it is empty")
-	}
-	if err := decoder.Decode(&root); err != nil {
+	} else if err != nil {
 		return doc, fmt.Errorf("it is not YAML or JSON: %w", err)
 	}
 	if decoder.Decode(&next) == nil && len(next.Content) > 0 && next.Content[0].Tag != "!!null" {

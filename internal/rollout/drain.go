@@ -53,7 +53,13 @@ func (m *member) obstacle() string {
 	case !ControlPlane(m.node) && m.holdWorkers != "":
 		return m.holdWorkers
 	}
-	return m.crowded()
+	if why := m.crowded(); why != "" {
+		return why
+	}
+	if len(m.earlier) > 0 && (ControlPlane(m.node) || len(m.unavailable)+len(m.earlier) >= m.budget) {
+		return fmt.Sprintf("node %s goes first, and is still staging", m.earlier[0])
+	}
+	return ""
 }
 
 // crowded says why the other nodes leave no room for this one to be unavailable, or is "".

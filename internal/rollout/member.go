@@ -33,14 +33,17 @@ func (m *member) advance() {
 	case phase.Active() || (phase == v1alpha1.NodeStaged && m.ourCordon()):
 		m.drain()
 	case m.ourCordon() && !midReboot(p):
+		m.keepPlace()
 		m.uncordon() // left from an earlier attempt
 	case !m.upgrade.Spec.Reinstall && !midReboot(p) && Runs(m.versions[m.name], p.Spec.Image.Version):
 		m.set(v1alpha1.NodeSkipped, "already runs "+p.Spec.Image.Version)
 	case p.Spec.Step == "":
 		m.stage()
 	case p.CurrentState() != v1alpha1.AgentStaged:
+		m.keepPlace()
 		m.awaitStaging()
 	case phase != v1alpha1.NodeStaged:
+		m.keepPlace()
 		m.set(v1alpha1.NodeStaged, "")
 	default:
 		m.admit()
@@ -83,6 +86,7 @@ func (m *member) enrol() {
 	case m.Resolution.Problem != "":
 		m.Waits[m.name] = m.Resolution.Problem
 	default:
+		m.keepPlace()
 		m.Writes = append(m.Writes, Write{New: newProgress(m.upgrade, m.name, m.Resolution.Image)})
 	}
 }

@@ -37,6 +37,8 @@ type run struct {
 	controlPlaneLeft string
 	// staged counts the nodes that hold or fetch an image, and stagedControlPlane those of the control plane.
 	staged, stagedControlPlane int
+	// earlier are the nodes passed so far that are still staging. Later ones do not overtake them.
+	earlier []string
 	// hold is why no disruption may start, and holdWorkers why none of a worker may.
 	hold, holdWorkers string
 }

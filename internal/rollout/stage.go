@@ -26,12 +26,21 @@ func (m *member) stage() {
 	case m.halted || full:
 	default:
 		m.countStaged()
+		m.keepPlace()
 		ordered := m.progress.DeepCopy()
 		ordered.Spec.Step = v1alpha1.StepStage
 		m.write(m.progress, ordered)
 		return
 	}
 	m.set(v1alpha1.NodePending, "")
+}
+
+// keepPlace holds the node's place in the order until it is staged. After a
+// retry, this is what keeps a bad image from reaching a second node first.
+func (m *member) keepPlace() {
+	if m.node != nil && isReady(m.node) && m.unavailable[m.name] == "" {
+		m.earlier = append(m.earlier, m.name)
+	}
 }
 
 func skipAdvice(node string) string {

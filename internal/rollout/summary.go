@@ -64,7 +64,7 @@ func (r *run) summarize() {
 func (r *run) activity() string {
 	for _, relevant := range []func(*member) bool{
 		func(m *member) bool { return m.phase().Active() },
-		func(m *member) bool { return m.phase() == v1alpha1.NodeStaged },
+		func(m *member) bool { return m.phase() == v1alpha1.NodeStaged && len(r.earlier) == 0 },
 		func(m *member) bool { return m.phase() == v1alpha1.NodeStaging },
 		func(m *member) bool { return r.Waits[m.name] != "" },
 	} {

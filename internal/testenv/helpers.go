@@ -70,13 +70,13 @@ func Holds(s string, parts ...string) error {
 // Eventually waits until check returns nil. The deadline is only there to end a test that has failed.
 func Eventually(t testing.TB, check func() error) {
 	t.Helper()
-	deadline := time.Now().Add(150 * time.Second)
+	deadline := time.Now().Add(100 * time.Second)
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
 		err := check()
 		if err == nil {
 			return
 		}
-		if time.Now().After(deadline) || t.Failed() {
+		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting: %v", err)
 		}
 		time.Sleep(pause)

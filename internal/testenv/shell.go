@@ -51,7 +51,7 @@ func (s Shell) Start(program string, args ...string) *Process {
 	p.Env, p.Stdin, p.Stdout, p.Stderr, p.WaitDelay = append(os.Environ(), s.Env...), s.Stdin, &p.Out, &p.Err, time.Second
 	p.wait = sync.OnceValue(p.Wait)
 	s.T.Cleanup(func() { cancel(); _ = p.wait() })
-	Check(s.T, p.Cmd.Start())
+	Check(s.T, p.Start())
 	return p
 }
 

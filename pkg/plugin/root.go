@@ -120,7 +120,7 @@ Exit codes:
 	root.SetIn(a.In)
 	root.SetOut(a.Out)
 	root.SetErr(a.ErrOut)
-	root.SetUsageTemplate(usageTemplate)
+	root.SetUsageFunc(usage)
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
@@ -144,30 +144,3 @@ Exit codes:
 	root.AddCommand(a.versionCommand(), a.completionCommand())
 	return root
 }
-
-// usageTemplate leaves out kubectl's many connection flags, which would bury ours.
-const usageTemplate = `Usage:
-  {{if .HasAvailableSubCommands}}{{.CommandPath}} COMMAND{{else}}{{.UseLine}}{{end}}
-{{- with .Aliases}}
-
-Alias: {{index . 0}}{{end}}
-{{- with .Example}}
-
-Examples:
-{{.}}{{end}}
-{{- $commands := .Commands}}{{range $group := .Groups}}
-
-{{.Title}}:{{range $commands}}{{if eq .GroupID $group.ID}}
-  {{rpad .Name 11}} {{.Short}}{{end}}{{end}}{{end}}
-{{- if .HasAvailableSubCommands}}
-
-{{if .Groups}}Other{{else}}Commands{{end}}:{{range $commands}}{{if and (eq .GroupID "") .IsAvailableCommand}}
-  {{rpad .Name 11}} {{.Short}}{{end}}{{end}}
-{{- else}}
-
-Flags:
-{{.LocalNonPersistentFlags.FlagUsagesWrapped 80 | trimTrailingWhitespaces}}{{end}}
-
-kubectl's connection flags, such as --context, all work. The namespace is
-` + component.DefaultNamespace + ` unless -n is given.
-`

@@ -41,7 +41,8 @@ program and its arguments, and no shell reads them.
 Exit codes: the command's own, or 255 if it could not be run.`,
 		Example: `  kubectl monok8s ssh node-1
   kubectl monok8s ssh node-1 -- journalctl -u kubelet -n 20
-  scp -o ProxyCommand='kubectl monok8s ssh --stdio %h' root@node-1:/host/etc/os-release .`,
+  scp -o ProxyCommand='kubectl monok8s ssh --stdio %h' \
+    root@node-1:/host/etc/os-release .`,
 		ValidArgsFunction: firstArgument(a.completeNodes),
 	}
 	var o sshOptions

@@ -24,7 +24,7 @@ not the rollout. With --dry-run -o yaml it prints the object, with no cluster.
 
 Exit codes: 0 succeeded; 1 failed, aborted or out of time; 2 refused.`,
 		Example: `  kubectl monok8s upgrade start v1.35.3 --catalog catalog.yaml
-  kubectl monok8s upgrade start stable --catalog https://os.example/catalog.yaml \
+  kubectl monok8s upgrade start stable --catalog https://os.example/all.yaml \
     -l zone=a --window 'Sat 22:00-02:00 Europe/Berlin' --yes --wait=false`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,

@@ -286,8 +286,10 @@ func TestAFallbackHaltsUntilARetry(t *testing.T) {
 	r.run("upgrade", "resume").Want(2, "halted")
 	r.kubectl("patch", "osupgradeprogress", r.progress("a").Name, "--type=merge", "-p", `{"spec":{"attempt":2}}`).Want(1, "undrained")
 
-	r.faults.Clear()
+	r.faults.Store("a", stopsBefore(v1alpha1.AgentStaged))
 	r.run("upgrade", "retry").Want(0, "retries a")
+	r.stays("u", "Running a=Staging b=Staged")
+	r.faults.Clear()
 	r.run("upgrade", "status", "--watch").Want(0, "2 of 2 nodes upgraded")
 	Equal(t, "attempt", r.progress("a").Spec.Attempt, 2)
 }

@@ -1,0 +1,200 @@
+//go:build linux
+
+package agent
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/klauspost/compress/zstd"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+func TestMain(m *testing.M) { Main(m) }
+
+const slotSize = 4 << 20
+
+// hook works on the files beside it. A file named after a verb is run first, to make that verb misbehave.
+const hook = `#!/bin/sh
+cd "$(dirname "$0")/../../board"
+echo "$1" >>calls
+[ ! -e "$1" ] || . "./$1"
+idle=a; [ "$(cat running)" = b ] || idle=b
+case $1 in
+  version) head -n 1 "$(cat running)" ;;
+  slot) echo /dev/idle; ln -sfn /board/$idle ../dev/idle ;;
+  activate) echo $idle >trial ;;
+  reboot) touch rebooting ;;
+  confirm) rm -f trial; cp running permanent ;;
+esac
+`
+
+// board is a folder that stands for a node, with files for slots. The test is its bootloader and its kubelet.
+type board struct {
+	*ControlPlane
+
+	t          *testing.T
+	node, root string
+	log        Buffer
+	boots      int
+	stop       func() error
+}
+
+var boards atomic.Int32
+
+func newImage(version string) []byte {
+	image := make([]byte, 3<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(image[:2<<20])
+	copy(image, version+"\n")
+	return image
+}
+
+func packed(image []byte) []byte {
+	encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1))
+	return encoder.EncodeAll(image, nil)
+}
+
+var (
+	oldImage, goodImage = newImage(OldVersion), newImage(NewVersion)
+	served              = packed(goodImage)
+)
+
+func newCluster(t *testing.T) *ControlPlane {
+	t.Helper()
+	c := Borrow(t)
+	Install(t, c.Client, component.Controller)
+	return c
+}
+
+func newBoard(t *testing.T, c *ControlPlane) *board {
+	t.Helper()
+	b := &board{ControlPlane: c, t: t, node: fmt.Sprint("node-", boards.Add(1)), root: t.TempDir()}
+	b.write(component.BootHook, hook)
+	b.write("dev/null", "")
+	b.write("proc/1/mountinfo", "1 0 8:1 / / rw - ext4 /board/a rw\n")
+	b.write("board/a", string(oldImage))
+	b.write("board/b", "")
+	b.write("board/permanent", "a\n")
+	for _, slot := range []string{"a", "b"} {
+		Check(t, os.Truncate(filepath.Join(b.root, "board", slot), slotSize))
+	}
+	Check(t, c.Create(t.Context(), Node(b.node)))
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("the agent's log:\n%s", &b.log)
+		}
+	})
+	b.boot()
+	return b
+}
+
+func (b *board) write(path, content string) {
+	path = filepath.Join(b.root, path)
+	Check(b.t, os.MkdirAll(filepath.Dir(path), 0o755))
+	// Through a child, since a file that any fork of ours still holds open cannot be run.
+	Shell{T: b.t}.Feed(content).Run("sh", "-c", `cat >"$0" && chmod 755 "$0"`, path).Want(0)
+}
+
+func (b *board) read(name string) string {
+	content, _ := os.ReadFile(filepath.Join(b.root, "board", name)) // a missing one is empty
+	return string(content)
+}
+
+func (b *board) take(name string) bool { return os.Remove(filepath.Join(b.root, "board", name)) == nil }
+
+// boot is a power-on. The slot that it picks must hold a whole image.
+func (b *board) boot() {
+	b.t.Helper()
+	slot := b.read("permanent")
+	if trial := b.read("trial"); b.take("trial") && !b.take("wont-boot") {
+		slot = trial
+	}
+	b.take("rebooting")
+	content := []byte(b.read(strings.TrimSpace(slot)))
+	if !bytes.HasPrefix(content, oldImage) && !bytes.HasPrefix(content, goodImage) {
+		b.t.Fatalf("slot %s was booted without a whole image", slot)
+	}
+	b.boots++
+	b.write("board/running", slot)
+	b.write("proc/1/mountinfo", "1 0 8:1 / / rw - ext4 /board/"+strings.TrimSpace(slot)+" rw\n")
+	b.write("proc/sys/kernel/random/boot_id", fmt.Sprintln("boot", b.boots))
+	node := Node(b.node)
+	Check(b.t, EditStatus(b.t.Context(), b.Client, node, func() { node.Status.NodeInfo.BootID = fmt.Sprint("boot ", b.boots) }))
+}
+
+func (b *board) start(checkpoint func(string)) {
+	b.stop = Background(b.t, func(ctx context.Context) error {
+		return Run(ctx, b.Config, Options{
+			NodeName: b.node, HostRoot: b.root, HealthAddr: "0", HookTimeout: 5 * time.Second,
+			Logger: slog.New(slog.NewTextHandler(&b.log, nil)), checkpoint: checkpoint, backoff: time.Millisecond,
+		})
+	})
+}
+
+func (b *board) serve(handler http.HandlerFunc) string {
+	server := httptest.NewServer(handler)
+	b.t.Cleanup(server.Close)
+	return strings.Replace(server.URL, "//", "//user:secret@", 1) + "/image?token=secret"
+}
+
+func (b *board) serveFile(content []byte) string {
+	return b.serve(func(w http.ResponseWriter, r *http.Request) {
+		http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(content))
+	})
+}
+
+func (b *board) order(step v1alpha1.Step, url string, content []byte) *v1alpha1.OSUpgradeProgress {
+	b.t.Helper()
+	p := &v1alpha1.OSUpgradeProgress{Spec: v1alpha1.OSUpgradeProgressSpec{
+		NodeName: b.node, Step: step, Image: v1alpha1.Image{Version: NewVersion, URL: url, Checksum: Checksum(content)},
+	}}
+	p.GenerateName = b.node + "-"
+	Check(b.t, b.Create(b.t.Context(), p))
+	return p
+}
+
+// report returns "STATE VERSION MESSAGE" for the present attempt.
+func (b *board) report(p *v1alpha1.OSUpgradeProgress) string {
+	Check(b.t, b.Get(b.t.Context(), client.ObjectKeyFromObject(p), p))
+	if p.CurrentState() == "" {
+		return ""
+	}
+	return fmt.Sprint(p.Status.Agent.State, " ", p.Status.Agent.RunningVersion, " ", p.Status.Agent.Message)
+}
+
+// await waits for a report, and reboots the board whenever the hook asks.
+func (b *board) await(p *v1alpha1.OSUpgradeProgress, parts ...string) {
+	b.t.Helper()
+	Eventually(b.t, func() error {
+		if b.take("rebooting") {
+			b.restart(true)
+		}
+		return Holds(b.report(p), parts...)
+	})
+	Contains(b.t, b.log.String()+b.report(p), "!secret")
+}
+
+func (b *board) restart(powerCut bool) {
+	Check(b.t, b.stop())
+	if powerCut {
+		b.boot()
+	}
+	b.start(nil)
+}
+
+func (b *board) calls(verb string) int { return strings.Count(b.read("calls"), verb+"\n") }

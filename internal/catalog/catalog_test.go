@@ -1,0 +1,78 @@
+package catalog
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+var (
+	hex   = strings.Repeat("ab", 32)
+	entry = `{version: v1.35.3, url: "https://host/a.zst", checksum: "sha256:` + hex + `"}`
+	clean = "stable: v1.35.3\nimages:\n  - " + entry + "\n"
+)
+
+func TestEverySpellingGivesTheSameImage(t *testing.T) {
+	want := v1alpha1.Image{Version: "v1.35.3", URL: "https://host/a.zst", Checksum: "sha256:" + hex}
+	for name, catalog := range map[string]string{
+		"clean":             clean,
+		"CRLF":              strings.ReplaceAll(clean, "\n", "\r\n"),
+		"BOM":               "\ufeff" + clean,
+		"UTF-16":            "\xff\xfe" + strings.Join(strings.Split(clean, ""), "\x00") + "\x00",
+		"no v":              strings.ReplaceAll(clean, "v1.", "1."),
+		"upper case":        strings.NewReplacer(hex, strings.ToUpper(hex), "sha256", "SHA256", "https", "HTTPS").Replace(clean),
+		"JSON":              "{\n\t\"stable\": \"v1.35.3\", \"images\": [{\"version\": \"v1.35.3\", \"url\": \"https:\\/\\/host\\/a.zst\", \"checksum\": \"sha256:" + hex + "\"}]}",
+		"unknown keys":      "notes: [a]\n" + strings.Replace(clean, "{", "{size: 3, ", 1),
+		"other bad entries": clean + "  - {version: v1.2.3, url: [3]}\n  - nonsense\n  - {version: 1.2}\n",
+		"merged":            "base: &b " + entry + "\nstable: 1.35.3\nimages: [{<<: *b}]",
+		"document markers":  "---\n" + clean + "---\n",
+	} {
+		for _, version := range []string{Stable, "1.35.3"} {
+			if got, err := Resolve(catalog, version); err != nil || got != want {
+				t.Errorf("%s, %s: got %v, %v", name, version, got, err)
+			}
+		}
+	}
+}
+
+func TestABadCatalogIsRefusedByName(t *testing.T) {
+	bomb := "a0: &a0 [x, x]\n"
+	for i := range 40 {
+		bomb += fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d]\n", i+1, i)
+	}
+	for want, catalog := range map[string]string{
+		"empty":                               " \n",
+		"not YAML":                            "images: [",
+		"not a mapping":                       "<html>",
+		"no list of images":                   "stable: v1.35.3",
+		"names no stable":                     "images: []",
+		"it lists [v1.35.3]":                  strings.Replace(clean, "v1.35.3", "v1.36.0", 1),
+		"listed twice, on lines 3 and 4":      clean + "  - " + strings.Replace(entry, "v1", "1", 1),
+		"entry v1.35.3 on line 3: its checks": strings.Replace(clean, hex, "abc", 1),
+		"entry v1.35.3 on line 3: its url":    strings.Replace(clean, "https://", "ftp://user:secret@", 1),
+		"stable is given again":               clean + "stable: v1.0.0",
+		"second document":                     clean + "---\n" + clean,
+		"aliases expand":                      bomb + clean,
+		"expand to more":                      "a: &a {<<: *a}\nimages: [*a]",
+		"limit of 1 MiB":                      clean + strings.Repeat("#", MaxBytes),
+	} {
+		if _, err := Resolve(catalog, Stable); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func FuzzResolve(f *testing.F) {
+	f.Add(clean)
+	f.Add("# a comment alone")
+	f.Add("a: &a " + entry + "\nstable: &s 1.35.3\nimages: [{<<: [*a], version: *s}]")
+	f.Fuzz(func(t *testing.T, catalog string) {
+		image, err := Resolve(catalog, Stable)
+		if err == nil && (!checksumPattern.MatchString(image.Checksum) || image.Version[0] != 'v' || !regexp.MustCompile(`^(https?|file)://.+`).MatchString(image.URL)) {
+			t.Errorf("the API server would refuse %+v", image)
+		}
+	})
+}

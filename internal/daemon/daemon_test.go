@@ -1,0 +1,95 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func wantError(t *testing.T, err error, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if err == nil || !strings.Contains(err.Error(), part) {
+			t.Errorf("got %v, want %q", err, part)
+		}
+	}
+}
+
+func TestTasksFailTogether(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		release := make(chan struct{})
+		defer close(release)
+		wantError(t, Tasks{
+			"quitter": func(context.Context) error { return nil },
+			"messy":   func(ctx context.Context) error { <-ctx.Done(); panic("on the way out") },
+			"deaf":    func(context.Context) error { <-release; return nil },
+		}.Run(t.Context()), "quitter: stopped unasked", "messy: panic: on the way out", "deaf: did not stop")
+	})
+}
+
+func newPool(reconcile func(context.Context) error) *Pool {
+	pool, _ := Limits{}.NewPool(slog.New(slog.DiscardHandler))
+	pool.Workers, pool.Kind = 1, "thing"
+	pool.Reconcile = func(ctx context.Context, _ string, _ func()) (time.Duration, error) { return 0, reconcile(ctx) }
+	return pool
+}
+
+func once(_ context.Context, add func(string)) { add("one") }
+
+func TestAPanicOrATimeoutIsAFailedPassThatIsRetried(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, stop := context.WithCancel(t.Context())
+		passes := 0
+		pool := newPool(func(ctx context.Context) error {
+			switch passes++; passes {
+			case 1:
+				panic("oops")
+			case 2:
+				<-ctx.Done()
+				return ctx.Err()
+			}
+			stop()
+			return nil
+		})
+		if err := pool.Run(ctx, t.Context(), once); err != nil {
+			t.Fatal(err)
+		}
+		if _, recent := pool.Tracker.Snapshot(); len(recent) != 2 || recent[0].Message != "panic: oops" || recent[1].Message != "timed out after 3m0s" {
+			t.Errorf("recent errors: %v", recent)
+		}
+	})
+}
+
+func TestAStopDrainsButALostLeaseDoesNot(t *testing.T) {
+	for name, test := range map[string]struct {
+		work, want time.Duration
+		lost       bool
+		err        string
+	}{
+		"drained": {work: 9 * time.Second, want: 9 * time.Second},
+		"overran": {work: time.Minute, want: DrainTimeout, err: "the pass for thing/one did not finish within 10s"},
+		"lost":    {work: time.Minute, lost: true},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			ctx, stop := context.WithCancel(t.Context())
+			defer stop()
+			term, lose := context.WithCancel(t.Context())
+			defer lose()
+			began := time.Now()
+			err := newPool(func(ctx context.Context) error {
+				map[bool]func(){false: stop, true: lose}[test.lost]()
+				Sleep(ctx, test.work)
+				return ctx.Err()
+			}).Run(ctx, term, once)
+			if took := time.Since(began); took != test.want || (err == nil) != (test.err == "") || errors.Is(err, context.Canceled) {
+				t.Errorf("%s: took %s of simulated time, with error %v", name, took, err)
+			} else if err != nil {
+				wantError(t, err, test.err)
+			}
+		})
+	}
+}

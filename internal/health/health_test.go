@@ -1,0 +1,85 @@
+package health
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+func newTracker(now *time.Duration) *Tracker {
+	return &Tracker{StuckAfter: 10 * time.Minute, ErrorThreshold: 95, Clock: func() time.Duration { return *now }, Log: slog.New(slog.DiscardHandler)}
+}
+
+func ask(t *testing.T, tracker *Tracker, method, path, want string) {
+	t.Helper()
+	w := httptest.NewRecorder()
+	Handler(tracker.Checks(), nil).ServeHTTP(w, httptest.NewRequestWithContext(t.Context(), method, path, nil))
+	if got := fmt.Sprint(w.Code, " ", w.Body); !strings.HasPrefix(got, want) {
+		t.Errorf("%s %s: got %q, want %q", method, path, got, want)
+	}
+}
+
+func TestRoutes(t *testing.T) {
+	tracker := newTracker(new(time.Duration))
+	ask(t, tracker, http.MethodGet, "/healthz", "200 ok\n")
+	ask(t, tracker, http.MethodHead, "/readyz", "200")
+	ask(t, tracker, http.MethodGet, "/healthz/error-rate?verbose", "200 [+]error-rate ok\nok\n")
+	ask(t, tracker, http.MethodPost, "/healthz", "405")
+	for _, path := range []string{"/", "/healthz/", "/healthz/other", "/readyz/error-rate", "/metrics"} {
+		ask(t, tracker, http.MethodGet, path, "404")
+	}
+}
+
+func TestOnlyAPassThatStandsStillIsStuck(t *testing.T) {
+	var now time.Duration
+	tracker := newTracker(&now)
+	for range 1000 { // days of backlog, on a clock that knows nothing of the wall's
+		pass := tracker.Begin("osupgrade/busy")
+		now += 9 * time.Minute
+		pass.Moved()
+		now += 9 * time.Minute
+		ask(t, tracker, http.MethodGet, "/healthz", "200")
+		pass.End(nil)
+	}
+	oldest := tracker.Begin("osupgrade/wedged")
+	now += time.Minute
+	tracker.Begin("osupgrade/later")
+	now += 10 * time.Minute
+	ask(t, tracker, http.MethodGet, "/healthz", "500 [-]stuck-reconcile failed: the pass for osupgrade/wedged has run for 11m0s, past the limit of 10m0s\n")
+	oldest.End(nil)
+	ask(t, tracker, http.MethodGet, "/healthz", "200")
+}
+
+func TestTheErrorRateCountsWhatARestartMightCure(t *testing.T) {
+	tracker := newTracker(new(time.Duration))
+	run := func(n int, err error) {
+		var passes sync.WaitGroup
+		for range n {
+			passes.Go(func() { tracker.Begin("osupgrade/u").End(err); tracker.Snapshot() })
+		}
+		passes.Wait()
+	}
+	conflict := apierrors.NewConflict(schema.GroupResource{}, "", nil)
+	run(94, errors.Join(conflict, errors.New("broken")))
+	for _, excused := range []error{
+		conflict, apierrors.NewForbidden(schema.GroupResource{}, "", nil), apierrors.NewServiceUnavailable(""),
+		fmt.Errorf("writing: %w", &url.Error{Err: errors.New("refused")}),
+	} {
+		run(200, excused)
+	}
+	ask(t, tracker, http.MethodGet, "/healthz", "200")
+	run(1, errors.New("the last straw"))
+	ask(t, tracker, http.MethodGet, "/healthz/error-rate", "500 [-]error-rate failed: 95 of the last 100 passes failed; the latest, for osupgrade/u: the last straw\n")
+	run(6, nil)
+	ask(t, tracker, http.MethodGet, "/healthz", "200")
+}

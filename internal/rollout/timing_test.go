@@ -1,0 +1,69 @@
+package rollout
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// single is a simulation of one node without faults, taken step by step.
+type single struct{ *sim }
+
+func newSingle(soak time.Duration) single {
+	s := single{newSim(0)}
+	for _, name := range s.names[1:] {
+		delete(s.Nodes, name)
+	}
+	delete(s.Upgrades, "second")
+	s.Upgrades["first"].Spec.Soak = &metav1.Duration{Duration: soak}
+	return s
+}
+
+func (s single) node() progress { return s.Progress[ProgressName(s.Upgrades["first"], "n0")] }
+
+// after lets time pass with no word from the node, and returns its phase.
+func (s single) after(d time.Duration) v1alpha1.NodePhase {
+	s.Now = s.Now.Add(d)
+	s.past = []World{s.snapshot()}
+	for range 6 {
+		s.control("first")
+	}
+	return s.node().CurrentPhase()
+}
+
+func TestStagingFailsOnlyWhenItStopsMoving(t *testing.T) {
+	s := newSingle(0)
+	s.after(0)
+	for bytes := range int64(10) {
+		p := s.node().DeepCopy()
+		p.Status.Agent = &v1alpha1.AgentStatus{State: v1alpha1.AgentStaging, Attempt: 1, Bytes: 1 + bytes}
+		s.store(p)
+		if phase := s.after(20 * time.Minute); phase != v1alpha1.NodeStaging {
+			t.Fatalf("a slow download is %s", phase)
+		}
+	}
+	if s.after(DefaultNodeTimeout) != v1alpha1.NodeFailed || !strings.Contains(s.node().Status.Message, "has not moved") {
+		t.Errorf("a stalled download is %+v", s.node().Status)
+	}
+}
+
+func TestALapseRestartsTheSoak(t *testing.T) {
+	s := newSingle(10 * time.Minute)
+	for s.after(0) != v1alpha1.NodeVerifying {
+		s.live("n0")
+	}
+	s.kubelet("n0", true)
+	s.after(0)
+	s.after(9 * time.Minute)
+	s.kubelet("n0", false)
+	s.after(time.Second)
+	s.kubelet("n0", true)
+	s.after(0)
+	if early, late := s.after(9*time.Minute), s.after(time.Minute); early != v1alpha1.NodeVerifying || late != v1alpha1.NodeSucceeded {
+		t.Errorf("9 minutes after the lapse it is %s, and after 10 it is %s", early, late)
+	}
+}

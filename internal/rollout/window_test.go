@@ -1,0 +1,44 @@
+package rollout
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+func TestWindowsFollowTheWallClock(t *testing.T) {
+	const night, short = "Sat 22:00-02:00 Europe/Berlin", "Sun 02:00-03:00 Europe/Berlin"
+	for _, test := range []struct{ window, at, want string }{
+		{night, "2026-01-10T01:00:00+01:00", "the next window opens Sat 10 Jan 22:00 CET"},
+		{night, "2026-01-10T22:00:00+01:00", ""},
+		{night, "2026-01-11T01:00:00+01:00", ""},
+		{night, "2026-01-11T02:00:00+01:00", "the next window opens Sat 17 Jan 22:00 CET"},
+		{short, "2026-03-29T01:30:00+01:00", "the next window opens Sun 5 Apr 02:00 CEST"}, // the hour is skipped
+		{short, "2026-10-25T02:30:00+02:00", ""},                                           // and here it comes twice
+		{short, "2026-10-25T02:30:00+01:00", ""},
+		{"9:00-9:00", "2026-01-10T08:59:00Z", ""},
+	} {
+		window, err := ParseWindow(test.window)
+		at, _ := time.Parse(time.RFC3339, test.at)
+		if got, _ := closed([]v1alpha1.Window{window}, at); err != nil || got != test.want {
+			t.Errorf("%s at %s: got %q (%v), want %q", test.window, test.at, got, err, test.want)
+		}
+	}
+}
+
+func FuzzParseWindow(f *testing.F) {
+	for _, seed := range []string{"sat,Sunday 22:00-2:00 Europe/Berlin", "24:00-01:00", "Caturday 1:00-2:00", "1:00-2:00 ../x", ""} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, s string) {
+		w, err := ParseWindow(s)
+		if err != nil {
+			return
+		}
+		if why, _ := closed([]v1alpha1.Window{w}, time.Unix(0, 0)); len(w.Start) != 5 || len(w.End) != 5 || why == "no window ever opens" {
+			t.Error(fmt.Sprint(w), why)
+		}
+	})
+}

@@ -1,0 +1,95 @@
+package testenv
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+)
+
+// Live is the cluster with real kubelets that hack/cluster runs this process in.
+type Live struct {
+	Shell
+
+	// Image is on every node.
+	Image string
+	// Dir is a folder that the nodes see too.
+	Dir string
+}
+
+// Gateway is this process's address, as the nodes see it.
+const Gateway = "10.240.0.1"
+
+var loadImage sync.Once
+
+// NewLive returns the cluster, and purges any install when the test ends.
+func NewLive(t testing.TB) Live {
+	t.Helper()
+	l := Live{Shell: Shell{T: t}.With("HOME=" + t.TempDir()), Image: os.Getenv("IMAGE"), Dir: os.Getenv("CLUSTER_DIR")}
+	if l.Image == "" || l.Dir == "" {
+		t.Fatal("there is no cluster: use make e2e or make bench")
+	}
+	loadImage.Do(func() { l.Cluster("load", filepath.Join(Root(), "dist", "image.tar")).Want(0) })
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(l.Kubectl("get", "nodes,pods,osupgrades,osupgradeprogresses", "-A", "-o", "wide").Out.String())
+			t.Log(l.Kubectl("logs", "-l", "app.kubernetes.io/part-of=monok8s", "--prefix", "--tail=25").Out.String())
+		}
+		l.Plugin("uninstall", "--force").Want(0)
+		l.Kubectl("delete", "pods,jobs", "--all", "--now").Want(0)
+		l.Kubectl("delete", "crds", "--all").Want(0)
+	})
+	return l
+}
+
+// Plugin runs the plugin through kubectl.
+func (l Live) Plugin(args ...string) *Process {
+	l.T.Helper()
+	return l.Run("kubectl", append([]string{"monok8s"}, args...)...)
+}
+
+// Kubectl runs kubectl in the install's namespace.
+func (l Live) Kubectl(args ...string) *Process {
+	l.T.Helper()
+	return l.Run("kubectl", append([]string{"-n", "mono-system"}, args...)...)
+}
+
+// Get returns a JSONPath of some objects.
+func (l Live) Get(path string, what ...string) string {
+	l.T.Helper()
+	return l.Kubectl(append([]string{"get", "-o", "jsonpath=" + path}, what...)...).Want(0)
+}
+
+// Cluster runs hack/cluster.
+func (l Live) Cluster(args ...string) *Process {
+	l.T.Helper()
+	return l.Run(filepath.Join(Root(), "hack", "cluster"), args...)
+}
+
+// On runs a script on a node, and returns its output.
+func (l Live) On(node, script string) string {
+	l.T.Helper()
+	return strings.TrimSpace(l.Cluster("on", node, "sh", "-ec", script).Want(0))
+}
+
+// PowerOff cuts a node's power until the test ends.
+func (l Live) PowerOff(node string) {
+	l.T.Helper()
+	boot := l.Get("{.status.nodeInfo.bootID}", "node", node)
+	l.Cluster("stop", node).Want(0)
+	l.T.Cleanup(func() {
+		l.Cluster("start", node).Want(0)
+		Eventually(l.T, func() error {
+			return Holds(l.Get(`{.status.nodeInfo.bootID} {.status.conditions[?(@.type=="Ready")].status} {.spec.taints}`, "node", node), "!"+boot, "True", "!node.kubernetes.io")
+		})
+	})
+}
+
+// KeyPair makes an SSH key, and returns the private key's file. The public key's has ".pub" added.
+func (l Live) KeyPair(comment string) string {
+	l.T.Helper()
+	path := filepath.Join(l.T.TempDir(), "id")
+	l.Run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", comment, "-f", path).Want(0)
+	return path
+}

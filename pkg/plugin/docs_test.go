@@ -1,0 +1,97 @@
+package plugin
+
+import (
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/shlex"
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
+)
+
+var update = flag.Bool("update", false, "rewrite the command reference")
+
+func newRoot() *cobra.Command {
+	return newApp(genericiooptions.IOStreams{Out: io.Discard, ErrOut: io.Discard}).root()
+}
+
+func TestReference(t *testing.T) {
+	var page strings.Builder
+	page.WriteString("# Commands\n\nThis page is the commands' own help. `make generate` writes it.\n")
+	var document func(*cobra.Command)
+	document = func(cmd *cobra.Command) {
+		_, help := run(t, "kubectl-monok8s", append(strings.Fields(cmd.CommandPath())[2:], "--help")...)
+		if cmd.HasParent() {
+			help = strings.TrimSuffix(help, "\n"+connectionNote)
+		}
+		fmt.Fprintf(&page, "\n## %s\n\n```\n%s```\n", cmd.CommandPath(), help)
+		for line := range strings.Lines(help) {
+			if len(line) > 81 {
+				t.Errorf("%s: a line of help is wider than 80 columns: %s", cmd.Name(), line)
+			}
+		}
+		for _, sub := range cmd.Commands() {
+			document(sub)
+		}
+	}
+	document(newRoot())
+
+	path := filepath.Join(Root(), "docs", "commands.md")
+	if *update {
+		Check(t, os.WriteFile(path, []byte(page.String()), 0o644))
+	}
+	if string(Must(os.ReadFile(path))(t)) != page.String() {
+		t.Errorf("%s is stale: run make generate", path)
+	}
+}
+
+// A command stands at the start of a line, or after a prompt, a backquote, a quote or a bracket.
+var documentedCommand = regexp.MustCompile("(?m)(?:^\\s*(?:\\$ |- run: )?|[`(]|=')kubectl monok8s ((?:'[^'\n]*'|[^`'|>)#\n])*)")
+
+func TestEveryDocumentedCommandParses(t *testing.T) {
+	makefile := string(Must(os.ReadFile(filepath.Join(Root(), "Makefile")))(t))
+	checked := 0
+	for _, path := range slices.Concat(Must(filepath.Glob(filepath.Join(Root(), "*.md")))(t), Must(filepath.Glob(filepath.Join(Root(), "docs", "*.md")))(t)) {
+		page := strings.ReplaceAll(string(Must(os.ReadFile(path))(t)), "\\\n", " ")
+		page = regexp.MustCompile("Usage:\n.*").ReplaceAllString(page, "")
+		for _, match := range documentedCommand.FindAllStringSubmatch(page, -1) {
+			checked++
+			if err := parse(match[1]); err != nil {
+				t.Errorf("%s: kubectl monok8s %s: %v", filepath.Base(path), match[1], err)
+			}
+		}
+		for _, match := range regexp.MustCompile("(?m)(?:^|`)make ([a-z0-9-]+)").FindAllStringSubmatch(page, -1) {
+			if !strings.Contains(makefile, "\n"+match[1]+":") {
+				t.Errorf("%s: there is no target for %s", filepath.Base(path), match[0])
+			}
+		}
+	}
+	if checked < 50 {
+		t.Errorf("only %d commands were found", checked)
+	}
+}
+
+func parse(line string) error {
+	words, err := shlex.Split(strings.ReplaceAll(line, "%h", "node-1")) // as ssh would
+	if err != nil {
+		return err
+	}
+	cmd, args, err := newRoot().Find(words)
+	if err != nil {
+		return err
+	}
+	cmd.InitDefaultHelpFlag()
+	if err := cmd.ParseFlags(args); err != nil || len(args) == 0 || slices.Contains(args, "--help") {
+		return err // a bare name is a mention
+	}
+	return cmd.ValidateArgs(cmd.Flags().Args())
+}

@@ -1,0 +1,326 @@
+- apiVersion: v1
+  data:
+    format: "1"
+    objects: |
+      ServiceAccount/monok8s-controller
+      ClusterRole/monok8s-controller
+      ClusterRole/monok8s-controller-reader
+      ClusterRoleBinding/monok8s-controller
+      Role/monok8s-controller
+      RoleBinding/monok8s-controller
+      Service/monok8s-controller
+      Deployment/monok8s-controller
+    settings: |
+      skipCRDs: true
+    version: v0.0.0-dev
+  kind: ConfigMap
+  metadata:
+    labels:
+      app.kubernetes.io/component: controller
+      app.kubernetes.io/managed-by: kubectl-monok8s
+      app.kubernetes.io/name: monok8s-controller
+      app.kubernetes.io/part-of: monok8s
+    name: monok8s-controller-settings
+    namespace: mono-system
+- apiVersion: v1
+  automountServiceAccountToken: true
+  kind: ServiceAccount
+  metadata:
+    labels:
+      app.kubernetes.io/component: controller
+      app.kubernetes.io/managed-by: kubectl-monok8s
+      app.kubernetes.io/name: monok8s-controller
+      app.kubernetes.io/part-of: monok8s
+    name: monok8s-controller
+    namespace: mono-system
+- apiVersion: rbac.authorization.k8s.io/v1
+  kind: ClusterRole
+  metadata:
+    labels:
+      app.kubernetes.io/component: controller
+      app.kubernetes.io/managed-by: kubectl-monok8s
+      app.kubernetes.io/name: monok8s-controller
+      app.kubernetes.io/part-of: monok8s
+    name: monok8s-controller
+  rules:
+  - apiGroups:
+    - monok8s.io
+    resources:
+    - osupgrades
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+  - apiGroups:
+    - monok8s.io
+    resources:
+    - osupgrades/status
+    verbs:
+    - update
+  - apiGroups:
+    - monok8s.io
+    resources:
+    - osupgradeprogresses
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+  - apiGroups:
+    - monok8s.io
+    resources:
+    - osupgradeprogresses/status
+    verbs:
+    - update
+  - apiGroups:
+    - ""
+    resources:
+    - nodes
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+  - apiGroups:
+    - ""
+    resources:
+    - pods
+    verbs:
+    - list
+  - apiGroups:
+    - ""
+    resources:
+    - pods/eviction
+    verbs:
+    - create
+  - apiGroups:
+    - apps
+    resources:
+    - daemonsets
+    verbs:
+    - get
+  - apiGroups:
+    - ""
+    resources:
+    - events
+    verbs:
+    - create
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - osupgrades.monok8s.io
+    - osupgradeprogresses.monok8s.io
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+  - apiGroups:
+    - authentication.k8s.io
+    resources:
+    - tokenreviews
+    verbs:
+    - create
+  - apiGroups:
+    - authorization.k8s.io
+    resources:
+    - subjectaccessreviews
+    verbs:
+    - create
+- apiVersion: rbac.authorization.k8s.io/v1
+  kind: ClusterRole
+  metadata:
+    labels:
+      app.kubernetes.io/component: controller
+      app.kubernetes.io/managed-by: kubectl-monok8s
+      app.kubernetes.io/name: monok8s-controller
+      app.kubernetes.io/part-of: monok8s
+    name: monok8s-controller-reader
+  rules:
+  - nonResourceURLs:
+    - /metrics
+    - /v1/status
+    verbs:
+    - get
+- apiVersion: rbac.authorization.k8s.io/v1
+  kind: ClusterRoleBinding
+  metadata:
+    labels:
+      app.kubernetes.io/component: controller
+      app.kubernetes.io/managed-by: kubectl-monok8s
+      app.kubernetes.io/name: monok8s-controller
+      app.kubernetes.io/part-of: monok8s
+    name: monok8s-controller
+  roleRef:
+    apiGroup: rbac.authorization.k8s.io
+    kind: ClusterRole
+    name: monok8s-controller
+  subjects:
+  - kind: ServiceAccount
+    name: monok8s-controller
+    namespace: mono-system
+- apiVersion: rbac.authorization.k8s.io/v1
+  kind: Role
+  metadata:
+    labels:
+      app.kubernetes.io/component: controller
+      app.kubernetes.io/managed-by: kubectl-monok8s
+      app.kubernetes.io/name: monok8s-controller
+      app.kubernetes.io/part-of: monok8s
+    name: monok8s-controller
+    namespace: mono-system
+  rules:
+  - apiGroups:
+    - coordination.k8s.io
+    resources:
+    - leases
+    verbs:
+    - create
+  - apiGroups:
+    - coordination.k8s.io
+    resourceNames:
+    - monok8s-controller
+    resources:
+    - leases
+    verbs:
+    - get
+    - update
+  - apiGroups:
+    - ""
+    resources:
+    - configmaps
+    verbs:
+    - get
+- apiVersion: rbac.authorization.k8s.io/v1
+  kind: RoleBinding
+  metadata:
+    labels:
+      app.kubernetes.io/component: controller
+      app.kubernetes.io/managed-by: kubectl-monok8s
+      app.kubernetes.io/name: monok8s-controller
+      app.kubernetes.io/part-of: monok8s
+    name: monok8s-controller
+    namespace: mono-system
+  roleRef:
+    apiGroup: rbac.authorization.k8s.io
+    kind: Role
+    name: monok8s-controller
+  subjects:
+  - kind: ServiceAccount
+    name: monok8s-controller
+    namespace: mono-system
+- apiVersion: v1
+  kind: Service
+  metadata:
+    labels:
+      app.kubernetes.io/component: controller
+      app.kubernetes.io/managed-by: kubectl-monok8s
+      app.kubernetes.io/name: monok8s-controller
+      app.kubernetes.io/part-of: monok8s
+    name: monok8s-controller
+    namespace: mono-system
+  spec:
+    ports:
+    - name: https
+      port: 8443
+      protocol: TCP
+      targetPort: https
+    selector:
+      app.kubernetes.io/component: controller
+      app.kubernetes.io/name: monok8s-controller
+- apiVersion: apps/v1
+  kind: Deployment
+  metadata:
+    labels:
+      app.kubernetes.io/component: controller
+      app.kubernetes.io/managed-by: kubectl-monok8s
+      app.kubernetes.io/name: monok8s-controller
+      app.kubernetes.io/part-of: monok8s
+    name: monok8s-controller
+    namespace: mono-system
+  spec:
+    replicas: 1
+    selector:
+      matchLabels:
+        app.kubernetes.io/component: controller
+        app.kubernetes.io/name: monok8s-controller
+    strategy:
+      rollingUpdate:
+        maxSurge: 1
+        maxUnavailable: 0
+      type: RollingUpdate
+    template:
+      metadata:
+        labels:
+          app.kubernetes.io/component: controller
+          app.kubernetes.io/managed-by: kubectl-monok8s
+          app.kubernetes.io/name: monok8s-controller
+          app.kubernetes.io/part-of: monok8s
+      spec:
+        automountServiceAccountToken: true
+        containers:
+        - args:
+          - controller
+          - --namespace
+          - mono-system
+          env:
+          - name: NODE_NAME
+            valueFrom:
+              fieldRef:
+                apiVersion: v1
+                fieldPath: spec.nodeName
+          image: localhost/monok8s/node-control:v0.0.0-dev
+          imagePullPolicy: Never
+          livenessProbe:
+            failureThreshold: 3
+            httpGet:
+              path: /healthz
+              port: http
+            initialDelaySeconds: 5
+            periodSeconds: 60
+            timeoutSeconds: 2
+          name: controller
+          ports:
+          - containerPort: 8080
+            name: http
+            protocol: TCP
+          - containerPort: 8443
+            name: https
+            protocol: TCP
+          readinessProbe:
+            failureThreshold: 3
+            httpGet:
+              path: /readyz
+              port: http
+            initialDelaySeconds: 2
+            periodSeconds: 5
+            timeoutSeconds: 2
+          resources:
+            limits:
+              memory: 256Mi
+            requests:
+              cpu: 10m
+              memory: 48Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+            runAsGroup: 65532
+            runAsNonRoot: true
+            runAsUser: 65532
+            seccompProfile:
+              type: RuntimeDefault
+          terminationMessagePolicy: FallbackToLogsOnError
+        nodeSelector:
+          monok8s.io/node-control: "true"
+        serviceAccountName: monok8s-controller
+        tolerations:
+        - effect: NoSchedule
+          key: node-role.kubernetes.io/control-plane
+          operator: Exists
+        - effect: NoSchedule
+          key: node.kubernetes.io/unschedulable
+          operator: Exists

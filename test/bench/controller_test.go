@@ -1,0 +1,145 @@
+//go:build bench
+
+package bench
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/internal/kube"
+	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// memory returns a field of /proc/PID/status, in MiB.
+func memory(b *testing.B, p *Process, field string) float64 {
+	_, rest, _ := strings.Cut(string(Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Process.Pid)))(b)), field+":")
+	var kib float64
+	Must(fmt.Sscan(rest, &kib))(b)
+	return kib / 1024
+}
+
+func serve(b *testing.B, kubeconfig string) *Process {
+	p := Shell{T: b}.Start("kubectl-monok8s", "serve", "--kubeconfig", kubeconfig, "--health-addr=127.0.0.1:0", "--control-addr=127.0.0.1:0",
+		"--as=system:serviceaccount:mono-system:monok8s-controller")
+	p.Err.Await(b, "msg=leading")
+	return p
+}
+
+func BenchmarkHealth(b *testing.B) {
+	c := Borrow(b)
+	Install(b, c.Client, component.Controller)
+	kubectl := func(line string) string {
+		return Shell{T: b}.Run(filepath.Join(c.Programs, "kubectl"), strings.Fields(line+" --kubeconfig="+c.Kubeconfig)...).Want(0)
+	}
+	kubectl("create serviceaccount scraper")
+	kubectl("create clusterrolebinding scraper --clusterrole=monok8s-controller-reader --serviceaccount=default:scraper")
+	token := strings.TrimSpace(kubectl("create token scraper"))
+
+	proxy := NewProxy(b, c.Client)
+	controller := serve(b, proxy.Kubeconfig)
+	time.Sleep(30 * time.Second)
+	b.ReportMetric(memory(b, controller, "VmRSS"), "idle-MiB")
+	b.ReportMetric(float64(len(slices.DeleteFunc(proxy.Writes(), func(w string) bool { return strings.Contains(w, "/leases") }))), "idle-writes-but-lease")
+
+	transport := &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, MaxIdleConnsPerHost: 32}
+	get := func(ctx context.Context, url, token string) error {
+		request, _ := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+		request.Header.Set("Authorization", "Bearer "+token)
+		response, err := transport.RoundTrip(request)
+		if err == nil {
+			_, err = io.Copy(io.Discard, response.Body)
+			_ = response.Body.Close()
+		}
+		return err
+	}
+	metrics, healthz := "https://"+controller.Err.Address(b, "control")+"/metrics", "http://"+controller.Err.Address(b, "health")+"/healthz"
+	var load atomic.Int64
+	stop := Background(b, func(ctx context.Context) error {
+		// Half of the clients scrape, and half bring a new bad token on a new connection each time.
+		return kube.Each(make([]struct{}, 32), func(i int, _ struct{}) error {
+			for ctx.Err() == nil {
+				_ = get(ctx, metrics, []string{token, fmt.Sprint("bad", load.Add(1))}[i%2])
+			}
+			return nil
+		})
+	})
+	began, waits := time.Now(), make([]float64, 500)
+	for i := range waits {
+		time.Sleep(10 * time.Millisecond)
+		asked := time.Now()
+		Check(b, get(b.Context(), healthz, ""))
+		waits[i] = time.Since(asked).Seconds() * 1000
+	}
+	b.ReportMetric(float64(load.Load())/time.Since(began).Seconds(), "control-requests/s")
+	Check(b, stop())
+	slices.Sort(waits)
+	b.ReportMetric(waits[len(waits)*99/100], "healthz-p99-ms")
+	b.ReportMetric(0, "ns/op")
+}
+
+func BenchmarkRollout(b *testing.B) {
+	for _, nodes := range []int{100, 1000} {
+		b.Run(fmt.Sprint("nodes=", nodes), func(b *testing.B) {
+			c := Must(Start(b.TempDir()))(b)
+			b.Cleanup(func() { Check(b, c.Stop()) })
+			Install(b, c.Client, component.Controller)
+			Check(b, kube.Each(make([]struct{}, nodes), func(i int, _ struct{}) error {
+				node := Node(fmt.Sprintf("node-%04d", i))
+				for j := range 50 {
+					name := fmt.Sprintf("registry.example/team/image-%d", j)
+					node.Status.Images = append(node.Status.Images, corev1.ContainerImage{Names: []string{name + "@" + Checksum([]byte(name)), name + ":v1"}, SizeBytes: 1 << 27})
+				}
+				return c.Create(b.Context(), node)
+			}))
+			Background(b, Agents{Client: c.Client}.Run)
+			controller := serve(b, c.Kubeconfig)
+
+			u := &v1alpha1.OSUpgrade{Spec: v1alpha1.OSUpgradeSpec{
+				Version: "stable", Catalog: v1alpha1.CatalogSource{Inline: Catalog("file:///image", nil)}, MaxUnavailable: new(intstr.FromInt(50)),
+			}}
+			u.Name = "bench"
+			before, began := requests(b, c), time.Now()
+			Check(b, c.Create(b.Context(), u))
+			for u.Status.Phase != v1alpha1.UpgradeSucceeded {
+				time.Sleep(200 * time.Millisecond)
+				Check(b, c.Get(b.Context(), client.ObjectKeyFromObject(u), u))
+				Equal(b, u.Status.Message, u.Status.Phase == v1alpha1.UpgradeFailed, false)
+			}
+			took := time.Since(began).Seconds()
+			b.ReportMetric(took, "s")
+			b.ReportMetric(float64(u.Status.Succeeded)/took, "nodes/s")
+			b.ReportMetric((requests(b, c)-before)/float64(nodes), "requests/node")
+			b.ReportMetric(memory(b, controller, "VmHWM"), "peak-MiB")
+			b.ReportMetric(0, "ns/op")
+		})
+	}
+}
+
+// requests returns how many requests the API server has answered, the agents' included.
+func requests(b *testing.B, c *ControlPlane) (total float64) {
+	metrics := Must(c.Typed.Discovery().RESTClient().Get().AbsPath("/metrics").DoRaw(b.Context()))(b)
+	for line := range strings.Lines(string(metrics)) {
+		if strings.HasPrefix(line, "apiserver_request_total{") {
+			var n float64
+			Must(fmt.Sscan(line[strings.LastIndex(line, " "):], &n))(b)
+			total += n
+		}
+	}
+	return total
+}

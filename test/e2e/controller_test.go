@@ -1,0 +1,70 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
+)
+
+const deployment = "deployment/monok8s-controller"
+
+// patchController changes the controller's pod, and waits for the new one.
+func patchController(l Live, podSpec string) {
+	l.T.Helper()
+	l.Kubectl("patch", deployment, "-p", `{"spec":{"template":{"spec":`+podSpec+`}}}`).Want(0)
+	l.Kubectl("rollout", "status", deployment, "--timeout=2m").Want(0)
+}
+
+func TestControllerUsesItsPodsCredentialsWhateverTheFlags(t *testing.T) {
+	l := NewLive(t)
+	l.Plugin("install", "--image", l.Image).Want(0)
+	patchController(l, `{"containers":[{"name":"controller","args":["serve","--request-timeout","5s"]}]}`)
+	l.Plugin("probe").Want(0)
+}
+
+func TestControllerThatIsWedgedIsRestarted(t *testing.T) {
+	l := NewLive(t)
+	l.Plugin("install", "--image", l.Image).Want(0)
+	l.Run("cp", filepath.Join(Root(), "bin", "wedged"), l.Dir).Want(0)
+	// The real probe would take three minutes to give up.
+	patchController(l, fmt.Sprintf(`{"terminationGracePeriodSeconds":1,"volumes":[{"name":"w","hostPath":{"path":"%s/wedged"}}],
+		"containers":[{"name":"controller","command":["/wedged"],"volumeMounts":[{"name":"w","mountPath":"/wedged"}],"livenessProbe":{"periodSeconds":3}}]}`, l.Dir))
+	l.Kubectl("create", "-f", File(t, `{"apiVersion":"monok8s.io/v1alpha1","kind":"OSUpgrade","metadata":{"name":"wedge"},"spec":{"version":"stable","catalog":{"inline":"x"}}}`)).Want(0)
+	Eventually(t, func() error { return l.Plugin("probe").Is(1, "unhealthy", "the pass for osupgrade/wedge has run for") })
+	Eventually(t, func() error { return Holds(l.Get("{..restartCount}", "pods", controllerPods), "1") })
+	l.Kubectl("get", "events").Want(0, "failed liveness probe")
+}
+
+// The limits are those that the lease's own timings promise. Its time stamps measure them.
+func TestControllerHandsOver(t *testing.T) {
+	l := NewLive(t)
+	l.Plugin("install", "--image", l.Image, "--replicas=2").Want(0)
+	leader := func(not string) (pod string, since time.Time) {
+		Eventually(t, func() error {
+			lease := l.Kubectl("get", "lease", "monok8s-controller", "-o", "jsonpath={.spec.acquireTime} {.spec.holderIdentity}").Out.String()
+			at, identity, _ := strings.Cut(lease, " ")
+			pod, _, _ = strings.Cut(identity, "_")
+			since, _ = time.Parse(time.RFC3339Nano, at)
+			return Holds(lease+l.Get("{.items[*].metadata.name}", "pods", "--field-selector=metadata.name="+pod), "!"+not+"_", "_", identity+pod)
+		})
+		return pod, since
+	}
+	handOver := func(limit time.Duration, remove func(pod string)) {
+		l.Plugin("install").Want(0)
+		old, _ := leader("nobody")
+		began := time.Now()
+		remove(old)
+		_, since := leader(old)
+		if t.Logf("handed over in %s", since.Sub(began)); since.Sub(began) > limit {
+			t.Errorf("that is more than %s", limit)
+		}
+	}
+	handOver(5*time.Second, func(pod string) { l.Kubectl("delete", "pod", pod, "--wait=false").Want(0) })
+	handOver(30*time.Second, func(pod string) { l.PowerOff(l.Get("{.spec.nodeName}", "pod", pod)) })
+}

@@ -1,0 +1,132 @@
+//go:build e2e
+
+// Package e2e runs the plugin through kubectl, against real kubelets. See hack/e2e.
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"sigs.k8s.io/yaml"
+
+	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
+)
+
+const controllerPods = "-l=app.kubernetes.io/component=controller"
+
+// asUser returns the flag that gives a command just the documented rights of some commands.
+func asUser(l Live, name string, commands ...string) string {
+	l.T.Helper()
+	var rules []any
+	for _, command := range commands {
+		for _, rule := range DocumentedRights(l.T, command) {
+			rules = append(rules, rule)
+		}
+	}
+	l.Run("kubectl", "apply", "-f", File(l.T, fmt.Sprintf(`{"apiVersion":"rbac.authorization.k8s.io/v1","kind":"ClusterRole","metadata":{"name":%q},"rules":%s}`,
+		name, Must(json.Marshal(rules))(l.T)))).Want(0)
+	l.Kubectl("create", "clusterrolebinding", name, "--clusterrole", name, "--user", name).Want(0)
+	Eventually(l.T, func() error { return l.Kubectl("get", "pods", "--as", name).Is(0) })
+	return "--as=" + name
+}
+
+// retag gives the image another name on every node.
+func retag(l Live, from, to string) string {
+	for _, node := range []string{"node-1", "node-2"} {
+		l.On(node, "ctr -n k8s.io images tag --force "+from+" "+to)
+	}
+	return to
+}
+
+func TestInstallDiffProbeChangeAndUninstall(t *testing.T) {
+	l := NewLive(t)
+	l.Plugin("install", "--image", l.Image).Want(0, "controller is ready")
+	Equal(t, "diff", l.Plugin("diff").Want(0), "")
+	l.Plugin("probe", asUser(l, "prober", "probe")).Want(0, "healthy", "healthz stuck-reconcile", "readyz caches", "!port-forward")
+	l.Plugin("probe", asUser(l, "forwarder", "ssh")).Want(0, "by port-forward: healthy")
+	l.Plugin("probe", asUser(l, "lister", "status")).Want(2, "forbidden", "pods/proxy")
+	Eventually(t, func() error { return l.Plugin("status").Is(0, "1 of 1 ready", "Leader:     monok8s-controller-") })
+
+	other := retag(l, l.Image, "localhost/other:2")
+	l.Plugin("diff", "--image", other).Want(1, "-        image: "+l.Image, "+        image: "+other)
+	l.Plugin("install", "--image", other).Want(0, "deployment/monok8s-controller updated")
+	Equal(t, "diff", l.Plugin("diff").Want(0), "")
+
+	l.Plugin("install", "--reset").Want(2, "no node matches")
+	l.Kubectl("label", "node", "node-1", "monok8s.io/node-control=true").Want(0)
+	t.Cleanup(func() { l.Kubectl("label", "node", "node-1", "monok8s.io/node-control-").Want(0) })
+	l.Plugin("install", "--reset").Want(0, "controller is ready") // on the default image
+
+	l.Plugin("uninstall", "--purge").Want(0, "namespace/mono-system deleted")
+	l.Kubectl("wait", "--for=delete", "--timeout=2m", "namespace/mono-system").Want(0)
+	l.Plugin("probe").Want(1, "no pod")
+}
+
+func TestInstallNamesWhyPodsAreNotReady(t *testing.T) {
+	l := NewLive(t)
+	// The wait names a cause at once, and gives up on it later. One case waits for that too.
+	names := func(cause []string, args ...string) *Process {
+		t.Helper()
+		run := l.Start("kubectl", append([]string{"monok8s", "install", "--reset"}, args...)...)
+		run.Err.Await(t, cause...)
+		return run
+	}
+	stop := func(run *Process) {
+		t.Helper()
+		Check(t, run.Process.Signal(os.Interrupt))
+		run.Want(2, "!is ready")
+	}
+
+	// busybox has no program called "controller".
+	names([]string{"crashed"}, "--image=localhost/busybox:test").Want(1, "exit code 128", "its log ends", "executable file not found")
+	stop(names([]string{"cannot pull image localhost/missing:1"}, "--image=localhost/missing:1"))
+	stop(names([]string{"/no/such/folder is not a directory"}, "sshd", "--image", l.Image, "--sshd-node=node-1",
+		"--authorized-keys", l.KeyPair("")+".pub", "--host-var=/no/such/folder"))
+	l.Plugin("uninstall", "sshd").Want(0)
+
+	l.Kubectl("taint", "nodes", "--all", "busy=yes:NoSchedule").Want(0)
+	stop(names([]string{"no node can take", "untolerated taint"}, "--image", l.Image))
+	l.Kubectl("taint", "nodes", "--all", "busy-").Want(0)
+
+	l.Kubectl("create", "quota", "none", "--hard=pods=0").Want(0)
+	t.Cleanup(func() { l.Kubectl("delete", "quota", "none").Want(0) })
+	stop(names([]string{"refuses its pod", "quota"}, "--image", l.Image, "--label=new=pods"))
+}
+
+func TestKrewInstallsAWorkingPlugin(t *testing.T) {
+	l := NewLive(t)
+	root, manifest := t.TempDir(), filepath.Join(Root(), "dist", "monok8s.yaml")
+	archives := Must(filepath.Glob(filepath.Join(Root(), "dist", "kubectl-monok8s_v*_linux_*.tar.gz")))(t)
+	Check(t, os.MkdirAll(filepath.Join(root, "index", "default", ".git"), 0o755))
+	var strict struct {
+		APIVersion, Kind string
+		Metadata         struct{ Name string }
+		Spec             struct {
+			Version, Homepage, ShortDescription, Description, Caveats string
+			Platforms                                                 []struct {
+				Selector         struct{ MatchLabels struct{ OS, Arch string } }
+				URI, Sha256, Bin string
+				Files            []struct{ From, To string }
+			}
+		}
+	}
+	Check(t, yaml.UnmarshalStrict(Must(os.ReadFile(manifest))(t), &strict))
+	Equal(t, "the checksum", "sha256:"+strict.Spec.Platforms[0].Sha256, Checksum(Must(os.ReadFile(archives[0]))(t)))
+	l.With("KREW_ROOT="+root, "KREW_NO_UPGRADE_CHECK=1").Run("krew", "install", "--manifest", manifest, "--archive", archives[0]).Want(0, "kubectl_complete-monok8s")
+	Must(os.Stat(filepath.Join(root, "store", "monok8s", strict.Spec.Version, "LICENSE")))(t)
+
+	t.Chdir(root)
+	user := l
+	user.Shell = l.With("PATH=" + filepath.Join(root, "bin") + ":" + filepath.Join(l.Dir, "bin"))
+	user.Plugin("version").Want(0, strict.Spec.Version)
+	user.Plugin("install", "--image", l.Image).Want(0, "controller is ready")
+	Equal(t, "diff", user.Plugin("diff").Want(0), "")
+	user.Plugin("probe").Want(0, "healthy")
+
+	Check(t, os.Symlink("kubectl-monok8s", filepath.Join(root, "bin", "kubectl_complete-monok8s")))
+	Equal(t, "completion", strings.Join(strings.Fields(user.Run("kubectl", "__complete", "monok8s", "ssh", "no").Want(0)), " "), "node-1 node-2 :4")
+}

@@ -1,0 +1,181 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"crypto/rand"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
+)
+
+const (
+	sshdPods  = "-l=app.kubernetes.io/component=sshd"
+	shellPods = "-l=app.kubernetes.io/component=ssh"
+	node1     = "root@10.240.0.101"
+	proxy     = "-oProxyCommand=kubectl monok8s ssh --stdio %h"
+)
+
+// stock returns the options of a stock client that remembers host keys for the length of a test.
+func stock(t *testing.T) func(key string, args ...string) []string {
+	knownHosts := filepath.Join(t.TempDir(), "known_hosts")
+	return func(key string, args ...string) []string {
+		return append([]string{
+			"-F", "none", "-i", key, "-oIdentitiesOnly=yes", "-oBatchMode=yes",
+			"-oStrictHostKeyChecking=accept-new", "-oUserKnownHostsFile=" + knownHosts,
+		}, args...)
+	}
+}
+
+func read(t *testing.T, path string) string { return string(Must(os.ReadFile(path))(t)) }
+
+func TestSSHDServesStockClients(t *testing.T) {
+	l, client := NewLive(t), stock(t)
+	key, restricted, stranger := l.KeyPair("$(touch /host/var/owned) `id`"), l.KeyPair("restricted"), l.KeyPair("stranger")
+	keys := "\ufeff# our keys\r\n" + strings.TrimSpace(read(t, key+".pub")) + "\r\n\r\n" + `command="echo forced" ` + strings.TrimSpace(read(t, restricted+".pub"))
+	l.Plugin("install", "sshd", "--image", l.Image, "--authorized-keys", File(t, keys), "--sshd-node=node-1", "--sshd-node=node-2", "--sshd-host-port=2222").
+		Want(0, "2 keys", "sshd is ready")
+
+	l.Run("ssh", client(key, "-p2222", node1, "ls /host/var /host/etc/passwd")...).Want(0, "lib", "!owned")
+	Equal(t, "a forced command", l.Run("ssh", client(restricted, "-p2222", node1, "id")...).Want(0), "forced\n")
+	l.Run("ssh", client(stranger, "-p2222", node1, "true")...).Want(255, "Permission denied (publickey)")
+	l.Run("ssh", client(key, "-p2222", "-oPreferredAuthentications=password,keyboard-interactive", node1, "true")...).Want(255, "Permission denied (publickey)")
+
+	data := make([]byte, 100_000_000)
+	_, _ = rand.Read(data)
+	sent, back := File(t, string(data)), filepath.Join(t.TempDir(), "back")
+	l.Run("scp", client(key, proxy, sent, "root@node-2:/host/var/tmp/big")...).Want(0)
+	l.Feed("get /host/var/tmp/big "+back).Run("sftp", client(key, proxy, "-b", "-", "root@node-2")...).Want(0)
+	Equal(t, "what came back", Checksum([]byte(read(t, back))), Checksum(data))
+	Contains(t, "sha256:"+l.On("node-2", "sha256sum /var/tmp/big; rm /var/tmp/big"), Checksum(data))
+	l.Run("rsync", "-e", "ssh '"+strings.Join(client(key, proxy), "' '")+"'", File(t, "small"), "root@node-2:/host/var/tmp/small").Want(0)
+	Equal(t, "what rsync sent", l.On("node-2", "cat /var/tmp/small"), "small")
+
+	binary := string(data[:1<<20])
+	as := asUser(l, "ssh-user", "ssh")
+	Equal(t, "a pipe", Checksum([]byte(l.Feed(binary).Run("kubectl", "monok8s", "ssh", "node-1", as, "-i", key, "--", "cat").Want(0))), Checksum([]byte(binary)))
+	Equal(t, "arguments", l.Plugin("ssh", "node-2", "-i", key, "--", "printf", "%s|", "a b", "$(id)", "it's").Want(0), "a b|$(id)|it's|")
+	l.Plugin("ssh", "node-2", "-i", key, "--", "hostname; exit 42").Want(42, "node-2")
+	l.Plugin("ssh", "node-2", "-i", stranger, "--", "true").Want(255, "Permission denied")
+	l.Plugin("ssh", "node-3").Want(255, `no node "node-3"`)
+
+	// The host key outlasts its pod, and the install.
+	l.Kubectl("delete", "pods", sshdPods).Want(0)
+	l.Plugin("uninstall").Want(0)
+	l.Plugin("install", "sshd", "--image", l.Image, "--authorized-keys", key+".pub", "--sshd-node=node-1", "--sshd-host-port=2222").Want(0)
+	l.Run("ssh", client(key, "-p2222", node1, "true")...).Want(0, "!Warning")
+
+	// And one that the pod did not publish is refused.
+	l.On("node-1", "cd /var/lib/monok8s/sshd; rm *; ssh-keygen -q -t ed25519 -N '' -f ssh_host_ed25519_key")
+	l.Plugin("ssh", "node-1", "-i", key, "--", "echo in").Want(255, "!in\n")
+	l.Run("ssh", client(key, "-p2222", node1, "true")...).Want(255)
+}
+
+// hold starts a command on a node that says when it runs, and then waits.
+func hold(l Live, program string, args ...string) *Process {
+	l.T.Helper()
+	run := l.Start(program, append(args, "--", "echo running; sleep 600")...)
+	run.Out.Await(l.T, "running")
+	return run
+}
+
+func TestSSHKeysAreRevoked(t *testing.T) {
+	l, client := NewLive(t), stock(t)
+	kept, revoked := l.KeyPair("kept"), l.KeyPair("revoked")
+	l.Plugin("install", "sshd", "--image", l.Image, "--sshd-node=node-1", "--sshd-host-port=2222",
+		"--authorized-keys", File(t, read(t, kept+".pub")+read(t, revoked+".pub"))).Want(0)
+	open := hold(l, "kubectl", "monok8s", "ssh", "node-1", "-i", revoked)
+
+	l.Plugin("install", "sshd", "--authorized-keys", revoked).Want(2, "line 1: this is a private key")
+	l.Plugin("install", "sshd", "--authorized-keys", kept+".pub").Want(0, "kept", "!revoked")
+	l.Run("ssh", client(revoked, "-p2222", node1, "true")...).Want(255, "Permission denied")
+	Contains(t, l.On("node-1", "ps -eo args"), "!sleep 600")
+	open.Want(255)
+	l.Run("ssh", client(kept, "-p2222", node1, "true")...).Want(0)
+
+	l.PowerOff("node-1")
+	l.Plugin("install", "sshd", "--authorized-keys", revoked+".pub").Want(1, "old keys may still be live on node-1")
+	l.Plugin("ssh", "node-1").Want(255, "the kubelet on node-1", "ssh -p 2222 root@10.240.0.101")
+}
+
+func TestSSHNeedsNoInstallAndLeavesNoPod(t *testing.T) {
+	l := NewLive(t)
+	gone := func() error { return l.Kubectl("get", "pods,jobs", shellPods).Is(0, "No resources") }
+	ssh := []string{"monok8s", "ssh", "node-2", "--image", l.Image}
+	l.Kubectl("cordon", "node-2").Want(0)
+	l.Kubectl("taint", "node", "node-2", "keep=out:NoExecute").Want(0)
+	t.Cleanup(func() {
+		l.Kubectl("uncordon", "node-2").Want(0)
+		l.Kubectl("taint", "node", "node-2", "keep-").Want(0)
+	})
+	l.Run("kubectl", append(ssh, "--", "hostname")...).Want(0, "node-2")
+	l.Run("kubectl", append(ssh, asUser(l, "visitor", "ssh", "ssh --temporary"), "--", "true")...).Want(0)
+	Eventually(t, gone)
+
+	killed := hold(l, "kubectl", ssh...)
+	Equal(t, "/var of a node that is not managed", l.Get(`{..volumes[?(@.name=="host-var")].hostPath.path}`, "pods", shellPods), "/var")
+	Check(t, killed.Process.Kill())
+	Eventually(t, gone)
+
+	hold(l, "kubectl", append(ssh, "--ttl=12s")...).Want(255)
+	Eventually(t, gone)
+}
+
+func TestSSHUnderDiskPressure(t *testing.T) {
+	l := NewLive(t)
+	config := filepath.Join(l.Dir, "node-2", "kubelet.yaml")
+	usual := read(t, config)
+	reboot := func(content, pressure string) {
+		Check(t, os.WriteFile(config, []byte(content), 0o600))
+		l.Cluster("stop", "node-2").Want(0)
+		l.Cluster("start", "node-2").Want(0)
+		Eventually(t, func() error {
+			return Holds(l.Get(`{.status.conditions[?(@.type=="DiskPressure")].status}{.status.conditions[?(@.type=="Ready")].status}`, "node", "node-2"), pressure+"True")
+		})
+	}
+	// A kubelet under pressure deletes every image that is not in use or pinned.
+	pin := "ctr -n k8s.io images label " + l.Image + " io.cri-containerd.pinned=pinned"
+	l.On("node-2", pin)
+	t.Cleanup(func() { reboot(usual, "False") })
+	reboot(strings.Replace(usual, "nodefs.available: 0%", "nodefs.available: 99.99%", 1), "True")
+	l.Plugin("ssh", "node-2", "--image", l.Image, "--", "hostname").Want(0, "node-2")
+}
+
+func TestSSHSaysWhyItCannotStart(t *testing.T) {
+	l := NewLive(t)
+	l.Plugin("ssh", "node-1", "--image=localhost/missing:1").Want(255, "cannot pull image localhost/missing:1", "--image")
+	l.Kubectl("create", "namespace", "strict").Want(0)
+	l.Kubectl("label", "namespace", "strict", "pod-security.kubernetes.io/enforce=baseline").Want(0)
+	l.Plugin("ssh", "node-1", "-n", "strict").Want(255, "Pod Security level baseline", "kubectl label")
+	l.Plugin("ssh", "node-1", "--stdio").Want(255, "install sshd")
+}
+
+func TestSSHGivesATerminalOnAHostWithoutBash(t *testing.T) {
+	l := NewLive(t)
+	l.On("node-1", "mv /usr/bin/bash /usr/bin/bash.away")
+	t.Cleanup(func() { l.On("node-1", "mv /usr/bin/bash.away /usr/bin/bash") })
+
+	// script lends the plugin a terminal, whose name it is told first.
+	keyboard, keys := io.Pipe()
+	defer keys.Close()
+	user := l.Shell
+	user.Stdin = keyboard
+	session := user.Start("script", "-qefc", "tty; exec kubectl monok8s ssh node-1 --image "+l.Image, "/dev/null")
+	press := func(text, answer string) {
+		t.Helper()
+		Must(io.WriteString(keys, text))(t)
+		session.Out.Await(t, answer)
+	}
+	session.Out.Await(t, "# ")
+	press("echo $SHELL@$(hostname)\n", "/bin/sh@node-1")
+	l.Run("stty", "-F", strings.Fields(session.Out.String())[0], "rows", "31", "cols", "113").Want(0)
+	press("until stty size | grep 113; do sleep 0.1; done\n", "31 113")
+	press("sh -c 'echo asleep$((1+1)); sleep 600'\n", "asleep2")
+	press("\x03", "^C")
+	press("exit 7\n", "exit 7")
+	Equal(t, "exit code", session.Code(), 7)
+}
