@@ -3,6 +3,7 @@ package rollout
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -155,6 +156,15 @@ func (r *run) advance() {
 	for _, m := range r.members {
 		m.advance()
 	}
+	// A failure that this very decision finds must land before anything else starts.
+	if failures := slices.DeleteFunc(slices.Clone(r.Writes), func(w Write) bool { return !fails(w) }); len(failures) > 0 {
+		r.Writes, r.Evictions, r.halted = failures, nil, true
+	}
+}
+
+func fails(w Write) bool {
+	p, ok := w.New.(*v1alpha1.OSUpgradeProgress)
+	return ok && w.Status && p.Status.Phase.Troubled()
 }
 
 func (r *run) nodeTimeout() time.Duration { return or(r.upgrade.Spec.NodeTimeout, DefaultNodeTimeout) }

@@ -54,7 +54,7 @@ func TestABadFileIsRefusedByLineAndNeverQuoted(t *testing.T) {
 		line + line[:40]:       "line 2: not a whole public key",
 		"host.example " + line: "line 1: the text before the key",
 		"ssh-rsa " + blob:      "line 1",
-		"a\x00\x00b":           "not a text file",
+		"\x7fELF\x00\x00":      "not a text file",
 		line + "-----BEGIN OPENSSH PRIVATE KEY-----\nsecret\n": "line 2: this is a private key",
 		"PuTTY-User-Key-File-3: ssh-ed25519\nsecret\n":         "line 1: this is a private key",
 		"---- BEGIN SSH2 PUBLIC KEY ----\n" + blob:             "line 1: the block that starts here has no END",
