@@ -255,8 +255,22 @@ func TestNothingIsStagedOverAnUnconfirmedBoot(t *testing.T) {
 	b.write("board/confirm", "exit 1")
 	first := b.order(reboot, b.serveFile(served), served)
 	b.start(nil)
-	b.await(first, "Failed", "hook confirm")
+	b.await(first, "Rebooting "+OldVersion, "hook confirm") // so that the node stays cordoned
 	b.await(b.order(stage, b.serveFile(served), served), "Failed", "hook confirm")
+	Equal(t, "the old slot is whole", b.read("a")[:len(oldImage)] == string(oldImage), true)
+}
+
+func TestALostJournalNeverCostsTheOldSlot(t *testing.T) {
+	t.Parallel()
+	b := newBoard(t, newCluster(t))
+	p := b.order(reboot, b.serveFile(served), served)
+	b.start(nil)
+	Eventually(t, func() error { return Holds(fmt.Sprint(b.take("rebooting")), "true") })
+	Check(t, b.stop())
+	Check(t, os.RemoveAll(filepath.Join(b.root, "var")))
+	b.restart(true)
+	b.await(p, "Booted "+NewVersion)
+	Equal(t, "boots", b.boots, 2)
 	Equal(t, "the old slot is whole", b.read("a")[:len(oldImage)] == string(oldImage), true)
 }
 

@@ -16,8 +16,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// rebootPatience is how long a node may stay up after the hook has agreed to reboot it.
-const rebootPatience = 10 * time.Minute
+// rebootPatience is for how many hook timeouts a node may stay up after it was told to reboot.
+const rebootPatience = 10
 
 // arm claims the order, proves the slot again, and notes that it is about to be armed.
 func (p *pass) arm(ctx context.Context) error {
@@ -46,10 +46,11 @@ func (p *pass) arm(ctx context.Context) error {
 // again after a restart of the agent, and still makes only one reboot.
 func (p *pass) reboot(ctx context.Context) (time.Duration, error) {
 	if !p.rebootAsked.IsZero() {
-		if time.Since(p.rebootAsked) < rebootPatience {
+		patience := rebootPatience * p.host.hookTimeout
+		if time.Since(p.rebootAsked) < patience {
 			return poll, nil
 		}
-		p.journal.Failure = fmt.Sprintf("boot hook reboot: the node is still up after %s", rebootPatience)
+		p.journal.Failure = fmt.Sprintf("boot hook reboot: the node is still up after %s", patience)
 	}
 	if p.journal.Failure == "" {
 		// The mirror may have missed that the order timed out, and that pods are back.
@@ -60,8 +61,8 @@ func (p *pass) reboot(ctx context.Context) (time.Duration, error) {
 			p.journal.Failure = "the order to reboot was called off"
 		} else if err := p.run(ctx, "activate"); err != nil {
 			p.journal.Failure = err.Error()
-		} else if err := p.run(ctx, "reboot"); err == nil || killed(err) || ctx.Err() != nil {
-			p.rebootAsked = time.Now() // a shutdown may well end the hook before it returns
+		} else if err := p.run(ctx, "reboot"); err == nil || killed(err) || errors.Is(err, errHookHung) || ctx.Err() != nil {
+			p.rebootAsked = time.Now() // a shutdown may well end the hook, or outlast it
 			return poll, nil
 		} else {
 			p.journal.Failure = err.Error()
@@ -70,11 +71,8 @@ func (p *pass) reboot(ctx context.Context) (time.Duration, error) {
 
 	// The slot must not stay armed for some later, unplanned reboot.
 	p.rebootAsked = time.Time{}
-	if err := p.record(ctx, armed); err != nil {
-		return 0, err
-	}
-	if err := p.run(ctx, "confirm"); err != nil {
-		return 10 * poll, p.stuck(ctx, fmt.Errorf("%s; and the slot may still be armed: %w", p.journal.Failure, err))
+	if err := errors.Join(p.record(ctx, armed), p.run(ctx, "confirm")); err != nil {
+		return 10 * poll, p.refuse(ctx, fmt.Errorf("%s; and the slot may still be armed: %w", p.journal.Failure, err))
 	}
 	return next, p.record(ctx, failed)
 }
@@ -89,10 +87,10 @@ func (p *pass) confirm(ctx context.Context) (time.Duration, error) {
 		return poll, nil
 	}
 	if err := errors.Join(p.learnVersion(ctx), p.noteFallback(ctx)); err != nil {
-		return 10 * poll, p.stuck(ctx, err)
+		return 10 * poll, p.refuse(ctx, err)
 	}
 	if err := p.run(ctx, "confirm"); err != nil {
-		return 10 * poll, p.stuck(ctx, err)
+		return 10 * poll, p.refuse(ctx, err)
 	}
 	if p.journal.Failure != "" {
 		return next, p.record(ctx, failed)
@@ -116,21 +114,21 @@ func (p *pass) noteFallback(ctx context.Context) error {
 	return err
 }
 
-// stuck fails the object while the journal stays armed, so that nothing is staged until the hook works.
-func (p *pass) stuck(ctx context.Context, cause error) error {
-	p.Logger.ErrorContext(ctx, "the running slot is not confirmed", "error", cause)
-	for _, o := range p.objects.Snapshot() {
-		if wanted(o) {
-			p.object = o
-			return p.report(ctx, v1alpha1.AgentStatus{State: v1alpha1.AgentFailed, Message: cause.Error()})
-		}
+// recoverClaim rebuilds a lost journal from the claim. The running slot may be on
+// trial, and the idle one the only good one, so staging again would be fatal.
+func (p *pass) recoverClaim(ctx context.Context) error {
+	claim := p.object.Status.Agent
+	p.journal = newJournal(p.object)
+	p.journal.BootID, p.journal.FromVersion = claim.BootID, claim.RunningVersion
+	if claim.BootID == p.bootID {
+		p.journal.Failure = "the journal was lost before the reboot"
 	}
-	return nil
+	return p.record(ctx, armed)
 }
 
 func (p *pass) reportBoot(ctx context.Context) error {
 	if err := p.learnVersion(ctx); err != nil {
-		return p.stuck(ctx, err)
+		return p.refuse(ctx, err)
 	}
 	return p.report(ctx, v1alpha1.AgentStatus{State: v1alpha1.AgentBooted})
 }

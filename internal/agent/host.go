@@ -19,6 +19,8 @@ import (
 // HostRoot is the host's file system, as a pod that shares its process IDs sees it.
 const HostRoot = "/proc/1/root"
 
+var errHookHung = errors.New("it did not finish")
+
 // host is the node, and its boot hook.
 type host struct {
 	root        string
@@ -64,7 +66,7 @@ func (h host) hook(ctx context.Context, verb string) (string, error) {
 	killWholeGroup(cmd)
 	switch err := cmd.Run(); {
 	case ctx.Err() != nil:
-		return "", fmt.Errorf("boot hook %s: it did not finish within %s", verb, h.hookTimeout)
+		return "", fmt.Errorf("boot hook %s: %w within %s", verb, errHookHung, h.hookTimeout)
 	case err != nil && !errors.Is(err, exec.ErrWaitDelay): // it may leave a child behind, to reboot
 		return "", fmt.Errorf("boot hook %s: %w: %s", verb, err, stderr.String())
 	}

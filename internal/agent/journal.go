@@ -39,6 +39,8 @@ type journal struct {
 	UID     types.UID `json:"uid"`
 	Attempt int32     `json:"attempt"`
 	Step    step      `json:"step"`
+	// Starts counts how often staging has begun.
+	Starts int `json:"starts,omitempty"`
 
 	Version  string       `json:"version"`
 	Checksum string       `json:"checksum"`

@@ -51,7 +51,7 @@ func (a *agent) reconcile(ctx context.Context, _ string, moved func()) (again ti
 	p.journal, err = readJournal(p.journalPath)
 	p.object = p.choose()
 	if err != nil {
-		return 0, p.refuse(ctx, err)
+		return 10 * poll, p.refuse(ctx, err)
 	}
 
 	j, o := p.journal, p.object
@@ -62,6 +62,8 @@ func (a *agent) reconcile(ctx context.Context, _ string, moved func()) (again ti
 		return p.confirm(ctx)
 	case o == nil:
 		return 0, nil
+	case !j.about(o) && o.CurrentState() == v1alpha1.AgentRebooting:
+		return next, p.recoverClaim(ctx)
 	case j.about(o) && j.Step == failed:
 		return 0, p.report(ctx, v1alpha1.AgentStatus{State: v1alpha1.AgentFailed, Message: j.Failure})
 	case j.about(o) && j.Step == booted:
@@ -128,13 +130,22 @@ func (p *pass) fail(ctx context.Context, cause error) error {
 	return nil
 }
 
-// refuse fails the object when the journal cannot be used.
+// refuse tells every open object why the agent cannot go on, while the journal
+// stays as it is. A claim stands: the node may still be on trial, and so must stay cordoned.
 func (p *pass) refuse(ctx context.Context, cause error) error {
-	p.Logger.ErrorContext(ctx, "the journal cannot be used", "error", cause)
-	if !wanted(p.object) {
-		return nil
+	p.Logger.ErrorContext(ctx, "the agent cannot go on", "error", cause)
+	for _, o := range p.objects.Snapshot() {
+		about, state := pass{agent: p.agent, object: o, bootID: p.bootID}, v1alpha1.AgentFailed
+		if o.CurrentState() == v1alpha1.AgentRebooting {
+			about.bootID, about.version, state = o.Status.Agent.BootID, o.Status.Agent.RunningVersion, v1alpha1.AgentRebooting
+		}
+		if wanted(o) {
+			if err := about.report(ctx, v1alpha1.AgentStatus{State: state, Message: cause.Error()}); err != nil {
+				return err
+			}
+		}
 	}
-	return p.report(ctx, v1alpha1.AgentStatus{State: v1alpha1.AgentFailed, Message: cause.Error()})
+	return nil
 }
 
 // report writes status.agent if it is news. A claim fails if the object has

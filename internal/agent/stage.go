@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,6 +17,8 @@ import (
 const (
 	reportInterval = 2 * time.Second
 	stallTimeout   = 30 * time.Second
+	// maxStarts keeps an agent in a crash loop from wearing the flash out.
+	maxStarts = 10
 )
 
 var errCalledOff = errors.New("called off")
@@ -24,18 +27,21 @@ var errCalledOff = errors.New("called off")
 // be entered in the middle, so after a restart it begins again.
 func (p *pass) stage(ctx context.Context) error {
 	o := p.object
-	p.journal = newJournal(o)
-	if err := p.record(ctx, staging); err != nil {
-		return p.refuse(ctx, err)
+	if !p.journal.about(o) {
+		p.journal = newJournal(o)
+	}
+	if p.journal.Starts++; p.journal.Starts > maxStarts {
+		return p.fail(ctx, fmt.Errorf("staging was cut short %d times: see whether the agent crashes, or runs out of memory", maxStarts))
 	}
 	if err := p.learnVersion(ctx); err != nil {
 		return p.fail(ctx, err)
 	}
 	status := v1alpha1.AgentStatus{State: v1alpha1.AgentStaging, Message: "downloading"}
-	if o.CurrentState() != v1alpha1.AgentRebooting { // a claim stands, even if the journal was lost
-		if err := p.report(ctx, status); err != nil {
-			return err
-		}
+	if err := p.report(ctx, status); err != nil {
+		return err
+	}
+	if err := p.record(ctx, staging); err != nil {
+		return p.refuse(ctx, err)
 	}
 	idle, err := p.openSlot(ctx)
 	if err != nil {
@@ -47,7 +53,7 @@ func (p *pass) stage(ctx context.Context) error {
 	defer cancel(nil)
 	image, err := download.Open(work, download.Options{
 		URL: o.Spec.Image.URL, CABundle: o.Spec.Image.CABundle, Root: p.host.root,
-		Stall: stallTimeout, Backoff: cmp.Or(p.backoff, time.Second),
+		Stall: stallTimeout, Backoff: cmp.Or(p.backoff, time.Second), Tried: p.moved,
 	})
 	if err != nil {
 		return p.fail(ctx, err)
@@ -93,18 +99,14 @@ func (p *pass) keepReporting(ctx context.Context, cancel context.CancelCauseFunc
 			cancel(errCalledOff)
 			return
 		}
-		before := status.Bytes
-		if status.Bytes, status.TotalBytes = image.Progress(); status.Bytes > before {
-			p.moved()
-		}
+		status.Bytes, status.TotalBytes = image.Progress()
 		if readingBack.Load() {
 			status.Message = "downloaded, and reading it back"
 		}
-		if reporter.object = o; o.CurrentState() != v1alpha1.AgentRebooting {
-			// Staging goes on without the API server. A report is never cut short, lest it land after a later one.
-			if err := reporter.report(context.WithoutCancel(ctx), status); err != nil {
-				p.Logger.WarnContext(ctx, "progress not reported", "error", err)
-			}
+		// Staging goes on without the API server. A report is never cut short, lest it land after a later one.
+		reporter.object = o
+		if err := reporter.report(context.WithoutCancel(ctx), status); err != nil {
+			p.Logger.WarnContext(ctx, "progress not reported", "error", err)
 		}
 	}
 }

@@ -3,6 +3,7 @@ package apply
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -46,15 +47,16 @@ func (a Applier) write(ctx context.Context, c Change) error {
 	return err
 }
 
-// handOver writes the new owners, provided that the old ones are as they were
-// read. A resource version would not do: a workload's moves with its status.
+// handOver writes the new owners. It reads the object again, since a workload's
+// resource version moves with its status, and fails if more than that has changed.
 func (a Applier) handOver(ctx context.Context, c Change) (Object, error) {
 	live := c.Object()
 	if err := a.Client.Get(ctx, client.ObjectKeyFromObject(live), live); err != nil {
 		return nil, err
 	}
-	if live.GetUID() != c.Live.GetUID() || live.GetGeneration() != c.Live.GetGeneration() {
-		return nil, fmt.Errorf("it changed while it was being taken over from kubectl, to generation %d", live.GetGeneration())
+	if live.GetUID() != c.Live.GetUID() || live.GetGeneration() != c.Live.GetGeneration() ||
+		(c.Exclusive && live.GetResourceVersion() != c.Live.GetResourceVersion()) {
+		return nil, errors.New("it changed while it was being taken over from kubectl")
 	}
 	owners, err := a.takeOver(live)
 	if err != nil || owners == nil {

@@ -66,9 +66,11 @@ func (a Applier) Preview(ctx context.Context, desired, live Object) (Change, err
 	c.classify()
 	if err != nil {
 		c.unproven = true
-		// The namespace, or a binding's role, is still to be made.
-		if live == nil && apierrors.IsNotFound(err) {
-			return c, nil
+		if status, ok := errors.AsType[*apierrors.StatusError](err); ok && live == nil && apierrors.IsNotFound(err) {
+			if details := status.ErrStatus.Details; details == nil || details.Name == "" || apierrors.IsUnexpectedServerError(err) {
+				return c, fmt.Errorf("%s: this cluster does not serve %s; it is too old", c.Ref, desired.GetAPIVersion())
+			}
+			return c, nil // the namespace, or a binding's role, is still to be made
 		}
 		return c, fmt.Errorf("%s: %w", c.Ref, err)
 	}

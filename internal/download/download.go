@@ -28,6 +28,8 @@ type Options struct {
 	Stall time.Duration
 	// Backoff is the first pause between tries. It doubles.
 	Backoff time.Duration
+	// Tried is called after every read, good or bad. The stream gives up by itself, so each is a sign of life.
+	Tried func()
 }
 
 // tries is how many connections in a row may bring nothing new.
@@ -57,7 +59,7 @@ func (s *Stream) Progress() (read, total int64) { return s.read.Load(), s.total.
 func (s *Stream) Read(p []byte) (int, error) {
 	for {
 		n, err := s.try(p)
-		if n > 0 {
+		if s.options.Tried(); n > 0 {
 			s.read.Add(int64(n))
 			s.failures = 0
 			return n, nil // an error that came with it comes again

@@ -104,8 +104,10 @@ func (p *Plan) checkCRDs(name string) error {
 		return nil
 	}
 	for _, ref := range kube.CRDs() {
-		if p.survey.live[ref] == nil && !slices.Contains(p.survey.forbidden, ref) {
+		if live := p.survey.live[ref]; live == nil && !slices.Contains(p.survey.forbidden, ref) {
 			return fmt.Errorf("%s needs %s, which is missing: install the controller without --skip-crds", name, ref)
+		} else if live != nil && !component.OurCRD(live.GetLabels()) {
+			return fmt.Errorf("%s cannot become ready while %s is not ours: replace that CRD, or pass --wait=false", name, ref)
 		}
 	}
 	return nil

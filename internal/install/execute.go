@@ -21,14 +21,14 @@ var errRaced = errors.New("another install changed the settings at the same time
 
 // Install carries out a plan that has passed Check, and reports each change once it is made.
 func (p *Plan) Install(ctx context.Context, done func(apply.Change)) error {
-	err := p.execute(ctx, done)
+	err := p.survey.execute(ctx, p.Changes, done)
 	if !slices.ContainsFunc(p.Changes, func(c apply.Change) bool { return c.Action != apply.Unchanged }) {
 		return err
 	}
 	if err != nil && !apierrors.IsConflict(err) {
 		return fmt.Errorf("%w\nThe install is unfinished: run it again to finish it", err)
 	}
-	if settleErr := p.settle(ctx); settleErr != nil {
+	if settleErr := p.settle(ctx, done); settleErr != nil {
 		return settleErr
 	}
 	return err
@@ -36,7 +36,7 @@ func (p *Plan) Install(ctx context.Context, done func(apply.Change)) error {
 
 // settle makes the objects agree with the stored settings, whoever stored them.
 // Two installs can interleave their writes, but the last to write also settles last.
-func (p *Plan) settle(ctx context.Context) error {
+func (p *Plan) settle(ctx context.Context, done func(apply.Change)) error {
 	const rounds = 3 // a webhook that never gives the same answer must not keep us here
 	var outcome error
 	for range rounds {
@@ -54,7 +54,8 @@ func (p *Plan) settle(ctx context.Context) error {
 		if !again.Differs() || len(again.Blockers) > 0 || again.Conflicts() != nil {
 			return outcome
 		}
-		if err := again.execute(ctx, func(apply.Change) {}); err != nil && !apierrors.IsConflict(err) {
+		repairs := slices.DeleteFunc(again.Changes, func(c apply.Change) bool { return !c.Differs() })
+		if err := p.survey.execute(ctx, repairs, done); err != nil && !apierrors.IsConflict(err) {
 			return err
 		}
 	}
@@ -71,15 +72,15 @@ func (p *Plan) stored(ctx context.Context, name string) bool {
 }
 
 // execute sends neighbouring changes together when none of them needs another.
-func (p *Plan) execute(ctx context.Context, done func(apply.Change)) error {
-	for rest := p.Changes; len(rest) > 0; {
+func (in Installer) execute(ctx context.Context, changes []apply.Change, done func(apply.Change)) error {
+	for rest := changes; len(rest) > 0; {
 		n := 1
 		for n < len(rest) && independent(rest[0]) && independent(rest[n]) {
 			n++
 		}
 		made := make([]bool, n)
 		err := kube.Each(rest[:n], func(i int, c apply.Change) error {
-			err := p.survey.applier().Execute(ctx, c)
+			err := in.applier().Execute(ctx, c)
 			made[i] = err == nil
 			return err
 		})
@@ -114,7 +115,8 @@ func (p *Plan) Wait(ctx context.Context, report func(component string, state rea
 			Report:   func(state ready.State) { report(name, state) },
 		}.Wait(ctx)
 		if stuck, ok := errors.AsType[*ready.Error](err); ok && name == component.SSHD && len(stuck.Lingering) > 0 {
-			return fmt.Errorf("%w\nThe old keys may still be live on %s", err, strings.Join(stuck.Lingering, ", "))
+			return fmt.Errorf("%w\nThe old keys may still be live on %s, and sshd starts on no node until that pod is gone. "+
+				"If the node is off for good, delete its Node; meanwhile, ssh --temporary reaches the others", err, strings.Join(stuck.Lingering, ", "))
 		}
 		return err
 	})

@@ -47,6 +47,18 @@ func deployer(live apply.Object) string {
 	return ""
 }
 
+// checkLabels refuses a new label that would make our objects look like another tool's, and so lock us out.
+func checkLabels(labels, old map[string]string) error {
+	for _, d := range deployers {
+		for _, key := range d.keys {
+			if labels[key] != "" && old[key] == "" {
+				return fmt.Errorf("--label %s would mark the objects as managed by %s: choose another key", key, d.name)
+			}
+		}
+	}
+	return nil
+}
+
 // keepManagedBy lets a deployer's own managed-by label stand, since that is no drift.
 func keepManagedBy(desired, live apply.Object) apply.Object {
 	if deployer(live) == "" || live.GetLabels()[component.ManagedByLabel] == "" {

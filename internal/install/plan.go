@@ -28,8 +28,8 @@ type Plan struct {
 	Obstacles []error
 
 	survey *survey
-	// rollouts is set when an uninstall must first release what they hold.
-	rollouts *rollouts
+	// release, in an uninstall, lets go of what rollouts hold.
+	release func(context.Context) error
 }
 
 // Plan compares the request with the cluster, and writes nothing.
@@ -58,10 +58,7 @@ func (in Installer) Plan(ctx context.Context, r Request) (*Plan, error) {
 	}
 
 	// An unreadable record could be hiding an installed component.
-	needed := slices.Concat(refsOf(desired), stale, []kube.Ref{in.ref("Namespace", in.Namespace)})
-	for _, name := range likely {
-		needed = append(needed, in.recordRef(name))
-	}
+	needed := slices.Concat(refsOf(desired), stale, []kube.Ref{in.ref("Namespace", in.Namespace)}, in.recordRefs(likely))
 	if err := p.compare(ctx, desired, s.unreadable(needed), r.ReadOnly); err != nil {
 		return nil, err
 	}
@@ -100,6 +97,9 @@ func (p *Plan) render(r Request) (desired []apply.Object, stale []kube.Ref, err 
 			}
 		}
 		p.Settings[name] = r.edit(name, settings)
+		if err := checkLabels(p.Settings[name].Labels, old.Settings.Labels); err != nil {
+			return nil, nil, err
+		}
 		objects, err := render.Objects(name, s.Namespace, p.Settings[name])
 		if err != nil {
 			return nil, nil, err

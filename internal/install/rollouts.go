@@ -6,9 +6,11 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/monok8s/kubectl-monok8s/internal/apply"
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout"
@@ -42,11 +44,29 @@ func (s *survey) readRollouts(ctx context.Context) (*rollouts, error) {
 	})
 }
 
-// checkRollouts refuses to remove what a rollout needs, and notes what must be released otherwise.
-func (p *Plan) checkRollouts(ctx context.Context, force bool) error {
-	r, err := p.survey.readRollouts(ctx)
+// checkRollouts refuses to remove what a rollout needs. Otherwise it notes what must be released, and returns the rights for that.
+func (p *Plan) checkRollouts(ctx context.Context, force bool) ([]kube.Right, error) {
+	s := p.survey
+	// A workload that is left to another tool stays, and one that is gone may have left things behind.
+	goes := func(name string) bool {
+		ref := s.workloadRef(name)
+		return slices.Contains(p.Components, name) &&
+			((name == component.Controller && s.live[ref] == nil) || slices.ContainsFunc(p.Changes, func(c apply.Change) bool { return c.Ref == ref }))
+	}
+	purgesCRDs := slices.ContainsFunc(p.Changes, func(c apply.Change) bool { return c.Kind == kube.CRD })
+	if !goes(component.Controller) && !goes(component.Agent) && !purgesCRDs {
+		return nil, nil
+	}
+	r, err := s.readRollouts(ctx)
 	if err != nil {
-		return fmt.Errorf("checking for a rollout: %w", err)
+		return nil, fmt.Errorf("checking for a rollout: %w", err)
+	}
+	for _, u := range r.upgrades.Items {
+		if u.Status.Underway() && !force {
+			return nil, fmt.Errorf("rollout %s is under way (%s): let it finish, run upgrade abort, or pass --force", u.Name, u.Status.Phase)
+		} else if u.Status.Underway() {
+			p.Warnings = append(p.Warnings, fmt.Sprintf("this aborts rollout %s, and lifts its cordons", u.Name))
+		}
 	}
 	var rebooting []string
 	for i := range r.progress.Items {
@@ -54,42 +74,50 @@ func (p *Plan) checkRollouts(ctx context.Context, force bool) error {
 			rebooting = append(rebooting, o.Spec.NodeName)
 		}
 	}
-	for _, u := range r.upgrades.Items {
-		if u.Status.Underway() && !force {
-			return fmt.Errorf("rollout %s is under way (%s): let it finish, run upgrade abort, or pass --force", u.Name, u.Status.Phase)
-		}
-	}
 	if len(rebooting) > 0 && !force {
-		return fmt.Errorf("an upgrade is rebooting %s: let it finish, or pass --force", text.List(rebooting))
-	}
-	if len(rebooting) > 0 {
+		return nil, fmt.Errorf("an upgrade is rebooting %s: let it finish, or pass --force", text.List(rebooting))
+	} else if len(rebooting) > 0 {
 		p.Warnings = append(p.Warnings, fmt.Sprintf("%s may still reboot, and with no agent to confirm the new image, fall back", text.List(rebooting)))
 	}
-	if slices.Contains(p.Components, component.Controller) {
-		p.rollouts = r
+
+	if p.release = s.abort; goes(component.Controller) || purgesCRDs {
+		p.release = s.release
 	}
-	return nil
+	return r.rights(), nil
 }
 
 // rights returns what release will need.
 func (r *rollouts) rights() (rights []kube.Right) {
-	if r == nil {
-		return nil
-	}
 	for _, node := range r.cordoned {
 		ref := kube.Ref{Kind: "Node", Name: node}
 		rights = append(rights, ref.Right("get"), ref.Right("patch"))
 	}
 	if slices.ContainsFunc(r.upgrades.Items, func(u v1alpha1.OSUpgrade) bool { return slices.Contains(u.Finalizers, v1alpha1.Finalizer) }) {
-		rights = append(rights, kube.Ref{Kind: "OSUpgrade"}.Right("patch"), kube.Ref{Kind: "OSUpgradeProgress"}.Right("patch"))
+		rights = append(rights, kube.Ref{Kind: "Node"}.Right("list"), kube.Ref{Kind: "OSUpgrade"}.Right("patch"), kube.Ref{Kind: "OSUpgradeProgress"}.Right("patch"))
 	}
 	return rights
 }
 
+// abort ends the rollout that is under way, so that no controller goes on with it, now or after a later install.
+func (s *survey) abort(ctx context.Context) error {
+	r, err := s.readRollouts(ctx)
+	if err != nil {
+		return err
+	}
+	return kube.Each(r.upgrades.Items, func(_ int, u v1alpha1.OSUpgrade) error {
+		if !u.Status.Underway() {
+			return nil
+		}
+		return client.IgnoreNotFound(s.Client.Patch(ctx, &u, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"abort":true}}`))))
+	})
+}
+
 // release does what a controller that is gone cannot: it withdraws the orders
-// that no agent has claimed, then lifts our cordons, then our finalizers. A
-// rollout under way is marked as aborted, so that no later install resumes it.
+// that no agent has claimed, then lifts our cordons, then our finalizers.
 func (s *survey) release(ctx context.Context) error {
+	if err := s.abort(ctx); err != nil {
+		return err
+	}
 	return retry.RetryOnConflict(retry.DefaultBackoff, func() (err error) {
 		if s.nodes, err = s.listIfAllowed(ctx, "Node"); err != nil {
 			return err
@@ -116,9 +144,7 @@ func (s *survey) release(ctx context.Context) error {
 			return err
 		}
 		return kube.Each(r.upgrades.Items, func(_ int, old v1alpha1.OSUpgrade) error {
-			u := rollout.WithoutFinalizer(&old)
-			u.Spec.Abort = u.Spec.Abort || u.Status.Underway()
-			return s.patch(ctx, &old, u)
+			return s.patch(ctx, &old, rollout.WithoutFinalizer(&old))
 		})
 	})
 }

@@ -2,7 +2,6 @@ package install
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -29,7 +28,7 @@ type Status struct {
 	Components    []ComponentStatus `json:"components"`
 	// Leader is the controller pod that holds the lease, if one does.
 	Leader string `json:"leader,omitempty"`
-	// Keys are those in the ConfigMap that sshd reads.
+	// Keys are those that sshd lets in.
 	Keys    []sshkeys.Key  `json:"keys"`
 	Rollout *RolloutStatus `json:"rollout,omitempty"`
 }
@@ -63,7 +62,7 @@ func (s *Status) Fine() bool {
 
 // Status reads API objects alone, so it works when the controller is dead.
 func (in Installer) Status(ctx context.Context) (*Status, error) {
-	status := &Status{Namespace: in.Namespace, PluginVersion: version.String(), Components: []ComponentStatus{}, Keys: []sshkeys.Key{}}
+	status := &Status{Namespace: in.Namespace, PluginVersion: version.String()}
 	s, err := in.survey(ctx, component.All())
 	if err != nil {
 		return nil, err
@@ -72,11 +71,16 @@ func (in Installer) Status(ctx context.Context) (*Status, error) {
 		return nil, &kube.MissingRightsError{Rights: rights}
 	}
 	installed := slices.DeleteFunc(component.All(), func(name string) bool { return !s.installed(name) })
+	status.Components, status.Keys = make([]ComponentStatus, len(installed)), s.keys()
+	for _, name := range component.All() {
+		if err := s.unrecorded(name); err != nil {
+			status.Components = append(status.Components, ComponentStatus{Name: name, Pods: "unknown", Problem: err.Error(), Drift: []string{}})
+		}
+	}
 	if len(installed) == 0 {
 		return status, s.checkPlace(component.All())
 	}
 
-	status.Components = make([]ComponentStatus, len(installed))
 	var plan *Plan
 	if err := kube.Together(
 		func() (err error) {
@@ -95,20 +99,30 @@ func (in Installer) Status(ctx context.Context) (*Status, error) {
 		return nil, err
 	}
 	for _, c := range plan.Changes {
-		if i := slices.Index(installed, componentOf(c)); i >= 0 && c.Differs() {
+		if c.Differs() {
+			i := max(slices.Index(installed, componentOf(c)), 0) // the namespace counts as the first one's
 			status.Components[i].Drift = append(status.Components[i].Drift, c.Ref.String())
 		}
 	}
-	if keys := s.live[in.ref("ConfigMap", component.Name(component.SSHD))]; keys != nil && s.installed(component.SSHD) {
-		data, _, _ := unstructured.NestedStringMap(keys.Object, "data")
-		// Line by line, as sshd does: after an edit by hand, one bad line hides no other.
-		for line := range strings.Lines(strings.Join(slices.Sorted(maps.Values(data)), "\n")) {
-			if parsed, err := sshkeys.Parse(line); err == nil {
-				status.Keys = append(status.Keys, parsed...)
-			}
+	return status, nil
+}
+
+// keys returns all that are in sshd's record or its ConfigMap. If those differ, a pod may have either.
+func (s *survey) keys() []sshkeys.Key {
+	r, _ := s.record(component.SSHD, true) // a bad one is reported with its component
+	lines := r.Settings.AuthorizedKeys
+	if live := s.live[s.ref("ConfigMap", component.Name(component.SSHD))]; live != nil && (s.installed(component.SSHD) || component.Ours(live.GetLabels())) {
+		mounted, _, _ := unstructured.NestedString(live.Object, "data", "authorized_keys")
+		lines += "\n" + mounted
+	}
+	keys := []sshkeys.Key{}
+	for line := range strings.Lines(lines) { // one by one, so that a bad line hides no other
+		parsed, err := sshkeys.Parse(line)
+		if err == nil && !slices.ContainsFunc(keys, func(k sshkeys.Key) bool { return k.String() == parsed[0].String() }) {
+			keys = append(keys, parsed[0])
 		}
 	}
-	return status, nil
+	return keys
 }
 
 func componentOf(c apply.Change) string {

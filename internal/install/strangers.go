@@ -69,7 +69,7 @@ func incidental(ref kube.Ref, o metav1.Object) bool {
 		"lease/" + component.Name(component.Controller), "endpoints/" + component.Name(component.Controller):
 		return true
 	}
-	return o.GetLabels()[component.PartOfLabel] == component.Product && (metav1.GetControllerOf(o) != nil || ref.Kind == "Pod" || ref.Kind == "ReplicaSet")
+	return o.GetLabels()[component.PartOfLabel] == component.Product && metav1.GetControllerOf(o) != nil
 }
 
 type quiet struct{}

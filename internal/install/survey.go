@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -60,13 +61,21 @@ type survey struct {
 	elsewhere string
 }
 
-// survey reads, in one round trip, everything that a run on these components is likely to need.
-func (in Installer) survey(ctx context.Context, components []string) (*survey, error) {
-	s := &survey{Installer: in, live: map[kube.Ref]apply.Object{}, read: map[kube.Ref]bool{}}
-	refs := append(kube.CRDs(), in.ref("Namespace", in.Namespace))
-	for _, name := range component.All() {
+func (in Installer) newSurvey() *survey {
+	return &survey{Installer: in, live: map[kube.Ref]apply.Object{}, read: map[kube.Ref]bool{}}
+}
+
+func (in Installer) recordRefs(components []string) (refs []kube.Ref) {
+	for _, name := range components {
 		refs = append(refs, in.recordRef(name))
 	}
+	return refs
+}
+
+// survey reads, in one round trip, everything that a run on these components is likely to need.
+func (in Installer) survey(ctx context.Context, components []string) (*survey, error) {
+	s := in.newSurvey()
+	refs := append(append(kube.CRDs(), in.ref("Namespace", in.Namespace)), in.recordRefs(component.All())...)
 	for _, name := range components {
 		refs = append(refs, in.likely(name)...)
 	}
@@ -123,9 +132,7 @@ func (s *survey) fetch(ctx context.Context, refs []kube.Ref) error {
 		return s.read[ref]
 	})
 	live, forbidden, err := s.applier().Read(ctx, refs)
-	for ref, o := range live {
-		s.live[ref] = o
-	}
+	maps.Copy(s.live, live)
 	s.forbidden = append(s.forbidden, forbidden...)
 	return err
 }
@@ -146,8 +153,17 @@ func (s *survey) installed(name string) bool {
 	return o != nil && (component.Ours(o.GetLabels()) || deployer(o) != "")
 }
 
+// unrecorded fails if a component runs with no record, so that nothing may delete it.
+func (s *survey) unrecorded(name string) error {
+	ref := s.workloadRef(name)
+	if live := s.live[ref]; live != nil && component.Ours(live.GetLabels()) && !s.installed(name) && s.unreadable([]kube.Ref{s.recordRef(name)}) == nil {
+		return fmt.Errorf("%s exists, but its record %s is gone: install %s again to get it back", ref, s.recordRef(name), name)
+	}
+	return nil
+}
+
 // record returns a component's record, which is empty if it is not installed.
-// With lenient set, damaged settings count as none; a newer format never does.
+// With lenient set, damaged settings count as none.
 func (s *survey) record(name string, lenient bool) (record.Record[render.Settings], error) {
 	if !s.installed(name) {
 		return record.Record[render.Settings]{}, nil
@@ -155,9 +171,8 @@ func (s *survey) record(name string, lenient bool) (record.Record[render.Setting
 	ref := s.recordRef(name)
 	data, _, _ := unstructured.NestedStringMap(s.live[ref].Object, "data")
 	r, err := record.Parse[render.Settings](data)
-	_, newer := errors.AsType[*record.NewerError](err)
 	switch {
-	case newer:
+	case err != nil && !errors.Is(err, record.ErrSettings):
 		return r, fmt.Errorf("%s: %w", ref, err)
 	case err != nil && !lenient:
 		return r, fmt.Errorf("%s: %w; start over with install %s --reset --force-conflicts", ref, err, name)
@@ -179,12 +194,8 @@ func (s *survey) listed(r record.Record[render.Settings]) (refs []kube.Ref) {
 
 // Settings returns the remembered settings of each installed component that the user may read.
 func (in Installer) Settings(ctx context.Context) (map[string]render.Settings, error) {
-	s := &survey{Installer: in, live: map[kube.Ref]apply.Object{}, read: map[kube.Ref]bool{}}
-	var refs []kube.Ref
-	for _, name := range component.All() {
-		refs = append(refs, in.recordRef(name))
-	}
-	if err := s.fetch(ctx, refs); err != nil {
+	s := in.newSurvey()
+	if err := s.fetch(ctx, in.recordRefs(component.All())); err != nil {
 		return nil, err
 	}
 	settings := map[string]render.Settings{}

@@ -40,7 +40,7 @@ func (in Installer) PlanRemoval(ctx context.Context, r Removal) (*Plan, error) {
 	var refs []kube.Ref
 	for _, name := range covered {
 		old, err := s.record(name, true)
-		if err != nil {
+		if err := errors.Join(err, s.unrecorded(name)); err != nil {
 			return nil, err
 		}
 		refs = append(refs, in.recordRef(name))
@@ -57,12 +57,11 @@ func (in Installer) PlanRemoval(ctx context.Context, r Removal) (*Plan, error) {
 	}
 	p.Changes = p.removals(refs)
 
-	if slices.Contains(covered, component.Controller) || slices.Contains(covered, component.Agent) {
-		if err := p.checkRollouts(ctx, r.Force); err != nil {
-			return nil, err
-		}
+	rights, err := p.checkRollouts(ctx, r.Force)
+	if err != nil {
+		return nil, err
 	}
-	if err := p.requireRights(ctx, append(s.unreadable(refs), p.rollouts.rights()...)); err != nil {
+	if err := p.requireRights(ctx, append(s.unreadable(refs), rights...)); err != nil {
 		return nil, fmt.Errorf("%w\nNothing was removed", err)
 	}
 	return p, nil
@@ -108,12 +107,12 @@ func (p *Plan) Uninstall(ctx context.Context, done func(apply.Change)) error {
 	}
 	var removed int
 	count := func(c apply.Change) { removed++; done(c) }
-	err := (&Plan{Changes: p.Changes[:split], survey: p.survey}).execute(ctx, count)
-	if err == nil && p.rollouts != nil {
-		err = p.survey.release(ctx)
+	err := p.survey.execute(ctx, p.Changes[:split], count)
+	if err == nil && p.release != nil {
+		err = p.release(ctx)
 	}
 	if err == nil {
-		err = (&Plan{Changes: p.Changes[split:], survey: p.survey}).execute(ctx, count)
+		err = p.survey.execute(ctx, p.Changes[split:], count)
 	}
 	if err == nil || removed == len(p.Changes) {
 		return err

@@ -19,8 +19,8 @@ import (
 )
 
 // Mirror is a watched copy of one cluster-scoped kind. Unlike an informer it
-// never goes back in time, takes in its owner's writes at once, and can be made
-// exact on demand. The objects that it hands out must not be changed.
+// takes in its owner's writes at once, and can be made exact on demand. The
+// objects that it hands out must not be changed.
 type Mirror[T client.Object] struct {
 	MirrorOptions[T]
 
@@ -121,8 +121,14 @@ func (m *Mirror[T]) Load(ctx context.Context) error {
 func (m *Mirror[T]) Refresh(ctx context.Context) error {
 	list := &metav1.PartialObjectMetadataList{}
 	list.SetGroupVersionKind(Ref{Kind: m.Kind}.GroupVersionKind())
+	m.mu.Lock()
+	floor := m.floor
+	m.mu.Unlock()
 	if err := m.client.List(ctx, list, m.listOptions(metav1.ListOptions{})); err != nil {
 		return err
+	}
+	if before(list.ResourceVersion, floor) { // etcd was restored from a backup
+		return m.Load(ctx)
 	}
 	known, exists := m.Snapshot(), make(map[string]bool, len(list.Items))
 	var changed []string
@@ -140,22 +146,18 @@ func (m *Mirror[T]) Refresh(ctx context.Context) error {
 	}); err != nil {
 		return err
 	}
-	m.replace(fetched, exists, list.ResourceVersion)
-	return nil
-}
-
-// replace takes in the result of a list: the names that exist, and those objects that may be news.
-func (m *Mirror[T]) replace(objects []T, exists map[string]bool, at string) {
 	m.update(func() {
-		if before(at, m.floor) {
+		at := list.ResourceVersion
+		if before(at, m.floor) { // the watch has got further meanwhile
 			return
 		}
-		for _, o := range objects {
+		for _, o := range fetched {
 			m.put(o)
 		}
 		maps.DeleteFunc(m.objects, func(name string, o T) bool { return !exists[name] && !before(at, o.GetResourceVersion()) })
 		m.floor = at
 	})
+	return nil
 }
 
 func (m *Mirror[T]) put(o T) {

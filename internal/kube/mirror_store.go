@@ -35,14 +35,14 @@ func (s mirrorStore[T]) event(o T, apply func(T)) {
 	})
 }
 
+// Replace starts afresh, even from an earlier resource version, as after a restore of etcd.
 func (s mirrorStore[T]) Replace(items []any, resourceVersion string) error {
-	objects, exists := make([]T, len(items)), make(map[string]bool, len(items))
-	for i, item := range items {
-		objects[i] = item.(T)
-		exists[objects[i].GetName()] = true
-	}
-	s.replace(objects, exists, resourceVersion)
-	s.update(func() { s.synced = true })
+	s.update(func() {
+		s.objects, s.floor, s.synced = make(map[string]T, len(items)), resourceVersion, true
+		for _, item := range items {
+			s.put(item.(T))
+		}
+	})
 	return nil
 }
 

@@ -128,7 +128,7 @@ func (t *Target) explain(err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, context.DeadlineExceeded), apierrors.IsInternalError(err), strings.Contains(err.Error(), "dial"):
+	case errors.Is(err, context.DeadlineExceeded), apierrors.IsInternalError(err), strings.Contains(err.Error(), "error dialing backend"):
 		return t.dead("does not answer")
 	}
 	return fmt.Errorf("pod %s: %w", t.pod.Name, err)

@@ -5,6 +5,7 @@ import (
 	"crypto/ed25519"
 	"crypto/rand"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -32,12 +33,22 @@ const (
 // Start runs a temporary sshd on the node, with a key made for it alone. Calling
 // stop, even after an error, removes it at once; the cluster would anyway.
 func (t *Target) Start(ctx context.Context, settings render.Settings, ttl time.Duration, report func(ready.State)) (stop func(), err error) {
+	if component.ManagedNode(t.node.Labels) {
+		stop, err = t.start(ctx, settings, ttl, report)
+		// A node may bear the label and not be monok8s.
+		if stuck, ok := errors.AsType[*ready.Error](err); !ok || !strings.Contains(stuck.Cause, `"host-var"`) {
+			return stop, err
+		}
+		stop()
+	}
+	settings.HostVar = "/var"
+	return t.start(ctx, settings, ttl, report)
+}
+
+func (t *Target) start(ctx context.Context, settings render.Settings, ttl time.Duration, report func(ready.State)) (stop func(), err error) {
 	stop = func() {}
 	if settings.AuthorizedKeys, t.identity, err = throwawayKey(); err != nil {
 		return stop, err
-	}
-	if !component.ManagedNode(t.node.Labels) {
-		settings.HostVar = "/var"
 	}
 	job, err := render.Shell(t.namespace, t.node.Name, ttl, settings)
 	if err != nil {
@@ -84,8 +95,7 @@ func (t *Target) look(ctx context.Context, job *batchv1.Job, waited time.Duratio
 	case pod.Status.StartTime == nil && pod.Status.Phase == corev1.PodPending && waited > pickUpTimeout:
 		return ready.State{}, t.dead("does not take up new pods")
 	case pod.Status.Phase != corev1.PodRunning:
-		state := ready.State{Progress: "starting pod " + pod.Name, Cause: ready.PodCause(ctx, t.client, pod)}
-		return state, nil
+		return ready.State{Progress: "starting pod " + pod.Name, Cause: ready.PodCause(ctx, t.client, pod)}, nil
 	}
 	var err error
 	t.pod = pod

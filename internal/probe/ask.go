@@ -16,8 +16,9 @@ import (
 )
 
 const (
-	// patience is how long one route to a target gets.
-	patience     = 4 * time.Second
+	// quickRoute is how long the pod proxy gets, as there is another to try, and lastRoute any other.
+	quickRoute   = 4 * time.Second
+	lastRoute    = 15 * time.Second
 	maxBodyBytes = 64 << 10
 )
 
@@ -30,7 +31,7 @@ type answer struct {
 type getter func(ctx context.Context, path string) (answer, error)
 
 // ask fills in a target from both of its endpoints.
-func (t *Target) ask(ctx context.Context, via string, get getter) error {
+func (t *Target) ask(ctx context.Context, via string, patience time.Duration, get getter) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	paths := []string{component.LivenessPath, component.ReadinessPath}
@@ -90,7 +91,7 @@ func URL(ctx context.Context, base *url.URL) Report {
 	// A redirect to some login page would look healthy.
 	direct := &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	target := Target{Name: base.Redacted(), Checks: []Check{}}
-	if err := target.ask(ctx, "url", func(ctx context.Context, path string) (answer, error) {
+	if err := target.ask(ctx, "url", lastRoute, func(ctx context.Context, path string) (answer, error) {
 		return fetch(ctx, direct.Do, base.String()+path)
 	}); err != nil {
 		target.Verdict, target.Message = Unreachable, err.Error()

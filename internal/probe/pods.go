@@ -52,11 +52,11 @@ func Pods(ctx context.Context, c *kube.Client, namespace string) Report {
 
 func askPod(ctx context.Context, c *kube.Client, pod *corev1.Pod) Target {
 	target := Target{Name: pod.Name, Node: pod.Spec.NodeName, Checks: []Check{}}
-	proxyErr := target.ask(ctx, "proxy", viaProxy(c, pod))
+	proxyErr := target.ask(ctx, "proxy", quickRoute, viaProxy(c, pod))
 	if proxyErr == nil {
 		return target
 	}
-	forwardErr := target.ask(ctx, "port-forward", viaPortForward(c, pod))
+	forwardErr := target.ask(ctx, "port-forward", lastRoute, viaPortForward(c, pod))
 	if forwardErr == nil {
 		return target
 	}

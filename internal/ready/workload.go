@@ -70,6 +70,9 @@ func Workload(ctx context.Context, c *kube.Client, ref kube.Ref, selector map[st
 			}
 		}
 	}
+	if r.settled && r.want == 0 {
+		return State{Progress: "0 of 0 pods ready", Cause: "it has no pods: no node matches its node selector, or it is scaled to 0"}, nil
+	}
 	state.Done = r.settled && up >= r.want && len(state.Lingering) == 0
 	state.Progress = fmt.Sprintf("%d of %d pods ready", up, r.want)
 	if len(state.Lingering) > 0 {

@@ -3,6 +3,7 @@
 package record
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -44,23 +45,18 @@ func (r Record[Settings]) Data() (map[string]string, error) {
 	}, nil
 }
 
-// NewerError says that a later release wrote the record.
-type NewerError struct{ Format int }
+// ErrSettings says that only the settings are damaged. Parse returns the rest with it.
+var ErrSettings = errors.New("its settings cannot be read")
 
-func (e *NewerError) Error() string {
-	return fmt.Sprintf("it is in format %d, and this plugin reads up to %d; upgrade the plugin", e.Format, format)
-}
-
-// Parse reads the data of a ConfigMap. If only the settings are damaged, the
-// rest is returned with the error.
+// Parse reads the data of a ConfigMap.
 func Parse[Settings any](data map[string]string) (Record[Settings], error) {
 	var r Record[Settings]
 	n, err := strconv.Atoi(data["format"])
 	if err != nil || n < 1 {
-		return r, fmt.Errorf("its format %q is not a format number", data["format"])
+		return r, fmt.Errorf("its format %q is not a format number; delete it, and install again", data["format"])
 	}
 	if n > format {
-		return r, &NewerError{n}
+		return r, fmt.Errorf("it is in format %d, and this plugin reads up to %d; upgrade the plugin", n, format)
 	}
 	r.Version = data["version"]
 	for line := range strings.FieldsSeq(data["objects"]) {
@@ -68,7 +64,7 @@ func Parse[Settings any](data map[string]string) (Record[Settings], error) {
 		r.Objects = append(r.Objects, Object{kind, name})
 	}
 	if err := yaml.UnmarshalStrict([]byte(data["settings"]), &r.Settings); err != nil {
-		return r, fmt.Errorf("its settings cannot be read: %w", err)
+		return r, fmt.Errorf("%w: %w", ErrSettings, err)
 	}
 	return r, nil
 }

@@ -62,23 +62,25 @@ func (w World) Due() []string {
 // start takes an upgrade from its creation to the head of the queue. It touches no node.
 func (d *decision) start() {
 	u := d.upgrade
-	status := *u.Status.DeepCopy()
+	status, other := *u.Status.DeepCopy(), d.ahead(u)
 	switch {
 	case stopping(u):
 		d.report(status, v1alpha1.UpgradeAborted, "aborted before it started")
 		return
 	case u.Status.Phase == v1alpha1.UpgradeFailed && u.Status.ObservedGeneration == u.Generation:
 		return
+	case other != nil && status.Checksum != "": // its catalog was good, and is not needed until its turn
 	case d.Resolution == nil:
 		d.NeedsImage = true
 		return
 	case d.Resolution.Problem != "":
 		d.report(status, v1alpha1.UpgradeFailed, d.Resolution.Problem)
 		return
+	default:
+		status.Version, status.Checksum = d.Resolution.Image.Version, d.Resolution.Image.Checksum
 	}
 
-	status.Version, status.Checksum = d.Resolution.Image.Version, d.Resolution.Image.Checksum
-	if other := d.ahead(u); other != nil {
+	if other != nil {
 		d.report(status, v1alpha1.UpgradeQueued, fmt.Sprintf("waiting for upgrade %s to end", other.Name))
 		return
 	}
@@ -111,9 +113,12 @@ func (d *decision) sweep(name string) {
 		}
 	}
 	for _, p := range d.Progress {
-		if p.Labels[v1alpha1.UpgradeLabel] == name {
+		if p.Labels[v1alpha1.UpgradeLabel] == name && (hasFinalizer(p) || !p.Finished()) {
 			nodes[p.Spec.NodeName] = true
 		}
+	}
+	if len(nodes) == 0 {
+		return
 	}
 	d.upgrade = &v1alpha1.OSUpgrade{
 		ObjectMeta: metav1.ObjectMeta{Name: name},

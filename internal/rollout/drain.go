@@ -123,9 +123,9 @@ func (m *member) awaitEvictable(obstacle string) {
 func (m *member) beginDrain(workload Workload) {
 	status := m.status(v1alpha1.NodeDraining, "")
 	for _, pod := range workload.Pods {
-		status.Draining = append(status.Draining, pod.UID, cmp.Or(pod.Controller, pod.UID))
+		status.Draining = append(status.Draining, pod.UID)
 	}
-	status.Draining = slices.Compact(slices.Sorted(slices.Values(status.Draining)))
+	status.Draining = slices.Sorted(slices.Values(status.Draining))
 	m.put(status)
 }
 
@@ -167,7 +167,7 @@ func (m *member) drain() {
 
 // cameBack reports whether a pod arrived in spite of the cordon, and so would again.
 func cameBack(pod Pod, draining []types.UID) bool {
-	return !slices.Contains(draining, pod.UID) && (pod.ToleratesCordon || slices.Contains(draining, pod.Controller))
+	return !slices.Contains(draining, pod.UID) && pod.IgnoresCordon
 }
 
 func describe(pods []Pod) string {

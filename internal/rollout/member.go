@@ -32,7 +32,7 @@ func (m *member) advance() {
 		m.awaitClaim()
 	case phase.Active() || (phase == v1alpha1.NodeStaged && m.ourCordon()):
 		m.drain()
-	case m.ourCordon() && !midReboot(p):
+	case m.ourCordon() && !midReboot(p) && m.others[m.name] == "":
 		m.keepPlace()
 		m.uncordon() // left from an earlier attempt
 	case !m.upgrade.Spec.Reinstall && !midReboot(p) && Runs(m.versions[m.name], p.Spec.Image.Version):

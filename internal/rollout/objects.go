@@ -124,9 +124,8 @@ func TrimNode(node *corev1.Node) *corev1.Node {
 		ObjectMeta: metav1.ObjectMeta{Name: node.Name, UID: node.UID, ResourceVersion: node.ResourceVersion, Labels: node.Labels},
 		Spec:       corev1.NodeSpec{Unschedulable: node.Spec.Unschedulable},
 	}
-	if owner := node.Annotations[v1alpha1.CordonAnnotation]; owner != "" {
-		trimmed.Annotations = map[string]string{v1alpha1.CordonAnnotation: owner}
-	}
+	// All of them: were ours the only one, the patch that removes it would null the whole map.
+	trimmed.Annotations = node.Annotations
 	trimmed.Status.NodeInfo.BootID = node.Status.NodeInfo.BootID
 	trimmed.Status.NodeInfo.KubeletVersion = node.Status.NodeInfo.KubeletVersion
 	if c := readyCondition(node); c != nil {

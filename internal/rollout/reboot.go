@@ -65,6 +65,8 @@ func (m *member) awaitBoot() {
 	phase, waiting := v1alpha1.NodeRebooting, "it has not come back from the reboot"
 	if m.progress.CurrentState() == v1alpha1.AgentBooted {
 		phase, waiting = v1alpha1.NodeVerifying, "its kubelet has not reported Ready from the new boot"
+	} else if trouble := m.progress.Status.Agent.Message; trouble != "" {
+		waiting = trouble
 	}
 	if m.expired(m.standingOrder().At.Time, m.nodeTimeout()) {
 		m.set(v1alpha1.NodeFailed, fmt.Sprintf("timed out after %s: %s", m.nodeTimeout(), waiting))

@@ -52,7 +52,7 @@ func (s *sim) checkProgress(u upgrade, old, p progress) {
 		}), "rule 5: %s succeeded, and was not seen Ready from a new boot", name)
 	case p.Spec.Step == v1alpha1.StepReboot && old.Spec.Step != v1alpha1.StepReboot:
 		s.require(node.Spec.Unschedulable, "rule 1: %s was ordered to reboot without a cordon", name)
-		s.require(len(s.Nodes) == 1 || !slices.ContainsFunc(m.pods, func(pod Pod) bool { return m.evictions[pod.Controller] == 0 }),
+		s.require(len(s.Nodes) == 1 || !slices.ContainsFunc(m.pods, func(pod Pod) bool { return m.evictions[pod.Name] == 0 }),
 			"rule 4: %s was ordered to reboot with its pods on it", name)
 		s.checkRoom(u, name)
 	}

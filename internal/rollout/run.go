@@ -64,10 +64,15 @@ func (d *decision) newRun(label, value string) *run {
 	}
 	mine := make(map[string]*v1alpha1.OSUpgradeProgress, len(u.Status.Nodes))
 	for _, p := range d.Progress {
+		if p.Labels[label] == value {
+			mine[p.Spec.NodeName] = p
+		}
+	}
+	for _, p := range d.Progress {
 		switch node := p.Spec.NodeName; {
-		case p.Labels[label] == value:
-			mine[node] = p
-		case d.Nodes[node] == nil || p.Finished():
+		case p == mine[node] || d.Nodes[node] == nil || p.Finished():
+		case p.CurrentState() == "" && mine[node] != nil && mine[node].CurrentState() != "" && !mine[node].Finished():
+			// The agent stays with ours until it is finished, so this one waits for us.
 		case InFlight(p):
 			r.others[node], r.unavailable[node] = p.Name, "is rebooting for osupgradeprogress/"+p.Name
 		case p.Spec.Step != "":

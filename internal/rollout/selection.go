@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -51,8 +52,9 @@ func (w World) Select(spec v1alpha1.OSUpgradeSpec, target string) ([]string, err
 		}
 	}
 	if len(workers) > 0 && !spec.AllowSkew {
-		if behind := w.controlPlaneBehind(target, versions, controlPlane); behind != "" {
-			return nil, fmt.Errorf("%s: upgrade it first, or set allowSkew (--allow-skew)", behind)
+		going := slices.DeleteFunc(controlPlane, func(name string) bool { return slices.Contains(spec.SkipNodes, name) })
+		if behind := w.controlPlaneBehind(target, versions, going); behind != "" {
+			return nil, errors.New(behind)
 		}
 	}
 	return selected, nil
@@ -76,7 +78,8 @@ func (w World) controlPlaneBehind(target string, versions map[string]string, exc
 		return ""
 	}
 	name := slices.Min(behind)
-	return fmt.Sprintf("workers at %s would be ahead of control-plane node %s, which runs %s", target, name, versions[name])
+	return fmt.Sprintf("workers at %s would be ahead of control-plane node %s, which runs %s: upgrade it first, or set allowSkew (--allow-skew)",
+		target, name, versions[name])
 }
 
 // Versions returns each node's version: what its agent last reported, or else its kubelet's.
@@ -94,7 +97,8 @@ func (w World) Versions() map[string]string {
 	versions := make(map[string]string, len(w.Nodes))
 	for name, node := range w.Nodes {
 		versions[name] = node.Status.NodeInfo.KubeletVersion
-		if p := latest[name]; p != nil {
+		// An agent that last spoke before a reboot does not know how it came out.
+		if p := latest[name]; p != nil && (!midReboot(p) || p.Status.Agent.BootID == node.Status.NodeInfo.BootID) {
 			versions[name] = p.Status.Agent.RunningVersion
 		}
 	}

@@ -52,7 +52,7 @@ type machine struct {
 	pods        []Pod
 	bare        bool // it has a pod that may not be evicted
 	adminCordon bool
-	evictions   map[types.UID]int // by controller, since the cordon
+	evictions   map[string]int // by name, since the cordon
 }
 
 func TestRandomRolloutsKeepTheRules(t *testing.T) {
@@ -77,9 +77,9 @@ func newSim(seed uint64) *sim {
 	}
 	for i := range 1 + s.rand.IntN(4) {
 		name := "n" + strconv.Itoa(i)
-		m := &machine{version: oldVersion, bootID: s.id(), adminCordon: s.chance(8), evictions: map[types.UID]int{}}
+		m := &machine{version: oldVersion, bootID: s.id(), adminCordon: s.chance(8), evictions: map[string]int{}}
 		for range s.rand.IntN(2) {
-			m.pods = append(m.pods, Pod{UID: types.UID(s.id()), Controller: types.UID(s.id()), ToleratesCordon: s.chance(3)})
+			m.pods = append(m.pods, Pod{UID: types.UID(s.id()), NamespacedName: types.NamespacedName{Name: s.id()}, IgnoresCordon: s.chance(3)})
 		}
 		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{component.ManagedNodeLabel: "true"}}}
 		if s.chance(3) {
@@ -212,9 +212,9 @@ func (s *sim) evict(pod Pod) {
 		if i < 0 || s.fault(4) { // a budget refuses
 			continue
 		}
-		m.evictions[pod.Controller]++
-		s.require(m.evictions[pod.Controller] == 1 || !s.Nodes[name].Spec.Unschedulable, "rule 4: a pod on %s was evicted again", name)
-		if m.pods[i].UID = types.UID(s.id()); !pod.ToleratesCordon {
+		m.evictions[pod.Name]++
+		s.require(m.evictions[pod.Name] == 1 || !s.Nodes[name].Spec.Unschedulable, "rule 4: a pod on %s was evicted again", name)
+		if m.pods[i].UID = types.UID(s.id()); !pod.IgnoresCordon {
 			m.pods = slices.Delete(m.pods, i, i+1)
 		}
 	}

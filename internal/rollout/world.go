@@ -56,8 +56,9 @@ type Workload struct {
 type Pod struct {
 	types.NamespacedName
 
-	UID, Controller              types.UID
-	Terminating, ToleratesCordon bool
+	UID types.UID
+	// IgnoresCordon is set if it tolerates one, or names its node itself.
+	Terminating, IgnoresCordon bool
 	// Refusal is why its last eviction was refused.
 	Refusal string
 }

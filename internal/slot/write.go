@@ -114,7 +114,7 @@ func (s *Slot) append(sum *digest, chunk []byte) error {
 		return s.tooSmall()
 	}
 	_, err := s.file.WriteAt(chunk, sum.size)
-	if sum.add(chunk); err == nil && sum.size%flushEvery == 0 {
+	if sum.add(chunk); err == nil && len(chunk) > 0 && sum.size%flushEvery == 0 {
 		err = flush(s.file, sum.size, flushEvery)
 	}
 	if err != nil {

@@ -94,6 +94,9 @@ func parseNext(lines []string) (key Key, used int, err error) {
 	if !slices.Contains(strings.Fields(line), public.Type()) {
 		return Key{}, 0, fmt.Errorf("the key is of type %s, but the line does not say so", public.Type())
 	}
+	if Abridge(comment) != comment {
+		return Key{}, 0, errors.New("there are two keys on this line; put a line break between them")
+	}
 	for _, option := range options {
 		if !knownOption.MatchString(option) {
 			return Key{}, 0, errors.New("the text before the key is not a list of options that sshd knows")

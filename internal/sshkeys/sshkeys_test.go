@@ -49,12 +49,13 @@ func TestEveryWayOfSavingAKeyGivesTheSameLine(t *testing.T) {
 
 func TestABadFileIsRefusedByLineAndNeverQuoted(t *testing.T) {
 	for file, want := range map[string]string{
-		"":                     "no public key",
-		"# nobody\n":           "no public key",
-		line + line[:40]:       "line 2: not a whole public key",
-		"host.example " + line: "line 1: the text before the key",
-		"ssh-rsa " + blob:      "line 1",
-		"\x7fELF\x00\x00":      "not a text file",
+		"":                             "no public key",
+		strings.TrimSpace(line) + line: "line 1: there are two keys",
+		"# nobody\n":                   "no public key",
+		line + line[:40]:               "line 2: not a whole public key",
+		"host.example " + line:         "line 1: the text before the key",
+		"ssh-rsa " + blob:              "line 1",
+		"\x7fELF\x00\x00":              "not a text file",
 		line + "-----BEGIN OPENSSH PRIVATE KEY-----\nsecret\n": "line 2: this is a private key",
 		"PuTTY-User-Key-File-3: ssh-ed25519\nsecret\n":         "line 1: this is a private key",
 		"---- BEGIN SSH2 PUBLIC KEY ----\n" + blob:             "line 1: the block that starts here has no END",

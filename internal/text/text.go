@@ -57,16 +57,23 @@ func encodingOf(data []byte) encoding.Encoding {
 }
 
 // Line escapes whatever in s could steer a terminal or start a new line.
-func Line(s string) string { return escape(s, "") }
+func Line(s string) string { return escape(s, "", goEscape) }
 
 // Block is Line for text that may hold line breaks and tabs.
-func Block(s string) string { return escape(s, "\n\t") }
+func Block(s string) string { return escape(s, "\n\t", goEscape) }
 
-func escape(s, keep string) string {
+// JSON escapes, in encoded JSON, the control characters that its encoder lets through.
+func JSON(s string) string {
+	return escape(s, "\n", func(r rune) string { return fmt.Sprintf(`\u%04x`, r) })
+}
+
+func goEscape(r rune) string { return strings.Trim(strconv.QuoteRuneToASCII(r), "'") }
+
+func escape(s, keep string, as func(rune) string) string {
 	var b strings.Builder
 	for _, r := range s {
 		if (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) && !strings.ContainsRune(keep, r) {
-			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+			b.WriteString(as(r))
 		} else {
 			b.WriteRune(r)
 		}

@@ -72,16 +72,20 @@ func (r *Reconciler) inspect(ctx context.Context, nodes []string, options v1alph
 
 func (r *Reconciler) describe(pod *corev1.Pod) rollout.Pod {
 	p := rollout.Pod{NamespacedName: client.ObjectKeyFromObject(pod), UID: pod.UID, Terminating: pod.DeletionTimestamp != nil}
-	if owner := metav1.GetControllerOf(pod); owner != nil {
-		p.Controller = owner.UID
-	}
-	p.ToleratesCordon = slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
+	p.IgnoresCordon = namesItsNode(pod) || slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
 		return (t.Key == "" || t.Key == corev1.TaintNodeUnschedulable) && t.Value == "" && (t.Effect == "" || t.Effect == corev1.TaintEffectNoSchedule)
 	})
 	if refused, ok := r.refusals.Load(pod.UID); ok && !p.Terminating {
 		p.Refusal = refused.(refusal).reason
 	}
 	return p
+}
+
+// namesItsNode reports whether a pod was made with its node's name. A scheduler's binding leaves no such trace.
+func namesItsNode(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.FieldsV1 != nil && strings.Contains(entry.FieldsV1.String(), `"f:nodeName"`)
+	})
 }
 
 // evict asks once. A refusal is remembered for the node's status, and is no error of the pass.

@@ -106,8 +106,10 @@ func (c *controller) connect(config *rest.Config) (disconnect func(), err error)
 	reconciler := upgrade.NewReconciler(writer, c.cache, c.Namespace, c.Logger)
 	c.pool.Workers, c.pool.Kind = workers, "osupgrade"
 	c.pool.Reconcile = func(ctx context.Context, name string, _ func()) (time.Duration, error) {
-		if c.cachesErr() != nil {
-			return time.Second, nil
+		if err := c.cachesErr(); apierrors.IsUnauthorized(err) {
+			return 0, err
+		} else if err != nil {
+			return 0, apierrors.NewServiceUnavailable(err.Error()) // which no restart would cure
 		}
 		return reconciler.Reconcile(ctx, name)
 	}

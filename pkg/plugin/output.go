@@ -55,10 +55,19 @@ func (a *app) encode(as string, value any) error {
 		}
 		return err
 	}
-	encoder := json.NewEncoder(a.Out)
+	return a.encodeJSON(value, "  ")
+}
+
+func (a *app) encodeJSON(value any, indent string) error {
+	var b strings.Builder
+	encoder := json.NewEncoder(&b)
 	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(value)
+	encoder.SetIndent("", indent)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	_, err := io.WriteString(a.Out, text.JSON(b.String()))
+	return err
 }
 
 func (a *app) warn(messages ...string) {

@@ -2,7 +2,6 @@ package plugin
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -60,7 +59,7 @@ Exit codes: 0 healthy; 1 unhealthy, or no pod; 2 unreachable or forbidden.`,
 		case probe.Unhealthy, probe.NoPod:
 		}
 		if report.Message != "" {
-			exit.cause = fmt.Errorf("%s: %w", report.Verdict, errors.New(report.Message))
+			exit.cause = fmt.Errorf("%s: %s", report.Verdict, report.Message)
 		}
 		return exit
 	}

@@ -46,7 +46,7 @@ Exit codes: the command's own, or 255 if it could not be run.`,
 		ValidArgsFunction: firstArgument(a.completeNodes),
 	}
 	var o sshOptions
-	cmd.Flags().StringVar(&o.image, "image", "", "run a temporary pod from the image `REF`, not the installed one")
+	cmd.Flags().StringVar(&o.image, "image", "", "if a temporary pod is made, run the image `REF` in it")
 	cmd.Flags().Var(positiveDuration(&o.ttl, time.Hour), "ttl", "how long a temporary pod may live")
 	cmd.Flags().BoolVar(&o.temporary, "temporary", false, "make a temporary pod even where sshd is installed")
 	cmd.Flags().StringVarP(&o.identity, "identity", "i", "", "log in to the installed sshd with the private key in `FILE`")
@@ -136,7 +136,7 @@ func shellSettings(ctx context.Context, installer install.Installer, image strin
 
 func (a *app) proxy(ctx context.Context, target *nodessh.Target, node string) error {
 	if !target.Standing() {
-		return fmt.Errorf("--stdio needs a ready sshd on %s: run kubectl monok8s install sshd --authorized-keys FILE --sshd-node %[1]s", node)
+		return fmt.Errorf("--stdio needs a ready sshd on %s: run kubectl monok8s install sshd, with an --sshd-node for it and for each node that has one now", node)
 	}
 	conn, err := target.Dial(ctx)
 	if err != nil {

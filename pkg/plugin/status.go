@@ -63,7 +63,7 @@ func (a *app) showStatus(s *install.Status) {
 		if c.Problem != "" {
 			problems = append(problems, c.Name+": "+c.Problem)
 		}
-		if c.Version != s.PluginVersion {
+		if c.Version != "" && c.Version != s.PluginVersion {
 			facts = append(facts, []string{"", c.Name + " was installed by " + c.Version})
 		}
 		components = append(components, []string{c.Name, strings.Replace(c.Pods, " pods", "", 1), drift, c.Image})

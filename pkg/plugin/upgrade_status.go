@@ -2,7 +2,6 @@ package plugin
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -113,10 +112,10 @@ func (a *app) follow(ctx context.Context, operator upgrade.Operator, name string
 func (a *app) followJSON(ctx context.Context, operator upgrade.Operator, name string) error {
 	var last string
 	view, err := operator.Follow(ctx, name, func(view upgrade.View) {
-		line, _ := json.Marshal(view) // plain data
-		view.SecondsLeft = 0          // which changes with the clock alone
-		if now := fmt.Sprint(view); now != last {
-			a.out.printf("%s\n", line)
+		timeless := view
+		timeless.SecondsLeft = 0
+		if now := fmt.Sprint(timeless); now != last {
+			_ = a.encodeJSON(view, "") // a closed stdout ends the process
 			last = now
 		}
 	})

@@ -27,7 +27,8 @@ func (b builder) sshd() ([]runtime.Object, error) {
 		return nil, errors.New("sshd has no keys: give it some with --authorized-keys FILE")
 	}
 	pod := b.sshdPod("/host/var/lib/monok8s/sshd")
-	pod.Annotations = map[string]string{"monok8s.io/keys-hash": fmt.Sprintf("%x", sha256.Sum256([]byte(b.AuthorizedKeys)))}
+	hash := fmt.Sprintf("%x", sha256.Sum256([]byte(b.AuthorizedKeys)))
+	pod.Annotations = map[string]string{"monok8s.io/keys-hash": hash}
 	pod.Spec.Volumes = slices.Insert(pod.Spec.Volumes, 0, corev1.Volume{Name: "authorized-keys", VolumeSource: corev1.VolumeSource{
 		ConfigMap: &corev1.ConfigMapVolumeSource{
 			LocalObjectReference: corev1.LocalObjectReference{Name: b.name()},
@@ -36,6 +37,7 @@ func (b builder) sshd() ([]runtime.Object, error) {
 	}})
 	c := &pod.Spec.Containers[0]
 	c.VolumeMounts = slices.Insert(c.VolumeMounts, 0, corev1.VolumeMount{Name: "authorized-keys", MountPath: "/authorized-keys", ReadOnly: true})
+	c.Env = append(c.Env, corev1.EnvVar{Name: "KEYS_SHA256", Value: hash})
 	c.Ports = []corev1.ContainerPort{port("ssh", component.SSHPort)}
 	c.Ports[0].HostPort = b.SSHDHostPort
 	// sshd writes the file once it listens. A TCP probe would fill its log of logins with noise.

@@ -3,7 +3,17 @@ umask 077
 mkdir -p /run/sshd /run/monok8s "$HOST_KEY_DIR"
 
 # StrictModes refuses keys that are read straight from a ConfigMap mount.
-printf '%s\n' "${AUTHORIZED_KEYS:-$(cat /authorized-keys/authorized_keys)}" >/run/monok8s/authorized_keys
+keys=/run/monok8s/authorized_keys
+if [ -n "${AUTHORIZED_KEYS:-}" ]; then
+  printf '%s' "$AUTHORIZED_KEYS" >$keys
+else
+  cat /authorized-keys/authorized_keys >$keys
+  # Only the keys that install listed may go live: not an edit by hand, nor a kubelet's stale copy.
+  if [ "$(sha256sum <$keys)" != "$KEYS_SHA256  -" ]; then
+    echo "the ConfigMap does not hold the keys that were installed: see kubectl monok8s diff" >&2
+    exit 1
+  fi
+fi
 
 # The key gets its name only once it is whole.
 key=$HOST_KEY_DIR/ssh_host_ed25519_key
@@ -18,7 +28,7 @@ public=$(ssh-keygen -y -f "$key")
 cat >/run/monok8s/sshd_config <<CONFIG
 HostKey $key
 PidFile /run/monok8s/sshd.pid
-AuthorizedKeysFile /run/monok8s/authorized_keys
+AuthorizedKeysFile $keys
 AllowUsers root
 PermitRootLogin prohibit-password
 AuthenticationMethods publickey

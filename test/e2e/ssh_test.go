@@ -78,7 +78,7 @@ func TestSSHDServesStockClients(t *testing.T) {
 // hold starts a command on a node that says when it runs, and then waits.
 func hold(l Live, program string, args ...string) *Process {
 	l.T.Helper()
-	run := l.Start(program, append(args, "--", "echo running; sleep 600")...)
+	run := l.Start(program, append(args, "--", "echo running; sleep 777")...)
 	run.Out.Await(l.T, "running")
 	return run
 }
@@ -93,7 +93,7 @@ func TestSSHKeysAreRevoked(t *testing.T) {
 	l.Plugin("install", "sshd", "--authorized-keys", revoked).Want(2, "line 1: this is a private key")
 	l.Plugin("install", "sshd", "--authorized-keys", kept+".pub").Want(0, "kept", "!revoked")
 	l.Run("ssh", client(revoked, "-p2222", node1, "true")...).Want(255, "Permission denied")
-	Contains(t, l.On("node-1", "ps -eo args"), "!sleep 600")
+	Contains(t, l.On("node-1", "ps -eo args"), "!sleep 777")
 	open.Want(255)
 	l.Run("ssh", client(kept, "-p2222", node1, "true")...).Want(0)
 

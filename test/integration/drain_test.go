@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/monok8s/kubectl-monok8s/internal/component"
@@ -32,6 +33,12 @@ func TestADrainEvictsEachPodOnceAndNeverOurs(t *testing.T) {
 	r.remove(stubborn)
 	back := r.pod("stubborn", "a", tolerant)
 	r.stays("u", "Running a=Draining,cordoned b=Staged", "waiting for pod mono-system/web to stop")
+	// A sibling whose binding was already under way when the cordon came is evicted all the same.
+	late := r.pod("late", "", func(pod *corev1.Pod) { pod.OwnerReferences = web.OwnerReferences })
+	binding := &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: late.Name}, Target: corev1.ObjectReference{Name: "a"}}
+	Check(t, r.Typed.CoreV1().Pods(namespace).Bind(t.Context(), binding, metav1.CreateOptions{}))
+	Eventually(t, func() error { return r.evicted(late) })
+	r.remove(late)
 	r.remove(web)
 	r.await("u", "Succeeded a=Succeeded b=Succeeded")
 	if r.evicted(back) == nil || r.evicted(ours) == nil {

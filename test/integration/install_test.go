@@ -99,6 +99,7 @@ func TestRefusalsComeBeforeAnyWrite(t *testing.T) {
 			setup: ours, then: []string{"label", "namespace", namespace, "pod-security.kubernetes.io/enforce=baseline"},
 			args: []string{"--wait", "controller", "agent"}, want: []string{"agent needs a privileged pod", "baseline"},
 		},
+		"a GitOps label":   {setup: ours, args: []string{"--label=argocd.argoproj.io/instance=x"}, want: []string{"managed by Argo CD"}},
 		"an invalid value": {setup: ours, args: []string{"--label=a=no spaces"}, want: []string{"--label", "not a valid label"}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -40,6 +40,26 @@ func TestUninstallOfOneComponentLeavesTheOthers(t *testing.T) {
 	c.inSync()
 }
 
+func TestALostRecordHidesNothing(t *testing.T) {
+	c := newCluster(t)
+	c.install("sshd", "--authorized-keys", keysFile(t, "laptop")).Want(0)
+	c.kubectl("delete", "configmap", "monok8s-sshd-settings").Want(0)
+	c.run("status").Want(1, "its record", "laptop")
+	c.run("uninstall").Want(2, "deployment/monok8s-sshd exists", "install sshd again")
+}
+
+func TestForcingTheAgentOutAbortsTheRollout(t *testing.T) {
+	r := newRollout(t, "a", "b")
+	r.install("agent").Want(0)
+	r.pod("web", "a", nil)
+	r.serve()
+	r.start("u", "")
+	r.await("u", "Running a=Draining,cordoned b=Staged")
+	r.run("uninstall", "agent").Want(2, "under way")
+	r.run("uninstall", "agent", "--force").Want(0, "aborts rollout u")
+	r.await("u", "Aborted a=Skipped b=Skipped")
+}
+
 func TestUninstallWithoutEveryRightRemovesNothing(t *testing.T) {
 	c := newCluster(t)
 	c.install("--image", image).Want(0)

@@ -19,6 +19,7 @@ import (
 func TestAnAdminsCordonStays(t *testing.T) {
 	r := newRollout(t, "a", "b")
 	r.kubectl("cordon", "a").Want(0)
+	r.kubectl("annotate", "node", "b", "network=theirs").Want(0)
 	r.serve()
 	r.start("u", "")
 	r.await("u", "Succeeded a=Succeeded,cordoned b=Succeeded")
@@ -28,7 +29,7 @@ func TestAnAdminsCordonStays(t *testing.T) {
 		return r.kubectl("get", "events", "-n", "default").Is(0, "NodeSucceeded", "2 of 2 nodes")
 	})
 	Eventually(t, func() error {
-		return r.kubectl("get", "osupgrades,osupgradeprogresses,nodes", "-o", "yaml").Is(0, "!finalizers", "!cordoned-by")
+		return r.kubectl("get", "osupgrades,osupgradeprogresses,nodes", "-o", "yaml").Is(0, "network: theirs", "!finalizers", "!cordoned-by")
 	})
 	r.kubectl("get", "osupgrades,osupgradeprogresses", "-o", "jsonpath={..status}").Want(0, "!secret")
 	r.writesNothing(func() { r.stays("u", "Succeeded a=Succeeded,cordoned b=Succeeded") })
@@ -178,13 +179,30 @@ func TestTheBudgetHoldsWhenTheWatchIsLate(t *testing.T) {
 func TestAHandWrittenOrderCountsAgainstTheBudget(t *testing.T) {
 	r := newRollout(t, "a", "b")
 	r.faults.Store("b", stopsBefore(v1alpha1.AgentBooted))
-	r.kubectlIn(fmt.Sprintf(`{"apiVersion":"monok8s.io/v1alpha1","kind":"OSUpgradeProgress","metadata":{"name":"mine"},
-		"spec":{"nodeName":"b","step":"Reboot","image":{"version":%q,"url":"file:///image","checksum":%q}}}`, NewVersion, Checksum(nil)), "create", "-f", "-").Want(0)
+	r.orderByHand("b")
 	r.serve()
 	r.start("u", "")
 	r.stays("u", "Running a=Staged b=Pending", "osupgradeprogress/mine")
 	r.faults.Clear()
 	r.await("u", "Succeeded a=Succeeded b=Skipped")
+}
+
+func TestAHandWrittenObjectWaitsForARolloutThatHasTheNode(t *testing.T) {
+	r := newRollout(t, "a")
+	r.serve()
+	r.start("u", "paused: true")
+	r.await("u", "Paused a=Staged")
+	// As a real agent would, it stays with the object that it has begun.
+	r.faults.Store("a", stopsBefore(v1alpha1.AgentStaged))
+	r.orderByHand("a")
+	r.run("upgrade", "resume").Want(0)
+	r.await("u", "Succeeded a=Succeeded")
+}
+
+func (c *cluster) orderByHand(node string) {
+	c.t.Helper()
+	c.kubectlIn(fmt.Sprintf(`{"apiVersion":"monok8s.io/v1alpha1","kind":"OSUpgradeProgress","metadata":{"name":"mine"},
+		"spec":{"nodeName":%q,"step":"Reboot","image":{"version":%q,"url":"file:///image","checksum":%q}}}`, node, NewVersion, Checksum(nil)), "create", "-f", "-").Want(0)
 }
 
 func TestOverlappingUpgradesQueue(t *testing.T) {

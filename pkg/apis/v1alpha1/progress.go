@@ -163,7 +163,7 @@ type OSUpgradeProgressStatus struct {
 	// SeenBytes is how far staging had come at that time.
 	// +optional
 	SeenBytes int64 `json:"seenBytes,omitempty"`
-	// Draining holds the UIDs of the pods found when the drain began, and of their controllers.
+	// Draining holds the UIDs of the pods found when the drain began.
 	// +listType=atomic
 	// +optional
 	Draining []types.UID `json:"draining,omitempty"`

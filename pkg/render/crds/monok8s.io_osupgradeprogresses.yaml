@@ -199,7 +199,7 @@ spec:
                 type: integer
               draining:
                 description: Draining holds the UIDs of the pods found when the drain
-                  began, and of their controllers.
+                  began.
                 items:
                   description: |-
                     UID is a type that holds unique ID values, including UUIDs.  Because we

@@ -1,0 +1,22 @@
+package integration
+
+import (
+	"testing"
+
+	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
+)
+
+func TestWhatFormat1StoredOpensWhole(t *testing.T) {
+	r := newRollout(t, "a")
+	apply := []string{"apply", "--server-side", "--field-manager=kubectl-monok8s", "--validate=strict", "-f", "testdata/format-1.yaml"}
+	r.kubectl(apply...).Want(0)
+	r.kubectl(append(apply, "--subresource=status", "-l", "!app.kubernetes.io/part-of")...).Want(0)
+	settings := func() string { return r.kubectl("get", "configmaps", "-o", "jsonpath={..data.settings}").Want(0) }
+	before := settings()
+	Contains(t, before, "tlsSecret", "hostVar")
+
+	r.install().Want(0, "serviceaccount/since-renamed deleted")
+	Equal(t, "settings", settings(), before)
+	r.run("upgrade", "status", "stored").Want(0, "v1.35.3")
+	Equal(t, "the order", r.progress("a").Spec.Order.FromVersion+r.progress("a").Status.Agent.BootID, OldVersion+"new")
+}
