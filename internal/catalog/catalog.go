@@ -82,11 +82,11 @@ func parse(catalog string) (document, error) {
 	if strings.HasPrefix(strings.TrimSpace(catalog), "{") {
 		catalog = strings.ReplaceAll(catalog, `\/`, "/") // JSON allows this escape, and the YAML parser does not
 	}
-	decoder := yaml.NewDecoder(strings.NewReader(catalog))
+	decoder := yaml.NewDecoder(strings.NewReader(strings.ReplaceAll(catalog, "\u00a0", " "))) // as pasted from a web page
 	if err := decoder.Decode(&root); errors.Is(err, io.EOF) {
 		return doc, errors.New("it is empty")
 	} else if err != nil {
-		return doc, fmt.Errorf("it is not YAML or JSON: %w", err)
+		return doc, fmt.Errorf("it is not YAML or JSON: %w%s", err, hint(catalog))
 	}
 	if decoder.Decode(&next) == nil && len(next.Content) > 0 && next.Content[0].Tag != "!!null" {
 		return doc, fmt.Errorf("a second document starts on line %d: a catalog is one", next.Line)

@@ -22,6 +22,7 @@ func TestEverySpellingGivesTheSameImage(t *testing.T) {
 		"CRLF":              strings.ReplaceAll(clean, "\n", "\r\n"),
 		"BOM":               "\ufeff" + clean,
 		"UTF-16":            "\xff\xfe" + strings.Join(strings.Split(clean, ""), "\x00") + "\x00",
+		"no-break spaces":   strings.ReplaceAll(clean, ": ", ":\u00a0"),
 		"no v":              strings.ReplaceAll(clean, "v1.", "1."),
 		"upper case":        strings.NewReplacer(hex, strings.ToUpper(hex), "sha256", "SHA256", "https", "HTTPS").Replace(clean),
 		"JSON":              "{\n\t\"stable\": \"v1.35.3\", \"images\": [{\"version\": \"v1.35.3\", \"url\": \"https:\\/\\/host\\/a.zst\", \"checksum\": \"sha256:" + hex + "\"}]}",
@@ -46,6 +47,8 @@ func TestABadCatalogIsRefusedByName(t *testing.T) {
 	for want, catalog := range map[string]string{
 		"empty":                               " \n",
 		"not YAML":                            "images: [",
+		"not tabs":                            strings.Replace(clean, "  ", "\t", 1),
+		"remove the ```":                      "```yaml\n" + clean + "```",
 		"not a mapping":                       "<html>",
 		"no list of images":                   "stable: v1.35.3",
 		"names no stable":                     "images: []",

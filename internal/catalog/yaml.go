@@ -79,3 +79,14 @@ func once(mapping *yaml.Node, keys ...string) error {
 	}
 	return nil
 }
+
+// hint names the likely cause of a syntax error, where the parser's own words do not.
+func hint(catalog string) string {
+	switch {
+	case strings.Contains(catalog, "```"):
+		return "; remove the ``` lines around it"
+	case strings.Contains(catalog, "\n\t") && !strings.HasPrefix(strings.TrimSpace(catalog), "{"):
+		return "; indent it with spaces, not tabs"
+	}
+	return ""
+}

@@ -1,9 +1,9 @@
 package rollout
 
 import (
+	"reflect"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/monok8s/kubectl-monok8s/internal/text"
@@ -146,7 +146,7 @@ func (m *member) set(phase v1alpha1.NodePhase, message string) { m.put(m.status(
 
 // put writes a status if it is news, and reports whether it was.
 func (m *member) put(status v1alpha1.OSUpgradeProgressStatus) bool {
-	if equality.Semantic.DeepEqual(status, m.progress.Status) {
+	if reflect.DeepEqual(status, m.progress.Status) {
 		return false
 	}
 	changed := *m.progress

@@ -2,11 +2,11 @@ package rollout
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -102,7 +102,7 @@ func (d *decision) report(status v1alpha1.OSUpgradeStatus, phase v1alpha1.Upgrad
 		}
 		meta.SetStatusCondition(&status.Conditions, condition)
 	}
-	if equality.Semantic.DeepEqual(status, u.Status) {
+	if reflect.DeepEqual(status, u.Status) {
 		return
 	}
 	changed := u.DeepCopy()

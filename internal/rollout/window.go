@@ -46,10 +46,9 @@ func closed(windows []v1alpha1.Window, now time.Time) (why string, opens time.Ti
 func within(w v1alpha1.Window, local time.Time) bool {
 	opensOn := func(day time.Weekday) bool { return len(w.Days) == 0 || slices.Contains(w.Days, day.String()[:3]) }
 	today, yesterday := local.Weekday(), (local.Weekday()+6)%7
-	if !opensOn(today) && !opensOn(yesterday) {
-		return false
-	}
-	clock := local.Format(clockLayout) // which sorts as it reads
+	// HH:MM sorts as it reads. Format would take most of the time of a search.
+	hour, minute, _ := local.Clock()
+	clock := string([]byte{'0' + byte(hour/10), '0' + byte(hour%10), ':', '0' + byte(minute/10), '0' + byte(minute%10)})
 	if w.Start < w.End {
 		return opensOn(today) && w.Start <= clock && clock < w.End
 	}

@@ -5,6 +5,10 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+
+	"github.com/monok8s/kubectl-monok8s/internal/kube"
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
 )
 
@@ -19,18 +23,21 @@ func TestAnAgentIsHeldToItsOwnReport(t *testing.T) {
 		})
 	}
 	c.kubectl("run", "agent", "--image=i", `--overrides={"spec":{"nodeName":"a","serviceAccountName":"monok8s-agent"}}`).Want(0)
-	patchWith := func(bound ...string) func(object, subresource, patch string) *Process {
-		token := strings.TrimSpace(c.kubectl(append([]string{"create", "token", "monok8s-agent"}, bound...)...).Want(0))
-		return func(object, subresource, patch string) *Process {
-			return c.kubectl("--kubeconfig=/dev/null", "--server", c.Config.Host, "--insecure-skip-tls-verify", "--token", token,
-				"patch", "osupgradeprogress", object, "--subresource="+subresource, "--type=merge", "-p", patch)
+	// The agent patches by hand, as kubectl would first ask for a right that the agent does not need.
+	patchWith := func(bound ...string) func(path, patch string, want ...string) error {
+		config := rest.AnonymousClientConfig(c.Config)
+		config.BearerToken = strings.TrimSpace(c.kubectl(append([]string{"create", "token", "monok8s-agent"}, bound...)...).Want(0))
+		agent := Must(kube.New(config))(t).Typed.Discovery().RESTClient()
+		return func(path, patch string, want ...string) error {
+			request := agent.Patch(types.MergePatchType).AbsPath("/apis/monok8s.io/v1alpha1/osupgradeprogresses", path).Body([]byte(patch))
+			return Holds(fmt.Sprint(request.Do(t.Context()).Error()), want...)
 		}
 	}
 	const report = `{"status":{"agent":{"state":"Booted"}}}`
 	patch := patchWith("--bound-object-kind=Pod", "--bound-object-name=agent")
-	Eventually(t, func() error { return patch("b", "status", report).Is(1, "only on its own node") })
-	patch("a", "status", report).Want(0)
-	patch("a", "status", `{"status":{"phase":"Succeeded"}}`).Want(1, "only status.agent")
-	patch("a", "", `{"spec":{"step":"Reboot"}}`).Want(1, "forbidden")
-	patchWith()("a", "status", report).Want(1, "only on its own node")
+	Eventually(t, func() error { return patch("b/status", report, "only on its own node") })
+	Check(t, patch("a/status", report, "<nil>"))
+	Check(t, patch("a/status", `{"status":{"phase":"Succeeded"}}`, "only status.agent"))
+	Check(t, patch("a", `{"spec":{"step":"Reboot"}}`, "forbidden", "cannot patch"))
+	Check(t, patchWith()("a/status", report, "only on its own node"))
 }

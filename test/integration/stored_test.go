@@ -7,7 +7,8 @@ import (
 )
 
 func TestWhatFormat1StoredOpensWhole(t *testing.T) {
-	r := newRollout(t, "a")
+	r := newCluster(t)
+	Install(t, r.Client, "controller")
 	apply := []string{"apply", "--server-side", "--field-manager=kubectl-monok8s", "--validate=strict", "-f", "testdata/format-1.yaml"}
 	r.kubectl(apply...).Want(0)
 	r.kubectl(append(apply, "--subresource=status", "-l", "!app.kubernetes.io/part-of")...).Want(0)
