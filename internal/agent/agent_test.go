@@ -138,7 +138,7 @@ func TestBadInputFailsWithItsReasonAndNeverArms(t *testing.T) {
 	}
 	for reason, prepare := range map[string]func(*board) (string, []byte){
 		"HTTP 404":          func(b *board) (string, []byte) { return b.serve(http.NotFound), served },
-		"checksum is wrong": func(b *board) (string, []byte) { return b.serveFile(served), nil },
+		"checksum is wrong": func(b *board) (string, []byte) { return b.serveFile(served), corrupt },
 		"cut off after": func(b *board) (string, []byte) {
 			return b.serve(func(w http.ResponseWriter, _ *http.Request) {
 				w.Header().Set("Content-Length", fmt.Sprint(len(served)))

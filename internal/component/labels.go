@@ -8,7 +8,7 @@ const (
 	ManagedByLabel = "app.kubernetes.io/managed-by"
 )
 
-// ManagedNodeLabel, set to "true", marks the nodes that may be upgraded.
+// ManagedNodeLabel is "true" on the nodes that may be upgraded.
 const ManagedNodeLabel = "monok8s.io/node-control"
 
 // PodSecurityLabel holds the Pod Security level that a namespace enforces.

@@ -26,7 +26,7 @@ func TestTasksFailTogether(t *testing.T) {
 		wantError(t, Tasks{
 			"quitter": func(context.Context) error { return nil },
 			"messy":   func(ctx context.Context) error { <-ctx.Done(); panic("on the way out") },
-			"deaf":    func(context.Context) error { <-release; return nil },
+			"deaf":    func(ctx context.Context) error { <-release; return ctx.Err() },
 		}.Run(t.Context()), "quitter: stopped unasked", "messy: panic: on the way out", "deaf: did not stop")
 	})
 }

@@ -112,12 +112,13 @@ func (p *Pool) pass(ctx context.Context, queue workqueue.TypedRateLimitingInterf
 	if outcome := pass.End(err); p.Observe != nil {
 		p.Observe(outcome, time.Since(began))
 	}
-	if err != nil {
+	switch {
+	case err != nil:
 		queue.AddRateLimited(key)
-	} else if queue.NumRequeues(key) > 0 {
+	case queue.NumRequeues(key) > 0:
 		queue.Forget(key)
 		queue.Add(key) // for any change that came during this pass, and was held back
-	} else if again > 0 {
+	case again > 0:
 		queue.AddAfter(key, again)
 	}
 	for _, waiter := range waiters {

@@ -143,7 +143,7 @@ func (t *Tracker) record(p *Pass, outcome Outcome, err error) error {
 
 // classify excuses a joined error only if it can excuse every part.
 func classify(err error) Outcome {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // only a join at the top is several failures
+	if joined, ok := err.(interface{ Unwrap() []error }); ok { // only a join at the top is several failures
 		if slices.ContainsFunc(joined.Unwrap(), func(err error) bool { return classify(err) == Failed }) {
 			return Failed
 		}

@@ -95,9 +95,9 @@ func (p *Plan) noteDeployers() {
 	same, different := map[string][]string{}, map[string][]string{}
 	for _, c := range p.Changes {
 		if tool := deployer(c.Live); tool != "" && c.Differs() {
-			different[tool] = append(different[tool], c.Ref.String())
+			different[tool] = append(different[tool], c.String())
 		} else if tool != "" {
-			same[tool] = append(same[tool], c.Ref.String())
+			same[tool] = append(same[tool], c.String())
 		}
 	}
 	for _, tool := range slices.Sorted(maps.Keys(same)) {

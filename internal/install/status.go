@@ -101,7 +101,7 @@ func (in Installer) Status(ctx context.Context) (*Status, error) {
 	for _, c := range plan.Changes {
 		if c.Differs() {
 			i := max(slices.Index(installed, componentOf(c)), 0) // the namespace counts as the first one's
-			status.Components[i].Drift = append(status.Components[i].Drift, c.Ref.String())
+			status.Components[i].Drift = append(status.Components[i].Drift, c.String())
 		}
 	}
 	return status, nil

@@ -119,7 +119,7 @@ func (p *Plan) Uninstall(ctx context.Context, done func(apply.Change)) error {
 	}
 	var remaining []string
 	for _, c := range p.Changes[removed:] {
-		remaining = append(remaining, c.Ref.String())
+		remaining = append(remaining, c.String())
 	}
 	return errors.Join(err, fmt.Errorf("these remain, until uninstall is run again: %s", text.List(remaining)))
 }

@@ -309,7 +309,7 @@ func (s *sim) operate(hadFaults bool) {
 			edit(func(u upgrade) { u.Spec.SkipNodes = append(u.Spec.SkipNodes, s.names[s.rand.IntN(len(s.names))]) })
 		case s.fault(200):
 			edit(func(u upgrade) { u.DeletionTimestamp = &metav1.Time{Time: s.Now} })
-		case s.fault(200), hadFaults && !s.faulty && !u.Spec.Abort && s.needsAbort(u):
+		case s.fault(150), hadFaults && !s.faulty && !u.Spec.Abort && s.needsAbort(u):
 			edit(func(u upgrade) { u.Spec.Abort = true })
 		case u.Status.Phase == v1alpha1.UpgradeFailed && hadFaults && s.chance(3):
 			for _, node := range u.Status.Nodes {

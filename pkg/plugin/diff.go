@@ -81,7 +81,7 @@ func diffsOf(changes []apply.Change) ([]objectDiff, error) {
 		if err := errors.Join(liveErr, plannedErr); err != nil {
 			return nil, fmt.Errorf("%s: %w", c.Ref, err)
 		}
-		diffs = append(diffs, objectDiff{c.Ref.String(), live, planned})
+		diffs = append(diffs, objectDiff{c.String(), live, planned})
 	}
 	return diffs, nil
 }

@@ -3,7 +3,6 @@ package plugin
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -15,7 +14,7 @@ import (
 
 // readFile reads the text file that a flag names. "-" is stdin.
 func (a *app) readFile(flag, path string, limit int64) (content string, err error) {
-	var source io.Reader = a.In
+	source := a.In
 	if path != "-" {
 		var file *os.File
 		if file, err = os.Open(expandHome(path)); err == nil {

@@ -86,7 +86,8 @@ func TestRolloutHaltsOnABadImageThenTakesAGoodOne(t *testing.T) {
 
 	b.start(strings.Replace(good, "os.img", "typo", 1)).Want(1, "HTTP 404", "!Draining")
 	b.Plugin("upgrade", "abort").Want(0)
-	b.start(good[:strings.Index(good, "sha256:")]+Checksum(nil)+`"}`).Want(1, "checksum is wrong", "!Draining")
+	unsummed, _, _ := strings.Cut(good, "sha256:")
+	b.start(unsummed+Checksum(nil)+`"}`).Want(1, "checksum is wrong", "!Draining")
 	b.Plugin("upgrade", "abort").Want(0)
 
 	b.start(b.catalog(NewVersion+"\nbroken\n")).Want(1, "RolledBack", "halted by node node-1")

@@ -80,7 +80,8 @@ func TestUpgradeStartChecksAsksAndFollows(t *testing.T) {
 	r := newRollout(t, "a", "master")
 	r.serve()
 	start := func(stdin, version string, args ...string) *Process {
-		file := File(t, catalog+strings.ReplaceAll(catalog[strings.Index(catalog, "- {"):], NewVersion, "v1.37.0"))
+		_, entry, _ := strings.Cut(catalog, "images:\n")
+		file := File(t, catalog+strings.ReplaceAll(entry, NewVersion, "v1.37.0"))
 		return r.shell.Feed(stdin).Start(Plugin(t, "v1.2.0"), append([]string{"upgrade", "start", version, "--catalog", file}, args...)...)
 	}
 	r.writesNothing(func() {

@@ -125,12 +125,13 @@ func TestTheBudgetHoldsWhenTheControllerDiesAfterEveryWrite(t *testing.T) {
 		var writes atomic.Int32
 		wrote := make(chan struct{})
 		r.proxy.Meddle(func(w http.ResponseWriter, req *http.Request, next http.Handler) {
-			if !IsWrite(req) {
+			switch {
+			case !IsWrite(req):
 				next.ServeHTTP(w, req)
-			} else if writes.Add(1) == 1 {
+			case writes.Add(1) == 1:
 				next.ServeHTTP(w, req)
 				close(wrote)
-			} else {
+			default:
 				http.Error(w, "dead", http.StatusServiceUnavailable)
 			}
 		})

@@ -23,11 +23,11 @@ const (
 )
 
 const (
-	// UpgradeLabel, on an OSUpgradeProgress, is the name of the OSUpgrade that made it.
+	// UpgradeLabel names the OSUpgrade that made an OSUpgradeProgress.
 	UpgradeLabel = Group + "/upgrade"
 	// UpgradeUIDLabel is that OSUpgrade's UID. An object written by hand has neither label.
 	UpgradeUIDLabel = Group + "/upgrade-uid"
-	// CordonAnnotation, on a Node, names the OSUpgrade that cordoned it.
+	// CordonAnnotation names the OSUpgrade that cordoned a Node.
 	CordonAnnotation = Group + "/cordoned-by"
 	// Finalizer keeps an object until its nodes are safe to leave.
 	Finalizer = Group + "/rollout"
