@@ -160,7 +160,9 @@ func TestSSHGivesATerminalOnAHostWithoutBash(t *testing.T) {
 	t.Cleanup(func() { l.On("node-1", "mv /usr/bin/bash.away /usr/bin/bash") })
 
 	// script lends the plugin a terminal, whose name it is told first.
-	keyboard, keys := io.Pipe()
+	keyboard, keys, err := os.Pipe()
+	Check(t, err)
+	defer keyboard.Close()
 	defer keys.Close()
 	user := l.Shell
 	user.Stdin = keyboard
