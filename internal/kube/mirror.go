@@ -18,6 +18,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
+const pageSize = 250
+
 // Mirror is a watched copy of one cluster-scoped kind. Unlike an informer it
 // takes in its owner's writes at once, and can be made exact on demand. The
 // objects that it hands out must not be changed.
@@ -119,24 +121,21 @@ func (m *Mirror[T]) Load(ctx context.Context) error {
 
 // Refresh makes the mirror exact as of now. It lists metadata alone, and gets what has changed.
 func (m *Mirror[T]) Refresh(ctx context.Context) error {
-	list := &metav1.PartialObjectMetadataList{}
-	list.SetGroupVersionKind(Ref{Kind: m.Kind}.GroupVersionKind())
 	m.mu.Lock()
 	floor := m.floor
 	m.mu.Unlock()
-	if err := m.client.List(ctx, list, m.listOptions(metav1.ListOptions{})); err != nil {
+	versions, at, err := m.listVersions(ctx)
+	if err != nil {
 		return err
 	}
-	if before(list.ResourceVersion, floor) { // etcd was restored from a backup
+	if before(at, floor) { // etcd was restored from a backup
 		return m.Load(ctx)
 	}
-	known, exists := m.Snapshot(), make(map[string]bool, len(list.Items))
+	known := m.Snapshot()
 	var changed []string
-	for i := range list.Items {
-		item := &list.Items[i]
-		exists[item.Name] = true
-		if o, ok := known[item.Name]; !ok || before(o.GetResourceVersion(), item.ResourceVersion) {
-			changed = append(changed, item.Name)
+	for name, version := range versions {
+		if o, ok := known[name]; !ok || before(o.GetResourceVersion(), version) {
+			changed = append(changed, name)
 		}
 	}
 	fetched := make([]T, len(changed))
@@ -147,17 +146,35 @@ func (m *Mirror[T]) Refresh(ctx context.Context) error {
 		return err
 	}
 	m.update(func() {
-		at := list.ResourceVersion
 		if before(at, m.floor) { // the watch has got further meanwhile
 			return
 		}
 		for _, o := range fetched {
 			m.put(o)
 		}
-		maps.DeleteFunc(m.objects, func(name string, o T) bool { return !exists[name] && !before(at, o.GetResourceVersion()) })
+		maps.DeleteFunc(m.objects, func(name string, o T) bool { return versions[name] == "" && !before(at, o.GetResourceVersion()) })
 		m.floor = at
 	})
 	return nil
+}
+
+// listVersions returns each object's resource version as of one moment, and that moment's.
+// It reads in pages, since whole lists would set the peak of a controller's memory.
+func (m *Mirror[T]) listVersions(ctx context.Context) (versions map[string]string, at string, err error) {
+	versions = map[string]string{}
+	for options := (metav1.ListOptions{Limit: pageSize}); ; {
+		page := &metav1.PartialObjectMetadataList{}
+		page.SetGroupVersionKind(Ref{Kind: m.Kind}.GroupVersionKind())
+		if err := m.client.List(ctx, page, m.listOptions(options)); err != nil {
+			return nil, "", err
+		}
+		for i := range page.Items {
+			versions[page.Items[i].Name] = page.Items[i].ResourceVersion
+		}
+		if options.Continue = page.Continue; page.Continue == "" {
+			return versions, page.ResourceVersion, nil
+		}
+	}
 }
 
 func (m *Mirror[T]) put(o T) {

@@ -52,7 +52,7 @@ func BenchmarkStage(b *testing.B) {
 	c := Borrow(b)
 	Install(b, c.Client, component.Controller)
 	agent := shell.Start("kubectl-monok8s", "agent", "--kubeconfig", c.Kubeconfig, "--node-name=n", "--host-root", root, "--health-addr=0")
-	medians := race(b, 3,
+	medians := race(b, 3, 0,
 		contender{"agent", func() {
 			p := &v1alpha1.OSUpgradeProgress{Spec: v1alpha1.OSUpgradeProgressSpec{
 				NodeName: "n", Step: v1alpha1.StepStage, Image: v1alpha1.Image{Version: NewVersion, URL: server.URL + "/image.zst", Checksum: "sha256:" + checksum},
