@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
@@ -17,8 +16,6 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
-
-const pageSize = 250
 
 // Mirror is a watched copy of one cluster-scoped kind. Unlike an informer it
 // takes in its owner's writes at once, and can be made exact on demand. The
@@ -55,9 +52,9 @@ func NewMirror[T client.Object](c *Client, options MirrorOptions[T]) *Mirror[T] 
 // Run keeps the mirror current until ctx ends, through any outage.
 func (m *Mirror[T]) Run(ctx context.Context) error {
 	source := &cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			list := m.empty("List").(client.ObjectList)
-			return list, m.note(m.client.List(ctx, list, m.listOptions(options)))
+		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+			list, err := m.list(ctx) // the reflector's own options would get it whole, and perhaps stale
+			return list, m.note(err)
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			w, err := m.client.streaming.Watch(ctx, m.empty("List").(client.ObjectList), m.listOptions(options))
@@ -103,20 +100,17 @@ func (m *Mirror[T]) Observe(o T) {
 	})
 }
 
-// Load fills the mirror now, with one list.
+// Load fills the mirror now.
 func (m *Mirror[T]) Load(ctx context.Context) error {
-	list := m.empty("List").(client.ObjectList)
-	if err := m.client.List(ctx, list, m.listOptions(metav1.ListOptions{})); err != nil {
+	list, err := m.list(ctx)
+	if err != nil {
 		return err
 	}
-	var items []any
-	if err := meta.EachListItemWithAlloc(list, func(o runtime.Object) error {
-		items = append(items, o)
-		return nil
-	}); err != nil {
-		return err
+	items := make([]any, len(list.Items))
+	for i, o := range list.Items {
+		items[i] = o
 	}
-	return mirrorStore[T]{m}.Replace(items, list.GetResourceVersion())
+	return mirrorStore[T]{m}.Replace(items, list.ResourceVersion)
 }
 
 // Refresh makes the mirror exact as of now. It lists metadata alone, and gets what has changed.
@@ -158,25 +152,6 @@ func (m *Mirror[T]) Refresh(ctx context.Context) error {
 	return nil
 }
 
-// listVersions returns each object's resource version as of one moment, and that moment's.
-// It reads in pages, since whole lists would set the peak of a controller's memory.
-func (m *Mirror[T]) listVersions(ctx context.Context) (versions map[string]string, at string, err error) {
-	versions = map[string]string{}
-	for options := (metav1.ListOptions{Limit: pageSize}); ; {
-		page := &metav1.PartialObjectMetadataList{}
-		page.SetGroupVersionKind(Ref{Kind: m.Kind}.GroupVersionKind())
-		if err := m.client.List(ctx, page, m.listOptions(options)); err != nil {
-			return nil, "", err
-		}
-		for i := range page.Items {
-			versions[page.Items[i].Name] = page.Items[i].ResourceVersion
-		}
-		if options.Continue = page.Continue; page.Continue == "" {
-			return versions, page.ResourceVersion, nil
-		}
-	}
-}
-
 func (m *Mirror[T]) put(o T) {
 	if old, ok := m.objects[o.GetName()]; !ok || before(old.GetResourceVersion(), o.GetResourceVersion()) {
 		m.objects[o.GetName()] = m.trim(o)
@@ -215,11 +190,6 @@ func (m *Mirror[T]) empty(suffix string) runtime.Object {
 		panic(err) // kinds are constants of this program
 	}
 	return o
-}
-
-func (m *Mirror[T]) listOptions(raw metav1.ListOptions) *client.ListOptions {
-	raw.FieldSelector = m.FieldSelector
-	return &client.ListOptions{Raw: &raw, Limit: raw.Limit, Continue: raw.Continue}
 }
 
 // before orders resource versions. The empty one comes before all others.

@@ -1,0 +1,56 @@
+package kube
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// pageSize bounds a reply. A whole list of nodes would set the peak of a controller's memory.
+const pageSize = 250
+
+// list returns every object, trimmed.
+func (m *Mirror[T]) list(ctx context.Context) (list *internalversion.List, err error) {
+	list = &internalversion.List{}
+	list.ResourceVersion, err = m.scan(ctx, m.empty("List"), func(o client.Object) { list.Items = append(list.Items, m.trim(o.(T))) })
+	return list, err
+}
+
+// listVersions returns every object's resource version, and the list's own.
+func (m *Mirror[T]) listVersions(ctx context.Context) (versions map[string]string, at string, err error) {
+	blank := &metav1.PartialObjectMetadataList{}
+	blank.SetGroupVersionKind(Ref{Kind: m.Kind}.GroupVersionKind())
+	versions = map[string]string{}
+	at, err = m.scan(ctx, blank, func(o client.Object) { versions[o.GetName()] = o.GetResourceVersion() })
+	return versions, at, err
+}
+
+// scan visits the objects as they are at one moment, and returns its resource version.
+// It reads each page into a copy of the blank list.
+func (m *Mirror[T]) scan(ctx context.Context, blank runtime.Object, visit func(client.Object)) (at string, err error) {
+	options := metav1.ListOptions{Limit: pageSize}
+	for {
+		page := blank.DeepCopyObject().(client.ObjectList)
+		if err := m.client.List(ctx, page, m.listOptions(options)); err != nil {
+			return "", err
+		}
+		if err := meta.EachListItemWithAlloc(page, func(o runtime.Object) error {
+			visit(o.(client.Object))
+			return nil
+		}); err != nil {
+			return "", err
+		}
+		if options.Continue = page.GetContinue(); options.Continue == "" {
+			return page.GetResourceVersion(), nil
+		}
+	}
+}
+
+func (m *Mirror[T]) listOptions(raw metav1.ListOptions) *client.ListOptions {
+	raw.FieldSelector = m.FieldSelector
+	return &client.ListOptions{Raw: &raw, Limit: raw.Limit, Continue: raw.Continue}
+}
