@@ -39,12 +39,13 @@ func (p *Plan) Install(ctx context.Context, done func(apply.Change)) error {
 func (p *Plan) settle(ctx context.Context, done func(apply.Change)) error {
 	const rounds = 3 // a webhook that never gives the same answer must not keep us here
 	var outcome error
+	made := written(p.Changes) // which the other's record may not list
 	for range rounds {
 		installed := slices.DeleteFunc(slices.Clone(p.Components), func(name string) bool { return !p.stored(ctx, name) })
 		if len(installed) == 0 {
 			return outcome
 		}
-		again, err := p.survey.Plan(ctx, Request{Components: installed})
+		again, err := p.survey.plan(ctx, Request{Components: installed}, made)
 		if err != nil {
 			return fmt.Errorf("checking the result: %w", err)
 		}
@@ -55,11 +56,21 @@ func (p *Plan) settle(ctx context.Context, done func(apply.Change)) error {
 			return outcome
 		}
 		repairs := slices.DeleteFunc(again.Changes, func(c apply.Change) bool { return !c.Differs() })
+		made = append(made, written(repairs)...)
 		if err := p.survey.execute(ctx, repairs, done); err != nil && !apierrors.IsConflict(err) {
 			return err
 		}
 	}
 	return outcome
+}
+
+func written(changes []apply.Change) (refs []kube.Ref) {
+	for _, c := range changes {
+		if c.Action == apply.Create || c.Action == apply.Update {
+			refs = append(refs, c.Ref)
+		}
+	}
+	return refs
 }
 
 // stored reports whether a component's record exists by now.

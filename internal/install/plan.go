@@ -33,7 +33,10 @@ type Plan struct {
 }
 
 // Plan compares the request with the cluster, and writes nothing.
-func (in Installer) Plan(ctx context.Context, r Request) (*Plan, error) {
+func (in Installer) Plan(ctx context.Context, r Request) (*Plan, error) { return in.plan(ctx, r, nil) }
+
+// plan also prunes what is unwanted among made: objects that an earlier record listed.
+func (in Installer) plan(ctx context.Context, r Request, made []kube.Ref) (*Plan, error) {
 	likely := r.Components
 	if len(likely) == 0 {
 		likely = component.All()
@@ -46,10 +49,11 @@ func (in Installer) Plan(ctx context.Context, r Request) (*Plan, error) {
 	if p.Components, err = r.cover(s.installed); err != nil {
 		return nil, err
 	}
-	desired, stale, err := p.render(r)
+	desired, listed, err := p.render(r)
 	if err != nil {
 		return nil, err
 	}
+	stale := unwanted(slices.Concat(listed, made), refsOf(desired))
 	if err := s.fetch(ctx, slices.Concat(refsOf(desired), stale)); err != nil {
 		return nil, err
 	}
@@ -68,8 +72,8 @@ func (in Installer) Plan(ctx context.Context, r Request) (*Plan, error) {
 	return p, nil
 }
 
-// render works out the settings, and returns the wanted objects and the listed ones that are no longer wanted.
-func (p *Plan) render(r Request) (desired []apply.Object, stale []kube.Ref, err error) {
+// render works out the settings, and returns the wanted objects and those that the records list.
+func (p *Plan) render(r Request) (desired []apply.Object, listed []kube.Ref, err error) {
 	s := p.survey
 	if live := s.live[s.ref("Namespace", s.Namespace)]; live == nil || component.Ours(live.GetLabels()) {
 		namespace, err := render.Namespace(s.Namespace)
@@ -104,14 +108,19 @@ func (p *Plan) render(r Request) (desired []apply.Object, stale []kube.Ref, err 
 		if err != nil {
 			return nil, nil, err
 		}
-		desired = append(desired, objects...)
-		wanted := refsOf(objects)
-		// Deleting a CRD deletes its objects, so only a purge does that.
-		stale = append(stale, slices.DeleteFunc(s.listed(old), func(ref kube.Ref) bool {
-			return ref.Kind == kube.CRD || slices.Contains(wanted, ref)
-		})...)
+		desired, listed = append(desired, objects...), append(listed, s.listed(old)...)
 	}
-	return desired, stale, nil
+	return desired, listed, nil
+}
+
+// unwanted returns what to prune. Deleting a CRD or a namespace deletes its objects, so only a purge does that.
+func unwanted(refs, wanted []kube.Ref) (stale []kube.Ref) {
+	for _, ref := range refs {
+		if ref.Kind != kube.CRD && ref.Kind != "Namespace" && !slices.Contains(wanted, ref) && !slices.Contains(stale, ref) {
+			stale = append(stale, ref)
+		}
+	}
+	return stale
 }
 
 // inherited returns the settings that a new component takes from the controller.

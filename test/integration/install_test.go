@@ -170,13 +170,35 @@ func TestTwoInstallsAtOnceAgree(t *testing.T) {
 		for i := range 2 {
 			runs = append(runs, c.shell.Start(Plugin(t, version), "install", "--wait=false", fmt.Sprintf("--image=image:%d-%d", round, i), fmt.Sprintf("--replicas=%d", 1+(i+round)%2)))
 		}
-		if runs[0].Code() != 0 && runs[1].Code() != 0 {
-			t.Fatalf("neither won:\n%s\n%s", runs[0].Err.String(), runs[1].Err.String())
+		for _, run := range runs {
+			t.Logf("%q: exit code %d\n%s%s", run.Args[1:], run.Code(), run.Out.String(), run.Err.String())
 		}
+		Equal(t, "neither won", runs[0].Code() != 0 && runs[1].Code() != 0, false)
 		Equal(t, "diff", c.run("diff").Want(0), "")
 		budget := c.kubectl("get", "pdb", "-o", "name").Want(0) != ""
 		Equal(t, "a budget exists", budget, strings.Contains(c.kubectl("get", deployment).Want(0), "0/2"))
 	}
+}
+
+func TestAnInstallThatIsOvertakenTakesBackWhatItMade(t *testing.T) {
+	c := newCluster(t)
+	c.install("--image", image).Want(0)
+	held, release := make(chan struct{}), make(chan struct{})
+	c.proxy.Meddle(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if IsWrite(r) && r.Method == http.MethodPatch && strings.Contains(r.URL.Path, "poddisruptionbudgets") {
+			close(held)
+			<-release
+		}
+		next.ServeHTTP(w, r)
+	})
+	slow := c.shell.Start(Plugin(t, version), "install", "--wait=false", "--replicas=2")
+	<-held
+	quick := c.install("--replicas=1")
+	close(release)
+	quick.Want(0)
+	slow.Want(2, "its settings stand")
+	Equal(t, "budgets", c.kubectl("get", "pdb", "-o", "name").Want(0), "")
+	c.inSync()
 }
 
 func TestTheWaitIgnoresAStaleStatusAndStopsOnInterrupt(t *testing.T) {
