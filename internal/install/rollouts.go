@@ -62,10 +62,14 @@ func (p *Plan) checkRollouts(ctx context.Context, force bool) ([]kube.Right, err
 		return nil, fmt.Errorf("checking for a rollout: %w", err)
 	}
 	for _, u := range r.upgrades.Items {
-		if u.Status.Underway() && !force {
-			return nil, fmt.Errorf("rollout %s is under way (%s): let it finish, run upgrade abort, or pass --force", u.Name, u.Status.Phase)
-		} else if u.Status.Underway() {
+		switch {
+		case !u.Status.Underway():
+		case force:
 			p.Warnings = append(p.Warnings, fmt.Sprintf("this aborts rollout %s, and lifts its cordons", u.Name))
+		case u.Status.Phase == v1alpha1.UpgradeFailed:
+			return nil, fmt.Errorf("rollout %s is halted, and not over: run upgrade abort, or pass --force", u.Name)
+		default:
+			return nil, fmt.Errorf("rollout %s is under way: let it finish, run upgrade abort, or pass --force", u.Name)
 		}
 	}
 	var rebooting []string

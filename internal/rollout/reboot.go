@@ -62,7 +62,7 @@ func (m *member) awaitBoot() {
 		m.soak()
 		return
 	}
-	phase, waiting := v1alpha1.NodeRebooting, "it has not come back from the reboot"
+	phase, waiting := v1alpha1.NodeRebooting, "it has not come back yet"
 	if m.progress.CurrentState() == v1alpha1.AgentBooted {
 		phase, waiting = v1alpha1.NodeVerifying, "its kubelet has not reported Ready from the new boot"
 	} else if trouble := m.progress.Status.Agent.Message; trouble != "" {

@@ -48,7 +48,7 @@ Exit codes: 0 all is ready and in sync; 1 it is not, or nothing is installed;
 
 func (a *app) showStatus(s *install.Status) {
 	if len(s.Components) == 0 {
-		a.out.say("Nothing is installed in namespace %s: see kubectl monok8s install --help", s.Namespace)
+		a.out.say("Nothing is installed in %s: see kubectl monok8s install --help", s.Namespace)
 		return
 	}
 	components := [][]string{{"COMPONENT", "PODS", "DRIFT", "IMAGE"}}

@@ -241,7 +241,7 @@ func TestAnImageThatNeverBootsCostsOneNode(t *testing.T) {
 
 	r.start("next", "")
 	r.await("next", "Queued a=,cordoned", "waiting for upgrade u")
-	r.run("uninstall").Want(2, "rollout u is under way", "--force")
+	r.run("uninstall").Want(2, "rollout u is halted", "--force")
 	r.run("upgrade", "abort", "next").Want(0)
 	r.run("upgrade", "abort").Want(0, "osupgrade/u")
 	r.await("u", "Aborted a=Failed b=Skipped c=Skipped d=Skipped e=Skipped")
