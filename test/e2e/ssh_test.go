@@ -116,7 +116,9 @@ func TestSSHNeedsNoInstallAndLeavesNoPod(t *testing.T) {
 	l.Run("kubectl", append(ssh, asUser(l, "visitor", "ssh", "ssh --temporary"), "--", "true")...).Want(0)
 	Eventually(t, gone)
 
-	killed := hold(l, "kubectl", ssh...)
+	doomed := l
+	doomed.Shell = l.With("TMPDIR=" + t.TempDir()) // which it gets no chance to tidy
+	killed := hold(doomed, "kubectl", ssh...)
 	Equal(t, "/var of a node that is not managed", l.Get(`{..volumes[?(@.name=="host-var")].hostPath.path}`, "pods", shellPods), "/var")
 	Check(t, killed.Process.Kill())
 	Eventually(t, gone)
