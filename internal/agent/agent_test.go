@@ -238,9 +238,11 @@ func TestAClaimLosesToAWithdrawal(t *testing.T) {
 	p := b.order(stage, b.serveFile(served), served)
 	b.start(nil)
 	b.await(p, "Staged")
-	// The agent has seen the order, and is held up in the hook just before its claim.
+	// The agent's first pass sees the order, and is held up in the hook just before its claim.
+	Check(t, b.stop())
 	b.write("board/version", "echo yes >held; while [ -e held ]; do sleep 0.05; done; rm version")
 	b.edit(p, func() { p.Spec.Step = reboot })
+	b.start(nil)
 	Eventually(t, func() error { return Holds(b.read("held"), "yes") })
 	b.edit(p, func() { p.Spec.Step = stage })
 	b.take("held")
