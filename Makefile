@@ -54,7 +54,8 @@ lint: ## Run every static check
 	go build ./...
 	go vet -tags e2e,bench ./...
 	go mod tidy -diff
-	dir=$$(hack/tool golangci-lint); $$dir/golangci-lint run
+	@# Its cache holds absolute paths, so checkouts cannot share one.
+	dir=$$(hack/tool golangci-lint); GOLANGCI_LINT_CACHE=$(CURDIR)/bin/lint-cache $$dir/golangci-lint run
 	dir=$$(hack/tool shellcheck); $$dir/shellcheck -x $(SCRIPTS); $$dir/shellcheck --shell sh pkg/render/sshd.sh
 	dir=$$(hack/tool actionlint); PATH=$$(hack/tool shellcheck):$$PATH $$dir/actionlint .github/workflows/*.yaml
 	hack/dist check
