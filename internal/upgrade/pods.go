@@ -55,7 +55,9 @@ func (r *Reconciler) inspect(ctx context.Context, nodes []string, options v1alph
 		}
 		found[i].Obstacle = strings.Join(slices.Sorted(slices.Values(obstacles)), "; ")
 		for _, pod := range list.Pods() {
-			if pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed { // a reboot costs these nothing
+			// A reboot costs a finished pod nothing. But an evicted one finishes before its volumes are released.
+			finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+			if !finished || pod.DeletionTimestamp != nil {
 				found[i].Pods = append(found[i].Pods, r.describe(&pod))
 			}
 		}

@@ -39,6 +39,8 @@ func TestADrainEvictsEachPodOnceAndNeverOurs(t *testing.T) {
 	Check(t, r.Typed.CoreV1().Pods(namespace).Bind(t.Context(), binding, metav1.CreateOptions{}))
 	Eventually(t, func() error { return r.evicted(late) })
 	r.remove(late)
+	Check(t, EditStatus(t.Context(), r.Client, web, func() { web.Status.Phase = corev1.PodFailed }))
+	r.stays("u", "Running a=Draining,cordoned b=Staged", "waiting for pod mono-system/web to stop")
 	r.remove(web)
 	r.await("u", "Succeeded a=Succeeded b=Succeeded")
 	if r.evicted(back) == nil || r.evicted(ours) == nil {
