@@ -157,7 +157,7 @@ linters:
           allow:
             - github.com/monok8s/kubectl-monok8s/internal/health$
         pure:
-          files: ["**/internal/rollout/**", "**/pkg/render/**", "!$test"]
+          files: ["**/internal/rollout/**", "**/internal/podspec/**", "**/pkg/render/**", "!$test"]
           list-mode: lax
           deny:
             - {pkg: os, desc: this package does no I/O}

@@ -56,16 +56,16 @@ lint: ## Run every static check
 	go mod tidy -diff
 	@# Its cache holds absolute paths, so checkouts cannot share one.
 	dir=$$(hack/tool golangci-lint); GOLANGCI_LINT_CACHE=$(CURDIR)/bin/lint-cache $$dir/golangci-lint run
-	dir=$$(hack/tool shellcheck); $$dir/shellcheck -x $(SCRIPTS); $$dir/shellcheck --shell sh pkg/render/sshd.sh
+	dir=$$(hack/tool shellcheck); $$dir/shellcheck -x $(SCRIPTS); $$dir/shellcheck --shell sh internal/podspec/sshd.sh
 	dir=$$(hack/tool actionlint); PATH=$$(hack/tool shellcheck):$$PATH $$dir/actionlint .github/workflows/*.yaml
 	hack/dist check
 
 generate: ## Regenerate the CRDs, deep copies, golden files and command reference
 	dir=$$(hack/tool codegen); $$dir/controller-gen object crd paths=./pkg/apis/... output:crd:dir=pkg/render/crds
-	go test ./pkg/render ./pkg/plugin -run 'Golden|Reference' -update
+	go test ./pkg/render ./pkg/plugin ./internal/nodessh -run 'Golden|Reference' -update
 
 check-generated: ## Fail if generate would change anything
-	@sums() { find docs pkg -type f -exec cksum {} + | sort; }; before=$$(sums); $(MAKE) generate; \
+	@sums() { find docs internal pkg -type f -exec cksum {} + | sort; }; before=$$(sums); $(MAKE) generate; \
 	diff <(echo "$$before") <(sums) || { echo "these were stale, and are now regenerated: commit them" >&2; exit 1; }
 
 image: ## Build the image into dist/image.tar [IMAGE=ref] [ARCH=arm64]

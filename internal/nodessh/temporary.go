@@ -50,10 +50,10 @@ func (t *Target) start(ctx context.Context, settings render.Settings, ttl time.D
 	if settings.AuthorizedKeys, t.identity, err = throwawayKey(); err != nil {
 		return stop, err
 	}
-	job, err := render.Shell(t.namespace, t.node.Name, ttl, settings)
-	if err != nil {
+	if err := settings.Validate(); err != nil {
 		return stop, err
 	}
+	job := newJob(t.namespace, t.node.Name, ttl, settings)
 	if err := t.prepareNamespace(ctx); err != nil {
 		return stop, err
 	}

@@ -1,7 +1,6 @@
 package plugin
 
 import (
-	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -17,8 +16,6 @@ import (
 
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
 )
-
-var update = flag.Bool("update", false, "rewrite the command reference")
 
 func newRoot() *cobra.Command {
 	return newApp(genericiooptions.IOStreams{Out: io.Discard, ErrOut: io.Discard}).root()
@@ -44,14 +41,7 @@ func TestReference(t *testing.T) {
 		}
 	}
 	document(newRoot())
-
-	path := filepath.Join(Root(), "docs", "commands.md")
-	if *update {
-		Check(t, os.WriteFile(path, []byte(page.String()), 0o644))
-	}
-	if string(Must(os.ReadFile(path))(t)) != page.String() {
-		t.Errorf("%s is stale: run make generate", path)
-	}
+	Golden(t, filepath.Join(Root(), "docs", "commands.md"), page.String())
 }
 
 // A command stands at the start of a line, or after a prompt, a backquote, a quote or a bracket.

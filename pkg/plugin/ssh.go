@@ -61,6 +61,8 @@ Exit codes: the command's own, or 255 if it could not be run.`,
 			return errors.New("put -- before the command: kubectl monok8s ssh NODE -- COMMAND")
 		case len(args) > 1 && o.stdio:
 			return errors.New("--stdio takes no command")
+		case o.ttl < time.Second:
+			return fmt.Errorf("--ttl %s is less than a second", o.ttl)
 		case len(validation.IsDNS1123Subdomain(args[0])) > 0:
 			return fmt.Errorf("%q is not a node's name: see kubectl get nodes", args[0])
 		}

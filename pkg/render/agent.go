@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/monok8s/kubectl-monok8s/internal/podspec"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
@@ -19,7 +20,7 @@ func (b builder) agent() []runtime.Object {
 	const progresses = v1alpha1.ProgressResource
 	pod := b.daemon(corev1.Container{
 		Args:      []string{"agent"},
-		Resources: resources("48Mi", "256Mi"),
+		Resources: podspec.Resources("48Mi", "256Mi"),
 		SecurityContext: &corev1.SecurityContext{
 			Privileged:             new(true),
 			RunAsUser:              new(int64(0)),
@@ -28,8 +29,7 @@ func (b builder) agent() []runtime.Object {
 	})
 	pod.Spec.HostPID = true // it reaches the host's files and namespaces through process 1
 	pod.Spec.NodeSelector = b.managedNodes()
-	pod.Spec.PriorityClassName = nodeCritical
-	pod.Spec.Tolerations = tolerateAll()
+	podspec.Insist(&pod.Spec)
 
 	return []runtime.Object{
 		// The policy comes before the rights that it narrows.

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/internal/podspec"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
@@ -95,7 +96,7 @@ func (b builder) controllerPod() corev1.PodTemplateSpec {
 	pod := b.daemon(corev1.Container{
 		Args:      []string{"controller", "--namespace", b.namespace},
 		Ports:     []corev1.ContainerPort{port(component.ControlPortName, component.ControlPort)},
-		Resources: resources("48Mi", "256Mi"),
+		Resources: podspec.Resources("48Mi", "256Mi"),
 		SecurityContext: &corev1.SecurityContext{
 			RunAsUser:                new(int64(user)),
 			RunAsGroup:               new(int64(user)),

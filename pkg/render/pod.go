@@ -4,34 +4,20 @@ import (
 	"maps"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/monok8s/kubectl-monok8s/internal/component"
-	"github.com/monok8s/kubectl-monok8s/internal/version"
+	"github.com/monok8s/kubectl-monok8s/internal/podspec"
 )
 
-// nodeCritical gets a pod admitted on a node that is full or under pressure.
-const nodeCritical = "system-node-critical"
+func (b builder) base() podspec.Base {
+	return podspec.Base{Component: b.component, Image: b.Image, PullSecret: b.ImagePullSecret}
+}
 
-// pod returns the template that every component starts from, with one container.
-func (b builder) pod(container corev1.Container) corev1.PodTemplateSpec {
-	container.Name = b.component
-	container.Image, container.ImagePullPolicy = b.Image, corev1.PullIfNotPresent
-	if b.Image == "" {
-		container.Image, container.ImagePullPolicy = component.ImageRepository+":"+version.Tag(), corev1.PullNever
-	}
-	// A crash's last words then show in the pod's status, for those who may not read logs.
-	container.TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
-
-	pod := corev1.PodTemplateSpec{
-		ObjectMeta: metav1.ObjectMeta{Labels: b.labels()},
-		Spec:       corev1.PodSpec{Containers: []corev1.Container{container}, NodeSelector: b.NodeSelector},
-	}
-	if b.ImagePullSecret != "" {
-		pod.Spec.ImagePullSecrets = []corev1.LocalObjectReference{{Name: b.ImagePullSecret}}
-	}
+// customized gives a template the user's labels and node selector.
+func (b builder) customized(pod corev1.PodTemplateSpec) corev1.PodTemplateSpec {
+	pod.Labels, pod.Spec.NodeSelector = b.labels(), b.NodeSelector
 	return pod
 }
 
@@ -44,7 +30,7 @@ func (b builder) daemon(container corev1.Container) corev1.PodTemplateSpec {
 	container.LivenessProbe = healthProbe(component.LivenessPath, 5, 60)
 	container.ReadinessProbe = healthProbe(component.ReadinessPath, 2, 5)
 
-	pod := b.pod(container)
+	pod := b.customized(b.base().Pod(container))
 	pod.Spec.ServiceAccountName = b.name()
 	pod.Spec.AutomountServiceAccountToken = new(true)
 	return pod
@@ -76,20 +62,6 @@ func healthProbe(path string, delay, period int32) *corev1.Probe {
 		TimeoutSeconds:      2,
 		FailureThreshold:    3,
 	}
-}
-
-func resources(memoryRequest, memoryLimit string) corev1.ResourceRequirements {
-	return corev1.ResourceRequirements{
-		Requests: corev1.ResourceList{
-			corev1.ResourceCPU:    resource.MustParse("10m"),
-			corev1.ResourceMemory: resource.MustParse(memoryRequest),
-		},
-		Limits: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse(memoryLimit)},
-	}
-}
-
-func tolerateAll() []corev1.Toleration {
-	return []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
 }
 
 // tolerateUpgrade lets a pod run on a one-node cluster in mid-upgrade.

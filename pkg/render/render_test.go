@@ -1,12 +1,8 @@
 package render_test
 
 import (
-	"bytes"
-	"flag"
-	"os"
 	"path/filepath"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -18,8 +14,6 @@ import (
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
 	"github.com/monok8s/kubectl-monok8s/pkg/render"
 )
-
-var update = flag.Bool("update", false, "rewrite the golden files")
 
 func TestGolden(t *testing.T) {
 	keys, _ := PublicKey("operator@laptop")
@@ -37,16 +31,10 @@ func TestGolden(t *testing.T) {
 		"sshd":              Must(render.Objects(render.SSHD, "mono-system", render.Settings{AuthorizedKeys: keys}))(t),
 		"sshd-custom":       Must(render.Objects(render.SSHD, "other", sshd))(t),
 		"agent":             Must(render.Objects(render.Agent, "mono-system", render.Settings{}))(t),
-		"shell":             Must(render.Shell("mono-system", "a", time.Hour, render.Settings{AuthorizedKeys: keys}))(t),
 	} {
-		path, got := filepath.Join("testdata", name+".yaml"), Must(yaml.Marshal(value))(t)
-		if *update {
-			Check(t, os.WriteFile(path, got, 0o644))
-		}
-		if !bytes.Equal(got, Must(os.ReadFile(path))(t)) {
-			t.Errorf("%s differs: run make generate, and read the diff", path)
-		}
-		Contains(t, string(got), "!null")
+		got := string(Must(yaml.Marshal(value))(t))
+		Golden(t, filepath.Join("testdata", name+".yaml"), got)
+		Contains(t, got, "!null")
 	}
 }
 

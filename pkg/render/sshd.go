@@ -1,13 +1,10 @@
 package render
 
 import (
-	"cmp"
 	"crypto/sha256"
-	_ "embed"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -17,16 +14,11 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 )
 
-// sshdScript is the same for every install: no setting is ever spliced into it.
-//
-//go:embed sshd.sh
-var sshdScript string
-
 func (b builder) sshd() ([]runtime.Object, error) {
 	if b.AuthorizedKeys == "" {
 		return nil, errors.New("sshd has no keys: give it some with --authorized-keys FILE")
 	}
-	pod := b.sshdPod("/host/var/lib/monok8s/sshd")
+	pod := b.customized(b.base().SSHD(b.HostVar, "/host/var/lib/monok8s/sshd"))
 	hash := fmt.Sprintf("%x", sha256.Sum256([]byte(b.AuthorizedKeys)))
 	pod.Annotations = map[string]string{"monok8s.io/keys-hash": hash}
 	pod.Spec.Volumes = slices.Insert(pod.Spec.Volumes, 0, corev1.Volume{Name: "authorized-keys", VolumeSource: corev1.VolumeSource{
@@ -65,42 +57,6 @@ func (b builder) sshd() ([]runtime.Object, error) {
 			Template: pod,
 		}},
 	}, nil
-}
-
-// sshdPod is what the standing sshd and a temporary one have in common.
-func (b builder) sshdPod(hostKeyDir string) corev1.PodTemplateSpec {
-	pod := b.pod(corev1.Container{
-		// The kubelet reads $(NAME) and $$ in a command; $$ gives back one $.
-		Command: []string{"sh", "-c", strings.NewReplacer("$$", "$$$$", "$(", "$$(").Replace(sshdScript), "sshd"},
-		Env: []corev1.EnvVar{
-			{Name: "HOST_KEY_DIR", Value: hostKeyDir},
-			{Name: "HOST_KEY_PREFIX", Value: component.HostKeyPrefix},
-		},
-		Resources:       resources("16Mi", "128Mi"),
-		SecurityContext: &corev1.SecurityContext{Privileged: new(true), RunAsUser: new(int64(0))},
-	})
-	pod.Spec.HostPID = true
-	pod.Spec.AutomountServiceAccountToken = new(false)
-	pod.Spec.EnableServiceLinks = new(false)
-	pod.Spec.PriorityClassName = nodeCritical
-	pod.Spec.Tolerations = tolerateAll()
-	pod.Spec.TerminationGracePeriodSeconds = new(int64(2))
-
-	mount := func(dir, from string, readOnly bool) {
-		name, c := "host-"+dir, &pod.Spec.Containers[0]
-		c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: "/host/" + dir, ReadOnly: readOnly})
-		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{
-			HostPath: &corev1.HostPathVolumeSource{Path: from, Type: new(corev1.HostPathDirectory)},
-		}})
-	}
-	for _, dir := range []string{"bin", "sbin", "lib", "usr"} {
-		mount(dir, "/"+dir, true)
-	}
-	for _, dir := range []string{"etc", "run", "proc", "sys", "dev"} {
-		mount(dir, "/"+dir, false)
-	}
-	mount("var", cmp.Or(b.HostVar, component.DefaultHostVar), false)
-	return pod
 }
 
 func (b builder) oneOnEach(nodes []string) *corev1.Affinity {

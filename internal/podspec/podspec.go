@@ -1,0 +1,56 @@
+// Package podspec builds the pod templates that the installed components share
+// with each other, and with the temporary pod of the ssh command. It does no I/O.
+package podspec
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/internal/version"
+)
+
+// Base is what every pod is made from.
+type Base struct {
+	Component string
+	// Image defaults to the one that monok8s nodes carry, which is never pulled.
+	Image, PullSecret string
+}
+
+// Pod returns a template with one container.
+func (b Base) Pod(container corev1.Container) corev1.PodTemplateSpec {
+	container.Name = b.Component
+	container.Image, container.ImagePullPolicy = b.Image, corev1.PullIfNotPresent
+	if b.Image == "" {
+		container.Image, container.ImagePullPolicy = component.ImageRepository+":"+version.Tag(), corev1.PullNever
+	}
+	// A crash's last words then show in the pod's status, for those who may not read logs.
+	container.TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
+
+	pod := corev1.PodTemplateSpec{
+		ObjectMeta: metav1.ObjectMeta{Labels: component.Labels(b.Component)},
+		Spec:       corev1.PodSpec{Containers: []corev1.Container{container}},
+	}
+	if b.PullSecret != "" {
+		pod.Spec.ImagePullSecrets = []corev1.LocalObjectReference{{Name: b.PullSecret}}
+	}
+	return pod
+}
+
+// Resources asks for little CPU, and bounds memory.
+func Resources(memoryRequest, memoryLimit string) corev1.ResourceRequirements {
+	return corev1.ResourceRequirements{
+		Requests: corev1.ResourceList{
+			corev1.ResourceCPU:    resource.MustParse("10m"),
+			corev1.ResourceMemory: resource.MustParse(memoryRequest),
+		},
+		Limits: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse(memoryLimit)},
+	}
+}
+
+// Insist gets a pod admitted on a node that is tainted, full or under pressure.
+func Insist(pod *corev1.PodSpec) {
+	pod.PriorityClassName = "system-node-critical"
+	pod.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+}

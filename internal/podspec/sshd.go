@@ -1,0 +1,52 @@
+package podspec
+
+import (
+	"cmp"
+	_ "embed"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+)
+
+// sshdScript is the same for every install: no setting is ever spliced into it.
+//
+//go:embed sshd.sh
+var sshdScript string
+
+// SSHD returns what the standing sshd and a temporary one have in common. It shows
+// the node's hostVar as /host/var, and keeps its host key in the pod's hostKeyDir.
+func (b Base) SSHD(hostVar, hostKeyDir string) corev1.PodTemplateSpec {
+	pod := b.Pod(corev1.Container{
+		// The kubelet reads $(NAME) and $$ in a command; $$ gives back one $.
+		Command: []string{"sh", "-c", strings.NewReplacer("$$", "$$$$", "$(", "$$(").Replace(sshdScript), "sshd"},
+		Env: []corev1.EnvVar{
+			{Name: "HOST_KEY_DIR", Value: hostKeyDir},
+			{Name: "HOST_KEY_PREFIX", Value: component.HostKeyPrefix},
+		},
+		Resources:       Resources("16Mi", "128Mi"),
+		SecurityContext: &corev1.SecurityContext{Privileged: new(true), RunAsUser: new(int64(0))},
+	})
+	pod.Spec.HostPID = true
+	pod.Spec.AutomountServiceAccountToken = new(false)
+	pod.Spec.EnableServiceLinks = new(false)
+	pod.Spec.TerminationGracePeriodSeconds = new(int64(2))
+	Insist(&pod.Spec)
+
+	mount := func(dir, from string, readOnly bool) {
+		name, c := "host-"+dir, &pod.Spec.Containers[0]
+		c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: "/host/" + dir, ReadOnly: readOnly})
+		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{
+			HostPath: &corev1.HostPathVolumeSource{Path: from, Type: new(corev1.HostPathDirectory)},
+		}})
+	}
+	for _, dir := range []string{"bin", "sbin", "lib", "usr"} {
+		mount(dir, "/"+dir, true)
+	}
+	for _, dir := range []string{"etc", "run", "proc", "sys", "dev"} {
+		mount(dir, "/"+dir, false)
+	}
+	mount("var", cmp.Or(hostVar, component.DefaultHostVar), false)
+	return pod
+}

@@ -1,0 +1,20 @@
+package testenv
+
+import (
+	"flag"
+	"os"
+	"testing"
+)
+
+var update = flag.Bool("update", false, "rewrite the golden files")
+
+// Golden fails the test unless the file holds got. With -update it writes the file first.
+func Golden(t testing.TB, path, got string) {
+	t.Helper()
+	if *update {
+		Check(t, os.WriteFile(path, []byte(got), 0o644))
+	}
+	if got != string(Must(os.ReadFile(path))(t)) {
+		t.Errorf("%s differs: run make generate, and read the diff", path)
+	}
+}
