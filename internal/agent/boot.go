@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/monok8s/kubectl-monok8s/internal/kube"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout"
 	"github.com/monok8s/kubectl-monok8s/internal/slot"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
@@ -83,7 +82,7 @@ func (p *pass) confirm(ctx context.Context) (time.Duration, error) {
 	if err := p.client.Get(ctx, client.ObjectKey{Name: p.NodeName}, &node); err != nil {
 		return 0, err
 	}
-	if node.Status.NodeInfo.BootID != p.bootID || !kube.NodeReady(&node) {
+	if node.Status.NodeInfo.BootID != p.bootID || !rollout.Ready(&node) {
 		return poll, nil
 	}
 	if err := errors.Join(p.learnVersion(ctx), p.noteFallback(ctx)); err != nil {

@@ -46,7 +46,7 @@ func (m *member) obstacle() string {
 	switch {
 	case m.hold != "":
 		return m.hold
-	case !isReady(m.node):
+	case !Ready(m.node):
 		return skipAdvice(m.name)
 	case m.others[m.name] != "":
 		return fmt.Sprintf("node %s is busy with osupgradeprogress/%s", m.name, m.others[m.name])
@@ -66,7 +66,7 @@ func (m *member) obstacle() string {
 func (m *member) crowded() string {
 	if ControlPlane(m.node) {
 		for _, other := range slices.Sorted(maps.Keys(m.controlPlaneDown)) {
-			if other != m.name && !isReady(m.Nodes[other]) && cmp.Or(m.unavailable[other], notReady) == notReady {
+			if other != m.name && !Ready(m.Nodes[other]) && cmp.Or(m.unavailable[other], notReady) == notReady {
 				return "control-plane " + skipAdvice(other)
 			} else if other != m.name {
 				return fmt.Sprintf("control-plane nodes go one at a time, and %s %s", other, m.unavailable[other])
@@ -133,7 +133,7 @@ func (m *member) beginDrain(workload Workload) {
 // admitting it no longer hold, it hands the node back instead.
 func (m *member) drain() {
 	p, phase := m.progress, m.phase()
-	going := !m.halted && m.node.Spec.Unschedulable && isReady(m.node) && p.CurrentState() == v1alpha1.AgentStaged &&
+	going := !m.halted && m.node.Spec.Unschedulable && Ready(m.node) && p.CurrentState() == v1alpha1.AgentStaged &&
 		(phase == v1alpha1.NodeStaged || phase == v1alpha1.NodeDraining)
 	if !going || m.crowded() != "" {
 		if !m.letGo() {

@@ -116,7 +116,8 @@ func readyCondition(node *corev1.Node) *corev1.NodeCondition {
 	return nil
 }
 
-func isReady(node *corev1.Node) bool { return readyCondition(node) != nil }
+// Ready reports whether a node's Ready condition is true.
+func Ready(node *corev1.Node) bool { return readyCondition(node) != nil }
 
 // TrimNode drops all of a node that no decision reads.
 func TrimNode(node *corev1.Node) *corev1.Node {

@@ -58,7 +58,7 @@ func (m *member) awaitClaim() {
 
 // awaitBoot sees a claimed order through. Nothing calls it off, not even an abort.
 func (m *member) awaitBoot() {
-	if m.booted() && isReady(m.node) {
+	if m.booted() && Ready(m.node) {
 		m.soak()
 		return
 	}

@@ -89,7 +89,7 @@ func (d *decision) newRun(label, value string) *run {
 		m.count()
 	}
 	for name, node := range d.Nodes {
-		if ControlPlane(node) && (r.unavailable[name] != "" || (!isReady(node) && !skipped[name])) {
+		if ControlPlane(node) && (r.unavailable[name] != "" || (!Ready(node) && !skipped[name])) {
 			r.controlPlaneDown[name] = true
 		}
 	}
@@ -112,7 +112,7 @@ func (m *member) count() {
 	switch {
 	case phase.Active() || m.ourCordon() || (p != nil && !phase.Done() && InFlight(p)):
 		m.unavailable[m.name] = "is being upgraded"
-	case !isReady(m.node) && !m.skipped && m.unavailable[m.name] == "":
+	case !Ready(m.node) && !m.skipped && m.unavailable[m.name] == "":
 		m.unavailable[m.name] = notReady
 	}
 	if phase.Done() {

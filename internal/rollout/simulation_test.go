@@ -243,7 +243,7 @@ func (s *sim) live(name string) {
 		s.kubelet(name, false)
 	case s.fault(80) && m.rebootingTo == "":
 		m.bootID = s.id() // a power cut
-	case (!isReady(node) || node.Status.NodeInfo.BootID != m.bootID) && m.rebootingTo == "" && (!s.faulty || s.chance(4)):
+	case (!Ready(node) || node.Status.NodeInfo.BootID != m.bootID) && m.rebootingTo == "" && (!s.faulty || s.chance(4)):
 		s.kubelet(name, true)
 	}
 	m.bare = s.fault(10)

@@ -19,7 +19,7 @@ func (m *member) stage() {
 		full = m.stagedControlPlane >= stagedPerSlot
 	}
 	switch {
-	case !isReady(m.node):
+	case !Ready(m.node):
 		m.Waits[m.name] = skipAdvice(m.name)
 	case m.others[m.name] != "":
 		m.Waits[m.name] = fmt.Sprintf("node %s is busy with osupgradeprogress/%s: let that finish, or delete it", m.name, m.others[m.name])
@@ -38,7 +38,7 @@ func (m *member) stage() {
 // keepPlace holds the node's place in the order until it is staged. After a
 // retry, this is what keeps a bad image from reaching a second node first.
 func (m *member) keepPlace() {
-	if m.node != nil && isReady(m.node) && m.unavailable[m.name] == "" {
+	if m.node != nil && Ready(m.node) && m.unavailable[m.name] == "" {
 		m.earlier = append(m.earlier, m.name)
 	}
 }

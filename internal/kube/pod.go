@@ -2,16 +2,6 @@ package kube
 
 import corev1 "k8s.io/api/core/v1"
 
-// NodeReady reports whether a node's Ready condition is true.
-func NodeReady(node *corev1.Node) bool {
-	for _, c := range node.Status.Conditions {
-		if c.Type == corev1.NodeReady {
-			return c.Status == corev1.ConditionTrue
-		}
-	}
-	return false
-}
-
 // PodReady reports whether a pod is ready and not being deleted.
 func PodReady(pod *corev1.Pod) bool {
 	for _, c := range pod.Status.Conditions {
