@@ -5,10 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/monok8s/kubectl-monok8s/internal/component"
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout"
 	"github.com/monok8s/kubectl-monok8s/internal/text"
@@ -30,14 +28,13 @@ type PreviewNode struct {
 }
 
 // Preflight checks an upgrade against the cluster and the API server's rules, and creates nothing.
-func (o Operator) Preflight(ctx context.Context, u *v1alpha1.OSUpgrade, namespace string) (*Preview, error) {
+// If it must wait for agents that are still starting, it first calls waiting with their nodes.
+func (o Operator) Preflight(ctx context.Context, u *v1alpha1.OSUpgrade, namespace string, waiting func(nodes []string)) (*Preview, error) {
 	var world rollout.World
-	var pods corev1.PodList
+	var pods roster
 	if err := kube.Together(
 		func() (err error) { world, err = o.Read(ctx); return err },
-		func() error {
-			return o.Client.List(ctx, &pods, client.InNamespace(namespace), client.MatchingLabels{component.PartOfLabel: component.Product})
-		},
+		func() (err error) { pods, err = o.roster(ctx, namespace); return err },
 	); err != nil {
 		return nil, err
 	}
@@ -49,27 +46,27 @@ func (o Operator) Preflight(ctx context.Context, u *v1alpha1.OSUpgrade, namespac
 		return nil, err
 	}
 
-	preview := &Preview{Budget: rollout.Budget(u.Spec, len(nodes))}
-	readyOn := map[string][]string{}
-	for i := range pods.Items {
-		if pod := &pods.Items[i]; kube.PodReady(pod) {
-			name := pod.Labels[component.ComponentLabel]
-			readyOn[name] = append(readyOn[name], pod.Spec.NodeName)
-		}
-	}
-	versions := world.Versions()
+	preview, versions := &Preview{Budget: rollout.Budget(u.Spec, len(nodes))}, world.Versions()
 	var agentless []string
 	for _, name := range nodes {
 		node := PreviewNode{name, versions[name], rollout.ControlPlane(world.Nodes[name]), !u.Spec.Reinstall && rollout.Runs(versions[name], u.Spec.Version)}
 		preview.Nodes = append(preview.Nodes, node)
-		if !node.UpToDate && !slices.Contains(u.Spec.SkipNodes, name) && !slices.Contains(readyOn[component.Agent], name) {
+		if !node.UpToDate && !slices.Contains(u.Spec.SkipNodes, name) && !pods.agentReady(name) {
 			agentless = append(agentless, name)
+		}
+	}
+	hopeless := func(node string) bool { return !pods.hasAgent(node) || !rollout.Ready(world.Nodes[node]) }
+	if len(agentless) > 0 && !slices.ContainsFunc(agentless, hopeless) {
+		waiting(agentless)
+		if agentless, err = o.awaitAgents(ctx, namespace, agentless); err != nil {
+			return nil, err
 		}
 	}
 	if len(agentless) > 0 {
 		return nil, fmt.Errorf("no agent is ready on %s: run kubectl monok8s install agent, or leave nodes out with --selector or --skip-node", text.List(agentless))
 	}
-	if len(readyOn[component.Controller]) == 0 {
+
+	if !pods.controllerReady {
 		preview.Warnings = append(preview.Warnings, fmt.Sprintf("no controller pod is ready in %s, and nothing happens without one", namespace))
 	}
 	for _, other := range world.Upgrades {

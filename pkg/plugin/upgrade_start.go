@@ -50,7 +50,9 @@ Exit codes: 0 succeeded; 1 failed, aborted or out of time; 2 refused.`,
 		if err != nil {
 			return err
 		}
-		preview, err := operator.Preflight(ctx, u, a.namespace())
+		preview, err := operator.Preflight(ctx, u, a.namespace(), func(nodes []string) {
+			a.err.say("waiting for the agent on %s to be ready", text.List(nodes))
+		})
 		if err != nil {
 			return err
 		}

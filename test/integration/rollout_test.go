@@ -172,6 +172,6 @@ func (c *cluster) remove(pod *corev1.Pod) {
 	Check(c.t, c.Delete(c.t.Context(), pod, client.GracePeriodSeconds(0)))
 }
 
-func (c *cluster) readyAgentPod(node string) {
-	c.pod("agent-"+node, node, func(pod *corev1.Pod) { pod.Labels = component.Labels(component.Agent) })
+func (c *cluster) readyAgentPod(node string) *corev1.Pod {
+	return c.pod("agent-"+node, node, func(pod *corev1.Pod) { pod.Labels = component.Labels(component.Agent) })
 }

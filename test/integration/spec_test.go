@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
 	"github.com/monok8s/kubectl-monok8s/internal/upgrade"
 )
@@ -76,6 +78,30 @@ func TestCatalogsComeFromConfigMapsAndURLs(t *testing.T) {
 	Contains(t, s.log.String(), "!secret", "!pass failed")
 }
 
+// After a reboot, an agent reports before its pod is ready, and a script starts the next upgrade at once.
+func TestUpgradeStartWaitsForAnAgentThatIsStarting(t *testing.T) {
+	r := newRollout(t, "down", "late", "never")
+	setReady := func(pod *corev1.Pod, status corev1.ConditionStatus) *corev1.Pod {
+		Check(t, EditStatus(t.Context(), r.Client, pod, func() { pod.Status.Conditions[0].Status = status }))
+		return pod
+	}
+	start := func(skip string) *Process {
+		return r.shell.Start(Plugin(t, version), "upgrade", "start", "stable", "--dry-run", "--catalog", File(t, catalog), "--skip-node", skip)
+	}
+	late := setReady(r.readyAgentPod("late"), corev1.ConditionFalse)
+	setReady(r.readyAgentPod("never"), corev1.ConditionFalse)
+	setReady(r.readyAgentPod("down"), corev1.ConditionFalse)
+	r.setReady("down", corev1.ConditionUnknown)
+	start("late,never").Want(2, "no agent is ready on down:", "!waiting")
+
+	patient, refused := start("down,never"), start("down")
+	patient.Err.Await(t, "waiting for the agent on late to be ready")
+	refused.Err.Await(t, "waiting for the agent on late, never to be ready")
+	setReady(late, corev1.ConditionTrue)
+	patient.Want(0, "(dry run)")
+	refused.Want(2, "no agent is ready on never:")
+}
+
 func TestUpgradeStartChecksAsksAndFollows(t *testing.T) {
 	r := newRollout(t, "a", "master")
 	r.serve()
@@ -86,7 +112,7 @@ func TestUpgradeStartChecksAsksAndFollows(t *testing.T) {
 	}
 	r.writesNothing(func() {
 		r.run("upgrade", "status").Want(1, "there is no upgrade")
-		start("", "stable").Want(2, "no agent is ready on master, a")
+		start("", "stable").Want(2, "no agent is ready on master, a", "!waiting")
 		r.readyAgentPod("a")
 		r.readyAgentPod("master")
 		start("", "1.37.0").Want(2, "skips a minor version", "--allow-skew")
