@@ -1,6 +1,7 @@
 package testenv
 
 import (
+	"log"
 	"os"
 	"path/filepath"
 	"strings"
@@ -32,9 +33,10 @@ func NewLive(t testing.TB) Live {
 	}
 	loadImage.Do(func() { l.Cluster("load", filepath.Join(Root(), "dist", "image.tar")).Want(0) })
 	t.Cleanup(func() {
-		if t.Failed() {
-			t.Log(l.Kubectl("get", "nodes,pods,osupgrades,osupgradeprogresses", "-A", "-o", "wide").Out.String())
-			t.Log(l.Kubectl("logs", "-l", "app.kubernetes.io/part-of=monok8s", "--prefix", "--tail=25").Out.String())
+		if t.Failed() { // on stderr, so that it does not come between the failure and its verdict
+			log.Printf("the cluster after %s:\n%s%s", t.Name(),
+				l.Kubectl("get", "nodes,pods,osupgrades,osupgradeprogresses", "-A", "-o", "wide").Out.String(),
+				l.Kubectl("logs", "-l", "app.kubernetes.io/part-of=monok8s", "--prefix", "--tail=25").Out.String())
 		}
 		l.Plugin("uninstall", "--force").Want(0)
 		l.Kubectl("delete", "pods,jobs", "--all", "--now").Want(0)
