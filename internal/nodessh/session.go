@@ -1,6 +1,7 @@
 package nodessh
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -78,13 +79,30 @@ func (t *Target) Run(ctx context.Context, s Session) (int, error) {
 	}
 	cmd := exec.CommandContext(ctx, s.Program, args...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = s.In, s.Out, s.Err
+	var lastWords tail
+	if t.Standing() {
+		cmd.Stderr = io.MultiWriter(s.Err, &lastWords)
+	}
 	// Asked nicely, ssh puts the terminal back as it was.
 	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, 2*time.Second
 	err = cmd.Run()
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Exited() {
+	switch exit, ok := errors.AsType[*exec.ExitError](err); {
+	case !ok || !exit.Exited():
+		return 0, err
+	case exit.ExitCode() == 255 && bytes.Contains(lastWords, []byte("root@127.0.0.1: Permission denied")):
+		return 0, fmt.Errorf("the sshd on %s took none of your keys: pass -i with one that kubectl monok8s status lists, or --temporary", t.node.Name)
+	default:
 		return exit.ExitCode(), nil
 	}
-	return 0, err
+}
+
+// tail keeps about the last line that is written to it.
+type tail []byte
+
+func (t *tail) Write(p []byte) (int, error) {
+	*t = append(*t, p...)
+	*t = (*t)[max(len(*t)-128, 0):]
+	return len(p), nil
 }
 
 // arguments come before the user's ssh_config, and so override it, in all that concerns where the connection goes and whom it trusts.
