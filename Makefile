@@ -29,7 +29,8 @@ build: ## Build bin/kubectl-monok8s
 install: ## Install the plugin into Go's bin folder
 	go install -ldflags '$(LDFLAGS)' ./cmd/kubectl-monok8s
 
-test: ## Run the unit tests, and the integration tests on a real API server [RUN=regexp]
+# The tests build the plugin again. Building it first keeps a cold cache out of their time limit.
+test: build ## Run the unit tests, and the integration tests on a real API server [RUN=regexp]
 	@[[ $(RACE) == 1 ]] || echo "warning: there is no C compiler, so the race detector is off" >&2
 	@# The longest package is named first, so that the others run beside it. GOGC trades memory for time.
 	assets=$$(hack/tool control-plane); \
