@@ -16,14 +16,9 @@ import (
 	"testing"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
-	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
 // memory returns a field of /proc/PID/status, in MiB.
@@ -91,55 +86,4 @@ func BenchmarkHealth(b *testing.B) {
 	slices.Sort(waits)
 	b.ReportMetric(waits[len(waits)*99/100], "healthz-p99-ms")
 	b.ReportMetric(0, "ns/op")
-}
-
-func BenchmarkRollout(b *testing.B) {
-	for _, nodes := range []int{100, 1000} {
-		b.Run(fmt.Sprint("nodes=", nodes), func(b *testing.B) {
-			c := Must(Start(b.TempDir()))(b)
-			b.Cleanup(func() { Check(b, c.Stop()) })
-			Install(b, c.Client, component.Controller)
-			Check(b, kube.Each(make([]struct{}, nodes), func(i int, _ struct{}) error {
-				node := Node(fmt.Sprintf("node-%04d", i))
-				for j := range 50 {
-					name := fmt.Sprintf("registry.example/team/image-%d", j)
-					node.Status.Images = append(node.Status.Images, corev1.ContainerImage{Names: []string{name + "@" + Checksum([]byte(name)), name + ":v1"}, SizeBytes: 1 << 27})
-				}
-				return c.Create(b.Context(), node)
-			}))
-			Background(b, Agents{Client: c.Client}.Run)
-			controller := serve(b, c.Kubeconfig)
-
-			u := &v1alpha1.OSUpgrade{Spec: v1alpha1.OSUpgradeSpec{
-				Version: "stable", Catalog: v1alpha1.CatalogSource{Inline: Catalog("file:///image", nil)}, MaxUnavailable: new(intstr.FromInt(50)),
-			}}
-			u.Name = "bench"
-			before, began := requests(b, c), time.Now()
-			Check(b, c.Create(b.Context(), u))
-			for u.Status.Phase != v1alpha1.UpgradeSucceeded {
-				time.Sleep(200 * time.Millisecond)
-				Check(b, c.Get(b.Context(), client.ObjectKeyFromObject(u), u))
-				Equal(b, u.Status.Message, u.Status.Phase == v1alpha1.UpgradeFailed, false)
-			}
-			took := time.Since(began).Seconds()
-			b.ReportMetric(took, "s")
-			b.ReportMetric(float64(u.Status.Succeeded)/took, "nodes/s")
-			b.ReportMetric((requests(b, c)-before)/float64(nodes), "requests/node")
-			b.ReportMetric(memory(b, controller, "VmHWM"), "peak-MiB")
-			b.ReportMetric(0, "ns/op")
-		})
-	}
-}
-
-// requests returns how many requests the API server has answered, the agents' included.
-func requests(b *testing.B, c *ControlPlane) (total float64) {
-	metrics := Must(c.Typed.Discovery().RESTClient().Get().AbsPath("/metrics").DoRaw(b.Context()))(b)
-	for line := range strings.Lines(string(metrics)) {
-		if strings.HasPrefix(line, "apiserver_request_total{") {
-			var n float64
-			Must(fmt.Sscan(line[strings.LastIndex(line, " "):], &n))(b)
-			total += n
-		}
-	}
-	return total
 }

@@ -43,13 +43,14 @@ func race(b *testing.B, rounds int, pause time.Duration, contenders ...contender
 	}
 	medians := map[string]float64{}
 	for name, seconds := range times {
-		slices.Sort(seconds)
-		medians[name] = seconds[len(seconds)/2]
+		medians[name] = median(seconds)
 		b.ReportMetric(medians[name], "s/"+name)
 	}
 	b.ReportMetric(0, "ns/op")
 	return medians
 }
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 func BenchmarkInstall(b *testing.B) {
 	for _, roundTrip := range []time.Duration{0, 100 * time.Millisecond} {

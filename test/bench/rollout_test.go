@@ -1,0 +1,94 @@
+//go:build bench
+
+package bench
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/internal/kube"
+	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// figures holds a run's measurements by their unit.
+type figures map[string]float64
+
+// BenchmarkRollout prints every run, and then each size's medians.
+func BenchmarkRollout(b *testing.B) {
+	sizes, runs := []int{100, 1000}, map[int]map[string][]float64{100: {}, 1000: {}}
+	for round := range 3 {
+		for _, nodes := range sizes {
+			b.Run(fmt.Sprintf("nodes=%d/run=%d", nodes, round+1), func(b *testing.B) {
+				for unit, value := range roll(b, nodes) {
+					b.ReportMetric(value, unit)
+					runs[nodes][unit] = append(runs[nodes][unit], value)
+				}
+			})
+		}
+	}
+	for _, nodes := range sizes {
+		b.Run(fmt.Sprintf("nodes=%d/median", nodes), func(b *testing.B) {
+			for unit, values := range runs[nodes] {
+				b.ReportMetric(median(values), unit)
+			}
+		})
+	}
+}
+
+// roll upgrades a new cluster of nodes whose agents answer at once.
+func roll(b *testing.B, nodes int) figures {
+	c := Must(Start(b.TempDir()))(b)
+	b.Cleanup(func() { Check(b, c.Stop()) })
+	Install(b, c.Client, component.Controller)
+	Check(b, kube.Each(make([]struct{}, nodes), func(i int, _ struct{}) error {
+		node := Node(fmt.Sprintf("node-%04d", i))
+		for j := range 50 {
+			name := fmt.Sprintf("registry.example/team/image-%d", j)
+			node.Status.Images = append(node.Status.Images, corev1.ContainerImage{Names: []string{name + "@" + Checksum([]byte(name)), name + ":v1"}, SizeBytes: 1 << 27})
+		}
+		return c.Create(b.Context(), node)
+	}))
+	Background(b, Agents{Client: c.Client}.Run)
+	controller := serve(b, c.Kubeconfig)
+
+	u := &v1alpha1.OSUpgrade{Spec: v1alpha1.OSUpgradeSpec{
+		Version: "stable", Catalog: v1alpha1.CatalogSource{Inline: Catalog("file:///image", nil)}, MaxUnavailable: new(intstr.FromInt(50)),
+	}}
+	u.Name = "bench"
+	before, began := requests(b, c), time.Now()
+	Check(b, c.Create(b.Context(), u))
+	for u.Status.Phase != v1alpha1.UpgradeSucceeded {
+		time.Sleep(200 * time.Millisecond)
+		Check(b, c.Get(b.Context(), client.ObjectKeyFromObject(u), u))
+		Equal(b, u.Status.Message, u.Status.Phase == v1alpha1.UpgradeFailed, false)
+	}
+	took := time.Since(began).Seconds()
+	return figures{
+		"s":             took,
+		"nodes/s":       float64(u.Status.Succeeded) / took,
+		"requests/node": (requests(b, c) - before) / float64(nodes),
+		"peak-MiB":      memory(b, controller, "VmHWM"),
+		"ns/op":         0, // hides that column
+	}
+}
+
+// requests returns how many requests the API server has answered, the agents' included.
+func requests(b *testing.B, c *ControlPlane) (total float64) {
+	metrics := Must(c.Typed.Discovery().RESTClient().Get().AbsPath("/metrics").DoRaw(b.Context()))(b)
+	for line := range strings.Lines(string(metrics)) {
+		if strings.HasPrefix(line, "apiserver_request_total{") {
+			var n float64
+			Must(fmt.Sscan(line[strings.LastIndex(line, " "):], &n))(b)
+			total += n
+		}
+	}
+	return total
+}
