@@ -8,8 +8,11 @@ import (
 	"sync"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
 // Reconciler carries out rollouts. All that it remembers can be learned again.
@@ -103,6 +106,7 @@ func (r *Reconciler) write(ctx context.Context, w rollout.Write) (err error) {
 	case w.Status:
 		err = r.client.Status().Update(ctx, w.New)
 	default:
+		untrack(w.New)
 		err = r.client.Change(ctx, w.Old, w.New)
 	}
 	if kube.Stale(err) {
@@ -113,6 +117,14 @@ func (r *Reconciler) write(ctx context.Context, w rollout.Write) (err error) {
 	r.announce(ctx, w)
 	r.cache.observe(w.New)
 	return nil
+}
+
+// untrack has the API server stop noting who wrote each field of a progress object. Nobody applies
+// one, and those notes are much of what it costs to write and to list. A creation cannot ask for this.
+func untrack(o rollout.Object) {
+	if p, ok := o.(*v1alpha1.OSUpgradeProgress); ok {
+		p.ManagedFields = []metav1.ManagedFieldsEntry{{}} // an empty list would mean "unchanged"
+	}
 }
 
 // forget drops what was remembered for upgrades that are over and pods that are gone.

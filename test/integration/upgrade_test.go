@@ -35,6 +35,16 @@ func TestAnAdminsCordonStays(t *testing.T) {
 	r.writesNothing(func() { r.stays("u", "Succeeded a=Succeeded,cordoned b=Succeeded") })
 }
 
+func TestOnlyProgressObjectsLoseTheirFieldOwners(t *testing.T) {
+	r := newRollout(t, "a")
+	r.kubectl("annotate", "node", "a", "network=theirs").Want(0)
+	r.serve()
+	r.start("u", "")
+	r.await("u", "Succeeded a=Succeeded")
+	r.kubectl("get", "osupgradeprogresses", "--show-managed-fields", "-o", "yaml").Want(0, "nodeName: a", "!managedFields")
+	r.kubectl("get", "osupgrades,nodes", "--show-managed-fields", "-o", "yaml").Want(0, "f:catalog", "f:network")
+}
+
 func TestTheControlPlaneGoesFirstAndAlone(t *testing.T) {
 	r := newRollout(t, "a", "b", "master1", "master2")
 	for _, node := range []string{"master1", "a", "b"} {
