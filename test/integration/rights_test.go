@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 	"github.com/monok8s/kubectl-monok8s/pkg/render"
 )
 
@@ -48,6 +49,7 @@ func TestTheDocumentedRightsSuffice(t *testing.T) {
 	r.run("status", as("status")).Want(1, "COMPONENT")
 
 	r.readyAgentPod("a")
+	r.faults.Store("a", stopsBefore(v1alpha1.AgentStaged)) // or the rollout could end before the skip
 	operator := as("upgrade")
 	r.run("upgrade", "start", "stable", operator, "--catalog", File(t, catalog), "--yes", "--paused", "--timeout=1s").Want(1, "not finished in time")
 	r.run("upgrade", "status", as("upgrade status")).Want(0)
