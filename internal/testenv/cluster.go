@@ -11,19 +11,15 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
-	"testing"
 	"time"
 
-	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
-	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
-	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
@@ -35,7 +31,7 @@ type ControlPlane struct {
 	// Kubeconfig is an admin's, and Programs the folder that holds kubectl.
 	Kubeconfig, Programs string
 
-	env *envtest.Environment
+	stop func() error
 }
 
 // Start starts a control plane, which keeps its kubeconfig in dir.
@@ -53,68 +49,28 @@ func Start(dir string) (*ControlPlane, error) {
 		Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none").
 		Set("enable-admission-plugins", "OwnerReferencesPermissionEnforcement").
 		Append("disable-admission-plugins", "TaintNodesByCondition")
+	pool.starting.RLock()
+	defer pool.starting.RUnlock()
 	config, err := env.Start()
 	if err != nil {
 		return nil, fmt.Errorf("starting the control plane from %s: %w", programs, err)
 	}
 	config.WarningHandler = rest.NewWarningWriter(io.Discard, rest.WarningWriterOptions{})
-	c := &ControlPlane{Kubeconfig: filepath.Join(dir, "kubeconfig-"+strings.Trim(config.Host[strings.LastIndex(config.Host, ":"):], ":/")), Programs: programs, env: env}
+	c := &ControlPlane{Kubeconfig: filepath.Join(dir, "kubeconfig-"+strings.Trim(config.Host[strings.LastIndex(config.Host, ":"):], ":/")), Programs: programs, stop: sync.OnceValue(env.Stop)}
 	if c.Client, err = kube.New(config); err == nil {
 		err = os.WriteFile(c.Kubeconfig, env.KubeConfig, 0o600)
 	}
 	if err != nil {
-		return nil, errors.Join(err, env.Stop())
+		return nil, errors.Join(err, c.Stop())
 	}
+	pool.Lock()
+	defer pool.Unlock()
+	pool.started = append(pool.started, c)
 	return c, nil
 }
 
-// Stop ends both programs.
-func (c *ControlPlane) Stop() error { return c.env.Stop() }
-
-// pool reuses control planes, since starting one costs more than most tests.
-var pool struct {
-	sync.Mutex
-
-	dir  string
-	idle []*ControlPlane
-}
-
-// Main runs a package's tests, and stops what they started.
-func Main(m *testing.M) {
-	klog.SetLogger(logr.Discard())
-	ctrllog.SetLogger(logr.Discard())
-	var err error
-	if pool.dir, err = os.MkdirTemp("", "monok8s-test-"); err != nil {
-		panic(err)
-	}
-	defer os.RemoveAll(pool.dir)
-	m.Run()
-	_ = kube.Each(pool.idle, func(_ int, c *ControlPlane) error { return c.Stop() })
-}
-
-// Borrow returns an empty control plane that is the test's alone.
-func Borrow(t testing.TB) *ControlPlane {
-	t.Helper()
-	var c *ControlPlane
-	pool.Lock()
-	if n := len(pool.idle); n > 0 {
-		c, pool.idle = pool.idle[n-1], pool.idle[:n-1]
-	}
-	pool.Unlock()
-	if c == nil {
-		c = Must(Start(pool.dir))(t)
-	}
-	t.Cleanup(func() {
-		if err := c.Empty(context.Background()); err != nil {
-			t.Errorf("emptying the cluster: %v", errors.Join(err, c.Stop()))
-			return
-		}
-		pool.Lock()
-		defer pool.Unlock()
-		pool.idle = append(pool.idle, c)
-	})
-	return c
-}
+// Stop ends both programs. It is harmless to repeat.
+func (c *ControlPlane) Stop() error { return c.stop() }
 
 // Empty removes what tests make. No controller is there to empty a namespace, so it does that too.
 func (c *ControlPlane) Empty(ctx context.Context) error {
