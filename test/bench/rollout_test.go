@@ -23,7 +23,10 @@ type figures map[string]float64
 
 // BenchmarkRollout prints every run, and then each size's medians.
 func BenchmarkRollout(b *testing.B) {
-	sizes, runs := []int{100, 1000}, map[int]map[string][]float64{100: {}, 1000: {}}
+	sizes, runs := []int{100, 1000}, map[int]map[string][]float64{}
+	for _, nodes := range sizes {
+		runs[nodes] = map[string][]float64{}
+	}
 	for round := range 3 {
 		for _, nodes := range sizes {
 			b.Run(fmt.Sprintf("nodes=%d/run=%d", nodes, round+1), func(b *testing.B) {
