@@ -21,18 +21,22 @@ type decision struct {
 
 // Decide returns the next steps of the named upgrade, which may no longer exist.
 func Decide(w World, name string) Plan {
-	d := &decision{World: w, upgrade: w.Upgrades[name]}
+	d := &decision{World: w}
 	d.Waits = map[string]string{}
+	left := w.leftovers()
+	if nodes := left[name]; nodes != nil {
+		d.sweep(name, nodes)
+	}
+	d.upgrade = w.Upgrades[name]
 	switch u := d.upgrade; {
 	case u == nil:
-		d.sweep(name)
 	case u.Status.Phase.Final() && hasFinalizer(u):
 		d.write(u, WithoutFinalizer(u))
 	case u.Status.Phase.Final():
 	case u.Status.StartedAt == nil:
-		d.start()
+		d.start(left)
 	default:
-		r := d.newRun(v1alpha1.UpgradeUIDLabel, string(u.UID))
+		r := d.newRun(func(p *v1alpha1.OSUpgradeProgress) bool { return p.Labels[v1alpha1.UpgradeUIDLabel] == string(u.UID) })
 		r.advance()
 		r.summarize()
 	}
@@ -41,35 +45,32 @@ func Decide(w World, name string) Plan {
 
 // Due returns the names that Decide may have something to say about.
 func (w World) Due() []string {
-	due := map[string]bool{}
+	due := slices.Collect(maps.Keys(w.leftovers()))
 	for name, u := range w.Upgrades {
-		due[name] = !u.Status.Phase.Final() || hasFinalizer(u)
-	}
-	for _, node := range w.Nodes {
-		if name := node.Annotations[v1alpha1.CordonAnnotation]; name != "" && w.Upgrades[name] == nil {
-			due[name] = true
+		if !u.Status.Phase.Final() || hasFinalizer(u) {
+			due = append(due, name)
 		}
 	}
-	for _, p := range w.Progress {
-		if name := p.Labels[v1alpha1.UpgradeLabel]; name != "" && w.Upgrades[name] == nil && hasFinalizer(p) {
-			due[name] = true
-		}
-	}
-	maps.DeleteFunc(due, func(_ string, is bool) bool { return !is })
-	return slices.Sorted(maps.Keys(due))
+	slices.Sort(due)
+	return slices.Compact(due)
 }
 
 // start takes an upgrade from its creation to the head of the queue. It touches no node.
-func (d *decision) start() {
+func (d *decision) start(left leftovers) {
 	u := d.upgrade
-	status, other := *u.Status.DeepCopy(), d.ahead(u)
+	status, awaited := *u.Status.DeepCopy(), ""
+	if other := d.ahead(u); other != nil {
+		awaited = fmt.Sprintf("upgrade %s to end", other.Name)
+	} else if len(left) > 0 {
+		awaited = left.first()
+	}
 	switch {
 	case stopping(u):
 		d.report(status, v1alpha1.UpgradeAborted, "aborted before it started")
 		return
 	case u.Status.Phase == v1alpha1.UpgradeFailed && u.Status.ObservedGeneration == u.Generation:
 		return
-	case other != nil && status.Checksum != "": // its catalog was good, and is not needed until its turn
+	case awaited != "" && status.Checksum != "": // its catalog was good, and is not needed until its turn
 	case d.Resolution == nil:
 		d.NeedsImage = true
 		return
@@ -80,8 +81,8 @@ func (d *decision) start() {
 		status.Version, status.Checksum = d.Resolution.Image.Version, d.Resolution.Image.Checksum
 	}
 
-	if other != nil {
-		d.report(status, v1alpha1.UpgradeQueued, fmt.Sprintf("waiting for upgrade %s to end", other.Name))
+	if awaited != "" {
+		d.report(status, v1alpha1.UpgradeQueued, "waiting for "+awaited)
 		return
 	}
 	d.NeedsFresh = true
@@ -102,31 +103,6 @@ func goingPhase(u *v1alpha1.OSUpgrade) v1alpha1.UpgradePhase {
 		return v1alpha1.UpgradePaused
 	}
 	return v1alpha1.UpgradeRunning
-}
-
-// sweep tidies up after an upgrade that was deleted with its finalizer stripped, as if it were aborted.
-func (d *decision) sweep(name string) {
-	nodes := map[string]bool{}
-	for _, node := range d.Nodes {
-		if node.Annotations[v1alpha1.CordonAnnotation] == name {
-			nodes[node.Name] = true
-		}
-	}
-	for _, p := range d.Progress {
-		if p.Labels[v1alpha1.UpgradeLabel] == name && (hasFinalizer(p) || !p.Finished()) {
-			nodes[p.Spec.NodeName] = true
-		}
-	}
-	if len(nodes) == 0 {
-		return
-	}
-	d.upgrade = &v1alpha1.OSUpgrade{
-		ObjectMeta: metav1.ObjectMeta{Name: name},
-		Spec:       v1alpha1.OSUpgradeSpec{Abort: true},
-		Status:     v1alpha1.OSUpgradeStatus{Nodes: slices.Sorted(maps.Keys(nodes))},
-	}
-	d.newRun(v1alpha1.UpgradeLabel, name).advance()
-	d.NeedsFresh = len(d.Writes) > 0 // it may only seem to be gone
 }
 
 func (d *decision) write(old, changed Object) {

@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -29,7 +30,8 @@ func (s *sim) checkWrite(name string, w Write) {
 		}
 		for _, other := range s.Upgrades {
 			s.require(!other.Status.Underway(), "rule 8: %s started beside %s", name, other.Name)
-			s.require(other.Name >= name || other.Status.Phase != v1alpha1.UpgradeQueued || other.Spec.Abort || other.DeletionTimestamp != nil,
+			older := cmp.Or(other.CreationTimestamp.Compare(u.CreationTimestamp.Time), cmp.Compare(other.Name, name)) < 0
+			s.require(!older || other.Status.Phase != v1alpha1.UpgradeQueued || other.Spec.Abort || other.DeletionTimestamp != nil,
 				"rule 8: %s jumped the queue", name)
 		}
 	}

@@ -55,8 +55,8 @@ type member struct {
 	skipped  bool
 }
 
-// newRun takes stock. The rollout's objects are those with the given label.
-func (d *decision) newRun(label, value string) *run {
+// newRun takes stock. The rollout's objects are those that it owns.
+func (d *decision) newRun(owns func(*v1alpha1.OSUpgradeProgress) bool) *run {
 	u := d.upgrade
 	r := &run{
 		decision: d, versions: d.Versions(), budget: Budget(u.Spec, len(u.Status.Nodes)),
@@ -64,7 +64,7 @@ func (d *decision) newRun(label, value string) *run {
 	}
 	mine := make(map[string]*v1alpha1.OSUpgradeProgress, len(u.Status.Nodes))
 	for _, p := range d.Progress {
-		if p.Labels[label] == value {
+		if owns(p) {
 			mine[p.Spec.NodeName] = p
 		}
 	}

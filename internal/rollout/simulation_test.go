@@ -105,6 +105,7 @@ func (s *sim) create(name string) {
 	u := &v1alpha1.OSUpgrade{ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(s.id()), CreationTimestamp: metav1.NewTime(s.Now)}}
 	u.Spec.MaxUnavailable, u.Spec.Reinstall = new(intstr.FromInt(1+s.rand.IntN(3))), s.chance(2)
 	u.Spec.Soak = &metav1.Duration{Duration: time.Duration(s.rand.IntN(2)) * tick}
+	s.closed[name] = false
 	s.store(u)
 }
 
@@ -309,6 +310,10 @@ func (s *sim) operate(hadFaults bool) {
 			edit(func(u upgrade) { u.Spec.SkipNodes = append(u.Spec.SkipNodes, s.names[s.rand.IntN(len(s.names))]) })
 		case s.fault(200):
 			edit(func(u upgrade) { u.DeletionTimestamp = &metav1.Time{Time: s.Now} })
+		case s.fault(200): // deleted with its finalizer stripped, and perhaps applied again
+			if delete(s.Upgrades, name); s.chance(2) {
+				s.create(name)
+			}
 		case s.fault(150), hadFaults && !s.faulty && !u.Spec.Abort && s.needsAbort(u):
 			edit(func(u upgrade) { u.Spec.Abort = true })
 		case u.Status.Phase == v1alpha1.UpgradeFailed && hadFaults && s.chance(3):

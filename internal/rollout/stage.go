@@ -18,6 +18,8 @@ func (m *member) stage() {
 	if ControlPlane(m.node) {
 		full = m.stagedControlPlane >= stagedPerSlot
 	}
+	// A retried node may have lost its slot while it was down, to nodes that now wait for it.
+	full = full && m.progress.Spec.Attempt == 1
 	switch {
 	case !Ready(m.node):
 		m.Waits[m.name] = skipAdvice(m.name)

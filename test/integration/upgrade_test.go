@@ -2,15 +2,11 @@ package integration
 
 import (
 	"fmt"
-	"net/http"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/watch"
 
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
@@ -58,164 +54,6 @@ func TestTheControlPlaneGoesFirstAndAlone(t *testing.T) {
 	r.await("u", "Running a=Rebooting,cordoned b=Rebooting,cordoned master1=Succeeded master2=Succeeded")
 }
 
-func TestDeletingAnUpgradeLeavesNothingBehind(t *testing.T) {
-	for name, test := range map[string]struct {
-		fault  fault
-		pod    bool
-		during string
-		after  string
-	}{
-		"mid-write":  {stopsBefore(v1alpha1.AgentStaged), false, "Running a=Staging b=Staging", "gone a=Skipped b=Skipped"},
-		"mid-drain":  {stopsBefore(""), true, "Running a=Draining,cordoned b=Staged", "gone a=Skipped b=Skipped"},
-		"unclaimed":  {stopsBefore(v1alpha1.AgentRebooting), false, "Running a=Rebooting,cordoned b=Staged", "gone a=Skipped b=Skipped"},
-		"mid-reboot": {stopsBefore(v1alpha1.AgentBooted), false, "Running a=Rebooting,cordoned b=Staged", "gone a=Succeeded b=Skipped"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			r := newRollout(t, "a", "b")
-			r.faults.Store("a", test.fault)
-			r.faults.Store("b", test.fault)
-			if test.pod {
-				r.pod("web", "a", nil)
-			}
-			r.serve()
-			r.start("u", "")
-			r.stays("u", test.during)
-			r.kubectl("delete", "osupgrade", "u", "--wait=false").Want(0)
-			if name == "mid-reboot" {
-				r.stays("u", "Running a=Rebooting,cordoned b=Skipped", "aborting")
-				r.faults.Clear()
-			}
-			r.await("u", test.after)
-			r.faults.Clear()
-			r.stays("u", test.after)
-			Equal(t, "finalizers", len(r.progress("a").Finalizers), 0)
-			Equal(t, "an order stands", r.progress("a").Spec.Step == v1alpha1.StepReboot, name == "mid-reboot")
-		})
-	}
-}
-
-func TestACordonOutlivesNoUpgrade(t *testing.T) {
-	r := newRollout(t, "a", "b")
-	r.pod("web", "a", nil)
-	first := r.serve()
-	r.start("u", "")
-	r.await("u", "Running a=Draining,cordoned b=Staged")
-	Check(t, first.stop())
-	r.kubectl("patch", "osupgrade", "u", "--type=merge", "-p", `{"metadata":{"finalizers":null}}`).Want(0)
-	r.kubectl("delete", "osupgrade", "u").Want(0)
-	r.serve()
-	Eventually(t, func() error { return Holds(r.state("u"), "!cordoned") })
-}
-
-// watchBudget fails the test if more than one node is ever cordoned.
-func (r *rollout) watchBudget() {
-	w := Must(r.Watch(r.t.Context(), &corev1.NodeList{}))(r.t)
-	var done sync.WaitGroup
-	done.Go(func() {
-		cordoned := map[string]bool{}
-		for event := range w.ResultChan() {
-			if node, ok := event.Object.(*corev1.Node); ok && event.Type != watch.Deleted && node.Spec.Unschedulable {
-				cordoned[node.Name] = true
-			} else if ok {
-				delete(cordoned, node.Name)
-			}
-			if len(cordoned) > 1 {
-				r.t.Errorf("cordoned at once: %v", cordoned)
-			}
-		}
-	})
-	r.t.Cleanup(func() { w.Stop(); done.Wait() })
-}
-
-func TestTheBudgetHoldsWhenTheControllerDiesAfterEveryWrite(t *testing.T) {
-	r := newRollout(t, "a", "b", "c")
-	r.watchBudget()
-	r.start("u", "")
-	for lives := 0; !strings.HasPrefix(r.state("u"), "Succeeded"); lives++ {
-		var writes atomic.Int32
-		wrote := make(chan struct{})
-		r.proxy.Meddle(func(w http.ResponseWriter, req *http.Request, next http.Handler) {
-			switch {
-			case !IsWrite(req):
-				next.ServeHTTP(w, req)
-			case writes.Add(1) == 1:
-				next.ServeHTTP(w, req)
-				close(wrote)
-			default:
-				http.Error(w, "dead", http.StatusServiceUnavailable)
-			}
-		})
-		s := r.serve()
-		select {
-		case <-wrote:
-		case <-time.After(time.Minute):
-			t.Fatalf("life %d made no write: %s", lives, r.state("u"))
-		}
-		Check(t, s.stop())
-	}
-	r.await("u", "Succeeded a=Succeeded b=Succeeded c=Succeeded")
-}
-
-// lateWriter delays a stream.
-type lateWriter struct{ http.ResponseWriter }
-
-func (w lateWriter) Write(p []byte) (int, error) {
-	time.Sleep(2 * time.Second)
-	return w.ResponseWriter.Write(p)
-}
-
-func (w lateWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
-
-func TestTheBudgetHoldsWhenTheWatchIsLate(t *testing.T) {
-	r := newRollout(t, "a", "b")
-	r.watchBudget()
-	r.proxy.Meddle(func(w http.ResponseWriter, req *http.Request, next http.Handler) {
-		if req.URL.Query().Has("watch") && strings.HasSuffix(req.URL.Path, "/nodes") {
-			w = lateWriter{w}
-		}
-		next.ServeHTTP(w, req)
-	})
-	r.serve()
-	r.start("u", "paused: true")
-	r.await("u", "Paused a=Staged b=Staged")
-	// The controller hears of the resume two seconds before it hears of this.
-	r.setReady("b", corev1.ConditionFalse)
-	r.run("upgrade", "resume").Want(0, "osupgrade/u resumed")
-	r.stays("u", "Running a=Staged b=Staged", "node b is NotReady")
-	Equal(t, "step", r.progress("a").Spec.Step, v1alpha1.StepStage)
-	r.setReady("b", corev1.ConditionTrue)
-	r.await("u", "Succeeded a=Succeeded b=Succeeded")
-}
-
-func TestAHandWrittenOrderCountsAgainstTheBudget(t *testing.T) {
-	r := newRollout(t, "a", "b")
-	r.faults.Store("b", stopsBefore(v1alpha1.AgentBooted))
-	r.orderByHand("b")
-	r.serve()
-	r.start("u", "")
-	r.stays("u", "Running a=Staged b=Pending", "osupgradeprogress/mine")
-	r.faults.Clear()
-	r.await("u", "Succeeded a=Succeeded b=Skipped")
-}
-
-func TestAHandWrittenObjectWaitsForARolloutThatHasTheNode(t *testing.T) {
-	r := newRollout(t, "a")
-	r.serve()
-	r.start("u", "paused: true")
-	r.await("u", "Paused a=Staged")
-	// As a real agent would, it stays with the object that it has begun.
-	r.faults.Store("a", stopsBefore(v1alpha1.AgentStaged))
-	r.orderByHand("a")
-	r.run("upgrade", "resume").Want(0)
-	r.await("u", "Succeeded a=Succeeded")
-}
-
-func (c *cluster) orderByHand(node string) {
-	c.t.Helper()
-	c.kubectlIn(fmt.Sprintf(`{"apiVersion":"monok8s.io/v1alpha1","kind":"OSUpgradeProgress","metadata":{"name":"mine"},
-		"spec":{"nodeName":%q,"step":"Reboot","image":{"version":%q,"url":"file:///image","checksum":%q}}}`, node, NewVersion, Checksum(nil)), "create", "-f", "-").Want(0)
-}
-
 func TestOverlappingUpgradesQueue(t *testing.T) {
 	r := newRollout(t, "a", "b")
 	r.watchBudget()
@@ -255,6 +93,24 @@ func TestAnImageThatNeverBootsCostsOneNode(t *testing.T) {
 	r.run("upgrade", "abort", "next").Want(0)
 	r.run("upgrade", "abort").Want(0, "osupgrade/u")
 	r.await("u", "Aborted a=Failed b=Skipped c=Skipped d=Skipped e=Skipped")
+}
+
+func TestANodeThatIsRetriedWhileDownIsStagedOnceItIsBack(t *testing.T) {
+	r := newRollout(t, "a", "b", "c")
+	r.faults.Store("a", stopsBefore(v1alpha1.AgentBooted))
+	r.serve()
+	r.start("u", "")
+	r.await("u", "Running a=Rebooting,cordoned b=Staged c=Pending", "has not come back")
+	r.setReady("a", corev1.ConditionUnknown)
+	r.kubectl("patch", "osupgrade", "u", "--type=merge", "-p", `{"spec":{"nodeTimeout":"1s"}}`).Want(0)
+	r.await("u", "Failed a=Failed,cordoned b=Staged c=Pending")
+	r.kubectl("patch", "osupgrade", "u", "--type=merge", "-p", `{"spec":{"nodeTimeout":"30m"}}`).Want(0)
+
+	r.run("upgrade", "retry").Want(0)
+	r.await("u", "Running a=Pending,cordoned b=Staged c=Staged")
+	r.faults.Clear()
+	r.setReady("a", corev1.ConditionTrue)
+	r.await("u", "Succeeded a=Succeeded b=Succeeded c=Succeeded")
 }
 
 func TestANotReadyNodeUsesUpTheBudget(t *testing.T) {

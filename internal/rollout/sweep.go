@@ -1,0 +1,59 @@
+package rollout
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// leftovers holds, by its name, the sorted nodes that an upgrade still had in hand
+// when it was deleted with its finalizer stripped.
+type leftovers map[string][]string
+
+// leftovers finds them by name, which is all that a cordon records. An upgrade that has not
+// started has touched no node, so what bears its name is from an earlier one of that name.
+func (w World) leftovers() leftovers {
+	left := leftovers{}
+	note := func(name, node string) {
+		if u := w.Upgrades[name]; name != "" && (u == nil || u.Status.StartedAt == nil) {
+			left[name] = append(left[name], node)
+		}
+	}
+	for _, node := range w.Nodes {
+		note(node.Annotations[v1alpha1.CordonAnnotation], node.Name)
+	}
+	for _, p := range w.Progress {
+		if open(p) {
+			note(p.Labels[v1alpha1.UpgradeLabel], p.Spec.NodeName)
+		}
+	}
+	for name, nodes := range left {
+		slices.Sort(nodes)
+		left[name] = slices.Compact(nodes)
+	}
+	return left
+}
+
+// open reports whether the controller has yet to finish with an object.
+func open(p *v1alpha1.OSUpgradeProgress) bool { return hasFinalizer(p) || !p.Finished() }
+
+// first names one of the nodes, and always the same. There must be one.
+func (l leftovers) first() string {
+	name := slices.Min(slices.Collect(maps.Keys(l)))
+	return fmt.Sprintf("node %s of the deleted upgrade %s", l[name][0], name)
+}
+
+// sweep tidies up after a deleted upgrade, as if it were aborted.
+func (d *decision) sweep(name string, nodes []string) {
+	d.upgrade = &v1alpha1.OSUpgrade{
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+		Spec:       v1alpha1.OSUpgradeSpec{Abort: true},
+		Status:     v1alpha1.OSUpgradeStatus{Nodes: nodes},
+	}
+	d.newRun(func(p *v1alpha1.OSUpgradeProgress) bool { return p.Labels[v1alpha1.UpgradeLabel] == name && open(p) }).advance()
+	d.NeedsFresh = len(d.Writes) > 0 // it may only seem to be gone
+}

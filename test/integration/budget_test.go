@@ -1,0 +1,126 @@
+package integration
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/watch"
+
+	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// watchBudget fails the test if more than one node is ever cordoned.
+func (r *rollout) watchBudget() {
+	w := Must(r.Watch(r.t.Context(), &corev1.NodeList{}))(r.t)
+	var done sync.WaitGroup
+	done.Go(func() {
+		cordoned := map[string]bool{}
+		for event := range w.ResultChan() {
+			if node, ok := event.Object.(*corev1.Node); ok && event.Type != watch.Deleted && node.Spec.Unschedulable {
+				cordoned[node.Name] = true
+			} else if ok {
+				delete(cordoned, node.Name)
+			}
+			if len(cordoned) > 1 {
+				r.t.Errorf("cordoned at once: %v", cordoned)
+			}
+		}
+	})
+	r.t.Cleanup(func() { w.Stop(); done.Wait() })
+}
+
+func TestTheBudgetHoldsWhenTheControllerDiesAfterEveryWrite(t *testing.T) {
+	r := newRollout(t, "a", "b", "c")
+	r.watchBudget()
+	r.start("u", "")
+	for lives := 0; !strings.HasPrefix(r.state("u"), "Succeeded"); lives++ {
+		var writes atomic.Int32
+		wrote := make(chan struct{})
+		r.proxy.Meddle(func(w http.ResponseWriter, req *http.Request, next http.Handler) {
+			switch {
+			case !IsWrite(req):
+				next.ServeHTTP(w, req)
+			case writes.Add(1) == 1:
+				next.ServeHTTP(w, req)
+				close(wrote)
+			default:
+				http.Error(w, "dead", http.StatusServiceUnavailable)
+			}
+		})
+		s := r.serve()
+		select {
+		case <-wrote:
+		case <-time.After(time.Minute):
+			t.Fatalf("life %d made no write: %s", lives, r.state("u"))
+		}
+		Check(t, s.stop())
+	}
+	r.await("u", "Succeeded a=Succeeded b=Succeeded c=Succeeded")
+}
+
+// lateWriter delays a stream.
+type lateWriter struct{ http.ResponseWriter }
+
+func (w lateWriter) Write(p []byte) (int, error) {
+	time.Sleep(2 * time.Second)
+	return w.ResponseWriter.Write(p)
+}
+
+func (w lateWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+func TestTheBudgetHoldsWhenTheWatchIsLate(t *testing.T) {
+	r := newRollout(t, "a", "b")
+	r.watchBudget()
+	r.proxy.Meddle(func(w http.ResponseWriter, req *http.Request, next http.Handler) {
+		if req.URL.Query().Has("watch") && strings.HasSuffix(req.URL.Path, "/nodes") {
+			w = lateWriter{w}
+		}
+		next.ServeHTTP(w, req)
+	})
+	r.serve()
+	r.start("u", "paused: true")
+	r.await("u", "Paused a=Staged b=Staged")
+	// The controller hears of the resume two seconds before it hears of this.
+	r.setReady("b", corev1.ConditionFalse)
+	r.run("upgrade", "resume").Want(0, "osupgrade/u resumed")
+	r.stays("u", "Running a=Staged b=Staged", "node b is NotReady")
+	Equal(t, "step", r.progress("a").Spec.Step, v1alpha1.StepStage)
+	r.setReady("b", corev1.ConditionTrue)
+	r.await("u", "Succeeded a=Succeeded b=Succeeded")
+}
+
+func TestAHandWrittenOrderCountsAgainstTheBudget(t *testing.T) {
+	r := newRollout(t, "a", "b")
+	r.faults.Store("b", stopsBefore(v1alpha1.AgentBooted))
+	r.orderByHand("b")
+	r.serve()
+	r.start("u", "")
+	r.stays("u", "Running a=Staged b=Pending", "osupgradeprogress/mine")
+	r.faults.Clear()
+	r.await("u", "Succeeded a=Succeeded b=Skipped")
+}
+
+func TestAHandWrittenObjectWaitsForARolloutThatHasTheNode(t *testing.T) {
+	r := newRollout(t, "a")
+	r.serve()
+	r.start("u", "paused: true")
+	r.await("u", "Paused a=Staged")
+	// As a real agent would, it stays with the object that it has begun.
+	r.faults.Store("a", stopsBefore(v1alpha1.AgentStaged))
+	r.orderByHand("a")
+	r.run("upgrade", "resume").Want(0)
+	r.await("u", "Succeeded a=Succeeded")
+}
+
+func (c *cluster) orderByHand(node string) {
+	c.t.Helper()
+	c.kubectlIn(fmt.Sprintf(`{"apiVersion":"monok8s.io/v1alpha1","kind":"OSUpgradeProgress","metadata":{"name":"mine"},
+		"spec":{"nodeName":%q,"step":"Reboot","image":{"version":%q,"url":"file:///image","checksum":%q}}}`, node, NewVersion, Checksum(nil)), "create", "-f", "-").Want(0)
+}

@@ -1,0 +1,81 @@
+package integration
+
+import (
+	"testing"
+
+	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+func TestDeletingAnUpgradeLeavesNothingBehind(t *testing.T) {
+	for name, test := range map[string]struct {
+		fault  fault
+		pod    bool
+		during string
+		after  string
+	}{
+		"mid-write":  {stopsBefore(v1alpha1.AgentStaged), false, "Running a=Staging b=Staging", "gone a=Skipped b=Skipped"},
+		"mid-drain":  {stopsBefore(""), true, "Running a=Draining,cordoned b=Staged", "gone a=Skipped b=Skipped"},
+		"unclaimed":  {stopsBefore(v1alpha1.AgentRebooting), false, "Running a=Rebooting,cordoned b=Staged", "gone a=Skipped b=Skipped"},
+		"mid-reboot": {stopsBefore(v1alpha1.AgentBooted), false, "Running a=Rebooting,cordoned b=Staged", "gone a=Succeeded b=Skipped"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRollout(t, "a", "b")
+			r.faults.Store("a", test.fault)
+			r.faults.Store("b", test.fault)
+			if test.pod {
+				r.pod("web", "a", nil)
+			}
+			r.serve()
+			r.start("u", "")
+			r.stays("u", test.during)
+			r.kubectl("delete", "osupgrade", "u", "--wait=false").Want(0)
+			if name == "mid-reboot" {
+				r.stays("u", "Running a=Rebooting,cordoned b=Skipped", "aborting")
+				r.faults.Clear()
+			}
+			r.await("u", test.after)
+			r.faults.Clear()
+			r.stays("u", test.after)
+			Equal(t, "finalizers", len(r.progress("a").Finalizers), 0)
+			Equal(t, "an order stands", r.progress("a").Spec.Step == v1alpha1.StepReboot, name == "mid-reboot")
+		})
+	}
+}
+
+func TestACordonOutlivesNoUpgrade(t *testing.T) {
+	r := newRollout(t, "a", "b")
+	r.pod("web", "a", nil)
+	first := r.serve()
+	r.start("u", "")
+	r.await("u", "Running a=Draining,cordoned b=Staged")
+	Check(t, first.stop())
+	r.kubectl("patch", "osupgrade", "u", "--type=merge", "-p", `{"metadata":{"finalizers":null}}`).Want(0)
+	r.kubectl("delete", "osupgrade", "u").Want(0)
+	r.serve()
+	Eventually(t, func() error { return Holds(r.state("u"), "!cordoned") })
+}
+
+func TestAnUpgradeWaitsForTheNodesOfOneThatWasForcedOut(t *testing.T) {
+	for _, next := range []string{"u", "another"} {
+		t.Run(next, func(t *testing.T) {
+			r := newRollout(t, "a", "b")
+			r.faults.Store("a", stopsBefore(v1alpha1.AgentBooted))
+			first := r.serve()
+			r.start("u", "")
+			r.stays("u", "Running a=Rebooting,cordoned b=Staged")
+			Check(t, first.stop())
+			r.kubectl("patch", "osupgrade", "u", "--type=merge", "-p", `{"metadata":{"finalizers":null}}`).Want(0)
+			r.kubectl("delete", "osupgrade", "u").Want(0)
+			r.start(next, "maxUnavailable: 2")
+			r.serve()
+			Eventually(t, func() error { return Holds(r.state(next), "Queued", "node a of the deleted upgrade u") })
+
+			r.faults.Clear()
+			Eventually(t, func() error { return Holds(r.state(next), "1 of 2 nodes upgraded to "+NewVersion+", 1 skipped") })
+			Eventually(t, func() error {
+				return r.kubectl("get", "osupgrades,osupgradeprogresses,nodes", "-o", "yaml").Is(0, "!finalizers", "!unschedulable")
+			})
+		})
+	}
+}
