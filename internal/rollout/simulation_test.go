@@ -310,7 +310,7 @@ func (s *sim) operate(hadFaults bool) {
 			edit(func(u upgrade) { u.Spec.SkipNodes = append(u.Spec.SkipNodes, s.names[s.rand.IntN(len(s.names))]) })
 		case s.fault(200):
 			edit(func(u upgrade) { u.DeletionTimestamp = &metav1.Time{Time: s.Now} })
-		case s.fault(200): // deleted with its finalizer stripped, and perhaps applied again
+		case s.fault(250): // deleted with its finalizer stripped, and perhaps applied again
 			if delete(s.Upgrades, name); s.chance(2) {
 				s.create(name)
 			}
