@@ -72,12 +72,13 @@ linters:
           deny:
             - {pkg: github.com/monok8s/kubectl-monok8s/internal/agent, desc: it runs on the node}
         pure:
-          files: ["**/internal/rollout/*.go", "**/internal/manifest/**", "**/pkg/render/**", "!$test"]
+          files: ["**/internal/rollout/*.go", "**/internal/rollout/gate/*.go", "**/internal/manifest/**", "**/pkg/render/**", "!$test"]
           deny:
             - {pkg: os, desc: this package does no I/O}
             - {pkg: net$, desc: this package does no I/O}
             - {pkg: net/http, desc: this package does no I/O}
             - {pkg: github.com/monok8s/kubectl-monok8s/internal/kube, desc: this package does no I/O}
             - {pkg: github.com/monok8s/kubectl-monok8s/internal/download, desc: this package does no I/O}
-            - {pkg: github.com/monok8s/kubectl-monok8s/internal/rollout/, desc: this package does no I/O}
+            - {pkg: github.com/monok8s/kubectl-monok8s/internal/rollout/cache, desc: this package does no I/O}
+            - {pkg: github.com/monok8s/kubectl-monok8s/internal/rollout/catalog, desc: this package does no I/O}
             - {pkg: sigs.k8s.io/controller-runtime, desc: this package does no I/O}

@@ -53,7 +53,7 @@ e2e: build image ## Run the end-to-end tests on real kubelets, as root [RUN=rege
 	$(MAKE) dist PLATFORMS=linux/$(ARCH)
 	go test -c -ldflags '-s -w' -tags e2e -o bin/e2e.test ./test/e2e
 	go build -ldflags '-s -w' -o bin/ ./test/e2e/wedged
-	krew=$$(hack/tool krew); prometheus=$$(hack/tool prometheus); released=$$(hack/tool released); PATH=$$krew:$$prometheus:$$PATH RELEASED=$$released IMAGE=$(IMAGE) hack/e2e '$(RUN)'
+	krew=$$(hack/tool krew); prometheus=$$(hack/tool prometheus); PATH=$$krew:$$prometheus:$$PATH IMAGE=$(IMAGE) hack/e2e '$(RUN)'
 
 e2e-oldest: ## Run them on the oldest Kubernetes that is supported [RUN=regexp]
 	KUBERNETES=1.31.4 $(MAKE) e2e
@@ -72,8 +72,8 @@ boards: build image extras ## Run whole rollouts, and cut the power, on the emul
 
 bench: build image ## Measure the plugin beside its peers, as root [RUN=regexp]
 	go test -c -tags bench -o bin/bench.test ./test/bench
-	helm=$$(hack/tool helm); released=$$(hack/tool released); images=$$(hack/bench-images); assets=$$(hack/tool large); \
-	KUBEBUILDER_ASSETS=$$assets IMAGES=$$images PATH=$$helm:$$PATH RELEASED=$$released IMAGE=$(IMAGE) CLUSTER=bench hack/cluster with 1 \
+	helm=$$(hack/tool helm); images=$$(hack/bench-images); assets=$$(hack/tool large); \
+	KUBEBUILDER_ASSETS=$$assets IMAGES=$$images PATH=$$helm:$$PATH IMAGE=$(IMAGE) CLUSTER=bench hack/cluster with 1 \
 	  env -C test/bench ../../bin/bench.test -test.run '^$$' -test.bench '$(RUN)' -test.benchtime 1x -test.timeout 60m
 
 lint: ## Run every static check
@@ -86,7 +86,6 @@ lint: ## Run every static check
 	dir=$$(hack/tool actionlint); PATH=$$(hack/tool shellcheck):$$PATH $$dir/actionlint .github/workflows/*.yaml
 	dir=$$(hack/tool prometheus); $$dir/promtool test rules deploy/testdata/alerts_test.yaml
 	hack/dist check
-	hack/check-api
 
 generate: ## Regenerate the CRDs, deep copies, golden files and command reference
 	dir=$$(hack/tool codegen); $$dir/controller-gen object crd paths=./pkg/apis/... output:crd:dir=pkg/render/crds

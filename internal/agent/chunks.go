@@ -34,7 +34,7 @@ func (r *reconciliation) writeChunks(ctx context.Context, l layout, idle *slot.S
 		return err
 	}
 	places := delta.Places{Idle: idle, Server: t.file, Moved: r.moved, PeerFailed: func(err error) { r.peerFailed(ctx, err) }}
-	for _, peer := range r.object.Spec.Download.PeerList() {
+	for _, peer := range r.object.Spec.Download.Peers {
 		places.Peers = append(places.Peers, r.peerFile(peer, imageRoute))
 	}
 	if path := cmp.Or(l.running, r.journal.Slots.runningPath(idle.ID)); path != "" {
@@ -77,7 +77,7 @@ func (r *reconciliation) findIndex(ctx context.Context, server *download.Remote)
 	if index, err = r.host.readIndex(image); err == nil {
 		return index, nil
 	}
-	for _, peer := range r.object.Spec.Download.PeerList() {
+	for _, peer := range r.object.Spec.Download.Peers {
 		limited, cancel := context.WithTimeout(ctx, stallTimeout)
 		index, err = fetchIndex(limited, r.peerFile(peer, indexRoute), checksum)
 		if cancel(); err == nil {

@@ -177,7 +177,7 @@ func TestAPeerServesALiveOrderToThoseWithItsToken(t *testing.T) {
 	Check(t, gone.Close())
 	wrong := strings.TrimPrefix(httpServer(t, (&Served{Content: Noise(9, 4<<10)}).ServeHTTP), "http://")
 	peers := []v1alpha1.Peer{{Address: gone.Addr().String()}, {Address: wrong}, {Address: osNode.Status.PeerAddress}}
-	second.staged(second.orderChunks(stage, url, file, v1alpha1.Download{PeerToken: "token", Peers: &peers}), "b", file, once)
+	second.staged(second.orderChunks(stage, url, file, v1alpha1.Download{PeerToken: "token", Peers: peers}), "b", file, once)
 
 	ask := func(token string) string {
 		response, err := download.Get(t.Context(), peerClient, "http://"+osNode.Status.PeerAddress+imageRoute, http.Header{"Authorization": {"Bearer " + token}})

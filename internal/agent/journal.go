@@ -14,8 +14,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// journalFormat is raised when an older agent would misread the journal. After a
-// fallback an older agent may well be the one to read it, so prefer optional fields.
+// journalFormat is raised when the meaning of a field changes. A new optional field needs no new format.
 const journalFormat = 1
 
 // step is how far the journal's attempt has come. Each is written before what it announces.
@@ -40,7 +39,7 @@ type journal struct {
 	UID     types.UID `json:"uid"`
 	Attempt int32     `json:"attempt"`
 	Step    step      `json:"step"`
-	// Action is empty in an older agent's journal, which is always about an upgrade.
+	// Action may be empty in a stored journal, and then means Upgrade.
 	Action v1alpha1.Action `json:"action,omitempty"`
 	// Starts counts how often staging has begun, since a start last found more chunks in their places than InPlace.
 	Starts  int `json:"starts,omitempty"`
@@ -59,7 +58,7 @@ type journal struct {
 	// Unhealthy is why the new slot failed the board's own test.
 	Unhealthy string `json:"unhealthy,omitempty"`
 
-	// Slots outlasts the attempt. An older agent drops it, and so cannot leave it out of date.
+	// Slots outlasts the attempt.
 	Slots slots `json:"slots,omitzero"`
 }
 

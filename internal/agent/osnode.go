@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/monok8s/kubectl-monok8s/internal/text"
+	"github.com/monok8s/kubectl-monok8s/internal/version"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
@@ -61,7 +62,7 @@ func (r *reconciliation) keepOSNode(ctx context.Context, journalErr error) time.
 func (r *reconciliation) inspect(ctx context.Context, journalErr error) inspection {
 	found := inspection{journal: r.journal, worded: time.Now(), status: v1alpha1.OSNodeStatus{
 		BootID: r.bootID, Architecture: runtime.GOARCH, RebootRequired: r.host.has("/run/reboot-required"),
-		Actions: []v1alpha1.Action{v1alpha1.ActionUpgrade, v1alpha1.ActionRollback, v1alpha1.ActionReboot},
+		AgentVersion: version.String(),
 	}}
 	reason, err := r.describe(ctx, &found, journalErr)
 	found.upgradable = metav1.Condition{Type: v1alpha1.ConditionUpgradable, Status: metav1.ConditionTrue, Reason: reason}

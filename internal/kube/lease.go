@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"net/http"
 	"strings"
@@ -19,9 +20,19 @@ type RoundTripperFunc func(*http.Request) (*http.Response, error)
 // RoundTrip calls f.
 func (f RoundTripperFunc) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
-// Leader returns the controller pod that holds the lease in a namespace, or "" if none has renewed it in time.
+// Leader is the controller that holds the lease.
+type Leader struct {
+	Pod string
+	// Build is the controller's version.
+	Build string
+}
+
+// Identity returns a unique name under which the controller takes the lease. Client.Leader reads it back.
+func (l Leader) Identity() string { return l.Pod + "_" + rand.Text()[:8] + "_" + l.Build }
+
+// Leader returns the controller that holds the lease in a namespace, or the zero Leader if none has renewed it in time.
 // It goes by the API server's clock alone, since neither a board's nor a laptop's need be right.
-func (c *Client) Leader(ctx context.Context, namespace string) (string, error) {
+func (c *Client) Leader(ctx context.Context, namespace string) (Leader, error) {
 	now := time.Now()
 	dated, err := c.Through(func(next http.RoundTripper) http.RoundTripper {
 		return RoundTripperFunc(func(r *http.Request) (*http.Response, error) {
@@ -35,13 +46,13 @@ func (c *Client) Leader(ctx context.Context, namespace string) (string, error) {
 		})
 	})
 	if err != nil {
-		return "", err
+		return Leader{}, err
 	}
 	var lease coordinationv1.Lease
 	err = dated.Get(ctx, client.ObjectKey{Namespace: namespace, Name: component.Name(component.Controller)}, &lease)
 	spec := lease.Spec
 	if err != nil || spec.HolderIdentity == nil || spec.RenewTime == nil || spec.LeaseDurationSeconds == nil {
-		return "", client.IgnoreNotFound(err)
+		return Leader{}, client.IgnoreNotFound(err)
 	}
 	renewed := spec.RenewTime.Time
 	for _, entry := range lease.ManagedFields {
@@ -50,10 +61,11 @@ func (c *Client) Leader(ctx context.Context, namespace string) (string, error) {
 		}
 	}
 	if now.Sub(renewed) > time.Duration(*spec.LeaseDurationSeconds)*time.Second {
-		return "", nil
+		return Leader{}, nil
 	}
-	pod, _, _ := strings.Cut(*spec.HolderIdentity, "_")
-	return pod, nil
+	pod, rest, _ := strings.Cut(*spec.HolderIdentity, "_")
+	_, build, _ := strings.Cut(rest, "_")
+	return Leader{Pod: pod, Build: build}, nil
 }
 
 // NoLeader is what every status says when Leader finds none.

@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
@@ -25,26 +26,26 @@ type app struct {
 func (s *sim) sick(m *machine) bool { return m.allergic && s.faulty && m.seenVersion == newVersion }
 
 // lists answers every query that a gate could make.
-func (s *sim) lists() map[PodQuery][]ListedPod {
-	lists := map[PodQuery][]ListedPod{}
+func (s *sim) lists() gate.Lists {
+	lists := gate.Lists{}
 	for name, node := range s.Nodes {
-		m, here, owner := s.machines[name], PodQuery{Node: name}, PodQuery{Owner: types.UID(name)}
+		m, here, owner := s.machines[name], gate.Query{Node: name}, gate.Query{Owner: types.UID(name)}
 		lists[here] = nil
 		if m.daemon {
 			key := fmt.Sprint("daemon", m.revision)
-			lists[here] = append(lists[here], ListedPod{Name: key, Key: key, Node: name, Container: node.Status.NodeInfo.BootID, Ready: m.revision == 0 && !s.sick(m)})
+			lists[here] = append(lists[here], gate.Pod{Name: key, Key: key, Node: name, Container: node.Status.NodeInfo.BootID, Ready: m.revision == 0 && !s.sick(m)})
 		}
 		if m.brokenBefore {
-			lists[here] = append(lists[here], ListedPod{Name: "broken", Key: "broken", Node: name})
+			lists[here] = append(lists[here], gate.Pod{Name: "broken", Key: "broken", Node: name})
 		}
 		for _, pod := range m.pods {
-			lists[here] = append(lists[here], ListedPod{Name: pod.Name, Key: pod.Name, UID: pod.UID, Node: name, Replicas: owner, Ready: true})
+			lists[here] = append(lists[here], gate.Pod{Name: pod.Name, Key: pod.Name, UID: pod.UID, Node: name, Replicas: owner, Ready: true})
 		}
-		replica := ListedPod{Name: "replica", Node: name, Ready: true}
+		replica := gate.Pod{Name: "replica", Node: name, Ready: true}
 		if m.homeless && len(m.pods) == 0 && node.Spec.Unschedulable {
-			replica = ListedPod{Name: "replica"}
+			replica = gate.Pod{Name: "replica"}
 		}
-		lists[owner] = append(slices.Repeat([]ListedPod{{Name: "extra", Node: name}}, m.extra), replica)
+		lists[owner] = append(slices.Repeat([]gate.Pod{{Name: "extra", Node: name}}, m.extra), replica)
 	}
 	return lists
 }
@@ -79,7 +80,7 @@ func (s *sim) checkGoBack(u upgrade, p progress) {
 	name := p.Spec.NodeName
 	m := s.machines[name]
 	s.require((m.allergic && m.daemon && !u.Spec.Gate.Skip) || s.job(p, "after").Failed, "rule 9: %s is sent back from a good image", name)
-	s.require(!m.oldAgent && u.Spec.Gate.OnFailure != v1alpha1.GateHalt && u.Spec.Action == "", "rule 9: %s may not be sent back", name)
+	s.require(u.Spec.Gate.OnFailure != v1alpha1.GateHalt && u.Spec.Action == "", "rule 9: %s may not be sent back", name)
 	s.require(!m.quorum || m.previous == m.version, "rule 9: control-plane node %s is sent back a minor version", name)
 }
 

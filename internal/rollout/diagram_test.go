@@ -2,10 +2,15 @@ package rollout
 
 import (
 	"os"
+	"reflect"
 	"regexp"
+	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
@@ -13,10 +18,10 @@ import (
 // move is a change of a node's phase.
 type move struct{ from, to v1alpha1.NodePhase }
 
-// checkDiagram holds the diagram of a node's phases to the moves that the simulation has seen. Each arrow must
+// checkPhaseDiagram holds the diagram of a node's phases to the moves that the simulation has seen. Each arrow must
 // have been taken. Each move must be an arrow, or pass over phases, as when an agent is quicker than the controller.
-func checkDiagram(t *testing.T, seen *sync.Map) {
-	page, err := os.ReadFile("../../docs/architecture.md")
+func checkPhaseDiagram(t *testing.T, seen *sync.Map) {
+	page, err := os.ReadFile("../../docs/upgrades.md")
 	if err != nil {
 		t.Error(err)
 	}
@@ -48,6 +53,49 @@ func checkDiagram(t *testing.T, seen *sync.Map) {
 	for m, ok := range taken {
 		if !ok {
 			t.Errorf("no node went from %s to %s, as the diagram says", m.from, m.to)
+		}
+	}
+}
+
+// stateMove is a change of a node's state.
+type stateMove struct{ from, to state }
+
+// traceStates notes how the states of an upgrade's nodes have changed since it was last called.
+func (s *sim) traceStates(name string) {
+	u := s.Upgrades[name]
+	if s.states == nil || u == nil || !u.Status.Underway() {
+		return
+	}
+	for _, n := range newRun(s.World, u, ownedBy(u)).nodes {
+		key, now := ProgressName(u, n.name), observe(n)
+		s.stateMoves[stateMove{s.states[key], now}] = true
+		s.states[key] = now
+	}
+}
+
+// checkStateDiagram fails unless the diagram of states has exactly the states that have handlers, and the simulation has taken each of its arrows.
+func checkStateDiagram(t *testing.T, seen *sync.Map) {
+	page, err := os.ReadFile("../../docs/architecture.md")
+	if err != nil {
+		t.Error(err)
+	}
+	if t.Failed() { // the simulation was cut short
+		return
+	}
+	drawn := sets.New[state]()
+	for _, arrow := range regexp.MustCompile(`(\w+) --> (\w+):`).FindAllSubmatch(page, -1) {
+		m := stateMove{state(arrow[1]), state(arrow[2])}
+		drawn.Insert(m.from, m.to)
+		if _, taken := seen.Load(m); !taken {
+			t.Errorf("no node went from state %s to %s, as the diagram says", m.from, m.to)
+		}
+	}
+	if odd := drawn.SymmetricDifference(sets.KeySet(handlers)); odd.Len() > 0 {
+		t.Errorf("these states are in the diagram or have a handler, but not both: %v", sets.List(odd))
+	}
+	for name, handle := range handlers {
+		if got := runtime.FuncForPC(reflect.ValueOf(handle).Pointer()).Name(); !strings.HasSuffix(got, ".handle"+string(name)) {
+			t.Errorf("the handler of state %s is %s, want handle%[1]s", name, got)
 		}
 	}
 }

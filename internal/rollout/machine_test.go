@@ -27,8 +27,8 @@ type machine struct {
 	adminCordon bool
 	// quorum is set if it runs an API server or etcd.
 	quorum bool
-	// An old agent writes no OSNode. ownKubelet is set if the kubelet is part of the image, and so has its version.
-	oldAgent, ownKubelet bool
+	// ownKubelet is set if the kubelet is part of the image, and so has its version.
+	ownKubelet bool
 	// reimaged is set once someone has put the old image back by hand.
 	reimaged  bool
 	evictions map[string]int // by name, since the cordon
@@ -63,12 +63,11 @@ func (s *sim) kubelet(name string, ready bool) {
 
 // describe is the agent keeping its OSNode.
 func (s *sim) describe(name string) {
-	if m := s.machines[name]; !m.oldAgent {
-		s.OSNodes[name] = &v1alpha1.OSNode{Status: v1alpha1.OSNodeStatus{
-			BootID: m.bootID, Version: m.version, PeerAddress: map[bool]string{true: name}[m.rebootingTo == ""], Conditions: []metav1.Condition{{Type: v1alpha1.ConditionUpgradable, Status: metav1.ConditionTrue}},
-			Actions: []v1alpha1.Action{v1alpha1.ActionRollback, v1alpha1.ActionReboot}, IdleSlot: &v1alpha1.IdleSlot{Version: m.previous, Previous: m.previous != ""},
-		}}
-	}
+	m := s.machines[name]
+	s.OSNodes[name] = &v1alpha1.OSNode{Status: v1alpha1.OSNodeStatus{
+		BootID: m.bootID, Version: m.version, PeerAddress: map[bool]string{true: name}[m.rebootingTo == ""], Conditions: []metav1.Condition{{Type: v1alpha1.ConditionUpgradable, Status: metav1.ConditionTrue}},
+		AgentVersion: "build", IdleSlot: &v1alpha1.IdleSlot{Version: m.previous, Previous: m.previous != ""},
+	}}
 }
 
 // live is a moment in the life of one machine, its kubelet and its agent.
@@ -127,7 +126,6 @@ func (s *sim) act(m *machine, p progress) bool {
 	case s.fault(30) || (action == v1alpha1.ActionRollback && m.previous != target):
 		state = v1alpha1.AgentFailed
 	case state == "" || (state == v1alpha1.AgentStaged && p.Status.Agent.BootID != m.bootID):
-		s.require(action == v1alpha1.ActionUpgrade || !m.oldAgent, "the old agent of %s was told to do a %s", p.Spec.NodeName, action)
 		if state = v1alpha1.AgentStaged; action == v1alpha1.ActionUpgrade {
 			m.previous = ""
 		}

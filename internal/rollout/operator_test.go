@@ -63,15 +63,11 @@ func (s *sim) operate(hadFaults bool) {
 }
 
 // needsAbort is true of an upgrade that rightly cannot go on: with no node, or with a control-plane node
-// left behind, as one seems to be whose kubelet is behind, and whose old agent has not spoken since a reboot.
+// left behind.
 func (s *sim) needsAbort(u upgrade) bool {
 	if u.Spec.Action == v1alpha1.ActionRollback { // which a node that has nothing to go back to holds up
 		return u.Status.Phase == v1alpha1.UpgradeFailed || strings.Contains(u.Status.Message, "would be ahead")
 	}
 	return (u.Status.Phase == v1alpha1.UpgradeFailed && u.Status.StartedAt == nil) ||
-		slices.ContainsFunc(u.Spec.SkipNodes, func(name string) bool { return ControlPlane(s.Nodes[name]) }) ||
-		slices.ContainsFunc(u.Status.Nodes, func(name string) bool {
-			m, p := s.machines[name], s.Progress[ProgressName(u, name)]
-			return m.quorum && m.oldAgent && p != nil && p.CurrentPhase().Done() && s.Running()[name].Version == oldVersion
-		})
+		slices.ContainsFunc(u.Spec.SkipNodes, func(name string) bool { return ControlPlane(s.Nodes[name]) })
 }

@@ -84,19 +84,23 @@ func architecture(node *corev1.Node) string {
 	return node.Status.NodeInfo.Architecture
 }
 
-// takers holds, by checksum, the first node that gets each image.
-type takers map[string]*corev1.Node
+// imageUsers holds, by checksum, the first node that gets each image.
+type imageUsers map[string]*corev1.Node
 
-// add fails if a node has no image, or one that a node of another architecture gets.
-func (t takers) add(node *corev1.Node, image v1alpha1.Image) error {
-	switch first := t[image.Checksum]; {
+// check fails if a node has no image, or if a node of another architecture gets the same image.
+func (u imageUsers) check(node *corev1.Node, image v1alpha1.Image) error {
+	switch first := u[image.Checksum]; {
 	case image.Checksum == "":
 		return fmt.Errorf("the catalog has no image of %s for %s, which node %s is: add one, or leave the node out", image.Version, architecture(node), node.Name)
-	case first == nil:
-		t[image.Checksum] = node
-	case architecture(first) != architecture(node):
+	case first != nil && architecture(first) != architecture(node):
 		return fmt.Errorf("node %s (%s) and node %s (%s) would get one image: give each entry of the catalog its arch, or leave one kind out",
 			first.Name, architecture(first), node.Name, architecture(node))
 	}
 	return nil
+}
+
+func (u imageUsers) add(node *corev1.Node, image v1alpha1.Image) {
+	if u[image.Checksum] == nil {
+		u[image.Checksum] = node
+	}
 }

@@ -48,7 +48,7 @@ func (s *sim) checkProgress(u upgrade, old, p progress) {
 	entered := func(phase v1alpha1.NodePhase) bool { return p.CurrentPhase() == phase && old.CurrentPhase() != phase }
 	action, target := p.Request()
 	switch {
-	case p.Spec.Step != "" && old.Spec.Step == "" && s.fetched != nil && s.chunked && action == v1alpha1.ActionUpgrade && !m.oldAgent:
+	case p.Spec.Step != "" && old.Spec.Step == "" && s.fetched != nil && s.chunked && action == v1alpha1.ActionUpgrade:
 		s.checkPeers(u, p)
 	case p.Spec.GoBack != nil && old.Spec.GoBack == nil:
 		s.checkGoBack(u, old)
@@ -83,12 +83,12 @@ func (s *sim) checkProgress(u upgrade, old, p progress) {
 }
 
 // checkSuccess holds that Succeeded means that the nodes run the image. Nobody can know of a boot
-// that no kubelet has reported, nor, with an old agent, what a node has booted since it was done.
+// that no kubelet has reported.
 func (s *sim) checkSuccess(u upgrade) {
 	for _, name := range u.Status.Nodes {
 		node, m := s.Nodes[name], s.machines[name]
 		_, target := s.Progress[ProgressName(u, name)].Request()
-		if node != nil && !slices.Contains(u.Spec.SkipNodes, name) && node.Status.NodeInfo.BootID == m.bootID && (!m.oldAgent || !m.reimaged) {
+		if node != nil && !slices.Contains(u.Spec.SkipNodes, name) && node.Status.NodeInfo.BootID == m.bootID {
 			s.require(target == "" || m.version == target, "rule 5: %s succeeded, and %s runs %s", u.Name, name, m.version)
 		}
 	}
@@ -163,8 +163,7 @@ func (s *sim) checkEnd(hadFaults bool) {
 		s.require(hadFaults || s.machines[name].version == want, "with no fault, %s ends on %s", name, s.machines[name].version)
 	}
 	for name, u := range s.Upgrades {
-		refused := u.Spec.Action != "" && u.Status.StartedAt == nil && slices.ContainsFunc(s.names, func(name string) bool { return s.machines[name].oldAgent })
-		s.require(hadFaults || refused || u.Status.Phase == v1alpha1.UpgradeSucceeded, "with no fault, %s did not succeed", name)
+		s.require(hadFaults || u.Status.Phase == v1alpha1.UpgradeSucceeded, "with no fault, %s did not succeed", name)
 	}
 	for name, p := range s.Progress {
 		s.require(len(p.Finalizers) == 0, "%s keeps its finalizer", name)
@@ -173,7 +172,7 @@ func (s *sim) checkEnd(hadFaults bool) {
 
 // checkPeers holds a rollout with no faults to one download in each zone.
 func (s *sim) checkPeers(u upgrade, p progress) {
-	name, peers := p.Spec.NodeName, p.Spec.Download.PeerList()
+	name, peers := p.Spec.NodeName, p.Spec.Download.Peers
 	zone := func(node string) string { return s.Nodes[node].Labels[corev1.LabelTopologyZone] }
 	if site := [2]string{u.Name, zone(name)}; u.Spec.NoPeers {
 		s.require(len(peers) == 0 && p.Spec.Download.PeerToken == "", "%s takes part in copying, against noPeers", name)

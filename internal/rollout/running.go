@@ -1,7 +1,6 @@
 package rollout
 
 import (
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,10 +19,12 @@ type Running struct {
 	OSNode *v1alpha1.OSNodeStatus
 	// Stale is set if its OSNode is from another boot.
 	Stale bool
+	// OtherBuild is set if the node's agent is from another build than the controller.
+	OtherBuild bool
 }
 
-// Running returns each node's version: its OSNode's, or else what an
-// older agent has reported in this boot, or else its kubelet's.
+// Running returns each node's version, which is its OSNode's. The watch of OSNodes may lag behind the others, so an
+// agent's report from the same boot counts too. The kubelet's version stands in until the agent has told one.
 func (w World) Running() map[string]Running {
 	all := make(map[string]Running, len(w.Nodes))
 	for name, node := range w.Nodes {
@@ -37,6 +38,9 @@ func (w World) Running() map[string]Running {
 			running.OSNode = &osNode.Status
 		default:
 			running = Running{Version: osNode.Status.Version, Kubelet: kubelet, OSNode: &osNode.Status}
+		}
+		if osNode := running.OSNode; osNode != nil {
+			running.OtherBuild = osNode.AgentVersion == "" || (w.Build != "" && osNode.AgentVersion != w.Build)
 		}
 		all[name] = running
 	}
@@ -54,12 +58,21 @@ func inBoot(node *corev1.Node, bootID string) bool {
 	return node != nil && node.Status.NodeInfo.BootID == bootID
 }
 
-// Unreported reports whether the node's agent has yet to say what this boot runs.
-func (r Running) Unreported() bool { return r.Stale && r.FromKubelet }
+// Unknown reports whether no agent has told this boot's version. The kubelet's version is then no proof of anything.
+func (r Running) Unknown() bool { return r.FromKubelet }
 
-// Unknown reports whether the node has an agent that writes OSNodes, and that has not told this boot's version.
-// The kubelet's word then does not count.
-func (r Running) Unknown() bool { return r.FromKubelet && (r.Stale || r.OSNode != nil) }
+// AgentProblem says why the node's agent cannot be given any work, or is "".
+func (r Running) AgentProblem() string {
+	switch {
+	case r.Stale:
+		return "its agent has not reported since the node booted"
+	case r.OSNode == nil:
+		return "no agent has reported on it: run kubectl monok8s install controller agent"
+	case r.OtherBuild:
+		return "its agent is from another build than the controller: run kubectl monok8s install"
+	}
+	return ""
+}
 
 // Upgradable returns that condition of the node's OSNode, or nil.
 func (r Running) Upgradable() *metav1.Condition {
@@ -77,7 +90,7 @@ func (r Running) Unconfirmed() bool {
 
 // Is reports whether the node runs a version for good.
 func (r Running) Is(version string) bool {
-	return !r.Unknown() && SameVersion(r.comparedWith(version), version) && !r.Unconfirmed()
+	return !r.Unknown() && SameVersion(r.Version, version) && !r.Unconfirmed()
 }
 
 // OtherImage reports whether the node is known to run an image with another checksum.
@@ -93,11 +106,6 @@ func (r Running) comparedWith(target string) string {
 	return r.Version
 }
 
-// Understands reports whether the node's agent has said, in this boot, that it can do that.
-func (r Running) Understands(action v1alpha1.Action) bool {
-	return action == v1alpha1.ActionUpgrade || (r.OSNode != nil && slices.Contains(r.OSNode.Actions, action))
-}
-
 // Previous returns the version that a rollback would boot, or "".
 func (r Running) Previous() string {
 	if r.OSNode == nil || r.OSNode.IdleSlot == nil || !r.OSNode.IdleSlot.Previous {
@@ -108,13 +116,13 @@ func (r Running) Previous() string {
 
 // Cannot says why the node cannot do a rollback or a reboot, or is "".
 func (r Running) Cannot(action v1alpha1.Action) string {
-	switch upgradable := r.Upgradable(); {
+	upgradable := r.Upgradable()
+	notUpgradable := upgradable != nil && upgradable.Status != metav1.ConditionTrue
+	switch {
 	case action == v1alpha1.ActionUpgrade:
-	case r.Stale:
-		return "its agent has not reported since the node booted"
-	case !r.Understands(action):
-		return "it has no agent that can do that: run kubectl monok8s install agent"
-	case upgradable != nil && upgradable.Status != metav1.ConditionTrue && (action == v1alpha1.ActionRollback || r.Unconfirmed() || upgradable.Reason == v1alpha1.ReasonBadJournal):
+	case r.OSNode == nil:
+		return r.AgentProblem()
+	case notUpgradable && (action == v1alpha1.ActionRollback || r.Unconfirmed() || upgradable.Reason == v1alpha1.ReasonBadJournal):
 		return upgradable.Message
 	case action == v1alpha1.ActionRollback && r.Previous() == "":
 		return "its idle slot has nothing to go back to: no upgrade has left an image there, or the slot has been written since"
@@ -128,7 +136,7 @@ func UpToDate(spec v1alpha1.OSUpgradeSpec, node *corev1.Node, running Running, t
 	case !Ready(node):
 		return false
 	case spec.Action == v1alpha1.ActionReboot:
-		return spec.IfRequired && running.Understands(spec.Action) && !running.OSNode.RebootRequired
+		return spec.IfRequired && running.OSNode != nil && !running.OSNode.RebootRequired
 	case spec.Action == v1alpha1.ActionRollback: // both slots may have one version
 		return running.Is(target) && running.Previous() == ""
 	}

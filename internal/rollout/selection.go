@@ -51,14 +51,16 @@ func PastTense(action v1alpha1.Action) string {
 
 func (w World) checkUpgrade(spec v1alpha1.OSUpgradeSpec, target Release, running map[string]Running, changing []string) error {
 	var apiServers []string
-	taken := takers{}
+	users := imageUsers{}
 	for _, name := range changing {
-		if err := cmp.Or(checkStep(spec, name, running[name], target), CheckLimit(spec, name, running[name])); err != nil {
+		if err := checkStep(spec, name, running[name], target); err != nil {
 			return err
 		}
-		if err := taken.add(w.Nodes[name], target.For(w.Nodes[name])); err != nil && len(target.Images) > 0 {
+		image := target.For(w.Nodes[name])
+		if err := users.check(w.Nodes[name], image); err != nil && len(target.Images) > 0 {
 			return err
 		}
+		users.add(w.Nodes[name], image)
 		if runsAPIServer(w.Nodes[name]) {
 			apiServers = append(apiServers, name)
 		}
@@ -72,14 +74,6 @@ func (w World) checkUpgrade(spec v1alpha1.OSUpgradeSpec, target Release, running
 	}
 	if behind != "" {
 		return errors.New(behind)
-	}
-	return nil
-}
-
-// CheckLimit refuses an agent that would pass over a rate limit in silence.
-func CheckLimit(spec v1alpha1.OSUpgradeSpec, node string, running Running) error {
-	if spec.LimitRate > 0 && running.OSNode == nil && !running.Stale {
-		return fmt.Errorf("node %s has no agent that can limit its rate: run kubectl monok8s install agent", node)
 	}
 	return nil
 }

@@ -50,16 +50,20 @@ type sim struct {
 	// succeeded holds the names of the progress objects whose nodes have succeeded.
 	succeeded map[string]bool
 	moves     map[move]bool
+	// states holds the last state of each progress object, and stateMoves the changes of state so far. Both are nil unless they are traced.
+	states     map[string]state
+	stateMoves map[stateMove]bool
 	// seen holds the outcomes that this rollout has had, of those that some rollout must.
 	seen      map[string]bool
 	violation string
 }
 
 func TestRandomRolloutsKeepTheRules(t *testing.T) {
-	const rollouts, shards = 10_000, 8
-	var moves, seen sync.Map
+	const rollouts, tracedRollouts, shards = 10_000, 2_000, 8
+	var moves, stateMoves, seen sync.Map
 	t.Cleanup(func() {
-		checkDiagram(t, &moves)
+		checkPhaseDiagram(t, &moves)
+		checkStateDiagram(t, &stateMoves)
 		for _, outcome := range []string{"Upgrade", "Rollback", "Reboot", "went back", "stayed", "passed on a retry", "canary", "before", "after", "copied"} {
 			if _, ok := seen.Load(outcome); !ok && !t.Failed() {
 				t.Errorf("no rollout had the outcome %q", outcome)
@@ -71,11 +75,17 @@ func TestRandomRolloutsKeepTheRules(t *testing.T) {
 			t.Parallel()
 			for seed := shard; seed < rollouts; seed += shards {
 				s := newSim(seed)
+				if seed < tracedRollouts {
+					s.states, s.stateMoves = map[string]state{}, map[stateMove]bool{}
+				}
 				if !s.run() {
 					t.Fatalf("seed %d: %s", seed, s.violation)
 				}
 				for m := range s.moves {
 					moves.Store(m, true)
+				}
+				for m := range s.stateMoves {
+					stateMoves.Store(m, true)
 				}
 				for outcome := range s.seen {
 					seen.Store(outcome, true)
@@ -94,7 +104,7 @@ func newSim(seed uint64) *sim {
 	}
 	for i := range 1 + s.rand.IntN(4) {
 		name := "n" + strconv.Itoa(i)
-		m := &machine{version: oldVersion, bootID: s.id(), adminCordon: s.chance(8), oldAgent: s.chance(4), ownKubelet: s.chance(2), evictions: map[string]int{}, jobs: map[string]string{}}
+		m := &machine{version: oldVersion, bootID: s.id(), adminCordon: s.chance(8), ownKubelet: s.chance(2), evictions: map[string]int{}, jobs: map[string]string{}}
 		for range s.rand.IntN(2) {
 			m.pods = append(m.pods, Pod{UID: types.UID(s.id()), NamespacedName: types.NamespacedName{Name: s.id()}, IgnoresCordon: s.chance(3)})
 		}
@@ -181,6 +191,7 @@ func (s *sim) snapshot() World {
 
 // control is one pass of the reconciler.
 func (s *sim) control(name string) {
+	s.traceStates(name)
 	view := s.World
 	if s.fault(3) { // each watch lags by itself
 		late := func() World { return s.past[s.rand.IntN(len(s.past))] }

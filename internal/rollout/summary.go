@@ -17,104 +17,134 @@ import (
 // reportInterval spaces the writes of an upgrade's status while its nodes keep moving.
 const reportInterval = 2 * time.Second
 
-// summarize writes the upgrade's status. A result waits until the nodes need no
-// more writes, so whoever reads it finds the cordons lifted.
-func (r *run) summarize() {
-	u := r.upgrade
-	status := *u.Status.DeepCopy()
+// summarize returns the write of the upgrade's status. A result waits until the nodes need no
+// more writes, so that whoever reads the result finds the cordons lifted.
+func summarize(r *run, steps []step) transition {
+	u, status := r.upgrade, countNodes(r)
+	phase := runningPhase(u.Spec, status)
+	reportAs := func(kind transitionKind, phase v1alpha1.UpgradePhase, message string) transition {
+		return updateUpgradeStatus(kind, r.world.Now, u, status, phase, message)
+	}
+	busy := slices.ContainsFunc(steps, func(s step) bool { return s.writes() || s.lookups.NeedsLookups() || s.lookups.NeedsImage })
+	if busy && (r.scheduler.halted || slices.ContainsFunc(steps, step.haltsRollout)) {
+		return stay()
+	}
+	if busy && u.Status.Phase == phase && u.Status.UpdatedAt != nil {
+		if due := u.Status.UpdatedAt.Add(reportInterval); r.world.Now.Before(due) {
+			return stay().recheckAt(due)
+		}
+	}
+
+	allHaveResults := status.Succeeded+status.Skipped+status.Failed == status.Total
+	goingBack := findNode(steps, func(s step) bool { return s.node.isGoingBack() })
+	failed := findNode(steps, func(s step) bool { return s.node.phase().Troubled() })
+	silent := findNode(steps, func(s step) bool { return s.state == stateRechecking && s.node.running.Unknown() })
+	switch {
+	case stopping(u) && allHaveResults && !busy:
+		return reportAs(kindConclude, v1alpha1.UpgradeAborted, "aborted with "+tally(r, status))
+	case stopping(u):
+		return reportAs(kindReport, v1alpha1.UpgradeRunning, "aborting: "+activity(r, steps))
+	case goingBack != nil:
+		back := goingBack.progress.Spec.GoBack
+		return reportAs(kindReport, v1alpha1.UpgradeRunning, fmt.Sprintf("node %s is going back to %s: %s", goingBack.name, back.Version, back.Cause))
+	case failed != nil:
+		return reportAs(kindReport, v1alpha1.UpgradeFailed, fmt.Sprintf("halted by node %s (%s): %s", failed.name, failed.phase(), failed.progress.Status.Message))
+	case allHaveResults && silent != nil:
+		return reportAs(kindReport, phase, fmt.Sprintf("waiting: node %s has rebooted since it was done, and its agent has not said what it runs", silent.name))
+	case allHaveResults && !busy:
+		return reportAs(kindConclude, v1alpha1.UpgradeSucceeded, tally(r, status))
+	case CanaryPassed(u.Spec, status):
+		return reportAs(kindReport, phase, "the canary has passed, with "+tally(r, status))
+	}
+	return reportAs(kindReport, phase, activity(r, steps))
+}
+
+// findNode returns the first node whose step matches, or nil.
+func findNode(steps []step, matches func(step) bool) *nodeView {
+	if i := slices.IndexFunc(steps, matches); i >= 0 {
+		return steps[i].node
+	}
+	return nil
+}
+
+// countNodes returns the upgrade's status with its counts brought up to date.
+func countNodes(r *run) v1alpha1.OSUpgradeStatus {
+	status := *r.upgrade.Status.DeepCopy()
 	status.Active, status.Succeeded, status.Skipped, status.Failed = 0, 0, 0, 0
-	for _, m := range r.members {
-		switch phase := m.phase(); {
+	for _, n := range r.nodes {
+		switch phase := n.phase(); {
 		case phase.Active():
 			status.Active++
 		case phase.Troubled():
 			status.Failed++
 		case phase == v1alpha1.NodeSucceeded:
 			status.Succeeded++
-		case phase == v1alpha1.NodeSkipped, m.progress == nil && stopping(u):
+		case phase == v1alpha1.NodeSkipped, n.progress == nil && stopping(r.upgrade):
 			status.Skipped++
 		}
 	}
-	busy, going := len(r.Writes) > 0 || r.NeedsLookups() || r.NeedsImage, goingPhase(u.Spec, status)
-	back := slices.IndexFunc(r.members, (*member).goingBack)
-	left := status.Total - status.Succeeded - status.Skipped - status.Failed
-	switch {
-	case busy && (r.halted || (u.Status.Phase == going && u.Status.UpdatedAt != nil && !r.expired(u.Status.UpdatedAt.Time, reportInterval))):
-	case !busy && left == 0 && stopping(u):
-		r.NeedsFresh = true
-		r.report(status, v1alpha1.UpgradeAborted, "aborted with "+r.tally(status))
-	case stopping(u):
-		r.report(status, v1alpha1.UpgradeRunning, "aborting: "+r.activity())
-	case back >= 0:
-		m := r.members[back]
-		r.report(status, v1alpha1.UpgradeRunning, fmt.Sprintf("node %s is going back to %s: %s", m.name, m.progress.Spec.GoBack.Version, m.progress.Spec.GoBack.Cause))
-	case status.Failed > 0:
-		m := r.members[slices.IndexFunc(r.members, func(m *member) bool { return m.phase().Troubled() })]
-		r.report(status, v1alpha1.UpgradeFailed, fmt.Sprintf("halted by node %s (%s): %s", m.name, m.phase(), m.progress.Status.Message))
-	case left == 0 && r.unreported != "":
-		r.report(status, going, fmt.Sprintf("waiting: node %s has rebooted since it was done, and its agent has not said what it runs", r.unreported))
-	case !busy && left == 0:
-		r.NeedsFresh = true
-		r.report(status, v1alpha1.UpgradeSucceeded, r.tally(status))
-	case CanaryPassed(u.Spec, status):
-		r.report(status, going, "the canary has passed, with "+r.tally(status))
-	default:
-		r.report(status, going, r.activity())
-	}
+	return status
 }
 
-// tally is a rollout's last word: its counts, and whatever they would hide.
-func (r *run) tally(status v1alpha1.OSUpgradeStatus) string {
-	tally := fmt.Sprintf("%d of %s %s", status.Succeeded, text.Count(len(r.members), "node"), PastTense(r.upgrade.Spec.Action))
+// runningPhase is the phase of a rollout that has neither ended nor halted.
+func runningPhase(spec v1alpha1.OSUpgradeSpec, status v1alpha1.OSUpgradeStatus) v1alpha1.UpgradePhase {
+	if spec.Paused || CanaryPassed(spec, status) {
+		return v1alpha1.UpgradePaused
+	}
+	return v1alpha1.UpgradeRunning
+}
+
+// tally is a rollout's last message: its counts, and whatever the counts would hide.
+func tally(r *run, status v1alpha1.OSUpgradeStatus) string {
+	message := fmt.Sprintf("%d of %s %s", status.Succeeded, text.Count(len(r.nodes), "node"), PastTense(r.upgrade.Spec.Action))
 	if status.Version != "" {
-		tally += " to " + status.Version
+		message += " to " + status.Version
 	}
 	if status.Skipped > 0 {
-		tally += fmt.Sprintf(", %d skipped", status.Skipped)
+		message += fmt.Sprintf(", %d skipped", status.Skipped)
 	}
 	var unconfirmed, otherImage []string
-	for _, m := range r.members {
-		if m.unconfirmed() && r.upgrade.Spec.Action != v1alpha1.ActionReboot {
-			unconfirmed = append(unconfirmed, m.name)
-		} else if m.phase() == v1alpha1.NodeSkipped && m.expectsVersion() && r.running[m.name].OtherImage(m.progress.Spec.Image.Checksum) {
-			otherImage = append(otherImage, m.name)
+	for _, n := range r.nodes {
+		if n.isUnconfirmed() && r.upgrade.Spec.Action != v1alpha1.ActionReboot {
+			unconfirmed = append(unconfirmed, n.name)
+		} else if n.phase() == v1alpha1.NodeSkipped && n.mustRunTarget() && n.running.OtherImage(n.progress.Spec.Image.Checksum) {
+			otherImage = append(otherImage, n.name)
 		}
 	}
 	note := func(format string, nodes []string) {
 		if len(nodes) > 0 {
-			tally += "; " + fmt.Sprintf(format, text.List(nodes))
+			message += "; " + fmt.Sprintf(format, text.List(nodes))
 		}
 	}
 	note("the new slot was not confirmed on %s", unconfirmed)
 	note("an image with the same version and another checksum stays on %s, which --reinstall would replace", otherImage)
-	note("%s joined after the start, and so took no part", r.Joined(r.upgrade))
-	return tally
+	note("%s joined after the start, and so took no part", r.world.Joined(r.upgrade))
+	return message
 }
 
 // activity describes the node that is furthest along.
-func (r *run) activity() string {
-	for _, relevant := range []func(*member) bool{
-		func(m *member) bool { return m.phase().Active() },
-		func(m *member) bool { return m.phase() == v1alpha1.NodeStaged && len(r.earlier) == 0 },
-		func(m *member) bool { return m.phase() == v1alpha1.NodeStaging },
-		func(m *member) bool { return r.Waits[m.name] != "" },
+func activity(r *run, steps []step) string {
+	for _, relevant := range []func(step) bool{
+		func(s step) bool { return s.node.phase().Active() },
+		func(s step) bool { return s.node.phase() == v1alpha1.NodeStaged && len(r.scheduler.stagingAhead) == 0 },
+		func(s step) bool { return s.node.phase() == v1alpha1.NodeStaging },
+		func(s step) bool { return s.waitingFor != "" },
 	} {
-		i := slices.IndexFunc(r.members, relevant)
+		i := slices.IndexFunc(steps, relevant)
 		if i < 0 {
 			continue
 		}
-		m := r.members[i]
-		if wait := r.Waits[m.name]; wait != "" {
+		if wait := steps[i].waitingFor; wait != "" {
 			return "waiting: " + wait
 		}
-		return strings.TrimSuffix(fmt.Sprintf("node %s is %s: %s", m.name, strings.ToLower(string(m.phase())), m.progress.Status.Message), ": ")
+		n := steps[i].node
+		return strings.TrimSuffix(fmt.Sprintf("node %s is %s: %s", n.name, strings.ToLower(string(n.phase())), n.progress.Status.Message), ": ")
 	}
 	return "starting"
 }
 
-// report writes an upgrade's status, if it is news.
-func (d *decision) report(status v1alpha1.OSUpgradeStatus, phase v1alpha1.UpgradePhase, message string) {
-	u := d.upgrade
+// updateUpgradeStatus writes an upgrade's status with a phase and a message, unless the status is unchanged.
+func updateUpgradeStatus(kind transitionKind, now time.Time, u *v1alpha1.OSUpgrade, status v1alpha1.OSUpgradeStatus, phase v1alpha1.UpgradePhase, message string) transition {
 	status.Phase, status.Message, status.ObservedGeneration = phase, text.Clip(message, 2*maxMessage), u.Generation
 	for _, c := range []struct {
 		name   string
@@ -126,7 +156,7 @@ func (d *decision) report(status v1alpha1.OSUpgradeStatus, phase v1alpha1.Upgrad
 	} {
 		condition := metav1.Condition{
 			Type: c.name, Status: metav1.ConditionFalse, Reason: string(phase),
-			ObservedGeneration: u.Generation, LastTransitionTime: metav1.Time{Time: d.Now},
+			ObservedGeneration: u.Generation, LastTransitionTime: metav1.Time{Time: now},
 		}
 		if phase == c.trueIn {
 			condition.Status, condition.Message = metav1.ConditionTrue, status.Message
@@ -134,10 +164,10 @@ func (d *decision) report(status v1alpha1.OSUpgradeStatus, phase v1alpha1.Upgrad
 		meta.SetStatusCondition(&status.Conditions, condition)
 	}
 	if reflect.DeepEqual(status, u.Status) {
-		return
+		return stay()
 	}
 	changed := u.DeepCopy()
 	changed.Status = status
-	changed.Status.UpdatedAt = &metav1.Time{Time: d.Now}
-	d.Writes = append(d.Writes, Write{Old: u, New: changed, Status: true})
+	changed.Status.UpdatedAt = &metav1.Time{Time: now}
+	return transition{kind: kind, write: Write{Old: u, New: changed, Status: true}}
 }

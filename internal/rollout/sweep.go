@@ -48,12 +48,19 @@ func (l leftovers) first() string {
 }
 
 // sweep tidies up after a deleted upgrade, as if it were aborted.
-func (d *decision) sweep(name string, nodes []string) {
-	d.upgrade = &v1alpha1.OSUpgrade{
+func sweep(w World, name string, nodes []string) []transition {
+	aborted := &v1alpha1.OSUpgrade{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Spec:       v1alpha1.OSUpgradeSpec{Abort: true},
 		Status:     v1alpha1.OSUpgradeStatus{Nodes: nodes},
 	}
-	d.newRun(func(p *v1alpha1.OSUpgradeProgress) bool { return p.Labels[v1alpha1.UpgradeLabel] == name && open(p) }).advance()
-	d.NeedsFresh = len(d.Writes) > 0 // it may only seem to be gone
+	owns := func(p *v1alpha1.OSUpgradeProgress) bool { return p.Labels[v1alpha1.UpgradeLabel] == name && open(p) }
+	var transitions []transition
+	for _, step := range newRun(w, aborted, owns).advance() {
+		if step.writes() {
+			step.kind = kindConclude // every write rests on the upgrade being gone, and a lagging cache may only make it seem so
+		}
+		transitions = append(transitions, step.transition)
+	}
+	return transitions
 }

@@ -70,19 +70,6 @@ func TestALapseRestartsTheSoak(t *testing.T) {
 	}
 }
 
-func TestASoakThatAnOlderControllerBeganKeepsItsClock(t *testing.T) {
-	s := newSingle(10 * time.Minute)
-	for s.after(0); s.node().Status.Reason != v1alpha1.ReasonSoaking; s.after(0) {
-		s.live("n0")
-	}
-	p := s.node().DeepCopy()
-	p.Status.Reason, p.Status.Message = "", "it must stay Ready for 10m0s"
-	s.store(p)
-	if early, late := s.after(9*time.Minute), s.after(time.Minute); early != v1alpha1.NodeVerifying || late != v1alpha1.NodeSucceeded {
-		t.Errorf("after 9 minutes it is %s, and after 10 it is %s", early, late)
-	}
-}
-
 func TestADownloadThatBeginsAgainHasNotMoved(t *testing.T) {
 	s := newSingle(0)
 	s.after(0)
@@ -94,21 +81,5 @@ func TestADownloadThatBeginsAgainHasNotMoved(t *testing.T) {
 	}
 	if phase := s.after(10 * time.Minute); phase != v1alpha1.NodeFailed {
 		t.Errorf("30 minutes after its last new byte it is %s", phase)
-	}
-}
-
-func TestWhatAnOlderControllerAcceptedIsNoRelapse(t *testing.T) {
-	s := newSingle(0)
-	s.machines["n0"].oldAgent = true
-	clear(s.OSNodes)
-	for s.after(0) != v1alpha1.NodeSucceeded {
-		s.live("n0")
-	}
-	u, p := s.Upgrades["first"].DeepCopy(), s.node().DeepCopy()
-	u.Status.Phase, p.Status.Agent.RunningVersion = v1alpha1.UpgradeRunning, newVersion+"+k3s1"
-	s.store(u)
-	s.store(p)
-	if phase := s.after(time.Minute); phase != v1alpha1.NodeSucceeded {
-		t.Errorf("it is %s: %s", phase, s.node().Status.Message)
 	}
 }

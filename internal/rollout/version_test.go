@@ -28,7 +28,7 @@ func TestWhatAStepBetweenTwoVersionsIs(t *testing.T) {
 		{hook("v1.34.4"), "v1.34.4-rc.1", "downgrade"},
 		{hook("v1.34.4"), "v1.36.0", "skips a minor"},
 		{hook("bookworm"), "v1.34.4", "upgrade"},
-		{kubelet("v1.34.4+k3s1"), "v1.34.4", "none"},
+		{kubelet("v1.34.4+k3s1"), "v1.34.4", "upgrade"},
 		{kubelet("v1.34.4+k3s1"), "v1.34.4+k3s2", "upgrade"},
 		{kubelet("v1.34.4+k3s2"), "v1.34.4+k3s1", "downgrade"},
 		{Running{Version: "v1.34.4", FromKubelet: true, Stale: true}, "v1.34.4", "upgrade"},

@@ -1,6 +1,13 @@
 // Package rollout decides what an OS rollout does next. The decision is a pure
 // function of the objects and the clock, and keeps the rules that docs/upgrades.md numbers.
 //
+// A decision goes through four steps for each node:
+//
+//  1. observe (state.go) reads the node's objects, and returns one state.
+//  2. The handler of that state (handle_*.go) returns a transition.
+//  3. The scheduler (scheduler.go) grants what the transition claims. Handlers only ask the scheduler questions.
+//  4. Plan.add (plan.go) collects the transition. Its kind (transition.go) decides whether the plan needs a fresh read.
+//
 // A plan holds at most one write per node, each conditional on what was read,
 // so stopping between any two writes leaves a state that the next plan takes up.
 package rollout
@@ -9,10 +16,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
@@ -25,13 +30,15 @@ type World struct {
 	OSNodes  map[string]*v1alpha1.OSNode
 	// APIServer is the API server's version.
 	APIServer string
+	// Build is the controller's version, which every agent must share. It is "" if that is not known.
+	Build string
 
 	// Resolution is supplied when a plan has NeedsImage.
 	Resolution *Resolution
 	// Workloads are supplied, by node, for a plan's NeedsPods.
 	Workloads map[string]Workload
 	// Lists are supplied for a plan's NeedsLists, and Jobs, by name, for its NeedsJobs.
-	Lists map[PodQuery][]ListedPod
+	Lists gate.Lists
 	Jobs  map[string]JobState
 }
 
@@ -43,78 +50,3 @@ type Resolution struct {
 	// PeerToken is random.
 	PeerToken string
 }
-
-// Workload is what a drain would have to move off a node.
-type Workload struct {
-	Pods []Pod
-	// Obstacle says why some pod may not be evicted at all.
-	Obstacle string
-	// Volumes are still attached, though no pod there uses them. They are looked for once the pods have left.
-	Volumes []string
-	// Controller is set if every controller pod that is ready runs on the node.
-	Controller *ControllerPod
-}
-
-// ControllerPod is a pod of the controller itself.
-type ControllerPod struct {
-	// MadeBy is the Move that made it, if one did.
-	MadeBy Move
-}
-
-// Move asks for the controller's pods to be replaced, on other nodes if there are any. It stands for as long as plans repeat it.
-type Move struct {
-	// From is the node to leave, and For tells one occasion from the next.
-	From, For string
-}
-
-// Pod is a pod that a drain applies to.
-type Pod struct {
-	types.NamespacedName
-
-	UID types.UID
-	// IgnoresCordon is set if it tolerates one, or names its node itself.
-	Terminating, IgnoresCordon bool
-	// Refusal is why its last eviction was refused.
-	Refusal string
-	// Stopped is set if its containers have ended, and Finalizers are those that it has.
-	Stopped    bool
-	Finalizers []string
-}
-
-// Object is an OSUpgrade, an OSUpgradeProgress or a Node.
-type Object interface {
-	metav1.Object
-	runtime.Object
-}
-
-// Write turns Old into New, and must fail if Old is out of date. Without Old it creates New.
-type Write struct {
-	Old, New Object
-	// Status is whether it goes to the status subresource.
-	Status bool
-}
-
-// Plan is what to do now. Its writes and evictions may happen in any order, or not at all.
-type Plan struct {
-	Writes    []Write
-	Evictions []Pod
-	NewJobs   []Job
-	Move      *Move
-
-	// These ask for another decision, in a World that knows more.
-	NeedsImage bool
-	NeedsPods  []string
-	NeedsLists []PodQuery
-	NeedsJobs  []Job
-	// NeedsFresh forbids carrying the plan out unless the World was just read
-	// from the API server: it starts something on the strength of other objects.
-	NeedsFresh bool
-
-	// Again is when to decide again even if no object changes. Zero means never.
-	Again time.Duration
-	// Waits says, by node, what those that could otherwise move on are waiting for.
-	Waits map[string]string
-}
-
-// NeedsLookups reports whether the plan asks about pods or Jobs.
-func (p Plan) NeedsLookups() bool { return len(p.NeedsPods)+len(p.NeedsLists)+len(p.NeedsJobs) > 0 }

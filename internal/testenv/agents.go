@@ -1,6 +1,7 @@
 package testenv
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,14 +14,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
+	"github.com/monok8s/kubectl-monok8s/internal/version"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
 // Agents plays the agent and the kubelet of every node, with no image and no delay.
 type Agents struct {
 	Client *kube.Client
-	// Old agents write no OSNode.
-	Old bool
+	// Build is the version that the agents report. The default is this process's.
+	Build string
 	// Allow, if set, sees each report first. It may change it, or hold it back by returning false.
 	Allow func(node string, report *v1alpha1.AgentStatus) bool
 	// SilentKubelet keeps a node's new boot out of its Node.
@@ -67,9 +69,6 @@ func (a *Agents) Boot(ctx context.Context, name string, boot Boot) error {
 }
 
 func (a *Agents) describe(ctx context.Context, name string, boot Boot) (err error) {
-	if a.Old {
-		return nil
-	}
 	osNode := &v1alpha1.OSNode{ObjectMeta: metav1.ObjectMeta{Name: name}}
 	last, exists := a.osNodes.Load(name)
 	if exists {
@@ -78,9 +77,9 @@ func (a *Agents) describe(ctx context.Context, name string, boot Boot) (err erro
 	}
 	osNode.Status = v1alpha1.OSNodeStatus{
 		BootID: boot.ID, Version: boot.Version, Checksum: boot.Checksum, Architecture: "arm64", RebootRequired: boot.RebootRequired,
-		IdleSlot:   &v1alpha1.IdleSlot{Path: "/dev/idle", Bytes: 1 << 30, Version: boot.Previous, Previous: boot.Previous != ""},
-		Actions:    []v1alpha1.Action{v1alpha1.ActionUpgrade, v1alpha1.ActionRollback, v1alpha1.ActionReboot},
-		Conditions: []metav1.Condition{{Type: v1alpha1.ConditionUpgradable, Status: metav1.ConditionTrue, Reason: v1alpha1.ReasonSlotIdle, LastTransitionTime: metav1.Now()}},
+		IdleSlot:     &v1alpha1.IdleSlot{Path: "/dev/idle", Bytes: 1 << 30, Version: boot.Previous, Previous: boot.Previous != ""},
+		AgentVersion: cmp.Or(a.Build, version.String()),
+		Conditions:   []metav1.Condition{{Type: v1alpha1.ConditionUpgradable, Status: metav1.ConditionTrue, Reason: v1alpha1.ReasonSlotIdle, LastTransitionTime: metav1.Now()}},
 	}
 	if exists {
 		err = a.Client.Update(ctx, osNode)

@@ -24,15 +24,6 @@ const Gateway = "10.240.0.1"
 
 var loadImage sync.Once
 
-// Released returns a file of the oldest release: kubectl-monok8s, or image.tar.
-func Released(t testing.TB, file string) string {
-	t.Helper()
-	if os.Getenv("RELEASED") == "" {
-		t.Fatal("the released plugin is missing: use make e2e or make bench")
-	}
-	return filepath.Join(os.Getenv("RELEASED"), file)
-}
-
 // NewLive returns the cluster, and purges any install when the test ends.
 func NewLive(t testing.TB) Live {
 	t.Helper()

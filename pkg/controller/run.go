@@ -5,7 +5,6 @@ package controller
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -95,7 +94,7 @@ func (c *controller) connect(config *rest.Config) (disconnect func(), err error)
 		return nil, err
 	}
 	host, _ := os.Hostname() // the pod's name, which is only there to be read by people
-	c.identity = host + "_" + rand.Text()[:8]
+	c.identity = kube.Leader{Pod: host, Build: version.String()}.Identity()
 
 	writer := c.client
 	if !c.NoLeaderElection {

@@ -38,7 +38,8 @@ Exit codes: 0 stopped on request; 2 it could not start, or a part failed.`,
 			return err
 		}
 		o.Limits, o.NodeName, o.Logger = *limits, cmp.Or(o.NodeName, os.Getenv(component.NodeNameEnv)), a.logger()
-		if o.PodIP = os.Getenv(component.PodIPEnv); o.PodIP != "" { // not by arguments, which an older image would refuse
+		o.PodIP = os.Getenv(component.PodIPEnv)
+		if o.PodIP != "" { // an agent that is run by hand opens these ports only on request
 			o.ControlAddr, o.PeerAddr = cmp.Or(o.ControlAddr, fmt.Sprint(":", component.ControlPort)), cmp.Or(o.PeerAddr, fmt.Sprint(":", component.PeerPort))
 		}
 		defer debug.SetGCPercent(debug.SetGCPercent(25)) // most of its heap is an index, which has no pointers to follow

@@ -2,11 +2,9 @@ package plugin
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"strconv"
-	"sync"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -80,7 +78,7 @@ func (a *app) connect() (*kube.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	config.WarningHandlerWithContext = &serverWarnings{app: a}
+	config.WarningHandler = rest.NewWarningWriter(a.err, rest.WarningWriterOptions{Deduplicate: true})
 	a.client, err = kube.New(config)
 	return a.client, err
 }
@@ -99,16 +97,4 @@ func (a *app) setVerbosity(value string) error {
 	klog.SetLoggerWithOptions(textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(a.ErrOut), textlogger.Verbosity(int(n)))), klog.ContextualLogger(true))
 	var level klog.Level // which is also how klog's own is set
 	return level.Set(value)
-}
-
-// serverWarnings shows each of the API server's warnings once.
-type serverWarnings struct {
-	app  *app
-	seen sync.Map
-}
-
-func (w *serverWarnings) HandleWarningHeaderWithContext(_ context.Context, _ int, _, message string) {
-	if _, seen := w.seen.LoadOrStore(message, true); !seen {
-		w.app.warn(message)
-	}
 }

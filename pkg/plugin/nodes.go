@@ -56,7 +56,7 @@ func (a *app) showNodes(nodes []upgrade.Node) {
 	for _, n := range nodes {
 		upgradable := "no: " + n.Reason
 		if n.Upgradable {
-			upgradable = cmp.Or(n.Reason, "yes")
+			upgradable = "yes"
 		}
 		rows = append(rows, []string{n.Name, cmp.Or(n.Architecture, "-"), cmp.Or(n.Version, "-"), cmp.Or(n.IdleVersion, "-"), upgradable})
 	}

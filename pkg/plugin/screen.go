@@ -63,6 +63,12 @@ func (s *screen) paint(c colour, unsafe string) string {
 	return "\x1b[" + string(c) + "m" + safe + "\x1b[0m"
 }
 
+// Write shows text from a library, with anything escaped that could steer the terminal.
+func (s *screen) Write(p []byte) (int, error) {
+	s.printf("%s", text.Block(string(p)))
+	return len(p), nil
+}
+
 // printf writes as it is. Text from elsewhere must have been through paint or package text.
 func (s *screen) printf(format string, args ...any) {
 	s.draw(fmt.Sprintf(format, args...), 0)

@@ -111,9 +111,7 @@ func (s *specFlags) upgrade(ctx context.Context, version string) (u *v1alpha1.OS
 	if s.soak > 0 {
 		spec.Soak = &metav1.Duration{Duration: s.soak}
 	}
-	if s.gateTimeout != rollout.DefaultGateTimeout { // an older install has no such field
-		spec.Gate.Timeout = &metav1.Duration{Duration: s.gateTimeout}
-	}
+	spec.Gate.Timeout = &metav1.Duration{Duration: s.gateTimeout}
 	switch strings.ToLower(s.onGateFailure) {
 	case "":
 	case "rollback":

@@ -4,6 +4,7 @@ package bench
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -21,25 +22,23 @@ import (
 // figures holds a run's measurements by their unit.
 type figures map[string]float64
 
-// BenchmarkRollout prints every run, and then the medians. The oldest release takes turns with this build.
+// BenchmarkRollout prints every run, and then the medians.
 func BenchmarkRollout(b *testing.B) {
 	cases := []struct {
-		name     string
-		nodes    int
-		pods     int
-		released bool
+		name  string
+		nodes int
+		pods  int
 	}{
-		{"nodes=1000", 1000, 0, false}, {"nodes=1000,released", 1000, 0, true}, {"nodes=1000,pods=10", 1000, 10, false},
-		{"nodes=500", 500, 0, false}, {"nodes=5000", 5000, 0, false},
+		{"nodes=1000", 1000, 0}, {"nodes=1000,pods=10", 1000, 10}, {"nodes=500", 500, 0}, {"nodes=5000", 5000, 0},
 	}
 	runs := make([][]figures, len(cases))
 	for round := range 3 {
 		for i, c := range cases {
-			if (c.pods > 0 || c.nodes != 1000) && round > 0 { // only the comparison is worth the minutes
+			if (c.pods > 0 || c.nodes != 1000) && round > 0 { // only the headline figure is worth the minutes
 				continue
 			}
 			b.Run(fmt.Sprintf("%s/run=%d", c.name, round+1), func(b *testing.B) {
-				run := roll(b, c.nodes, c.pods, c.released)
+				run := roll(b, c.nodes, c.pods)
 				for unit, value := range run {
 					b.ReportMetric(value, unit)
 				}
@@ -63,13 +62,13 @@ func BenchmarkRollout(b *testing.B) {
 }
 
 // roll upgrades a new cluster of nodes whose agents answer at once.
-func roll(b *testing.B, nodes, pods int, released bool) figures {
+func roll(b *testing.B, nodes, pods int) figures {
 	c := Must(Start())(b)
 	b.Cleanup(func() { Check(b, c.Stop()) })
-	plugin, agents := "kubectl-monok8s", &Agents{Client: c.Client, Old: released}
-	if released {
-		plugin = Released(b, plugin)
-	}
+	const plugin = "kubectl-monok8s"
+	var build struct{ Version string }
+	Check(b, json.Unmarshal([]byte(Shell{T: b}.Run(plugin, "version", "-o", "json").Want(0)), &build))
+	agents := &Agents{Client: c.Client, Build: build.Version}
 	Shell{T: b}.Run(plugin, "install", "--kubeconfig", c.Kubeconfig, "--wait=false").Want(0)
 	Eventually(b, func() error { return c.List(b.Context(), &v1alpha1.OSUpgradeProgressList{}) })
 	Check(b, kube.Each(make([]struct{}, nodes), func(i int, _ struct{}) error {

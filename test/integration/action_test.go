@@ -6,10 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	corev1 "k8s.io/api/core/v1"
-
-	"github.com/monok8s/kubectl-monok8s/internal/component"
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
+	"github.com/monok8s/kubectl-monok8s/pkg/controller"
 )
 
 func newReadyRollout(t *testing.T, nodes ...string) *rollout {
@@ -65,25 +63,16 @@ func TestARebootTakesTheNodesThatAskForOne(t *testing.T) {
 	r.run("upgrade", "reboot", "--yes").Want(0, "2 of 2 nodes rebooted")
 }
 
-func TestAnOldAgentIsAskedForNothingNew(t *testing.T) {
-	r := newRolloutWith(t, &Agents{Old: true}, "a")
+func TestAnAgentFromAnotherBuildIsAskedForNothing(t *testing.T) {
+	r := newRolloutWith(t, &Agents{Build: "v0.0.1"}, "a")
 	r.readyAgentPod("a")
-	r.run("upgrade", "reboot", "--yes").Want(2, "a: it has no agent that can do that")
-	r.plan(NewVersion, "--limit-rate=1M").Want(2, "node a has no agent that can limit its rate")
-	r.serve()
-	r.createUpgrade("u", "action: Reboot").Want(0)
-	r.await("u", "Failed", "node a cannot be rebooted")
-}
-
-func TestAControllerThatMayBeOldIsGivenNoLimit(t *testing.T) {
-	r := newReadyRollout(t, "a")
-	for _, revision := range []string{"old", "new"} {
-		r.pod(revision, "a", func(pod *corev1.Pod) {
-			pod.Labels = component.Labels(component.Controller)
-			pod.Labels["pod-template-hash"] = revision
-		})
-	}
-	r.plan(NewVersion, "--limit-rate=1M").Want(2, "the controller is being replaced")
+	r.serveWith(controller.Options{}).log.Await(t, "msg=leading")
+	const advice = "its agent is from another build than the controller: run kubectl monok8s install"
+	r.run("nodes").Want(0, "no: "+advice)
+	r.run("upgrade", "reboot", "--yes").Want(2, "a: "+advice)
+	r.plan(NewVersion).Want(2, "a: "+advice)
+	r.start("u", "")
+	r.stays("u", "Running a=Pending", advice)
 }
 
 func TestEachArchitectureGetsItsOwnImage(t *testing.T) {

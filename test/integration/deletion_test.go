@@ -82,7 +82,7 @@ func TestAnUpgradeWaitsForTheNodesOfOneThatWasForcedOut(t *testing.T) {
 }
 
 func TestANodesResultOutlivesTheDeletionOfItsProgress(t *testing.T) {
-	r := newRolloutWith(t, &Agents{Old: true}, "a", "b")
+	r := newRollout(t, "a", "b")
 	r.serve()
 	r.start("u", "soak: 1h, reinstall: true")
 	r.await("u", "Running a=Verifying b=Staged", "must stay Ready")

@@ -52,14 +52,12 @@ func TestAnImageThatBreaksAPodGoesBackAndReachesNoOtherNode(t *testing.T) {
 func TestAFailedGateOnlyHaltsWhereGoingBackIsNotSafe(t *testing.T) {
 	for name, test := range map[string]struct {
 		node, version, spec, why string
-		old                      bool
 	}{
 		"on request":       {node: "a", version: NewVersion, spec: "gate: {timeout: 3s, onFailure: Halt}"},
-		"an old agent":     {node: "a", version: NewVersion, spec: quickGate, old: true, why: "it has no agent that can do that"},
 		"etcd and a minor": {node: "etcd", version: "v1.35.0", spec: quickGate + ", allowSkew: true", why: "never goes back a minor version"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRolloutWith(t, &Agents{Old: test.old}, test.node)
+			r := newRollout(t, test.node)
 			pod := r.breaks(test.node)
 			r.serve()
 			r.startTo("u", test.version, test.spec)

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
@@ -17,12 +16,12 @@ import (
 )
 
 func TestANodeThatCannotBeUpgradedIsNamedBeforeAnythingIsCreated(t *testing.T) {
-	r := newRollout(t, "agentless", "fine", "hookless", "old", "unmanaged")
-	for _, node := range []string{"fine", "hookless", "old"} {
+	r := newRollout(t, "agentless", "fine", "hookless", "silent", "unmanaged")
+	for _, node := range []string{"fine", "hookless", "silent"} {
 		r.readyAgentPod(node)
 	}
 	r.kubectl("label", "node", "unmanaged", "monok8s.io/node-control-").Want(0)
-	r.kubectl("delete", "osnode", "old").Want(0)
+	r.kubectl("delete", "osnode", "silent").Want(0)
 	osNode := &v1alpha1.OSNode{ObjectMeta: metav1.ObjectMeta{Name: "hookless"}}
 	Check(t, Edit(t.Context(), r.Client, osNode, func() {
 		c := &osNode.Status.Conditions[0]
@@ -30,10 +29,10 @@ func TestANodeThatCannotBeUpgradedIsNamedBeforeAnythingIsCreated(t *testing.T) {
 	}))
 
 	r.writesNothing(func() {
-		r.plan(NewVersion).Want(2, "2 nodes cannot be upgraded", `hookless: the boot hook is missing\n\x1b`, "agentless: no agent runs", "!\x1b")
+		r.plan(NewVersion).Want(2, "3 nodes cannot be upgraded", "silent: no agent has reported on it", `hookless: the boot hook is missing\n\x1b`, "agentless: no agent runs", "!\x1b")
 		r.run("upgrade", "start", "stable", "--yes", "--catalog", File(t, catalog)).Want(2, "hookless: the boot hook")
-		r.plan(NewVersion, "--skip-node=hookless,agentless").Want(0, "warning: old: not checked")
-		r.run("nodes").Want(0, "no: no agent runs", "yes", "no: the boot hook is missing", "not checked: its agent is too old", "no: it lacks the label", "!\x1b")
+		r.plan(NewVersion, "--skip-node=hookless,agentless,silent").Want(0)
+		r.run("nodes").Want(0, "no: no agent runs", "yes", "no: the boot hook is missing", "no: no agent has reported", "no: it lacks the label", "!\x1b")
 	})
 	listed := decode[map[string][]map[string]any](t, r.run("nodes", "-o", "json", "-l", "monok8s.io/node-control").Want(0))["nodes"]
 	Equal(t, "nodes", len(listed), 4)
@@ -45,20 +44,6 @@ func TestNodesNeedsNoInstall(t *testing.T) {
 	c := newCluster(t)
 	Check(t, c.Create(t.Context(), Node("a")))
 	c.run("nodes").Want(0, OldVersion, "no: no agent runs on it")
-}
-
-func TestUpgradesWorkWithoutOSNodes(t *testing.T) {
-	r := newRolloutWith(t, &Agents{Old: true}, "a")
-	r.readyAgentPod("a")
-	s := r.serve()
-	// These are the permissions that an operator needed before there were any.
-	operator := r.user("operator",
-		rbacv1.PolicyRule{Verbs: []string{"get", "list", "watch", "create"}, APIGroups: []string{"", v1alpha1.Group}, Resources: []string{"osupgrades", "osupgradeprogresses", "nodes", "pods"}})
-	r.run("upgrade", "start", "stable", operator, "--yes", "--catalog", File(t, catalog)).Want(0, "you may not list osnodes", "1 of 1 node upgraded")
-	Check(t, s.stop())
-	r.kubectl("delete", "crd", "osnodes.monok8s.io").Want(0)
-	r.run("upgrade", "status", "--watch").Want(0, "1 of 1 node upgraded")
-	r.plan(NewVersion, "--reinstall").Want(0, "too old to tell")
 }
 
 func TestThePlanShowsWhatAPersonAgreesTo(t *testing.T) {

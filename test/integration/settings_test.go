@@ -27,7 +27,6 @@ func TestSettingsGoIntoAFileAndComeBack(t *testing.T) {
 	c := newCluster(t)
 	c.run("settings").Want(1, "nothing is installed")
 	c.install("controller", "sshd", "agent", "--image", image, "--label=version=1.10", "--replicas=2", "--authorized-keys", keysFile(t, "one", "two")).Want(0)
-	Equal(t, "the format, with no new key", c.format("controller"), "1")
 	c.install("--toleration=dedicated=edge:NoSchedule", "--proxy=http://user:$(pass)@proxy:3128", "--no-proxy=.lan", "--patch", File(t, memoryPatch+"---\n"+agentPatch)).Want(0)
 	Equal(t, "the format", c.format("controller"), "2")
 	c.kubectl("get", "deployments,daemonsets", "-o", "yaml").Want(0, "memory: 512Mi", "owner: edge", "key: dedicated", "user:$$(pass)@proxy", "!HTTP_PROXY")
@@ -41,7 +40,6 @@ func TestSettingsGoIntoAFileAndComeBack(t *testing.T) {
 	// A file replaces what is remembered of its components alone, and a flag overrides the file.
 	c.install("-f", File(t, "controller: {replicas: 3, image: other:1}"), "--replicas=1").Want(0, "poddisruptionbudget/monok8s-controller deleted", "!agent")
 	Equal(t, "settings", c.run("settings", "controller").Want(0), "controller:\n  image: other:1\n  replicas: 1\n")
-	Equal(t, "the format, once the new keys are gone", c.format("controller"), "1")
 	c.install("agent", "--toleration=dedicated-", "--proxy=", "--no-proxy=", "--patch", File(t, "{kind: DaemonSet, metadata: {name: monok8s-agent}}")).Want(0)
 	c.run("settings", "agent").Want(0, "!toleration", "!roxy", "!patches")
 	c.kubectl("get", "daemonsets", "-o", "yaml").Want(0, "!owner: edge")

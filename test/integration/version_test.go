@@ -13,19 +13,26 @@ import (
 )
 
 func TestANodeThatWasPutBackByHandIsUpgradedAgain(t *testing.T) {
-	for name, old := range map[string]bool{"with an OSNode": false, "with an old agent": true} {
-		t.Run(name, func(t *testing.T) {
-			r := newRolloutWith(t, &Agents{Old: old}, "a")
-			r.serve()
-			r.start("first", "")
-			r.await("first", "Succeeded a=Succeeded")
-			r.start("same", "")
-			r.await("same", "Succeeded a=Skipped")
-			r.boot("a", OldVersion)
-			r.start("again", "")
-			r.await("again", "Succeeded a=Succeeded")
-		})
-	}
+	r := newRollout(t, "a")
+	r.serve()
+	r.start("first", "")
+	r.await("first", "Succeeded a=Succeeded")
+	r.start("same", "")
+	r.await("same", "Succeeded a=Skipped")
+	r.boot("a", OldVersion)
+	r.start("again", "")
+	r.await("again", "Succeeded a=Succeeded")
+}
+
+func TestADowngradeThatShowsOnlyAfterTheStartIsRefusedBeforeTheCordon(t *testing.T) {
+	r := newRollout(t, "a")
+	r.serve()
+	r.startTo("u", NewVersion+"+k3s1", "paused: true")
+	r.await("u", "Paused a=Staged")
+	r.boot("a", NewVersion+"+k3s2")
+	r.editSpec(`"paused":false`)
+	r.await("u", "Failed a=Failed", "is a downgrade")
+	Contains(t, strings.Join(r.proxy.Writes(), "\n"), "!/nodes/")
 }
 
 func TestANodeThatIsPutBackInMidRolloutHaltsIt(t *testing.T) {
@@ -65,15 +72,6 @@ func TestBuildSuffixesHaveAnOrder(t *testing.T) {
 	r.await("ninth", "Succeeded a=Succeeded")
 	r.plan(NewVersion+"+k3s8").Want(2, "is a downgrade", "--allow-downgrade")
 	r.plan(NewVersion+"+k3s10").Want(0, "+k3s9 -> "+NewVersion+"+k3s10")
-}
-
-func TestADowngradeThatOnlyAnOldAgentCanTellIsRefusedBeforeTheCordon(t *testing.T) {
-	r := newRolloutWith(t, &Agents{Old: true}, "a")
-	r.boot("a", NewVersion+"+k3s2")
-	r.serve()
-	r.startTo("u", NewVersion+"+k3s1", "")
-	r.await("u", "Failed a=Failed", "is a downgrade")
-	Contains(t, strings.Join(r.proxy.Writes(), "\n"), "!/nodes/")
 }
 
 func TestTheSameVersionWithAnotherChecksumIsPointedOut(t *testing.T) {

@@ -37,7 +37,7 @@ type Info struct {
 	number string
 }
 
-// Is reports whether id is this slot's. An older agent's journal has the device's number instead.
+// Is reports whether id is this slot's. A stored journal may have the device's number instead.
 func (i Info) Is(id string) bool { return id != "" && (id == i.ID || id == i.number) }
 
 // Open opens the slot at a path under root, the host's file system.

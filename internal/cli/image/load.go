@@ -182,12 +182,14 @@ func (l Loader) attach(ctx context.Context, pod *corev1.Pod, streams remotecomma
 	if err != nil {
 		return err
 	}
-	started := &firstRead{Reader: streams.Stdin}
-	streams.Stdin = started
-	if err = plain.StreamWithContext(ctx, streams); err != nil && !started.read.Load() && ctx.Err() == nil {
-		return websocket.StreamWithContext(ctx, streams) // a proxy may not let SPDY through
+	// A proxy may not let SPDY through. Its refusal has no error type, so the test is whether any data was sent.
+	stdin := &firstRead{Reader: streams.Stdin}
+	streams.Stdin = stdin
+	executor, err := remotecommand.NewFallbackExecutor(plain, websocket, func(error) bool { return !stdin.read.Load() && ctx.Err() == nil })
+	if err != nil {
+		return err
 	}
-	return err
+	return executor.StreamWithContext(ctx, streams)
 }
 
 // firstRead notes that a stream has begun.

@@ -180,7 +180,11 @@ func (s *liveState) readActivity(ctx context.Context, status *Status) error {
 	}
 	var upgrades v1alpha1.OSUpgradeList
 	if err := kube.Together(
-		func() (err error) { status.Leader, err = s.Client.Leader(ctx, s.Namespace); return err },
+		func() error {
+			leader, err := s.Client.Leader(ctx, s.Namespace)
+			status.Leader = leader.Pod
+			return err
+		},
 		func() error { return s.Client.List(ctx, &upgrades) },
 	); err != nil {
 		return err

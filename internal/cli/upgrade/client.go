@@ -14,7 +14,6 @@ import (
 
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout"
-	"github.com/monok8s/kubectl-monok8s/internal/rollout/cache"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
@@ -91,19 +90,7 @@ func (c Client) Pause(ctx context.Context, name string, paused bool) (string, er
 // LimitRate changes an upgrade's limit, for the downloads under way too.
 func (c Client) LimitRate(ctx context.Context, name string, bytesPerSecond int64) (string, error) {
 	return c.edit(ctx, name, func(u *v1alpha1.OSUpgrade) error {
-		objects := cache.New(c.API)
-		if err := objects.Load(ctx); err != nil {
-			return err
-		}
 		u.Spec.LimitRate = bytesPerSecond
-		running := objects.World().Running()
-		for _, node := range u.Status.Nodes {
-			if r, exists := running[node]; exists && !slices.Contains(u.Spec.SkipNodes, node) && !r.Is(u.Status.Version) {
-				if err := rollout.CheckLimit(u.Spec, node, r); err != nil {
-					return err
-				}
-			}
-		}
 		return nil
 	})
 }

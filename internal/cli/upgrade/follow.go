@@ -51,7 +51,7 @@ func (c Client) pulse(ctx context.Context) pulse {
 	switch leader, err := c.API.Leader(ctx, c.Namespace); {
 	case kube.Unreachable(err) || ctx.Err() != nil:
 		return noAnswer
-	case err == nil && leader == "":
+	case err == nil && leader.Pod == "":
 		return noLeader
 	}
 	return alive // also for a user who may not read the lease

@@ -8,9 +8,7 @@ import (
 	"maps"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -30,7 +28,7 @@ type Node struct {
 	Version      string `json:"version"`
 	IdleVersion  string `json:"idleVersion"`
 	Upgradable   bool   `json:"upgradable"`
-	// Reason says why it is not upgradable, or why that could not be checked.
+	// Reason says why it is not upgradable.
 	Reason string `json:"reason"`
 
 	// starting is set if it may well become upgradable within seconds.
@@ -45,10 +43,6 @@ type inventory struct {
 	// agents holds the nodes that have an agent's pod, and whether it is ready.
 	agents          map[string]bool
 	controllerReady bool
-	// controllers holds the revisions of the controller's pods.
-	controllers map[string]bool
-	// osNodesErr is why no OSNode could be read.
-	osNodesErr error
 }
 
 // inventory is of use even with an error that says that a CRD is missing.
@@ -56,20 +50,24 @@ func (c Client) inventory(ctx context.Context) (inventory, error) {
 	objects := cache.New(c.API)
 	var pods corev1.PodList
 	var loadErr error
+	var leader kube.Leader
 	err := kube.Together(
 		func() error { loadErr = noCRD(objects.Load(ctx)); return nil },
+		func() error {
+			// For a user who may not read the lease, the controller's own check of the agents' build has to do.
+			leader, _ = c.API.Leader(ctx, c.Namespace)
+			return nil
+		},
 		func() error {
 			return c.API.List(ctx, &pods, client.InNamespace(c.Namespace), client.MatchingLabels{component.PartOfLabel: component.Product})
 		},
 	)
-	in := inventory{World: objects.World(), agents: map[string]bool{}, controllers: map[string]bool{}, osNodesErr: objects.OSNodesErr}
+	in := inventory{World: objects.World(), agents: map[string]bool{}}
+	in.Build = leader.Build
 	in.running = in.Running()
 	for i := range pods.Items {
 		switch pod := &pods.Items[i]; pod.Labels[component.ComponentLabel] {
 		case component.Controller:
-			if pod.DeletionTimestamp == nil && !kube.PodStopped(pod) {
-				in.controllers[pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]] = true
-			}
 			in.controllerReady = in.controllerReady || kube.PodReady(pod)
 		case component.Agent:
 			in.agents[pod.Spec.NodeName] = in.agents[pod.Spec.NodeName] || kube.PodReady(pod)
@@ -114,14 +112,10 @@ func (in inventory) node(name string, action v1alpha1.Action) Node {
 		n.Reason, n.starting = cmp.Or(upgradable.Message, upgradable.Reason), running.Unconfirmed()
 	case !agentReady:
 		n.Reason, n.starting = "its agent is not ready; if that lasts, see kubectl monok8s status", true
-	case running.Unreported():
-		n.Reason, n.starting = fmt.Sprintf("its agent has not reported since the node booted; if you went back to an older agent, delete osnode/%s", name), true
+	case running.AgentProblem() != "":
+		n.Reason, n.starting = running.AgentProblem(), running.Stale
 	case running.Cannot(action) != "":
 		n.Reason = running.Cannot(action)
-	case upgradable == nil && apierrors.IsForbidden(in.osNodesErr):
-		n.Upgradable, n.Reason = true, "not checked: you may not list osnodes"
-	case upgradable == nil:
-		n.Upgradable, n.Reason = true, "not checked: its agent is too old to tell, or to unpack xz or bzip2; run kubectl monok8s install"
 	default:
 		n.Upgradable = true
 	}

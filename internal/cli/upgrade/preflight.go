@@ -2,7 +2,6 @@ package upgrade
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -76,9 +75,6 @@ func (c Client) Preflight(ctx context.Context, u *v1alpha1.OSUpgrade, release ro
 	if _, err := in.Select(u.Spec, release); err != nil {
 		return nil, err
 	}
-	if len(in.controllers) > 1 && (u.Spec.Catalog.PublicKey != "" || u.Spec.LimitRate > 0) {
-		return nil, errors.New("the controller is being replaced, and an older one would pass over --catalog-key and --limit-rate: finish kubectl monok8s install first")
-	}
 	if err := c.tryCreate(ctx, u); err != nil {
 		return nil, err
 	}
@@ -88,7 +84,7 @@ func (c Client) Preflight(ctx context.Context, u *v1alpha1.OSUpgrade, release ro
 	}
 
 	changing := slices.DeleteFunc(slices.Clone(preview.Nodes), func(n PreviewNode) bool { return !n.changes() })
-	preview.Warnings = slices.Concat(byReason(changing), unsuspended, minorRollbacks(u.Spec, changing))
+	preview.Warnings = slices.Concat(unsuspended, minorRollbacks(u.Spec, changing))
 	if len(in.Nodes) > 1 && !u.Spec.Drain.Skip {
 		preview.Warnings = append(preview.Warnings, c.drainBlockers(ctx, names(changing), u.Spec.Drain)...)
 	}
@@ -103,7 +99,7 @@ func (c Client) Preflight(ctx context.Context, u *v1alpha1.OSUpgrade, release ro
 	return preview, nil
 }
 
-// tryCreate also finds CRDs that are older than the plugin, which would drop in silence what they do not know.
+// tryCreate has the API server check the upgrade. Validation is strict, so that a field which the installed CRD lacks is not dropped in silence.
 func (c Client) tryCreate(ctx context.Context, u *v1alpha1.OSUpgrade) error {
 	err := c.API.Create(ctx, u.DeepCopy(), client.DryRunAll, client.FieldValidation(metav1.FieldValidationStrict))
 	if apierrors.IsBadRequest(err) {

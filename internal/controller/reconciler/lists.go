@@ -9,22 +9,22 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 
-	"github.com/monok8s/kubectl-monok8s/internal/rollout"
+	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
 )
 
 // Pods are listed for the nodes at their gates alone, and never watched. So few are ever held whole.
 const podsPerPage, listsAtOnce = 100, 4
 
 type podList struct {
-	pods []rollout.ListedPod
+	pods []gate.Pod
 	at   time.Time
 }
 
 // recentLists forgets the others. Without it, every change to any object would have all gates list their pods again.
-func (r *Reconciler) recentLists() map[rollout.PodQuery][]rollout.ListedPod {
-	recent := map[rollout.PodQuery][]rollout.ListedPod{}
+func (r *Reconciler) recentLists() gate.Lists {
+	recent := gate.Lists{}
 	for query, list := range r.lists {
-		if time.Since(list.at) < rollout.GatePoll {
+		if time.Since(list.at) < gate.Poll {
 			recent[query] = list.pods
 		} else {
 			delete(r.lists, query)
@@ -33,7 +33,7 @@ func (r *Reconciler) recentLists() map[rollout.PodQuery][]rollout.ListedPod {
 	return recent
 }
 
-func (r *Reconciler) listPods(ctx context.Context, queries []rollout.PodQuery, into map[rollout.PodQuery][]rollout.ListedPod) error {
+func (r *Reconciler) listPods(ctx context.Context, queries []gate.Query, into gate.Lists) error {
 	lists := make([]podList, len(queries))
 	var group errgroup.Group
 	group.SetLimit(listsAtOnce)
@@ -52,7 +52,7 @@ func (r *Reconciler) listPods(ctx context.Context, queries []rollout.PodQuery, i
 	return nil
 }
 
-func (r *Reconciler) list(ctx context.Context, query rollout.PodQuery) (podList, error) {
+func (r *Reconciler) list(ctx context.Context, query gate.Query) (podList, error) {
 	list, options := podList{at: time.Now()}, metav1.ListOptions{LabelSelector: query.Revision, Limit: podsPerPage}
 	if query.Node != "" {
 		options.FieldSelector = fields.OneTermEqualSelector("spec.nodeName", query.Node).String()
@@ -63,7 +63,7 @@ func (r *Reconciler) list(ctx context.Context, query rollout.PodQuery) (podList,
 			return list, err
 		}
 		for i := range page.Items {
-			if pod, counts := rollout.ListPod(&page.Items[i]); counts && (query.Node != "" || pod.Replicas == query) {
+			if pod, counts := gate.Trim(&page.Items[i]); counts && (query.Node != "" || pod.Replicas == query) {
 				list.pods = append(list.pods, pod)
 			}
 		}

@@ -18,6 +18,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout/cache"
+	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
+	"github.com/monok8s/kubectl-monok8s/internal/version"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
@@ -33,21 +35,21 @@ type Reconciler struct {
 	// moving is the upgrade for which the controller is being moved. It is guarded by turn.
 	moving string
 	// lists are those that gates have asked for lately. They are guarded by turn too.
-	lists map[rollout.PodQuery]podList
+	lists map[gate.Query]podList
 	// releases holds a rollout.Release by upgrade UID, and refusals a refusal by pod UID.
 	releases, refusals sync.Map
 }
 
 // New returns a reconciler that finds catalog ConfigMaps and CronJobs in namespace.
 func New(c *kube.Client, cache *cache.Cache, namespace string, log *slog.Logger) *Reconciler {
-	return &Reconciler{client: c, cache: cache, namespace: namespace, log: log, turn: make(chan struct{}, 1), lists: map[rollout.PodQuery]podList{}}
+	return &Reconciler{client: c, cache: cache, namespace: namespace, log: log, turn: make(chan struct{}, 1), lists: map[gate.Query]podList{}}
 }
 
 // Reconcile works once on the named upgrade, and says when the next is due at the latest.
 func (r *Reconciler) Reconcile(ctx context.Context, name string) (time.Duration, error) {
 	plan, err := r.step(ctx, name, nil)
 	if err != nil || !plan.NeedsImage {
-		return plan.Again, err
+		return plan.RequeueAfter, err
 	}
 	// Outside the turn, so that a slow catalog holds up no other upgrade.
 	u := r.cache.World().Upgrades[name]
@@ -64,7 +66,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, name string) (time.Duration,
 			w.Resolution = &resolution
 		}
 	})
-	return plan.Again, err
+	return plan.RequeueAfter, err
 }
 
 // step decides, learns what the decision asks for, decides again, and acts.
@@ -82,6 +84,7 @@ func (r *Reconciler) step(ctx context.Context, name string, inform func(*rollout
 	learned := rollout.World{Workloads: map[string]rollout.Workload{}, Lists: r.recentLists(), Jobs: map[string]rollout.JobState{}}
 	decide := func() rollout.Plan {
 		world = r.cache.World()
+		world.Build = version.String()
 		world.Workloads, world.Lists, world.Jobs = learned.Workloads, learned.Lists, learned.Jobs
 		if inform != nil {
 			inform(&world)
@@ -103,7 +106,7 @@ func (r *Reconciler) step(ctx context.Context, name string, inform func(*rollout
 		plan = decide()
 	}
 	if plan.NeedsLookups() {
-		plan.Again = time.Millisecond
+		plan.RequeueAfter = time.Millisecond
 	}
 	r.forget(world)
 	return plan, errors.Join(

@@ -8,16 +8,11 @@ import (
 	"strconv"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/yaml"
 )
 
-// latestFormat is raised when an older plugin would misread a record.
+// latestFormat is the format that is written. Format 1 differs only in having fewer keys, so it is read in the same way.
 const latestFormat = 2
-
-// format1Keys are all that format 1 has. A record that needs no other stays in it, for older plugins to read.
-var format1Keys = sets.New("image", "imagePullSecret", "nodeSelector", "labels", "replicas", "tlsSecret", "skipCRDs",
-	"authorizedKeys", "sshdNodes", "sshdHostPort", "hostVar")
 
 // Record is what one install of one component left behind.
 type Record[Settings any] struct {
@@ -38,20 +33,12 @@ func (r Record[Settings]) Data() (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	var keys map[string]any
-	if err := yaml.Unmarshal(settings, &keys); err != nil {
-		return nil, err
-	}
-	format := 1
-	if !format1Keys.IsSuperset(sets.KeySet(keys)) {
-		format = 2
-	}
 	var objects strings.Builder
 	for _, o := range r.Objects {
 		fmt.Fprintf(&objects, "%s/%s\n", o.Kind, o.Name)
 	}
 	return map[string]string{
-		"format":   strconv.Itoa(format),
+		"format":   strconv.Itoa(latestFormat),
 		"version":  r.Version,
 		"settings": string(settings),
 		"objects":  objects.String(),

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
@@ -26,8 +25,6 @@ type Cache struct {
 
 	client *kube.Client
 	server atomic.Pointer[serverVersion]
-	// OSNodesErr is set if Load had to do without OSNodes.
-	OSNodesErr error
 }
 
 // serverVersion cannot be watched, so it is asked for again once it is this old.
@@ -50,9 +47,6 @@ func New(c *kube.Client) *Cache {
 
 // Run keeps the cache current until ctx ends.
 func (c *Cache) Run(ctx context.Context) error {
-	if c.OSNodesErr != nil {
-		return all(ctx, c.upgrades.Run, c.progress.Run, c.nodes.Run)
-	}
 	return all(ctx, c.upgrades.Run, c.progress.Run, c.nodes.Run, c.osNodes.Run)
 }
 
@@ -61,11 +55,7 @@ func (c *Cache) Changed() <-chan struct{} { return c.changed }
 
 // Err says why the cache cannot be relied on, or is nil.
 func (c *Cache) Err() error {
-	err := errors.Join(c.upgrades.Err(), c.progress.Err(), c.nodes.Err())
-	if c.OSNodesErr != nil {
-		return err
-	}
-	return errors.Join(err, c.osNodes.Err())
+	return errors.Join(c.upgrades.Err(), c.progress.Err(), c.nodes.Err(), c.osNodes.Err())
 }
 
 // World returns the objects as they are known now.
@@ -97,16 +87,9 @@ func (c *Cache) Sync(ctx context.Context, writer *kube.Client) error {
 	)
 }
 
-// Load fills the cache for a command, which must also work on an older install, or with the permissions that one needed.
+// Load fills the cache once, for a command.
 func (c *Cache) Load(ctx context.Context) error {
-	return all(ctx, c.upgrades.Load, c.progress.Load, c.nodes.Load, c.AskVersion,
-		func(ctx context.Context) error {
-			err := c.osNodes.Load(ctx)
-			if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
-				c.OSNodesErr, err = err, nil
-			}
-			return err
-		})
+	return all(ctx, c.upgrades.Load, c.progress.Load, c.nodes.Load, c.osNodes.Load, c.AskVersion)
 }
 
 // AskVersion brings the API server's version up to date.

@@ -16,15 +16,7 @@ type Download struct {
 	// +kubebuilder:validation:MaxItems=8
 	// +listType=atomic
 	// +optional
-	Peers *[]Peer `json:"peers,omitempty"` // a slice would make the spec incomparable, and so break programs that compare it
-}
-
-// PeerList returns Peers, or nil.
-func (d Download) PeerList() []Peer {
-	if d.Peers == nil {
-		return nil
-	}
-	return *d.Peers
+	Peers []Peer `json:"peers,omitempty"`
 }
 
 // Peer is another node's agent.

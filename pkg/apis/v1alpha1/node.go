@@ -52,7 +52,11 @@ type OSNodeStatus struct {
 	// IdleSlot is the slot that an upgrade would write.
 	// +optional
 	IdleSlot *IdleSlot `json:"idleSlot,omitempty"`
-	// Actions are those that the agent understands. An older one knows only Upgrade.
+	// AgentVersion is the agent's build. The node is upgradable only if the controller is the same build.
+	// +kubebuilder:validation:MaxLength=128
+	// +optional
+	AgentVersion string `json:"agentVersion,omitempty"`
+	// Actions is no longer written or read. It stays in the schema so that a stored OSNode opens whole.
 	// +kubebuilder:validation:MaxItems=8
 	// +listType=atomic
 	// +optional

@@ -64,7 +64,7 @@ type OSUpgradeProgressSpec struct {
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable"
 	NodeName string `json:"nodeName"`
 
-	// Action is what the agent is to do, which must be one that its OSNode lists. The default is Upgrade.
+	// Action is what the agent is to do. The default is Upgrade.
 	// +optional
 	Action Action `json:"action,omitempty"`
 

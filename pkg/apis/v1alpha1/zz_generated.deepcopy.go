@@ -67,12 +67,8 @@ func (in *Download) DeepCopyInto(out *Download) {
 	*out = *in
 	if in.Peers != nil {
 		in, out := &in.Peers, &out.Peers
-		*out = new([]Peer)
-		if **in != nil {
-			in, out := *in, *out
-			*out = make([]Peer, len(*in))
-			copy(*out, *in)
-		}
+		*out = make([]Peer, len(*in))
+		copy(*out, *in)
 	}
 }
 

@@ -62,8 +62,8 @@ spec:
             description: Status counts only while the Node shows the same boot ID.
             properties:
               actions:
-                description: Actions are those that the agent understands. An older
-                  one knows only Upgrade.
+                description: Actions is no longer written or read. It stays in the
+                  schema so that a stored OSNode opens whole.
                 items:
                   description: Action is what is done to a node.
                   enum:
@@ -74,6 +74,11 @@ spec:
                 maxItems: 8
                 type: array
                 x-kubernetes-list-type: atomic
+              agentVersion:
+                description: AgentVersion is the agent's build. The node is upgradable
+                  only if the controller is the same build.
+                maxLength: 128
+                type: string
               architecture:
                 description: Architecture is spelled as in the label kubernetes.io/arch.
                 maxLength: 32

@@ -66,8 +66,7 @@ spec:
             description: Spec is the request.
             properties:
               action:
-                description: Action is what the agent is to do, which must be one
-                  that its OSNode lists. The default is Upgrade.
+                description: Action is what the agent is to do. The default is Upgrade.
                 enum:
                 - Upgrade
                 - Rollback

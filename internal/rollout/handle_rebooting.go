@@ -1,0 +1,52 @@
+package rollout
+
+import (
+	"fmt"
+
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// handleRebootRequested waits for the agent to accept the request, for as long as the request is still right.
+func handleRebootRequested(r *run, n *nodeView) transition {
+	if r.scheduler.halts(n) || !n.node.Spec.Unschedulable || !n.phase().Active() {
+		return update(kindWithdraw, n.progress, Withdrawn(n.progress))
+	}
+	status := n.statusIn(v1alpha1.NodeRebooting, "", "its agent has not begun the reboot yet")
+	return reportUntil(n, status, n.rebootOrder().At.Add(r.nodeTimeout()), fmt.Sprintf("the agent did not begin the reboot within %s", r.nodeTimeout()))
+}
+
+// handleRebooting waits for the node to come back. Nothing calls an accepted request off, not even an abort.
+func handleRebooting(r *run, n *nodeView) transition {
+	phase, waitingFor := describeReboot(n)
+	return reportUntil(n, n.statusIn(phase, "", waitingFor), n.rebootOrder().At.Add(r.nodeTimeout()), fmt.Sprintf("timed out after %s: %s", r.nodeTimeout(), waitingFor))
+}
+
+// describeReboot says how far a node has come since its agent accepted the request.
+func describeReboot(n *nodeView) (v1alpha1.NodePhase, string) {
+	agent := n.progress.Status.Agent
+	agentIsBack := agent.State == v1alpha1.AgentBooted
+	readyInOtherBoot := n.ready() && !inBoot(n.node, agent.BootID)
+	switch {
+	case n.node == nil:
+		return v1alpha1.NodeRebooting, lostAdvice(n.name)
+	case agentIsBack && readyInOtherBoot && !inBoot(n.node, n.rebootOrder().BootID):
+		return v1alpha1.NodeVerifying, "it has rebooted again, and its agent has not answered since"
+	case agentIsBack:
+		return v1alpha1.NodeVerifying, "its kubelet has not reported Ready from the new boot"
+	case !component.ManagedNode(n.node.Labels):
+		return v1alpha1.NodeRebooting, fmt.Sprintf("its new slot is not confirmed, as no agent runs there: run kubectl label node %s %s=true", n.name, component.ManagedNodeLabel)
+	case agent.Message != "":
+		return v1alpha1.NodeRebooting, agent.Message
+	case readyInOtherBoot:
+		return v1alpha1.NodeRebooting, "it is back, and its agent has not answered yet"
+	}
+	return v1alpha1.NodeRebooting, "it has not come back yet"
+}
+
+// handleLost fails a retried node again while its Node is still missing.
+func handleLost(_ *run, n *nodeView) transition { return fail(n, lostAdvice(n.name)) }
+
+func lostAdvice(node string) string {
+	return "its Node was deleted, and its new slot is not confirmed: let it register again, or run kubectl monok8s upgrade skip --node " + node
+}

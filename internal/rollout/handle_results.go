@@ -1,0 +1,63 @@
+package rollout
+
+import (
+	"fmt"
+
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// This file has the handlers that give a node its result, or look after a node that has one.
+
+// handleFailing records the failure that the agent has shown.
+func handleFailing(_ *run, n *nodeView) transition {
+	action, _ := n.progress.Request()
+	if action == v1alpha1.ActionUpgrade && n.hasBooted() && SameVersion(n.progress.Status.Agent.RunningVersion, n.rebootOrder().FromVersion) {
+		return reportPhase(n, v1alpha1.NodeRolledBack, n.failure())
+	}
+	return fail(n, n.failure())
+}
+
+// handleLeaving returns the node to service, and gives it up.
+func handleLeaving(_ *run, n *nodeView) transition {
+	switch p := n.progress; {
+	case n.isGoingBack() && n.node != nil:
+		return releaseThen(n, fail(n, n.reasonToLeave()))
+	case p.DeletionTimestamp != nil && hasFinalizer(p) && !accepted(p):
+		// The object gets no result, because another will be created in its place.
+		return releaseThen(n, update(kindWithdraw, p, WithoutFinalizer(p)))
+	}
+	return releaseThen(n, reportPhase(n, v1alpha1.NodeSkipped, n.reasonToLeave()))
+}
+
+// handleFinished lifts the cordon and the finalizer of a node that has its result.
+func handleFinished(r *run, n *nodeView) transition {
+	p, failed := n.progress, n.phase().Troubled()
+	retriedAfterReboot := p.Spec.Step == "" && p.Status.Agent != nil
+	rebooted := accepted(p) || midReboot(p) || p.Spec.GoBack != nil || retriedAfterReboot
+	switch {
+	case failed && midReboot(p) && (n.reasonToLeave() == "" || n.isLost()):
+		// The node went missing in mid-reboot, and may yet go down or come up. The cordon stays until a person decides.
+		return stay()
+	case failed && (n.skipped || n.node == nil):
+		return releaseThen(n, reportPhase(n, v1alpha1.NodeSkipped, n.reasonToLeave()+", after: "+p.Status.Message))
+	case hasFinalizer(p) && (!rebooted || r.upgrade.Status.StartedAt == nil):
+		// The outcome of a reboot keeps its finalizer until the upgrade ends or is gone, so that the node is not flashed again.
+		return releaseThen(n, update(kindWithdraw, p, WithoutFinalizer(p)))
+	}
+	return releaseThen(n, stay())
+}
+
+// handleRechecking follows a node that has rebooted since it was done, until its agent says what it runs.
+func handleRechecking(r *run, n *nodeView) transition {
+	switch {
+	case n.failure() != "":
+		// In a lagging cache, an earlier boot may only seem to be the current one.
+		return updateStatus(kindConclude, n, n.statusIn(v1alpha1.NodeFailed, "", n.failure()))
+	case n.running.Unknown():
+		status := n.statusIn(n.phase(), v1alpha1.ReasonAwaitingAgent, "it has rebooted since, and its agent has not said what it runs")
+		return reportUntil(n, status, status.Since.Add(r.nodeTimeout()), fmt.Sprintf("%s within %s", status.Message, r.nodeTimeout()))
+	case n.phase() == v1alpha1.NodeSkipped:
+		return report(n, upToDateStatus(n))
+	}
+	return reportPhase(n, n.phase(), "")
+}

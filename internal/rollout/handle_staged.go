@@ -1,0 +1,69 @@
+package rollout
+
+import (
+	"fmt"
+
+	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// handleStaged cordons a staged node, once every rule allows that. A wait that must come before the cordon belongs here.
+func handleStaged(r *run, n *nodeView) transition {
+	if why := r.scheduler.whyNotDisrupt(n); why != "" {
+		if r.upgrade.Spec.Paused { // a pause restarts no clock
+			return stay().waiting(why)
+		}
+		// The node's turn has passed, so a blocked drain gets its whole time in the next turn.
+		return reportPhase(n, v1alpha1.NodeStaged, "").waiting(why)
+	}
+	if n.running.AgentProblem() != "" && !n.isGoingBack() {
+		return stay().waiting(agentWait(n)).claiming(claim{place: true})
+	}
+	if why := whyStepIsForbidden(r, n); why != "" {
+		return fail(n, why)
+	}
+	// The node takes its share of the budget even if it has to wait for something, so that the order is kept.
+	return prepareCordon(r, n).claiming(claim{budget: true})
+}
+
+// prepareCordon is for a node whose turn it is.
+func prepareCordon(r *run, n *nodeView) transition {
+	// The Job runs before anything is asked of the node's pods, because the Job may be what moves them.
+	if t, waiting := awaitJobBefore(r, n); waiting {
+		return t
+	}
+	workload, known := r.world.workloadOf(n.name)
+	switch {
+	case !known:
+		return lookUp(Lookups{NeedsPods: []string{n.name}})
+	case workload.Obstacle != "":
+		// A pod that may not be evicted gets as long to go away as a drain would give it.
+		status := n.statusIn(v1alpha1.NodeStaged, v1alpha1.ReasonDrainBlocked, "cannot be drained: "+workload.Obstacle)
+		return reportUntil(n, status, status.Since.Add(r.drainTimeout()), status.Message).recheckAt(n.now.Add(5 * drainPoll))
+	case n.node.Spec.Unschedulable: // someone else's cordon, which stays theirs
+		return beginDrain(kindDisrupt, r, n, workload)
+	}
+	return cordon(n)
+}
+
+func awaitJobBefore(r *run, n *nodeView) (_ transition, waiting bool) {
+	if r.upgrade.Spec.BeforeNode == "" || n.isGoingBack() {
+		return stay(), false
+	}
+	job := newJob(n.progress, r.upgrade.Spec.BeforeNode, "before", n.running.Version)
+	state, known := r.world.Jobs[job.Name]
+	fault := state.fault(job)
+	switch {
+	case !known:
+		return lookUp(Lookups{NeedsJobs: []Job{job}}), true
+	case state.Complete:
+		return stay(), false
+	case fault.Final:
+		return fail(n, fault.Message), true
+	case !state.Exists:
+		return startJob(n, job), true
+	}
+	status := n.statusIn(v1alpha1.NodeStaged, v1alpha1.ReasonAwaitingJob, fault.Message)
+	timeoutMessage := fmt.Sprintf("%s within %s", fault.Message, r.nodeTimeout())
+	return reportUntil(n, status, status.Since.Add(r.nodeTimeout()), timeoutMessage).recheckAt(n.now.Add(gate.Poll)), true
+}

@@ -1,0 +1,166 @@
+package rollout
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// This file has the handlers from a node's selection until its image is staged. The node is in service throughout.
+
+// agentStartTimeout is how long an agent gets to start after a boot.
+const agentStartTimeout = 2 * time.Minute
+
+// handleNew creates the node's progress object.
+func handleNew(r *run, n *nodeView) transition {
+	var image v1alpha1.Image
+	switch resolution := r.world.Resolution; {
+	case n.hasOurCordon() && n.busyWith == "":
+		return uncordon(n)
+	case stopping(r.upgrade):
+		return stay()
+	case r.upgrade.Spec.Action == v1alpha1.ActionReboot:
+	case r.upgrade.Spec.Action == v1alpha1.ActionRollback:
+		image.Version = n.running.Previous()
+	case resolution == nil:
+		return lookUp(Lookups{NeedsImage: true})
+	case resolution.Problem != "":
+		return stay().waiting(resolution.Problem)
+	default:
+		image = resolution.For(n.node)
+	}
+	return update(kindPrepare, nil, newProgress(r.upgrade, n.name, image)).claiming(claim{place: true})
+}
+
+// handleLeftCordoned lifts the cordon of an earlier attempt, so that this attempt starts from a node in service.
+func handleLeftCordoned(_ *run, n *nodeView) transition {
+	return uncordon(n).claiming(claim{place: true})
+}
+
+// handleUpToDate skips a node that needs nothing.
+func handleUpToDate(_ *run, n *nodeView) transition {
+	return updateStatus(kindConclude, n, upToDateStatus(n))
+}
+
+func upToDateStatus(n *nodeView) v1alpha1.OSUpgradeProgressStatus {
+	image := n.progress.Spec.Image
+	message := "already runs " + image.Version
+	if n.upgrade.Spec.Action == v1alpha1.ActionReboot {
+		message = "needs no reboot"
+	} else if n.running.OtherImage(image.Checksum) {
+		message += ", but from an image with another checksum: --reinstall would replace it"
+	}
+	return n.statusIn(v1alpha1.NodeSkipped, v1alpha1.ReasonUpToDate, message)
+}
+
+// handlePending tells the agent to stage, when it is the node's turn.
+func handlePending(r *run, n *nodeView) transition {
+	pending := reportPhase(n, v1alpha1.NodePending, "")
+	switch {
+	case !n.ready():
+		return pending.waiting(skipAdvice(n.name))
+	case n.busyWith != "":
+		return pending.waiting(fmt.Sprintf("node %s is busy with osupgradeprogress/%s: let that finish, or delete it", n.name, n.busyWith))
+	case !r.scheduler.mayStage(n):
+		return pending
+	}
+
+	turn := claim{place: true, stagingSlot: true}
+	// A node that has just booted gets time to say what it runs, since it may need no image.
+	// A node that stays silent is told to stage all the same, which has a timeout.
+	if (n.running.Unknown() && n.running.OSNode == nil) || n.running.Unconfirmed() {
+		status := n.statusIn(v1alpha1.NodePending, v1alpha1.ReasonAwaitingAgent, "its agent has not finished starting")
+		if deadline := status.Since.Add(min(agentStartTimeout, r.nodeTimeout())); !n.hasPassed(deadline) {
+			return report(n, status).recheckAt(deadline).claiming(turn)
+		}
+	}
+	if n.running.OtherBuild {
+		return pending.waiting(agentWait(n)).claiming(turn)
+	}
+	if why := cmp.Or(whyRequestIsImpossible(r, n), whyStepIsForbidden(r, n)); why != "" {
+		return fail(n, why).claiming(turn)
+	}
+	download, awaitedPeer := r.scheduler.downloadFor(n)
+	if awaitedPeer != "" {
+		return pending.waiting("it will copy the image from a peer, such as node " + awaitedPeer).claiming(turn)
+	}
+	requested := n.progress.DeepCopy()
+	requested.Spec.Step, requested.Spec.Download = v1alpha1.StepStage, download
+	turn.download = &download
+	return update(kindPrepare, n.progress, requested).claiming(turn)
+}
+
+func agentWait(n *nodeView) string {
+	return fmt.Sprintf("node %s cannot be %s yet: %s", n.name, PastTense(n.upgrade.Spec.Action), n.running.AgentProblem())
+}
+
+// whyRequestIsImpossible says why the agent could not do what it would be asked, or is "".
+func whyRequestIsImpossible(r *run, n *nodeView) string {
+	switch action, version := n.progress.Request(); action {
+	case v1alpha1.ActionRollback:
+		return whyNotRollBack(n.running, version)
+	case v1alpha1.ActionReboot:
+		return n.running.Cannot(action)
+	}
+	if err := r.scheduler.imageProblem(n); err != nil {
+		return err.Error()
+	}
+	return ""
+}
+
+// whyStepIsForbidden repeats the check for downgrades and skew, since the node may turn out to run something else than it seemed to at the start.
+func whyStepIsForbidden(r *run, n *nodeView) string {
+	if action, _ := n.progress.Request(); action != v1alpha1.ActionUpgrade || n.running.Unknown() {
+		return ""
+	}
+	if err := checkStep(r.upgrade.Spec, n.name, n.running, r.target); err != nil {
+		return err.Error()
+	}
+	return ""
+}
+
+// handleStaging follows the agent's staging, and fails the node if that stands still.
+func handleStaging(r *run, n *nodeView) transition {
+	p, keepPlace := n.progress, claim{place: true}
+	if n.isStaged() {
+		return reportPhase(n, v1alpha1.NodeStaged, "").claiming(keepPlace)
+	}
+	if limit := r.upgrade.Spec.LimitRate; p.Spec.Download.LimitRate != limit {
+		limited := p.DeepCopy()
+		limited.Spec.Download.LimitRate = limit
+		return update(kindPrepare, p, limited).claiming(keepPlace)
+	}
+	var wait string
+	switch {
+	case !n.ready():
+		wait = skipAdvice(n.name)
+	case p.CurrentState() == "":
+		wait = fmt.Sprintf("the agent on %s has not answered yet", n.name)
+	case !inBoot(n.node, p.Status.Agent.BootID):
+		wait = fmt.Sprintf("node %s has rebooted, and its agent has not answered since", n.name)
+	}
+	return followStaging(n, r.nodeTimeout()).waiting(wait).claiming(keepPlace)
+}
+
+// followStaging notes movement by the controller's own clock, a few times in each timeout, because a board's clock may be wrong.
+func followStaging(n *nodeView, timeout time.Duration) transition {
+	status := n.statusIn(v1alpha1.NodeStaging, "", "")
+	var bytes int64
+	timeoutMessage := fmt.Sprintf("the agent did not answer within %s; see kubectl monok8s status", timeout)
+	if agent := n.progress.Status.Agent; n.progress.CurrentState() != "" {
+		bytes = agent.Bytes
+		timeoutMessage = strings.TrimSuffix(fmt.Sprintf("staging has not moved for %s: %s", timeout, agent.Message), ": ")
+	}
+	status.SeenBytes = min(status.SeenBytes, bytes) // a download that begins again has not moved
+	if bytes == status.SeenBytes {
+		return reportUntil(n, status, status.Since.Add(timeout), timeoutMessage)
+	}
+	if nextNote := status.Since.Add(timeout / 4); !n.hasPassed(nextNote) {
+		return report(n, status).recheckAt(nextNote)
+	}
+	status.SeenBytes, status.Since = bytes, microTime(n.now)
+	return report(n, status)
+}

@@ -1,0 +1,186 @@
+package rollout
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/monok8s/kubectl-monok8s/internal/text"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// maxMessage is the longest message that a node's status may hold.
+const maxMessage = 1024
+
+// nodeView is what one decision knows about one selected node. None of its methods changes anything.
+type nodeView struct {
+	name    string
+	now     time.Time
+	upgrade *v1alpha1.OSUpgrade
+	// node is nil if the Node was deleted.
+	node *corev1.Node
+	// progress is nil until the rollout has created the node's progress object.
+	progress *v1alpha1.OSUpgradeProgress
+	running  Running
+	// skipped is set if the node is in spec.skipNodes.
+	skipped bool
+	// busyWith names an unfinished progress object for this node that does not belong to this rollout.
+	busyWith string
+}
+
+func (n *nodeView) phase() v1alpha1.NodePhase {
+	if n.progress == nil {
+		return v1alpha1.NodePending
+	}
+	return n.progress.CurrentPhase()
+}
+
+// hasResult reports whether the node's current attempt has ended, well or badly.
+func (n *nodeView) hasResult() bool { return n.phase().Done() || n.phase().Troubled() }
+
+func (n *nodeView) ready() bool { return n.node != nil && Ready(n.node) }
+
+// hasOurCordon reports whether this rollout cordoned the node.
+func (n *nodeView) hasOurCordon() bool {
+	return n.node != nil && n.node.Annotations[v1alpha1.CordonAnnotation] == n.upgrade.Name
+}
+
+// reasonToLeave says why the rollout must give the node up, or is "".
+func (n *nodeView) reasonToLeave() string {
+	switch {
+	case n.node == nil:
+		return "the node was deleted"
+	case n.skipped:
+		return "skipped on request"
+	case stopping(n.upgrade):
+		return "the rollout was aborted"
+	case n.progress != nil && n.progress.DeletionTimestamp != nil && !accepted(n.progress):
+		return "its osupgradeprogress is being deleted"
+	}
+	return ""
+}
+
+// isStaged reports whether the agent has said, in the current boot, that the node is ready to reboot.
+// An earlier report does not count, because an agent that has not come back could not reboot the node.
+func (n *nodeView) isStaged() bool {
+	return n.progress.CurrentState() == v1alpha1.AgentStaged && inBoot(n.node, n.progress.Status.Agent.BootID)
+}
+
+// rebootOrder returns how the node stood when it was told to reboot. It makes up
+// an order for a progress object whose step someone set to Reboot by hand.
+func (n *nodeView) rebootOrder() v1alpha1.RebootOrder {
+	if order := n.progress.Spec.Order; order != nil {
+		return *order
+	}
+	return v1alpha1.RebootOrder{At: metav1.Time(*cmp.Or(n.progress.Status.Since, microTime(n.now)))}
+}
+
+// hasBooted reports whether the agent and the kubelet both report from one boot that came after the request.
+func (n *nodeView) hasBooted() bool {
+	p := n.progress
+	if !accepted(p) || p.CurrentState() != v1alpha1.AgentBooted {
+		return false
+	}
+	return p.Status.Agent.BootID != n.rebootOrder().BootID && inBoot(n.node, p.Status.Agent.BootID)
+}
+
+// isUnconfirmed reports whether the node was told to reboot, in any attempt, and has not been seen to confirm a slot since.
+func (n *nodeView) isUnconfirmed() bool {
+	if n.running.Unconfirmed() {
+		// The agent reports Booted only after it has confirmed, so then the OSNode is merely late.
+		return n.progress == nil || !n.hasBooted()
+	}
+	if n.progress == nil || !midReboot(n.progress) {
+		return false
+	}
+	upgradable := n.running.Upgradable()
+	return upgradable == nil || upgradable.Status != metav1.ConditionTrue || n.running.OSNode.BootID == n.progress.Status.Agent.BootID
+}
+
+// isLost reports whether the Node was deleted in mid-reboot, and nobody has said to go on without it.
+// A bad image can cause this in a cluster that deletes the Nodes which stay down.
+func (n *nodeView) isLost() bool {
+	deletedInReboot := n.node == nil && n.progress != nil && midReboot(n.progress)
+	return deletedInReboot && !n.skipped && !stopping(n.upgrade)
+}
+
+// isGoingBack reports whether the node is on its way back from an image that failed the gate.
+func (n *nodeView) isGoingBack() bool {
+	return n.progress != nil && n.progress.Spec.GoBack != nil && !n.hasResult()
+}
+
+// gateHasBegun reports whether the gate has begun in the current attempt.
+func (n *nodeView) gateHasBegun() bool {
+	gate := n.progress.Status.Gate
+	return gate != nil && gate.Attempt == n.progress.Spec.Attempt
+}
+
+// retriesGate reports whether the node was retried while it runs an image that has not passed the gate.
+// Such a node needs no reboot, but it must not be skipped as up to date either.
+func (n *nodeView) retriesGate() bool {
+	p := n.progress
+	gate := p.Status.Gate
+	if gate == nil || p.Spec.Step != "" || n.isGoingBack() || n.upgrade.Spec.Action == v1alpha1.ActionReboot {
+		return false
+	}
+	// After a reinstall, only the slots tell whether the node has gone back.
+	moved := !SameVersion(gate.FromVersion, p.Spec.Image.Version) || (gate.Since != nil && n.running.Previous() != "")
+	return n.gateHasBegun() || (moved && n.running.Is(p.Spec.Image.Version) && !n.isUnconfirmed())
+}
+
+// mustRunTarget reports whether the node is done, and the rollout would claim that it runs the target version.
+func (n *nodeView) mustRunTarget() bool {
+	switch {
+	case n.node == nil || n.skipped || stopping(n.upgrade) || n.upgrade.Spec.Action == v1alpha1.ActionReboot:
+		return false
+	case n.phase() == v1alpha1.NodeSkipped:
+		return n.progress.Status.Reason != "" // a node that was given up has no reason
+	}
+	return n.phase() == v1alpha1.NodeSucceeded
+}
+
+// failure says what the agent has shown to be wrong, or is "".
+func (n *nodeView) failure() string {
+	p := n.progress
+	_, target := p.Request()
+	switch {
+	case n.phase().Done():
+		if n.mustRunTarget() && !n.running.FromKubelet && !SameVersion(n.running.Version, target) {
+			return fmt.Sprintf("it was done, but now runs %s, not %s", n.running.Version, target)
+		}
+	case p.CurrentState() == v1alpha1.AgentFailed:
+		return cmp.Or(p.Status.Agent.Message, "the agent failed, and gave no reason")
+	case n.hasBooted() && target != "" && !SameVersion(p.Status.Agent.RunningVersion, target):
+		report := p.Status.Agent
+		return strings.TrimSuffix(fmt.Sprintf("it came back with %s, not %s: %s", report.RunningVersion, target, report.Message), ": ")
+	}
+	return ""
+}
+
+// statusIn returns the node's status in a phase. A new phase or reason restarts the status's clock, and a new message does not.
+func (n *nodeView) statusIn(phase v1alpha1.NodePhase, reason v1alpha1.NodeReason, message string) v1alpha1.OSUpgradeProgressStatus {
+	status, attempt := n.progress.Status, n.progress.Spec.Attempt
+	sameStep := status.Phase == phase && status.Reason == reason && status.Attempt == attempt
+	if !sameStep || status.Since == nil {
+		status = v1alpha1.OSUpgradeProgressStatus{Phase: phase, Reason: reason, Attempt: attempt, Since: microTime(n.now), Gate: status.Gate, Agent: status.Agent}
+	}
+	if back := n.progress.Spec.GoBack; back != nil && phase == v1alpha1.NodeFailed {
+		message = back.Cause + "; it could not go back: " + message
+	} else if phase.Done() {
+		status.Gate = nil
+	}
+	status.Message = text.Clip(message, maxMessage)
+	return status
+}
+
+// hasPassed reports whether a deadline has come.
+func (n *nodeView) hasPassed(deadline time.Time) bool { return !n.now.Before(deadline) }
+
+// microTime rounds a time as the API server stores it, so that a status compares equal once it is read back.
+func microTime(t time.Time) *metav1.MicroTime {
+	return &metav1.MicroTime{Time: t.Truncate(time.Microsecond)}
+}

@@ -1,0 +1,93 @@
+package rollout
+
+import (
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
+)
+
+// Plan is what to do now. Its writes and evictions may happen in any order, or not at all.
+type Plan struct {
+	Writes    []Write
+	Evictions []Pod
+	NewJobs   []Job
+	Move      *Move
+
+	Lookups
+
+	// NeedsFresh forbids carrying the plan out unless the World was just read from the API server.
+	// It follows from the kinds of the plan's transitions.
+	NeedsFresh bool
+	// RequeueAfter is when to decide again even if no object changes. Zero means never.
+	RequeueAfter time.Duration
+	// Waits says, by node, what each node that could otherwise move on is waiting for.
+	Waits map[string]string
+}
+
+// Object is an OSUpgrade, an OSUpgradeProgress or a Node.
+type Object interface {
+	metav1.Object
+	runtime.Object
+}
+
+// Write turns Old into New, and must fail if Old is out of date. Without Old it creates New.
+type Write struct {
+	Old, New Object
+	// Status is whether the write goes to the status subresource.
+	Status bool
+}
+
+// Lookups ask for another decision, in a World that has the answers. The controller does not watch these things.
+type Lookups struct {
+	// NeedsImage asks for World.Resolution.
+	NeedsImage bool
+	// NeedsPods names the nodes for World.Workloads.
+	NeedsPods []string
+	// NeedsLists has the queries for World.Lists.
+	NeedsLists []gate.Query
+	// NeedsJobs has the Jobs for World.Jobs.
+	NeedsJobs []Job
+}
+
+// NeedsLookups reports whether there is a question for the API server.
+func (l Lookups) NeedsLookups() bool { return len(l.NeedsPods)+len(l.NeedsLists)+len(l.NeedsJobs) > 0 }
+
+func (l *Lookups) merge(other Lookups) {
+	l.NeedsImage = l.NeedsImage || other.NeedsImage
+	l.NeedsPods = appendNew(l.NeedsPods, other.NeedsPods...)
+	l.NeedsLists = appendNew(l.NeedsLists, other.NeedsLists...)
+	l.NeedsJobs = append(l.NeedsJobs, other.NeedsJobs...)
+}
+
+// appendNew appends the values that a list does not have yet.
+func appendNew[T comparable](list []T, values ...T) []T {
+	for _, value := range values {
+		if !slices.Contains(list, value) {
+			list = append(list, value)
+		}
+	}
+	return list
+}
+
+// add is the only way into a plan.
+func (p *Plan) add(t transition, now time.Time) {
+	if t.writes() {
+		p.Writes = append(p.Writes, t.write)
+	}
+	if t.newJob != nil {
+		p.NewJobs = append(p.NewJobs, *t.newJob)
+	}
+	if t.move != nil {
+		p.Move = t.move
+	}
+	p.Evictions = append(p.Evictions, t.evictions...)
+	p.NeedsFresh = p.NeedsFresh || t.kind.needsFreshRead()
+	p.merge(t.lookups)
+	if wait := max(t.recheck.Sub(now), time.Millisecond); !t.recheck.IsZero() && (p.RequeueAfter == 0 || wait < p.RequeueAfter) {
+		p.RequeueAfter = wait
+	}
+}

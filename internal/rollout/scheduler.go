@@ -1,0 +1,237 @@
+package rollout
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// stagedAhead is how far staging runs ahead of the budget, so that one node's image is ready while another node reboots.
+const stagedAhead = 2
+
+// scheduler decides whose turn it is. It alone owns the budget, the order, the canary and the peers.
+// Handlers ask it questions, and return a claim. Only grant changes a scheduler once it is built.
+type scheduler struct {
+	world   World
+	spec    v1alpha1.OSUpgradeSpec
+	running map[string]Running
+
+	budget *budget
+	peers  *peers
+	images imageUsers
+
+	// halted is set if a node has failed or is going back.
+	halted bool
+	// holdAll says why no disruption may start.
+	holdAll string
+	// holdFollowers says why no disruption may start on a node that is not of the kind that goes first.
+	holdFollowers string
+	// windowOpens is when the next maintenance window opens, if the rollout waits for one.
+	windowOpens time.Time
+
+	succeeded int
+	// staged counts the nodes that hold or fetch an image, and stagedControlPlane those among them that are control-plane nodes.
+	staged, stagedControlPlane int
+	// stagingAhead are the nodes handled so far that are still staging. Later nodes do not overtake them.
+	stagingAhead []string
+}
+
+// claim is what a node takes from the scheduler for the rest of one decision.
+type claim struct {
+	// place keeps later nodes from overtaking this one while it stages. After a
+	// retry, this is what keeps a bad image from reaching a second node first.
+	place bool
+	// stagingSlot counts the node among those that stage.
+	stagingSlot bool
+	// download is how the node is told to fetch its image in this decision, or nil.
+	download *v1alpha1.Download
+	// budget counts the node as unavailable.
+	budget bool
+}
+
+// newScheduler computes the remaining budget and whatever holds the rollout back.
+func newScheduler(r *run, running map[string]Running, foreign map[string]*v1alpha1.OSUpgradeProgress) *scheduler {
+	s := &scheduler{
+		world: r.world, spec: r.upgrade.Spec, running: running,
+		budget: newBudget(r, foreign), peers: newPeers(r), images: imageUsers{},
+	}
+	var unfinishedLeader string
+	for _, n := range r.nodes {
+		if n.phase() == v1alpha1.NodeSucceeded {
+			s.succeeded++
+		}
+		if n.node == nil && (n.phase().Done() || !n.isLost()) {
+			continue
+		}
+		// A failure halts the rollout from the agent's report on, and not only once the node's phase shows it.
+		if n.phase().Troubled() || n.isGoingBack() || (n.progress != nil && n.failure() != "") {
+			s.halted = true
+		}
+		toldToStage := n.progress != nil && n.progress.Spec.Step != ""
+		if toldToStage && n.node != nil {
+			s.images.add(n.node, n.progress.Spec.Image)
+		}
+		if toldToStage && !n.phase().Done() {
+			s.countStaged(n)
+		}
+		if n.node != nil && !n.phase().Done() && leads(s.spec, n.node) {
+			unfinishedLeader = cmp.Or(unfinishedLeader, n.name)
+		}
+	}
+
+	whyClosed, opens := closed(s.spec.Windows, r.world.Now)
+	switch {
+	case s.halted:
+		s.holdAll = "the rollout is halted"
+	case s.spec.Paused:
+		s.holdAll = "the rollout is paused"
+	case whyClosed != "":
+		s.holdAll, s.windowOpens = whyClosed, opens
+	}
+	s.holdFollowers = s.whyFollowersWait(r, unfinishedLeader)
+	return s
+}
+
+func (s *scheduler) whyFollowersWait(r *run, unfinishedLeader string) string {
+	switch {
+	case unfinishedLeader != "" && ControlPlane(s.world.Nodes[unfinishedLeader]):
+		return fmt.Sprintf("control-plane node %s goes first", unfinishedLeader)
+	case unfinishedLeader != "":
+		return fmt.Sprintf("worker %s goes first", unfinishedLeader)
+	case s.spec.AllowSkew || s.spec.Action.OrDefault() != v1alpha1.ActionUpgrade:
+		return ""
+	}
+	behind := s.world.controlPlaneBehind(r.target, s.running, nil)
+	// Unless the rollout was to bring the API server along, the check at its start stands.
+	if behind == "" && slices.ContainsFunc(r.nodes, func(n *nodeView) bool { return runsAPIServer(n.node) }) {
+		return s.world.apiServerBehind(r.target)
+	}
+	return behind
+}
+
+// grant records a node's claim, so that it binds the nodes which are handled after it.
+func (s *scheduler) grant(n *nodeView, c claim) {
+	if c.place && n.ready() && s.budget.isAvailable(n.name) {
+		s.stagingAhead = append(s.stagingAhead, n.name)
+	}
+	if c.stagingSlot {
+		s.countStaged(n)
+		s.images.add(n.node, n.progress.Spec.Image)
+	}
+	if c.download != nil {
+		s.peers.addDownload(n, *c.download)
+	}
+	if c.budget {
+		s.budget.take(n)
+	}
+}
+
+func (s *scheduler) countStaged(n *nodeView) {
+	s.staged++
+	if ControlPlane(n.node) {
+		s.stagedControlPlane++
+	}
+}
+
+// nextLook is when the rollout must be looked at again even if nothing changes. The wall clock may jump, so that is never far off.
+func (s *scheduler) nextLook() time.Time {
+	soon := s.world.Now.Add(time.Minute)
+	if !s.windowOpens.IsZero() && s.windowOpens.Before(soon) {
+		return s.windowOpens
+	}
+	return soon
+}
+
+// halts reports whether a halt of the rollout applies to a node. A node that is going back goes on.
+func (s *scheduler) halts(n *nodeView) bool { return s.halted && !n.isGoingBack() }
+
+// mayStage reports whether it is the node's turn to stage.
+func (s *scheduler) mayStage(n *nodeView) bool {
+	switch {
+	case s.halts(n):
+		return false
+	case s.spec.Action.OrDefault() != v1alpha1.ActionUpgrade: // nothing is downloaded
+		return true
+	case n.progress.Spec.Attempt > 1: // a retried node may have lost its slot, while it was down, to nodes that now wait for it
+		return true
+	case ControlPlane(n.node): // the control plane has slots of its own, or the workers that wait for it could fill them all
+		return s.stagedControlPlane < stagedAhead
+	}
+	return s.staged < stagedAhead*s.budget.size
+}
+
+// imageProblem says why a node must not get its image, or is nil.
+func (s *scheduler) imageProblem(n *nodeView) error {
+	return s.images.check(n.node, n.progress.Spec.Image)
+}
+
+// downloadFor says how a node is to fetch its image now, or else names a peer to wait for.
+func (s *scheduler) downloadFor(n *nodeView) (download v1alpha1.Download, awaitedPeer string) {
+	download, awaitedPeer = s.peers.downloadFor(n, s.budget)
+	download.LimitRate = s.spec.LimitRate
+	return download, awaitedPeer
+}
+
+// whyNotDisrupt says why a node's disruption may not start, or is "".
+func (s *scheduler) whyNotDisrupt(n *nodeView) string {
+	switch {
+	case s.holdAll != "" && !n.isGoingBack():
+		return s.holdAll
+	case !n.ready():
+		return skipAdvice(n.name)
+	case n.busyWith != "":
+		return fmt.Sprintf("node %s is busy with osupgradeprogress/%s", n.name, n.busyWith)
+	case n.isGoingBack(): // it is still under way, and only has to leave the others room
+		return s.whyNoRoom(n)
+	case !leads(s.spec, n.node) && s.holdFollowers != "":
+		return s.holdFollowers
+	case s.isBeyondCanary(n):
+		return "the canary comes first, and then kubectl monok8s upgrade resume"
+	}
+	if why := cmp.Or(s.whyNoRoom(n), s.world.workerAhead(s.spec, n.name, s.running, nil)); why != "" {
+		return why
+	}
+	if copier := s.peers.copyingFrom(n.name); copier != "" {
+		return fmt.Sprintf("node %s is copying the image from it", copier)
+	}
+	if len(s.stagingAhead) > 0 && (ControlPlane(n.node) || s.budget.left() <= len(s.stagingAhead)) {
+		return fmt.Sprintf("node %s goes first, and is still staging", s.stagingAhead[0])
+	}
+	return ""
+}
+
+// isBeyondCanary reports whether the node would be one more than may go before a person has had a look.
+func (s *scheduler) isBeyondCanary(n *nodeView) bool {
+	return s.spec.Canary > 0 && s.succeeded+len(s.budget.disruptedExcept(n.name)) >= int(s.spec.Canary)
+}
+
+// whyNoRoom says why the other nodes leave no room for this one to be unavailable, or is "".
+func (s *scheduler) whyNoRoom(n *nodeView) string { return s.budget.whyNoRoom(n) }
+
+// hasNodeInService reports whether some Ready node is not counted against the budget.
+func (s *scheduler) hasNodeInService() bool {
+	for name, node := range s.world.Nodes {
+		if Ready(node) && s.budget.isAvailable(name) {
+			return true
+		}
+	}
+	return false
+}
+
+// hasCordonedNode reports whether a node that this rollout disrupts is cordoned.
+func (s *scheduler) hasCordonedNode() bool {
+	return slices.ContainsFunc(s.budget.disruptedExcept(""), func(name string) bool { return s.world.Nodes[name].Spec.Unschedulable })
+}
+
+// CanaryPassed reports whether a rollout has done all that it may until it is resumed.
+func CanaryPassed(spec v1alpha1.OSUpgradeSpec, status v1alpha1.OSUpgradeStatus) bool {
+	reached := spec.Canary > 0 && status.Succeeded >= spec.Canary
+	return reached && status.Active == 0 && status.Succeeded+status.Skipped < status.Total
+}
+
+func skipAdvice(node string) string {
+	return fmt.Sprintf("node %s is NotReady: bring it back, or run kubectl monok8s upgrade skip --node %[1]s", node)
+}

@@ -1,0 +1,154 @@
+package rollout
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// Budget returns how many of so many nodes may be unavailable at once.
+func Budget(spec v1alpha1.OSUpgradeSpec, nodes int) int {
+	n, _ := intstr.GetScaledValueFromIntOrPercent(spec.MaxUnavailable, nodes, false) // 0 for what the schema refuses
+	return max(n, 1)
+}
+
+// budget is the part of the scheduler that counts the nodes which are out of service.
+type budget struct {
+	size   int
+	action v1alpha1.Action
+	// unavailable says, by node, why the node counts against the budget.
+	unavailable map[string]unavailability
+	// controlPlaneDown holds the control-plane nodes that are disrupted or NotReady, whether they are selected or not.
+	controlPlaneDown sets.Set[string]
+	foreign          map[string]*v1alpha1.OSUpgradeProgress
+}
+
+// unavailability is why a node counts against the budget.
+type unavailability int
+
+const (
+	available unavailability = iota
+	notReady
+	disrupted
+	rebootingForOther
+	deletedInReboot
+)
+
+func newBudget(r *run, foreign map[string]*v1alpha1.OSUpgradeProgress) *budget {
+	b := &budget{
+		size: Budget(r.upgrade.Spec, len(r.nodes)), action: r.upgrade.Spec.Action,
+		unavailable: map[string]unavailability{}, controlPlaneDown: sets.New[string](), foreign: foreign,
+	}
+	for name, p := range foreign {
+		if InFlight(p) {
+			b.unavailable[name] = rebootingForOther
+		}
+	}
+	for _, n := range r.nodes {
+		b.count(n)
+	}
+	for name, node := range r.world.Nodes {
+		down := !Ready(node) && !slices.Contains(r.upgrade.Spec.SkipNodes, name)
+		if (down || !b.isAvailable(name)) && ControlPlane(node) {
+			b.controlPlaneDown.Insert(name)
+		}
+	}
+	return b
+}
+
+func (b *budget) count(n *nodeView) {
+	switch {
+	case n.node == nil && (n.phase().Done() || !n.isLost()):
+		return
+	case n.node == nil:
+		b.unavailable[n.name] = deletedInReboot
+	case isDisrupted(n):
+		b.unavailable[n.name] = disrupted
+	case !n.ready() && !n.skipped && b.isAvailable(n.name):
+		b.unavailable[n.name] = notReady
+	}
+	// A Node that is deleted, or has registered again, has lost its role along with its other labels. It may be a control-plane node.
+	roleUnknown := n.node == nil || !component.ManagedNode(n.node.Labels)
+	if roleUnknown && n.progress != nil && !n.phase().Done() && midReboot(n.progress) {
+		b.controlPlaneDown.Insert(n.name)
+	}
+}
+
+// isDisrupted reports whether this rollout has a node out of service.
+func isDisrupted(n *nodeView) bool {
+	switch {
+	case n.phase().Active() || n.hasOurCordon():
+		return true
+	case n.progress == nil || n.phase().Done():
+		return false
+	}
+	return InFlight(n.progress) || (n.phase() == v1alpha1.NodePending && n.retriesGate())
+}
+
+func (b *budget) take(n *nodeView) {
+	b.unavailable[n.name] = disrupted
+	if ControlPlane(n.node) {
+		b.controlPlaneDown.Insert(n.name)
+	}
+}
+
+func (b *budget) isAvailable(node string) bool { return b.unavailable[node] == available }
+
+func (b *budget) left() int { return b.size - len(b.unavailable) }
+
+// disruptedExcept returns, in no order, the nodes other than one that this rollout has out of service.
+func (b *budget) disruptedExcept(node string) (others []string) {
+	for name, why := range b.unavailable {
+		if why == disrupted && name != node {
+			others = append(others, name)
+		}
+	}
+	return others
+}
+
+// whyNoRoom says why the other nodes leave no room for this one to be unavailable, or is "".
+func (b *budget) whyNoRoom(n *nodeView) string {
+	if ControlPlane(n.node) {
+		for _, other := range sets.List(b.controlPlaneDown) {
+			if other != n.name {
+				return "control-plane nodes go one at a time, and " + b.describe(other)
+			}
+		}
+	}
+	left := b.left()
+	if !b.isAvailable(n.name) {
+		left++ // the node's own share
+	}
+	if left > 0 {
+		return ""
+	}
+	// A node that is NotReady is the one to name, because only a person can free its share.
+	var firstNotReady, firstOther string
+	for name, why := range b.unavailable {
+		if why == notReady {
+			firstNotReady = min(cmp.Or(firstNotReady, name), name)
+		} else if name != n.name {
+			firstOther = min(cmp.Or(firstOther, name), name)
+		}
+	}
+	return fmt.Sprintf("maxUnavailable is %d, and %s", b.size, b.describe(cmp.Or(firstNotReady, firstOther)))
+}
+
+// describe names a node, and what keeps it out of service.
+func (b *budget) describe(node string) string {
+	switch b.unavailable[node] {
+	case disrupted:
+		return "node " + node + " is being " + PastTense(b.action)
+	case rebootingForOther:
+		return "node " + node + " is rebooting for osupgradeprogress/" + b.foreign[node].Name
+	case deletedInReboot:
+		return "node " + node + " was deleted while it rebooted"
+	}
+	return skipAdvice(node)
+}

@@ -1,0 +1,128 @@
+package rollout
+
+import (
+	"cmp"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+const (
+	// maxCopiers is how many nodes may copy from one node at a time. Each of them can then serve as many again.
+	maxCopiers = 4
+	// maxPeers is how many peers a node is told of.
+	maxPeers = 3
+)
+
+// peers is the part of the scheduler that decides which node copies an image from which.
+type peers struct {
+	// token is "" if the nodes of this rollout do not share chunks.
+	token string
+	sites map[siteKey]site
+	// copiers holds, by node, the nodes that are copying from it.
+	copiers map[string][]string
+}
+
+// site is the nodes of one zone that get one image. The first fetches it from the server, and the rest wait to copy it.
+type site struct {
+	// sources can serve the image now. Those that are done come first, because no disruption of theirs has to wait.
+	sources []*nodeView
+	// nextSource is a node that will be able to serve, or to serve more, with no help from the rest.
+	nextSource string
+}
+
+type siteKey struct{ zone, checksum string }
+
+func newPeers(r *run) *peers {
+	p := &peers{sites: map[siteKey]site{}, copiers: map[string][]string{}}
+	if r.upgrade.Spec.NoPeers || r.upgrade.Status.PeerToken == "" {
+		return p
+	}
+	p.token = r.upgrade.Status.PeerToken
+	serves := func(n *nodeView) bool { return p.shares(n) && n.progress.Spec.Download.PeerToken != "" }
+	for _, n := range r.nodes {
+		if serves(n) && n.phase() == v1alpha1.NodeSucceeded && n.ready() {
+			p.addSource(n)
+		}
+	}
+	for _, n := range r.nodes {
+		switch {
+		case !serves(n) || n.hasResult() || n.skipped || n.progress.Spec.Step == "":
+		case n.phase().Active():
+			p.addNextSource(n)
+		case !n.ready():
+		case n.isStaged():
+			p.addSource(n)
+		default:
+			p.addDownload(n, n.progress.Spec.Download)
+		}
+	}
+	return p
+}
+
+// shares reports whether a node can serve or copy chunks.
+func (p *peers) shares(n *nodeView) bool {
+	if p.token == "" || n.node == nil || n.progress == nil {
+		return false
+	}
+	if n.progress.Spec.Image.Index == "" || n.isGoingBack() {
+		return false
+	}
+	// A node that is rebooting has no address until its slot is confirmed.
+	return n.phase().Active() || (n.running.OSNode != nil && n.running.OSNode.PeerAddress != "")
+}
+
+func siteOf(n *nodeView) siteKey {
+	return siteKey{n.node.Labels[corev1.LabelTopologyZone], n.progress.Spec.Image.Checksum}
+}
+
+func (p *peers) addSource(n *nodeView) {
+	s := p.sites[siteOf(n)]
+	s.sources = append(s.sources, n)
+	p.sites[siteOf(n)] = s
+}
+
+func (p *peers) addNextSource(n *nodeView) {
+	s := p.sites[siteOf(n)]
+	s.nextSource = n.name
+	p.sites[siteOf(n)] = s
+}
+
+// addDownload records that a node is fetching its image.
+func (p *peers) addDownload(n *nodeView, download v1alpha1.Download) {
+	if !p.shares(n) {
+		return
+	}
+	p.addNextSource(n)
+	if len(download.Peers) > 0 {
+		source := download.Peers[0].NodeName
+		p.copiers[source] = append(p.copiers[source], n.name)
+	}
+}
+
+// copyingFrom names a node that is copying from this one, or is "".
+func (p *peers) copyingFrom(node string) string { return cmp.Or(p.copiers[node]...) }
+
+// downloadFor says where a node is to fetch its image now, or else names a peer to wait for.
+func (p *peers) downloadFor(n *nodeView, b *budget) (download v1alpha1.Download, awaitedPeer string) {
+	if !p.shares(n) {
+		return download, ""
+	}
+	s := p.sites[siteOf(n)]
+	awaitedPeer = s.nextSource
+	for _, source := range s.sources {
+		switch {
+		case len(download.Peers) == maxPeers:
+		case source.phase() != v1alpha1.NodeSucceeded && !b.isAvailable(source.name): // it is about to reboot
+			awaitedPeer = source.name
+		case len(p.copiers[source.name]) < maxCopiers:
+			download.Peers = append(download.Peers, v1alpha1.Peer{NodeName: source.name, Address: source.running.OSNode.PeerAddress})
+		}
+	}
+	if len(download.Peers) == 0 && awaitedPeer != "" {
+		return download, awaitedPeer
+	}
+	download.PeerToken = p.token
+	return download, ""
+}

@@ -1,0 +1,131 @@
+package rollout
+
+import "github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+
+// state is where a node stands in its rollout. A state is never stored: observe derives it from the node's objects
+// in every decision. The phase in a node's status is a coarser summary for people.
+type state string
+
+// The states. docs/architecture.md draws them.
+const (
+	// stateNew: the node has no progress object yet.
+	stateNew state = "New"
+	// statePending: the node waits for its turn to stage.
+	statePending state = "Pending"
+	// stateUpToDate: the node turns out to need nothing.
+	stateUpToDate state = "UpToDate"
+	// stateLeftCordoned: an earlier attempt left our cordon on the node.
+	stateLeftCordoned state = "LeftCordoned"
+	// stateStaging: the agent has been told to stage.
+	stateStaging state = "Staging"
+	// stateStaged: the node is in service, and waits for its turn to be cordoned.
+	stateStaged state = "Staged"
+	// stateDraining: the node is cordoned, and its pods are leaving.
+	stateDraining state = "Draining"
+	// stateRebootRequested: the agent has been told to reboot. The request can still be withdrawn.
+	stateRebootRequested state = "RebootRequested"
+	// stateRebooting: the agent has accepted the request, and the node is not back yet.
+	stateRebooting state = "Rebooting"
+	// stateVerifying: the node is back, and must pass its gate.
+	stateVerifying state = "Verifying"
+	// stateFailing: the agent has shown a failure that the node's phase does not show yet.
+	stateFailing state = "Failing"
+	// stateLost: the node was retried after its Node was deleted in mid-reboot.
+	stateLost state = "Lost"
+	// stateLeaving: the node is skipped or deleted, or the rollout is aborted.
+	stateLeaving state = "Leaving"
+	// stateFinished: the node has its result.
+	stateFinished state = "Finished"
+	// stateRechecking: the node was done, and has rebooted since.
+	stateRechecking state = "Rechecking"
+)
+
+// handler returns what should happen to a node in one state. A handler only reads its arguments.
+type handler func(*run, *nodeView) transition
+
+// handlers has the one handler of each state.
+var handlers = map[state]handler{
+	stateNew:             handleNew,
+	statePending:         handlePending,
+	stateUpToDate:        handleUpToDate,
+	stateLeftCordoned:    handleLeftCordoned,
+	stateStaging:         handleStaging,
+	stateStaged:          handleStaged,
+	stateDraining:        handleDraining,
+	stateRebootRequested: handleRebootRequested,
+	stateRebooting:       handleRebooting,
+	stateVerifying:       handleVerifying,
+	stateFailing:         handleFailing,
+	stateLost:            handleLost,
+	stateLeaving:         handleLeaving,
+	stateFinished:        handleFinished,
+	stateRechecking:      handleRechecking,
+}
+
+// observe returns a node's state. The cases are in order of precedence: a result stands, a failure must be
+// recorded, and a reboot that the agent has accepted is seen through even if the node is to be given up.
+func observe(n *nodeView) state {
+	switch {
+	case n.progress == nil:
+		return stateNew
+	case n.hasResult():
+		return observeAfterResult(n)
+	case n.node == nil && !n.isLost():
+		return stateLeaving
+	case n.node == nil && !accepted(n.progress):
+		return stateLost
+	case n.failure() != "":
+		return stateFailing
+	case accepted(n.progress):
+		return observeAfterReboot(n)
+	case n.reasonToLeave() != "":
+		return stateLeaving
+	case n.retriesGate():
+		return stateVerifying
+	case n.phase().Active() || n.progress.Spec.Step == v1alpha1.StepReboot || (n.phase() == v1alpha1.NodeStaged && n.hasOurCordon()):
+		return observeOutOfService(n)
+	}
+	return observeInService(n)
+}
+
+// observeInService is for a node that this attempt has not disrupted.
+func observeInService(n *nodeView) state {
+	p := n.progress
+	switch {
+	case n.hasOurCordon() && !n.isUnconfirmed() && n.busyWith == "":
+		return stateLeftCordoned
+	case !n.isUnconfirmed() && !n.isGoingBack() && UpToDate(n.upgrade.Spec, n.node, n.running, p.Spec.Image.Version):
+		return stateUpToDate
+	case p.Spec.Step == "":
+		return statePending
+	case n.isStaged() && n.phase() == v1alpha1.NodeStaged:
+		return stateStaged
+	}
+	return stateStaging
+}
+
+// observeOutOfService is for a node between its cordon and its agent's acceptance of the reboot.
+func observeOutOfService(n *nodeView) state {
+	if n.progress.Spec.Step == v1alpha1.StepReboot {
+		return stateRebootRequested
+	}
+	return stateDraining
+}
+
+// observeAfterReboot is for a node whose agent has accepted the request to reboot.
+func observeAfterReboot(n *nodeView) state {
+	// Once the gate has begun, a node that is NotReady is the gate's to judge.
+	if (n.hasBooted() && n.ready()) || (n.gateHasBegun() && n.reasonToLeave() == "") {
+		return stateVerifying
+	}
+	return stateRebooting
+}
+
+// observeAfterResult is for a node whose attempt has ended.
+func observeAfterResult(n *nodeView) state {
+	inDoubt := n.failure() != "" || n.running.Unknown() || n.progress.Status.Reason == v1alpha1.ReasonAwaitingAgent
+	if n.mustRunTarget() && inDoubt {
+		return stateRechecking
+	}
+	return stateFinished
+}

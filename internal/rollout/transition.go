@@ -1,0 +1,151 @@
+package rollout
+
+import (
+	"reflect"
+	"time"
+
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// transition is the next step of a node or of an upgrade. Building one changes nothing: Plan.add carries it into the plan.
+type transition struct {
+	kind transitionKind
+	// write is the zero Write if no object changes. A transition has at most one write, so it cannot be half done.
+	write     Write
+	evictions []Pod
+	newJob    *Job
+	move      *Move
+
+	// claim is what the node takes from the scheduler for the rest of this decision.
+	claim claim
+	// waitingFor tells people what holds the node back.
+	waitingFor string
+	// lookups are what the handler must know before it can decide.
+	lookups Lookups
+	// recheck is when to decide again even if no object changes. The zero time means never.
+	recheck time.Time
+}
+
+// transitionKind says what a transition does, and therefore whether it may be based on a cache that lags.
+type transitionKind int
+
+const (
+	// kindStay writes nothing.
+	kindStay transitionKind = iota
+	// kindReport updates a status with what the same object shows, or with the passing of time.
+	kindReport
+	// kindPrepare creates or edits an object in a way that disrupts no node.
+	kindPrepare
+	// kindWithdraw takes back a request to reboot, or removes a finalizer from a progress object.
+	kindWithdraw
+
+	// kindConclude records something that rests on other objects: that a node is up to date or has relapsed, or that an upgrade starts or ends.
+	kindConclude
+	// kindStartJob runs a user's Job.
+	kindStartJob
+	// kindDisrupt cordons a node, begins its drain, or requests its reboot.
+	kindDisrupt
+	// kindUncordon lifts our cordon. The Node's precondition cannot tell whether a request to reboot is still open.
+	kindUncordon
+	// kindGoBack sends a node back to its previous image.
+	kindGoBack
+)
+
+// needsFreshRead reports whether a transition of this kind may only be carried out if the World was just read from the
+// API server. Every write is conditional on its own object, so only a kind that rests on other objects needs this.
+// A kind that is not listed here gets the safe answer.
+func (k transitionKind) needsFreshRead() bool {
+	switch k {
+	case kindStay, kindReport, kindPrepare, kindWithdraw:
+		return false
+	}
+	return true
+}
+
+// stay leaves a node as it is.
+func stay() transition { return transition{} }
+
+// lookUp asks for another decision, in a World that has the answers.
+func lookUp(lookups Lookups) transition { return transition{lookups: lookups} }
+
+// update changes an object, except for its status.
+func update(kind transitionKind, old, changed Object) transition {
+	return transition{kind: kind, write: Write{Old: old, New: changed}}
+}
+
+// updateStatus writes a node's status, unless it is unchanged.
+func updateStatus(kind transitionKind, n *nodeView, status v1alpha1.OSUpgradeProgressStatus) transition {
+	if reflect.DeepEqual(status, n.progress.Status) {
+		return stay()
+	}
+	changed := *n.progress
+	changed.Status = status
+	return transition{kind: kind, write: Write{Old: n.progress, New: changed.DeepCopy(), Status: true}}
+}
+
+// report is updateStatus for a status that needs no fresh read.
+func report(n *nodeView, status v1alpha1.OSUpgradeProgressStatus) transition {
+	return updateStatus(kindReport, n, status)
+}
+
+// reportPhase puts a node in a phase that needs no reason.
+func reportPhase(n *nodeView, phase v1alpha1.NodePhase, message string) transition {
+	return report(n, n.statusIn(phase, "", message))
+}
+
+// fail ends the node's attempt, which halts the rollout.
+func fail(n *nodeView, message string) transition {
+	return reportPhase(n, v1alpha1.NodeFailed, message)
+}
+
+// reportUntil reports a status until a deadline, and then fails the node with the other message.
+func reportUntil(n *nodeView, status v1alpha1.OSUpgradeProgressStatus, deadline time.Time, timeoutMessage string) transition {
+	if n.hasPassed(deadline) {
+		return fail(n, timeoutMessage)
+	}
+	return report(n, status).recheckAt(deadline)
+}
+
+func cordon(n *nodeView) transition {
+	return update(kindDisrupt, n.node, cordoned(n.node, n.upgrade.Name))
+}
+
+func uncordon(n *nodeView) transition { return update(kindUncordon, n.node, Uncordoned(n.node)) }
+
+// releaseThen returns the node to service one step at a time, and returns next once nothing is left to release.
+// It withdraws a request to reboot that the agent has not accepted, and only then lifts our cordon.
+func releaseThen(n *nodeView, next transition) transition {
+	switch p := n.progress; {
+	case p.Spec.Step == v1alpha1.StepReboot && !accepted(p):
+		return update(kindWithdraw, p, Withdrawn(p))
+	case n.hasOurCordon():
+		return uncordon(n)
+	}
+	return next
+}
+
+func (t transition) writes() bool { return t.write.New != nil }
+
+// haltsRollout reports whether the transition records a failure.
+func (t transition) haltsRollout() bool {
+	p, isProgress := t.write.New.(*v1alpha1.OSUpgradeProgress)
+	return t.kind == kindGoBack || (isProgress && t.write.Status && p.Status.Phase.Troubled())
+}
+
+func (t transition) claiming(c claim) transition {
+	t.claim = c
+	return t
+}
+
+func (t transition) waiting(reason string) transition {
+	t.waitingFor = reason
+	return t
+}
+
+// recheckAt asks for another decision no later than a time.
+func (t transition) recheckAt(at time.Time) transition {
+	if t.recheck.IsZero() || at.Before(t.recheck) {
+		t.recheck = at
+	}
+	return t
+}

@@ -1,0 +1,96 @@
+package rollout
+
+import (
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/monok8s/kubectl-monok8s/internal/text"
+)
+
+// Workload is what a drain would have to move off a node.
+type Workload struct {
+	Pods []Pod
+	// Obstacle says why some pod may not be evicted at all.
+	Obstacle string
+	// Volumes are still attached, though no pod there uses them. They are looked for once the pods have left.
+	Volumes []string
+	// Controller is set if every controller pod that is ready runs on the node.
+	Controller *ControllerPod
+}
+
+// ControllerPod is a pod of the controller itself.
+type ControllerPod struct {
+	// MadeBy is the Move that made it, if one did.
+	MadeBy Move
+}
+
+// Move asks for the controller's pods to be replaced, on other nodes if there are any. It stands for as long as plans repeat it.
+type Move struct {
+	// From is the node to leave, and For tells one occasion from the next.
+	From, For string
+}
+
+// Pod is a pod that a drain applies to.
+type Pod struct {
+	types.NamespacedName
+
+	UID types.UID
+	// IgnoresCordon is set if it tolerates one, or names its node itself.
+	Terminating, IgnoresCordon bool
+	// Refusal is why its last eviction was refused.
+	Refusal string
+	// Stopped is set if its containers have ended, and Finalizers are those that it has.
+	Stopped    bool
+	Finalizers []string
+}
+
+// workloadOf returns what a drain would have to move off a node, if that has been looked up.
+func (w World) workloadOf(node string) (_ Workload, known bool) {
+	if len(w.Nodes) == 1 { // the pods have nowhere to go
+		return Workload{}, true
+	}
+	workload, known := w.Workloads[node]
+	return workload, known
+}
+
+func (w Workload) podUIDs() (uids []types.UID) {
+	for _, pod := range w.Pods {
+		uids = append(uids, pod.UID)
+	}
+	slices.Sort(uids)
+	return uids
+}
+
+// podsToEvict leaves out the pods that arrived in spite of the cordon, since they would only arrive again.
+func (w Workload) podsToEvict(foundAtStart []types.UID) []Pod {
+	return slices.DeleteFunc(slices.Clone(w.Pods), func(pod Pod) bool { return pod.IgnoresCordon && !slices.Contains(foundAtStart, pod.UID) })
+}
+
+func describePods(pods []Pod) string {
+	if len(pods) == 0 {
+		return ""
+	}
+	pod := pods[max(slices.IndexFunc(pods, func(pod Pod) bool { return pod.Refusal != "" }), 0)]
+	message := fmt.Sprintf("waiting for pod %s to stop", pod.NamespacedName)
+	switch {
+	case pod.Refusal != "":
+		message = fmt.Sprintf("pod %s cannot be evicted: %s", pod.NamespacedName, pod.Refusal)
+	case pod.Stopped:
+		message = fmt.Sprintf("pod %s has stopped, and the kubelet has yet to release its volumes", pod.NamespacedName)
+	case pod.Terminating && len(pod.Finalizers) > 0:
+		message += "; it has the finalizer " + text.List(pod.Finalizers)
+	}
+	if len(pods) > 1 {
+		message += fmt.Sprintf(" (%d pods left)", len(pods))
+	}
+	return message
+}
+
+func describeVolumes(volumes []string) string {
+	if len(volumes) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("waiting for volume %s to be detached", text.List(volumes))
+}
