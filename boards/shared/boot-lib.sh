@@ -1,5 +1,5 @@
 # What the boot hooks share: the slots, and the state that they keep with the bootloader's script.
-# It needs a shell, and tr, grep and dd as busybox has them.
+# It needs a shell, and tr, grep, dd, cat, mv and sleep as busybox has them.
 #
 # The state is one of four words, which name both slots so that no one wrong byte makes another:
 #
@@ -100,7 +100,7 @@ store() {
 # The verbs that are the same for every board.
 
 features() {
-  printf '%s\n' check running "$@"
+  printf '%s\n' check running extend "$@"
   [ ! -e "$HEALTHY" ] || echo healthy
 }
 
@@ -124,9 +124,24 @@ arm() { check; store "try-$idle-else-$running"; }
 
 keep() { counted; store "boot-$running-not-$idle"; }
 
+# It holds the uptime, in seconds, before which the deadline does nothing. It is in memory, so it ends with the boot.
+extended=/run/monok8s-deadline
+
+uptime_seconds() { read -r up _ </proc/uptime; echo "${up%.*}"; }
+
+# extend SECONDS: the deadline comes no sooner than that from now.
+extend() {
+  case ${1:-} in '' | 0?* | *[!0-9]* | ???????*) fail "usage: $0 extend SECONDS, up to 999999" ;; esac
+  echo $(($(uptime_seconds) + $1)) >$extended.new
+  mv $extended.new $extended
+}
+
+unconfirmed() { [ "$(load; echo "$default")" != "$running" ]; }
+
 deadline() {
   [ "$boot" = trial ] || return 0
-  [ "$(load; echo "$default")" != "$running" ] || return 0
+  while unconfirmed && [ "$(cat $extended 2>/dev/null)" -gt "$(uptime_seconds)" ] 2>/dev/null; do sleep 5; done
+  unconfirmed || return 0
   echo "<2>monok8s: slot $running was not confirmed in time, so the board reboots" >/dev/kmsg || true
   $REBOOT &
   sleep "$GRACE" # the image may be too broken to shut down

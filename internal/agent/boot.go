@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,8 +30,11 @@ func (r *reconciliation) arm(ctx context.Context) error {
 	if err := r.prove(ctx); err != nil {
 		return r.fail(ctx, err)
 	}
-	r.journal.BootID, r.journal.FromVersion = r.bootID, r.version
-	return r.record(ctx, armed)
+	r.journal.BootID, r.journal.FromVersion, r.journal.Trial = r.bootID, r.version, trialOf(r.object)
+	if err := r.record(ctx, armed); err != nil {
+		return r.fail(ctx, err)
+	}
+	return nil
 }
 
 // prove fails unless the idle slot still holds what was staged. A slot that the hook wrote is the hook's to prove.
@@ -45,6 +49,7 @@ func (r *reconciliation) prove(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	r.journal.HadFeatures = l.any()
 	switch idle, err := r.identifyIdle(l); {
 	case err != nil:
 		return err
@@ -83,8 +88,8 @@ func (r *reconciliation) reboot(ctx context.Context) (time.Duration, error) {
 			r.journal.Failure = "the reboot was called off"
 		} else if err := r.run(ctx, "activate"); err != nil {
 			r.journal.Failure = err.Error()
-		} else if err := r.run(ctx, "reboot"); err == nil || killed(err) || errors.Is(err, errHookHung) || ctx.Err() != nil {
-			r.rebootAsked = time.Now() // a shutdown may well end the hook, or outlast it
+		} else if err := r.run(ctx, "reboot"); rebootIsUnderWay(ctx, err) {
+			r.rebootAsked = time.Now()
 			return poll, nil
 		} else {
 			r.journal.Failure = err.Error()
@@ -99,20 +104,16 @@ func (r *reconciliation) reboot(ctx context.Context) (time.Duration, error) {
 	return next, r.record(ctx, failed)
 }
 
-// confirm runs in a later boot, of whichever slot, and makes it permanent once the node works.
+// confirm runs in a later boot, of whichever slot, and makes that slot permanent once the node works.
 func (r *reconciliation) confirm(ctx context.Context) (time.Duration, error) {
-	var node corev1.Node
-	if err := r.client.Get(ctx, client.ObjectKey{Name: r.NodeName}, &node); err != nil {
-		return 0, err
-	}
-	if node.Status.NodeInfo.BootID != r.bootID || !rollout.Ready(&node) {
-		return poll, nil
-	}
-	if err := r.judgeBoot(ctx); err != nil {
-		return 10 * poll, r.refuse(ctx, err)
+	if works, again, err := r.nodeWorks(ctx); !works {
+		return again, err
 	}
 	if err := r.run(ctx, "confirm"); err != nil {
 		return 10 * poll, r.refuse(ctx, err)
+	}
+	if r.journal.FellBack && rollout.SameVersion(r.journal.FromVersion, r.journal.Version) { // the version alone would pass for a success
+		r.journal.Failure = cmp.Or(r.journal.Failure, strings.TrimSuffix("the node fell back to its old slot: "+r.journal.fallbackReason(), ": "))
 	}
 	if r.journal.Failure != "" {
 		return next, r.record(ctx, failed)
@@ -120,40 +121,62 @@ func (r *reconciliation) confirm(ctx context.Context) (time.Duration, error) {
 	return next, r.record(ctx, booted)
 }
 
+// nodeWorks reports whether the node is Ready in this boot and passes the board's own test. If not, it says when to look again.
+func (r *reconciliation) nodeWorks(ctx context.Context) (works bool, again time.Duration, err error) {
+	var node corev1.Node
+	if err := r.client.Get(ctx, client.ObjectKey{Name: r.NodeName}, &node); err != nil {
+		return false, 0, err
+	}
+	if node.Status.NodeInfo.BootID != r.bootID || !rollout.Ready(&node) {
+		return false, poll, nil
+	}
+	if err := r.judgeBoot(ctx); err != nil {
+		return false, 10 * poll, r.refuse(ctx, err)
+	}
+	return true, 0, nil
+}
+
 // judgeBoot fails while the running slot must not be confirmed. The old slot need not pass the board's test: there is no other.
-func (r *reconciliation) judgeBoot(ctx context.Context) error {
-	if err := r.learnVersion(ctx); err != nil || r.plainReboot() {
+func (r *reconciliation) judgeBoot(ctx context.Context) (err error) {
+	if r.plainReboot() {
+		return nil
+	}
+	if r.journal.FellBack, err = r.runsOldSlot(ctx); err != nil || r.journal.FellBack {
 		return err
 	}
 	has, err := r.host.features(ctx)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	}
-	if r.journal.Action != v1alpha1.ActionRollback { // one that has failed must not pass off a changed slot as new
+	case has.refusal != nil && r.journal.HadFeatures: // the new image's hook is broken, and may have a test that would fail
+		return has.refusal
+	case r.journal.Action != v1alpha1.ActionRollback: // a rollback that has failed must not pass off a changed slot as new
 		r.sealPrevious(ctx, has)
-	}
-	reinstall := rollout.SameVersion(r.journal.FromVersion, r.journal.Version)
-	if r.version == r.journal.FromVersion && (reinstall || has.healthy) {
-		// The version cannot tell a fallback from an image of the same version. The slot can.
-		l, err := r.host.layout(ctx, has)
-		if err != nil {
-			return err
-		}
-		idle, err := r.identifyIdle(l)
-		if err != nil {
-			return err
-		}
-		if idle.Is(r.journal.Slot) {
-			if reinstall {
-				r.journal.Failure = strings.TrimSuffix("the node fell back to its old slot: "+r.journal.Unhealthy, ": ")
-			}
-			return nil
-		}
 	}
 	if has.healthy {
 		return r.testHealth(ctx)
 	}
 	return nil
+}
+
+// runsOldSlot reports whether the node has fallen back. The version cannot tell that from a new image which has the old version, but the slot can.
+func (r *reconciliation) runsOldSlot(ctx context.Context) (bool, error) {
+	if err := r.learnVersion(ctx); err != nil || r.version != r.journal.FromVersion {
+		return false, err
+	}
+	if r.journal.Slot == "" { // the journal was rebuilt, and only the version is known
+		return !rollout.SameVersion(r.journal.FromVersion, r.journal.Version), nil
+	}
+	has, err := r.host.features(ctx)
+	if err != nil {
+		return false, err
+	}
+	l, err := r.host.layout(ctx, has)
+	if err != nil {
+		return false, err
+	}
+	idle, err := r.identifyIdle(l)
+	return idle.Is(r.journal.Slot), err
 }
 
 // testHealth keeps the first failure in the journal, so that it can be told after the fallback.
@@ -173,8 +196,11 @@ func (r *reconciliation) testHealth(ctx context.Context) error {
 func (r *reconciliation) recoverJournal(ctx context.Context) error {
 	report := r.object.Status.Agent
 	r.journal = r.journal.begin(r.object)
-	r.journal.BootID, r.journal.FromVersion = report.BootID, report.RunningVersion
-	if report.BootID == r.bootID {
+	r.journal.BootID, r.journal.FromVersion, r.journal.Trial = report.BootID, report.RunningVersion, trialOf(r.object)
+	if order := r.object.Spec.Order; order != nil && report.State == v1alpha1.AgentTrial { // that report is from after the reboot
+		r.journal.BootID, r.journal.FromVersion = order.BootID, order.FromVersion
+	}
+	if r.journal.BootID == r.bootID {
 		r.journal.Failure = "the journal was lost before the reboot"
 	}
 	return r.record(ctx, armed)
@@ -184,7 +210,7 @@ func (r *reconciliation) reportBoot(ctx context.Context) error {
 	if err := r.learnVersion(ctx); err != nil {
 		return r.refuse(ctx, err)
 	}
-	return r.report(ctx, v1alpha1.AgentStatus{State: v1alpha1.AgentBooted, Message: r.journal.Unhealthy})
+	return r.report(ctx, v1alpha1.AgentStatus{State: v1alpha1.AgentBooted, Message: r.journal.fallbackReason()})
 }
 
 // run calls a verb of the hook that changes the node. A plain reboot leaves the slots alone.

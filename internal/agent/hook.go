@@ -27,17 +27,23 @@ var (
 )
 
 // features are the optional verbs that a hook has.
-type features struct{ check, healthy, running, install bool }
+type features struct {
+	check, healthy, running, install, extend bool
+	// refusal is set if the hook answered with an error, which means that it has no optional verbs.
+	refusal error
+}
+
+func (f features) any() bool { return f.check || f.healthy || f.running || f.install || f.extend }
 
 // features takes a refusal for none. A hook that hangs or is killed has not said so, and may have a check to make.
 func (h host) features(ctx context.Context) (features, error) {
 	answer, err := h.hook(ctx, "features")
 	if _, refused := errors.AsType[*exec.ExitError](err); refused && !killed(err) {
-		err = nil
+		return features{refusal: err}, nil
 	}
 	verbs := strings.Fields(answer)
 	has := func(verb string) bool { return slices.Contains(verbs, verb) }
-	return features{check: has("check"), healthy: has("healthy"), running: has("running"), install: has("install")}, err
+	return features{check: has("check"), healthy: has("healthy"), running: has("running"), install: has("install"), extend: has("extend")}, err
 }
 
 // ask runs a verb that prints one line.
@@ -106,7 +112,14 @@ func (h host) exec(ctx context.Context, timeout time.Duration, program string, a
 	return stdout.String(), nil
 }
 
+// killed reports whether a signal ended a program. A shell whose child was killed exits with 128 plus the signal's number.
 func killed(err error) bool {
+	const firstSignal, lastSignal = 128 + 1, 128 + 31
 	exit, ok := errors.AsType[*exec.ExitError](err)
-	return ok && !exit.Exited()
+	return ok && (!exit.Exited() || (exit.ExitCode() >= firstSignal && exit.ExitCode() <= lastSignal))
+}
+
+// rebootIsUnderWay tells from the outcome of a reboot command. A shutdown may well kill the command, or outlast it.
+func rebootIsUnderWay(ctx context.Context, err error) bool {
+	return err == nil || killed(err) || errors.Is(err, errHookHung) || ctx.Err() != nil
 }

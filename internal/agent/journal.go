@@ -58,6 +58,12 @@ type journal struct {
 	// Unhealthy is why the new slot failed the board's own test.
 	Unhealthy string `json:"unhealthy,omitempty"`
 
+	// HadFeatures is set if the hook had optional verbs in the boot that armed the slot.
+	HadFeatures bool  `json:"hadFeatures,omitempty"`
+	Trial       trial `json:"trial,omitzero"`
+	// FellBack is set once the node is known to run its old slot again.
+	FellBack bool `json:"fellBack,omitempty"`
+
 	// Slots outlasts the attempt.
 	Slots slots `json:"slots,omitzero"`
 }

@@ -85,7 +85,7 @@ func (r *reconciliation) describe(ctx context.Context, found *inspection, journa
 	case journalErr != nil:
 		return v1alpha1.ReasonBadJournal, journalErr
 	case r.journal.Step == armed && !r.plainReboot():
-		return v1alpha1.ReasonUnconfirmed, errors.New("the slot that it has booted is not confirmed yet")
+		return v1alpha1.ReasonUnconfirmed, errors.New("the slot that it has booted is on trial, and not confirmed yet")
 	}
 	l, err := r.host.checkedLayout(ctx)
 	if _, failed := errors.AsType[checkError](err); failed {

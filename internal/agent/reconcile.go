@@ -40,9 +40,6 @@ type reconciliation struct {
 }
 
 func (a *agent) reconcile(ctx context.Context, _ string, moved func()) (again time.Duration, err error) {
-	if a.objects.Err() != nil {
-		return poll, nil
-	}
 	r := &reconciliation{agent: a, moved: moved}
 	if r.bootID, err = a.host.bootID(); err != nil {
 		return 0, fmt.Errorf("reading the boot ID: %w", err)
@@ -51,12 +48,22 @@ func (a *agent) reconcile(ctx context.Context, _ string, moved func()) (again ti
 		return 0, err
 	}
 	r.journal, err = readJournal(r.journalPath)
+	onTrial := err == nil && r.inTrialBoot()
+	if a.objects.Err() != nil && onTrial {
+		return r.attendTrial(ctx)
+	} else if a.objects.Err() != nil {
+		return poll, nil
+	}
 	due := r.keepOSNode(ctx, err)
 	r.keepOffer()
-	if r.object = r.choose(); err != nil {
+	switch r.object = r.choose(); {
+	case err != nil:
 		return due, r.refuse(ctx, err)
+	case onTrial:
+		again, err = r.attendTrial(ctx)
+	default:
+		again, err = r.advance(ctx)
 	}
-	again, err = r.advance(ctx)
 	return min(cmp.Or(again, due), due), err
 }
 
@@ -70,7 +77,11 @@ func (r *reconciliation) advance(ctx context.Context) (time.Duration, error) {
 		return r.confirm(ctx)
 	case o == nil:
 		return 0, nil
-	case !j.about(o) && o.CurrentState() == v1alpha1.AgentRebooting:
+	case !j.about(o) && j.UID == o.UID && j.FellBack && o.Spec.GoBack != nil:
+		// The node was on trial when it was sent back, and the reboot out of that trial was all that it took.
+		r.journal = j.begin(o)
+		return next, r.record(ctx, booted)
+	case !j.about(o) && midReboot(o.CurrentState()):
 		return next, r.recoverJournal(ctx)
 	case j.about(o) && j.Step == failed:
 		return 0, r.report(ctx, v1alpha1.AgentStatus{State: v1alpha1.AgentFailed, Message: j.Failure})
@@ -106,9 +117,18 @@ func (r *reconciliation) choose() (oldest *v1alpha1.OSUpgradeProgress) {
 	return cmp.Or(owner, oldest)
 }
 
-// wanted reports whether an object still asks for anything. Deleting it calls off all but an accepted request.
+// wanted reports whether an object still asks for anything. Deleting it calls off all but an accepted request, and the way back from a trial.
 func wanted(o *v1alpha1.OSUpgradeProgress) bool {
-	return o != nil && o.Spec.Step != "" && !o.Finished() && (o.DeletionTimestamp == nil || o.CurrentState() == v1alpha1.AgentRebooting)
+	if o == nil || o.Spec.Step == "" || o.Finished() {
+		return false
+	}
+	leavesTrial := o.Spec.GoBack != nil && o.Status.Agent != nil && o.Status.Agent.State == v1alpha1.AgentTrial
+	return o.DeletionTimestamp == nil || midReboot(o.CurrentState()) || leavesTrial
+}
+
+// midReboot reports whether a state is between accepting a reboot and running a permanent slot.
+func midReboot(state v1alpha1.AgentState) bool {
+	return state == v1alpha1.AgentRebooting || state == v1alpha1.AgentTrial
 }
 
 func (r *reconciliation) learnVersion(ctx context.Context) (err error) {
@@ -148,16 +168,21 @@ func (r *reconciliation) record(ctx context.Context, to step) error {
 	return nil
 }
 
-// fail ends the attempt. It is an outcome, not an error of the reconcile, unless the reconcile itself was cut short.
+// fail ends an attempt that has armed no slot. It is an outcome, not an error of the reconcile, unless the reconcile itself was cut short.
 func (r *reconciliation) fail(ctx context.Context, cause error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	r.journal.Failure = cause.Error()
-	if err := r.record(ctx, failed); err != nil {
-		return r.refuse(ctx, fmt.Errorf("%w; and %w", cause, err))
+	err := r.record(ctx, failed)
+	if err == nil {
+		return nil
 	}
-	return nil
+	// No slot is armed, so the report can end the attempt even if it had been accepted.
+	if message := cause.Error(); message != err.Error() {
+		r.journal.Failure = message + "; and " + err.Error()
+	}
+	return r.report(ctx, v1alpha1.AgentStatus{State: v1alpha1.AgentFailed, Message: r.journal.Failure})
 }
 
 // refuse tells every open object why the agent cannot go on, while the journal
@@ -166,8 +191,8 @@ func (r *reconciliation) refuse(ctx context.Context, cause error) error {
 	r.Logger.ErrorContext(ctx, "the agent cannot go on", "error", cause)
 	for _, o := range r.objects.Snapshot() {
 		about, state := reconciliation{agent: r.agent, object: o, bootID: r.bootID}, v1alpha1.AgentFailed
-		if o.CurrentState() == v1alpha1.AgentRebooting {
-			about.bootID, about.version, state = o.Status.Agent.BootID, o.Status.Agent.RunningVersion, v1alpha1.AgentRebooting
+		if midReboot(o.CurrentState()) {
+			about.bootID, about.version, state = o.Status.Agent.BootID, o.Status.Agent.RunningVersion, o.CurrentState()
 		}
 		if wanted(o) {
 			if err := about.report(ctx, v1alpha1.AgentStatus{State: state, Message: cause.Error()}); err != nil {

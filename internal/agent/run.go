@@ -70,6 +70,7 @@ type agent struct {
 	published atomic.Pointer[error]
 	// rebootAsked is when this process last had the hook reboot.
 	rebootAsked time.Time
+	extension   extension
 }
 
 // Run serves until ctx ends.

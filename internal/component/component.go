@@ -9,10 +9,11 @@ const (
 	Agent      = "agent"
 )
 
-// These label the temporary pods of ssh and image load. They cannot be installed.
+// These label the temporary pods of ssh, of image load, and of a node's trial. They cannot be installed.
 const (
-	Shell  = "ssh"
-	Loader = "image-load"
+	TestPod = "test-pod"
+	Shell   = "ssh"
+	Loader  = "image-load"
 )
 
 // All returns the components in the order in which they are installed.

@@ -26,7 +26,7 @@ var kinds = map[string]struct {
 	"Namespace": {"v1", false}, "Node": {"v1", false},
 	"ConfigMap": {"v1", true}, "Secret": {"v1", true}, "ServiceAccount": {"v1", true}, "Service": {"v1", true},
 	"ResourceQuota": {"v1", true}, "Pod": {"v1", true}, "Event": {"v1", true},
-	"Deployment": {"apps/v1", true}, "DaemonSet": {"apps/v1", true}, "ReplicaSet": {"apps/v1", true},
+	"Deployment": {"apps/v1", true}, "DaemonSet": {"apps/v1", true}, "ReplicaSet": {"apps/v1", true}, "StatefulSet": {"apps/v1", true},
 	"Job": {"batch/v1", true}, "CronJob": {"batch/v1", true},
 	"Lease":               {"coordination.k8s.io/v1", true},
 	"PodDisruptionBudget": {"policy/v1", true},

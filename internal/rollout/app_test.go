@@ -43,7 +43,7 @@ func (s *sim) lists() gate.Lists {
 		}
 		replica := gate.Pod{Name: "replica", Node: name, Ready: true}
 		if m.homeless && len(m.pods) == 0 && node.Spec.Unschedulable {
-			replica = gate.Pod{Name: "replica"}
+			replica = gate.Pod{Name: "replica", Unschedulable: true}
 		}
 		lists[owner] = append(slices.Repeat([]gate.Pod{{Name: "extra", Node: name}}, m.extra), replica)
 	}
@@ -79,6 +79,11 @@ func (s *sim) checkJob(u upgrade, job Job) {
 func (s *sim) checkGoBack(u upgrade, p progress) {
 	name := p.Spec.NodeName
 	m := s.machines[name]
+	if p.CurrentState() == v1alpha1.AgentTrial {
+		// Here a node on trial may be NotReady, or its agent away, for any length of time. The simulation of bad images says when it may go back.
+		s.require(s.hadFaults, "rule 9: %s is sent back from its trial with no fault", name)
+		return
+	}
 	s.require((m.allergic && m.daemon && !u.Spec.Gate.Skip) || s.job(p, "after").Failed, "rule 9: %s is sent back from a good image", name)
 	s.require(u.Spec.Gate.OnFailure != v1alpha1.GateHalt && u.Spec.Action == "", "rule 9: %s may not be sent back", name)
 	s.require(!m.quorum || m.previous == m.version, "rule 9: control-plane node %s is sent back a minor version", name)

@@ -35,6 +35,10 @@ func Decide(w World, name string) Plan {
 		add(finish(w, u)...)
 	case u.Status.StartedAt == nil:
 		add(start(w, u, left))
+	case w.undoOf(u) != nil && !stopping(u):
+		aborted := u.DeepCopy()
+		aborted.Spec.Abort = true
+		add(update(kindConclude, u, aborted))
 	default:
 		r := newRun(w, u, ownedBy(u))
 		steps := r.advance()
@@ -103,6 +107,7 @@ func start(w World, u *v1alpha1.OSUpgrade, left leftovers) transition {
 		return update(kindConclude, u, withFinalizer(u))
 	}
 	status.Nodes, status.Total, status.StartedAt = nodes, int32(len(nodes)), &metav1.Time{Time: w.Now}
+	status.WorkersFirst = w.workersGoFirst(u.Spec, w.Resolution.Release, nodes)
 	if len(status.Indexes) > 0 {
 		status.PeerToken = w.Resolution.PeerToken
 	}
@@ -124,5 +129,5 @@ func finish(w World, u *v1alpha1.OSUpgrade) []transition {
 	if len(transitions) > 0 {
 		return transitions
 	}
-	return []transition{update(kindConclude, u, WithoutFinalizer(u))}
+	return []transition{update(kindCleanUp, u, WithoutFinalizer(u))}
 }

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
@@ -15,39 +13,51 @@ import (
 // drainPoll is how often a node's pods are looked at. They are not watched, to keep the controller small.
 const drainPoll = time.Second
 
-// moveTimeout is how long the controller gets to start on another node, which may have to pull its image.
+// moveTimeout is how long the controller gets to start on a node with the old image, which may have to pull the controller's own.
 const moveTimeout = 3 * time.Minute
 
-// handleDraining empties a cordoned node, and then requests its reboot. A wait that must come between the
-// cordon and the reboot belongs here. If the reasons for cordoning the node no longer hold, the node is returned to service.
-func handleDraining(r *run, n *nodeView) transition {
-	returnToService := releaseThen(n, reportPhase(n, v1alpha1.NodeStaged, ""))
-	if !mayKeepDraining(r, n) {
-		return returnToService
-	}
-	workload, known := r.world.workloadOf(n.name)
-	uncordoned := !n.node.Spec.Unschedulable // by someone else
+// handleDraining empties a cordoned node. The pods that may be tied to the node leave last, after the others are ready
+// elsewhere. Otherwise an app that only misses its database would look as if the new image had broken it.
+func handleDraining(r *run, n *nodeView) transition { return renewTrialOr(r, n, drain(r, n)) }
+
+func drain(r *run, n *nodeView) transition {
+	workload, first := inspectDrain(r, n)
 	switch {
-	case !known:
-		return lookUp(Lookups{NeedsPods: []string{n.name}})
-	case uncordoned && (r.scheduler.whyNotDisrupt(n) != "" || workload.Obstacle != ""):
-		return returnToService
+	case first != nil:
+		return *first
 	case n.phase() == v1alpha1.NodeStaged:
 		return beginDrain(kindReport, r, n, workload)
 	}
 
-	pods := workload.podsToEvict(n.progress.Status.Draining)
-	waitingFor := cmp.Or(workload.Obstacle, describePods(pods), describeVolumes(workload.Volumes))
-	move := controllerMove(r, n, workload.Controller)
-	if move != nil {
-		waitingFor = cmp.Or(waitingFor, "waiting for the controller to move to another node")
+	pods := podsDueToLeave(n, workload)
+	controller := awaitController(r, n, workload.Controller)
+	waitingFor := cmp.Or(describeRemains(n, workload), controller.waitingFor)
+	uncordoned := !n.node.Spec.Unschedulable // by someone else
+	if waitingFor == "" && !uncordoned {
+		return awaitWorkloads(r, n, workload)
+	}
+
+	// A disruption budget stalls the drain if the replicas that have already left fail on the new image.
+	suspect := controller.fault
+	if suspect.None() && !n.isGoingBack() && slices.ContainsFunc(pods, func(pod Pod) bool { return pod.Refusal != "" }) {
+		result := r.cluster.AfterDrain(n.name, copyOfGate(n.progress), n.progress.Status.Draining, false)
+		if result.Missing.Any() {
+			return lookUpMissing(result.Missing)
+		}
+		if slices.ContainsFunc(result.Fault.Nodes, r.cluster.Upgraded) {
+			suspect, waitingFor = result.Fault, waitingFor+"; "+result.Fault.Message
+		}
 	}
 	status := n.statusIn(v1alpha1.NodeDraining, "", waitingFor)
+	suspect = gate.Clock{Start: status.Since.Time, FaultSince: status.Since.Time, Timeout: r.gateTimeout()}.Judge(suspect, n.now)
+	timedOut := suspect.None() && n.hasPassed(status.Since.Add(r.drainTimeout()))
 	var t transition
 	switch {
-	case waitingFor == "" && !uncordoned:
-		return requestReboot(n)
-	case n.hasPassed(status.Since.Add(r.drainTimeout())):
+	case suspect.Final:
+		return failDrain(r, n, suspect)
+	case n.isLeavingTrial() && !uncordoned && (timedOut || !n.ready()): // a node that cannot be drained must not stay on trial for that
+		return requestReboot(r, n)
+	case timedOut:
 		return fail(n, fmt.Sprintf("not drained within %s: %s", r.drainTimeout(), cmp.Or(waitingFor, "something keeps uncordoning it")))
 	case uncordoned: // beginning the drain anew would restart its clock
 		t = cordon(n)
@@ -55,17 +65,51 @@ func handleDraining(r *run, n *nodeView) transition {
 		t = report(n, status).recheckAt(n.now.Add(drainPoll))
 		t.evictions = slices.DeleteFunc(pods, func(pod Pod) bool { return pod.Terminating })
 	}
-	t.move = move
+	t.move = controller.move
 	return t
+}
+
+// inspectDrain returns the pods of a cordoned node, or else a transition that must come first.
+// If the reasons for cordoning the node no longer hold, that transition returns the node to service.
+func inspectDrain(r *run, n *nodeView) (Workload, *transition) {
+	returnToService := releaseThen(n, reportPhase(n, v1alpha1.NodeStaged, ""))
+	if !mayKeepDraining(r, n) {
+		return Workload{}, &returnToService
+	}
+	workload, known := r.world.workloadOf(n.name)
+	if n.isLeavingTrial() {
+		workload.Obstacle = ""
+	}
+	switch {
+	case !known:
+		return workload, new(lookUp(Lookups{NeedsPods: []string{n.name}}))
+	case !n.node.Spec.Unschedulable && (r.scheduler.whyNotDisrupt(n) != "" || workload.Obstacle != ""):
+		return workload, &returnToService
+	}
+	return workload, nil
 }
 
 // mayKeepDraining reports whether the reasons for cordoning a node still hold.
 func mayKeepDraining(r *run, n *nodeView) bool {
 	justCordoned := n.phase() == v1alpha1.NodeStaged && n.node.Spec.Unschedulable
-	if n.phase() != v1alpha1.NodeDraining && !justCordoned {
+	if (n.phase() != v1alpha1.NodeDraining && !justCordoned) || !n.isStaged() {
 		return false
 	}
-	return n.ready() && n.isStaged() && !r.scheduler.halts(n) && r.scheduler.whyNoRoom(n) == ""
+	return n.isLeavingTrial() || (n.ready() && !r.scheduler.halts(n) && r.scheduler.whyNoRoom(n) == "")
+}
+
+// podsDueToLeave returns the pods that the drain evicts at this point.
+func podsDueToLeave(n *nodeView, workload Workload) []Pod {
+	expected := n.progress.Status.Gate
+	pinnedStay := expected != nil && !expected.EvictPinned && !n.isGoingBack()
+	return slices.DeleteFunc(workload.podsToEvict(n.progress.Status.Draining), func(pod Pod) bool { return pod.Pinned && pinnedStay })
+}
+
+// describeRemains says what has yet to leave the node at this point, or is "".
+func describeRemains(n *nodeView, workload Workload) string {
+	// A disruption budget also protects pods that the bad image has broken. They serve nobody, and do not keep a node from going back.
+	pods := slices.DeleteFunc(podsDueToLeave(n, workload), func(pod Pod) bool { return n.isGoingBack() && pod.Refusal != "" && !pod.Ready })
+	return cmp.Or(workload.Obstacle, describePods(pods), describeVolumes(workload.Volumes))
 }
 
 // beginDrain records which pods are on the node, and what its gate will expect.
@@ -75,39 +119,48 @@ func beginDrain(kind transitionKind, r *run, n *nodeView, workload Workload) tra
 	if n.isGoingBack() { // the gate keeps what it expected before the bad image
 		return updateStatus(kind, n, status)
 	}
-	status.Gate = &v1alpha1.GateStatus{FromVersion: n.running.Version, FromKubelet: n.running.Kubelet}
+	var baseline v1alpha1.GateStatus
 	if !r.upgrade.Spec.Gate.Skip {
-		baseline, missing := gate.Baseline(r.world.Lists, n.name, status.Draining, n.now)
-		if len(missing) > 0 {
-			return lookUp(Lookups{NeedsLists: missing})
+		var missing gate.Missing
+		if baseline, missing = r.cluster.Baseline(n.name, status.Draining, status.Gate); missing.Any() {
+			return lookUpMissing(missing)
 		}
-		status.Gate.Pods, status.Gate.Replicas = baseline.Pods, baseline.Replicas
 	}
-	if !gate.WatchesPods(status.Gate) && r.upgrade.Spec.AfterNode == "" {
-		status.Gate = nil
-	}
+	baseline.FromVersion, baseline.FromKubelet = n.running.Version, n.running.Kubelet
+	baseline.EvictPinned = !slices.ContainsFunc(baseline.Replicas, func(e v1alpha1.ExpectedReplicas) bool { return e.Evicted > 0 && !e.Pinned })
+	status.Gate = &baseline
 	return updateStatus(kind, n, status)
 }
 
-// controllerMove returns the move that takes the controller off a node which may not come back, or nil if there is nothing to wait for.
-// The controller is not evicted, since its successor might never start. If none does, the controller goes down with the node.
-func controllerMove(r *run, n *nodeView, pod *ControllerPod) *Move {
-	move := Move{From: n.name, For: fmt.Sprintf("%s/%d", n.progress.Name, n.progress.Spec.Attempt)}
-	deadline := n.statusIn(v1alpha1.NodeDraining, "", "").Since.Add(min(moveTimeout, r.drainTimeout()/2))
-	if pod == nil || pod.MadeBy == move || n.hasPassed(deadline) || !r.scheduler.hasNodeInService() {
-		return nil
-	}
-	return &move
+// controllerWait is what a drain does about the only controller being on its node.
+type controllerWait struct {
+	// waitingFor is "" if the drain need not wait.
+	waitingFor string
+	move       *Move
+	// fault is set while the controller's successor is not ready on the new image.
+	fault gate.Fault
 }
 
-// requestReboot tells the agent to reboot. The finalizer keeps the request in sight until it has an outcome.
-func requestReboot(n *nodeView) transition {
-	requested := withFinalizer(n.progress)
-	requested.Spec.Step = v1alpha1.StepReboot
-	requested.Spec.Order = &v1alpha1.RebootOrder{
-		At:          metav1.Time{Time: n.now},
-		BootID:      n.node.Status.NodeInfo.BootID,
-		FromVersion: n.running.Version,
+// awaitController has the controller leave a node that may not come back. The controller is not evicted, since its successor
+// might never start. If none does on an old image, the controller goes down with the node. If none does on the new image, that is to blame.
+func awaitController(r *run, n *nodeView, pod *ControllerPod) controllerWait {
+	move := Move{From: n.name, For: fmt.Sprintf("%s/%d", n.progress.Name, n.progress.Spec.Attempt)}
+	hadItsChance := !n.isGoingBack() && copyOfGate(n.progress).DrainedAt != nil
+	if pod == nil || pod.MadeBy == move || hadItsChance || !r.scheduler.hasNodeInService() {
+		return controllerWait{}
 	}
-	return update(kindDisrupt, n.progress, requested)
+	wait := controllerWait{waitingFor: "waiting for the controller to move to another node", move: &move}
+	if next := pod.Successor; next != nil && r.world.Nodes[next.Node] != nil && Ready(r.world.Nodes[next.Node]) {
+		if next.MadeBy != move { // a second replica is on its way, and a move would only put both replicas on one node
+			wait.move = nil
+		}
+		if r.cluster.Upgraded(next.Node) && !n.isGoingBack() {
+			wait.fault = gate.Fault{Message: fmt.Sprintf("the controller's pod %s, on node %s, is not ready", next.Name, next.Node), Nodes: []string{next.Node}, Since: next.Created}
+			return wait
+		}
+	}
+	if n.hasPassed(n.statusIn(v1alpha1.NodeDraining, "", "").Since.Add(min(moveTimeout, r.drainTimeout()/2))) {
+		return controllerWait{}
+	}
+	return wait
 }

@@ -12,20 +12,28 @@ func handleRebootRequested(r *run, n *nodeView) transition {
 	if r.scheduler.halts(n) || !n.node.Spec.Unschedulable || !n.phase().Active() {
 		return update(kindWithdraw, n.progress, Withdrawn(n.progress))
 	}
-	status := n.statusIn(v1alpha1.NodeRebooting, "", "its agent has not begun the reboot yet")
-	return reportUntil(n, status, n.rebootOrder().At.Add(r.nodeTimeout()), fmt.Sprintf("the agent did not begin the reboot within %s", r.nodeTimeout()))
+	waitingFor, timeoutMessage := "its agent has not begun the reboot yet", fmt.Sprintf("the agent did not begin the reboot within %s", r.nodeTimeout())
+	if n.isLeavingTrial() {
+		waitingFor += "; if the agent is dead, the board's deadline will reboot the node"
+		timeoutMessage += "; its slot is not confirmed, so a power cycle boots " + n.progress.Spec.GoBack.Version
+	}
+	return reportUntil(n, n.statusIn(v1alpha1.NodeRebooting, "", waitingFor), n.rebootOrder().At.Add(r.nodeTimeout()), timeoutMessage)
 }
 
 // handleRebooting waits for the node to come back. Nothing calls an accepted request off, not even an abort.
 func handleRebooting(r *run, n *nodeView) transition {
 	phase, waitingFor := describeReboot(n)
-	return reportUntil(n, n.statusIn(phase, "", waitingFor), n.rebootOrder().At.Add(r.nodeTimeout()), fmt.Sprintf("timed out after %s: %s", r.nodeTimeout(), waitingFor))
+	timeoutMessage := fmt.Sprintf("timed out after %s: %s", r.nodeTimeout(), waitingFor)
+	if n.progress.Spec.Trial != nil && midReboot(n.progress) {
+		timeoutMessage += "; its slot is not confirmed, so its next boot is of " + versionBefore(n.progress)
+	}
+	return renewTrialOr(r, n, reportUntil(n, n.statusIn(phase, "", waitingFor), n.rebootOrder().At.Add(r.nodeTimeout()), timeoutMessage))
 }
 
 // describeReboot says how far a node has come since its agent accepted the request.
 func describeReboot(n *nodeView) (v1alpha1.NodePhase, string) {
 	agent := n.progress.Status.Agent
-	agentIsBack := agent.State == v1alpha1.AgentBooted
+	agentIsBack := agent.State != v1alpha1.AgentRebooting
 	readyInOtherBoot := n.ready() && !inBoot(n.node, agent.BootID)
 	switch {
 	case n.node == nil:

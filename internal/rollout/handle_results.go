@@ -3,6 +3,7 @@ package rollout
 import (
 	"fmt"
 
+	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
@@ -11,17 +12,21 @@ import (
 // handleFailing records the failure that the agent has shown.
 func handleFailing(_ *run, n *nodeView) transition {
 	action, _ := n.progress.Request()
-	if action == v1alpha1.ActionUpgrade && n.hasBooted() && SameVersion(n.progress.Status.Agent.RunningVersion, n.rebootOrder().FromVersion) {
-		return reportPhase(n, v1alpha1.NodeRolledBack, n.failure())
+	message := n.failure()
+	if status := n.progress.Status; n.gateHasBegun() && status.Reason == v1alpha1.ReasonGate && status.Message != "" {
+		message += "; before that, " + status.Message
 	}
-	return fail(n, n.failure())
+	if action == v1alpha1.ActionUpgrade && n.hasBooted() && SameVersion(n.progress.Status.Agent.RunningVersion, n.rebootOrder().FromVersion) {
+		return reportPhase(n, v1alpha1.NodeRolledBack, message)
+	}
+	return fail(n, message)
 }
 
 // handleLeaving returns the node to service, and gives it up.
 func handleLeaving(_ *run, n *nodeView) transition {
 	switch p := n.progress; {
 	case n.isGoingBack() && n.node != nil:
-		return releaseThen(n, fail(n, n.reasonToLeave()))
+		return releaseThen(n, fail(n, n.reasonToLeave()+", and it stays on "+n.running.Version))
 	case p.DeletionTimestamp != nil && hasFinalizer(p) && !accepted(p):
 		// The object gets no result, because another will be created in its place.
 		return releaseThen(n, update(kindWithdraw, p, WithoutFinalizer(p)))
@@ -60,4 +65,23 @@ func handleRechecking(r *run, n *nodeView) transition {
 		return report(n, upToDateStatus(n))
 	}
 	return reportPhase(n, n.phase(), "")
+}
+
+// handleDegraded gives a node that had passed the gate's timeout to recover, and then halts the rollout. The watch holds the other nodes meanwhile.
+func handleDegraded(r *run, n *nodeView) transition {
+	switch {
+	case n.ailment == "" && r.watch.missing.Any():
+		return lookUpMissing(r.watch.missing)
+	case n.ailment == "":
+		return reportPhase(n, v1alpha1.NodeSucceeded, "")
+	}
+	status := n.statusIn(v1alpha1.NodeSucceeded, v1alpha1.ReasonDegraded, "it had passed, but now "+n.ailment)
+	if !n.hasPassed(status.Since.Add(r.gateTimeout())) {
+		return report(n, status).recheckAt(n.now.Add(gate.Poll))
+	}
+	message := fmt.Sprintf("%s, and it has not recovered within %s", status.Message, r.gateTimeout())
+	if _, version := n.progress.Request(); version != "" {
+		message += fmt.Sprintf("; it stays on %s, and that image is the likely cause", version)
+	}
+	return updateStatus(kindConclude, n, n.statusIn(v1alpha1.NodeFailed, v1alpha1.ReasonDegraded, message))
 }

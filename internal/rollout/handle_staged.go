@@ -10,11 +10,11 @@ import (
 // handleStaged cordons a staged node, once every rule allows that. A wait that must come before the cordon belongs here.
 func handleStaged(r *run, n *nodeView) transition {
 	if why := r.scheduler.whyNotDisrupt(n); why != "" {
-		if r.upgrade.Spec.Paused { // a pause restarts no clock
+		if r.upgrade.Spec.Paused && !n.isGoingBack() { // a pause restarts no clock
 			return stay().waiting(why)
 		}
 		// The node's turn has passed, so a blocked drain gets its whole time in the next turn.
-		return reportPhase(n, v1alpha1.NodeStaged, "").waiting(why)
+		return waitInService(r, n, v1alpha1.NodeStaged, why)
 	}
 	if n.running.AgentProblem() != "" && !n.isGoingBack() {
 		return stay().waiting(agentWait(n)).claiming(claim{place: true})
@@ -28,6 +28,9 @@ func handleStaged(r *run, n *nodeView) transition {
 
 // prepareCordon is for a node whose turn it is.
 func prepareCordon(r *run, n *nodeView) transition {
+	if t, waiting := r.watch.hold(n); waiting {
+		return t
+	}
 	// The Job runs before anything is asked of the node's pods, because the Job may be what moves them.
 	if t, waiting := awaitJobBefore(r, n); waiting {
 		return t
@@ -36,14 +39,37 @@ func prepareCordon(r *run, n *nodeView) transition {
 	switch {
 	case !known:
 		return lookUp(Lookups{NeedsPods: []string{n.name}})
-	case workload.Obstacle != "":
+	case workload.Obstacle != "" && !n.isLeavingTrial():
 		// A pod that may not be evicted gets as long to go away as a drain would give it.
 		status := n.statusIn(v1alpha1.NodeStaged, v1alpha1.ReasonDrainBlocked, "cannot be drained: "+workload.Obstacle)
 		return reportUntil(n, status, status.Since.Add(r.drainTimeout()), status.Message).recheckAt(n.now.Add(5 * drainPoll))
-	case n.node.Spec.Unschedulable: // someone else's cordon, which stays theirs
+	}
+	if t, waiting := awaitUnsettledPods(r, n); waiting {
+		return t
+	}
+	if n.node.Spec.Unschedulable { // someone else's cordon, which stays theirs
 		return beginDrain(kindDisrupt, r, n, workload)
 	}
 	return cordon(n)
+}
+
+// awaitUnsettledPods waits for a pod that has only just started to prove steady, or to crash again.
+// Otherwise the gate would ignore the very pod that the last bad image broke.
+func awaitUnsettledPods(r *run, n *nodeView) (_ transition, waiting bool) {
+	if r.upgrade.Spec.Gate.Skip || n.isGoingBack() {
+		return stay(), false
+	}
+	query := gate.Query{Node: n.name}
+	pods, known := r.world.Lists[query]
+	if !known {
+		return lookUp(Lookups{NeedsLists: []gate.Query{query}}), true
+	}
+	pod := gate.Unsettled(pods, readyCondition(n.node).LastTransitionTime.Time, n.now)
+	if pod == "" {
+		return stay(), false
+	}
+	status := n.statusIn(v1alpha1.NodeStaged, v1alpha1.ReasonAwaitingPods, fmt.Sprintf("pod %s has only just started, and the gate waits to see whether it stays up", pod))
+	return report(n, status).recheckAt(n.now.Add(gate.Poll)), !n.hasPassed(status.Since.Add(2 * gate.SteadyAfter))
 }
 
 func awaitJobBefore(r *run, n *nodeView) (_ transition, waiting bool) {

@@ -61,7 +61,7 @@ func handlePending(r *run, n *nodeView) transition {
 	pending := reportPhase(n, v1alpha1.NodePending, "")
 	switch {
 	case !n.ready():
-		return pending.waiting(skipAdvice(n.name))
+		return waitInService(r, n, v1alpha1.NodePending, skipAdvice(n.name))
 	case n.busyWith != "":
 		return pending.waiting(fmt.Sprintf("node %s is busy with osupgradeprogress/%s: let that finish, or delete it", n.name, n.busyWith))
 	case !r.scheduler.mayStage(n):
@@ -77,7 +77,7 @@ func handlePending(r *run, n *nodeView) transition {
 			return report(n, status).recheckAt(deadline).claiming(turn)
 		}
 	}
-	if n.running.OtherBuild {
+	if n.running.OtherBuild && !n.isGoingBack() {
 		return pending.waiting(agentWait(n)).claiming(turn)
 	}
 	if why := cmp.Or(whyRequestIsImpossible(r, n), whyStepIsForbidden(r, n)); why != "" {

@@ -1,129 +1,246 @@
 package rollout
 
 import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
 	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// handleVerifying takes a node that is back through its gate and its soak.
+// handleVerifying takes a node that is back through its gate and its soak, up to the verdict. A trial always
+// reaches its verdict: neither a pause nor an abort nor a skip makes an unproven image permanent, or costs a good one.
 func handleVerifying(r *run, n *nodeView) transition {
-	expected, leaving := n.progress.Status.Gate, n.reasonToLeave()
-	switch {
-	case n.hasOurCordon() && (expected != nil || !r.upgrade.Spec.Gate.Skip): // some pods have nowhere else to go
-		return uncordon(n)
-	case expected == nil && leaving != "":
-		return pass(n)
-	case expected == nil:
-		return soakThenPass(r, n)
-	case !n.gateHasBegun():
-		status := n.statusIn(v1alpha1.NodeVerifying, v1alpha1.ReasonGate, "")
-		status.Gate = expected.DeepCopy()
-		status.Gate.Attempt, status.Gate.Since, status.Gate.Soaked = status.Attempt, microTime(n.now), false
-		return report(n, status)
+	if n.isOnTrial() && r.watch.condemned != "" {
+		return goBack(n, r.watch.condemned)
 	}
-	fault, first := findFault(r, n)
-	if first != nil {
-		return *first
-	}
-	fault = gate.Limits{Timeout: r.gateTimeout(), Soak: r.soak()}.Judge(fault, expected, n.now)
-	switch {
-	case n.isGoingBack() && (fault.None() || fault.Final || leaving != ""):
-		return wentBack(n, fault)
-	case leaving != "":
-		return reportPhase(n, v1alpha1.NodeSkipped, leaving+", after its reboot and before it had passed its gate")
-	case fault.None():
-		return soakThenPass(r, n).recheckAt(n.now.Add(gate.Poll))
-	case fault.Final:
-		return failGate(r, n, fault)
-	}
-	return report(n, n.statusIn(v1alpha1.NodeVerifying, v1alpha1.ReasonGate, fault.Message)).recheckAt(n.now.Add(gate.Poll))
+	return renewTrialOr(r, n, verify(r, n))
 }
 
-// findFault returns what keeps a node from passing its gate, or else a transition that must come before that can be told.
-func findFault(r *run, n *nodeView) (gate.Fault, *transition) {
-	expected := n.progress.Status.Gate
-	switch _, target := n.progress.Request(); {
-	case !n.ready():
-		return gate.Fault{Message: "it is NotReady"}, nil
-	case accepted(n.progress) && !n.hasBooted():
-		return gate.Fault{Message: "it has rebooted again, and its agent has not answered since"}, nil
-	case !accepted(n.progress) && !n.running.Is(target):
-		return gate.Fault{Message: "it is no longer known to run " + target}, nil
+func verify(r *run, n *nodeView) transition {
+	switch leaving := n.reasonToLeave(); {
+	case n.hasOurCordon(): // some pods have nowhere else to go
+		return uncordon(n)
+	case leaving != "" && !midReboot(n.progress):
+		return reportPhase(n, v1alpha1.NodeSkipped, fmt.Sprintf("%s, after its reboot and before it had passed its gate; it stays on %s", leaving, n.running.Version))
+	case !n.gateHasBegun() && r.upgrade.Spec.Gate.Skip:
+		return beginGate(n, "")
+	case !n.gateHasBegun():
+		return beginGate(n, awaitingTestPod).withTestPods(testPodChanges{create: []TestPod{newTestPod(n.progress, firstRound)}})
 	}
+	wait := waitAfterReboot(r, n)
+	found := inspect(r, n, wait)
+	switch {
+	case found.first != nil:
+		return *found.first
+	case found.fault.None():
+		return soakThenPass(r, n, wait, found.restarts)
+	}
+	status, fault := wait.faultStatus(found.fault, "")
+	if fault.Final {
+		return failGate(r, n, fault)
+	}
+	return report(n, status).withTestPods(found.testPods).recheckAt(nextPoll(n, fault))
+}
+
+func beginGate(n *nodeView, message string) transition {
+	status := n.statusIn(v1alpha1.NodeVerifying, v1alpha1.ReasonGate, message)
+	status.Gate = copyOfGate(n.progress)
+	status.Gate.Attempt, status.Gate.Since = status.Attempt, microTime(n.now)
+	status.Gate.Soaked, status.Gate.Lapses, status.Gate.Restarts, status.Gate.FinalCheck = false, 0, nil, nil
+	return report(n, status)
+}
+
+func waitAfterReboot(r *run, n *nodeView) gateWait {
+	expected := copyOfGate(n.progress)
+	return gateWait{node: n, phase: v1alpha1.NodeVerifying, faultReason: v1alpha1.ReasonGate, start: expected.Since.Time, timeout: r.gateTimeout(), gate: expected}
+}
+
+// nextPoll looks sooner at a test pod that is new.
+func nextPoll(n *nodeView, fault gate.Fault) time.Time {
+	if fault.Broken && n.now.Sub(fault.Since) < testPodRetry {
+		return n.now.Add(TestPodPoll)
+	}
+	return n.now.Add(gate.Poll)
+}
+
+// finding is what a look at a node in its gate has found.
+type finding struct {
+	// first is a transition that must come before anything can be told, or nil.
+	first    *transition
+	fault    gate.Fault
+	testPods testPodChanges
+	restarts map[string]int32
+}
+
+// inspect returns the first fault, in the order: the node itself, a new pod, its workloads, the nodes that have passed, the user's Job.
+func inspect(r *run, n *nodeView, wait gateWait) finding {
+	if fault := nodeFault(n); !fault.None() {
+		return finding{fault: fault}
+	}
+	var found finding
 	if !r.upgrade.Spec.Gate.Skip {
-		fault, missing := gate.CheckPods(r.world.Lists, n.name, expected, n.node.Spec.Unschedulable || r.scheduler.hasCordonedNode())
-		if len(missing) > 0 {
-			return fault, new(lookUp(Lookups{NeedsLists: missing}))
-		} else if !fault.None() {
-			return fault, nil
+		if !wait.gate.Soaked {
+			if r.world.TestPods == nil {
+				return finding{first: new(lookUp(Lookups{NeedsTestPods: true}))}
+			}
+			if found.fault, found.testPods = checkTestPod(r, n, firstRound); !found.fault.None() {
+				return found
+			}
 		}
+		result := r.cluster.AfterReboot(n.name, wait.gate, displacedReplicas(r), wait.isSoaking())
+		if result.Missing.Any() {
+			return finding{first: new(lookUpMissing(result.Missing))}
+		}
+		found.fault, found.restarts = result.Fault, result.Restarts
 	}
-	if r.upgrade.Spec.AfterNode == "" || expected.Soaked || n.isGoingBack() || n.reasonToLeave() != "" {
-		return gate.Fault{}, nil
+	if found.fault.None() {
+		found.fault = r.watch.faultFor(n)
 	}
-	job := newJob(n.progress, r.upgrade.Spec.AfterNode, "after", expected.FromVersion)
+	if !found.fault.None() || r.upgrade.Spec.AfterNode == "" || wait.gate.Soaked {
+		return found
+	}
+	job := newJob(n.progress, r.upgrade.Spec.AfterNode, "after", wait.gate.FromVersion)
 	switch state, known := r.world.Jobs[job.Name]; {
 	case !known:
-		return gate.Fault{}, new(lookUp(Lookups{NeedsJobs: []Job{job}}))
+		found.first = new(lookUp(Lookups{NeedsJobs: []Job{job}}))
 	case !state.Exists && state.Problem == "":
-		return gate.Fault{}, new(startJob(n, job))
+		found.first = new(startJob(n, job))
 	default:
-		return state.fault(job), nil
+		found.fault = state.fault(job)
 	}
+	return found
+}
+
+// nodeFault returns what the Node and the agent's report show to be wrong.
+func nodeFault(n *nodeView) gate.Fault {
+	p := n.progress
+	_, target := p.Request()
+	switch {
+	case n.isOnTrial() && !SameVersion(p.Status.Agent.RunningVersion, target):
+		return gate.Fault{Message: fmt.Sprintf("it came back with %s, not %s", p.Status.Agent.RunningVersion, target), Broken: true, Final: true}
+	case !n.ready():
+		return gate.Fault{Message: "it is NotReady", Broken: true}
+	case accepted(p) && !n.hasBooted() && !n.isOnTrial():
+		return gate.Fault{Message: "it has rebooted again, and its agent has not answered since", Broken: true}
+	case !accepted(p) && !n.running.Is(target):
+		return gate.Fault{Message: "it is no longer known to run " + target, Broken: true}
+	}
+	return gate.Fault{}
+}
+
+// displacedReplicas counts, by workload, the pods that were evicted from nodes which are still cordoned. Such a pod may have nowhere to go.
+func displacedReplicas(r *run) map[gate.Query]int32 {
+	displaced := map[gate.Query]int32{}
+	for _, n := range r.nodes {
+		if n.node == nil || !n.node.Spec.Unschedulable || n.progress == nil || n.progress.Status.Gate == nil {
+			continue
+		}
+		for _, e := range n.progress.Status.Gate.Replicas {
+			displaced[gate.QueryFor(e)] += e.Evicted
+		}
+	}
+	return displaced
 }
 
 // soakThenPass is for a node with which all is well at the moment.
-func soakThenPass(r *run, n *nodeView) transition {
-	soak := r.soak()
-	if gate.WatchesPods(n.progress.Status.Gate) && !r.upgrade.Spec.Gate.Skip {
-		soak = max(soak, gate.MinSoak)
+func soakThenPass(r *run, n *nodeView, wait gateWait, restarts map[string]int32) transition {
+	soak, subject := r.soak(), "it"
+	if gate.WatchesPods(wait.gate) && !r.upgrade.Spec.Gate.Skip {
+		soak, subject = max(soak, gate.MinSoak), "it and its pods"
 	}
 	if soak == 0 {
-		return pass(n)
+		return pass(r, n, restarts)
 	}
-	status := n.statusIn(v1alpha1.NodeVerifying, v1alpha1.ReasonSoaking, "it must stay Ready for "+soak.String())
-	if status.Gate != nil {
-		status.Gate = status.Gate.DeepCopy()
-		status.Gate.Soaked, status.Message = true, "it and its pods must stay Ready for "+soak.String()
+	message := fmt.Sprintf("%s must stay Ready for %s", subject, soak)
+	if n.isOnTrial() {
+		message = "on trial: " + message
+		if warning := n.progress.Status.Agent.Message; warning != "" {
+			message += "; " + warning
+		}
 	}
+	status := wait.soakStatus(message, restarts)
 	// The condition's own time tells of a lapse that the controller did not see.
 	if becameReady := readyCondition(n.node).LastTransitionTime.Time; becameReady.After(status.Since.Time) && !becameReady.After(n.now) {
 		status.Since = microTime(n.now)
 	}
-	end := status.Since.Add(soak)
-	if t := report(n, status); t.writes() || !n.hasPassed(end) {
-		return t.recheckAt(end)
+	switch end := status.Since.Add(soak); {
+	case !n.hasPassed(end):
+		status.Gate.FinalCheck = nil
+		return report(n, status).recheckAt(end).recheckAt(n.now.Add(gate.Poll))
+	case r.soak() == 0: // the first test pod has only just run
+		return pass(r, n, restarts)
 	}
-	return pass(n)
+	return finalCheck(r, n, status)
 }
 
-func pass(n *nodeView) transition { return releaseThen(n, reportPhase(n, v1alpha1.NodeSucceeded, "")) }
-
-func wentBack(n *nodeView, remaining gate.Fault) transition {
-	back := n.progress.Spec.GoBack
-	message := back.Cause + "; it went back to " + back.Version
-	if !remaining.None() {
-		message += ", and still " + remaining.Message
+// finalCheck passes a node at the end of its soak, once its kubelet has shown that it is still alive. A dead
+// kubelet leaves its node and its pods Ready for most of a minute. The Lease is compared with itself, because a board's clock may be wrong.
+func finalCheck(r *run, n *nodeView, status v1alpha1.OSUpgradeProgressStatus) transition {
+	lease, known := r.world.Leases[n.name]
+	if !known || r.world.TestPods == nil {
+		return lookUp(Lookups{NeedsLeases: []string{n.name}, NeedsTestPods: true})
 	}
-	return reportPhase(n, v1alpha1.NodeRolledBack, message)
+	status.Gate.FinalCheck = cmp.Or(status.Gate.FinalCheck, &v1alpha1.FinalCheck{Since: *microTime(n.now), Lease: lease})
+	var fault gate.Fault
+	var testPods testPodChanges
+	if !r.upgrade.Spec.Gate.Skip {
+		fault, testPods = checkTestPod(r, n, finalRound)
+	}
+	if lease == status.Gate.FinalCheck.Lease {
+		fault = gate.Fault{Message: "its kubelet has not renewed its Lease", Broken: true}
+	}
+	since := status.Gate.FinalCheck.Since.Time
+	switch fault = (gate.Clock{Start: since, FaultSince: since, Timeout: r.gateTimeout()}).Judge(fault, n.now); {
+	case fault.None():
+		return pass(r, n, status.Gate.Restarts)
+	case fault.Final:
+		return failGate(r, n, fault)
+	}
+	status.Message = "the soak is over, and " + fault.Message
+	return report(n, status).withTestPods(testPods).recheckAt(nextPoll(n, fault))
 }
 
-// failGate sends the node back if that is safe and the node is to blame. The rollout halts either way.
-func failGate(r *run, n *nodeView, fault gate.Fault) transition {
-	spec, running := r.upgrade.Spec, n.running
-	stays := func(why string) transition {
-		return fail(n, fault.Message+"; it stays on "+running.Version+", as "+why)
-	}
-	before := Running{Version: n.progress.Status.Gate.FromVersion, Kubelet: n.progress.Status.Gate.FromKubelet}
+// pass gives the good verdict, once the nodes that passed earlier are known to be well.
+func pass(r *run, n *nodeView, restarts map[string]int32) transition {
+	status := n.progress.Status
 	switch {
-	case spec.Action.OrDefault() != v1alpha1.ActionUpgrade || spec.Gate.OnFailure == v1alpha1.GateHalt || n.progress.DeletionTimestamp != nil:
-		return fail(n, fault.Message)
-	case fault.Node != n.name:
-		return stays("it may not be to blame")
-	case whyNotRollBack(running, running.Previous()) != "":
-		return stays(whyNotRollBack(running, running.Previous()))
-	case ControlPlane(n.node) && (OtherMinor(before.Kubelet, running.Kubelet) || OtherMinor(before.kubernetes(r.target), r.target.kubernetes())):
-		return stays("a control-plane node never goes back a minor version of Kubernetes by itself")
+	case !maps.Equal(restarts, status.Gate.Restarts): // there was no soak to record them for the watch
+		status.Gate = status.Gate.DeepCopy()
+		status.Gate.Restarts = restarts
+		return report(n, status)
+	case !n.isOnTrial():
+		return reportPhase(n, v1alpha1.NodeSucceeded, "").withTestPods(removeTestPods(r, n))
+	case r.watch.missing.Any():
+		return lookUpMissing(r.watch.missing)
 	}
-	return goBack(n, running.Previous(), fault.Message)
+	return confirm(r, n, "").withTestPods(removeTestPods(r, n))
+}
+
+// failGate gives the verdict on a fault that is final. The rollout halts, whatever becomes of the node.
+func failGate(r *run, n *nodeView, fault gate.Fault) transition {
+	others, sendsBack := blameFor(r, n, fault), workloadsSendBack(r.upgrade.Spec)
+	failsHere := slices.Contains(fault.Nodes, n.name)
+	stays := fault.Message + "; it stays on " + n.running.Version
+	if sendsBack {
+		stays += ", as " + cmp.Or(whyNotGoBack(r, n), "it may not be to blame")
+	}
+	var t transition
+	switch {
+	case n.isOnTrial() && (fault.Broken || (sendsBack && slices.ContainsFunc(fault.Nodes, r.cluster.Upgraded))):
+		t = goBack(n, fault.Message)
+	case n.isOnTrial():
+		t = confirm(r, n, stays)
+	case midReboot(n.progress):
+		t = fail(n, fault.Message+"; its slot was not confirmed, so it has booted "+versionBefore(n.progress))
+	case sendsBack && failsHere && whyNotGoBack(r, n) == "":
+		t = goBack(n, fault.Message)
+	default:
+		t = fail(n, stays)
+	}
+	t.blame = others
+	return t
 }

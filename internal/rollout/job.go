@@ -39,7 +39,7 @@ func (s JobState) fault(job Job) gate.Fault {
 	case s.Complete:
 		return gate.Fault{}
 	case s.Failed:
-		return gate.Fault{Message: fmt.Sprintf("job/%s failed: %s", job.Name, s.Problem), Node: job.Progress.Spec.NodeName, Final: true}
+		return gate.Fault{Message: fmt.Sprintf("job/%s failed: %s", job.Name, s.Problem), Nodes: []string{job.Progress.Spec.NodeName}, Final: true}
 	case s.Problem != "":
 		return gate.Fault{Message: fmt.Sprintf("job/%s cannot be made: %s", job.Name, s.Problem), Final: true}
 	}

@@ -3,6 +3,7 @@ package rollout
 import (
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -30,8 +31,27 @@ type machine struct {
 	// ownKubelet is set if the kubelet is part of the image, and so has its version.
 	ownKubelet bool
 	// reimaged is set once someone has put the old image back by hand.
-	reimaged  bool
+	reimaged bool
+	// trial is set from the request to reboot until the slot is confirmed or has fallen back.
+	trial     *machineTrial
 	evictions map[string]int // by name, since the cordon
+}
+
+// machineTrial is a slot that waits for a verdict.
+type machineTrial struct {
+	progress string
+	// version and previous are what the machine has if it falls back.
+	version, previous   string
+	renewedAt, deadline time.Time
+}
+
+func (m *machine) onTrial() bool { return m.trial != nil && m.rebootingTo == "" }
+
+// powerCycle boots the permanent slot.
+func (s *sim) powerCycle(m *machine) {
+	if m.bootID = s.id(); m.trial != nil {
+		m.version, m.previous, m.trial = m.trial.version, m.trial.previous, nil
+	}
 }
 
 func (s *sim) evict(pod Pod) {
@@ -68,6 +88,10 @@ func (s *sim) describe(name string) {
 		BootID: m.bootID, Version: m.version, PeerAddress: map[bool]string{true: name}[m.rebootingTo == ""], Conditions: []metav1.Condition{{Type: v1alpha1.ConditionUpgradable, Status: metav1.ConditionTrue}},
 		AgentVersion: "build", IdleSlot: &v1alpha1.IdleSlot{Version: m.previous, Previous: m.previous != ""},
 	}}
+	if status := &s.OSNodes[name].Status; m.onTrial() {
+		status.IdleSlot, status.PeerAddress = nil, ""
+		status.Conditions[0].Status, status.Conditions[0].Reason = metav1.ConditionFalse, v1alpha1.ReasonUnconfirmed
+	}
 }
 
 // live is a moment in the life of one machine, its kubelet and its agent.
@@ -83,8 +107,8 @@ func (s *sim) live(name string) {
 	case s.fault(40):
 		s.kubelet(name, false)
 	case s.fault(80) && m.rebootingTo == "":
-		m.bootID = s.id() // a power cut
-	case s.fault(25) && m.rebootingTo == "" && m.version == newVersion:
+		s.powerCycle(m)
+	case s.fault(25) && m.rebootingTo == "" && m.version == newVersion && m.trial == nil:
 		m.bootID, m.version, m.previous, m.reimaged = s.id(), oldVersion, "", true
 	case s.fault(60):
 		m.revision++
@@ -96,6 +120,13 @@ func (s *sim) live(name string) {
 	m.bare = s.fault(10)
 	if s.fault(3) { // the agent is away
 		return
+	}
+	if m.onTrial() {
+		if p := s.Progress[m.trial.progress]; p != nil && p.Spec.Trial != nil && !p.Spec.Trial.RenewedAt.Time.Equal(m.trial.renewedAt) {
+			m.trial.renewedAt, m.trial.deadline = p.Spec.Trial.RenewedAt.Time, s.Now.Add(p.Spec.Trial.Timeout.Duration)
+		} else if s.Now.After(m.trial.deadline) {
+			s.powerCycle(m)
+		}
 	}
 	s.describe(name)
 	for _, key := range slices.Sorted(maps.Keys(s.Progress)) {
@@ -119,7 +150,22 @@ func (s *sim) act(m *machine, p progress) bool {
 	switch {
 	case state == v1alpha1.AgentRebooting && m.rebootingTo != "":
 		s.comeBack(m)
-		state = v1alpha1.AgentBooted
+		if state = v1alpha1.AgentBooted; m.onTrial() {
+			state = v1alpha1.AgentTrial
+		}
+	case m.onTrial() && (m.trial.progress != p.Name || p.Finished()):
+		return false
+	case m.onTrial() && p.Spec.GoBack != nil && p.Spec.Step == v1alpha1.StepReboot:
+		s.checkReboot(p)
+		state, m.rebootingTo, m.nextPrevious, m.trial = v1alpha1.AgentRebooting, m.trial.version, m.trial.previous, nil
+	case m.onTrial() && p.Spec.Trial != nil && p.Spec.Trial.Confirm:
+		state, m.trial = v1alpha1.AgentBooted, nil
+	case m.onTrial():
+		return false
+	case !p.Finished() && (state == v1alpha1.AgentTrial || (p.Spec.GoBack != nil && p.Status.Agent.State == v1alpha1.AgentTrial)): // it has fallen back
+		if state = v1alpha1.AgentBooted; p.Spec.GoBack == nil && m.version == target {
+			state = v1alpha1.AgentFailed // a reinstall, which the agent tells by the slot
+		}
 	case state == v1alpha1.AgentBooted && p.CurrentPhase().Active() && p.Status.Agent.BootID != m.bootID:
 	case p.Spec.Step == "" || p.Finished() || m.rebootingTo != "" || p.DeletionTimestamp != nil:
 		return false
@@ -136,8 +182,13 @@ func (s *sim) act(m *machine, p progress) bool {
 		switch state, m.rebootingTo, m.nextPrevious = v1alpha1.AgentRebooting, target, ""; {
 		case action == v1alpha1.ActionReboot || s.fault(8): // it falls back
 			m.rebootingTo, m.nextPrevious = m.version, m.previous
-		case action == v1alpha1.ActionUpgrade:
-			m.nextPrevious = m.version
+		default:
+			if action == v1alpha1.ActionUpgrade {
+				m.nextPrevious = m.version
+			}
+			if p.Spec.Trial != nil && p.Spec.GoBack == nil {
+				m.trial = &machineTrial{progress: p.Name, version: m.version, previous: m.previous, deadline: s.Now.Add(p.Spec.Trial.Timeout.Duration)}
+			}
 		}
 	}
 	p = p.DeepCopy()

@@ -30,6 +30,8 @@ type nodeView struct {
 	skipped bool
 	// busyWith names an unfinished progress object for this node that does not belong to this rollout.
 	busyWith string
+	// ailment says what is wrong with a node that has passed, as far as the watch has found.
+	ailment string
 }
 
 func (n *nodeView) phase() v1alpha1.NodePhase {
@@ -67,6 +69,9 @@ func (n *nodeView) reasonToLeave() string {
 // isStaged reports whether the agent has said, in the current boot, that the node is ready to reboot.
 // An earlier report does not count, because an agent that has not come back could not reboot the node.
 func (n *nodeView) isStaged() bool {
+	if n.isLeavingTrial() { // any reboot boots the old image, so the agent has nothing to prepare
+		return inBoot(n.node, n.progress.Status.Agent.BootID)
+	}
 	return n.progress.CurrentState() == v1alpha1.AgentStaged && inBoot(n.node, n.progress.Status.Agent.BootID)
 }
 
@@ -111,6 +116,25 @@ func (n *nodeView) isLost() bool {
 // isGoingBack reports whether the node is on its way back from an image that failed the gate.
 func (n *nodeView) isGoingBack() bool {
 	return n.progress != nil && n.progress.Spec.GoBack != nil && !n.hasResult()
+}
+
+// isOnTrial reports whether the node runs this attempt's image from a slot that is not confirmed.
+func (n *nodeView) isOnTrial() bool {
+	p := n.progress
+	return p != nil && !n.hasResult() && p.CurrentState() == v1alpha1.AgentTrial && inBoot(n.node, p.Status.Agent.BootID)
+}
+
+// isLeavingTrial reports whether the node is going back from an image that was never confirmed, and its agent has not answered that yet.
+func (n *nodeView) isLeavingTrial() bool {
+	return n.isGoingBack() && n.progress.Status.Agent != nil && n.progress.Status.Agent.State == v1alpha1.AgentTrial
+}
+
+// runsNewImage reports whether this rollout has rebooted the node into the new image, and is not taking it back.
+func (n *nodeView) runsNewImage() bool {
+	if n.node == nil || n.progress == nil || n.progress.Spec.GoBack != nil {
+		return false
+	}
+	return n.phase() == v1alpha1.NodeSucceeded || n.isOnTrial() || (n.phase() == v1alpha1.NodeVerifying && n.gateHasBegun())
 }
 
 // gateHasBegun reports whether the gate has begun in the current attempt.
@@ -167,11 +191,12 @@ func (n *nodeView) statusIn(phase v1alpha1.NodePhase, reason v1alpha1.NodeReason
 	sameStep := status.Phase == phase && status.Reason == reason && status.Attempt == attempt
 	if !sameStep || status.Since == nil {
 		status = v1alpha1.OSUpgradeProgressStatus{Phase: phase, Reason: reason, Attempt: attempt, Since: microTime(n.now), Gate: status.Gate, Agent: status.Agent}
+		if phase == v1alpha1.NodeDraining && n.phase() == phase {
+			status.Draining = n.progress.Status.Draining
+		}
 	}
 	if back := n.progress.Spec.GoBack; back != nil && phase == v1alpha1.NodeFailed {
 		message = back.Cause + "; it could not go back: " + message
-	} else if phase.Done() {
-		status.Gate = nil
 	}
 	status.Message = text.Clip(message, maxMessage)
 	return status

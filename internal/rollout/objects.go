@@ -36,20 +36,25 @@ func newProgress(u *v1alpha1.OSUpgrade, node string, image v1alpha1.Image) *v1al
 	}
 }
 
-// InFlight reports whether an object's node may be rebooting, or about to.
+// InFlight reports whether an object's node is about to reboot, may be rebooting, or is on trial.
 func InFlight(p *v1alpha1.OSUpgradeProgress) bool {
 	return midReboot(p) || (p.Spec.Step == v1alpha1.StepReboot && !p.Finished())
 }
 
-// midReboot reports whether the agent's last word, on any attempt, was that it is rebooting.
+// midReboot reports whether the agent's last report, in any attempt, was of a reboot that has not ended on a permanent slot.
 func midReboot(p *v1alpha1.OSUpgradeProgress) bool {
-	return p.Status.Agent != nil && p.Status.Agent.State == v1alpha1.AgentRebooting
+	return p.Status.Agent != nil && (p.Status.Agent.State == v1alpha1.AgentRebooting || p.Status.Agent.State == v1alpha1.AgentTrial)
 }
 
 // accepted reports whether the agent has taken the request of the present attempt.
 func accepted(p *v1alpha1.OSUpgradeProgress) bool {
-	state := p.CurrentState()
-	return p.Spec.Step == v1alpha1.StepReboot && (state == v1alpha1.AgentRebooting || state == v1alpha1.AgentBooted)
+	switch p.CurrentState() {
+	case v1alpha1.AgentRebooting, v1alpha1.AgentTrial:
+		return p.Spec.Step == v1alpha1.StepReboot
+	case v1alpha1.AgentBooted: // a node that is to go back may have fallen back before it was asked to reboot
+		return p.Spec.Step == v1alpha1.StepReboot || p.Spec.GoBack != nil
+	}
+	return false
 }
 
 // Withdrawn returns p without its request to reboot, unless the agent has accepted it.
@@ -57,6 +62,9 @@ func Withdrawn(p *v1alpha1.OSUpgradeProgress) *v1alpha1.OSUpgradeProgress {
 	p = p.DeepCopy()
 	if p.Spec.Step == v1alpha1.StepReboot && !accepted(p) {
 		p.Spec.Step, p.Spec.Order = v1alpha1.StepStage, nil
+		if p.Spec.GoBack == nil { // the trial of a node that is going back is from the attempt before
+			p.Spec.Trial = nil
+		}
 	}
 	return p
 }
@@ -64,7 +72,8 @@ func Withdrawn(p *v1alpha1.OSUpgradeProgress) *v1alpha1.OSUpgradeProgress {
 // Retried returns p at the start of its next attempt.
 func Retried(p *v1alpha1.OSUpgradeProgress) *v1alpha1.OSUpgradeProgress {
 	p = p.DeepCopy()
-	p.Spec.Attempt, p.Spec.Step, p.Spec.Order, p.Spec.GoBack = p.Spec.Attempt+1, "", nil, nil
+	p.Spec.Attempt++
+	p.Spec.Step, p.Spec.Order, p.Spec.Trial, p.Spec.GoBack = "", nil, nil, nil
 	return p
 }
 
@@ -104,10 +113,14 @@ func ControlPlane(node *corev1.Node) bool {
 }
 
 func runsAPIServer(node *corev1.Node) bool {
-	return hasLabel(node, rolePrefix+"control-plane") || hasLabel(node, rolePrefix+"master")
+	return hasLabel(node, rolePrefix+"control-plane") || hasLabel(node, rolePrefix+"master") || hasLabel(node, microK8sControlPlane)
 }
 
-const rolePrefix = "node-role.kubernetes.io/"
+const (
+	rolePrefix = "node-role.kubernetes.io/"
+	// microK8sControlPlane is the only mark of such a node in MicroK8s.
+	microK8sControlPlane = "node.kubernetes.io/microk8s-controlplane"
+)
 
 func hasLabel(node *corev1.Node, key string) bool {
 	return node != nil && metav1.HasLabel(node.ObjectMeta, key)

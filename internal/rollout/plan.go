@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
 // Plan is what to do now. Its writes and evictions may happen in any order, or not at all.
@@ -16,6 +17,11 @@ type Plan struct {
 	Evictions []Pod
 	NewJobs   []Job
 	Move      *Move
+	// NewTestPods are to be created, and OldTestPods deleted.
+	NewTestPods []TestPod
+	OldTestPods []string
+	// CleanUp asks for the removal of all test pods, and of what a Move has left. It must be done before the plan's writes.
+	CleanUp bool
 
 	Lookups
 
@@ -51,16 +57,31 @@ type Lookups struct {
 	NeedsLists []gate.Query
 	// NeedsJobs has the Jobs for World.Jobs.
 	NeedsJobs []Job
+	// NeedsOwners has the owners for World.Wanted.
+	NeedsOwners []v1alpha1.PodOwner
+	// NeedsLeases names the nodes for World.Leases.
+	NeedsLeases []string
+	// NeedsTestPods asks for World.TestPods.
+	NeedsTestPods bool
 }
 
+// MaxLookupRounds is how often one answer can lead to the next question: the upgraded nodes' pods and their owners,
+// a Job, a drain's pods, the node's other pods, and their replicas.
+const MaxLookupRounds = 6
+
 // NeedsLookups reports whether there is a question for the API server.
-func (l Lookups) NeedsLookups() bool { return len(l.NeedsPods)+len(l.NeedsLists)+len(l.NeedsJobs) > 0 }
+func (l Lookups) NeedsLookups() bool {
+	return l.NeedsTestPods || len(l.NeedsPods)+len(l.NeedsLists)+len(l.NeedsJobs)+len(l.NeedsOwners)+len(l.NeedsLeases) > 0
+}
 
 func (l *Lookups) merge(other Lookups) {
 	l.NeedsImage = l.NeedsImage || other.NeedsImage
 	l.NeedsPods = appendNew(l.NeedsPods, other.NeedsPods...)
 	l.NeedsLists = appendNew(l.NeedsLists, other.NeedsLists...)
 	l.NeedsJobs = append(l.NeedsJobs, other.NeedsJobs...)
+	l.NeedsOwners = appendNew(l.NeedsOwners, other.NeedsOwners...)
+	l.NeedsLeases = append(l.NeedsLeases, other.NeedsLeases...)
+	l.NeedsTestPods = l.NeedsTestPods || other.NeedsTestPods
 }
 
 // appendNew appends the values that a list does not have yet.
@@ -85,6 +106,9 @@ func (p *Plan) add(t transition, now time.Time) {
 		p.Move = t.move
 	}
 	p.Evictions = append(p.Evictions, t.evictions...)
+	p.NewTestPods = append(p.NewTestPods, t.testPods.create...)
+	p.OldTestPods = append(p.OldTestPods, t.testPods.remove...)
+	p.CleanUp = p.CleanUp || t.kind == kindCleanUp
 	p.NeedsFresh = p.NeedsFresh || t.kind.needsFreshRead()
 	p.merge(t.lookups)
 	if wait := max(t.recheck.Sub(now), time.Millisecond); !t.recheck.IsZero() && (p.RequeueAfter == 0 || wait < p.RequeueAfter) {

@@ -2,7 +2,11 @@ package rollout
 
 import (
 	"cmp"
+	"fmt"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
@@ -19,9 +23,77 @@ func whyNotRollBack(running Running, version string) string {
 	return cmp.Or(running.Cannot(v1alpha1.ActionRollback), changed)
 }
 
-// goBack starts the attempt that takes a node back after a failed gate.
-func goBack(n *nodeView, version, cause string) transition {
+// goBack starts the attempt that takes a node back to the image which it ran before.
+func goBack(n *nodeView, cause string) transition {
 	back := Retried(n.progress)
-	back.Spec.GoBack = &v1alpha1.GoBack{Version: version, Cause: text.Clip(cause, maxMessage/2)}
-	return update(kindGoBack, n.progress, back)
+	back.Spec.GoBack = &v1alpha1.GoBack{Version: n.running.Previous(), Cause: text.Clip(cause, maxMessage/2)}
+	if n.isOnTrial() {
+		// The old slot is still the default, so there is nothing to stage. The agent's deadline keeps running until the node is drained.
+		back.Spec.GoBack.Version, back.Spec.Step = versionBefore(n.progress), v1alpha1.StepStage
+		if trial := n.progress.Spec.Trial; trial != nil {
+			back.Spec.Trial = &v1alpha1.Trial{Timeout: trial.Timeout, Soak: trial.Soak, RenewedAt: metav1.Time{Time: n.now}}
+		}
+	}
+	t := update(kindVerdict, n.progress, back)
+	t.halts = true
+	return t
+}
+
+// waitInService keeps a node in a phase for a reason that only time or a person can remove. A node that
+// is going back waits only for so long, because the rollout must then show as halted.
+func waitInService(r *run, n *nodeView, phase v1alpha1.NodePhase, why string) transition {
+	status := n.statusIn(phase, "", "")
+	if n.isGoingBack() {
+		return reportUntil(n, status, status.Since.Add(r.nodeTimeout()), why+"; it stays on "+n.running.Version).waiting(why)
+	}
+	return report(n, status).waiting(why)
+}
+
+// workloadsSendBack reports whether failing workloads may send a node of this rollout back.
+func workloadsSendBack(spec v1alpha1.OSUpgradeSpec) bool {
+	return spec.Action.OrDefault() == v1alpha1.ActionUpgrade && spec.Gate.OnFailure != v1alpha1.GateHalt
+}
+
+// whyNotGoBack says why a node that runs the new image must not be sent back by the controller, or is "".
+func whyNotGoBack(r *run, n *nodeView) string {
+	running, before := n.running, n.progress.Status.Gate
+	switch {
+	case n.isOnTrial():
+		return ""
+	case !n.ready():
+		return "it is NotReady"
+	case n.progress.DeletionTimestamp != nil:
+		return "its osupgradeprogress is being deleted"
+	case before == nil:
+		return "it is not known what it ran before"
+	case ControlPlane(n.node) && (OtherMinor(before.FromKubelet, running.Kubelet) || ChangesMinor(Running{Version: before.FromVersion, Kubelet: before.FromKubelet}, r.target)):
+		return "a control-plane node never goes back a minor version of Kubernetes by itself"
+	}
+	return whyNotRollBack(running, running.Previous())
+}
+
+// blame names the upgraded nodes on which one node's workloads fail.
+type blame struct {
+	nodes []*nodeView
+	// finder is the node whose workloads they are, and fault what it has found.
+	finder, fault string
+}
+
+// blameFor returns the other nodes that a final fault sends back.
+func blameFor(r *run, n *nodeView, fault gate.Fault) blame {
+	b := blame{finder: n.name, fault: fault.Message}
+	for _, name := range fault.Nodes {
+		other := r.byName[name]
+		if other == n || !r.cluster.Upgraded(name) || !workloadsSendBack(r.upgrade.Spec) {
+			continue
+		}
+		if leftAlone := other.reasonToLeave() != "" && !other.isOnTrial(); !leftAlone && whyNotGoBack(r, other) == "" {
+			b.nodes = append(b.nodes, other)
+		}
+	}
+	return b
+}
+
+func (b blame) cause() string {
+	return fmt.Sprintf("the workloads from node %s fail on the new image: %s", b.finder, b.fault)
 }

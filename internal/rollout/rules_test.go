@@ -33,6 +33,8 @@ func (s *sim) checkWrite(name string, w Write) {
 		if o.Status.StartedAt == nil || u.Status.StartedAt != nil {
 			return
 		}
+		changesMinor := o.Spec.Action == "" && slices.ContainsFunc(o.Status.Nodes, func(name string) bool { return s.machines[name].version == oldVersion })
+		s.require(s.hadFaults || o.Status.WorkersFirst != changesMinor, "rule 3: %s has the wrong kind of node go first", name)
 		for _, other := range s.Upgrades {
 			s.require(!other.Status.Underway(), "rule 8: %s started beside %s", name, other.Name)
 			older := cmp.Or(other.CreationTimestamp.Compare(u.CreationTimestamp.Time), cmp.Compare(other.Name, name)) < 0
@@ -69,6 +71,7 @@ func (s *sim) checkProgress(u upgrade, old, p progress) {
 		if u != nil && !stopping(u) && !slices.Contains(u.Spec.SkipNodes, name) && ProgressName(u, name) == p.Name {
 			s.checkGate(u, old)
 		}
+		s.require(m.trial == nil || m.trial.progress != p.Name, "rule 5: %s succeeded on a slot that is not confirmed", name)
 		s.require(p.Spec.GoBack == nil && (target == "" || m.version == target || m.reimaged), "rule 5: %s succeeded on %s", name, m.version)
 		s.require(p.Spec.Step == "" || slices.ContainsFunc(s.past, func(w World) bool {
 			seen := w.Nodes[name]
@@ -76,6 +79,9 @@ func (s *sim) checkProgress(u upgrade, old, p progress) {
 		}), "rule 5: %s succeeded, and was not seen Ready from a new boot", name)
 	case p.Spec.Step == v1alpha1.StepReboot && old.Spec.Step != v1alpha1.StepReboot:
 		s.require(node.Spec.Unschedulable, "rule 1: %s was told to reboot without a cordon", name)
+		if leavesTrial(p) { // it reboots at its deadline in any case, drained or not
+			return
+		}
 		s.require(len(s.Nodes) == 1 || !slices.ContainsFunc(m.pods, func(pod Pod) bool { return m.evictions[pod.Name] == 0 }),
 			"rule 4: %s was told to reboot with its pods on it", name)
 		s.checkRoom(u, name)
@@ -94,7 +100,16 @@ func (s *sim) checkSuccess(u upgrade) {
 	}
 }
 
+func leavesTrial(p progress) bool {
+	return p.Spec.GoBack != nil && p.Status.Agent.State == v1alpha1.AgentTrial
+}
+
 func (s *sim) checkDisruption(u upgrade, name string) {
+	for _, p := range s.Progress {
+		if p.Spec.NodeName == name && leavesTrial(p) && !p.Finished() {
+			return
+		}
+	}
 	p := s.Progress[ProgressName(u, name)]
 	s.require(!s.machines[name].bare || len(s.Nodes) == 1, "rule 1: %s was disrupted with a pod that cannot be evicted", name)
 	s.require(u.Spec.BeforeNode == "" || p.Spec.GoBack != nil || s.job(p, "before").Complete, "rule 10: %s was disrupted without its Job", name)
@@ -114,7 +129,7 @@ func (s *sim) checkTurn(u upgrade, name string) {
 		if other != name && p != nil && (p.CurrentPhase() == v1alpha1.NodeSucceeded || (p.CurrentPhase().Active() && s.Nodes[other] != nil)) {
 			gone++
 		}
-		if s.Nodes[other] != nil && m.quorum != s.machines[name].quorum && m.quorum == (u.Spec.Action != v1alpha1.ActionRollback) {
+		if s.Nodes[other] != nil && m.quorum != s.machines[name].quorum && m.quorum != u.Status.WorkersFirst {
 			needless := slices.Contains(u.Spec.SkipNodes, other) || m.version == newVersion
 			s.require((p == nil && needless) || (p != nil && p.CurrentPhase().Done()), "rule 3: %s went before %s", name, other)
 		}
@@ -144,7 +159,7 @@ func (s *sim) checkRoom(u upgrade, name string) {
 func (s *sim) checkUncordon(name string) {
 	s.require(!s.machines[name].adminCordon, "rule 7: an admin's cordon on %s was lifted", name)
 	for _, p := range s.Progress {
-		open := p.Spec.Step == v1alpha1.StepReboot && p.CurrentState() != v1alpha1.AgentBooted && !p.CurrentPhase().Troubled() && !p.CurrentPhase().Done()
+		open := p.Spec.Step == v1alpha1.StepReboot && p.CurrentState() != v1alpha1.AgentBooted && p.CurrentState() != v1alpha1.AgentTrial && !p.CurrentPhase().Troubled() && !p.CurrentPhase().Done()
 		s.require(p.Spec.NodeName != name || !open, "rule 7: %s was uncordoned with a request open", name)
 	}
 }

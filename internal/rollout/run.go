@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
@@ -16,6 +17,7 @@ const (
 	DefaultNodeTimeout  = 30 * time.Minute
 	DefaultDrainTimeout = 10 * time.Minute
 	DefaultGateTimeout  = 10 * time.Minute
+	DefaultSoak         = 2 * time.Minute
 )
 
 // run is one decision about a rollout that has started.
@@ -25,7 +27,11 @@ type run struct {
 	target  Release
 	// nodes are the selected nodes, in the rollout's order.
 	nodes     []*nodeView
+	byName    map[string]*nodeView
 	scheduler *scheduler
+	watch     watch
+	// cluster is what the gates are told.
+	cluster gate.Cluster
 }
 
 // step is what one decision has made of one node.
@@ -45,14 +51,19 @@ func newRun(w World, u *v1alpha1.OSUpgrade, owns func(*v1alpha1.OSUpgradeProgres
 		}
 	}
 	foreign, running, skipped := foreignRequests(w, ours), w.Running(), sets.New(u.Spec.SkipNodes...)
-	r := &run{world: w, upgrade: u, target: ReleaseOf(u.Status), nodes: make([]*nodeView, len(u.Status.Nodes))}
+	r := &run{world: w, upgrade: u, target: ReleaseOf(u.Status), nodes: make([]*nodeView, len(u.Status.Nodes)), byName: make(map[string]*nodeView, len(u.Status.Nodes))}
 	for i, name := range u.Status.Nodes {
 		r.nodes[i] = &nodeView{name: name, now: w.Now, upgrade: u, node: w.Nodes[name], progress: ours[name], running: running[name], skipped: skipped.Has(name)}
+		r.byName[name] = r.nodes[i]
 		if p := foreign[name]; p != nil {
 			r.nodes[i].busyWith = p.Name
 		}
 	}
+	r.cluster = gate.Cluster{Now: w.Now, Lists: w.Lists, Wanted: w.Wanted, Upgraded: func(node string) bool {
+		return r.byName[node] != nil && r.byName[node].runsNewImage()
+	}}
 	r.scheduler = newScheduler(r, running, foreign)
+	r.watch = newWatch(r)
 	return r
 }
 
@@ -83,6 +94,11 @@ func (r *run) advance() []step {
 		steps[i] = step{transition: handlers[state](r, n), node: n, state: state}
 		r.scheduler.grant(n, steps[i].claim)
 	}
+	for _, s := range steps {
+		for _, culprit := range s.blame.nodes {
+			steps[slices.Index(r.nodes, culprit)].transition = goBack(culprit, s.blame.cause())
+		}
+	}
 	// A failure that this very decision has found must be stored before anything else starts.
 	if slices.ContainsFunc(steps, step.haltsRollout) {
 		for i, s := range steps {
@@ -106,7 +122,7 @@ func (r *run) drainTimeout() time.Duration {
 	return durationOr(r.upgrade.Spec.Drain.Timeout, DefaultDrainTimeout)
 }
 
-func (r *run) soak() time.Duration { return durationOr(r.upgrade.Spec.Soak, 0) }
+func (r *run) soak() time.Duration { return durationOr(r.upgrade.Spec.Soak, DefaultSoak) }
 
 func durationOr(d *metav1.Duration, fallback time.Duration) time.Duration {
 	return cmp.Or(d, &metav1.Duration{Duration: fallback}).Duration

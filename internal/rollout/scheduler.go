@@ -15,9 +15,11 @@ const stagedAhead = 2
 // scheduler decides whose turn it is. It alone owns the budget, the order, the canary and the peers.
 // Handlers ask it questions, and return a claim. Only grant changes a scheduler once it is built.
 type scheduler struct {
-	world   World
-	spec    v1alpha1.OSUpgradeSpec
-	running map[string]Running
+	world World
+	spec  v1alpha1.OSUpgradeSpec
+	// workersFirst says which kind of node leads. The other kind follows once all leaders are done.
+	workersFirst bool
+	running      map[string]Running
 
 	budget *budget
 	peers  *peers
@@ -33,8 +35,10 @@ type scheduler struct {
 	windowOpens time.Time
 
 	succeeded int
-	// staged counts the nodes that hold or fetch an image, and stagedControlPlane those among them that are control-plane nodes.
-	staged, stagedControlPlane int
+	// unfinishedLeaders counts the leaders that are not done.
+	unfinishedLeaders int
+	// stagedLeaders and stagedFollowers count the nodes that hold or fetch an image.
+	stagedLeaders, stagedFollowers int
 	// stagingAhead are the nodes handled so far that are still staging. Later nodes do not overtake them.
 	stagingAhead []string
 }
@@ -56,7 +60,8 @@ type claim struct {
 func newScheduler(r *run, running map[string]Running, foreign map[string]*v1alpha1.OSUpgradeProgress) *scheduler {
 	s := &scheduler{
 		world: r.world, spec: r.upgrade.Spec, running: running,
-		budget: newBudget(r, foreign), peers: newPeers(r), images: imageUsers{},
+		workersFirst: r.upgrade.Status.WorkersFirst || r.upgrade.Spec.Action == v1alpha1.ActionRollback,
+		budget:       newBudget(r, foreign), peers: newPeers(r), images: imageUsers{},
 	}
 	var unfinishedLeader string
 	for _, n := range r.nodes {
@@ -66,10 +71,7 @@ func newScheduler(r *run, running map[string]Running, foreign map[string]*v1alph
 		if n.node == nil && (n.phase().Done() || !n.isLost()) {
 			continue
 		}
-		// A failure halts the rollout from the agent's report on, and not only once the node's phase shows it.
-		if n.phase().Troubled() || n.isGoingBack() || (n.progress != nil && n.failure() != "") {
-			s.halted = true
-		}
+		s.halted = s.halted || hasFailed(n)
 		toldToStage := n.progress != nil && n.progress.Spec.Step != ""
 		if toldToStage && n.node != nil {
 			s.images.add(n.node, n.progress.Spec.Image)
@@ -77,7 +79,8 @@ func newScheduler(r *run, running map[string]Running, foreign map[string]*v1alph
 		if toldToStage && !n.phase().Done() {
 			s.countStaged(n)
 		}
-		if n.node != nil && !n.phase().Done() && leads(s.spec, n.node) {
+		if n.node != nil && !n.phase().Done() && s.leads(n) {
+			s.unfinishedLeaders++
 			unfinishedLeader = cmp.Or(unfinishedLeader, n.name)
 		}
 	}
@@ -95,13 +98,24 @@ func newScheduler(r *run, running map[string]Running, foreign map[string]*v1alph
 	return s
 }
 
+// hasFailed reports whether a node halts the rollout. It does so from the first sign of its failure, and not only once its phase shows that.
+func hasFailed(n *nodeView) bool {
+	if n.progress == nil {
+		return false
+	}
+	failedGate := n.progress.Spec.Trial != nil && n.progress.Spec.Trial.Failure != "" && !n.phase().Done()
+	return n.phase().Troubled() || n.isGoingBack() || failedGate || n.failure() != ""
+}
+
+func (s *scheduler) leads(n *nodeView) bool { return ControlPlane(n.node) != s.workersFirst }
+
 func (s *scheduler) whyFollowersWait(r *run, unfinishedLeader string) string {
 	switch {
 	case unfinishedLeader != "" && ControlPlane(s.world.Nodes[unfinishedLeader]):
 		return fmt.Sprintf("control-plane node %s goes first", unfinishedLeader)
 	case unfinishedLeader != "":
 		return fmt.Sprintf("worker %s goes first", unfinishedLeader)
-	case s.spec.AllowSkew || s.spec.Action.OrDefault() != v1alpha1.ActionUpgrade:
+	case s.spec.AllowSkew || s.workersFirst || s.spec.Action.OrDefault() != v1alpha1.ActionUpgrade:
 		return ""
 	}
 	behind := s.world.controlPlaneBehind(r.target, s.running, nil)
@@ -130,9 +144,10 @@ func (s *scheduler) grant(n *nodeView, c claim) {
 }
 
 func (s *scheduler) countStaged(n *nodeView) {
-	s.staged++
-	if ControlPlane(n.node) {
-		s.stagedControlPlane++
+	if s.leads(n) {
+		s.stagedLeaders++
+	} else {
+		s.stagedFollowers++
 	}
 }
 
@@ -157,10 +172,24 @@ func (s *scheduler) mayStage(n *nodeView) bool {
 		return true
 	case n.progress.Spec.Attempt > 1: // a retried node may have lost its slot, while it was down, to nodes that now wait for it
 		return true
-	case ControlPlane(n.node): // the control plane has slots of its own, or the workers that wait for it could fill them all
-		return s.stagedControlPlane < stagedAhead
+	case s.stagesAfterCanary(n):
+		return false
+	case !s.leads(n):
+		return s.stagedLeaders+s.stagedFollowers < stagedAhead*s.budget.size
+	case ControlPlane(n.node):
+		return s.stagedLeaders < stagedAhead
 	}
-	return s.staged < stagedAhead*s.budget.size
+	// The leaders have slots of their own, or the followers that wait for them could fill them all.
+	return s.stagedLeaders < stagedAhead*s.budget.size
+}
+
+// stagesAfterCanary reports whether a node must keep its rollback image until the canary has passed.
+func (s *scheduler) stagesAfterCanary(n *nodeView) bool {
+	canary, ahead := int(s.spec.Canary), s.stagedLeaders
+	if !s.leads(n) {
+		ahead = s.unfinishedLeaders + s.stagedFollowers
+	}
+	return s.succeeded < canary && s.succeeded+ahead >= canary
 }
 
 // imageProblem says why a node must not get its image, or is nil.
@@ -178,6 +207,8 @@ func (s *scheduler) downloadFor(n *nodeView) (download v1alpha1.Download, awaite
 // whyNotDisrupt says why a node's disruption may not start, or is "".
 func (s *scheduler) whyNotDisrupt(n *nodeView) string {
 	switch {
+	case n.isLeavingTrial(): // it will reboot in any case, and had better be drained first
+		return ""
 	case s.holdAll != "" && !n.isGoingBack():
 		return s.holdAll
 	case !n.ready():
@@ -186,12 +217,12 @@ func (s *scheduler) whyNotDisrupt(n *nodeView) string {
 		return fmt.Sprintf("node %s is busy with osupgradeprogress/%s", n.name, n.busyWith)
 	case n.isGoingBack(): // it is still under way, and only has to leave the others room
 		return s.whyNoRoom(n)
-	case !leads(s.spec, n.node) && s.holdFollowers != "":
+	case !s.leads(n) && s.holdFollowers != "":
 		return s.holdFollowers
 	case s.isBeyondCanary(n):
 		return "the canary comes first, and then kubectl monok8s upgrade resume"
 	}
-	if why := cmp.Or(s.whyNoRoom(n), s.world.workerAhead(s.spec, n.name, s.running, nil)); why != "" {
+	if why := cmp.Or(s.whyNoRoom(n), s.whyFirstNodeGoesAlone(n), s.world.workerAhead(s.spec, n.name, s.running, nil)); why != "" {
 		return why
 	}
 	if copier := s.peers.copyingFrom(n.name); copier != "" {
@@ -208,6 +239,17 @@ func (s *scheduler) isBeyondCanary(n *nodeView) bool {
 	return s.spec.Canary > 0 && s.succeeded+len(s.budget.disruptedExcept(n.name)) >= int(s.spec.Canary)
 }
 
+// whyFirstNodeGoesAlone holds a node back, whatever the budget, while another is the first to try the image.
+func (s *scheduler) whyFirstNodeGoesAlone(n *nodeView) string {
+	if s.succeeded > 0 || s.spec.Action.OrDefault() != v1alpha1.ActionUpgrade {
+		return ""
+	}
+	if others := s.budget.disruptedExcept(n.name); len(others) > 0 {
+		return fmt.Sprintf("node %s is the first to try the image, and goes alone", slices.Min(others))
+	}
+	return ""
+}
+
 // whyNoRoom says why the other nodes leave no room for this one to be unavailable, or is "".
 func (s *scheduler) whyNoRoom(n *nodeView) string { return s.budget.whyNoRoom(n) }
 
@@ -219,11 +261,6 @@ func (s *scheduler) hasNodeInService() bool {
 		}
 	}
 	return false
-}
-
-// hasCordonedNode reports whether a node that this rollout disrupts is cordoned.
-func (s *scheduler) hasCordonedNode() bool {
-	return slices.ContainsFunc(s.budget.disruptedExcept(""), func(name string) bool { return s.world.Nodes[name].Spec.Unschedulable })
 }
 
 // CanaryPassed reports whether a rollout has done all that it may until it is resumed.

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -18,11 +17,14 @@ import (
 
 // Select returns the nodes that a rollout would take, in order, or why it must not start.
 func (w World) Select(spec v1alpha1.OSUpgradeSpec, target Release) ([]string, error) {
-	selected, err := w.Matching(spec)
-	if err != nil {
+	selected, err := w.Matching(spec, target)
+	switch {
+	case err != nil:
 		return nil, err
-	} else if len(selected) == 0 {
-		return nil, fmt.Errorf("no node is selected: a node needs the label %s=true, and to match any selector", component.ManagedNodeLabel)
+	case len(selected) == 0 && spec.Undo != "": // the nodes that were on trial have gone back by themselves
+		return nil, nil
+	case len(selected) == 0:
+		return nil, w.whyNoneIsSelected(spec)
 	}
 	if _, err := metav1.LabelSelectorAsSelector(spec.Drain.PodSelector); err != nil {
 		return nil, fmt.Errorf("spec.drain.podSelector: %w", err)
@@ -34,14 +36,22 @@ func (w World) Select(spec v1alpha1.OSUpgradeSpec, target Release) ([]string, er
 	if spec.Action.OrDefault() == v1alpha1.ActionUpgrade {
 		return selected, w.checkUpgrade(spec, target, running, changing)
 	}
+	if spec.Action == v1alpha1.ActionRollback {
+		return selected, w.checkRollback(spec, running, changing)
+	}
 	for _, name := range changing {
 		if why := running[name].Cannot(spec.Action); why != "" {
-			return nil, fmt.Errorf("node %s cannot be %s: %s", name, PastTense(spec.Action), why)
-		} else if why := w.workerAhead(spec, name, running, changing); why != "" {
-			return nil, errors.New(why)
+			return nil, fmt.Errorf("node %s cannot be rebooted: %s", name, why)
 		}
 	}
 	return selected, nil
+}
+
+func (w World) whyNoneIsSelected(spec v1alpha1.OSUpgradeSpec) error {
+	if undone, _ := w.Undone(spec); undone != nil {
+		return NothingToUndo(undone)
+	}
+	return fmt.Errorf("no node is selected: a node needs the label %s=true, and to match any selector", component.ManagedNodeLabel)
 }
 
 // PastTense says what has become of a node after an action.
@@ -78,33 +88,59 @@ func (w World) checkUpgrade(spec v1alpha1.OSUpgradeSpec, target Release, running
 	return nil
 }
 
-// leads reports whether a node goes before the rest: the control plane does, but for a rollback.
-func leads(spec v1alpha1.OSUpgradeSpec, node *corev1.Node) bool {
-	return ControlPlane(node) != (spec.Action == v1alpha1.ActionRollback)
+// workersGoFirst reports whether the control plane waits for the workers. A worker is the cheaper node
+// to risk, but a new minor version of Kubernetes must reach the control plane first.
+func (w World) workersGoFirst(spec v1alpha1.OSUpgradeSpec, target Release, nodes []string) bool {
+	if spec.Action.OrDefault() != v1alpha1.ActionUpgrade {
+		return true
+	}
+	running := w.Running()
+	return !slices.ContainsFunc(nodes, func(name string) bool { return ChangesMinor(running[name], target) })
 }
 
-// Matching returns the managed nodes that match a rollout's selector, in order.
-func (w World) Matching(spec v1alpha1.OSUpgradeSpec) ([]string, error) {
+// Matching returns the nodes that a rollout selects, in order: the managed ones that match its selector and,
+// in a rollback, that the undone upgrade has moved.
+func (w World) Matching(spec v1alpha1.OSUpgradeSpec, target Release) ([]string, error) {
+	nodes, err := w.matchingSelector(spec)
+	if err != nil {
+		return nil, err
+	}
+	undone, err := w.Undone(spec)
+	if err != nil {
+		return nil, err
+	} else if undone != nil {
+		moved := w.MovedBy(undone)
+		nodes = slices.DeleteFunc(nodes, func(name string) bool { _, found := moved[name]; return !found })
+	}
+	workersFirst := w.workersGoFirst(spec, target, nodes)
+	var leaders, followers []string
+	for _, name := range nodes {
+		if ControlPlane(w.Nodes[name]) != workersFirst {
+			leaders = append(leaders, name)
+		} else {
+			followers = append(followers, name)
+		}
+	}
+	return slices.Concat(leaders, followers), nil
+}
+
+// matchingSelector returns the managed nodes that match a rollout's selector, by name.
+func (w World) matchingSelector(spec v1alpha1.OSUpgradeSpec) ([]string, error) {
 	selector, err := metav1.LabelSelectorAsSelector(cmp.Or(spec.NodeSelector, &metav1.LabelSelector{}))
 	if err != nil {
 		return nil, fmt.Errorf("spec.nodeSelector: %w", err)
 	}
-	var first, rest []string
-	for _, name := range slices.Sorted(maps.Keys(w.Nodes)) {
-		switch node := w.Nodes[name]; {
-		case !component.ManagedNode(node.Labels) || !selector.Matches(labels.Set(node.Labels)):
-		case leads(spec, node):
-			first = append(first, name)
-		default:
-			rest = append(rest, name)
-		}
-	}
-	return slices.Concat(first, rest), nil
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(w.Nodes)), func(name string) bool {
+		return !component.ManagedNode(w.Nodes[name].Labels) || !selector.Matches(labels.Set(w.Nodes[name].Labels))
+	}), nil
 }
 
 // Joined returns the nodes that a started upgrade would take now, but did not at its start.
 func (w World) Joined(u *v1alpha1.OSUpgrade) []string {
-	matching, _ := w.Matching(u.Spec) // a selector that was spoilt after the start matches none
+	if u.Spec.Action == v1alpha1.ActionRollback { // it takes only the nodes of the upgrade that it undoes
+		return nil
+	}
+	matching, _ := w.matchingSelector(u.Spec) // a selector that was spoilt after the start matches none
 	known, running := sets.New(u.Status.Nodes...).Insert(u.Spec.SkipNodes...), w.Running()
 	return slices.DeleteFunc(matching, func(name string) bool { return known.Has(name) || running[name].Is(u.Status.Version) })
 }

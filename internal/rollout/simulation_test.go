@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"strconv"
 	"sync"
@@ -35,8 +36,9 @@ type (
 type sim struct {
 	World // the truth
 
-	rand   *rand.Rand
-	faulty bool
+	rand *rand.Rand
+	// faulty is set while faults happen, and hadFaults if they ever do.
+	faulty, hadFaults bool
 	// chunked is set if the image has an index, so that nodes copy it from each other.
 	chunked  bool
 	names    []string
@@ -59,39 +61,64 @@ type sim struct {
 }
 
 func TestRandomRolloutsKeepTheRules(t *testing.T) {
-	const rollouts, tracedRollouts, shards = 10_000, 2_000, 8
+	const tracedRollouts = 4_000
 	var moves, stateMoves, seen sync.Map
 	t.Cleanup(func() {
+		if !fullSimulation {
+			return
+		}
 		checkPhaseDiagram(t, &moves)
 		checkStateDiagram(t, &stateMoves)
-		for _, outcome := range []string{"Upgrade", "Rollback", "Reboot", "went back", "stayed", "passed on a retry", "canary", "before", "after", "copied"} {
-			if _, ok := seen.Load(outcome); !ok && !t.Failed() {
-				t.Errorf("no rollout had the outcome %q", outcome)
-			}
-		}
+		checkOutcomes(t, &seen, "Upgrade", "Rollback", "Reboot", "went back", "stayed", "passed on a retry", "canary", "before", "after", "copied")
 	})
+	forEachSeed(t, func(seed uint64) (violation string) {
+		s := newSim(seed)
+		if seed < tracedRollouts {
+			s.states, s.stateMoves = map[string]state{}, map[stateMove]bool{}
+		}
+		s.run()
+		storeKeys(&moves, s.moves)
+		storeKeys(&stateMoves, s.stateMoves)
+		storeKeys(&seen, s.seen)
+		return s.violation
+	})
+}
+
+// forEachSeed runs a simulation with each seed, or with the one in $SEED.
+func forEachSeed(t *testing.T, simulate func(seed uint64) (violation string)) {
+	const shards = 8
+	first, end := uint64(0), uint64(500)
+	if seed, err := strconv.ParseUint(os.Getenv("SEED"), 10, 64); err == nil {
+		first, end = seed, seed+1
+	} else if fullSimulation {
+		end = 10_000
+	}
 	for shard := range uint64(shards) {
 		t.Run(strconv.FormatUint(shard, 10), func(t *testing.T) {
 			t.Parallel()
-			for seed := shard; seed < rollouts; seed += shards {
-				s := newSim(seed)
-				if seed < tracedRollouts {
-					s.states, s.stateMoves = map[string]state{}, map[stateMove]bool{}
-				}
-				if !s.run() {
-					t.Fatalf("seed %d: %s", seed, s.violation)
-				}
-				for m := range s.moves {
-					moves.Store(m, true)
-				}
-				for m := range s.stateMoves {
-					stateMoves.Store(m, true)
-				}
-				for outcome := range s.seen {
-					seen.Store(outcome, true)
+			for seed := first + shard; seed < end; seed += shards {
+				if violation := simulate(seed); violation != "" {
+					t.Fatalf("seed %d: %s", seed, violation)
 				}
 			}
 		})
+	}
+}
+
+func storeKeys[K comparable](into *sync.Map, set map[K]bool) {
+	for key, member := range set {
+		if member {
+			into.Store(key, true)
+		}
+	}
+}
+
+// checkOutcomes fails if the simulation has never got as far as one of the outcomes.
+func checkOutcomes(t *testing.T, seen *sync.Map, outcomes ...string) {
+	for _, outcome := range outcomes {
+		if _, ok := seen.Load(outcome); !ok && !t.Failed() {
+			t.Errorf("no rollout had the outcome %q", outcome)
+		}
 	}
 }
 
@@ -100,7 +127,7 @@ func newSim(seed uint64) *sim {
 	s.World = World{
 		Now:      time.Date(2026, 1, 5, 0, 0, 0, 0, time.UTC), // a Monday
 		Upgrades: map[string]upgrade{}, Progress: map[string]progress{}, Nodes: map[string]*corev1.Node{}, OSNodes: map[string]*v1alpha1.OSNode{},
-		Jobs: map[string]JobState{},
+		Jobs: map[string]JobState{}, TestPods: map[string]TestPodState{},
 	}
 	for i := range 1 + s.rand.IntN(4) {
 		name := "n" + strconv.Itoa(i)
@@ -157,15 +184,16 @@ func (s *sim) create(name string) {
 }
 
 // run lets faults happen for a while, then has an operator see every upgrade to its end.
-func (s *sim) run() bool {
-	hadFaults := s.faulty
+func (s *sim) run() {
+	s.hadFaults = s.faulty
+	hadFaults := s.hadFaults
 	if hadFaults {
 		s.fetched = nil
 	}
 	for step := 0; step < 600 && s.violation == ""; step++ {
 		if len(s.Due()) == 0 {
 			s.checkEnd(hadFaults)
-			return s.violation == ""
+			return
 		}
 		s.faulty = s.faulty && step < 40
 		if s.Now = s.Now.Add(tick); s.fault(50) {
@@ -182,7 +210,6 @@ func (s *sim) run() bool {
 		}
 	}
 	s.require(false, "it never finished")
-	return false
 }
 
 func (s *sim) snapshot() World {
@@ -206,13 +233,17 @@ func (s *sim) control(name string) {
 		workloads[node] = Workload{Pods: slices.Clone(m.pods), Obstacle: map[bool]string{true: "a bare pod"}[m.bare]}
 	}
 	view.Resolution, view.Workloads, view.Lists, view.Jobs = resolution, workloads, s.lists(), maps.Clone(s.Jobs)
+	view.Leases = map[string]string{}
 	decide := func() Plan {
 		plan := Decide(view, name)
-		for _, job := range plan.NeedsJobs {
-			view.Jobs[job.Name] = JobState{}
-		}
-		if len(plan.NeedsJobs) > 0 {
-			return Decide(view, name)
+		for plan.NeedsLookups() && len(plan.NeedsPods)+len(plan.NeedsLists) == 0 {
+			for _, job := range plan.NeedsJobs {
+				view.Jobs[job.Name] = JobState{}
+			}
+			for _, node := range plan.NeedsLeases {
+				view.Leases[node] = s.id() // every kubelet is quick to renew it
+			}
+			plan = Decide(view, name)
 		}
 		return plan
 	}
@@ -233,6 +264,9 @@ func (s *sim) control(name string) {
 	}
 	for _, pod := range plan.Evictions {
 		s.evict(pod)
+	}
+	for _, pod := range plan.NewTestPods {
+		s.TestPods[pod.Name] = TestPodState{Exists: true, Succeeded: true}
 	}
 	for _, job := range plan.NewJobs {
 		s.checkJob(s.Upgrades[name], job)
@@ -286,6 +320,9 @@ func (s *sim) require(holds bool, format string, args ...any) {
 		s.violation = fmt.Sprintf(format, args...)
 		for name, u := range s.Upgrades {
 			s.violation += fmt.Sprintf("\n  %s is %s: %s", name, u.Status.Phase, u.Status.Message)
+		}
+		for _, p := range s.Progress {
+			s.violation += fmt.Sprintf("\n  %s, attempt %d, step %q, is %s (agent %s): %s", p.Name, p.Spec.Attempt, p.Spec.Step, p.CurrentPhase(), p.CurrentState(), p.Status.Message)
 		}
 	}
 }

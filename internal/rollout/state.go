@@ -22,12 +22,18 @@ const (
 	stateStaged state = "Staged"
 	// stateDraining: the node is cordoned, and its pods are leaving.
 	stateDraining state = "Draining"
+	// stateAwaitingWorkloads: the pods have left, and their workloads must be ready again before the node may reboot.
+	stateAwaitingWorkloads state = "AwaitingWorkloads"
 	// stateRebootRequested: the agent has been told to reboot. The request can still be withdrawn.
 	stateRebootRequested state = "RebootRequested"
 	// stateRebooting: the agent has accepted the request, and the node is not back yet.
 	stateRebooting state = "Rebooting"
-	// stateVerifying: the node is back, and must pass its gate.
+	// stateVerifying: the node is back, usually on trial, and must pass its gate.
 	stateVerifying state = "Verifying"
+	// stateConfirming: the agent has been told to make the new image permanent.
+	stateConfirming state = "Confirming"
+	// stateWentBack: the node is back on its previous image, and its pods get time to recover.
+	stateWentBack state = "WentBack"
 	// stateFailing: the agent has shown a failure that the node's phase does not show yet.
 	stateFailing state = "Failing"
 	// stateLost: the node was retried after its Node was deleted in mid-reboot.
@@ -38,6 +44,8 @@ const (
 	stateFinished state = "Finished"
 	// stateRechecking: the node was done, and has rebooted since.
 	stateRechecking state = "Rechecking"
+	// stateDegraded: the node had passed, and has become unwell.
+	stateDegraded state = "Degraded"
 )
 
 // handler returns what should happen to a node in one state. A handler only reads its arguments.
@@ -45,25 +53,29 @@ type handler func(*run, *nodeView) transition
 
 // handlers has the one handler of each state.
 var handlers = map[state]handler{
-	stateNew:             handleNew,
-	statePending:         handlePending,
-	stateUpToDate:        handleUpToDate,
-	stateLeftCordoned:    handleLeftCordoned,
-	stateStaging:         handleStaging,
-	stateStaged:          handleStaged,
-	stateDraining:        handleDraining,
-	stateRebootRequested: handleRebootRequested,
-	stateRebooting:       handleRebooting,
-	stateVerifying:       handleVerifying,
-	stateFailing:         handleFailing,
-	stateLost:            handleLost,
-	stateLeaving:         handleLeaving,
-	stateFinished:        handleFinished,
-	stateRechecking:      handleRechecking,
+	stateNew:               handleNew,
+	statePending:           handlePending,
+	stateUpToDate:          handleUpToDate,
+	stateLeftCordoned:      handleLeftCordoned,
+	stateStaging:           handleStaging,
+	stateStaged:            handleStaged,
+	stateDraining:          handleDraining,
+	stateAwaitingWorkloads: handleAwaitingWorkloads,
+	stateRebootRequested:   handleRebootRequested,
+	stateRebooting:         handleRebooting,
+	stateVerifying:         handleVerifying,
+	stateConfirming:        handleConfirming,
+	stateWentBack:          handleWentBack,
+	stateFailing:           handleFailing,
+	stateLost:              handleLost,
+	stateLeaving:           handleLeaving,
+	stateFinished:          handleFinished,
+	stateRechecking:        handleRechecking,
+	stateDegraded:          handleDegraded,
 }
 
 // observe returns a node's state. The cases are in order of precedence: a result stands, a failure must be
-// recorded, and a reboot that the agent has accepted is seen through even if the node is to be given up.
+// recorded, and a reboot that the agent has accepted is seen through to a permanent slot even if the node is to be given up.
 func observe(n *nodeView) state {
 	switch {
 	case n.progress == nil:
@@ -78,7 +90,7 @@ func observe(n *nodeView) state {
 		return stateFailing
 	case accepted(n.progress):
 		return observeAfterReboot(n)
-	case n.reasonToLeave() != "":
+	case n.reasonToLeave() != "" && !n.isLeavingTrial():
 		return stateLeaving
 	case n.retriesGate():
 		return stateVerifying
@@ -106,26 +118,42 @@ func observeInService(n *nodeView) state {
 
 // observeOutOfService is for a node between its cordon and its agent's acceptance of the reboot.
 func observeOutOfService(n *nodeView) state {
-	if n.progress.Spec.Step == v1alpha1.StepReboot {
+	switch {
+	case n.progress.Spec.Step == v1alpha1.StepReboot:
 		return stateRebootRequested
+	case n.phase() == v1alpha1.NodeDraining && n.progress.Status.Reason != "":
+		return stateAwaitingWorkloads
 	}
 	return stateDraining
 }
 
 // observeAfterReboot is for a node whose agent has accepted the request to reboot.
 func observeAfterReboot(n *nodeView) state {
+	trial := n.progress.Spec.Trial
+	isBack := n.isOnTrial() || (n.hasBooted() && n.ready())
 	// Once the gate has begun, a node that is NotReady is the gate's to judge.
-	if (n.hasBooted() && n.ready()) || (n.gateHasBegun() && n.reasonToLeave() == "") {
-		return stateVerifying
+	gateGoesOn := n.gateHasBegun() && (n.reasonToLeave() == "" || midReboot(n.progress))
+	switch {
+	case n.node == nil:
+		return stateRebooting
+	case trial != nil && trial.Confirm:
+		return stateConfirming
+	case !isBack && !gateGoesOn:
+		return stateRebooting
+	case n.isGoingBack():
+		return stateWentBack
 	}
-	return stateRebooting
+	return stateVerifying
 }
 
 // observeAfterResult is for a node whose attempt has ended.
 func observeAfterResult(n *nodeView) state {
-	inDoubt := n.failure() != "" || n.running.Unknown() || n.progress.Status.Reason == v1alpha1.ReasonAwaitingAgent
-	if n.mustRunTarget() && inDoubt {
+	reason := n.progress.Status.Reason
+	switch {
+	case n.mustRunTarget() && (n.failure() != "" || n.running.Unknown() || reason == v1alpha1.ReasonAwaitingAgent):
 		return stateRechecking
+	case n.phase() == v1alpha1.NodeSucceeded && (n.ailment != "" || reason == v1alpha1.ReasonDegraded):
+		return stateDegraded
 	}
 	return stateFinished
 }

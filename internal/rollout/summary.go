@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
@@ -39,6 +40,7 @@ func summarize(r *run, steps []step) transition {
 	goingBack := findNode(steps, func(s step) bool { return s.node.isGoingBack() })
 	failed := findNode(steps, func(s step) bool { return s.node.phase().Troubled() })
 	silent := findNode(steps, func(s step) bool { return s.state == stateRechecking && s.node.running.Unknown() })
+	degraded := findNode(steps, func(s step) bool { return s.state == stateDegraded })
 	switch {
 	case stopping(u) && allHaveResults && !busy:
 		return reportAs(kindConclude, v1alpha1.UpgradeAborted, "aborted with "+tally(r, status))
@@ -51,12 +53,41 @@ func summarize(r *run, steps []step) transition {
 		return reportAs(kindReport, v1alpha1.UpgradeFailed, fmt.Sprintf("halted by node %s (%s): %s", failed.name, failed.phase(), failed.progress.Status.Message))
 	case allHaveResults && silent != nil:
 		return reportAs(kindReport, phase, fmt.Sprintf("waiting: node %s has rebooted since it was done, and its agent has not said what it runs", silent.name))
+	case degraded != nil:
+		return reportAs(kindReport, phase, fmt.Sprintf("waiting for node %s to recover: %s", degraded.name, degraded.progress.Status.Message))
+	case allHaveResults && r.watch.missing.Any():
+		return lookUpMissing(r.watch.missing)
 	case allHaveResults && !busy:
 		return reportAs(kindConclude, v1alpha1.UpgradeSucceeded, tally(r, status))
 	case CanaryPassed(u.Spec, status):
-		return reportAs(kindReport, phase, "the canary has passed, with "+tally(r, status))
+		unproven, missing := unprovenWorkloads(r)
+		if missing.Any() {
+			return lookUpMissing(missing)
+		}
+		return reportAs(kindReport, phase, "the canary has passed, with "+tally(r, status)+unproven)
 	}
 	return reportAs(kindReport, phase, activity(r, steps))
+}
+
+// unprovenWorkloads tells a person who is about to resume what the canary has not tested. It looks at a bounded number of nodes.
+func unprovenWorkloads(r *run) (note string, missing gate.Missing) {
+	const maxNodes = 10
+	var upgraded, waiting []string
+	for _, n := range r.nodes {
+		if n.runsNewImage() {
+			upgraded = append(upgraded, n.name)
+		} else if n.node != nil && !n.hasResult() {
+			waiting = append(waiting, n.name)
+		}
+	}
+	if r.upgrade.Spec.Gate.Skip {
+		return "", missing
+	}
+	workloads, missing := r.cluster.Unproven(slices.Concat(upgraded[:min(len(upgraded), maxNodes)], waiting[:min(len(waiting), maxNodes)]))
+	if len(workloads) == 0 {
+		return "", missing
+	}
+	return "; these have not run on the new image yet: " + text.List(workloads), missing
 }
 
 // findNode returns the first node whose step matches, or nil.
@@ -96,6 +127,9 @@ func runningPhase(spec v1alpha1.OSUpgradeSpec, status v1alpha1.OSUpgradeStatus) 
 
 // tally is a rollout's last message: its counts, and whatever the counts would hide.
 func tally(r *run, status v1alpha1.OSUpgradeStatus) string {
+	if len(r.nodes) == 0 {
+		return "no node was left to roll back"
+	}
 	message := fmt.Sprintf("%d of %s %s", status.Succeeded, text.Count(len(r.nodes), "node"), PastTense(r.upgrade.Spec.Action))
 	if status.Version != "" {
 		message += " to " + status.Version
@@ -103,8 +137,11 @@ func tally(r *run, status v1alpha1.OSUpgradeStatus) string {
 	if status.Skipped > 0 {
 		message += fmt.Sprintf(", %d skipped", status.Skipped)
 	}
-	var unconfirmed, otherImage []string
+	var unconfirmed, otherImage, wentBack []string
 	for _, n := range r.nodes {
+		if n.phase() == v1alpha1.NodeRolledBack {
+			wentBack = append(wentBack, n.name)
+		}
 		if n.isUnconfirmed() && r.upgrade.Spec.Action != v1alpha1.ActionReboot {
 			unconfirmed = append(unconfirmed, n.name)
 		} else if n.phase() == v1alpha1.NodeSkipped && n.mustRunTarget() && n.running.OtherImage(n.progress.Spec.Image.Checksum) {
@@ -116,7 +153,8 @@ func tally(r *run, status v1alpha1.OSUpgradeStatus) string {
 			message += "; " + fmt.Sprintf(format, text.List(nodes))
 		}
 	}
-	note("the new slot was not confirmed on %s", unconfirmed)
+	note("%s went back", wentBack)
+	note("the new slot was not confirmed on %s, so the next boot there is of the old image", unconfirmed)
 	note("an image with the same version and another checksum stays on %s, which --reinstall would replace", otherImage)
 	note("%s joined after the start, and so took no part", r.world.Joined(r.upgrade))
 	return message

@@ -55,6 +55,11 @@ func sweep(w World, name string, nodes []string) []transition {
 		Status:     v1alpha1.OSUpgradeStatus{Nodes: nodes},
 	}
 	owns := func(p *v1alpha1.OSUpgradeProgress) bool { return p.Labels[v1alpha1.UpgradeLabel] == name && open(p) }
+	for _, p := range w.Progress {
+		if trial := p.Spec.Trial; trial != nil && owns(p) { // a trial is seen through with the limits that it began with
+			aborted.Spec.Soak, aborted.Spec.Gate.Timeout = &trial.Soak, &metav1.Duration{Duration: trial.Timeout.Duration - trial.Soak.Duration}
+		}
+	}
 	var transitions []transition
 	for _, step := range newRun(w, aborted, owns).advance() {
 		if step.writes() {

@@ -27,12 +27,15 @@ func newSingle(soak time.Duration) single {
 
 func (s single) node() progress { return s.Progress[ProgressName(s.Upgrades["first"], "n0")] }
 
-// after lets time pass with no word from the node, and returns its phase.
+// after lets time pass in which the node does nothing but confirm its slot on request, and returns its phase.
 func (s single) after(d time.Duration) v1alpha1.NodePhase {
 	s.Now = s.Now.Add(d)
 	s.past = []World{s.snapshot()}
 	for range 6 {
 		s.control("first")
+		if p := s.node(); p != nil && p.Spec.Trial != nil && p.Spec.Trial.Confirm {
+			s.live("n0")
+		}
 	}
 	return s.node().CurrentPhase()
 }

@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
@@ -15,6 +16,11 @@ type transition struct {
 	evictions []Pod
 	newJob    *Job
 	move      *Move
+	testPods  testPodChanges
+	// halts is set if the write records a failure.
+	halts bool
+	// blame sends other nodes back, in place of whatever their own handlers have returned.
+	blame blame
 
 	// claim is what the node takes from the scheduler for the rest of this decision.
 	claim claim
@@ -47,8 +53,10 @@ const (
 	kindDisrupt
 	// kindUncordon lifts our cordon. The Node's precondition cannot tell whether a request to reboot is still open.
 	kindUncordon
-	// kindGoBack sends a node back to its previous image.
-	kindGoBack
+	// kindVerdict makes a node's new image permanent, or sends the node back to its previous image.
+	kindVerdict
+	// kindCleanUp lets go of an upgrade that has ended.
+	kindCleanUp
 )
 
 // needsFreshRead reports whether a transition of this kind may only be carried out if the World was just read from the
@@ -68,6 +76,11 @@ func stay() transition { return transition{} }
 // lookUp asks for another decision, in a World that has the answers.
 func lookUp(lookups Lookups) transition { return transition{lookups: lookups} }
 
+// lookUpMissing is lookUp for what a gate lacks.
+func lookUpMissing(missing gate.Missing) transition {
+	return lookUp(Lookups{NeedsLists: missing.Lists, NeedsOwners: missing.Owners})
+}
+
 // update changes an object, except for its status.
 func update(kind transitionKind, old, changed Object) transition {
 	return transition{kind: kind, write: Write{Old: old, New: changed}}
@@ -80,7 +93,7 @@ func updateStatus(kind transitionKind, n *nodeView, status v1alpha1.OSUpgradePro
 	}
 	changed := *n.progress
 	changed.Status = status
-	return transition{kind: kind, write: Write{Old: n.progress, New: changed.DeepCopy(), Status: true}}
+	return transition{kind: kind, write: Write{Old: n.progress, New: changed.DeepCopy(), Status: true}, halts: status.Phase.Troubled()}
 }
 
 // report is updateStatus for a status that needs no fresh read.
@@ -126,10 +139,11 @@ func releaseThen(n *nodeView, next transition) transition {
 
 func (t transition) writes() bool { return t.write.New != nil }
 
-// haltsRollout reports whether the transition records a failure.
-func (t transition) haltsRollout() bool {
-	p, isProgress := t.write.New.(*v1alpha1.OSUpgradeProgress)
-	return t.kind == kindGoBack || (isProgress && t.write.Status && p.Status.Phase.Troubled())
+func (t transition) haltsRollout() bool { return t.halts }
+
+func (t transition) withTestPods(changes testPodChanges) transition {
+	t.testPods = changes
+	return t
 }
 
 func (t transition) claiming(c claim) transition {

@@ -74,3 +74,8 @@ func minorBehind(at, target string) bool {
 
 // OtherMinor reports whether two versions are known to be of different minor versions of Kubernetes.
 func OtherMinor(a, b string) bool { return minorBehind(a, b) || minorBehind(b, a) }
+
+// ChangesMinor reports whether a node would get another minor version of Kubernetes from a release.
+func ChangesMinor(running Running, target Release) bool {
+	return OtherMinor(running.kubernetes(target), target.kubernetes())
+}

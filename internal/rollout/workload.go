@@ -3,6 +3,7 @@ package rollout
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -24,6 +25,16 @@ type Workload struct {
 type ControllerPod struct {
 	// MadeBy is the Move that made it, if one did.
 	MadeBy Move
+	// Successor is a controller pod on another node that is not ready yet, if there is one.
+	Successor *Successor
+}
+
+// Successor is a controller pod that could take over once it is ready.
+type Successor struct {
+	// Name has the namespace in it.
+	Name, Node string
+	Created    time.Time
+	MadeBy     Move
 }
 
 // Move asks for the controller's pods to be replaced, on other nodes if there are any. It stands for as long as plans repeat it.
@@ -38,7 +49,10 @@ type Pod struct {
 
 	UID types.UID
 	// IgnoresCordon is set if it tolerates one, or names its node itself.
-	Terminating, IgnoresCordon bool
+	IgnoresCordon bool
+	// Pinned is set if it may be unable to run on another node.
+	Pinned             bool
+	Ready, Terminating bool
 	// Refusal is why its last eviction was refused.
 	Refusal string
 	// Stopped is set if its containers have ended, and Finalizers are those that it has.

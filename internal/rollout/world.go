@@ -40,6 +40,12 @@ type World struct {
 	// Lists are supplied for a plan's NeedsLists, and Jobs, by name, for its NeedsJobs.
 	Lists gate.Lists
 	Jobs  map[string]JobState
+	// Wanted is supplied for a plan's NeedsOwners. It holds how many pods each owner wants.
+	Wanted map[v1alpha1.PodOwner]int32
+	// Leases are supplied, by node, for a plan's NeedsLeases. Each is the renewal time of the kubelet's Lease, or "" if there is none.
+	Leases map[string]string
+	// TestPods is nil until it is supplied for a plan's NeedsTestPods. It holds all test pods by name.
+	TestPods map[string]TestPodState
 }
 
 // Resolution is what an upgrade's catalog gave.

@@ -24,9 +24,14 @@ type Agents struct {
 	// Build is the version that the agents report. The default is this process's.
 	Build string
 	// Allow, if set, sees each report first. It may change it, or hold it back by returning false.
+	// It sees Booted when a node comes back, even into a trial, and again when the node confirms its slot.
 	Allow func(node string, report *v1alpha1.AgentStatus) bool
 	// SilentKubelet keeps a node's new boot out of its Node.
 	SilentKubelet func(node string) bool
+	// TestPodFails, if set, returns why a node's test pod cannot start, or "".
+	TestPodFails func(node string) string
+	// DeadKubelet keeps a node's Lease from being renewed.
+	DeadKubelet func(node string) bool
 
 	// boots holds a Boot by node, and osNodes the OSNode that was last written.
 	boots, osNodes sync.Map
@@ -38,6 +43,8 @@ type Boot struct {
 	// Previous is the version in its idle slot, if it can go back to that.
 	Previous       string
 	RebootRequired bool
+	// OnTrial is set while its slot is not confirmed.
+	OnTrial bool
 }
 
 func (a *Agents) boot(node string) Boot {
@@ -81,6 +88,9 @@ func (a *Agents) describe(ctx context.Context, name string, boot Boot) (err erro
 		AgentVersion: cmp.Or(a.Build, version.String()),
 		Conditions:   []metav1.Condition{{Type: v1alpha1.ConditionUpgradable, Status: metav1.ConditionTrue, Reason: v1alpha1.ReasonSlotIdle, LastTransitionTime: metav1.Now()}},
 	}
+	if boot.OnTrial {
+		osNode.Status.IdleSlot, osNode.Status.Conditions[0].Status, osNode.Status.Conditions[0].Reason = nil, metav1.ConditionFalse, v1alpha1.ReasonUnconfirmed
+	}
 	if exists {
 		err = a.Client.Update(ctx, osNode)
 	} else {
@@ -98,12 +108,16 @@ func (a *Agents) Run(ctx context.Context) error {
 	objects := kube.NewCache(a.Client, kube.CacheOptions[*v1alpha1.OSUpgradeProgress]{Kind: "OSUpgradeProgress", Changed: changed})
 	var watch sync.WaitGroup
 	watch.Go(func() { _ = objects.Run(ctx) })
+	watch.Go(func() { a.runTestPods(ctx) })
 	defer watch.Wait()
 	for ctx.Err() == nil {
 		var open []*v1alpha1.OSUpgradeProgress
 		for _, p := range objects.Snapshot() {
-			if p.Spec.Step != "" && !p.Finished() && (!a.staged(p) || p.Spec.Step == v1alpha1.StepReboot) {
+			if a.hasWork(p) {
 				open = append(open, p.DeepCopy())
+			}
+			if gate := p.Status.Gate; gate != nil && gate.FinalCheck != nil && p.CurrentPhase() == v1alpha1.NodeVerifying {
+				a.renewLease(ctx, p.Spec.NodeName)
 			}
 		}
 		// A report that loses a race is made again in the next round.
@@ -121,7 +135,22 @@ func (a *Agents) Run(ctx context.Context) error {
 	return nil
 }
 
+func (a *Agents) hasWork(p *v1alpha1.OSUpgradeProgress) bool {
+	switch {
+	case p.Spec.Step == "" || p.Finished():
+		return false
+	case p.CurrentState() == v1alpha1.AgentTrial:
+		return p.Spec.Trial.Confirm
+	case a.staged(p):
+		return p.Spec.Step == v1alpha1.StepReboot
+	}
+	return true
+}
+
 func (a *Agents) staged(p *v1alpha1.OSUpgradeProgress) bool {
+	if p.Spec.GoBack != nil && p.CurrentState() == "" && a.boot(p.Spec.NodeName).OnTrial {
+		return true // a reboot is all that it takes
+	}
 	return p.CurrentState() == v1alpha1.AgentStaged && p.Status.Agent.BootID == a.boot(p.Spec.NodeName).ID
 }
 
@@ -134,7 +163,9 @@ func (a *Agents) step(ctx context.Context, p *v1alpha1.OSUpgradeProgress) error 
 		next = Boot{Version: version}
 	}
 	report := v1alpha1.AgentStatus{State: v1alpha1.AgentStaged, Attempt: p.Spec.Attempt, BootID: a.boot(node).ID, RunningVersion: a.boot(node).Version}
-	if a.staged(p) {
+	if p.CurrentState() == v1alpha1.AgentTrial {
+		next, report.State = a.boot(node), v1alpha1.AgentBooted
+	} else if a.staged(p) {
 		report.State = v1alpha1.AgentRebooting
 	} else if p.CurrentState() == v1alpha1.AgentRebooting {
 		report.State, report.RunningVersion, report.BootID = v1alpha1.AgentBooted, next.Version, fmt.Sprintf("boot-%s-%d", p.UID, p.Spec.Attempt)
@@ -142,12 +173,33 @@ func (a *Agents) step(ctx context.Context, p *v1alpha1.OSUpgradeProgress) error 
 	if a.Allow != nil && !a.Allow(node, &report) {
 		return errors.New("held back")
 	}
-	if report.State == v1alpha1.AgentBooted && a.boot(node).ID != report.BootID {
+	if report.State == v1alpha1.AgentBooted {
+		_, target := p.Request()
+		fellBack := report.RunningVersion != target && report.RunningVersion == p.Spec.Order.FromVersion
+		next.OnTrial = p.Spec.Trial != nil && !p.Spec.Trial.Confirm && p.Spec.GoBack == nil && !fellBack
 		next.ID, next.Version, next.RebootRequired = report.BootID, report.RunningVersion, false
-		if err := a.Boot(ctx, node, next); err != nil {
+		if next.OnTrial {
+			report.State = v1alpha1.AgentTrial
+		}
+		if err := a.settle(ctx, node, next); err != nil {
 			return err
 		}
 	}
 	p.Status.Agent = &report
 	return a.Client.Status().Update(ctx, p)
+}
+
+// settle brings a node to a boot. A report that has lost a race is made again, and the node may then be there already.
+func (a *Agents) settle(ctx context.Context, node string, boot Boot) error {
+	switch now := a.boot(node); {
+	case now.ID != boot.ID:
+		return a.Boot(ctx, node, boot)
+	case now.OnTrial && !boot.OnTrial:
+		now.OnTrial = false
+		if err := a.describe(ctx, node, now); err != nil {
+			return err
+		}
+		a.boots.Store(node, now)
+	}
+	return nil
 }

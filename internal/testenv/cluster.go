@@ -89,7 +89,7 @@ func (c *ControlPlane) Empty(ctx context.Context) error {
 	defer cancel()
 	kinds := []string{
 		"OSUpgrade", "OSUpgradeProgress", "OSNode", "ValidatingAdmissionPolicyBinding", "ValidatingAdmissionPolicy", "Node", "Pod", "Event",
-		"Deployment", "DaemonSet", "ReplicaSet", "Job", "CronJob", "Service", "ConfigMap", "Secret", "ServiceAccount", "Lease", "ResourceQuota", "PodDisruptionBudget",
+		"Deployment", "DaemonSet", "ReplicaSet", "StatefulSet", "Job", "CronJob", "Service", "ConfigMap", "Secret", "ServiceAccount", "Lease", "ResourceQuota", "PodDisruptionBudget",
 		"RoleBinding", "Role", "ClusterRoleBinding", "ClusterRole",
 	}
 	if err := c.Typed.AdmissionregistrationV1().MutatingWebhookConfigurations().DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}); err != nil {

@@ -144,6 +144,6 @@ Exit codes:
 			root.AddCommand(cmd)
 		}
 	}
-	root.AddCommand(a.versionCommand(), a.completionCommand())
+	root.AddCommand(a.versionCommand(), a.completionCommand(), a.testPodCommand())
 	return root
 }

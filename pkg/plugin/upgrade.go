@@ -34,9 +34,9 @@ Exit codes: 0 fine; 1 the rollout halted, was aborted or ran out of time;
 			name, err := c.Pause(ctx, name, false)
 			return name + " resumed", err
 		}),
-		a.action("abort", "End the rollout, once rebooting nodes are back", func(ctx context.Context, c upgrade.Client, name string) (string, error) {
+		a.action("abort", "End the rollout; a node on trial still gets its verdict", func(ctx context.Context, c upgrade.Client, name string) (string, error) {
 			name, err := c.Abort(ctx, name)
-			return name + " told to abort; it ends once any node that is rebooting is back", err
+			return name + " told to abort; it ends once any node that is rebooting or on trial has its verdict", err
 		}),
 	)
 	return cmd

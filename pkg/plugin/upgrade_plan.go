@@ -9,12 +9,12 @@ import (
 	"strings"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/monok8s/kubectl-monok8s/internal/cli/upgrade"
 	"github.com/monok8s/kubectl-monok8s/internal/download"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout"
+	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
@@ -22,7 +22,7 @@ import (
 // showPreview prints what a person is asked to agree to.
 func (a *app) showPreview(ctx context.Context, spec v1alpha1.OSUpgradeSpec, preview *upgrade.Preview) {
 	var rows [][]string
-	var otherImage []string
+	var otherImage, overwritten, noReturn []string
 	var images []v1alpha1.Image
 	for i, node := range preview.Nodes {
 		role := "worker"
@@ -33,11 +33,22 @@ func (a *app) showPreview(ctx context.Context, spec v1alpha1.OSUpgradeSpec, prev
 		if node.OtherImage && !node.Skipped {
 			otherImage = append(otherImage, node.Name)
 		}
+		if node.RollbackImage != "" {
+			overwritten = append(overwritten, fmt.Sprintf("%s (%s)", node.Name, node.RollbackImage))
+		}
+		if node.PointOfNoReturn {
+			noReturn = append(noReturn, node.Name)
+		}
 		if node.Target.URL != "" && !slices.Contains(images, node.Target) {
 			images = append(images, node.Target)
 		}
 	}
 	var facts [][]string
+	if undone := preview.Undone; undone != nil && undone.Status.Underway() {
+		facts = append(facts, []string{"Undoes:", "upgrade " + undone.Name + ", which is aborted first"})
+	} else if undone != nil {
+		facts = append(facts, []string{"Undoes:", "upgrade " + undone.Name})
+	}
 	var unfetchable []string
 	for _, image := range images {
 		described, err := describeImage(ctx, image, spec.CABundle)
@@ -55,7 +66,13 @@ func (a *app) showPreview(ctx context.Context, spec v1alpha1.OSUpgradeSpec, prev
 
 	a.err.say("%s of %s%s, %d at a time, in %s:", spec.Action.OrDefault(), text.Count(len(preview.Nodes), "node"), toVersion(spec.Version), preview.Budget, a.cluster())
 	a.err.sayAll(table(rows))
-	a.err.sayAll(table(append(facts, describeCare(spec)...)))
+	a.err.sayAll(table(slices.Concat(facts, describeGate(spec, preview.Coverage), describeCare(spec))))
+	if len(overwritten) > 0 {
+		a.warn("staging overwrites the image that a rollback would boot, even if this upgrade is paused or aborted, on " + text.List(overwritten))
+	}
+	if len(noReturn) > 0 {
+		a.warn(fmt.Sprintf("point of no return on %s: a control-plane node that changes its minor version of Kubernetes is confirmed once it is Ready, and never goes back by itself; have a backup of etcd", text.List(noReturn)))
+	}
 	a.warn(unfetchable...)
 	if len(otherImage) > 0 {
 		a.warn(fmt.Sprintf("an image with the same version and another checksum stays on %s: pass --reinstall to replace it", text.List(otherImage)))
@@ -79,22 +96,34 @@ func describeChange(spec v1alpha1.OSUpgradeSpec, node upgrade.PreviewNode) strin
 	return node.Version + " -> " + node.Target.Version
 }
 
-// describeCare lists what holds a rollout back.
-func describeCare(spec v1alpha1.OSUpgradeSpec) (facts [][]string) {
-	timeout := duration.HumanDuration(cmp.Or(spec.Gate.Timeout, &metav1.Duration{Duration: rollout.DefaultGateTimeout}).Duration)
-	gate := "a node's pods get " + timeout + " to be ready again, or "
-	if spec.Gate.Skip {
-		gate = "the Job after a node gets " + timeout + " to complete, or "
+// describeGate says what a node must show after its reboot. The flags always set the timeout and the soak.
+func describeGate(spec v1alpha1.OSUpgradeSpec, coverage *gate.Coverage) (facts [][]string) {
+	timeout, outcome := duration.HumanDuration(spec.Gate.Timeout.Duration), "it goes back"
+	if spec.Gate.OnFailure == v1alpha1.GateHalt || spec.Action.OrDefault() != v1alpha1.ActionUpgrade {
+		outcome = "the rollout halts"
 	}
 	switch {
-	case spec.Gate.Skip && spec.AfterNode == "":
-		gate = "off"
-	case spec.Gate.OnFailure == v1alpha1.GateHalt || spec.Action.OrDefault() != v1alpha1.ActionUpgrade:
-		gate += "the rollout halts"
+	case !spec.Gate.Skip:
+		facts = append(facts, []string{"Gate:", "a node's pods get " + timeout + " to be ready again, or " + outcome})
+	case spec.AfterNode != "":
+		facts = append(facts, []string{"Gate:", "the Job after a node gets " + timeout + " to complete, or " + outcome})
 	default:
-		gate += "it goes back"
+		facts = append(facts, []string{"Gate:", "off"})
 	}
-	facts = append(facts, []string{"Gate:", gate})
+	if coverage != nil {
+		facts = append(facts, []string{"Watches:", cmp.Or(text.List(coverage.Watched), "no workload, as none is ready on these nodes")})
+		if len(coverage.Ignored) > 0 {
+			facts = append(facts, []string{"Ignores:", strings.Join(coverage.Ignored, ", ") + ", already failing"})
+		}
+	}
+	if soak := spec.Soak.Duration; soak > 0 {
+		facts = append(facts, []string{"Soak:", "each node must stay well for " + duration.HumanDuration(soak) + " before it has passed"})
+	}
+	return facts
+}
+
+// describeCare lists what else holds a rollout back.
+func describeCare(spec v1alpha1.OSUpgradeSpec) (facts [][]string) {
 	for _, job := range [][]string{{"Before:", spec.BeforeNode}, {"After:", spec.AfterNode}} {
 		if job[1] != "" {
 			facts = append(facts, []string{job[0], "a Job for each node, from cronjob/" + job[1]})

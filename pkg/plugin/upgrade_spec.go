@@ -59,26 +59,30 @@ func (a *app) addSpec(cmd *cobra.Command, action v1alpha1.Action) *specFlags {
 		s.spec.Action = action
 		f.BoolVar(&s.spec.IfRequired, "if-required", false, "take only the nodes that have /run/reboot-required")
 	}
+	pausedHelp := "disrupt nothing until resumed"
+	if action == v1alpha1.ActionUpgrade {
+		pausedHelp += "; staging still overwrites the image that a rollback would boot"
+	}
 	f.StringVar(&s.name, "name", "", "call the upgrade `NAME`")
 	f.StringVarP(&s.selector, "selector", "l", "", "take only the managed nodes that match `SELECTOR`")
 	f.StringSliceVar(&s.spec.SkipNodes, "skip-node", nil, "leave `NODE` as it is; repeat it for more")
 	f.StringVar(&s.maxUnavailable, "max-unavailable", "1", "let `N` nodes, or N%, be out of service at once")
-	f.BoolVar(&s.spec.Paused, "paused", false, "get ready, and disrupt nothing until resumed")
-	f.Int32Var(&s.spec.Canary, "canary", 0, "pause once `N` nodes have passed")
+	f.BoolVar(&s.spec.Paused, "paused", false, pausedHelp)
+	f.Int32Var(&s.spec.Canary, "canary", 0, "pause once `N` nodes have passed; no other node stages until then")
 	f.Var(positiveDuration(&s.drainTimeout, rollout.DefaultDrainTimeout), "drain-timeout", "how long a node's pods may take to leave")
 	f.BoolVar(&s.spec.Drain.Skip, "skip-drain", false, "reboot nodes with their pods on them")
 	f.BoolVar(&s.spec.Drain.Force, "drain-force", false, "also evict pods that no controller would replace")
 	f.BoolVar(&s.spec.Drain.DeleteEmptyDirData, "delete-emptydir-data", false, "also evict pods that would lose an emptyDir")
 	f.StringVar(&s.podSelector, "drain-pod-selector", "", "evict only the pods that match `SELECTOR`")
 	f.Var(positiveDuration(&s.nodeTimeout, rollout.DefaultNodeTimeout), "node-timeout", "how long a node may take from the request to reboot")
-	f.BoolVar(&s.spec.Gate.Skip, "skip-gate", false, "do not wait for a node's pods to be ready again")
-	f.Var(positiveDuration(&s.gateTimeout, rollout.DefaultGateTimeout), "gate-timeout", "how long they may take")
+	f.BoolVar(&s.spec.Gate.Skip, "skip-gate", false, "run no test pod, and do not wait for a node's pods to be ready again")
+	f.Var(positiveDuration(&s.gateTimeout, rollout.DefaultGateTimeout), "gate-timeout", "how long pods may take to be ready again, after the drain and after the reboot")
 	if action == v1alpha1.ActionUpgrade { // the others can only halt
 		f.StringVar(&s.onGateFailure, "on-gate-failure", "", "take `ACTION` on a node whose pods take longer: Rollback, the default, or Halt")
 	}
 	f.StringVar(&s.spec.BeforeNode, "before-node", "", "run a Job from the CronJob `NAME` before each node is cordoned")
 	f.StringVar(&s.spec.AfterNode, "after-node", "", "run a Job from the CronJob `NAME` once each node's pods are back")
-	f.DurationVar(&s.soak, "soak", 0, "a node and its pods must stay Ready for `D` to count as done")
+	f.DurationVar(&s.soak, "soak", rollout.DefaultSoak, "a node and its pods must stay Ready for `D` before the node has passed")
 	f.StringArrayVar(&s.windows, "window", nil, "start disruptions only within `WHEN`, such as 'Mon-Fri 22:00-02:00 Europe/Berlin'; repeat it for more")
 	completeFlag(cmd, "skip-node", a.completeObjects("Node"))
 	return s
@@ -89,9 +93,9 @@ var (
 	notInName     = regexp.MustCompile(`[^a-z0-9]+`)
 )
 
-// upgrade builds the object. Its version is the one that the catalog gives here
+// upgrade builds the object. The argument is a version, or the name of the upgrade to undo. The version is the one that the catalog gives here
 // and now, so that what a person confirms is what the controller rolls out.
-func (s *specFlags) upgrade(ctx context.Context, version string) (u *v1alpha1.OSUpgrade, err error) {
+func (s *specFlags) upgrade(ctx context.Context, argument string) (u *v1alpha1.OSUpgrade, err error) {
 	spec := s.spec
 	switch {
 	case s.catalog == "" && spec.Action == "":
@@ -108,9 +112,7 @@ func (s *specFlags) upgrade(ctx context.Context, version string) (u *v1alpha1.OS
 	spec.MaxUnavailable = new(intstr.Parse(s.maxUnavailable))
 	spec.Drain.Timeout, spec.NodeTimeout = &metav1.Duration{Duration: s.drainTimeout}, &metav1.Duration{Duration: s.nodeTimeout}
 	spec.SkipNodes = slices.Compact(slices.Sorted(slices.Values(spec.SkipNodes)))
-	if s.soak > 0 {
-		spec.Soak = &metav1.Duration{Duration: s.soak}
-	}
+	spec.Soak = &metav1.Duration{Duration: s.soak}
 	spec.Gate.Timeout = &metav1.Duration{Duration: s.gateTimeout}
 	switch strings.ToLower(s.onGateFailure) {
 	case "":
@@ -138,10 +140,13 @@ func (s *specFlags) upgrade(ctx context.Context, version string) (u *v1alpha1.OS
 		}
 		spec.Windows = append(spec.Windows, window)
 	}
-	if spec.Action == "" {
-		if err := s.resolve(ctx, &spec, version); err != nil {
+	switch spec.Action {
+	case "":
+		if err := s.resolve(ctx, &spec, argument); err != nil {
 			return nil, err
 		}
+	case v1alpha1.ActionRollback:
+		spec.Undo = argument
 	}
 
 	u = &v1alpha1.OSUpgrade{Spec: spec}

@@ -33,15 +33,18 @@ Exit codes: 0 succeeded, or the canary has; 1 halted, aborted or out of time;
 
 func (a *app) rollbackCommand() *cobra.Command {
 	return a.starts(&cobra.Command{
-		Use:   "rollback",
-		Short: "Take the nodes back to the image that they ran before",
-		Long: `Boots the image that each node's last upgrade left in its idle slot, with no
-download. It is a rollout like any other, but that workers go first.
+		Use:   "rollback [NAME]",
+		Short: "Undo an upgrade on the nodes that it moved",
+		Long: `Takes the nodes that the upgrade NAME moved back to the image in their idle
+slots, with no download. The default is the last upgrade that rebooted a node.
+If that upgrade has not ended, it is aborted first, and a node that is still on
+trial goes back at once. A rollback follows the rules of any other rollout.
 
 Exit codes: 0 succeeded; 1 halted, aborted or out of time; 2 refused.`,
 		Example: `  kubectl monok8s upgrade rollback
   kubectl monok8s upgrade rollback -l kubernetes.io/hostname=node-1 --yes`,
-		Args: cobra.NoArgs,
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: firstArgument(a.completeObjects("OSUpgrade")),
 	}, v1alpha1.ActionRollback)
 }
 

@@ -24,8 +24,8 @@ func (a *app) upgradeStatusCommand() *cobra.Command {
 		Long: `Shows its phase, progress, an estimate, and a row per node with trouble first.
 With --watch -o json it prints one JSON line for each change.
 
-Exit codes: 0 going or succeeded; 1 halted, failed, aborted, or there is none;
-2 it could not tell.`,
+Exit codes: 0 going or succeeded; 1 halted, failed, aborted, no controller is
+alive to move it on, or there is none; 2 it could not tell.`,
 		Example: `  kubectl monok8s upgrade status --watch
   kubectl monok8s upgrade status -o json`,
 		Args:              cobra.MaximumNArgs(1),
@@ -74,7 +74,7 @@ func describePhase(phase v1alpha1.UpgradePhase, started bool) string {
 }
 
 func exitFor(view upgrade.View) error {
-	if view.Phase == v1alpha1.UpgradeFailed || view.Phase == v1alpha1.UpgradeAborted {
+	if view.Phase == v1alpha1.UpgradeFailed || view.Phase == v1alpha1.UpgradeAborted || (view.NoController && !view.AtRest()) {
 		return errNo
 	}
 	return nil
@@ -173,9 +173,9 @@ func viewLines(v upgrade.View, s *screen) []string {
 	}
 	switch {
 	case v.CanaryPassed:
-		lines = append(lines, "", "Next: look at the canary, then kubectl monok8s upgrade resume, or abort.")
+		lines = append(lines, "", "Next: look at the canary, then kubectl monok8s upgrade resume, or rollback.")
 	case v.Phase == v1alpha1.UpgradeFailed && v.Started:
-		lines = append(lines, "", "Next: kubectl monok8s upgrade retry, skip --node NODE, or abort.")
+		lines = append(lines, "", "Next: kubectl monok8s upgrade retry, skip --node NODE, abort, or rollback.")
 	case v.Phase == v1alpha1.UpgradeFailed:
 		lines = append(lines, "No node was touched. Start another upgrade, or fix the cause and retry.")
 	}

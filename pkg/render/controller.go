@@ -30,9 +30,10 @@ func (b builder) controller() (objects []runtime.Object, err error) {
 			allow("create", "coordination.k8s.io", "leases"), // a create cannot be held to a name
 			allow("get update", "coordination.k8s.io", "leases", b.name()),
 			allow("get", "", "configmaps"),
-			allow("patch", "apps", "deployments", b.name()), // to move off a node before it reboots
+			allow("get patch", "apps", "deployments", b.name()), // to move off a node before it reboots
 			allow("get", "batch", "cronjobs"),
 			allow("get create", "batch", "jobs"),
+			allow("create delete deletecollection", "", "pods"), // the test pods of a trial
 		}},
 		&rbacv1.RoleBinding{ObjectMeta: b.meta(), RoleRef: b.roleRef("Role"), Subjects: b.subjects()},
 		&corev1.Service{ObjectMeta: b.meta(), Spec: corev1.ServiceSpec{
@@ -85,6 +86,9 @@ func (b builder) controllerClusterRole() *rbacv1.ClusterRole {
 		allow("get list watch", group, osNodes),
 		allow("list", "storage.k8s.io", "volumeattachments"),
 		allow("get", "", "persistentvolumes"),
+		allow("get", "apps", "replicasets"), // to tell a workload that was scaled down from one that has lost its pods
+		allow("get", "apps", "statefulsets"),
+		allow("get", "coordination.k8s.io", "leases"), // the kubelets'
 	}}
 }
 
@@ -101,20 +105,11 @@ func (b builder) reader() []runtime.Object {
 }
 
 func (b builder) controllerPod() corev1.PodTemplateSpec {
-	const user = 65532
 	pod := b.daemon(corev1.Container{
-		Args:      []string{"controller", "--namespace", b.namespace},
-		Ports:     []corev1.ContainerPort{port(component.ControlPortName, component.ControlPort)},
-		Resources: podspec.Resources("48Mi", "256Mi"),
-		SecurityContext: &corev1.SecurityContext{
-			RunAsUser:                new(int64(user)),
-			RunAsGroup:               new(int64(user)),
-			RunAsNonRoot:             new(true),
-			AllowPrivilegeEscalation: new(false),
-			ReadOnlyRootFilesystem:   new(true),
-			Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
-			SeccompProfile:           &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
-		},
+		Args:            []string{"controller", "--namespace", b.namespace},
+		Ports:           []corev1.ContainerPort{port(component.ControlPortName, component.ControlPort)},
+		Resources:       podspec.Resources("48Mi", "256Mi"),
+		SecurityContext: podspec.Unprivileged(),
 	})
 	pod.Spec.Tolerations = tolerateUpgrade()
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -90,7 +91,7 @@ func roll(b *testing.B, nodes, pods int) figures {
 	link.Bytes.Store(0)
 
 	u := &v1alpha1.OSUpgrade{Spec: v1alpha1.OSUpgradeSpec{
-		Version: "stable", Catalog: v1alpha1.CatalogSource{Inline: Catalog("file:///image", nil)}, MaxUnavailable: new(intstr.FromInt(50)),
+		Version: "stable", Catalog: v1alpha1.CatalogSource{Inline: Catalog("file:///image", nil)}, MaxUnavailable: new(intstr.FromInt(50)), Soak: &metav1.Duration{},
 	}}
 	u.Name = "bench"
 	before, began := requests(b, c), time.Now()

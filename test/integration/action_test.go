@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
-	"github.com/monok8s/kubectl-monok8s/pkg/controller"
 )
 
 func newReadyRollout(t *testing.T, nodes ...string) *rollout {
@@ -29,19 +28,19 @@ func (s server) succeeded(upgrade string) (nodes string) {
 func TestACanaryPausesAndARollbackTakesWorkersFirst(t *testing.T) {
 	r := newReadyRollout(t, "a", "b", "master")
 	s := r.serve()
-	r.run("upgrade", "rollback", "--yes").Want(2, "3 nodes cannot be rolled back", "a, b, master: its idle slot has nothing to go back to")
+	r.run("upgrade", "rollback", "--yes", "--soak=0s").Want(2, "3 nodes cannot be rolled back", "a, b, master: its idle slot has nothing to go back to")
 	r.createUpgrade("early", "action: Rollback").Want(0)
 	r.await("early", "Failed", "node a cannot be rolled back")
 
-	r.run("upgrade", "start", "stable", "--name=u", "--yes", "--canary=2", "--max-unavailable=3", "--catalog", File(t, catalog)).
+	r.run("upgrade", "start", "stable", "--name=u", "--yes", "--soak=0s", "--canary=2", "--max-unavailable=3", "--catalog", File(t, catalog)).
 		Want(0, "it pauses after 2 nodes", "Paused", "the canary has passed", "upgrade resume")
-	r.stays("u", "Paused a=Succeeded b=Staged master=Succeeded")
+	r.stays("u", "Paused a=Succeeded b=Succeeded master=Staged")
 	r.run("upgrade", "resume").Want(0)
 	r.run("upgrade", "status", "--watch").Want(0, "3 of 3 nodes upgraded")
 
-	r.run("upgrade", "rollback", "--yes", "--name=back").Want(0, NewVersion+" -> "+OldVersion, "Rollback back: Succeeded", "3 of 3 nodes rolled back")
+	r.run("upgrade", "rollback", "--yes", "--soak=0s", "--name=back").Want(0, NewVersion+" -> "+OldVersion, "Rollback back: Succeeded", "3 of 3 nodes rolled back")
 	Equal(t, "the order", s.succeeded("back"), "a b master ")
-	r.run("upgrade", "rollback", "--yes").Want(2, "nothing to go back to")
+	r.run("upgrade", "rollback", "--yes", "--soak=0s").Want(2, "nothing to go back from")
 	r.run("upgrade", "list").Want(0, "u      Upgrade   "+NewVersion+"  Succeeded  3 of 3", "back   Rollback  -")
 	r.run("upgrade", "list", "-o", "json").Want(0, `"upgrades"`, `"action": "Rollback"`, `"succeeded": 3`)
 }
@@ -59,17 +58,17 @@ func TestARebootTakesTheNodesThatAskForOne(t *testing.T) {
 	r := newReadyRollout(t, "a", "b")
 	Check(t, r.agents.Boot(t.Context(), "b", Boot{ID: "2", Version: OldVersion, RebootRequired: true}))
 	r.serve()
-	r.run("upgrade", "reboot", "--yes", "--if-required").Want(0, "needs no reboot", "1 of 2 nodes rebooted, 1 skipped")
-	r.run("upgrade", "reboot", "--yes").Want(0, "2 of 2 nodes rebooted")
+	r.run("upgrade", "reboot", "--yes", "--soak=0s", "--if-required").Want(0, "needs no reboot", "1 of 2 nodes rebooted, 1 skipped")
+	r.run("upgrade", "reboot", "--yes", "--soak=0s").Want(0, "2 of 2 nodes rebooted")
 }
 
 func TestAnAgentFromAnotherBuildIsAskedForNothing(t *testing.T) {
 	r := newRolloutWith(t, &Agents{Build: "v0.0.1"}, "a")
 	r.readyAgentPod("a")
-	r.serveWith(controller.Options{}).log.Await(t, "msg=leading")
+	r.lead()
 	const advice = "its agent is from another build than the controller: run kubectl monok8s install"
 	r.run("nodes").Want(0, "no: "+advice)
-	r.run("upgrade", "reboot", "--yes").Want(2, "a: "+advice)
+	r.run("upgrade", "reboot", "--yes", "--soak=0s").Want(2, "a: "+advice)
 	r.plan(NewVersion).Want(2, "a: "+advice)
 	r.start("u", "")
 	r.stays("u", "Running a=Pending", advice)
@@ -85,7 +84,7 @@ func TestEachArchitectureGetsItsOwnImage(t *testing.T) {
 		return fmt.Sprintf("- {version: 2026.12.1, kubernetes: %s, arch: %s, url: 'file:///%[2]s', checksum: %q}\n", kubernetes, arch, Checksum([]byte(arch)))
 	}
 	start := func(entries ...string) *Process {
-		return r.run("upgrade", "start", "2026.12.1", "--yes", "--catalog", File(t, "images:\n"+strings.Join(entries, "")))
+		return r.run("upgrade", "start", "2026.12.1", "--yes", "--soak=0s", "--catalog", File(t, "images:\n"+strings.Join(entries, "")))
 	}
 	r.serve()
 	r.plan(NewVersion).Want(2, "node arm (arm64) and node x86 (amd64) would get one image")

@@ -152,6 +152,16 @@ func (c *cluster) orderByHand(node string) {
 		"spec":{"nodeName":%q,"step":"Reboot","image":{"version":%q,"url":"file:///image","checksum":%q}}}`, node, NewVersion, Checksum(nil)), "create", "-f", "-").Want(0)
 }
 
+func TestMicroK8sControlPlaneNodesGoOneAtATime(t *testing.T) {
+	r := newRollout(t, "a", "b", "c")
+	r.kubectl("label", "nodes", "--all", "node.kubernetes.io/microk8s-controlplane=microk8s-controlplane").Want(0)
+	r.watchBudget()
+	r.faults.Store("b", stopsBefore(v1alpha1.AgentBooted))
+	r.serve()
+	r.start("u", "maxUnavailable: 3")
+	r.stays("u", "Running a=Succeeded b=Rebooting,cordoned c=Staged")
+}
+
 func TestEtcdNodesGoOneAtATime(t *testing.T) {
 	r := newRollout(t, "etcd1", "etcd2", "etcd3")
 	r.watchBudget()

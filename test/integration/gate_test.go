@@ -22,6 +22,20 @@ func (c *cluster) setPodReady(pod *corev1.Pod, ready bool) {
 	}))
 }
 
+func (c *cluster) setUnschedulable(pod *corev1.Pod) {
+	Check(c.t, EditStatus(c.t.Context(), c.Client, pod, func() {
+		pod.Status.Conditions = []corev1.PodCondition{
+			{Type: corev1.PodReady, Status: corev1.ConditionFalse},
+			{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable},
+		}
+	}))
+}
+
+// replica makes another pod of the same workload, which is ready.
+func (c *cluster) replica(of *corev1.Pod, n int, node string) *corev1.Pod {
+	return c.pod(fmt.Sprint(of.Name, n), node, func(pod *corev1.Pod) { pod.OwnerReferences, pod.Labels = of.OwnerReferences, of.Labels })
+}
+
 // breaks makes a pod that is ready on the old version alone.
 func (r *rollout) breaks(node string) *corev1.Pod {
 	pod := r.static("cni-"+node, node)
@@ -85,9 +99,7 @@ func TestTheGateDoesNotCryWolf(t *testing.T) {
 	job := r.pod("job", "a", func(pod *corev1.Pod) { pod.Spec.RestartPolicy, pod.Labels["stays"] = corev1.RestartPolicyNever, "true" })
 	redeployed, deleted := r.pod("db-0", "a", revision("1")), r.static("deleted", "a")
 	grown, shrunk, homeless := r.pod("grown", "a", nil), r.pod("shrunk", "a", nil), r.pod("homeless", "a", nil)
-	replica := func(of *corev1.Pod, n int, node string) *corev1.Pod {
-		return r.pod(fmt.Sprint(of.Name, n), node, func(pod *corev1.Pod) { pod.OwnerReferences = of.OwnerReferences })
-	}
+	replica := r.replica
 	r.serve()
 	r.start("u", "skipNodes: [b], gate: {timeout: 8s}, drain: {podSelector: {matchExpressions: [{key: stays, operator: DoesNotExist}]}}")
 	Eventually(t, func() error { return r.evicted(homeless) })
@@ -100,7 +112,7 @@ func TestTheGateDoesNotCryWolf(t *testing.T) {
 	replica(grown, 1, "b")
 	r.setPodReady(replica(grown, 2, "a"), false)
 	waiting := replica(homeless, 1, "")
-	r.setPodReady(waiting, false)
+	r.setUnschedulable(waiting)
 	for _, pod := range []*corev1.Pod{grown, shrunk, homeless} {
 		Eventually(t, func() error { return r.evicted(pod) })
 		r.remove(pod)
@@ -119,7 +131,7 @@ func TestAReplicaThatFailsElsewhereHaltsAndBlamesNoNode(t *testing.T) {
 	Eventually(t, func() error { return r.evicted(web) })
 	r.setPodReady(r.pod("web2", "b", func(pod *corev1.Pod) { pod.OwnerReferences = web.OwnerReferences }), false)
 	r.remove(web)
-	r.await("u", "Failed a=Failed b=Staged", "pod mono-system/web2, on node b, is not ready; it stays on "+NewVersion)
+	r.await("u", "Failed a=Failed b=Staged", "pod mono-system/web2, on node b, is not ready; it was not rebooted")
 }
 
 func TestAStatusFromBeforeTheRebootPassesNoGate(t *testing.T) {
@@ -162,22 +174,4 @@ func TestAPodThatComesBackAsAnotherIsStillWatched(t *testing.T) {
 			Equal(t, "what the retry asks of the agent", r.progress("a").Spec.Step, "")
 		})
 	}
-}
-
-func TestAGateThatIsCutShortIsNotPassed(t *testing.T) {
-	r := newRollout(t, "a", "b")
-	r.breaks("a")
-	r.breaks("b")
-	s := r.serve()
-	r.start("u", "canary: 1")
-	r.await("u", "Running a=Verifying b=Staged")
-	r.run("upgrade", "skip", "--node=a").Want(0)
-	r.await("u", "Running a=Skipped b=Verifying")
-
-	Check(t, s.stop())
-	r.kubectl("patch", "osupgrade", "u", "--type=merge", "-p", `{"metadata":{"finalizers":null}}`).Want(0)
-	r.kubectl("delete", "osupgrade", "u").Want(0)
-	s = r.serve()
-	r.await("u", "gone a=Skipped b=Skipped")
-	Contains(t, s.log.String(), "!reconcile failed")
 }

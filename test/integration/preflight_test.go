@@ -30,7 +30,7 @@ func TestANodeThatCannotBeUpgradedIsNamedBeforeAnythingIsCreated(t *testing.T) {
 
 	r.writesNothing(func() {
 		r.plan(NewVersion).Want(2, "3 nodes cannot be upgraded", "silent: no agent has reported on it", `hookless: the boot hook is missing\n\x1b`, "agentless: no agent runs", "!\x1b")
-		r.run("upgrade", "start", "stable", "--yes", "--catalog", File(t, catalog)).Want(2, "hookless: the boot hook")
+		r.run("upgrade", "start", "stable", "--yes", "--soak=0s", "--catalog", File(t, catalog)).Want(2, "hookless: the boot hook")
 		r.plan(NewVersion, "--skip-node=hookless,agentless,silent").Want(0)
 		r.run("nodes").Want(0, "no: no agent runs", "yes", "no: the boot hook is missing", "no: no agent has reported", "no: it lacks the label", "!\x1b")
 	})

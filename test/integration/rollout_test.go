@@ -35,6 +35,8 @@ type rollout struct {
 	agents *Agents
 	// faults holds a fault by node.
 	faults sync.Map
+	// noNewPods and deadKubelets hold the names of the nodes that have these faults.
+	noNewPods, deadKubelets sync.Map
 }
 
 // fault changes an agent's report, or holds it back.
@@ -59,6 +61,13 @@ func newRolloutWith(t *testing.T, agents *Agents, nodes ...string) *rollout {
 		return !ok || f.(fault)(report)
 	}
 	agents.SilentKubelet = func(node string) bool { return node == "a-silent" }
+	agents.DeadKubelet = func(node string) bool { _, dead := r.deadKubelets.Load(node); return dead }
+	agents.TestPodFails = func(node string) string {
+		if _, fails := r.noNewPods.Load(node); fails {
+			return "seccomp is not supported"
+		}
+		return ""
+	}
 	for _, name := range nodes {
 		r.join(name)
 	}
@@ -119,6 +128,13 @@ func (c *cluster) serveWith(options controller.Options) server {
 
 func (c *cluster) serve() server { return c.serveWith(controller.Options{NoLeaderElection: true}) }
 
+// lead is serve for a controller that holds the lease, without which a status exits with 1.
+func (c *cluster) lead() server {
+	s := c.serveWith(controller.Options{})
+	s.log.Await(c.t, "msg=leading")
+	return s
+}
+
 // start creates an upgrade, with more of its spec as YAML.
 func (c *cluster) start(name, spec string) {
 	c.t.Helper()
@@ -130,8 +146,12 @@ func (c *cluster) startTo(name, version, spec string) {
 	c.createUpgrade(name, fmt.Sprintf("version: stable, catalog: {inline: %q}, %s", strings.ReplaceAll(catalog, NewVersion, version), spec)).Want(0)
 }
 
+// createUpgrade leaves out the soak, unless the spec has one.
 func (c *cluster) createUpgrade(name, spec string) *Process {
 	c.t.Helper()
+	if !strings.Contains(spec, "soak:") {
+		spec = "soak: 0s, " + spec
+	}
 	return c.kubectlIn(fmt.Sprintf("apiVersion: monok8s.io/v1alpha1\nkind: OSUpgrade\nmetadata: {name: %s}\nspec: {%s}", name, spec), "create", "--validate=false", "-f", "-")
 }
 

@@ -16,6 +16,7 @@ import (
 
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
+	build "github.com/monok8s/kubectl-monok8s/internal/version"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 	"github.com/monok8s/kubectl-monok8s/pkg/controller"
 )
@@ -96,7 +97,7 @@ func TestRepeatedFailuresTripLiveness(t *testing.T) {
 
 func TestOneReplicaWorksAndTheOtherTakesOver(t *testing.T) {
 	r := newRollout(t, "a", "b")
-	leader := r.shell.Start(Plugin(t, version), "serve", "--health-addr=0", "--control-addr=0")
+	leader := r.shell.Start(Plugin(t, build.String()), "serve", "--health-addr=0", "--control-addr=0")
 	leader.Err.Await(t, "msg=leading")
 	standby := r.serveWith(controller.Options{})
 	standby.awaitReady(t)

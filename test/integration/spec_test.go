@@ -21,6 +21,7 @@ func TestTheAPIServerRefusesABadSpec(t *testing.T) {
 		"version: stable":                                                          "spec.catalog",
 		"action: Reboot, version: stable":                                          "spec.version",
 		"action: Rollback, ifRequired: true":                                       "spec.ifRequired",
+		good + "undo: u":                                                           "spec.undo",
 		good + "canary: -1":                                                        "spec.canary",
 		good + "gate: {onFailure: Shrug}":                                          "spec.gate.onFailure",
 		good + "beforeNode: Not_A_Name":                                            "spec.beforeNode",
@@ -115,17 +116,17 @@ func TestUpgradeStartChecksAsksAndFollows(t *testing.T) {
 	start := func(stdin, version string, args ...string) *Process {
 		_, entry, _ := strings.Cut(catalog, "images:\n")
 		file := File(t, catalog+strings.ReplaceAll(entry, NewVersion, "v1.37.0")+strings.ReplaceAll(entry, NewVersion, "v1.35.0"))
-		return r.shell.Feed(stdin).Start(Plugin(t, "v1.2.0"), append([]string{"upgrade", "start", version, "--catalog", file}, args...)...)
+		return r.shell.Feed(stdin).Start(Plugin(t, "v1.2.0"), append([]string{"upgrade", "start", version, "--soak=0s", "--catalog", file}, args...)...)
 	}
 	r.writesNothing(func() {
 		r.run("upgrade", "status").Want(1, "there is no upgrade")
-		start("", "stable").Want(2, "master, a: no agent runs on it", "!waiting")
+		start("", "stable").Want(2, "a, master: no agent runs on it", "!waiting")
 		r.readyAgentPod("a")
 		r.readyAgentPod("master")
 		start("", "1.37.0").Want(2, "skips a minor version", "--allow-skew")
 		start("", "1.35.0", "-l", "!node-role.kubernetes.io/control-plane").Want(2, "ahead of control-plane node master")
 		start("", "stable", "-l", "a!=b,c=d").Want(2, "no node is selected")
-		start("", "stable", "--dry-run").Want(0, "context test", "1  master  control plane  arm64", "2  a       worker", "(dry run)")
+		start("", "stable", "--dry-run").Want(0, "context test", "1  a       worker", "2  master  control plane  arm64", "(dry run)")
 		start("n\n", "stable").Want(2, "not confirmed")
 	})
 

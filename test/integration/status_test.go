@@ -46,7 +46,7 @@ func (c *cluster) controllerIsReady() {
 }
 
 func TestEveryStatusSaysThatNoControllerIsAlive(t *testing.T) {
-	r := newRollout(t, "a")
+	r := newRolloutWith(t, &Agents{Build: version}, "a")
 	r.controllerIsReady()
 	leader := r.shell.Start(Plugin(t, version), "serve", "--health-addr=0", "--control-addr=0")
 	r.faults.Store("a", stopsBefore(v1alpha1.AgentBooted))
@@ -58,8 +58,8 @@ func TestEveryStatusSaysThatNoControllerIsAlive(t *testing.T) {
 
 	Check(t, leader.Process.Signal(syscall.SIGKILL))
 	watch.Err.Await(t, noController)
-	r.run("upgrade", "status").Want(0, noController)
-	r.run("upgrade", "status", "-o", "json").Want(0, `"outage": "`+noController)
+	r.run("upgrade", "status").Want(1, noController)
+	r.run("upgrade", "status", "-o", "json").Want(1, `"outage": "`+noController)
 	r.run("status").Want(1, noController)
 }
 
@@ -89,7 +89,7 @@ func TestADownloadIsNotSaidToGoOnWhileItsNodeIsDown(t *testing.T) {
 		report.State, report.Message, report.Bytes, report.TotalBytes = v1alpha1.AgentStaging, "downloading", 49, 100
 		return true
 	}))
-	r.serve()
+	r.lead()
 	r.start("u", "")
 	Eventually(t, func() error { return r.run("upgrade", "status").Is(0, "downloading, 49%") })
 	r.setReady("a", corev1.ConditionUnknown)
@@ -98,7 +98,7 @@ func TestADownloadIsNotSaidToGoOnWhileItsNodeIsDown(t *testing.T) {
 
 func TestANodeThatJoinsInMidRolloutIsMentioned(t *testing.T) {
 	r := newRollout(t, "a")
-	r.serve()
+	r.lead()
 	r.start("u", "paused: true")
 	r.await("u", "Paused a=Staged")
 	r.join("late")
@@ -140,7 +140,7 @@ func TestAQueuesWritesGrowWithItsLength(t *testing.T) {
 	r.faults.Store("a", stopsBefore(v1alpha1.AgentBooted))
 	var queue strings.Builder
 	for i := range upgrades {
-		fmt.Fprintf(&queue, "---\napiVersion: monok8s.io/v1alpha1\nkind: OSUpgrade\nmetadata: {name: u%02d}\nspec: {version: stable, catalog: {inline: %q}}\n", i, catalog)
+		fmt.Fprintf(&queue, "---\napiVersion: monok8s.io/v1alpha1\nkind: OSUpgrade\nmetadata: {name: u%02d}\nspec: {version: stable, soak: 0s, catalog: {inline: %q}}\n", i, catalog)
 	}
 	r.kubectlIn(queue.String(), "create", "--validate=false", "-f", "-").Want(0)
 	r.serve()

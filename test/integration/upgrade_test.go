@@ -41,17 +41,31 @@ func TestOnlyProgressObjectsLoseTheirFieldOwners(t *testing.T) {
 	r.kubectl("get", "osupgrades,nodes", "--show-managed-fields", "-o", "yaml").Want(0, "f:catalog", "f:network")
 }
 
-func TestTheControlPlaneGoesFirstAndAlone(t *testing.T) {
+func TestTheControlPlaneGoesFirstAndAloneToANewMinorVersion(t *testing.T) {
 	r := newRollout(t, "a", "b", "master1", "master2")
 	for _, node := range []string{"master1", "a", "b"} {
 		r.faults.Store(node, stopsBefore(v1alpha1.AgentBooted))
 	}
-	r.serve()
-	r.start("u", "maxUnavailable: 50%")
+	r.lead()
+	r.startTo("u", "v1.35.0", "maxUnavailable: 50%, allowSkew: true")
 	r.stays("u", "Running a=Staged b=Staged master1=Rebooting,cordoned master2=Staged")
 	r.run("upgrade", "status").Want(0, "control-plane nodes go one at a time", "control-plane node master1 goes first")
+	Equal(t, "the trial of a control-plane node that changes its minor version", r.progress("master1").Spec.Trial, nil)
 	r.faults.Delete("master1")
 	r.await("u", "Running a=Rebooting,cordoned b=Rebooting,cordoned master1=Succeeded master2=Succeeded")
+}
+
+func TestAWorkerGoesFirstAndAloneWithinAMinorVersion(t *testing.T) {
+	r := newRollout(t, "master", "x", "y", "z")
+	for _, node := range []string{"x", "y", "z"} {
+		r.faults.Store(node, stopsBefore(v1alpha1.AgentBooted))
+	}
+	r.lead()
+	r.start("u", "maxUnavailable: 3")
+	r.stays("u", "Running master=Staged x=Rebooting,cordoned y=Staged z=Staged")
+	r.run("upgrade", "status").Want(0, "node x is the first to try the image, and goes alone", "worker x goes first")
+	r.faults.Delete("x")
+	r.stays("u", "Running master=Staged x=Succeeded y=Rebooting,cordoned z=Rebooting,cordoned")
 }
 
 func TestOverlappingUpgradesQueue(t *testing.T) {

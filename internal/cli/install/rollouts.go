@@ -79,9 +79,9 @@ func (p *Plan) checkRollouts(ctx context.Context, force bool) ([]kube.Permission
 		}
 	}
 	if len(rebooting) > 0 && !force {
-		return nil, fmt.Errorf("an upgrade is rebooting %s: let it finish, or pass --force", text.List(rebooting))
+		return nil, fmt.Errorf("an upgrade has %s rebooting or on trial: let it finish, or pass --force", text.List(rebooting))
 	} else if len(rebooting) > 0 {
-		p.Warnings = append(p.Warnings, fmt.Sprintf("%s may still reboot, and with no agent to confirm the new image, fall back", text.List(rebooting)))
+		p.Warnings = append(p.Warnings, fmt.Sprintf("the new image will not be confirmed on %s: each such node reboots into its old image at its deadline, without a drain", text.List(rebooting)))
 	}
 
 	if p.release = s.abort; goes(component.Controller) || purgesCRDs {

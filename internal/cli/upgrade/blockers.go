@@ -24,7 +24,7 @@ func (c Client) drainBlockers(ctx context.Context, nodes []string, options v1alp
 		if errs[i] = err; obstacle != "" {
 			blockers[i] = append(blockers[i], fmt.Sprintf("node %s cannot be drained yet: %s", node, obstacle))
 		}
-		for _, pod := range pods {
+		for _, pod := range slices.DeleteFunc(pods, managedByOperator) {
 			if j := slices.IndexFunc(budgets.Items, func(b policyv1.PodDisruptionBudget) bool { return forbids(&b, &pod) }); j >= 0 {
 				blockers[i] = append(blockers[i], fmt.Sprintf("node %s cannot be drained yet: the disruption budget %s does not let pod %s/%s go",
 					node, budgets.Items[j].Name, pod.Namespace, pod.Name))
@@ -44,4 +44,11 @@ func forbids(budget *policyv1.PodDisruptionBudget, pod *corev1.Pod) bool {
 	}
 	selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
 	return err == nil && selector.Matches(labels.Set(pod.Labels))
+}
+
+// managedByOperator reports whether a pod's owner is a custom resource. An operator, such as Longhorn's, may
+// keep such a pod's disruption budget closed until it sees the cordon, so the budget says nothing before that.
+func managedByOperator(pod corev1.Pod) bool {
+	owner := metav1.GetControllerOfNoCopy(&pod)
+	return owner != nil && !slices.Contains([]string{"v1", "apps/v1", "batch/v1"}, owner.APIVersion)
 }

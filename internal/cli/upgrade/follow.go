@@ -37,12 +37,13 @@ func (c Client) outage(p pulse) string {
 // View returns an upgrade as it stands.
 func (c Client) View(ctx context.Context, name string) (View, error) {
 	objects := cache.New(c.API)
-	var outage string
-	if err := kube.Together(func() error { return noCRD(objects.Load(ctx)) }, func() error { outage = c.outage(c.pulse(ctx)); return nil }); err != nil {
+	var state pulse
+	if err := kube.Together(func() error { return noCRD(objects.Load(ctx)) }, func() error { state = c.pulse(ctx); return nil }); err != nil {
 		return View{}, err
 	}
 	view, err := describe(objects.World(), name)
-	return view.during(outage), err
+	view.NoController = state == noLeader
+	return view.during(c.outage(state)), err
 }
 
 func (c Client) pulse(ctx context.Context) pulse {

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/monok8s/kubectl-monok8s/internal/rollout"
+	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
@@ -27,6 +28,10 @@ const agentPatience = 30 * time.Second
 type Preview struct {
 	Nodes  []PreviewNode
 	Budget int
+	// Undone is the upgrade that a rollback undoes, or nil.
+	Undone *v1alpha1.OSUpgrade
+	// Coverage is nil if the gate is skipped, or the pods could not be listed.
+	Coverage *gate.Coverage
 	// Warnings are reasons why it might not go as its user expects.
 	Warnings []string
 }
@@ -40,11 +45,15 @@ type PreviewNode struct {
 	Target v1alpha1.Image
 	// OtherImage is set if it is up to date, with another checksum than the catalog's.
 	OtherImage bool
+	// RollbackImage is the version that a rollback would boot now, and that staging will overwrite, or "".
+	RollbackImage string
+	// PointOfNoReturn is set if the node gets no trial.
+	PointOfNoReturn bool
 }
 
 func (n PreviewNode) changes() bool { return !n.Skipped && !n.UpToDate }
 
-// Preflight checks an upgrade against the cluster and the API server's rules, and creates nothing. The release
+// Preflight checks an upgrade against the cluster and the API server's rules, and creates nothing. For a rollback it fills in spec.undo. The release
 // has no images if its catalog is out of reach. If it must wait for agents that are still starting, it first calls waiting with their nodes.
 func (c Client) Preflight(ctx context.Context, u *v1alpha1.OSUpgrade, release rollout.Release, waiting func(nodes []string)) (*Preview, error) {
 	var in inventory
@@ -62,7 +71,7 @@ func (c Client) Preflight(ctx context.Context, u *v1alpha1.OSUpgrade, release ro
 		case len(unfit) == 0:
 			return true, nil
 		case time.Now().After(deadline) || slices.ContainsFunc(unfit, func(n PreviewNode) bool { return !n.starting }):
-			return false, fmt.Errorf("%s cannot be %s:\n  %s\nMend that, or leave nodes out with --selector or --skip-node",
+			return false, fmt.Errorf("%s cannot be %s:\n  %s\nFix these problems, or exclude the nodes with --selector or --skip-node",
 				text.Count(len(unfit), "node"), rollout.PastTense(u.Spec.Action), strings.Join(byReason(unfit), "\n  "))
 		case !told:
 			told = true
@@ -71,6 +80,11 @@ func (c Client) Preflight(ctx context.Context, u *v1alpha1.OSUpgrade, release ro
 		return false, nil
 	}); err != nil {
 		return nil, err
+	}
+	if preview.Undone != nil && len(preview.Nodes) == 0 {
+		return nil, rollout.NothingToUndo(preview.Undone)
+	} else if preview.Undone != nil {
+		u.Spec.Undo = preview.Undone.Name
 	}
 	if _, err := in.Select(u.Spec, release); err != nil {
 		return nil, err
@@ -88,11 +102,16 @@ func (c Client) Preflight(ctx context.Context, u *v1alpha1.OSUpgrade, release ro
 	if len(in.Nodes) > 1 && !u.Spec.Drain.Skip {
 		preview.Warnings = append(preview.Warnings, c.drainBlockers(ctx, names(changing), u.Spec.Drain)...)
 	}
+	if !u.Spec.Gate.Skip {
+		if preview.Coverage, err = c.coverage(ctx, names(changing)); err != nil {
+			preview.Warnings = append(preview.Warnings, fmt.Sprintf("it is not known which workloads the gate will watch: %v", err))
+		}
+	}
 	if !in.controllerReady {
 		preview.Warnings = append(preview.Warnings, fmt.Sprintf("no controller pod is ready in %s, and nothing happens without one", c.Namespace))
 	}
 	for _, other := range in.Upgrades {
-		if other.Status.Underway() {
+		if other.Status.Underway() && other.Name != u.Spec.Undo {
 			preview.Warnings = append(preview.Warnings, fmt.Sprintf("this will wait for upgrade %s to end: %s", other.Name, other.Status.Message))
 		}
 	}
@@ -125,19 +144,29 @@ func (c Client) checkCronJobs(ctx context.Context, spec v1alpha1.OSUpgradeSpec) 
 }
 
 func (in inventory) preview(spec v1alpha1.OSUpgradeSpec, release rollout.Release) (*Preview, error) {
-	selected, err := in.Matching(spec)
+	selected, err := in.Matching(spec, release)
 	if err != nil {
 		return nil, err
 	}
 	preview := &Preview{Budget: rollout.Budget(spec, len(selected))}
+	var moved map[string]rollout.MovedNode
+	if preview.Undone, _ = in.Undone(spec); preview.Undone != nil { // Matching has returned any error
+		moved = in.MovedBy(preview.Undone)
+	}
 	for _, name := range selected {
 		node, running := in.Nodes[name], in.running[name]
 		n := PreviewNode{
 			Node: in.node(name, spec.Action.OrDefault()), ControlPlane: rollout.ControlPlane(node), Skipped: slices.Contains(spec.SkipNodes, name),
 			Target: release.For(node), UpToDate: rollout.UpToDate(spec, node, running, release.Version),
 		}
-		if n.OtherImage = n.UpToDate && running.OtherImage(n.Target.Checksum); spec.Action == v1alpha1.ActionRollback {
+		n.OtherImage = n.UpToDate && running.OtherImage(n.Target.Checksum)
+		switch {
+		case moved[name].InFlight: // aborting its upgrade sends it back
+			n.Target.Version, n.Upgradable = moved[name].From, true
+		case spec.Action == v1alpha1.ActionRollback:
 			n.Target.Version = running.Previous()
+		case spec.Action != v1alpha1.ActionReboot && n.changes():
+			n.RollbackImage, n.PointOfNoReturn = running.Previous(), rollout.PointOfNoReturn(node, running, release)
 		}
 		preview.Nodes = append(preview.Nodes, n)
 	}

@@ -37,6 +37,8 @@ type View struct {
 	// CanaryPassed is set while it is paused for that reason.
 	CanaryPassed bool `json:"canaryPassed,omitempty"`
 
+	// NoController is set if the outage is that no controller holds the lease.
+	NoController bool `json:"-"`
 	// Started is whether it has left the queue.
 	Started bool `json:"-"`
 }

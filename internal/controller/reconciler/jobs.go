@@ -12,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/monok8s/kubectl-monok8s/internal/kube"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
@@ -22,23 +21,26 @@ func refused(err error) bool {
 	return apierrors.IsNotFound(err) || apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
 }
 
+// findJob has the API server check a Job that does not exist yet. A refusal is then the node's problem, and no error of the reconcile.
+func (r *Reconciler) findJob(ctx context.Context, job rollout.Job) (rollout.JobState, error) {
+	var live batchv1.Job
+	err := r.client.Get(ctx, client.ObjectKey{Namespace: r.namespace, Name: job.Name}, &live)
+	if err == nil {
+		return jobState(&live), nil
+	} else if apierrors.IsNotFound(err) {
+		err = r.createJob(ctx, job, client.DryRunAll)
+	}
+	if refused(err) {
+		return rollout.JobState{Problem: err.Error()}, nil
+	}
+	return rollout.JobState{}, err
+}
+
 func (r *Reconciler) findJobs(ctx context.Context, jobs []rollout.Job, into map[string]rollout.JobState) error {
-	states := make([]rollout.JobState, len(jobs))
-	err := kube.Each(jobs, func(i int, job rollout.Job) error {
-		var live batchv1.Job
-		err := r.client.Get(ctx, client.ObjectKey{Namespace: r.namespace, Name: job.Name}, &live)
-		if err == nil {
-			states[i] = jobState(&live)
-		} else if apierrors.IsNotFound(err) { // a refusal is then the node's problem, and no error of the reconcile
-			err = r.createJob(ctx, job, client.DryRunAll)
-		}
-		if refused(err) {
-			states[i].Problem, err = err.Error(), nil
-		}
-		return err
-	})
-	for i, job := range jobs {
-		into[job.Name] = states[i]
+	states := map[rollout.Job]rollout.JobState{}
+	err := lookUpEach(ctx, jobs, states, r.findJob)
+	for job, state := range states {
+		into[job.Name] = state
 	}
 	return err
 }

@@ -23,23 +23,47 @@ const (
 	movedForAnnotation  = v1alpha1.Group + "/moved-for"
 )
 
-// findController returns the one node on which the controller is ready, with its newest pod there, or "" if there are none or several.
-func (r *Reconciler) findController(ctx context.Context) (node string, found *rollout.ControllerPod, err error) {
+// controllerPods returns the controller's pods that have not ended, the oldest first.
+func (r *Reconciler) controllerPods(ctx context.Context) ([]corev1.Pod, error) {
 	var pods corev1.PodList
 	if err := r.client.List(ctx, &pods, client.InNamespace(r.namespace), client.MatchingLabels(component.Selector(component.Controller))); err != nil {
-		return "", nil, fmt.Errorf("listing the controller's pods: %w", err)
+		return nil, fmt.Errorf("listing the controller's pods: %w", err)
 	}
 	slices.SortFunc(pods.Items, func(a, b corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
-	for i := range pods.Items {
-		switch pod := &pods.Items[i]; {
+	return slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil || kube.PodStopped(&pod) }), nil
+}
+
+func moveOf(pod *corev1.Pod) rollout.Move {
+	return rollout.Move{From: pod.Annotations[movedFromAnnotation], For: pod.Annotations[movedForAnnotation]}
+}
+
+// findController returns the one node on which the controller is ready, with its newest pod there, or "" if there are none or several.
+func (r *Reconciler) findController(ctx context.Context) (node string, found *rollout.ControllerPod, err error) {
+	pods, err := r.controllerPods(ctx)
+	for i := range pods {
+		switch pod := &pods[i]; {
 		case !kube.PodReady(pod):
 		case found != nil && pod.Spec.NodeName != node:
 			return "", nil, nil
 		default:
-			node, found = pod.Spec.NodeName, &rollout.ControllerPod{MadeBy: rollout.Move{From: pod.Annotations[movedFromAnnotation], For: pod.Annotations[movedForAnnotation]}}
+			node, found = pod.Spec.NodeName, &rollout.ControllerPod{MadeBy: moveOf(pod)}
 		}
 	}
-	return node, found, nil
+	for i := range pods {
+		if pod := &pods[i]; found != nil && pod.Spec.NodeName != node && pod.Spec.NodeName != "" {
+			found.Successor = &rollout.Successor{Name: pod.Namespace + "/" + pod.Name, Node: pod.Spec.NodeName, Created: pod.CreationTimestamp.Time, MadeBy: moveOf(pod)}
+		}
+	}
+	return node, found, err
+}
+
+// undoMoves removes the node affinity that a Move has left, once a rollout has ended. The Deployment then spreads its replicas again.
+func (r *Reconciler) undoMoves(ctx context.Context) error {
+	pods, err := r.controllerPods(ctx)
+	if slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return moveOf(&pod).From != "" }) {
+		r.move(ctx, rollout.Move{})
+	}
+	return err
 }
 
 // follow carries out a plan's Move, and takes back one that the upgrade no longer asks

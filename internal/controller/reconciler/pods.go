@@ -16,6 +16,7 @@ import (
 
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout"
+	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
@@ -83,6 +84,7 @@ func (r *Reconciler) describe(pod *corev1.Pod) rollout.Pod {
 	p := rollout.Pod{
 		NamespacedName: client.ObjectKeyFromObject(pod), UID: pod.UID,
 		Terminating: pod.DeletionTimestamp != nil, Stopped: kube.PodStopped(pod), Finalizers: pod.Finalizers,
+		Ready: kube.PodReady(pod), Pinned: gate.IsPinned(pod),
 	}
 	p.IgnoresCordon = namesItsNode(pod) || slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
 		return (t.Key == "" || t.Key == corev1.TaintNodeUnschedulable) && t.Value == "" && (t.Effect == "" || t.Effect == corev1.TaintEffectNoSchedule)

@@ -35,14 +35,18 @@ type Reconciler struct {
 	// moving is the upgrade for which the controller is being moved. It is guarded by turn.
 	moving string
 	// lists are those that gates have asked for lately. They are guarded by turn too.
-	lists map[gate.Query]podList
+	lists    map[gate.Query]podList
+	testPods *testPods
 	// releases holds a rollout.Release by upgrade UID, and refusals a refusal by pod UID.
 	releases, refusals sync.Map
 }
 
 // New returns a reconciler that finds catalog ConfigMaps and CronJobs in namespace.
 func New(c *kube.Client, cache *cache.Cache, namespace string, log *slog.Logger) *Reconciler {
-	return &Reconciler{client: c, cache: cache, namespace: namespace, log: log, turn: make(chan struct{}, 1), lists: map[gate.Query]podList{}}
+	return &Reconciler{
+		client: c, cache: cache, namespace: namespace, log: log, turn: make(chan struct{}, 1), lists: map[gate.Query]podList{},
+		testPods: &testPods{client: c, namespace: namespace, states: map[string]rollout.TestPodState{}, refusals: map[string]refusal{}},
+	}
 }
 
 // Reconcile works once on the named upgrade, and says when the next is due at the latest.
@@ -81,11 +85,15 @@ func (r *Reconciler) step(ctx context.Context, name string, inform func(*rollout
 		return rollout.Plan{}, err
 	}
 	var world rollout.World
-	learned := rollout.World{Workloads: map[string]rollout.Workload{}, Lists: r.recentLists(), Jobs: map[string]rollout.JobState{}}
+	learned := rollout.World{
+		Workloads: map[string]rollout.Workload{}, Lists: r.recentLists(), Jobs: map[string]rollout.JobState{},
+		Wanted: map[v1alpha1.PodOwner]int32{}, Leases: map[string]string{}, TestPods: r.testPods.recent(),
+	}
 	decide := func() rollout.Plan {
 		world = r.cache.World()
 		world.Build = version.String()
 		world.Workloads, world.Lists, world.Jobs = learned.Workloads, learned.Lists, learned.Jobs
+		world.Wanted, world.Leases, world.TestPods = learned.Wanted, learned.Leases, learned.TestPods
 		if inform != nil {
 			inform(&world)
 		}
@@ -93,8 +101,8 @@ func (r *Reconciler) step(ctx context.Context, name string, inform func(*rollout
 	}
 
 	plan := decide()
-	for round := 0; plan.NeedsLookups() && round < maxRounds; round++ {
-		if err := r.learn(ctx, plan, cmp.Or(world.Upgrades[name], &v1alpha1.OSUpgrade{}).Spec.Drain, learned); err != nil {
+	for round := 0; plan.NeedsLookups() && round < rollout.MaxLookupRounds; round++ {
+		if err := r.learn(ctx, plan, cmp.Or(world.Upgrades[name], &v1alpha1.OSUpgrade{}).Spec.Drain, &learned); err != nil {
 			return plan, err
 		}
 		plan = decide()
@@ -109,19 +117,24 @@ func (r *Reconciler) step(ctx context.Context, name string, inform func(*rollout
 		plan.RequeueAfter = time.Millisecond
 	}
 	r.forget(world)
+	if plan.CleanUp {
+		if err := errors.Join(r.testPods.removeAll(ctx), r.undoMoves(ctx)); err != nil {
+			// What stays does no harm, and must not keep an upgrade from being deleted.
+			r.log.WarnContext(ctx, "not all was cleaned up after an upgrade", "upgrade", name, "error", err)
+		}
+	}
 	return plan, errors.Join(
 		r.follow(ctx, name, plan),
 		kube.Each(plan.Writes, func(_ int, w rollout.Write) error { return r.write(ctx, w) }),
 		kube.Each(plan.Evictions, func(_ int, pod rollout.Pod) error { return r.evict(ctx, pod) }),
 		kube.Each(plan.NewJobs, func(_ int, job rollout.Job) error { return r.createJob(ctx, job) }),
+		r.testPods.create(ctx, plan.NewTestPods),
+		r.testPods.remove(ctx, plan.OldTestPods),
 	)
 }
 
-// maxRounds lets one answer lead to the next question: a Job, a drain's pods, the node's others, and their replicas.
-const maxRounds = 4
-
 // learn adds the answers to a plan's questions to a World.
-func (r *Reconciler) learn(ctx context.Context, plan rollout.Plan, drain v1alpha1.Drain, into rollout.World) error {
+func (r *Reconciler) learn(ctx context.Context, plan rollout.Plan, drain v1alpha1.Drain, into *rollout.World) error {
 	return kube.Together(
 		func() error {
 			if len(plan.NeedsPods) == 0 {
@@ -133,6 +146,14 @@ func (r *Reconciler) learn(ctx context.Context, plan rollout.Plan, drain v1alpha
 		},
 		func() error { return r.listPods(ctx, plan.NeedsLists, into.Lists) },
 		func() error { return r.findJobs(ctx, plan.NeedsJobs, into.Jobs) },
+		func() error { return lookUpEach(ctx, plan.NeedsOwners, into.Wanted, r.wantedBy) },
+		func() error { return lookUpEach(ctx, plan.NeedsLeases, into.Leases, r.leaseOf) },
+		func() (err error) {
+			if plan.NeedsTestPods {
+				into.TestPods, err = r.testPods.list(ctx)
+			}
+			return err
+		},
 	)
 }
 

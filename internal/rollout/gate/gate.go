@@ -1,13 +1,10 @@
-// Package gate judges whether a node and its workloads are well after a reboot. It is pure: a function that
-// needs a list of pods which it was not given returns the query, and is called again with the answer.
+// Package gate judges whether a node and its workloads are well: before a drain, after it, after the reboot, and later on.
+// It is pure. A function that needs something which it was not given says what is missing, and is called again with the answer.
 package gate
 
 import (
 	"fmt"
-	"slices"
 	"time"
-
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
@@ -19,11 +16,67 @@ const (
 	MinSoak = 10 * time.Second
 )
 
-// Fault is what keeps a node from passing its gate. The zero Fault is none.
+// Lists holds the answers to queries.
+type Lists map[Query][]Pod
+
+// Cluster is what a gate has been told about the cluster.
+type Cluster struct {
+	Now   time.Time
+	Lists Lists
+	// Wanted holds how many pods of that revision each owner wants now. That is 0 if someone has deleted or edited the owner.
+	Wanted map[v1alpha1.PodOwner]int32
+	// Upgraded reports whether a node runs the new image by this rollout's doing.
+	Upgraded func(node string) bool
+}
+
+// Missing is what a gate needs and was not told. While anything is missing, the gate's answer means nothing.
+type Missing struct {
+	Lists  []Query
+	Owners []v1alpha1.PodOwner
+}
+
+// Any reports whether anything is missing.
+func (m Missing) Any() bool { return len(m.Lists)+len(m.Owners) > 0 }
+
+// reader reads a Cluster, and collects what that lacks.
+type reader struct {
+	Cluster
+
+	missing Missing
+}
+
+func (r *reader) list(query Query) (pods []Pod, known bool) {
+	pods, known = r.Lists[query]
+	if !known {
+		r.missing.Lists = append(r.missing.Lists, query)
+	}
+	return pods, known
+}
+
+// wanted returns how many pods an owner wants, or 0 if it is of a kind that cannot be asked.
+func (r *reader) wanted(owner v1alpha1.PodOwner) int32 {
+	switch owner.Kind {
+	case KindNode: // no edit through the API removes a static pod for good
+		return 1
+	case KindDaemonSet, KindReplicaSet, KindStatefulSet:
+		wanted, known := r.Wanted[owner]
+		if !known {
+			r.missing.Owners = append(r.missing.Owners, owner)
+		}
+		return wanted
+	}
+	return 0
+}
+
+// Fault is what keeps a node from going on. The zero Fault is none.
 type Fault struct {
 	Message string
-	// Node is where the fault is, if that is known.
-	Node string
+	// Nodes are the nodes on which something fails.
+	Nodes []string
+	// Broken is set if the node itself does not work, as opposed to a workload on it.
+	Broken bool
+	// Since is the earliest time at which the thing that fails could have been ready, if that is known.
+	Since time.Time
 	// Final is set if there is no point in waiting any longer.
 	Final bool
 }
@@ -31,18 +84,28 @@ type Fault struct {
 // None reports whether all is well.
 func (f Fault) None() bool { return f.Message == "" }
 
-// Limits are the times that a rollout gives its gates.
-type Limits struct{ Timeout, Soak time.Duration }
+// maxLapses is how often a soak may be interrupted before the next fault is final. Without it, a pod that keeps crashing would restart the soak forever.
+const maxLapses = 3
 
-// Judge makes a fault final once the gate has run out of time. A lapse in a long soak only restarts the soak,
-// so a gate that has reached its soak has that much longer.
-func (l Limits) Judge(fault Fault, status *v1alpha1.GateStatus, now time.Time) Fault {
-	limit := l.Timeout
-	if status.Soaked {
-		limit += l.Soak
-	}
-	if !fault.None() && !fault.Final && !now.Before(status.Since.Add(limit)) {
-		fault.Message, fault.Final = fmt.Sprintf("after %s, %s", limit, fault.Message), true
+// Clock is the time that one wait of a gate has had.
+type Clock struct {
+	// Start is when the wait began, and FaultSince when all was last well.
+	Start, FaultSince time.Time
+	// Lapses counts the interruptions of the soak, including the current one.
+	Lapses  int32
+	Timeout time.Duration
+}
+
+// Judge makes a fault final once it has lasted for the timeout, or the timeout has passed and faults keep interrupting the soak.
+// A pod that was created late still gets the whole timeout, but a series of such pods can no more than double the wait.
+func (c Clock) Judge(fault Fault, now time.Time) Fault {
+	switch {
+	case fault.None() || fault.Final:
+	case now.Sub(fault.Since) < c.Timeout && now.Sub(c.FaultSince) < 2*c.Timeout:
+	case now.Sub(c.FaultSince) >= c.Timeout:
+		fault.Message, fault.Final = fmt.Sprintf("after %s, %s", c.Timeout, fault.Message), true
+	case c.Lapses >= maxLapses && now.Sub(c.Start) >= c.Timeout:
+		fault.Message, fault.Final = fmt.Sprintf("the soak was interrupted %d times, and %s", c.Lapses, fault.Message), true
 	}
 	return fault
 }
@@ -52,96 +115,7 @@ func WatchesPods(status *v1alpha1.GateStatus) bool {
 	return status != nil && len(status.Pods)+len(status.Replicas) > 0
 }
 
-// Baseline records what is ready on a node before its drain, which will evict the given pods.
-func Baseline(lists Lists, node string, evicted []types.UID, now time.Time) (baseline v1alpha1.GateStatus, missing []Query) {
-	pods, known := lists[Query{Node: node}]
-	if !known {
-		return baseline, []Query{{Node: node}}
-	}
-	isSteady := func(pod Pod) bool { return pod.isSteady(now) }
-	for _, pod := range pods {
-		if !isSteady(pod) {
-			continue
-		}
-		if !slices.Contains(evicted, pod.UID) {
-			baseline.Pods = append(baseline.Pods, v1alpha1.ExpectedPod{Key: pod.Key, Container: pod.Container})
-		}
-		// A pod that stays may be replaced too, if the shutdown ends it or the reboot takes long.
-		query := pod.Replicas
-		if query.Owner == "" || slices.ContainsFunc(baseline.Replicas, func(e v1alpha1.ExpectedReplicas) bool { return queryFor(e) == query }) {
-			continue
-		}
-		replicas, known := lists[query]
-		if !known {
-			missing = append(missing, query)
-		}
-		unready := int32(len(slices.DeleteFunc(slices.Clone(replicas), isSteady)))
-		baseline.Replicas = append(baseline.Replicas, v1alpha1.ExpectedReplicas{
-			Namespace: query.Namespace, Owner: query.Owner, Revision: query.Revision, Ready: int32(len(replicas)) - unready, Unready: unready,
-		})
-	}
-	return baseline, missing
-}
-
-func queryFor(e v1alpha1.ExpectedReplicas) Query {
+// QueryFor returns the query that lists a workload's pods.
+func QueryFor(e v1alpha1.ExpectedReplicas) Query {
 	return Query{Namespace: e.Namespace, Owner: e.Owner, Revision: e.Revision}
-}
-
-// CheckPods finds a pod that should be ready again and is not, and prefers one that is on the node.
-// While any node is cordoned, a pod that has no node is no fault.
-func CheckPods(lists Lists, node string, expected *v1alpha1.GateStatus, cordoned bool) (_ Fault, missing []Query) {
-	list := func(query Query) []Pod {
-		pods, known := lists[query]
-		if !known {
-			missing = append(missing, query)
-		}
-		return pods
-	}
-	var unready []Pod
-	if len(expected.Pods) > 0 {
-		unready = unreadyStayers(expected.Pods, list(Query{Node: node}))
-	}
-	for _, before := range expected.Replicas {
-		unready = append(unready, unreadyReplicas(node, before, list(queryFor(before)), cordoned)...)
-	}
-	if len(unready) == 0 || len(missing) > 0 {
-		return Fault{}, missing
-	}
-	pod := unready[max(slices.IndexFunc(unready, func(pod Pod) bool { return pod.Node == node }), 0)]
-	fault := Fault{Node: pod.Node, Message: "pod " + pod.Name}
-	if pod.Node != node && pod.Node != "" {
-		fault.Message += ", on node " + pod.Node + ","
-	}
-	fault.Message += " is not ready"
-	if pod.Cause != "" {
-		fault.Message += fmt.Sprintf(" (%s)", pod.Cause)
-	}
-	return fault, nil
-}
-
-// unreadyStayers returns the pods that stayed on the node through its reboot, and are not ready again.
-func unreadyStayers(expected []v1alpha1.ExpectedPod, pods []Pod) (unready []Pod) {
-	for _, pod := range pods {
-		i := slices.IndexFunc(expected, func(e v1alpha1.ExpectedPod) bool { return e.Key == pod.Key })
-		if i >= 0 && !slices.ContainsFunc(pods, func(now Pod) bool {
-			return now.Key == pod.Key && now.Ready && (now.Container == "" || now.Container != expected[i].Container)
-		}) {
-			unready = append(unready, pod)
-		}
-	}
-	return unready
-}
-
-// unreadyReplicas returns the pods that may be why a workload has not recovered from the drain.
-func unreadyReplicas(node string, before v1alpha1.ExpectedReplicas, replicas []Pod, cordoned bool) []Pod {
-	unready := slices.DeleteFunc(slices.Clone(replicas), func(pod Pod) bool { return pod.Ready || (pod.Node == "" && cordoned) })
-	// The first test passes a workload that has been scaled up, and the second one that has been scaled down.
-	if len(replicas)-len(unready) >= int(before.Ready) || len(unready) <= int(before.Unready) {
-		return nil
-	}
-	elsewhere := slices.DeleteFunc(slices.Clone(unready), func(pod Pod) bool { return pod.Node == node })
-	if len(unready)-len(elsewhere) <= int(before.Unready) { // those on the node may be the ones that were broken before
-		return elsewhere
-	}
-	return unready
 }

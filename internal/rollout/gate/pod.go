@@ -12,10 +12,17 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Lists holds the answers to queries.
-type Lists map[Query][]Pod
+// The kinds of owner that the gate knows.
+const (
+	KindDaemonSet   = "DaemonSet"
+	KindReplicaSet  = "ReplicaSet"
+	KindStatefulSet = "StatefulSet"
+	// KindNode owns the static pods.
+	KindNode = "Node"
+)
 
 // Query names the pods on a node, or else those of one owner and revision.
 type Query struct {
@@ -32,57 +39,61 @@ type Pod struct {
 	// Name has the namespace in it.
 	Name, Node string
 	UID        types.UID
+	Created    time.Time
+	// Workload names what the pod belongs to, for people: "deployment shop/web".
+	Workload string
+	Owner    v1alpha1.PodOwner
 	// Key and Container are as in an ExpectedPod.
 	Key, Container string
-	// Replicas finds the pod and its like. It has no Owner unless another could take its place, on any node.
+	// Replicas finds the pod and its siblings. It has no Owner unless another pod could take this one's place on any node.
 	Replicas Query
-	Ready    bool
-	// Restarted is when one of its containers last started, after a run that was short.
-	Restarted time.Time
-	// Cause is Kubernetes' word for why it is not ready, if it has one.
+	// Agent is set for the pod of our own node agent.
+	Agent bool
+	// Pinned is set if the pod may be unable to run on another node.
+	Pinned bool
+
+	Ready bool
+	// Unschedulable is set if the scheduler has found no node for the pod.
+	Unschedulable bool
+	// Crashing is set if a container has failed, or cannot be started.
+	Crashing bool
+	// Restarts is the sum over its containers.
+	Restarts int32
+	// Restarted is when a running container last started again. RanBriefly is set if its run before that was short, and not ended by a reboot.
+	Restarted  time.Time
+	RanBriefly bool
+	// Cause is Kubernetes' word for why the pod is not ready, if there is one.
 	Cause string
 }
 
-// Trim keeps what a gate needs of a pod. It reports false for one that is on its way out, is meant to end, or whose return the rollout itself shows.
+// Trim keeps what a gate needs of a pod. It reports false for a pod that is terminating or is meant to end,
+// and for our controller, whose work shows that it is alive.
 func Trim(pod *corev1.Pod) (Pod, bool) {
-	ours := pod.Labels[component.PartOfLabel] == component.Product && pod.Labels[component.ComponentLabel] != component.SSHD
+	var ourComponent string
+	if pod.Labels[component.PartOfLabel] == component.Product {
+		ourComponent = pod.Labels[component.ComponentLabel]
+	}
 	owner := cmp.Or(metav1.GetControllerOfNoCopy(pod), &metav1.OwnerReference{})
 	// A pod that has ended stays so, and its owner makes another. But a DaemonSet's may be one that the kubelet refuses again and again.
 	ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-	if ours || pod.DeletionTimestamp != nil || pod.Spec.RestartPolicy != corev1.RestartPolicyAlways || (ended && owner.Kind != "DaemonSet") {
+	replaced := pod.DeletionTimestamp != nil || (ended && owner.Kind != KindDaemonSet)
+	if replaced || ourComponent == component.Controller || pod.Spec.RestartPolicy != corev1.RestartPolicyAlways {
 		return Pod{}, false
 	}
-	p := Pod{Name: pod.Namespace + "/" + pod.Name, Node: pod.Spec.NodeName, UID: pod.UID, Cause: pod.Status.Reason, Replicas: Query{Namespace: pod.Namespace}}
-	if owner.Kind != "DaemonSet" && owner.Kind != "Node" {
-		p.Replicas.Owner = owner.UID
+	p := Pod{
+		Name: pod.Namespace + "/" + pod.Name, Node: pod.Spec.NodeName, UID: pod.UID, Created: pod.CreationTimestamp.Time,
+		Agent: ourComponent == component.Agent, Pinned: IsPinned(pod), Cause: pod.Status.Reason,
 	}
-	for _, label := range []string{appsv1.DefaultDeploymentUniqueLabelKey, appsv1.ControllerRevisionHashLabelKey} {
-		if hash, ok := pod.Labels[label]; ok {
-			p.Replicas.Revision = label + "=" + hash
-		}
-	}
-	if p.Key = p.Name; owner.Kind == "DaemonSet" { // its next pod has another name
-		p.Key = pod.Namespace + "/daemonset/" + owner.Name
-	}
-	if _, hash, ok := strings.Cut(p.Replicas.Revision, "="); ok {
-		p.Key += "@" + hash
-	}
+	p.identify(pod, owner)
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodReady {
 			p.Ready = c.Status == corev1.ConditionTrue && !ended
 		} else if c.Type == corev1.PodScheduled && c.Status != corev1.ConditionTrue {
-			p.Cause = c.Reason
+			p.Cause, p.Unschedulable = c.Reason, c.Reason == corev1.PodReasonUnschedulable
 		}
 	}
 	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		if last := c.LastTerminationState.Terminated; last != nil && c.State.Running != nil && last.FinishedAt.Sub(last.StartedAt.Time) < steadyAfter {
-			p.Restarted = c.State.Running.StartedAt.Time
-		}
-		if c.State.Waiting != nil {
-			p.Cause = cmp.Or(p.Cause, c.State.Waiting.Reason)
-		} else if c.State.Terminated != nil && c.State.Terminated.ExitCode != 0 {
-			p.Cause = cmp.Or(p.Cause, c.State.Terminated.Reason)
-		}
+		p.noteContainer(c)
 	}
 	if len(pod.Status.ContainerStatuses) > 0 {
 		_, id, _ := strings.Cut(pod.Status.ContainerStatuses[0].ContainerID, "://")
@@ -91,7 +102,95 @@ func Trim(pod *corev1.Pod) (Pod, bool) {
 	return p, true
 }
 
-// steadyAfter tells a pod that is ready from one that is only between two crashes.
-const steadyAfter = time.Minute
+// identify fills in what the pod belongs to, and how its successor can be recognized.
+func (p *Pod) identify(pod *corev1.Pod, owner *metav1.OwnerReference) {
+	var revision string
+	p.Replicas.Namespace = pod.Namespace
+	for _, label := range []string{appsv1.DefaultDeploymentUniqueLabelKey, appsv1.ControllerRevisionHashLabelKey} {
+		if hash, ok := pod.Labels[label]; ok {
+			revision, p.Replicas.Revision = hash, label+"="+hash
+		}
+	}
+	p.Key, p.Workload = p.Name, "pod "+p.Name
+	p.Owner = v1alpha1.PodOwner{Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name, UID: owner.UID}
+	switch owner.Kind {
+	case "", KindNode:
+	case KindDaemonSet: // its next pod has another name
+		p.Key, p.Workload = pod.Namespace+"/daemonset/"+owner.Name, describeOwner(p.Owner, "")
+		p.Owner.Revision = pod.Labels["pod-template-generation"]
+	default:
+		p.Replicas.Owner, p.Workload = owner.UID, describeOwner(p.Owner, revision)
+	}
+	if revision != "" {
+		p.Key += "@" + revision
+	}
+}
 
-func (p Pod) isSteady(now time.Time) bool { return p.Ready && now.Sub(p.Restarted) > steadyAfter }
+// describeOwner names a ReplicaSet by its Deployment, whose name lacks the revision.
+func describeOwner(owner v1alpha1.PodOwner, revision string) string {
+	if name, found := strings.CutSuffix(owner.Name, "-"+revision); found && owner.Kind == KindReplicaSet {
+		return "deployment " + owner.Namespace + "/" + name
+	}
+	return strings.ToLower(owner.Kind) + " " + owner.Namespace + "/" + owner.Name
+}
+
+// crashReasons are the kubelet's words for a container that has failed, or that the runtime cannot start.
+var crashReasons = []string{"CrashLoopBackOff", "RunContainerError", "CreateContainerError"}
+
+func (p *Pod) noteContainer(c corev1.ContainerStatus) {
+	p.Restarts += c.RestartCount
+	switch last := c.LastTerminationState.Terminated; {
+	case c.State.Waiting != nil:
+		p.Cause = cmp.Or(p.Cause, c.State.Waiting.Reason)
+		p.Crashing = p.Crashing || slices.Contains(crashReasons, c.State.Waiting.Reason)
+	case c.State.Terminated != nil && c.State.Terminated.ExitCode != 0:
+		p.Cause, p.Crashing = cmp.Or(p.Cause, c.State.Terminated.Reason), true
+	case c.State.Running != nil && last != nil && c.State.Running.StartedAt.After(p.Restarted):
+		const endedByReboot = "Unknown"
+		p.Restarted = c.State.Running.StartedAt.Time
+		p.RanBriefly = last.FinishedAt.Sub(last.StartedAt.Time) < SteadyAfter && last.Reason != endedByReboot
+	}
+}
+
+// IsPinned reports whether a pod may be unable to run on another node: it has a volume claim, or it selects its node.
+func IsPinned(pod *corev1.Pod) bool {
+	for key := range pod.Spec.NodeSelector {
+		if key != corev1.LabelOSStable && key != corev1.LabelArchStable {
+			return true
+		}
+	}
+	if a := pod.Spec.Affinity; a != nil && a.NodeAffinity != nil && a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil {
+		return true
+	}
+	return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil })
+}
+
+// SteadyAfter tells a pod that is ready from one that is only between two crashes.
+const SteadyAfter = time.Minute
+
+// justRestarted reports whether it is too early to tell if the pod keeps crashing.
+func (p Pod) justRestarted(now time.Time) bool {
+	return (p.RanBriefly || !p.Ready) && now.Sub(p.Restarted) <= SteadyAfter
+}
+
+// IsSteady reports whether a gate can expect the pod to be ready again after a reboot.
+func (p Pod) IsSteady(now time.Time) bool { return p.Ready && !p.justRestarted(now) }
+
+// describe names the pod, with its node unless that is the one which the message is about.
+func (p Pod) describe(about string) string {
+	name := "pod " + p.Name
+	if p.Agent {
+		name = "the agent's " + name
+	}
+	if p.Node != about && p.Node != "" {
+		name += ", on node " + p.Node + ","
+	}
+	return name
+}
+
+func (p Pod) notReady(about string) string {
+	if p.Cause == "" {
+		return p.describe(about) + " is not ready"
+	}
+	return p.describe(about) + " is not ready (" + p.Cause + ")"
+}

@@ -95,11 +95,15 @@ type OSUpgradeProgressSpec struct {
 	// Order is set by the controller in the write that sets step to Reboot.
 	// +optional
 	Order *RebootOrder `json:"order,omitempty"`
+
+	// Trial is set by the controller in the same write. Without it, the agent confirms the slot as soon as the node is Ready.
+	// +optional
+	Trial *Trial `json:"trial,omitempty"`
 }
 
 // GoBack is a node's way back from a bad image.
 type GoBack struct {
-	// Version is that of the image in the idle slot.
+	// Version is that of the image which the node ran before.
 	// +kubebuilder:validation:MaxLength=128
 	Version string `json:"version"`
 	// Cause is what failed the gate.
@@ -190,10 +194,18 @@ const (
 	ReasonDrainBlocked NodeReason = "DrainBlocked"
 	// ReasonAwaitingJob (Staged): the Job before the node has yet to complete.
 	ReasonAwaitingJob NodeReason = "AwaitingJob"
-	// ReasonGate (Verifying): a pod is not ready again, or the Job after the node has yet to complete.
+	// ReasonAwaitingPods (Staged): a pod has only just started, and it is too early to tell whether the gate can expect it.
+	ReasonAwaitingPods NodeReason = "AwaitingPods"
+	// ReasonAwaitingWorkloads (Draining): the evicted workloads are not ready again yet.
+	ReasonAwaitingWorkloads NodeReason = "AwaitingWorkloads"
+	// ReasonGate (Verifying): a pod is not ready again, or the test pod or the Job after the node has yet to complete.
 	ReasonGate NodeReason = "Gate"
-	// ReasonSoaking (Verifying): the node is Ready, and must stay so.
+	// ReasonSoaking (Draining, Verifying): all is well, and must stay so.
 	ReasonSoaking NodeReason = "Soaking"
+	// ReasonConfirming (Verifying): the agent has been told to confirm the slot.
+	ReasonConfirming NodeReason = "Confirming"
+	// ReasonDegraded (Succeeded, Failed): the node had passed, and has since become unwell.
+	ReasonDegraded NodeReason = "Degraded"
 	// ReasonUpToDate (Skipped): the node already ran the version, or needed no reboot.
 	ReasonUpToDate NodeReason = "UpToDate"
 )
@@ -233,14 +245,16 @@ type OSUpgradeProgressStatus struct {
 
 // AgentState is how far an agent has come.
 //
-// +kubebuilder:validation:Enum=Staging;Staged;Rebooting;Booted;Failed
+// +kubebuilder:validation:Enum=Staging;Staged;Rebooting;Trial;Booted;Failed
 type AgentState string
 
 // The states of an agent. To report Rebooting is to accept the request, which then cannot be withdrawn.
+// In Trial the node is Ready on a slot that is not confirmed. In Booted the running slot is permanent.
 const (
 	AgentStaging   AgentState = "Staging"
 	AgentStaged    AgentState = "Staged"
 	AgentRebooting AgentState = "Rebooting"
+	AgentTrial     AgentState = "Trial"
 	AgentBooted    AgentState = "Booted"
 	AgentFailed    AgentState = "Failed"
 )

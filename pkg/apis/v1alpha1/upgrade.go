@@ -47,6 +47,7 @@ type OSUpgradeList struct {
 // +kubebuilder:validation:XValidation:rule="has(self.version) == (!has(self.action) || self.action == 'Upgrade')",message="is required for an Upgrade, and for no other action",fieldPath=".version"
 // +kubebuilder:validation:XValidation:rule="has(self.catalog) == (!has(self.action) || self.action == 'Upgrade')",message="is required for an Upgrade, and for no other action",fieldPath=".catalog"
 // +kubebuilder:validation:XValidation:rule="!has(self.ifRequired) || !self.ifRequired || (has(self.action) && self.action == 'Reboot')",message="is for the action Reboot alone",fieldPath=".ifRequired"
+// +kubebuilder:validation:XValidation:rule="!has(self.undo) || (has(self.action) && self.action == 'Rollback')",message="is for the action Rollback alone",fieldPath=".undo"
 type OSUpgradeSpec struct {
 	// Action is what is done to each node. The default is Upgrade.
 	// +optional
@@ -58,6 +59,14 @@ type OSUpgradeSpec struct {
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable"
 	// +optional
 	Version string `json:"version,omitempty"`
+
+	// Undo names the upgrade that a Rollback undoes. That upgrade is aborted first, if it has not ended.
+	// The default is the last upgrade that rebooted a node, once that has ended.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable"
+	// +optional
+	Undo string `json:"undo,omitempty"`
 
 	// NodeSelector picks among the managed nodes. It is read once, when the rollout starts.
 	// +optional
@@ -90,7 +99,7 @@ type OSUpgradeSpec struct {
 	// +optional
 	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
 
-	// Paused keeps further nodes from being disrupted. Staging goes on, and a node under way finishes.
+	// Paused keeps further nodes from being disrupted. A node under way finishes. Staging goes on, and overwrites the image that a rollback would boot.
 	// +optional
 	Paused bool `json:"paused,omitempty"`
 
@@ -116,7 +125,7 @@ type OSUpgradeSpec struct {
 	// +optional
 	AfterNode string `json:"afterNode,omitempty"`
 
-	// Canary pauses the rollout once so many nodes have succeeded. Remove or raise it to go on.
+	// Canary pauses the rollout once so many nodes have succeeded. No other node stages until then. Remove or raise it to go on.
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	Canary int32 `json:"canary,omitempty"`
@@ -130,7 +139,8 @@ type OSUpgradeSpec struct {
 	// +optional
 	NodeTimeout *metav1.Duration `json:"nodeTimeout,omitempty"`
 
-	// Soak is how long a node, and the pods that its gate waits for, must stay Ready before it counts as done.
+	// Soak is how long a node, and the pods that its gate waits for, must stay Ready before its new image is made permanent.
+	// +kubebuilder:default="2m"
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('0s')",message="must be a duration such as 5m"
@@ -166,7 +176,7 @@ type OSUpgradeSpec struct {
 	// +optional
 	SkipNodes []string `json:"skipNodes,omitempty"`
 
-	// Abort ends the rollout for good, once the nodes that are rebooting are back.
+	// Abort ends the rollout for good, once the nodes that are rebooting are back and their trials have ended.
 	// +optional
 	Abort bool `json:"abort,omitempty"`
 
@@ -196,11 +206,11 @@ func (a Action) OrDefault() Action { return cmp.Or(a, ActionUpgrade) }
 
 // Gate holds a node until whatever was ready on it before its reboot is ready again.
 type Gate struct {
-	// Skip lets a node pass whatever becomes of its pods.
+	// Skip lets a node pass whatever becomes of its pods, and runs no test pod. The node must still stay Ready for the soak.
 	// +optional
 	Skip bool `json:"skip,omitempty"`
 
-	// Timeout is how long the pods and the Job after the node may take, from when it is uncordoned.
+	// Timeout is how long pods may take to be ready again: after the drain, and again after the reboot, together with the Job after the node.
 	// +kubebuilder:default="10m"
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
@@ -208,7 +218,8 @@ type Gate struct {
 	// +optional
 	Timeout *metav1.Duration `json:"timeout,omitempty"`
 
-	// OnFailure is whether a node that is at fault goes back to its old slot before the rollout halts. The default is Rollback.
+	// OnFailure is whether failing workloads send a node back to its old slot before the rollout halts. The default is Rollback.
+	// A node that does not work itself goes back with either.
 	// +optional
 	OnFailure GateFailurePolicy `json:"onFailure,omitempty"`
 }

@@ -57,6 +57,9 @@ type OSUpgradeStatus struct {
 	// +listType=atomic
 	// +optional
 	Nodes []string `json:"nodes,omitempty"`
+	// WorkersFirst is set if the control-plane nodes wait for the workers, and not the other way round.
+	// +optional
+	WorkersFirst bool `json:"workersFirst,omitempty"`
 
 	// Total counts the selected nodes.
 	// +optional

@@ -126,7 +126,7 @@ spec:
                     description: Cause is what failed the gate.
                     type: string
                   version:
-                    description: Version is that of the image in the idle slot.
+                    description: Version is that of the image which the node ran before.
                     maxLength: 128
                     type: string
                 required:
@@ -205,6 +205,46 @@ spec:
                 - Stage
                 - Reboot
                 type: string
+              trial:
+                description: Trial is set by the controller in the same write. Without
+                  it, the agent confirms the slot as soon as the node is Ready.
+                properties:
+                  confirm:
+                    description: Confirm is the verdict that makes the slot permanent.
+                      The other verdict is a new attempt with goBack.
+                    type: boolean
+                  failure:
+                    description: Failure is what failed the gate of a node that is
+                      confirmed all the same. The node is then Failed.
+                    type: string
+                  renewedAt:
+                    description: RenewedAt is when the controller last showed that
+                      it is still working on the verdict.
+                    format: date-time
+                    type: string
+                  soak:
+                    description: Soak is the rollout's soak. It is repeated here so
+                      that the trial can be finished if the OSUpgrade is removed by
+                      force.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration
+                      rule: duration(self) >= duration('0s')
+                  timeout:
+                    description: |-
+                      Timeout is how long the agent waits for a verdict before it reboots the node into the old image.
+                      The agent counts by the node's own uptime, from the last change to this trial that it has seen.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration of at least 1s
+                      rule: duration(self) >= duration('1s')
+                required:
+                - renewedAt
+                - soak
+                - timeout
+                type: object
             required:
             - nodeName
             type: object
@@ -290,6 +330,7 @@ spec:
                     - Staging
                     - Staged
                     - Rebooting
+                    - Trial
                     - Booted
                     - Failed
                     type: string
@@ -319,16 +360,44 @@ spec:
                   outlasts an attempt.
                 properties:
                   attempt:
-                    description: Attempt is the last attempt in which the gate began,
-                      and Since is when.
+                    description: Attempt is the last attempt in which the gate after
+                      the reboot began.
                     format: int32
                     type: integer
+                  drainedAt:
+                    description: DrainedAt is when the wait for the evicted workloads
+                      began.
+                    format: date-time
+                    type: string
+                  evictPinned:
+                    description: EvictPinned is set once the drain has come to the
+                      pods that may be tied to the node. They leave last.
+                    type: boolean
+                  finalCheck:
+                    description: FinalCheck is set at the end of the soak.
+                    properties:
+                      lease:
+                        description: Lease is the renewal time that the Lease had
+                          then, or "" if there was no Lease.
+                        type: string
+                      since:
+                        description: Since is when the wait began.
+                        format: date-time
+                        type: string
+                    required:
+                    - since
+                    type: object
                   fromKubelet:
+                    description: FromKubelet is the version of the node's kubelet.
                     type: string
                   fromVersion:
-                    description: FromVersion and FromKubelet are the versions of its
-                      OS and its kubelet.
+                    description: FromVersion is the version of the node's OS.
                     type: string
+                  lapses:
+                    description: Lapses counts how often a fault has interrupted the
+                      soak.
+                    format: int32
+                    type: integer
                   pods:
                     description: Pods were ready on the node, and stay there.
                     items:
@@ -343,6 +412,31 @@ spec:
                           description: Key is its namespace and name, or its DaemonSet's,
                             and its revision.
                           type: string
+                        owner:
+                          description: Owner is its DaemonSet, or the Node if it is
+                            a static pod.
+                          properties:
+                            kind:
+                              type: string
+                            name:
+                              type: string
+                            namespace:
+                              type: string
+                            revision:
+                              description: Revision is a DaemonSet's template generation,
+                                or a StatefulSet's revision.
+                              type: string
+                            uid:
+                              description: |-
+                                UID is a type that holds unique ID values, including UUIDs.  Because we
+                                don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                                intent and helps make sure that UIDs and names do not get conflated.
+                              type: string
+                          required:
+                          - kind
+                          - name
+                          - uid
+                          type: object
                       required:
                       - key
                       type: object
@@ -355,6 +449,17 @@ spec:
                       description: ExpectedReplicas is how the pods of one owner and
                         revision stood.
                       properties:
+                        evicted:
+                          description: Evicted counts the pods that the drain takes
+                            off the node.
+                          format: int32
+                          type: integer
+                        kind:
+                          description: Kind is the owner's kind.
+                          type: string
+                        name:
+                          description: Name is the owner's name.
+                          type: string
                         namespace:
                           type: string
                         owner:
@@ -363,6 +468,14 @@ spec:
                             don't ONLY use UUIDs, this is an alias to string.  Being a type captures
                             intent and helps make sure that UIDs and names do not get conflated.
                           type: string
+                        pinned:
+                          description: Pinned is set if the pods may be unable to
+                            run on another node.
+                          type: boolean
+                        proven:
+                          description: Proven is set if a pod was already ready on
+                            a node that this rollout had upgraded.
+                          type: boolean
                         ready:
                           format: int32
                           type: integer
@@ -380,7 +493,15 @@ spec:
                       type: object
                     type: array
                     x-kubernetes-list-type: atomic
+                  restarts:
+                    additionalProperties:
+                      format: int32
+                      type: integer
+                    description: Restarts holds, by pod, how often the watched pods
+                      had restarted when the soak last began.
+                    type: object
                   since:
+                    description: Since is when that gate began.
                     format: date-time
                     type: string
                   soaked:

@@ -65,7 +65,7 @@ spec:
             properties:
               abort:
                 description: Abort ends the rollout for good, once the nodes that
-                  are rebooting are back.
+                  are rebooting are back and their trials have ended.
                 type: boolean
               action:
                 description: Action is what is done to each node. The default is Upgrade.
@@ -100,7 +100,7 @@ spec:
                 type: string
               canary:
                 description: Canary pauses the rollout once so many nodes have succeeded.
-                  Remove or raise it to go on.
+                  No other node stages until then. Remove or raise it to go on.
                 format: int32
                 minimum: 0
                 type: integer
@@ -226,20 +226,23 @@ spec:
                   are not.
                 properties:
                   onFailure:
-                    description: OnFailure is whether a node that is at fault goes
-                      back to its old slot before the rollout halts. The default is
-                      Rollback.
+                    description: |-
+                      OnFailure is whether failing workloads send a node back to its old slot before the rollout halts. The default is Rollback.
+                      A node that does not work itself goes back with either.
                     enum:
                     - Rollback
                     - Halt
                     type: string
                   skip:
-                    description: Skip lets a node pass whatever becomes of its pods.
+                    description: Skip lets a node pass whatever becomes of its pods,
+                      and runs no test pod. The node must still stay Ready for the
+                      soak.
                     type: boolean
                   timeout:
                     default: 10m
-                    description: Timeout is how long the pods and the Job after the
-                      node may take, from when it is uncordoned.
+                    description: 'Timeout is how long pods may take to be ready again:
+                      after the drain, and again after the reboot, together with the
+                      Job after the node.'
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -333,8 +336,9 @@ spec:
                 - message: must be a duration of at least 1s, such as 30m
                   rule: duration(self) >= duration('1s')
               paused:
-                description: Paused keeps further nodes from being disrupted. Staging
-                  goes on, and a node under way finishes.
+                description: Paused keeps further nodes from being disrupted. A node
+                  under way finishes. Staging goes on, and overwrites the image that
+                  a rollback would boot.
                 type: boolean
               reinstall:
                 description: Reinstall flashes nodes that already have the version.
@@ -355,13 +359,24 @@ spec:
                 type: array
                 x-kubernetes-list-type: set
               soak:
+                default: 2m
                 description: Soak is how long a node, and the pods that its gate waits
-                  for, must stay Ready before it counts as done.
+                  for, must stay Ready before its new image is made permanent.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
                 - message: must be a duration such as 5m
                   rule: duration(self) >= duration('0s')
+              undo:
+                description: |-
+                  Undo names the upgrade that a Rollback undoes. That upgrade is aborted first, if it has not ended.
+                  The default is the last upgrade that rebooted a node, once that has ended.
+                maxLength: 63
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: is immutable
+                  rule: self == oldSelf
               version:
                 description: Version is one that the catalog lists, or "stable".
                 maxLength: 64
@@ -431,6 +446,9 @@ spec:
               message: is for the action Reboot alone
               rule: '!has(self.ifRequired) || !self.ifRequired || (has(self.action)
                 && self.action == ''Reboot'')'
+            - fieldPath: .undo
+              message: is for the action Rollback alone
+              rule: '!has(self.undo) || (has(self.action) && self.action == ''Rollback'')'
           status:
             description: Status is how far it has come.
             properties:
@@ -576,6 +594,10 @@ spec:
                 description: Version is spec.version as the catalog first resolved
                   it.
                 type: string
+              workersFirst:
+                description: WorkersFirst is set if the control-plane nodes wait for
+                  the workers, and not the other way round.
+                type: boolean
             type: object
         required:
         - spec

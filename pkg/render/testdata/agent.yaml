@@ -1,6 +1,6 @@
 - apiVersion: v1
   data:
-    format: "1"
+    format: "2"
     objects: |
       ValidatingAdmissionPolicy/monok8s-agent
       ValidatingAdmissionPolicyBinding/monok8s-agent

@@ -1,6 +1,6 @@
 - apiVersion: v1
   data:
-    format: "1"
+    format: "2"
     objects: |
       ServiceAccount/monok8s-controller
       ClusterRole/monok8s-controller
@@ -164,6 +164,24 @@
     - persistentvolumes
     verbs:
     - get
+  - apiGroups:
+    - apps
+    resources:
+    - replicasets
+    verbs:
+    - get
+  - apiGroups:
+    - apps
+    resources:
+    - statefulsets
+    verbs:
+    - get
+  - apiGroups:
+    - coordination.k8s.io
+    resources:
+    - leases
+    verbs:
+    - get
 - apiVersion: rbac.authorization.k8s.io/v1
   kind: ClusterRoleBinding
   metadata:
@@ -222,6 +240,7 @@
     resources:
     - deployments
     verbs:
+    - get
     - patch
   - apiGroups:
     - batch
@@ -236,6 +255,14 @@
     verbs:
     - get
     - create
+  - apiGroups:
+    - ""
+    resources:
+    - pods
+    verbs:
+    - create
+    - delete
+    - deletecollection
 - apiVersion: rbac.authorization.k8s.io/v1
   kind: RoleBinding
   metadata:

@@ -1,6 +1,6 @@
 - apiVersion: v1
   data:
-    format: "1"
+    format: "2"
     objects: |
       ServiceAccount/monok8s-controller
       ClusterRole/monok8s-controller
@@ -152,6 +152,24 @@
     - persistentvolumes
     verbs:
     - get
+  - apiGroups:
+    - apps
+    resources:
+    - replicasets
+    verbs:
+    - get
+  - apiGroups:
+    - apps
+    resources:
+    - statefulsets
+    verbs:
+    - get
+  - apiGroups:
+    - coordination.k8s.io
+    resources:
+    - leases
+    verbs:
+    - get
 - apiVersion: rbac.authorization.k8s.io/v1
   kind: ClusterRoleBinding
   metadata:
@@ -208,6 +226,7 @@
     resources:
     - deployments
     verbs:
+    - get
     - patch
   - apiGroups:
     - batch
@@ -222,6 +241,14 @@
     verbs:
     - get
     - create
+  - apiGroups:
+    - ""
+    resources:
+    - pods
+    verbs:
+    - create
+    - delete
+    - deletecollection
 - apiVersion: rbac.authorization.k8s.io/v1
   kind: RoleBinding
   metadata:

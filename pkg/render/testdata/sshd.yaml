@@ -1,6 +1,6 @@
 - apiVersion: v1
   data:
-    format: "1"
+    format: "2"
     objects: |
       ConfigMap/monok8s-sshd
       ResourceQuota/monok8s-sshd

@@ -1,0 +1,209 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// A slot on trial is booted, and not confirmed, so any reboot boots the old image. The agent confirms the slot only on the
+// controller's verdict. If it hears nothing for the trial's timeout it reboots the node, and needs no API server for that.
+
+const (
+	// extendInterval is how often the board's own deadline is moved.
+	extendInterval = time.Minute
+	// maxExtension is how long a board stays up after its agent has died, however long the trial may last.
+	maxExtension = 15 * time.Minute
+	// extensionMargin lets the agent's own reboot come before the board's.
+	extensionMargin = time.Minute
+)
+
+// trial is the journal's part about a slot that waits for a verdict. It is zero if the slot is to be confirmed once the node is Ready.
+type trial struct {
+	// Timeout and RenewedAt are the controller's terms as they were last seen, in seconds.
+	Timeout   int64 `json:"timeout"`
+	RenewedAt int64 `json:"renewedAt"`
+	// BootID is the trial boot, once the agent has run in it. The bootloader gives a slot only one.
+	BootID string `json:"bootID,omitempty"`
+	// Deadline is in seconds of that boot's uptime, because a board's wall clock may jump.
+	Deadline int64 `json:"deadline,omitempty"`
+	// Ready is set once the node has been Ready, and has passed the board's own test.
+	Ready bool `json:"ready,omitempty"`
+	// Abandoned says why the agent has rebooted the node out of the trial.
+	Abandoned string `json:"abandoned,omitempty"`
+}
+
+// extension is what came of the last try to move the board's deadline.
+type extension struct {
+	at time.Time
+	// warning says why the board's deadline could not be moved, or is "".
+	warning string
+}
+
+func trialOf(o *v1alpha1.OSUpgradeProgress) trial {
+	if o.Spec.Trial == nil || o.Spec.GoBack != nil { // the image that a node goes back to has already proved itself
+		return trial{}
+	}
+	return trial{Timeout: int64(o.Spec.Trial.Timeout.Seconds()), RenewedAt: o.Spec.Trial.RenewedAt.Unix()}
+}
+
+// uptime returns the seconds since the kernel booted. The agent shares the node's kernel.
+func uptime() (int64, error) {
+	content, err := os.ReadFile("/proc/uptime")
+	if err != nil {
+		return 0, err
+	}
+	var seconds float64
+	_, err = fmt.Sscan(string(content), &seconds)
+	return int64(seconds), err
+}
+
+// inTrialBoot reports whether the node may be running a slot that waits for a verdict.
+func (r *reconciliation) inTrialBoot() bool {
+	j := r.journal
+	rebooted := j.Step == armed && j.BootID != r.bootID
+	return rebooted && j.Trial.Timeout > 0 && !j.FellBack && (j.Trial.BootID == "" || j.Trial.BootID == r.bootID)
+}
+
+// attendTrial takes the next step of a trial. It works without the API server, and returns no error of the
+// API server's: that would slow the next step down, and the deadline must be kept.
+func (r *reconciliation) attendTrial(ctx context.Context) (time.Duration, error) {
+	now, err := uptime()
+	if err != nil {
+		return 0, fmt.Errorf("reading the uptime: %w", err)
+	}
+	t, o := &r.journal.Trial, r.trialObject()
+	switch {
+	case t.BootID == "":
+		return next, r.beginTrial(ctx, now)
+	case t.Abandoned != "":
+		return r.abandonTrial(ctx, t.Abandoned)
+	case o != nil && o.Spec.Trial != nil && (o.Spec.Trial.RenewedAt.Unix() != t.RenewedAt || int64(o.Spec.Trial.Timeout.Seconds()) != t.Timeout):
+		deadline := t.Deadline
+		t.RenewedAt, t.Timeout = o.Spec.Trial.RenewedAt.Unix(), int64(o.Spec.Trial.Timeout.Seconds())
+		t.Deadline = now + t.Timeout
+		if err := r.record(ctx, armed); err == nil || now < deadline {
+			return next, err
+		}
+		return r.abandonTrial(ctx, "the journal cannot be written")
+	case now >= t.Deadline:
+		return r.abandonTrial(ctx, fmt.Sprintf("no verdict on its trial arrived within %s, so its agent rebooted it", time.Duration(t.Timeout)*time.Second))
+	}
+
+	left := time.Duration(t.Deadline-now) * time.Second
+	if t.Ready {
+		r.extendDeadline(ctx, left)
+	}
+	if o == nil || r.objects.Err() != nil {
+		return poll, nil
+	}
+	r.object = o
+	again, err := r.followVerdict(ctx, now)
+	if err != nil {
+		r.Logger.WarnContext(ctx, "the trial cannot go on yet", "error", err)
+		again = poll
+	}
+	return min(again, left), nil
+}
+
+// trialObject returns the journal's object, in whichever attempt that is now, or nil.
+func (r *reconciliation) trialObject() *v1alpha1.OSUpgradeProgress {
+	if o := r.objects.Snapshot()[r.journal.Name]; o != nil && o.UID == r.journal.UID {
+		return o
+	}
+	return nil
+}
+
+// beginTrial runs in the first boot that the agent sees after it armed the slot. If the hook cannot say which slot that is, it is taken for the new one.
+func (r *reconciliation) beginTrial(ctx context.Context, now int64) error {
+	if fellBack, err := r.runsOldSlot(ctx); err == nil && fellBack {
+		r.journal.FellBack = true
+	} else {
+		r.journal.Trial.BootID, r.journal.Trial.Deadline = r.bootID, now+r.journal.Trial.Timeout
+	}
+	return r.record(ctx, armed)
+}
+
+// followVerdict does what the controller asks of a node on trial.
+func (r *reconciliation) followVerdict(ctx context.Context, now int64) (time.Duration, error) {
+	o, t := r.object, &r.journal.Trial
+	switch {
+	case o.Spec.GoBack != nil && o.Spec.Step == v1alpha1.StepReboot && wanted(o):
+		_ = r.learnVersion(ctx) // only for the report: a broken hook must not keep the node from going back
+		if err := r.report(ctx, v1alpha1.AgentStatus{State: v1alpha1.AgentRebooting}); err != nil {
+			return 0, err
+		}
+		return r.abandonTrial(ctx, "it failed its trial")
+	case !r.journal.about(o) || !wanted(o): // the node is being drained to go back, or no verdict will come
+		return 10 * poll, nil
+	case t.Ready && o.Spec.Trial != nil && o.Spec.Trial.Confirm:
+		return r.confirm(ctx)
+	case t.Ready:
+		if r.version = r.inspected.status.Version; r.version == "" {
+			return 10 * poll, nil
+		}
+		return 10 * poll, r.report(ctx, v1alpha1.AgentStatus{State: v1alpha1.AgentTrial, Message: r.extension.warning})
+	}
+	if works, again, err := r.nodeWorks(ctx); !works {
+		return again, err
+	}
+	t.Ready, t.Deadline = true, now+t.Timeout
+	return next, r.record(ctx, armed)
+}
+
+// extendDeadline keeps the board's own deadline from cutting the trial short. It moves that deadline only
+// a little at a time, so that the board still falls back soon if the agent dies in a long soak.
+func (r *reconciliation) extendDeadline(ctx context.Context, left time.Duration) {
+	if time.Since(r.extension.at) < extendInterval {
+		return
+	}
+	has, err := r.host.features(ctx)
+	if err == nil && !has.extend {
+		err = errors.New("its boot hook has no extend")
+	} else if err == nil {
+		// The trial may be renewed before the next call, so each call must last beyond that.
+		seconds := min(max(left, extendInterval)+extensionMargin, maxExtension).Seconds()
+		_, err = r.host.hook(ctx, "extend", strconv.Itoa(int(seconds)))
+	}
+	r.extension = extension{at: time.Now()}
+	if err != nil {
+		r.extension.warning = fmt.Sprintf("the board's own deadline may end the trial first: %v", err)
+	}
+}
+
+// abandonTrial reboots the node without confirming its slot. A bad image may have a bad hook, so the node's reboot program is the second choice.
+func (r *reconciliation) abandonTrial(ctx context.Context, why string) (time.Duration, error) {
+	if !r.rebootAsked.IsZero() && time.Since(r.rebootAsked) < r.host.hookTimeout {
+		return poll, nil
+	}
+	var journalErr error
+	if r.journal.Trial.Abandoned == "" {
+		r.journal.Trial.Abandoned = why
+		journalErr = r.record(ctx, armed) // without it, only the explanation is lost
+	}
+	r.Logger.WarnContext(ctx, "rebooting into the old image", "why", why)
+	err := r.run(ctx, "reboot")
+	if !rebootIsUnderWay(ctx, err) {
+		err = r.host.reboot(ctx)
+	}
+	if !rebootIsUnderWay(ctx, err) {
+		return 0, errors.Join(journalErr, err)
+	}
+	r.rebootAsked = time.Now()
+	return poll, nil
+}
+
+// fallbackReason says what the agent knows of why the node is on its old slot, or is "".
+func (j journal) fallbackReason() string {
+	var unexplained string
+	if j.FellBack && j.Trial.Ready {
+		unexplained = "it rebooted during its trial, from a power cut, a crash or the board's deadline"
+	}
+	return cmp.Or(j.Unhealthy, j.Trial.Abandoned, unexplained)
+}

@@ -1,0 +1,77 @@
+package reconciler
+
+import (
+	"context"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/monok8s/kubectl-monok8s/internal/kube"
+	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// lookUpEach adds the answer for each key to a map, unless any of them fails.
+func lookUpEach[K comparable, V any](ctx context.Context, keys []K, into map[K]V, lookUp func(context.Context, K) (V, error)) error {
+	answers := make([]V, len(keys))
+	if err := kube.Each(keys, func(i int, key K) (err error) {
+		answers[i], err = lookUp(ctx, key)
+		return err
+	}); err != nil {
+		return err
+	}
+	for i, key := range keys {
+		into[key] = answers[i]
+	}
+	return nil
+}
+
+// wantedBy returns how many pods of a revision an owner wants: on one node for a DaemonSet, and in all for the others.
+// That is 0 if someone has deleted the owner, or has changed its template.
+func (r *Reconciler) wantedBy(ctx context.Context, owner v1alpha1.PodOwner) (int32, error) {
+	var live client.Object
+	switch owner.Kind {
+	case gate.KindDaemonSet:
+		live = &appsv1.DaemonSet{}
+	case gate.KindStatefulSet:
+		live = &appsv1.StatefulSet{}
+	default:
+		live = &appsv1.ReplicaSet{}
+	}
+	if err := client.IgnoreNotFound(r.client.Get(ctx, client.ObjectKey{Namespace: owner.Namespace, Name: owner.Name}, live)); err != nil {
+		return 0, fmt.Errorf("reading %s %s/%s: %w", owner.Kind, owner.Namespace, owner.Name, err)
+	}
+	if live.GetUID() != owner.UID || live.GetDeletionTimestamp() != nil {
+		return 0, nil
+	}
+	switch live := live.(type) {
+	case *appsv1.DaemonSet:
+		if live.Annotations[appsv1.DeprecatedTemplateGeneration] == owner.Revision {
+			return 1, nil
+		}
+	case *appsv1.StatefulSet:
+		if live.Status.UpdateRevision == owner.Revision {
+			return ptr.Deref(live.Spec.Replicas, 1), nil
+		}
+	case *appsv1.ReplicaSet: // a Deployment that is edited scales its old ReplicaSet down
+		return ptr.Deref(live.Spec.Replicas, 1), nil
+	}
+	return 0, nil
+}
+
+// leaseOf returns when a node's kubelet last renewed its Lease, by the node's own clock, or "" if it never has.
+func (r *Reconciler) leaseOf(ctx context.Context, node string) (string, error) {
+	var lease coordinationv1.Lease
+	if err := client.IgnoreNotFound(r.client.Get(ctx, client.ObjectKey{Namespace: corev1.NamespaceNodeLease, Name: node}, &lease)); err != nil {
+		return "", fmt.Errorf("reading the Lease of node %s: %w", node, err)
+	}
+	if lease.Spec.RenewTime == nil {
+		return "", nil
+	}
+	return lease.Spec.RenewTime.UTC().Format(metav1.RFC3339Micro), nil
+}

@@ -1,0 +1,54 @@
+package podspec
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+)
+
+// Unprivileged returns the security context of the controller and of the test pod. It passes the restricted Pod Security level.
+func Unprivileged() *corev1.SecurityContext {
+	const user = 65532
+	return &corev1.SecurityContext{
+		RunAsUser:                new(int64(user)),
+		RunAsGroup:               new(int64(user)),
+		RunAsNonRoot:             new(true),
+		AllowPrivilegeEscalation: new(false),
+		ReadOnlyRootFilesystem:   new(true),
+		Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+		SeccompProfile:           &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+	}
+}
+
+// TestPod returns a pod that succeeds once it has started on a node and has reached the API server. It runs the image of
+// one of our own pods. It requests no resources, so that the kubelet admits it on a node that is full.
+func TestPod(ours corev1.PodSpec, node string) *corev1.Pod {
+	isOurs := func(c corev1.Container) bool { return slices.Contains(component.All(), c.Name) } // a patch may have added a sidecar
+	source := ours.Containers[max(slices.IndexFunc(ours.Containers, isOurs), 0)]
+	resources := Resources("0", "128Mi")
+	resources.Requests[corev1.ResourceCPU] = resources.Requests[corev1.ResourceMemory]
+	return &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Labels: component.Labels(component.TestPod)},
+		Spec: corev1.PodSpec{
+			NodeName:                      node,
+			Tolerations:                   []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
+			RestartPolicy:                 corev1.RestartPolicyOnFailure,
+			TerminationGracePeriodSeconds: new(int64(1)),
+			ServiceAccountName:            component.Reader,
+			AutomountServiceAccountToken:  new(true),
+			ImagePullSecrets:              ours.ImagePullSecrets,
+			Containers: []corev1.Container{{
+				Name:                     component.TestPod,
+				Image:                    source.Image,
+				ImagePullPolicy:          source.ImagePullPolicy,
+				Args:                     []string{component.TestPod},
+				Resources:                resources,
+				SecurityContext:          Unprivileged(),
+				TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+			}},
+		},
+	}
+}

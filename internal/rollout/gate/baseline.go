@@ -1,0 +1,131 @@
+package gate
+
+import (
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// Unsettled names a pod of which it is too early to tell whether a gate can expect it, or returns "".
+// Such a pod has only just restarted, or is still starting on a node that has only just become Ready.
+func Unsettled(pods []Pod, nodeReadySince, now time.Time) string {
+	justBooted := now.Sub(nodeReadySince) <= SteadyAfter
+	for _, pod := range pods {
+		if !pod.Agent && (pod.justRestarted(now) || (justBooted && !pod.Ready)) {
+			return pod.Name
+		}
+	}
+	return ""
+}
+
+// Baseline records what is ready on a node before its drain, which will evict the given pods. It keeps all that
+// an earlier baseline expected, so that a pod which a bad image has broken is not taken for one that was failing anyway.
+func (c Cluster) Baseline(node string, evicted []types.UID, earlier *v1alpha1.GateStatus) (v1alpha1.GateStatus, Missing) {
+	r := &reader{Cluster: c}
+	var baseline v1alpha1.GateStatus
+	if earlier != nil {
+		baseline.Pods, baseline.Replicas = slices.Clone(earlier.Pods), slices.Clone(earlier.Replicas)
+	}
+	leaving := map[Query]int32{}
+	pods, _ := r.list(Query{Node: node})
+	for _, pod := range pods {
+		if pod.Agent {
+			continue // every gate checks the agent
+		}
+		if slices.Contains(evicted, pod.UID) {
+			leaving[pod.Replicas]++
+		} else {
+			expectPod(&baseline, pod, c.Now)
+		}
+		// A pod that stays may be replaced too, if the shutdown ends it or the reboot takes long.
+		if pod.Replicas.Owner != "" {
+			r.expectReplicas(&baseline, pod, leaving[pod.Replicas])
+		}
+	}
+	return baseline, r.missing
+}
+
+func expectPod(baseline *v1alpha1.GateStatus, pod Pod, now time.Time) {
+	expected := v1alpha1.ExpectedPod{Key: pod.Key, Container: pod.Container}
+	if pod.Owner.Kind == KindDaemonSet || pod.Owner.Kind == KindNode {
+		expected.Owner = pod.Owner
+	}
+	if i := slices.IndexFunc(baseline.Pods, func(e v1alpha1.ExpectedPod) bool { return e.Key == pod.Key }); i >= 0 {
+		baseline.Pods[i] = expected
+	} else if pod.IsSteady(now) {
+		baseline.Pods = append(baseline.Pods, expected)
+	}
+}
+
+func (r *reader) expectReplicas(baseline *v1alpha1.GateStatus, pod Pod, leaving int32) {
+	i := slices.IndexFunc(baseline.Replicas, func(e v1alpha1.ExpectedReplicas) bool { return QueryFor(e) == pod.Replicas })
+	if i < 0 && !pod.IsSteady(r.Now) {
+		return
+	}
+	var ready, unready int32
+	var proven bool
+	siblings, _ := r.list(pod.Replicas)
+	for _, sibling := range siblings {
+		if sibling.IsSteady(r.Now) {
+			ready++
+			proven = proven || r.Upgraded(sibling.Node)
+		} else {
+			unready++
+		}
+	}
+	if i < 0 {
+		i = len(baseline.Replicas)
+		baseline.Replicas = append(baseline.Replicas, v1alpha1.ExpectedReplicas{
+			Namespace: pod.Replicas.Namespace, Owner: pod.Replicas.Owner, Revision: pod.Replicas.Revision, Unready: unready,
+		})
+	}
+	e := &baseline.Replicas[i]
+	e.Kind, e.Name, e.Pinned, e.Proven = pod.Owner.Kind, pod.Owner.Name, pod.Pinned, proven
+	e.Ready, e.Unready = max(e.Ready, ready), min(e.Unready, unready)
+	e.Evicted = max(e.Evicted, leaving) // a pod that an earlier drain evicted may still have nowhere to go
+}
+
+// Coverage sorts workloads by whether a gate would watch them. Each list is sorted, and has names for people.
+type Coverage struct {
+	Watched []string
+	// Ignored are already failing.
+	Ignored []string
+}
+
+// CoverageOf tells which workloads the gates of some nodes would watch, given the pods on those nodes.
+func CoverageOf(pods []Pod, now time.Time) Coverage {
+	watched, ignored := sets.New[string](), sets.New[string]()
+	for _, pod := range pods {
+		switch {
+		case pod.Agent:
+		case pod.IsSteady(now):
+			watched.Insert(pod.Workload)
+		default:
+			ignored.Insert(pod.Workload)
+		}
+	}
+	return Coverage{Watched: sets.List(watched), Ignored: sets.List(ignored.Difference(watched))}
+}
+
+// Unproven returns, sorted, the workloads that have a ready pod on one of the nodes, and none on an upgraded one among them.
+func (c Cluster) Unproven(nodes []string) ([]string, Missing) {
+	r := &reader{Cluster: c}
+	proven, all := sets.New[string](), sets.New[string]()
+	for _, node := range nodes {
+		pods, _ := r.list(Query{Node: node})
+		for _, pod := range pods {
+			if !pod.Ready || pod.Agent {
+				continue
+			}
+			all.Insert(pod.Workload)
+			if c.Upgraded(node) {
+				proven.Insert(pod.Workload)
+			}
+		}
+	}
+	return sets.List(all.Difference(proven)), r.missing
+}

@@ -1,0 +1,194 @@
+package gate
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// Result is how a node's workloads stand.
+type Result struct {
+	Fault   Fault
+	Missing Missing
+	// Restarts holds, by pod, how often the watched pods on the new image have restarted, for those that have.
+	Restarts map[string]int32
+	// OnNewImage is set if a checked workload has a replica on the new image, and FirstOnNewImage if it had none there before the drain.
+	OnNewImage, FirstOnNewImage bool
+}
+
+// AfterDrain checks that the workloads which a drain has evicted so far are ready again, wherever they were scheduled. That is the
+// pinned workloads once it is their turn, and the others until then. A replica for which there is no node is waited for after the reboot.
+// The evicted pods themselves count for nothing. If soaking is set, a restart since the soak began is a fault.
+func (c Cluster) AfterDrain(node string, expected *v1alpha1.GateStatus, evicted []types.UID, soaking bool) Result {
+	k := &checker{reader: reader{Cluster: c}, node: node, evicted: evicted}
+	for _, before := range expected.Replicas {
+		if before.Evicted > 0 && before.Pinned == expected.EvictPinned {
+			k.checkReplicas(before, math.MaxInt32)
+		}
+	}
+	return k.result(expected, soaking)
+}
+
+// AfterReboot checks that the node's agent and all that its baseline expects are ready again. displaced says, by workload,
+// how many replicas may lack a node because a node is cordoned. If soaking is set, a restart since the soak began is a fault.
+func (c Cluster) AfterReboot(node string, expected *v1alpha1.GateStatus, displaced map[Query]int32, soaking bool) Result {
+	k := &checker{reader: reader{Cluster: c}, node: node, rebooted: true}
+	if pods, known := k.list(Query{Node: node}); known {
+		k.checkAgent(pods)
+		for _, before := range expected.Pods {
+			k.checkPod(before, pods)
+		}
+		if message := k.disappeared(expected.Pods, pods); message != "" {
+			k.absent = append(k.absent, message)
+		}
+	}
+	for _, before := range expected.Replicas {
+		k.checkReplicas(before, displaced[QueryFor(before)])
+	}
+	return k.result(expected, soaking)
+}
+
+// checker collects what one check finds.
+type checker struct {
+	reader
+
+	node     string
+	rebooted bool
+	evicted  []types.UID
+
+	// unready are the pods that should be ready, and absent describes the workloads whose pods do not exist.
+	unready []Pod
+	absent  []string
+	// onNewImage are the watched pods that run on the new image.
+	onNewImage []Pod
+	firstThere bool
+}
+
+func (k *checker) checkAgent(pods []Pod) {
+	for _, pod := range pods {
+		if pod.Agent && pod.Ready {
+			k.onNewImage = append(k.onNewImage, pod)
+		} else if pod.Agent {
+			k.unready = append(k.unready, pod)
+		}
+	}
+}
+
+// checkPod is for a pod that stayed on the node through its reboot.
+func (k *checker) checkPod(before v1alpha1.ExpectedPod, pods []Pod) {
+	var unready []Pod
+	for _, pod := range pods {
+		statusIsFromBeforeReboot := pod.Container != "" && pod.Container == before.Container
+		switch {
+		case pod.Key != before.Key:
+		case pod.Ready && !statusIsFromBeforeReboot:
+			k.onNewImage = append(k.onNewImage, pod)
+			return
+		default:
+			unready = append(unready, pod)
+		}
+	}
+	k.unready = append(k.unready, unready...)
+}
+
+// checkReplicas is for a workload whose pods may be on any node. Up to displaced of them may lack a node.
+func (k *checker) checkReplicas(before v1alpha1.ExpectedReplicas, displaced int32) {
+	pods, known := k.list(QueryFor(before))
+	var ready, excused int32
+	var unready []Pod
+	for _, pod := range pods {
+		switch {
+		case slices.Contains(k.evicted, pod.UID):
+		case pod.Ready:
+			ready++
+			if k.Upgraded(pod.Node) {
+				k.onNewImage, k.firstThere = append(k.onNewImage, pod), k.firstThere || !before.Proven
+			}
+		case pod.Unschedulable && excused < displaced:
+			excused++
+		default:
+			unready = append(unready, pod)
+		}
+	}
+	switch {
+	case !known || ready+excused >= before.Ready: // replicas that were added since are not waited for
+	case len(unready) > int(before.Unready):
+		k.unready = append(k.unready, newlyUnready(unready, int(before.Unready), k.Upgraded)...)
+	case excused > 0: // a StatefulSet creates no further pod while one is pending
+	default:
+		k.checkScale(before, ready)
+	}
+}
+
+// newlyUnready leaves out the pods on the new image if they may be the ones that were failing before.
+func newlyUnready(unready []Pod, failingBefore int, upgraded func(string) bool) []Pod {
+	elsewhere := slices.DeleteFunc(slices.Clone(unready), func(pod Pod) bool { return upgraded(pod.Node) })
+	if len(unready)-len(elsewhere) <= failingBefore {
+		return elsewhere
+	}
+	return unready
+}
+
+// checkScale is for a workload that has fewer pods than before. That is a fault unless someone has deleted, scaled or edited it.
+func (k *checker) checkScale(before v1alpha1.ExpectedReplicas, ready int32) {
+	_, revision, _ := strings.Cut(before.Revision, "=")
+	owner := v1alpha1.PodOwner{Kind: before.Kind, Namespace: before.Namespace, Name: before.Name, UID: before.Owner, Revision: revision}
+	if expected := min(before.Ready, k.wanted(owner)-before.Unready); ready < expected {
+		k.absent = append(k.absent, fmt.Sprintf("%s has only %d of its %d ready pods back", describeOwner(owner, revision), ready, expected))
+	}
+}
+
+func (k *checker) result(expected *v1alpha1.GateStatus, soaking bool) Result {
+	if k.missing.Any() {
+		return Result{Missing: k.missing}
+	}
+	result := Result{OnNewImage: len(k.onNewImage) > 0, FirstOnNewImage: k.firstThere}
+	restarts := map[string]int32{}
+	for _, pod := range k.onNewImage {
+		if pod.Restarts > 0 {
+			restarts[pod.Name] = pod.Restarts
+		}
+		if soaking && pod.Restarts > expected.Restarts[pod.Name] && (result.Fault.None() || pod.Agent) {
+			result.Fault = Fault{Message: pod.describe(k.node) + " has restarted", Nodes: []string{pod.Node}, Broken: pod.Agent}
+		}
+	}
+	if len(restarts) > 0 { // a map stays nil while it is empty, as it is when it is read back
+		result.Restarts = restarts
+	}
+	switch {
+	case len(k.unready) > 0:
+		result.Fault = k.unreadyFault()
+	case len(k.absent) > 0 && k.rebooted:
+		result.Fault = Fault{Message: k.absent[0], Nodes: []string{k.node}}
+	case len(k.absent) > 0:
+		result.Fault = Fault{Message: k.absent[0]}
+	}
+	return result
+}
+
+// unreadyFault names the pod that says most about the image: the agent, or else one on this node, or else one on another upgraded node.
+func (k *checker) unreadyFault() Fault {
+	// After the reboot, a replica that has no node counts against the node that it came from.
+	nodeOf := func(pod Pod) string {
+		if pod.Node == "" && k.rebooted {
+			return k.node
+		}
+		return pod.Node
+	}
+	rank := func(pod Pod) int {
+		return slices.Index([]bool{pod.Agent, nodeOf(pod) == k.node, k.Upgraded(pod.Node), true}, true)
+	}
+	named := slices.MinFunc(k.unready, func(a, b Pod) int { return rank(a) - rank(b) })
+	fault := Fault{Message: named.notReady(k.node), Broken: named.Agent, Since: named.Created}
+	for _, pod := range k.unready {
+		if node := nodeOf(pod); node != "" && !slices.Contains(fault.Nodes, node) {
+			fault.Nodes = append(fault.Nodes, node)
+		}
+	}
+	return fault
+}

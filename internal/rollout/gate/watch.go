@@ -1,0 +1,61 @@
+package gate
+
+import (
+	"slices"
+	"time"
+
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// recoveryTime is how long a pod on a node that has passed must run after a restart before the rollout goes on.
+const recoveryTime = 2 * time.Minute
+
+// Watch says how to look at a node that runs the new image while other nodes take their turn.
+type Watch struct {
+	Node     string
+	Expected *v1alpha1.GateStatus
+	// Passed is set if the node has passed its gate. Until then its pods may still be starting, and only a crash counts.
+	Passed bool
+	// Watches reports whether any gate of the rollout has seen a workload with all its replicas ready.
+	Watches func(Query) bool
+}
+
+// Ailment returns what is wrong with the pods on a node that runs the new image. A fault of the agent comes first.
+func (c Cluster) Ailment(w Watch) (fault Fault, _ Missing) {
+	r := &reader{Cluster: c}
+	pods, _ := r.list(Query{Node: w.Node})
+	for _, pod := range pods {
+		restarted := w.Passed && w.Expected != nil && pod.Restarts > w.Expected.Restarts[pod.Name] && c.Now.Sub(pod.Restarted) < recoveryTime
+		if (pod.Ready && !restarted) || (!fault.None() && !pod.Agent) {
+			continue
+		}
+		stays := pod.Agent || (w.Expected != nil && slices.ContainsFunc(w.Expected.Pods, func(e v1alpha1.ExpectedPod) bool { return e.Key == pod.Key }))
+		// A replica that is not ready may just have arrived from a node that is being drained.
+		ails := restarted || pod.Crashing || (stays && w.Passed)
+		switch {
+		case !ails || (!stays && !w.Watches(pod.Replicas)):
+		case pod.Ready:
+			fault = Fault{Message: pod.describe(w.Node) + " has just restarted", Broken: pod.Agent}
+		default:
+			fault = Fault{Message: pod.notReady(w.Node), Broken: pod.Agent}
+		}
+	}
+	if fault.None() && w.Passed && w.Expected != nil && !r.missing.Any() {
+		fault.Message = r.disappeared(w.Expected.Pods, pods)
+	}
+	return fault, r.missing
+}
+
+// disappeared describes an expected pod that is no longer among a node's pods, though nobody has deleted or edited its owner, or is "".
+func (r *reader) disappeared(expected []v1alpha1.ExpectedPod, pods []Pod) string {
+	for _, before := range expected {
+		switch {
+		case slices.ContainsFunc(pods, func(pod Pod) bool { return pod.Key == before.Key }) || r.wanted(before.Owner) == 0:
+		case before.Owner.Kind == KindNode:
+			return "the static pod " + before.Key + " has disappeared"
+		default:
+			return "the pod of " + describeOwner(before.Owner, "") + " has disappeared"
+		}
+	}
+	return ""
+}

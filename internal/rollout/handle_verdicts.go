@@ -1,0 +1,71 @@
+package rollout
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// This file has the handlers that follow a node after its verdict.
+
+// confirmQuietly is how long a confirmation may take before the status mentions it. It is usually done at once.
+const confirmQuietly = 5 * time.Second
+
+// handleConfirming waits for the agent to make the slot permanent. That is also the last proof that the agent is alive.
+func handleConfirming(r *run, n *nodeView) transition {
+	trial := n.progress.Spec.Trial
+	timeout := max(r.gateTimeout(), minTrialTimeout)
+	waitingFor := "its agent has not confirmed the slot"
+	if n.hasBooted() {
+		waitingFor = "its slot is confirmed, and it is NotReady"
+	} else if message := n.progress.Status.Agent.Message; message != "" {
+		waitingFor += ": " + message
+	}
+	switch timedOut := n.hasPassed(trial.RenewedAt.Add(timeout)); {
+	case n.hasBooted() && trial.Failure != "":
+		return fail(n, trial.Failure)
+	case n.hasBooted() && n.ready():
+		return reportPhase(n, v1alpha1.NodeSucceeded, "")
+	case n.isOnTrial() && r.watch.condemned != "":
+		return goBack(n, r.watch.condemned)
+	case timedOut && n.isOnTrial():
+		return goBack(n, fmt.Sprintf("after %s, %s", timeout, waitingFor))
+	case timedOut && n.hasBooted():
+		return fail(n, fmt.Sprintf("after %s, %s; it stays on %s", timeout, waitingFor, n.running.Version))
+	case timedOut:
+		return fail(n, fmt.Sprintf("it rebooted while its slot was being confirmed, and its agent has not said within %s what it runs", timeout))
+	case !n.hasPassed(trial.RenewedAt.Add(confirmQuietly)):
+		return stay().recheckAt(trial.RenewedAt.Add(confirmQuietly))
+	}
+	return report(n, n.statusIn(v1alpha1.NodeVerifying, v1alpha1.ReasonConfirming, waitingFor)).recheckAt(trial.RenewedAt.Add(timeout))
+}
+
+// handleWentBack returns a node that is on its previous image again to service, and waits to see whether its pods recover.
+func handleWentBack(r *run, n *nodeView) transition {
+	switch {
+	case n.hasOurCordon():
+		return uncordon(n)
+	case !n.gateHasBegun():
+		return beginGate(n, "")
+	}
+	wait, fault := waitAfterReboot(r, n), nodeFault(n)
+	if fault.None() && !r.upgrade.Spec.Gate.Skip {
+		result := r.cluster.AfterReboot(n.name, wait.gate, displacedReplicas(r), false)
+		if result.Missing.Any() {
+			return lookUpMissing(result.Missing)
+		}
+		fault = result.Fault
+	}
+	back := n.progress.Spec.GoBack
+	message := back.Cause + "; it went back to " + back.Version
+	switch status, judged := wait.faultStatus(fault, ""); {
+	case fault.None():
+	case judged.Final || n.reasonToLeave() != "":
+		message += ", and still " + fault.Message
+	default:
+		return report(n, status).recheckAt(n.now.Add(gate.Poll))
+	}
+	return reportPhase(n, v1alpha1.NodeRolledBack, message)
+}

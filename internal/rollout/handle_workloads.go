@@ -1,0 +1,105 @@
+package rollout
+
+import (
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// handleAwaitingWorkloads keeps a drained node from rebooting until its workloads are ready elsewhere. The node is then
+// still on the old image, and can take them back if the new image breaks them.
+func handleAwaitingWorkloads(r *run, n *nodeView) transition {
+	workload, first := inspectDrain(r, n)
+	switch {
+	case first != nil:
+		return *first
+	case !n.node.Spec.Unschedulable || describeRemains(n, workload) != "": // someone has uncordoned the node
+		return reportPhase(n, v1alpha1.NodeDraining, "")
+	}
+	return awaitWorkloads(r, n, workload)
+}
+
+// awaitWorkloads is the only way to a reboot of a node that is going forward. A wait that must come between the drain and the reboot belongs here.
+func awaitWorkloads(r *run, n *nodeView, workload Workload) transition {
+	if n.isGoingBack() {
+		return requestReboot(r, n)
+	}
+	expected := copyOfGate(n.progress)
+	if n.progress.Status.Reason == "" || expected.DrainedAt == nil {
+		expected.DrainedAt, expected.Lapses = microTime(n.now), 0
+	}
+	wait := gateWait{node: n, phase: v1alpha1.NodeDraining, faultReason: v1alpha1.ReasonAwaitingWorkloads, start: expected.DrainedAt.Time, timeout: r.gateTimeout(), gate: expected}
+	nextLook := n.now.Add(gate.Poll)
+
+	var result gate.Result
+	if !r.upgrade.Spec.Gate.Skip {
+		result = r.cluster.AfterDrain(n.name, expected, n.progress.Status.Draining, wait.isSoaking())
+	}
+	if result.Missing.Any() {
+		return lookUpMissing(result.Missing)
+	}
+	if !result.Fault.None() {
+		status, fault := wait.faultStatus(result.Fault, "waiting for its workloads: ")
+		if fault.Final {
+			return failDrain(r, n, fault)
+		}
+		return report(n, status).recheckAt(nextLook)
+	}
+
+	// A pod is ready for a moment even if it is about to crash. A workload that is new to the image gets longer to show that.
+	soak := gate.MinSoak
+	if result.FirstOnNewImage {
+		soak = min(max(r.soak(), gate.MinSoak), DefaultSoak)
+	}
+	status := wait.soakStatus(fmt.Sprintf("its workloads must stay ready on the new image for %s", soak), result.Restarts)
+	if end := status.Since.Add(soak); result.OnNewImage && !n.hasPassed(end) {
+		return report(n, status).recheckAt(end).recheckAt(nextLook)
+	}
+	if t, waiting := r.watch.hold(n); waiting && t.waitingFor != "" {
+		status.Message = "waiting: " + t.waitingFor
+		return report(n, status).recheckAt(nextLook)
+	} else if waiting {
+		return t
+	}
+
+	if !expected.EvictPinned && slices.ContainsFunc(workload.podsToEvict(n.progress.Status.Draining), func(pod Pod) bool { return pod.Pinned }) {
+		status = n.statusIn(v1alpha1.NodeDraining, "", "")
+		status.Since, status.Gate = microTime(n.now), expected
+		status.Gate.EvictPinned = true
+		return report(n, status)
+	}
+	return requestReboot(r, n)
+}
+
+// failDrain halts the rollout because a drained node's workloads do not recover. The node is then returned to service without a reboot.
+// If they fail on nodes that this rollout has upgraded, the image is to blame, and those nodes go back.
+func failDrain(r *run, n *nodeView, fault gate.Fault) transition {
+	if b := blameFor(r, n, fault); len(b.nodes) > 0 {
+		return transition{blame: b}
+	}
+	message := fault.Message + "; it was not rebooted"
+	if i := slices.IndexFunc(fault.Nodes, r.cluster.Upgraded); i >= 0 {
+		culprit := r.byName[fault.Nodes[i]]
+		message += fmt.Sprintf(", and node %s stays on %s, which is the likely cause", culprit.name, culprit.running.Version)
+	}
+	return fail(n, message)
+}
+
+// requestReboot tells the agent to reboot. The finalizer keeps the request in sight until it has an outcome.
+func requestReboot(r *run, n *nodeView) transition {
+	requested := withFinalizer(n.progress)
+	requested.Spec.Step = v1alpha1.StepReboot
+	requested.Spec.Order = &v1alpha1.RebootOrder{
+		At:          metav1.Time{Time: n.now},
+		BootID:      n.node.Status.NodeInfo.BootID,
+		FromVersion: n.running.Version,
+	}
+	if needsTrial(r, n) {
+		requested.Spec.Trial = newTrial(r)
+	}
+	return update(kindDisrupt, n.progress, requested)
+}

@@ -1,0 +1,5 @@
+//go:build unit
+
+package rollout
+
+const fullSimulation = false

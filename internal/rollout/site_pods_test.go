@@ -1,0 +1,203 @@
+package rollout
+
+import (
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// This file has the workloads of the simulation of bad images, and plays their controllers, the scheduler and the kubelets.
+
+// service is a Deployment, a StatefulSet or a DaemonSet.
+type service struct {
+	name, kind string
+	replicas   int
+	// minAvailable is its disruption budget.
+	minAvailable int
+	// home is the only board that it can run on, or nil.
+	home *board
+	// needs is a service without which it crashes, or nil.
+	needs     *service
+	startTime time.Duration
+	// shortSince is when it last had all its replicas ready.
+	shortSince time.Time
+}
+
+// simPod is the truth about a pod, and what its kubelet last said of it.
+type simPod struct {
+	of    *service
+	name  string
+	board *board
+	// started is when its container last started, and backoff when it will be started again after a crash.
+	created, started, backoff time.Time
+	restarts                  int32
+	// crashedByImage is set once the image has crashed it in this boot, and stillborn if the runtime cannot start it.
+	crashedByImage, stillborn bool
+	terminating, refused      bool
+
+	ready, crashing bool
+}
+
+func (s *siteSim) addPod(of *service, b *board) *simPod {
+	pod := &simPod{of: of, name: of.name + "-" + s.id(), board: b, created: s.Now}
+	s.pods = append(s.pods, pod)
+	return pod
+}
+
+func (s *siteSim) readyPods(of *service) (n int) {
+	for _, pod := range s.pods {
+		if pod.of == of && pod.ready && !pod.terminating {
+			n++
+		}
+	}
+	return n
+}
+
+// restartPods is for a board that has just booted.
+func (s *siteSim) restartPods(b *board) {
+	for _, pod := range s.pods {
+		if pod.board == b {
+			pod.started, pod.backoff, pod.crashedByImage, pod.stillborn, pod.ready = time.Time{}, time.Time{}, false, false, false
+			pod.restarts++
+		}
+	}
+}
+
+func (s *siteSim) runPods() {
+	s.pods = slices.DeleteFunc(s.pods, func(pod *simPod) bool {
+		vanished := pod.of == s.daemon && s.suffers(pod.board, daemonVanishes)
+		return vanished || (pod.terminating && s.kubeletRuns(pod.board))
+	})
+	for _, b := range s.boards {
+		if !s.suffers(b, daemonVanishes) && !slices.ContainsFunc(s.pods, func(pod *simPod) bool { return pod.of == s.daemon && pod.board == b }) {
+			s.addPod(s.daemon, b)
+		}
+	}
+	for _, of := range s.services {
+		s.replicate(of)
+	}
+	for _, pod := range s.pods {
+		if pod.board == nil {
+			s.schedule(pod)
+		}
+		switch {
+		case pod.board == nil:
+		case s.kubeletRuns(pod.board):
+			s.runPod(pod)
+		case !Ready(s.Nodes[pod.board.name]):
+			pod.ready = false
+		}
+	}
+	for _, of := range s.services {
+		if s.readyPods(of) >= of.replicas {
+			of.shortSince = s.Now
+		}
+	}
+}
+
+// replicate replaces the pods of a ReplicaSet as soon as they are evicted, and those of a StatefulSet once they are gone.
+func (s *siteSim) replicate(of *service) {
+	count := 0
+	for _, pod := range s.pods {
+		if pod.of == of && (!pod.terminating || of.kind == gate.KindStatefulSet) {
+			count++
+		}
+	}
+	for ; count < of.replicas; count++ {
+		s.addPod(of, nil)
+	}
+}
+
+func (s *siteSim) schedule(pod *simPod) {
+	fitting := slices.DeleteFunc(slices.Clone(s.boards), func(b *board) bool {
+		return s.Nodes[b.name].Spec.Unschedulable || !Ready(s.Nodes[b.name]) || (pod.of.home != nil && pod.of.home != b)
+	})
+	if len(fitting) > 0 {
+		pod.board = fitting[s.rand.IntN(len(fitting))]
+	}
+}
+
+func (s *siteSim) runPod(pod *simPod) {
+	if pod.started.IsZero() || (!pod.backoff.IsZero() && !s.Now.Before(pod.backoff)) {
+		if !pod.started.IsZero() {
+			pod.restarts++
+		}
+		pod.started, pod.backoff, pod.stillborn = s.Now, time.Time{}, s.suffers(pod.board, newPodsFail)
+	}
+	isVictim := pod.of == s.victim && pod.board.running == patchedVersion
+	age := s.Now.Sub(pod.started)
+	crashes := isVictim && s.flaw == podsCrash && age >= s.onset
+	if pod.backoff.IsZero() && (crashes || (pod.of.needs != nil && s.readyPods(pod.of.needs) == 0)) {
+		pod.backoff, pod.crashedByImage = s.Now.Add(time.Duration(1+s.rand.IntN(3))*tick), pod.crashedByImage || crashes
+	}
+	pod.crashing = pod.stillborn || !pod.backoff.IsZero()
+	pod.ready = !pod.crashing && age >= pod.of.startTime && (!isVictim || s.flaw != podsHang)
+}
+
+// evictPod honours the disruption budget as the API server does, which also protects an unready pod while the budget is not met.
+func (s *siteSim) evictPod(uid types.UID) {
+	for _, pod := range s.pods {
+		if pod.name != string(uid) {
+			continue
+		}
+		left := s.readyPods(pod.of)
+		if pod.ready {
+			left--
+		}
+		pod.refused = left < pod.of.minAvailable
+		pod.terminating = !pod.refused
+	}
+}
+
+func (of *service) owner() v1alpha1.PodOwner {
+	return v1alpha1.PodOwner{Kind: of.kind, Name: of.name, UID: types.UID(of.name)}
+}
+
+// list answers a gate's query as the API server would.
+func (s *siteSim) list(query gate.Query) (pods []gate.Pod) {
+	for _, b := range s.boards {
+		if b.name == query.Node {
+			dead := s.suffers(b, agentDies)
+			pods = append(pods, gate.Pod{Name: "agent", Node: b.name, Agent: true, Ready: !dead && Ready(s.Nodes[b.name]), Crashing: dead})
+		}
+	}
+	for _, pod := range s.pods {
+		listed := gate.Pod{
+			Name: pod.name, UID: types.UID(pod.name), Key: pod.name, Created: pod.created, Workload: pod.of.name, Owner: pod.of.owner(), Pinned: pod.of.home != nil,
+			Ready: pod.ready, Crashing: pod.crashing, Restarts: pod.restarts, Unschedulable: pod.board == nil,
+		}
+		if pod.board != nil {
+			listed.Node = pod.board.name
+		}
+		if pod.restarts > 0 && !pod.crashing {
+			listed.Restarted, listed.RanBriefly = pod.started, pod.crashedByImage && s.onset < time.Minute
+		}
+		if pod.of == s.daemon {
+			listed.Key = pod.of.name
+		} else {
+			listed.Replicas.Owner = listed.Owner.UID
+		}
+		if !pod.terminating && ((query.Node != "" && listed.Node == query.Node) || (query.Node == "" && listed.Replicas == query)) {
+			pods = append(pods, listed)
+		}
+	}
+	return pods
+}
+
+func (s *siteSim) podsToDrain(node string) (workload Workload) {
+	for _, pod := range s.pods {
+		if pod.of == s.daemon || pod.board == nil || pod.board.name != node {
+			continue
+		}
+		drained := Pod{UID: types.UID(pod.name), Ready: pod.ready, Terminating: pod.terminating, Pinned: pod.of.home != nil}
+		if drained.Name = pod.name; pod.refused {
+			drained.Refusal = "its budget"
+		}
+		workload.Pods = append(workload.Pods, drained)
+	}
+	return workload
+}

@@ -1,0 +1,53 @@
+package rollout
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// gateWait is one of a node's two waits for its workloads: after the drain, or after the reboot.
+// In both, the status's reason alternates between a fault and the soak, and the status's clock is that of the current one.
+type gateWait struct {
+	node  *nodeView
+	phase v1alpha1.NodePhase
+	// faultReason is the reason while there is a fault.
+	faultReason v1alpha1.NodeReason
+	start       time.Time
+	timeout     time.Duration
+	// gate is a copy of the node's gate status, which the wait may change.
+	gate *v1alpha1.GateStatus
+}
+
+// copyOfGate never returns nil, though a stored progress object may have no gate.
+func copyOfGate(p *v1alpha1.OSUpgradeProgress) *v1alpha1.GateStatus {
+	return cmp.Or(p.Status.Gate.DeepCopy(), &v1alpha1.GateStatus{FromVersion: versionBefore(p)})
+}
+
+func (w gateWait) isSoaking() bool {
+	return w.node.phase() == w.phase && w.node.progress.Status.Reason == v1alpha1.ReasonSoaking
+}
+
+// faultStatus returns the status that shows a fault, and the fault made final if its time has run out.
+func (w gateWait) faultStatus(fault gate.Fault, prefix string) (v1alpha1.OSUpgradeProgressStatus, gate.Fault) {
+	status := w.node.statusIn(w.phase, w.faultReason, prefix+fault.Message)
+	status.Gate = w.gate.DeepCopy()
+	status.Gate.FinalCheck = nil
+	if w.isSoaking() {
+		status.Gate.Lapses++
+	}
+	clock := gate.Clock{Start: w.start, FaultSince: status.Since.Time, Lapses: status.Gate.Lapses, Timeout: w.timeout}
+	return status, clock.Judge(fault, w.node.now)
+}
+
+// soakStatus returns the status of a node with which all is well. restarts are recorded if the soak begins now.
+func (w gateWait) soakStatus(message string, restarts map[string]int32) v1alpha1.OSUpgradeProgressStatus {
+	status := w.node.statusIn(w.phase, v1alpha1.ReasonSoaking, message)
+	status.Gate = w.gate.DeepCopy()
+	if !w.isSoaking() {
+		status.Gate.Soaked, status.Gate.Restarts = true, restarts
+	}
+	return status
+}

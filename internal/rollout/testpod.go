@@ -1,0 +1,91 @@
+package rollout
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+const (
+	// TestPodPoll is how often a test pod that has only just been created is looked at. It usually takes a second or two.
+	TestPodPoll = 500 * time.Millisecond
+	// testPodRetry is how old a test pod must be before it is replaced because the kubelet has refused it.
+	testPodRetry = 10 * time.Second
+)
+
+// TestPod is a small unprivileged pod that proves that new pods start on a node, and reach the API server through its Service.
+type TestPod struct {
+	Name string
+	// Progress owns the pod, and names its node.
+	Progress *v1alpha1.OSUpgradeProgress
+}
+
+// TestPodState is how a test pod stands.
+type TestPodState struct {
+	// Failed means that the pod will never run again.
+	Exists, Succeeded, Failed bool
+	Created                   time.Time
+	// Problem says why the pod has not succeeded so far or, if it does not exist, why it cannot be created.
+	Problem string
+}
+
+// testRound tells a node's two test pods apart. One runs when the gate begins, and one at the end of the soak.
+type testRound string
+
+const (
+	firstRound testRound = "first"
+	finalRound testRound = "final"
+)
+
+// testPodChanges are the test pods that a transition creates and deletes. Neither disrupts anything.
+type testPodChanges struct {
+	create []TestPod
+	remove []string
+}
+
+func newTestPod(p *v1alpha1.OSUpgradeProgress, round testRound) TestPod {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s/%d/%s", p.Name, p.Spec.Attempt, round))
+	return TestPod{Name: fmt.Sprintf("%s-%x", component.Name(component.TestPod), sum[:5]), Progress: p}
+}
+
+const awaitingTestPod = "a new pod has not run on it yet"
+
+// checkTestPod says what there is to wait for until a test pod has succeeded, and what must be done for that. World.TestPods must be known.
+func checkTestPod(r *run, n *nodeView, round testRound) (gate.Fault, testPodChanges) {
+	pod := newTestPod(n.progress, round)
+	state := r.world.TestPods[pod.Name]
+	fault := gate.Fault{Message: awaitingTestPod, Nodes: []string{n.name}, Broken: true, Since: state.Created}
+	if state.Problem != "" {
+		fault.Message = strings.TrimSpace(fmt.Sprintf("%s (pod %s: %s)", awaitingTestPod, pod.Name, state.Problem))
+	}
+	switch {
+	case state.Succeeded:
+		return gate.Fault{}, testPodChanges{}
+	case !state.Exists && state.Problem != "":
+		fault.Message, fault.Nodes = "the test pod cannot be created: "+state.Problem, nil
+		return fault, testPodChanges{create: []TestPod{pod}}
+	case !state.Exists:
+		fault.Since = n.now
+		return fault, testPodChanges{create: []TestPod{pod}}
+	case state.Failed && n.hasPassed(state.Created.Add(testPodRetry)):
+		return fault, testPodChanges{remove: []string{pod.Name}}
+	}
+	return fault, testPodChanges{}
+}
+
+// removeTestPods is for a node that has passed. The test pod of a node that has failed stays until the rollout ends, for people to look at.
+func removeTestPods(r *run, n *nodeView) (changes testPodChanges) {
+	if r.upgrade.Spec.Gate.Skip {
+		return changes
+	}
+	changes.remove = []string{newTestPod(n.progress, firstRound).Name}
+	if r.soak() > 0 {
+		changes.remove = append(changes.remove, newTestPod(n.progress, finalRound).Name)
+	}
+	return changes
+}

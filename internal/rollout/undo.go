@@ -1,0 +1,131 @@
+package rollout
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// This file works out which upgrade a rollback undoes, and which nodes that makes it take.
+
+// Undone returns the upgrade that a rollback undoes. It is nil for another action, and if no upgrade on record has rebooted a node.
+//
+// The default is the last upgrade that rebooted a node, even if all its nodes have gone back since.
+// Otherwise a rollback after a bad image would undo the good upgrade before that.
+func (w World) Undone(spec v1alpha1.OSUpgradeSpec) (*v1alpha1.OSUpgrade, error) {
+	switch named := w.Upgrades[spec.Undo]; {
+	case spec.Action != v1alpha1.ActionRollback:
+		return nil, nil
+	case spec.Undo == "":
+		return w.lastToReboot(), nil
+	case named == nil:
+		return nil, fmt.Errorf("there is no upgrade %q to undo: see kubectl monok8s upgrade list", spec.Undo)
+	case named.Spec.Action.OrDefault() != v1alpha1.ActionUpgrade:
+		return nil, fmt.Errorf("%s is a %s, and only an upgrade can be undone", named.Name, named.Spec.Action)
+	default:
+		return named, nil
+	}
+}
+
+func (w World) lastToReboot() (last *v1alpha1.OSUpgrade) {
+	for _, p := range w.Progress {
+		u := w.Upgrades[p.Labels[v1alpha1.UpgradeLabel]]
+		if u == nil || u.Spec.Action.OrDefault() != v1alpha1.ActionUpgrade || u.Status.StartedAt == nil {
+			continue
+		}
+		if ownedBy(u)(p) && hasRebooted(p) && (last == nil || cmp.Or(u.Status.StartedAt.Compare(last.Status.StartedAt.Time), compareAge(u, last)) > 0) {
+			last = u
+		}
+	}
+	return last
+}
+
+// hasRebooted reports whether a node was told to reboot, in any attempt, as far as its progress object still shows.
+func hasRebooted(p *v1alpha1.OSUpgradeProgress) bool {
+	gateBegan := p.Status.Gate != nil && p.Status.Gate.Since != nil
+	return p.Spec.Order != nil || p.Spec.GoBack != nil || gateBegan || p.CurrentPhase() == v1alpha1.NodeSucceeded
+}
+
+// versionBefore returns the version that a node ran before its rollout rebooted it, or "".
+func versionBefore(p *v1alpha1.OSUpgradeProgress) string {
+	switch {
+	case p.Status.Gate != nil:
+		return p.Status.Gate.FromVersion
+	case p.Spec.Order != nil:
+		return p.Spec.Order.FromVersion
+	}
+	return ""
+}
+
+// MovedNode is a node that an upgrade has taken to its image, and that has not gone back.
+type MovedNode struct {
+	// From is the version that the node ran before.
+	From string
+	// InFlight is set while the node is rebooting or on trial.
+	InFlight bool
+}
+
+// MovedBy returns the nodes that an upgrade has moved.
+func (w World) MovedBy(u *v1alpha1.OSUpgrade) map[string]MovedNode {
+	moved, running := map[string]MovedNode{}, w.Running()
+	for _, name := range u.Status.Nodes {
+		p := w.Progress[ProgressName(u, name)]
+		if p == nil || !hasRebooted(p) {
+			continue
+		}
+		node := MovedNode{From: versionBefore(p), InFlight: u.Status.Underway() && InFlight(p) && !p.CurrentPhase().Troubled()}
+		// After a reinstall, only the slots tell whether the node has gone back.
+		reinstalled := SameVersion(node.From, u.Status.Version) && running[name].Previous() != ""
+		isBack := p.CurrentPhase() == v1alpha1.NodeRolledBack || (!running[name].Unknown() && SameVersion(running[name].Version, node.From) && !reinstalled)
+		if node.InFlight || !isBack {
+			moved[name] = node
+		}
+	}
+	return moved
+}
+
+// NothingToUndo is the refusal of a rollback that would take no node.
+func NothingToUndo(u *v1alpha1.OSUpgrade) error {
+	return fmt.Errorf("no selected node runs the image of upgrade %s, so there is nothing to go back from: to undo an earlier upgrade, name it", u.Name)
+}
+
+// checkRollback fails unless every one of the nodes can go back.
+func (w World) checkRollback(spec v1alpha1.OSUpgradeSpec, running map[string]Running, nodes []string) error {
+	undone, _ := w.Undone(spec) // whose error the selection has already returned
+	var moved map[string]MovedNode
+	if undone != nil {
+		moved = w.MovedBy(undone)
+	}
+	for _, name := range nodes {
+		version, first := running[name].Version, running[nodes[0]].Version
+		switch why := running[name].Cannot(spec.Action); {
+		case moved[name].InFlight: // the abort will send it back
+			continue
+		case why != "":
+			return fmt.Errorf("node %s cannot be rolled back: %s", name, why)
+		case undone != nil && !SameVersion(version, undone.Status.Version):
+			return fmt.Errorf("node %s has moved on to %s since upgrade %s: undo that first, or leave the node out", name, version, undone.Name)
+		case undone == nil && !SameVersion(version, first):
+			return fmt.Errorf("node %s runs %s and node %s runs %s, and no upgrade on record says which of them to take back: choose the nodes with a selector", nodes[0], first, name, version)
+		}
+		if why := w.workerAhead(spec, name, running, nodes); why != "" {
+			return errors.New(why)
+		}
+	}
+	return nil
+}
+
+// undoOf returns a queued rollback that names an upgrade, or nil.
+func (w World) undoOf(u *v1alpha1.OSUpgrade) *v1alpha1.OSUpgrade {
+	if u.Spec.Action.OrDefault() != v1alpha1.ActionUpgrade {
+		return nil
+	}
+	for _, other := range w.Upgrades {
+		if other.Spec.Undo == u.Name && queued(other) {
+			return other
+		}
+	}
+	return nil
+}

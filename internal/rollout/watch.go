@@ -1,0 +1,149 @@
+package rollout
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// watchedAtEachEnd bounds the lists of pods in a large rollout. The nodes that passed first have run the image
+// longest, and those that passed last have the newest workloads. Every passed node's Ready condition is watched.
+const watchedAtEachEnd = 5
+
+// watch is how the nodes that run the new image are doing. Nothing further is disrupted or confirmed while one of them is unwell.
+type watch struct {
+	// missing is what must be looked up before all can be called well.
+	missing gate.Missing
+	// ailing is the first node that is unwell, whether it has passed or is still in its gate.
+	ailing *ailing
+	// broken is the first node that is itself unwell, as opposed to the workloads on it.
+	broken *ailing
+	// degraded is the first node that is unwell after it had passed.
+	degraded *nodeView
+	// condemned says why no node may stay on trial any longer, or is "".
+	condemned string
+}
+
+// ailing is a node and what is wrong with it.
+type ailing struct{ node, ailment string }
+
+// newWatch also gives each node that has passed its ailment.
+func newWatch(r *run) watch {
+	w := watch{condemned: whyCondemned(r)}
+	var passed, watched []*nodeView
+	for _, n := range r.nodes {
+		if n.phase() == v1alpha1.NodeFailed && n.progress.Status.Reason == v1alpha1.ReasonDegraded && !n.skipped && w.degraded == nil {
+			w.degraded = n
+		}
+		if !n.runsNewImage() || (n.phase() == v1alpha1.NodeSucceeded && n.reasonToLeave() != "") {
+			continue
+		}
+		watched = append(watched, n)
+		if n.phase() == v1alpha1.NodeSucceeded {
+			passed = append(passed, n)
+		}
+	}
+	if len(passed) > 2*watchedAtEachEnd {
+		passed = slices.Concat(passed[:watchedAtEachEnd], passed[len(passed)-watchedAtEachEnd:])
+	}
+
+	decisionIsDue := dependsOnWatch(r)
+	pinnedPodsAreDown := slices.ContainsFunc(r.nodes, hasStoppedPinnedPods)
+	pods := gate.Watch{Watches: func(query gate.Query) bool { return watchesWorkload(r, query) }}
+	for _, n := range watched {
+		pods.Node, pods.Expected, pods.Passed = n.name, n.progress.Status.Gate, n.phase() == v1alpha1.NodeSucceeded
+		needsList := n.progress.Status.Reason == v1alpha1.ReasonDegraded || (decisionIsDue && (!pods.Passed || slices.Contains(passed, n)))
+		var fault gate.Fault
+		if !n.ready() {
+			fault = gate.Fault{Message: "it is NotReady", Broken: true}
+		} else if needsList && !r.upgrade.Spec.Gate.Skip {
+			var missing gate.Missing
+			fault, missing = r.cluster.Ailment(pods)
+			w.missing.Lists, w.missing.Owners = append(w.missing.Lists, missing.Lists...), append(w.missing.Owners, missing.Owners...)
+		}
+		if fault.None() {
+			continue
+		}
+		found := &ailing{n.name, fault.Message}
+		w.ailing = cmp.Or(w.ailing, found)
+		if fault.Broken {
+			w.broken = cmp.Or(w.broken, found)
+		}
+		// A workload may only be missing its database, which is then no fault of its node.
+		if pods.Passed && (fault.Broken || !pinnedPodsAreDown) {
+			n.ailment, w.degraded = fault.Message, cmp.Or(w.degraded, n)
+		}
+	}
+	return w
+}
+
+// dependsOnWatch reports whether the rollout may be about to disrupt a node, confirm one, or succeed. No pods are listed otherwise.
+func dependsOnWatch(r *run) bool {
+	allDone := true
+	for _, n := range r.nodes {
+		if n.phase().Active() || (n.phase() == v1alpha1.NodeStaged && r.scheduler.holdAll == "") {
+			return true
+		}
+		allDone = allDone && n.phase().Done()
+	}
+	return allDone
+}
+
+// hasStoppedPinnedPods reports whether a node's drain may have stopped a workload that can run nowhere else, such as a database.
+func hasStoppedPinnedPods(n *nodeView) bool {
+	if n.phase() != v1alpha1.NodeDraining && n.phase() != v1alpha1.NodeRebooting {
+		return false
+	}
+	expected := n.progress.Status.Gate
+	return expected != nil && expected.EvictPinned && slices.ContainsFunc(expected.Replicas, func(e v1alpha1.ExpectedReplicas) bool { return e.Pinned && e.Evicted > 0 })
+}
+
+// watchesWorkload reports whether some node's gate has seen a workload with all its replicas ready.
+func watchesWorkload(r *run, query gate.Query) bool {
+	return slices.ContainsFunc(r.nodes, func(n *nodeView) bool {
+		if n.progress == nil || n.progress.Status.Gate == nil {
+			return false
+		}
+		return slices.ContainsFunc(n.progress.Status.Gate.Replicas, func(e v1alpha1.ExpectedReplicas) bool { return gate.QueryFor(e) == query && e.Unready == 0 })
+	})
+}
+
+// whyCondemned says why the image must not be confirmed on any further node, or is "".
+func whyCondemned(r *run) string {
+	if undo := r.world.undoOf(r.upgrade); undo != nil {
+		return "rollback " + undo.Name + " undoes this upgrade"
+	}
+	for _, n := range r.nodes {
+		if n.progress != nil && n.progress.Spec.GoBack != nil && !n.skipped && workloadsSendBack(r.upgrade.Spec) {
+			return fmt.Sprintf("the image has failed on node %s", n.name)
+		}
+	}
+	return ""
+}
+
+// hold keeps a node from its cordon or its reboot until every node on the new image is known to be well.
+func (w watch) hold(n *nodeView) (_ transition, waiting bool) {
+	unwell := w.ailing
+	if hasStoppedPinnedPods(n) { // workloads that depend on those pods recover only after this node's reboot
+		unwell = w.broken
+	}
+	switch {
+	case n.isGoingBack():
+	case unwell != nil:
+		return stay().waiting(fmt.Sprintf("node %s is unwell since its reboot: %s", unwell.node, unwell.ailment)).recheckAt(n.now.Add(gate.Poll)), true
+	case w.missing.Any():
+		return lookUpMissing(w.missing), true
+	}
+	return stay(), false
+}
+
+// faultFor returns the fault that keeps a node on trial while a node that had passed is unwell.
+func (w watch) faultFor(n *nodeView) gate.Fault {
+	if w.degraded == nil || !n.isOnTrial() {
+		return gate.Fault{}
+	}
+	return gate.Fault{Message: fmt.Sprintf("node %s, which has the same image, is unwell", w.degraded.name), Nodes: []string{n.name}}
+}

@@ -1,0 +1,69 @@
+package testenv
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/internal/kube"
+)
+
+// runTestPods plays the kubelets for the test pods, until ctx ends.
+func (a *Agents) runTestPods(ctx context.Context) {
+	changed := make(chan struct{}, 1)
+	pods := kube.NewCache(a.Client, kube.CacheOptions[*corev1.Pod]{Kind: "Pod", FieldSelector: "status.phase=Pending,metadata.namespace=" + component.DefaultNamespace, Changed: changed})
+	watching := make(chan error)
+	go func() { watching <- pods.Run(ctx) }()
+	defer func() { <-watching }()
+	isTestPod := labels.SelectorFromSet(component.Selector(component.TestPod))
+	for ctx.Err() == nil {
+		var pending []*corev1.Pod
+		for _, pod := range pods.Snapshot() {
+			if isTestPod.Matches(labels.Set(pod.Labels)) && pod.Status.Phase == corev1.PodPending {
+				pending = append(pending, pod.DeepCopy())
+			}
+		}
+		// An update that fails is made again in the next round.
+		_ = kube.Each(pending, func(_ int, pod *corev1.Pod) error {
+			var problem string
+			if a.TestPodFails != nil {
+				problem = a.TestPodFails(pod.Spec.NodeName)
+			}
+			if problem != "" && problem == pod.Status.Message {
+				return nil
+			}
+			if pod.Status.Message = problem; problem == "" {
+				pod.Status.Phase = corev1.PodSucceeded
+			}
+			if a.Client.Status().Update(ctx, pod) == nil {
+				pods.Observe(pod)
+			}
+			return nil
+		})
+		select {
+		case <-changed:
+		case <-time.After(200 * time.Millisecond):
+		}
+	}
+}
+
+// renewLease is tried again in the next round if it fails.
+func (a *Agents) renewLease(ctx context.Context, node string) {
+	if a.DeadKubelet != nil && a.DeadKubelet(node) {
+		return
+	}
+	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: corev1.NamespaceNodeLease, Name: node}}
+	patch := fmt.Appendf(nil, `{"spec":{"renewTime":%q}}`, time.Now().UTC().Format(metav1.RFC3339Micro))
+	if err := a.Client.Patch(ctx, lease, client.RawPatch(types.MergePatchType, patch)); apierrors.IsNotFound(err) {
+		_ = a.Client.Create(ctx, lease)
+	}
+}

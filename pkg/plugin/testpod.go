@@ -1,0 +1,31 @@
+package plugin
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+)
+
+// testPodCommand is what the test pod of a trial runs. The kubelet starts it again if it fails.
+func (a *app) testPodCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:    component.TestPod,
+		Short:  "Check that this pod reaches the API server",
+		Hidden: true,
+		Args:   cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			client, err := a.connect()
+			if err != nil {
+				return err
+			}
+			version, err := client.ServerVersion(cmd.Context())
+			if err != nil {
+				return fmt.Errorf("the API server cannot be reached from the pod network: %w", err)
+			}
+			a.out.say("reached the API server at %s, which runs %s", client.Config.Host, version)
+			return nil
+		},
+	}
+}
