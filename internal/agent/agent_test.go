@@ -38,14 +38,19 @@ func TestTheNodeSurvivesACutAtEveryStep(t *testing.T) {
 	}
 }
 
-func (b *board) cutAt(p *v1alpha1.OSUpgradeProgress, at string, powerCut bool, from, to string) {
-	var dead atomic.Bool
-	checkpoint := func(name string) {
+// dieAt returns a checkpoint from which on the agent can change nothing more on the node.
+func dieAt(at string, dead *atomic.Bool) func(string) {
+	return func(name string) {
 		if dead.Load() || name == at {
 			dead.Store(true)
-			panic("dead") // the agent can change nothing more on the node
+			panic("dead")
 		}
 	}
+}
+
+func (b *board) cutAt(p *v1alpha1.OSUpgradeProgress, at string, powerCut bool, from, to string) {
+	var dead atomic.Bool
+	checkpoint := dieAt(at, &dead)
 	b.start(checkpoint)
 	Eventually(b.t, func() error {
 		if !dead.Load() && at != "after hook reboot" && b.take("rebooting") {

@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/klauspost/compress/zstd"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/monok8s/kubectl-monok8s/internal/component"
@@ -142,9 +143,11 @@ func (b *board) boot() {
 	Check(b.t, EditStatus(b.t.Context(), b.Client, node, func() { node.Status.NodeInfo.BootID = fmt.Sprint("boot ", b.boots) }))
 }
 
-func (b *board) start(checkpoint func(string)) {
+func (b *board) start(checkpoint func(string)) { b.startWith(b.Config, checkpoint) }
+
+func (b *board) startWith(config *rest.Config, checkpoint func(string)) {
 	b.stop = Background(b.t, func(ctx context.Context) error {
-		return Run(ctx, b.Config, Options{
+		return Run(ctx, config, Options{
 			NodeName: b.node, HostRoot: b.root, HealthAddr: "0", PeerAddr: cmp.Or(b.peerAddr, "127.0.0.1:0"), HookTimeout: 5 * time.Second,
 			Logger: slog.New(slog.NewTextHandler(&b.log, nil)), checkpoint: checkpoint, backoff: time.Millisecond, patience: cmp.Or(b.patience, 100*time.Millisecond),
 		})

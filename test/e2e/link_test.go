@@ -45,7 +45,7 @@ func TestRolloutOverAThinLinkFetchesASignedImageOnce(t *testing.T) {
 		Check(t, os.WriteFile(catalog+".minisig", minisign.Sign(private, content), 0o600))
 	}
 	start := func() *Process {
-		return b.Start("kubectl", "monok8s", "upgrade", "start", NewVersion, "--yes", "--timeout=5m", "--limit-rate=20k",
+		return b.Start("kubectl", "monok8s", "upgrade", "start", NewVersion, "--yes", "--timeout=5m", "--limit-rate=20k", "--soak=0s",
 			"--catalog", server.URL+"/catalog.yaml", "--catalog-key", File(t, public.String()))
 	}
 

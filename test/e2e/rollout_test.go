@@ -68,8 +68,13 @@ func (b boards) catalog(header string) string {
 	return Catalog(server.URL+"/os.img.gz", image.Bytes())
 }
 
+// start begins an upgrade that has no soak, unless the arguments give one.
 func (b boards) start(catalog string, args ...string) *Process {
-	return b.Start("kubectl", append([]string{"monok8s", "upgrade", "start", "stable", "--yes", "--timeout=5m", "--catalog", File(b.t, catalog)}, args...)...)
+	return b.startWithDefaults(catalog, append([]string{"--soak=0s"}, args...)...)
+}
+
+func (b boards) startWithDefaults(catalog string, args ...string) *Process {
+	return b.Start("kubectl", append([]string{"monok8s", "upgrade", "start", "stable", "--yes", "--timeout=8m", "--catalog", File(b.t, catalog)}, args...)...)
 }
 
 // workload runs pods, under a budget that lets all but minAvailable go.
