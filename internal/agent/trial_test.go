@@ -118,7 +118,10 @@ func TestANodeGoesBackFromItsTrialInOneReboot(t *testing.T) {
 			b := newBoard(t, c)
 			p := b.beginTrial(time.Hour)
 			sabotage(b)
-			b.edit(p, func() { p.Spec.Attempt, p.Spec.GoBack = 2, &v1alpha1.GoBack{Version: OldVersion, Cause: "a pod"} })
+			b.edit(p, func() {
+				p.Spec.Attempt, p.Spec.Step, p.Spec.Order, p.Spec.GoBack = 2, stage, nil, &v1alpha1.GoBack{Version: OldVersion, Cause: "a pod"}
+			})
+			b.edit(p, func() { p.Spec.Step = reboot })
 			b.restart(false)
 			b.await(p, "Booted "+OldVersion)
 			b.wantSlots("a", "a")

@@ -61,13 +61,19 @@ type sim struct {
 }
 
 func TestRandomRolloutsKeepTheRules(t *testing.T) {
-	const tracedRollouts = 4_000
+	const tracedRollouts, tracedSites = 4_000, 50
 	var moves, stateMoves, seen sync.Map
 	t.Cleanup(func() {
 		if !fullSimulation {
 			return
 		}
 		checkPhaseDiagram(t, &moves)
+		for seed := range uint64(tracedSites) { // only these have workloads to wait for
+			s := newSiteSim(seed)
+			s.states, s.stateMoves = map[string]state{}, map[stateMove]bool{}
+			s.runSite()
+			storeKeys(&stateMoves, s.stateMoves)
+		}
 		checkStateDiagram(t, &stateMoves)
 		checkOutcomes(t, &seen, "Upgrade", "Rollback", "Reboot", "went back", "stayed", "passed on a retry", "canary", "before", "after", "copied")
 	})

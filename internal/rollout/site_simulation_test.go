@@ -238,6 +238,7 @@ func (s *siteSim) decideWithLookups(name string) Plan {
 	view := s.World
 	view.Workloads, view.Lists, view.Wanted, view.Leases = map[string]Workload{}, gate.Lists{}, map[v1alpha1.PodOwner]int32{}, map[string]string{}
 	view.Resolution = &Resolution{}
+	s.traceStates(name)
 	if name == "u" {
 		view.Resolution.Release = Release{Version: patchedVersion, Images: map[string]v1alpha1.Image{AnyArchitecture: {Version: patchedVersion, Checksum: "sum"}}}
 	}

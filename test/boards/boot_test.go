@@ -63,7 +63,7 @@ func fallsBack(t *testing.T, kind string) {
 	b.hack("board", "disk", kind, b.dir, b.image("old", OldVersion, ""))
 	b.powerOn()
 	b.comesUp("default a", OldVersion)
-	b.run(hook+"check && "+hook+"running && "+hook+"features", 0, "/dev/nvme0n1p4\n", "check\nrunning\n", "!healthy")
+	b.run(hook+"check && "+hook+"running && "+hook+"features", 0, "/dev/nvme0n1p4\n", "check\nrunning\nextend\n", "!healthy")
 	b.run("printf '#!/bin/sh\\necho ill; exit 3' >/data/healthy; chmod +x /data/healthy; "+hook+"features; "+hook+"healthy", 3, "healthy\nill")
 
 	t.Log("a boot that did not come through the script is refused")
@@ -93,6 +93,9 @@ func fallsBack(t *testing.T, kind string) {
 	b.comesUp("trial b", NewVersion)
 	b.run("dmesg", 0, "Trying to unpack rootfs image as initramfs")
 	b.run(hook+"check", 1, "slot b is not confirmed")
+	b.run(hook+"extend soon", 1, "usage")
+	b.run(hook+"extend 900 && busybox timeout 2 "+hook+"deadline", 143) // which is still waiting when it is ended
+	b.run("dmesg && "+hook+"extend 1", 0, "!not confirmed in time")
 	for _, blind := range []string{"DISK=absent", "dd() { :; }"} {
 		b.run("printf '%s\\n' '"+blind+"' 'REBOOT=true GRACE=0' 'reboot() { echo forced; }' 'sleep() { wait; }' >/tmp/conf; : >/tmp/sysrq; "+
 			"unshare -m sh -ec 'mount --bind /tmp/conf /etc/monok8s/boot-hook.conf; mount --bind /tmp/sysrq /proc/sysrq-trigger; busybox ash "+hook+"deadline'; "+

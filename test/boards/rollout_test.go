@@ -98,7 +98,7 @@ func (n *node) chunked(version string) string {
 
 func (n *node) start(catalog string, flags ...string) *Process {
 	n.t.Helper()
-	return n.Plugin(append([]string{"upgrade", "start", "stable", "--yes", "--allow-downgrade", "--catalog", catalog}, flags...)...)
+	return n.Plugin(append([]string{"upgrade", "start", "stable", "--yes", "--allow-downgrade", "--soak=0s", "--catalog", catalog}, flags...)...)
 }
 
 // awaitUpgradable waits for the agent to speak from the present boot.
@@ -165,7 +165,7 @@ func rollout(t *testing.T, kind string) {
 	for _, server := range n.servers {
 		server.Close()
 	}
-	n.Plugin("upgrade", "rollback", "--yes").Want(0, "1 of 1 node rolled back")
+	n.Plugin("upgrade", "rollback", "--yes", "--soak=0s").Want(0, "1 of 1 node rolled back")
 	Equal(t, "boots", boots(n.news()), "trial a")
 	n.runsForGood(OldVersion)
 }

@@ -1,0 +1,81 @@
+//go:build boards
+
+package boards
+
+import (
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
+)
+
+// startTrial returns once the board is in its soak.
+func (n *node) startTrial(catalog string, flags ...string) {
+	n.t.Helper()
+	n.news()
+	n.start(catalog, append(flags, "--wait=false")...).Want(0)
+	n.awaitSoak()
+}
+
+func (n *node) awaitSoak() {
+	n.t.Helper()
+	n.up()
+	Eventually(n.t, func() error {
+		time.Sleep(time.Second) // which leaves the processor to the board
+		return n.Plugin("upgrade", "status").Is(0, "on trial", "!deadline")
+	})
+}
+
+func TestTrialOutlastsTheDeadlineOnlyWhileTheAgentLives(t *testing.T) {
+	n := newNode(t, "grub")
+	n.images[NewVersion] = n.image("hasty", NewVersion, "hasty") // its deadline is 3 minutes
+	catalog := n.catalog(NewVersion, n.images[NewVersion])
+
+	n.startTrial(catalog, "--soak=1m", "--gate-timeout=2m")
+	n.run("mount --bind /bin/false /opt/bin/runc && kill -KILL $(pidof kubectl-monok8s)", 0)
+	outcome := n.Plugin("upgrade", "status", "--watch")
+	outcome.Want(1, "RolledBack", "the agent's pod")
+	t.Log(&outcome.Out, &outcome.Err)
+	n.comesUp("trial b, default a", OldVersion, "slot b was not confirmed in time")
+	n.runsForGood(OldVersion)
+	n.Plugin("upgrade", "abort").Want(0)
+
+	n.startTrial(catalog, "--soak=4m")
+	n.Plugin("upgrade", "status", "--watch").Want(0, "1 of 1 node upgraded")
+	Equal(t, "boots", boots(n.news()), "trial b")
+	n.run("systemctl show --property=LastTriggerUSecMonotonic monok8s-boot-deadline.timer", 0, "=3min")
+	n.runsForGood(NewVersion)
+}
+
+func TestTrialSurvivesPowerCuts(t *testing.T) {
+	n, random := newNode(t, "grub"), rand.New(rand.NewPCG(1, 0))
+	cutWithin := func(d time.Duration) (version string) {
+		time.Sleep(time.Duration(random.Float64() * float64(d)))
+		n.cutPower()
+		n.powerOn()
+		return n.up()
+	}
+
+	n.startTrial(n.catalogs[NewVersion], "--soak=30s")
+	Equal(t, "the version after a cut in the soak", cutWithin(20*time.Second), OldVersion)
+	n.Plugin("upgrade", "status", "--watch").Want(1, "RolledBack", "it rebooted during its trial")
+	n.runsForGood(OldVersion)
+
+	// The hook announces its verb before it writes, so the first cut comes before the state is written. Each later cut may come later.
+	for within := time.Millisecond; ; within += 3 * time.Second {
+		n.Plugin("upgrade", "retry").Want(0)
+		n.awaitSoak()
+		n.news()
+		n.see("boot-hook confirm")
+		version := cutWithin(within)
+		outcome := n.Plugin("upgrade", "status", "--watch")
+		t.Logf("after a cut within %s of the confirmation, the board runs %s:\n%s", within, version, &outcome.Out)
+		n.runsForGood(version)
+		if version == NewVersion {
+			outcome.Want(0, "1 of 1 node upgraded")
+			return
+		}
+		outcome.Want(1, "RolledBack")
+	}
+}
