@@ -63,7 +63,7 @@ pack_busybox() {
  "config": {"Cmd": ["sh", "-c", "trap 'exit 0' TERM; sleep 9999999 & wait"], "Env": ["PATH=/bin"]},
  "rootfs": {"type": "layers", "diff_ids": ["sha256:$(sha256sum "$image/layer.tar" | cut -d' ' -f1)"]}}
 EOF
-  echo '[{"RepoTags": ["localhost/busybox:test"], "Config": "config.json", "Layers": ["layer.tar"]}]' >"$image/manifest.json"
+  echo '[{"RepoTags": ["localhost/busybox:test", "localhost/pause:test"], "Config": "config.json", "Layers": ["layer.tar"]}]' >"$image/manifest.json"
   tar -C "$image" -cf "$3" manifest.json config.json layer.tar
   rm -r "$image"
 }

@@ -72,6 +72,7 @@ func TestOnlyWhatTheNodeLacksIsFetched(t *testing.T) {
 	b.staged(p, "b", file, 300)
 	Equal(t, "what the server is said to have sent", p.Status.Agent.Sources.Server, file.Bytes.Load())
 	Equal(t, "most came from the running slot", p.Status.Agent.Sources.RunningSlot > 1<<20, true)
+	Equal(t, "what the OSNode vouches for", b.awaitOSNode("idle "+NewVersion+"/,").Status.IdleSlot.Index, file.index)
 
 	// A hook with five verbs does not name the running slot, but by now the agent has written it.
 	b.take("features")
@@ -180,7 +181,7 @@ func TestAPeerServesALiveOrderToThoseWithItsToken(t *testing.T) {
 	second.staged(second.orderChunks(stage, url, file, v1alpha1.Download{PeerToken: "token", Peers: peers}), "b", file, once)
 
 	ask := func(token string) string {
-		response, err := download.Get(t.Context(), peerClient, "http://"+osNode.Status.PeerAddress+imageRoute, http.Header{"Authorization": {"Bearer " + token}})
+		response, err := download.GetDocument(t.Context(), peerClient, "http://"+osNode.Status.PeerAddress+imageRoute, http.Header{"Authorization": {"Bearer " + token}})
 		if err != nil {
 			return err.Error()
 		}

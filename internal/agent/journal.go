@@ -74,7 +74,7 @@ type slots struct {
 	ID      string       `json:"id"`
 	Written slotImage    `json:"written,omitzero"`
 	Content slot.Content `json:"content,omitzero"`
-	// Index is the one that the request for that image had.
+	// Index is the one that the image was checked against, if it was written from chunks.
 	Index string `json:"index,omitempty"`
 	// Other is the image that was running at the time.
 	Other slotImage `json:"other,omitzero"`
@@ -89,6 +89,16 @@ type slots struct {
 type slotImage struct {
 	Version  string `json:"version"`
 	Checksum string `json:"checksum,omitempty"`
+	// Index is set if the image was checked against that index. Checksum is then only what the catalog said.
+	Index string `json:"index,omitempty"`
+}
+
+// checkedChecksum returns the image's checksum if the agent has seen the file that has it, and otherwise "".
+func (i slotImage) checkedChecksum() string {
+	if i.Index != "" {
+		return ""
+	}
+	return i.Checksum
 }
 
 // images says which is where now. If another version runs than should, someone has been at the slots, and neither is known.
@@ -145,6 +155,9 @@ func readJournal(path string) (j journal, err error) {
 	}
 	if j.Format > journalFormat {
 		return j, fmt.Errorf("the journal %s is in format %d, and this agent reads up to %d: upgrade the agent", path, j.Format, journalFormat)
+	}
+	if j.Slots.Written.Version != "" { // a stored journal may have the index in the one place only
+		j.Slots.Written.Index = j.Slots.Index
 	}
 	return j, nil
 }

@@ -63,6 +63,8 @@ func (r *reconciliation) inspect(ctx context.Context, journalErr error) inspecti
 	found := inspection{journal: r.journal, worded: time.Now(), status: v1alpha1.OSNodeStatus{
 		BootID: r.bootID, Architecture: runtime.GOARCH, RebootRequired: r.host.has("/run/reboot-required"),
 		AgentVersion: version.String(),
+		// The kernel forgets an idle router's address, so the last answer stands until there is a new one.
+		Network: cmp.Or(r.host.network(), r.inspected.status.Network),
 	}}
 	reason, err := r.describe(ctx, &found, journalErr)
 	found.upgradable = metav1.Condition{Type: v1alpha1.ConditionUpgradable, Status: metav1.ConditionTrue, Reason: reason}
@@ -98,8 +100,8 @@ func (r *reconciliation) describe(ctx context.Context, found *inspection, journa
 		return v1alpha1.ReasonSlotUnusable, err
 	}
 	running, other := r.journal.Slots.images(idle.ID, status.Version)
-	status.Checksum = running.Checksum
-	status.IdleSlot = &v1alpha1.IdleSlot{Path: idle.Path, Bytes: idle.Size, Version: other.Version, Checksum: other.Checksum}
+	status.Checksum, status.Index = running.checkedChecksum(), running.Index
+	status.IdleSlot = &v1alpha1.IdleSlot{Path: idle.Path, Bytes: idle.Size, Version: other.Version, Checksum: other.checkedChecksum(), Index: other.Index}
 	status.IdleSlot.Previous = r.journal.Slots.previous(idle, status.Version)
 	if found.writtenSlot = l.idle; idle.ID != r.journal.Slots.ID {
 		found.writtenSlot = cmp.Or(l.running, r.journal.Slots.runningPath(idle.ID))

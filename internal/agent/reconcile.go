@@ -119,7 +119,7 @@ func (r *reconciliation) choose() (oldest *v1alpha1.OSUpgradeProgress) {
 
 // wanted reports whether an object still asks for anything. Deleting it calls off all but an accepted request, and the way back from a trial.
 func wanted(o *v1alpha1.OSUpgradeProgress) bool {
-	if o == nil || o.Spec.Step == "" || o.Finished() {
+	if o == nil || o.Spec.Step == "" || o.Finished() || o.Restored() {
 		return false
 	}
 	leavesTrial := o.Spec.GoBack != nil && o.Status.Agent != nil && o.Status.Agent.State == v1alpha1.AgentTrial

@@ -74,8 +74,9 @@ func (r *reconciliation) stage(ctx context.Context) error {
 	case err != nil:
 		return r.fail(ctx, err)
 	}
-	r.journal.Slot, r.journal.Sources, r.journal.Slots.Index = r.journal.Slots.ID, t.status().Sources, o.Spec.Image.Index
-	r.journal.Slots.Written, r.journal.Slots.Content = slotImage{o.Spec.Image.Version, strings.ToLower(o.Spec.Image.Checksum)}, r.journal.Content
+	r.journal.Slot, r.journal.Sources, r.journal.Slots.Index = r.journal.Slots.ID, t.status().Sources, t.checkedIndex
+	r.journal.Slots.Written = slotImage{Version: o.Spec.Image.Version, Checksum: strings.ToLower(o.Spec.Image.Checksum), Index: t.checkedIndex}
+	r.journal.Slots.Content = r.journal.Content
 	return r.record(ctx, staged)
 }
 
@@ -110,8 +111,10 @@ func (r *reconciliation) write(ctx context.Context, l layout, t *transfer) error
 	}
 	if r.object.Spec.Image.Index != "" {
 		if err := r.writeChunks(ctx, l, idle, t); !errors.Is(err, download.ErrNoRanges) {
+			t.checkedIndex = r.object.Spec.Image.Index
 			return err
 		}
+		t.noRanges = true
 	}
 	return r.writeWhole(ctx, idle, t)
 }
@@ -119,12 +122,18 @@ func (r *reconciliation) write(ctx context.Context, l layout, t *transfer) error
 // stillStaged reports whether the slot holds the image from an earlier attempt or rollout.
 func (r *reconciliation) stillStaged(ctx context.Context, idle *slot.Slot, t *transfer) bool {
 	slots := r.journal.Slots
-	if slots.ID != idle.ID || slots.Content.Size == 0 || slots.Index != r.object.Spec.Image.Index || !strings.EqualFold(slots.Written.Checksum, r.journal.Checksum) {
+	if slots.ID != idle.ID || slots.Content.Size == 0 || !strings.EqualFold(slots.Written.Checksum, r.journal.Checksum) {
+		return false
+	} else if slots.Index != "" && slots.Index != r.object.Spec.Image.Index {
 		return false
 	}
 	t.enter("checking what the idle slot holds")
 	r.journal.Content = slots.Content
-	return idle.Verify(ctx, slots.Content, r.moved) == nil
+	if idle.Verify(ctx, slots.Content, r.moved) != nil {
+		return false
+	}
+	t.checkedIndex = slots.Index
+	return true
 }
 
 // writeWhole leaves the slot as it is until the image is known to be one, and as far as can be told, to fit.
@@ -153,8 +162,13 @@ func (r *reconciliation) writeWhole(ctx context.Context, idle *slot.Slot, t *tra
 
 // openWhole starts at the first byte after a restart too, since a packed stream cannot be entered in the middle.
 func (r *reconciliation) openWhole(ctx context.Context, t *transfer) *download.Stream {
-	if t.enter(downloading); r.journal.Starts > 1 {
+	switch {
+	case t.noRanges:
+		t.enter("downloading the whole file, because the server serves no ranges")
+	case r.journal.Starts > 1:
 		t.enter("downloading again, after a restart")
+	default:
+		t.enter(downloading)
 	}
 	stream := t.file.Whole(ctx)
 	t.measureBy(func() (v1alpha1.Sources, int64, int64) {

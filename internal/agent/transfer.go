@@ -21,6 +21,10 @@ const (
 // transfer is how an image's way to the node stands. It may be used from any goroutine.
 type transfer struct {
 	file *download.Remote
+	// checkedIndex is the index that the image was checked against, if it came as chunks. noRanges is set if the server
+	// could not send chunks. Only the goroutine that stages uses these two.
+	checkedIndex string
+	noRanges     bool
 
 	mu    sync.Mutex
 	doing string

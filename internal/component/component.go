@@ -14,6 +14,8 @@ const (
 	TestPod = "test-pod"
 	Shell   = "ssh"
 	Loader  = "image-load"
+	// ImageCheck is the pod that shows whether the image starts on a node.
+	ImageCheck = "image-check"
 )
 
 // All returns the components in the order in which they are installed.
@@ -24,7 +26,10 @@ const (
 	Product          = "monok8s"
 	DefaultNamespace = "mono-system"
 	FieldManager     = "kubectl-monok8s"
-	ImageRepository  = "localhost/monok8s/node-control"
+	// Program is the binary's name, and CopyCommand its subcommand for the node's end of cp.
+	Program         = "kubectl-monok8s"
+	CopyCommand     = "node-copy"
+	ImageRepository = "localhost/monok8s/node-control"
 	// Reader is the ClusterRole that may read metrics, and the service account that probe --metrics borrows.
 	Reader = Product + "-" + Controller + "-reader"
 	// NodeNameEnv tells a pod which node it is on.
@@ -32,6 +37,8 @@ const (
 	// ProxyEnv and NoProxyEnv are for downloads. The usual names would take the API server's traffic too.
 	ProxyEnv   = "MONOK8S_PROXY"
 	NoProxyEnv = "MONOK8S_NO_PROXY"
+	// ProxySecretEnv names the folder in which the proxy's login is mounted.
+	ProxySecretEnv = "MONOK8S_PROXY_SECRET"
 	// DownloadSecretEnv names the folder in which the download secret is mounted.
 	DownloadSecretEnv = "MONOK8S_DOWNLOAD_SECRET"
 	// PodIPEnv tells an agent where its peers find it.
@@ -73,6 +80,9 @@ const HostKeyPrefix = "monok8s host key: "
 
 // Name returns the name that a component's objects share.
 func Name(component string) string { return Product + "-" + component }
+
+// ProxySecretName returns the name of the Secret in which install keeps the login that a component's --proxy had.
+func ProxySecretName(component string) string { return Name(component) + "-proxy" }
 
 // RecordName returns the name of the ConfigMap that remembers a component's settings.
 func RecordName(component string) string { return Name(component) + "-settings" }

@@ -21,7 +21,7 @@ type Options struct {
 	Header http.Header
 	// Root is what a file URL is under.
 	Root string
-	// Stall is how long a connection may be silent before it is replaced.
+	// Stall is how long a connection may be silent before it is replaced. It doubles twice, for a server that is slow to begin.
 	Stall time.Duration
 	// Backoff is the first pause between tries. It doubles a few times.
 	Backoff time.Duration
@@ -38,6 +38,10 @@ type Remote struct {
 	limit *rate.Limiter
 	// notBefore is when the server said to come back, in Unix nanoseconds.
 	notBefore, received, size atomic.Int64
+	// stalls counts the connections that were replaced for their silence.
+	stalls atomic.Int64
+	// location is where the URL last redirected to. It saves each further request the redirect, until it fails.
+	location atomic.Pointer[string]
 }
 
 // ErrNoRanges says that a server sends only whole files.

@@ -94,7 +94,7 @@ func TestAProxysRefusalIsNotTheServers(t *testing.T) {
 		proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(code) }))
 		t.Cleanup(proxy.Close)
 		t.Setenv(component.ProxyEnv, proxy.URL)
-		_, err := Length(t.Context(), Must(NewClient(""))(t), "https://os.example/image")
+		_, err := Stat(t.Context(), Must(NewClient(""))(t), "https://os.example/image")
 		Contains(t, fmt.Sprint(err), fmt.Sprint("the proxy answers HTTP ", code))
 		Equal(t, "permanent, unreachable, denied", [3]bool{Permanent(err), Unreachable(err), Denied(err)}, [3]bool{permanent, true, false})
 	}

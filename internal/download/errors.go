@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"slices"
 	"strconv"
 	"time"
 )
@@ -27,10 +28,12 @@ func (e proxyError) Error() string {
 type StatusError struct {
 	Code       int
 	RetryAfter time.Duration
+	// size is that of the file, if the answer tells it.
+	size int64
 }
 
 func newStatusError(response *http.Response) *StatusError {
-	e, after := &StatusError{Code: response.StatusCode}, response.Header.Get("Retry-After")
+	e, after := &StatusError{Code: response.StatusCode, size: fileSize(response)}, response.Header.Get("Retry-After")
 	if seconds, err := strconv.ParseUint(after, 10, 31); err == nil {
 		e.RetryAfter = time.Duration(seconds) * time.Second
 	} else if at, err := http.ParseTime(after); err == nil {
@@ -42,6 +45,9 @@ func newStatusError(response *http.Response) *StatusError {
 }
 
 func (e *StatusError) Error() string {
+	if e.RetryAfter > 0 {
+		return fmt.Sprintf("HTTP %d %s, with a request to wait", e.Code, http.StatusText(e.Code))
+	}
 	return fmt.Sprintf("HTTP %d %s%s", e.Code, http.StatusText(e.Code), advice[e.Code])
 }
 
@@ -56,6 +62,14 @@ func Denied(err error) bool {
 	return ok && (status.Code == http.StatusUnauthorized || status.Code == http.StatusForbidden)
 }
 
+// declinesRange reports whether err is one of the ways in which servers refuse a Range header.
+func declinesRange(err error) bool {
+	status, ok := errors.AsType[*StatusError](err)
+	return ok && slices.Contains([]int{
+		http.StatusBadRequest, http.StatusMethodNotAllowed, http.StatusNotAcceptable, http.StatusRequestedRangeNotSatisfiable, http.StatusNotImplemented,
+	}, status.Code)
+}
+
 // Unreachable reports whether err says that the server gave no answer, as it well may to someone elsewhere.
 func Unreachable(err error) bool {
 	_, failed := errors.AsType[*net.OpError](err)
@@ -66,7 +80,7 @@ func Unreachable(err error) bool {
 // Permanent reports whether a second try would meet the same error.
 func Permanent(err error) bool {
 	if status, ok := errors.AsType[*StatusError](err); ok {
-		return permanentCode(status.Code)
+		return permanentCode(status.Code) && status.RetryAfter <= 0 // a rate limit may answer 403, as GitHub's does
 	} else if proxy, ok := errors.AsType[proxyError](err); ok {
 		return permanentCode(proxy.code)
 	}

@@ -57,7 +57,13 @@ func proxy() func(*http.Request) (*url.URL, error) {
 	}
 	config.NoProxy = cmp.Or(os.Getenv(component.NoProxyEnv), config.NoProxy)
 	choose := config.ProxyFunc()
-	return func(r *http.Request) (*url.URL, error) { return choose(r.URL) }
+	return func(r *http.Request) (*url.URL, error) {
+		address, err := choose(r.URL)
+		if dir := os.Getenv(component.ProxySecretEnv); address != nil && dir != "" {
+			return withProxyLogin(*address, dir)
+		}
+		return address, err
+	}
 }
 
 func checkTunnel(_ context.Context, _ *url.URL, _ *http.Request, response *http.Response) error {
@@ -76,14 +82,20 @@ func redirect(request *http.Request, via []*http.Request) error {
 	return nil
 }
 
-// Get returns a response of status 200 or 206. Its errors do not hold the address.
-func Get(ctx context.Context, client *http.Client, address string, header http.Header) (*http.Response, error) {
+// getFile asks for a file as it is stored, because its checksum and its ranges refer to those bytes.
+func getFile(ctx context.Context, client *http.Client, address string, header http.Header) (*http.Response, error) {
+	identity := http.Header{"Accept-Encoding": {"identity"}}
+	maps.Copy(identity, header)
+	return GetDocument(ctx, client, address, identity)
+}
+
+// GetDocument returns a response of status 200 or 206, with any gzip content coding removed. Its errors do not hold the address.
+func GetDocument(ctx context.Context, client *http.Client, address string, header http.Header) (*http.Response, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
 		return nil, setupError{errors.New("the URL is malformed")}
 	}
 	maps.Copy(request.Header, header)
-	request.Header.Set("Accept-Encoding", "identity") // a checksum is of the file as it is stored
 	response, err := client.Do(request)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		if strings.HasPrefix(failed.Err.Error(), "failed to parse Location header") { // it has no type, and quotes the address
@@ -100,15 +112,26 @@ func Get(ctx context.Context, client *http.Client, address string, header http.H
 	return response, nil
 }
 
-// Length returns the size of the file at an address, or 0 if the server does not say.
-// It asks for one byte, since a signed URL is good for GET alone.
-func Length(ctx context.Context, client *http.Client, address string) (int64, error) {
-	response, err := Get(ctx, client, address, http.Header{"Range": {"bytes=0-0"}})
+// FileInfo is what a server says about a file.
+type FileInfo struct {
+	// Size is 0 if the server does not say.
+	Size int64
+	// Ranges is set if the server sends parts of the file.
+	Ranges bool
+}
+
+// Stat asks a server for one byte of a file, since a signed URL is good for GET alone.
+func Stat(ctx context.Context, client *http.Client, address string) (FileInfo, error) {
+	response, err := getFile(ctx, client, address, http.Header{"Range": {"bytes=0-0"}})
+	if declinesRange(err) {
+		response, err = getFile(ctx, client, address, nil)
+	}
 	if err != nil {
-		return 0, err
+		return FileInfo{}, err
 	}
 	defer response.Body.Close()
-	return fileSize(response), nil
+	size := fileSize(response)
+	return FileInfo{Size: size, Ranges: response.StatusCode == http.StatusPartialContent && size > 0}, nil
 }
 
 func fileSize(response *http.Response) int64 {
@@ -128,4 +151,14 @@ func Redact(address string) string {
 	}
 	u.User, u.RawQuery, u.Fragment = nil, "", ""
 	return u.String()
+}
+
+// IsLoopback reports whether a URL means another machine to everyone who uses it.
+func IsLoopback(address string) bool {
+	u, err := url.Parse(address)
+	if err != nil || u.Scheme == "file" {
+		return false
+	}
+	ip := net.ParseIP(u.Hostname())
+	return ip.IsLoopback() || ip.IsUnspecified() || strings.EqualFold(u.Hostname(), "localhost")
 }

@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
@@ -75,4 +77,17 @@ func stayedAt(r *http.Request, host string) bool {
 
 func address(u *url.URL) string {
 	return u.Hostname() + " " + cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
+}
+
+// withProxyLogin adds the username and the password of a mounted Secret to a proxy's address.
+func withProxyLogin(proxy url.URL, dir string) (*url.URL, error) {
+	username, usernameErr := readKey(filepath.Join(dir, corev1.BasicAuthUsernameKey))
+	password, passwordErr := readKey(filepath.Join(dir, corev1.BasicAuthPasswordKey))
+	if err := cmp.Or(usernameErr, passwordErr); err != nil {
+		return nil, setupError{fmt.Errorf("the proxy's secret: %w", err)}
+	} else if username+password == "" {
+		return nil, setupError{errors.New("the proxy's secret must have a username and a password")}
+	}
+	proxy.User = url.UserPassword(username, password)
+	return &proxy, nil
 }

@@ -30,7 +30,7 @@ func TestTheSecretGoesToItsHostAlone(t *testing.T) {
 	set := func(key, value string) { Check(t, os.WriteFile(filepath.Join(dir, key), []byte(value), 0o600)) }
 	get := func(address string) string {
 		before := len(heard.String())
-		if _, err := Length(t.Context(), Must(NewClient(""))(t), address); err != nil {
+		if _, err := Stat(t.Context(), Must(NewClient(""))(t), address); err != nil {
 			return err.Error()
 		}
 		return heard.String()[before:]

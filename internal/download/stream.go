@@ -6,21 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"net/http"
-	"net/url"
-	"os"
-	"strings"
 	"sync/atomic"
 	"time"
-
-	securejoin "github.com/cyphar/filepath-securejoin"
 )
 
 // maxRestarts is how often in a row a server that cannot resume may send what has arrived already, and no more.
 const maxRestarts = 6
-
-var errWrongPlace = errors.New("the server resumed at the wrong place")
 
 // Stream is a file being read. Progress may be called from any goroutine.
 type Stream struct {
@@ -29,9 +20,13 @@ type Stream struct {
 	// end is 0 for the whole file.
 	start, end int64
 
-	body     io.ReadCloser
-	hangUp   context.CancelFunc
+	body   io.ReadCloser
+	hangUp context.CancelFunc
+	// flowing is set once the present connection has brought data.
+	flowing  bool
 	restarts int
+	// noRanges is set once the server has declined to resume.
+	noRanges bool
 	read     atomic.Int64
 }
 
@@ -101,14 +96,14 @@ func (s *Stream) try(p []byte) (n int, err error) {
 			return 0, err
 		}
 		ctx, hangUp := context.WithCancel(s.ctx)
-		s.hangUp = hangUp
+		s.hangUp, s.flowing = hangUp, false
 		var skip int64
 		err := s.watched(func() (err error) {
 			skip, err = s.connect(ctx)
 			return err
 		})
 		// A server that cannot resume sends the start again. The checksum tells if the file has changed.
-		if skip > 0 {
+		if skip > 0 && s.end == 0 {
 			s.restarts++
 		}
 		for ; skip > 0 && err == nil; skip -= int64(n) {
@@ -140,7 +135,9 @@ func (s *Stream) receive(p []byte) (n int, err error) {
 		return err
 	})
 	s.file.received.Add(int64(n))
-	if s.file.Tried(nil); n > 0 {
+	s.file.Tried(nil)
+	if n > 0 {
+		s.flowing = true
 		_ = limit.WaitN(s.ctx, n) // the next read meets an ended context
 	}
 	return n, err
@@ -148,72 +145,16 @@ func (s *Stream) receive(p []byte) (n int, err error) {
 
 // watched hangs up on a call that waits too long.
 func (s *Stream) watched(call func() error) error {
-	defer time.AfterFunc(s.file.Stall, s.hangUp).Stop()
+	limit := s.file.Stall
+	if !s.flowing {
+		limit <<= min(s.file.stalls.Load(), 2)
+	}
+	defer time.AfterFunc(limit, s.hangUp).Stop()
 	err := call()
 	if errors.Is(err, context.Canceled) && s.ctx.Err() == nil {
-		return fmt.Errorf("the server sent nothing for %s", s.file.Stall)
+		s.file.stalls.Add(1)
+		return fmt.Errorf("the server sent nothing for %s", limit)
 	}
-	return err
-}
-
-// connect opens the body, and returns how much of its start has been read before.
-func (s *Stream) connect(ctx context.Context) (skip int64, err error) {
-	f, at := s.file, s.start+s.read.Load()
-	if u, err := url.Parse(f.URL); err == nil && u.Scheme == "file" {
-		return 0, s.openFile(u.Path, at)
-	}
-	header := http.Header{}
-	maps.Copy(header, f.Header)
-	if s.end > 0 {
-		header.Set("Range", fmt.Sprintf("bytes=%d-%d", at, s.end-1))
-	} else if at > 0 {
-		header.Set("Range", fmt.Sprintf("bytes=%d-", at))
-	}
-	response, err := Get(ctx, f.Client, f.URL, header) //nolint:bodyclose // Close does
-	if status, ok := errors.AsType[*StatusError](err); ok && status.Code == http.StatusRequestedRangeNotSatisfiable && s.end == 0 && at > 0 {
-		s.body = http.NoBody // a reply of no stated length was cut after its last byte
-		return 0, nil
-	} else if err != nil {
-		return 0, err
-	}
-	s.body = response.Body
-	switch {
-	case response.StatusCode == http.StatusOK && s.end > 0:
-		if s.restarts++; f.size.Load() > 0 && s.restarts < maxRestarts { // as a cache may, while it is cold
-			return 0, errors.New("the server has answered a range with a whole file")
-		}
-		return 0, ErrNoRanges
-	case response.StatusCode == http.StatusOK:
-		f.size.Store(fileSize(response))
-		return at, nil
-	case !strings.HasPrefix(response.Header.Get("Content-Range"), fmt.Sprintf("bytes %d-", at)):
-		return 0, errWrongPlace
-	}
-	f.size.CompareAndSwap(0, fileSize(response))
-	return 0, nil
-}
-
-func (s *Stream) openFile(path string, at int64) error {
-	resolved, err := securejoin.SecureJoin(s.file.Root, path)
-	if err != nil {
-		return err
-	}
-	info, err := os.Stat(resolved)
-	if err == nil && !info.Mode().IsRegular() { // opening a pipe would hang
-		err = &os.PathError{Op: "open", Path: path, Err: errors.New("not a regular file")}
-	} else if err == nil && info.Size() < s.end {
-		err = &os.PathError{Op: "read", Path: path, Err: errors.New("it is too short")}
-	}
-	if err != nil {
-		return err
-	}
-	file, err := os.Open(resolved)
-	if err != nil {
-		return err
-	}
-	s.body = file
-	s.file.size.Store(info.Size())
-	_, err = file.Seek(at, io.SeekStart)
 	return err
 }
 

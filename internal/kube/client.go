@@ -14,10 +14,12 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
 	apimachineryversion "k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/monok8s/kubectl-monok8s/internal/component"
@@ -42,7 +44,9 @@ type Client struct {
 // New returns a client, and leaves config as it is. It sends no request.
 func New(config *rest.Config) (*Client, error) {
 	config = rest.CopyConfig(config)
-	config.UserAgent = component.FieldManager + "/" + version.String()
+	// The API server names a write's field manager after this. Flux takes over the fields of any manager
+	// whose name starts with "kubectl", and would strip our finalizer from an OSUpgrade that is kept in git.
+	config.UserAgent = component.Product + "/" + version.String()
 	config.QPS = -1 // callers bound their concurrency, and the server has its own fairness
 	if config.Dial == nil {
 		config.Dial = (&net.Dialer{Timeout: dialTimeout, KeepAlive: 30 * time.Second}).DialContext
@@ -93,6 +97,11 @@ func (c *Client) Change(ctx context.Context, old, changed client.Object) error {
 		return nil
 	}
 	return c.Patch(ctx, changed, client.MergeFromWithOptions(old, client.MergeFromWithOptimisticLock{}))
+}
+
+// RetryOnConflict runs a read and a conditional write again for as long as the write loses a race, for up to about half a minute.
+func RetryOnConflict(readAndWrite func() error) error {
+	return retry.RetryOnConflict(wait.Backoff{Steps: 30, Duration: 10 * time.Millisecond, Factor: 1.2, Jitter: 1}, readAndWrite)
 }
 
 // ServerVersion returns the API server's version, such as v1.35.3.

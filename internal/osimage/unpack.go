@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
@@ -20,10 +19,18 @@ import (
 // "zstd --ultra -22" use, and twice the dictionary of "xz -9".
 const maxWindow = 128 << 20
 
-// errNoBzip2Magic has no name in its package. It is what zeros after an empty stream give.
-func errNoBzip2Magic() error {
-	_, err := io.ReadAll(bzip2.NewReader(strings.NewReader("BZh1\x17rE8P\x90" + "\x00\x00\x00\x00\x00\x00")))
-	return err
+// errNoBzip2Magic is what package bzip2 returns when something other than a stream follows the last one.
+const errNoBzip2Magic = bzip2.StructuralError("bad magic value in continuation file")
+
+// Decompress returns the content of a file that is packed with gzip, zstd, xz or bzip2. Any other file is returned as it is.
+func Decompress(file io.Reader) (io.Reader, error) {
+	packed := bufio.NewReaderSize(file, 64<<10)
+	head, _ := packed.Peek(headSize) // an error comes again with the first read
+	content, err := unpacker(detect(head), packed)
+	if content == nil {
+		return packed, err
+	}
+	return content, err
 }
 
 // unpacker returns the content of a file in one of the formats that can be staged, or nil for any other.
@@ -44,7 +51,7 @@ func unpacker(f format, packed *bufio.Reader) (io.Reader, error) {
 		return xz.NewReader(packed, maxWindow)
 	case formatBzip2:
 		packed = lengthenPadding(packed)
-		return padded{bzip2.NewReader(packed), packed, errNoBzip2Magic()}, nil
+		return padded{bzip2.NewReader(packed), packed, errNoBzip2Magic}, nil
 	}
 	return nil, nil
 }

@@ -33,6 +33,8 @@ func Decide(w World, name string) Plan {
 	case u == nil:
 	case u.Status.Phase.Final():
 		add(finish(w, u)...)
+	case isRestored(u):
+		add(endRestored(w, u))
 	case u.Status.StartedAt == nil:
 		add(start(w, u, left))
 	case w.undoOf(u) != nil && !stopping(u):
@@ -57,7 +59,7 @@ func Decide(w World, name string) Plan {
 func (w World) Due() []string {
 	due := slices.Collect(maps.Keys(w.leftovers()))
 	for name, u := range w.Upgrades {
-		if !u.Status.Phase.Final() || hasFinalizer(u) {
+		if !u.Status.Phase.Final() || hasFinalizer(u) || lacksResult(u) {
 			due = append(due, name)
 		}
 	}
@@ -86,6 +88,9 @@ func start(w World, u *v1alpha1.OSUpgrade, left leftovers) transition {
 	case stopping(u):
 		return reportAs(kindReport, v1alpha1.UpgradeAborted, "aborted before it started")
 	case u.Status.Phase == v1alpha1.UpgradeFailed && u.Status.ObservedGeneration == u.Generation:
+		if u.Annotations[v1alpha1.RanAsAnnotation] == "" {
+			return update(kindPrepare, u, withHistory(u))
+		}
 		return stay()
 	case awaited != "" && status.Version != "": // its catalog was good, and is not needed again until its turn
 	case w.Resolution == nil:
@@ -104,7 +109,7 @@ func start(w World, u *v1alpha1.OSUpgrade, left leftovers) transition {
 	case err != nil:
 		return reportAs(kindConclude, v1alpha1.UpgradeFailed, err.Error())
 	case !hasFinalizer(u):
-		return update(kindConclude, u, withFinalizer(u))
+		return update(kindConclude, u, withFinalizer(withHistory(u)))
 	}
 	status.Nodes, status.Total, status.StartedAt = nodes, int32(len(nodes)), &metav1.Time{Time: w.Now}
 	status.WorkersFirst = w.workersGoFirst(u.Spec, w.Resolution.Release, nodes)
@@ -116,7 +121,9 @@ func start(w World, u *v1alpha1.OSUpgrade, left leftovers) transition {
 
 // finish removes the finalizers of an upgrade that has ended. The upgrade's own finalizer goes last.
 func finish(w World, u *v1alpha1.OSUpgrade) []transition {
-	if !hasFinalizer(u) {
+	if !hasFinalizer(u) && lacksResult(u) {
+		return []transition{update(kindPrepare, u, withHistory(u))}
+	} else if !hasFinalizer(u) {
 		return nil
 	}
 	var transitions []transition
@@ -129,5 +136,5 @@ func finish(w World, u *v1alpha1.OSUpgrade) []transition {
 	if len(transitions) > 0 {
 		return transitions
 	}
-	return []transition{update(kindCleanUp, u, WithoutFinalizer(u))}
+	return []transition{update(kindCleanUp, u, WithoutFinalizer(withHistory(u)))}
 }

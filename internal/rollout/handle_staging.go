@@ -50,7 +50,7 @@ func upToDateStatus(n *nodeView) v1alpha1.OSUpgradeProgressStatus {
 	message := "already runs " + image.Version
 	if n.upgrade.Spec.Action == v1alpha1.ActionReboot {
 		message = "needs no reboot"
-	} else if n.running.OtherImage(image.Checksum) {
+	} else if n.running.OtherImage(image) {
 		message += ", but from an image with another checksum: --reinstall would replace it"
 	}
 	return n.statusIn(v1alpha1.NodeSkipped, v1alpha1.ReasonUpToDate, message)

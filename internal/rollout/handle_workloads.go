@@ -70,7 +70,7 @@ func awaitWorkloads(r *run, n *nodeView, workload Workload) transition {
 		status = n.statusIn(v1alpha1.NodeDraining, "", "")
 		status.Since, status.Gate = microTime(n.now), expected
 		status.Gate.EvictPinned = true
-		return report(n, status)
+		return updateStatus(kindDisrupt, n, status)
 	}
 	return requestReboot(r, n)
 }

@@ -85,7 +85,8 @@ func (s *sim) kubelet(name string, ready bool) {
 func (s *sim) describe(name string) {
 	m := s.machines[name]
 	s.OSNodes[name] = &v1alpha1.OSNode{Status: v1alpha1.OSNodeStatus{
-		BootID: m.bootID, Version: m.version, PeerAddress: map[bool]string{true: name}[m.rebootingTo == ""], Conditions: []metav1.Condition{{Type: v1alpha1.ConditionUpgradable, Status: metav1.ConditionTrue}},
+		Network: "lan",
+		BootID:  m.bootID, Version: m.version, PeerAddress: map[bool]string{true: name}[m.rebootingTo == ""], Conditions: []metav1.Condition{{Type: v1alpha1.ConditionUpgradable, Status: metav1.ConditionTrue}},
 		AgentVersion: "build", IdleSlot: &v1alpha1.IdleSlot{Version: m.previous, Previous: m.previous != ""},
 	}}
 	if status := &s.OSNodes[name].Status; m.onTrial() {

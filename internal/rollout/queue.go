@@ -11,7 +11,8 @@ func compareAge(a, b *v1alpha1.OSUpgrade) int {
 	return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 }
 
-func queued(u *v1alpha1.OSUpgrade) bool {
+// Queued reports whether an upgrade will start by itself when its turn comes.
+func Queued(u *v1alpha1.OSUpgrade) bool {
 	return u.Status.StartedAt == nil && !u.Status.Phase.Final() && u.Status.Phase != v1alpha1.UpgradeFailed && !stopping(u)
 }
 
@@ -25,7 +26,7 @@ func Current(upgrades []v1alpha1.OSUpgrade) *v1alpha1.OSUpgrade {
 		if u.Status.Underway() {
 			return u
 		}
-		if queued(u) && (next == nil || compareAge(u, next) < 0) {
+		if Queued(u) && (next == nil || compareAge(u, next) < 0) {
 			next = u
 		}
 		if newest == nil || compareAge(u, newest) > 0 {
@@ -42,7 +43,7 @@ func (w World) ahead(u *v1alpha1.OSUpgrade) *v1alpha1.OSUpgrade {
 	for _, other := range w.Upgrades {
 		if other.Status.Underway() {
 			underway = other
-		} else if queued(other) && compareAge(other, u) < 0 && (before == nil || compareAge(before, other) < 0) {
+		} else if Queued(other) && compareAge(other, u) < 0 && (before == nil || compareAge(before, other) < 0) {
 			before = other
 		}
 	}

@@ -21,6 +21,8 @@ type Running struct {
 	Stale bool
 	// OtherBuild is set if the node's agent is from another build than the controller.
 	OtherBuild bool
+	// Network is the OSNode's, from whichever boot.
+	Network string
 }
 
 // Running returns each node's version, which is its OSNode's. The watch of OSNodes may lag behind the others, so an
@@ -38,6 +40,9 @@ func (w World) Running() map[string]Running {
 			running.OSNode = &osNode.Status
 		default:
 			running = Running{Version: osNode.Status.Version, Kubelet: kubelet, OSNode: &osNode.Status}
+		}
+		if osNode := w.OSNodes[name]; osNode != nil {
+			running.Network = osNode.Status.Network
 		}
 		if osNode := running.OSNode; osNode != nil {
 			running.OtherBuild = osNode.AgentVersion == "" || (w.Build != "" && osNode.AgentVersion != w.Build)
@@ -94,8 +99,9 @@ func (r Running) Is(version string) bool {
 }
 
 // OtherImage reports whether the node is known to run an image with another checksum.
-func (r Running) OtherImage(checksum string) bool {
-	return r.OSNode != nil && r.OSNode.Checksum != "" && checksum != "" && !strings.EqualFold(r.OSNode.Checksum, checksum)
+func (r Running) OtherImage(image v1alpha1.Image) bool {
+	differ := func(a, b string) bool { return a != "" && b != "" && !strings.EqualFold(a, b) }
+	return r.OSNode != nil && (differ(r.OSNode.Checksum, image.Checksum) || differ(r.OSNode.Index, image.Index))
 }
 
 // comparedWith drops a kubelet's build suffix, as in v1.35.3+k3s1, unless the target has one.

@@ -174,6 +174,8 @@ func (s *scheduler) mayStage(n *nodeView) bool {
 		return true
 	case s.stagesAfterCanary(n):
 		return false
+	case !s.leads(n) && ControlPlane(n.node) && s.stagedFollowers >= stagedAhead:
+		return false
 	case !s.leads(n):
 		return s.stagedLeaders+s.stagedFollowers < stagedAhead*s.budget.size
 	case ControlPlane(n.node):
@@ -228,7 +230,8 @@ func (s *scheduler) whyNotDisrupt(n *nodeView) string {
 	if copier := s.peers.copyingFrom(n.name); copier != "" {
 		return fmt.Sprintf("node %s is copying the image from it", copier)
 	}
-	if len(s.stagingAhead) > 0 && (ControlPlane(n.node) || s.budget.left() <= len(s.stagingAhead)) {
+	goesAlone := ControlPlane(n.node) || s.isImageUntried()
+	if len(s.stagingAhead) > 0 && (goesAlone || s.budget.left() <= len(s.stagingAhead)) {
 		return fmt.Sprintf("node %s goes first, and is still staging", s.stagingAhead[0])
 	}
 	return ""
@@ -239,9 +242,14 @@ func (s *scheduler) isBeyondCanary(n *nodeView) bool {
 	return s.spec.Canary > 0 && s.succeeded+len(s.budget.disruptedExcept(n.name)) >= int(s.spec.Canary)
 }
 
+// isImageUntried reports whether this is an upgrade that no node has passed yet.
+func (s *scheduler) isImageUntried() bool {
+	return s.succeeded == 0 && s.spec.Action.OrDefault() == v1alpha1.ActionUpgrade
+}
+
 // whyFirstNodeGoesAlone holds a node back, whatever the budget, while another is the first to try the image.
 func (s *scheduler) whyFirstNodeGoesAlone(n *nodeView) string {
-	if s.succeeded > 0 || s.spec.Action.OrDefault() != v1alpha1.ActionUpgrade {
+	if !s.isImageUntried() {
 		return ""
 	}
 	if others := s.budget.disruptedExcept(n.name); len(others) > 0 {

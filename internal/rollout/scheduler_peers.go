@@ -24,7 +24,7 @@ type peers struct {
 	copiers map[string][]string
 }
 
-// site is the nodes of one zone that get one image. The first fetches it from the server, and the rest wait to copy it.
+// site is the nodes of one zone or network that get one image. The first fetches it from the server, and the rest wait to copy it.
 type site struct {
 	// sources can serve the image now. Those that are done come first, because no disruption of theirs has to wait.
 	sources []*nodeView
@@ -32,7 +32,8 @@ type site struct {
 	nextSource string
 }
 
-type siteKey struct{ zone, checksum string }
+// siteKey has the zone of nodes that have that label, and otherwise their network.
+type siteKey struct{ zone, network, checksum string }
 
 func newPeers(r *run) *peers {
 	p := &peers{sites: map[siteKey]site{}, copiers: map[string][]string{}}
@@ -69,12 +70,20 @@ func (p *peers) shares(n *nodeView) bool {
 	if n.progress.Spec.Image.Index == "" || n.isGoingBack() {
 		return false
 	}
+	// A peer sends chunks unpacked and at any rate, so it must be known to be on the same side of the thin link.
+	if site := siteOf(n); site.zone == "" && site.network == "" {
+		return false
+	}
 	// A node that is rebooting has no address until its slot is confirmed.
 	return n.phase().Active() || (n.running.OSNode != nil && n.running.OSNode.PeerAddress != "")
 }
 
 func siteOf(n *nodeView) siteKey {
-	return siteKey{n.node.Labels[corev1.LabelTopologyZone], n.progress.Spec.Image.Checksum}
+	key := siteKey{zone: n.node.Labels[corev1.LabelTopologyZone], checksum: n.progress.Spec.Image.Checksum}
+	if key.zone == "" {
+		key.network = n.running.Network
+	}
+	return key
 }
 
 func (p *peers) addSource(n *nodeView) {

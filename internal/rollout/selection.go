@@ -75,6 +75,9 @@ func (w World) checkUpgrade(spec v1alpha1.OSUpgradeSpec, target Release, running
 			apiServers = append(apiServers, name)
 		}
 	}
+	if behind := w.kubeadmBehind(target, apiServers); behind != "" && !spec.AllowSkew {
+		return errors.New(behind)
+	}
 	if len(apiServers) == len(changing) || spec.AllowSkew {
 		return nil
 	}

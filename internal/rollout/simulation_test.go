@@ -144,7 +144,7 @@ func newSim(seed uint64) *sim {
 		m.app = app{daemon: s.chance(2), brokenBefore: s.chance(4), homeless: s.chance(3), allergic: s.fault(3)}
 		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{component.ManagedNodeLabel: "true"}}}
 		if m.quorum = s.chance(3); m.quorum {
-			node.Labels["node-role.kubernetes.io/"+[]string{"control-plane", "etcd"}[s.rand.IntN(2)]] = ""
+			node.Labels["node-role.kubernetes.io/"+[]string{"control-plane", "etcd"}[s.rand.IntN(2)]] = "true"
 		}
 		node.Labels[corev1.LabelTopologyZone] = strconv.Itoa(i / int(2+seed%5))
 		node.Spec.Unschedulable, node.Status.NodeInfo.KubeletVersion = m.adminCordon, oldVersion

@@ -144,7 +144,7 @@ func tally(r *run, status v1alpha1.OSUpgradeStatus) string {
 		}
 		if n.isUnconfirmed() && r.upgrade.Spec.Action != v1alpha1.ActionReboot {
 			unconfirmed = append(unconfirmed, n.name)
-		} else if n.phase() == v1alpha1.NodeSkipped && n.mustRunTarget() && n.running.OtherImage(n.progress.Spec.Image.Checksum) {
+		} else if n.phase() == v1alpha1.NodeSkipped && n.mustRunTarget() && n.running.OtherImage(n.progress.Spec.Image) {
 			otherImage = append(otherImage, n.name)
 		}
 	}

@@ -55,12 +55,20 @@ func sweep(w World, name string, nodes []string) []transition {
 		Status:     v1alpha1.OSUpgradeStatus{Nodes: nodes},
 	}
 	owns := func(p *v1alpha1.OSUpgradeProgress) bool { return p.Labels[v1alpha1.UpgradeLabel] == name && open(p) }
+	var transitions []transition
+	for _, p := range w.Progress {
+		if owns(p) && p.Restored() {
+			transitions = append(transitions, closeRestored(p))
+		}
+	}
+	if len(transitions) > 0 {
+		return transitions
+	}
 	for _, p := range w.Progress {
 		if trial := p.Spec.Trial; trial != nil && owns(p) { // a trial is seen through with the limits that it began with
 			aborted.Spec.Soak, aborted.Spec.Gate.Timeout = &trial.Soak, &metav1.Duration{Duration: trial.Timeout.Duration - trial.Soak.Duration}
 		}
 	}
-	var transitions []transition
 	for _, step := range newRun(w, aborted, owns).advance() {
 		if step.writes() {
 			step.kind = kindConclude // every write rests on the upgrade being gone, and a lagging cache may only make it seem so

@@ -30,9 +30,9 @@ func PointOfNoReturn(node *corev1.Node, running Running, target Release) bool {
 // needsTrial reports whether the reboot that is about to be requested is into a slot that must prove itself.
 func needsTrial(r *run, n *nodeView) bool {
 	target := r.target
-	action, version := n.progress.Request()
+	action, _ := n.progress.Request()
 	if action == v1alpha1.ActionRollback {
-		target = Release{Version: version}
+		target = Release{Version: n.running.PreviousKubernetes()}
 	}
 	return action != v1alpha1.ActionReboot && !n.isGoingBack() && !PointOfNoReturn(n.node, n.running, target)
 }

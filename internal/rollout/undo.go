@@ -123,7 +123,7 @@ func (w World) undoOf(u *v1alpha1.OSUpgrade) *v1alpha1.OSUpgrade {
 		return nil
 	}
 	for _, other := range w.Upgrades {
-		if other.Spec.Undo == u.Name && queued(other) {
+		if other.Spec.Undo == u.Name && Queued(other) {
 			return other
 		}
 	}

@@ -18,51 +18,110 @@ func SameVersion(a, b string) bool { return strings.TrimPrefix(a, "v") == string
 
 // kubernetes returns the version that the rules of Kubernetes go by: the OS's own, unless that is only a name.
 func (r Running) kubernetes(target Release) string {
-	if target.Kubernetes != "" || !IsKubernetes(r.Version) {
+	if !r.namedAfterKubernetes(target) {
 		r.Version, r.FromKubelet = r.Kubelet, true
 	}
 	return r.comparedWith(target.kubernetes())
 }
 
+// namedAfterKubernetes reports whether the node's OS version is the version of the Kubernetes in it, and not a name such as 2026.12.1 or 1.4.0.
+// A catalog says which of the two its versions are. Without one, as in a rollback, the version must agree with the kubelet's.
+func (r Running) namedAfterKubernetes(target Release) bool {
+	const maxSkew = 3 // the most that a kubelet may be behind its control plane
+	os, osErr := version.ParseGeneric(r.Version)
+	kubelet, kubeletErr := version.ParseGeneric(r.Kubelet)
+	switch {
+	case target.Kubernetes != "" || osErr != nil || os.Major() != 1:
+		return false
+	case kubeletErr != nil:
+		return true
+	case target.Version == "":
+		return os.Minor() == kubelet.Minor()
+	}
+	return max(os.Minor(), kubelet.Minor())-min(os.Minor(), kubelet.Minor()) <= maxSkew
+}
+
+// PreviousKubernetes returns the version of Kubernetes that a rollback would boot, or "" if that is not known.
+func (r Running) PreviousKubernetes() string {
+	if !r.namedAfterKubernetes(Release{}) || !IsKubernetes(r.Previous()) {
+		return ""
+	}
+	return r.Previous()
+}
+
 func (r Release) kubernetes() string { return cmp.Or(r.Kubernetes, r.Version) }
 
-// IsKubernetes tells a version of Kubernetes from a name such as 2026.12.1.
+// IsKubernetes reports whether a version has the form of one of Kubernetes.
 func IsKubernetes(v string) bool { return strings.HasPrefix(strings.TrimPrefix(v, "v"), "1.") }
 
 // checkStep fails unless the spec allows a node to go from what it runs to the target.
 func checkStep(spec v1alpha1.OSUpgradeSpec, node string, running Running, target Release) error {
-	from, fromErr := version.ParseSemantic(running.kubernetes(target))
-	to, toErr := version.ParseSemantic(target.kubernetes())
 	step := fmt.Sprintf("node %s runs %s, so %s", node, running.Version, target.Version)
-	if target.Kubernetes != "" {
+	if target.Kubernetes != "" && !olderName(running, target) {
 		step = fmt.Sprintf("node %s runs Kubernetes %s, so %s with %s", node, running.Kubelet, target.Version, target.Kubernetes)
 	}
 	switch {
-	case fromErr != nil || toErr != nil:
-	case older(to, from) && !spec.AllowDowngrade:
+	case IsDowngrade(running, target) && !spec.AllowDowngrade:
 		return errors.New(step + " is a downgrade: set allowDowngrade (--allow-downgrade) if you mean it")
-	case (to.Major() != from.Major() || to.Minor() > from.Minor()+1 || to.Minor()+1 < from.Minor()) && !spec.AllowSkew:
+	case SkipsMinor(running, target) && !spec.AllowSkew:
 		return errors.New(step + " skips a minor version: go one at a time, or set allowSkew (--allow-skew)")
 	}
 	return nil
 }
 
-var number = regexp.MustCompile(`[0-9]+`)
+// IsDowngrade reports whether a release is known to be older than what a node runs, by its Kubernetes or by its name.
+func IsDowngrade(running Running, target Release) bool {
+	from, fromErr := version.ParseSemantic(running.kubernetes(target))
+	to, toErr := version.ParseSemantic(target.kubernetes())
+	return (fromErr == nil && toErr == nil && older(to, from)) || olderName(running, target)
+}
 
-// older also orders build suffixes, which semantic versioning does not: none comes first, and two of
-// one pattern go by their numbers, as +k3s9 before +k3s10. Others, such as commit hashes, have no order.
+// SkipsMinor reports whether a release is more than one minor version of Kubernetes away from what a node runs.
+func SkipsMinor(running Running, target Release) bool {
+	from, fromErr := version.ParseSemantic(running.kubernetes(target))
+	to, toErr := version.ParseSemantic(target.kubernetes())
+	return fromErr == nil && toErr == nil && (to.Major() != from.Major() || to.Minor() > from.Minor()+1 || to.Minor()+1 < from.Minor())
+}
+
+// olderName reports whether a release has a name that comes before the name of what a node runs.
+func olderName(running Running, target Release) bool {
+	// A site that moves from versions of Kubernetes to names has nothing to compare.
+	if target.Kubernetes == "" || running.Unknown() || running.namedAfterKubernetes(Release{}) {
+		return false
+	}
+	a, b := strings.TrimPrefix(target.Version, "v"), strings.TrimPrefix(running.Version, "v")
+	return (samePattern(a, b) || (dottedNumbers.MatchString(a) && dottedNumbers.MatchString(b))) && compareNumbers(a, b) < 0
+}
+
+var (
+	number        = regexp.MustCompile(`[0-9]+`)
+	dottedNumbers = regexp.MustCompile(`^[0-9]+(\.[0-9]+)+$`)
+)
+
+// older also orders build suffixes, which semantic versioning does not. A version without a suffix is older than the same version
+// with one. Two suffixes of one pattern go by their numbers, as +k3s9 before +k3s10. Others, such as commit hashes, have no order.
 func older(a, b *version.Version) bool {
 	x, y := a.BuildMetadata(), b.BuildMetadata()
 	switch {
 	case !a.EqualTo(b):
 		return a.LessThan(b)
-	case number.ReplaceAllString(x, "0") != number.ReplaceAllString(y, "0"):
+	case !samePattern(x, y):
 		return x == ""
 	}
-	return slices.CompareFunc(number.FindAllString(x, -1), number.FindAllString(y, -1), func(m, n string) int {
+	return compareNumbers(x, y) < 0
+}
+
+// samePattern reports whether two strings differ only in their numbers.
+func samePattern(a, b string) bool {
+	return number.ReplaceAllString(a, "0") == number.ReplaceAllString(b, "0")
+}
+
+// compareNumbers compares the numbers in two strings, one pair after another. The numbers may be of any length.
+func compareNumbers(a, b string) int {
+	return slices.CompareFunc(number.FindAllString(a, -1), number.FindAllString(b, -1), func(m, n string) int {
 		m, n = strings.TrimLeft(m, "0"), strings.TrimLeft(n, "0")
 		return cmp.Or(cmp.Compare(len(m), len(n)), cmp.Compare(m, n))
-	}) < 0
+	})
 }
 
 // minorBehind reports whether a version is known to be at least a minor version before the target.

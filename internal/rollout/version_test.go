@@ -44,3 +44,33 @@ func TestWhatAStepBetweenTwoVersionsIs(t *testing.T) {
 		}
 	}
 }
+
+func TestNamesOfOnePatternAreOrderedByTheirNumbers(t *testing.T) {
+	for _, test := range []struct {
+		from, to  string
+		downgrade bool
+	}{
+		{"2026.12.1", "2026.06.1", true},
+		{"2026.06.1", "2026.12.1", false},
+		{"2026.12.1", "2026.12", true},
+		{"edge-r10", "edge-r9", true},
+		{"1.4.0", "1.3.9", true},
+		{"1.4.0", "1.10.0", false},
+		{"v1.34.3", "1.0.0", false},
+		{"bookworm", "2026.06.1", false},
+	} {
+		err := checkStep(v1alpha1.OSUpgradeSpec{}, "n", Running{Version: test.from, Kubelet: "v1.34.3"}, Release{Version: test.to, Kubernetes: "v1.34.3"})
+		if (err != nil) != test.downgrade {
+			t.Errorf("from %s to %s: got %v, want a refusal: %t", test.from, test.to, err, test.downgrade)
+		}
+	}
+}
+
+func TestARollbackDoesNotTakeANameForAVersionOfKubernetes(t *testing.T) {
+	for _, test := range [][3]string{{"1.4.0", "1.3.0", ""}, {"v1.34.3", "v1.33.9", "v1.33.9"}} {
+		osNode := &v1alpha1.OSNodeStatus{IdleSlot: &v1alpha1.IdleSlot{Version: test[1], Previous: true}}
+		if got := (Running{Version: test[0], Kubelet: "v1.34.3", OSNode: osNode}).PreviousKubernetes(); got != test[2] {
+			t.Errorf("back from %s to %s: got Kubernetes %q, want %q", test[0], test[1], got, test[2])
+		}
+	}
+}

@@ -3,8 +3,10 @@ package testenv
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -63,7 +65,14 @@ func (a *Agents) Add(ctx context.Context, node *corev1.Node) error {
 // Boot has a node come up, as its kubelet and then its agent tell it.
 func (a *Agents) Boot(ctx context.Context, name string, boot Boot) error {
 	if a.SilentKubelet == nil || !a.SilentKubelet(name) {
-		patch := fmt.Appendf(nil, `{"status":{"nodeInfo":{"bootID":%q}}}`, boot.ID)
+		info := map[string]string{"bootID": boot.ID}
+		if strings.HasPrefix(boot.Version, "v1.") { // an image that is named after Kubernetes brings that kubelet
+			info["kubeletVersion"] = boot.Version
+		}
+		patch, err := json.Marshal(map[string]any{"status": map[string]any{"nodeInfo": info}})
+		if err != nil {
+			return err
+		}
 		if err := a.Client.Status().Patch(ctx, Node(name), client.RawPatch(types.MergePatchType, patch)); err != nil {
 			return err
 		}
@@ -137,7 +146,7 @@ func (a *Agents) Run(ctx context.Context) error {
 
 func (a *Agents) hasWork(p *v1alpha1.OSUpgradeProgress) bool {
 	switch {
-	case p.Spec.Step == "" || p.Finished():
+	case p.Spec.Step == "" || p.Finished() || p.Restored():
 		return false
 	case p.CurrentState() == v1alpha1.AgentTrial:
 		return p.Spec.Trial.Confirm

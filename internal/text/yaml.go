@@ -2,9 +2,11 @@ package text
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -22,23 +24,48 @@ func YAML(content string) ([]*yaml.Node, error) {
 
 // YAMLDocuments is YAML with each value in its document, which has the comments around it.
 func YAMLDocuments(content string) (documents []*yaml.Node, err error) {
-	if strings.HasPrefix(strings.TrimSpace(content), "{") {
-		content = strings.ReplaceAll(content, `\/`, "/") // JSON allows this escape, and the YAML parser does not
-	}
-	decoder := yaml.NewDecoder(strings.NewReader(strings.ReplaceAll(content, "\u00a0", " "))) // as pasted from a web page
+	next := documentReader(content)
 	for values := 0; ; {
-		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+		document, err := next()
+		if errors.Is(err, io.EOF) {
 			return documents, nil
 		} else if err != nil {
 			return nil, fmt.Errorf("it is not YAML or JSON: %w%s", err, hint(content))
 		}
-		if values += expanded(&document, map[*yaml.Node]int{}); values > maxValues {
+		size := measure(document, map[*yaml.Node]treeSize{})
+		if values += size.values; values > maxValues {
 			return nil, fmt.Errorf("its aliases expand to more than %d values, or a mapping has more than %d keys", maxValues, maxKeys)
+		} else if size.depth > maxDepth {
+			return nil, fmt.Errorf("its values are nested more than %d deep", maxDepth)
 		}
 		if len(document.Content) > 0 && document.Content[0].Tag != "!!null" {
-			documents = append(documents, &document)
+			documents = append(documents, document)
 		}
+	}
+}
+
+// layoutSpaces matches the spaces that give a line of YAML its structure. Text that is pasted from a web page has no-break spaces there.
+var layoutSpaces = regexp.MustCompile(`(?m)^[ \x{a0}-]+([\w./-]+:[ \x{a0}]+)?|^[\w./-]+:[ \x{a0}]+`)
+
+// documentReader returns a function that yields one document after another, and then io.EOF.
+func documentReader(content string) func() (*yaml.Node, error) {
+	if json.Valid([]byte(content)) {
+		done := false
+		return func() (*yaml.Node, error) {
+			if done {
+				return nil, io.EOF
+			}
+			done = true
+			root, err := parseJSON(content)
+			return &yaml.Node{Kind: yaml.DocumentNode, Line: 1, Content: []*yaml.Node{root}}, err
+		}
+	}
+	content = layoutSpaces.ReplaceAllStringFunc(content, func(layout string) string { return strings.ReplaceAll(layout, "\u00a0", " ") })
+	decoder := yaml.NewDecoder(strings.NewReader(content))
+	return func() (*yaml.Node, error) {
+		var document yaml.Node
+		err := decoder.Decode(&document)
+		return &document, err
 	}
 }
 
@@ -63,21 +90,27 @@ const (
 	maxValues = 2 << 20
 	// maxKeys bounds a mapping, as the decoder compares each of its keys with every other.
 	maxKeys = 256
+	// maxDepth bounds nesting, because indenting a tree takes memory in the square of its depth.
+	maxDepth = 64
 )
 
-// expanded counts the values in a tree as if its aliases were copies, up to just past maxValues.
-// A mapping with too many keys counts as that.
-func expanded(n *yaml.Node, sizes map[*yaml.Node]int) int {
+type treeSize struct{ values, depth int }
+
+// measure counts the values in a tree as if its aliases were copies, up to just past maxValues.
+// A mapping with too many keys counts as that many values, and so does an alias inside its own anchor.
+func measure(n *yaml.Node, sizes map[*yaml.Node]treeSize) treeSize {
 	n = cmp.Or(n.Alias, n)
 	if size, ok := sizes[n]; ok {
 		return size
 	}
-	if sizes[n] = maxValues + 1; n.Kind == yaml.MappingNode && len(n.Content) > 2*maxKeys {
-		return sizes[n] // which is also what an alias inside its own anchor comes to
+	sizes[n] = treeSize{values: maxValues + 1}
+	if n.Kind == yaml.MappingNode && len(n.Content) > 2*maxKeys {
+		return sizes[n]
 	}
-	size := 1
-	for _, c := range n.Content {
-		size = min(size+expanded(c, sizes), maxValues+1)
+	size := treeSize{values: 1}
+	for _, child := range n.Content {
+		below := measure(child, sizes)
+		size = treeSize{values: min(size.values+below.values, maxValues+1), depth: max(size.depth, below.depth+1)}
 	}
 	sizes[n] = size
 	return size

@@ -48,7 +48,8 @@ func TestCatalogAddWritesBothFilesOrNeither(t *testing.T) {
 	for reason, args := range map[string][]string{
 		"is corrupt": {File(t, zipped.String()[:zipped.Len()/2])}, "a qcow2 disk": {File(t, "QFI\xfb...")}, "is empty": {File(t, "")},
 		"no such file": {raw + "x"}, "is a directory": {dir}, "would replace": {raw, "--output", catalog}, "needs --kubernetes": {raw, "--version=winter"},
-		"its url is not": {raw, "--url=ftp://x"}, "cannot write": {raw, "--output", output + "/x/y"}, "are all needed": {raw, "--url="},
+		"its url is not": {raw, "--url=ftp://x"}, "cannot write": {raw, "--output", output + "/x/y"}, "--url is empty": {raw, "--url="},
+		"has the same url": {raw, "--arch=arm64"}, "would overwrite the file of entry v1.35.3": {raw, "--arch=arm64", "--url=https://os.example/other"},
 	} {
 		Contains(t, add(2, args[0], args[1:]...), reason)
 	}

@@ -38,8 +38,6 @@ Exit codes: 0 copied; 2 it could not be done.`,
 			return errors.New("one of the two must be NODE:PATH, and the other a path on this machine; write ./a:b for a name with a colon")
 		case (from != "" && !strings.HasPrefix(source, "/")) || (to != "" && !strings.HasPrefix(target, "/")):
 			return fmt.Errorf("give the whole path on the node, as in %s:/var/tmp/file", from+to)
-		case source == "" || target == "":
-			return errors.New("the path on this machine is empty")
 		}
 		shell, err := a.shell(cmd.Context(), o)
 		if err != nil {
@@ -47,7 +45,8 @@ Exit codes: 0 copied; 2 it could not be done.`,
 		}
 		var copied int64
 		var shown time.Time
-		transfer := nodecopy.Copy{Shell: shell, Node: from + to, Source: source, Target: target, Recursive: *recursive, Warn: func(w string) { a.warn(w) }}
+		transfer := nodecopy.Copy{Shell: shell, Node: from + to, Source: source, Target: target, Recursive: *recursive}
+		transfer.Warn = func(warning string) { a.warn(text.Line(warning)) }
 		transfer.Progress = func(done, total int64) {
 			progress := "copying, " + text.Bytes(done)
 			if copied = done; total >= done && total > 0 {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/monok8s/kubectl-monok8s/internal/cli/apply"
 	"github.com/monok8s/kubectl-monok8s/internal/manifest/sshkeys"
+	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
 const externalDiffEnv = "KUBECTL_EXTERNAL_DIFF"
@@ -90,8 +91,8 @@ func diffsOf(changes []apply.Change) ([]objectDiff, error) {
 		if !c.Differs() {
 			continue
 		}
-		live, liveErr := readable(c.Live)
-		planned, plannedErr := readable(c.Result)
+		live, liveErr := readable(c.Live, "old")
+		planned, plannedErr := readable(c.Result, "new")
 		if err := errors.Join(liveErr, plannedErr); err != nil {
 			return nil, fmt.Errorf("%s: %w", c.Ref, err)
 		}
@@ -101,12 +102,17 @@ func diffsOf(changes []apply.Change) ([]objectDiff, error) {
 	return diffs, nil
 }
 
-func readable(o apply.Object) (string, error) {
+// readable returns an object as YAML, with no secret in it. version tells the hidden values of a Secret that changes apart.
+func readable(o apply.Object, version string) (string, error) {
 	if o == nil {
 		return "", nil
 	}
-	data, err := yaml.Marshal(apply.Clean(o))
-	return sshkeys.Abridge(string(data)), err
+	content := apply.Clean(o)
+	if o.GetKind() == "Secret" {
+		content["data"] = text.Hidden + " (" + version + ")"
+	}
+	data, err := yaml.Marshal(content)
+	return text.HideLogins(sshkeys.Abridge(string(data))), err
 }
 
 func (a *app) show(diffs []objectDiff) {

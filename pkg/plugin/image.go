@@ -68,7 +68,7 @@ Exit codes: 0 every node has it; 2 some node has not.`,
 	}
 	open := addArchives(cmd)
 	selector := cmd.Flags().StringP("selector", "l", "", "take only the nodes that match `SELECTOR`")
-	borrow := cmd.Flags().String("borrow", "", "run the loading pod in the image `REF`, not the node's smallest")
+	borrow := cmd.Flags().String("borrow", "", "run the loading pod in the image `REF`, not the node's pause image")
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask")
 
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
@@ -95,7 +95,7 @@ Exit codes: 0 every node has it; 2 some node has not.`,
 		if loadable := slices.DeleteFunc(slices.Clone(targets), func(t image.Target) bool { return t.Problem != nil }); !*yes && len(loadable) > 0 {
 			var rows [][]string
 			for _, t := range loadable {
-				rows = append(rows, []string{"", t.Node, t.Archive.Architecture, text.Bytes(t.Archive.Size)})
+				rows = append(rows, []string{"", t.Node, t.Archive.Architecture, text.Bytes(t.Archive.Size), "by a privileged pod in " + t.Borrowed})
 			}
 			a.err.say("Nodes in %s:", a.cluster())
 			a.err.sayAll(table(rows))

@@ -62,6 +62,11 @@ Exit codes: 0 ready; 1 applied, but not ready; 2 refused or failed.`,
 			a.reportDryRun(plan)
 			return a.reportAccess(plan, "would have")
 		}
+		if *wait {
+			if err := plan.CheckImages(ctx, func(image, node string) { a.err.say("trying %s on %s first", image, node) }); err != nil {
+				return err
+			}
+		}
 		if err := plan.Install(ctx, func(c apply.Change) { a.reportChange(c, "") }); err != nil {
 			return err
 		}

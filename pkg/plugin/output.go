@@ -72,7 +72,7 @@ func (a *app) encodeJSON(value any, indent string) error {
 
 func (a *app) warn(messages ...string) {
 	for _, message := range messages {
-		a.err.printf("%s %s\n", a.err.paint(yellow, "warning:"), text.Block(message))
+		a.err.printf("%s %s\n", a.err.paint(yellow, "warning:"), text.Block(text.HideCredentials(message)))
 	}
 }
 

@@ -35,6 +35,9 @@ type exitError struct {
 
 func (e exitError) Error() string { return fmt.Sprintf("exit %d: %v", e.code, e.cause) }
 
+// outputError is a failed write to stdout.
+type outputError struct{ error }
+
 var errNo = exitError{code: exitNo}
 
 // app is what the subcommands share.
@@ -54,6 +57,10 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 	ctrllog.SetLogger(klog.NewKlogr())
 
 	a := newApp(streams)
+	// Output that cannot be written ends a command as an interrupt does, so that the command cleans up.
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	a.out.failed = func(err error) { cancel(outputError{err}) }
 	root := a.root()
 	words := args[1:]
 	if strings.HasPrefix(filepath.Base(args[0]), completerName) {
@@ -62,6 +69,9 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 	root.SetArgs(words)
 	cmd, err := root.ExecuteContextC(ctx)
 	a.err.erase()
+	if lost, ok := errors.AsType[outputError](context.Cause(ctx)); ok {
+		err = fmt.Errorf("the output cannot be written: %w", lost.error)
+	}
 	if err == nil {
 		return 0
 	}
@@ -78,7 +88,7 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 		code = exitNo
 	}
 	if err != nil {
-		a.err.printf("%s %s\n", a.err.paint(red, "error:"), text.Block(a.explain(ctx, err).Error()))
+		a.err.printf("%s %s\n", a.err.paint(red, "error:"), text.Block(text.HideCredentials(a.explain(ctx, err).Error())))
 	}
 	return code
 }
@@ -117,6 +127,8 @@ Exit codes:
   kubectl monok8s probe`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
+
+		PersistentPreRunE: refuseEmptyValues,
 	}
 	root.SetIn(a.In)
 	root.SetOut(a.Out)
@@ -144,6 +156,6 @@ Exit codes:
 			root.AddCommand(cmd)
 		}
 	}
-	root.AddCommand(a.versionCommand(), a.completionCommand(), a.testPodCommand())
+	root.AddCommand(a.versionCommand(), a.completionCommand(), a.testPodCommand(), a.nodeCopyCommand())
 	return root
 }

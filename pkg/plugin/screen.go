@@ -32,6 +32,8 @@ type screen struct {
 	writer io.Writer
 	// drawn is how many lines the next write takes back.
 	drawn int
+	// failed, if set, is told of a write that fails.
+	failed func(error)
 }
 
 func newScreen(w io.Writer) *screen {
@@ -102,8 +104,11 @@ func (s *screen) draw(content string, transient int) {
 		content = fmt.Sprintf("\r\x1b[%dA\x1b[J%s", s.drawn, content)
 	}
 	s.drawn = transient
-	if content != "" {
-		fmt.Fprint(s.writer, content)
+	if content == "" {
+		return
+	}
+	if _, err := fmt.Fprint(s.writer, content); err != nil && s.failed != nil {
+		s.failed(err)
 	}
 }
 

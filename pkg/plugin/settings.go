@@ -7,8 +7,10 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/monok8s/kubectl-monok8s/internal/cli/install"
+	"github.com/monok8s/kubectl-monok8s/internal/component"
 	"github.com/monok8s/kubectl-monok8s/pkg/render"
 )
 
@@ -43,10 +45,33 @@ Exit codes: 0 printed; 1 it is not installed; 2 it could not tell.`,
 			if len(settings) == 0 {
 				return exitError{exitNo, errors.New("nothing is installed in " + a.namespace() + ": see kubectl monok8s install --help")}
 			}
-			maps.DeleteFunc(settings, func(name string, _ render.Settings) bool {
+			file, err := settingsFile(settings, a.namespace())
+			if err != nil {
+				return err
+			}
+			maps.DeleteFunc(file, func(name string, _ map[string]any) bool {
 				return len(components) > 0 && !slices.Contains(components, name)
 			})
-			return a.encode(formatYAML, settings)
+			return a.encode(formatYAML, file)
 		},
 	}
+}
+
+// settingsFile returns the content of a file that gives each component just the settings that it has, and has no password.
+func settingsFile(installed map[string]render.Settings, namespace string) (file map[string]map[string]any, err error) {
+	for name, settings := range installed {
+		if installed[name], _, err = render.SplitProxyLogin(name, namespace, settings); err != nil {
+			return nil, err
+		}
+	}
+	file = map[string]map[string]any{}
+	for name, settings := range installed {
+		if file[name], err = runtime.DefaultUnstructuredConverter.ToUnstructured(&settings); err != nil {
+			return nil, err
+		}
+		for _, key := range install.NotInherited(name, settings, installed[component.Controller]) {
+			file[name][key] = ""
+		}
+	}
+	return file, nil
 }

@@ -38,6 +38,7 @@ func settingsOf(s *render.Settings) []setting {
 		{"toleration", all, &s.Tolerations, "tolerate the taint `KEY[=VALUE][:EFFECT]`; KEY- removes it"},
 		{patchFlag, all, &s.Patches, "apply the strategic merge patches in `FILE`"},
 		{"proxy", downloaders, &s.Proxy, "fetch catalogs and images through `URL`"},
+		{"proxy-secret", downloaders, &s.ProxySecret, "log in to the proxy with the Secret `NAME`"},
 		{"no-proxy", downloaders, &s.NoProxy, "but not from the hosts in `LIST`"},
 		{"download-secret", downloaders, &s.DownloadSecret, "log in to their host with the Secret `NAME`"},
 		{"replicas", controller, &s.Replicas, "run `N` pods (default 1)"},
@@ -53,12 +54,22 @@ func settingsOf(s *render.Settings) []setting {
 // These flags name files, and set is given what the files hold.
 const keysFlag, patchFlag = "authorized-keys", "patch"
 
+// removal is the value that takes a setting back to its default. An empty value is likelier to come from an unset variable.
+const removal = "-"
+
 // set changes the field by all the values that its flag was given.
 func (s setting) set(values []string) (err error) {
 	last, items := values[len(values)-1], strings.FieldsFunc(strings.Join(values, ","), func(r rune) bool { return r == ',' })
+	// For the proxy, empty means none, as it does in the usual environment variables.
+	if mayBeEmpty := s.flag == "proxy" || s.flag == "no-proxy"; !mayBeEmpty && slices.ContainsFunc(values, isBlank) {
+		return emptyFlagError(s.flag)
+	}
 	switch field := s.field.(type) {
 	case *string:
 		*field = last
+		if last == removal {
+			*field = ""
+		}
 	case *bool:
 		*field, err = strconv.ParseBool(last)
 	case *int32:
@@ -67,10 +78,10 @@ func (s setting) set(values []string) (err error) {
 		*field = int32(n)
 	case *[]string:
 		*field = slices.Compact(slices.Sorted(slices.Values(items)))
-	case *map[string]string:
-		if slices.Contains(values, "") {
-			return fmt.Errorf("--%s is empty: give K=V, or K- to remove a key", s.flag)
+		if last == removal {
+			*field = nil
 		}
+	case *map[string]string:
 		return editLabels(s.flag, field, items)
 	case *[]corev1.Toleration:
 		return editTolerations(field, values)
@@ -135,6 +146,9 @@ func editPatches(field *[]map[string]any, files []string) error {
 			return err
 		}
 		given = append(given, patches...)
+	}
+	if err := patch.CheckSize(given); err != nil {
+		return fmt.Errorf("--%s: %w", patchFlag, err)
 	}
 	kept := slices.DeleteFunc(slices.Clone(*field), func(old map[string]any) bool {
 		return slices.ContainsFunc(given, func(p map[string]any) bool { return patch.Patch(p).Target() == patch.Patch(old).Target() })

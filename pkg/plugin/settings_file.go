@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	kjson "sigs.k8s.io/json"
 
+	"github.com/monok8s/kubectl-monok8s/internal/cli/install"
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 	"github.com/monok8s/kubectl-monok8s/internal/manifest/patch"
 	"github.com/monok8s/kubectl-monok8s/internal/text"
@@ -22,7 +23,7 @@ import (
 
 const maxSettingsBytes = 1 << 20
 
-func (s *settingsFlags) readSettings() (map[string]render.Settings, error) {
+func (s *settingsFlags) readSettings() (map[string]install.FileSettings, error) {
 	content, err := s.app.readFile("filename", s.file, maxSettingsBytes)
 	if err != nil {
 		return nil, err
@@ -35,22 +36,23 @@ func (s *settingsFlags) readSettings() (map[string]render.Settings, error) {
 }
 
 // parseSettings reads a file with a key for each component. Its errors name the line.
-func parseSettings(content string) (map[string]render.Settings, error) {
+func parseSettings(content string) (map[string]install.FileSettings, error) {
 	root, err := text.YAMLMapping(content)
 	if err != nil {
 		return nil, err
 	}
-	all := map[string]render.Settings{}
+	all := map[string]install.FileSettings{}
 	err = eachKey(root, component.All(), "a component", func(name string, node *yaml.Node) error {
-		var settings render.Settings
-		fields := fieldsOf(&settings, name)
+		var settings install.FileSettings
+		fields := fieldsOf(&settings.Settings, name)
 		err := eachKey(node, slices.Sorted(maps.Keys(fields)), "a setting of "+name, func(key string, value *yaml.Node) error {
 			if err := decodeSetting(value, fields[key]); err != nil {
 				return fmt.Errorf("line %d: %s: %w", value.Line, key, err)
 			}
-			if err := checkSettings(name, key, &settings); err != nil { // all before it were good
+			if err := checkSettings(name, key, &settings.Settings); err != nil { // all before it were good
 				return fmt.Errorf("line %d: %s: %w", value.Line, key, err)
 			}
+			settings.Keys = append(settings.Keys, key)
 			return nil
 		})
 		all[name] = settings
@@ -140,7 +142,7 @@ func checkSettings(name, key string, s *render.Settings) (err error) {
 	case text.Garbled(s.HostVar + s.Proxy):
 		return errors.New("it has a character that is not UTF-8: save the file as UTF-8")
 	}
-	if err = cmp.Or(err, s.Validate()); err != nil {
+	if err = cmp.Or(err, patch.CheckSize(s.Patches), s.Validate()); err != nil {
 		return err
 	}
 	for _, p := range s.Patches {

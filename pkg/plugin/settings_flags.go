@@ -11,6 +11,7 @@ import (
 
 	"github.com/monok8s/kubectl-monok8s/internal/cli/install"
 	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/internal/download"
 	"github.com/monok8s/kubectl-monok8s/internal/manifest/patch"
 	"github.com/monok8s/kubectl-monok8s/internal/manifest/sshkeys"
 	"github.com/monok8s/kubectl-monok8s/pkg/render"
@@ -81,14 +82,19 @@ func (s *settingsFlags) request(components []string) (r install.Request, err err
 		}
 		r.Edits = append(r.Edits, install.Edit{
 			Flag: setting.flag, Components: setting.components, Implies: setting.flag == keysFlag,
-			Apply: func(_ string, to *render.Settings) { _ = settingsOf(to)[i].set(values) }, // which has just worked
+			Apply: func(_ string, to *render.Settings) {
+				_ = settingsOf(to)[i].set(values) // which has just worked
+				if setting.flag == "proxy" {      // the last proxy's login must not go to this one
+					to.ProxySecret = ""
+				}
+			},
 		})
 	}
 	switch {
 	case err != nil:
 		return r, err
-	case s.given["image"] != nil && given.Image == "": // likelier an unset variable than a wish
-		return r, errors.New("--image is empty: name an image, or go back to the default with --reset")
+	case download.IsLoopback(given.Proxy):
+		return r, errors.New("--proxy is on this machine's loopback address, which no pod can reach: give an address that the nodes can")
 	case s.given["replicas"] != nil && given.Replicas < 1:
 		return r, fmt.Errorf("--replicas %d is less than 1: use uninstall to stop the controller", given.Replicas)
 	}
@@ -115,6 +121,9 @@ func patchEdits(files []string) (edits []install.Edit) {
 // readFiles puts what a flag's files hold in the place of their names.
 func (s *settingsFlags) readFiles(flag string, limit int64, check func(string) (string, error)) error {
 	for i, path := range s.given[flag] {
+		if isBlank(path) {
+			return emptyFlagError(flag)
+		}
 		content, err := s.app.readFile(flag, path, limit)
 		if err != nil {
 			return err

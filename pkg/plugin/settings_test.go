@@ -42,6 +42,7 @@ func TestABadSettingsFileOrPatchIsRefusedByLineOrByName(t *testing.T) {
 		{"-f", "agent:\n  patches: [{kind: Deployment, metadata: {name: monok8s-controller}}]", "line 2: patches: the patch for deployment/monok8s-controller belongs under controller"},
 		{"-f", "controller: {}\n---\nagent: {}", "a second document starts on line 3"},
 		{"-f", strings.Repeat("#", maxSettingsBytes+1), "limit of 1 MiB"},
+		{"--patch", controller + "spec: {template: {spec: {containers: [{name: controller, env: [" + strings.Repeat("{name: A},", 12000) + "]}]}}}", "12001 list items in all, and the limit is 1000"},
 		{"--patch", "# nothing", "it is empty"},
 		{"--patch", "- {op: add, path: /a}", "line 1: this is no strategic merge patch"},
 		{"--patch", controller + "---\nspec: {replicas: 2}", "line 4: --patch needs a kind and a metadata.name"},
@@ -61,4 +62,15 @@ func TestABadSettingsFileOrPatchIsRefusedByLineOrByName(t *testing.T) {
 			t.Errorf("%.60q: exit code %d and %.300q, want %q", test.file, code, output, test.want)
 		}
 	}
+}
+
+func TestFluxSubstitutesVariablesOnlyInPatches(t *testing.T) {
+	key, _ := PublicKey("${USER}")
+	for document := range strings.SplitSeq(want(t, 0, "render", "controller", "sshd", "agent", "--authorized-keys", File(t, key)), "\n---\n") {
+		if strings.Contains(document, "${") || strings.Contains(document, "$$") {
+			Contains(t, document, "kustomize.toolkit.fluxcd.io/substitute: disabled")
+		}
+	}
+	patch := File(t, `{kind: Deployment, metadata: {name: monok8s-controller, annotations: {site: "${site}"}}}`)
+	Contains(t, want(t, 0, "render", "--patch", patch), "${site}", "!substitute")
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"slices"
 	"sync"
@@ -71,8 +72,6 @@ failed or could not be run on any node.`,
 		switch dash, many := cmd.ArgsLenAtDash(), cmd.Flags().Changed("selector"); {
 		case many && (dash != 0 || len(args) == 0):
 			return errors.New("with -l, name no node, and give a command: kubectl monok8s ssh -l SELECTOR -- COMMAND")
-		case many && *selector == "": // as from a variable that is not set
-			return errors.New("--selector is empty: for every node, pass -l kubernetes.io/hostname")
 		case *parallel < 1 || *parallel > maxParallel:
 			return fmt.Errorf("--parallel %d is not from 1 to %d", *parallel, maxParallel)
 		case many:
@@ -116,6 +115,9 @@ func (a *app) shell(ctx context.Context, o *shellFlags) (ssh.Runner, error) {
 	} else if err != nil {
 		return ssh.Runner{}, errors.New("there is no ssh program on the PATH: install OpenSSH's client")
 	}
+	if _, err := os.Stat(expandHome(o.identity)); o.identity != "" && err != nil { // ssh would only warn, and try other keys
+		return ssh.Runner{}, flagError("identity", o.identity, errors.Unwrap(err))
+	}
 	installer, err := a.installer()
 	if err != nil {
 		return ssh.Runner{}, err
@@ -144,7 +146,6 @@ func shellSettings(ctx context.Context, installer install.Installer, image strin
 	return render.Settings{
 		Image:           cmp.Or(image, sshd.Image, controller.Image),
 		ImagePullSecret: cmp.Or(sshd.ImagePullSecret, controller.ImagePullSecret),
-		HostVar:         sshd.HostVar,
 		Patches:         slices.Concat(controller.Patches, sshd.Patches),
 	}, err
 }

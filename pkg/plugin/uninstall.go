@@ -8,6 +8,7 @@ import (
 
 	"github.com/monok8s/kubectl-monok8s/internal/cli/apply"
 	"github.com/monok8s/kubectl-monok8s/internal/cli/install"
+	"github.com/monok8s/kubectl-monok8s/internal/component"
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
@@ -28,7 +29,7 @@ Exit codes: 0 removed, or nothing to remove; 2 refused or failed.`,
 	var removal install.Removal
 	dryRun := cmd.Flags().Bool("dry-run", false, "list what would be removed")
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask")
-	cmd.Flags().BoolVar(&removal.Purge, "purge", false, "also remove the CRDs, with all upgrades, and the namespace if it is ours and empty")
+	cmd.Flags().BoolVar(&removal.Purge, "purge", false, "also remove the CRDs, with all upgrades, the nodes' label, and the namespace if it is ours and empty")
 	cmd.Flags().BoolVar(&removal.Force, "force", false, "abort a rollout that is under way, and lift its cordons")
 
 	cmd.RunE = func(cmd *cobra.Command, components []string) error {
@@ -47,7 +48,7 @@ Exit codes: 0 removed, or nothing to remove; 2 refused or failed.`,
 		}
 		a.warn(plan.Warnings...)
 		switch {
-		case len(plan.Changes) == 0:
+		case len(plan.Changes)+len(plan.Unlabelled) == 0:
 			a.err.say("Nothing to remove in namespace %s.", a.namespace())
 		case !*dryRun && !*yes && isTerminal(a.In):
 			for _, c := range plan.Changes {
@@ -62,9 +63,32 @@ Exit codes: 0 removed, or nothing to remove; 2 refused or failed.`,
 		}
 		if *dryRun {
 			a.reportDryRun(plan)
+			a.reportUnlabelled(plan, " (dry run)")
 			return nil
 		}
-		return plan.Uninstall(ctx, func(c apply.Change) { a.reportChange(c, "") })
+		if err := plan.Uninstall(ctx, func(c apply.Change) { a.reportChange(c, "") }); err != nil {
+			return err
+		}
+		a.reportUnlabelled(plan, "")
+		if removal.Purge {
+			a.err.printf("%s", leftOnNodes)
+		}
+		return nil
 	}
 	return cmd
+}
+
+// leftOnNodes is what a purge cannot reach, because our own pods are gone by then.
+const leftOnNodes = `These stay on each node. To remove them, run as root there:
+  # the agent's journal, and sshd's private host key and audit log
+  rm -r /var/lib/monok8s
+  # the pinned images; on k3s and k0s the program is "k3s ctr" or "k0s ctr"
+  ctr -n k8s.io images ls -q | grep ` + component.ImageRepository + ` |
+    xargs ctr -n k8s.io images rm
+`
+
+func (a *app) reportUnlabelled(plan *install.Plan, suffix string) {
+	for _, node := range plan.Unlabelled {
+		a.out.say("node/%s unlabelled%s", node, suffix)
+	}
 }

@@ -3,6 +3,7 @@ package plugin
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/monok8s/kubectl-monok8s/internal/download"
@@ -39,7 +40,11 @@ func (s *specFlags) resolve(ctx context.Context, spec *v1alpha1.OSUpgradeSpec, v
 	}
 
 	source, content := s.catalog, ""
-	if strings.HasPrefix(source, "http://") || strings.HasPrefix(source, "https://") {
+	if scheme, rest, isURL := strings.Cut(source, "://"); isURL {
+		if scheme = strings.ToLower(scheme); scheme != "http" && scheme != "https" {
+			return fmt.Errorf("--catalog %s is neither a file's path nor an http or https address", download.Redact(source))
+		}
+		source = scheme + "://" + rest
 		spec.Catalog.URL, spec.Catalog.PublicKey, source = source, key, download.Redact(source)
 		content, err = catalog.Fetch(ctx, spec.Catalog.URL, spec.CABundle, key)
 		if download.Unreachable(err) {
@@ -60,5 +65,17 @@ func (s *specFlags) resolve(ctx context.Context, spec *v1alpha1.OSUpgradeSpec, v
 		return fmt.Errorf("--catalog %s: %w", source, err)
 	}
 	spec.Version = s.release.Version
+	return nil
+}
+
+// checkReachable refuses an address that works only on this machine, unless the cluster may be on this machine too.
+func (s *specFlags) checkReachable(spec v1alpha1.OSUpgradeSpec, apiServer string) error {
+	addresses := []string{spec.Catalog.URL}
+	for _, image := range s.release.Images {
+		addresses = append(addresses, image.URL)
+	}
+	if i := slices.IndexFunc(addresses, download.IsLoopback); i >= 0 && !download.IsLoopback(apiServer) {
+		return fmt.Errorf("%s is on this machine's loopback address, which the cluster cannot reach: serve it at an address that the nodes can", download.Redact(addresses[i]))
+	}
 	return nil
 }

@@ -61,7 +61,7 @@ func (a *app) showPreview(ctx context.Context, spec v1alpha1.OSUpgradeSpec, prev
 	}
 
 	if !spec.NoPeers && len(preview.Nodes) > 1 && slices.ContainsFunc(images, func(image v1alpha1.Image) bool { return image.Index != "" }) {
-		facts = append(facts, []string{"Peers:", "the nodes of a zone, and all that have none, copy from each other"})
+		facts = append(facts, []string{"Peers:", "nodes in one zone, or with no zone label and one router, copy from each other"})
 	}
 
 	a.err.say("%s of %s%s, %d at a time, in %s:", spec.Action.OrDefault(), text.Count(len(preview.Nodes), "node"), toVersion(spec.Version), preview.Budget, a.cluster())
@@ -149,18 +149,21 @@ func describeImage(ctx context.Context, image v1alpha1.Image, caBundle string) (
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	var length int64
+	var file download.FileInfo
 	client, err := download.NewClient(caBundle)
 	if err == nil {
-		length, err = download.Length(ctx, client, address)
+		file, err = download.Stat(ctx, client, address)
 	}
-	switch {
-	case length > 0 && image.Index != "":
-		return fmt.Sprintf("%s, %s, of which each node fetches what it lacks", download.Redact(address), text.Bytes(length)), nil
-	case download.Denied(err):
-		return download.Redact(address) + ", which is missing, or wants a login from the nodes' download secret", nil
-	case length > 0:
-		return fmt.Sprintf("%s, %s for each node", download.Redact(address), text.Bytes(length)), nil
+	switch size := text.Bytes(file.Size); {
+	case file.Ranges && image.Index != "":
+		return fmt.Sprintf("%s, %s, of which each node fetches what it lacks", download.Redact(address), size), nil
+	case err == nil && image.Index != "":
+		if file.Size == 0 {
+			size = "the whole file"
+		}
+		return fmt.Sprintf("%s, %s for each node, because the server serves no ranges", download.Redact(address), size), nil
+	case file.Size > 0:
+		return fmt.Sprintf("%s, %s for each node", download.Redact(address), size), nil
 	case download.Unreachable(err):
 		return download.Redact(address) + ", which cannot be reached from here", nil
 	}

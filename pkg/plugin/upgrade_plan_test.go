@@ -2,6 +2,9 @@ package plugin
 
 import (
 	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
@@ -15,6 +18,7 @@ func TestThePlanSaysWhenANodeWouldGoBack(t *testing.T) {
 		"the Job after a node gets 10m to complete, or it goes back":    {Gate: skip, AfterNode: "smoke-test"},
 		"off": {Gate: skip},
 	} {
-		Equal(t, "the gate", describeCare(spec)[0][1], want)
+		spec.Gate.Timeout, spec.Soak = &metav1.Duration{Duration: 10 * time.Minute}, &metav1.Duration{}
+		Equal(t, "the gate", describeGate(spec, nil)[0][1], want)
 	}
 }

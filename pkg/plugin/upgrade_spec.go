@@ -65,7 +65,7 @@ func (a *app) addSpec(cmd *cobra.Command, action v1alpha1.Action) *specFlags {
 	}
 	f.StringVar(&s.name, "name", "", "call the upgrade `NAME`")
 	f.StringVarP(&s.selector, "selector", "l", "", "take only the managed nodes that match `SELECTOR`")
-	f.StringSliceVar(&s.spec.SkipNodes, "skip-node", nil, "leave `NODE` as it is; repeat it for more")
+	f.StringArrayVar(&s.spec.SkipNodes, "skip-node", nil, "leave `NODE` as it is; repeat it for more")
 	f.StringVar(&s.maxUnavailable, "max-unavailable", "1", "let `N` nodes, or N%, be out of service at once")
 	f.BoolVar(&s.spec.Paused, "paused", false, pausedHelp)
 	f.Int32Var(&s.spec.Canary, "canary", 0, "pause once `N` nodes have passed; no other node stages until then")
@@ -111,7 +111,12 @@ func (s *specFlags) upgrade(ctx context.Context, argument string) (u *v1alpha1.O
 	}
 	spec.MaxUnavailable = new(intstr.Parse(s.maxUnavailable))
 	spec.Drain.Timeout, spec.NodeTimeout = &metav1.Duration{Duration: s.drainTimeout}, &metav1.Duration{Duration: s.nodeTimeout}
-	spec.SkipNodes = slices.Compact(slices.Sorted(slices.Values(spec.SkipNodes)))
+	if len(spec.SkipNodes) > 0 {
+		spec.SkipNodes = slices.Compact(slices.Sorted(strings.SplitSeq(strings.Join(spec.SkipNodes, ","), ",")))
+	}
+	if i := slices.IndexFunc(spec.SkipNodes, func(node string) bool { return len(validation.IsDNS1123Subdomain(node)) > 0 }); i >= 0 {
+		return nil, fmt.Errorf("--skip-node %q is not a node's name: see kubectl monok8s nodes", spec.SkipNodes[i])
+	}
 	spec.Soak = &metav1.Duration{Duration: s.soak}
 	spec.Gate.Timeout = &metav1.Duration{Duration: s.gateTimeout}
 	switch strings.ToLower(s.onGateFailure) {

@@ -85,6 +85,9 @@ func (a *app) starts(cmd *cobra.Command, action v1alpha1.Action) *cobra.Command 
 		if err != nil {
 			return err
 		}
+		if err := spec.checkReachable(u.Spec, upgrades.API.Config.Host); err != nil {
+			return err
+		}
 		preview, err := upgrades.Preflight(ctx, u, spec.release, func(nodes []string) {
 			a.err.say("waiting for the agent on %s to be ready", text.List(nodes))
 		})

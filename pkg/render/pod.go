@@ -42,6 +42,10 @@ func (b builder) daemon(container corev1.Container) corev1.PodTemplateSpec {
 		c := &pod.Spec.Containers[0]
 		c.Env = append(c.Env, corev1.EnvVar{Name: component.DownloadSecretEnv, Value: mountSecret(&pod.Spec, "download", b.DownloadSecret)})
 	}
+	if b.Proxy != "" && b.ProxySecret != "" {
+		c := &pod.Spec.Containers[0]
+		c.Env = append(c.Env, corev1.EnvVar{Name: component.ProxySecretEnv, Value: mountSecret(&pod.Spec, "proxy", b.ProxySecret)})
+	}
 	return pod
 }
 

@@ -3,7 +3,9 @@
 package render
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -13,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -51,6 +54,10 @@ func Objects(name, namespace string, settings Settings) ([]*unstructured.Unstruc
 	if err := errors.Join(validNamespace(namespace), settings.Validate()); err != nil {
 		return nil, err
 	}
+	if hasLogin(settings.Proxy) {
+		return nil, fmt.Errorf("--proxy has a password, which must not be printed: leave it out of the URL, and name a Secret with --proxy-secret. To make one:\n"+
+			"  kubectl -n %s create secret generic proxy-login --from-literal=username=USER --from-literal=password=PASSWORD", namespace)
+	}
 	b := builder{component: name, namespace: namespace, Settings: settings}
 	var typed []runtime.Object
 	var err error
@@ -73,6 +80,7 @@ func Objects(name, namespace string, settings Settings) ([]*unstructured.Unstruc
 		if objects[i], err = convert(o); err != nil {
 			return nil, err
 		}
+		keepFromFlux(objects[i], o)
 	}
 	// A patch of the temporary ssh pod is tried now, so that it does not fail only when a shell is needed.
 	_, shellErr := patch.Shell(b.Patches, podspec.Job(namespace, "", 0, podspec.Base{Component: component.Shell}.SSHD("", "")))
@@ -117,7 +125,23 @@ func (b builder) record(objects []*unstructured.Unstructured) (*unstructured.Uns
 	}
 	configMap := &corev1.ConfigMap{ObjectMeta: b.meta(), Data: data}
 	configMap.Name = component.RecordName(b.component)
-	return convert(configMap)
+	o, err := convert(configMap)
+	if err != nil {
+		return nil, err
+	}
+	own := b.Settings
+	own.Patches = nil
+	keepFromFlux(o, own)
+	return o, nil
+}
+
+// keepFromFlux turns Flux's variable substitution off for an object if that would rewrite some content of it, such as a shell script.
+// Patches are never part of that content, so a user may still put variables in them.
+func keepFromFlux(o *unstructured.Unstructured, content any) {
+	encoded, _ := json.Marshal(content) // it has been converted before
+	if bytes.Contains(encoded, []byte("${")) || bytes.Contains(encoded, []byte("$$")) {
+		o.SetAnnotations(labels.Merge(o.GetAnnotations(), labels.Set{"kustomize.toolkit.fluxcd.io/substitute": "disabled"}))
+	}
 }
 
 // convert gives an object its kind, and drops the empty fields that its Go type forces on it.

@@ -43,6 +43,8 @@ type Settings struct {
 
 	// Proxy is an HTTP or SOCKS5 proxy through which the controller and the agent fetch catalogs and images.
 	Proxy string `json:"proxy,omitempty"`
+	// ProxySecret is a Secret with the username and the password for that proxy. Objects refuses a Proxy that has them in its URL.
+	ProxySecret string `json:"proxySecret,omitempty"`
 	// NoProxy lists the hosts that they reach directly, as NO_PROXY does.
 	NoProxy string `json:"noProxy,omitempty"`
 	// DownloadSecret is a Secret with which they log in to one host. It has host, and token or username and password.
@@ -94,6 +96,9 @@ func (s Settings) Validate() error {
 	errs = append(errs, validTolerations(s.Tolerations), patch.Validate(s.Patches))
 	check(s.Proxy == "" || validProxy(s.Proxy), "--proxy is not an address such as http://proxy.example:3128") // it may hold a password
 	check(len(s.NoProxy) <= maxPathBytes && noProxyPattern.MatchString(s.NoProxy), "--no-proxy %q is not a list such as .example.com,10.0.0.0/8", s.NoProxy)
+	if s.ProxySecret != "" {
+		checkName("--proxy-secret", s.ProxySecret)
+	}
 	if s.DownloadSecret != "" {
 		checkName("--download-secret", s.DownloadSecret)
 	}

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -18,7 +19,7 @@ func (b builder) sshd() ([]runtime.Object, error) {
 	if b.AuthorizedKeys == "" {
 		return nil, errors.New("sshd has no keys: give it some with --authorized-keys FILE")
 	}
-	pod := b.customized(b.base().SSHD(b.HostVar, "/host/var/lib/monok8s/sshd"))
+	pod := b.customized(b.base().SSHD(cmp.Or(b.HostVar, component.DefaultHostVar), "/host/var/lib/monok8s/sshd"))
 	hash := fmt.Sprintf("%x", sha256.Sum256([]byte(b.AuthorizedKeys)))
 	pod.Annotations = map[string]string{"monok8s.io/keys-hash": hash}
 	pod.Spec.Volumes = slices.Insert(pod.Spec.Volumes, 0, corev1.Volume{Name: "authorized-keys", VolumeSource: corev1.VolumeSource{

@@ -128,6 +128,15 @@ func fallsBack(t *testing.T, kind string) {
 	b.reboot("trial a", OldVersion)
 }
 
+func TestBootUsesTheSlotsDeviceTree(t *testing.T) {
+	t.Parallel()
+	b := newBoard(t, "u-boot")
+	b.hack("board", "disk", b.kind, b.dir, b.image("old", OldVersion, "dtb"))
+	b.powerOn()
+	b.up()
+	b.run("cat /sys/firmware/devicetree/base/model", 0, "the slot's own tree")
+}
+
 func TestBootNeverTriesASlotThatItCannotStrikeOff(t *testing.T) {
 	t.Parallel()
 	for _, kind := range []string{"u-boot", "grub"} {

@@ -60,8 +60,8 @@ func TestControllerHandsOver(t *testing.T) {
 	handOver := func(limit time.Duration, remove func(pod string)) {
 		l.Plugin("install").Want(0)
 		old, _ := leader("nobody")
-		began := time.Now()
 		remove(old)
+		began := time.Now() // only now, since starting kubectl takes seconds on a busy machine
 		_, since := leader(old)
 		if t.Logf("handed over in %s", since.Sub(began)); since.Sub(began) > limit {
 			t.Errorf("that is more than %s", limit)

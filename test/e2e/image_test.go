@@ -67,10 +67,10 @@ func TestKrewToARunningInstallWithNoRegistry(t *testing.T) {
 
 	user.Plugin("version").Want(0, strict.Spec.Version)
 	user.Plugin("install").Want(2, "run kubectl monok8s image load")
-	user.Feed("n\n").Run("kubectl", "monok8s", "image", "load").Want(2, "node-1", "node-2", "not confirmed")
+	user.Feed("n\n").Run("kubectl", "monok8s", "image", "load").Want(2, "node-1", "node-2", "privileged pod in localhost/pause:test", "not confirmed")
 	user.Plugin("image", "load", "--yes", "node-1", asUser(l, "loader", "image load")).Want(0, "node/node-1 loaded "+l.Image, "!node-2")
 	user.Feed("y\n").Run("kubectl", "monok8s", "image", "load").Want(0, "node/node-1 already has", "node/node-2 loaded", "Next: kubectl monok8s install\n")
-	Equal(t, "the names on a node", l.On("node-2", `ctr -n k8s.io images ls -q 'labels."io.cri-containerd.pinned"==pinned' | grep -v ^sha256:; ctr -n k8s.io images ls -q | grep -vc ^sha256:`), l.Image+"\n2")
+	Equal(t, "the names on a node", l.On("node-2", `ctr -n k8s.io images ls -q 'labels."io.cri-containerd.pinned"==pinned' | grep -v ^sha256:; ctr -n k8s.io images ls -q | grep -vc ^sha256:`), l.Image+"\n3")
 	Eventually(t, func() error { return l.Kubectl("get", "pods,jobs", loadingPods).Is(0, "No resources") })
 	user.Plugin("install").Want(0, "controller is ready")
 	Equal(t, "diff", user.Plugin("diff").Want(0), "")
@@ -131,11 +131,10 @@ func TestImagePushGoesToARegistryThatAKubeletPullsFrom(t *testing.T) {
 	for _, node := range []string{"node-1", "node-2"} {
 		l.On(node, fmt.Sprintf(`mkdir -p /etc/containerd/certs.d/%s; echo '[host."http://%[1]s"]' >/etc/containerd/certs.d/%[1]s/hosts.toml`, address))
 	}
-	l.Plugin("install", "--image", ref, "--image-pull-secret=pull", "--wait=false").Want(0)
+	l.Plugin("install", "--wait=false").Want(0) // which makes the namespace
 	l.Kubectl("create", "secret", "docker-registry", "pull", "--from-file=.dockerconfigjson="+filepath.Join(docker, "config.json")).Want(0)
 	t.Cleanup(func() { l.Kubectl("delete", "secret", "pull").Want(0) })
-	l.Kubectl("delete", "pods", controllerPods).Want(0)
-	l.Plugin("install").Want(0, "controller is ready")
+	l.Plugin("install", "--image", ref, "--image-pull-secret=pull").Want(0, "controller is ready")
 	Contains(t, l.Get("{..imageID}", "pods", controllerPods), address+"/monok8s@sha256:")
 }
 

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"strings"
 	"testing"
 
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
@@ -107,4 +108,18 @@ func TestInstallUpdatesTheLiveAgentsAndNamesTheDeadNode(t *testing.T) {
 	Eventually(t, func() error { return Holds(b.Get("{.spec.taints}", "node", "node-1"), "unreachable") })
 	b.Plugin("install", "agent", "--label=new=yes", "--timeout=2m").Want(1, "1 of 2 pods ready", "NotReady nodes are back: node-1")
 	Equal(t, "the new agents", b.Get("{.items[*].spec.nodeName}", "pods", "-l=new=yes", "--field-selector=status.phase=Running"), "node-2")
+}
+
+func TestProxyOrImageThatIsMistypedLeavesTheWorkingPods(t *testing.T) {
+	b := newBoards(t, "node-1", "node-2")
+	pods := func() string {
+		return b.Get("{.items[*].metadata.uid}", "pods", "-l=app.kubernetes.io/component in (agent,controller)")
+	}
+	before := pods()
+	refused := b.Plugin("install", "--image=localhost/mistyped:1")
+	refused.Want(2, "cannot pull image localhost/mistyped:1", "the old pods keep running")
+	Equal(t, "errors", strings.Count(refused.Err.String(), "cannot pull"), 1)
+	b.Plugin("install", "--proxy=http://proxy.example", "--proxy-secret=mistyped").Want(2, `secret "mistyped" not found`)
+	Equal(t, "the pods", pods(), before)
+	b.Plugin("ssh", "node-1", "--", "hostname").Want(0, "node-1")
 }

@@ -86,7 +86,7 @@ func TestShellCopiesBothWaysAndACutLeavesTheOldTarget(t *testing.T) {
 	for _, paths := range [][]string{{sent, "node-2:/var/tmp/old"}, {"node-2:/var/tmp/big", back}} {
 		cut := cp(paths...)
 		// The node's side is held once it has begun, and then loses its sshd.
-		l.On("node-2", `until pkill -STOP -x -f 'tar -xof -|cat /var/tmp/big'; do :; done; pkill -KILL -f '^sshd: root'; pkill -CONT -x 'tar|cat' || true`)
+		l.On("node-2", `until pkill -STOP -x -f 'kubectl-monok8s node-copy .*'; do :; done; pkill -KILL -f '^sshd: root'; pkill -CONT -f '^kubectl-monok8s node-copy' || true`)
 		cut.Want(2, "the connection to node-2 broke")
 	}
 	Equal(t, "the old targets", l.On("node-2", "cat /var/tmp/old; rm /var/tmp/big")+read(t, back), "oldold")
@@ -96,6 +96,15 @@ func TestShellCopiesBothWaysAndACutLeavesTheOldTarget(t *testing.T) {
 	cp("-r", "node-2:/etc/apt", dir).Want(0)
 	cp("-r", filepath.Join(dir, "apt"), "node-2:/var/tmp").Want(0)
 	l.On("node-2", "diff -r /etc/apt /var/tmp/apt")
+
+	l.On("node-2", "cd /var/tmp; mkdir -p mounts/disk; touch source mounts/bound; mount --bind source mounts/bound; mount -t tmpfs disk mounts/disk")
+	l.Run("sh", "-ec", `cd "$0"; mkdir -p mounts/disk/new; echo one >mounts/bound; echo two >mounts/disk/new/file`, dir).Want(0)
+	cp("-r", filepath.Join(dir, "mounts"), "node-2:/var/tmp").Want(0, "mounts/bound is a mount point")
+	Equal(t, "the mounted files", l.On("node-2", "cd /var/tmp; cat source mounts/disk/new/file; umount mounts/*"), "one\ntwo")
+
+	temporary := t.TempDir()
+	l.With("TMPDIR="+temporary).Run("sh", "-c", `kubectl monok8s ssh -l kubernetes.io/hostname=node-2 --image "$0" -- yes | head -1`, l.Image).Want(0, "node-2: y", "broken pipe")
+	Equal(t, "files left in the temporary folder", len(Must(os.ReadDir(temporary))(t)), 0)
 }
 
 func TestShellOnManyNodesNamesThoseThatFail(t *testing.T) {

@@ -120,7 +120,7 @@ func TestSSHNeedsNoInstallAndLeavesNoPod(t *testing.T) {
 	doomed := l
 	doomed.Shell = l.With("TMPDIR=" + t.TempDir()) // which it gets no chance to tidy
 	killed := hold(doomed, ssh...)
-	Equal(t, "/var of a node that is not managed", l.Get(`{..volumes[?(@.name=="host-var")].hostPath.path}`, "pods", shellPods), "/var")
+	Equal(t, "its mount of /var, which CRI-O may refuse", l.Get(`{..volumes[?(@.name=="host-var")].hostPath.path}`, "pods", shellPods), "")
 	Check(t, killed.Process.Kill())
 	Eventually(t, gone)
 

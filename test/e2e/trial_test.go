@@ -78,12 +78,13 @@ func TestDaemonThatCrashesSendsTheNodeBackAgainOnAQuickRetry(t *testing.T) {
 	b := newBoards(t, "node-1", "node-2")
 	b.daemon("cni", fussyPod(2))
 	b.haltsAtTheFirstNode(b.start(b.badImage("nasty"), shortGate), "pod mono-system/cni-", "it went back to "+OldVersion, "!, and still ")
-	Equal(t, "downloads", b.downloads.Load(), 1)
+	downloads := b.downloads.Load()
 
 	b.Plugin("upgrade", "retry").Want(0)
 	b.Plugin("upgrade", "status", "--watch").Want(1, "halted by node node-1 (RolledBack)", "pod mono-system/cni-")
 	Equal(t, "boots", b.boots("node-1")+"|"+b.boots("node-2"), strings.Join(slices.Repeat([]string{NewVersion, OldVersion}, 2), " ")+"|")
 	Equal(t, "ready pods", b.Get("{..containerStatuses[*].ready}", "pods", "-l=app=cni"), "true true")
+	Equal(t, "downloads after the retry", b.downloads.Load(), downloads)
 }
 
 func TestDaemonThatCrashesLateFailsTheDefaultSoak(t *testing.T) {

@@ -29,7 +29,7 @@ func TestSettingsGoIntoAFileAndComeBack(t *testing.T) {
 	c.install("controller", "sshd", "agent", "--image", image, "--label=version=1.10", "--replicas=2", "--authorized-keys", keysFile(t, "one", "two")).Want(0)
 	c.install("--toleration=dedicated=edge:NoSchedule", "--proxy=http://user:$(pass)@proxy:3128", "--no-proxy=.lan", "--patch", File(t, memoryPatch+"---\n"+agentPatch)).Want(0)
 	Equal(t, "the format", c.format("controller"), "2")
-	c.kubectl("get", "deployments,daemonsets", "-o", "yaml").Want(0, "memory: 512Mi", "owner: edge", "key: dedicated", "user:$$(pass)@proxy", "!HTTP_PROXY")
+	c.kubectl("get", "deployments,daemonsets", "-o", "yaml").Want(0, "memory: 512Mi", "owner: edge", "key: dedicated", "http://proxy:3128", "!(pass)", "!HTTP_PROXY")
 	c.inSync()
 
 	file := File(t, c.run("settings").Want(0, "agent:", "controller:", "sshd:", `version: "1.10"`))
@@ -38,7 +38,7 @@ func TestSettingsGoIntoAFileAndComeBack(t *testing.T) {
 	c.kubectlIn(c.run("render", "-f", file).Want(0), "diff", "--server-side", "--field-manager=kubectl-monok8s", "-f", "-").Want(0)
 
 	// A file replaces what is remembered of its components alone, and a flag overrides the file.
-	c.install("-f", File(t, "controller: {replicas: 3, image: other:1}"), "--replicas=1").Want(0, "poddisruptionbudget/monok8s-controller deleted", "!agent")
+	c.install("-f", File(t, "controller: {replicas: 3, image: other:1}"), "--replicas=1").Want(0, "poddisruptionbudget/monok8s-controller deleted", "!monok8s-agent", "agent is installed and is not in the file")
 	Equal(t, "settings", c.run("settings", "controller").Want(0), "controller:\n  image: other:1\n  replicas: 1\n")
 	c.install("agent", "--toleration=dedicated-", "--proxy=", "--no-proxy=", "--patch", File(t, "{kind: DaemonSet, metadata: {name: monok8s-agent}}")).Want(0)
 	c.run("settings", "agent").Want(0, "!toleration", "!roxy", "!patches")

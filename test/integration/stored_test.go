@@ -18,7 +18,7 @@ func TestWhatFormat1StoredOpensWhole(t *testing.T) {
 
 	r.install().Want(0, "serviceaccount/since-renamed deleted")
 	Equal(t, "settings", settings(), before)
-	r.run("upgrade", "status", "stored").Want(0, "v1.35.3")
+	r.run("upgrade", "status", "stored").Want(1, "v1.35.3", "no controller holds the lease")
 	Equal(t, "the order", r.progress("a").Spec.Order.FromVersion+r.progress("a").Status.Agent.BootID, OldVersion+"new")
 }
 

@@ -6,9 +6,12 @@ import (
 	"errors"
 	"fmt"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
 // Execute carries out a change, forcing the conflicts that it lists, if any. It
@@ -37,7 +40,8 @@ func (a Applier) write(ctx context.Context, c Change) (err error) {
 	}
 	desired, live := c.Desired.DeepCopy(), c.Live
 	if c.owners != nil || c.replace {
-		if live, err = a.handOver(ctx, c); err != nil {
+		// A workload's controller writes its status at any moment, and most of all just after its spec was replaced.
+		if err := kube.RetryOnConflict(func() (err error) { live, err = a.handOver(ctx, c); return err }); err != nil {
 			return err
 		}
 	}
@@ -58,7 +62,7 @@ func (a Applier) handOver(ctx context.Context, c Change) (Object, error) {
 	if err := a.Client.Get(ctx, client.ObjectKeyFromObject(live), live); err != nil {
 		return nil, err
 	}
-	if live.GetUID() != c.Live.GetUID() || live.GetGeneration() != c.Live.GetGeneration() ||
+	if live.GetUID() != c.Live.GetUID() || !equality.Semantic.DeepEqual(Clean(live), Clean(c.Live)) ||
 		(c.Exclusive && live.GetResourceVersion() != c.Live.GetResourceVersion()) {
 		return nil, errors.New("it changed while it was being taken over from kubectl")
 	}

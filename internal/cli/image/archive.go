@@ -11,24 +11,28 @@ import (
 	"slices"
 
 	"github.com/distribution/reference"
+	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
+	"github.com/monok8s/kubectl-monok8s/internal/osimage"
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
 // MaxBytes is the most that an archive may hold.
 const MaxBytes = 1 << 30
 
-// Archive is one image in a file, as "docker save" writes it.
+// Archive is one image from a file.
 type Archive struct {
 	Path string
+	// Size is how many bytes a node is sent.
 	Size int64
 	// Tag is its name, as a runtime spells it, and ID its configuration's digest.
 	Tag, ID      string
 	Architecture string
 
 	image v1.Image
+	tag   name.Tag
 }
 
 // Bundled returns the archives that a release has beside the program.
@@ -53,61 +57,119 @@ func Bundled() ([]string, error) {
 	return paths, nil
 }
 
-// Open reads archives through, so that a damaged one is refused before any of it is sent. Each must be for another architecture.
+// Open reads archives through, so that a damaged one is refused before any of it is sent. Each image must be for another architecture.
 func Open(paths []string) (archives []*Archive, err error) {
 	for _, path := range paths {
-		a := &Archive{Path: path}
-		if err := a.read(); err != nil {
-			if failed, ok := errors.AsType[*os.PathError](err); ok {
-				err = failed.Err
-			}
+		found, err := read(path)
+		if failed, ok := errors.AsType[*os.PathError](err); ok {
+			err = failed.Err
+		}
+		if err != nil {
 			return nil, fmt.Errorf("archive %s: %w", path, err)
 		}
-		if i := slices.IndexFunc(archives, func(other *Archive) bool { return other.Architecture == a.Architecture }); i >= 0 {
-			return nil, fmt.Errorf("archives %s and %s are both for %s: give one", archives[i].Path, path, a.Architecture)
+		for _, a := range found {
+			if i := slices.IndexFunc(archives, func(other *Archive) bool { return other.Architecture == a.Architecture }); i >= 0 {
+				return nil, fmt.Errorf("archives %s and %s are both for %s: give one", archives[i].Path, path, a.Architecture)
+			}
+			archives = append(archives, a)
+		}
+	}
+	return archives, nil
+}
+
+// taggedImage is an image, and the name that its archive gives it.
+type taggedImage struct {
+	v1.Image
+
+	tag string
+}
+
+// read returns the images in a Docker or OCI archive, which may be compressed.
+func read(path string) (archives []*Archive, err error) {
+	switch info, err := os.Stat(path); {
+	case err != nil:
+		return nil, err
+	case !info.Mode().IsRegular():
+		return nil, errors.New("it is not a regular file")
+	case info.Size() > MaxBytes:
+		return nil, fmt.Errorf("it is larger than the limit of %s", text.Bytes(MaxBytes))
+	}
+	open := func() (io.ReadCloser, error) { return openUnpacked(path) }
+	images, err := readDocker(open)
+	if errors.Is(err, errNotAnArchive) {
+		images, err = readOCI(open, err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, image := range images {
+		a, err := newArchive(path, image)
+		if err != nil {
+			return nil, err
 		}
 		archives = append(archives, a)
 	}
 	return archives, nil
 }
 
-func (a *Archive) read() error {
-	info, err := os.Stat(a.Path)
-	switch {
-	case err != nil:
-		return err
-	case !info.Mode().IsRegular():
-		return errors.New("it is not a regular file")
-	case info.Size() > MaxBytes:
-		return fmt.Errorf("it is larger than the limit of %s", text.Bytes(MaxBytes))
+func openUnpacked(path string) (io.ReadCloser, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
 	}
-	a.Size = info.Size()
-	open := func() (io.ReadCloser, error) { return os.Open(a.Path) }
+	content, err := osimage.Decompress(file)
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return readCloser{io.LimitReader(content, MaxBytes), file}, nil
+}
+
+type readCloser struct {
+	io.Reader
+	io.Closer
+}
+
+var errNotAnArchive = errors.New("it is cut off, unpacks to more than 1 GiB, or is neither a Docker nor an OCI archive")
+
+func readDocker(open tarball.Opener) ([]taggedImage, error) {
 	manifest, err := tarball.LoadManifest(open)
 	if err != nil {
-		return fmt.Errorf("it is cut off, compressed, or not what make image or docker save writes: %w", err)
+		return nil, fmt.Errorf("%w: %w", errNotAnArchive, err)
 	} else if len(manifest) != 1 || len(manifest[0].RepoTags) == 0 {
-		return errors.New("it must hold one image, with a tag")
+		return nil, errors.New("it must hold one image, with a tag")
 	}
-	tag, err := reference.ParseDockerRef(manifest[0].RepoTags[0])
+	image, err := tarball.Image(open, nil)
+	return []taggedImage{{image, manifest[0].RepoTags[0]}}, err
+}
+
+func newArchive(path string, image taggedImage) (*Archive, error) {
+	tag, err := reference.ParseDockerRef(image.tag)
 	if err != nil {
-		return fmt.Errorf("its tag: %w", err)
+		return nil, fmt.Errorf("its tag: %w", err)
 	}
-	if a.image, err = tarball.Image(open, nil); err != nil {
-		return err
-	}
-	config, configErr := a.image.ConfigFile()
-	id, idErr := a.image.ConfigName()
+	config, configErr := image.ConfigFile()
+	id, idErr := image.ConfigName()
 	if err := cmp.Or(configErr, idErr); err != nil {
-		return err
+		return nil, err
 	} else if config.OS != "linux" {
-		return fmt.Errorf("its image is for %q, not linux", config.OS)
+		return nil, fmt.Errorf("its image is for %q, not linux", config.OS)
 	}
-	a.Tag, a.ID, a.Architecture = tag.String(), id.String(), config.Architecture
-	if err := checkLayers(a.image, config.RootFS.DiffIDs); err != nil {
-		return fmt.Errorf("it is damaged: %w", err)
+	if err := checkLayers(image, config.RootFS.DiffIDs); err != nil {
+		return nil, fmt.Errorf("it is damaged: %w", err)
 	}
-	return nil
+	a := &Archive{Path: path, Tag: tag.String(), ID: id.String(), Architecture: config.Architecture, image: image.Image}
+	if a.tag, err = name.NewTag(a.Tag); err != nil {
+		return nil, fmt.Errorf("its tag: %w", err)
+	}
+	a.Size, err = tarball.CalculateSize(map[name.Reference]v1.Image{a.tag: a.image})
+	return a, err
+}
+
+// open returns the image as a Docker archive with compressed layers, which every runtime takes.
+func (a *Archive) open() io.ReadCloser {
+	r, w := io.Pipe()
+	go func() { _ = w.CloseWithError(tarball.Write(a.tag, a.image, w)) }()
+	return r
 }
 
 func checkLayers(image v1.Image, digests []v1.Hash) error {

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -46,8 +45,11 @@ type Target struct {
 	Problem error
 	Caveat  string
 
-	runtime, borrow string
-	managed         bool
+	// Borrowed is the image in which the loading pod runs.
+	Borrowed string
+
+	runtime string
+	managed bool
 }
 
 // Targets returns the named nodes, or else all, that match a selector. Its pod borrows an image that is on the node, unless one is given.
@@ -74,7 +76,7 @@ func (l Loader) Targets(ctx context.Context, names []string, selector labels.Sel
 }
 
 func newTarget(node *corev1.Node, archives []*Archive, borrow string) Target {
-	t, info := Target{Node: node.Name, borrow: cmp.Or(borrow, borrowable(node)), managed: component.ManagedNode(node.Labels)}, node.Status.NodeInfo
+	t, info := Target{Node: node.Name, Borrowed: cmp.Or(borrow, borrowable(node)), managed: component.ManagedNode(node.Labels)}, node.Status.NodeInfo
 	t.runtime, _, _ = strings.Cut(info.ContainerRuntimeVersion, "://")
 	if i := slices.IndexFunc(archives, func(a *Archive) bool { return a.Architecture == info.Architecture }); i >= 0 {
 		t.Archive = archives[i]
@@ -86,8 +88,8 @@ func newTarget(node *corev1.Node, archives []*Archive, borrow string) Target {
 		t.Problem = fmt.Errorf("there is no image for %s/%s: pass one with --archive", info.OperatingSystem, info.Architecture)
 	case t.runtime != "containerd" && t.runtime != "cri-o":
 		t.Problem = fmt.Errorf("its runtime %q is neither containerd nor CRI-O: use kubectl monok8s image push", t.runtime)
-	case t.borrow == "":
-		t.Problem = errors.New("it lists no image for the loading pod to borrow: name one that it has with --borrow")
+	case t.Borrowed == "":
+		t.Problem = errors.New("it lists no pause image for the privileged loading pod to run in: name an image that you trust with --borrow")
 	case t.runtime == "cri-o":
 		t.Caveat = "CRI-O may collect the image while no pod uses it: add it to pinned_images in crio.conf"
 	}
@@ -99,29 +101,42 @@ func (l Loader) Load(ctx context.Context, t Target, progress func(state string))
 	if t.Problem != nil {
 		return false, t.Problem
 	}
-	var pod *corev1.Pod
-	stop, err := nodejob.Runner{
-		Client: l.Client, What: "the loading pod",
-		Ready:  func(_ context.Context, running *corev1.Pod) (bool, error) { pod = running; return true, nil },
-		Report: func(ready.State) { progress("starting its pod") },
-	}.Start(ctx, newJob(l.Namespace, t))
-	defer stop()
-	if err != nil {
-		return false, err
+	if sent, err = l.send(ctx, t, progress); err != nil {
+		return sent, err
 	}
-	if sent, err = l.stream(ctx, pod, t.Archive, progress); err != nil || t.managed {
+	progress("checking that it starts")
+	if err := nodejob.Run(ctx, l.Client, "a pod from the image", newCheck(l.Namespace, t)); err != nil && t.runtime == "cri-o" {
+		return sent, fmt.Errorf("%w; CRI-O takes an archive only through a podman that shares its store, so use kubectl monok8s image push", err)
+	} else if err != nil || t.managed {
 		return sent, err
 	}
 	patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:"true"}}}`, component.ManagedNodeLabel)
 	return sent, l.Client.Patch(ctx, kube.Ref{Kind: "Node", Name: t.Node}.Object(), client.RawPatch(types.MergePatchType, patch))
 }
 
-// stream plays the other part of load.sh. A runtime names an image only once it has all of it, so to stop anywhere is harmless.
-func (l Loader) stream(ctx context.Context, pod *corev1.Pod, archive *Archive, progress func(string)) (sent bool, err error) {
-	file, err := os.Open(archive.Path)
+// send starts the loading pod, and gives it the archive if it asks.
+func (l Loader) send(ctx context.Context, t Target, progress func(state string)) (sent bool, err error) {
+	var pod *corev1.Pod
+	runner := nodejob.Runner{
+		Client: l.Client, What: "the loading pod",
+		Ready:  func(_ context.Context, running *corev1.Pod) (bool, error) { pod = running; return true, nil },
+		Report: func(ready.State) { progress("starting its pod") },
+	}
+	stop, err := runner.Start(ctx, newJob(l.Namespace, t, true))
+	if stuck, ok := errors.AsType[*ready.Error](err); ok && stuck.Cause.Reason == ready.FailedMount {
+		stop()
+		stop, err = runner.Start(ctx, newJob(l.Namespace, t, false))
+	}
+	defer stop()
 	if err != nil {
 		return false, err
 	}
+	return l.stream(ctx, pod, t.Archive, progress)
+}
+
+// stream plays the other part of load.sh. A runtime names an image only once it has all of it, so to stop anywhere is harmless.
+func (l Loader) stream(ctx context.Context, pod *corev1.Pod, archive *Archive, progress func(string)) (sent bool, err error) {
+	file := archive.open()
 	defer file.Close()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)

@@ -12,11 +12,18 @@ fail() { echo "$*" >&2; exit 1; }
 have() { command -v "$1" >/dev/null; }
 
 if [ "$runtime" = cri-o ]; then
-  # CRI-O cannot import, but shares its store with podman.
-  have podman || fail "CRI-O can take an archive only through podman, which the node lacks: use kubectl monok8s image push"
-  if [ "sha256:$(podman image inspect --format '{{.Id}}' "$tag" 2>/dev/null)" != "$id" ]; then
+  # CRI-O cannot import, and usually shares its store with podman. The plugin checks the result by starting a pod.
+  if have crictl; then
+    present=$(crictl --runtime-endpoint unix:///var/run/crio/crio.sock inspecti --output go-template --template '{{.status.id}}' "$tag" 2>/dev/null) || true
+  elif have podman; then
+    present=$(podman image inspect --format '{{.Id}}' "$tag" 2>/dev/null) || true
+  fi
+  present=${present:-}
+  if [ "sha256:${present#sha256:}" != "$id" ] && have podman; then
     echo send
     podman load --quiet >&2
+  elif [ -n "$present" ] && [ "sha256:${present#sha256:}" != "$id" ]; then
+    fail "the node has another image of that name, and no podman to replace it with: use kubectl monok8s image push"
   fi
   echo "done"
   exit

@@ -1,11 +1,13 @@
 package image
 
 import (
-	"cmp"
 	_ "embed"
+	"path"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/distribution/reference"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 
@@ -19,22 +21,35 @@ var loadScript string
 // loadDeadline is only for a connection that died unnoticed. It lets 25 MB pass at 2,000 bytes a second.
 const loadDeadline = 6 * time.Hour
 
-// borrowable returns the smallest image that a node is known to have, which is likely its pause image, or "".
+// maxPauseBytes is several times the size of any pause image.
+const maxPauseBytes = 8 << 20
+
+// borrowable returns an image on the node that may be run with privileges, or "". That is one of ours, or else a pause image.
+// A workload's image will not do: it would bring its own environment and configuration files into a pod that is root on the node.
 func borrowable(node *corev1.Node) string {
-	images := slices.DeleteFunc(slices.Clone(node.Status.Images), func(image corev1.ContainerImage) bool { return len(image.Names) == 0 })
-	if len(images) == 0 {
-		return ""
+	var pause string
+	for _, image := range node.Status.Images {
+		for _, name := range image.Names {
+			parsed, err := reference.ParseNormalizedNamed(name)
+			switch {
+			case err != nil:
+			case parsed.Name() == component.ImageRepository && !strings.Contains(name, "@"):
+				return name
+			case slices.Contains([]string{"pause", "mirrored-pause"}, path.Base(parsed.Name())) && image.SizeBytes <= maxPauseBytes:
+				pause = name // the last wins: tags follow digests, and the kubelet lists the smallest image last
+			}
+		}
 	}
-	names := slices.MinFunc(images, func(a, b corev1.ContainerImage) int { return cmp.Compare(a.SizeBytes, b.SizeBytes) }).Names
-	return names[len(names)-1] // tags follow digests
+	return pause
 }
 
-// newJob runs the node's own programs in any image at all, with no need of a pod network.
-func newJob(namespace string, t Target) *batchv1.Job {
+// newJob runs the node's own programs in a borrowed image, with no need of a pod network.
+// Whether a node has /lib64 depends on its distribution, so the pod with that mount may fail to start.
+func newJob(namespace string, t Target, mountLib64 bool) *batchv1.Job {
 	container := corev1.Container{
 		Command: []string{"nsenter", "-t", "1", "-m", "--", "/bin/sh", "-c", podspec.Literal(loadScript), "load", t.runtime, t.Archive.Tag, t.Archive.ID},
 		// Flatcar keeps programs in the last.
-		Env:             []corev1.EnvVar{{Name: "PATH", Value: "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin"}},
+		Env:             []corev1.EnvVar{{Name: "PATH", Value: "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin"}, {Name: "LD_PRELOAD"}, {Name: "LD_LIBRARY_PATH"}, {Name: "BASH_ENV"}},
 		WorkingDir:      "/",
 		Stdin:           true,
 		StdinOnce:       true,
@@ -43,16 +58,25 @@ func newJob(namespace string, t Target) *batchv1.Job {
 	}
 	var volumes []corev1.Volume
 	dirs := []string{"usr", "bin", "sbin", "lib"}
-	if t.Archive.Architecture == "amd64" {
-		dirs = append(dirs, "lib64") // which a runtime would try to make where it is missing
+	if mountLib64 {
+		dirs = append(dirs, "lib64")
 	}
 	for _, dir := range dirs {
 		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: dir, MountPath: "/" + dir, ReadOnly: true})
-		volumes = append(volumes, corev1.Volume{Name: dir, VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/" + dir}}})
+		volumes = append(volumes, corev1.Volume{Name: dir, VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/" + dir, Type: new(corev1.HostPathDirectory)}}})
 	}
-	pod := podspec.Base{Component: component.Loader, Image: t.borrow}.Pod(container)
+	pod := podspec.Base{Component: component.Loader, Image: t.Borrowed}.Pod(container)
 	pod.Spec.Volumes, pod.Spec.HostPID, pod.Spec.HostNetwork = volumes, true, true
 	pod.Spec.AutomountServiceAccountToken, pod.Spec.TerminationGracePeriodSeconds = new(false), new(int64(2))
 	podspec.MakeCritical(&pod.Spec)
 	return podspec.Job(namespace, t.Node, loadDeadline, pod)
+}
+
+// newCheck returns a Job that succeeds if the node's kubelet can start the image without pulling it.
+func newCheck(namespace string, t Target) *batchv1.Job {
+	loaded := corev1.PodSpec{Containers: []corev1.Container{{Image: t.Archive.Tag, ImagePullPolicy: corev1.PullNever}}}
+	job := podspec.ImageCheck(namespace, t.Node, loaded, nil)
+	job.Spec.Template.Spec.HostNetwork = true
+	podspec.MakeCritical(&job.Spec.Template.Spec)
+	return job
 }

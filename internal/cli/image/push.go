@@ -14,6 +14,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	"github.com/google/go-containerregistry/pkg/v1/types"
+	"k8s.io/apimachinery/pkg/labels"
 )
 
 // Push writes the archives to a registry as one multi-platform image, with Docker's credentials, and returns its digest.
@@ -25,8 +26,12 @@ func Push(ctx context.Context, ref string, archives []*Archive, progress func(se
 	}
 	index := mutate.IndexMediaType(empty.Index, types.DockerManifestList)
 	for _, a := range archives {
+		image, err := withOwnID(a.image, tag)
+		if err != nil {
+			return "", err
+		}
 		platform := &v1.Platform{OS: "linux", Architecture: a.Architecture}
-		index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: a.image, Descriptor: v1.Descriptor{Platform: platform}})
+		index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: platform}})
 	}
 	digest, err := index.Digest()
 	if err != nil {
@@ -50,4 +55,16 @@ func Push(ctx context.Context, ref string, archives []*Archive, progress func(se
 		return "", fmt.Errorf("pushing %s: %s", ref, err.Error())
 	}
 	return digest.String(), nil
+}
+
+// withOwnID labels an image with its repository, which gives it another ID than the image that is loaded. From Kubernetes 1.35,
+// a kubelet that has pulled an image refuses the same ID under any other name (kubernetes/kubernetes#138175).
+func withOwnID(image v1.Image, tag name.Tag) (v1.Image, error) {
+	file, err := image.ConfigFile()
+	if err != nil {
+		return nil, err
+	}
+	config := *file.Config.DeepCopy()
+	config.Labels = labels.Merge(config.Labels, labels.Set{"io.monok8s.repository": tag.Context().Name()})
+	return mutate.Config(image, config)
 }

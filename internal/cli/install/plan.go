@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/monok8s/kubectl-monok8s/internal/cli/apply"
@@ -27,7 +28,12 @@ type Plan struct {
 	// Obstacles would keep pods from running. They stop an install that waits for the pods.
 	Obstacles []error
 
+	// Unlabelled are the nodes that a purge makes unmanaged.
+	Unlabelled []string
+
 	state *liveState
+	// asInstalled holds the components whose settings and plugin version are those on record.
+	asInstalled map[string]bool
 	// release, in an uninstall, lets go of what rollouts hold.
 	release func(context.Context) error
 }
@@ -48,7 +54,7 @@ func (in Installer) plan(ctx context.Context, r Request, made []kube.Ref) (*Plan
 }
 
 func (s *liveState) compareWith(ctx context.Context, r Request, made []kube.Ref) (p *Plan, err error) {
-	p = &Plan{Settings: map[string]render.Settings{}, state: s}
+	p = &Plan{Settings: map[string]render.Settings{}, asInstalled: map[string]bool{}, state: s}
 	if p.Components, err = r.cover(s.installed); err != nil {
 		return nil, err
 	}
@@ -56,7 +62,8 @@ func (s *liveState) compareWith(ctx context.Context, r Request, made []kube.Ref)
 	if err != nil {
 		return nil, err
 	}
-	stale := unwanted(slices.Concat(listed, made), refsOf(desired))
+	made = slices.DeleteFunc(slices.Clone(made), func(ref kube.Ref) bool { return ref.Kind == "Secret" }) // no record lists one
+	stale := unwanted(slices.Concat(listed, made, s.unusedProxySecrets(p.Settings)), refsOf(desired))
 	if err := s.fetch(ctx, slices.Concat(refsOf(desired), stale)); err != nil {
 		return nil, err
 	}
@@ -72,6 +79,11 @@ func (s *liveState) compareWith(ctx context.Context, r Request, made []kube.Ref)
 	// Pruning goes first, while the old record still lists what is to go.
 	p.Changes = slices.Concat(p.removals(stale), p.Changes)
 	p.checkWorkloads()
+	for _, name := range component.All() {
+		if r.File != nil && len(r.Components) == 0 && s.installed(name) && !slices.Contains(p.Components, name) {
+			p.Warnings = append(p.Warnings, fmt.Sprintf("%s is installed and is not in the file, so it keeps running: to remove it, run kubectl monok8s uninstall %[1]s", name))
+		}
+	}
 	return p, nil
 }
 
@@ -95,16 +107,14 @@ func (p *Plan) render(r Request) (desired []apply.Object, listed []kube.Ref, err
 			return nil, nil, fmt.Errorf("%s was installed by plugin %s, and this is the older %s: upgrade the plugin, or pass --allow-downgrade",
 				name, old.Version, version.String())
 		}
-		settings := old.Settings
-		if r.Reset {
-			settings = render.Settings{}
+		secret, err := p.settle(r, name, old.Settings)
+		if err != nil {
+			return nil, nil, err
 		}
-		if name != component.Controller && !s.installed(name) && !fromFile {
-			if settings, err = p.inherited(name); err != nil {
-				return nil, nil, err
-			}
+		p.asInstalled[name] = old.Version == version.String() && equality.Semantic.DeepEqual(old.Settings, p.Settings[name])
+		if secret != nil { // before the record, which is to forget the password
+			desired = append(desired, secret)
 		}
-		p.Settings[name] = r.edit(name, settings)
 		if err := checkLabels(p.Settings[name].Labels, old.Settings.Labels); err != nil {
 			return nil, nil, err
 		}
@@ -127,23 +137,6 @@ func unwanted(refs, wanted []kube.Ref) (stale []kube.Ref) {
 	return stale
 }
 
-// inherited returns the settings that a new component takes from the controller.
-func (p *Plan) inherited(name string) (render.Settings, error) {
-	controller, covered := p.Settings[component.Controller]
-	if !covered {
-		r, err := p.state.record(component.Controller, false)
-		if err != nil {
-			return render.Settings{}, err
-		}
-		controller = r.Settings
-	}
-	settings := render.Settings{Image: controller.Image, ImagePullSecret: controller.ImagePullSecret}
-	if name == component.Agent {
-		settings.Proxy, settings.NoProxy, settings.DownloadSecret = controller.Proxy, controller.NoProxy, controller.DownloadSecret
-	}
-	return settings, nil
-}
-
 // compare previews all the objects in one round trip.
 func (p *Plan) compare(ctx context.Context, desired []apply.Object, unreadable []kube.Permission, readOnly bool) error {
 	s, applier := p.state, p.state.applier()
@@ -152,6 +145,9 @@ func (p *Plan) compare(ctx context.Context, desired []apply.Object, unreadable [
 	if err := kube.Each(desired, func(i int, o apply.Object) error {
 		if live := s.live[kube.RefOf(o)]; readOnly || deployer(live) != "" {
 			p.Changes[i], errs[i] = applier.Compare(keepManagedBy(o, live), live)
+			if errs[i] == nil && p.asInstalled[componentOf(p.Changes[i])] {
+				applier.IgnoreDefaults(&p.Changes[i])
+			}
 		} else {
 			p.Changes[i], errs[i] = applier.Preview(ctx, o, live)
 		}

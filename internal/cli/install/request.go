@@ -15,7 +15,7 @@ type Request struct {
 	// Components are those that the user named, if any.
 	Components []string
 	// File holds settings, by component, that replace the remembered ones. Edits apply on top.
-	File  map[string]render.Settings
+	File  map[string]FileSettings
 	Edits []Edit
 	// Reset drops the remembered settings.
 	Reset bool
@@ -23,6 +23,14 @@ type Request struct {
 	AllowDowngrade bool
 	// ReadOnly plans without dry-runs, which need the permission to write.
 	ReadOnly bool
+}
+
+// FileSettings is what a settings file says about one component.
+type FileSettings struct {
+	render.Settings
+
+	// Keys are those that the file gives, even as empty. Some of the others are inherited from the controller.
+	Keys []string
 }
 
 // Edit is one setting that the user gave.
@@ -81,9 +89,10 @@ func (r Request) cover(installed func(string) bool) ([]string, error) {
 	return covered, nil
 }
 
-func (r Request) edit(name string, settings render.Settings) render.Settings {
+// edit returns a component's settings, given those that it starts from and the controller's.
+func (r Request) edit(name string, settings, controller render.Settings) render.Settings {
 	if given, inFile := r.File[name]; inFile {
-		settings = given
+		settings = inherit(name, given, controller)
 	}
 	for _, edit := range r.Edits {
 		if slices.Contains(edit.Components, name) {
@@ -91,6 +100,44 @@ func (r Request) edit(name string, settings render.Settings) render.Settings {
 		}
 	}
 	return settings
+}
+
+// inheritable returns, by key, the fields of a component's settings that default to the controller's.
+func inheritable(name string, s *render.Settings) map[string]*string {
+	switch name {
+	case component.SSHD:
+		return map[string]*string{"image": &s.Image, "imagePullSecret": &s.ImagePullSecret}
+	case component.Agent:
+		return map[string]*string{
+			"image": &s.Image, "imagePullSecret": &s.ImagePullSecret, "downloadSecret": &s.DownloadSecret,
+			"proxy": &s.Proxy, "proxySecret": &s.ProxySecret, "noProxy": &s.NoProxy,
+		}
+	}
+	return nil
+}
+
+func inherit(name string, given FileSettings, controller render.Settings) render.Settings {
+	if slices.Contains(given.Keys, "proxy") { // one proxy's login must not go to another
+		controller.ProxySecret = ""
+	}
+	from := inheritable(name, &controller)
+	for key, field := range inheritable(name, &given.Settings) {
+		if !slices.Contains(given.Keys, key) {
+			*field = *from[key]
+		}
+	}
+	return given.Settings
+}
+
+// NotInherited returns the keys that a file must give as empty, or else the component would take the controller's values.
+func NotInherited(name string, settings, controller render.Settings) (keys []string) {
+	from := inheritable(name, &controller)
+	for key, field := range inheritable(name, &settings) {
+		if *field == "" && *from[key] != "" {
+			keys = append(keys, key)
+		}
+	}
+	return keys
 }
 
 // Render returns the components' objects from the request alone.
@@ -101,7 +148,7 @@ func (r Request) Render(namespace string) ([]apply.Object, error) {
 	}
 	var all []apply.Object
 	for _, name := range covered {
-		objects, err := render.Objects(name, namespace, r.edit(name, render.Settings{}))
+		objects, err := render.Objects(name, namespace, r.edit(name, render.Settings{}, r.File[component.Controller].Settings))
 		if err != nil {
 			return nil, err
 		}

@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/monok8s/kubectl-monok8s/internal/component"
-	"github.com/monok8s/kubectl-monok8s/pkg/render"
 )
 
 func TestWhichComponentsARequestCovers(t *testing.T) {
@@ -19,7 +18,7 @@ func TestWhichComponentsARequestCovers(t *testing.T) {
 		{Request{}, "agent", "[controller agent] <nil>"},
 		{Request{Edits: []Edit{keys, port}}, "", "[controller sshd] <nil>"},
 		{Request{Components: []string{"agent", "sshd"}}, "controller", "[sshd agent] <nil>"},
-		{Request{File: map[string]render.Settings{"agent": {}}}, "sshd", "[agent] <nil>"},
+		{Request{File: map[string]FileSettings{"agent": {}}}, "sshd", "[agent] <nil>"},
 		{Request{Edits: []Edit{port}}, "", "--port is a setting of sshd"},
 	} {
 		if got := fmt.Sprint(test.request.cover(func(name string) bool { return name == test.installed })); !strings.Contains(got, test.want) {

@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/monok8s/kubectl-monok8s/internal/cli/apply"
@@ -63,6 +62,8 @@ func (p *Plan) checkRollouts(ctx context.Context, force bool) ([]kube.Permission
 	}
 	for _, u := range r.upgrades.Items {
 		switch {
+		case rollout.Queued(&u):
+			p.Warnings = append(p.Warnings, fmt.Sprintf("this aborts the queued rollout %s, which would otherwise start after the next install", u.Name))
 		case !u.Status.Underway():
 		case force:
 			p.Warnings = append(p.Warnings, fmt.Sprintf("this aborts rollout %s, and lifts its cordons", u.Name))
@@ -96,20 +97,22 @@ func (r *rollouts) permissions() (permissions []kube.Permission) {
 		ref := kube.Ref{Kind: "Node", Name: node}
 		permissions = append(permissions, ref.Permission("get"), ref.Permission("patch"))
 	}
-	if slices.ContainsFunc(r.upgrades.Items, func(u v1alpha1.OSUpgrade) bool { return slices.Contains(u.Finalizers, v1alpha1.Finalizer) }) {
+	if slices.ContainsFunc(r.upgrades.Items, func(u v1alpha1.OSUpgrade) bool {
+		return slices.Contains(u.Finalizers, v1alpha1.Finalizer) || rollout.Queued(&u)
+	}) {
 		permissions = append(permissions, kube.Ref{Kind: "Node"}.Permission("list"), kube.Ref{Kind: "OSUpgrade"}.Permission("patch"), kube.Ref{Kind: "OSUpgradeProgress"}.Permission("patch"))
 	}
 	return permissions
 }
 
-// abort ends the rollout that is under way, so that no controller goes on with it, now or after a later install.
+// abort ends the rollouts that are under way or queued, so that no controller goes on with them, now or after a later install.
 func (s *liveState) abort(ctx context.Context) error {
 	r, err := s.readRollouts(ctx)
 	if err != nil {
 		return err
 	}
 	return kube.Each(r.upgrades.Items, func(_ int, u v1alpha1.OSUpgrade) error {
-		if !u.Status.Underway() {
+		if !u.Status.Underway() && !rollout.Queued(&u) {
 			return nil
 		}
 		return client.IgnoreNotFound(s.Client.Patch(ctx, &u, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"abort":true}}`))))
@@ -122,7 +125,7 @@ func (s *liveState) release(ctx context.Context) error {
 	if err := s.abort(ctx); err != nil {
 		return err
 	}
-	return retry.RetryOnConflict(retry.DefaultBackoff, func() (err error) {
+	return kube.RetryOnConflict(func() (err error) {
 		if s.nodes, err = s.listIfAllowed(ctx, "Node"); err != nil {
 			return err
 		}

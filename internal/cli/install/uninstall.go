@@ -6,17 +6,21 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/monok8s/kubectl-monok8s/internal/cli/apply"
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 	"github.com/monok8s/kubectl-monok8s/internal/text"
+	"github.com/monok8s/kubectl-monok8s/pkg/render"
 )
 
 // Removal is what a user asked of uninstall.
 type Removal struct {
 	// Components are those that the user named. None means all.
 	Components []string
-	// Purge also removes the CRDs, and the namespace if it is ours and empty.
+	// Purge also removes the CRDs, the nodes' label, and the namespace if it is ours and empty.
 	Purge bool
 	// Force goes ahead in mid-rollout.
 	Force bool
@@ -51,6 +55,11 @@ func (in Installer) PlanRemoval(ctx context.Context, r Removal) (*Plan, error) {
 		}
 		refs = append(refs, slices.DeleteFunc(s.listed(old), func(ref kube.Ref) bool { return ref.Kind == kube.CRD })...)
 	}
+	gone := map[string]render.Settings{}
+	for _, name := range covered {
+		gone[name] = render.Settings{}
+	}
+	refs = append(refs, s.unusedProxySecrets(gone)...)
 	slices.Reverse(refs)
 	if r.Purge {
 		if refs, err = p.purge(ctx, refs); err != nil {
@@ -65,6 +74,9 @@ func (in Installer) PlanRemoval(ctx context.Context, r Removal) (*Plan, error) {
 	permissions, err := p.checkRollouts(ctx, r.Force)
 	if err != nil {
 		return nil, err
+	}
+	for _, node := range p.Unlabelled {
+		permissions = append(permissions, kube.Ref{Kind: "Node", Name: node}.Permission("patch"))
 	}
 	if err := p.requirePermissions(ctx, append(s.unreadable(refs), permissions...)); err != nil {
 		return nil, fmt.Errorf("%w\nNothing was removed", err)
@@ -81,6 +93,14 @@ func (p *Plan) purge(ctx context.Context, refs []kube.Ref) ([]kube.Ref, error) {
 	}
 	if slices.Contains(p.Components, component.Controller) || slices.Contains(p.Components, component.Agent) {
 		refs = append(refs, kube.CRDs()...)
+	}
+
+	if len(staying) == 0 && s.nodes != nil {
+		for _, node := range s.nodes.Items {
+			if component.ManagedNode(node.Labels) {
+				p.Unlabelled = append(p.Unlabelled, node.Name)
+			}
+		}
 	}
 
 	ref := s.ref("Namespace", s.Namespace)
@@ -119,6 +139,9 @@ func (p *Plan) Uninstall(ctx context.Context, done func(apply.Change)) error {
 	if err == nil {
 		err = p.state.execute(ctx, p.Changes[split:], count)
 	}
+	if err == nil {
+		err = p.unlabel(ctx)
+	}
 	if err == nil || removed == len(p.Changes) {
 		return err
 	}
@@ -127,4 +150,11 @@ func (p *Plan) Uninstall(ctx context.Context, done func(apply.Change)) error {
 		remaining = append(remaining, c.String())
 	}
 	return errors.Join(err, fmt.Errorf("these remain, until uninstall is run again: %s", text.List(remaining)))
+}
+
+func (p *Plan) unlabel(ctx context.Context) error {
+	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"labels":{%q:null}}}`, component.ManagedNodeLabel))
+	return kube.Each(p.Unlabelled, func(_ int, name string) error {
+		return client.IgnoreNotFound(p.state.Client.Patch(ctx, kube.Ref{Kind: "Node", Name: name}.Object(), patch))
+	})
 }

@@ -1,15 +1,20 @@
-// Package nodecopy copies files to a node and from one, through its shell. What arrives is kept
-// under another name until it is whole, and nothing that a node sends is trusted.
+// Package nodecopy copies files to a node and from one. It runs the other end of package filecopy in the node's sshd pod.
 package nodecopy
 
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"strconv"
 
 	"github.com/monok8s/kubectl-monok8s/internal/cli/ssh"
-	"github.com/monok8s/kubectl-monok8s/internal/text"
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/internal/filecopy"
 )
 
 // Runner runs a session on a node, and returns its exit code.
@@ -19,41 +24,86 @@ type Runner interface {
 
 // Copy is one run of cp.
 type Copy struct {
+	filecopy.Observer
+
 	Shell                Runner
 	Node, Source, Target string
 	Recursive            bool
-	// Progress has a total of 0 if that is unknown.
-	Progress func(done, total int64)
-	// Warn is told of what is left out.
-	Warn func(string)
 }
 
-// run gives a script its arguments, and makes an error of what it says if it fails.
-func (c Copy) run(ctx context.Context, script string, in io.Reader, out io.Writer, name, path, argument string) error {
-	var said text.Head
+// ToNode copies Source, on this machine, to Target.
+func (c Copy) ToNode(ctx context.Context) error {
+	source, err := filecopy.OpenSource(c.Source, c.Recursive)
+	if err != nil {
+		return err
+	}
+	// With a real pipe, ssh reads by itself, and a write fails once ssh has gone.
+	r, w, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	sent := make(chan error, 1)
+	go func() {
+		sent <- source.Send(w, c.Observer)
+		_ = w.Close()
+	}()
+	err = c.run(ctx, r, io.Discard, filecopy.VerbReceive, c.Target, filepath.Base(c.Source))
+	select {
+	case sendErr := <-sent: // if sending failed first, that is why the node's end has failed
+		err = cmp.Or(sendErr, err)
+		_ = r.Close()
+	default:
+		_ = r.Close()
+		<-sent
+	}
+	return err
+}
+
+// FromNode copies Source to Target, on this machine. The node has no say in where that is.
+func (c Copy) FromNode(ctx context.Context) error {
+	session, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	r, w := io.Pipe()
+	ended := make(chan error, 1)
+	go func() {
+		ended <- c.run(session, nil, w, filecopy.VerbSend, c.Source, strconv.FormatBool(c.Recursive))
+		_ = w.Close()
+	}()
+	arrival, err := filecopy.Receive(r, filecopy.Target{Path: c.Target, Name: path.Base(c.Source), Recursive: c.Recursive}, c.Observer)
+	if err == nil {
+		defer arrival.Discard()
+		_, _ = io.Copy(io.Discard, r) // the archive's padding
+	} else if !errors.Is(err, filecopy.ErrCutOff) {
+		hangUp()
+		_ = r.Close()
+		<-ended
+		return err
+	}
+	// The session knows why a stream was cut off.
+	if err := cmp.Or(<-ended, err); err != nil {
+		return err
+	}
+	return arrival.Commit()
+}
+
+// run runs the node's end, and turns its failure into an error.
+func (c Copy) run(ctx context.Context, in io.Reader, out io.Writer, verb, path, argument string) error {
+	said := &messages{warn: func(warning string) { c.Warn(c.Node + ": " + warning) }}
 	code, err := c.Shell.Run(ctx, c.Node, ssh.Session{
-		// The script comes last, so that the audit log has the paths first.
-		Command: []string{"sh", "-c", `eval "$3"`, name, path, argument, script}, In: in, Out: out, Err: &said,
+		Command: []string{component.Program, component.CopyCommand, filecopy.Protocol, verb, path, argument}, InPod: true, In: in, Out: out, Err: said,
 	})
-	switch why := said.String(); {
+	const sshFailed = 255
+	switch why := said.failure(); {
 	case err != nil || ctx.Err() != nil:
 		return cmp.Or(ctx.Err(), err)
-	case code == 255:
-		return fmt.Errorf("the connection to %s broke, so the copy is not done: %s", c.Node, text.Line(why))
+	case code == sshFailed:
+		return fmt.Errorf("the connection to %s broke, so the copy is not done: %s", c.Node, why)
+	case code != 0 && said.isFromAnotherBuild():
+		return fmt.Errorf("the sshd pod on %s runs another build than this plugin: run kubectl monok8s install, or pass --temporary and --image", c.Node)
 	case code != 0:
-		return fmt.Errorf("%s:%s: %s", c.Node, path, cmp.Or(why, fmt.Sprint("exit code ", code)))
+		return fmt.Errorf("%s: %s", c.Node, cmp.Or(why, fmt.Sprint("exit code ", code)))
+	case !said.done:
+		return fmt.Errorf("%s did not run the copy, as happens with a key that has a forced command", c.Node)
 	}
 	return nil
-}
-
-// meter tells how much has been written to it.
-type meter struct {
-	done, total int64
-	tell        func(done, total int64)
-}
-
-func (m *meter) Write(p []byte) (int, error) {
-	m.done += int64(len(p))
-	m.tell(m.done, m.total)
-	return len(p), nil
 }

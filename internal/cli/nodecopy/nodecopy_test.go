@@ -10,12 +10,14 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/monok8s/kubectl-monok8s/internal/cli/ssh"
+	"github.com/monok8s/kubectl-monok8s/internal/filecopy"
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
 )
 
@@ -24,15 +26,16 @@ type runner func(context.Context, ssh.Session) (int, error)
 func (r runner) Run(ctx context.Context, _ string, s ssh.Session) (int, error) { return r(ctx, s) }
 
 // here runs the node's side on this machine, in the test's own folders.
-func here(ctx context.Context, s ssh.Session) (int, error) {
-	cmd := exec.CommandContext(ctx, s.Command[0], s.Command[1:]...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = s.In, s.Out, s.Err
-	_ = cmd.Run()
-	return cmd.ProcessState.ExitCode(), nil
+func here(_ context.Context, s ssh.Session) (int, error) {
+	if err := filecopy.Serve(s.Command[3], s.Command[4], s.Command[5], s.In, s.Out, s.Err); err != nil {
+		fmt.Fprintln(s.Err, "error:", err)
+		return 2, nil
+	}
+	return 0, nil
 }
 
 func copier(shell runner, source, target string) Copy {
-	return Copy{Shell: shell, Node: "n", Source: source, Target: target, Recursive: true, Progress: func(int64, int64) {}, Warn: func(string) {}}
+	return Copy{Shell: shell, Node: "n", Source: source, Target: target, Recursive: true, Observer: filecopy.Observer{Progress: func(int64, int64) {}, Warn: func(string) {}}}
 }
 
 func tree(t *testing.T, dir string) string {
@@ -131,14 +134,79 @@ func TestANodeCannotWriteOutsideTheTarget(t *testing.T) {
 		{{Typeflag: tar.TypeDir, Name: "planted"}, {Name: "planted/file"}},
 	} {
 		err := copier(func(_ context.Context, s ssh.Session) (int, error) {
-			fmt.Fprintln(s.Out, "folder 0 0")
 			archive := tar.NewWriter(s.Out)
+			_ = archive.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: "item"})
 			for _, header := range entries {
+				header.Name = "item/" + header.Name
 				_ = archive.WriteHeader(&header)
 			}
+			_ = archive.WriteHeader(&tar.Header{Name: "end"})
+			fmt.Fprintln(s.Err, filecopy.DoneLine)
 			return 0, archive.Close()
 		}, "/src", dir+"/into").FromNode(t.Context())
 		Equal(t, fmt.Sprint(entries[0].Name, " is refused"), err != nil, true)
 		Equal(t, "what is outside", tree(t, dir+"/outside"), before)
 	}
+}
+
+func TestNothingOutsideTheTargetChanges(t *testing.T) {
+	for way, run := range ways {
+		dir := t.TempDir()
+		sh(t, dir, "mkdir into; echo new | tee file >'other\n'; echo mine | tee outside >into/other; ln -s ../outside into/file")
+		Contains(t, fmt.Sprint(run(copier(here, dir+"/file", dir+"/into"), t.Context())), "into/file is a link")
+		Check(t, run(copier(here, dir+"/other\n", dir+"/into"), t.Context()))
+		Equal(t, way, Shell{T: t}.Run("cat", dir+"/outside", dir+"/into/other", dir+"/into/other\n").Want(0), "mine\nmine\nnew\n")
+	}
+}
+
+func TestModesAndAttributesAreKeptOrNamed(t *testing.T) {
+	for way, run := range ways {
+		dir := t.TempDir()
+		t.Cleanup(func() { sh(t, dir, "chmod -R u+w .") })
+		sh(t, dir, "mkdir -p src/shared src/closed; touch src/file src/closed/file src/tool old; ln src/file src/twin; chmod 664 src/file; chmod 2775 src/shared; chmod 555 src/closed; chmod 4755 src/tool")
+		var warnings Buffer
+		c := copier(here, dir+"/src", dir+"/fresh")
+		c.Warn = func(warning string) { fmt.Fprintln(&warnings, warning) }
+		Check(t, run(c, t.Context()))
+		Equal(t, way, Shell{T: t}.Run("sh", "-c", `cd "$0"; stat -c %a file shared closed tool; stat -c %h twin`, dir+"/fresh").Want(0), "664\n2775\n555\n755\n2\n")
+		Contains(t, warnings.String(), "setuid and setgid bits of "+dir+"/fresh/tool")
+
+		Check(t, unix.Setxattr(dir+"/old", "user.label", []byte("kept"), 0))
+		Check(t, run(copier(here, dir+"/src/file", dir+"/old"), t.Context()))
+		Equal(t, way+": the attribute's length", Must(unix.Getxattr(dir+"/old", "user.label", nil))(t), len("kept"))
+	}
+}
+
+func TestAFolderThatDoesNotFitChangesNothing(t *testing.T) {
+	for way, run := range ways {
+		dir := t.TempDir()
+		sh(t, dir, "mkdir -p src into/src/m; echo new | tee src/a src/m >src/z; echo old | tee into/src/a >into/src/z")
+		before := tree(t, dir)
+		Contains(t, fmt.Sprint(run(copier(here, dir+"/src", dir+"/into"), t.Context())), "src/m is not a regular file", "nothing was copied")
+		Equal(t, way, tree(t, dir), before)
+	}
+}
+
+func TestAFileThatChangesDuringTheCopy(t *testing.T) {
+	for _, test := range []struct {
+		newSize int64
+		want    string
+	}{{2 << 20, "log changed during the copy, which has its first 1 MiB\n<nil>"}, {1000, "log was truncated during the copy"}} {
+		dir := t.TempDir()
+		sh(t, dir, "mkdir src; head -c 1048576 /dev/zero >src/log")
+		var said Buffer
+		c := copier(here, dir+"/src", dir+"/fresh")
+		c.Warn = func(warning string) { fmt.Fprintln(&said, warning) }
+		c.Progress = func(int64, int64) { Check(t, os.Truncate(dir+"/src/log", test.newSize)) }
+		err := c.FromNode(t.Context())
+		Contains(t, fmt.Sprint(said.String(), err), test.want)
+		_, statErr := os.Stat(dir + "/fresh/log")
+		Equal(t, "whether the copy exists", statErr == nil, err == nil)
+	}
+}
+
+func TestAFileThatMisstatesItsSizeIsCopiedWhole(t *testing.T) {
+	target := t.TempDir() + "/version"
+	Check(t, copier(here, "/proc/version", target).FromNode(t.Context()))
+	Contains(t, string(Must(os.ReadFile(target))(t)), "Linux version")
 }

@@ -1,4 +1,4 @@
-// Package nodejob starts a temporary privileged pod on a node, with or without an install.
+// Package nodejob starts a temporary pod on a node, with or without an install.
 package nodejob
 
 import (
@@ -36,15 +36,17 @@ type Runner struct {
 	Client *kube.Client
 	// What names the pod in errors.
 	What string
-	// Ready is asked of a pod that runs, until it says yes.
+	// Ready is asked of a pod that runs, until it says yes. Without Ready, the pod must run to a successful end.
 	Ready  func(context.Context, *corev1.Pod) (bool, error)
 	Report func(ready.State)
 }
 
 // Start returns once the Job's pod is ready. Calling stop, even after an error, removes it at once; the cluster would anyway.
 func (r Runner) Start(ctx context.Context, job *batchv1.Job) (stop func(), err error) {
-	if err := r.prepareNamespace(ctx, job.Namespace); err != nil {
-		return func() {}, err
+	if privileged := job.Spec.Template.Spec.HostPID; privileged {
+		if err := r.prepareNamespace(ctx, job.Namespace); err != nil {
+			return func() {}, err
+		}
 	}
 	// Some clusters refuse a critical pod where no quota allows it, and some a pod with no CPU limit.
 	// Only a node in trouble needs the priority.
@@ -66,6 +68,13 @@ func (r Runner) Start(ctx context.Context, job *batchv1.Job) (stop func(), err e
 		}
 	}
 	return stop, err
+}
+
+// Run runs a Job's pod to its end, and removes it.
+func Run(ctx context.Context, c *kube.Client, what string, job *batchv1.Job) error {
+	stop, err := Runner{Client: c, What: what, Report: func(ready.State) {}}.Start(ctx, job)
+	stop()
+	return err
 }
 
 func (r Runner) start(ctx context.Context, job *batchv1.Job) (stop func(), err error) {
@@ -102,7 +111,9 @@ func (r Runner) look(ctx context.Context, job *batchv1.Job, waited time.Duration
 	switch {
 	case pod.Status.StartTime == nil && pod.Status.Phase == corev1.PodPending && waited > pickUpTimeout:
 		return ready.State{}, ErrIgnored
-	case pod.Status.Phase != corev1.PodRunning:
+	case r.Ready == nil && pod.Status.Phase == corev1.PodSucceeded:
+		return ready.State{Done: true}, nil
+	case r.Ready == nil || pod.Status.Phase != corev1.PodRunning:
 		return ready.State{Progress: "starting pod " + pod.Name, Cause: ready.PodCause(ctx, r.Client, pod)}, nil
 	}
 	done, err := r.Ready(ctx, pod)

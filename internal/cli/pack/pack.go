@@ -61,6 +61,11 @@ func Add(ctx context.Context, r Request) (result Result, err error) {
 	if result.Size, err = output.Seek(0, io.SeekCurrent); err != nil {
 		return result, err
 	}
+	lock, err := localfile.Lock(ctx, r.Catalog)
+	if err != nil {
+		return result, err
+	}
+	defer lock.Close()
 	if list, result.Replaced, err = r.edit(); err != nil {
 		return result, err
 	}
@@ -90,7 +95,7 @@ func (r Request) edit() (list *localfile.File, replaced bool, err error) {
 		return nil, false, openErr
 	}
 	if err == nil {
-		content, replaced, err = catalog.Add(content, r.Entry, r.Stable)
+		content, replaced, err = catalog.Add(content, r.Entry, r.Stable, checksumOf(r.Output))
 	}
 	if err != nil {
 		return nil, false, fmt.Errorf("catalog %s: %w", r.Catalog, err)
@@ -103,6 +108,23 @@ func (r Request) edit() (list *localfile.File, replaced bool, err error) {
 		return nil, false, err
 	}
 	return list, replaced, nil
+}
+
+// checksumOf returns the checksum of a regular file, or "" if there is none to read.
+func checksumOf(path string) string {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return ""
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	hash := sha256.New()
+	if _, err := io.Copy(hash, file); err != nil {
+		return ""
+	}
+	return fmt.Sprintf("sha256:%x", hash.Sum(nil))
 }
 
 func (r Request) pack(ctx context.Context, output io.Writer) (checksum, index string, err error) {

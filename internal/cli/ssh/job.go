@@ -16,10 +16,11 @@ import (
 // newJob returns a Job that runs a temporary sshd on a node, on its loopback
 // address, and so with no need of a pod network. The cluster removes it after its last connection, and at
 // ttl at the latest. Of the settings it uses the image, its pull secret, the
-// keys, HostVar and the patches.
+// keys and the patches.
 func newJob(namespace, node string, port int, ttl time.Duration, settings render.Settings) (*batchv1.Job, error) {
 	base := podspec.Base{Component: component.Shell, Image: settings.Image, PullSecret: settings.ImagePullSecret}
-	pod := base.SSHD(settings.HostVar, "/run/monok8s")
+	// CRI-O refuses to mount a /var that holds its storage, unless that mount is shared. Sessions enter the node, and need no mount.
+	pod := base.SSHD("", "/run/monok8s")
 	c := &pod.Spec.Containers[0]
 	pod.Spec.HostNetwork = true
 	c.Env = append(c.Env, corev1.EnvVar{Name: "AUTHORIZED_KEYS", Value: podspec.Literal(settings.AuthorizedKeys)}, corev1.EnvVar{Name: "PORT", Value: strconv.Itoa(port)})

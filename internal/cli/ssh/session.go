@@ -24,6 +24,8 @@ type Session struct {
 	// Command is run instead of a login shell. One word is a line for the node's
 	// shell; several are a program and its arguments, passed as they are.
 	Command []string
+	// InPod runs Command as a program of the sshd pod, and not of the node.
+	InPod bool
 	// Terminal asks for one on the node.
 	Terminal bool
 	// Batch keeps ssh from asking for a passphrase, as when several run at once.
@@ -140,7 +142,7 @@ func (t *Target) arguments(s Session, usersKey, dir string, port int) ([]string,
 	} else {
 		args = append(args, "-T")
 	}
-	return append(args, "--", t.node.Name, remoteCommand(s.Command)), nil
+	return append(args, "--", t.node.Name, remoteCommand(s)), nil
 }
 
 // configPath quotes a path for ssh, which splits an option at spaces and expands "%".
@@ -149,7 +151,8 @@ func configPath(path string) string {
 }
 
 // remoteCommand is what the pod's shell runs to enter the host. chroot would not do: /host lacks /lib64.
-func remoteCommand(command []string) string {
+func remoteCommand(s Session) string {
+	command := s.Command
 	const login = `cd ~ 2>/dev/null; for SHELL in $(command -v bash) /bin/sh; do export SHELL; exec "$SHELL" -l; done`
 	switch len(command) {
 	case 0:
@@ -158,6 +161,9 @@ func remoteCommand(command []string) string {
 		command = []string{"/bin/sh", "-c", command[0]}
 	}
 	line := "exec nsenter -t 1 -m -u -i -n -r -w --"
+	if s.InPod {
+		line = "exec"
+	}
 	for _, word := range command {
 		line += " '" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 	}

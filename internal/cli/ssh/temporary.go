@@ -17,7 +17,6 @@ import (
 
 	"github.com/monok8s/kubectl-monok8s/internal/cli/nodejob"
 	"github.com/monok8s/kubectl-monok8s/internal/cli/ready"
-	"github.com/monok8s/kubectl-monok8s/internal/component"
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 	"github.com/monok8s/kubectl-monok8s/pkg/render"
@@ -26,19 +25,6 @@ import (
 // Start runs a temporary sshd on the node, with a key made for it alone. Calling
 // stop, even after an error, removes it at once; the cluster would anyway.
 func (t *Target) Start(ctx context.Context, settings render.Settings, ttl time.Duration, report func(ready.State)) (stop func(), err error) {
-	if component.ManagedNode(t.node.Labels) {
-		stop, err = t.start(ctx, settings, ttl, report)
-		// A node may bear the label and not be monok8s.
-		if stuck, ok := errors.AsType[*ready.Error](err); !ok || stuck.Cause.Reason != ready.FailedMount {
-			return stop, err
-		}
-		stop()
-	}
-	settings.HostVar = "/var"
-	return t.start(ctx, settings, ttl, report)
-}
-
-func (t *Target) start(ctx context.Context, settings render.Settings, ttl time.Duration, report func(ready.State)) (stop func(), err error) {
 	stop = func() {}
 	if settings.AuthorizedKeys, t.identity, err = throwawayKey(whoAmI(ctx, t.client)); err != nil {
 		return stop, err

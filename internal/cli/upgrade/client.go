@@ -9,7 +9,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
@@ -56,7 +55,7 @@ func (c Client) Find(ctx context.Context, name string) (*v1alpha1.OSUpgrade, err
 
 // edit changes an upgrade that has not ended, and returns its name.
 func (c Client) edit(ctx context.Context, name string, change func(*v1alpha1.OSUpgrade) error) (string, error) {
-	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+	err := kube.RetryOnConflict(func() error {
 		old, err := c.Find(ctx, name)
 		if err != nil {
 			return err

@@ -49,6 +49,9 @@ type PreviewNode struct {
 	RollbackImage string
 	// PointOfNoReturn is set if the node gets no trial.
 	PointOfNoReturn bool
+
+	// targetKubernetes is the version of Kubernetes that a rollback would boot, if that is known.
+	targetKubernetes string
 }
 
 func (n PreviewNode) changes() bool { return !n.Skipped && !n.UpToDate }
@@ -144,6 +147,11 @@ func (c Client) checkCronJobs(ctx context.Context, spec v1alpha1.OSUpgradeSpec) 
 }
 
 func (in inventory) preview(spec v1alpha1.OSUpgradeSpec, release rollout.Release) (*Preview, error) {
+	for _, name := range spec.SkipNodes {
+		if in.Nodes[name] == nil {
+			return nil, fmt.Errorf("--skip-node %s: there is no such node; see kubectl monok8s nodes", name)
+		}
+	}
 	selected, err := in.Matching(spec, release)
 	if err != nil {
 		return nil, err
@@ -159,12 +167,12 @@ func (in inventory) preview(spec v1alpha1.OSUpgradeSpec, release rollout.Release
 			Node: in.node(name, spec.Action.OrDefault()), ControlPlane: rollout.ControlPlane(node), Skipped: slices.Contains(spec.SkipNodes, name),
 			Target: release.For(node), UpToDate: rollout.UpToDate(spec, node, running, release.Version),
 		}
-		n.OtherImage = n.UpToDate && running.OtherImage(n.Target.Checksum)
+		n.OtherImage = n.UpToDate && running.OtherImage(n.Target)
 		switch {
 		case moved[name].InFlight: // aborting its upgrade sends it back
-			n.Target.Version, n.Upgradable = moved[name].From, true
+			n.Target.Version, n.Upgradable, n.targetKubernetes = moved[name].From, true, running.Kubelet // no trial changes a control plane's minor version
 		case spec.Action == v1alpha1.ActionRollback:
-			n.Target.Version = running.Previous()
+			n.Target.Version, n.targetKubernetes = running.Previous(), running.PreviousKubernetes()
 		case spec.Action != v1alpha1.ActionReboot && n.changes():
 			n.RollbackImage, n.PointOfNoReturn = running.Previous(), rollout.PointOfNoReturn(node, running, release)
 		}
@@ -201,9 +209,9 @@ func minorRollbacks(spec v1alpha1.OSUpgradeSpec, nodes []PreviewNode) []string {
 	return group(nodes, func(n PreviewNode) string {
 		switch {
 		case spec.Action != v1alpha1.ActionRollback || !n.ControlPlane:
-		case rollout.OtherMinor(n.Version, n.Target.Version):
+		case rollout.OtherMinor(n.Version, n.targetKubernetes):
 			return "an older control plane may not read what the newer one has stored in etcd; have a backup"
-		case !rollout.IsKubernetes(n.Target.Version):
+		case n.targetKubernetes == "":
 			return "the version of Kubernetes in the idle slot is not known; if it is an older minor one, roll the workers back too, and have a backup of etcd"
 		}
 		return ""

@@ -57,6 +57,9 @@ type NodeView struct {
 	Sources        v1alpha1.Sources `json:"sources,omitzero"`
 	BytesPerSecond int64            `json:"bytesPerSecond,omitempty"`
 	SecondsLeft    int64            `json:"secondsLeft,omitempty"`
+
+	// chunked is set if the node was meant to fetch only the chunks that it lacks.
+	chunked bool
 }
 
 // AtRest reports whether the upgrade will do no more unless a person acts.
@@ -133,7 +136,7 @@ func (row *NodeView) fill(p *v1alpha1.OSUpgradeProgress) {
 		row.BytesPerSecond, row.SecondsLeft = agent.BytesPerSecond, agent.SecondsLeft
 	}
 	if p.CurrentState() != "" {
-		row.Sources = p.Status.Agent.Sources
+		row.Sources, row.chunked = p.Status.Agent.Sources, p.Spec.Image.Index != ""
 	}
 }
 
@@ -153,7 +156,8 @@ func (row *NodeView) Detail() string {
 		parts = append(parts, "about "+duration.HumanDuration(time.Duration(row.SecondsLeft)*time.Second)+" left")
 	}
 	// A plain file's bytes all come from the server, which needs no saying.
-	if s := row.Sources; s != (v1alpha1.Sources{Server: s.Server}) && (row.Bytes > 0 || row.Message == "") {
+	s := row.Sources
+	if worthSaying := s != (v1alpha1.Sources{Server: s.Server}) || (row.chunked && s.Server > 0); worthSaying && (row.Bytes > 0 || row.Message == "") {
 		parts = append(parts, text.Bytes(s.Server)+" from the server")
 		if s.Peers > 0 {
 			parts = append(parts, text.Bytes(s.Peers)+" from peers")

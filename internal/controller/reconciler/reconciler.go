@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -100,12 +101,26 @@ func (r *Reconciler) step(ctx context.Context, name string, inform func(*rollout
 		return rollout.Decide(world, name)
 	}
 
-	plan := decide()
-	for round := 0; plan.NeedsLookups() && round < rollout.MaxLookupRounds; round++ {
-		if err := r.learn(ctx, plan, cmp.Or(world.Upgrades[name], &v1alpha1.OSUpgrade{}).Spec.Drain, &learned); err != nil {
-			return plan, err
-		}
+	decideWithLookups := func() (plan rollout.Plan, err error) {
 		plan = decide()
+		for round := 0; plan.NeedsLookups() && round < rollout.MaxLookupRounds && err == nil; round++ {
+			err = r.learn(ctx, plan, cmp.Or(world.Upgrades[name], &v1alpha1.OSUpgrade{}).Spec.Drain, &learned)
+			plan = decide()
+		}
+		return plan, err
+	}
+
+	reused := slices.Collect(maps.Keys(learned.Lists))
+	plan, err := decideWithLookups()
+	if err == nil && plan.NeedsFresh && len(reused) > 0 {
+		// A list from an earlier step is good enough to keep waiting on, but not to disrupt or to pass a node.
+		for _, query := range reused {
+			delete(learned.Lists, query)
+		}
+		plan, err = decideWithLookups()
+	}
+	if err != nil {
+		return plan, err
 	}
 	if plan.NeedsFresh {
 		if err := r.cache.Sync(ctx, r.client); err != nil {

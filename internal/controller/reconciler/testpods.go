@@ -137,10 +137,13 @@ func (t *testPods) findImage(ctx context.Context) error {
 
 func (t *testPods) remove(ctx context.Context, names []string) error {
 	return kube.Each(names, func(_ int, name string) error {
-		return client.IgnoreNotFound(t.client.Delete(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: t.namespace, Name: name}}))
+		return client.IgnoreNotFound(t.client.Delete(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: t.namespace, Name: name}}, atOnce))
 	})
 }
 
+// atOnce deletes a test pod without waiting for its kubelet, which a bad image may have killed.
+const atOnce = client.GracePeriodSeconds(0)
+
 func (t *testPods) removeAll(ctx context.Context) error {
-	return t.client.DeleteAllOf(ctx, &corev1.Pod{}, client.InNamespace(t.namespace), client.MatchingLabels(component.Selector(component.TestPod)))
+	return t.client.DeleteAllOf(ctx, &corev1.Pod{}, client.InNamespace(t.namespace), client.MatchingLabels(component.Selector(component.TestPod)), atOnce)
 }

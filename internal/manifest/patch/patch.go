@@ -27,6 +27,35 @@ import (
 // MaxBytes is the most that the patches of one component may hold.
 const MaxBytes = 256 << 10
 
+// maxListItems bounds the items in all lists of some patches, because merging takes time in the square of their number.
+const maxListItems = 1000
+
+// CheckSize refuses patches that would be slow to merge. It is for new input, so that what is stored always opens.
+func CheckSize(patches []map[string]any) error {
+	var items int
+	for _, p := range patches {
+		items += countListItems(p)
+	}
+	if items > maxListItems {
+		return fmt.Errorf("the patches have %d list items in all, and the limit is %d", items, maxListItems)
+	}
+	return nil
+}
+
+func countListItems(value any) (items int) {
+	switch value := value.(type) {
+	case map[string]any:
+		for _, field := range value {
+			items += countListItems(field)
+		}
+	case []any:
+		for _, item := range value {
+			items += 1 + countListItems(item)
+		}
+	}
+	return items
+}
+
 // Patch is one patch. Its kind and metadata.name say which object it is for.
 type Patch map[string]any
 

@@ -1,6 +1,7 @@
 # This is root's shell, so sshd runs it for every session, with -c and the command if there is one.
 asked=${2-a shell in the pod}
 what=${asked#exec nsenter -t 1 -m -u -i -n -r -w -- } # which is how the plugin enters the node
+what=${what#"exec 'kubectl-monok8s' 'node-copy' "*" "}     # and how it copies files
 audit "$(sed -n "${MONOK8S_KEY:-0}p" /run/monok8s/authorized_keys | describe)" "$what"
 
 # A command has the node's memory, not the pod's, and what it leaves running outlasts the pod.

@@ -1,7 +1,6 @@
 package podspec
 
 import (
-	"cmp"
 	_ "embed"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,10 +18,9 @@ var (
 	auditScript string
 )
 
-// SSHD returns what the standing sshd and a temporary one have in common. It shows
-// the node's hostVar as /host/var, and keeps its host key in the pod's hostKeyDir.
+// SSHD returns what the standing sshd and a temporary one have in common. It keeps its host key in the pod's
+// hostKeyDir, and shows the node's hostVar as /host/var, unless that is "".
 func (b Base) SSHD(hostVar, hostKeyDir string) corev1.PodTemplateSpec {
-	hostVar = cmp.Or(hostVar, component.DefaultHostVar)
 	pod := b.Pod(corev1.Container{
 		Command: []string{"sh", "-c", Literal(sshdScript), "sshd"},
 		Env: []corev1.EnvVar{
@@ -54,6 +52,8 @@ func (b Base) SSHD(hostVar, hostKeyDir string) corev1.PodTemplateSpec {
 	for _, dir := range []string{"etc", "run", "proc", "sys", "dev"} {
 		mount(dir, "/"+dir, false)
 	}
-	mount("var", hostVar, false)
+	if hostVar != "" {
+		mount("var", hostVar, false)
+	}
 	return pod
 }

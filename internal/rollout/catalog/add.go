@@ -17,7 +17,8 @@ import (
 
 // Add returns a catalog, which may be empty, with one more entry, and with that as its stable version if asked.
 // An entry of the same version and architecture is replaced, and keeps the keys that are not ours. Comments stay, and JSON stays JSON.
-func Add(catalog string, e Entry, stable bool) (edited string, replaced bool, err error) {
+// oldChecksum is that of the file which the entry's file will overwrite, or "".
+func Add(catalog string, e Entry, stable bool, oldChecksum string) (edited string, replaced bool, err error) {
 	if e.Version, err = e.version(); err != nil {
 		return "", false, fmt.Errorf("%w; any other name needs --kubernetes", err)
 	}
@@ -41,6 +42,11 @@ func Add(catalog string, e Entry, stable bool) (edited string, replaced bool, er
 	} else if len(images.Content) == 0 {
 		images.Kind, images.Tag, images.Value, images.Style = yaml.SequenceNode, "", "", 0
 	}
+	for _, item := range images.Content {
+		if err := e.checkOwnFile(item, oldChecksum); err != nil {
+			return "", false, err
+		}
+	}
 	i := slices.IndexFunc(images.Content, e.sameAs)
 	if replaced = i >= 0; !replaced {
 		i, images.Content = len(images.Content), append(images.Content, &yaml.Node{Kind: yaml.MappingNode})
@@ -52,7 +58,7 @@ func Add(catalog string, e Entry, stable bool) (edited string, replaced bool, er
 		set(images.Content[i], field[0], field[1])
 	}
 
-	if edited, err = encode(document, strings.HasPrefix(strings.TrimSpace(catalog), "{")); err == nil {
+	if edited, err = encode(document, json.Valid([]byte(catalog))); err == nil {
 		_, err = Resolve(edited, e.Version)
 	}
 	return edited, replaced, err
@@ -84,6 +90,21 @@ func (e Entry) sameAs(item *yaml.Node) bool {
 	_ = item.Decode(&other) // a field of the wrong type stays empty
 	version, _ := other.version()
 	return item.Kind == yaml.MappingNode && rollout.SameVersion(version, e.Version) && other.architecture() == e.Arch
+}
+
+// checkOwnFile fails if the entry's file would take the place of the file that another entry names.
+func (e Entry) checkOwnFile(item *yaml.Node, oldChecksum string) error {
+	var other Entry
+	_ = item.Decode(&other) // a field of the wrong type stays empty
+	name := strings.TrimSpace(other.Version + " " + other.Arch)
+	switch {
+	case e.sameAs(item):
+	case strings.TrimSpace(other.URL) == strings.TrimSpace(e.URL):
+		return fmt.Errorf("entry %s on line %d has the same url: give each image a --url of its own", name, item.Line)
+	case oldChecksum != "" && strings.EqualFold(strings.TrimSpace(other.Checksum), oldChecksum):
+		return fmt.Errorf("--output would overwrite the file of entry %s on line %d: name another file", name, item.Line)
+	}
+	return nil
 }
 
 func anchored(n *yaml.Node) bool { return n.Anchor != "" || slices.ContainsFunc(n.Content, anchored) }
@@ -118,18 +139,10 @@ func set(mapping *yaml.Node, key, to string) {
 }
 
 func encode(document *yaml.Node, asJSON bool) (string, error) {
-	var out strings.Builder
 	if asJSON {
-		var content any
-		encoder := json.NewEncoder(&out)
-		encoder.SetEscapeHTML(false)
-		encoder.SetIndent("", "  ")
-		if err := document.Decode(&content); err != nil {
-			return "", err
-		}
-		err := encoder.Encode(content)
-		return out.String(), err
+		return text.AsJSON(document.Content[0])
 	}
+	var out strings.Builder
 	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(2)
 	err := cmp.Or(encoder.Encode(document), encoder.Close())

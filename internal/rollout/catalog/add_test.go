@@ -1,10 +1,15 @@
 package catalog
 
 import (
+	"compress/gzip"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"strings"
 	"testing"
+
+	"aead.dev/minisign"
 
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
 )
@@ -12,29 +17,33 @@ import (
 func TestAddKeepsWhatIsThere(t *testing.T) {
 	e := Entry{Version: "1.35.3", Arch: "aarch64", URL: "https://os.example/a?b&c", Checksum: Checksum(nil), Index: Checksum([]byte{1})}
 	for before, parts := range map[string][]string{
-		"":                 {"stable: v1.35.3\nimages:\n  - version: v1.35.3\n    arch: arm64\n"},
-		"# ours\n":         {"# ours\n"},
-		"images:\n":        {"images:\n  - "},
-		"images: []\n":     {"images:\n  - "},
+		"":             {"stable: v1.35.3\nimages:\n  - version: v1.35.3\n    arch: arm64\n"},
+		"# ours\n":     {"# ours\n"},
+		"images:\n":    {"images:\n  - "},
+		"images: []\n": {"images:\n  - "},
+		`{"images": [{"version": 2026.10, "notes": "\ud83d\ude00 a\\/b` + "\u00a0" + `", "b": 1e3, "a": null}]}`: {`"version": 2026.10,`, `"notes": "😀 a\\/b` + "\u00a0", "\"b\": 1e3,\n      \"a\": null"},
+		"{images: [{version: 2026.10}]} # flow style":                                                            {"version: 2026.10}", "# flow style"},
 		`{"images": [{}]}`: {`"url": "https://os.example/a?b&c"`, "{}"},
 		"# head\n\nstable: v1.0.0 # why\nimages:\n# old\n- {version: v1.0.0, mine: 1}\n\n# foot\n": {"# head\n", "v1.35.3 # why", "# old", "mine: 1", "# foot"},
 		"images:\n- version: v1.35.3\n  arch: arm64\n  url: file:///old # here\n  notes: kept\n":   {"# here", "notes: kept", "!file:///old"},
 	} {
-		after, replaced, err := Add(before, e, true)
+		after, replaced, err := Add(before, e, true, "")
 		Check(t, err)
 		Contains(t, after, parts...)
-		Equal(t, "replaced", replaced, strings.Contains(before, "notes"))
+		Equal(t, "replaced", replaced, strings.Contains(before, "notes: kept"))
 		Equal(t, "the index", Must(Resolve(after, Stable))(t).Images["arm64"].Index, e.Index)
-		again, _, err := Add(after, e, true)
+		again, _, err := Add(after, e, true, "")
 		Check(t, err)
 		Equal(t, "the same entry again", again, after)
 	}
 
 	for before, want := range map[string]string{
 		"stable: &v v1.0.0\nimages: [{version: *v}]": "has an anchor", "kind: Pod": "not a catalog", "images: 3": "not a list", "images: [": "not YAML", "# caf\ufffd\nimages: []": "not UTF-8",
+		"images: [{version: v1.35.3, arch: amd64, url: 'https://os.example/a?b&c'}]":                                      "entry v1.35.3 amd64 on line 1 has the same url",
+		`{"images": ` + strings.Repeat("[", 9000) + strings.Repeat("]", 9000) + "}":                                       "nested more than 64 deep",
 		"images:\n- {version: v1.35.3, arch: amd64, kubernetes: v1.34.0, url: 'file:///a', checksum: " + e.Checksum + "}": "kubernetes differs",
 	} {
-		_, _, err := Add(before, e, true)
+		_, _, err := Add(before, e, true, "")
 		Contains(t, fmt.Sprint(err), want)
 	}
 }
@@ -57,4 +66,27 @@ func TestOnlyTheSignedBytesPass(t *testing.T) {
 	Contains(t, read(Must(ParseKey(file("other.pub")))(t), content, signature), "it is by the key")
 	_, err := ParseKey(signature)
 	Contains(t, fmt.Sprint(err), "not a minisign public key")
+}
+
+func TestASignatureWhoseCommentIsNotUTF8Passes(t *testing.T) {
+	public, private, err := minisign.GenerateKey(nil)
+	Check(t, err)
+	content := []byte(Catalog("file:///image", nil))
+	signature := minisign.SignWithComments(private, content, "file:caf\xe9.yaml", "caf\xe9")
+	_, err = Read(public.String(), func(suffix string) ([]byte, error) {
+		return map[string][]byte{"": content, SignatureSuffix: signature}[suffix], nil
+	})
+	Check(t, err)
+}
+
+func TestACatalogThatIsServedWithGzipIsRead(t *testing.T) {
+	content := Catalog("file:///image", nil)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Encoding", "gzip")
+		packer := gzip.NewWriter(w)
+		fmt.Fprint(packer, content)
+		_ = packer.Close()
+	}))
+	defer server.Close()
+	Equal(t, "the catalog", Must(Fetch(t.Context(), server.URL, "", ""))(t), content)
 }

@@ -100,6 +100,8 @@ func Resolve(catalog, want string) (release rollout.Release, err error) {
 func (e Entry) version() (string, error) {
 	if e.Kubernetes == "" {
 		return normalize(e.Version)
+	} else if name := strings.TrimSpace(e.Version); namePattern.MatchString(name) {
+		return name, nil
 	}
 	return Spell(e.Version)
 }

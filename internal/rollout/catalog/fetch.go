@@ -59,7 +59,7 @@ func get(ctx context.Context, client *http.Client, address string) (content []by
 }
 
 func getOnce(ctx context.Context, client *http.Client, address string) ([]byte, error) {
-	response, err := download.Get(ctx, client, address, nil)
+	response, err := download.GetDocument(ctx, client, address, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"aead.dev/minisign"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
@@ -52,12 +54,17 @@ func verify(catalog, file []byte, publicKey string) error {
 	if err := key.UnmarshalText([]byte(publicKey)); err != nil {
 		return err
 	}
-	content, err := text.Read(bytes.NewReader(file), maxSignatureBytes)
+	if len(file) > maxSignatureBytes {
+		return fmt.Errorf("it is larger than the limit of %s", text.Bytes(maxSignatureBytes))
+	}
+	// The trusted comment is signed as the bytes that it was typed in, so only a byte order mark may have it decoded.
+	file, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), file)
 	if err != nil {
 		return err
 	}
+	file = bytes.TrimSpace(bytes.ReplaceAll(file, []byte("\r\n"), []byte("\n")))
 	var signature minisign.Signature
-	switch file = []byte(strings.TrimSpace(content)); {
+	switch {
 	case signature.UnmarshalText(file) != nil:
 		return errors.New("it is not a minisign signature")
 	case signature.KeyID != key.ID():

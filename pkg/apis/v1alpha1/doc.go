@@ -30,6 +30,10 @@ const (
 	UpgradeUIDLabel = Group + "/upgrade-uid"
 	// CordonAnnotation names the OSUpgrade that cordoned a Node.
 	CordonAnnotation = Group + "/cordoned-by"
+	// RanAsAnnotation holds the UID that an OSUpgrade had when it started or was refused. An upgrade with another UID is a copy
+	// from a backup, and never runs. ResultAnnotation holds the phase in which it ended, since a backup may drop the status.
+	RanAsAnnotation  = Group + "/ran-as"
+	ResultAnnotation = Group + "/result"
 	// Finalizer keeps an object until its nodes are safe to leave.
 	Finalizer = Group + "/rollout"
 )

@@ -41,10 +41,18 @@ type OSNodeStatus struct {
 	// +kubebuilder:validation:MaxLength=128
 	// +optional
 	Version string `json:"version,omitempty"`
-	// Checksum is that of the image in the running slot, if the agent put it there.
+	// Checksum is that of the image in the running slot, if the agent put it there from a whole file.
 	// +kubebuilder:validation:MaxLength=71
 	// +optional
 	Checksum string `json:"checksum,omitempty"`
+	// Index is the checksum of that image's index, if the agent put the image there from chunks.
+	// +kubebuilder:validation:MaxLength=71
+	// +optional
+	Index string `json:"index,omitempty"`
+	// Network stands for the router behind which the node is. Nodes that have no zone label copy images only from nodes with the same one.
+	// +kubebuilder:validation:MaxLength=64
+	// +optional
+	Network string `json:"network,omitempty"`
 	// Architecture is spelled as in the label kubernetes.io/arch.
 	// +kubebuilder:validation:MaxLength=32
 	// +optional
@@ -87,10 +95,14 @@ type IdleSlot struct {
 	// +kubebuilder:validation:MaxLength=128
 	// +optional
 	Version string `json:"version,omitempty"`
-	// Checksum is that of the image in it, if the agent put it there.
+	// Checksum is that of the image in it, if the agent put it there from a whole file.
 	// +kubebuilder:validation:MaxLength=71
 	// +optional
 	Checksum string `json:"checksum,omitempty"`
+	// Index is the checksum of that image's index, if the agent put the image there from chunks.
+	// +kubebuilder:validation:MaxLength=71
+	// +optional
+	Index string `json:"index,omitempty"`
 	// Previous is set if the last upgrade took the node from that image, and the slot has not been written since.
 	// +optional
 	Previous bool `json:"previous,omitempty"`

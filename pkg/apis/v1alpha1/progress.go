@@ -325,3 +325,9 @@ func (p *OSUpgradeProgress) Finished() bool {
 	phase, state := p.CurrentPhase(), p.CurrentState()
 	return phase.Done() || phase.Troubled() || state == AgentBooted || state == AgentFailed
 }
+
+// Restored reports whether the object is a copy of one that the controller made, brought back without its status.
+// The controller creates an object with no step, so only a copy has one in its first generation.
+func (p *OSUpgradeProgress) Restored() bool {
+	return p.Labels[UpgradeUIDLabel] != "" && p.Generation == 1 && p.Spec.Step != "" && p.Status.Phase == "" && p.Status.Agent == nil
+}

@@ -89,7 +89,7 @@ spec:
                 type: string
               checksum:
                 description: Checksum is that of the image in the running slot, if
-                  the agent put it there.
+                  the agent put it there from a whole file.
                 maxLength: 71
                 type: string
               conditions:
@@ -162,7 +162,12 @@ spec:
                     type: integer
                   checksum:
                     description: Checksum is that of the image in it, if the agent
-                      put it there.
+                      put it there from a whole file.
+                    maxLength: 71
+                    type: string
+                  index:
+                    description: Index is the checksum of that image's index, if the
+                      agent put the image there from chunks.
                     maxLength: 71
                     type: string
                   path:
@@ -182,6 +187,17 @@ spec:
                 - bytes
                 - path
                 type: object
+              index:
+                description: Index is the checksum of that image's index, if the agent
+                  put the image there from chunks.
+                maxLength: 71
+                type: string
+              network:
+                description: Network stands for the router behind which the node is.
+                  Nodes that have no zone label copy images only from nodes with the
+                  same one.
+                maxLength: 64
+                type: string
               peerAddress:
                 description: PeerAddress is the IP and port at which the agent serves
                   chunks to its peers, if it can.

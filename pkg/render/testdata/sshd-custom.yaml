@@ -67,6 +67,8 @@
 - apiVersion: apps/v1
   kind: Deployment
   metadata:
+    annotations:
+      kustomize.toolkit.fluxcd.io/substitute: disabled
     labels:
       app.kubernetes.io/component: sshd
       app.kubernetes.io/managed-by: kubectl-monok8s
@@ -233,8 +235,9 @@
               audit() (
                 umask 077
                 log=/host/var/lib/monok8s/sshd/audit.log
+                [ -d /host/var ] || log=/proc/1/root${log#/host} # a temporary pod does not mount the node's /var
                 mkdir -p "${log%/*}"
-                [ "$$(stat -c %s $log 2>/dev/null || echo 0)" -lt 1048576 ] || mv $log $log.1
+                [ "$$(stat -c %s "$log" 2>/dev/null || echo 0)" -lt 1048576 ] || mv "$log" "$log.1"
                 WHEN=$$(date -u +%Y-%m-%dT%H:%M:%SZ) WHO=$1 WHAT=$2 LC_ALL=C awk '
                   function quoted(text, i, out) {
                     for (i = 1; i <= length(text) && length(out) < 4096; i++) out = out safe[substr(text, i, 1)]
@@ -245,7 +248,7 @@
                     safe["\\"] = "\\\\"
                     safe["\""] = "\\\""
                     print ENVIRON["WHEN"], quoted(ENVIRON["WHO"]), quoted(ENVIRON["WHAT"])
-                  }' >>$log || echo "monok8s: this is not in the node's audit log, which cannot be written" >&2
+                  }' >>"$log" || echo "monok8s: this is not in the node's audit log, which cannot be written" >&2
               )
 
               # describe: turns keys into their fingerprints and comments.
@@ -255,6 +258,7 @@
               # This is root's shell, so sshd runs it for every session, with -c and the command if there is one.
               asked=${2-a shell in the pod}
               what=${asked#exec nsenter -t 1 -m -u -i -n -r -w -- } # which is how the plugin enters the node
+              what=${what#"exec 'kubectl-monok8s' 'node-copy' "*" "}     # and how it copies files
               audit "$$(sed -n "${MONOK8S_KEY:-0}p" /run/monok8s/authorized_keys | describe)" "$what"
 
               # A command has the node's memory, not the pod's, and what it leaves running outlasts the pod.

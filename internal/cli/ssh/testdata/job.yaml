@@ -128,15 +128,15 @@ spec:
         - name: HOST_KEY_PREFIX
           value: 'monok8s host key: '
         - name: HOST_VAR
-          value: /data/var
         - name: AUDIT
           value: |
             # audit WHO WHAT: adds a line to the node's log. A full disk must not lock anyone out.
             audit() (
               umask 077
               log=/host/var/lib/monok8s/sshd/audit.log
+              [ -d /host/var ] || log=/proc/1/root${log#/host} # a temporary pod does not mount the node's /var
               mkdir -p "${log%/*}"
-              [ "$$(stat -c %s $log 2>/dev/null || echo 0)" -lt 1048576 ] || mv $log $log.1
+              [ "$$(stat -c %s "$log" 2>/dev/null || echo 0)" -lt 1048576 ] || mv "$log" "$log.1"
               WHEN=$$(date -u +%Y-%m-%dT%H:%M:%SZ) WHO=$1 WHAT=$2 LC_ALL=C awk '
                 function quoted(text, i, out) {
                   for (i = 1; i <= length(text) && length(out) < 4096; i++) out = out safe[substr(text, i, 1)]
@@ -147,7 +147,7 @@ spec:
                   safe["\\"] = "\\\\"
                   safe["\""] = "\\\""
                   print ENVIRON["WHEN"], quoted(ENVIRON["WHO"]), quoted(ENVIRON["WHAT"])
-                }' >>$log || echo "monok8s: this is not in the node's audit log, which cannot be written" >&2
+                }' >>"$log" || echo "monok8s: this is not in the node's audit log, which cannot be written" >&2
             )
 
             # describe: turns keys into their fingerprints and comments.
@@ -157,6 +157,7 @@ spec:
             # This is root's shell, so sshd runs it for every session, with -c and the command if there is one.
             asked=${2-a shell in the pod}
             what=${asked#exec nsenter -t 1 -m -u -i -n -r -w -- } # which is how the plugin enters the node
+            what=${what#"exec 'kubectl-monok8s' 'node-copy' "*" "}     # and how it copies files
             audit "$$(sed -n "${MONOK8S_KEY:-0}p" /run/monok8s/authorized_keys | describe)" "$what"
 
             # A command has the node's memory, not the pod's, and what it leaves running outlasts the pod.
@@ -228,8 +229,6 @@ spec:
           name: host-sys
         - mountPath: /host/dev
           name: host-dev
-        - mountPath: /host/var
-          name: host-var
       enableServiceLinks: false
       hostNetwork: true
       hostPID: true
@@ -276,9 +275,5 @@ spec:
           path: /dev
           type: Directory
         name: host-dev
-      - hostPath:
-          path: /data/var
-          type: Directory
-        name: host-var
   ttlSecondsAfterFinished: 3
 status: {}

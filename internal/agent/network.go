@@ -1,0 +1,48 @@
+package agent
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// anonymousRouters are the starts of hardware addresses that do not tell one site from another:
+// an unresolved address, and the virtual routers of VRRP and HSRP.
+var anonymousRouters = []string{"00:00:00:00:00:00", "00:00:5e:", "00:00:0c:"}
+
+// network identifies the node's default IPv4 router by its two addresses, or is "".
+// Nodes with the same router are on one LAN, so traffic between them does not cross their site's link.
+func (h host) network() string {
+	routes, _ := os.ReadFile(filepath.Join(h.root, "proc/1/net/route")) // a node whose tables cannot be read has no peers
+	neighbours, _ := os.ReadFile(filepath.Join(h.root, "proc/1/net/arp"))
+	router := defaultRouter(string(routes))
+	for line := range strings.Lines(string(neighbours)) {
+		const ip, hardware = 0, 3
+		columns := strings.Fields(line)
+		if len(columns) <= hardware || columns[ip] != router {
+			continue
+		}
+		if !slices.ContainsFunc(anonymousRouters, func(prefix string) bool { return strings.HasPrefix(columns[hardware], prefix) }) {
+			return fmt.Sprintf("%.8x", sha256.Sum256([]byte(router+" "+columns[hardware])))
+		}
+	}
+	return ""
+}
+
+// defaultRouter returns the gateway of the first default route in /proc/net/route, which is the one with the lowest metric.
+func defaultRouter(routes string) string {
+	const gateway, mask = 2, 7
+	for line := range strings.Lines(routes) {
+		if columns := strings.Fields(line); len(columns) > mask && columns[mask] == "00000000" {
+			number, _ := strconv.ParseUint(columns[gateway], 16, 32)
+			return netip.AddrFrom4([4]byte(binary.NativeEndian.AppendUint32(nil, uint32(number)))).String()
+		}
+	}
+	return ""
+}

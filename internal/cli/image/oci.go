@@ -1,0 +1,134 @@
+package image
+
+import (
+	"archive/tar"
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"strings"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/partial"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
+	"github.com/google/go-containerregistry/pkg/v1/types"
+
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+)
+
+// go-containerregistry reads an OCI layout only from a folder. This file gives it the blobs of one that is in a tar file.
+
+const (
+	maxManifestBytes = 4 << 20
+	// maxManifests bounds the work that nested indexes can cause.
+	maxManifests = 64
+)
+
+type ociArchive tarball.Opener
+
+// readOCI returns the Linux images in an OCI archive, or notOCI if the file has no index.
+func readOCI(open tarball.Opener, notOCI error) (images []taggedImage, err error) {
+	archive := ociArchive(open)
+	index, err := archive.read("index.json")
+	if err != nil {
+		return nil, notOCI
+	}
+	pending, err := listedIn(index, "")
+	for i := 0; i < min(len(pending), maxManifests) && err == nil; i++ {
+		entry := pending[i]
+		raw, readErr := archive.read(blobPath(entry.Digest))
+		switch {
+		case errors.Is(readErr, fs.ErrNotExist): // an export may leave platforms out
+		case readErr != nil:
+			return nil, readErr
+		case entry.MediaType.IsIndex():
+			var nested []ociEntry
+			nested, err = listedIn(raw, entry.tag)
+			pending = append(pending, nested...)
+		case entry.Platform == nil || entry.Platform.OS == "linux": // attestations have the platform "unknown"
+			var image v1.Image
+			image, err = partial.CompressedToImage(ociImage{archive, entry.MediaType, raw})
+			images = append(images, taggedImage{image, entry.tag})
+		}
+	}
+	if err == nil && (len(images) == 0 || images[0].tag == "") {
+		err = errors.New("it must hold a Linux image, with a tag")
+	}
+	return images, err
+}
+
+type ociEntry struct {
+	v1.Descriptor
+
+	tag string
+}
+
+// listedIn returns an index's entries. One that has no name of its own gets the index's.
+func listedIn(raw []byte, tag string) (entries []ociEntry, err error) {
+	index, err := v1.ParseIndexManifest(bytes.NewReader(raw))
+	if err != nil {
+		return nil, fmt.Errorf("its index: %w", err)
+	}
+	for _, d := range index.Manifests {
+		name := cmp.Or(d.Annotations["io.containerd.image.name"], d.Annotations["org.opencontainers.image.ref.name"], tag)
+		if name != "" && !strings.ContainsAny(name, ":/") { // OCI allows a bare tag
+			name = component.ImageRepository + ":" + name
+		}
+		entries = append(entries, ociEntry{d, name})
+	}
+	return entries, nil
+}
+
+func blobPath(digest v1.Hash) string { return path.Join("blobs", digest.Algorithm, digest.Hex) }
+
+func (open ociArchive) open(name string) (io.ReadCloser, error) {
+	file, err := open()
+	if err != nil {
+		return nil, err
+	}
+	for archive := tar.NewReader(file); ; {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			err = fmt.Errorf("%s: %w", name, fs.ErrNotExist)
+		}
+		if err != nil {
+			return nil, errors.Join(err, file.Close())
+		} else if path.Clean(header.Name) == name {
+			return readCloser{archive, file}, nil
+		}
+	}
+}
+
+func (open ociArchive) read(name string) ([]byte, error) {
+	file, err := open.open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, maxManifestBytes))
+}
+
+// ociImage is a partial.CompressedImageCore.
+type ociImage struct {
+	archive   ociArchive
+	mediaType types.MediaType
+	manifest  []byte
+}
+
+func (i ociImage) MediaType() (types.MediaType, error) { return i.mediaType, nil }
+func (i ociImage) RawManifest() ([]byte, error)        { return i.manifest, nil }
+
+func (i ociImage) RawConfigFile() ([]byte, error) {
+	manifest, err := partial.Manifest(i)
+	if err != nil {
+		return nil, err
+	}
+	return i.archive.read(blobPath(manifest.Config.Digest))
+}
+
+func (i ociImage) LayerByDigest(digest v1.Hash) (partial.CompressedLayer, error) {
+	return tarball.LayerFromOpener(func() (io.ReadCloser, error) { return i.archive.open(blobPath(digest)) })
+}

@@ -1,0 +1,109 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/monok8s/kubectl-monok8s/internal/cli/apply"
+	"github.com/monok8s/kubectl-monok8s/internal/cli/nodejob"
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/internal/kube"
+	"github.com/monok8s/kubectl-monok8s/internal/manifest/podspec"
+)
+
+// The agent and sshd stop before their successors start, and a temporary shell runs the image that is on record. So a mistyped
+// image or Secret would cut a remote site off. Before an install replaces working pods, a small pod must start from what is new.
+
+// maxCheckedNodes is on how many nodes an image is tried before it is given up.
+const maxCheckedNodes = 3
+
+// startNeeds is what a pod cannot start without.
+type startNeeds struct {
+	images, pullSecrets []string
+	volumes             []corev1.Volume
+}
+
+// CheckImages fails unless each new image starts on a node where its component works now. It calls trying before it starts a pod.
+func (p *Plan) CheckImages(ctx context.Context, trying func(image, node string)) error {
+	var proven []string
+	for _, name := range p.Components {
+		change := p.Changes[slices.IndexFunc(p.Changes, func(c apply.Change) bool { return c.Ref == p.state.workloadRef(name) })]
+		if change.Action != apply.Update {
+			continue
+		}
+		pod := podOf(change.Desired)
+		needs := p.needsOf(pod)
+		if needs.key() == p.needsOf(podOf(change.Live)).key() || slices.Contains(proven, needs.key()) {
+			continue
+		}
+		nodes, err := p.state.nodesWithReadyPods(ctx, name)
+		if err != nil {
+			return err
+		} else if len(nodes) == 0 { // no working pod would be lost
+			continue
+		}
+		for _, node := range nodes {
+			job := podspec.ImageCheck(p.state.Namespace, node, pod, needs.volumes)
+			trying(job.Spec.Template.Spec.Containers[0].Image, node)
+			if err = nodejob.Run(ctx, p.state.Client, "the new "+name, job); err == nil {
+				break
+			}
+		}
+		if err != nil {
+			// Not wrapped, since the exit code of a pod that is not ready would say that the install was applied.
+			return errors.Join(ctx.Err(), fmt.Errorf("%s\nNothing was changed, and the old pods keep running; --wait=false skips this check", err.Error()))
+		}
+		proven = append(proven, needs.key())
+	}
+	return nil
+}
+
+func podOf(workload apply.Object) (pod corev1.PodSpec) {
+	spec, _, _ := unstructured.NestedMap(workload.Object, "spec", "template", "spec")
+	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(spec, &pod) // the server has accepted it
+	return pod
+}
+
+// needsOf leaves out a Secret that the plan itself creates.
+func (p *Plan) needsOf(pod corev1.PodSpec) (needs startNeeds) {
+	for _, container := range pod.Containers {
+		needs.images = append(needs.images, container.Image)
+	}
+	for _, secret := range pod.ImagePullSecrets {
+		needs.pullSecrets = append(needs.pullSecrets, secret.Name)
+	}
+	for _, volume := range pod.Volumes {
+		isPlanned := func(c apply.Change) bool { return c.Ref == p.state.ref("Secret", volume.Secret.SecretName) }
+		if volume.Secret != nil && !slices.ContainsFunc(p.Changes, isPlanned) {
+			needs.volumes = append(needs.volumes, volume)
+		}
+	}
+	return needs
+}
+
+// key is the same for two pods that need the same.
+func (n startNeeds) key() string {
+	var secrets []string
+	for _, volume := range n.volumes {
+		secrets = append(secrets, volume.Secret.SecretName)
+	}
+	return fmt.Sprint(n.images, n.pullSecrets, secrets)
+}
+
+func (s *liveState) nodesWithReadyPods(ctx context.Context, name string) (nodes []string, err error) {
+	var pods corev1.PodList
+	err = s.Client.List(ctx, &pods, client.InNamespace(s.Namespace), client.MatchingLabels(component.Selector(name)), client.Limit(5*maxCheckedNodes))
+	for i := range pods.Items {
+		if pod := &pods.Items[i]; kube.PodReady(pod) && len(nodes) < maxCheckedNodes {
+			nodes = append(nodes, pod.Spec.NodeName)
+		}
+	}
+	return nodes, err
+}

@@ -1,0 +1,55 @@
+package nodecopy
+
+import (
+	"bytes"
+	"strconv"
+	"strings"
+
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/internal/filecopy"
+	"github.com/monok8s/kubectl-monok8s/internal/text"
+)
+
+const maxLineBytes = 64 << 10
+
+// messages takes what the node's end prints on stderr. It passes warnings on, and keeps the start of the rest.
+type messages struct {
+	warn func(string)
+	done bool
+
+	pending []byte
+	other   text.Head
+}
+
+func (m *messages) Write(p []byte) (int, error) {
+	m.pending = append(m.pending, p...)
+	for {
+		line, rest, whole := bytes.Cut(m.pending, []byte("\n"))
+		if !whole && len(line) < maxLineBytes {
+			return len(p), nil
+		}
+		m.take(string(line))
+		m.pending = rest
+	}
+}
+
+func (m *messages) take(line string) {
+	quoted, isWarning := strings.CutPrefix(line, filecopy.WarningPrefix)
+	if warning, err := strconv.Unquote(quoted); isWarning && err == nil {
+		m.warn(warning)
+	} else if line == filecopy.DoneLine {
+		m.done = true
+	} else {
+		_, _ = m.other.Write([]byte(strings.TrimPrefix(line, "error: ") + "\n"))
+	}
+}
+
+// failure returns all that was neither a warning nor the last line of a success.
+func (m *messages) failure() string {
+	return strings.TrimSpace(m.other.String() + "\n" + string(m.pending))
+}
+
+// isFromAnotherBuild reports whether the pod did not know the command. Every such error names the command or the program.
+func (m *messages) isFromAnotherBuild() bool {
+	return strings.Contains(m.failure(), `"`+component.CopyCommand+`"`) || strings.Contains(m.failure(), component.Program+": not found")
+}

@@ -1,0 +1,158 @@
+package download
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+
+	securejoin "github.com/cyphar/filepath-securejoin"
+)
+
+var (
+	errWrongPlace = errors.New("the server resumed at the wrong place")
+	errWebPage    = errors.New("a web page has come in place of the file, as from a captive portal")
+)
+
+// connect opens the body, and returns how much of its start the stream does not want.
+func (s *Stream) connect(ctx context.Context) (skip int64, err error) {
+	f, at := s.file, s.start+s.read.Load()
+	if u, err := url.Parse(f.URL); err == nil && u.Scheme == "file" {
+		return 0, s.openFile(u.Path, at)
+	}
+	byteRange := s.rangeFrom(at)
+	response, err := f.get(ctx, byteRange) //nolint:bodyclose // Close does
+	if byteRange != "" && declinesRange(err) {
+		return s.afterRefusal(ctx, at, err)
+	} else if err != nil {
+		return 0, err
+	}
+	s.body = response.Body
+	size := fileSize(response)
+	begun := at > 0 || f.size.Load() > 0
+	if begun && isWebPage(response) && (size == 0 || size != f.size.Load()) {
+		f.location.Store(nil)
+		return 0, errWebPage
+	}
+	if err := f.checkSize(size); err != nil {
+		return 0, err
+	}
+
+	var first int64
+	if response.StatusCode == http.StatusOK && s.end > 0 {
+		s.restarts++
+		if f.size.Load() > 0 && s.restarts < maxRestarts { // a cache may do so while it is cold
+			return 0, errors.New("the server has answered a range with a whole file")
+		}
+		return 0, ErrNoRanges
+	} else if response.StatusCode == http.StatusPartialContent {
+		// A cache may round a range outwards, which does no harm.
+		if _, err := fmt.Sscanf(response.Header.Get("Content-Range"), "bytes %d-", &first); err != nil || first > at || first < 0 {
+			return s.afterRefusal(ctx, at, errWrongPlace)
+		}
+	}
+	f.size.CompareAndSwap(0, size)
+	return at - first, nil
+}
+
+// rangeFrom returns the value of the Range header, or "" if the request needs none.
+func (s *Stream) rangeFrom(at int64) string {
+	switch {
+	case s.end > 0:
+		return fmt.Sprintf("bytes=%d-%d", at, s.end-1)
+	case at > 0 && !s.noRanges:
+		return fmt.Sprintf("bytes=%d-", at)
+	}
+	return ""
+}
+
+// afterRefusal is connect for a server that has not served the range which it was asked for.
+func (s *Stream) afterRefusal(ctx context.Context, at int64, refusal error) (skip int64, err error) {
+	if s.body != nil {
+		_ = s.body.Close()
+		s.body = nil
+	}
+	if status, ok := errors.AsType[*StatusError](refusal); ok {
+		if err := s.file.checkSize(status.size); err != nil {
+			return 0, err
+		} else if s.end == 0 && status.size == at { // a reply of no stated length was cut after its last byte
+			s.body = http.NoBody
+			return 0, nil
+		}
+	}
+	switch {
+	case s.end > 0:
+		return 0, ErrNoRanges
+	case s.rangeFrom(at) == "":
+		return 0, refusal
+	}
+	s.noRanges = true
+	return s.connect(ctx)
+}
+
+// checkSize fails if the file is known to have another size now than when its download began.
+func (f *Remote) checkSize(size int64) error {
+	if known := f.size.Load(); known > 0 && size > 0 && size != known {
+		return setupError{fmt.Errorf("the file has changed on the server, from %d bytes to %d", known, size)}
+	}
+	return nil
+}
+
+func isWebPage(response *http.Response) bool {
+	return response.StatusCode == http.StatusOK && strings.HasPrefix(response.Header.Get("Content-Type"), "text/html")
+}
+
+// get sends one request, to where the URL last redirected if that still works.
+func (f *Remote) get(ctx context.Context, byteRange string) (*http.Response, error) {
+	header := http.Header{}
+	maps.Copy(header, f.Header)
+	if byteRange != "" {
+		header.Set("Range", byteRange)
+	}
+	if location := f.location.Load(); location != nil {
+		response, err := getFile(ctx, f.Client, *location, header)
+		if err == nil {
+			return response, nil
+		}
+		f.location.CompareAndSwap(location, nil)
+		if _, answered := errors.AsType[*StatusError](err); !answered {
+			return nil, err
+		}
+	}
+	response, err := getFile(ctx, f.Client, f.URL, header)
+	if err == nil && response.StatusCode == http.StatusPartialContent && response.Request != nil && response.Request.Response != nil {
+		f.location.Store(new(response.Request.URL.String()))
+	}
+	return response, err
+}
+
+func (s *Stream) openFile(path string, at int64) error {
+	resolved, err := securejoin.SecureJoin(s.file.Root, path)
+	if err != nil {
+		return err
+	}
+	info, err := os.Stat(resolved)
+	if err == nil && !info.Mode().IsRegular() { // opening a pipe would hang
+		err = &os.PathError{Op: "open", Path: path, Err: errors.New("not a regular file")}
+	} else if err == nil && info.Size() < s.end {
+		err = &os.PathError{Op: "read", Path: path, Err: errors.New("it is too short")}
+	} else if err == nil {
+		err = s.file.checkSize(info.Size())
+	}
+	if err != nil {
+		return err
+	}
+	file, err := os.Open(resolved)
+	if err != nil {
+		return err
+	}
+	s.body = file
+	s.file.size.Store(info.Size())
+	_, err = file.Seek(at, io.SeekStart)
+	return err
+}

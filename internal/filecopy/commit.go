@@ -1,0 +1,161 @@
+package filecopy
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"syscall"
+)
+
+// Commit gives the copy its name. It first checks that everything fits, so that a refusal changes nothing.
+func (a *Arrival) Commit() error {
+	if err := a.checkFit(itemName); err != nil {
+		return fmt.Errorf("%w, so nothing was copied", err)
+	}
+	if err := a.place(itemName); err != nil {
+		return err
+	}
+	// Inner folders come first, since an outer one may lose the permissions that it takes to reach them.
+	for _, name := range slices.Backward(slices.Sorted(maps.Keys(a.folders))) {
+		if err := a.root.Chmod(a.finalName(name), a.folders[name]); err != nil {
+			a.warn(fmt.Sprintf("the mode of %s is not kept: %v", a.shown(a.finalName(name)), errors.Unwrap(err)))
+		}
+	}
+	if folder, err := a.root.Open("."); err == nil {
+		_, _ = folder.Sync(), folder.Close() // not every system can sync a folder
+	}
+	return nil
+}
+
+// eachChild calls visit for each entry of a folder that has arrived.
+func (a *Arrival) eachChild(name string, visit func(name string) error) error {
+	folder, err := a.root.Open(filepath.Join(a.work, name))
+	if err != nil {
+		return err
+	}
+	children, err := folder.Readdirnames(0)
+	if err := cmp.Or(err, folder.Close()); err != nil {
+		return err
+	}
+	for _, child := range children {
+		if err := visit(path.Join(name, child)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkFit fails if a folder would take the place of something else, or the other way round.
+func (a *Arrival) checkFit(name string) error {
+	final := a.finalName(name)
+	old, err := a.root.Lstat(final)
+	_, isFolder := a.folders[name]
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		return err
+	case isFolder && old.IsDir():
+		return a.eachChild(name, a.checkFit)
+	case isFolder:
+		return fmt.Errorf("%s is not a folder, and the source has one of that name", a.shown(final))
+	case !old.Mode().IsRegular() && old.Mode().Type() != fs.ModeSymlink:
+		return fmt.Errorf("%s is not a regular file, and the source has one of that name", a.shown(final))
+	}
+	return nil
+}
+
+// place moves one entry to its final name, with all that is in it.
+func (a *Arrival) place(name string) error {
+	arrived, final := filepath.Join(a.work, name), a.finalName(name)
+	if _, isFolder := a.folders[name]; !isFolder {
+		return a.placeFile(arrived, final)
+	}
+	if _, err := a.root.Lstat(final); err == nil {
+		delete(a.folders, name) // a folder that exists keeps its mode
+	} else if err := a.root.Rename(arrived, final); !errors.Is(err, syscall.EXDEV) {
+		return err
+	} else if err := a.root.Mkdir(final, 0o700); err != nil {
+		return err
+	}
+	return a.eachChild(name, a.place)
+}
+
+// placeFile is place for a file or a link.
+func (a *Arrival) placeFile(arrived, final string) error {
+	err := a.replace(arrived, final)
+	if errors.Is(err, syscall.EXDEV) { // another file system is mounted inside the target
+		beside := filepath.Join(filepath.Dir(final), a.work+".part")
+		defer a.root.Remove(beside) //nolint:errcheck // it is gone once it has replaced the file
+		if err = a.duplicate(arrived, beside); err == nil {
+			err = a.replace(beside, final)
+		}
+	}
+	if errors.Is(err, syscall.EBUSY) {
+		a.warn(a.shown(final) + " is a mount point, so it was overwritten in place")
+		return a.overwrite(arrived, final)
+	}
+	return err
+}
+
+// replace renames a file. If that replaces a file, the new one first gets the old one's owner, mode and extended attributes.
+func (a *Arrival) replace(arrived, final string) error {
+	old, oldErr := a.root.Lstat(final)
+	replacement, err := a.root.Lstat(arrived)
+	if err != nil {
+		return err
+	}
+	if oldErr != nil || !old.Mode().IsRegular() || !replacement.Mode().IsRegular() {
+		return a.root.Rename(arrived, final)
+	}
+	lost := inherit(a.root, final, arrived, old)
+	if err := a.root.Rename(arrived, final); err != nil {
+		return err
+	}
+	for _, what := range lost {
+		a.warn(a.shown(final) + " has lost " + what)
+	}
+	if _, hadLinks := hardLinkID(old); hadLinks {
+		a.warn("the other hard links of " + a.shown(final) + " keep the old content")
+	}
+	return nil
+}
+
+// duplicate copies a file or a link to a new name.
+func (a *Arrival) duplicate(from, to string) error {
+	if link, err := a.root.Readlink(from); err == nil {
+		return a.root.Symlink(link, to)
+	}
+	content, err := a.root.Open(from)
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	info, err := content.Stat()
+	if err != nil {
+		return err
+	}
+	return writeFile(a.root, to, info.Mode().Perm(), info.ModTime(), content)
+}
+
+// overwrite is for a file that is bind-mounted, and so cannot be replaced.
+func (a *Arrival) overwrite(arrived, final string) error {
+	content, err := a.root.Open(arrived)
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	file, err := a.root.OpenFile(final, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	size, err := io.Copy(file, content)
+	return cmp.Or(err, file.Truncate(size), file.Sync(), file.Close())
+}

@@ -1,0 +1,80 @@
+//go:build unix
+
+package filecopy
+
+import (
+	"io/fs"
+	"os"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	capabilitiesAttribute = "security.capability"
+	// maxAttributeBytes is Linux's limit on the value of an extended attribute, and on the list of their names.
+	maxAttributeBytes = 64 << 10
+)
+
+type fileID struct{ device, inode uint64 }
+
+// hardLinkID identifies a file, and reports whether it has more than one name.
+func hardLinkID(info fs.FileInfo) (id fileID, hasLinks bool) {
+	stat := info.Sys().(*syscall.Stat_t)
+	return fileID{uint64(stat.Dev), stat.Ino}, stat.Nlink > 1 //nolint:unconvert // its type differs between systems
+}
+
+func hasCapabilities(file *os.File) bool {
+	size, err := unix.Fgetxattr(int(file.Fd()), capabilitiesAttribute, nil)
+	return err == nil && size > 0
+}
+
+// inherit gives a file the owner, the extended attributes and the mode of another, and names what it could not give.
+// The owner comes first, because changing it clears capabilities and the setuid bit.
+func inherit(root *os.Root, from, to string, old fs.FileInfo) (lost []string) {
+	stat := old.Sys().(*syscall.Stat_t)
+	mode := old.Mode()
+	if root.Chown(to, int(stat.Uid), int(stat.Gid)) != nil {
+		lost, mode = append(lost, "its owner"), mode.Perm()
+	}
+	lost = append(lost, copyAttributes(root, from, to)...)
+	if root.Chmod(to, mode) != nil {
+		lost = append(lost, "its mode")
+	}
+	return lost
+}
+
+// copyAttributes copies capabilities, ACLs, security labels and the like.
+func copyAttributes(root *os.Root, from, to string) (lost []string) {
+	source, err := root.Open(from)
+	if err != nil {
+		return []string{"any extended attributes, which could not be read"}
+	}
+	defer source.Close()
+	buffer := make([]byte, maxAttributeBytes)
+	size, err := unix.Flistxattr(int(source.Fd()), buffer)
+	if err != nil || size == 0 { // the file system may have none
+		return nil
+	}
+	target, err := root.Open(to)
+	if err != nil {
+		return []string{"its extended attributes"}
+	}
+	defer target.Close()
+	for name := range strings.SplitSeq(strings.TrimSuffix(string(buffer[:size]), "\x00"), "\x00") {
+		size, err := unix.Fgetxattr(int(source.Fd()), name, buffer)
+		if err != nil || unix.Fsetxattr(int(target.Fd()), name, buffer[:size], 0) != nil {
+			lost = append(lost, "its attribute "+name)
+		}
+	}
+	return lost
+}
+
+// EnterNode makes the node's files this process's own, so that paths and links mean what they do there. It is for a pod that shares the node's process IDs.
+func EnterNode() error {
+	if err := unix.Chroot("/proc/1/root"); err != nil {
+		return os.NewSyscallError("entering the node's files", err)
+	}
+	return os.Chdir("/")
+}

@@ -1,0 +1,20 @@
+package filecopy
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+)
+
+// Windows has no owners, modes or capabilities of the kind that a node has.
+
+type fileID struct{}
+
+func hardLinkID(fs.FileInfo) (id fileID, hasLinks bool) { return id, false }
+
+func hasCapabilities(*os.File) bool { return false }
+
+func inherit(*os.Root, string, string, fs.FileInfo) (lost []string) { return nil }
+
+// EnterNode works only in a pod.
+func EnterNode() error { return errors.ErrUnsupported }

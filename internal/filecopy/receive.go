@@ -1,0 +1,179 @@
+package filecopy
+
+import (
+	"archive/tar"
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+// Target says where a stream goes.
+type Target struct {
+	// Path is what the user gave. If it is a folder, the copy goes inside it, under Name.
+	Path, Name string
+	// Recursive allows the stream to hold a folder.
+	Recursive bool
+}
+
+// Arrival is a copy that is whole, and still has a hidden name.
+type Arrival struct {
+	// root is the folder that holds both the hidden copy and its destination. No name and no link can lead out of it.
+	root *os.Root
+	// work is the hidden folder in root, and destination is the copy's final name there. That is "." if root itself is the destination.
+	work, destination string
+	// folders holds the mode of each folder that has arrived, by its name in the stream. A folder stays writable until all is in it.
+	folders map[string]fs.FileMode
+	warn    func(string)
+}
+
+// Receive reads a stream to its end, and changes nothing that a user can see. Call Commit on the result, and Discard in any case.
+func Receive(stream io.Reader, target Target, observer Observer) (*Arrival, error) {
+	archive := tar.NewReader(stream)
+	header, err := archive.Next()
+	if err != nil {
+		return nil, cutOff(err)
+	}
+	isFolder := header.Typeflag == tar.TypeDir
+	if header.Name != itemName || (isFolder && !target.Recursive) || (!isFolder && header.Typeflag != tar.TypeReg) {
+		return nil, errors.New("the stream holds something else than was asked for")
+	}
+	a, err := newArrival(target, isFolder, observer.Warn)
+	if err != nil {
+		return nil, err
+	}
+	if err := a.unpack(archive, header, &meter{total: header.Size, report: observer.Progress}); err != nil {
+		a.Discard()
+		return nil, err
+	}
+	return a, nil
+}
+
+func cutOff(err error) error {
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return ErrCutOff
+	}
+	return err
+}
+
+// resolve returns the path that the copy will have. A link is followed only if the user has named it.
+func (t Target) resolve(isFolder bool) (string, error) {
+	resolved, err := filepath.EvalSymlinks(t.Path)
+	if errors.Is(err, fs.ErrNotExist) {
+		trimmed := strings.TrimRight(t.Path, "/"+string(filepath.Separator))
+		if _, err := os.Lstat(trimmed); err == nil {
+			return "", fmt.Errorf("%s is a link that leads nowhere", t.Path)
+		} else if trimmed != t.Path && !isFolder {
+			return "", fmt.Errorf("there is no folder %s", t.Path)
+		}
+		return trimmed, nil
+	} else if err != nil {
+		return "", err
+	}
+	// A source such as "dir/." has no name of its own, and stands for what is in it.
+	if info, err := os.Stat(resolved); err != nil || !info.IsDir() || !filepath.IsLocal(t.Name) {
+		return resolved, err
+	}
+	inside := filepath.Join(resolved, t.Name)
+	if _, err := os.Readlink(inside); err == nil {
+		return "", fmt.Errorf("%s is a link: remove it, or name where it leads as the target", inside)
+	}
+	return inside, nil
+}
+
+func newArrival(target Target, isFolder bool, warn func(string)) (*Arrival, error) {
+	destination, err := target.resolve(isFolder)
+	if err != nil {
+		return nil, err
+	}
+	parent, name := filepath.Split(destination)
+	switch old, err := os.Lstat(destination); {
+	case err != nil: // it is new, or else the next step fails too
+	case isFolder && old.IsDir():
+		parent, name = destination, "."
+	case isFolder:
+		return nil, fmt.Errorf("%s is not a folder", destination)
+	case !old.Mode().IsRegular():
+		return nil, fmt.Errorf("%s is not a regular file", destination)
+	}
+	a := &Arrival{work: ".monok8s-" + rand.Text()[:8], destination: name, folders: map[string]fs.FileMode{}, warn: warn}
+	if a.root, err = os.OpenRoot(cmp.Or(parent, ".")); err != nil {
+		return nil, err
+	}
+	if err := a.root.Mkdir(a.work, 0o700); err != nil {
+		_ = a.root.Close()
+		return nil, fmt.Errorf("cannot write in %s: %w", a.root.Name(), errors.Unwrap(err))
+	}
+	return a, nil
+}
+
+// unpack writes the entries into the hidden folder, from header up to the stream's end.
+func (a *Arrival) unpack(archive *tar.Reader, header *tar.Header, received *meter) error {
+	work, err := a.root.OpenRoot(a.work)
+	if err != nil {
+		return err
+	}
+	defer work.Close()
+	for header.Name != endName {
+		if err := a.unpackEntry(work, header, io.TeeReader(archive, received)); err != nil {
+			return cutOff(err)
+		}
+		if header, err = archive.Next(); err != nil {
+			return cutOff(err)
+		}
+	}
+	return nil
+}
+
+func (a *Arrival) unpackEntry(work *os.Root, header *tar.Header, content io.Reader) error {
+	name, mode := header.Name, header.FileInfo().Mode()
+	if _, inFolder := a.folders[path.Dir(name)]; name != itemName && (!inFolder || name != path.Clean(name)) {
+		return fmt.Errorf("the stream has an entry %q outside the copy", name)
+	}
+	switch header.Typeflag {
+	case tar.TypeDir:
+		a.folders[name] = mode
+		return work.Mkdir(name, 0o700)
+	case tar.TypeSymlink:
+		return work.Symlink(header.Linkname, name)
+	case tar.TypeLink:
+		return work.Link(header.Linkname, name)
+	case tar.TypeReg:
+		if mode&(fs.ModeSetuid|fs.ModeSetgid) != 0 { // the copy has another owner, whose rights it would give away
+			a.warn("the setuid and setgid bits of " + a.shown(a.finalName(name)) + " are not kept")
+		}
+		return writeFile(work, name, mode.Perm(), header.ModTime, content)
+	}
+	return fmt.Errorf("the stream has an entry %q that is neither a file, a folder nor a link", name)
+}
+
+func writeFile(root *os.Root, name string, mode fs.FileMode, modified time.Time, content io.Reader) error {
+	file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, content)
+	_, _ = file.Chmod(mode), root.Chtimes(name, modified, modified) // some file systems have neither
+	return cmp.Or(err, file.Sync(), file.Close())
+}
+
+// finalName turns a name in the stream into a name in root.
+func (a *Arrival) finalName(name string) string {
+	return filepath.Join(a.destination, strings.TrimPrefix(name, itemName))
+}
+
+// shown returns a name in root as a message gives it.
+func (a *Arrival) shown(name string) string { return filepath.Join(a.root.Name(), name) }
+
+// Discard removes whatever Commit has not put in place.
+func (a *Arrival) Discard() {
+	_ = a.root.RemoveAll(a.work)
+	_ = a.root.Close()
+}

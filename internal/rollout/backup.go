@@ -1,0 +1,48 @@
+package rollout
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// A backup tool restores objects with new UIDs, and by default without their status. An upgrade that has run would then
+// look new, and would boot its image again. So the controller notes in each upgrade's annotations that it has run.
+
+// withHistory returns an upgrade with the annotations that a restored copy would need.
+func withHistory(u *v1alpha1.OSUpgrade) *v1alpha1.OSUpgrade {
+	u = u.DeepCopy()
+	metav1.SetMetaDataAnnotation(&u.ObjectMeta, v1alpha1.RanAsAnnotation, string(u.UID))
+	if u.Status.Phase.Final() {
+		metav1.SetMetaDataAnnotation(&u.ObjectMeta, v1alpha1.ResultAnnotation, string(u.Status.Phase))
+	}
+	return u
+}
+
+// lacksResult reports whether an upgrade has ended, and its annotations do not say so yet.
+func lacksResult(u *v1alpha1.OSUpgrade) bool {
+	return u.Status.Phase.Final() && u.Annotations[v1alpha1.ResultAnnotation] == "" && u.DeletionTimestamp == nil
+}
+
+// isRestored reports whether an upgrade is a copy of one that has run.
+func isRestored(u *v1alpha1.OSUpgrade) bool {
+	ranAs := u.Annotations[v1alpha1.RanAsAnnotation]
+	return ranAs != "" && ranAs != string(u.UID)
+}
+
+// endRestored gives a restored upgrade its old result. One that had not ended is aborted, and the sweep then frees its nodes.
+func endRestored(w World, u *v1alpha1.OSUpgrade) transition {
+	phase := v1alpha1.UpgradePhase(u.Annotations[v1alpha1.ResultAnnotation])
+	if !phase.Final() {
+		phase = v1alpha1.UpgradeAborted
+	}
+	message := "restored from a backup, and not run again; to run a copy of an upgrade, remove its annotation " + v1alpha1.RanAsAnnotation
+	return updateUpgradeStatus(kindConclude, w.Now, u, v1alpha1.OSUpgradeStatus{}, phase, message)
+}
+
+// closeRestored ends a restored progress object. It leaves the spec alone, because an agent would take any change to that for a request.
+func closeRestored(p *v1alpha1.OSUpgradeProgress) transition {
+	closed := p.DeepCopy()
+	closed.Status = v1alpha1.OSUpgradeProgressStatus{Phase: v1alpha1.NodeSkipped, Attempt: p.Spec.Attempt, Message: "restored from a backup"}
+	return transition{kind: kindConclude, write: Write{Old: p, New: closed, Status: true}}
+}

@@ -1,0 +1,38 @@
+package plugin
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+// refuseEmptyValues runs before every command. An empty value usually comes from an unset shell variable. Taking it for
+// "not given" would select every node, drop a signature check, or use whichever context is the current one.
+func refuseEmptyValues(cmd *cobra.Command, args []string) (err error) {
+	if cmd.Name() == cobra.ShellCompRequestCmd || cmd.DisableFlagParsing {
+		return nil
+	}
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		list, isList := flag.Value.(pflag.SliceValue)
+		if (isList && slices.ContainsFunc(list.GetSlice(), isBlank)) || (flag.Value.Type() == "string" && isBlank(flag.Value.String())) {
+			err = errors.Join(err, emptyFlagError(flag.Name))
+		}
+	})
+	if dash := cmd.ArgsLenAtDash(); dash >= 0 && cmd.Name() == "ssh" { // the rest is a command for the node
+		args = args[:dash]
+	}
+	if slices.ContainsFunc(args, isBlank) {
+		err = errors.Join(err, fmt.Errorf("an argument is empty, as it is if a shell variable is not set; see %s --help", cmd.CommandPath()))
+	}
+	return err
+}
+
+func isBlank(value string) bool { return strings.TrimSpace(value) == "" }
+
+func emptyFlagError(name string) error {
+	return fmt.Errorf("--%s is empty, as it is if a shell variable is not set: give a value, or leave the flag out", name)
+}
