@@ -71,6 +71,12 @@ linters:
           files: ["**/internal/**", "**/pkg/**", "!**/internal/agent/**", "!**/pkg/plugin/**"]
           deny:
             - {pkg: github.com/monok8s/kubectl-monok8s/internal/agent, desc: it runs on the node}
+        policy:
+          files: ["**/internal/policy/*.go", "!$test"]
+          deny:
+            - {pkg: os, desc: this package does no I/O}
+            - {pkg: net, desc: this package does no I/O}
+            - {pkg: github.com/monok8s/kubectl-monok8s/internal/kube, desc: this package does no I/O}
         pure:
           files: ["**/internal/rollout/*.go", "**/internal/rollout/gate/*.go", "**/internal/manifest/**", "**/pkg/render/**", "!$test"]
           deny:

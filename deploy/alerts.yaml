@@ -11,6 +11,19 @@ groups:
         annotations:
           summary: "Rollout {{ $labels.upgrade }} is halted: see kubectl monok8s upgrade status"
 
+      - alert: Monok8sUpgradeRefused
+        expr: max without (instance, pod) (monok8s_upgrade_refused)
+        labels: {severity: warning}
+        annotations:
+          summary: "Upgrade {{ $labels.upgrade }} was refused: see kubectl monok8s upgrade status"
+
+      - alert: Monok8sPolicyStalled
+        expr: max without (instance, pod, condition) (monok8s_policy_condition{condition="Stalled"})
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Policy {{ $labels.policy }} is stalled ({{ $labels.reason }}): see kubectl monok8s status"
+
       - alert: Monok8sNodeFellBack
         expr: max without (instance, pod, phase) (monok8s_upgrade_node_trouble{phase="RolledBack"})
         labels: {severity: warning}

@@ -18,6 +18,25 @@ tests:
             exp_annotations: {summary: "Rollout u is halted: see kubectl monok8s upgrade status"}
       - {eval_time: 4m, alertname: Monok8sRolloutHalted}
 
+  - name: a refusal fires at once, and a stall that lasts
+    interval: 1m
+    input_series:
+      - {series: 'monok8s_upgrade_refused{pod="a",upgrade="u"}', values: 1x6}
+      - {series: 'monok8s_policy_condition{pod="a",policy="default",condition="Stalled",reason="BadCatalog"}', values: 1x6}
+      - {series: 'monok8s_policy_condition{pod="a",policy="reboots",condition="Ready",reason="UpToDate"}', values: 1x6}
+    alert_rule_test:
+      - eval_time: 0m
+        alertname: Monok8sUpgradeRefused
+        exp_alerts:
+          - exp_labels: {severity: warning, upgrade: u}
+            exp_annotations: {summary: "Upgrade u was refused: see kubectl monok8s upgrade status"}
+      - {eval_time: 4m, alertname: Monok8sPolicyStalled}
+      - eval_time: 6m
+        alertname: Monok8sPolicyStalled
+        exp_alerts:
+          - exp_labels: {severity: warning, policy: default, reason: BadCatalog}
+            exp_annotations: {summary: "Policy default is stalled (BadCatalog): see kubectl monok8s status"}
+
   - name: only a node that fell back is said to have
     interval: 1m
     input_series:

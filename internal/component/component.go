@@ -32,6 +32,8 @@ const (
 	ImageRepository = "localhost/monok8s/node-control"
 	// Reader is the ClusterRole that may read metrics, and the service account that probe --metrics borrows.
 	Reader = Product + "-" + Controller + "-reader"
+	// Viewer is the ClusterRole for the commands that only read.
+	Viewer = Product + "-" + Controller + "-viewer"
 	// NodeNameEnv tells a pod which node it is on.
 	NodeNameEnv = "NODE_NAME"
 	// ProxyEnv and NoProxyEnv are for downloads. The usual names would take the API server's traffic too.

@@ -36,6 +36,7 @@ var kinds = map[string]struct {
 	CRD:                 {"apiextensions.k8s.io/v1", false},
 	"OSUpgrade":         {v1alpha1.GroupVersion.String(), false},
 	"OSNode":            {v1alpha1.GroupVersion.String(), false},
+	"OSUpgradePolicy":   {v1alpha1.GroupVersion.String(), false},
 	"OSUpgradeProgress": {v1alpha1.GroupVersion.String(), false},
 }
 
@@ -74,6 +75,7 @@ func CRDs() []Ref {
 		{Kind: CRD, Name: v1alpha1.UpgradeResource + "." + v1alpha1.Group},
 		{Kind: CRD, Name: v1alpha1.ProgressResource + "." + v1alpha1.Group},
 		{Kind: CRD, Name: v1alpha1.NodeResource + "." + v1alpha1.Group},
+		{Kind: CRD, Name: v1alpha1.PolicyResource + "." + v1alpha1.Group},
 	}
 }
 

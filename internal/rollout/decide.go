@@ -59,7 +59,7 @@ func Decide(w World, name string) Plan {
 func (w World) Due() []string {
 	due := slices.Collect(maps.Keys(w.leftovers()))
 	for name, u := range w.Upgrades {
-		if !u.Status.Phase.Final() || hasFinalizer(u) || lacksResult(u) {
+		if !u.Status.Phase.Final() || hasFinalizer(u) || lacksResult(u) || hasStaleConditions(u) {
 			due = append(due, name)
 		}
 	}
@@ -75,6 +75,7 @@ func ownedBy(u *v1alpha1.OSUpgrade) func(*v1alpha1.OSUpgradeProgress) bool {
 // start takes an upgrade from its creation to the head of the queue. It touches no node.
 func start(w World, u *v1alpha1.OSUpgrade, left leftovers) transition {
 	status := *u.Status.DeepCopy()
+	status.AwaitingCatalog = false
 	reportAs := func(kind transitionKind, phase v1alpha1.UpgradePhase, message string) transition {
 		return updateUpgradeStatus(kind, w.Now, u, status, phase, message)
 	}
@@ -95,6 +96,9 @@ func start(w World, u *v1alpha1.OSUpgrade, left leftovers) transition {
 	case awaited != "" && status.Version != "": // its catalog was good, and is not needed again until its turn
 	case w.Resolution == nil:
 		return lookUp(Lookups{NeedsImage: true})
+	case !w.Resolution.RetryAt.IsZero():
+		status.AwaitingCatalog = true
+		return reportAs(kindReport, v1alpha1.UpgradeQueued, "waiting for "+w.Resolution.Problem).recheckAt(w.Resolution.RetryAt)
 	case w.Resolution.Problem != "":
 		return reportAs(kindReport, v1alpha1.UpgradeFailed, w.Resolution.Problem)
 	default:
@@ -124,7 +128,7 @@ func finish(w World, u *v1alpha1.OSUpgrade) []transition {
 	if !hasFinalizer(u) && lacksResult(u) {
 		return []transition{update(kindPrepare, u, withHistory(u))}
 	} else if !hasFinalizer(u) {
-		return nil
+		return []transition{updateUpgradeStatus(kindReport, w.Now, u, *u.Status.DeepCopy(), u.Status.Phase, u.Status.Message)}
 	}
 	var transitions []transition
 	owns := ownedBy(u)

@@ -25,7 +25,7 @@ func handleRebooting(r *run, n *nodeView) transition {
 	phase, waitingFor := describeReboot(n)
 	timeoutMessage := fmt.Sprintf("timed out after %s: %s", r.nodeTimeout(), waitingFor)
 	if n.progress.Spec.Trial != nil && midReboot(n.progress) {
-		timeoutMessage += "; its slot is not confirmed, so its next boot is of " + versionBefore(n.progress)
+		timeoutMessage += "; its slot is not confirmed, so its next boot is of " + VersionBefore(n.progress)
 	}
 	return renewTrialOr(r, n, reportUntil(n, n.statusIn(phase, "", waitingFor), n.rebootOrder().At.Add(r.nodeTimeout()), timeoutMessage))
 }

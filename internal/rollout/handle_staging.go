@@ -28,7 +28,7 @@ func handleNew(r *run, n *nodeView) transition {
 	case resolution == nil:
 		return lookUp(Lookups{NeedsImage: true})
 	case resolution.Problem != "":
-		return stay().waiting(resolution.Problem)
+		return stay().waiting(resolution.Problem).recheckAt(resolution.RetryAt)
 	default:
 		image = resolution.For(n.node)
 	}

@@ -235,7 +235,7 @@ func failGate(r *run, n *nodeView, fault gate.Fault) transition {
 	case n.isOnTrial():
 		t = confirm(r, n, stays)
 	case midReboot(n.progress):
-		t = fail(n, fault.Message+"; its slot was not confirmed, so it has booted "+versionBefore(n.progress))
+		t = fail(n, fault.Message+"; its slot was not confirmed, so it has booted "+VersionBefore(n.progress))
 	case sendsBack && failsHere && whyNotGoBack(r, n) == "":
 		t = goBack(n, fault.Message)
 	default:

@@ -36,6 +36,15 @@ func Current(upgrades []v1alpha1.OSUpgrade) *v1alpha1.OSUpgrade {
 	return cmp.Or(next, newest)
 }
 
+// Current is the function of that name, for a World's upgrades.
+func (w World) Current() *v1alpha1.OSUpgrade {
+	upgrades := make([]v1alpha1.OSUpgrade, 0, len(w.Upgrades))
+	for _, u := range w.Upgrades {
+		upgrades = append(upgrades, *u)
+	}
+	return Current(upgrades)
+}
+
 // ahead returns the upgrade that is just before u in the queue, or else the one under way, or nil.
 // Were the head of the queue named instead, each that ended would change the status of all the rest.
 func (w World) ahead(u *v1alpha1.OSUpgrade) *v1alpha1.OSUpgrade {
@@ -43,7 +52,7 @@ func (w World) ahead(u *v1alpha1.OSUpgrade) *v1alpha1.OSUpgrade {
 	for _, other := range w.Upgrades {
 		if other.Status.Underway() {
 			underway = other
-		} else if Queued(other) && compareAge(other, u) < 0 && (before == nil || compareAge(before, other) < 0) {
+		} else if Queued(other) && !other.Status.AwaitingCatalog && compareAge(other, u) < 0 && (before == nil || compareAge(before, other) < 0) {
 			before = other
 		}
 	}

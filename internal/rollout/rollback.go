@@ -29,7 +29,7 @@ func goBack(n *nodeView, cause string) transition {
 	back.Spec.GoBack = &v1alpha1.GoBack{Version: n.running.Previous(), Cause: text.Clip(cause, maxMessage/2)}
 	if n.isOnTrial() {
 		// The old slot is still the default, so there is nothing to stage. The agent's deadline keeps running until the node is drained.
-		back.Spec.GoBack.Version, back.Spec.Step = versionBefore(n.progress), v1alpha1.StepStage
+		back.Spec.GoBack.Version, back.Spec.Step = VersionBefore(n.progress), v1alpha1.StepStage
 		if trial := n.progress.Spec.Trial; trial != nil {
 			back.Spec.Trial = &v1alpha1.Trial{Timeout: trial.Timeout, Soak: trial.Soak, RenewedAt: metav1.Time{Time: n.now}}
 		}

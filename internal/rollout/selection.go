@@ -104,7 +104,7 @@ func (w World) workersGoFirst(spec v1alpha1.OSUpgradeSpec, target Release, nodes
 // Matching returns the nodes that a rollout selects, in order: the managed ones that match its selector and,
 // in a rollback, that the undone upgrade has moved.
 func (w World) Matching(spec v1alpha1.OSUpgradeSpec, target Release) ([]string, error) {
-	nodes, err := w.matchingSelector(spec)
+	nodes, err := w.MatchingSelector(spec)
 	if err != nil {
 		return nil, err
 	}
@@ -127,8 +127,8 @@ func (w World) Matching(spec v1alpha1.OSUpgradeSpec, target Release) ([]string, 
 	return slices.Concat(leaders, followers), nil
 }
 
-// matchingSelector returns the managed nodes that match a rollout's selector, by name.
-func (w World) matchingSelector(spec v1alpha1.OSUpgradeSpec) ([]string, error) {
+// MatchingSelector returns the managed nodes that match a rollout's selector, by name.
+func (w World) MatchingSelector(spec v1alpha1.OSUpgradeSpec) ([]string, error) {
 	selector, err := metav1.LabelSelectorAsSelector(cmp.Or(spec.NodeSelector, &metav1.LabelSelector{}))
 	if err != nil {
 		return nil, fmt.Errorf("spec.nodeSelector: %w", err)
@@ -143,7 +143,7 @@ func (w World) Joined(u *v1alpha1.OSUpgrade) []string {
 	if u.Spec.Action == v1alpha1.ActionRollback { // it takes only the nodes of the upgrade that it undoes
 		return nil
 	}
-	matching, _ := w.matchingSelector(u.Spec) // a selector that was spoilt after the start matches none
+	matching, _ := w.MatchingSelector(u.Spec) // a selector that was spoilt after the start matches none
 	known, running := sets.New(u.Status.Nodes...).Insert(u.Spec.SkipNodes...), w.Running()
 	return slices.DeleteFunc(matching, func(name string) bool { return known.Has(name) || running[name].Is(u.Status.Version) })
 }

@@ -188,7 +188,7 @@ func (s *siteSim) meddle() {
 	case s.chance(200) && s.Upgrades["back"] == nil:
 		s.store(&v1alpha1.OSUpgrade{
 			ObjectMeta: metav1.ObjectMeta{Name: "back", UID: "back", CreationTimestamp: metav1.NewTime(s.Now)},
-			Spec:       v1alpha1.OSUpgradeSpec{Action: v1alpha1.ActionRollback, Undo: "u", Soak: &metav1.Duration{}, Gate: u.Spec.Gate, Drain: u.Spec.Drain},
+			Spec:       v1alpha1.OSUpgradeSpec{Action: v1alpha1.ActionRollback, Undo: "u", RolloutOptions: v1alpha1.RolloutOptions{Soak: &metav1.Duration{}, Gate: u.Spec.Gate, Drain: u.Spec.Drain}},
 		})
 		return
 	default:

@@ -23,7 +23,7 @@ type gateWait struct {
 
 // copyOfGate never returns nil, though a stored progress object may have no gate.
 func copyOfGate(p *v1alpha1.OSUpgradeProgress) *v1alpha1.GateStatus {
-	return cmp.Or(p.Status.Gate.DeepCopy(), &v1alpha1.GateStatus{FromVersion: versionBefore(p)})
+	return cmp.Or(p.Status.Gate.DeepCopy(), &v1alpha1.GateStatus{FromVersion: VersionBefore(p)})
 }
 
 func (w gateWait) isSoaking() bool {

@@ -181,22 +181,32 @@ func activity(r *run, steps []step) string {
 	return "starting"
 }
 
+var upgradeConditions = []struct {
+	name   string
+	trueIn []v1alpha1.UpgradePhase
+}{
+	{v1alpha1.ConditionProgressing, []v1alpha1.UpgradePhase{v1alpha1.UpgradeRunning}},
+	{v1alpha1.ConditionSucceeded, []v1alpha1.UpgradePhase{v1alpha1.UpgradeSucceeded}},
+	{v1alpha1.ConditionFailed, []v1alpha1.UpgradePhase{v1alpha1.UpgradeFailed}},
+	{v1alpha1.ConditionReady, []v1alpha1.UpgradePhase{v1alpha1.UpgradeSucceeded}},
+	{v1alpha1.ConditionReconciling, []v1alpha1.UpgradePhase{v1alpha1.UpgradeQueued, v1alpha1.UpgradeRunning, v1alpha1.UpgradePaused}},
+	{v1alpha1.ConditionStalled, []v1alpha1.UpgradePhase{v1alpha1.UpgradeFailed, v1alpha1.UpgradeAborted}},
+}
+
+// hasStaleConditions reports whether kstatus would misread an upgrade that has ended, as it would after an edit of the spec.
+func hasStaleConditions(u *v1alpha1.OSUpgrade) bool {
+	return u.Status.ObservedGeneration != u.Generation || len(u.Status.Conditions) < len(upgradeConditions)
+}
+
 // updateUpgradeStatus writes an upgrade's status with a phase and a message, unless the status is unchanged.
 func updateUpgradeStatus(kind transitionKind, now time.Time, u *v1alpha1.OSUpgrade, status v1alpha1.OSUpgradeStatus, phase v1alpha1.UpgradePhase, message string) transition {
 	status.Phase, status.Message, status.ObservedGeneration = phase, text.Clip(message, 2*maxMessage), u.Generation
-	for _, c := range []struct {
-		name   string
-		trueIn v1alpha1.UpgradePhase
-	}{
-		{v1alpha1.ConditionProgressing, v1alpha1.UpgradeRunning},
-		{v1alpha1.ConditionSucceeded, v1alpha1.UpgradeSucceeded},
-		{v1alpha1.ConditionFailed, v1alpha1.UpgradeFailed},
-	} {
+	for _, c := range upgradeConditions {
 		condition := metav1.Condition{
 			Type: c.name, Status: metav1.ConditionFalse, Reason: string(phase),
 			ObservedGeneration: u.Generation, LastTransitionTime: metav1.Time{Time: now},
 		}
-		if phase == c.trueIn {
+		if slices.Contains(c.trueIn, phase) {
 			condition.Status, condition.Message = metav1.ConditionTrue, status.Message
 		}
 		meta.SetStatusCondition(&status.Conditions, condition)

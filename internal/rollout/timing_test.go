@@ -20,7 +20,7 @@ func newSingle(soak time.Duration) single {
 		delete(s.Nodes, name)
 	}
 	delete(s.Upgrades, "second")
-	s.Upgrades["first"].Spec = v1alpha1.OSUpgradeSpec{MaxUnavailable: new(intstr.FromInt(1)), Soak: &metav1.Duration{Duration: soak}}
+	s.Upgrades["first"].Spec = v1alpha1.OSUpgradeSpec{RolloutOptions: v1alpha1.RolloutOptions{MaxUnavailable: new(intstr.FromInt(1)), Soak: &metav1.Duration{Duration: soak}}}
 	s.machines["n0"].app, s.machines["n0"].pods = app{}, nil
 	return s
 }

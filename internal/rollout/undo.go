@@ -35,21 +35,21 @@ func (w World) lastToReboot() (last *v1alpha1.OSUpgrade) {
 		if u == nil || u.Spec.Action.OrDefault() != v1alpha1.ActionUpgrade || u.Status.StartedAt == nil {
 			continue
 		}
-		if ownedBy(u)(p) && hasRebooted(p) && (last == nil || cmp.Or(u.Status.StartedAt.Compare(last.Status.StartedAt.Time), compareAge(u, last)) > 0) {
+		if ownedBy(u)(p) && HasRebooted(p) && (last == nil || cmp.Or(u.Status.StartedAt.Compare(last.Status.StartedAt.Time), compareAge(u, last)) > 0) {
 			last = u
 		}
 	}
 	return last
 }
 
-// hasRebooted reports whether a node was told to reboot, in any attempt, as far as its progress object still shows.
-func hasRebooted(p *v1alpha1.OSUpgradeProgress) bool {
+// HasRebooted reports whether a node was told to reboot, in any attempt, as far as its progress object still shows.
+func HasRebooted(p *v1alpha1.OSUpgradeProgress) bool {
 	gateBegan := p.Status.Gate != nil && p.Status.Gate.Since != nil
 	return p.Spec.Order != nil || p.Spec.GoBack != nil || gateBegan || p.CurrentPhase() == v1alpha1.NodeSucceeded
 }
 
-// versionBefore returns the version that a node ran before its rollout rebooted it, or "".
-func versionBefore(p *v1alpha1.OSUpgradeProgress) string {
+// VersionBefore returns the version that a node ran before its rollout rebooted it, or "".
+func VersionBefore(p *v1alpha1.OSUpgradeProgress) string {
 	switch {
 	case p.Status.Gate != nil:
 		return p.Status.Gate.FromVersion
@@ -72,10 +72,10 @@ func (w World) MovedBy(u *v1alpha1.OSUpgrade) map[string]MovedNode {
 	moved, running := map[string]MovedNode{}, w.Running()
 	for _, name := range u.Status.Nodes {
 		p := w.Progress[ProgressName(u, name)]
-		if p == nil || !hasRebooted(p) {
+		if p == nil || !HasRebooted(p) {
 			continue
 		}
-		node := MovedNode{From: versionBefore(p), InFlight: u.Status.Underway() && InFlight(p) && !p.CurrentPhase().Troubled()}
+		node := MovedNode{From: VersionBefore(p), InFlight: u.Status.Underway() && InFlight(p) && !p.CurrentPhase().Troubled()}
 		// After a reinstall, only the slots tell whether the node has gone back.
 		reinstalled := SameVersion(node.From, u.Status.Version) && running[name].Previous() != ""
 		isBack := p.CurrentPhase() == v1alpha1.NodeRolledBack || (!running[name].Unknown() && SameVersion(running[name].Version, node.From) && !reinstalled)

@@ -83,6 +83,17 @@ func SkipsMinor(running Running, target Release) bool {
 	return fromErr == nil && toErr == nil && (to.Major() != from.Major() || to.Minor() > from.Minor()+1 || to.Minor()+1 < from.Minor())
 }
 
+// Before reports whether a release is known to be older than another.
+func (r Release) Before(other Release) bool {
+	return IsDowngrade(Running{Version: other.Version, Kubelet: other.kubernetes()}, r)
+}
+
+// IsNextMinor reports whether a release has the minor version of Kubernetes after the one that a node runs, and is no pre-release.
+func IsNextMinor(running Running, release Release) bool {
+	v, err := version.ParseSemantic(release.kubernetes())
+	return err == nil && v.PreRelease() == "" && minorBehind(running.kubernetes(release), release.kubernetes()) && !SkipsMinor(running, release)
+}
+
 // olderName reports whether a release has a name that comes before the name of what a node runs.
 func olderName(running Running, target Release) bool {
 	// A site that moves from versions of Kubernetes to names has nothing to compare.

@@ -111,3 +111,9 @@ func parseDays(days string) (first, last time.Weekday, ok bool) {
 	}
 	return first, last, max(first, last) <= time.Saturday
 }
+
+// WindowsClosed says why no disruption may start now, or is "".
+func WindowsClosed(windows []v1alpha1.Window, now time.Time) string {
+	why, _ := closed(windows, now)
+	return why
+}

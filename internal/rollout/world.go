@@ -53,6 +53,8 @@ type Resolution struct {
 	Release
 	// Problem is set instead, if the catalog is bad or a CronJob is missing.
 	Problem string
+	// RetryAt is set as well if the catalog cannot be reached. It is when the catalog will be tried again.
+	RetryAt time.Time
 	// PeerToken is random.
 	PeerToken string
 }

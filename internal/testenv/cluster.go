@@ -88,7 +88,7 @@ func (c *ControlPlane) Empty(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	kinds := []string{
-		"OSUpgrade", "OSUpgradeProgress", "OSNode", "ValidatingAdmissionPolicyBinding", "ValidatingAdmissionPolicy", "Node", "Pod", "Event",
+		"OSUpgradePolicy", "OSUpgrade", "OSUpgradeProgress", "OSNode", "ValidatingAdmissionPolicyBinding", "ValidatingAdmissionPolicy", "Node", "Pod", "Event",
 		"Deployment", "DaemonSet", "ReplicaSet", "StatefulSet", "Job", "CronJob", "Service", "ConfigMap", "Secret", "ServiceAccount", "Lease", "ResourceQuota", "PodDisruptionBudget",
 		"RoleBinding", "Role", "ClusterRoleBinding", "ClusterRole",
 	}

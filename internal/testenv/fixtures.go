@@ -72,6 +72,7 @@ func Install(t testing.TB, c *kube.Client, components ...string) {
 	Eventually(t, func() error { return c.List(t.Context(), &v1alpha1.OSUpgradeList{}) })
 	Eventually(t, func() error { return c.List(t.Context(), &v1alpha1.OSUpgradeProgressList{}) })
 	Eventually(t, func() error { return c.List(t.Context(), &v1alpha1.OSNodeList{}) })
+	Eventually(t, func() error { return c.List(t.Context(), &v1alpha1.OSUpgradePolicyList{}) })
 }
 
 // Edit reads an object into o, changes it, and writes it back.

@@ -73,7 +73,13 @@ var Patience = 100 * time.Second
 // Eventually waits until check returns nil.
 func Eventually(t testing.TB, check func() error) {
 	t.Helper()
-	deadline := time.Now().Add(Patience)
+	EventuallyWithin(t, Patience, check)
+}
+
+// EventuallyWithin is Eventually for something that takes many steps.
+func EventuallyWithin(t testing.TB, limit time.Duration, check func() error) {
+	t.Helper()
+	deadline := time.Now().Add(limit)
 	for pause, err := 10*time.Millisecond, check(); err != nil; pause, err = min(2*pause, 200*time.Millisecond), check() {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting: %v", err)

@@ -45,7 +45,7 @@ func YAMLDocuments(content string) (documents []*yaml.Node, err error) {
 }
 
 // layoutSpaces matches the spaces that give a line of YAML its structure. Text that is pasted from a web page has no-break spaces there.
-var layoutSpaces = regexp.MustCompile(`(?m)^[ \x{a0}-]+([\w./-]+:[ \x{a0}]+)?|^[\w./-]+:[ \x{a0}]+`)
+var layoutSpaces = regexp.MustCompile(`(?m)(^|[:,{\[-])[ \x{a0}-]+|\x{a0}+[#}\]]`)
 
 // documentReader returns a function that yields one document after another, and then io.EOF.
 func documentReader(content string) func() (*yaml.Node, error) {

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"github.com/prometheus/client_golang/prometheus"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/monok8s/kubectl-monok8s/internal/daemon"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout"
@@ -12,12 +13,24 @@ var (
 	leaderGauge  = daemon.Gauge("monok8s_leader", "Whether this replica leads.")
 	phaseGauge   = daemon.Gauge("monok8s_upgrade_phase", "The phase that each upgrade is in.", "upgrade", "version", "phase")
 	nodesGauge   = daemon.Gauge("monok8s_upgrade_nodes", "Each upgrade's nodes, by state.", "upgrade", "state")
+	refusedGauge = daemon.Gauge("monok8s_upgrade_refused", "The latest upgrade, if it was refused before it started.", "upgrade")
+	policyGauge  = daemon.Gauge("monok8s_policy_condition", "The one of Ready, Reconciling and Stalled that is true of each policy.", "policy", "condition", "reason")
 	troubleGauge = daemon.Gauge("monok8s_upgrade_node_trouble", "The nodes that halt a rollout.", "upgrade", "node", "phase")
 )
 
 func (c *controller) collect(out chan<- prometheus.Metric) {
 	world := c.cache.World()
 	out <- leaderGauge(daemon.Flag(c.pool.Running()))
+	for name, p := range c.cache.Policies.Snapshot() {
+		for _, condition := range p.Status.Conditions {
+			if condition.Status == metav1.ConditionTrue {
+				out <- policyGauge(1, name, condition.Type, condition.Reason)
+			}
+		}
+	}
+	if u := world.Current(); u != nil && u.Status.Refused() {
+		out <- refusedGauge(1, u.Name)
+	}
 	for name, u := range world.Upgrades {
 		s := u.Status
 		out <- phaseGauge(1, name, s.Version, string(s.Phase))

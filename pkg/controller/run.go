@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -31,6 +32,9 @@ import (
 
 // workers lets a rollout go on while others wait for their catalogs.
 const workers = 4
+
+// policyKeyPrefix tells a policy from an upgrade in the work queue. No name has a slash.
+const policyKeyPrefix = "policy/"
 
 type controller struct {
 	Options
@@ -78,6 +82,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	tasks.Serve(healthListener, health.Handler(c.pool.Tracker.Checks(), readiness), daemon.HealthTimeout, c.Logger)
 	tasks.Serve(controlListener, c.controlHandler(daemon.Metrics(c.pool, readiness, c.collect)), controlTimeout, c.Logger)
 	tasks["caches"], tasks["API monitor"], tasks["CRD monitor"], tasks["reconciler"] = c.cache.Run, c.api.Run, c.crds.Run, c.work
+	tasks["policy cache"] = c.cache.Policies.Run
 
 	c.Logger.InfoContext(ctx, "controller started", "version", version.String(), "namespace", c.Namespace, "server", config.Host)
 	defer c.Logger.InfoContext(ctx, "controller stopped")
@@ -105,7 +110,7 @@ func (c *controller) connect(config *rest.Config) (disconnect func(), err error)
 	}
 	c.cache = cache.New(c.client)
 	// A lost connection or a deleted CRD ends a watch. Another schema matters only while there is something to write.
-	broken := func() bool { return c.cache.Err() != nil }
+	broken := func() bool { return cmp.Or(c.cache.Err(), c.cache.Policies.Err()) != nil }
 	c.api = &daemon.Monitor{Test: c.client.Ping, Alarmed: broken}
 	c.crds = &daemon.Monitor{Test: c.checkCRDs, Alarmed: func() bool { return broken() || c.changed.Swap(false) }}
 
@@ -116,6 +121,9 @@ func (c *controller) connect(config *rest.Config) (disconnect func(), err error)
 			return 0, err
 		} else if err != nil {
 			return 0, apierrors.NewServiceUnavailable(err.Error()) // which no restart would cure
+		}
+		if policy, isPolicy := strings.CutPrefix(name, policyKeyPrefix); isPolicy {
+			return upgrades.ReconcilePolicy(ctx, policy)
 		}
 		return upgrades.Reconcile(ctx, name)
 	}
@@ -135,12 +143,15 @@ func (c *controller) work(ctx context.Context) error {
 	return c.election.Run(ctx, lead)
 }
 
-// feed queues every upgrade that is due, whenever anything changes. Decisions are cheap, and write only news.
+// feed queues every policy and every upgrade that is due, whenever anything changes. Decisions are cheap, and write only news.
 func (c *controller) feed(ctx context.Context, add func(string)) {
 	const gather = 40 * time.Millisecond // a burst of changes makes one reconcile, and one pass over all objects here
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		for _, name := range c.cache.World().Due() {
 			add(name)
+		}
+		for name := range c.cache.Policies.Snapshot() {
+			add(policyKeyPrefix + name)
 		}
 		select {
 		case <-c.cache.Changed():
@@ -150,7 +161,9 @@ func (c *controller) feed(ctx context.Context, add func(string)) {
 	}, gather)
 }
 
-func (c *controller) cachesErr() error { return cmp.Or(c.crds.Err(), c.cache.Err()) }
+func (c *controller) cachesErr() error {
+	return cmp.Or(c.crds.Err(), c.cache.Err(), c.cache.Policies.Err())
+}
 
 // checkCRDs keeps the controller off another schema, which would drop the fields that make a rollout safe.
 func (c *controller) checkCRDs(ctx context.Context) error {

@@ -14,12 +14,12 @@ import (
 func (a *app) catalogCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "catalog",
-		Short:   "Pack an OS image for thin links, and list it in a catalog",
+		Short:   "Publish, promote and withdraw OS images in a catalog",
 		Example: "  kubectl monok8s catalog add --help",
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(a.catalogAddCommand())
+	cmd.AddCommand(a.catalogAddCommand(), a.promoteCommand(), a.withdrawCommand())
 	return cmd
 }
 
@@ -56,21 +56,80 @@ Exit codes: 0 both files are written; 2 neither is.`,
 		r.Catalog, r.Image, r.Output = expandHome(args[0]), expandHome(args[1]), expandHome(r.Output)
 		shown := int64(-1)
 		r.Progress = func(read, total int64) {
-			if percent := 100 * read / max(total, read, 1); percent != shown && a.err.terminal {
+			if percent := 100 * read / max(total, read, 1); percent != shown && a.err.Terminal {
 				shown = percent
-				a.err.redraw([]string{fmt.Sprintf("packing, %d%%", percent)})
+				a.err.Redraw([]string{fmt.Sprintf("packing, %d%%", percent)})
 			}
 		}
 		result, err := pack.Add(cmd.Context(), r)
-		if a.err.erase(); err != nil {
+		if a.err.Erase(); err != nil {
 			return err
 		}
-		a.out.say("%s written, %s", r.Output, text.Bytes(result.Size))
-		a.out.say("%s %s in %s", r.Version, map[bool]string{false: "listed", true: "replaced"}[result.Replaced], r.Catalog)
-		if _, err := os.Stat(r.Catalog + catalog.SignatureSuffix); err == nil {
-			a.warn("if the catalog has changed, sign it again: minisign -Sm " + r.Catalog)
-		}
+		a.out.Say("%s written, %s", r.Output, text.Bytes(result.Size))
+		a.out.Say("%s %s in %s", r.Version, map[bool]string{false: "listed", true: "replaced"}[result.Replaced], r.Catalog)
+		a.remindToSign(r.Catalog)
 		return nil
 	}
 	return cmd
+}
+
+func (a *app) remindToSign(path string) {
+	if _, err := os.Stat(path + catalog.SignatureSuffix); err == nil {
+		a.warn("the catalog has changed, so sign it again: minisign -Sm " + text.ShellWord(path))
+	}
+}
+
+func (a *app) promoteCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "promote CATALOG VERSION",
+		Short: "Make a channel name a version",
+		Long: `Points a channel of CATALOG at a version that it lists, and raises its serial.
+Every site that follows the channel then takes the version, after its delay.
+
+Exit codes: 0 the catalog is written; 2 it is unchanged.`,
+		Example: `  kubectl monok8s catalog promote catalog.yaml v1.35.3 --channel beta
+  kubectl monok8s catalog promote catalog.yaml v1.35.3`,
+		Args: cobra.ExactArgs(2),
+	}
+	channel := cmd.Flags().String("channel", catalog.Stable, "the channel's `NAME`")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		path, version := expandHome(args[0]), args[1]
+		if err := pack.Edit(cmd.Context(), path, func(content string) (string, error) { return catalog.Promote(content, version, *channel) }); err != nil {
+			return err
+		}
+		a.out.Say("%s is now %s in %s", *channel, version, path)
+		a.remindToSign(path)
+		return nil
+	}
+	return cmd
+}
+
+func (a *app) withdrawCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "withdraw CATALOG VERSION",
+		Short: "Stop every site from taking a version",
+		Long: `Marks a version's entries as withdrawn, and raises the catalog's serial. At its
+next check, a policy aborts its upgrade to that version. Nodes that already run
+the version keep it.
+
+Exit codes: 0 the catalog is written; 2 it is unchanged.`,
+		Example: `  kubectl monok8s catalog withdraw catalog.yaml v1.35.3`,
+		Args:    cobra.ExactArgs(2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			path, version := expandHome(args[0]), args[1]
+			var channels []string
+			if err := pack.Edit(cmd.Context(), path, func(content string) (edited string, err error) {
+				edited, channels, err = catalog.Withdraw(content, version)
+				return edited, err
+			}); err != nil {
+				return err
+			}
+			a.out.Say("%s withdrawn in %s", version, path)
+			for _, channel := range channels {
+				a.warn(fmt.Sprintf("%s still names it, so promote another version: kubectl monok8s catalog promote %s VERSION --channel %[1]s", channel, text.ShellWord(path)))
+			}
+			a.remindToSign(path)
+			return nil
+		},
+	}
 }

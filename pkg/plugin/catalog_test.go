@@ -38,13 +38,15 @@ func TestCatalogAddWritesBothFilesOrNeither(t *testing.T) {
 	Contains(t, want(t, 0, "upgrade", "start", "stable", "--catalog", catalog, "--dry-run", "-o", "yaml",
 		"--limit-rate=1.5M", "--no-peers", "--skip-gate", "--on-gate-failure=halt", "--drain-pod-selector=app=web"),
 		"limitRate: 1500000", "noPeers: true", "skip: true", "onFailure: Halt", "app: web")
-	before := files()
 
+	packed := Checksum(Must(os.ReadFile(output))(t))
 	var zipped bytes.Buffer
 	writer := gzip.NewWriter(&zipped)
 	Must(writer.Write(image))(t)
 	Check(t, writer.Close())
 	Contains(t, add(0, File(t, zipped.String())), "replaced in")
+	before := files()
+	Contains(t, before, packed)
 	for reason, args := range map[string][]string{
 		"is corrupt": {File(t, zipped.String()[:zipped.Len()/2])}, "a qcow2 disk": {File(t, "QFI\xfb...")}, "is empty": {File(t, "")},
 		"no such file": {raw + "x"}, "is a directory": {dir}, "would replace": {raw, "--output", catalog}, "needs --kubernetes": {raw, "--version=winter"},
@@ -64,4 +66,19 @@ func TestARateIsAQuantity(t *testing.T) {
 		_, err := parseRate(rate)
 		Contains(t, fmt.Sprint(err), "such as 500k")
 	}
+}
+
+func TestPromoteAndWithdrawRaiseTheSerial(t *testing.T) {
+	path := File(t, "# ours\r\n"+Catalog("file:///image", nil))
+	start := func(code int, version string) string {
+		return want(t, code, "upgrade", "start", version, "--catalog", path, "--dry-run", "-o", "yaml")
+	}
+	want(t, 0, "catalog", "promote", path, NewVersion, "--channel=beta")
+	Contains(t, start(0, "beta"), "version: "+NewVersion)
+	Contains(t, want(t, 2, "catalog", "promote", path, "v1.99.0"), "no image for v1.99.0")
+	Contains(t, want(t, 0, "catalog", "withdraw", path, NewVersion), "stable still names it", "beta still names it")
+	Contains(t, start(2, "stable"), "it is withdrawn")
+	Contains(t, want(t, 2, "catalog", "promote", path, NewVersion), "it is withdrawn")
+	Contains(t, want(t, 2, "catalog", "withdraw", path+".missing", NewVersion), "no such file")
+	Contains(t, string(Must(os.ReadFile(path))(t)), "# ours", "serial: 2")
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -12,7 +13,9 @@ import (
 	"k8s.io/klog/v2/textlogger"
 
 	"github.com/monok8s/kubectl-monok8s/internal/cli/install"
+	"github.com/monok8s/kubectl-monok8s/internal/component"
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
+	"github.com/monok8s/kubectl-monok8s/internal/text"
 	"github.com/monok8s/kubectl-monok8s/pkg/render"
 )
 
@@ -73,7 +76,25 @@ func (a *app) cluster() string {
 	return a.client.Config.Host
 }
 
+// clusterFlags returns the flags that another command needs to reach the same install in a context, which may be "" for the current one.
+func (a *app) clusterFlags(context string) string {
+	var flags []string
+	if file := *a.connection.KubeConfig; file != "" {
+		flags = append(flags, "--kubeconfig "+text.ShellWord(file))
+	}
+	if context != "" {
+		flags = append(flags, "--context "+text.ShellWord(context))
+	}
+	if namespace := a.namespace(); namespace != component.DefaultNamespace {
+		flags = append(flags, "-n "+text.ShellWord(namespace))
+	}
+	return strings.Join(flags, " ")
+}
+
 func (a *app) connect() (*kube.Client, error) {
+	if a.client != nil {
+		return a.client, nil
+	}
 	config, err := a.config()
 	if err != nil {
 		return nil, err

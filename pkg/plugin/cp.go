@@ -52,12 +52,12 @@ Exit codes: 0 copied; 2 it could not be done.`,
 			if copied = done; total >= done && total > 0 {
 				progress = fmt.Sprintf("copying, %d%% of %s", 100*done/total, text.Bytes(total))
 			}
-			if since := time.Since(shown); a.err.terminal && since > 200*time.Millisecond {
+			if since := time.Since(shown); a.err.Terminal && since > 200*time.Millisecond {
 				shown = time.Now()
-				a.err.redraw([]string{progress})
-			} else if !a.err.terminal && since > 10*time.Second {
+				a.err.Redraw([]string{progress})
+			} else if !a.err.Terminal && since > 10*time.Second {
 				shown = time.Now()
-				a.err.say("%s", progress)
+				a.err.Say("%s", progress)
 			}
 		}
 		if from != "" {
@@ -65,8 +65,8 @@ Exit codes: 0 copied; 2 it could not be done.`,
 		} else {
 			err = transfer.ToNode(cmd.Context())
 		}
-		if a.err.erase(); err == nil {
-			a.out.say("%s copied to %s", text.Bytes(copied), args[1])
+		if a.err.Erase(); err == nil {
+			a.out.Say("%s copied to %s", text.Bytes(copied), args[1])
 		}
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/monok8s/kubectl-monok8s/internal/cli/apply"
+	"github.com/monok8s/kubectl-monok8s/internal/cli/screen"
 	"github.com/monok8s/kubectl-monok8s/internal/manifest/sshkeys"
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
@@ -63,13 +64,14 @@ Exit codes: 0 no differences; 1 differences; 2 it could not tell.`,
 		a.warnOf(plan.Obstacles...)
 		a.warnOf(append(plan.Blockers, plan.Conflicts())...)
 		if count := tally(plan.Changes); count != "" {
-			a.err.say("%s", count)
+			a.err.Say("%s", count)
 		}
 		if plan.Differs() {
 			return errNo
 		}
 		return nil
 	}
+	a.inManyContexts(cmd, output)
 	return cmd
 }
 
@@ -116,18 +118,18 @@ func readable(o apply.Object, version string) (string, error) {
 }
 
 func (a *app) show(diffs []objectDiff) {
-	colours := map[byte]colour{'+': green, '-': red, '@': cyan}
+	colours := map[byte]screen.Colour{'+': screen.Green, '-': screen.Red, '@': screen.Cyan}
 	var b strings.Builder
 	for _, d := range diffs {
 		for i, line := range strings.Split(strings.TrimSuffix(d.Diff, "\n"), "\n") {
-			c := bold
+			c := screen.Bold
 			if i > 1 && line != "" {
 				c = colours[line[0]]
 			}
-			b.WriteString(a.out.paint(c, line) + "\n")
+			b.WriteString(a.out.Paint(c, line) + "\n")
 		}
 	}
-	a.out.printf("%s", b.String())
+	a.out.Printf("%s", b.String())
 }
 
 // showWith runs a program on two folders, as kubectl diff does.

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/monok8s/kubectl-monok8s/internal/cli/image"
+	"github.com/monok8s/kubectl-monok8s/internal/cli/screen"
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 	"github.com/monok8s/kubectl-monok8s/internal/text"
@@ -97,8 +98,8 @@ Exit codes: 0 every node has it; 2 some node has not.`,
 			for _, t := range loadable {
 				rows = append(rows, []string{"", t.Node, t.Archive.Architecture, text.Bytes(t.Archive.Size), "by a privileged pod in " + t.Borrowed})
 			}
-			a.err.say("Nodes in %s:", a.cluster())
-			a.err.sayAll(table(rows))
+			a.err.Say("Nodes in %s:", a.cluster())
+			a.err.SayAll(screen.Table(rows))
 			if err := a.confirm(ctx, "Load the image where it is missing, and label them as managed?"); err != nil {
 				return err
 			}
@@ -110,18 +111,18 @@ Exit codes: 0 every node has it; 2 some node has not.`,
 
 // load lets no node's failure stop another.
 func (a *app) load(ctx context.Context, loader image.Loader, targets []image.Target) error {
-	shown, outcomes, errs := progress{screen: a.err}, make([]string, len(targets)), make([]error, len(targets))
+	shown, outcomes, errs := screen.Progress{Screen: a.err}, make([]string, len(targets)), make([]error, len(targets))
 	panicked := kube.EachAtMost(loadsAtOnce, targets, func(i int, t image.Target) error {
 		var sent bool
-		if sent, errs[i] = loader.Load(ctx, t, func(state string) { shown.update(t.Node, state) }); sent {
+		if sent, errs[i] = loader.Load(ctx, t, func(state string) { shown.Update(t.Node, state) }); sent {
 			outcomes[i] = "loaded"
 		}
-		if a.err.terminal {
-			shown.update(t.Node, "finished")
+		if a.err.Terminal {
+			shown.Update(t.Node, "finished")
 		}
 		return nil
 	})
-	if a.err.erase(); panicked != nil || ctx.Err() != nil {
+	if a.err.Erase(); panicked != nil || ctx.Err() != nil {
 		return cmp.Or(panicked, ctx.Err())
 	}
 	next := "kubectl monok8s install"
@@ -131,7 +132,7 @@ func (a *app) load(ctx context.Context, loader image.Loader, targets []image.Tar
 			errs[i] = fmt.Errorf("node %s: %s", t.Node, a.client.Explain(errs[i]).Error())
 			continue
 		}
-		a.out.say("node/%s %s %s", t.Node, cmp.Or(outcomes[i], "already has"), t.Archive.Tag)
+		a.out.Say("node/%s %s %s", t.Node, cmp.Or(outcomes[i], "already has"), t.Archive.Tag)
 		if t.Caveat != "" {
 			a.warn("node " + t.Node + ": " + t.Caveat)
 		}
@@ -142,7 +143,7 @@ func (a *app) load(ctx context.Context, loader image.Loader, targets []image.Tar
 	if err := errors.Join(errs...); err != nil {
 		return err
 	}
-	a.err.say("Next: %s", next)
+	a.err.Say("Next: %s", next)
 	return nil
 }
 
@@ -165,15 +166,15 @@ Exit codes: 0 pushed; 2 it could not be done.`,
 			return err
 		}
 		digest, err := image.Push(cmd.Context(), args[0], archives, func(sent int64) {
-			if a.err.terminal {
-				a.err.redraw([]string{"pushing, " + text.Bytes(sent) + " done"})
+			if a.err.Terminal {
+				a.err.Redraw([]string{"pushing, " + text.Bytes(sent) + " done"})
 			}
 		})
-		if a.err.erase(); err != nil {
+		if a.err.Erase(); err != nil {
 			return cmp.Or(cmd.Context().Err(), err)
 		}
-		a.out.say("%s pushed as %s", args[0], digest)
-		a.err.say("Next: kubectl monok8s install --image %s", args[0])
+		a.out.Say("%s pushed as %s", args[0], digest)
+		a.err.Say("Next: kubectl monok8s install --image %s", args[0])
 		return nil
 	}
 	return cmd

@@ -12,6 +12,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/cli/apply"
 	"github.com/monok8s/kubectl-monok8s/internal/cli/install"
 	"github.com/monok8s/kubectl-monok8s/internal/cli/ready"
+	"github.com/monok8s/kubectl-monok8s/internal/cli/screen"
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 	"github.com/monok8s/kubectl-monok8s/internal/manifest/sshkeys"
@@ -63,7 +64,7 @@ Exit codes: 0 ready; 1 applied, but not ready; 2 refused or failed.`,
 			return a.reportAccess(plan, "would have")
 		}
 		if *wait {
-			if err := plan.CheckImages(ctx, func(image, node string) { a.err.say("trying %s on %s first", image, node) }); err != nil {
+			if err := plan.CheckImages(ctx, func(image, node string) { a.err.Say("trying %s on %s first", image, node) }); err != nil {
 				return err
 			}
 		}
@@ -113,7 +114,7 @@ func (a *app) reportChange(c apply.Change, suffix string) {
 		apply.Unchanged: "unchanged", apply.Create: "created", apply.Update: "updated",
 		apply.Delete: "deleted", apply.TakeOver: "taken over from kubectl",
 	}[c.Action]
-	a.out.say("%s %s%s", c.Ref, outcome, suffix)
+	a.out.Say("%s %s%s", c.Ref, outcome, suffix)
 }
 
 // reportAccess says who can log in, every time that sshd is covered.
@@ -131,9 +132,9 @@ func (a *app) reportAccess(plan *install.Plan, verb string) error {
 			live++
 		}
 	}
-	a.out.say("Who %s root access through sshd (%s):", verb, text.Count(live, "key"))
+	a.out.Say("Who %s root access through sshd (%s):", verb, text.Count(live, "key"))
 	for _, key := range keys {
-		a.out.say("  %s", key)
+		a.out.Say("  %s", key)
 	}
 	return nil
 }
@@ -141,17 +142,17 @@ func (a *app) reportAccess(plan *install.Plan, verb string) error {
 func (a *app) awaitReady(ctx context.Context, plan *install.Plan, timeout time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	shown := progress{screen: a.err}
+	shown := screen.Progress{Screen: a.err}
 	err := plan.Wait(ctx, func(name string, state ready.State) {
-		if !state.Done || a.err.terminal {
-			shown.update(name, strings.TrimSuffix(state.Progress+"; "+state.Cause.Message, "; "))
+		if !state.Done || a.err.Terminal {
+			shown.Update(name, strings.TrimSuffix(state.Progress+"; "+state.Cause.Message, "; "))
 		}
 	})
-	if a.err.erase(); err != nil {
+	if a.err.Erase(); err != nil {
 		return err
 	}
 	for _, name := range plan.Components {
-		a.out.say("%s is ready", name)
+		a.out.Say("%s is ready", name)
 	}
 	return nil
 }

@@ -1,13 +1,12 @@
 package plugin
 
 import (
-	"cmp"
 	"fmt"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/monok8s/kubectl-monok8s/internal/cli/upgrade"
+	"github.com/monok8s/kubectl-monok8s/internal/cli/view"
 )
 
 func (a *app) nodesCommand() *cobra.Command {
@@ -15,8 +14,8 @@ func (a *app) nodesCommand() *cobra.Command {
 		Use:   "nodes",
 		Short: "Show what each node runs, and whether it can be upgraded",
 		Long: `Shows each node's architecture, the OS version that it runs and the one in its
-idle slot, and why it cannot be upgraded, if it cannot. Where no agent has told
-the version, it is the kubelet's.
+idle slot, whether it asks for a reboot, and why it cannot be upgraded, if it
+cannot. Where no agent has told the version, it is the kubelet's.
 
 Exit codes: 0 they are listed; 2 it could not tell.`,
 		Example: `  kubectl monok8s nodes
@@ -42,23 +41,12 @@ Exit codes: 0 they are listed; 2 it could not tell.`,
 		case output.value != "":
 			return a.encode(output.value, map[string]any{"nodes": nodes})
 		case len(nodes) == 0:
-			a.err.say("No node was found.")
+			a.err.Say("No node was found.")
 		default:
-			a.showNodes(nodes)
+			a.out.SayAll(view.Nodes(a.out, nodes))
 		}
 		return nil
 	}
+	a.inManyContexts(cmd, output)
 	return cmd
-}
-
-func (a *app) showNodes(nodes []upgrade.Node) {
-	rows := [][]string{{"NODE", "ARCH", "VERSION", "IDLE SLOT", "UPGRADABLE"}}
-	for _, n := range nodes {
-		upgradable := "no: " + n.Reason
-		if n.Upgradable {
-			upgradable = "yes"
-		}
-		rows = append(rows, []string{n.Name, cmp.Or(n.Architecture, "-"), cmp.Or(n.Version, "-"), cmp.Or(n.IdleVersion, "-"), upgradable})
-	}
-	a.out.sayAll(a.out.fitTable(rows))
 }

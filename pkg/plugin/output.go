@@ -5,15 +5,14 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
 
+	"github.com/monok8s/kubectl-monok8s/internal/cli/screen"
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
@@ -72,54 +71,13 @@ func (a *app) encodeJSON(value any, indent string) error {
 
 func (a *app) warn(messages ...string) {
 	for _, message := range messages {
-		a.err.printf("%s %s\n", a.err.paint(yellow, "warning:"), text.Block(text.HideCredentials(message)))
-	}
-}
-
-// table aligns rows of cells, which it escapes.
-func table(rows [][]string) []string {
-	var b strings.Builder
-	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
-	for _, row := range rows {
-		for _, cell := range row {
-			fmt.Fprint(w, text.Line(cell), "\t")
-		}
-		fmt.Fprintln(w)
-	}
-	_ = w.Flush() // to memory
-	var lines []string
-	for line := range strings.Lines(b.String()) {
-		lines = append(lines, strings.TrimRight(line, " \n"))
-	}
-	return lines
-}
-
-// fit wraps a line to the screen, if that is a terminal.
-func (s *screen) fit(line string, indent int) []string {
-	if width, _ := s.size(); s.terminal {
-		return wrap(line, width-1, strings.Repeat(" ", min(indent, width/2)))
-	}
-	return []string{line}
-}
-
-// fitTable is table for rows under a header, whose last column wraps.
-func (s *screen) fitTable(rows [][]string) (lines []string) {
-	aligned := table(rows)
-	for _, row := range aligned {
-		lines = append(lines, s.fit(row, strings.LastIndex(aligned[0], rows[0][len(rows[0])-1]))...)
-	}
-	return lines
-}
-
-func (s *screen) sayAll(lines []string) {
-	for _, line := range lines {
-		s.say("%s", line)
+		a.err.Announce(screen.Yellow, "warning:", message)
 	}
 }
 
 // confirm asks a question, and fails unless the answer is yes.
 func (a *app) confirm(ctx context.Context, question string) error {
-	a.err.printf("%s [y/N] ", text.Line(question))
+	a.err.Printf("%s [y/N] ", text.Line(question))
 	answers := make(chan string, 1)
 	go func() {
 		answer, _ := bufio.NewReader(io.LimitReader(a.In, 64)).ReadString('\n') // no answer is a no
@@ -130,8 +88,8 @@ func (a *app) confirm(ctx context.Context, question string) error {
 	case answer = <-answers:
 	case <-ctx.Done():
 	}
-	if !strings.HasSuffix(answer, "\n") || !isTerminal(a.In) {
-		a.err.printf("\n")
+	if !strings.HasSuffix(answer, "\n") || !screen.IsTerminal(a.In) {
+		a.err.Printf("\n")
 	}
 	if slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer))) {
 		return nil

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/monok8s/kubectl-monok8s/internal/cli/probe"
+	"github.com/monok8s/kubectl-monok8s/internal/cli/screen"
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
@@ -95,7 +96,7 @@ func (a *app) showMetrics(ctx context.Context, name string) error {
 		return err
 	}
 	metrics, err := probe.Metrics(ctx, client, a.namespace(), name)
-	a.out.printf("%s", text.Block(metrics))
+	a.out.Printf("%s", text.Block(metrics))
 	if none, ok := errors.AsType[probe.NoTarget](err); ok {
 		return exitForReport(none.Report)
 	}
@@ -118,10 +119,10 @@ func (a *app) prober(name string, direct bool, address string) (prober, error) {
 
 // awaitHealth returns the last whole report.
 func (a *app) awaitHealth(ctx context.Context, ask prober, report probe.Report) probe.Report {
-	defer a.err.erase()
-	shown := progress{screen: a.err}
+	defer a.err.Erase()
+	shown := screen.Progress{Screen: a.err}
 	_ = wait.PollUntilContextCancel(ctx, 500*time.Millisecond, false, func(ctx context.Context) (bool, error) {
-		shown.update("waiting", string(report.Verdict))
+		shown.Update("waiting", string(report.Verdict))
 		if next := ask(ctx); ctx.Err() == nil {
 			report = next
 		}
@@ -132,7 +133,7 @@ func (a *app) awaitHealth(ctx context.Context, ask prober, report probe.Report) 
 
 func (a *app) showTargets(targets []probe.Target) {
 	for _, t := range targets {
-		name, c := t.Name, red
+		name, c := t.Name, screen.Red
 		if t.Node != "" {
 			name += " on " + t.Node
 		}
@@ -140,11 +141,11 @@ func (a *app) showTargets(targets []probe.Target) {
 			name += ", by port-forward"
 		}
 		if t.Verdict == probe.Healthy {
-			c = green
+			c = screen.Green
 		}
-		a.out.printf("%s: %s\n", text.Line(name), a.out.paint(c, string(t.Verdict)))
+		a.out.Printf("%s: %s\n", text.Line(name), a.out.Paint(c, string(t.Verdict)))
 		if t.Message != "" {
-			a.out.printf("  %s\n", text.Block(t.Message))
+			a.out.Printf("  %s\n", text.Block(t.Message))
 		}
 		var rows [][]string
 		for _, check := range t.Checks {
@@ -154,6 +155,6 @@ func (a *app) showTargets(targets []probe.Target) {
 			}
 			rows = append(rows, []string{"", strings.TrimSpace(check.Endpoint + " " + check.Name), result})
 		}
-		a.out.sayAll(table(rows))
+		a.out.SayAll(screen.Table(rows))
 	}
 }

@@ -16,9 +16,9 @@ import (
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/monok8s/kubectl-monok8s/internal/cli/ready"
+	"github.com/monok8s/kubectl-monok8s/internal/cli/screen"
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
-	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
 const (
@@ -44,10 +44,13 @@ var errNo = exitError{code: exitNo}
 type app struct {
 	genericiooptions.IOStreams
 
-	out, err   *screen
+	out, err   *screen.Screen
 	connection *genericclioptions.ConfigFlags
 	// client is set once a command has connected.
 	client *kube.Client
+	// words are the command line. fleetContext is set if this is one of several runs of it, and names this run's context.
+	words        []string
+	fleetContext string
 }
 
 // Run runs a command line, whose first word is the program's name, and returns the exit code.
@@ -56,19 +59,23 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 	klog.SetLogger(logr.Discard())
 	ctrllog.SetLogger(klog.NewKlogr())
 
-	a := newApp(streams)
-	// Output that cannot be written ends a command as an interrupt does, so that the command cleans up.
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	a.out.failed = func(err error) { cancel(outputError{err}) }
-	root := a.root()
 	words := args[1:]
 	if strings.HasPrefix(filepath.Base(args[0]), completerName) {
 		words = append([]string{cobra.ShellCompRequestCmd}, words...)
 	}
+	return newApp(streams).execute(ctx, words)
+}
+
+func (a *app) execute(ctx context.Context, words []string) int {
+	// Output that cannot be written ends a command as an interrupt does, so that the command cleans up.
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	a.out.Failed = func(err error) { cancel(outputError{err}) }
+	root := a.root()
+	a.words = words
 	root.SetArgs(words)
 	cmd, err := root.ExecuteContextC(ctx)
-	a.err.erase()
+	a.err.Erase()
 	if lost, ok := errors.AsType[outputError](context.Cause(ctx)); ok {
 		err = fmt.Errorf("the output cannot be written: %w", lost.error)
 	}
@@ -88,13 +95,13 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 		code = exitNo
 	}
 	if err != nil {
-		a.err.printf("%s %s\n", a.err.paint(red, "error:"), text.Block(text.HideCredentials(a.explain(ctx, err).Error())))
+		a.err.Announce(screen.Red, "error:", a.explain(ctx, err).Error())
 	}
 	return code
 }
 
 func newApp(streams genericiooptions.IOStreams) *app {
-	a := &app{IOStreams: streams, out: newScreen(streams.Out), err: newScreen(streams.ErrOut), connection: genericclioptions.NewConfigFlags(true)}
+	a := &app{IOStreams: streams, out: screen.New(streams.Out), err: screen.New(streams.ErrOut), connection: genericclioptions.NewConfigFlags(true)}
 	a.connection.Namespace = new(component.DefaultNamespace)
 	return a
 }
@@ -128,7 +135,14 @@ Exit codes:
 		SilenceErrors: true,
 		SilenceUsage:  true,
 
-		PersistentPreRunE: refuseEmptyValues,
+		PersistentPreRunE: func(cmd *cobra.Command, args []string) error {
+			if a.fleetContext != "" {
+				*a.connection.Context = a.fleetContext
+			}
+			a.out.ClusterFlags = a.clusterFlags(*a.connection.Context)
+			a.err.ClusterFlags = a.out.ClusterFlags
+			return refuseEmptyValues(cmd, args)
+		},
 	}
 	root.SetIn(a.In)
 	root.SetOut(a.Out)

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/monok8s/kubectl-monok8s/internal/cli/install"
+	"github.com/monok8s/kubectl-monok8s/internal/cli/screen"
 	"github.com/monok8s/kubectl-monok8s/internal/cli/ssh"
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
@@ -97,7 +98,7 @@ failed or could not be run on any node.`,
 		} else if *selector != "" {
 			return a.runOnMany(ctx, shell, *selector, *parallel, args)
 		}
-		code, err := shell.Run(ctx, args[0], ssh.Session{Command: args[1:], Terminal: len(args) == 1 && isTerminal(a.In), In: a.In, Out: a.Out, Err: a.ErrOut})
+		code, err := shell.Run(ctx, args[0], ssh.Session{Command: args[1:], Terminal: len(args) == 1 && screen.IsTerminal(a.In), In: a.In, Out: a.Out, Err: a.ErrOut})
 		if code != 0 {
 			return exitError{code: code}
 		}
@@ -128,9 +129,9 @@ func (a *app) shell(ctx context.Context, o *shellFlags) (ssh.Runner, error) {
 		Client: installer.Client, Namespace: a.namespace(), Program: program, Identity: o.identity, Temporary: o.temporary, TTL: o.ttl, Settings: settings,
 		Starting: func(progress string) {
 			if progress == "" {
-				a.err.erase()
-			} else if a.err.terminal {
-				a.err.redraw([]string{"temporary pod: " + progress})
+				a.err.Erase()
+			} else if a.err.Terminal {
+				a.err.Redraw([]string{"temporary pod: " + progress})
 			}
 		},
 	}, nil

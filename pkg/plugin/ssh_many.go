@@ -1,11 +1,9 @@
 package plugin
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"sync"
@@ -20,11 +18,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
-const (
-	maxParallel = 64
-	// maxLineBytes is where a longer line is broken.
-	maxLineBytes = 64 << 10
-)
+const maxParallel = 64
 
 func (a *app) runOnMany(ctx context.Context, shell ssh.Runner, selector string, parallel int, command []string) error {
 	matching, err := labels.Parse(selector)
@@ -43,7 +37,7 @@ func (a *app) runOnMany(ctx context.Context, shell ssh.Runner, selector string, 
 	failures := make([]string, len(nodes.Items))
 	err = kube.EachAtMost(parallel, nodes.Items, func(i int, node metav1.PartialObjectMetadata) error {
 		var printing sync.WaitGroup
-		out, errOut := a.out.prefixed(node.Name, &printing), a.err.prefixed(node.Name, &printing)
+		out, errOut := a.out.Prefixed(node.Name, &printing), a.err.Prefixed(node.Name, &printing)
 		code, err := shell.Run(ctx, node.Name, ssh.Session{Command: command, Batch: true, Out: out, Err: errOut})
 		_, _ = out.Close(), errOut.Close()
 		if printing.Wait(); err != nil {
@@ -57,16 +51,4 @@ func (a *app) runOnMany(ctx context.Context, shell ssh.Runner, selector string, 
 		return cmp.Or(err, ctx.Err())
 	}
 	return exitError{exitNo, fmt.Errorf("it failed on %d of %s:\n  %s", len(failures), text.Count(len(nodes.Items), "node"), strings.Join(failures, "\n  "))}
-}
-
-// prefixed shows what is written to it as whole lines of text, each under a name.
-func (s *screen) prefixed(name string, printing *sync.WaitGroup) io.WriteCloser {
-	r, w := io.Pipe()
-	printing.Go(func() {
-		lines := bufio.NewReaderSize(r, maxLineBytes)
-		for line, _, err := lines.ReadLine(); err == nil; line, _, err = lines.ReadLine() {
-			s.printf("%s: %s\n", name, text.Block(string(line)))
-		}
-	})
-	return w
 }

@@ -1,12 +1,15 @@
 package plugin
 
 import (
-	"cmp"
+	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/monok8s/kubectl-monok8s/internal/cli/install"
-	"github.com/monok8s/kubectl-monok8s/internal/text"
+	"github.com/monok8s/kubectl-monok8s/internal/cli/fleet"
+	"github.com/monok8s/kubectl-monok8s/internal/cli/view"
 )
 
 func (a *app) statusCommand() *cobra.Command {
@@ -14,36 +17,38 @@ func (a *app) statusCommand() *cobra.Command {
 		Use:   "status",
 		Short: "Show the whole install on one screen",
 		Long: `Shows the components, their versions and drift, the leader, the keys that have
-access, and the current rollout. It only reads, and needs no live controller.
-With --all-contexts it asks every cluster of the kubeconfig at once, and has a
-row for each. One that does not answer makes the exit code 1.
+access, the policies, the current rollout, and the nodes that are unmanaged or
+behind. It only reads, and needs no live controller. With --all-contexts or
+--contexts it asks many clusters at once, and has a row for each. One that does
+not answer makes the exit code 1.
 
-Exit codes: 0 all is ready and in sync; 1 it is not, nothing is installed, or a
-rollout is halted or has no controller; 2 it could not tell.`,
+Exit codes: 0 all is ready and in sync; 1 it is not, nothing is installed, a
+policy is stalled, or the latest rollout is halted, was refused or has no
+controller; 2 it could not tell.`,
 		Example: `  kubectl monok8s status
   kubectl monok8s status --all-contexts -o json`,
 		Args: cobra.NoArgs,
 	}
 	output := addFormat(cmd, formatJSON)
-	allContexts := cmd.Flags().Bool("all-contexts", false, "show a row for each context of the kubeconfig")
+	contexts := addContextFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if *allContexts {
-			return a.statusOfAll(cmd, output.value)
+		if contexts.many() {
+			return a.statusOfMany(cmd, contexts, output.value)
 		}
-		installer, err := a.installer()
+		client, err := a.connect()
 		if err != nil {
 			return err
 		}
-		status, err := installer.Status(cmd.Context())
+		site, err := fleet.ReadSite(cmd.Context(), client, a.namespace())
 		if err != nil {
 			return err
 		}
 		if output.value == "" {
-			a.showStatus(status)
-		} else if err := a.encode(output.value, status); err != nil {
+			a.out.SayAll(view.Site(a.out, site, time.Now()))
+		} else if err := a.encode(output.value, site); err != nil {
 			return err
 		}
-		if !status.Fine() {
+		if !site.Fine() {
 			return errNo
 		}
 		return nil
@@ -51,54 +56,27 @@ rollout is halted or has no controller; 2 it could not tell.`,
 	return cmd
 }
 
-func (a *app) showStatus(s *install.Status) {
-	if len(s.Components) == 0 {
-		a.out.say("Nothing is installed in %s: see kubectl monok8s install --help", s.Namespace)
-		if r := s.Rollout; r != nil && !r.Phase.Final() {
-			a.out.say("Rollout %s is %s, but %s", r.Name, describePhase(r.Phase, r.Started), cmp.Or(r.Problem, "its controller is not on record"))
-		}
-		return
+func (a *app) statusOfMany(cmd *cobra.Command, flags *contextFlags, output string) error {
+	names, err := a.contexts(cmd, flags)
+	if err != nil {
+		return err
 	}
-	components := [][]string{{"COMPONENT", "PODS", "DRIFT", "IMAGE"}}
-	facts := [][]string{{"Namespace:", s.Namespace}, {"Plugin:", s.PluginVersion}}
-	var problems []string
-	for _, c := range s.Components {
-		drift := "none"
-		if len(c.Drift) > 0 {
-			drift = text.Count(len(c.Drift), "object")
-			problems = append(problems, c.Name+" has drifted in "+text.List(c.Drift)+": see kubectl monok8s diff")
-		}
-		if c.DriftUnknown != "" {
-			drift, problems = "unknown", append(problems, c.DriftUnknown)
-		}
-		if c.Problem != "" {
-			problems = append(problems, c.Name+": "+c.Problem)
-		}
-		if c.Version != "" && c.Version != s.PluginVersion {
-			facts = append(facts, []string{"", c.Name + " was installed by " + c.Version})
-		}
-		components = append(components, []string{c.Name, cmp.Or(c.Count, c.Pods), drift, c.Image})
+	loader := a.connection.ToRawKubeConfigLoader()
+	raw, _ := loader.RawConfig() // which has just worked
+	overrides := &clientcmd.ConfigOverrides{Timeout: *a.connection.Timeout}
+	clusters := fleet.Ask(cmd.Context(), names, a.namespace(), func(context string) (*rest.Config, error) {
+		return clientcmd.NewNonInteractiveClientConfig(raw, context, overrides, loader.ConfigAccess()).ClientConfig()
+	})
+	if err := cmd.Context().Err(); err != nil {
+		return err
 	}
-	facts = append(facts, []string{"Leader:", cmp.Or(s.Leader, "none")})
-	if r := s.Rollout; r != nil {
-		facts = append(facts, []string{"Rollout:", r.Name + " is " + cmp.Or(describePhase(r.Phase, r.Started), "not picked up yet")}, []string{"", r.Message})
-		if r.Problem != "" {
-			problems = append(problems, "rollout "+r.Name+": "+r.Problem)
-		}
-	} else {
-		facts = append(facts, []string{"Rollout:", "none"})
+	if output == "" {
+		a.out.SayAll(view.Fleet(a.out, clusters, a.clusterFlags, time.Now()))
+	} else if err := a.encode(output, map[string]any{"clusters": clusters}); err != nil {
+		return err
 	}
-
-	a.out.sayAll(table(components))
-	a.out.say("")
-	a.out.sayAll(table(facts))
-	if len(s.Keys) > 0 {
-		a.out.printf("\nWho has root access through sshd:\n")
+	if slices.ContainsFunc(clusters, func(c fleet.Cluster) bool { return c.Site == nil || !c.Fine() }) {
+		return errNo
 	}
-	for _, key := range s.Keys {
-		a.out.say("  %s", key)
-	}
-	for _, problem := range problems {
-		a.out.printf("\n%s\n", a.out.paint(yellow, problem))
-	}
+	return nil
 }

@@ -24,7 +24,7 @@ func (a *app) testPodCommand() *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("the API server cannot be reached from the pod network: %w", err)
 			}
-			a.out.say("reached the API server at %s, which runs %s", client.Config.Host, version)
+			a.out.Say("reached the API server at %s, which runs %s", client.Config.Host, version)
 			return nil
 		},
 	}

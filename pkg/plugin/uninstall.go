@@ -8,6 +8,7 @@ import (
 
 	"github.com/monok8s/kubectl-monok8s/internal/cli/apply"
 	"github.com/monok8s/kubectl-monok8s/internal/cli/install"
+	"github.com/monok8s/kubectl-monok8s/internal/cli/screen"
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 	"github.com/monok8s/kubectl-monok8s/internal/text"
@@ -49,10 +50,10 @@ Exit codes: 0 removed, or nothing to remove; 2 refused or failed.`,
 		a.warn(plan.Warnings...)
 		switch {
 		case len(plan.Changes)+len(plan.Unlabelled) == 0:
-			a.err.say("Nothing to remove in namespace %s.", a.namespace())
-		case !*dryRun && !*yes && isTerminal(a.In):
+			a.err.Say("Nothing to remove in namespace %s.", a.namespace())
+		case !*dryRun && !*yes && screen.IsTerminal(a.In):
 			for _, c := range plan.Changes {
-				a.err.say("  %s", c.Ref)
+				a.err.Say("  %s", c.Ref)
 			}
 			if slices.ContainsFunc(plan.Changes, func(c apply.Change) bool { return c.Kind == kube.CRD }) {
 				a.warn("the history of every upgrade goes with the CRDs")
@@ -71,7 +72,7 @@ Exit codes: 0 removed, or nothing to remove; 2 refused or failed.`,
 		}
 		a.reportUnlabelled(plan, "")
 		if removal.Purge {
-			a.err.printf("%s", leftOnNodes)
+			a.err.Printf("%s", leftOnNodes)
 		}
 		return nil
 	}
@@ -89,6 +90,6 @@ const leftOnNodes = `These stay on each node. To remove them, run as root there:
 
 func (a *app) reportUnlabelled(plan *install.Plan, suffix string) {
 	for _, node := range plan.Unlabelled {
-		a.out.say("node/%s unlabelled%s", node, suffix)
+		a.out.Say("node/%s unlabelled%s", node, suffix)
 	}
 }

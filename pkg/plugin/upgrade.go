@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/monok8s/kubectl-monok8s/internal/cli/upgrade"
+	"github.com/monok8s/kubectl-monok8s/internal/cli/view"
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
@@ -25,7 +26,7 @@ Exit codes: 0 fine; 1 the rollout halted, was aborted or ran out of time;
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(
-		a.upgradeStartCommand(), a.rollbackCommand(), a.rebootCommand(), a.upgradeStatusCommand(), a.upgradeListCommand(), a.retryCommand(), a.skipCommand(), a.limitRateCommand(),
+		a.upgradeStartCommand(), a.followCommand(), a.unfollowCommand(), a.rollbackCommand(), a.rebootCommand(), a.upgradeStatusCommand(), a.upgradeListCommand(), a.retryCommand(), a.skipCommand(), a.limitRateCommand(),
 		a.action("pause", "Disrupt no further node; one under way finishes", func(ctx context.Context, c upgrade.Client, name string) (string, error) {
 			name, err := c.Pause(ctx, name, true)
 			return name + " paused", err
@@ -57,7 +58,7 @@ func (a *app) action(verb, short string, do func(ctx context.Context, c upgrade.
 			}
 			outcome, err := do(cmd.Context(), upgrades, append(args, "")[0])
 			if err == nil {
-				a.out.say("osupgrade/%s", outcome)
+				a.out.Say("osupgrade/%s", outcome)
 			}
 			return err
 		},
@@ -78,6 +79,26 @@ func (a *app) retryCommand() *cobra.Command {
 		}
 		return fmt.Sprintf("%s retries %s", name, text.List(nodes)), err
 	})
+	cmd.Long = `Tries the failed nodes of a halted rollout again. If every rollout has ended,
+it has the policies try the images again that they have rejected.`
+	retryUpgrade := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		upgrades, err := a.upgradeClient()
+		if err != nil {
+			return err
+		}
+		var policies []string
+		if len(args) == 0 && node == "" {
+			policies, err = upgrades.RetryPolicies(cmd.Context())
+		}
+		if err == nil && len(policies) == 0 {
+			return retryUpgrade(cmd, args)
+		}
+		for _, name := range policies {
+			a.out.Say("osupgradepolicy/%s tries its rejected images again", name)
+		}
+		return err
+	}
 	cmd.Flags().StringVar(&node, "node", "", "retry `NODE` alone")
 	completeFlag(cmd, "node", a.completeObjects("Node"))
 	return cmd
@@ -105,7 +126,7 @@ func (a *app) limitRateCommand() *cobra.Command {
 	var rate int64
 	cmd := a.action("limit-rate", "Change how many bytes a second each node may take", func(ctx context.Context, c upgrade.Client, name string) (string, error) {
 		name, err := c.LimitRate(ctx, name, rate)
-		return name + " lets each node take " + describeRate(rate), err
+		return name + " lets each node take " + view.Rate(rate), err
 	})
 	act := cmd.RunE
 	cmd.Use, cmd.Example, cmd.Args, cmd.ValidArgsFunction = "limit-rate RATE [NAME]", cmd.Example+" 500k\n"+cmd.Example+" 0", cobra.RangeArgs(1, 2), cobra.NoFileCompletions
@@ -116,11 +137,4 @@ func (a *app) limitRateCommand() *cobra.Command {
 		return act(cmd, args[1:])
 	}
 	return cmd
-}
-
-func describeRate(rate int64) string {
-	if rate == 0 {
-		return "as much as it can"
-	}
-	return text.Bytes(rate) + " a second from the server"
 }

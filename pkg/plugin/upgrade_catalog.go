@@ -20,7 +20,7 @@ func (s *specFlags) resolve(ctx context.Context, spec *v1alpha1.OSUpgradeSpec, v
 			return fmt.Errorf("%w, or %s", err, catalog.Stable)
 		}
 	}
-	s.release.Version = spec.Version
+	s.wanted, s.release.Version = spec.Version, spec.Version
 	if s.caFile != "" {
 		if spec.CABundle, err = s.app.readFile("ca-file", s.caFile, maxCABundleBytes); err != nil {
 			return err
@@ -47,7 +47,7 @@ func (s *specFlags) resolve(ctx context.Context, spec *v1alpha1.OSUpgradeSpec, v
 		source = scheme + "://" + rest
 		spec.Catalog.URL, spec.Catalog.PublicKey, source = source, key, download.Redact(source)
 		content, err = catalog.Fetch(ctx, spec.Catalog.URL, spec.CABundle, key)
-		if download.Unreachable(err) {
+		if catalog.IsTemporary(err) || download.Unreachable(err) {
 			s.app.warn(fmt.Sprintf("%s cannot be reached from here (%v), so only the controller will check it", source, err))
 			return nil
 		} else if download.Denied(err) {
@@ -69,8 +69,8 @@ func (s *specFlags) resolve(ctx context.Context, spec *v1alpha1.OSUpgradeSpec, v
 }
 
 // checkReachable refuses an address that works only on this machine, unless the cluster may be on this machine too.
-func (s *specFlags) checkReachable(spec v1alpha1.OSUpgradeSpec, apiServer string) error {
-	addresses := []string{spec.Catalog.URL}
+func (s *specFlags) checkReachable(source v1alpha1.CatalogSource, apiServer string) error {
+	addresses := []string{source.URL}
 	for _, image := range s.release.Images {
 		addresses = append(addresses, image.URL)
 	}

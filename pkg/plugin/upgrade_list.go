@@ -7,6 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/monok8s/kubectl-monok8s/internal/cli/screen"
+	"github.com/monok8s/kubectl-monok8s/internal/cli/view"
 )
 
 func (a *app) upgradeListCommand() *cobra.Command {
@@ -34,17 +37,17 @@ Exit codes: 0 they are listed; 2 it could not tell.`,
 		case output.value != "":
 			return a.encode(output.value, map[string]any{"upgrades": all})
 		case len(all) == 0:
-			a.err.say("No upgrade was found.")
+			a.err.Say("No upgrade was found.")
 			return nil
 		}
 		rows := [][]string{{"NAME", "ACTION", "VERSION", "PHASE", "SUCCEEDED", "AGE"}}
 		for _, u := range all {
 			rows = append(rows, []string{
-				u.Name, string(u.Action), cmp.Or(u.Version, "-"), describePhase(u.Phase, u.Started),
+				u.Name, string(u.Action), cmp.Or(u.Version, "-"), view.Phase(u.Phase, u.Started),
 				fmt.Sprintf("%d of %d", u.Succeeded, u.Total), duration.HumanDuration(time.Since(u.CreatedAt)),
 			})
 		}
-		a.out.sayAll(table(rows))
+		a.out.SayAll(screen.Table(rows))
 		return nil
 	}
 	return cmd

@@ -31,6 +31,8 @@ type specFlags struct {
 	windows                                         []string
 	drainTimeout, nodeTimeout, gateTimeout, soak    time.Duration
 
+	// wanted is the channel or the version that was asked for.
+	wanted string
 	// release has no images if the catalog could not be reached from here.
 	release rollout.Release
 }

@@ -17,8 +17,9 @@ func (a *app) upgradeStartCommand() *cobra.Command {
 		Long: `Checks that every selected node can be upgraded, shows the plan, asks, creates
 an OSUpgrade, and follows it.
 
-VERSION is one that the catalog lists, or stable. Ctrl-C stops the following,
-not the rollout. With --dry-run -o yaml it prints the object, with no cluster.
+VERSION is one that the catalog lists, or a channel such as stable. Ctrl-C stops
+the following, not the rollout. With --dry-run -o yaml it prints the object,
+with no cluster.
 
 Exit codes: 0 succeeded, or the canary has; 1 halted, aborted or out of time;
 2 refused.`,
@@ -85,18 +86,18 @@ func (a *app) starts(cmd *cobra.Command, action v1alpha1.Action) *cobra.Command 
 		if err != nil {
 			return err
 		}
-		if err := spec.checkReachable(u.Spec, upgrades.API.Config.Host); err != nil {
+		if err := spec.checkReachable(u.Spec.Catalog, upgrades.API.Config.Host); err != nil {
 			return err
 		}
 		preview, err := upgrades.Preflight(ctx, u, spec.release, func(nodes []string) {
-			a.err.say("waiting for the agent on %s to be ready", text.List(nodes))
+			a.err.Say("waiting for the agent on %s to be ready", text.List(nodes))
 		})
 		if err != nil {
 			return err
 		}
 		a.showPreview(ctx, u.Spec, preview)
 		if *dryRun {
-			a.out.say("osupgrade/%s created (dry run)", u.Name)
+			a.out.Say("osupgrade/%s created (dry run)", u.Name)
 			return nil
 		}
 		if !*yes {
@@ -110,7 +111,7 @@ func (a *app) starts(cmd *cobra.Command, action v1alpha1.Action) *cobra.Command 
 
 		results := a.out
 		if output.value == "" {
-			a.out.say("osupgrade/%s created", u.Name)
+			a.out.Say("osupgrade/%s created", u.Name)
 		} else if err := a.encode(output.value, u); err != nil {
 			return err
 		} else {

@@ -20,7 +20,7 @@ func (a *app) versionCommand() *cobra.Command {
 	cmd.RunE = func(*cobra.Command, []string) error {
 		platform := runtime.GOOS + "/" + runtime.GOARCH
 		if output.value == "" {
-			a.out.say("kubectl-monok8s %s (%s, %s)", version.String(), runtime.Version(), platform)
+			a.out.Say("kubectl-monok8s %s (%s, %s)", version.String(), runtime.Version(), platform)
 			return nil
 		}
 		return a.encode(output.value, map[string]string{

@@ -46,7 +46,7 @@ func (b builder) controller() (objects []runtime.Object, err error) {
 			}},
 		}},
 	)
-	objects = append(objects, b.reader()...)
+	objects = append(append(objects, b.reader()...), b.viewer())
 	if b.Replicas > 1 {
 		objects = append(objects, &policyv1.PodDisruptionBudget{
 			ObjectMeta: b.meta(),
@@ -70,8 +70,9 @@ func (b builder) controller() (objects []runtime.Object, err error) {
 
 func (b builder) controllerClusterRole() *rbacv1.ClusterRole {
 	const group, upgrades, progresses, osNodes = v1alpha1.Group, v1alpha1.UpgradeResource, v1alpha1.ProgressResource, v1alpha1.NodeResource
+	const policies = v1alpha1.PolicyResource
 	return &rbacv1.ClusterRole{ObjectMeta: b.clusterMeta(), Rules: []rbacv1.PolicyRule{
-		allow("get list watch patch", group, upgrades),
+		allow("get list watch patch create delete", group, upgrades),
 		allow("update patch", group, upgrades+"/status"),
 		allow("get list watch create patch", group, progresses),
 		allow("update", group, progresses+"/status"),
@@ -80,7 +81,7 @@ func (b builder) controllerClusterRole() *rbacv1.ClusterRole {
 		allow("create", "", "pods/eviction"),
 		allow("get", "apps", "daemonsets"),
 		allow("create", "", "events"),
-		allow("get", "apiextensions.k8s.io", "customresourcedefinitions", upgrades+"."+group, progresses+"."+group, osNodes+"."+group),
+		allow("get", "apiextensions.k8s.io", "customresourcedefinitions", upgrades+"."+group, progresses+"."+group, osNodes+"."+group, policies+"."+group),
 		allow("create", "authentication.k8s.io", "tokenreviews"),
 		allow("create", "authorization.k8s.io", "subjectaccessreviews"),
 		allow("get list watch", group, osNodes),
@@ -89,6 +90,8 @@ func (b builder) controllerClusterRole() *rbacv1.ClusterRole {
 		allow("get", "apps", "replicasets"), // to tell a workload that was scaled down from one that has lost its pods
 		allow("get", "apps", "statefulsets"),
 		allow("get", "coordination.k8s.io", "leases"), // the kubelets'
+		allow("get list watch", group, policies),
+		allow("update", group, policies+"/status"),
 	}}
 }
 

@@ -16,7 +16,7 @@ var crdFiles embed.FS
 
 func (b builder) crds() ([]runtime.Object, error) {
 	var crds []runtime.Object
-	for _, resource := range []string{v1alpha1.UpgradeResource, v1alpha1.ProgressResource, v1alpha1.NodeResource} {
+	for _, resource := range []string{v1alpha1.UpgradeResource, v1alpha1.ProgressResource, v1alpha1.NodeResource, v1alpha1.PolicyResource} {
 		data, err := crdFiles.ReadFile(fmt.Sprintf("crds/%s_%s.yaml", v1alpha1.Group, resource))
 		if err != nil {
 			return nil, err

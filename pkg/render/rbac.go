@@ -5,6 +5,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
 // allow grants space-separated verbs on a resource, or on its named objects alone.
@@ -31,4 +34,31 @@ func (b builder) roleRef(kind string) rbacv1.RoleRef {
 
 func (b builder) subjects() []rbacv1.Subject {
 	return []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Name: b.name(), Namespace: b.namespace}}
+}
+
+// viewer is a role for drift checks and dashboards. It covers diff --server-side=false, status, nodes and upgrade status.
+// It is not aggregated into the built-in view role, because an upgrade's spec may hold a signed URL.
+func (b builder) viewer() *rbacv1.ClusterRole {
+	configMaps := []string{component.Name(SSHD)}
+	for _, name := range component.All() {
+		configMaps = append(configMaps, component.RecordName(name))
+	}
+	onEach := func(verbs, group, resources string) rbacv1.PolicyRule {
+		return rbacv1.PolicyRule{Verbs: strings.Fields(verbs), APIGroups: []string{group}, Resources: strings.Fields(resources)}
+	}
+	role := &rbacv1.ClusterRole{ObjectMeta: b.clusterMeta(), Rules: []rbacv1.PolicyRule{
+		allow("get", "", "configmaps", configMaps...),
+		onEach("get", "", "namespaces serviceaccounts services resourcequotas"),
+		onEach("get list watch", "", "nodes"),
+		onEach("list", "", "pods events"),
+		onEach("get list", "apps", "deployments daemonsets replicasets"),
+		onEach("get", "policy", "poddisruptionbudgets"),
+		onEach("get", rbacv1.GroupName, "roles rolebindings clusterroles clusterrolebindings"),
+		onEach("get", "apiextensions.k8s.io", "customresourcedefinitions"),
+		onEach("get", "admissionregistration.k8s.io", "validatingadmissionpolicies validatingadmissionpolicybindings"),
+		onEach("get", "coordination.k8s.io", "leases"),
+		onEach("get list watch", v1alpha1.Group, strings.Join([]string{v1alpha1.UpgradeResource, v1alpha1.ProgressResource, v1alpha1.NodeResource, v1alpha1.PolicyResource}, " ")),
+	}}
+	role.Name = component.Viewer
+	return role
 }

@@ -121,8 +121,36 @@ func BenchmarkQuiet(b *testing.B) {
 	m.kubeconfig = through("agent")
 	m.start()
 	serve(b, "kubectl-monok8s", through("controller"))
-	Check(b, c.Create(b.Context(), &v1alpha1.OSUpgrade{ObjectMeta: metav1.ObjectMeta{Name: "quiet"}, Spec: v1alpha1.OSUpgradeSpec{Action: v1alpha1.ActionReboot, Paused: true}}))
+	Check(b, c.Create(b.Context(), &v1alpha1.OSUpgrade{ObjectMeta: metav1.ObjectMeta{Name: "quiet"}, Spec: v1alpha1.OSUpgradeSpec{Action: v1alpha1.ActionReboot, RolloutOptions: v1alpha1.RolloutOptions{Paused: true}}}))
 	Shell{T: b}.Start("kubectl-monok8s", "upgrade", "status", "--watch", "--kubeconfig", through("watch")).Err.Await(b, "Staged")
+	time.Sleep(5 * time.Second)
+	for _, link := range links {
+		link.Bytes.Store(0)
+	}
+	time.Sleep(2 * time.Minute)
+	for name, link := range links {
+		b.ReportMetric(float64(link.Bytes.Load())/2000, name+"-kB/min")
+	}
+	b.ReportMetric(0, "ns/op")
+}
+
+// BenchmarkIdlePolicy counts two minutes of two controllers' traffic, side by side. One has a policy that is up to date, and checks its catalog each minute.
+func BenchmarkIdlePolicy(b *testing.B) {
+	links, publisher := map[string]*Link{}, NewPublisher(b, "127.0.0.1")
+	publisher.Publish(strings.ReplaceAll(Catalog("file:///image", nil), NewVersion, OldVersion))
+	for _, name := range []string{"without", "with"} {
+		c := Borrow(b)
+		Install(b, c.Client, component.Controller)
+		Check(b, (&Agents{Client: c.Client}).Add(b.Context(), Node("a")))
+		link, kubeconfig := throughLink(b, c)
+		links[name] = link
+		serve(b, "kubectl-monok8s", kubeconfig)
+		if name == "with" {
+			user := Shell{T: b}.With("KUBECONFIG=" + c.Kubeconfig)
+			user.Run("kubectl-monok8s", "upgrade", "follow", "stable", "--yes", "--interval=1m", "--catalog", publisher.URL, "--catalog-key", File(b, publisher.Key)).Want(0)
+			Eventually(b, func() error { return user.Run("kubectl-monok8s", "status").Is(1, "every node runs") })
+		}
+	}
 	time.Sleep(5 * time.Second)
 	for _, link := range links {
 		link.Bytes.Store(0)

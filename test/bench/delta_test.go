@@ -120,8 +120,11 @@ func BenchmarkDelta(b *testing.B) {
 			}
 			Shell{T: b}.Start("kubectl-monok8s", "serve", "--kubeconfig", c.Kubeconfig, "--health-addr=0", "--control-addr=0", "--leader-elect=false")
 			u := &v1alpha1.OSUpgrade{Spec: v1alpha1.OSUpgradeSpec{
-				Version: NewVersion, Catalog: v1alpha1.CatalogSource{Inline: s.catalog(b, "library", link)}, MaxUnavailable: new(intstr.FromInt(site.maxUnavailable)),
-				Soak: &metav1.Duration{}, Gate: v1alpha1.Gate{Skip: true}, // no kubelet would run a test pod
+				Version: NewVersion, Catalog: v1alpha1.CatalogSource{Inline: s.catalog(b, "library", link)},
+				RolloutOptions: v1alpha1.RolloutOptions{
+					MaxUnavailable: new(intstr.FromInt(site.maxUnavailable)),
+					Soak:           &metav1.Duration{}, Gate: v1alpha1.Gate{Skip: true}, // no kubelet would run a test pod
+				},
 			}}
 			u.GenerateName = "site-"
 			Check(b, c.Create(b.Context(), u))

@@ -60,13 +60,13 @@ func TestARestoredUpgradeStaysFinished(t *testing.T) {
 
 func TestAWriteThatLosesARaceIsRetried(t *testing.T) {
 	c := newCluster(t)
-	c.install("--image", image).Want(0)
-	c.kubectl("patch", deployment, "--type=merge", "-p", `{"spec":{"strategy":{"type":"Recreate","rollingUpdate":null}}}`).Want(0)
+	c.install("--image", image, "--authorized-keys", keysFile(t, "one")).Want(0)
+	c.kubectl("patch", "deployment/monok8s-sshd", "-p", `{"spec":{"strategy":{"type":"RollingUpdate"}}}`).Want(0)
 	// A Deployment's controller writes an annotation and the status in answer to each change.
 	var races atomic.Int32
 	c.proxy.Meddle(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		if strings.Contains(r.URL.Path, "/deployments/") && r.Header.Get("Content-Type") == "application/merge-patch+json" && races.Add(1) <= 3 {
-			d := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "monok8s-controller"}}
+			d := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "monok8s-sshd"}}
 			_ = EditStatus(context.Background(), c.Client, d, func() {
 				d.Status.ObservedGeneration++
 				metav1.SetMetaDataAnnotation(&d.ObjectMeta, "deployment.kubernetes.io/revision", fmt.Sprint(races.Load()))

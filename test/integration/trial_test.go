@@ -208,7 +208,9 @@ func TestAControllerThatFailsOnTheNewImageSendsThatNodeBack(t *testing.T) {
 	r.serve()
 	r.start("u", "gate: {timeout: 1h}")
 	r.await("u", "Running a=Succeeded b=Draining,cordoned", "waiting for the controller to move")
-	r.setPodReady(r.pod("new", "a", controller), false)
+	successor := r.pod("new", "a", nil) // which must never be seen as a ready controller
+	r.setPodReady(successor, false)
+	Check(t, Edit(t.Context(), r.Client, successor, func() { controller(successor) }))
 	r.editSpec(`"gate":{"timeout":"2s"}`)
 	r.await("u", "Failed a=RolledBack b=Staged", "the controller's pod mono-system/new, on node a, is not ready")
 }

@@ -59,7 +59,7 @@ type RolloutStatus struct {
 	Phase   v1alpha1.UpgradePhase `json:"phase"`
 	Message string                `json:"message"`
 	Started bool                  `json:"-"`
-	// Problem says why one that is not over stands still: it is halted, or no controller is alive.
+	// Problem says why one that is not over stands still: it is halted or was refused, or no controller is alive.
 	Problem string `json:"problem,omitempty"`
 }
 
@@ -197,7 +197,9 @@ func (s *liveState) readActivity(ctx context.Context, status *Status) error {
 	switch failed := u.Status.Phase == v1alpha1.UpgradeFailed; {
 	case failed && u.Status.Underway():
 		status.Rollout.Problem = "it is halted: see kubectl monok8s upgrade status"
-	case !failed && !u.Status.Phase.Final() && status.Leader == "":
+	case failed:
+		status.Rollout.Problem = "it was refused: " + u.Status.Message
+	case !u.Status.Phase.Final() && status.Leader == "":
 		status.Rollout.Problem = kube.NoLeader(s.Namespace)
 	}
 	return nil

@@ -85,29 +85,37 @@ func sameFile(a, b string) bool {
 	return filepath.Clean(a) == filepath.Clean(b) || os.SameFile(first, second)
 }
 
-// edit writes the new catalog beside the old one.
 func (r Request) edit() (list *localfile.File, replaced bool, err error) {
+	list, err = writeEdited(r.Catalog, func(content string) (edited string, err error) {
+		edited, replaced, err = catalog.Add(content, r.Entry, r.Stable, checksumOf(r.Output))
+		return edited, err
+	})
+	return list, replaced, err
+}
+
+// writeEdited writes a changed catalog beside the old one, which need not exist.
+func writeEdited(path string, change func(content string) (string, error)) (edited *localfile.File, err error) {
 	var content string
-	if file, openErr := os.Open(r.Catalog); openErr == nil {
+	if file, openErr := os.Open(path); openErr == nil {
 		defer file.Close()
 		content, err = text.Read(file, catalog.MaxBytes)
 	} else if !errors.Is(openErr, fs.ErrNotExist) {
-		return nil, false, openErr
+		return nil, openErr
 	}
 	if err == nil {
-		content, replaced, err = catalog.Add(content, r.Entry, r.Stable, checksumOf(r.Output))
+		content, err = change(content)
 	}
 	if err != nil {
-		return nil, false, fmt.Errorf("catalog %s: %w", r.Catalog, err)
+		return nil, fmt.Errorf("catalog %s: %w", path, err)
 	}
-	if list, err = localfile.Replace(r.Catalog, 0o644); err != nil {
-		return nil, false, err
+	if edited, err = localfile.Replace(path, 0o644); err != nil {
+		return nil, err
 	}
-	if _, err := list.WriteString(content); err != nil {
-		list.Discard()
-		return nil, false, err
+	if _, err := edited.WriteString(content); err != nil {
+		edited.Discard()
+		return nil, err
 	}
-	return list, replaced, nil
+	return edited, nil
 }
 
 // checksumOf returns the checksum of a regular file, or "" if there is none to read.
@@ -164,3 +172,21 @@ func (s *source) Read(p []byte) (int, error) {
 }
 
 func (s *source) Progress() (read, total int64) { return s.read, s.total }
+
+// Edit changes a catalog's file whole, or not at all.
+func Edit(ctx context.Context, path string, change func(content string) (string, error)) error {
+	lock, err := localfile.Lock(ctx, path)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if _, err := os.Stat(path); err != nil {
+		return err
+	}
+	edited, err := writeEdited(path, change)
+	if err != nil {
+		return err
+	}
+	defer edited.Discard()
+	return edited.Commit()
+}

@@ -30,6 +30,8 @@ type Node struct {
 	Upgradable   bool   `json:"upgradable"`
 	// Reason says why it is not upgradable.
 	Reason string `json:"reason"`
+	// RebootRequired is set while the node has /run/reboot-required.
+	RebootRequired bool `json:"rebootRequired,omitempty"`
 
 	// starting is set if it may well become upgradable within seconds.
 	starting bool
@@ -96,7 +98,8 @@ func (in inventory) node(name string, action v1alpha1.Action) Node {
 	node, running := in.Nodes[name], in.running[name]
 	n := Node{Name: name, Managed: component.ManagedNode(node.Labels), Architecture: node.Status.NodeInfo.Architecture, Version: running.Version}
 	if osNode := running.OSNode; osNode != nil {
-		if n.Architecture = cmp.Or(osNode.Architecture, n.Architecture); osNode.IdleSlot != nil {
+		n.Architecture, n.RebootRequired = cmp.Or(osNode.Architecture, n.Architecture), osNode.RebootRequired
+		if osNode.IdleSlot != nil {
 			n.IdleVersion = osNode.IdleSlot.Version
 		}
 	}

@@ -36,6 +36,16 @@ type Preview struct {
 	Warnings []string
 }
 
+// Images returns the different images that the nodes would fetch.
+func (p *Preview) Images() (images []v1alpha1.Image) {
+	for _, node := range p.Nodes {
+		if node.Target.URL != "" && !slices.Contains(images, node.Target) {
+			images = append(images, node.Target)
+		}
+	}
+	return images
+}
+
 // PreviewNode is one selected node.
 type PreviewNode struct {
 	Node
@@ -146,11 +156,19 @@ func (c Client) checkCronJobs(ctx context.Context, spec v1alpha1.OSUpgradeSpec) 
 	return warnings, nil
 }
 
-func (in inventory) preview(spec v1alpha1.OSUpgradeSpec, release rollout.Release) (*Preview, error) {
+// checkSkipped refuses a name that may be a typo, which would leave the intended node in the rollout.
+func (in inventory) checkSkipped(spec v1alpha1.OSUpgradeSpec) error {
 	for _, name := range spec.SkipNodes {
 		if in.Nodes[name] == nil {
-			return nil, fmt.Errorf("--skip-node %s: there is no such node; see kubectl monok8s nodes", name)
+			return fmt.Errorf("--skip-node %s: there is no such node; see kubectl monok8s nodes", name)
 		}
+	}
+	return nil
+}
+
+func (in inventory) preview(spec v1alpha1.OSUpgradeSpec, release rollout.Release) (*Preview, error) {
+	if err := in.checkSkipped(spec); err != nil {
+		return nil, err
 	}
 	selected, err := in.Matching(spec, release)
 	if err != nil {

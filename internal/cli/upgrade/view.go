@@ -87,6 +87,9 @@ func describe(w rollout.World, name string) (View, error) {
 		row := NodeView{Name: node, Phase: v1alpha1.NodePending, Version: running[node].Version, Message: waits[node]}
 		if p := w.Progress[rollout.ProgressName(u, node)]; p != nil {
 			row.fill(p)
+			if v.Phase.Final() && row.Phase == v1alpha1.NodeSucceeded && u.Status.Version != "" && !running[node].Unknown() && !rollout.SameVersion(row.Version, u.Status.Version) {
+				row.Message = "it no longer runs " + u.Status.Version
+			}
 			if order := p.Spec.Order; order != nil && (began.IsZero() || order.At.Time.Before(began)) {
 				began = order.At.Time
 			}

@@ -38,8 +38,10 @@ type Reconciler struct {
 	// lists are those that gates have asked for lately. They are guarded by turn too.
 	lists    map[gate.Query]podList
 	testPods *testPods
-	// releases holds a rollout.Release by upgrade UID, and refusals a refusal by pod UID.
-	releases, refusals sync.Map
+	// releases holds a rollout.Release and outages a catalogOutage by upgrade UID, and refusals a refusal by pod UID.
+	releases, outages, refusals sync.Map
+	// checks holds a *policyCheck by the policy's name.
+	checks sync.Map
 }
 
 // New returns a reconciler that finds catalog ConfigMaps and CronJobs in namespace.
@@ -208,9 +210,11 @@ func (r *Reconciler) forget(w rollout.World) {
 	for _, u := range w.Upgrades {
 		live[u.UID] = !u.Status.Phase.Final()
 	}
-	for uid := range r.releases.Range {
-		if !live[uid] {
-			r.releases.Delete(uid)
+	for _, remembered := range []*sync.Map{&r.releases, &r.outages} {
+		for uid := range remembered.Range {
+			if !live[uid] {
+				remembered.Delete(uid)
+			}
 		}
 	}
 	for uid, refused := range r.refusals.Range {

@@ -4,14 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
-	"slices"
+	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"github.com/monok8s/kubectl-monok8s/internal/download"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout/catalog"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
@@ -41,32 +35,25 @@ func (r *Reconciler) resolve(ctx context.Context, u *v1alpha1.OSUpgrade) (rollou
 		return rollout.Resolution{Release: release}, nil
 	}
 
-	source, what, content := u.Spec.Catalog, "the catalog", u.Spec.Catalog.Inline
-	_, problem := download.NewClient(u.Spec.CABundle)
-	switch {
-	case problem != nil:
-		what = "spec"
-	case source.URL != "":
-		what += " at " + download.Redact(source.URL)
-		content, problem = catalog.Fetch(ctx, source.URL, u.Spec.CABundle, source.PublicKey)
-	case source.ConfigMapRef != nil:
-		what += fmt.Sprintf(" in configmap %s/%s", r.namespace, source.ConfigMapRef.Name)
-		var configMap corev1.ConfigMap
-		problem = r.client.Get(ctx, client.ObjectKey{Namespace: r.namespace, Name: source.ConfigMapRef.Name}, &configMap)
-		if problem == nil {
-			content, problem = entry(&configMap, source.ConfigMapRef.Key, source.PublicKey)
-		} else if !apierrors.IsNotFound(problem) {
-			return rollout.Resolution{}, problem
-		}
+	last, _ := r.outages.Load(u.UID)
+	outage, _ := last.(catalogOutage)
+	if time.Now().Before(outage.resolution.RetryAt) {
+		return outage.resolution, nil
 	}
-	if err := ctx.Err(); err != nil {
+	read, err := r.readCatalog(ctx, u.Spec.Catalog, newFetcher(u.Spec.Catalog, u.Spec.CABundle))
+	switch {
+	case err != nil:
 		return rollout.Resolution{}, err
+	case catalog.IsTemporary(read.problem):
+		outage.pause = min(max(2*outage.pause, firstCatalogRetry), lastCatalogRetry)
+		outage.resolution = rollout.Resolution{Problem: read.problem.Error(), RetryAt: time.Now().Add(outage.pause)}
+		r.outages.Store(u.UID, outage)
+		return outage.resolution, nil
+	case read.problem != nil:
+		return rollout.Resolution{Problem: read.problem.Error()}, nil
 	}
 
-	var release rollout.Release
-	if problem == nil {
-		release, problem = catalog.Resolve(content, cmp.Or(u.Status.Version, u.Spec.Version))
-	}
+	release, problem := read.catalog.Resolve(cmp.Or(u.Status.Version, u.Spec.Version))
 	if problem == nil && u.Status.Version != "" {
 		var same bool
 		if release, same = release.Pinned(u.Status); !same {
@@ -74,10 +61,19 @@ func (r *Reconciler) resolve(ctx context.Context, u *v1alpha1.OSUpgrade) (rollou
 		}
 	}
 	if problem != nil {
-		return rollout.Resolution{Problem: fmt.Sprintf("%s: %v", what, problem)}, nil
+		return rollout.Resolution{Problem: fmt.Sprintf("%s: %v", read.name, problem)}, nil
 	}
 	r.releases.Store(u.UID, release)
 	return rollout.Resolution{Release: release}, nil
+}
+
+// The pause between tries of a catalog that cannot be reached doubles from the first of these to the last.
+const firstCatalogRetry, lastCatalogRetry = 2 * time.Second, 2 * time.Minute
+
+// catalogOutage is the last failed try of an upgrade's catalog.
+type catalogOutage struct {
+	resolution rollout.Resolution
+	pause      time.Duration
 }
 
 // recall finds the URLs of an upgrade's images in its progress objects, if they have them all.
@@ -95,27 +91,4 @@ func (r *Reconciler) recall(u *v1alpha1.OSUpgrade) (release rollout.Release, who
 		}
 	}
 	return release, whole
-}
-
-// entry also looks in binaryData, where kubectl puts a file that is not UTF-8.
-func entry(configMap *corev1.ConfigMap, key, publicKey string) (string, error) {
-	entries := map[string]string{}
-	maps.Copy(entries, configMap.Data)
-	for name, data := range configMap.BinaryData {
-		entries[name] = string(data)
-	}
-	keys := slices.Sorted(maps.Keys(entries))
-	if key == "" && len(keys) == 1 {
-		key = keys[0]
-	}
-	if _, ok := entries[key]; !ok {
-		return "", fmt.Errorf("configMapRef.key is %q, and must be one of %q", key, keys)
-	}
-	return catalog.Read(publicKey, func(suffix string) ([]byte, error) {
-		content, ok := entries[key+suffix]
-		if !ok {
-			return nil, fmt.Errorf("there is no key %q", key+suffix)
-		}
-		return []byte(content), nil
-	})
 }

@@ -17,6 +17,9 @@ import (
 
 // Cache holds the objects that rollouts rest on.
 type Cache struct {
+	// Policies is filled only by its own Run or Load, since most commands need neither it nor the permission for it.
+	Policies *kube.Cache[*v1alpha1.OSUpgradePolicy]
+
 	upgrades *kube.Cache[*v1alpha1.OSUpgrade]
 	progress *kube.Cache[*v1alpha1.OSUpgradeProgress]
 	nodes    *kube.Cache[*corev1.Node]
@@ -42,6 +45,7 @@ func New(c *kube.Client) *Cache {
 	cache.progress = kube.NewCache(c, kube.CacheOptions[*v1alpha1.OSUpgradeProgress]{Kind: "OSUpgradeProgress", Changed: cache.changed})
 	cache.nodes = kube.NewCache(c, kube.CacheOptions[*corev1.Node]{Kind: "Node", Changed: cache.changed, Trim: rollout.TrimNode})
 	cache.osNodes = kube.NewCache(c, kube.CacheOptions[*v1alpha1.OSNode]{Kind: "OSNode", Changed: cache.changed, Trim: rollout.TrimOSNode})
+	cache.Policies = kube.NewCache(c, kube.CacheOptions[*v1alpha1.OSUpgradePolicy]{Kind: "OSUpgradePolicy", Changed: cache.changed})
 	return cache
 }
 

@@ -5,9 +5,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -32,12 +34,39 @@ const (
 
 // document leaves its entries unread, so that a bad one matters only if it is chosen.
 type document struct {
-	Stable string
-	Images []yaml.Node
+	Stable   string
+	Channels map[string]string
+	Serial   yaml.Node
+	Images   []yaml.Node
 }
 
 // Entry is one image, as a catalog has it.
-type Entry struct{ Version, Kubernetes, Arch, URL, Checksum, Index string }
+type Entry struct {
+	Version, Kubernetes, Arch, URL, Checksum, Index string
+	Withdrawn                                       bool
+}
+
+// ErrWithdrawn is what a catalog gives for a version that it has withdrawn.
+var ErrWithdrawn = errors.New("it is withdrawn")
+
+// Parsed is a catalog whose text has been read.
+type Parsed struct {
+	// Serial is 0 if the catalog has none.
+	Serial int64
+
+	doc     document
+	entries []listedEntry
+}
+
+// listedEntry is an entry as far as it could be read. A field of the wrong type stays empty.
+type listedEntry struct {
+	Entry
+
+	node *yaml.Node
+	err  error
+	// spelled is its version as a Release has it, or "" if that is not valid.
+	spelled string
+}
 
 var (
 	namePattern = regexp.MustCompile(`^[0-9A-Za-z][0-9A-Za-z._+-]{0,63}$`)
@@ -46,20 +75,76 @@ var (
 	archNames = map[string]string{"aarch64": "arm64", "x86_64": "amd64"}
 )
 
-// Resolve returns the images that a catalog lists for a version, or for Stable.
-func Resolve(catalog, want string) (release rollout.Release, err error) {
-	if catalog, err = text.Read(strings.NewReader(catalog), MaxBytes); err != nil {
-		return release, err
-	}
-	doc, err := parse(catalog)
+// Parse reads a catalog's text.
+func Parse(content string) (*Parsed, error) {
+	content, err := text.Read(strings.NewReader(content), MaxBytes)
 	if err != nil {
-		return release, err
+		return nil, err
 	}
-	if want == Stable {
-		if want = strings.TrimSpace(doc.Stable); want == "" {
-			return release, errors.New("it names no stable version: ask for a version by its number")
+	c := &Parsed{}
+	if c.doc, err = parse(content); err != nil {
+		return nil, err
+	}
+	for i := range c.doc.Images {
+		e := listedEntry{node: &c.doc.Images[i]}
+		e.err = e.node.Decode(&e.Entry)
+		e.spelled, _ = e.version()
+		c.entries = append(c.entries, e)
+	}
+	c.Serial, err = serialOf(&c.doc.Serial)
+	return c, err
+}
+
+func serialOf(node *yaml.Node) (int64, error) {
+	if node.IsZero() || node.Tag == "!!null" {
+		return 0, nil
+	}
+	serial, err := strconv.ParseUint(node.Value, 10, 62)
+	if err != nil {
+		return 0, fmt.Errorf("its serial, on line %d, is not a whole number", node.Line)
+	}
+	return int64(serial), nil
+}
+
+// Resolve parses a catalog, and returns its images for a version or a channel.
+func Resolve(content, want string) (rollout.Release, error) {
+	c, err := Parse(content)
+	if err != nil {
+		return rollout.Release{}, err
+	}
+	return c.Resolve(want)
+}
+
+// IsChannel reports whether a name is that of a channel, and not of a version.
+func (c *Parsed) IsChannel(name string) bool { return name == Stable || c.doc.Channels[name] != "" }
+
+// Releases returns every version that can be resolved.
+func (c *Parsed) Releases() (releases []rollout.Release) {
+	entries := map[string][]listedEntry{}
+	for _, e := range c.entries {
+		entries[e.spelled] = append(entries[e.spelled], e)
+	}
+	for _, version := range slices.Sorted(maps.Keys(entries)) {
+		if release, err := resolveAmong(entries[version], version); err == nil {
+			releases = append(releases, release)
 		}
 	}
+	return releases
+}
+
+// Resolve returns the images for a version or a channel. With ErrWithdrawn it still returns them.
+func (c *Parsed) Resolve(want string) (rollout.Release, error) {
+	if want == Stable {
+		if want = strings.TrimSpace(c.doc.Stable); want == "" {
+			return rollout.Release{}, errors.New("it names no stable version: ask for a version by its number")
+		}
+	} else if c.IsChannel(want) {
+		want = c.doc.Channels[want]
+	}
+	return resolveAmong(c.entries, want)
+}
+
+func resolveAmong(entries []listedEntry, want string) (release rollout.Release, err error) {
 	if want, err = Spell(want); err != nil {
 		return release, err
 	}
@@ -68,10 +153,9 @@ func Resolve(catalog, want string) (release rollout.Release, err error) {
 	lines := map[string]int{}
 	var listed []string
 	var unread error
-	for _, item := range doc.Images {
-		var e Entry
-		err := item.Decode(&e) // a field of the wrong type stays empty
-		switch v, _ := e.version(); {
+	var withdrawn bool
+	for _, e := range entries {
+		switch v, item, err := e.spelled, e.node, e.err; {
 		case v != "" && rollout.SameVersion(v, want):
 			arch := e.architecture()
 			if lines[arch] != 0 {
@@ -80,7 +164,7 @@ func Resolve(catalog, want string) (release rollout.Release, err error) {
 			if err := cmp.Or(e.addTo(&release, v), err); err != nil {
 				return release, fmt.Errorf("entry %s on line %d: %w", v, item.Line, err)
 			}
-			lines[arch] = item.Line
+			lines[arch], withdrawn = item.Line, withdrawn || e.Withdrawn
 		case v != "":
 			listed = append(listed, v)
 		case strings.TrimSpace(e.Version) == want:
@@ -93,6 +177,8 @@ func Resolve(catalog, want string) (release rollout.Release, err error) {
 		return release, err
 	} else if len(lines) == 0 {
 		return release, errors.Join(fmt.Errorf("it has no image for %s; it lists [%s]", want, text.List(slices.Compact(listed))), unread)
+	} else if withdrawn {
+		return release, fmt.Errorf("version %s: %w", release.Version, ErrWithdrawn)
 	}
 	return release, nil
 }

@@ -20,26 +20,82 @@ const (
 
 // Fetch downloads a catalog. With a public key, it must have a good signature beside it.
 func Fetch(ctx context.Context, address, caBundle, publicKey string) (string, error) {
-	client, err := download.NewClient(caBundle)
+	return (&Fetcher{URL: address, CABundle: caBundle, PublicKey: publicKey}).Fetch(ctx)
+}
+
+// Fetcher downloads one catalog again and again. While the catalog is unchanged, that takes one conditional request.
+type Fetcher struct {
+	URL, CABundle, PublicKey string
+
+	// content is the last good catalog, and conditions are the headers that ask whether it has changed.
+	content    string
+	conditions http.Header
+}
+
+// temporaryError is a failure that a later try may not meet.
+type temporaryError struct{ error }
+
+func (e temporaryError) Unwrap() error { return e.error }
+
+// IsTemporary reports whether an error of Fetch says only that the server cannot be reached now.
+func IsTemporary(err error) bool {
+	_, temporary := errors.AsType[temporaryError](err)
+	return temporary
+}
+
+// Fetch returns the catalog as it is now.
+func (f *Fetcher) Fetch(ctx context.Context) (string, error) {
+	client, err := download.NewClient(f.CABundle)
 	if err != nil {
 		return "", err
 	}
-	return Read(publicKey, func(suffix string) ([]byte, error) {
-		u, err := url.Parse(address)
+	defer client.CloseIdleConnections()
+	catalog, getErr := get(ctx, client, f.URL, f.conditions)
+	if status, ok := errors.AsType[*download.StatusError](getErr); ok && status.Code == http.StatusNotModified && f.conditions != nil {
+		return f.content, nil
+	}
+	content, err := Read(f.PublicKey, func(suffix string) ([]byte, error) {
+		u, err := url.Parse(f.URL)
 		if err != nil || suffix == "" {
-			return get(ctx, client, address)
+			return catalog.body, getErr
 		}
 		u.Path, u.RawPath = u.Path+suffix, u.EscapedPath()+suffix
-		return get(ctx, client, u.String())
+		var signature response
+		signature, getErr = get(ctx, client, u.String(), nil)
+		return signature.body, getErr
 	})
+	if getErr != nil && !download.Permanent(getErr) {
+		return "", temporaryError{err}
+	} else if err != nil {
+		return "", err
+	}
+	f.content, f.conditions = content, conditionsFor(catalog.header)
+	return content, nil
 }
 
-func get(ctx context.Context, client *http.Client, address string) (content []byte, err error) {
+// conditionsFor prefers an ETag. A modification time counts whole seconds, so it cannot stand for a file that was fetched within its second.
+func conditionsFor(header http.Header) http.Header {
+	modified := header.Get("Last-Modified")
+	switch tag := header.Get("ETag"); {
+	case tag != "":
+		return http.Header{"If-None-Match": {tag}}
+	case modified != "" && modified != header.Get("Date"):
+		return http.Header{"If-Modified-Since": {modified}}
+	}
+	return nil
+}
+
+type response struct {
+	body   []byte
+	header http.Header
+}
+
+func get(ctx context.Context, client *http.Client, address string, header http.Header) (content response, err error) {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	deadline, _ := ctx.Deadline()
 	for try := 1; ; try++ {
-		content, err = getOnce(ctx, client, address)
+		content, err = getOnce(ctx, client, address, header)
 		pause := fetchBackoff << (try - 1)
 		if status, ok := errors.AsType[*download.StatusError](err); ok {
 			pause = max(pause, status.RetryAfter)
@@ -53,16 +109,17 @@ func get(ctx context.Context, client *http.Client, address string) (content []by
 		}
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
-		return nil, fmt.Errorf("it did not arrive within %s%.0w", fetchTimeout, err) // wrapped, and not shown
+		return response{}, fmt.Errorf("it did not arrive within %s%.0w", fetchTimeout, err) // wrapped, and not shown
 	}
 	return content, err
 }
 
-func getOnce(ctx context.Context, client *http.Client, address string) ([]byte, error) {
-	response, err := download.GetDocument(ctx, client, address, nil)
+func getOnce(ctx context.Context, client *http.Client, address string, header http.Header) (response, error) {
+	answer, err := download.GetDocument(ctx, client, address, header)
 	if err != nil {
-		return nil, err
+		return response{}, err
 	}
-	defer response.Body.Close()
-	return io.ReadAll(io.LimitReader(response.Body, MaxBytes+1))
+	defer answer.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(answer.Body, MaxBytes+1))
+	return response{body, answer.Header}, err
 }

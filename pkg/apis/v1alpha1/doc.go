@@ -1,7 +1,8 @@
 // Package v1alpha1 holds the resources of an OS rollout: an OSUpgrade says what is
 // wanted, an OSUpgradeProgress is one node's part in it, and an OSNode says what a node runs.
+// An OSUpgradePolicy creates OSUpgrades.
 //
-// All are cluster-scoped: whoever can make one of the first two is root on the nodes.
+// All are cluster-scoped, because whoever can make any but an OSNode is root on the nodes.
 //
 // +kubebuilder:object:generate=true
 // +groupName=monok8s.io
@@ -21,6 +22,7 @@ const (
 	UpgradeResource  = "osupgrades"
 	ProgressResource = "osupgradeprogresses"
 	NodeResource     = "osnodes"
+	PolicyResource   = "osupgradepolicies"
 )
 
 const (
@@ -28,6 +30,10 @@ const (
 	UpgradeLabel = Group + "/upgrade"
 	// UpgradeUIDLabel is that OSUpgrade's UID. An object written by hand has neither label.
 	UpgradeUIDLabel = Group + "/upgrade-uid"
+	// PolicyLabel names the OSUpgradePolicy that made an OSUpgrade.
+	PolicyLabel = Group + "/policy"
+	// EndedByPolicyAnnotation says why a policy, and not a person, has aborted an OSUpgrade.
+	EndedByPolicyAnnotation = Group + "/ended-by-policy"
 	// CordonAnnotation names the OSUpgrade that cordoned a Node.
 	CordonAnnotation = Group + "/cordoned-by"
 	// RanAsAnnotation holds the UID that an OSUpgrade had when it started or was refused. An upgrade with another UID is a copy
@@ -44,6 +50,7 @@ var GroupVersion = schema.GroupVersion{Group: Group, Version: "v1alpha1"}
 // AddToScheme registers the resources.
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion, &OSUpgrade{}, &OSUpgradeList{}, &OSUpgradeProgress{}, &OSUpgradeProgressList{}, &OSNode{}, &OSNodeList{})
+	scheme.AddKnownTypes(GroupVersion, &OSUpgradePolicy{}, &OSUpgradePolicyList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
 }

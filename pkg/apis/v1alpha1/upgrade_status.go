@@ -27,6 +27,13 @@ const (
 	ConditionFailed      = "Failed"
 )
 
+// The conditions that kstatus and Flux read. An OSUpgrade and an OSUpgradePolicy both have them.
+const (
+	ConditionReady       = "Ready"
+	ConditionReconciling = "Reconciling"
+	ConditionStalled     = "Stalled"
+)
+
 // OSUpgradeStatus is the controller's account of an OSUpgrade.
 type OSUpgradeStatus struct {
 	// Phase sums it up.
@@ -35,6 +42,9 @@ type OSUpgradeStatus struct {
 	// Message says what the rollout does or waits for.
 	// +optional
 	Message string `json:"message,omitempty"`
+	// AwaitingCatalog is set while the upgrade is queued because its catalog cannot be reached. It then holds up no other.
+	// +optional
+	AwaitingCatalog bool `json:"awaitingCatalog,omitempty"`
 	// Version is spec.version as the catalog first resolved it.
 	// +optional
 	Version string `json:"version,omitempty"`
@@ -86,7 +96,7 @@ type OSUpgradeStatus struct {
 	// ObservedGeneration is the generation that this status describes.
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
-	// Conditions are Progressing, Succeeded and Failed.
+	// Conditions are Progressing, Succeeded and Failed, and also Ready, Reconciling and Stalled.
 	// +listType=map
 	// +listMapKey=type
 	// +optional
@@ -95,3 +105,6 @@ type OSUpgradeStatus struct {
 
 // Underway reports whether the rollout has started and not ended. A halted one is under way.
 func (s *OSUpgradeStatus) Underway() bool { return s.StartedAt != nil && !s.Phase.Final() }
+
+// Refused reports whether the upgrade has failed before it started.
+func (s *OSUpgradeStatus) Refused() bool { return s.StartedAt == nil && s.Phase == UpgradeFailed }

@@ -378,13 +378,15 @@ spec:
                 - message: is immutable
                   rule: self == oldSelf
               version:
-                description: Version is one that the catalog lists, or "stable".
+                description: Version is one that the catalog lists, or a channel of
+                  it, such as "stable".
                 maxLength: 64
                 type: string
                 x-kubernetes-validations:
                 - message: must be a version such as v1.35.3, or stable
                   rule: self.matches('^[0-9A-Za-z][0-9A-Za-z._+-]*$')
-                - message: is immutable
+                - message: 'is immutable: an OSUpgrade runs once, so use an OSUpgradePolicy
+                    for a version that changes'
                   rule: self == oldSelf
               windows:
                 description: Windows are the times at which a disruption may start.
@@ -450,6 +452,8 @@ spec:
               message: is for the action Rollback alone
               rule: '!has(self.undo) || (has(self.action) && self.action == ''Rollback'')'
           status:
+            default:
+              observedGeneration: -1
             description: Status is how far it has come.
             properties:
               active:
@@ -457,6 +461,10 @@ spec:
                   or being verified.
                 format: int32
                 type: integer
+              awaitingCatalog:
+                description: AwaitingCatalog is set while the upgrade is queued because
+                  its catalog cannot be reached. It then holds up no other.
+                type: boolean
               checksum:
                 description: Checksum is that of the version's image that names no
                   architecture. Its URL may hold a password, and is kept out of the
@@ -468,7 +476,8 @@ spec:
                 description: Checksums are those of its other images, by architecture.
                 type: object
               conditions:
-                description: Conditions are Progressing, Succeeded and Failed.
+                description: Conditions are Progressing, Succeeded and Failed, and
+                  also Ready, Reconciling and Stalled.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

@@ -11,6 +11,7 @@
       ClusterRole/monok8s-controller-reader
       ServiceAccount/monok8s-controller-reader
       ClusterRoleBinding/monok8s-probe
+      ClusterRole/monok8s-controller-viewer
       PodDisruptionBudget/monok8s-controller
       Deployment/monok8s-controller
     settings: |
@@ -66,6 +67,8 @@
     - list
     - watch
     - patch
+    - create
+    - delete
   - apiGroups:
     - monok8s.io
     resources:
@@ -128,6 +131,7 @@
     - osupgrades.monok8s.io
     - osupgradeprogresses.monok8s.io
     - osnodes.monok8s.io
+    - osupgradepolicies.monok8s.io
     resources:
     - customresourcedefinitions
     verbs:
@@ -182,6 +186,20 @@
     - leases
     verbs:
     - get
+  - apiGroups:
+    - monok8s.io
+    resources:
+    - osupgradepolicies
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - monok8s.io
+    resources:
+    - osupgradepolicies/status
+    verbs:
+    - update
 - apiVersion: rbac.authorization.k8s.io/v1
   kind: ClusterRoleBinding
   metadata:
@@ -347,6 +365,106 @@
   - kind: ServiceAccount
     name: monok8s-controller-reader
     namespace: other
+- apiVersion: rbac.authorization.k8s.io/v1
+  kind: ClusterRole
+  metadata:
+    labels:
+      app.kubernetes.io/component: controller
+      app.kubernetes.io/managed-by: kubectl-monok8s
+      app.kubernetes.io/name: monok8s-controller
+      app.kubernetes.io/part-of: monok8s
+      team: "true"
+    name: monok8s-controller-viewer
+  rules:
+  - apiGroups:
+    - ""
+    resourceNames:
+    - monok8s-sshd
+    - monok8s-controller-settings
+    - monok8s-sshd-settings
+    - monok8s-agent-settings
+    resources:
+    - configmaps
+    verbs:
+    - get
+  - apiGroups:
+    - ""
+    resources:
+    - namespaces
+    - serviceaccounts
+    - services
+    - resourcequotas
+    verbs:
+    - get
+  - apiGroups:
+    - ""
+    resources:
+    - nodes
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resources:
+    - pods
+    - events
+    verbs:
+    - list
+  - apiGroups:
+    - apps
+    resources:
+    - deployments
+    - daemonsets
+    - replicasets
+    verbs:
+    - get
+    - list
+  - apiGroups:
+    - policy
+    resources:
+    - poddisruptionbudgets
+    verbs:
+    - get
+  - apiGroups:
+    - rbac.authorization.k8s.io
+    resources:
+    - roles
+    - rolebindings
+    - clusterroles
+    - clusterrolebindings
+    verbs:
+    - get
+  - apiGroups:
+    - apiextensions.k8s.io
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+  - apiGroups:
+    - admissionregistration.k8s.io
+    resources:
+    - validatingadmissionpolicies
+    - validatingadmissionpolicybindings
+    verbs:
+    - get
+  - apiGroups:
+    - coordination.k8s.io
+    resources:
+    - leases
+    verbs:
+    - get
+  - apiGroups:
+    - monok8s.io
+    resources:
+    - osupgrades
+    - osupgradeprogresses
+    - osnodes
+    - osupgradepolicies
+    verbs:
+    - get
+    - list
+    - watch
 - apiVersion: policy/v1
   kind: PodDisruptionBudget
   metadata:

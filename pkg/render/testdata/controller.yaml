@@ -11,6 +11,7 @@
       ClusterRole/monok8s-controller-reader
       ServiceAccount/monok8s-controller-reader
       ClusterRoleBinding/monok8s-probe
+      ClusterRole/monok8s-controller-viewer
       Deployment/monok8s-controller
     settings: |
       skipCRDs: true
@@ -54,6 +55,8 @@
     - list
     - watch
     - patch
+    - create
+    - delete
   - apiGroups:
     - monok8s.io
     resources:
@@ -116,6 +119,7 @@
     - osupgrades.monok8s.io
     - osupgradeprogresses.monok8s.io
     - osnodes.monok8s.io
+    - osupgradepolicies.monok8s.io
     resources:
     - customresourcedefinitions
     verbs:
@@ -170,6 +174,20 @@
     - leases
     verbs:
     - get
+  - apiGroups:
+    - monok8s.io
+    resources:
+    - osupgradepolicies
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - monok8s.io
+    resources:
+    - osupgradepolicies/status
+    verbs:
+    - update
 - apiVersion: rbac.authorization.k8s.io/v1
   kind: ClusterRoleBinding
   metadata:
@@ -328,6 +346,105 @@
   - kind: ServiceAccount
     name: monok8s-controller-reader
     namespace: mono-system
+- apiVersion: rbac.authorization.k8s.io/v1
+  kind: ClusterRole
+  metadata:
+    labels:
+      app.kubernetes.io/component: controller
+      app.kubernetes.io/managed-by: kubectl-monok8s
+      app.kubernetes.io/name: monok8s-controller
+      app.kubernetes.io/part-of: monok8s
+    name: monok8s-controller-viewer
+  rules:
+  - apiGroups:
+    - ""
+    resourceNames:
+    - monok8s-sshd
+    - monok8s-controller-settings
+    - monok8s-sshd-settings
+    - monok8s-agent-settings
+    resources:
+    - configmaps
+    verbs:
+    - get
+  - apiGroups:
+    - ""
+    resources:
+    - namespaces
+    - serviceaccounts
+    - services
+    - resourcequotas
+    verbs:
+    - get
+  - apiGroups:
+    - ""
+    resources:
+    - nodes
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resources:
+    - pods
+    - events
+    verbs:
+    - list
+  - apiGroups:
+    - apps
+    resources:
+    - deployments
+    - daemonsets
+    - replicasets
+    verbs:
+    - get
+    - list
+  - apiGroups:
+    - policy
+    resources:
+    - poddisruptionbudgets
+    verbs:
+    - get
+  - apiGroups:
+    - rbac.authorization.k8s.io
+    resources:
+    - roles
+    - rolebindings
+    - clusterroles
+    - clusterrolebindings
+    verbs:
+    - get
+  - apiGroups:
+    - apiextensions.k8s.io
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+  - apiGroups:
+    - admissionregistration.k8s.io
+    resources:
+    - validatingadmissionpolicies
+    - validatingadmissionpolicybindings
+    verbs:
+    - get
+  - apiGroups:
+    - coordination.k8s.io
+    resources:
+    - leases
+    verbs:
+    - get
+  - apiGroups:
+    - monok8s.io
+    resources:
+    - osupgrades
+    - osupgradeprogresses
+    - osnodes
+    - osupgradepolicies
+    verbs:
+    - get
+    - list
+    - watch
 - apiVersion: apps/v1
   kind: Deployment
   metadata:

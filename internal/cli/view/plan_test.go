@@ -1,4 +1,4 @@
-package plugin
+package view
 
 import (
 	"testing"
@@ -15,8 +15,8 @@ func TestThePlanSaysWhenANodeWouldGoBack(t *testing.T) {
 	for want, spec := range map[string]v1alpha1.OSUpgradeSpec{
 		"a node's pods get 10m to be ready again, or it goes back":      {},
 		"a node's pods get 10m to be ready again, or the rollout halts": {Action: v1alpha1.ActionReboot},
-		"the Job after a node gets 10m to complete, or it goes back":    {Gate: skip, AfterNode: "smoke-test"},
-		"off": {Gate: skip},
+		"the Job after a node gets 10m to complete, or it goes back":    {RolloutOptions: v1alpha1.RolloutOptions{Gate: skip, AfterNode: "smoke-test"}},
+		"off": {RolloutOptions: v1alpha1.RolloutOptions{Gate: skip}},
 	} {
 		spec.Gate.Timeout, spec.Soak = &metav1.Duration{Duration: 10 * time.Minute}, &metav1.Duration{}
 		Equal(t, "the gate", describeGate(spec, nil)[0][1], want)

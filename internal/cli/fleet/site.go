@@ -1,0 +1,124 @@
+package fleet
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"github.com/monok8s/kubectl-monok8s/internal/cli/install"
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/internal/kube"
+	"github.com/monok8s/kubectl-monok8s/internal/rollout"
+	"github.com/monok8s/kubectl-monok8s/internal/rollout/cache"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// Site is one cluster at a glance. Its JSON form is a promise to scripts.
+type Site struct {
+	*install.Status
+
+	// OSVersions counts the managed nodes by what they run.
+	OSVersions map[string]int `json:"osVersions,omitempty"`
+	Policies   []Policy       `json:"policies,omitempty"`
+	// Unmanaged are the nodes that are never upgraded, because they lack the label.
+	Unmanaged []string `json:"unmanaged,omitempty"`
+	// Behind are the managed nodes that do not run their policy's version or, with no policy, that of the last upgrade to succeed.
+	Behind []string `json:"behind,omitempty"`
+}
+
+// Policy is how one OSUpgradePolicy stands.
+type Policy struct {
+	Name   string          `json:"name"`
+	Action v1alpha1.Action `json:"action"`
+	// Follows is a channel or a version, and Version what that comes to for this site now.
+	Follows       string     `json:"follows,omitempty"`
+	Version       string     `json:"version,omitempty"`
+	Ready         bool       `json:"ready"`
+	Stalled       bool       `json:"stalled"`
+	Message       string     `json:"message"`
+	LastCheckedAt *time.Time `json:"lastCheckedAt,omitempty"`
+}
+
+// Fine reports whether the install is well, and no policy is stalled.
+func (s *Site) Fine() bool {
+	return s.Status.Fine() && !slices.ContainsFunc(s.Policies, func(p Policy) bool { return p.Stalled })
+}
+
+// ReadSite leaves out the nodes and the policies if they cannot be read, which is no reason not to show the rest.
+func ReadSite(ctx context.Context, client *kube.Client, namespace string) (*Site, error) {
+	site, objects := &Site{}, cache.New(client)
+	var loadErr error
+	if err := kube.Together(
+		func() (err error) {
+			site.Status, err = install.Installer{Client: client, Namespace: namespace}.Status(ctx)
+			return err
+		},
+		func() error { loadErr = objects.Load(ctx); return nil },
+		func() error { _ = objects.Policies.Load(ctx); return nil },
+	); err != nil {
+		return nil, err
+	}
+	world, policies := objects.World(), objects.Policies.Snapshot()
+	site.countNodes(world)
+	hasVersionPolicy := false
+	for _, name := range slices.Sorted(maps.Keys(policies)) {
+		p := policies[name]
+		site.Policies = append(site.Policies, describePolicy(p))
+		if p.Spec.Action.OrDefault() == v1alpha1.ActionUpgrade {
+			hasVersionPolicy, site.Behind = true, append(site.Behind, p.Status.Behind...)
+		}
+	}
+	if !hasVersionPolicy && loadErr == nil {
+		site.Behind = behindLastUpgrade(world)
+	}
+	return site, nil
+}
+
+func (s *Site) countNodes(world rollout.World) {
+	s.OSVersions = map[string]int{}
+	running := world.Running()
+	for _, name := range slices.Sorted(maps.Keys(running)) {
+		if component.ManagedNode(world.Nodes[name].Labels) {
+			s.OSVersions[running[name].Version]++
+		} else {
+			s.Unmanaged = append(s.Unmanaged, name)
+		}
+	}
+}
+
+func describePolicy(p *v1alpha1.OSUpgradePolicy) Policy {
+	described := Policy{
+		Name: p.Name, Action: p.Spec.Action.OrDefault(), Follows: p.Spec.Version, Version: p.Status.Version, Message: p.Status.Message,
+		Ready: meta.IsStatusConditionTrue(p.Status.Conditions, v1alpha1.ConditionReady), Stalled: meta.IsStatusConditionTrue(p.Status.Conditions, v1alpha1.ConditionStalled),
+	}
+	if p.Status.ObservedGeneration != p.Generation {
+		described.Ready, described.Message = false, "the controller has not looked at it yet"
+	}
+	if checked := p.Status.LastCheckedAt; checked != nil {
+		described.LastCheckedAt = new(checked.UTC())
+	}
+	return described
+}
+
+// behindLastUpgrade is empty if a rollout is under way, or if a rollback has come since.
+func behindLastUpgrade(world rollout.World) []string {
+	var last *v1alpha1.OSUpgrade
+	for _, u := range world.Upgrades {
+		if u.Status.Underway() {
+			return nil
+		}
+		counts := u.Status.Phase == v1alpha1.UpgradeSucceeded && u.Spec.Action != v1alpha1.ActionReboot && u.Status.StartedAt != nil
+		if counts && (last == nil || last.Status.StartedAt.Before(u.Status.StartedAt)) {
+			last = u
+		}
+	}
+	if last == nil || last.Spec.Action == v1alpha1.ActionRollback {
+		return nil
+	}
+	nodes, _ := world.MatchingSelector(last.Spec) // a selector that has been spoilt since matches none
+	running := world.Running()
+	return slices.DeleteFunc(nodes, func(name string) bool { return running[name].Is(last.Status.Version) })
+}

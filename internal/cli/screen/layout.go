@@ -1,0 +1,83 @@
+package screen
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"unicode/utf8"
+
+	"github.com/monok8s/kubectl-monok8s/internal/text"
+)
+
+// minColumn is the least width in which the last column of a table is still wrapped in place.
+const minColumn = 24
+
+// Table aligns rows of cells, which it escapes.
+func Table(rows [][]string) []string {
+	var b strings.Builder
+	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for _, cell := range row {
+			fmt.Fprint(w, text.Line(cell), "\t")
+		}
+		fmt.Fprintln(w)
+	}
+	_ = w.Flush() // to memory
+	var lines []string
+	for line := range strings.Lines(b.String()) {
+		lines = append(lines, strings.TrimRight(line, " \n"))
+	}
+	return lines
+}
+
+// Fit breaks a line at spaces, and indents all but its first part. A suggested command is never broken, so that it can be pasted.
+func (s *Screen) Fit(line string, indent int) (lines []string) {
+	line, width := s.withClusterFlags(line), s.Width-1
+	margin := strings.Repeat(" ", indent)
+	for s.Width > 0 && utf8.RuneCountInString(line) > width {
+		start := len(line) - len(strings.TrimLeft(line, " "))
+		cut := breakBefore(line, start, width)
+		if cut < 0 {
+			break
+		}
+		lines, line = append(lines, strings.TrimRight(line[:cut], " ")), margin+strings.TrimLeft(line[cut:], " ")
+	}
+	return append(lines, line)
+}
+
+// breakBefore returns the last space after start at which a line may be broken to fit, or else the first that there is, or -1.
+func breakBefore(line string, start, width int) (cut int) {
+	cut = -1
+	inCommand := strings.HasPrefix(line[start:], "kubectl ")
+	for i := start + 1; i < len(line); i++ {
+		if line[i] != ' ' {
+			continue
+		}
+		inCommand = inCommand && !strings.ContainsRune(",;:.", rune(line[i-1]))
+		if !inCommand && (i <= width || cut < 0) {
+			cut = i
+		}
+		inCommand = inCommand || strings.HasPrefix(line[i+1:], "kubectl ")
+	}
+	return cut
+}
+
+// FitTable is Table for rows whose last column wraps. If the other columns leave it too little room, it goes below them.
+func (s *Screen) FitTable(rows [][]string) (lines []string) {
+	const marker = "|"
+	marked := make([][]string, len(rows))
+	for i, row := range rows {
+		marked[i] = append(slices.Clone(row[:len(row)-1]), marker)
+	}
+	for i, start := range Table(marked) {
+		start = strings.TrimSuffix(start, marker)
+		last, column := text.Line(rows[i][len(rows[i])-1]), utf8.RuneCountInString(start)
+		if room := s.Width - 1 - column; s.Width == 0 || room >= min(len(last), minColumn) {
+			lines = append(lines, s.Fit(strings.TrimRight(start+last, " "), column)...)
+		} else {
+			lines = append(append(lines, strings.TrimRight(start, " ")), s.Fit("    "+last, 4)...)
+		}
+	}
+	return lines
+}

@@ -1,0 +1,59 @@
+package screen
+
+import (
+	"bufio"
+	"io"
+	"sync"
+
+	"github.com/monok8s/kubectl-monok8s/internal/text"
+)
+
+// Progress shows how several things stand. On a terminal their lines are redrawn, and elsewhere each change is a line.
+type Progress struct {
+	Screen *Screen
+
+	mu    sync.Mutex
+	names []string
+	lines map[string]string
+}
+
+// Update gives one thing a new state.
+func (p *Progress) Update(name, state string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	line := name + ": " + state
+	if p.lines[name] == line {
+		return
+	}
+	if p.lines == nil {
+		p.lines = map[string]string{}
+	}
+	if p.lines[name] == "" {
+		p.names = append(p.names, name)
+	}
+	p.lines[name] = line
+	if !p.Screen.Terminal {
+		p.Screen.Say("%s", line)
+		return
+	}
+	var lines []string
+	for _, name := range p.names {
+		lines = append(lines, p.Screen.Fit(p.lines[name], 2)...)
+	}
+	p.Screen.Redraw(lines)
+}
+
+// maxLineBytes is where Prefixed breaks a longer line.
+const maxLineBytes = 64 << 10
+
+// Prefixed shows what is written to it as whole lines of text, each after a name.
+func (s *Screen) Prefixed(name string, printing *sync.WaitGroup) io.WriteCloser {
+	r, w := io.Pipe()
+	printing.Go(func() {
+		lines := bufio.NewReaderSize(r, maxLineBytes)
+		for line, _, err := lines.ReadLine(); err == nil; line, _, err = lines.ReadLine() {
+			s.Printf("%s: %s\n", name, text.Block(string(line)))
+		}
+	})
+	return w
+}

@@ -1,0 +1,157 @@
+// Package screen shows text to a person: escaped, wrapped, in colour, and with lines that are redrawn.
+package screen
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"strings"
+	"sync"
+
+	"golang.org/x/term"
+
+	"github.com/monok8s/kubectl-monok8s/internal/text"
+)
+
+// Colour is an ANSI graphic rendition.
+type Colour string
+
+// The colours.
+const (
+	Plain  Colour = ""
+	Bold   Colour = "1"
+	Red    Colour = "31"
+	Green  Colour = "32"
+	Yellow Colour = "33"
+	Cyan   Colour = "36"
+)
+
+// Screen is stdout or stderr. On a terminal it has colour, and lines at the bottom that are redrawn.
+type Screen struct {
+	// Terminal is set if lines can be redrawn.
+	Terminal bool
+	// Width is the column at which text is wrapped, or 0 if it is not.
+	Width int
+	// Failed, if set, is told of a write that fails.
+	Failed func(error)
+	// ClusterFlags are added to each command that a message suggests, so that it reaches the same cluster when it is pasted.
+	ClusterFlags string
+
+	coloured bool
+
+	mu     sync.Mutex
+	writer io.Writer
+	// drawn is how many lines the next write takes back.
+	drawn int
+}
+
+// New returns a screen that wraps text only if it is a terminal.
+func New(w io.Writer) *Screen {
+	s := &Screen{writer: w, Terminal: IsTerminal(w) && os.Getenv("TERM") != "dumb"}
+	if s.Terminal {
+		s.Width, _ = s.size()
+		s.coloured = os.Getenv("NO_COLOR") == ""
+	}
+	return s
+}
+
+// IsTerminal reports whether a stream is one.
+func IsTerminal(stream any) bool {
+	file, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+// size returns the terminal's columns and rows.
+func (s *Screen) size() (width, height int) {
+	if file, ok := s.writer.(*os.File); ok {
+		if width, height, err := term.GetSize(int(file.Fd())); err == nil && width > 0 && height > 0 {
+			return width, height
+		}
+	}
+	return 80, 24
+}
+
+// Paint makes text safe to show, and colours it.
+func (s *Screen) Paint(c Colour, unsafe string) string {
+	safe := text.Block(unsafe)
+	if !s.coloured || c == Plain {
+		return safe
+	}
+	return "\x1b[" + string(c) + "m" + safe + "\x1b[0m"
+}
+
+// Write shows text from a library, with anything escaped that could steer the terminal.
+func (s *Screen) Write(p []byte) (int, error) {
+	s.Printf("%s", text.Block(string(p)))
+	return len(p), nil
+}
+
+// Printf writes text as it is. Text from elsewhere must have been through Paint or package text.
+func (s *Screen) Printf(format string, args ...any) {
+	s.draw(fmt.Sprintf(format, args...), 0)
+}
+
+// Say writes one line, escaped, and wraps it if it is too long.
+func (s *Screen) Say(format string, args ...any) {
+	s.SayAll(s.Fit(fmt.Sprintf(format, args...), 2))
+}
+
+// SayAll writes lines that are already laid out, escaped.
+func (s *Screen) SayAll(lines []string) {
+	for _, line := range lines {
+		s.Printf("%s\n", text.Line(line))
+	}
+}
+
+// Announce writes a message of any number of lines after a label such as "error:". It hides the credentials in any URL.
+func (s *Screen) Announce(c Colour, label, message string) {
+	var lines []string
+	for line := range strings.SplitSeq(label+" "+text.HideCredentials(message), "\n") {
+		lines = append(lines, s.Fit(line, 2+len(line)-len(strings.TrimLeft(line, " ")))...)
+	}
+	s.Printf("%s%s\n", s.Paint(c, label), text.Block(strings.TrimPrefix(strings.Join(lines, "\n"), label)))
+}
+
+// suggestion matches the start of a command of ours that needs a cluster.
+var suggestion = regexp.MustCompile(`kubectl monok8s (install|diff|settings|uninstall|status|nodes|probe|ssh|cp|report|upgrade|hook|image load)\b`)
+
+func (s *Screen) withClusterFlags(message string) string {
+	if s.ClusterFlags == "" {
+		return message
+	}
+	return suggestion.ReplaceAllStringFunc(message, func(command string) string {
+		return strings.Replace(command, "monok8s ", "monok8s "+s.ClusterFlags+" ", 1)
+	})
+}
+
+// Redraw shows lines until the next write. They are cut to fit, or they could not be taken back.
+func (s *Screen) Redraw(lines []string) {
+	width, height := s.size()
+	if len(lines) >= height && height > 2 {
+		lines = append(lines[:height-2:height-2], fmt.Sprintf("... and %d more", len(lines)-height+2))
+	}
+	var b strings.Builder
+	for _, line := range lines {
+		b.WriteString(text.Clip(text.Line(line), width-1) + "\n")
+	}
+	s.draw(b.String(), len(lines))
+}
+
+// Erase takes back whatever Redraw showed.
+func (s *Screen) Erase() { s.draw("", 0) }
+
+func (s *Screen) draw(content string, transient int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.drawn > 0 {
+		content = fmt.Sprintf("\r\x1b[%dA\x1b[J%s", s.drawn, content)
+	}
+	s.drawn = transient
+	if content == "" {
+		return
+	}
+	if _, err := fmt.Fprint(s.writer, content); err != nil && s.Failed != nil {
+		s.Failed(err)
+	}
+}

@@ -1,0 +1,127 @@
+package upgrade
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/monok8s/kubectl-monok8s/internal/kube"
+	"github.com/monok8s/kubectl-monok8s/internal/policy"
+	"github.com/monok8s/kubectl-monok8s/internal/rollout/cache"
+	"github.com/monok8s/kubectl-monok8s/internal/text"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+var errNoPolicyCRD = errors.New("the cluster has no OSUpgradePolicy resource: run kubectl monok8s install")
+
+func (c Client) policies(ctx context.Context) (map[string]*v1alpha1.OSUpgradePolicy, error) {
+	policies := cache.New(c.API).Policies
+	if err := policies.Load(ctx); apierrors.IsNotFound(err) {
+		return nil, errNoPolicyCRD
+	} else if err != nil {
+		return nil, err
+	}
+	return policies.Snapshot(), nil
+}
+
+// PreviewPolicy checks a policy against the cluster and the API server's rules, and returns the nodes that it selects now.
+func (c Client) PreviewPolicy(ctx context.Context, p *v1alpha1.OSUpgradePolicy) (nodes []Node, err error) {
+	var in inventory
+	var others map[string]*v1alpha1.OSUpgradePolicy
+	if err := kube.Together(
+		func() (err error) { in, err = c.inventory(ctx); return err },
+		func() (err error) { others, err = c.policies(ctx); return err },
+	); err != nil {
+		return nil, err
+	}
+	if old := others[p.Name]; old != nil && old.Spec.Action.OrDefault() != p.Spec.Action.OrDefault() {
+		return nil, fmt.Errorf("policy %s exists, with the action %s: pass another --name", p.Name, old.Spec.Action.OrDefault())
+	}
+	if overlap := policy.Overlap(policy.World{World: in.World, Policies: others}, p); overlap != "" {
+		return nil, errors.New(overlap)
+	}
+	spec := v1alpha1.OSUpgradeSpec{NodeSelector: p.Spec.NodeSelector, RolloutOptions: p.Spec.Template}
+	names, err := in.MatchingSelector(spec)
+	if err := errors.Join(err, in.checkSkipped(spec)); err != nil {
+		return nil, err
+	}
+	for _, name := range names {
+		if !slices.Contains(spec.SkipNodes, name) {
+			nodes = append(nodes, in.node(name, p.Spec.Action.OrDefault()))
+		}
+	}
+	if len(nodes) == 0 {
+		return nil, errors.New("no managed node is selected: see kubectl monok8s nodes")
+	}
+	if _, err := c.checkCronJobs(ctx, spec); err != nil {
+		return nil, err
+	}
+	return nodes, c.SetPolicy(ctx, p, true)
+}
+
+// SetPolicy creates a policy, or gives the one of that name a new spec.
+func (c Client) SetPolicy(ctx context.Context, p *v1alpha1.OSUpgradePolicy, dryRun bool) error {
+	var writer client.Client = c.API
+	if dryRun {
+		writer = client.NewDryRunClient(writer)
+	}
+	return kube.RetryOnConflict(func() error {
+		live := &v1alpha1.OSUpgradePolicy{}
+		if err := c.API.Get(ctx, client.ObjectKeyFromObject(p), live); apierrors.IsNotFound(err) {
+			return writer.Create(ctx, p.DeepCopy())
+		} else if err != nil {
+			return err
+		}
+		retries := live.Spec.Retries // a change to that would lift every rejection
+		live.Spec = *p.Spec.DeepCopy()
+		live.Spec.Retries = retries
+		return writer.Update(ctx, live)
+	})
+}
+
+// Unfollow deletes the named policy, or the only one. It also returns the policy's upgrade that goes on, or "".
+func (c Client) Unfollow(ctx context.Context, name string) (deleted, active string, err error) {
+	policies, err := c.policies(ctx)
+	names := slices.Sorted(maps.Keys(policies))
+	switch {
+	case err != nil:
+		return "", "", err
+	case len(names) == 0:
+		return "", "", errors.New("there is no policy")
+	case name == "" && len(names) == 1:
+		name = names[0]
+	case policies[name] == nil:
+		return "", "", fmt.Errorf("name one of the policies: %s", text.List(names))
+	}
+	if attempt := policies[name].Status.Active; attempt != nil {
+		active = attempt.Upgrade
+	}
+	return name, active, c.API.Delete(ctx, policies[name].DeepCopy())
+}
+
+// RetryPolicies has each policy that has rejected an image try again, unless a rollout has not ended. It returns those policies.
+func (c Client) RetryPolicies(ctx context.Context) (retried []string, err error) {
+	if u, err := c.Find(ctx, ""); err == nil && !u.Status.Phase.Final() {
+		return nil, nil
+	}
+	err = kube.RetryOnConflict(func() error {
+		policies, _ := c.policies(ctx) // a user who cannot read them is told about the upgrade instead
+		for _, name := range slices.Sorted(maps.Keys(policies)) {
+			if old := policies[name]; len(old.Status.Rejected) > 0 && !slices.Contains(retried, name) {
+				p := old.DeepCopy()
+				p.Spec.Retries++
+				if err := c.API.Change(ctx, old, p); err != nil {
+					return err
+				}
+				retried = append(retried, name)
+			}
+		}
+		return nil
+	})
+	return retried, err
+}

@@ -1,0 +1,73 @@
+package view
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/monok8s/kubectl-monok8s/internal/cli/screen"
+	"github.com/monok8s/kubectl-monok8s/internal/cli/upgrade"
+	"github.com/monok8s/kubectl-monok8s/internal/rollout"
+	"github.com/monok8s/kubectl-monok8s/internal/text"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// Phase calls a rollout halted that has failed after its start, since it can be retried.
+func Phase(phase v1alpha1.UpgradePhase, started bool) string {
+	if phase == v1alpha1.UpgradeFailed && started {
+		return "halted (Failed)"
+	}
+	return string(phase)
+}
+
+func toVersion(version string) string {
+	if version == "" {
+		return ""
+	}
+	return " to " + version
+}
+
+// JoinedLate describes a node that a rollout would select now, and did not at its start.
+const JoinedLate = "joined after the start, and so takes no part"
+
+// Rollout is what upgrade status shows.
+func Rollout(s *screen.Screen, v upgrade.View) []string {
+	lines := s.Fit(fmt.Sprintf("%s %s%s: %s", v.Action, v.Name, toVersion(v.Version), Phase(v.Phase, v.Started)), 2)
+	for _, note := range []string{v.Message, v.Outage} {
+		if note != "" {
+			lines = append(lines, s.Fit(text.Line(note), 2)...)
+		}
+	}
+	if v.Started {
+		const width = 20
+		upgraded, done := width*v.Succeeded/max(v.Total, 1), width*(v.Succeeded+v.Skipped)/max(v.Total, 1)
+		bar := fmt.Sprintf("[%s%s%s] %d of %d %s",
+			strings.Repeat("#", upgraded), strings.Repeat("-", done-upgraded), strings.Repeat(".", width-done), v.Succeeded, v.Total, rollout.PastTense(v.Action))
+		if v.Skipped > 0 {
+			bar += fmt.Sprintf(", %d skipped", v.Skipped)
+		}
+		if v.SecondsLeft > 0 {
+			bar += ", about " + duration.HumanDuration(time.Duration(v.SecondsLeft)*time.Second) + " left"
+		}
+		rows := [][]string{{"NODE", "PHASE", "VERSION", "DETAIL"}}
+		for _, node := range v.Nodes {
+			rows = append(rows, []string{node.Name, cmp.Or(string(node.Phase), "-"), node.Version, node.Detail()})
+		}
+		for _, node := range v.Joined {
+			rows = append(rows, []string{node, "-", "-", JoinedLate})
+		}
+		lines = append(append(lines, bar, ""), s.FitTable(rows)...)
+	}
+	switch {
+	case v.CanaryPassed:
+		lines = append(lines, "", "Next: look at the canary, then kubectl monok8s upgrade resume, or rollback.")
+	case v.Phase == v1alpha1.UpgradeFailed && v.Started:
+		lines = append(lines, "", "Next: kubectl monok8s upgrade retry, skip --node NODE, abort, or rollback.")
+	case v.Phase == v1alpha1.UpgradeFailed:
+		lines = append(lines, "No node was touched. Start another upgrade, or fix the cause and retry.")
+	}
+	return lines
+}

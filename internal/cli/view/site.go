@@ -1,0 +1,207 @@
+// Package view lays out what the commands have found as lines of text, for a screen of a given width. It prints nothing.
+package view
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/monok8s/kubectl-monok8s/internal/cli/fleet"
+	"github.com/monok8s/kubectl-monok8s/internal/cli/screen"
+	"github.com/monok8s/kubectl-monok8s/internal/cli/upgrade"
+	"github.com/monok8s/kubectl-monok8s/internal/text"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// Site is what status shows.
+func Site(s *screen.Screen, site *fleet.Site, now time.Time) (lines []string) {
+	if len(site.Components) == 0 {
+		lines = s.Fit("Nothing is installed in "+site.Namespace+": see kubectl monok8s install --help", 2)
+		if r := site.Rollout; r != nil && !r.Phase.Final() {
+			lines = append(lines, s.Fit(fmt.Sprintf("Rollout %s is %s, but %s", r.Name, Phase(r.Phase, r.Started), cmp.Or(r.Problem, "its controller is not on record")), 2)...)
+		}
+		return lines
+	}
+	components := [][]string{{"COMPONENT", "PODS", "DRIFT", "IMAGE"}}
+	for _, c := range site.Components {
+		components = append(components, []string{c.Name, cmp.Or(c.Count, c.Pods), describeDrift(len(c.Drift), c.DriftUnknown != ""), c.Image})
+	}
+	lines = slices.Concat(s.FitTable(components), []string{""}, s.FitTable(siteFacts(site, now)))
+	if len(site.Keys) > 0 {
+		lines = append(lines, "", "Who has root access through sshd:")
+	}
+	for _, key := range site.Keys {
+		lines = append(lines, s.Fit("  "+key.String(), 4)...)
+	}
+	for _, problem := range problems(site) {
+		lines = append(lines, "")
+		for line := range strings.Lines(problem) {
+			lines = append(lines, s.Fit(strings.TrimSuffix(line, "\n"), 2)...)
+		}
+	}
+	return lines
+}
+
+func describeDrift(objects int, unknown bool) string {
+	switch {
+	case objects > 0:
+		return text.Count(objects, "object")
+	case unknown:
+		return "unknown"
+	}
+	return "none"
+}
+
+func siteFacts(site *fleet.Site, now time.Time) [][]string {
+	facts := [][]string{{"Namespace:", site.Namespace}, {"Plugin:", site.PluginVersion}}
+	for _, c := range site.Components {
+		if c.Version != "" && c.Version != site.PluginVersion {
+			facts = append(facts, []string{"", c.Name + " was installed by " + c.Version})
+		}
+	}
+	facts = append(facts, []string{"Leader:", cmp.Or(site.Leader, "none")})
+	for _, p := range site.Policies {
+		summary := p.Name + " reboots the nodes that ask"
+		if p.Action != v1alpha1.ActionReboot {
+			summary = fmt.Sprintf("%s follows %s, last checked %s", p.Name, p.Follows, ago(p.LastCheckedAt, now))
+		}
+		facts = append(facts, []string{"Policy:", summary})
+		if !p.Stalled { // which is among the problems
+			facts = append(facts, []string{"", p.Message})
+		}
+	}
+	if r := site.Rollout; r != nil {
+		facts = append(facts, []string{"Rollout:", r.Name + " is " + cmp.Or(Phase(r.Phase, r.Started), "not picked up yet")}, []string{"", r.Message})
+	} else {
+		facts = append(facts, []string{"Rollout:", "none"})
+	}
+	if len(site.Behind) > 0 {
+		facts = append(facts, []string{"Behind:", text.List(site.Behind)})
+	}
+	if len(site.Unmanaged) > 0 {
+		facts = append(facts, []string{"Unmanaged:", text.List(site.Unmanaged)})
+	}
+	return facts
+}
+
+// problems lists whatever makes status exit with 1.
+func problems(site *fleet.Site) (found []string) {
+	for _, c := range site.Components {
+		if len(c.Drift) > 0 {
+			found = append(found, c.Name+" has drifted in "+text.List(c.Drift)+": see kubectl monok8s diff")
+		}
+		if c.DriftUnknown != "" {
+			found = append(found, c.DriftUnknown)
+		}
+		if !c.Ready {
+			found = append(found, c.Name+": "+cmp.Or(c.Problem, c.Pods))
+		}
+	}
+	if r := site.Rollout; r != nil && r.Problem != "" {
+		found = append(found, "rollout "+r.Name+": "+r.Problem)
+	}
+	for _, p := range site.Policies {
+		if p.Stalled {
+			found = append(found, "policy "+p.Name+" is stalled: "+p.Message)
+		}
+	}
+	return found
+}
+
+func ago(at *time.Time, now time.Time) string {
+	if at == nil {
+		return "never"
+	}
+	return duration.ShortHumanDuration(max(now.Sub(*at), 0)) + " ago"
+}
+
+// Fleet is what status shows for many clusters. flagsFor returns the flags that reach a context.
+func Fleet(s *screen.Screen, clusters []fleet.Cluster, flagsFor func(context string) string, now time.Time) []string {
+	rows := [][]string{{"CONTEXT", "HEALTH", "DRIFT", "OS", "ROLLOUT", "FOLLOWS", "CHECKED"}}
+	var notes []string
+	for _, c := range clusters {
+		found := []string{c.Error}
+		if c.Site == nil {
+			rows = append(rows, []string{c.Context, "unknown", "-", "-", "-", "-", "-"})
+		} else {
+			rows, found = append(rows, fleetRows(c, now)...), slices.Concat(problems(c.Site), nodeNotes(c.Site))
+		}
+		inContext := &screen.Screen{Width: s.Width, ClusterFlags: flagsFor(c.Context)}
+		for _, note := range found {
+			notes = append(notes, inContext.Fit(c.Context+": "+strings.ReplaceAll(note, "\n  ", "; "), 2)...)
+		}
+	}
+	if len(notes) == 0 {
+		return screen.Table(rows)
+	}
+	return slices.Concat(screen.Table(rows), []string{""}, notes)
+}
+
+func nodeNotes(site *fleet.Site) (notes []string) {
+	if len(site.Behind) > 0 {
+		notes = append(notes, "behind: "+text.List(site.Behind))
+	}
+	if len(site.Unmanaged) > 0 && len(site.Components) > 0 {
+		notes = append(notes, "unmanaged: "+text.List(site.Unmanaged))
+	}
+	return notes
+}
+
+// fleetRows has one row for a cluster, and one more for each further version that its nodes run or policy that it has.
+func fleetRows(c fleet.Cluster, now time.Time) (rows [][]string) {
+	const osColumn, followsColumn, checkedColumn = 3, 5, 6
+	health, drifted, unknown := "ready", 0, false
+	for _, component := range c.Components {
+		drifted, unknown = drifted+len(component.Drift), unknown || component.DriftUnknown != ""
+		if !component.Ready {
+			health = "not ready"
+		}
+	}
+	rows = [][]string{{c.Context, health, describeDrift(drifted, unknown), "-", "none", "-", "-"}}
+	if len(c.Components) == 0 {
+		rows[0][1], rows[0][2] = "not installed", "-"
+	}
+	if r := c.Rollout; r != nil {
+		rows[0][4] = cmp.Or(Phase(r.Phase, r.Started), "not picked up yet")
+	}
+	for len(rows) < max(len(c.OSVersions), len(c.Policies)) {
+		rows = append(rows, make([]string, len(rows[0])))
+	}
+	for i, version := range slices.Sorted(maps.Keys(c.OSVersions)) {
+		rows[i][osColumn] = fmt.Sprintf("%s (%d)", version, c.OSVersions[version])
+	}
+	for i, p := range c.Policies {
+		rows[i][followsColumn] = cmp.Or(p.Follows, "reboots")
+		if p.Action != v1alpha1.ActionReboot {
+			rows[i][checkedColumn] = ago(p.LastCheckedAt, now)
+		}
+	}
+	return rows
+}
+
+// Nodes is what nodes shows. The column REBOOT is there only if some node asks for one.
+func Nodes(s *screen.Screen, nodes []upgrade.Node) []string {
+	const rebootColumn = 4
+	rows := [][]string{{"NODE", "ARCH", "VERSION", "IDLE SLOT", "REBOOT", "UPGRADABLE"}}
+	for _, n := range nodes {
+		reboot, upgradable := "-", "no: "+n.Reason
+		if n.RebootRequired {
+			reboot = "pending"
+		}
+		if n.Upgradable {
+			upgradable = "yes"
+		}
+		rows = append(rows, []string{n.Name, cmp.Or(n.Architecture, "-"), cmp.Or(n.Version, "-"), cmp.Or(n.IdleVersion, "-"), reboot, upgradable})
+	}
+	if !slices.ContainsFunc(nodes, func(n upgrade.Node) bool { return n.RebootRequired }) {
+		for i := range rows {
+			rows[i] = slices.Delete(rows[i], rebootColumn, rebootColumn+1)
+		}
+	}
+	return s.FitTable(rows)
+}

@@ -1,0 +1,80 @@
+package reconciler
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/monok8s/kubectl-monok8s/internal/download"
+	"github.com/monok8s/kubectl-monok8s/internal/rollout/catalog"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// reading is a catalog, or else what is wrong with it.
+type reading struct {
+	catalog *catalog.Parsed
+	problem error
+	// name is what messages call the catalog.
+	name string
+}
+
+func newFetcher(source v1alpha1.CatalogSource, caBundle string) *catalog.Fetcher {
+	return &catalog.Fetcher{URL: source.URL, CABundle: caBundle, PublicKey: source.PublicKey}
+}
+
+// readCatalog returns an error only for trouble with the API server.
+func (r *Reconciler) readCatalog(ctx context.Context, source v1alpha1.CatalogSource, fetcher *catalog.Fetcher) (reading, error) {
+	read, content := reading{name: "the catalog"}, source.Inline
+	_, problem := download.NewClient(fetcher.CABundle)
+	switch {
+	case problem != nil:
+		read.name = "spec"
+	case source.URL != "":
+		read.name += " at " + download.Redact(source.URL)
+		content, problem = fetcher.Fetch(ctx)
+	case source.ConfigMapRef != nil:
+		read.name += fmt.Sprintf(" in configmap %s/%s", r.namespace, source.ConfigMapRef.Name)
+		var configMap corev1.ConfigMap
+		problem = r.client.Get(ctx, client.ObjectKey{Namespace: r.namespace, Name: source.ConfigMapRef.Name}, &configMap)
+		if problem == nil {
+			content, problem = entry(&configMap, source.ConfigMapRef.Key, source.PublicKey)
+		} else if !apierrors.IsNotFound(problem) {
+			return read, problem
+		}
+	}
+	if problem == nil {
+		read.catalog, problem = catalog.Parse(content)
+	}
+	if problem != nil {
+		read.catalog, read.problem = nil, fmt.Errorf("%s: %w", read.name, problem)
+	}
+	return read, ctx.Err()
+}
+
+// entry also looks in binaryData, where kubectl puts a file that is not UTF-8.
+func entry(configMap *corev1.ConfigMap, key, publicKey string) (string, error) {
+	entries := map[string]string{}
+	maps.Copy(entries, configMap.Data)
+	for name, data := range configMap.BinaryData {
+		entries[name] = string(data)
+	}
+	keys := slices.Sorted(maps.Keys(entries))
+	if key == "" && len(keys) == 1 {
+		key = keys[0]
+	}
+	if _, ok := entries[key]; !ok {
+		return "", fmt.Errorf("configMapRef.key is %q, and must be one of %q", key, keys)
+	}
+	return catalog.Read(publicKey, func(suffix string) ([]byte, error) {
+		content, ok := entries[key+suffix]
+		if !ok {
+			return nil, fmt.Errorf("there is no key %q", key+suffix)
+		}
+		return []byte(content), nil
+	})
+}

@@ -1,0 +1,159 @@
+package policy
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/monok8s/kubectl-monok8s/internal/rollout"
+	"github.com/monok8s/kubectl-monok8s/internal/rollout/catalog"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+const (
+	// A check that fails is repeated after firstRetry, and then ever more rarely, up to the interval.
+	firstRetry = 5 * time.Second
+	// maxJitter is the share of the interval by which a check may be late, so that many sites do not ask at the same moment.
+	maxJitter = 0.1
+	// A catalog that has been out of reach for this many intervals, and for at least minOutage, stalls the policy.
+	outageIntervals, minOutage = 3, 15 * time.Minute
+)
+
+// CatalogCheck is one reading of a policy's catalog.
+type CatalogCheck struct {
+	At time.Time
+	// Generation is that of the policy for which the catalog was read.
+	Generation int64
+	// Jitter is a random number from 0 to 1.
+	Jitter float64
+
+	// Catalog is nil if there is a Problem. Unreachable is set if that is only that the server gave no answer.
+	Catalog     *catalog.Parsed
+	Problem     error
+	Unreachable bool
+	// Failures counts the checks in a row that had a problem.
+	Failures int
+}
+
+// untilCheck returns how long it is until the catalog must be read.
+func (d *decision) untilCheck() time.Duration {
+	c := d.Check
+	if c == nil || c.Generation != d.policy.Generation || d.Now.Before(c.At) {
+		return 0
+	}
+	wait := d.interval()
+	if c.Problem != nil {
+		wait = min(wait, firstRetry<<min(c.Failures, 12))
+	} else if pending := d.status.Pending; pending != nil && d.status.LastCheckedAt.Equal(new(metav1.NewTime(c.At).Rfc3339Copy())) {
+		wait = min(wait, max(d.delay()-pending.NamedFor.Duration, time.Second))
+	}
+	return c.At.Add(wait + time.Duration(float64(wait)*maxJitter*c.Jitter)).Sub(d.Now)
+}
+
+func (d *decision) delay() time.Duration {
+	return cmp.Or(d.policy.Spec.Delay, &metav1.Duration{}).Duration
+}
+
+// imageID stands for the checksums of a release, so that a rebuilt image with the same version is another image.
+func imageID(release rollout.Release) string {
+	if len(release.Images) == 0 {
+		return ""
+	}
+	hash := sha256.New()
+	for _, arch := range slices.Sorted(maps.Keys(release.Images)) {
+		fmt.Fprintln(hash, arch, release.Images[arch].Checksum)
+	}
+	return fmt.Sprintf("%.8x", hash.Sum(nil))
+}
+
+// sourceID stands for where a catalog comes from. A URL's query may be a signature that is renewed, and so does not count.
+func sourceID(source v1alpha1.CatalogSource) string {
+	address, _, _ := strings.Cut(source.URL, "?")
+	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendln(nil, address, source.PublicKey, cmp.Or(source.ConfigMapRef, &v1alpha1.ConfigMapRef{}).Name)))
+}
+
+// readCatalog takes a good check into the status, and chooses the site's version. It returns a verdict instead if the catalog must not be acted on.
+func (d *decision) readCatalog() (problem *verdict) {
+	c, s := d.Check, &d.status
+	if source := sourceID(d.policy.Spec.Catalog); source != s.SerialSource {
+		s.Serial, s.SerialSource = 0, source
+	}
+	lastGood := cmp.Or(s.LastCheckedAt, &d.policy.CreationTimestamp)
+	switch {
+	case c.Unreachable && d.Now.Sub(lastGood.Time) < max(outageIntervals*d.interval(), minOutage):
+		return new(reconciling("CatalogUnreachable", "waiting for %v", c.Problem))
+	case c.Unreachable:
+		return new(stalled("CatalogUnreachable", "%v", c.Problem))
+	case c.Problem != nil:
+		return new(stalled("BadCatalog", "%v", c.Problem))
+	case c.Catalog.Serial < s.Serial:
+		return new(stalled("OldCatalog", "the catalog has serial %d, and this site has seen %d: it is an old copy, so publish a newer one", c.Catalog.Serial, s.Serial))
+	}
+	s.Serial = c.Catalog.Serial
+	named, err := c.Catalog.Resolve(d.policy.Spec.Version)
+	if err != nil && !errors.Is(err, catalog.ErrWithdrawn) {
+		return new(stalled("BadCatalog", "the catalog: %v", err))
+	}
+
+	// A jump of the clock, or a time in which nobody looked, must not cut the delay short.
+	checkedAt := metav1.NewTime(c.At).Rfc3339Copy()
+	elapsed := min(max(checkedAt.Sub(lastGood.Time), 0), 2*d.interval())
+	s.LastCheckedAt = &checkedAt
+	if current, err := c.Catalog.Resolve(s.Version); s.Version != "" && (err != nil || imageID(current) != s.Image) {
+		s.Version, s.Image = "", "" // it has been withdrawn, removed or rebuilt
+	}
+	if err != nil {
+		s.Pending = nil
+	} else {
+		d.adopt(named, elapsed)
+	}
+	switch {
+	case s.Version != "":
+		return nil
+	case err != nil:
+		return new(stalled("Withdrawn", "the catalog has withdrawn %s, and names no other version for this site yet", named.Version))
+	}
+	return new(reconciling("Delayed", "%s", d.describePending()))
+}
+
+// adopt makes a release the site's version once its delay is over.
+func (d *decision) adopt(named rollout.Release, elapsed time.Duration) {
+	s, image := &d.status, imageID(named)
+	isChannel := d.Check.Catalog.IsChannel(d.policy.Spec.Version)
+	if image == s.Image && named.Version == s.Version || isChannel && d.isCommittedBeyond(named) {
+		s.Pending = nil
+		return
+	}
+	if s.Pending == nil || s.Pending.Version != named.Version || s.Pending.Image != image {
+		s.Pending = &v1alpha1.PendingVersion{Version: named.Version, Image: image}
+	} else {
+		s.Pending.NamedFor.Duration += elapsed
+	}
+	runsItAlready := len(d.nodes) > 0 && !slices.ContainsFunc(d.nodes, func(name string) bool { return !d.running[name].Is(named.Version) })
+	if !isChannel || runsItAlready || s.Pending.NamedFor.Duration >= d.delay() {
+		s.Version, s.Image, s.Pending = named.Version, image, nil
+	}
+}
+
+// isCommittedBeyond reports whether a channel has moved back behind a version that some node has taken. The other nodes then follow that node.
+func (d *decision) isCommittedBeyond(named rollout.Release) bool {
+	current, err := d.Check.Catalog.Resolve(d.status.Version)
+	if err != nil || !named.Before(current) || d.rejectionOf(current) != nil {
+		return false
+	}
+	isRebooting := d.active != nil && d.active.Status.Active > 0
+	return isRebooting || slices.ContainsFunc(d.nodes, func(name string) bool { return rollout.SameVersion(d.running[name].Version, current.Version) })
+}
+
+func (d *decision) describePending() string {
+	pending := d.status.Pending
+	return fmt.Sprintf("%s names %s, which this site takes in about %s", d.policy.Spec.Version, pending.Version, duration.HumanDuration(d.delay()-pending.NamedFor.Duration))
+}

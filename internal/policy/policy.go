@@ -1,0 +1,170 @@
+// Package policy decides what an OSUpgradePolicy does next. The decision is a pure function of the objects, the clock and the
+// last check of the catalog. It only creates, aborts and deletes OSUpgrades, so every rule of a rollout holds for a policy too.
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/monok8s/kubectl-monok8s/internal/rollout"
+	"github.com/monok8s/kubectl-monok8s/internal/text"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// DefaultInterval is the schema's default for spec.interval.
+const DefaultInterval = time.Hour
+
+const maxMessage = 1024
+
+// World is all that a decision rests on.
+type World struct {
+	rollout.World
+
+	Policies map[string]*v1alpha1.OSUpgradePolicy
+	// Check is the last check of this policy's catalog, or nil.
+	Check *CatalogCheck
+}
+
+// Plan is what to do now. If it has a Status, it has nothing else, so that what a policy has learned is stored before it is acted on.
+type Plan struct {
+	// NeedsCheck asks for another decision, with a new World.Check.
+	NeedsCheck bool
+	// Status is the policy with a new status, or nil.
+	Status *v1alpha1.OSUpgradePolicy
+	// Create is a new upgrade, Abort an upgrade with its spec changed, and Delete an old one. Each may be nil.
+	Create, Abort, Delete *v1alpha1.OSUpgrade
+	// RequeueAfter is when to decide again even if no object changes.
+	RequeueAfter time.Duration
+}
+
+// Acts reports whether the plan changes an upgrade. Such a plan must rest on a fresh read.
+func (p Plan) Acts() bool { return p.Create != nil || p.Abort != nil || p.Delete != nil }
+
+// verdict is how a policy stands. condition is the one of Ready, Reconciling and Stalled that is true.
+type verdict struct{ condition, reason, message string }
+
+func ready(reason, format string, args ...any) verdict {
+	return verdict{v1alpha1.ConditionReady, reason, fmt.Sprintf(format, args...)}
+}
+
+func reconciling(reason, format string, args ...any) verdict {
+	return verdict{v1alpha1.ConditionReconciling, reason, fmt.Sprintf(format, args...)}
+}
+
+func stalled(reason, format string, args ...any) verdict {
+	return verdict{v1alpha1.ConditionStalled, reason, fmt.Sprintf(format, args...)}
+}
+
+// decision is one call of Decide. It builds the policy's next status.
+type decision struct {
+	World
+
+	policy  *v1alpha1.OSUpgradePolicy
+	status  v1alpha1.OSUpgradePolicyStatus
+	nodes   []string
+	running map[string]rollout.Running
+	// own are the policy's upgrades, the oldest first, and active is the one that has not ended, or nil.
+	own    []*v1alpha1.OSUpgrade
+	active *v1alpha1.OSUpgrade
+}
+
+// Decide returns the next step of the named policy, which may no longer exist.
+func Decide(w World, name string) Plan {
+	p := w.Policies[name]
+	if p == nil || p.DeletionTimestamp != nil {
+		return Plan{}
+	}
+	d := &decision{World: w, policy: p, status: *p.Status.DeepCopy(), running: w.Running(), own: upgradesOf(w, p)}
+	if d.upgrades() && d.untilCheck() <= 0 {
+		return Plan{NeedsCheck: true}
+	}
+	if i := slices.IndexFunc(d.own, func(u *v1alpha1.OSUpgrade) bool { return !u.Status.Phase.Final() }); i >= 0 {
+		d.active = d.own[i]
+	}
+	d.updateRejections()
+
+	var plan Plan
+	var v verdict
+	var err error
+	switch d.nodes, err = selected(w, p); {
+	case err != nil:
+		v = stalled("BadSelector", "%v", err)
+	case Overlap(w, p) != "":
+		v = stalled("Overlap", "%s", Overlap(w, p))
+	case d.upgrades():
+		plan, v = d.keepUpToDate()
+	default:
+		plan, v = d.keepRebooted()
+	}
+	if !plan.Acts() {
+		plan.Delete = d.oldUpgrade()
+	}
+	if changed := d.withStatus(v); changed != nil {
+		plan = Plan{Status: changed}
+	}
+	// A window or a retry may come due, and the wall clock may jump.
+	plan.RequeueAfter = time.Minute
+	if d.upgrades() {
+		plan.RequeueAfter = min(plan.RequeueAfter, max(d.untilCheck(), time.Millisecond))
+	}
+	return plan
+}
+
+func (d *decision) upgrades() bool { return d.policy.Spec.Action.OrDefault() == v1alpha1.ActionUpgrade }
+
+func (d *decision) interval() time.Duration {
+	return cmp.Or(d.policy.Spec.Interval, &metav1.Duration{Duration: DefaultInterval}).Duration
+}
+
+// hasWaited reports whether a time is at least so long ago. A time in the future means that the clock has jumped back, and counts too.
+func (d *decision) hasWaited(since *metav1.Time, wait time.Duration) bool {
+	return since == nil || d.Now.Sub(since.Time) >= wait || since.Sub(d.Now) > time.Minute
+}
+
+// selected returns the managed nodes that a policy selects and does not skip.
+func selected(w World, p *v1alpha1.OSUpgradePolicy) ([]string, error) {
+	nodes, err := w.MatchingSelector(v1alpha1.OSUpgradeSpec{NodeSelector: p.Spec.NodeSelector})
+	return slices.DeleteFunc(nodes, func(name string) bool { return slices.Contains(p.Spec.Template.SkipNodes, name) }), err
+}
+
+// Overlap describes another policy of the same action that selects one of a policy's nodes, or is "".
+func Overlap(w World, p *v1alpha1.OSUpgradePolicy) string {
+	ours, _ := selected(w, p) // a bad selector selects nothing
+	var found []string
+	for name, other := range w.Policies {
+		if name == p.Name || other.Spec.Action.OrDefault() != p.Spec.Action.OrDefault() {
+			continue
+		}
+		theirs, _ := selected(w, other)
+		if i := slices.IndexFunc(theirs, func(node string) bool { return slices.Contains(ours, node) }); i >= 0 {
+			found = append(found, fmt.Sprintf("policy %s also selects node %s: narrow the selectors, or run kubectl monok8s upgrade unfollow %[1]s", name, theirs[i]))
+		}
+	}
+	slices.Sort(found)
+	return cmp.Or(found...)
+}
+
+// withStatus returns the policy with its new status, or nil if that is unchanged.
+func (d *decision) withStatus(v verdict) *v1alpha1.OSUpgradePolicy {
+	status, generation := d.status, d.policy.Generation
+	status.Message, status.ObservedGeneration = text.Clip(v.message, maxMessage), generation
+	for _, name := range []string{v1alpha1.ConditionReady, v1alpha1.ConditionReconciling, v1alpha1.ConditionStalled} {
+		condition := metav1.Condition{Type: name, Status: metav1.ConditionFalse, Reason: v.reason, ObservedGeneration: generation, LastTransitionTime: metav1.Time{Time: d.Now}}
+		if name == v.condition {
+			condition.Status, condition.Message = metav1.ConditionTrue, status.Message
+		}
+		meta.SetStatusCondition(&status.Conditions, condition)
+	}
+	if equality.Semantic.DeepEqual(status, d.policy.Status) {
+		return nil
+	}
+	changed := d.policy.DeepCopy()
+	changed.Status = status
+	return changed
+}

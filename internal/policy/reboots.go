@@ -1,0 +1,42 @@
+package policy
+
+import (
+	"slices"
+
+	"github.com/monok8s/kubectl-monok8s/internal/rollout"
+	"github.com/monok8s/kubectl-monok8s/internal/text"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// keepRebooted decides for a policy whose action is Reboot.
+func (d *decision) keepRebooted() (Plan, verdict) {
+	s := &d.status
+	s.Version, s.Image, s.Pending, s.Behind = "", "", nil, nil
+	u := d.newUpgrade()
+	u.Spec.Action, u.Spec.IfRequired = v1alpha1.ActionReboot, true
+	for _, name := range d.nodes {
+		if osNode := d.running[name].OSNode; osNode != nil && osNode.RebootRequired {
+			s.Behind = append(s.Behind, name)
+		}
+	}
+	asking := text.List(s.Behind)
+	_, refusal := d.Select(u.Spec, rollout.Release{})
+	switch rejection, closed := d.rejectionOf(rollout.Release{}), rollout.WindowsClosed(u.Spec.Windows, d.Now); {
+	case d.active != nil && d.active.Status.Phase == v1alpha1.UpgradeFailed && (slices.Contains(s.Forgiven, d.active.Name) || d.isRetryDue()):
+		return d.abort(endedToRetry), d.describeActive()
+	case d.active != nil:
+		return Plan{}, d.describeActive()
+	case len(s.Behind) == 0:
+		return Plan{}, ready("UpToDate", "no node asks for a reboot")
+	case rejection != nil:
+		return Plan{}, stalled("Rejected", "%s", describeRejection(*rejection))
+	case closed != "": // a reboot has nothing to stage, and would only hold up other rollouts
+		return Plan{}, reconciling("AwaitingWindow", "a reboot is due on %s, and %s", asking, closed)
+	case len(d.own) > 0 && !slices.Contains(s.Forgiven, d.own[len(d.own)-1].Name) && !d.hasWaited(d.own[len(d.own)-1].Status.UpdatedAt, d.interval()):
+		// A node that asks again straight after each boot must not be rebooted in a loop.
+		return Plan{}, reconciling("Delayed", "a reboot is due on %s, once the interval since the last one has passed", asking)
+	case refusal != nil:
+		return Plan{}, stalled("Refused", "%v", refusal)
+	}
+	return d.createUnlessHeld(u, "rebooting "+asking)
+}

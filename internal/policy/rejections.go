@@ -1,0 +1,138 @@
+package policy
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/monok8s/kubectl-monok8s/internal/rollout"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// A rejection is derived from an upgrade for as long as that exists, whoever created it. So a retry that succeeds lifts
+// the rejection. The policy's status keeps the rejection after the upgrade has been deleted.
+
+// maxRejections bounds the status. The oldest go first.
+const maxRejections = 32
+
+// Why an image is rejected.
+const (
+	outcomeFailed     = "failed"
+	outcomeAborted    = "was aborted"
+	outcomeRolledBack = "was rolled back"
+)
+
+func attemptOf(u *v1alpha1.OSUpgrade, outcome string) v1alpha1.Attempt {
+	return v1alpha1.Attempt{
+		Upgrade: u.Name, CreatedAt: u.CreationTimestamp, Outcome: outcome,
+		Version: cmp.Or(u.Status.Version, u.Spec.Version), Image: imageID(rollout.ReleaseOf(u.Status)),
+	}
+}
+
+// updateRejections brings Rejected, Forgiven and Active in the status up to date.
+func (d *decision) updateRejections() {
+	s, names := &d.status, slices.Sorted(maps.Keys(d.Upgrades))
+	if retries := d.policy.Spec.Retries; retries != s.ObservedRetries {
+		s.Rejected, s.Active, s.Forgiven, s.ObservedRetries = nil, nil, names, retries
+	}
+	// What is still under way may fail yet, unless it is halted already.
+	s.Forgiven = slices.DeleteFunc(slices.Clone(s.Forgiven), func(name string) bool {
+		u := d.Upgrades[name]
+		return u == nil || !(u.Status.Phase.Final() || u.Status.Phase == v1alpha1.UpgradeFailed || u.Spec.Abort)
+	})
+
+	rejected := slices.DeleteFunc(s.Rejected, func(a v1alpha1.Attempt) bool {
+		u := d.Upgrades[a.Upgrade]
+		return u != nil && u.CreationTimestamp.Equal(&a.CreatedAt)
+	})
+	if deleted := s.Active; deleted != nil && d.Upgrades[deleted.Upgrade] == nil && !slices.ContainsFunc(rejected, func(a v1alpha1.Attempt) bool { return a.Upgrade == deleted.Upgrade }) {
+		deleted.Outcome = outcomeAborted
+		rejected = append(rejected, *deleted)
+	}
+	for _, name := range names {
+		if !slices.Contains(s.Forgiven, name) {
+			rejected = append(rejected, d.rejectionsFrom(d.Upgrades[name])...)
+		}
+	}
+	rejected = slices.DeleteFunc(rejected, d.isOverruled)
+	slices.SortStableFunc(rejected, func(a, b v1alpha1.Attempt) int {
+		return cmp.Or(a.CreatedAt.Compare(b.CreatedAt.Time), cmp.Compare(a.Upgrade, b.Upgrade))
+	})
+	s.Rejected, s.Active = rejected[max(len(rejected)-maxRejections, 0):], nil
+	if d.active != nil && d.active.Annotations[v1alpha1.EndedByPolicyAnnotation] == "" {
+		s.Active = new(attemptOf(d.active, ""))
+	}
+}
+
+// rejectionsFrom returns what one upgrade says against any image.
+func (d *decision) rejectionsFrom(u *v1alpha1.OSUpgrade) (rejections []v1alpha1.Attempt) {
+	if d.upgrades() && (u.Spec.Action == v1alpha1.ActionRollback || u.Spec.AllowDowngrade) {
+		for _, version := range d.versionsLeftBy(u) {
+			rejections = append(rejections, v1alpha1.Attempt{Upgrade: u.Name, CreatedAt: u.CreationTimestamp, Version: version, Outcome: outcomeRolledBack})
+		}
+	}
+	endedBy := u.Annotations[v1alpha1.EndedByPolicyAnnotation]
+	isStopped := u.Status.Phase == v1alpha1.UpgradeAborted || (!u.Status.Phase.Final() && (u.Spec.Abort || u.DeletionTimestamp != nil))
+	switch {
+	case u.Spec.Action.OrDefault() != d.policy.Spec.Action.OrDefault():
+	case !d.upgrades() && u.Labels[v1alpha1.PolicyLabel] != d.policy.Name: // a person's own reboot says nothing about later ones
+	case endedBy == endedImageFailed || d.hasFailedAfterReboot(u):
+		rejections = append(rejections, attemptOf(u, outcomeFailed))
+	case isStopped && endedBy == "":
+		rejections = append(rejections, attemptOf(u, outcomeAborted))
+	}
+	return rejections
+}
+
+// progressOf returns an upgrade's progress objects.
+func (d *decision) progressOf(u *v1alpha1.OSUpgrade) (objects []*v1alpha1.OSUpgradeProgress) {
+	for _, node := range u.Status.Nodes {
+		if p := d.Progress[rollout.ProgressName(u, node)]; p != nil {
+			objects = append(objects, p)
+		}
+	}
+	return objects
+}
+
+// hasFailedAfterReboot reports whether a node has booted an upgrade's image, or was told to, and has not passed.
+func (d *decision) hasFailedAfterReboot(u *v1alpha1.OSUpgrade) bool {
+	return slices.ContainsFunc(d.progressOf(u), func(p *v1alpha1.OSUpgradeProgress) bool {
+		givenUp := p.CurrentPhase() == v1alpha1.NodeSkipped && p.Status.Reason == "" && d.Nodes[p.Spec.NodeName] != nil // a person has skipped a node that had failed
+		return rollout.HasRebooted(p) && (p.CurrentPhase().Troubled() || givenUp)
+	})
+}
+
+// versionsLeftBy returns the versions from which a rollback or a downgrade takes nodes away.
+func (d *decision) versionsLeftBy(u *v1alpha1.OSUpgrade) (versions []string) {
+	if undone := d.Upgrades[u.Spec.Undo]; undone != nil {
+		versions = append(versions, attemptOf(undone, "").Version)
+	}
+	for _, p := range d.progressOf(u) {
+		if from := rollout.VersionBefore(p); from != "" && !rollout.SameVersion(from, u.Status.Version) && !slices.Contains(versions, from) {
+			versions = append(versions, from)
+		}
+	}
+	return versions
+}
+
+// isOverruled reports whether a later upgrade, which only a person can have started, has succeeded with the same version.
+func (d *decision) isOverruled(rejection v1alpha1.Attempt) bool {
+	for _, u := range d.Upgrades {
+		succeeded := u.Status.Phase == v1alpha1.UpgradeSucceeded && u.Status.Succeeded > 0 && u.Spec.Action.OrDefault() == d.policy.Spec.Action.OrDefault()
+		byPerson := u.Labels[v1alpha1.PolicyLabel] == ""
+		if succeeded && byPerson && rejection.CreatedAt.Before(&u.CreationTimestamp) && rollout.SameVersion(u.Status.Version, rejection.Version) {
+			return true
+		}
+	}
+	return false
+}
+
+// rejectionOf returns why a release must not be tried, or nil. The zero release stands for a reboot.
+func (d *decision) rejectionOf(release rollout.Release) *v1alpha1.Attempt {
+	for i, a := range slices.Backward(d.status.Rejected) {
+		if rollout.SameVersion(a.Version, release.Version) && (a.Image == "" || a.Image == imageID(release)) {
+			return &d.status.Rejected[i]
+		}
+	}
+	return nil
+}

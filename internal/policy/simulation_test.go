@@ -1,0 +1,101 @@
+package policy
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/monok8s/kubectl-monok8s/internal/rollout/catalog"
+	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// history is a maker's year. A release's place in releases is its age, so the oracle never compares versions.
+type history struct {
+	releases []string
+	bad      map[string]bool
+	// catalogs holds the catalog of each day.
+	catalogs []*catalog.Parsed
+}
+
+// newHistory publishes about every three weeks, with a new minor version every fifth time. Some releases are bad, some
+// are withdrawn a few days later, and now and then the channel moves back for a day. The last release of each minor version is good.
+func newHistory(t *testing.T, random *rand.Rand) *history {
+	h := &history{releases: []string{"v1.30.4"}, bad: map[string]bool{}}
+	listed := []string{"v1.30.4"}
+	for d := range 365 {
+		n := len(h.releases)
+		if d%23 == 5 && n < 16 {
+			version := fmt.Sprintf("v1.%d.%d", 31+(n-1)/5, (n-1)%5)
+			h.releases, listed, h.bad[version] = append(h.releases, version), append(listed, version), n%5 != 0 && random.IntN(3) == 0
+		}
+		last := len(listed) - 1
+		if last%5 != 0 && listed[last] == h.releases[last] && random.IntN(25) == 0 {
+			listed[last] += "!"
+		}
+		stable := h.releases[last]
+		if last > 0 && d < 330 && random.IntN(20) == 0 {
+			stable = h.releases[last-1]
+		}
+		h.catalogs = append(h.catalogs, published(t, d+1, stable, listed...))
+	}
+	return h
+}
+
+func TestAHundredSitesFollowAYearOfReleases(t *testing.T) {
+	const step = 12 * time.Hour
+	var fallbacks, replacements int
+	for seed := range uint64(simulatedSites) {
+		random := rand.New(rand.NewPCG(seed, 2))
+		h := newHistory(t, rand.New(rand.NewPCG(seed%10, 3)))
+		spec := v1alpha1.OSUpgradePolicySpec{Version: catalog.Stable, Interval: &metav1.Duration{Duration: step / 2}, Delay: &metav1.Duration{Duration: time.Duration(random.IntN(5)) * day}}
+		s := newSite(t, seed, spec, slices.Repeat(h.releases[:1], 1+random.IntN(3))...)
+		tried := map[string]bool{}
+		s.isBad = func(version string) bool { return h.bad[version] }
+		s.onBoot = func(node, from, to string) {
+			if slices.Index(h.releases, to) <= slices.Index(h.releases, from) {
+				t.Fatalf("seed %d: %s goes from %s back to %s", seed, node, from, to)
+			} else if h.bad[to] && tried[to] {
+				t.Fatalf("seed %d: %s boots %s, which has failed at this site before", seed, node, to)
+			} else if h.bad[to] {
+				fallbacks++
+			}
+			tried[to] = true
+		}
+
+		var outageEnds int
+		for tick := range 2 * (365 + 20) {
+			today, calm := min(tick/2, 364), tick >= 2*365
+			served := h.catalogs[today]
+			switch chance := random.IntN(200); {
+			case calm:
+			case chance < 2:
+				outageEnds = tick + random.IntN(12)
+			case chance < 6: // a cache or an attacker serves an old copy
+				served = h.catalogs[random.IntN(today+1)]
+			case chance < 12: // the controller restarts
+				s.Check = nil
+			case chance < 14:
+				s.Now = s.Now.Add(time.Duration(random.IntN(200)-100) * day)
+			case chance < 15:
+				s.boot("node-0", h.releases[0], "")
+				replacements++
+			}
+			if tick < outageEnds {
+				served = nil
+			}
+			s.serve = func() *catalog.Parsed { return served }
+			s.wait(step, step)
+			if len(s.Upgrades) > keptUpgrades {
+				t.Fatalf("seed %d: %d upgrades are kept", seed, len(s.Upgrades))
+			}
+		}
+		last := h.releases[len(h.releases)-1]
+		s.is(fmt.Sprint(slices.Repeat([]string{last}, len(s.Nodes)), " Ready/UpToDate"))
+	}
+	Equal(t, "whether bad images and replaced nodes were met", fallbacks > simulatedSites && replacements > simulatedSites, true)
+}

@@ -1,0 +1,5 @@
+//go:build unit
+
+package policy
+
+const simulatedSites = 10

@@ -1,0 +1,114 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/monok8s/kubectl-monok8s/internal/rollout"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// keptUpgrades is how many of its upgrades a policy keeps.
+const keptUpgrades = 10
+
+// The values of v1alpha1.EndedByPolicyAnnotation.
+const (
+	endedWithdrawn   = "Withdrawn"
+	endedSuperseded  = "Superseded"
+	endedImageFailed = "ImageFailed"
+	endedToRetry     = "Retry"
+)
+
+// upgradesOf returns a policy's upgrades in the order of their numbers, which no clock can upset.
+func upgradesOf(w World, p *v1alpha1.OSUpgradePolicy) (own []*v1alpha1.OSUpgrade) {
+	for _, u := range w.Upgrades {
+		if u.Labels[v1alpha1.PolicyLabel] == p.Name {
+			own = append(own, u)
+		}
+	}
+	slices.SortFunc(own, func(a, b *v1alpha1.OSUpgrade) int {
+		return cmp.Or(cmp.Compare(numberOf(a), numberOf(b)), cmp.Compare(a.Name, b.Name))
+	})
+	return own
+}
+
+func numberOf(u *v1alpha1.OSUpgrade) int {
+	number, _ := strconv.Atoi(u.Name[strings.LastIndex(u.Name, "-")+1:]) // a name without one counts as 0
+	return number
+}
+
+// newUpgrade returns the policy's next upgrade. Its name follows from the last one's, so a stale decision cannot create a second.
+func (d *decision) newUpgrade() *v1alpha1.OSUpgrade {
+	number := 1
+	if len(d.own) > 0 {
+		number = numberOf(d.own[len(d.own)-1]) + 1
+	}
+	name := func() string { return fmt.Sprintf("%s-%d", d.policy.Name, number) }
+	isTaken := func(a v1alpha1.Attempt) bool { return a.Upgrade == name() }
+	for d.Upgrades[name()] != nil || slices.ContainsFunc(d.status.Rejected, isTaken) {
+		number++
+	}
+	spec := d.policy.Spec.DeepCopy()
+	return &v1alpha1.OSUpgrade{
+		ObjectMeta: metav1.ObjectMeta{Name: name(), Labels: map[string]string{v1alpha1.PolicyLabel: d.policy.Name}},
+		Spec:       v1alpha1.OSUpgradeSpec{NodeSelector: spec.NodeSelector, RolloutOptions: spec.Template},
+	}
+}
+
+// abort ends the active upgrade, and notes that no person did.
+func (d *decision) abort(why string) Plan {
+	if d.active.Spec.Abort || d.active.DeletionTimestamp != nil {
+		return Plan{}
+	}
+	if d.hasFailedAfterReboot(d.active) && why != endedToRetry {
+		why = endedImageFailed
+	}
+	aborted := d.active.DeepCopy()
+	aborted.Spec.Abort = true
+	metav1.SetMetaDataAnnotation(&aborted.ObjectMeta, v1alpha1.EndedByPolicyAnnotation, why)
+	return Plan{Abort: aborted}
+}
+
+// oldUpgrade returns an upgrade that the policy no longer keeps, or nil.
+func (d *decision) oldUpgrade() *v1alpha1.OSUpgrade {
+	if len(d.own) > keptUpgrades && d.own[0].Status.Phase.Final() && d.own[0].DeletionTimestamp == nil {
+		return d.own[0]
+	}
+	return nil
+}
+
+// createUnlessHeld creates an upgrade, unless the policy is suspended or another rollout comes first.
+func (d *decision) createUnlessHeld(u *v1alpha1.OSUpgrade, doing string) (Plan, verdict) {
+	if d.policy.Spec.Suspend {
+		return Plan{}, reconciling("Suspended", "the policy is suspended; otherwise it would be %s", doing)
+	}
+	var others []string
+	for name, other := range d.Upgrades {
+		if other.Status.Underway() || (rollout.Queued(other) && !other.Status.AwaitingCatalog) {
+			others = append(others, name)
+		}
+	}
+	if len(others) == 0 {
+		return Plan{Create: u}, reconciling("Progressing", "%s", doing)
+	}
+	first := slices.Min(others)
+	if d.Upgrades[first].Status.Phase == v1alpha1.UpgradeFailed {
+		return Plan{}, stalled("Blocked", "upgrade %s is halted, and comes first: see kubectl monok8s upgrade status %[1]s", first)
+	}
+	return Plan{}, reconciling("Queued", "waiting for upgrade %s to end", first)
+}
+
+// describeActive is the verdict while the policy's upgrade has not ended.
+func (d *decision) describeActive() verdict {
+	u := d.active
+	if u.Status.Phase == v1alpha1.UpgradeFailed && !u.Spec.Abort {
+		return stalled("Halted", "upgrade %s: %s", u.Name, u.Status.Message)
+	}
+	// The upgrade's own message changes every few seconds, and each change would be a write.
+	return reconciling("Progressing", "upgrade %s is %s", u.Name, strings.ToLower(string(cmp.Or(u.Status.Phase, v1alpha1.UpgradeQueued))))
+}

@@ -1,0 +1,203 @@
+package policy
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/monok8s/kubectl-monok8s/internal/rollout"
+	"github.com/monok8s/kubectl-monok8s/internal/rollout/catalog"
+	"github.com/monok8s/kubectl-monok8s/internal/text"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// step is a release, and the nodes for which it is the next one.
+type step struct {
+	release rollout.Release
+	nodes   []string
+}
+
+// keepUpToDate decides for a policy whose action is Upgrade.
+func (d *decision) keepUpToDate() (Plan, verdict) {
+	problem := d.readCatalog()
+	d.status.Behind = nil
+	for _, name := range d.nodes {
+		if d.status.Version != "" && !d.running[name].Is(d.status.Version) {
+			d.status.Behind = append(d.status.Behind, name)
+		}
+	}
+	upToDate := d.status.Version != "" && len(d.status.Behind) == 0 && len(d.nodes) > 0
+	switch {
+	case d.isActiveWithdrawn():
+		return d.abort(endedWithdrawn), reconciling("Withdrawn", "the catalog has withdrawn %s, so upgrade %s is aborted", d.active.Spec.Version, d.active.Name)
+	case problem != nil && problem.condition != v1alpha1.ConditionStalled && d.active != nil:
+		return Plan{}, d.describeActive()
+	case problem != nil && problem.condition != v1alpha1.ConditionStalled && upToDate:
+		return Plan{}, ready(problem.reason, "every node runs %s; %s", d.status.Version, problem.message)
+	case problem != nil:
+		return Plan{}, *problem
+	}
+
+	target, _ := d.Check.Catalog.Resolve(d.status.Version) // readCatalog has just done so
+	next, release, obstacle := d.nextUpgrade(target)
+	switch {
+	case d.active != nil:
+		return d.steerActive(next != nil && imageID(release) != imageID(rollout.ReleaseOf(d.active.Status)))
+	case next != nil:
+		return d.createUnlessHeld(next, "upgrading to "+release.Version)
+	case len(d.nodes) == 0:
+		return Plan{}, stalled("NoNodes", "no managed node is selected: see kubectl monok8s nodes")
+	case !upToDate:
+		return Plan{}, obstacle
+	case d.status.Pending != nil:
+		return Plan{}, ready("Delayed", "every node runs %s; %s", target.Version, d.describePending())
+	}
+	return Plan{}, ready("UpToDate", "every node runs %s", target.Version)
+}
+
+// isActiveWithdrawn reports whether a catalog that can be trusted has withdrawn the version of the policy's upgrade.
+func (d *decision) isActiveWithdrawn() bool {
+	c := d.Check.Catalog
+	if d.active == nil || c == nil || c.Serial < d.status.Serial {
+		return false
+	}
+	_, err := c.Resolve(d.active.Spec.Version)
+	return errors.Is(err, catalog.ErrWithdrawn)
+}
+
+// steerActive lets the policy's upgrade go on, unless that has got nowhere and there is something better to do.
+func (d *decision) steerActive(hasOtherWork bool) (Plan, verdict) {
+	u := d.active
+	isHalted := u.Status.Phase == v1alpha1.UpgradeFailed
+	isUntouched := u.Status.Phase == v1alpha1.UpgradeRunning && u.Status.Active+u.Status.Succeeded+u.Status.Failed == 0
+	isOutdated := u.Spec.Version != d.status.Version || imageID(rollout.ReleaseOf(u.Status)) != d.status.Image
+	switch {
+	case d.policy.Spec.Suspend:
+	case hasOtherWork && isHalted:
+		return d.abort(endedSuperseded), d.describeActive()
+	case isHalted && (slices.Contains(d.status.Forgiven, u.Name) || d.isRetryDue()):
+		return d.abort(endedToRetry), d.describeActive()
+	case isOutdated && isUntouched && (hasOtherWork || len(d.status.Behind) == 0):
+		return d.abort(endedSuperseded), d.describeActive()
+	}
+	return Plan{}, d.describeActive()
+}
+
+// isRetryDue reports whether the policy's upgrade has failed before it disturbed a node, as it does in a long outage of the image's server,
+// and has waited long enough. Each such failure in a row doubles the wait, since every try may cost a download.
+func (d *decision) isRetryDue() bool {
+	disturbed := slices.ContainsFunc(d.progressOf(d.active), func(p *v1alpha1.OSUpgradeProgress) bool {
+		return p.CurrentPhase().Troubled() && (p.Status.Gate != nil || rollout.HasRebooted(p))
+	})
+	var earlier int
+	for _, u := range d.own {
+		if u.Annotations[v1alpha1.EndedByPolicyAnnotation] == endedToRetry && u.Spec.Version == d.active.Spec.Version {
+			earlier++
+		}
+	}
+	const maxDoublings = 5
+	return !disturbed && d.hasWaited(d.active.Status.UpdatedAt, d.interval()<<min(earlier, maxDoublings))
+}
+
+// nextUpgrade returns the upgrade to create and its release, or else what keeps the nodes that are behind from moving.
+// The nodes that can take the target go first, so that a node which has to catch up holds up no other.
+func (d *decision) nextUpgrade(target rollout.Release) (_ *v1alpha1.OSUpgrade, _ rollout.Release, obstacle verdict) {
+	steps := []step{{release: target}}
+	note := func(v verdict) {
+		if obstacle.condition != v1alpha1.ConditionStalled {
+			obstacle = v
+		}
+	}
+	for _, name := range d.status.Behind {
+		release, why := d.nextRelease(name, target)
+		if why != nil {
+			note(*why)
+		} else if i := slices.IndexFunc(steps, func(s step) bool { return s.release.Version == release.Version }); i >= 0 {
+			steps[i].nodes = append(steps[i].nodes, name)
+		} else {
+			steps = append(steps, step{release, []string{name}})
+		}
+	}
+	for _, s := range steps {
+		if !slices.ContainsFunc(s.nodes, func(name string) bool { return rollout.Ready(d.Nodes[name]) }) {
+			if len(s.nodes) > 0 {
+				note(reconciling("NodeNotReady", "waiting for %s to be Ready", text.List(s.nodes)))
+			}
+			continue
+		}
+		u := d.upgradeFor(s)
+		// A rollout does not count a skipped node against its budget. Only a person may decide to go on without one that is down.
+		if i := slices.IndexFunc(d.nodes, func(name string) bool {
+			return slices.Contains(u.Spec.SkipNodes, name) && !rollout.Ready(d.Nodes[name])
+		}); i >= 0 {
+			note(reconciling("NodeNotReady", "waiting for %s to be Ready", d.nodes[i]))
+			continue
+		}
+		if _, err := d.Select(u.Spec, s.release); err != nil {
+			note(stalled("Refused", "%v", err))
+			continue
+		}
+		return u, s.release, verdict{}
+	}
+	return nil, rollout.Release{}, obstacle
+}
+
+// nextRelease returns what a node that is behind should run next, or else why it cannot move.
+func (d *decision) nextRelease(name string, target rollout.Release) (release rollout.Release, obstacle *verdict) {
+	node, running := d.Nodes[name], d.running[name]
+	upgradable := running.Upgradable()
+	switch {
+	case rollout.Ready(node) && (running.Unconfirmed() || running.AgentProblem() != ""):
+		return release, new(reconciling("AwaitingAgent", "waiting for node %s: %s", name, cmp.Or(running.AgentProblem(), "its slot is on trial")))
+	case rollout.Ready(node) && upgradable != nil && upgradable.Status != metav1.ConditionTrue:
+		return release, new(stalled("NotUpgradable", "node %s cannot be upgraded: %s", name, upgradable.Message))
+	case rollout.IsDowngrade(running, target):
+		return release, new(stalled("NodeAhead", "node %s runs %s, which is newer than %s, and a policy never downgrades", name, running.Version, target.Version))
+	}
+	release = target
+	if rollout.SkipsMinor(running, target) && !d.policy.Spec.Template.AllowSkew {
+		var found bool
+		if release, found = d.intermediateRelease(name); !found {
+			return release, new(stalled("NoPath", "node %s runs %s, and the catalog has no usable image of the next minor version on the way to %s", name, running.Version, target.Version))
+		}
+	}
+	if rejection := d.rejectionOf(release); rejection != nil {
+		return release, new(stalled("Rejected", "%s", describeRejection(*rejection)))
+	}
+	if release.For(node).URL == "" {
+		return release, new(stalled("NoImage", "the catalog has no image of %s for %s, which node %s is", release.Version, node.Status.NodeInfo.Architecture, name))
+	}
+	return release, nil
+}
+
+func describeRejection(a v1alpha1.Attempt) string {
+	return fmt.Sprintf("%s %s here (see upgrade %s), so it is not tried again unless you run kubectl monok8s upgrade retry", cmp.Or(a.Version, "the last reboot"), a.Outcome, a.Upgrade)
+}
+
+// intermediateRelease returns the newest usable release of the minor version after a node's.
+func (d *decision) intermediateRelease(name string) (best rollout.Release, found bool) {
+	for _, release := range d.Check.Catalog.Releases() {
+		usable := rollout.IsNextMinor(d.running[name], release) && release.For(d.Nodes[name]).URL != "" && d.rejectionOf(release) == nil
+		if usable && (!found || best.Before(release)) {
+			best, found = release, true
+		}
+	}
+	return best, found
+}
+
+// upgradeFor returns an upgrade that takes just a step's nodes. It carries a catalog of that release alone,
+// which the policy has already checked, so no later change to a channel can reach it.
+func (d *decision) upgradeFor(s step) *v1alpha1.OSUpgrade {
+	u := d.newUpgrade()
+	u.Spec.Version, u.Spec.Catalog.Inline = s.release.Version, catalog.Of(s.release)
+	for _, name := range d.nodes {
+		// A node that has the version stays in, so that it counts against the budget while it is down.
+		if !slices.Contains(s.nodes, name) && !d.running[name].Is(s.release.Version) {
+			u.Spec.SkipNodes = append(u.Spec.SkipNodes, name)
+		}
+	}
+	return u
+}

@@ -1,0 +1,95 @@
+package catalog
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/monok8s/kubectl-monok8s/internal/rollout"
+)
+
+var channelPattern = regexp.MustCompile(`^[a-z][a-z0-9-]{0,31}$`)
+
+// Promote returns a catalog in which a channel names a version.
+func Promote(content, version, channel string) (string, error) {
+	c, err := Parse(content)
+	if err != nil {
+		return "", err
+	}
+	isVersion := slices.ContainsFunc(c.Releases(), func(r rollout.Release) bool { return r.Version == channel })
+	if !channelPattern.MatchString(channel) || isVersion {
+		return "", fmt.Errorf("%q cannot be a channel's name: use up to 32 lower-case letters, digits and dashes, and no version's name", channel)
+	}
+	release, err := c.Resolve(version)
+	if err != nil {
+		return "", err
+	}
+	return edit(content, func(root *yaml.Node) error { return setChannel(root, channel, release.Version) })
+}
+
+func setChannel(root *yaml.Node, channel, version string) error {
+	holder := root
+	if channel != Stable {
+		holder = value(root, "channels")
+	}
+	if holder.Tag == "!!null" {
+		holder.Kind, holder.Tag, holder.Value = yaml.MappingNode, "", ""
+	} else if holder.Kind != yaml.MappingNode {
+		return fmt.Errorf("its channels, on line %d, are not a mapping", holder.Line)
+	}
+	if anchored(value(holder, channel)) {
+		return fmt.Errorf("its %s has an anchor, so entries would change with it: edit it by hand", channel)
+	}
+	set(holder, channel, version)
+	return nil
+}
+
+// Withdraw returns a catalog in which every entry of a version is withdrawn, and the channels that still name that version.
+func Withdraw(content, version string) (edited string, channels []string, err error) {
+	c, err := Parse(content)
+	if err != nil {
+		return "", nil, err
+	}
+	release, err := c.Resolve(version)
+	if err != nil && !errors.Is(err, ErrWithdrawn) {
+		return "", nil, err
+	}
+	for _, channel := range append([]string{Stable}, slices.Sorted(maps.Keys(c.doc.Channels))...) {
+		if named, _ := c.Resolve(channel); named.Version == release.Version {
+			channels = append(channels, channel)
+		}
+	}
+	edited, err = edit(content, func(root *yaml.Node) error {
+		for _, item := range value(root, "images").Content {
+			var e Entry
+			_ = item.Decode(&e) // a field of the wrong type stays empty
+			if v, _ := e.version(); !rollout.SameVersion(v, release.Version) {
+				continue
+			} else if item.Kind != yaml.MappingNode || item.Anchor != "" {
+				return fmt.Errorf("the entry on line %d has an anchor, so others would change with it: edit it by hand", item.Line)
+			}
+			flag := value(item, "withdrawn")
+			flag.Tag, flag.Style, flag.Value = "!!bool", 0, "true"
+		}
+		return nil
+	})
+	return edited, channels, err
+}
+
+// Of returns a catalog that lists one release alone.
+func Of(release rollout.Release) string {
+	var entries []map[string]string
+	for _, arch := range slices.Sorted(maps.Keys(release.Images)) {
+		image := release.Images[arch]
+		entry := map[string]string{"version": release.Version, "kubernetes": release.Kubernetes, "arch": arch, "url": image.URL, "checksum": image.Checksum, "index": image.Index}
+		maps.DeleteFunc(entry, func(_, value string) bool { return value == "" })
+		entries = append(entries, entry)
+	}
+	content, _ := json.Marshal(map[string]any{"images": entries}) // strings always encode
+	return string(content)
+}

@@ -1,0 +1,78 @@
+package testenv
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"aead.dev/minisign"
+)
+
+// Publisher serves a signed catalog, with an ETag.
+type Publisher struct {
+	// URL is the catalog's, and Key the line of its public key.
+	URL, Key string
+
+	private minisign.PrivateKey
+
+	mu                 sync.Mutex
+	catalog, signature string
+	requests           []string
+}
+
+// NewPublisher listens on a host's address until the test ends. It answers 503 while it has no catalog.
+func NewPublisher(t testing.TB, host string) *Publisher {
+	t.Helper()
+	public, private, err := minisign.GenerateKey(nil)
+	Check(t, err)
+	p := &Publisher{Key: public.String(), private: private}
+	server := &httptest.Server{Listener: Listen(t, host), Config: &http.Server{Handler: p, ReadHeaderTimeout: time.Minute}}
+	server.Start()
+	t.Cleanup(server.Close)
+	p.URL = server.URL + "/catalog.yaml"
+	return p
+}
+
+// Publish signs a catalog, and serves it from now on.
+func (p *Publisher) Publish(catalog string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.catalog, p.signature = catalog, string(minisign.Sign(p.private, []byte(catalog)))
+}
+
+// Tamper serves another catalog beside the last signature.
+func (p *Publisher) Tamper(catalog string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.catalog = catalog
+}
+
+// Requests returns the paths that were asked for since the last call. A conditional request has "?" added.
+func (p *Publisher) Requests() (paths []string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	paths, p.requests = p.requests, nil
+	return paths
+}
+
+func (p *Publisher) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	p.mu.Lock()
+	content, path := p.catalog, r.URL.Path
+	if strings.HasSuffix(path, ".minisig") {
+		content = p.signature
+	}
+	if r.Header.Get("If-None-Match") != "" {
+		path += "?"
+	}
+	p.requests = append(p.requests, path)
+	p.mu.Unlock()
+	if content == "" {
+		w.WriteHeader(http.StatusServiceUnavailable)
+		return
+	}
+	w.Header().Set("ETag", `"`+Checksum([]byte(content))+`"`)
+	http.ServeContent(w, r, "", time.Time{}, strings.NewReader(content))
+}

@@ -1,0 +1,178 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// RolloutOptions say how carefully a rollout goes.
+type RolloutOptions struct {
+	// CABundle is PEM certificates to trust, beside the system's, for the catalog and the image.
+	// +kubebuilder:validation:MaxLength=65536
+	// +optional
+	CABundle string `json:"caBundle,omitempty"`
+
+	// LimitRate is the most bytes a second that each node takes from the image's server. It may be changed at any time.
+	// +kubebuilder:validation:XValidation:rule="self == 0 || self >= 1000",message="must be at least 1000, or 0 for no limit"
+	// +optional
+	LimitRate int64 `json:"limitRate,omitempty"`
+
+	// NoPeers has every node fetch from the server, and none from another node.
+	// +optional
+	NoPeers bool `json:"noPeers,omitempty"`
+
+	// MaxUnavailable is how many nodes may be disrupted or NotReady at once: a
+	// number, or a percentage of the selected nodes, rounded down to at least 1.
+	// +kubebuilder:default=1
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? (self >= 1 && self <= 100000) : self.matches('^(100|[1-9][0-9]?)%$')",message="must be a number from 1 to 100000, or a percentage from 1% to 100%"
+	// +optional
+	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
+
+	// Paused keeps further nodes from being disrupted. A node under way finishes. Staging goes on, and overwrites the image that a rollback would boot.
+	// +optional
+	Paused bool `json:"paused,omitempty"`
+
+	// Drain says how pods leave a node.
+	// +kubebuilder:default={}
+	// +optional
+	Drain Drain `json:"drain,omitzero"`
+
+	// Gate says what happens when a node is back, and its pods are not.
+	// +kubebuilder:default={}
+	// +optional
+	Gate Gate `json:"gate,omitzero"`
+
+	// BeforeNode names a CronJob in the controller's namespace. A Job from its template must complete before each node is cordoned.
+	// +kubebuilder:validation:MaxLength=52
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
+	// +optional
+	BeforeNode string `json:"beforeNode,omitempty"`
+
+	// AfterNode names another. Its Job must complete once the node's pods are ready again.
+	// +kubebuilder:validation:MaxLength=52
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
+	// +optional
+	AfterNode string `json:"afterNode,omitempty"`
+
+	// Canary pauses the rollout once so many nodes have succeeded. No other node stages until then. Remove or raise it to go on.
+	// +kubebuilder:validation:Minimum=0
+	// +optional
+	Canary int32 `json:"canary,omitempty"`
+
+	// NodeTimeout is how long a node may take from the request to reboot until it is Ready,
+	// how long its staging may stand still, and how long the Job before it may take.
+	// +kubebuilder:default="30m"
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s')",message="must be a duration of at least 1s, such as 30m"
+	// +optional
+	NodeTimeout *metav1.Duration `json:"nodeTimeout,omitempty"`
+
+	// Soak is how long a node, and the pods that its gate waits for, must stay Ready before its new image is made permanent.
+	// +kubebuilder:default="2m"
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('0s')",message="must be a duration such as 5m"
+	// +optional
+	Soak *metav1.Duration `json:"soak,omitempty"`
+
+	// Windows are the times at which a disruption may start. None means any time.
+	// +kubebuilder:validation:MaxItems=32
+	// +listType=atomic
+	// +optional
+	Windows []Window `json:"windows,omitempty"`
+
+	// AllowSkew permits skipping a minor version, and a worker ahead of the control plane.
+	// +optional
+	AllowSkew bool `json:"allowSkew,omitempty"`
+
+	// SkipNodes are left as they are, and no longer count against maxUnavailable.
+	// +kubebuilder:validation:MaxItems=5000
+	// +kubebuilder:validation:items:MaxLength=253
+	// +listType=set
+	// +optional
+	SkipNodes []string `json:"skipNodes,omitempty"`
+}
+
+// Gate holds a node until whatever was ready on it before its reboot is ready again.
+type Gate struct {
+	// Skip lets a node pass whatever becomes of its pods, and runs no test pod. The node must still stay Ready for the soak.
+	// +optional
+	Skip bool `json:"skip,omitempty"`
+
+	// Timeout is how long pods may take to be ready again: after the drain, and again after the reboot, together with the Job after the node.
+	// +kubebuilder:default="10m"
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s')",message="must be a duration of at least 1s, such as 10m"
+	// +optional
+	Timeout *metav1.Duration `json:"timeout,omitempty"`
+
+	// OnFailure is whether failing workloads send a node back to its old slot before the rollout halts. The default is Rollback.
+	// A node that does not work itself goes back with either.
+	// +optional
+	OnFailure GateFailurePolicy `json:"onFailure,omitempty"`
+}
+
+// GateFailurePolicy is what becomes of a node that fails its gate.
+//
+// +kubebuilder:validation:Enum=Rollback;Halt
+type GateFailurePolicy string
+
+// The policies. The rollout halts with either.
+const (
+	GateRollback GateFailurePolicy = "Rollback"
+	GateHalt     GateFailurePolicy = "Halt"
+)
+
+// Drain says how pods leave a node.
+type Drain struct {
+	// Timeout is how long the pods may take to leave.
+	// +kubebuilder:default="10m"
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s')",message="must be a duration of at least 1s, such as 10m"
+	// +optional
+	Timeout *metav1.Duration `json:"timeout,omitempty"`
+
+	// Skip reboots a node with its pods on it.
+	// +optional
+	Skip bool `json:"skip,omitempty"`
+
+	// Force also evicts pods that no controller would replace.
+	// +optional
+	Force bool `json:"force,omitempty"`
+
+	// DeleteEmptyDirData also evicts pods that would lose an emptyDir.
+	// +optional
+	DeleteEmptyDirData bool `json:"deleteEmptyDirData,omitempty"`
+
+	// PodSelector narrows the pods that are evicted. The others stay through the reboot.
+	// +optional
+	PodSelector *metav1.LabelSelector `json:"podSelector,omitempty"`
+}
+
+// Window is a weekly stretch of wall-clock time.
+type Window struct {
+	// Days are the days on which the window opens, such as Sat or Mon-Fri. None means every day.
+	// +kubebuilder:validation:MaxItems=7
+	// +kubebuilder:validation:items:Pattern=`^(Mon|Tue|Wed|Thu|Fri|Sat|Sun)(-(Mon|Tue|Wed|Thu|Fri|Sat|Sun))?$`
+	// +listType=atomic
+	// +optional
+	Days []string `json:"days,omitempty"`
+
+	// Start is when it opens, as HH:MM.
+	// +kubebuilder:validation:Pattern=`^([01][0-9]|2[0-3]):[0-5][0-9]$`
+	Start string `json:"start"`
+
+	// End is when it closes, as HH:MM: on the next day, unless it is after start.
+	// +kubebuilder:validation:Pattern=`^([01][0-9]|2[0-3]):[0-5][0-9]$`
+	End string `json:"end"`
+
+	// TimeZone is an IANA name. The default is UTC.
+	// +kubebuilder:validation:MaxLength=64
+	// +kubebuilder:validation:XValidation:rule="self != 'Local' && !self.contains(':') && timestamp('2026-01-01T00:00:00Z').getHours(self) >= 0",message="must be an IANA time zone such as Europe/Berlin"
+	// +optional
+	TimeZone string `json:"timeZone,omitempty"`
+}

@@ -1,0 +1,142 @@
+package plugin
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"github.com/monok8s/kubectl-monok8s/internal/cli/fleet"
+	"github.com/monok8s/kubectl-monok8s/internal/cli/screen"
+	"github.com/monok8s/kubectl-monok8s/internal/kube"
+	"github.com/monok8s/kubectl-monok8s/pkg/render"
+)
+
+// contextFlags choose the clusters of a command that can ask many.
+type contextFlags struct {
+	all  bool
+	glob string
+}
+
+func addContextFlags(cmd *cobra.Command) *contextFlags {
+	f := &contextFlags{}
+	cmd.Flags().BoolVar(&f.all, "all-contexts", false, "ask every context of the kubeconfig")
+	cmd.Flags().StringVar(&f.glob, "contexts", "", "ask the contexts whose names match `GLOB`, such as 'shop-*'")
+	cmd.MarkFlagsMutuallyExclusive("all-contexts", "contexts")
+	return f
+}
+
+func (f *contextFlags) many() bool { return f.all || f.glob != "" }
+
+// contexts returns the chosen contexts by name.
+func (a *app) contexts(cmd *cobra.Command, f *contextFlags) (names []string, err error) {
+	// Any other flag would send one cluster's login to all, or all requests to one cluster.
+	cmd.InheritedFlags().VisitAll(func(f *pflag.Flag) {
+		if f.Changed && !slices.Contains([]string{"kubeconfig", "namespace", "request-timeout", "v"}, f.Name) {
+			err = fmt.Errorf("--%s is for one cluster, and does not go with --all-contexts or --contexts", f.Name)
+		}
+	})
+	_, badNamespace := render.Namespace(a.namespace())
+	if err = cmp.Or(err, badNamespace); err != nil {
+		return nil, err
+	}
+	raw, err := a.connection.ToRawKubeConfigLoader().RawConfig()
+	if err != nil {
+		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
+	} else if len(raw.Contexts) == 0 {
+		return nil, errors.New("the kubeconfig has no contexts: set KUBECONFIG, or pass --kubeconfig")
+	}
+	// Unlike in a path, a star also matches a slash, which the names of some clouds' contexts have.
+	pattern := regexp.MustCompile("^" + strings.NewReplacer(`\*`, ".*", `\?`, ".").Replace(regexp.QuoteMeta(strings.ToValidUTF8(cmp.Or(f.glob, "*"), "?"))) + "$")
+	names = slices.DeleteFunc(slices.Sorted(maps.Keys(raw.Contexts)), func(name string) bool { return !pattern.MatchString(name) })
+	if len(names) == 0 {
+		return nil, fmt.Errorf("no context matches %q: see kubectl config get-contexts", f.glob)
+	}
+	return names, nil
+}
+
+// answer is what one context's run of a command has printed.
+type answer struct {
+	out, err bytes.Buffer
+	code     int
+}
+
+// inManyContexts gives a command the flags for many clusters. With one of those, the command line runs once for each context, all at the same time.
+func (a *app) inManyContexts(cmd *cobra.Command, output *format) {
+	flags, runOnce := addContextFlags(cmd), cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if !flags.many() || a.fleetContext != "" {
+			return runOnce(cmd, args)
+		} else if watch := cmd.Flags().Lookup("watch"); watch != nil && watch.Changed {
+			return errors.New("--watch follows one cluster, and does not go with --all-contexts or --contexts")
+		}
+		names, err := a.contexts(cmd, flags)
+		if err != nil {
+			return err
+		}
+		stdin := sync.OnceValues(func() ([]byte, error) { return io.ReadAll(io.LimitReader(a.In, maxSettingsBytes+1)) })
+		answers := make([]answer, len(names))
+		if err := kube.EachAtMost(fleet.AtOnce, names, func(i int, name string) error {
+			run := newApp(genericiooptions.IOStreams{In: &sharedInput{content: stdin}, Out: &answers[i].out, ErrOut: &answers[i].err})
+			run.fleetContext, run.out.Width, run.err.Width = name, a.out.Width, a.out.Width
+			answers[i].code = run.execute(cmd.Context(), a.words)
+			return nil
+		}); err != nil || cmd.Context().Err() != nil {
+			return cmp.Or(err, cmd.Context().Err())
+		}
+		return a.showAnswers(names, answers, output.value)
+	}
+}
+
+// showAnswers ends with the highest of the exit codes.
+func (a *app) showAnswers(names []string, answers []answer, output string) error {
+	var code int
+	var clusters []map[string]any
+	for i, name := range names {
+		answer := &answers[i]
+		code = max(code, answer.code)
+		if output == "" {
+			a.out.Printf("%s\n%s%s\n", a.out.Paint(screen.Bold, "== "+name), &answer.out, &answer.err)
+			continue
+		}
+		cluster := map[string]any{"error": ""}
+		if json.Unmarshal(answer.out.Bytes(), &cluster) != nil {
+			cluster["error"] = strings.TrimPrefix(strings.TrimSpace(answer.err.String()), "error: ")
+		}
+		cluster["context"], cluster["exitCode"] = name, answer.code
+		clusters = append(clusters, cluster)
+	}
+	if output != "" {
+		if err := a.encode(output, map[string]any{"clusters": clusters}); err != nil {
+			return err
+		}
+	}
+	return exitError{code: code}
+}
+
+// sharedInput lets each of several runs read all of stdin, which is only read if one of them asks.
+type sharedInput struct {
+	content func() ([]byte, error)
+	offset  int64
+}
+
+func (s *sharedInput) Read(p []byte) (int, error) {
+	content, err := s.content()
+	if err != nil {
+		return 0, err
+	}
+	n, err := bytes.NewReader(content).ReadAt(p, s.offset)
+	s.offset += int64(n)
+	return n, err
+}

@@ -1,0 +1,158 @@
+package plugin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/monok8s/kubectl-monok8s/internal/cli/view"
+	"github.com/monok8s/kubectl-monok8s/internal/policy"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// followFlags are the flags that make a policy.
+type followFlags struct {
+	*specFlags
+
+	reboots         bool
+	interval, delay time.Duration
+}
+
+func (a *app) followCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "follow [VERSION]",
+		Short: "Keep the site at a channel or a version, with nobody typing",
+		Long: `Creates an OSUpgradePolicy, or replaces the one of that name. The policy checks
+the catalog, and starts an upgrade whenever a node is behind. VERSION is a
+channel of the catalog, such as stable, or one version. With --reboots, the
+policy instead reboots any node that has /run/reboot-required.
+
+With --dry-run -o yaml it prints the object, with no cluster.
+
+Exit codes: 0 the policy is in place; 2 refused.`,
+		Example: `  kubectl monok8s upgrade follow stable --catalog https://os.example/all.yaml \
+    --catalog-key minisign.pub --delay 48h --window 'Sat 22:00-02:00'
+  kubectl monok8s upgrade follow --reboots --window 'Mon-Fri 02:00-04:00'`,
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	flags := &followFlags{specFlags: a.addSpec(cmd, v1alpha1.ActionUpgrade)}
+	f := cmd.Flags()
+	f.BoolVar(&flags.reboots, "reboots", false, "reboot the nodes that ask for it, and follow no catalog")
+	f.Var(positiveDuration(&flags.interval, policy.DefaultInterval), "interval", "how often the catalog is checked")
+	f.DurationVar(&flags.delay, "delay", 0, "take a version once the channel has named it for `D`")
+	dryRun := f.Bool("dry-run", false, "check it, and create nothing")
+	output := addFormat(cmd, formatYAML, formatJSON)
+	yes := f.BoolP("yes", "y", false, "do not ask")
+	f.Lookup("name").Usage = `call the policy ` + "`NAME`" + `, and not "default" or "reboots"`
+	f.Lookup("allow-downgrade").Hidden, f.Lookup("reinstall").Hidden = true, true
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ctx := cmd.Context()
+		p, err := flags.policy(ctx, cmp.Or(args...))
+		if err != nil {
+			return err
+		} else if *dryRun && output.value != "" {
+			return a.encode(output.value, p)
+		}
+		upgrades, err := a.upgradeClient()
+		if err != nil {
+			return err
+		}
+		if err := flags.checkReachable(p.Spec.Catalog, upgrades.API.Config.Host); err != nil {
+			return err
+		}
+		nodes, err := upgrades.PreviewPolicy(ctx, p)
+		if err != nil {
+			return err
+		}
+		a.err.SayAll(view.Policy(a.err, p, nodes, a.cluster(), flags.release.Version))
+		if *dryRun {
+			a.out.Say("osupgradepolicy/%s applied (dry run)", p.Name)
+			return nil
+		}
+		if !*yes {
+			if err := a.confirm(ctx, "Follow? From now on these nodes reboot with nobody asking."); err != nil {
+				return err
+			}
+		}
+		if err := upgrades.SetPolicy(ctx, p, false); err != nil {
+			return err
+		} else if output.value != "" {
+			return a.encode(output.value, p)
+		}
+		a.out.Say("osupgradepolicy/%s applied", p.Name)
+		a.err.Say("Next: kubectl monok8s status")
+		return nil
+	}
+	return cmd
+}
+
+// policy builds the object.
+func (f *followFlags) policy(ctx context.Context, version string) (*v1alpha1.OSUpgradePolicy, error) {
+	switch {
+	case f.reboots && (version != "" || f.catalog != "" || f.delay != 0):
+		return nil, errors.New("--reboots takes no version, no catalog and no delay: run follow twice for both")
+	case !f.reboots && version == "":
+		return nil, errors.New("name a channel or a version, such as stable, or pass --reboots")
+	case f.spec.AllowDowngrade || f.spec.Reinstall:
+		return nil, errors.New("a policy never downgrades or reinstalls: use kubectl monok8s upgrade start for that")
+	case f.delay < 0:
+		return nil, fmt.Errorf("--delay %s is negative", f.delay)
+	case strings.HasPrefix(strings.ToLower(f.catalog), "http://") && f.catalogKey == "":
+		return nil, errors.New("a catalog at a plain http address could be changed on its way: sign it and pass --catalog-key, or use https")
+	}
+	name := "default"
+	if f.reboots {
+		name, f.spec.Action = "reboots", v1alpha1.ActionReboot
+	}
+	u, err := f.upgrade(ctx, version)
+	if err != nil {
+		return nil, err
+	}
+	p := &v1alpha1.OSUpgradePolicy{Spec: v1alpha1.OSUpgradePolicySpec{
+		Action: u.Spec.Action, Version: f.wanted, Catalog: u.Spec.Catalog, NodeSelector: u.Spec.NodeSelector,
+		Interval: &metav1.Duration{Duration: f.interval}, Template: u.Spec.RolloutOptions,
+	}}
+	if f.delay > 0 {
+		p.Spec.Delay = &metav1.Duration{Duration: f.delay}
+	}
+	p.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind("OSUpgradePolicy"))
+	p.Name = cmp.Or(f.name, name)
+	return p, nil
+}
+
+func (a *app) unfollowCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "unfollow [NAME]",
+		Short: "Delete a policy; its upgrades stay",
+		Long: `Deletes the named policy, or the only one. An upgrade that the policy has
+started goes on, unless you abort it.
+
+Exit codes: 0 deleted; 2 it could not be done.`,
+		Example:           "  kubectl monok8s upgrade unfollow",
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: firstArgument(a.completeObjects("OSUpgradePolicy")),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			upgrades, err := a.upgradeClient()
+			if err != nil {
+				return err
+			}
+			name, active, err := upgrades.Unfollow(cmd.Context(), cmp.Or(args...))
+			if err != nil {
+				return err
+			}
+			a.out.Say("osupgradepolicy/%s deleted", name)
+			if active != "" {
+				a.warn(fmt.Sprintf("upgrade %s goes on; to end it, run kubectl monok8s upgrade abort %[1]s", active))
+			}
+			return nil
+		},
+	}
+}
