@@ -90,6 +90,10 @@ func (a *Arrival) place(name string) error {
 
 // placeFile is place for a file or a link.
 func (a *Arrival) placeFile(arrived, final string) error {
+	if a.isMountPoint(final) {
+		a.warn(a.shown(final) + " is a mount point, so it was overwritten in place")
+		return a.overwrite(arrived, final)
+	}
 	err := a.replace(arrived, final)
 	if errors.Is(err, syscall.EXDEV) { // another file system is mounted inside the target
 		beside := filepath.Join(filepath.Dir(final), a.work+".part")
@@ -98,11 +102,18 @@ func (a *Arrival) placeFile(arrived, final string) error {
 			err = a.replace(beside, final)
 		}
 	}
-	if errors.Is(err, syscall.EBUSY) {
-		a.warn(a.shown(final) + " is a mount point, so it was overwritten in place")
-		return a.overwrite(arrived, final)
-	}
 	return err
+}
+
+// isMountPoint reports whether a file is bind-mounted. Trying the rename would not tell: from a pod, Linux lets the rename
+// succeed, and unmounts the file on the node. But no hard link can cross a mount, not even into the file's own folder.
+func (a *Arrival) isMountPoint(name string) bool {
+	probe := filepath.Join(filepath.Dir(name), a.work+".link")
+	err := a.root.Link(name, probe)
+	if err == nil {
+		_ = a.root.Remove(probe)
+	}
+	return errors.Is(err, syscall.EXDEV)
 }
 
 // replace renames a file. If that replaces a file, the new one first gets the old one's owner, mode and extended attributes.

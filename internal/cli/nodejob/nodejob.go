@@ -111,13 +111,19 @@ func (r Runner) look(ctx context.Context, job *batchv1.Job, waited time.Duration
 	switch {
 	case pod.Status.StartTime == nil && pod.Status.Phase == corev1.PodPending && waited > pickUpTimeout:
 		return ready.State{}, ErrIgnored
-	case r.Ready == nil && pod.Status.Phase == corev1.PodSucceeded:
+	case r.Ready == nil && hasSucceeded(pod):
 		return ready.State{Done: true}, nil
 	case r.Ready == nil || pod.Status.Phase != corev1.PodRunning:
 		return ready.State{Progress: "starting pod " + pod.Name, Cause: ready.PodCause(ctx, r.Client, pod)}, nil
 	}
 	done, err := r.Ready(ctx, pod)
 	return ready.State{Done: done, Progress: "starting pod " + pod.Name}, err
+}
+
+// hasSucceeded looks at the container, because the pod's phase follows only once its sandbox has stopped.
+func hasSucceeded(pod *corev1.Pod) bool {
+	statuses := pod.Status.ContainerStatuses
+	return len(statuses) == 1 && statuses[0].State.Terminated != nil && statuses[0].State.Terminated.ExitCode == 0
 }
 
 // prepareNamespace makes the namespace if there is none. A user who may not read it learns of trouble from the Job.
