@@ -89,7 +89,7 @@ lint: ## Run every static check
 
 generate: ## Regenerate the CRDs, deep copies, golden files and command reference
 	dir=$$(hack/tool codegen); $$dir/controller-gen object crd paths=./pkg/apis/... output:crd:dir=pkg/render/crds
-	go test ./pkg/render ./pkg/plugin ./internal/cli/ssh -run 'Golden|Reference' -update
+	go test ./pkg/render ./pkg/plugin ./internal/cli/ssh ./internal/cli/view -run 'Golden|Reference' -update
 
 check-generated: ## Fail if generate would change anything
 	@sums() { find docs internal pkg -type f -exec cksum {} + | sort; }; before=$$(sums); $(MAKE) generate; \

@@ -1,5 +1,5 @@
 # What the boot hooks share: the slots, and the state that they keep with the bootloader's script.
-# It needs a shell, and tr, grep, dd, cat, mv and sleep as busybox has them.
+# It needs a shell, and tr, grep, dd, cat, mv, tail and sleep as busybox has them.
 #
 # The state is one of four words, which name both slots so that no one wrong byte makes another:
 #
@@ -138,11 +138,29 @@ extend() {
 
 unconfirmed() { [ "$(load; echo "$default")" != "$running" ]; }
 
+# keep_evidence: saves the ends of this boot's logs for "kubectl monok8s report", up to 64 KiB each.
+# It writes nothing unless the agent's journal is there, which shows that the data partition is mounted.
+keep_evidence() {
+  [ -e /var/lib/monok8s/agent/journal.json ] || return 0
+  umask 077
+  mkdir -p /var/lib/monok8s/evidence
+  cd /var/lib/monok8s/evidence
+  if grep -sqE '^(kubelet|k3s.*)$' /proc/[0-9]*/comm; then echo 'kubelet running'; else echo 'kubelet absent'; fi >deadline
+  dmesg | tail -c 65536 >kernel.log
+  {
+    for file in kubelet.log kubelet/kubelet.log k3s.log k3s-agent.log; do tail -c 65536 /var/log/$file || true; done
+    journalctl --boot --quiet --no-pager --lines=1000 --unit=kubelet --unit='k3s*' --unit='k0s*' --unit='rke2*'
+  } 2>/dev/null | tail -c 65536 >kubelet.log
+  sync
+}
+
 deadline() {
   [ "$boot" = trial ] || return 0
   while unconfirmed && [ "$(cat $extended 2>/dev/null)" -gt "$(uptime_seconds)" ] 2>/dev/null; do sleep 5; done
   unconfirmed || return 0
   echo "<2>monok8s: slot $running was not confirmed in time, so the board reboots" >/dev/kmsg || true
+  keep_evidence & # in the background, because a bad image may hang in it
+  for _ in 1 2 3 4 5 6 7 8 9 10; do ! kill -0 $! 2>/dev/null || sleep 1; done
   $REBOOT &
   sleep "$GRACE" # the image may be too broken to shut down
   reboot -f &

@@ -30,6 +30,7 @@ func (r *reconciliation) arm(ctx context.Context) error {
 	if err := r.prove(ctx); err != nil {
 		return r.fail(ctx, err)
 	}
+	r.host.clearEvidence(r.journal.Action)
 	r.journal.BootID, r.journal.FromVersion, r.journal.Trial = r.bootID, r.version, trialOf(r.object)
 	if err := r.record(ctx, armed); err != nil {
 		return r.fail(ctx, err)
@@ -112,8 +113,11 @@ func (r *reconciliation) confirm(ctx context.Context) (time.Duration, error) {
 	if err := r.run(ctx, "confirm"); err != nil {
 		return 10 * poll, r.refuse(ctx, err)
 	}
+	if r.journal.FellBack {
+		r.keepPstore(ctx)
+	}
 	if r.journal.FellBack && rollout.SameVersion(r.journal.FromVersion, r.journal.Version) { // the version alone would pass for a success
-		r.journal.Failure = cmp.Or(r.journal.Failure, strings.TrimSuffix("the node fell back to its old slot: "+r.journal.fallbackReason(), ": "))
+		r.journal.Failure = cmp.Or(r.journal.Failure, strings.TrimSuffix("the node fell back to its old slot: "+r.fallbackReason(), ": "))
 	}
 	if r.journal.Failure != "" {
 		return next, r.record(ctx, failed)
@@ -210,7 +214,7 @@ func (r *reconciliation) reportBoot(ctx context.Context) error {
 	if err := r.learnVersion(ctx); err != nil {
 		return r.refuse(ctx, err)
 	}
-	return r.report(ctx, v1alpha1.AgentStatus{State: v1alpha1.AgentBooted, Message: r.journal.fallbackReason()})
+	return r.report(ctx, v1alpha1.AgentStatus{State: v1alpha1.AgentBooted, Message: r.fallbackReason()})
 }
 
 // run calls a verb of the hook that changes the node. A plain reboot leaves the slots alone.

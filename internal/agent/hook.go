@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"slices"
@@ -64,52 +65,61 @@ func (h host) hook(ctx context.Context, verb string, args ...string) (string, er
 	if verb == "install" {
 		timeout *= installPatience
 	}
-	answer, err := h.exec(ctx, timeout, component.BootHook, append([]string{verb}, args...)...)
-	if err != nil {
+	var answer text.Head
+	if err := h.exec(ctx, timeout, &answer, component.BootHook, append([]string{verb}, args...)...); err != nil {
 		return "", fmt.Errorf("boot hook %s: %w", verb, err)
 	}
-	return answer, nil
+	return answer.String(), nil
 }
 
-// reboot is for a node that has no hook. Every init system has the program, in one of these places.
+// reboot is for a node that has no hook.
 func (h host) reboot(ctx context.Context) error {
+	program := h.findProgram("reboot")
+	if program == "" {
+		return errors.New("the node has neither a boot hook nor a reboot program")
+	}
+	if err := h.exec(ctx, h.hookTimeout, io.Discard, program); err != nil {
+		return fmt.Errorf("%s: %w", program, err)
+	}
+	return nil
+}
+
+// findProgram returns the path of one of the host's standard programs, or "".
+func (h host) findProgram(name string) string {
 	for dir := range strings.SplitSeq(hookPath+":/run/current-system/sw/bin", ":") { // the last is NixOS's
-		if h.has(dir + "/reboot") {
-			if _, err := h.exec(ctx, h.hookTimeout, dir+"/reboot"); err != nil {
-				return fmt.Errorf("%s/reboot: %w", dir, err)
-			}
-			return nil
+		if h.has(dir + "/" + name) {
+			return dir + "/" + name
 		}
 	}
-	return errors.New("the node has neither a boot hook nor a reboot program")
+	return ""
 }
 
-// exec runs a program of the host's in its namespaces.
-func (h host) exec(ctx context.Context, timeout time.Duration, program string, args ...string) (string, error) {
+// exec runs a program of the host's in the host's namespaces.
+func (h host) exec(ctx context.Context, timeout time.Duration, stdout io.Writer, program string, args ...string) error {
 	path, err := h.path(program)
 	if err != nil {
-		return "", err
+		return err
 	}
 	argv := []string{path}
 	if h.root == HostRoot {
 		argv = []string{"nsenter", "-t", "1", "-m", "-u", "-i", "-n", "-r", "-w", "--", program}
 	}
 
-	// One that has begun is not cut short by a shutdown: it may be writing the bootloader's state.
+	// A shutdown does not cut the program short, because it may be writing the bootloader's state.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 	defer cancel()
-	var stdout, stderr text.Head
+	var stderr text.Head
 	cmd := exec.CommandContext(ctx, argv[0], slices.Concat(argv[1:], args)...)
 	cmd.Env = append(os.Environ(), "PATH="+hookPath)
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, time.Second
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = stdout, &stderr, time.Second
 	killWholeGroup(cmd)
 	switch err := cmd.Run(); {
 	case ctx.Err() != nil:
-		return "", fmt.Errorf("%w within %s", errHookHung, timeout)
-	case err != nil && !errors.Is(err, exec.ErrWaitDelay): // it may leave a child behind, to reboot
-		return "", fmt.Errorf("%w: %s", err, stderr.String())
+		return fmt.Errorf("%w within %s", errHookHung, timeout)
+	case err != nil && !errors.Is(err, exec.ErrWaitDelay): // the program may leave a child behind, to reboot
+		return fmt.Errorf("%w: %s", err, stderr.String())
 	}
-	return stdout.String(), nil
+	return nil
 }
 
 // killed reports whether a signal ended a program. A shell whose child was killed exits with 128 plus the signal's number.

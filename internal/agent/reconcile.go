@@ -54,6 +54,7 @@ func (a *agent) reconcile(ctx context.Context, _ string, moved func()) (again ti
 	} else if a.objects.Err() != nil {
 		return poll, nil
 	}
+	r.keepEvidenceIfSentBack(ctx)
 	due := r.keepOSNode(ctx, err)
 	r.keepOffer()
 	switch r.object = r.choose(); {

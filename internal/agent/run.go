@@ -14,6 +14,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
 	"github.com/monok8s/kubectl-monok8s/internal/component"
@@ -34,7 +35,7 @@ type Options struct {
 
 	NodeName   string
 	HealthAddr string
-	// ControlAddr is where it serves metrics. It and PeerAddr are off unless they are set.
+	// ControlAddr is where it serves metrics and evidence. It and PeerAddr are off unless they are set.
 	ControlAddr string
 	// PeerAddr is where it serves chunks, and PodIP the address by which other nodes reach that.
 	PeerAddr, PodIP string
@@ -71,6 +72,14 @@ type agent struct {
 	// rebootAsked is when this process last had the hook reboot.
 	rebootAsked time.Time
 	extension   extension
+	// evidenceOf is the attempt whose logs this process has saved.
+	evidenceOf attemptID
+}
+
+// attemptID identifies one attempt of one progress object.
+type attemptID struct {
+	object types.UID
+	number int32
 }
 
 // Run serves until ctx ends.
@@ -135,6 +144,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	}
 	routes := http.NewServeMux()
 	routes.Handle("GET "+component.MetricsPath, daemon.Metrics(pool, readiness, a.collect))
+	routes.HandleFunc("GET "+component.EvidencePath, a.host.serveEvidence)
 	tasks.Serve(control, auth.New(a.client.Typed, a.Logger).Protect(routes), time.Minute, a.Logger)
 
 	a.Logger.InfoContext(ctx, "agent started", "version", version.String(), "node", a.NodeName)

@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -184,6 +183,7 @@ func (r *reconciliation) abandonTrial(ctx context.Context, why string) (time.Dur
 	}
 	var journalErr error
 	if r.journal.Trial.Abandoned == "" {
+		r.keepEvidence(ctx, "")
 		r.journal.Trial.Abandoned = why
 		journalErr = r.record(ctx, armed) // without it, only the explanation is lost
 	}
@@ -197,13 +197,4 @@ func (r *reconciliation) abandonTrial(ctx context.Context, why string) (time.Dur
 	}
 	r.rebootAsked = time.Now()
 	return poll, nil
-}
-
-// fallbackReason says what the agent knows of why the node is on its old slot, or is "".
-func (j journal) fallbackReason() string {
-	var unexplained string
-	if j.FellBack && j.Trial.Ready {
-		unexplained = "it rebooted during its trial, from a power cut, a crash or the board's deadline"
-	}
-	return cmp.Or(j.Unhealthy, j.Trial.Abandoned, unexplained)
 }

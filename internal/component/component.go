@@ -34,6 +34,10 @@ const (
 	Reader = Product + "-" + Controller + "-reader"
 	// Viewer is the ClusterRole for the commands that only read.
 	Viewer = Product + "-" + Controller + "-viewer"
+	// EvidenceReader is the service account that report borrows. It may read the agents' evidence, and nothing else.
+	EvidenceReader = Product + "-" + Agent + "-evidence"
+	// Outbox is the ConfigMap in which the controller keeps the notifications that it has yet to deliver.
+	Outbox = Product + "-" + Controller + "-notifications"
 	// NodeNameEnv tells a pod which node it is on.
 	NodeNameEnv = "NODE_NAME"
 	// ProxyEnv and NoProxyEnv are for downloads. The usual names would take the API server's traffic too.
@@ -65,6 +69,7 @@ const (
 	StatusPath    = "/v1/status"
 	ReconcilePath = "/v1/reconcile"
 	MetricsPath   = "/metrics"
+	EvidencePath  = "/v1/evidence"
 	ProfilingPath = "/debug/pprof/"
 )
 
@@ -75,6 +80,8 @@ const (
 	DefaultHostVar = "/data/var"
 	BootHook       = "/etc/monok8s/boot-hook"
 	AgentStateDir  = "/var/lib/monok8s/agent"
+	// EvidenceDir holds the last lines of the logs of a boot that failed its trial. The boards' deadline writes there too.
+	EvidenceDir = "/var/lib/monok8s/evidence"
 )
 
 // HostKeyPrefix starts the log line on which an sshd pod publishes its host key.

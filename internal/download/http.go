@@ -34,7 +34,16 @@ func NewClient(caBundle string) (*http.Client, error) {
 		}
 		config.RootCAs = roots
 	}
-	transport := &http.Transport{
+	transport := NewTransport(config)
+	if dir := os.Getenv(component.DownloadSecretEnv); dir != "" {
+		return &http.Client{CheckRedirect: redirect, Transport: login{transport, dir}}, nil
+	}
+	return &http.Client{CheckRedirect: redirect, Transport: transport}, nil
+}
+
+// NewTransport returns a transport that uses the pod's proxy, and not its download secret. config may be nil.
+func NewTransport(config *tls.Config) *http.Transport {
+	return &http.Transport{
 		Proxy:                  proxy(),
 		OnProxyConnectResponse: checkTunnel,
 		DialContext:            (&net.Dialer{Timeout: 15 * time.Second}).DialContext,
@@ -43,10 +52,6 @@ func NewClient(caBundle string) (*http.Client, error) {
 		MaxIdleConnsPerHost:    32,
 		IdleConnTimeout:        30 * time.Second,
 	}
-	if dir := os.Getenv(component.DownloadSecretEnv); dir != "" {
-		return &http.Client{CheckRedirect: redirect, Transport: login{transport, dir}}, nil
-	}
-	return &http.Client{CheckRedirect: redirect, Transport: transport}, nil
 }
 
 // proxy prefers our own variables to the usual ones.

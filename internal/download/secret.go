@@ -30,7 +30,7 @@ func (l login) RoundTrip(r *http.Request) (*http.Response, error) {
 	secret := map[string]string{}
 	for _, key := range []string{"host", "token", "username", "password"} {
 		var err error
-		if secret[key], err = readKey(filepath.Join(l.dir, key)); err != nil {
+		if secret[key], err = ReadSecretKey(filepath.Join(l.dir, key)); err != nil {
 			return nil, setupError{fmt.Errorf("the download secret's %s: %w", key, err)}
 		}
 	}
@@ -47,7 +47,8 @@ func (l login) RoundTrip(r *http.Request) (*http.Response, error) {
 	return l.Transport.RoundTrip(r)
 }
 
-func readKey(path string) (string, error) {
+// ReadSecretKey returns the one line in a file of a mounted Secret, or "" if the Secret has no such key.
+func ReadSecretKey(path string) (string, error) {
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil
@@ -81,8 +82,8 @@ func address(u *url.URL) string {
 
 // withProxyLogin adds the username and the password of a mounted Secret to a proxy's address.
 func withProxyLogin(proxy url.URL, dir string) (*url.URL, error) {
-	username, usernameErr := readKey(filepath.Join(dir, corev1.BasicAuthUsernameKey))
-	password, passwordErr := readKey(filepath.Join(dir, corev1.BasicAuthPasswordKey))
+	username, usernameErr := ReadSecretKey(filepath.Join(dir, corev1.BasicAuthUsernameKey))
+	password, passwordErr := ReadSecretKey(filepath.Join(dir, corev1.BasicAuthPasswordKey))
 	if err := cmp.Or(usernameErr, passwordErr); err != nil {
 		return nil, setupError{fmt.Errorf("the proxy's secret: %w", err)}
 	} else if username+password == "" {

@@ -29,9 +29,9 @@ func handleConfirming(r *run, n *nodeView) transition {
 	case n.hasBooted() && n.ready():
 		return reportPhase(n, v1alpha1.NodeSucceeded, "")
 	case n.isOnTrial() && r.watch.condemned != "":
-		return goBack(n, r.watch.condemned)
+		return goBack(n, gate.Fault{Message: r.watch.condemned})
 	case timedOut && n.isOnTrial():
-		return goBack(n, fmt.Sprintf("after %s, %s", timeout, waitingFor))
+		return goBack(n, gate.Fault{Message: fmt.Sprintf("after %s, %s", timeout, waitingFor)})
 	case timedOut && n.hasBooted():
 		return fail(n, fmt.Sprintf("after %s, %s; it stays on %s", timeout, waitingFor, n.running.Version))
 	case timedOut:

@@ -15,7 +15,7 @@ import (
 // reaches its verdict: neither a pause nor an abort nor a skip makes an unproven image permanent, or costs a good one.
 func handleVerifying(r *run, n *nodeView) transition {
 	if n.isOnTrial() && r.watch.condemned != "" {
-		return goBack(n, r.watch.condemned)
+		return goBack(n, gate.Fault{Message: r.watch.condemned})
 	}
 	return renewTrialOr(r, n, verify(r, n))
 }
@@ -231,13 +231,13 @@ func failGate(r *run, n *nodeView, fault gate.Fault) transition {
 	var t transition
 	switch {
 	case n.isOnTrial() && (fault.Broken || (sendsBack && slices.ContainsFunc(fault.Nodes, r.cluster.Upgraded))):
-		t = goBack(n, fault.Message)
+		t = goBack(n, fault)
 	case n.isOnTrial():
 		t = confirm(r, n, stays)
 	case midReboot(n.progress):
 		t = fail(n, fault.Message+"; its slot was not confirmed, so it has booted "+VersionBefore(n.progress))
 	case sendsBack && failsHere && whyNotGoBack(r, n) == "":
-		t = goBack(n, fault.Message)
+		t = goBack(n, fault)
 	default:
 		t = fail(n, stays)
 	}

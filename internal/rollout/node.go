@@ -3,6 +3,7 @@ package rollout
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -191,6 +192,7 @@ func (n *nodeView) statusIn(phase v1alpha1.NodePhase, reason v1alpha1.NodeReason
 	sameStep := status.Phase == phase && status.Reason == reason && status.Attempt == attempt
 	if !sameStep || status.Since == nil {
 		status = v1alpha1.OSUpgradeProgressStatus{Phase: phase, Reason: reason, Attempt: attempt, Since: microTime(n.now), Gate: status.Gate, Agent: status.Agent}
+		status.Phases = n.phasesWith(phase)
 		if phase == v1alpha1.NodeDraining && n.phase() == phase {
 			status.Draining = n.progress.Status.Draining
 		}
@@ -200,6 +202,19 @@ func (n *nodeView) statusIn(phase v1alpha1.NodePhase, reason v1alpha1.NodeReason
 	}
 	status.Message = text.Clip(message, maxMessage)
 	return status
+}
+
+// phasesWith returns the node's history of phases, with the one that it is entering. Going back continues the history, and a retry starts it again.
+func (n *nodeView) phasesWith(phase v1alpha1.NodePhase) []v1alpha1.PhaseTime {
+	const maxPhases = 24 // a node that keeps rebooting moves between two phases
+	p, phases := n.progress, n.progress.Status.Phases
+	if p.Status.Attempt != p.Spec.Attempt && p.Spec.GoBack == nil {
+		phases = nil
+	}
+	if len(phases) > 0 && phases[len(phases)-1].Phase == phase {
+		return phases
+	}
+	return slices.Concat(phases[max(len(phases)+1-maxPhases, 0):], []v1alpha1.PhaseTime{{Phase: phase, At: metav1.Time{Time: n.now.Truncate(time.Second)}}})
 }
 
 // hasPassed reports whether a deadline has come.

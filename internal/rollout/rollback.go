@@ -24,9 +24,9 @@ func whyNotRollBack(running Running, version string) string {
 }
 
 // goBack starts the attempt that takes a node back to the image which it ran before.
-func goBack(n *nodeView, cause string) transition {
+func goBack(n *nodeView, cause gate.Fault) transition {
 	back := Retried(n.progress)
-	back.Spec.GoBack = &v1alpha1.GoBack{Version: n.running.Previous(), Cause: text.Clip(cause, maxMessage/2)}
+	back.Spec.GoBack = &v1alpha1.GoBack{Version: n.running.Previous(), Cause: text.Clip(cause.Message, maxMessage/2), Pod: cause.Pod}
 	if n.isOnTrial() {
 		// The old slot is still the default, so there is nothing to stage. The agent's deadline keeps running until the node is drained.
 		back.Spec.GoBack.Version, back.Spec.Step = VersionBefore(n.progress), v1alpha1.StepStage
@@ -76,12 +76,13 @@ func whyNotGoBack(r *run, n *nodeView) string {
 type blame struct {
 	nodes []*nodeView
 	// finder is the node whose workloads they are, and fault what it has found.
-	finder, fault string
+	finder string
+	fault  gate.Fault
 }
 
 // blameFor returns the other nodes that a final fault sends back.
 func blameFor(r *run, n *nodeView, fault gate.Fault) blame {
-	b := blame{finder: n.name, fault: fault.Message}
+	b := blame{finder: n.name, fault: fault}
 	for _, name := range fault.Nodes {
 		other := r.byName[name]
 		if other == n || !r.cluster.Upgraded(name) || !workloadsSendBack(r.upgrade.Spec) {
@@ -94,6 +95,6 @@ func blameFor(r *run, n *nodeView, fault gate.Fault) blame {
 	return b
 }
 
-func (b blame) cause() string {
-	return fmt.Sprintf("the workloads from node %s fail on the new image: %s", b.finder, b.fault)
+func (b blame) cause() gate.Fault {
+	return gate.Fault{Message: fmt.Sprintf("the workloads from node %s fail on the new image: %s", b.finder, b.fault.Message), Pod: b.fault.Pod}
 }

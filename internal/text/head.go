@@ -15,3 +15,20 @@ func (h *Head) Write(p []byte) (int, error) {
 func (h *Head) String() string {
 	return strings.TrimSpace(strings.ToValidUTF8(string(h.data), "\ufffd"))
 }
+
+// Tail keeps the end of what is written to it.
+type Tail struct {
+	// Limit is how many bytes are kept.
+	Limit int
+
+	data []byte
+}
+
+func (t *Tail) Write(p []byte) (int, error) {
+	t.data = append(t.data, p[max(len(p)-t.Limit, 0):]...)
+	t.data = t.data[max(len(t.data)-t.Limit, 0):]
+	return len(p), nil
+}
+
+// Bytes returns what was kept.
+func (t *Tail) Bytes() []byte { return t.data }

@@ -9,6 +9,11 @@ var (
 	// The last "@" before the path ends the user information, as it does for net/url.
 	urlLogin = regexp.MustCompile(`(?i)\b([a-z][a-z0-9+.-]*://)[^/\s"]*@`)
 	urlQuery = regexp.MustCompile(`(?i)\b(https?://[^\s"?]*\?)[^\s"]*[^\s"'\\,.:;)]`)
+
+	// These are the forms in which programs commonly log a secret.
+	authorization = regexp.MustCompile(`(?i)\b(bearer |authorization["':= \[]+(?:basic |token )?)[\w.~+/=-]{8,}`)
+	namedSecret   = regexp.MustCompile(`(?i)((?:password|passwd|token|secret|(?:api|access)[_-]?key)\\?["']?(?:=|: ?\\?["']|: ))\\?["']?[^\s"'\\]+`)
+	knownToken    = regexp.MustCompile(`\beyJ[\w-]+\.[\w-]+\.[\w-]*|\bK10[0-9a-f]{64}::\S+|(?s:-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*-----|$))`)
 )
 
 // HideCredentials replaces the user, the password and the query of every URL in s. Any of them may be a credential.
@@ -18,3 +23,10 @@ func HideCredentials(s string) string {
 
 // HideLogins replaces only the user and the password.
 func HideLogins(s string) string { return urlLogin.ReplaceAllString(s, "${1}"+Hidden+"@") }
+
+// HideSecrets is HideCredentials for the logs of other programs. It also replaces bearer tokens, JSON web tokens, the tokens of k3s,
+// private keys, and any value after a name such as "password=". It cannot know a secret that is logged in some other way.
+func HideSecrets(s string) string {
+	s = knownToken.ReplaceAllString(HideCredentials(s), Hidden)
+	return namedSecret.ReplaceAllString(authorization.ReplaceAllString(s, "${1}"+Hidden), "${1}"+Hidden)
+}

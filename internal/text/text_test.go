@@ -43,3 +43,19 @@ func TestWhatIsLongIsShortened(t *testing.T) {
 		}
 	}
 }
+
+func TestSecretsInOtherProgramsLogsAreHidden(t *testing.T) {
+	for _, line := range []string{
+		"Authorization: Bearer planted-value", `"Authorization":["Basic planted-value"]`, "k3s agent --token=planted", `{"password": "planted"}`, `msg="{\"api_key\":\"planted\"}"`,
+		"DB_PASSWORD=planted", "secret: planted", "eyJplanted.planted.planted", "postgres://app:planted@db/app", "GET https://os.example/a?sig=planted",
+		"-----BEGIN EC PRIVATE KEY-----\nplanted\n-----END EC PRIVATE KEY-----", "K10" + strings.Repeat("0", 64) + "::server:planted",
+	} {
+		if hidden := HideSecrets(line); strings.Contains(hidden, "planted") {
+			t.Errorf("%q became %q, which still has its secret", line, hidden)
+		}
+	}
+	const harmless = `MountVolume.SetUp failed for volume "login" : secret "login" not found`
+	if hidden := HideSecrets(harmless); hidden != harmless {
+		t.Errorf("%q became %q, and has no secret", harmless, hidden)
+	}
+}

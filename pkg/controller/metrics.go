@@ -15,12 +15,16 @@ var (
 	nodesGauge   = daemon.Gauge("monok8s_upgrade_nodes", "Each upgrade's nodes, by state.", "upgrade", "state")
 	refusedGauge = daemon.Gauge("monok8s_upgrade_refused", "The latest upgrade, if it was refused before it started.", "upgrade")
 	policyGauge  = daemon.Gauge("monok8s_policy_condition", "The one of Ready, Reconciling and Stalled that is true of each policy.", "policy", "condition", "reason")
+	unsentGauge  = daemon.Gauge("monok8s_notifications_pending", "How many notifications the webhook has yet to accept.")
 	troubleGauge = daemon.Gauge("monok8s_upgrade_node_trouble", "The nodes that halt a rollout.", "upgrade", "node", "phase")
 )
 
 func (c *controller) collect(out chan<- prometheus.Metric) {
 	world := c.cache.World()
 	out <- leaderGauge(daemon.Flag(c.pool.Running()))
+	if c.notifier != nil {
+		out <- unsentGauge(float64(c.notifier.Pending()))
+	}
 	for name, p := range c.cache.Policies.Snapshot() {
 		for _, condition := range p.Status.Conditions {
 			if condition.Status == metav1.ConditionTrue {

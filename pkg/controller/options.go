@@ -19,6 +19,9 @@ type Options struct {
 	// Profiling serves /debug/pprof/ on the control listener.
 	Profiling bool
 
+	// NotifyDir has the files url, token and site of a webhook. Without it, no notifications are sent.
+	NotifyDir string
+
 	// NoLeaderElection is for a controller that is certain to be the only one.
 	NoLeaderElection bool
 

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"os"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -22,6 +23,7 @@ import (
 
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 	"github.com/monok8s/kubectl-monok8s/internal/controller/election"
+	"github.com/monok8s/kubectl-monok8s/internal/controller/notify"
 	"github.com/monok8s/kubectl-monok8s/internal/controller/reconciler"
 	"github.com/monok8s/kubectl-monok8s/internal/daemon"
 	"github.com/monok8s/kubectl-monok8s/internal/daemon/health"
@@ -46,6 +48,8 @@ type controller struct {
 	election  *election.Election
 	identity  string
 	api, crds *daemon.Monitor
+	// notifier is nil if there is no webhook.
+	notifier *notify.Notifier
 	// changed is set whenever the cache has.
 	changed atomic.Bool
 }
@@ -115,6 +119,10 @@ func (c *controller) connect(config *rest.Config) (disconnect func(), err error)
 	c.crds = &daemon.Monitor{Test: c.checkCRDs, Alarmed: func() bool { return broken() || c.changed.Swap(false) }}
 
 	upgrades := reconciler.New(writer, c.cache, c.Namespace, c.Logger)
+	if c.NotifyDir != "" {
+		c.notifier = notify.New(writer, c.cache, c.Namespace, c.NotifyDir, c.Logger)
+		upgrades.StatusWritten = c.notifier.Notice
+	}
 	c.pool.Workers, c.pool.Kind = workers, "osupgrade"
 	c.pool.Reconcile = func(ctx context.Context, name string, _ func()) (time.Duration, error) {
 		if err := c.cachesErr(); apierrors.IsUnauthorized(err) {
@@ -136,7 +144,16 @@ func (c *controller) work(ctx context.Context) error {
 	if wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(context.Context) (bool, error) { return c.cachesErr() == nil, nil }) != nil {
 		return nil
 	}
-	lead := func(term context.Context) error { return c.pool.Run(ctx, term, c.feed) }
+	lead := func(term context.Context) error {
+		if c.notifier != nil {
+			notifying, stop := context.WithCancel(term)
+			var running sync.WaitGroup
+			running.Go(func() { c.notifier.Run(notifying) })
+			defer running.Wait()
+			defer stop()
+		}
+		return c.pool.Run(ctx, term, c.feed)
+	}
 	if c.election == nil {
 		return lead(context.WithoutCancel(ctx))
 	}

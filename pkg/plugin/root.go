@@ -160,7 +160,7 @@ Exit codes:
 		commands []*cobra.Command
 	}{
 		{"Install", []*cobra.Command{a.imageCommand(), a.installCommand(), a.diffCommand(), a.renderCommand(), a.settingsCommand(), a.uninstallCommand()}},
-		{"Operate", []*cobra.Command{a.statusCommand(), a.nodesCommand(), a.probeCommand(), a.sshCommand(), a.copyCommand()}},
+		{"Operate", []*cobra.Command{a.statusCommand(), a.nodesCommand(), a.probeCommand(), a.reportCommand(), a.sshCommand(), a.copyCommand()}},
 		{"Upgrade", []*cobra.Command{a.catalogCommand(), a.upgradeCommand()}},
 		{"Run in the cluster", []*cobra.Command{a.serveCommand(), a.agentCommand()}},
 	} {

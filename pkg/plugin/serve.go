@@ -33,7 +33,8 @@ Exit codes: 0 stopped on request; 2 it could not start, or a part failed.`,
 	f.StringVar(&o.ControlAddr, "control-addr", fmt.Sprintf(":%d", component.ControlPort), "serve status and metrics on `ADDR`; 0 is off")
 	f.StringVar(&o.TLSCertFile, "tls-cert-file", "", "serve them with the certificate in `FILE`, not a self-signed one")
 	f.StringVar(&o.TLSKeyFile, "tls-private-key-file", "", "read that certificate's key from `FILE`")
-	f.BoolVar(&o.Profiling, "profiling", false, "also serve "+component.ProfilingPath+" there")
+	f.StringVar(&o.NotifyDir, "notify-dir", "", "post events to the webhook whose url, token and site are files in `DIR`")
+	f.BoolVar(&o.Profiling, "profiling", false, "also serve "+component.ProfilingPath+" on the control listener")
 	elect := f.Bool("leader-elect", true, "work only while holding the lease")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

@@ -43,6 +43,7 @@ func settingsOf(s *render.Settings) []setting {
 		{"download-secret", downloaders, &s.DownloadSecret, "log in to their host with the Secret `NAME`"},
 		{"replicas", controller, &s.Replicas, "run `N` pods (default 1)"},
 		{"tls-secret", controller, &s.TLSSecret, "serve the control port with the TLS Secret `NAME`"},
+		{"notify-secret", controller, &s.NotifySecret, "post events to the webhook in the Secret `NAME`"},
 		{"skip-crds", controller, &s.SkipCRDs, "leave the CRDs out"},
 		{keysFlag, sshd, &s.AuthorizedKeys, "let in the public keys in `FILE`; - is stdin"},
 		{"sshd-node", sshd, &s.SSHDNodes, "run on `NODE`; repeat it for more"},

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 )
@@ -42,9 +43,54 @@ func usage(cmd *cobra.Command) error {
 		section(cmp.Or(group.Title, map[bool]string{true: "Commands", false: "Other"}[cmd.HasParent()]), list)
 	}
 	if !cmd.HasAvailableSubCommands() {
-		cmd.LocalFlags().SortFlags = false
-		section("Flags", cmd.LocalFlags().FlagUsagesWrapped(80))
+		for _, group := range groupFlags(cmd) {
+			section(group.title, group.flags.FlagUsagesWrapped(80))
+		}
 	}
 	_, err := fmt.Fprint(cmd.OutOrStderr(), b.String(), connectionNote)
 	return err
+}
+
+// rolloutFlagGroups sorts the flags of the commands that start rollouts, with the common ones first.
+var rolloutFlagGroups = []struct{ title, flags string }{
+	{"Common flags", "catalog catalog-key delay reboots if-required selector canary window dry-run yes"},
+	{"Which nodes go, and how many at once", "skip-node max-unavailable paused allow-downgrade allow-skew reinstall"},
+	{"The download", "ca-file limit-rate no-peers"},
+	{"The drain", "drain-timeout skip-drain drain-force delete-emptydir-data drain-pod-selector before-node"},
+	{"The trial", "soak gate-timeout node-timeout on-gate-failure skip-gate after-node drill"},
+}
+
+type flagGroup struct {
+	title string
+	flags *pflag.FlagSet
+}
+
+// groupFlags returns a command's own flags under their headings. Only a command that starts rollouts has enough of them to need several.
+func groupFlags(cmd *cobra.Command) (groups []flagGroup) {
+	all, grouped, restTitle := cmd.LocalFlags(), map[string]bool{}, "Flags"
+	newGroup := func(title string) *pflag.FlagSet {
+		flags := &pflag.FlagSet{}
+		groups = append(groups, flagGroup{title, flags})
+		return flags
+	}
+	if all.Lookup("soak") != nil {
+		restTitle = "Other flags"
+		for _, group := range rolloutFlagGroups {
+			flags := newGroup(group.title)
+			for name := range strings.FieldsSeq(group.flags) {
+				if flag := all.Lookup(name); flag != nil {
+					flags.AddFlag(flag)
+					grouped[name] = true
+				}
+			}
+		}
+	}
+	rest := newGroup(restTitle)
+	all.SortFlags = false
+	all.VisitAll(func(flag *pflag.Flag) {
+		if !grouped[flag.Name] {
+			rest.AddFlag(flag)
+		}
+	})
+	return groups
 }

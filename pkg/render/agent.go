@@ -30,7 +30,7 @@ func (b builder) agent() []runtime.Object {
 	pod.Spec.NodeSelector = b.managedNodes()
 	podspec.MakeCritical(&pod.Spec)
 
-	return []runtime.Object{
+	return append(b.evidenceReader(),
 		// The policy comes before the permissions that it narrows.
 		b.agentPolicy(),
 		&admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: b.clusterMeta(), Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
@@ -60,5 +60,14 @@ func (b builder) agent() []runtime.Object {
 			},
 			Template: b.tolerant(pod),
 		}},
-	}
+	)
+}
+
+// evidenceReader is the account that report borrows. Evidence holds logs, so the account that reads metrics must not get it.
+func (b builder) evidenceReader() []runtime.Object {
+	account, binding := &corev1.ServiceAccount{ObjectMeta: b.meta()}, b.clusterRoleBinding()
+	role := &rbacv1.ClusterRole{ObjectMeta: b.clusterMeta(), Rules: []rbacv1.PolicyRule{{Verbs: []string{"get"}, NonResourceURLs: []string{component.EvidencePath}}}}
+	const name = component.EvidenceReader
+	account.Name, role.Name, binding.Name, binding.RoleRef.Name, binding.Subjects[0].Name = name, name, name, name, name
+	return []runtime.Object{role, account, binding}
 }

@@ -26,15 +26,7 @@ func (b builder) controller() (objects []runtime.Object, err error) {
 		b.serviceAccount(),
 		b.controllerClusterRole(),
 		b.clusterRoleBinding(),
-		&rbacv1.Role{ObjectMeta: b.meta(), Rules: []rbacv1.PolicyRule{
-			allow("create", "coordination.k8s.io", "leases"), // a create cannot be held to a name
-			allow("get update", "coordination.k8s.io", "leases", b.name()),
-			allow("get", "", "configmaps"),
-			allow("get patch", "apps", "deployments", b.name()), // to move off a node before it reboots
-			allow("get", "batch", "cronjobs"),
-			allow("get create", "batch", "jobs"),
-			allow("create delete deletecollection", "", "pods"), // the test pods of a trial
-		}},
+		b.controllerRole(),
 		&rbacv1.RoleBinding{ObjectMeta: b.meta(), RoleRef: b.roleRef("Role"), Subjects: b.subjects()},
 		&corev1.Service{ObjectMeta: b.meta(), Spec: corev1.ServiceSpec{
 			Selector: component.Selector(b.component),
@@ -47,6 +39,11 @@ func (b builder) controller() (objects []runtime.Object, err error) {
 		}},
 	)
 	objects = append(append(objects, b.reader()...), b.viewer())
+	if b.NotifySecret != "" { // the outbox is rendered empty, so that the controller needs no permission to create ConfigMaps
+		outbox := &corev1.ConfigMap{ObjectMeta: b.meta()}
+		outbox.Name = component.Outbox
+		objects = append(objects, outbox)
+	}
 	if b.Replicas > 1 {
 		objects = append(objects, &policyv1.PodDisruptionBudget{
 			ObjectMeta: b.meta(),
@@ -66,6 +63,22 @@ func (b builder) controller() (objects []runtime.Object, err error) {
 		},
 		Template: b.tolerant(b.controllerPod()),
 	}}), nil
+}
+
+func (b builder) controllerRole() *rbacv1.Role {
+	role := &rbacv1.Role{ObjectMeta: b.meta(), Rules: []rbacv1.PolicyRule{
+		allow("create", "coordination.k8s.io", "leases"), // a create cannot be held to a name
+		allow("get update", "coordination.k8s.io", "leases", b.name()),
+		allow("get", "", "configmaps"),
+		allow("get patch", "apps", "deployments", b.name()), // to move off a node before it reboots
+		allow("get", "batch", "cronjobs"),
+		allow("get create", "batch", "jobs"),
+		allow("create delete deletecollection", "", "pods"), // the test pods of a trial
+	}}
+	if b.NotifySecret != "" {
+		role.Rules = append(role.Rules, allow("update", "", "configmaps", component.Outbox))
+	}
+	return role
 }
 
 func (b builder) controllerClusterRole() *rbacv1.ClusterRole {
@@ -133,6 +146,10 @@ func (b builder) controllerPod() corev1.PodTemplateSpec {
 	if b.TLSSecret != "" {
 		c, dir := &pod.Spec.Containers[0], mountSecret(&pod.Spec, "tls", b.TLSSecret)
 		c.Args = append(c.Args, "--tls-cert-file", dir+"/"+corev1.TLSCertKey, "--tls-private-key-file", dir+"/"+corev1.TLSPrivateKeyKey)
+	}
+	if b.NotifySecret != "" {
+		c := &pod.Spec.Containers[0]
+		c.Args = append(c.Args, "--notify-dir", mountSecret(&pod.Spec, "notify", b.NotifySecret))
 	}
 	return pod
 }

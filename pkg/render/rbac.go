@@ -39,7 +39,7 @@ func (b builder) subjects() []rbacv1.Subject {
 // viewer is a role for drift checks and dashboards. It covers diff --server-side=false, status, nodes and upgrade status.
 // It is not aggregated into the built-in view role, because an upgrade's spec may hold a signed URL.
 func (b builder) viewer() *rbacv1.ClusterRole {
-	configMaps := []string{component.Name(SSHD)}
+	configMaps := []string{component.Name(SSHD), component.Outbox}
 	for _, name := range component.All() {
 		configMaps = append(configMaps, component.RecordName(name))
 	}

@@ -54,6 +54,8 @@ type Settings struct {
 	Replicas int32 `json:"replicas,omitempty"`
 	// TLSSecret is a kubernetes.io/tls Secret for the controller's control listener.
 	TLSSecret string `json:"tlsSecret,omitempty"`
+	// NotifySecret is a Secret with the url of a webhook, and optionally a token and the site's name.
+	NotifySecret string `json:"notifySecret,omitempty"`
 	// SkipCRDs leaves the CustomResourceDefinitions out of the controller's objects.
 	SkipCRDs bool `json:"skipCRDs,omitempty"`
 
@@ -106,6 +108,9 @@ func (s Settings) Validate() error {
 	check(s.Replicas >= 0 && s.Replicas <= maxReplicas, "--replicas %d is not from 1 to %d", s.Replicas, maxReplicas)
 	if s.TLSSecret != "" {
 		checkName("--tls-secret", s.TLSSecret)
+	}
+	if s.NotifySecret != "" {
+		checkName("--notify-secret", s.NotifySecret)
 	}
 
 	if len(s.AuthorizedKeys) > sshkeys.MaxBytes {

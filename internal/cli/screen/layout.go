@@ -81,3 +81,24 @@ func (s *Screen) FitTable(rows [][]string) (lines []string) {
 	}
 	return lines
 }
+
+// SplitTable is Table for rows whose cells are all short. The columns that do not fit go in a further table below, which repeats the first column.
+func (s *Screen) SplitTable(rows [][]string) []string {
+	tooWide := func(line string) bool { return s.Width > 0 && utf8.RuneCountInString(line) > s.Width }
+	for fitting := len(rows[0]); ; fitting-- {
+		var left, right [][]string
+		for _, row := range rows {
+			left = append(left, row[:fitting])
+			if rest := slices.Concat(row[:1], row[fitting:]); strings.Join(rest, "") != "" {
+				right = append(right, rest)
+			}
+		}
+		switch lines := Table(left); {
+		case fitting > 2 && slices.ContainsFunc(lines, tooWide):
+		case fitting == len(rows[0]):
+			return lines
+		default:
+			return slices.Concat(lines, []string{""}, s.SplitTable(right))
+		}
+	}
+}

@@ -113,15 +113,19 @@ func (s *Screen) Announce(c Colour, label, message string) {
 	s.Printf("%s%s\n", s.Paint(c, label), text.Block(strings.TrimPrefix(strings.Join(lines, "\n"), label)))
 }
 
-// suggestion matches the start of a command of ours that needs a cluster.
-var suggestion = regexp.MustCompile(`kubectl monok8s (install|diff|settings|uninstall|status|nodes|probe|ssh|cp|report|upgrade|hook|image load)\b`)
+// suggestion matches the start of a command that needs a cluster: one of ours, or one of kubectl's that has no namespace.
+var suggestion = regexp.MustCompile(`kubectl (monok8s (install|diff|settings|uninstall|status|nodes|probe|ssh|cp|report|upgrade|hook|image load)|get pods --all-namespaces|(label|uncordon) node)\b`)
 
 func (s *Screen) withClusterFlags(message string) string {
 	if s.ClusterFlags == "" {
 		return message
 	}
 	return suggestion.ReplaceAllStringFunc(message, func(command string) string {
-		return strings.Replace(command, "monok8s ", "monok8s "+s.ClusterFlags+" ", 1)
+		program := "kubectl "
+		if strings.HasPrefix(command, "kubectl monok8s ") { // kubectl takes no flags before a plugin's name
+			program += "monok8s "
+		}
+		return program + s.ClusterFlags + " " + strings.TrimPrefix(command, program)
 	})
 }
 

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/monok8s/kubectl-monok8s/internal/rollout"
@@ -34,6 +36,13 @@ type View struct {
 	// Joined are the nodes that would be selected now, but came after the start.
 	Joined []string `json:"joined,omitempty"`
 
+	// CreatedAt, StartedAt and StoppedAt are when it was queued, when it left the queue, and when it ended or halted.
+	CreatedAt time.Time `json:"createdAt"`
+	StartedAt time.Time `json:"startedAt,omitzero"`
+	StoppedAt time.Time `json:"stoppedAt,omitzero"`
+	// Next is what an operator can do, if the upgrade waits for one.
+	Next []Advice `json:"next,omitempty"`
+
 	// CanaryPassed is set while it is paused for that reason.
 	CanaryPassed bool `json:"canaryPassed,omitempty"`
 
@@ -57,6 +66,8 @@ type NodeView struct {
 	Sources        v1alpha1.Sources `json:"sources,omitzero"`
 	BytesPerSecond int64            `json:"bytesPerSecond,omitempty"`
 	SecondsLeft    int64            `json:"secondsLeft,omitempty"`
+	// Phases lists when the node entered each phase, since it was last retried.
+	Phases []v1alpha1.PhaseTime `json:"phases,omitempty"`
 
 	// chunked is set if the node was meant to fetch only the chunks that it lacks.
 	chunked bool
@@ -123,11 +134,25 @@ func describe(w rollout.World, name string) (View, error) {
 	if v.Phase == v1alpha1.UpgradeRunning && v.Succeeded > 0 && !began.IsZero() {
 		v.SecondsLeft = max(int(w.Now.Sub(began).Seconds())*(v.Total-v.Succeeded-v.Skipped)/v.Succeeded, 0)
 	}
+	v.setTimes(u)
+	v.Next = advise(w, u, v)
 	return v, nil
 }
 
+func (v *View) setTimes(u *v1alpha1.OSUpgrade) {
+	v.CreatedAt = u.CreationTimestamp.UTC()
+	if v.Started {
+		v.StartedAt = u.Status.StartedAt.UTC()
+	}
+	for _, name := range []string{v1alpha1.ConditionSucceeded, v1alpha1.ConditionStalled} {
+		if c := meta.FindStatusCondition(u.Status.Conditions, name); c != nil && c.Status == metav1.ConditionTrue && v.AtRest() {
+			v.StoppedAt = c.LastTransitionTime.UTC()
+		}
+	}
+}
+
 func (row *NodeView) fill(p *v1alpha1.OSUpgradeProgress) {
-	row.Phase, row.Attempt = p.CurrentPhase(), p.Spec.Attempt
+	row.Phase, row.Attempt, row.Phases = p.CurrentPhase(), p.Spec.Attempt, p.Status.Phases
 	if row.Phase == p.Status.Phase {
 		row.Message = cmp.Or(row.Message, p.Status.Message)
 	}

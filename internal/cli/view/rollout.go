@@ -3,6 +3,7 @@ package view
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -61,13 +62,11 @@ func Rollout(s *screen.Screen, v upgrade.View) []string {
 		}
 		lines = append(append(lines, bar, ""), s.FitTable(rows)...)
 	}
-	switch {
-	case v.CanaryPassed:
-		lines = append(lines, "", "Next: look at the canary, then kubectl monok8s upgrade resume, or rollback.")
-	case v.Phase == v1alpha1.UpgradeFailed && v.Started:
-		lines = append(lines, "", "Next: kubectl monok8s upgrade retry, skip --node NODE, abort, or rollback.")
-	case v.Phase == v1alpha1.UpgradeFailed:
-		lines = append(lines, "No node was touched. Start another upgrade, or fix the cause and retry.")
+	for i, advice := range v.Next {
+		if i == 0 {
+			lines = append(lines, "")
+		}
+		lines = slices.Concat(lines, s.Fit(advice.Purpose+":", 0), s.Fit("  "+advice.Command, 2))
 	}
 	return lines
 }

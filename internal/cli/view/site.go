@@ -137,9 +137,9 @@ func Fleet(s *screen.Screen, clusters []fleet.Cluster, flagsFor func(context str
 		}
 	}
 	if len(notes) == 0 {
-		return screen.Table(rows)
+		return s.SplitTable(rows)
 	}
-	return slices.Concat(screen.Table(rows), []string{""}, notes)
+	return slices.Concat(s.SplitTable(rows), []string{""}, notes)
 }
 
 func nodeNotes(site *fleet.Site) (notes []string) {

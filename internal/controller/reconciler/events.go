@@ -17,6 +17,7 @@ func (r *Reconciler) announce(ctx context.Context, w rollout.Write) {
 	if !w.Status {
 		return
 	}
+	r.StatusWritten(w.New)
 	switch o := w.New.(type) {
 	case *v1alpha1.OSUpgrade:
 		if phase := o.Status.Phase; phase != w.Old.(*v1alpha1.OSUpgrade).Status.Phase {

@@ -100,6 +100,7 @@ func (r *Reconciler) carryOut(ctx context.Context, plan policy.Plan) (err error)
 	switch {
 	case plan.Status != nil:
 		if err = r.client.Status().Update(ctx, plan.Status); err == nil {
+			r.StatusWritten(plan.Status)
 			r.cache.Policies.Observe(plan.Status)
 		}
 	case plan.Create != nil:

@@ -26,6 +26,9 @@ import (
 
 // Reconciler carries out rollouts. All that it remembers can be learned again.
 type Reconciler struct {
+	// StatusWritten is told of each object whose status has just been stored. It must not block.
+	StatusWritten func(client.Object)
+
 	client    *kube.Client
 	cache     *cache.Cache
 	namespace string
@@ -47,7 +50,8 @@ type Reconciler struct {
 // New returns a reconciler that finds catalog ConfigMaps and CronJobs in namespace.
 func New(c *kube.Client, cache *cache.Cache, namespace string, log *slog.Logger) *Reconciler {
 	return &Reconciler{
-		client: c, cache: cache, namespace: namespace, log: log, turn: make(chan struct{}, 1), lists: map[gate.Query]podList{},
+		StatusWritten: func(client.Object) {},
+		client:        c, cache: cache, namespace: namespace, log: log, turn: make(chan struct{}, 1), lists: map[gate.Query]podList{},
 		testPods: &testPods{client: c, namespace: namespace, states: map[string]rollout.TestPodState{}, refusals: map[string]refusal{}},
 	}
 }

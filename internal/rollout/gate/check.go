@@ -154,7 +154,7 @@ func (k *checker) result(expected *v1alpha1.GateStatus, soaking bool) Result {
 			restarts[pod.Name] = pod.Restarts
 		}
 		if soaking && pod.Restarts > expected.Restarts[pod.Name] && (result.Fault.None() || pod.Agent) {
-			result.Fault = Fault{Message: pod.describe(k.node) + " has restarted", Nodes: []string{pod.Node}, Broken: pod.Agent}
+			result.Fault = Fault{Message: pod.describe(k.node) + " has restarted" + pod.details(""), Pod: pod.Name, Nodes: []string{pod.Node}, Broken: pod.Agent}
 		}
 	}
 	if len(restarts) > 0 { // a map stays nil while it is empty, as it is when it is read back
@@ -184,7 +184,7 @@ func (k *checker) unreadyFault() Fault {
 		return slices.Index([]bool{pod.Agent, nodeOf(pod) == k.node, k.Upgraded(pod.Node), true}, true)
 	}
 	named := slices.MinFunc(k.unready, func(a, b Pod) int { return rank(a) - rank(b) })
-	fault := Fault{Message: named.notReady(k.node), Broken: named.Agent, Since: named.Created}
+	fault := Fault{Message: named.notReady(k.node), Pod: named.Name, Broken: named.Agent, Since: named.Created}
 	for _, pod := range k.unready {
 		if node := nodeOf(pod); node != "" && !slices.Contains(fault.Nodes, node) {
 			fault.Nodes = append(fault.Nodes, node)

@@ -71,6 +71,8 @@ func (r *reader) wanted(owner v1alpha1.PodOwner) int32 {
 // Fault is what keeps a node from going on. The zero Fault is none.
 type Fault struct {
 	Message string
+	// Pod is the namespace and the name of the pod that Message is about, if it is about one.
+	Pod string
 	// Nodes are the nodes on which something fails.
 	Nodes []string
 	// Broken is set if the node itself does not work, as opposed to a workload on it.

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -64,6 +65,8 @@ type Pod struct {
 	RanBriefly bool
 	// Cause is Kubernetes' word for why the pod is not ready, if there is one.
 	Cause string
+	// Exit says how a container last failed, such as "exit code 137, OOMKilled", or is "".
+	Exit string
 }
 
 // Trim keeps what a gate needs of a pod. It reports false for a pod that is terminating or is meant to end,
@@ -137,8 +140,14 @@ func describeOwner(owner v1alpha1.PodOwner, revision string) string {
 // crashReasons are the kubelet's words for a container that has failed, or that the runtime cannot start.
 var crashReasons = []string{"CrashLoopBackOff", "RunContainerError", "CreateContainerError"}
 
+// endedByReboot is the runtime's reason for a container that it found dead after a reboot.
+const endedByReboot = "Unknown"
+
 func (p *Pod) noteContainer(c corev1.ContainerStatus) {
 	p.Restarts += c.RestartCount
+	if ended := cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated); ended != nil && ended.ExitCode != 0 && ended.Reason != endedByReboot {
+		p.Exit = strings.TrimSuffix(fmt.Sprintf("exit code %d, %s", ended.ExitCode, ended.Reason), ", ")
+	}
 	switch last := c.LastTerminationState.Terminated; {
 	case c.State.Waiting != nil:
 		p.Cause = cmp.Or(p.Cause, c.State.Waiting.Reason)
@@ -146,7 +155,6 @@ func (p *Pod) noteContainer(c corev1.ContainerStatus) {
 	case c.State.Terminated != nil && c.State.Terminated.ExitCode != 0:
 		p.Cause, p.Crashing = cmp.Or(p.Cause, c.State.Terminated.Reason), true
 	case c.State.Running != nil && last != nil && c.State.Running.StartedAt.After(p.Restarted):
-		const endedByReboot = "Unknown"
 		p.Restarted = c.State.Running.StartedAt.Time
 		p.RanBriefly = last.FinishedAt.Sub(last.StartedAt.Time) < SteadyAfter && last.Reason != endedByReboot
 	}
@@ -189,8 +197,18 @@ func (p Pod) describe(about string) string {
 }
 
 func (p Pod) notReady(about string) string {
-	if p.Cause == "" {
-		return p.describe(about) + " is not ready"
+	return p.describe(about) + " is not ready" + p.details(p.Cause)
+}
+
+// details puts a cause, which may be "", and the pod's last exit in parentheses.
+func (p Pod) details(cause string) string {
+	switch {
+	case cause == "" && p.Exit == "":
+		return ""
+	case p.Exit == "":
+		return " (" + cause + ")"
+	case strings.HasSuffix(p.Exit, cause):
+		return " (" + p.Exit + ")"
 	}
-	return p.describe(about) + " is not ready (" + p.Cause + ")"
+	return " (" + cause + " after " + p.Exit + ")"
 }

@@ -108,6 +108,10 @@ type GoBack struct {
 	Version string `json:"version"`
 	// Cause is what failed the gate.
 	Cause string `json:"cause"`
+	// Pod is the namespace and the name of the pod that failed, if one did. The agent keeps the end of its log.
+	// +kubebuilder:validation:MaxLength=317
+	// +optional
+	Pod string `json:"pod,omitempty"`
 }
 
 // RebootOrder is how a node stood when it was told to reboot.
@@ -228,7 +232,11 @@ type OSUpgradeProgressStatus struct {
 	// Since is when the phase or the reason last changed. Timeouts and the soak count from it.
 	// +optional
 	Since *metav1.MicroTime `json:"since,omitempty"`
-	// SeenBytes is how far staging had come at that time.
+	// Phases lists when the node entered each phase, since it was last retried.
+	// +listType=atomic
+	// +optional
+	Phases []PhaseTime `json:"phases,omitempty"`
+	// SeenBytes is how far staging had come at the time in Since.
 	// +optional
 	SeenBytes int64 `json:"seenBytes,omitempty"`
 	// Draining holds the UIDs of the pods found when the drain began.
@@ -241,6 +249,12 @@ type OSUpgradeProgressStatus struct {
 	// Agent is the agent's last report.
 	// +optional
 	Agent *AgentStatus `json:"agent,omitempty"`
+}
+
+// PhaseTime is when a node entered a phase.
+type PhaseTime struct {
+	Phase NodePhase   `json:"phase"`
+	At    metav1.Time `json:"at"`
 }
 
 // AgentState is how far an agent has come.

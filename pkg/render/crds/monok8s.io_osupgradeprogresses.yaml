@@ -125,6 +125,11 @@ spec:
                   cause:
                     description: Cause is what failed the gate.
                     type: string
+                  pod:
+                    description: Pod is the namespace and the name of the pod that
+                      failed, if one did. The agent keeps the end of its log.
+                    maxLength: 317
+                    type: string
                   version:
                     description: Version is that of the image which the node ran before.
                     maxLength: 128
@@ -527,13 +532,43 @@ spec:
                 - RolledBack
                 - Failed
                 type: string
+              phases:
+                description: Phases lists when the node entered each phase, since
+                  it was last retried.
+                items:
+                  description: PhaseTime is when a node entered a phase.
+                  properties:
+                    at:
+                      format: date-time
+                      type: string
+                    phase:
+                      description: NodePhase is the controller's result on one node.
+                      enum:
+                      - Pending
+                      - Staging
+                      - Staged
+                      - Draining
+                      - Rebooting
+                      - Verifying
+                      - Succeeded
+                      - Skipped
+                      - RolledBack
+                      - Failed
+                      type: string
+                  required:
+                  - at
+                  - phase
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               reason:
                 description: Reason tells apart the ways of being in a phase, where
                   that matters.
                 maxLength: 64
                 type: string
               seenBytes:
-                description: SeenBytes is how far staging had come at that time.
+                description: SeenBytes is how far staging had come at the time in
+                  Since.
                 format: int64
                 type: integer
               since:

@@ -2,6 +2,9 @@
   data:
     format: "2"
     objects: |
+      ClusterRole/monok8s-agent-evidence
+      ServiceAccount/monok8s-agent-evidence
+      ClusterRoleBinding/monok8s-agent-evidence
       ValidatingAdmissionPolicy/monok8s-agent
       ValidatingAdmissionPolicyBinding/monok8s-agent
       ServiceAccount/monok8s-agent
@@ -20,6 +23,47 @@
       app.kubernetes.io/name: monok8s-agent
       app.kubernetes.io/part-of: monok8s
     name: monok8s-agent-settings
+    namespace: mono-system
+- apiVersion: rbac.authorization.k8s.io/v1
+  kind: ClusterRole
+  metadata:
+    labels:
+      app.kubernetes.io/component: agent
+      app.kubernetes.io/managed-by: kubectl-monok8s
+      app.kubernetes.io/name: monok8s-agent
+      app.kubernetes.io/part-of: monok8s
+    name: monok8s-agent-evidence
+  rules:
+  - nonResourceURLs:
+    - /v1/evidence
+    verbs:
+    - get
+- apiVersion: v1
+  kind: ServiceAccount
+  metadata:
+    labels:
+      app.kubernetes.io/component: agent
+      app.kubernetes.io/managed-by: kubectl-monok8s
+      app.kubernetes.io/name: monok8s-agent
+      app.kubernetes.io/part-of: monok8s
+    name: monok8s-agent-evidence
+    namespace: mono-system
+- apiVersion: rbac.authorization.k8s.io/v1
+  kind: ClusterRoleBinding
+  metadata:
+    labels:
+      app.kubernetes.io/component: agent
+      app.kubernetes.io/managed-by: kubectl-monok8s
+      app.kubernetes.io/name: monok8s-agent
+      app.kubernetes.io/part-of: monok8s
+    name: monok8s-agent-evidence
+  roleRef:
+    apiGroup: rbac.authorization.k8s.io
+    kind: ClusterRole
+    name: monok8s-agent-evidence
+  subjects:
+  - kind: ServiceAccount
+    name: monok8s-agent-evidence
     namespace: mono-system
 - apiVersion: admissionregistration.k8s.io/v1
   kind: ValidatingAdmissionPolicy
@@ -72,6 +116,7 @@
         dyn(object).?status.?reason == dyn(oldObject).?status.?reason &&
         dyn(object).?status.?message == dyn(oldObject).?status.?message &&
         dyn(object).?status.?since == dyn(oldObject).?status.?since &&
+        dyn(object).?status.?phases == dyn(oldObject).?status.?phases &&
         dyn(object).?status.?seenBytes == dyn(oldObject).?status.?seenBytes &&
         dyn(object).?status.?draining == dyn(oldObject).?status.?draining &&
         dyn(object).?status.?gate == dyn(oldObject).?status.?gate

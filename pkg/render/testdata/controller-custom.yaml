@@ -380,6 +380,7 @@
     - ""
     resourceNames:
     - monok8s-sshd
+    - monok8s-controller-notifications
     - monok8s-controller-settings
     - monok8s-sshd-settings
     - monok8s-agent-settings

@@ -1,0 +1,177 @@
+package agent
+
+import (
+	"compress/gzip"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/internal/text"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// Evidence is what a boot that failed its trial leaves for the operator. To spare flash memory, it is written
+// only when a node is about to go back, or has just done so. The next upgrade's reboot removes it.
+
+// The files of evidence. The deadline in boards/shared/boot-lib.sh writes the first three.
+const (
+	kernelLog  = "kernel.log"
+	kubeletLog = "kubelet.log"
+	// deadlineNote holds "kubelet running" or "kubelet absent", as the board's deadline found it.
+	deadlineNote = "deadline"
+	podLog       = "pod.log"
+	pstoreLog    = "pstore.log"
+)
+
+var evidenceFiles = []string{kernelLog, kubeletLog, deadlineNote, podLog, pstoreLog}
+
+const (
+	// maxEvidenceBytes is the limit of each file.
+	maxEvidenceBytes = 64 << 10
+	// logTimeout keeps a program that hangs on a bad image from holding up the fallback.
+	logTimeout = 10 * time.Second
+)
+
+// A kubelet logs to one of these files, or to the journal of one of these units.
+var (
+	kubeletLogFiles = []string{"/var/log/kubelet.log", "/var/log/kubelet/kubelet.log", "/var/log/k3s.log", "/var/log/k3s-agent.log"}
+	kubeletUnits    = []string{"--unit=kubelet", "--unit=k3s*", "--unit=k0s*", "--unit=rke2*"}
+)
+
+// keepEvidenceIfSentBack runs as soon as the controller has sent the node back, because the drain removes the failing pod's log.
+func (r *reconciliation) keepEvidenceIfSentBack(ctx context.Context) {
+	j, o := r.journal, r.trialObject()
+	sentBack := wanted(o) && o.Spec.GoBack != nil && !j.about(o)
+	runsNewImage := j.Trial.BootID == r.bootID || (j.Step == booted && !j.FellBack)
+	if sentBack && runsNewImage {
+		r.keepEvidence(ctx, o.Spec.GoBack.Pod)
+	}
+}
+
+// keepEvidence saves the ends of this boot's logs, once for each attempt. pod is a namespace and a name, or "".
+func (r *reconciliation) keepEvidence(ctx context.Context, pod string) {
+	attempt := attemptID{r.journal.UID, r.journal.Attempt}
+	if r.evidenceOf == attempt {
+		return
+	}
+	r.evidenceOf = attempt
+	kernel, kubelet, failing := newLogTail(), newLogTail(), newLogTail()
+	if pod != "" {
+		// The kubelet's folders are NAMESPACE_NAME_UID/CONTAINER, with a file for each run.
+		r.host.tailFiles(failing, "/var/log/pods", strings.ReplaceAll(pod, "/", "_")+"_*/*/*.log")
+	}
+	r.host.tailProgram(ctx, kernel, "dmesg")
+	for _, file := range kubeletLogFiles {
+		r.host.tailFiles(kubelet, path.Dir(file), path.Base(file))
+	}
+	r.host.tailProgram(ctx, kubelet, "journalctl", append([]string{"--boot", "--quiet", "--no-pager", "--lines=1000"}, kubeletUnits...)...)
+	r.saveEvidence(ctx, map[string]*text.Tail{kernelLog: kernel, kubeletLog: kubelet, podLog: failing})
+}
+
+// keepPstore saves what a kernel that crashed has left in firmware or reserved memory. systemd moves those records to the first folder.
+func (r *reconciliation) keepPstore(ctx context.Context) {
+	records := newLogTail()
+	r.host.tailFiles(records, "/var/lib/systemd/pstore", "*/dmesg.txt", "*/*/dmesg.txt", "*-ramoops*")
+	r.host.tailFiles(records, "/sys/fs/pstore", "*")
+	r.saveEvidence(ctx, map[string]*text.Tail{pstoreLog: records})
+}
+
+// saveEvidence only logs a failure, because nothing may keep a node from going back.
+func (r *reconciliation) saveEvidence(ctx context.Context, logs map[string]*text.Tail) {
+	dir, err := r.host.path(component.EvidenceDir)
+	for name, log := range logs {
+		if len(log.Bytes()) > 0 && err == nil {
+			file := filepath.Join(dir, name)
+			err = errors.Join(os.MkdirAll(dir, 0o700), os.WriteFile(file, log.Bytes(), 0o600), syncPath(file), syncPath(dir))
+		}
+	}
+	if err != nil {
+		r.Logger.WarnContext(ctx, "the logs of the failed boot were not saved", "error", err)
+	}
+}
+
+// clearEvidence runs before a reboot, so that an earlier failure cannot be taken for this one's. A rollback keeps the logs, which may be why it was ordered.
+func (h host) clearEvidence(action v1alpha1.Action) {
+	for _, name := range evidenceFiles {
+		if file, err := h.path(path.Join(component.EvidenceDir, name)); err == nil && (action == v1alpha1.ActionUpgrade || name == deadlineNote) {
+			_ = os.Remove(file) // there is usually none
+		}
+	}
+}
+
+// evidence returns the files that exist, by name.
+func (h host) evidence() map[string]string {
+	files := map[string]string{}
+	for _, name := range evidenceFiles {
+		content := newLogTail()
+		if file, err := h.path(path.Join(component.EvidenceDir, name)); err == nil && copyEnd(content, file, maxEvidenceBytes) == nil {
+			files[name] = string(content.Bytes())
+		}
+	}
+	return files
+}
+
+// serveEvidence answers with the files as one JSON object.
+func (h host) serveEvidence(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Content-Encoding", "gzip")
+	compressed := gzip.NewWriter(w)
+	defer compressed.Close()
+	_ = json.NewEncoder(compressed).Encode(h.evidence()) // the client sees a broken answer
+}
+
+func newLogTail() *text.Tail { return &text.Tail{Limit: maxEvidenceBytes} }
+
+// tailProgram copies what one of the host's programs prints, if the host has that program.
+func (h host) tailProgram(ctx context.Context, to io.Writer, name string, args ...string) {
+	if program := h.findProgram(name); program != "" {
+		_ = h.exec(ctx, logTimeout, to, program, args...) // whatever it printed is still of use
+	}
+}
+
+// tailFiles copies the ends of the newest few files that match any of the patterns in one of the host's folders. They share the limit evenly.
+func (h host) tailFiles(to io.Writer, dir string, patterns ...string) {
+	const maxFiles = 4
+	dir, err := h.path(dir)
+	if err != nil {
+		return
+	}
+	var files []string
+	modified := map[string]time.Time{}
+	for _, pattern := range patterns {
+		matches, _ := filepath.Glob(filepath.Join(dir, pattern)) // a malformed pattern matches nothing
+		for _, file := range matches {
+			if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() {
+				files, modified[file] = append(files, file), info.ModTime()
+			}
+		}
+	}
+	slices.SortStableFunc(files, func(a, b string) int { return modified[a].Compare(modified[b]) })
+	files = files[max(len(files)-maxFiles, 0):]
+	for _, file := range files {
+		heading := "==> " + strings.TrimPrefix(file, dir+"/") + " <==\n"
+		_, _ = io.WriteString(to, heading)
+		_ = copyEnd(to, file, int64(maxEvidenceBytes/len(files)-len(heading))) // the file may have been rotated away
+	}
+}
+
+// copyEnd copies up to limit bytes from the end of a file.
+func copyEnd(to io.Writer, path string, limit int64) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	_, _ = file.Seek(-limit, io.SeekEnd) // which fails for a shorter file, and leaves it at its start
+	_, err = io.Copy(to, io.LimitReader(file, limit))
+	return err
+}

@@ -1,0 +1,63 @@
+//go:build linux && !unit
+
+package agent
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+func (b *board) evidence() map[string]string { return host{root: b.root}.evidence() }
+
+func TestANodeThatIsSentBackKeepsTheEndsOfItsLogs(t *testing.T) {
+	t.Parallel()
+	b := newBoard(t, newCluster(t))
+	b.write(component.EvidenceDir+"/pod.log", "from an earlier failure")
+	b.write("bin/dmesg", "#!/bin/sh\nseq 100000; echo the kernel\\'s last line")
+	b.write("bin/journalctl", "#!/bin/sh\necho the kubelet\\'s last line")
+	b.write("var/log/pods/shop_web-1_uid/app/0.log", strings.Repeat("x", 1<<20)+"the pod's last line")
+	b.write("var/log/pods/shop_web-10_uid/app/0.log", "another pod's line")
+	b.write("sys/fs/pstore/dmesg-ramoops-0", "an oops")
+	p := b.beginTrial(time.Hour)
+	Equal(t, "files of evidence while all is well", len(b.evidence()), 0)
+
+	b.edit(p, func() {
+		p.Spec.Attempt, p.Spec.Step, p.Spec.Order, p.Spec.GoBack = 2, stage, nil, &v1alpha1.GoBack{Version: OldVersion, Cause: "a pod", Pod: "shop/web-1"}
+	})
+	Eventually(t, func() error { return Holds(b.evidence()["pod.log"], "the pod's last line", "!another pod") })
+	b.edit(p, func() { p.Spec.Step = reboot })
+	Eventually(t, b.rebootIsAsked)
+	b.write("bin/dmesg", "#!/bin/sh\necho the old image boots")
+	b.await(p, "Booted "+OldVersion)
+	files := b.evidence()
+	Contains(t, files["kernel.log"], "the kernel's last line")
+	Contains(t, files["kubelet.log"], "the kubelet's last line")
+	Contains(t, files["pstore.log"], "an oops")
+	Shell{T: t}.Run("find", b.root+component.EvidenceDir, "-type", "f", "-size", "+65536c").Want(0, "!.log")
+}
+
+func TestAFallbackSaysHowFarTheImageGot(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	for note, want := range map[string]string{
+		"":                "never started the agent and left no logs",
+		"kubelet absent":  "its kubelet was not running at the board's deadline",
+		"kubelet running": "ran its kubelet, but had not started the agent",
+	} {
+		b := newBoard(t, c)
+		b.write(component.EvidenceDir+"/deadline", "kubelet absent\n") // from an earlier failure
+		b.write("board/wont-boot", "")
+		p := b.orderTrial(time.Hour)
+		b.start(nil)
+		Eventually(t, b.rebootIsAsked)
+		if note != "" {
+			b.write(component.EvidenceDir+"/deadline", note+"\n")
+		}
+		b.await(p, "Booted "+OldVersion, want)
+	}
+}

@@ -1,0 +1,28 @@
+package agent
+
+import (
+	"cmp"
+	"strings"
+)
+
+// fallbackReason says how far the new image got before the node fell back to its old slot. It is "" if the agent cannot tell.
+func (r *reconciliation) fallbackReason() string {
+	j := r.journal
+	switch {
+	case j.Unhealthy != "":
+		return "the board's own test failed: " + j.Unhealthy
+	case !j.FellBack || j.Trial.Timeout == 0: // without a trial, an agent records nothing in the new boot
+		return ""
+	case j.Trial.Ready:
+		return cmp.Or(j.Trial.Abandoned, "it rebooted during its trial, from a power cut, a crash or the board's deadline")
+	case j.Trial.BootID != "":
+		return "the new image started the agent, but its kubelet never became Ready"
+	}
+	switch strings.TrimSpace(r.host.evidence()[deadlineNote]) {
+	case "kubelet absent":
+		return "the new image booted, but its kubelet was not running at the board's deadline"
+	case "kubelet running":
+		return "the new image booted and ran its kubelet, but had not started the agent by the board's deadline"
+	}
+	return "the new image never started the agent and left no logs, as after a kernel panic, a hang early in the boot or a power cut"
+}

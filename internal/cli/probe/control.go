@@ -1,0 +1,86 @@
+package probe
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"sync"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/monok8s/kubectl-monok8s/internal/cli/portforward"
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/internal/kube"
+)
+
+// maxControlBytes is the limit of an answer from a control listener.
+const maxControlBytes = 4 << 20
+
+// Evidence returns, by file name, the logs that an agent has kept of a boot that failed its trial.
+func Evidence(ctx context.Context, c *kube.Client, agent *corev1.Pod) (files map[string]string, err error) {
+	token, err := borrowToken(ctx, c, agent.Namespace, component.EvidenceReader)
+	if err != nil {
+		return nil, err
+	}
+	body, err := getFromControlPort(ctx, c, agent, token, component.EvidencePath)
+	if err != nil {
+		return nil, err
+	}
+	err = json.Unmarshal(body, &files)
+	return files, err
+}
+
+// borrowToken returns a short-lived token of one of our service accounts. The user's own login may be a certificate, and must never reach a node anyway.
+func borrowToken(ctx context.Context, c *kube.Client, namespace, account string) (string, error) {
+	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(600))}} // the least there is
+	token, err := c.Typed.CoreV1().ServiceAccounts(namespace).CreateToken(ctx, account, request, metav1.CreateOptions{})
+	if apierrors.IsNotFound(err) {
+		return "", fmt.Errorf("serviceaccount %s is missing: run kubectl monok8s install", account)
+	} else if err != nil {
+		return "", err
+	}
+	return token.Status.Token, nil
+}
+
+// getFromControlPort asks a pod's control listener, through a port-forward.
+func getFromControlPort(ctx context.Context, c *kube.Client, pod *corev1.Pod, token, path string) ([]byte, error) {
+	port, declared := portOf(pod, component.ControlPortName)
+	if !declared {
+		return nil, errors.New("it has no control port: run kubectl monok8s install")
+	}
+	conn, err := portforward.Dial(ctx, c, pod, port)
+	if err != nil {
+		return nil, err
+	}
+	near, far := net.Pipe()
+	var relay sync.WaitGroup
+	relay.Go(func() { _ = conn.Pipe(far, far); _ = far.Close() }) // a failure shows as a broken answer
+	defer func() { _ = near.Close(); _ = conn.Close(); relay.Wait() }()
+	transport := &http.Transport{
+		DialContext: func(context.Context, string, string) (net.Conn, error) { return near, nil },
+		// The API server has vouched for the other end, and its certificate may be self-signed.
+		TLSClientConfig: &tls.Config{InsecureSkipVerify: true},
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://localhost"+path, nil)
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Authorization", "Bearer "+token)
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("it answers HTTP %d: see kubectl monok8s status", response.StatusCode)
+	}
+	return io.ReadAll(http.MaxBytesReader(nil, response.Body, maxControlBytes))
+}

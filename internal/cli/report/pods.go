@@ -1,0 +1,114 @@
+package report
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/monok8s/kubectl-monok8s/internal/cli/probe"
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/internal/text"
+)
+
+const (
+	// maxPods is how many pods are asked. The report of a larger cluster is best limited to one node.
+	maxPods = 30
+	// A log is cut to its last maxLogLines, and then to maxLogBytes. The kubelet does not compress logs, so these set how long a thin link takes.
+	maxLogLines, maxLogBytes = 300, 128 << 10
+)
+
+// collectFromPods adds each pod's logs and health checks, and each agent's evidence.
+func (c *Collector) collectFromPods(ctx context.Context, found inventory) {
+	pods := slices.DeleteFunc(found.pods, func(pod corev1.Pod) bool {
+		onOtherNode := c.Node != "" && pod.Spec.NodeName != c.Node && componentOf(&pod) != component.Controller
+		return onOtherNode || pod.Spec.NodeName == ""
+	})
+	// The controller comes first, so that the limit never leaves it out.
+	isController := func(pod corev1.Pod) bool { return componentOf(&pod) == component.Controller }
+	others := slices.DeleteFunc(slices.Clone(pods), isController)
+	pods = append(slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !isController(pod) }), others...)
+	if len(pods) > maxPods {
+		c.miss(text.Count(len(pods)-maxPods, "further pod"), fmt.Errorf("a report asks only %d pods, so choose a node with --node", maxPods))
+		pods = pods[:maxPods]
+	}
+	var health []any
+	for i := range pods {
+		pod, node := &pods[i], pods[i].Spec.NodeName
+		if ready, known := found.nodeIsReady[node]; known && !ready {
+			c.miss("the logs, the health and any evidence of pod "+pod.Name, fmt.Errorf("node %s is not Ready", node))
+			continue
+		}
+		c.Progress("pod " + pod.Name + " on " + node)
+		c.collectLogs(ctx, pod)
+		name := componentOf(pod)
+		if name == component.Agent {
+			c.collectEvidence(ctx, pod)
+		}
+		if name == component.Agent || name == component.Controller {
+			health = append(health, c.checkHealth(ctx, pod))
+		}
+	}
+	c.addYAML("health.yaml", health)
+}
+
+func componentOf(pod *corev1.Pod) string { return pod.Labels[component.ComponentLabel] }
+
+// collectLogs reads our own container alone. The log of sshd is left out, because it lists the commands that people have run.
+func (c *Collector) collectLogs(ctx context.Context, pod *corev1.Pod) {
+	name := componentOf(pod)
+	if name == component.SSHD || name == component.Shell {
+		return
+	}
+	for _, status := range pod.Status.ContainerStatuses {
+		if status.Name != name {
+			continue
+		}
+		file := path.Join("logs", pod.Spec.NodeName, pod.Name)
+		c.collectLog(ctx, pod, file+".log", false)
+		if status.LastTerminationState.Terminated != nil {
+			c.collectLog(ctx, pod, file+".previous.log", true)
+		}
+	}
+}
+
+func (c *Collector) collectLog(ctx context.Context, pod *corev1.Pod, file string, previous bool) {
+	options := &corev1.PodLogOptions{Container: componentOf(pod), Previous: previous, TailLines: new(int64(maxLogLines))}
+	stream, err := c.Client.Typed.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, options).Stream(ctx)
+	if err != nil {
+		c.miss(file, err)
+		return
+	}
+	defer stream.Close()
+	log := &text.Tail{Limit: maxLogBytes}
+	if _, err := io.Copy(log, stream); err != nil {
+		c.miss("the end of "+file, err)
+	}
+	c.report.add(file, text.HideSecrets(string(log.Bytes())))
+}
+
+func (c *Collector) collectEvidence(ctx context.Context, agent *corev1.Pod) {
+	files, err := probe.Evidence(ctx, c.Client, agent)
+	if err != nil {
+		c.miss("the evidence on node "+agent.Spec.NodeName, err)
+	}
+	for name, content := range files {
+		// A node has no say in where its files are unpacked.
+		c.report.add(path.Join("evidence", agent.Spec.NodeName, path.Base(path.Clean("/"+name))), text.HideSecrets(content))
+	}
+}
+
+// checkHealth returns the pod's health checks as a JSON value.
+func (c *Collector) checkHealth(ctx context.Context, pod *corev1.Pod) any {
+	target := probe.Pod(ctx, c.Client, pod)
+	if target.Verdict == probe.Unreachable || target.Verdict == probe.Forbidden {
+		c.miss("the health of pod "+pod.Name, errors.New(target.Message))
+	}
+	value, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(&target) // it is plain data
+	return value
+}

@@ -1,0 +1,83 @@
+// Package report collects what it takes to tell why a site is unwell, with no secret in it.
+package report
+
+import (
+	"archive/tar"
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/monok8s/kubectl-monok8s/internal/kube"
+	"github.com/monok8s/kubectl-monok8s/internal/text"
+	"github.com/monok8s/kubectl-monok8s/internal/version"
+)
+
+// Report is a set of text files.
+type Report struct {
+	// Missed says what could not be collected, and why.
+	Missed []string
+
+	files map[string]string
+}
+
+// Collector gathers a report with the user's own permissions. It needs no controller.
+type Collector struct {
+	Client    *kube.Client
+	Namespace string
+	// Node, if it is set, leaves out what belongs to the other nodes' agents.
+	Node string
+	// Progress is told what is being collected.
+	Progress func(what string)
+
+	report Report
+}
+
+// Collect fails only if the API server cannot be reached, or Node does not exist. It sends one request at a time, so that none starves on a thin link.
+func (c *Collector) Collect(ctx context.Context) (*Report, error) {
+	server, err := c.Client.ServerVersion(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c.report = Report{files: map[string]string{}}
+	c.report.add("versions.txt", fmt.Sprintf("plugin: %s\nAPI server: %s\ncollected at: %s\n", version.String(), server, time.Now().UTC().Format(time.RFC3339)))
+	c.Progress("objects and events")
+	found := c.collectObjects(ctx)
+	if _, exists := found.nodeIsReady[c.Node]; c.Node != "" && found.nodeIsReady != nil && !exists {
+		return nil, fmt.Errorf("there is no node %q: see kubectl monok8s nodes", c.Node)
+	}
+	c.collectFromPods(ctx, found)
+	c.report.add("missed.txt", strings.Join(append(slices.Clone(c.report.Missed), ""), "\n"))
+	return &c.report, ctx.Err()
+}
+
+func (c *Collector) miss(what string, err error) {
+	c.report.Missed = append(c.report.Missed, text.Line(text.HideSecrets(what+": "+c.Client.Explain(err).Error())))
+}
+
+// add stores a file whose secrets are already hidden. Its control characters are escaped, so that it is safe to print.
+func (r *Report) add(name, content string) { r.files[name] = text.Block(content) }
+
+// Files returns how many files the report has.
+func (r *Report) Files() int { return len(r.files) }
+
+// Write writes the report as a .tar.gz with one folder.
+func (r *Report) Write(w io.Writer) error {
+	compressed := gzip.NewWriter(w)
+	archive := tar.NewWriter(compressed)
+	for _, name := range slices.Sorted(maps.Keys(r.files)) {
+		content := r.files[name]
+		if err := archive.WriteHeader(&tar.Header{Name: "monok8s-report/" + name, Mode: 0o600, Size: int64(len(content)), ModTime: time.Now().Truncate(time.Second)}); err != nil {
+			return err
+		}
+		if _, err := io.WriteString(archive, content); err != nil {
+			return err
+		}
+	}
+	return errors.Join(archive.Close(), compressed.Close())
+}

@@ -1,0 +1,58 @@
+package upgrade
+
+import (
+	"github.com/monok8s/kubectl-monok8s/internal/rollout"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// Advice is one thing that an operator can do next. Its JSON form is a promise to scripts.
+type Advice struct {
+	// Purpose says when or why to run the command.
+	Purpose string `json:"purpose"`
+	Command string `json:"command"`
+}
+
+// advise returns what to do about an upgrade that waits for a person, with the likeliest step first.
+func advise(w rollout.World, u *v1alpha1.OSUpgrade, v View) []Advice {
+	verb := func(verb string) string { return "kubectl monok8s upgrade " + verb + " " + u.Name }
+	giveUp := Advice{"To end the rollout, and leave each node as it is", verb("abort")}
+	if v.Action == v1alpha1.ActionUpgrade && v.Started && len(w.MovedBy(u)) > 0 {
+		giveUp = Advice{"To end the rollout, and take the upgraded nodes back", verb("rollback")}
+	}
+	switch {
+	case v.CanaryPassed:
+		return []Advice{{"If the canary looks well", verb("resume")}, giveUp}
+	case v.Phase != v1alpha1.UpgradeFailed:
+		return nil
+	case !v.Started:
+		return []Advice{{"No node was touched. Once the cause is fixed", verb("retry")}}
+	}
+
+	node := v.Nodes[0].Name // the nodes in trouble come first
+	p := w.Progress[rollout.ProgressName(u, node)]
+	if p == nil {
+		return []Advice{giveUp}
+	}
+	report := Advice{"To collect the node's logs", "kubectl monok8s report --node " + node}
+	skip := Advice{"To go on without the node", verb("skip") + " --node " + node}
+	retry := func(purpose string) Advice { return Advice{purpose, verb("retry")} }
+	switch state := p.CurrentState(); {
+	case p.CurrentPhase() == v1alpha1.NodeRolledBack:
+		report.Purpose = "To collect the logs that the node has kept of the failed boot"
+		return []Advice{report, giveUp, retry("If the image was not the cause, as after a power cut")}
+	case state == v1alpha1.AgentRebooting || state == v1alpha1.AgentTrial:
+		return []Advice{retry("Have the node's power cycled, which boots its old image. Once it is back"), skip, giveUp}
+	case rollout.HasRebooted(p) && state != v1alpha1.AgentFailed && state != v1alpha1.AgentStaged:
+		return []Advice{giveUp, report, retry("If the node and its pods have recovered")}
+	case failedInDrain(p):
+		pods := Advice{"To see which pods have not left the node", "kubectl get pods --all-namespaces --field-selector spec.nodeName=" + node}
+		return []Advice{pods, retry("Once they can leave, and can be ready elsewhere"), skip}
+	}
+	return []Advice{retry("The node has not rebooted. Once the cause is fixed"), report, skip}
+}
+
+// failedInDrain reports whether a node that has failed was being drained until then.
+func failedInDrain(p *v1alpha1.OSUpgradeProgress) bool {
+	phases := p.Status.Phases
+	return len(phases) > 1 && phases[len(phases)-2].Phase == v1alpha1.NodeDraining
+}

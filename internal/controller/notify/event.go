@@ -1,0 +1,120 @@
+// Package notify tells a webhook what has become of rollouts and policies.
+package notify
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/monok8s/kubectl-monok8s/internal/text"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// The kinds of event, as the webhook is told them.
+const (
+	started   = "started"
+	succeeded = "succeeded"
+	halted    = "halted"
+	refused   = "refused"
+	wentBack  = "wentBack"
+	stalled   = "stalled"
+)
+
+// event is the body of one notification. Its JSON form is a promise to scripts.
+type event struct {
+	Text string `json:"text"`
+	// ID is the same each time that one event is delivered.
+	ID      string    `json:"id"`
+	Site    string    `json:"site"`
+	Event   string    `json:"event"`
+	Upgrade string    `json:"upgrade"`
+	Version string    `json:"version"`
+	Node    string    `json:"node"`
+	Time    time.Time `json:"time"`
+}
+
+// eventsOf returns the events that an object's status shows. They follow from the status alone, so that a new leader finds the same ones.
+func eventsOf(object client.Object) []event {
+	switch o := object.(type) {
+	case *v1alpha1.OSUpgrade:
+		return upgradeEvents(o)
+	case *v1alpha1.OSUpgradeProgress:
+		return nodeEvents(o)
+	case *v1alpha1.OSUpgradePolicy:
+		return policyEvents(o)
+	}
+	return nil
+}
+
+func upgradeEvents(u *v1alpha1.OSUpgrade) (events []event) {
+	version := cmp.Or(u.Status.Version, u.Spec.Version)
+	subject := fmt.Sprintf("%s %s", u.Spec.Action.OrDefault(), literal(u.Name))
+	if version != "" {
+		subject += " to " + literal(version)
+	}
+	add := func(kind string, at metav1.Time, sentence string) {
+		events = append(events, event{Text: subject + sentence, ID: newID(u, kind, at.Unix()), Event: kind, Upgrade: u.Name, Version: version, Time: at.UTC()})
+	}
+	if at := u.Status.StartedAt; at != nil {
+		add(started, *at, " has started on "+text.Count(len(u.Status.Nodes), "node")+".")
+	}
+	if c := trueCondition(u.Status.Conditions, v1alpha1.ConditionSucceeded); c != nil {
+		add(succeeded, c.LastTransitionTime, " has succeeded: "+literal(c.Message))
+	}
+	if c := trueCondition(u.Status.Conditions, v1alpha1.ConditionFailed); c != nil && u.Status.Refused() {
+		add(refused, c.LastTransitionTime, " was refused: "+literal(c.Message))
+	} else if c != nil {
+		add(halted, c.LastTransitionTime, " has halted: "+literal(c.Message))
+	}
+	return events
+}
+
+func nodeEvents(p *v1alpha1.OSUpgradeProgress) []event {
+	if p.Status.Phase != v1alpha1.NodeRolledBack || p.Status.Since == nil {
+		return nil
+	}
+	return []event{{
+		Text: fmt.Sprintf("Node %s went back from %s: %s", literal(p.Spec.NodeName), literal(p.Spec.Image.Version), literal(p.Status.Message)),
+		ID:   newID(p, wentBack, int64(p.Status.Attempt)), Event: wentBack, Time: p.Status.Since.UTC().Truncate(time.Second),
+		Upgrade: p.Labels[v1alpha1.UpgradeLabel], Version: p.Spec.Image.Version, Node: p.Spec.NodeName,
+	}}
+}
+
+func policyEvents(p *v1alpha1.OSUpgradePolicy) []event {
+	c := trueCondition(p.Status.Conditions, v1alpha1.ConditionStalled)
+	if c == nil {
+		return nil
+	}
+	return []event{{
+		Text: fmt.Sprintf("Policy %s is stalled: %s", literal(p.Name), literal(c.Message)),
+		ID:   newID(p, stalled+c.Reason, c.LastTransitionTime.Unix()), Event: stalled, Version: p.Status.Version, Time: c.LastTransitionTime.UTC(),
+	}}
+}
+
+func trueCondition(conditions []metav1.Condition, name string) *metav1.Condition {
+	if !meta.IsStatusConditionTrue(conditions, name) {
+		return nil
+	}
+	return meta.FindStatusCondition(conditions, name)
+}
+
+// newID identifies one occurrence of one kind of event of an object.
+func newID(o client.Object, kind string, occurrence int64) string {
+	sum := sha256.Sum256(fmt.Appendln(nil, o.GetUID(), kind, occurrence))
+	return fmt.Sprintf("%x", sum[:8])
+}
+
+// markup disarms what Slack or Mattermost would act on even inside a code span. The zero-width space breaks up a mention.
+var markup = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "`", "'", "@", "@\u200b")
+
+// literal puts text from the cluster in a code span, so that it cannot become formatting, a link or a mention.
+func literal(s string) string {
+	const maxLength = 600
+	return "`" + markup.Replace(text.Clip(text.Line(text.HideSecrets(s)), maxLength)) + "`"
+}

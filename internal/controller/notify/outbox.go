@@ -1,0 +1,59 @@
+package notify
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+const (
+	// outboxKey is the ConfigMap's key. A later format gets another key.
+	outboxKey = "outbox-1.json"
+	// maxPending keeps the outbox well within the size of a ConfigMap. Beyond it, the oldest events are dropped.
+	maxPending = 200
+)
+
+// outbox is what must outlast a restart of the controller.
+type outbox struct {
+	// Seen holds the IDs of the events that were queued before, for as long as a status still shows them.
+	Seen []string `json:"seen,omitempty"`
+	// Pending holds the events that the webhook has yet to accept, oldest first.
+	Pending []event `json:"pending,omitempty"`
+}
+
+// readOutbox opens the stored outbox. A new one counts the events from before its creation as seen, so that no history is sent.
+func readOutbox(stored *corev1.ConfigMap, current []event) (o outbox, err error) {
+	data, used := stored.Data[outboxKey]
+	if !used {
+		for _, e := range current {
+			if e.Time.Before(stored.CreationTimestamp.Time) {
+				o.Seen = append(o.Seen, e.ID)
+			}
+		}
+	} else if err := json.Unmarshal([]byte(data), &o); err != nil {
+		return o, fmt.Errorf("the ConfigMap %s is damaged, so delete it and run install: %w", stored.Name, err)
+	}
+	return o, nil
+}
+
+// queue adds those of the current events that are new, and returns how many old ones that has pushed out.
+func (o *outbox) queue(current []event) (dropped int) {
+	// Times are in whole seconds, so the kind decides the order of events that come together.
+	order := []string{refused, started, wentBack, halted, succeeded, stalled}
+	slices.SortFunc(current, func(a, b event) int {
+		return cmp.Or(a.Time.Compare(b.Time), slices.Index(order, a.Event)-slices.Index(order, b.Event), cmp.Compare(a.ID, b.ID))
+	})
+	var seen []string
+	for _, e := range slices.CompactFunc(current, func(a, b event) bool { return a.ID == b.ID }) {
+		if !slices.Contains(o.Seen, e.ID) {
+			o.Pending = append(o.Pending, e)
+		}
+		seen = append(seen, e.ID)
+	}
+	dropped = max(len(o.Pending)-maxPending, 0)
+	o.Seen, o.Pending = seen, o.Pending[dropped:]
+	return dropped
+}

@@ -1,0 +1,70 @@
+package notify
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/monok8s/kubectl-monok8s/internal/download"
+)
+
+// sendTimeout is how long a webhook may take to answer.
+const sendTimeout = 30 * time.Second
+
+// webhook is where events go. Its Secret is read for each event, because a kubelet replaces the files when the Secret changes.
+type webhook struct {
+	secretDir string
+	transport *http.Transport
+}
+
+// send posts one event. Its errors hold no part of the URL, which is the password of most webhooks.
+// It follows no redirect, since that would turn the POST into a GET, or take the token to another host.
+func (w webhook) send(ctx context.Context, e event) error {
+	address, urlErr := download.ReadSecretKey(filepath.Join(w.secretDir, "url"))
+	token, tokenErr := download.ReadSecretKey(filepath.Join(w.secretDir, "token"))
+	site, siteErr := download.ReadSecretKey(filepath.Join(w.secretDir, "site"))
+	if err := cmp.Or(urlErr, tokenErr, siteErr); err != nil {
+		return fmt.Errorf("a key of the notify secret cannot be read: %w", err)
+	}
+	target, err := url.Parse(address)
+	if err != nil || target.Hostname() == "" || (target.Scheme != "http" && target.Scheme != "https") {
+		return errors.New("the notify secret needs the key url, with an http or https address")
+	}
+	if e.Site = site; site != "" {
+		e.Text = literal(site) + ": " + e.Text
+	}
+	body, err := json.Marshal(e)
+	if err != nil {
+		return err
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(body))
+	if err != nil {
+		return errors.New("the notify secret's url is malformed")
+	}
+	request.Header.Set("Content-Type", "application/json")
+	if password, hasLogin := target.User.Password(); token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	} else if hasLogin {
+		request.SetBasicAuth(target.User.Username(), password)
+	}
+	response, err := w.transport.RoundTrip(request)
+	if err != nil {
+		return errors.New(strings.ReplaceAll(err.Error(), target.Hostname(), "WEBHOOK"))
+	}
+	_ = response.Body.Close()
+	if response.StatusCode < http.StatusOK || response.StatusCode >= http.StatusMultipleChoices {
+		return fmt.Errorf("the webhook answered HTTP %d", response.StatusCode)
+	}
+	return nil
+}

@@ -1,0 +1,61 @@
+package plugin
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/monok8s/kubectl-monok8s/internal/cli/localfile"
+	"github.com/monok8s/kubectl-monok8s/internal/cli/report"
+	"github.com/monok8s/kubectl-monok8s/internal/text"
+)
+
+func (a *app) reportCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "report",
+		Short: "Collect objects, logs and a failed boot's evidence in one file",
+		Long: `Writes a .tar.gz with this product's objects, events, logs, health checks and
+versions, and the logs that a node has kept of a boot that failed its trial.
+Passwords and tokens are hidden. It uses your own permissions, needs no live
+controller, and lists whatever it could not get.
+
+Exit codes: 0 the file was written, even if parts are missing; 2 it was not.`,
+		Example: `  kubectl monok8s report
+  kubectl monok8s report --node node-2 --output node-2.tar.gz`,
+		Args: cobra.NoArgs,
+	}
+	node := cmd.Flags().String("node", "", "ask only the agent on `NODE`, and the controller")
+	output := cmd.Flags().StringP("output", "o", "", "write to `FILE` (default monok8s-report-TIME.tar.gz)")
+	completeFlag(cmd, "node", a.completeObjects("Node"))
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		client, err := a.connect()
+		if err != nil {
+			return err
+		}
+		path := cmp.Or(expandHome(*output), "monok8s-report-"+time.Now().UTC().Format("20060102-150405")+".tar.gz")
+		file, err := localfile.Replace(path, 0o600)
+		if err != nil {
+			return err
+		}
+		defer file.Discard()
+		collector := report.Collector{Client: client, Namespace: a.namespace(), Node: *node, Progress: func(what string) { a.err.Say("collecting %s", what) }}
+		collected, err := collector.Collect(cmd.Context())
+		if err != nil {
+			return err
+		}
+		if err := collected.Write(file); err != nil {
+			return err
+		}
+		if err := file.Commit(); err != nil {
+			return err
+		}
+		for _, missed := range collected.Missed {
+			a.warn("missed " + missed)
+		}
+		a.out.Say("%s written, with %s", path, text.Count(collected.Files(), "file"))
+		return nil
+	}
+	return cmd
+}

@@ -1,0 +1,153 @@
+package integration
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+	"github.com/monok8s/kubectl-monok8s/pkg/controller"
+)
+
+// webhook stands for Slack. Its path and its token are secrets.
+type webhook struct {
+	// secretDir is the notify secret, as a kubelet would mount it.
+	secretDir   string
+	down, hangs atomic.Bool
+	refusals    atomic.Int32
+
+	mu       sync.Mutex
+	received []map[string]string
+}
+
+func (c *cluster) newWebhook() *webhook {
+	hook := &webhook{secretDir: c.t.TempDir()}
+	server := httptest.NewServer(hook)
+	c.t.Cleanup(func() { server.CloseClientConnections(); server.Close() })
+	for key, value := range map[string]string{"url": server.URL + "/hooks/planted-path\r\n", "token": "planted-token\n", "site": "quarry"} {
+		Check(c.t, os.WriteFile(filepath.Join(hook.secretDir, key), []byte(value), 0o600))
+	}
+	c.install("controller", "--image", image, "--notify-secret=webhook", "--force-conflicts").Want(0, "configmap/monok8s-controller-notifications created")
+	return hook
+}
+
+func (h *webhook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	body, _ := io.ReadAll(r.Body)
+	var event map[string]string
+	switch {
+	case h.hangs.Load():
+		h.refusals.Add(1)
+		<-r.Context().Done()
+	case h.down.Load():
+		h.refusals.Add(1)
+		w.WriteHeader(http.StatusBadGateway)
+	case r.Method+r.URL.Path+r.Header.Get("Authorization") != "POST/hooks/planted-pathBearer planted-token" || json.Unmarshal(body, &event) != nil:
+		w.WriteHeader(http.StatusBadRequest)
+	default:
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.received = append(h.received, event)
+	}
+}
+
+// events returns the first delivery of each event.
+func (h *webhook) events() []map[string]string {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.CompactFunc(slices.Clone(h.received), func(a, b map[string]string) bool { return a["id"] == b["id"] })
+}
+
+// await waits until the events are exactly these, each written as EVENT:UPGRADE:NODE.
+func (h *webhook) await(t *testing.T, want string) {
+	t.Helper()
+	EventuallyWithin(t, 2*time.Minute, func() error {
+		var got []string
+		for _, e := range h.events() {
+			got = append(got, strings.TrimRight(e["event"]+":"+e["upgrade"]+":"+e["node"], ":"))
+		}
+		return Holds("^"+strings.Join(got, " ")+"$", "^"+want+"$")
+	})
+}
+
+// Set WEBHOOK_OUTAGE to a duration, such as 10m, to make the outage last that much longer.
+func TestEachEventArrivesThroughAnOutageAndAChangeOfLeader(t *testing.T) {
+	r := newRollout(t, "a")
+	hook := r.newWebhook()
+	hook.down.Store(true)
+	r.faults.Store("a", fault(func(report *v1alpha1.AgentStatus) bool {
+		report.RunningVersion, report.Message = OldVersion, "<!channel> @all `*bold*` https://user:planted-login@os.example/?sig=planted-query"
+		return true
+	}))
+	first := r.serveWith(controller.Options{NotifyDir: hook.secretDir})
+	r.createUpgrade("typo", `version: v9.9.9, catalog: {inline: "images: []"}`).Want(0)
+	r.await("typo", "Failed")
+	r.start("u", "")
+	r.await("u", "Failed a=RolledBack")
+	r.faults.Clear()
+	r.run("upgrade", "retry", "u").Want(0)
+	r.await("u", "Succeeded a=Succeeded")
+	Eventually(t, func() error {
+		return r.kubectl("get", "configmap", "monok8s-controller-notifications", "-o", "yaml").Is(0, `"event":"succeeded"`, "!planted")
+	})
+	Check(t, first.stop())
+	r.kubectl("delete", "osupgrade", "typo").Want(0)
+
+	second := r.serveWith(controller.Options{NotifyDir: hook.secretDir})
+	second.log.Await(t, "msg=leading", "the webhook answered HTTP 502")
+	outage, _ := time.ParseDuration(os.Getenv("WEBHOOK_OUTAGE"))
+	time.Sleep(outage)
+	hook.down.Store(false)
+	const rolloutEvents = "refused:typo started:u wentBack:u:a halted:u succeeded:u"
+	hook.await(t, rolloutEvents)
+	publisher := NewPublisher(t, "127.0.0.1")
+	r.follow(publisher).Want(0)
+	publisher.Publish("images: none")
+	hook.await(t, rolloutEvents+" stalled")
+
+	wentBack := hook.events()[2]
+	Equal(t, "the site and the version", wentBack["site"]+" "+wentBack["version"], "quarry "+NewVersion)
+	Must(time.Parse(time.RFC3339, wentBack["time"]))(t)
+	Contains(t, wentBack["text"], "`quarry`: Node `a` went back from", "&lt;!channel&gt;", "!<", "!@all", "!`*bold*`")
+	Contains(t, fmt.Sprint(hook.events()), "!planted")
+	Contains(t, first.log.String()+second.log.String(), "!planted-path", "!planted-token")
+	r.inSync()
+}
+
+func TestAWebhookThatHangsDelaysNoRollout(t *testing.T) {
+	r := newRollout(t, "a", "b")
+	hook := r.newWebhook()
+	hook.hangs.Store(true)
+	r.faults.Store("a", stopsBefore(v1alpha1.AgentStaged))
+	s := r.serveWith(controller.Options{NoLeaderElection: true, NotifyDir: hook.secretDir})
+	r.start("u", "")
+	Eventually(t, func() error { return Holds(fmt.Sprintf("%d requests", hook.refusals.Load()), "1 requests") })
+	r.faults.Clear()
+	r.await("u", "Succeeded a=Succeeded b=Succeeded")
+	Contains(t, s.log.String(), "!was not delivered") // so the first request still hangs
+	hook.hangs.Store(false)
+	hook.await(t, "started:u succeeded:u")
+}
+
+func TestANewWebhookGetsNoHistory(t *testing.T) {
+	r := newRollout(t, "a")
+	before := r.serve()
+	r.start("old", "")
+	r.await("old", "Succeeded a=Succeeded")
+	Check(t, before.stop())
+	time.Sleep(time.Second) // the API server keeps times in whole seconds
+	hook := r.newWebhook()
+	r.createUpgrade("typo", `version: v9.9.9, catalog: {inline: "images: []"}`).Want(0)
+	r.serveWith(controller.Options{NoLeaderElection: true, NotifyDir: hook.secretDir})
+	hook.await(t, "refused:typo")
+}
