@@ -17,7 +17,7 @@ export GOFLAGS += -trimpath
 export CGO_ENABLED := 0
 LDFLAGS := -s -w -X github.com/monok8s/kubectl-monok8s/internal/version.stamp=$(VERSION)
 SCRIPTS := .ci/run $(filter-out hack/tools hack/controlplane hack/pack hack/guest,$(wildcard hack/*)) hack/guest/up internal/agent/slot/testdata/make-samples \
-  $(addprefix boards/,shared/boot-hook shared/boot-lib.sh shared/install shared/monok8s-boot-deadline.openrc rauc/boot-hook rauc/rauc-backend)
+  $(addprefix boards/,shared/boot-hook shared/boot-lib.sh shared/deadline-lib.sh program/boot-hook shared/install shared/monok8s-boot-deadline.openrc rauc/boot-hook rauc/rauc-backend)
 # The race detector needs a C compiler on Linux.
 RACE := $(shell command -v "$$(go env CC)" >/dev/null && echo 1 || echo 0)
 
@@ -68,6 +68,7 @@ boards: build image extras ## Run whole rollouts, and cut the power, on the emul
 	go test -c -ldflags '-s -w' -tags boards -o bin/boards.test ./test/boards
 	hack/os prepare
 	hack/tool kubelet arm64
+	hack/tool old-kubelet
 	IMAGE=$(DEFAULT_IMAGE) hack/boards '$(RUN)'
 
 bench: build image ## Measure the plugin beside its peers, as root [RUN=regexp]

@@ -1,4 +1,4 @@
-# What the boot hooks share: the slots, and the state that they keep with the bootloader's script.
+# What the boot hooks of the A/B boards share: the slots, and the state that they keep with the bootloader's script.
 # It needs a shell, and tr, grep, dd, cat, mv, tail and sleep as busybox has them.
 #
 # The state is one of four words, which name both slots so that no one wrong byte makes another:
@@ -9,18 +9,9 @@
 # The partitions bootstate-1 and bootstate-2 each begin with a copy, and the first whole one counts.
 # With none, as on a new disk, slot a is the default.
 # shellcheck shell=sh
-set -eu
-PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
-
-# /etc/monok8s/boot-hook.conf may change these.
-DISK='*'                     # such as mmcblk0, if a second disk has partitions of the same names
-REBOOT=reboot                # an orderly one
-GRACE=60                     # the seconds that it gets at the deadline, before one is forced
-HEALTHY=/etc/monok8s/healthy # a program of yours; if it is there, a slot is not confirmed until it passes
-# shellcheck disable=SC1091
-[ ! -e /etc/monok8s/boot-hook.conf ] || . /etc/monok8s/boot-hook.conf
-
-fail() { echo "$*" >&2; exit 1; }
+DISK='*' # boot-hook.conf may set this to a name such as mmcblk0, if a second disk has partitions of the same names
+# shellcheck source=boards/shared/deadline-lib.sh
+. /etc/monok8s/deadline-lib.sh
 
 # Only the kernel's command line says what is running. The state says what will be.
 running='' boot='' seen='' panic=0
@@ -124,46 +115,4 @@ arm() { check; store "try-$idle-else-$running"; }
 
 keep() { counted; store "boot-$running-not-$idle"; }
 
-# It holds the uptime, in seconds, before which the deadline does nothing. It is in memory, so it ends with the boot.
-extended=/run/monok8s-deadline
-
-uptime_seconds() { read -r up _ </proc/uptime; echo "${up%.*}"; }
-
-# extend SECONDS: the deadline comes no sooner than that from now.
-extend() {
-  case ${1:-} in '' | 0?* | *[!0-9]* | ???????*) fail "usage: $0 extend SECONDS, up to 999999" ;; esac
-  echo $(($(uptime_seconds) + $1)) >$extended.new
-  mv $extended.new $extended
-}
-
 unconfirmed() { [ "$(load; echo "$default")" != "$running" ]; }
-
-# keep_evidence: saves the ends of this boot's logs for "kubectl monok8s report", up to 64 KiB each.
-# It writes nothing unless the agent's journal is there, which shows that the data partition is mounted.
-keep_evidence() {
-  [ -e /var/lib/monok8s/agent/journal.json ] || return 0
-  umask 077
-  mkdir -p /var/lib/monok8s/evidence
-  cd /var/lib/monok8s/evidence
-  if grep -sqE '^(kubelet|k3s.*)$' /proc/[0-9]*/comm; then echo 'kubelet running'; else echo 'kubelet absent'; fi >deadline
-  dmesg | tail -c 65536 >kernel.log
-  {
-    for file in kubelet.log kubelet/kubelet.log k3s.log k3s-agent.log; do tail -c 65536 /var/log/$file || true; done
-    journalctl --boot --quiet --no-pager --lines=1000 --unit=kubelet --unit='k3s*' --unit='k0s*' --unit='rke2*'
-  } 2>/dev/null | tail -c 65536 >kubelet.log
-  sync
-}
-
-deadline() {
-  [ "$boot" = trial ] || return 0
-  while unconfirmed && [ "$(cat $extended 2>/dev/null)" -gt "$(uptime_seconds)" ] 2>/dev/null; do sleep 5; done
-  unconfirmed || return 0
-  echo "<2>monok8s: slot $running was not confirmed in time, so the board reboots" >/dev/kmsg || true
-  keep_evidence & # in the background, because a bad image may hang in it
-  for _ in 1 2 3 4 5 6 7 8 9 10; do ! kill -0 $! 2>/dev/null || sleep 1; done
-  $REBOOT &
-  sleep "$GRACE" # the image may be too broken to shut down
-  reboot -f &
-  sleep 10 # OpenRC's own reboot forces nothing
-  echo b >/proc/sysrq-trigger
-}

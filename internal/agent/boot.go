@@ -57,7 +57,7 @@ func (r *reconciliation) prove(ctx context.Context) error {
 	case !idle.Is(r.journal.Slot):
 		return fmt.Errorf("the idle slot is now %s, but the image was staged in %s", idle.ID, r.journal.Slot)
 	case l.install:
-		return nil
+		return r.checkIdleVersion(ctx, l)
 	}
 	idle, err := slot.Open(r.host.root, l.idle, l.running)
 	if err != nil {
@@ -214,7 +214,11 @@ func (r *reconciliation) reportBoot(ctx context.Context) error {
 	if err := r.learnVersion(ctx); err != nil {
 		return r.refuse(ctx, err)
 	}
-	return r.report(ctx, v1alpha1.AgentStatus{State: v1alpha1.AgentBooted, Message: r.fallbackReason()})
+	status := v1alpha1.AgentStatus{State: v1alpha1.AgentBooted, Message: r.fallbackReason()}
+	if drill := r.journal.LastDrill; r.journal.Drilled {
+		status.DrillPassed, status.Message = drill.Failure == "", drill.Failure
+	}
+	return r.report(ctx, status)
 }
 
 // run calls a verb of the hook that changes the node. A plain reboot leaves the slots alone.

@@ -22,7 +22,7 @@ import (
 // Evidence is what a boot that failed its trial leaves for the operator. To spare flash memory, it is written
 // only when a node is about to go back, or has just done so. The next upgrade's reboot removes it.
 
-// The files of evidence. The deadline in boards/shared/boot-lib.sh writes the first three.
+// The files of evidence. The deadline in boards/shared/deadline-lib.sh writes the first three.
 const (
 	kernelLog  = "kernel.log"
 	kubeletLog = "kubelet.log"
@@ -50,7 +50,7 @@ var (
 // keepEvidenceIfSentBack runs as soon as the controller has sent the node back, because the drain removes the failing pod's log.
 func (r *reconciliation) keepEvidenceIfSentBack(ctx context.Context) {
 	j, o := r.journal, r.trialObject()
-	sentBack := wanted(o) && o.Spec.GoBack != nil && !j.about(o)
+	sentBack := wanted(o) && o.Spec.GoBack != nil && !o.Spec.GoBack.IsDrill() && !j.about(o)
 	runsNewImage := j.Trial.BootID == r.bootID || (j.Step == booted && !j.FellBack)
 	if sentBack && runsNewImage {
 		r.keepEvidence(ctx, o.Spec.GoBack.Pod)

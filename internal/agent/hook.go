@@ -29,12 +29,14 @@ var (
 
 // features are the optional verbs that a hook has.
 type features struct {
-	check, healthy, running, install, extend bool
+	check, healthy, running, install, extend, idleVersion bool
 	// refusal is set if the hook answered with an error, which means that it has no optional verbs.
 	refusal error
 }
 
-func (f features) any() bool { return f.check || f.healthy || f.running || f.install || f.extend }
+func (f features) any() bool {
+	return f.check || f.healthy || f.running || f.install || f.extend || f.idleVersion
+}
 
 // features takes a refusal for none. A hook that hangs or is killed has not said so, and may have a check to make.
 func (h host) features(ctx context.Context) (features, error) {
@@ -44,7 +46,7 @@ func (h host) features(ctx context.Context) (features, error) {
 	}
 	verbs := strings.Fields(answer)
 	has := func(verb string) bool { return slices.Contains(verbs, verb) }
-	return features{check: has("check"), healthy: has("healthy"), running: has("running"), install: has("install"), extend: has("extend")}, err
+	return features{check: has("check"), healthy: has("healthy"), running: has("running"), install: has("install"), extend: has("extend"), idleVersion: has("idle-version")}, err
 }
 
 // ask runs a verb that prints one line.

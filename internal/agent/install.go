@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path"
 
@@ -40,7 +41,22 @@ func (r *reconciliation) install(ctx context.Context, l layout, t *transfer) err
 	ctx, done := context.WithCancel(ctx)
 	defer done()
 	go wait.Until(r.moved, poll, ctx.Done()) // the verb has its own time limit
-	return r.run(ctx, "install", downloadPath)
+	if err := r.run(ctx, "install", downloadPath); err != nil {
+		return err
+	}
+	return r.checkIdleVersion(ctx, l)
+}
+
+// checkIdleVersion fails if the hook can tell that the idle slot has another version than the one that is wanted.
+func (r *reconciliation) checkIdleVersion(ctx context.Context, l layout) error {
+	if !l.idleVersion {
+		return nil
+	}
+	found, err := r.host.ask(ctx, "idle-version")
+	if err == nil && !rollout.SameVersion(found, r.journal.Version) {
+		return fmt.Errorf("what is in its idle slot says that it is %s, and not %s", found, r.journal.Version)
+	}
+	return err
 }
 
 func (h host) removeDownload() {

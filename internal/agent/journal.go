@@ -63,9 +63,12 @@ type journal struct {
 	Trial       trial `json:"trial,omitzero"`
 	// FellBack is set once the node is known to run its old slot again.
 	FellBack bool `json:"fellBack,omitempty"`
+	// Drilled is set if LastDrill is about this attempt.
+	Drilled bool `json:"drilled,omitempty"`
 
-	// Slots outlasts the attempt.
-	Slots slots `json:"slots,omitzero"`
+	// LastDrill and Slots outlast the attempt.
+	LastDrill drillRecord `json:"lastDrill,omitzero"`
+	Slots     slots       `json:"slots,omitzero"`
 }
 
 // slots is what is known of the images in the two slots.
@@ -132,7 +135,7 @@ func (j journal) begin(p *v1alpha1.OSUpgradeProgress) journal {
 	action, version := p.Request()
 	return journal{
 		Name: p.Name, UID: p.UID, Attempt: p.Spec.Attempt, Step: staging, Action: action,
-		Version: version, Checksum: p.Spec.Image.Checksum, Slots: j.Slots,
+		Version: version, Checksum: p.Spec.Image.Checksum, Slots: j.Slots, LastDrill: j.LastDrill,
 	}
 }
 

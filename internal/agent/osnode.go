@@ -62,7 +62,7 @@ func (r *reconciliation) keepOSNode(ctx context.Context, journalErr error) time.
 func (r *reconciliation) inspect(ctx context.Context, journalErr error) inspection {
 	found := inspection{journal: r.journal, worded: time.Now(), status: v1alpha1.OSNodeStatus{
 		BootID: r.bootID, Architecture: runtime.GOARCH, RebootRequired: r.host.has("/run/reboot-required"),
-		AgentVersion: version.String(),
+		AgentVersion: version.String(), LastDrill: r.journal.LastDrill.result(),
 		// The kernel forgets an idle router's address, so the last answer stands until there is a new one.
 		Network: cmp.Or(r.host.network(), r.inspected.status.Network),
 	}}

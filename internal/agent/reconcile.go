@@ -81,6 +81,9 @@ func (r *reconciliation) advance(ctx context.Context) (time.Duration, error) {
 	case !j.about(o) && j.UID == o.UID && j.FellBack && o.Spec.GoBack != nil:
 		// The node was on trial when it was sent back, and the reboot out of that trial was all that it took.
 		r.journal = j.begin(o)
+		if o.Spec.GoBack.IsDrill() {
+			r.journal.Drilled, r.journal.LastDrill = true, j.Trial.drillOutcome()
+		}
 		return next, r.record(ctx, booted)
 	case !j.about(o) && midReboot(o.CurrentState()):
 		return next, r.recoverJournal(ctx)

@@ -24,7 +24,7 @@ func (r *reconciliation) findPrevious(ctx context.Context) error {
 		return fmt.Errorf("its idle slot does not hold %s as an upgrade left it", r.journal.Version)
 	}
 	r.journal.Slot = idle.ID
-	return nil
+	return r.checkIdleVersion(ctx, l)
 }
 
 // sealPrevious notes how the slot that the node has left begins, so that a later write to it shows. It is no reason not to confirm.

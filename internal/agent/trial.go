@@ -34,6 +34,8 @@ type trial struct {
 	Deadline int64 `json:"deadline,omitempty"`
 	// Ready is set once the node has been Ready, and has passed the board's own test.
 	Ready bool `json:"ready,omitempty"`
+	// DrillWait is set, in seconds, once the agent waits for the board's deadline in a drill.
+	DrillWait int64 `json:"drillWait,omitempty"`
 	// Abandoned says why the agent has rebooted the node out of the trial.
 	Abandoned string `json:"abandoned,omitempty"`
 }
@@ -83,6 +85,8 @@ func (r *reconciliation) attendTrial(ctx context.Context) (time.Duration, error)
 		return next, r.beginTrial(ctx, now)
 	case t.Abandoned != "":
 		return r.abandonTrial(ctx, t.Abandoned)
+	case t.DrillWait > 0:
+		return r.attendDrill(ctx, now)
 	case o != nil && o.Spec.Trial != nil && (o.Spec.Trial.RenewedAt.Unix() != t.RenewedAt || int64(o.Spec.Trial.Timeout.Seconds()) != t.Timeout):
 		deadline := t.Deadline
 		t.RenewedAt, t.Timeout = o.Spec.Trial.RenewedAt.Unix(), int64(o.Spec.Trial.Timeout.Seconds())
@@ -135,6 +139,9 @@ func (r *reconciliation) followVerdict(ctx context.Context, now int64) (time.Dur
 	switch {
 	case o.Spec.GoBack != nil && o.Spec.Step == v1alpha1.StepReboot && wanted(o):
 		_ = r.learnVersion(ctx) // only for the report: a broken hook must not keep the node from going back
+		if o.Spec.GoBack.IsDrill() {
+			return next, r.beginDrill(ctx, now)
+		}
 		if err := r.report(ctx, v1alpha1.AgentStatus{State: v1alpha1.AgentRebooting}); err != nil {
 			return 0, err
 		}

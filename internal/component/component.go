@@ -14,6 +14,8 @@ const (
 	TestPod = "test-pod"
 	Shell   = "ssh"
 	Loader  = "image-load"
+	// Hook is the pod of hook install and hook remove.
+	Hook = "hook"
 	// ImageCheck is the pod that shows whether the image starts on a node.
 	ImageCheck = "image-check"
 )
@@ -27,8 +29,10 @@ const (
 	DefaultNamespace = "mono-system"
 	FieldManager     = "kubectl-monok8s"
 	// Program is the binary's name, and CopyCommand its subcommand for the node's end of cp.
-	Program         = "kubectl-monok8s"
-	CopyCommand     = "node-copy"
+	Program     = "kubectl-monok8s"
+	CopyCommand = "node-copy"
+	// HookCommand is the node's end of hook install and hook remove.
+	HookCommand     = "node-hook"
 	ImageRepository = "localhost/monok8s/node-control"
 	// Reader is the ClusterRole that may read metrics, and the service account that probe --metrics borrows.
 	Reader = Product + "-" + Controller + "-reader"

@@ -78,7 +78,7 @@ func (d *decision) rejectionsFrom(u *v1alpha1.OSUpgrade) (rejections []v1alpha1.
 	case !d.upgrades() && u.Labels[v1alpha1.PolicyLabel] != d.policy.Name: // a person's own reboot says nothing about later ones
 	case endedBy == endedImageFailed || d.hasFailedAfterReboot(u):
 		rejections = append(rejections, attemptOf(u, outcomeFailed))
-	case isStopped && endedBy == "":
+	case isStopped && endedBy == "" && !u.Spec.Drill:
 		rejections = append(rejections, attemptOf(u, outcomeAborted))
 	}
 	return rejections
@@ -119,7 +119,7 @@ func (d *decision) versionsLeftBy(u *v1alpha1.OSUpgrade) (versions []string) {
 func (d *decision) isOverruled(rejection v1alpha1.Attempt) bool {
 	for _, u := range d.Upgrades {
 		succeeded := u.Status.Phase == v1alpha1.UpgradeSucceeded && u.Status.Succeeded > 0 && u.Spec.Action.OrDefault() == d.policy.Spec.Action.OrDefault()
-		byPerson := u.Labels[v1alpha1.PolicyLabel] == ""
+		byPerson := u.Labels[v1alpha1.PolicyLabel] == "" && !u.Spec.Drill
 		if succeeded && byPerson && rejection.CreatedAt.Before(&u.CreationTimestamp) && rollout.SameVersion(u.Status.Version, rejection.Version) {
 			return true
 		}

@@ -23,11 +23,12 @@ func handleRebootRequested(r *run, n *nodeView) transition {
 // handleRebooting waits for the node to come back. Nothing calls an accepted request off, not even an abort.
 func handleRebooting(r *run, n *nodeView) transition {
 	phase, waitingFor := describeReboot(n)
-	timeoutMessage := fmt.Sprintf("timed out after %s: %s", r.nodeTimeout(), waitingFor)
+	timeout := r.nodeTimeout() + drillWait(n)
+	timeoutMessage := fmt.Sprintf("timed out after %s: %s", timeout, waitingFor)
 	if n.progress.Spec.Trial != nil && midReboot(n.progress) {
 		timeoutMessage += "; its slot is not confirmed, so its next boot is of " + VersionBefore(n.progress)
 	}
-	return renewTrialOr(r, n, reportUntil(n, n.statusIn(phase, "", waitingFor), n.rebootOrder().At.Add(r.nodeTimeout()), timeoutMessage))
+	return renewTrialOr(r, n, reportUntil(n, n.statusIn(phase, "", waitingFor), n.rebootOrder().At.Add(timeout), timeoutMessage))
 }
 
 // describeReboot says how far a node has come since its agent accepted the request.

@@ -61,6 +61,8 @@ func handleWentBack(r *run, n *nodeView) transition {
 	back := n.progress.Spec.GoBack
 	message := back.Cause + "; it went back to " + back.Version
 	switch status, judged := wait.faultStatus(fault, ""); {
+	case fault.None() && back.IsDrill():
+		return concludeDrill(n)
 	case fault.None():
 	case judged.Final || n.reasonToLeave() != "":
 		message += ", and still " + fault.Message

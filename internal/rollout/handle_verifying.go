@@ -216,6 +216,8 @@ func pass(r *run, n *nodeView, restarts map[string]int32) transition {
 		return reportPhase(n, v1alpha1.NodeSucceeded, "").withTestPods(removeTestPods(r, n))
 	case r.watch.missing.Any():
 		return lookUpMissing(r.watch.missing)
+	case r.upgrade.Spec.Drill:
+		return withholdConfirmation(r, n).withTestPods(removeTestPods(r, n))
 	}
 	return confirm(r, n, "").withTestPods(removeTestPods(r, n))
 }
@@ -230,7 +232,7 @@ func failGate(r *run, n *nodeView, fault gate.Fault) transition {
 	}
 	var t transition
 	switch {
-	case n.isOnTrial() && (fault.Broken || (sendsBack && slices.ContainsFunc(fault.Nodes, r.cluster.Upgraded))):
+	case n.isOnTrial() && (fault.Broken || r.upgrade.Spec.Drill || (sendsBack && slices.ContainsFunc(fault.Nodes, r.cluster.Upgraded))):
 		t = goBack(n, fault)
 	case n.isOnTrial():
 		t = confirm(r, n, stays)

@@ -23,6 +23,8 @@ func (w World) Select(spec v1alpha1.OSUpgradeSpec, target Release) ([]string, er
 		return nil, err
 	case len(selected) == 0 && spec.Undo != "": // the nodes that were on trial have gone back by themselves
 		return nil, nil
+	case len(selected) == 0 && spec.Drill:
+		return nil, errNoNodeToDrill
 	case len(selected) == 0:
 		return nil, w.whyNoneIsSelected(spec)
 	}
@@ -124,6 +126,9 @@ func (w World) Matching(spec v1alpha1.OSUpgradeSpec, target Release) ([]string, 
 			followers = append(followers, name)
 		}
 	}
+	if spec.Drill {
+		return w.drillNode(spec, target, slices.Concat(leaders, followers)), nil
+	}
 	return slices.Concat(leaders, followers), nil
 }
 
@@ -140,7 +145,7 @@ func (w World) MatchingSelector(spec v1alpha1.OSUpgradeSpec) ([]string, error) {
 
 // Joined returns the nodes that a started upgrade would take now, but did not at its start.
 func (w World) Joined(u *v1alpha1.OSUpgrade) []string {
-	if u.Spec.Action == v1alpha1.ActionRollback { // it takes only the nodes of the upgrade that it undoes
+	if u.Spec.Action == v1alpha1.ActionRollback || u.Spec.Drill { // neither takes all the nodes that match
 		return nil
 	}
 	matching, _ := w.MatchingSelector(u.Spec) // a selector that was spoilt after the start matches none

@@ -130,6 +130,9 @@ func tally(r *run, status v1alpha1.OSUpgradeStatus) string {
 	if len(r.nodes) == 0 {
 		return "no node was left to roll back"
 	}
+	if n := r.nodes[0]; r.upgrade.Spec.Drill && n.phase() == v1alpha1.NodeSucceeded {
+		return fmt.Sprintf("the drill has passed on node %s: %s", n.name, n.progress.Status.Message)
+	}
 	message := fmt.Sprintf("%d of %s %s", status.Succeeded, text.Count(len(r.nodes), "node"), PastTense(r.upgrade.Spec.Action))
 	if status.Version != "" {
 		message += " to " + status.Version

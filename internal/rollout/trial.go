@@ -42,6 +42,7 @@ func newTrial(r *run) *v1alpha1.Trial {
 		Timeout:   metav1.Duration{Duration: max(r.gateTimeout()+r.soak(), minTrialTimeout)},
 		Soak:      metav1.Duration{Duration: r.soak()},
 		RenewedAt: metav1.Time{Time: r.world.Now},
+		Drill:     r.upgrade.Spec.Drill,
 	}
 }
 

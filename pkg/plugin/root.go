@@ -161,7 +161,7 @@ Exit codes:
 	}{
 		{"Install", []*cobra.Command{a.imageCommand(), a.installCommand(), a.diffCommand(), a.renderCommand(), a.settingsCommand(), a.uninstallCommand()}},
 		{"Operate", []*cobra.Command{a.statusCommand(), a.nodesCommand(), a.probeCommand(), a.reportCommand(), a.sshCommand(), a.copyCommand()}},
-		{"Upgrade", []*cobra.Command{a.catalogCommand(), a.upgradeCommand()}},
+		{"Upgrade", []*cobra.Command{a.hookCommand(), a.catalogCommand(), a.upgradeCommand()}},
 		{"Run in the cluster", []*cobra.Command{a.serveCommand(), a.agentCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
@@ -170,6 +170,6 @@ Exit codes:
 			root.AddCommand(cmd)
 		}
 	}
-	root.AddCommand(a.versionCommand(), a.completionCommand(), a.testPodCommand(), a.nodeCopyCommand())
+	root.AddCommand(a.versionCommand(), a.completionCommand(), a.testPodCommand(), a.nodeCopyCommand(), a.nodeHookCommand())
 	return root
 }

@@ -66,6 +66,9 @@ Exit codes: 0 succeeded; 1 halted, aborted or out of time; 2 refused.`,
 // starts makes a command begin a rollout.
 func (a *app) starts(cmd *cobra.Command, action v1alpha1.Action) *cobra.Command {
 	spec := a.addSpec(cmd, action)
+	if action == v1alpha1.ActionUpgrade {
+		cmd.Flags().BoolVar(&spec.spec.Drill, "drill", false, "try the image on one node, and let the board's own deadline bring the old one back")
+	}
 	dryRun := cmd.Flags().Bool("dry-run", false, "check it, and create nothing")
 	output := addFormat(cmd, formatYAML, formatJSON)
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask")

@@ -91,7 +91,8 @@ func roll(b *testing.B, nodes, pods int) figures {
 	link.Bytes.Store(0)
 
 	u := &v1alpha1.OSUpgrade{Spec: v1alpha1.OSUpgradeSpec{
-		Version: "stable", Catalog: v1alpha1.CatalogSource{Inline: Catalog("file:///image", nil)}, MaxUnavailable: new(intstr.FromInt(50)), Soak: &metav1.Duration{},
+		Version: "stable", Catalog: v1alpha1.CatalogSource{Inline: Catalog("file:///image", nil)},
+		RolloutOptions: v1alpha1.RolloutOptions{MaxUnavailable: new(intstr.FromInt(50)), Soak: &metav1.Duration{}},
 	}}
 	u.Name = "bench"
 	before, began := requests(b, c), time.Now()

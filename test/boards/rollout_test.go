@@ -44,10 +44,18 @@ func newNode(t *testing.T, kind string) *node {
 		n.images[version] = n.image(version, version, "")
 		n.catalogs[version] = n.catalog(version, n.images[version])
 	}
-	n.hack("board", "join", kind, n.dir)
-	n.hack("board", "disk", kind, n.dir, n.images[OldVersion])
+	n.join(n.images[OldVersion])
+	n.awaitUpgradable(OldVersion)
+	n.run("sync", 0)
+	return n
+}
+
+// join boots the board into the cluster, and installs the controller and the agent. image is as hack/board takes it.
+func (n *node) join(image string) {
+	n.hack("board", "join", n.kind, n.dir)
+	n.hack("board", "disk", n.kind, n.dir, image)
 	n.powerOn()
-	t.Cleanup(func() { n.Kubectl("delete", "node", "board", "--ignore-not-found").Want(0) }) // or its pods would never go
+	n.t.Cleanup(func() { n.Kubectl("delete", "node", "board", "--ignore-not-found").Want(0) }) // or its pods would never go
 	n.Plugin("install", "--image", n.Image).Want(0)
 	n.up()
 	n.await("create", "node/board")
@@ -56,15 +64,12 @@ func newNode(t *testing.T, kind string) *node {
 	archives := filepath.Join(Root(), "bin", "images", "image-")
 	n.Plugin("image", "load", "board", "--yes", "--borrow=localhost/busybox:test", "--archive", archives+"amd64.tar", "--archive", archives+"arm64.tar").Want(0, "node/board loaded")
 	n.Plugin("install", "agent").Want(0, "agent is ready")
-	n.awaitUpgradable(OldVersion)
-	n.run("sync", 0)
-	return n
 }
 
 // catalog serves an image as this kind of board takes it, and returns the file of a catalog that lists it.
 func (n *node) catalog(version, image string) string {
 	file := n.shipped(image)
-	if n.kind != "rauc" {
+	if n.kind != "rauc" && n.kind != "debian" {
 		n.host.Run("zstd", "-q", file).Want(0)
 		file += ".zst"
 	}

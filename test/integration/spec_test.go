@@ -66,13 +66,15 @@ func TestCatalogsComeFromConfigMapsAndURLs(t *testing.T) {
 	bad := map[string][2]string{
 		"missing":   {"url: '" + url + "/missing'", "HTTP 404"},
 		"huge":      {"url: '" + url + "/huge'", "limit of 1 MiB"},
-		"hangs":     {"url: '" + url + "/hangs'", "did not arrive"},
 		"twice":     {fmt.Sprintf("inline: %q", catalog+"- {version: "+NewVersion[1:]+"}"), NewVersion + " is listed twice"},
 		"configmap": {"configMapRef: {name: images}", `"images" not found`},
 	}
 	for name, test := range bad {
 		r.createUpgrade(name, "version: stable, catalog: {"+test[0]+"}").Want(0)
 	}
+	r.createUpgrade("hangs", "version: stable, catalog: {url: '"+url+"/hangs'}").Want(0)
+	r.await("hangs", "Queued", "did not arrive", "!secret")
+	r.run("upgrade", "abort", "hangs").Want(0)
 	for name, test := range bad {
 		r.await(name, "Failed", test[1], "!secret")
 	}

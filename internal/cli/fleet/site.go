@@ -110,7 +110,7 @@ func behindLastUpgrade(world rollout.World) []string {
 		if u.Status.Underway() {
 			return nil
 		}
-		counts := u.Status.Phase == v1alpha1.UpgradeSucceeded && u.Spec.Action != v1alpha1.ActionReboot && u.Status.StartedAt != nil
+		counts := u.Status.Phase == v1alpha1.UpgradeSucceeded && u.Spec.Action != v1alpha1.ActionReboot && !u.Spec.Drill && u.Status.StartedAt != nil
 		if counts && (last == nil || last.Status.StartedAt.Before(u.Status.StartedAt)) {
 			last = u
 		}

@@ -15,10 +15,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/tools/remotecommand"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/monok8s/kubectl-monok8s/internal/cli/nodejob"
 	"github.com/monok8s/kubectl-monok8s/internal/cli/ready"
@@ -54,25 +52,12 @@ type Target struct {
 
 // Targets returns the named nodes, or else all, that match a selector. Its pod borrows an image that is on the node, unless one is given.
 func (l Loader) Targets(ctx context.Context, names []string, selector labels.Selector, archives []*Archive, borrow string) ([]Target, error) {
-	var nodes corev1.NodeList
-	if err := l.Client.List(ctx, &nodes, client.MatchingLabelsSelector{Selector: selector}); err != nil {
-		return nil, err
+	nodes, err := nodejob.SelectNodes(ctx, l.Client, names, selector)
+	targets := make([]Target, len(nodes))
+	for i := range nodes {
+		targets[i] = newTarget(&nodes[i], archives, borrow)
 	}
-	for _, name := range names {
-		if !slices.ContainsFunc(nodes.Items, func(node corev1.Node) bool { return node.Name == name }) {
-			return nil, fmt.Errorf("there is no node %q, or it does not match --selector: see kubectl get nodes", name)
-		}
-	}
-	var targets []Target
-	for i := range nodes.Items {
-		if node := &nodes.Items[i]; len(names) == 0 || slices.Contains(names, node.Name) {
-			targets = append(targets, newTarget(node, archives, borrow))
-		}
-	}
-	if targets == nil {
-		return nil, errors.New("no node is selected: see kubectl get nodes")
-	}
-	return targets, nil
+	return targets, err
 }
 
 func newTarget(node *corev1.Node, archives []*Archive, borrow string) Target {
@@ -110,8 +95,7 @@ func (l Loader) Load(ctx context.Context, t Target, progress func(state string))
 	} else if err != nil || t.managed {
 		return sent, err
 	}
-	patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:"true"}}}`, component.ManagedNodeLabel)
-	return sent, l.Client.Patch(ctx, kube.Ref{Kind: "Node", Name: t.Node}.Object(), client.RawPatch(types.MergePatchType, patch))
+	return sent, nodejob.LabelAsManaged(ctx, l.Client, t.Node)
 }
 
 // send starts the loading pod, and gives it the archive if it asks.

@@ -39,6 +39,8 @@ type Runner struct {
 	// Ready is asked of a pod that runs, until it says yes. Without Ready, the pod must run to a successful end.
 	Ready  func(context.Context, *corev1.Pod) (bool, error)
 	Report func(ready.State)
+	// Ended, if it is set, gets the termination message of a pod that has run to a successful end.
+	Ended func(message string)
 }
 
 // Start returns once the Job's pod is ready. Calling stop, even after an error, removes it at once; the cluster would anyway.
@@ -112,6 +114,9 @@ func (r Runner) look(ctx context.Context, job *batchv1.Job, waited time.Duration
 	case pod.Status.StartTime == nil && pod.Status.Phase == corev1.PodPending && waited > pickUpTimeout:
 		return ready.State{}, ErrIgnored
 	case r.Ready == nil && hasSucceeded(pod):
+		if r.Ended != nil {
+			r.Ended(pod.Status.ContainerStatuses[0].State.Terminated.Message)
+		}
 		return ready.State{Done: true}, nil
 	case r.Ready == nil || pod.Status.Phase != corev1.PodRunning:
 		return ready.State{Progress: "starting pod " + pod.Name, Cause: ready.PodCause(ctx, r.Client, pod)}, nil

@@ -37,6 +37,8 @@ func advise(w rollout.World, u *v1alpha1.OSUpgrade, v View) []Advice {
 	skip := Advice{"To go on without the node", verb("skip") + " --node " + node}
 	retry := func(purpose string) Advice { return Advice{purpose, verb("retry")} }
 	switch state := p.CurrentState(); {
+	case p.CurrentPhase() == v1alpha1.NodeRolledBack && p.Spec.GoBack.IsDrill():
+		return []Advice{{"A bad image might not fall back on this board. End the drill, and fix the deadline", verb("abort")}, report}
 	case p.CurrentPhase() == v1alpha1.NodeRolledBack:
 		report.Purpose = "To collect the logs that the node has kept of the failed boot"
 		return []Advice{report, giveUp, retry("If the image was not the cause, as after a power cut")}

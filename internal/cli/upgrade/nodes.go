@@ -32,6 +32,8 @@ type Node struct {
 	Reason string `json:"reason"`
 	// RebootRequired is set while the node has /run/reboot-required.
 	RebootRequired bool `json:"rebootRequired,omitempty"`
+	// LastDrill is the outcome of the node's last drill.
+	LastDrill v1alpha1.DrillResult `json:"lastDrill,omitzero"`
 
 	// starting is set if it may well become upgradable within seconds.
 	starting bool
@@ -99,6 +101,7 @@ func (in inventory) node(name string, action v1alpha1.Action) Node {
 	n := Node{Name: name, Managed: component.ManagedNode(node.Labels), Architecture: node.Status.NodeInfo.Architecture, Version: running.Version}
 	if osNode := running.OSNode; osNode != nil {
 		n.Architecture, n.RebootRequired = cmp.Or(osNode.Architecture, n.Architecture), osNode.RebootRequired
+		n.LastDrill = osNode.LastDrill
 		if osNode.IdleSlot != nil {
 			n.IdleVersion = osNode.IdleSlot.Version
 		}
@@ -113,6 +116,9 @@ func (in inventory) node(name string, action v1alpha1.Action) Node {
 		n.Reason = "no agent runs on it: run kubectl monok8s install agent"
 	case upgradable != nil && upgradable.Status != metav1.ConditionTrue && (action != v1alpha1.ActionReboot || running.Unconfirmed()):
 		n.Reason, n.starting = cmp.Or(upgradable.Message, upgradable.Reason), running.Unconfirmed()
+		if upgradable.Reason == v1alpha1.ReasonNoHook {
+			n.Reason += ": for k3s, k0s or a kubelet under systemd, run kubectl monok8s hook install"
+		}
 	case !agentReady:
 		n.Reason, n.starting = "its agent is not ready; if that lasts, see kubectl monok8s status", true
 	case running.AgentProblem() != "":

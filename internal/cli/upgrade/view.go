@@ -20,6 +20,7 @@ import (
 type View struct {
 	Name      string                `json:"name"`
 	Action    v1alpha1.Action       `json:"action"`
+	Drill     bool                  `json:"drill,omitempty"`
 	Version   string                `json:"version"`
 	Phase     v1alpha1.UpgradePhase `json:"phase"`
 	Message   string                `json:"message"`
@@ -86,7 +87,7 @@ func describe(w rollout.World, name string) (View, error) {
 		return View{}, fmt.Errorf("upgrade %s was deleted", name)
 	}
 	v := View{
-		Name: name, Action: u.Spec.Action.OrDefault(), Version: cmp.Or(u.Status.Version, u.Spec.Version), Phase: u.Status.Phase, Message: u.Status.Message,
+		Name: name, Action: u.Spec.Action.OrDefault(), Drill: u.Spec.Drill, Version: cmp.Or(u.Status.Version, u.Spec.Version), Phase: u.Status.Phase, Message: u.Status.Message,
 		Total: len(u.Status.Nodes), Nodes: []NodeView{}, Started: u.Status.StartedAt != nil,
 	}
 	if v.Phase == "" || (!v.Started && v.Phase == v1alpha1.UpgradeFailed && u.Status.ObservedGeneration != u.Generation) {
@@ -98,7 +99,8 @@ func describe(w rollout.World, name string) (View, error) {
 		row := NodeView{Name: node, Phase: v1alpha1.NodePending, Version: running[node].Version, Message: waits[node]}
 		if p := w.Progress[rollout.ProgressName(u, node)]; p != nil {
 			row.fill(p)
-			if v.Phase.Final() && row.Phase == v1alpha1.NodeSucceeded && u.Status.Version != "" && !running[node].Unknown() && !rollout.SameVersion(row.Version, u.Status.Version) {
+			wasUpgraded := v.Phase.Final() && row.Phase == v1alpha1.NodeSucceeded && u.Status.Version != "" && !v.Drill
+			if wasUpgraded && !running[node].Unknown() && !rollout.SameVersion(row.Version, u.Status.Version) {
 				row.Message = "it no longer runs " + u.Status.Version
 			}
 			if order := p.Spec.Order; order != nil && (began.IsZero() || order.At.Time.Before(began)) {

@@ -117,6 +117,9 @@ func describeCare(spec v1alpha1.OSUpgradeSpec) (facts [][]string) {
 			facts = append(facts, []string{job[0], "a Job for each node, from cronjob/" + job[1]})
 		}
 	}
+	if spec.Drill {
+		facts = append(facts, []string{"Drill:", "the node is then drained again, and waits up to " + duration.HumanDuration(spec.NodeTimeout.Duration) + " for the board's deadline to bring its old image back"})
+	}
 	if spec.LimitRate > 0 {
 		facts = append(facts, []string{"Limit:", "each node takes up to " + Rate(spec.LimitRate)})
 	}

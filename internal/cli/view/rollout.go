@@ -36,7 +36,11 @@ const JoinedLate = "joined after the start, and so takes no part"
 
 // Rollout is what upgrade status shows.
 func Rollout(s *screen.Screen, v upgrade.View) []string {
-	lines := s.Fit(fmt.Sprintf("%s %s%s: %s", v.Action, v.Name, toVersion(v.Version), Phase(v.Phase, v.Started)), 2)
+	kind, outcome := string(v.Action), rollout.PastTense(v.Action)
+	if v.Drill {
+		kind, outcome = "Drill", "drilled"
+	}
+	lines := s.Fit(fmt.Sprintf("%s %s%s: %s", kind, v.Name, toVersion(v.Version), Phase(v.Phase, v.Started)), 2)
 	for _, note := range []string{v.Message, v.Outage} {
 		if note != "" {
 			lines = append(lines, s.Fit(text.Line(note), 2)...)
@@ -46,7 +50,7 @@ func Rollout(s *screen.Screen, v upgrade.View) []string {
 		const width = 20
 		upgraded, done := width*v.Succeeded/max(v.Total, 1), width*(v.Succeeded+v.Skipped)/max(v.Total, 1)
 		bar := fmt.Sprintf("[%s%s%s] %d of %d %s",
-			strings.Repeat("#", upgraded), strings.Repeat("-", done-upgraded), strings.Repeat(".", width-done), v.Succeeded, v.Total, rollout.PastTense(v.Action))
+			strings.Repeat("#", upgraded), strings.Repeat("-", done-upgraded), strings.Repeat(".", width-done), v.Succeeded, v.Total, outcome)
 		if v.Skipped > 0 {
 			bar += fmt.Sprintf(", %d skipped", v.Skipped)
 		}

@@ -184,10 +184,10 @@ func fleetRows(c fleet.Cluster, now time.Time) (rows [][]string) {
 	return rows
 }
 
-// Nodes is what nodes shows. The column REBOOT is there only if some node asks for one.
+// Nodes is what nodes shows. The columns REBOOT and DRILL are there only if some node has something in them.
 func Nodes(s *screen.Screen, nodes []upgrade.Node) []string {
-	const rebootColumn = 4
-	rows := [][]string{{"NODE", "ARCH", "VERSION", "IDLE SLOT", "REBOOT", "UPGRADABLE"}}
+	const rebootColumn, drillColumn = 4, 5
+	rows := [][]string{{"NODE", "ARCH", "VERSION", "IDLE SLOT", "REBOOT", "DRILL", "UPGRADABLE"}}
 	for _, n := range nodes {
 		reboot, upgradable := "-", "no: "+n.Reason
 		if n.RebootRequired {
@@ -196,12 +196,26 @@ func Nodes(s *screen.Screen, nodes []upgrade.Node) []string {
 		if n.Upgradable {
 			upgradable = "yes"
 		}
-		rows = append(rows, []string{n.Name, cmp.Or(n.Architecture, "-"), cmp.Or(n.Version, "-"), cmp.Or(n.IdleVersion, "-"), reboot, upgradable})
+		rows = append(rows, []string{n.Name, cmp.Or(n.Architecture, "-"), cmp.Or(n.Version, "-"), cmp.Or(n.IdleVersion, "-"), reboot, describeDrill(n.LastDrill), upgradable})
 	}
-	if !slices.ContainsFunc(nodes, func(n upgrade.Node) bool { return n.RebootRequired }) {
+	for _, column := range []int{drillColumn, rebootColumn} {
+		if slices.ContainsFunc(rows[1:], func(row []string) bool { return row[column] != "-" }) {
+			continue
+		}
 		for i := range rows {
-			rows[i] = slices.Delete(rows[i], rebootColumn, rebootColumn+1)
+			rows[i] = slices.Delete(rows[i], column, column+1)
 		}
 	}
 	return s.FitTable(rows)
+}
+
+func describeDrill(drill v1alpha1.DrillResult) string {
+	switch day := drill.At.UTC().Format(time.DateOnly); {
+	case drill.At.IsZero():
+		return "-"
+	case drill.Passed:
+		return "passed " + day
+	default:
+		return "failed " + day
+	}
 }

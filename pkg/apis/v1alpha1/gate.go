@@ -18,6 +18,9 @@ type Trial struct {
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('0s')",message="must be a duration"
 	Soak metav1.Duration `json:"soak"`
+	// Drill is set if the slot must never be confirmed. It is repeated here for the same reason.
+	// +optional
+	Drill bool `json:"drill,omitempty"`
 	// RenewedAt is when the controller last showed that it is still working on the verdict.
 	RenewedAt metav1.Time `json:"renewedAt"`
 	// Confirm is the verdict that makes the slot permanent. The other verdict is a new attempt with goBack.

@@ -76,12 +76,22 @@ type OSNodeStatus struct {
 	// RebootRequired is whether the node has the file /run/reboot-required.
 	// +optional
 	RebootRequired bool `json:"rebootRequired,omitempty"`
+	// LastDrill is the outcome of the node's last drill.
+	// +optional
+	LastDrill DrillResult `json:"lastDrill,omitzero"`
 	// Conditions holds Upgradable.
 	// +kubebuilder:validation:MaxItems=8
 	// +listType=map
 	// +listMapKey=type
 	// +optional
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// DrillResult says whether a board's own deadline has brought the old image back.
+type DrillResult struct {
+	Passed bool `json:"passed"`
+	// At is when the node was back, by its own clock.
+	At metav1.Time `json:"at"`
 }
 
 // IdleSlot is the slot that a node does not run from.

@@ -112,7 +112,14 @@ type GoBack struct {
 	// +kubebuilder:validation:MaxLength=317
 	// +optional
 	Pod string `json:"pod,omitempty"`
+	// AwaitDeadlineSeconds is set in a drill. The agent then waits that long for the board's own deadline, before it reboots the node itself.
+	// +kubebuilder:validation:Minimum=0
+	// +optional
+	AwaitDeadlineSeconds int64 `json:"awaitDeadlineSeconds,omitempty"`
 }
+
+// IsDrill reports whether the board's own deadline is to take the node back. It is false for nil.
+func (b *GoBack) IsDrill() bool { return b != nil && b.AwaitDeadlineSeconds > 0 }
 
 // RebootOrder is how a node stood when it was told to reboot.
 type RebootOrder struct {
@@ -293,6 +300,9 @@ type AgentStatus struct {
 	// +kubebuilder:validation:MaxLength=4096
 	// +optional
 	Message string `json:"message,omitempty"`
+	// DrillPassed is set, in Booted, if the board came back by itself while the agent waited for its deadline.
+	// +optional
+	DrillPassed bool `json:"drillPassed,omitempty"`
 	// Bytes is how much of the image's file has been downloaded, or found nearer.
 	// +optional
 	Bytes int64 `json:"bytes,omitempty"`

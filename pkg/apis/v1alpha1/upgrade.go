@@ -48,6 +48,8 @@ type OSUpgradeList struct {
 // +kubebuilder:validation:XValidation:rule="has(self.catalog) == (!has(self.action) || self.action == 'Upgrade')",message="is required for an Upgrade, and for no other action",fieldPath=".catalog"
 // +kubebuilder:validation:XValidation:rule="!has(self.ifRequired) || !self.ifRequired || (has(self.action) && self.action == 'Reboot')",message="is for the action Reboot alone",fieldPath=".ifRequired"
 // +kubebuilder:validation:XValidation:rule="!has(self.undo) || (has(self.action) && self.action == 'Rollback')",message="is for the action Rollback alone",fieldPath=".undo"
+// +kubebuilder:validation:XValidation:rule="!has(self.drill) || !self.drill || !has(self.action) || self.action == 'Upgrade'",message="is for the action Upgrade alone",fieldPath=".drill"
+// +kubebuilder:validation:XValidation:rule="(has(self.drill) && self.drill) == (has(oldSelf.drill) && oldSelf.drill)",message="is immutable",fieldPath=".drill"
 type OSUpgradeSpec struct {
 	// Action is what is done to each node. The default is Upgrade.
 	// +optional
@@ -86,6 +88,10 @@ type OSUpgradeSpec struct {
 	// Reinstall flashes nodes that already have the version.
 	// +optional
 	Reinstall bool `json:"reinstall,omitempty"`
+
+	// Drill takes one node through its trial, and then leaves it to the board's own deadline to bring the old image back.
+	// +optional
+	Drill bool `json:"drill,omitempty"`
 
 	// IfRequired has a Reboot leave out the nodes that have no /run/reboot-required.
 	// +optional

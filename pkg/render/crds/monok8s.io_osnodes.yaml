@@ -192,6 +192,19 @@ spec:
                   put the image there from chunks.
                 maxLength: 71
                 type: string
+              lastDrill:
+                description: LastDrill is the outcome of the node's last drill.
+                properties:
+                  at:
+                    description: At is when the node was back, by its own clock.
+                    format: date-time
+                    type: string
+                  passed:
+                    type: boolean
+                required:
+                - at
+                - passed
+                type: object
               network:
                 description: Network stands for the router behind which the node is.
                   Nodes that have no zone label copy images only from nodes with the

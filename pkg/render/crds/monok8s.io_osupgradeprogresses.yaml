@@ -122,6 +122,13 @@ spec:
                 description: GoBack makes this attempt a Rollback. The controller
                   sets it for a node that has failed its gate.
                 properties:
+                  awaitDeadlineSeconds:
+                    description: AwaitDeadlineSeconds is set in a drill. The agent
+                      then waits that long for the board's own deadline, before it
+                      reboots the node itself.
+                    format: int64
+                    minimum: 0
+                    type: integer
                   cause:
                     description: Cause is what failed the gate.
                     type: string
@@ -218,6 +225,10 @@ spec:
                     description: Confirm is the verdict that makes the slot permanent.
                       The other verdict is a new attempt with goBack.
                     type: boolean
+                  drill:
+                    description: Drill is set if the slot must never be confirmed.
+                      It is repeated here for the same reason.
+                    type: boolean
                   failure:
                     description: Failure is what failed the gate of a node that is
                       confirmed all the same. The node is then Failed.
@@ -295,6 +306,10 @@ spec:
                     description: BytesPerSecond is how fast the server has sent lately.
                     format: int64
                     type: integer
+                  drillPassed:
+                    description: DrillPassed is set, in Booted, if the board came
+                      back by itself while the agent waited for its deadline.
+                    type: boolean
                   message:
                     description: Message says what the agent is doing, or why it failed.
                     maxLength: 4096

@@ -220,6 +220,10 @@ spec:
                     - message: must be a duration of at least 1s, such as 10m
                       rule: duration(self) >= duration('1s')
                 type: object
+              drill:
+                description: Drill takes one node through its trial, and then leaves
+                  it to the board's own deadline to bring the old image back.
+                type: boolean
               gate:
                 default: {}
                 description: Gate says what happens when a node is back, and its pods
@@ -451,6 +455,13 @@ spec:
             - fieldPath: .undo
               message: is for the action Rollback alone
               rule: '!has(self.undo) || (has(self.action) && self.action == ''Rollback'')'
+            - fieldPath: .drill
+              message: is for the action Upgrade alone
+              rule: '!has(self.drill) || !self.drill || !has(self.action) || self.action
+                == ''Upgrade'''
+            - fieldPath: .drill
+              message: is immutable
+              rule: (has(self.drill) && self.drill) == (has(oldSelf.drill) && oldSelf.drill)
           status:
             default:
               observedGeneration: -1

@@ -1,0 +1,9 @@
+// Package boards carries the files that hook install writes on a node. The other boards go into OS images.
+package boards
+
+import "embed"
+
+// Program holds the program hook and its systemd units, under their paths in this folder.
+//
+//go:embed program shared/deadline-lib.sh shared/monok8s-boot-deadline.service shared/monok8s-boot-deadline.timer
+var Program embed.FS

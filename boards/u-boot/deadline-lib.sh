@@ -1,0 +1,1 @@
+../shared/deadline-lib.sh

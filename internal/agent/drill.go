@@ -1,0 +1,57 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// In a drill, the agent stops extending the board's deadline, and waits for that deadline to reboot the node.
+
+// drillRecord is the journal's account of the last drill. It outlasts the attempt.
+type drillRecord struct {
+	// At is when the node was back, in Unix seconds. It is 0 if there has been no drill.
+	At int64 `json:"at"`
+	// Failure is "" if the board came back by itself.
+	Failure string `json:"failure,omitempty"`
+}
+
+func (d drillRecord) result() v1alpha1.DrillResult {
+	if d.At == 0 {
+		return v1alpha1.DrillResult{}
+	}
+	return v1alpha1.DrillResult{Passed: d.Failure == "", At: metav1.Unix(d.At, 0)}
+}
+
+// beginDrill accepts the request to go back, and starts the wait. now is the uptime.
+func (r *reconciliation) beginDrill(ctx context.Context, now int64) error {
+	wait := r.object.Spec.GoBack.AwaitDeadlineSeconds
+	message := fmt.Sprintf("the board's deadline has %s to reboot it", time.Duration(wait)*time.Second)
+	if err := r.report(ctx, v1alpha1.AgentStatus{State: v1alpha1.AgentRebooting, Message: message}); err != nil {
+		return err
+	}
+	r.journal.Trial.DrillWait, r.journal.Trial.Deadline = wait, now+wait
+	return r.record(ctx, armed)
+}
+
+// attendDrill reboots the node once the board has had its time.
+func (r *reconciliation) attendDrill(ctx context.Context, now int64) (time.Duration, error) {
+	t := r.journal.Trial
+	if now < t.Deadline {
+		return poll, nil
+	}
+	return r.abandonTrial(ctx, fmt.Sprintf("the board's deadline did not reboot it within %s, so its agent did", time.Duration(t.DrillWait)*time.Second))
+}
+
+// drillOutcome judges a trial that has ended on the old slot.
+func (t trial) drillOutcome() drillRecord {
+	outcome := drillRecord{At: time.Now().Unix(), Failure: t.Abandoned}
+	if t.DrillWait == 0 && t.Abandoned == "" {
+		outcome.Failure = "it rebooted before its agent had begun to wait for the board's deadline"
+	}
+	return outcome
+}

@@ -1,0 +1,82 @@
+// Package hook has a temporary pod install or remove the program hook on a node.
+package hook
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/monok8s/kubectl-monok8s/internal/cli/nodejob"
+	"github.com/monok8s/kubectl-monok8s/internal/cli/ready"
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/internal/kube"
+	"github.com/monok8s/kubectl-monok8s/internal/manifest/podspec"
+	"github.com/monok8s/kubectl-monok8s/internal/programhook"
+	"github.com/monok8s/kubectl-monok8s/internal/rollout"
+)
+
+// Runner runs one verb of package programhook.
+type Runner struct {
+	Client            *kube.Client
+	Namespace, Verb   string
+	Image, PullSecret string
+}
+
+// Plan returns what the verb would do to a node, and changes nothing. program is the user's choice, or "".
+func (r Runner) Plan(ctx context.Context, node *corev1.Node, program string) (programhook.Plan, error) {
+	if !rollout.Ready(node) {
+		return programhook.Plan{}, errors.New("it is NotReady: run this again once it is back")
+	}
+	return r.run(ctx, node.Name, program, true)
+}
+
+// Apply carries a plan out. After an install, it labels the node as managed.
+func (r Runner) Apply(ctx context.Context, node *corev1.Node, plan programhook.Plan) (err error) {
+	if len(plan.Paths) > 0 {
+		_, err = r.run(ctx, node.Name, plan.Program, false)
+	}
+	if err == nil && r.Verb == programhook.VerbInstall && !component.ManagedNode(node.Labels) {
+		err = nodejob.LabelAsManaged(ctx, r.Client, node.Name)
+	}
+	return err
+}
+
+func (r Runner) run(ctx context.Context, node, program string, dryRun bool) (plan programhook.Plan, err error) {
+	var answer string
+	stop, err := nodejob.Runner{
+		Client: r.Client, What: "the hook's pod", Report: func(ready.State) {}, Ended: func(message string) { answer = message },
+	}.Start(ctx, r.newJob(node, program, dryRun))
+	if stop(); err != nil {
+		return plan, err
+	}
+	if err := json.Unmarshal([]byte(answer), &plan); err != nil {
+		return plan, fmt.Errorf("the answer of the hook's pod cannot be read: %w", err)
+	}
+	if plan.Problem != "" {
+		return plan, errors.New(plan.Problem)
+	}
+	return plan, nil
+}
+
+func (r Runner) newJob(node, program string, dryRun bool) *batchv1.Job {
+	args := []string{component.HookCommand, r.Verb, "--dry-run=" + strconv.FormatBool(dryRun)}
+	if program != "" {
+		args = append(args, "--program="+podspec.Literal(program))
+	}
+	pod := podspec.Base{Component: component.Hook, Image: r.Image, PullSecret: r.PullSecret}.Pod(corev1.Container{
+		Args:            args,
+		Resources:       podspec.Resources("16Mi", "128Mi"),
+		SecurityContext: &corev1.SecurityContext{Privileged: new(true), RunAsUser: new(int64(0))},
+	})
+	pod.Spec.HostPID, pod.Spec.HostNetwork, pod.Spec.AutomountServiceAccountToken = true, true, new(false)
+	podspec.MakeCritical(&pod.Spec)
+	job := podspec.Job(r.Namespace, node, time.Hour, pod)
+	job.Spec.TTLSecondsAfterFinished = new(int32(60)) // the answer must still be there when it is read over a slow link
+	return job
+}

@@ -1,0 +1,77 @@
+package programhook
+
+import (
+	"debug/elf"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// unitPatterns match kubelet, k3s, k3s-agent, any k3s-NAME, k0scontroller and k0sworker.
+var unitPatterns = []string{"kubelet.service", "k3s*.service", "k0s*.service"}
+
+var (
+	execStart = regexp.MustCompile(`(?m)^ExecStart=\{ path=(.*?) ; `)
+	inUse     = regexp.MustCompile(`(?m)^(ActiveState=(active|activating|reloading)|UnitFileState=enabled)$`)
+	// plainPath is what the hook can find in the kernel's list of mounts, where other characters are escaped.
+	plainPath = regexp.MustCompile(`^/[\w./+@-]+$`)
+)
+
+// findProgram returns the program that runs Kubernetes, with any links resolved. named is the user's choice, or "".
+func (m Machine) findProgram(named string) (string, error) {
+	candidates, err := m.startedPrograms()
+	if err != nil {
+		return "", err
+	}
+	switch {
+	case named != "":
+		named = m.realPath(named)
+		if !slices.Contains(candidates, named) && !m.isRunning(named) {
+			return "", fmt.Errorf("nothing on it runs %s, so to upgrade that file would change nothing", named)
+		}
+		candidates = []string{named}
+	case len(candidates) == 0:
+		return "", errors.New("no kubelet, k3s or k0s service is running or enabled on it: name the program with --program")
+	case len(candidates) > 1:
+		return "", fmt.Errorf("its services start %s: choose one with --program", strings.Join(candidates, " and "))
+	}
+
+	program := candidates[0]
+	if !plainPath.MatchString(program) {
+		return "", fmt.Errorf("the path %q has a space or another character that this hook cannot handle", program)
+	}
+	file, err := elf.Open(m.resolve(program))
+	if err != nil {
+		return "", fmt.Errorf("%s is not a compiled program (%w): if it is a wrapper, name the real program with --program", program, err)
+	}
+	return program, file.Close()
+}
+
+// startedPrograms returns what the Kubernetes services start, of those that run now or will at the next boot.
+func (m Machine) startedPrograms() (programs []string, err error) {
+	shown, err := m.Command("systemctl", append([]string{"show", "--all", "--property=ActiveState,UnitFileState,ExecStart"}, unitPatterns...)...)
+	if err != nil {
+		return nil, fmt.Errorf("asking systemd for its services: %w", err)
+	}
+	for unit := range strings.SplitSeq(shown, "\n\n") {
+		if started := execStart.FindStringSubmatch(unit); started != nil && inUse.MatchString(unit) {
+			programs = append(programs, m.realPath(started[1]))
+		}
+	}
+	slices.Sort(programs)
+	return slices.Compact(programs), nil
+}
+
+// realPath returns a path as the node would name it, with no links.
+func (m Machine) realPath(path string) string {
+	return filepath.Join("/", strings.TrimPrefix(m.resolve(path), m.Root))
+}
+
+// isRunning reports whether some process has been started from a file.
+func (m Machine) isRunning(program string) bool {
+	executables, _ := filepath.Glob(filepath.Join(m.Root, "proc/[0-9]*/exe"))
+	return slices.ContainsFunc(executables, func(link string) bool { return m.sameFile(program, strings.TrimPrefix(link, m.Root)) })
+}

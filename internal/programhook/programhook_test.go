@@ -1,0 +1,120 @@
+//go:build linux
+
+package programhook
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
+)
+
+const k3s = "/usr/local/bin/k3s"
+
+// unit is what systemctl show prints for one service.
+func unit(program, state string) string {
+	return fmt.Sprintf("ExecStart={ path=%s ; argv[]=%[1]s server ; ignore_errors=no ; pid=0 }\nActiveState=%s\nUnitFileState=disabled\n", program, state)
+}
+
+// testMachine is a folder with a k3s in it.
+type testMachine struct {
+	Machine
+
+	t     *testing.T
+	units []string
+	space Space
+}
+
+func newMachine(t *testing.T) *testMachine {
+	m := &testMachine{t: t, units: []string{unit(k3s, "active"), unit("/usr/bin/kubelet", "inactive")}, space: Space{FreeBytes: 1 << 30}}
+	m.Machine = Machine{
+		Root:    Must(filepath.EvalSymlinks(t.TempDir()))(t),
+		Command: func(string, ...string) (string, error) { return strings.Join(m.units, "\n"), nil },
+		Space:   func(string) (Space, error) { return m.space, nil },
+	}
+	m.sh("mkdir -p run/systemd/system etc/systemd/system/sysinit.target.wants etc/monok8s usr/local/bin usr/bin var/lib; cp /bin/true ." + k3s + "; cp /bin/false usr/bin/kubelet")
+	return m
+}
+
+func (m *testMachine) sh(script string) string {
+	m.t.Helper()
+	return Shell{T: m.t}.Run("sh", "-ec", `cd "$0"; `+script, m.Root).Want(0)
+}
+
+// files describes every file, with its content and its number of links.
+func (m *testMachine) files() string {
+	return m.sh(`find . -type f -printf '%p %m %n ' -exec cksum {} \; -o -printf '%p %l\n' | sort`)
+}
+
+func (m *testMachine) do(verb string) Plan {
+	m.t.Helper()
+	plan := m.Do(verb, "", false)
+	Equal(m.t, "the problem", plan.Problem, "")
+	return plan
+}
+
+func TestAnUnfitNodeIsLeftAsItIs(t *testing.T) {
+	for want, spoil := range map[string]func(*testMachine) (program string){
+		"does not run systemd":                          func(m *testMachine) string { return m.sh("rm -r run/systemd") },
+		"start /usr/bin/kubelet and /usr/local/bin/k3s": func(m *testMachine) string { m.units[1] = unit("/usr/bin/kubelet", "activating"); return "" },
+		"no kubelet, k3s or k0s service":                func(m *testMachine) string { m.units = nil; return "" },
+		"/usr/local/bin has 1000 B free":                func(m *testMachine) string { m.space.FreeBytes = 1000; return "" },
+		"read-only file system":                         func(m *testMachine) string { m.space.ReadOnly = true; return "" },
+		"another boot hook":                             func(m *testMachine) string { return m.sh("echo theirs >etc/monok8s/boot-hook") },
+		"another boot hook at":                          func(m *testMachine) string { return m.sh("ln -s /not/mounted etc/monok8s/boot-hook") },
+		"if it is a wrapper":                            func(m *testMachine) string { return m.sh("echo '#!/bin/sh' >." + k3s) },
+		"nothing on it runs /usr/bin/kubelet":           func(*testMachine) string { return "/usr/bin/kubelet" },
+		"a trial is armed": func(m *testMachine) string {
+			m.do(VerbInstall)
+			return m.sh("touch usr/local/bin/.monok8s-slots/armed")
+		},
+	} {
+		t.Run(want, func(t *testing.T) {
+			m := newMachine(t)
+			program := spoil(m)
+			before := m.files()
+			Contains(t, m.Do(VerbInstall, program, false).Problem, want)
+			Equal(t, "the files", m.files(), before)
+		})
+	}
+}
+
+func TestAnInterruptedVerbIsFinishedByRunningItAgain(t *testing.T) {
+	whole := newMachine(t)
+	stock := whole.files()
+	planned := whole.Do(VerbInstall, "", true)
+	Equal(t, "the files after a dry run", whole.files(), stock)
+	Equal(t, "the paths that were written", fmt.Sprint(whole.do(VerbInstall).Paths), fmt.Sprint(planned.Paths))
+	Equal(t, "the paths of a second install", len(whole.do(VerbInstall).Paths), 0)
+
+	for done := range planned.Paths {
+		m := newMachine(t)
+		_, steps, err := m.installation("")
+		for _, s := range steps[:done] {
+			err = errors.Join(err, s.do())
+		}
+		Check(t, err)
+		m.sh("cmp /bin/true ." + k3s + "; test ! -e etc/monok8s/boot-hook; echo torn >etc/monok8s/.monok8s-new")
+		m.do(VerbInstall)
+		Equal(t, fmt.Sprint("the files after a cut in step ", done), m.files(), whole.files())
+
+		for _, s := range m.removal()[:done] {
+			Check(t, s.do())
+		}
+		m.do(VerbRemove)
+		Equal(t, fmt.Sprint("the files after a cut in step ", done, " of the removal"), m.files(), stock)
+	}
+}
+
+func TestAReplacedProgramIsAdopted(t *testing.T) {
+	m := newMachine(t)
+	m.sh("ln -s local/bin usr/link")
+	m.units[0] = unit("/usr/link/k3s", "active")
+	Equal(t, "the program", m.do(VerbInstall).Program, k3s)
+	m.sh("cp /bin/false new; mv new ." + k3s)
+	Equal(t, "the paths", fmt.Sprint(m.do(VerbInstall).Paths), "[/usr/local/bin/.monok8s-slots]")
+	Equal(t, "the slots", m.sh("cd usr/local/bin; test k3s -ef .monok8s-slots/a; ls -A .monok8s-slots"), "a\n")
+}

@@ -1,0 +1,158 @@
+package programhook
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/monok8s/kubectl-monok8s/boards"
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/internal/text"
+)
+
+const (
+	unitDir  = "/etc/systemd/system/"
+	wantsDir = unitDir + "sysinit.target.wants/"
+)
+
+// supportFiles are what the hook needs, by their paths in boards/.
+var supportFiles = []struct{ source, target string }{
+	{"shared/deadline-lib.sh", "/etc/monok8s/deadline-lib.sh"},
+	{"shared/monok8s-boot-deadline.service", unitDir + "monok8s-boot-deadline.service"},
+	{"shared/monok8s-boot-deadline.timer", unitDir + "monok8s-boot-deadline.timer"},
+	{"program/monok8s-program-trial.service", unitDir + "monok8s-program-trial.service"},
+}
+
+var enabledUnits = []string{"monok8s-boot-deadline.timer", "monok8s-program-trial.service"}
+
+// installation returns the steps that are still to be done. None of them touches the program.
+// The hook comes last, because the node counts as upgradable once the hook is there.
+func (m Machine) installation(named string) (program string, steps []step, err error) {
+	if !m.has("/run/systemd/system") {
+		return "", nil, errors.New("it does not run systemd, which this hook needs")
+	}
+	if program, err = m.findProgram(named); err != nil {
+		return "", nil, err
+	}
+	if hooked := m.hookedProgram(); hooked != "" && hooked != program {
+		return "", nil, fmt.Errorf("its hook is for %s, and not for %s: run kubectl monok8s hook remove first", hooked, program)
+	}
+	if err := m.checkSpace(program); err != nil {
+		return "", nil, err
+	}
+
+	steps = m.symlinkStep(programLink, program)
+	if slots := slotsOf(program); !m.sameFile(program, slots+"/a") && !m.sameFile(program, slots+"/b") {
+		steps = append(steps, step{slots, func() error { return m.adopt(program) }})
+	}
+	for _, file := range supportFiles {
+		steps = append(steps, m.fileStep(file.source, file.target, 0o644)...)
+	}
+	for _, unit := range enabledUnits {
+		steps = append(steps, m.symlinkStep(wantsDir+unit, unitDir+unit)...)
+	}
+	return program, append(steps, m.fileStep("program/boot-hook", component.BootHook, 0o755)...), nil
+}
+
+// removal returns the steps in the opposite order. The link to the program goes last, so that a second run still finds the slots.
+func (m Machine) removal() (steps []step) {
+	program := m.hookedProgram()
+	if program == "" {
+		return nil
+	}
+	paths := []string{component.BootHook}
+	for _, unit := range enabledUnits {
+		paths = append(paths, wantsDir+unit)
+	}
+	for _, file := range slices.Backward(supportFiles) {
+		paths = append(paths, file.target)
+	}
+	for _, path := range append(paths, slotsOf(program), programLink) {
+		if m.has(path) {
+			steps = append(steps, step{path, func() error { return cmp.Or(os.RemoveAll(m.place(path)), syncPath(filepath.Dir(m.place(path)))) }})
+		}
+	}
+	return steps
+}
+
+// checkSpace fails unless there is room for an upgrade, which keeps a download in /var and a second copy beside the program.
+// Both are asked for in both places, because those are usually one file system.
+func (m Machine) checkSpace(program string) error {
+	info, err := os.Stat(m.resolve(program))
+	if err != nil {
+		return err
+	}
+	for _, need := range []struct {
+		dir   string
+		bytes int64
+	}{{filepath.Dir(program), 2 * info.Size()}, {"/var/lib", 2 * info.Size()}, {"/etc", 1 << 20}} {
+		switch space, err := m.Space(m.resolve(need.dir)); {
+		case err != nil:
+			return err
+		case space.ReadOnly:
+			return fmt.Errorf("%s is on a read-only file system", need.dir)
+		case space.FreeBytes < need.bytes:
+			return fmt.Errorf("%s has %s free, and an upgrade needs %s", need.dir, text.Bytes(space.FreeBytes), text.Bytes(need.bytes))
+		}
+	}
+	return nil
+}
+
+// adopt makes the program slot a. Slots from before a package manager replaced the program are dropped.
+func (m Machine) adopt(program string) error {
+	slots := slotsOf(program)
+	if err := os.RemoveAll(m.place(slots)); err != nil {
+		return err
+	}
+	return m.replace(slots+"/a", func(temporary string) error { return os.Link(m.resolve(program), temporary) })
+}
+
+// fileStep returns no step if the node already has the file.
+func (m Machine) fileStep(source, target string, mode fs.FileMode) []step {
+	content, readErr := boards.Program.ReadFile(source)
+	if old, err := os.ReadFile(m.place(target)); err == nil && readErr == nil && bytes.Equal(old, content) {
+		return nil
+	}
+	return []step{{target, func() error {
+		return m.replace(target, func(temporary string) error {
+			return cmp.Or(readErr, os.WriteFile(temporary, content, mode), syncPath(temporary))
+		})
+	}}}
+}
+
+// symlinkStep returns no step if the node already has the link.
+func (m Machine) symlinkStep(link, target string) []step {
+	if old, _ := os.Readlink(m.place(link)); old == target {
+		return nil
+	}
+	return []step{{link, func() error {
+		return m.replace(link, func(temporary string) error { return os.Symlink(target, temporary) })
+	}}}
+}
+
+// replace has create make a file under a hidden name, which systemd ignores, and then renames that file.
+func (m Machine) replace(path string, create func(temporary string) error) error {
+	final := m.place(path)
+	dir := filepath.Dir(final)
+	temporary := filepath.Join(dir, ".monok8s-new")
+	if err := cmp.Or(os.MkdirAll(dir, 0o755), os.RemoveAll(temporary)); err != nil {
+		return err
+	}
+	if err := create(temporary); err != nil {
+		return errors.Join(err, os.RemoveAll(temporary))
+	}
+	return cmp.Or(os.Rename(temporary, final), syncPath(dir), syncPath(filepath.Dir(dir)))
+}
+
+func syncPath(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
+}

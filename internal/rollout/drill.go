@@ -1,0 +1,51 @@
+package rollout
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// A drill is an upgrade of one node whose slot is never confirmed. Once the node has passed its gate, it goes back like any other,
+// except that its agent leaves the reboot to the board's own deadline. If that does not come, the agent reboots the node after all.
+
+var errNoNodeToDrill = errors.New("no selected node would get a trial, so none can be drilled: pass --reinstall to drill with the running version, " +
+	"and keep the minor version of Kubernetes for a control-plane node")
+
+// drillNode returns the first of the nodes that would get a trial, or none.
+func (w World) drillNode(spec v1alpha1.OSUpgradeSpec, target Release, nodes []string) []string {
+	running := w.Running()
+	for _, name := range nodes {
+		node := w.Nodes[name]
+		staysAsItIs := slices.Contains(spec.SkipNodes, name) || UpToDate(spec, node, running[name], target.Version)
+		if !staysAsItIs && !PointOfNoReturn(node, running[name], target) {
+			return []string{name}
+		}
+	}
+	return nil
+}
+
+// withholdConfirmation takes the place of the verdict that would confirm the node's slot.
+func withholdConfirmation(r *run, n *nodeView) transition {
+	t := goBack(n, gate.Fault{Message: "it has passed its trial, and this drill leaves the reboot to the board's deadline"})
+	t.write.New.(*v1alpha1.OSUpgradeProgress).Spec.GoBack.AwaitDeadlineSeconds = max(int64(r.nodeTimeout().Seconds()), 1)
+	return t
+}
+
+// drillWait returns how long the node's agent waits for the board's deadline, which is 0 outside a drill.
+func drillWait(n *nodeView) time.Duration {
+	return time.Duration(cmp.Or(n.progress.Spec.GoBack, &v1alpha1.GoBack{}).AwaitDeadlineSeconds) * time.Second
+}
+
+// concludeDrill gives the result of a node that is back on its old image, with its pods.
+func concludeDrill(n *nodeView) transition {
+	report, version := n.progress.Status.Agent, n.progress.Spec.GoBack.Version
+	if report.DrillPassed {
+		return reportPhase(n, v1alpha1.NodeSucceeded, "the board's deadline brought "+version+" back")
+	}
+	return reportPhase(n, v1alpha1.NodeRolledBack, "the drill has failed: "+cmp.Or(report.Message, "its agent cannot tell what rebooted it")+"; it is back on "+version)
+}

@@ -1,0 +1,148 @@
+package plugin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/monok8s/kubectl-monok8s/internal/cli/hook"
+	"github.com/monok8s/kubectl-monok8s/internal/cli/nodejob"
+	"github.com/monok8s/kubectl-monok8s/internal/kube"
+	"github.com/monok8s/kubectl-monok8s/internal/programhook"
+	"github.com/monok8s/kubectl-monok8s/pkg/render"
+)
+
+func (a *app) hookCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "hook",
+		Short:   "Make an ordinary k3s, k0s or kubelet node upgradable",
+		Example: "  kubectl monok8s hook install",
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(a.changesHook(&cobra.Command{
+		Use:   "install [NODE...]",
+		Short: "Give a node's k3s, k0s or kubelet two slots and a fallback",
+		Long: `Finds the program that systemd starts on every node, or on those named, shows
+what it will write, and asks. It needs no reboot, leaves the program as it is,
+and never replaces another hook. If it is interrupted, run it again.
+
+Exit codes: 0 every node has the hook; 2 some node has not.`,
+		Example: `  kubectl monok8s hook install
+  kubectl monok8s hook install node-1 --program /opt/bin/k3s --yes`,
+	}), a.changesHook(&cobra.Command{
+		Use:   "remove [NODE...]",
+		Short: "Remove that hook, and keep the running version",
+		Long: `Removes what hook install wrote, and the idle slot. The running version stays
+in place as an ordinary file.
+
+Exit codes: 0 no node has the hook; 2 it could not be removed from some node.`,
+		Example: `  kubectl monok8s hook remove node-1`,
+	}))
+	return cmd
+}
+
+// hookTarget is one node of a hook command.
+type hookTarget struct {
+	node *corev1.Node
+	plan programhook.Plan
+	err  error
+}
+
+// changesHook makes a command run the verb that it is named after.
+func (a *app) changesHook(cmd *cobra.Command) *cobra.Command {
+	f, program := cmd.Flags(), new("")
+	selector := f.StringP("selector", "l", "", "take only the nodes that match `SELECTOR`")
+	if cmd.Name() == programhook.VerbInstall {
+		f.StringVar(program, "program", "", "give slots to the program at `PATH` on the node")
+	}
+	image := f.String("image", "", "run the temporary pod in the image `REF`, not the installed one")
+	yes := f.BoolP("yes", "y", false, "do not ask")
+	cmd.ValidArgsFunction = a.completeObjects("Node")
+
+	cmd.RunE = func(cmd *cobra.Command, names []string) error {
+		ctx := cmd.Context()
+		matching, err := labels.Parse(*selector)
+		if err != nil {
+			return fmt.Errorf("--selector %q: %w", *selector, err)
+		} else if *program != "" && !path.IsAbs(*program) {
+			return fmt.Errorf("--program %q is not a whole path on the node, such as /usr/local/bin/k3s", *program)
+		} else if err := (render.Settings{Image: *image}).Validate(); err != nil {
+			return err
+		}
+		installer, err := a.installer()
+		if err != nil {
+			return err
+		}
+		settings, err := shellSettings(ctx, installer, *image)
+		if err != nil {
+			return err
+		}
+		nodes, err := nodejob.SelectNodes(ctx, installer.Client, names, matching)
+		if err != nil {
+			return err
+		}
+		runner := hook.Runner{Client: installer.Client, Namespace: a.namespace(), Verb: cmd.Name(), Image: settings.Image, PullSecret: settings.ImagePullSecret}
+		targets := make([]hookTarget, len(nodes))
+		if err := cmp.Or(kube.Each(nodes, func(i int, node corev1.Node) error {
+			targets[i].node = &node
+			targets[i].plan, targets[i].err = runner.Plan(ctx, &node, *program)
+			return nil
+		}), ctx.Err()); err != nil {
+			return err
+		}
+		if changes := a.showHookPlans(runner.Verb, targets); changes && !*yes {
+			if err := a.confirm(ctx, "Go on? No node reboots."); err != nil {
+				return err
+			}
+		}
+		return a.applyHookPlans(ctx, runner, targets)
+	}
+	return cmd
+}
+
+// showHookPlans reports whether any node would change.
+func (a *app) showHookPlans(verb string, targets []hookTarget) (changes bool) {
+	action := map[string]string{programhook.VerbInstall: "writes", programhook.VerbRemove: "removes"}[verb]
+	for _, t := range targets {
+		if t.err != nil || len(t.plan.Paths) == 0 {
+			continue
+		}
+		changes = true
+		a.err.Say("On node %s in %s, this %s the hook for %s:", t.node.Name, a.cluster(), action, t.plan.Program)
+		for _, path := range t.plan.Paths {
+			a.err.Say("  %s", path)
+		}
+	}
+	return changes
+}
+
+// applyHookPlans lets no node's failure stop another.
+func (a *app) applyHookPlans(ctx context.Context, runner hook.Runner, targets []hookTarget) error {
+	if err := cmp.Or(kube.Each(targets, func(i int, t hookTarget) error {
+		if t.err == nil {
+			targets[i].err = runner.Apply(ctx, t.node, t.plan)
+		}
+		return nil
+	}), ctx.Err()); err != nil {
+		return err
+	}
+	var failures []error
+	for _, t := range targets {
+		switch {
+		case t.err != nil: // which is not wrapped, because it is about this node, whatever its cause
+			failures = append(failures, fmt.Errorf("node %s: %s", t.node.Name, a.client.Explain(t.err).Error()))
+		case runner.Verb == programhook.VerbRemove:
+			a.out.Say("node/%s has no hook", t.node.Name)
+		default:
+			a.out.Say("node/%s has the hook for %s", t.node.Name, t.plan.Program)
+		}
+	}
+	return errors.Join(failures...)
+}

@@ -1,0 +1,42 @@
+package plugin
+
+import (
+	"encoding/json"
+	"os"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/internal/programhook"
+	"github.com/monok8s/kubectl-monok8s/internal/text"
+)
+
+// nodeHookCommand is what the hook commands run in their temporary pod. Its answer is the pod's termination message.
+func (a *app) nodeHookCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:       component.HookCommand + " VERB",
+		Short:     "Be the node's end of hook install and hook remove",
+		Hidden:    true,
+		ValidArgs: []string{programhook.VerbInstall, programhook.VerbRemove},
+		Args:      cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
+	}
+	program := cmd.Flags().String("program", "", "the user's choice of program")
+	dryRun := cmd.Flags().Bool("dry-run", false, "change nothing")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		// The file exists only in a pod, and is out of reach once this process has entered the node.
+		answer, err := os.OpenFile(corev1.TerminationMessagePathDefault, os.O_WRONLY, 0)
+		if err != nil {
+			return err
+		}
+		defer answer.Close()
+		machine, err := programhook.Enter(cmd.Context())
+		if err != nil {
+			return err
+		}
+		plan := machine.Do(args[0], *program, *dryRun)
+		plan.Problem = text.Clip(plan.Problem, 600) // a kubelet cuts the message at 4 KiB
+		return json.NewEncoder(answer).Encode(plan)
+	}
+	return cmd
+}
