@@ -35,7 +35,7 @@ keep_evidence() {
   if grep -sqE '^(kubelet|k3s.*)$' /proc/[0-9]*/comm; then echo 'kubelet running'; else echo 'kubelet absent'; fi >deadline
   dmesg | tail -c 65536 >kernel.log
   {
-    for file in kubelet.log kubelet/kubelet.log k3s.log k3s-agent.log; do tail -c 65536 /var/log/$file || true; done
+    for file in /var/log/kubelet.log /var/log/kubelet/kubelet.log /var/log/k3s.log /var/log/k3s-agent.log; do tail -c 65536 $file || true; done
     journalctl --boot --quiet --no-pager --lines=1000 --unit=kubelet --unit='k3s*' --unit='k0s*' --unit='rke2*'
   } 2>/dev/null | tail -c 65536 >kubelet.log
   sync

@@ -33,7 +33,8 @@ func (r *reconciliation) writeChunks(ctx context.Context, l layout, idle *slot.S
 	if err := idle.Holds(size); err != nil {
 		return err
 	}
-	places := delta.Places{Idle: idle, Server: t.file, Moved: r.moved, PeerFailed: func(err error) { r.peerFailed(ctx, err) }}
+	places := delta.Places{Idle: idle, Server: t.file, Moved: r.moved, SourceFailed: func(err error) { r.sourceFailed(ctx, err) }}
+	places.Patches = r.patches(t.file, index)
 	for _, peer := range r.object.Spec.Download.Peers {
 		places.Peers = append(places.Peers, r.peerFile(peer, imageRoute))
 	}
@@ -83,7 +84,7 @@ func (r *reconciliation) findIndex(ctx context.Context, server *download.Remote)
 		if cancel(); err == nil {
 			break
 		}
-		r.peerFailed(ctx, err)
+		r.sourceFailed(ctx, err)
 	}
 	if index == nil {
 		if index, err = fetchIndex(ctx, server, checksum); err != nil {

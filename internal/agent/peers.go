@@ -42,8 +42,8 @@ func (r *reconciliation) peerFile(peer v1alpha1.Peer, route string) *download.Re
 	})
 }
 
-func (r *reconciliation) peerFailed(ctx context.Context, err error) {
-	r.Logger.WarnContext(ctx, "a peer was given up", "error", err)
+func (r *reconciliation) sourceFailed(ctx context.Context, err error) {
+	r.Logger.WarnContext(ctx, "a peer or a patch was given up", "error", err)
 }
 
 // peerAddress is where others reach a listener, or "" if that is not known.

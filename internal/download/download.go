@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -90,4 +91,12 @@ func (f *Remote) Size(ctx context.Context) (int64, error) {
 		return 0, ErrNoRanges
 	}
 	return f.size.Load(), nil
+}
+
+// Beside returns the file whose path is this one's with a suffix added. The two share their limit on the rate.
+func (f *Remote) Beside(suffix string) *Remote {
+	other := &Remote{Options: f.Options, limit: f.limit}
+	end := strings.IndexAny(f.URL+"?", "?#")
+	other.URL = f.URL[:end] + suffix + f.URL[end:]
+	return other
 }

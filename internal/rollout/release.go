@@ -56,12 +56,12 @@ func with(m map[string]string, key, value string) map[string]string {
 	return m
 }
 
-// Pinned returns the release with only the indexes that an upgrade's status names. It is not the same if a checksum has changed since.
+// Pinned returns the release with only those indexes of images that an upgrade's status names. It is not the same if a checksum has changed since.
 func (r Release) Pinned(status v1alpha1.OSUpgradeStatus) (_ Release, same bool) {
 	pinned := ReleaseOf(status)
 	same = maps.EqualFunc(r.Images, pinned.Images, func(a, b v1alpha1.Image) bool { return a.Checksum == b.Checksum })
 	for arch, image := range pinned.Images {
-		image.URL = r.Images[arch].URL
+		image.URL, image.Patches = r.Images[arch].URL, r.Images[arch].Patches // whatever a patch builds is checked against the pinned index
 		pinned.Images[arch] = image
 	}
 	return pinned, same

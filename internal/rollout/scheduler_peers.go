@@ -19,7 +19,7 @@ const (
 type peers struct {
 	// token is "" if the nodes of this rollout do not share chunks.
 	token string
-	sites map[siteKey]site
+	sites map[Site]site
 	// copiers holds, by node, the nodes that are copying from it.
 	copiers map[string][]string
 }
@@ -32,11 +32,11 @@ type site struct {
 	nextSource string
 }
 
-// siteKey has the zone of nodes that have that label, and otherwise their network.
-type siteKey struct{ zone, network, checksum string }
+// Site has the zone of nodes that have that label, and otherwise their network.
+type Site struct{ zone, network, checksum string }
 
 func newPeers(r *run) *peers {
-	p := &peers{sites: map[siteKey]site{}, copiers: map[string][]string{}}
+	p := &peers{sites: map[Site]site{}, copiers: map[string][]string{}}
 	if r.upgrade.Spec.NoPeers || r.upgrade.Status.PeerToken == "" {
 		return p
 	}
@@ -78,13 +78,19 @@ func (p *peers) shares(n *nodeView) bool {
 	return n.phase().Active() || (n.running.OSNode != nil && n.running.OSNode.PeerAddress != "")
 }
 
-func siteOf(n *nodeView) siteKey {
-	key := siteKey{zone: n.node.Labels[corev1.LabelTopologyZone], checksum: n.progress.Spec.Image.Checksum}
-	if key.zone == "" {
-		key.network = n.running.Network
+// SiteOf returns the Site of a node that is to get an image.
+func SiteOf(node *corev1.Node, running Running, image v1alpha1.Image) Site {
+	site := Site{zone: node.Labels[corev1.LabelTopologyZone], checksum: image.Checksum}
+	if site.zone == "" {
+		site.network = running.Network
 	}
-	return key
+	return site
 }
+
+// IsKnown reports whether the nodes are known to be near each other.
+func (s Site) IsKnown() bool { return s.zone != "" || s.network != "" }
+
+func siteOf(n *nodeView) Site { return SiteOf(n.node, n.running, n.progress.Spec.Image) }
 
 func (p *peers) addSource(n *nodeView) {
 	s := p.sites[siteOf(n)]

@@ -37,3 +37,13 @@ func (c counting) Write(p []byte) (int, error) {
 	c.bytes.Add(int64(n))
 	return n, err
 }
+
+// Relinked returns an image as a rebuild would change a program in it: a few bytes are inserted at the start, and one in every 200 is raised.
+// No chunk of the image is left as it was.
+func Relinked(image []byte) []byte {
+	changed := append([]byte("a few new bytes"), image...)
+	for i := 100; i < len(changed); i += 200 {
+		changed[i] += 0x90
+	}
+	return changed
+}

@@ -1,8 +1,10 @@
 package plugin
 
 import (
+	"cmp"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -32,11 +34,13 @@ it lacks, and lists that in CATALOG. It needs --version, --url and --output,
 and no cluster.
 
 IMAGE is raw, gzip, zstd, xz or bzip2. CATALOG is made if need be. An entry of
-the same version and architecture is replaced.
+the same version and architecture is replaced. With --from, a patch is written
+beside FILE, by which a node that runs the old image fetches far less.
 
-Exit codes: 0 both files are written; 2 neither is.`,
+Exit codes: 0 all the files are written; 2 none is.`,
 		Example: `  kubectl monok8s catalog add catalog.yaml rootfs.img --version v1.35.3 \
-    --url https://os.example/v1.35.3.zst --output v1.35.3.zst --stable`,
+    --url https://os.example/v1.35.3.zst --output v1.35.3.zst --stable \
+    --from v1.35.2.zst`,
 		Args: cobra.ExactArgs(2),
 	}
 	var r pack.Request
@@ -45,6 +49,7 @@ Exit codes: 0 both files are written; 2 neither is.`,
 	f.StringVar(&r.Version, "version", "", "the version `V` that a node reports when it runs the image")
 	f.StringVar(&r.URL, "url", "", "the `URL` at which you will serve FILE")
 	f.StringVar(&r.Output, "output", "", "write the packed image to `FILE`")
+	f.StringArrayVar(&r.From, "from", nil, "also write a patch from `OLD_IMAGE`; repeat it for more")
 	f.StringVar(&r.Arch, "arch", "", "the image's architecture `A`, such as arm64")
 	f.StringVar(&r.Kubernetes, "kubernetes", "", "the version `V` of Kubernetes in it, if --version is only a name")
 	f.BoolVar(&r.Stable, "stable", false, "make it the catalog's stable version")
@@ -54,23 +59,49 @@ Exit codes: 0 both files are written; 2 neither is.`,
 			return fmt.Errorf("--version, --url and --output are all needed; see %s --help", cmd.CommandPath())
 		}
 		r.Catalog, r.Image, r.Output = expandHome(args[0]), expandHome(args[1]), expandHome(r.Output)
-		shown := int64(-1)
-		r.Progress = func(read, total int64) {
-			if percent := 100 * read / max(total, read, 1); percent != shown && a.err.Terminal {
-				shown = percent
-				a.err.Redraw([]string{fmt.Sprintf("packing, %d%%", percent)})
-			}
+		for i, old := range r.From {
+			r.From[i] = expandHome(old)
 		}
+		r.Progress = a.percentages()
 		result, err := pack.Add(cmd.Context(), r)
 		if a.err.Erase(); err != nil {
 			return err
 		}
 		a.out.Say("%s written, %s", r.Output, text.Bytes(result.Size))
-		a.out.Say("%s %s in %s", r.Version, map[bool]string{false: "listed", true: "replaced"}[result.Replaced], r.Catalog)
+		for i, patch := range result.Patches {
+			a.out.Say("%s written, %s, from %s", r.Output+patch.Suffix, text.Bytes(patch.Size), cmp.Or(patch.From, r.From[i]))
+			if patch.From == "" {
+				a.warn("the catalog does not list " + r.From[i] + ", so a plan cannot count its patch; nodes will still use the patch")
+			}
+		}
+		outcome := "listed"
+		if result.Replaced {
+			outcome = "replaced"
+		}
+		a.out.Say("%s %s in %s", r.Version, outcome, r.Catalog)
 		a.remindToSign(r.Catalog)
 		return nil
 	}
 	return cmd
+}
+
+// percentages returns a function that shows how far a step has come: live on a terminal, and otherwise every 10 seconds.
+func (a *app) percentages() func(step string, done, total int64) {
+	interval, shown := 10*time.Second, time.Now()
+	if a.err.Terminal {
+		interval = 200 * time.Millisecond
+	}
+	return func(step string, done, total int64) {
+		if time.Since(shown) < interval {
+			return
+		}
+		shown = time.Now()
+		if line := fmt.Sprintf("%s, %d%%", step, 100*done/max(total, done, 1)); a.err.Terminal {
+			a.err.Redraw([]string{line})
+		} else {
+			a.err.Say("%s", line)
+		}
+	}
 }
 
 func (a *app) remindToSign(path string) {

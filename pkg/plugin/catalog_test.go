@@ -82,3 +82,26 @@ func TestPromoteAndWithdrawRaiseTheSerial(t *testing.T) {
 	Contains(t, want(t, 2, "catalog", "withdraw", path+".missing", NewVersion), "no such file")
 	Contains(t, string(Must(os.ReadFile(path))(t)), "# ours", "serial: 2")
 }
+
+func TestCatalogAddWritesAPatchFromEachOldImage(t *testing.T) {
+	dir, old := t.TempDir(), Noise(1, 600)
+	catalog := filepath.Join(dir, "catalog.yaml")
+	add := func(code int, version string, image []byte, flags ...string) string {
+		return want(t, code, append([]string{"catalog", "add", catalog, File(t, string(image)), "--version", version, "--url=https://os.example/" + version, "--output", filepath.Join(dir, version)}, flags...)...)
+	}
+	patches := func() int { return len(Must(filepath.Glob(filepath.Join(dir, "v1.35.3.*.patch")))(t)) }
+	add(0, "v1.35.2", old)
+	packed, raw, unlisted := filepath.Join(dir, "v1.35.2"), File(t, string(old)), File(t, string(Noise(2, 100)))
+	for reason, from := range map[string][]string{"no such file": {raw + "x"}, "not a regular file": {dir}, "given twice": {raw, raw}, "a qcow2 disk": {raw, File(t, "QFI\xfb...")}} {
+		Contains(t, add(2, "v1.35.3", Relinked(old), "--from="+from[0], "--from="+from[len(from)-1]), reason)
+	}
+	Equal(t, "files after the refusals", len(Must(os.ReadDir(dir))(t)), 2)
+
+	output := add(0, "v1.35.3", Relinked(old), "--from", packed, "--from", raw, "--from", unlisted)
+	Equal(t, "patches that are known to be from v1.35.2", strings.Count(output, "from v1.35.2\n"), 2)
+	Contains(t, output, "the catalog does not list "+unlisted)
+	Equal(t, "patches", patches(), 3)
+	Contains(t, want(t, 0, "upgrade", "start", "v1.35.3", "--catalog", catalog, "--dry-run", "-o", "yaml"), "suffix", "v1.35.2")
+	add(0, "v1.35.3", Noise(3, 100))
+	Contains(t, string(Must(os.ReadFile(catalog))(t)), "!patches")
+}

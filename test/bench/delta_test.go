@@ -20,7 +20,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/monok8s/kubectl-monok8s/internal/component"
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
@@ -32,8 +31,7 @@ func number(b *testing.B, s string) float64 {
 // BenchmarkDelta upgrades between the images of hack/bench-images. A link counts every byte both ways, HTTP's own too.
 func BenchmarkDelta(b *testing.B) {
 	var away atomic.Bool
-	images, c := os.Getenv("IMAGES"), Borrow(b)
-	Install(b, c.Client, component.Controller)
+	images, c := os.Getenv("IMAGES"), newStagingCluster(b)
 	s := newShelf(b, func(files http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if away.Load() {
@@ -43,14 +41,29 @@ func BenchmarkDelta(b *testing.B) {
 		})
 	})
 	file := func(name string) string { return filepath.Join(images, name+".img") }
-	plain := map[string]float64{}
-	for _, name := range []string{"library", "kernel", "kubernetes"} {
-		s.add(b, name, file(name))
-		plain[name] = number(b, sh(b, s.dir, "zstd -3 -c "+file(name)+" | wc -c"))
-	}
 	run := func(name string, measure func(*testing.B)) {
 		b.Run(name, func(b *testing.B) { measure(b); b.ReportMetric(0, "ns/op") })
 	}
+	changes, plain := []string{"library", "kernel", "kubernetes"}, map[string]float64{}
+	for _, name := range changes {
+		run("pack-"+name, func(b *testing.B) {
+			seconds, peak := s.addPatched(b, name, file(name), file("base"))
+			b.ReportMetric(seconds, "s")
+			b.ReportMetric(peak, "peak-MiB")
+		})
+		plain[name] = number(b, sh(b, s.dir, "zstd -3 -c "+file(name)+" | wc -c"))
+	}
+	// cost stages an image on a new machine, and returns the bytes as a percentage of zstd's. prepare may change the running slot first.
+	var machines int
+	cost := func(b *testing.B, from, to string, choose func(v1alpha1.Image) v1alpha1.Image, prepare func(slot string)) (percent, peak float64) {
+		machines++
+		m, link := newMachine(b, c, fmt.Sprint("machine-", machines), from, "1G"), NewLink(b, s.address, 0, 0)
+		prepare(filepath.Join(m.root, "a"))
+		m.stage(choose(s.image(b, to, link)), func() {})
+		sh(b, m.root, "cmp b "+file(to)+"; rm a b")
+		return 100 * float64(link.Bytes.Load()) / plain[to], memory(b, m.agent, "VmHWM")
+	}
+	untouched := func(string) {}
 
 	// casync's bytes are its index and the chunks that the old image lacks, with no HTTP.
 	casync := func(b *testing.B, from, to string) float64 {
@@ -58,57 +71,73 @@ func BenchmarkDelta(b *testing.B) {
 			[ -z "%s" ] || casync make --store=store old.caibx %[1]s >/dev/null
 			before=$(bytes); casync make --store=store new.caibx %s >/dev/null; echo $(($(bytes) - before + $(stat -c %%s new.caibx)))`, from, to)))
 	}
-	for _, test := range []struct{ name, from, to string }{
-		{"library", file("base"), "library"}, {"kernel", file("base"), "kernel"}, {"kubernetes", file("base"), "kubernetes"}, {"unrelated", "", "library"},
-	} {
-		run(test.name, func(b *testing.B) {
-			m, link := newMachine(b, c, test.name, test.from, "1G"), NewLink(b, s.address, 0, 0)
-			m.stage(s.image(b, test.to, link), func() {})
-			sh(b, m.root, "cmp b "+file(test.to))
-			b.ReportMetric(float64(link.Bytes.Load())/1e6, "MB")
-			b.ReportMetric(100*float64(link.Bytes.Load())/plain[test.to], "%-of-zstd")
-			b.ReportMetric(memory(b, m.agent, "VmHWM"), "peak-MiB")
-			b.ReportMetric(100*casync(b, test.from, file(test.to))/plain[test.to], "%-casync")
+	for _, name := range changes {
+		run(name, func(b *testing.B) {
+			patched, peak := cost(b, file("base"), name, asListed, untouched)
+			chunked, _ := cost(b, file("base"), name, withoutPatches, untouched)
+			b.ReportMetric(patched*plain[name]/100e6, "MB")
+			b.ReportMetric(patched, "%-patch")
+			b.ReportMetric(chunked, "%-chunks")
+			b.ReportMetric(peak, "peak-MiB")
+			b.ReportMetric(100*xdelta3(b, file("base"), file(name))/plain[name], "%-xdelta3")
+			b.ReportMetric(100*casync(b, file("base"), file(name))/plain[name], "%-casync")
 		})
-	}
-
-	for _, name := range []string{"library", "kernel"} {
+		run("worn-"+name, func(b *testing.B) {
+			wear := func(slot string) { overwriteBlocks(b, slot, 0.01) }
+			patched, _ := cost(b, file("base"), name, asListed, wear)
+			chunked, _ := cost(b, file("base"), name, withoutPatches, wear)
+			b.ReportMetric(patched, "%-patch")
+			b.ReportMetric(chunked, "%-chunks")
+		})
 		run("thin-"+name, func(b *testing.B) {
-			const rate = 10e6 / 8
-			m, link := newMachine(b, c, "thin-"+name, file("base"), "1G"), NewLink(b, s.address, 100*time.Millisecond, rate)
-			took := m.stage(s.image(b, name, link), func() {})
-			b.ReportMetric(took, "s")
-			b.ReportMetric(took/(float64(link.Bytes.Load())/rate), "time/bytes")
+			for way, choose := range map[string]func(v1alpha1.Image) v1alpha1.Image{"patch": asListed, "chunks": withoutPatches} {
+				m, link := newMachine(b, c, "thin-"+name+"-"+way, file("base"), "1G"), NewLink(b, s.address, 100*time.Millisecond, 10e6/8)
+				b.ReportMetric(m.stage(choose(s.image(b, name, link)), func() {}), "s-"+way)
+			}
 		})
 	}
-
-	run("cuts", func(b *testing.B) {
-		calm := float64(Must(os.Stat(filepath.Join(s.dir, "library.zst")))(b).Size())
-		random, points := rand.New(rand.NewPCG(1, 0)), make([]float64, 20)
-		for i := range points {
-			points[i] = 0.95 * calm * random.Float64()
-		}
-		slices.Sort(points)
-		m, link := newMachine(b, c, "cuts", "", "1G"), NewLink(b, s.address, 0, 100e6/8)
-		m.stage(s.image(b, "library", link), func() {
-			if len(points) == 0 || float64(link.Bytes.Load()) < points[0] {
-				return
-			}
-			if points = points[1:]; len(points)%2 == 0 {
-				m.kill()
-				link.Cut()
-				m.start()
-			} else {
-				away.Store(true)
-				link.Cut()
-				time.Sleep(1500 * time.Millisecond)
-				away.Store(false)
-			}
-		})
-		sh(b, m.root, "cmp b "+file("library"))
-		b.ReportMetric(float64(20-len(points)), "cuts")
-		b.ReportMetric(100*(float64(link.Bytes.Load())/calm-1), "%-more")
+	run("unrelated", func(b *testing.B) {
+		percent, _ := cost(b, "", "library", asListed, untouched)
+		b.ReportMetric(percent, "%-patch")
+		b.ReportMetric(100*casync(b, "", file("library"))/plain["library"], "%-casync")
 	})
+
+	for _, test := range []struct {
+		name, from, to string
+		rate           int
+	}{{"cuts", "", "library", 100e6 / 8}, {"cuts-in-a-patch", file("base"), "kubernetes", 10e6 / 8}} {
+		run(test.name, func(b *testing.B) {
+			percent, _ := cost(b, test.from, test.to, asListed, untouched)
+			calm := percent / 100 * plain[test.to]
+			random, points := rand.New(rand.NewPCG(1, 0)), make([]float64, 20)
+			for i := range points {
+				points[i] = 0.95 * calm * random.Float64()
+			}
+			slices.Sort(points)
+			m, link := newMachine(b, c, test.name, test.from, "1G"), NewLink(b, s.address, 0, test.rate)
+			var atLastCut int64
+			m.stage(s.image(b, test.to, link), func() {
+				const headway = 200e3 // so that each cut comes in mid-download, and not before the agent has gone on
+				if len(points) == 0 || float64(link.Bytes.Load()) < max(points[0], float64(atLastCut)+headway) {
+					return
+				}
+				if points = points[1:]; len(points)%2 == 0 {
+					m.kill()
+					link.Cut()
+					m.start()
+				} else {
+					away.Store(true)
+					link.Cut()
+					time.Sleep(1500 * time.Millisecond)
+					away.Store(false)
+				}
+				atLastCut = link.Bytes.Load()
+			})
+			sh(b, m.root, "cmp b "+file(test.to))
+			b.ReportMetric(float64(20-len(points)), "cuts")
+			b.ReportMetric(100*(float64(link.Bytes.Load())/calm-1), "%-more")
+		})
+	}
 
 	var alone float64
 	for _, site := range []struct{ nodes, maxUnavailable int }{{1, 1}, {3, 1}, {3, 3}} {
@@ -144,11 +173,13 @@ func BenchmarkDelta(b *testing.B) {
 	}
 
 	run("10GiB", func(b *testing.B) {
-		// Each part is the image with its bytes shifted by another amount, so that no two share a chunk.
-		sh(b, s.dir, fmt.Sprintf(`for i in $(seq 20); do head -c $i /dev/zero; head -c $((512*1024*1024 - i)) %s; done >large`, file("base")))
-		s.add(b, "large", "large")
-		m := newMachine(b, c, "large", "", "10G")
+		// Each part is the image with its bytes shifted by another amount, so that no two share a chunk. The first part has the new Kubernetes.
+		sh(b, s.dir, fmt.Sprintf(`parts() { for i in $(seq 19); do head -c $i /dev/zero; head -c $((512*1024*1024 - i)) %[1]s; done; }
+			{ head -c 512M %[1]s; parts; } >large-old; { head -c 512M %[2]s; parts; } >large`, file("base"), file("kubernetes")))
+		s.addPatched(b, "large", filepath.Join(s.dir, "large"), filepath.Join(s.dir, "large-old"))
 		sh(b, s.dir, "rm large")
+		m := newMachine(b, c, "large", "", "10G")
+		sh(b, s.dir, "mv large-old "+m.root+"/a")
 		b.ReportMetric(m.stage(s.image(b, "large", NewLink(b, s.address, 0, 0)), func() {}), "s")
 		b.ReportMetric(memory(b, m.agent, "VmHWM"), "peak-MiB")
 	})

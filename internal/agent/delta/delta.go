@@ -28,10 +28,12 @@ type Places struct {
 	// Peers have the raw image, and Server its file.
 	Peers  []Remote
 	Server Remote
+	// Patches build on the running slot. At most one of them is used.
+	Patches []Patch
 	// Moved is called whenever work has been done.
 	Moved func()
-	// PeerFailed is told why a peer was given up.
-	PeerFailed func(error)
+	// SourceFailed is told why a peer or a patch was given up.
+	SourceFailed func(error)
 }
 
 // Staging is one image on its way into a slot.
@@ -42,6 +44,8 @@ type Staging struct {
 	chunks []state
 	// byKey has one chunk of each set of twins, which are those with the same content, in the order of their keys.
 	byKey []int32
+	// oldChunks holds where the running slot has chunks that the image has not. Scan fills it only if there is a patch.
+	oldChunks map[chunk.Key]int64
 
 	idleSlot, runningSlot, peers, server, left atomic.Int64
 }
@@ -69,7 +73,7 @@ const (
 
 // New prepares to stage the image of an index.
 func New(index *chunk.Index, places Places) *Staging {
-	s := &Staging{Places: places, index: index, chunks: make([]state, index.Len())}
+	s := &Staging{Places: places, index: index, chunks: make([]state, index.Len()), oldChunks: map[chunk.Key]int64{}}
 	order := make([]int32, index.Len())
 	for i := range order {
 		order[i] = int32(i)
@@ -102,7 +106,7 @@ func (s *Staging) Fill(ctx context.Context) error {
 	absent := s.missing(func(c *state) bool { return c.where == nowhere })
 	group, both := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.copy(both) })
-	group.Go(func() error { return s.fetch(both, absent) })
+	group.Go(func() error { return s.fetch(both, absent, s.Patches) })
 	if err := group.Wait(); err != nil {
 		return err
 	}
@@ -112,7 +116,7 @@ func (s *Staging) Fill(ctx context.Context) error {
 		s.chunks[i].inPlace = false
 		s.chunks[i].spread.Store(false)
 	}
-	return s.fetch(ctx, s.missing(func(*state) bool { return true }))
+	return s.fetch(ctx, s.missing(func(*state) bool { return true }), nil)
 }
 
 // missing lists the first twin of each content that the slot lacks somewhere.

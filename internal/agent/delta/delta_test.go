@@ -74,7 +74,7 @@ func pack(t *testing.T, content ...[]byte) packed {
 // stage returns how many KiB came from the server. Unless it fails, the slot must hold the image.
 func (p packed) stage(t *testing.T, idle *memory, places Places) (int, error) {
 	t.Helper()
-	places.Idle, places.Server, places.Moved, places.PeerFailed = idle, cmp.Or[Remote](places.Server, p.file), func() {}, func(error) {}
+	places.Idle, places.Server, places.Moved, places.SourceFailed = idle, cmp.Or[Remote](places.Server, p.file), func() {}, func(error) {}
 	s := New(p.index, places)
 	Must(s.Scan(t.Context()))(t)
 	err := s.Fill(t.Context())

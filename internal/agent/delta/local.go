@@ -22,7 +22,8 @@ func (s *Staging) Scan(ctx context.Context) (inPlace int, err error) {
 	search := func(slot io.Reader, where place) {
 		var at int64
 		_ = chunk.Split(slot, func(data []byte) error {
-			n, found := slices.BinarySearchFunc(s.byKey, chunk.KeyOf(data), func(i int32, key chunk.Key) int { return cmp.Compare(s.index.Key(int(i)), key) })
+			key := chunk.KeyOf(data)
+			n, found := slices.BinarySearchFunc(s.byKey, key, func(i int32, key chunk.Key) int { return cmp.Compare(s.index.Key(int(i)), key) })
 			if found {
 				mu.Lock()
 				// The running slot comes first, since the idle one is about to be written over.
@@ -30,6 +31,8 @@ func (s *Staging) Scan(ctx context.Context) (inPlace int, err error) {
 					c.where, c.at = where, at
 				}
 				mu.Unlock()
+			} else if where == inRunning && len(s.Patches) > 0 && len(s.oldChunks) < maxOldChunks {
+				s.oldChunks[key] = at
 			}
 			at += int64(len(data))
 			s.Moved()

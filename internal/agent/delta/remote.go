@@ -32,8 +32,8 @@ const (
 	peerTimeout = 30 * time.Second
 )
 
-// fetch asks each peer in turn for what is still missing of some chunks, and then the server.
-func (s *Staging) fetch(ctx context.Context, wanted []int32) error {
+// fetch asks each peer in turn for what is still missing of some chunks, then tries a patch, and then asks the server.
+func (s *Staging) fetch(ctx context.Context, wanted []int32, patches []Patch) error {
 	for _, peer := range s.Peers {
 		err := s.request(ctx, wanted, s.index.Offset, func(ctx context.Context, run []int32, buffer []byte) error {
 			return s.fromPeer(ctx, peer, run, buffer)
@@ -41,10 +41,14 @@ func (s *Staging) fetch(ctx context.Context, wanted []int32) error {
 		if _, ours := errors.AsType[writeError](err); ours || ctx.Err() != nil {
 			return err
 		} else if err != nil {
-			s.PeerFailed(err)
+			s.SourceFailed(err)
 		}
-		wanted = slices.DeleteFunc(wanted, func(i int32) bool { return s.chunks[i].spread.Load() })
+		wanted = s.stillWanted(wanted)
 	}
+	if err := s.fromPatches(ctx, patches, wanted); err != nil {
+		return err
+	}
+	wanted = s.stillWanted(wanted)
 	for _, i := range wanted {
 		s.left.Add(s.frameSize(i))
 	}
@@ -56,6 +60,10 @@ func (s *Staging) fetch(ctx context.Context, wanted []int32) error {
 	return s.request(ctx, wanted, s.index.Frame, func(ctx context.Context, run []int32, buffer []byte) error {
 		return s.fromServer(ctx, decoder, run, buffer)
 	})
+}
+
+func (s *Staging) stillWanted(wanted []int32) []int32 {
+	return slices.DeleteFunc(wanted, func(i int32) bool { return s.chunks[i].spread.Load() })
 }
 
 // request calls get for each run of neighbours, which it measures by where they start.

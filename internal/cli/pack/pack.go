@@ -17,30 +17,38 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/osimage/chunk"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout/catalog"
 	"github.com/monok8s/kubectl-monok8s/internal/text"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Request names three files, and the entry that is to be.
+// Request names the files, and the entry that is to be.
 type Request struct {
 	catalog.Entry
 
 	Catalog, Image, Output string
-	Stable                 bool
-	// Progress is told how much of the image's file has been read.
-	Progress func(read, total int64)
+	// From names the older images from which patches are made.
+	From   []string
+	Stable bool
+	// Progress is told how much of a step's file has been read.
+	Progress func(step string, read, total int64)
 }
 
 // Result is what was written.
 type Result struct {
 	Size     int64
 	Replaced bool
+	// Patches are in the order of From.
+	Patches []v1alpha1.Patch
 }
 
-// Add packs the image and edits the catalog. It replaces both files whole, or neither.
+// Add packs the image and edits the catalog. It replaces all its files whole, or none.
 func Add(ctx context.Context, r Request) (result Result, err error) {
-	for _, input := range []string{r.Catalog, r.Image} {
+	for _, input := range append([]string{r.Catalog, r.Image}, r.From...) {
 		if sameFile(input, r.Output) {
 			return result, fmt.Errorf("--output %s would replace %s: name another file", r.Output, input)
 		}
+	}
+	if err := checkOldImages(r.From); err != nil {
+		return result, err
 	}
 	// With made-up checksums first, so that a mistake does not cost the packing.
 	r.Checksum, r.Index = chunk.Sum(nil), chunk.Sum(nil)
@@ -61,6 +69,16 @@ func Add(ctx context.Context, r Request) (result Result, err error) {
 	if result.Size, err = output.Seek(0, io.SeekCurrent); err != nil {
 		return result, err
 	}
+	files := []*localfile.File{output}
+	for _, old := range r.From {
+		patch, file, err := r.writePatch(ctx, old, io.NewSectionReader(output, 0, result.Size))
+		if err != nil {
+			return result, fmt.Errorf("--from %s: %w", old, err)
+		}
+		defer file.Discard()
+		r.Patches, files = append(r.Patches, patch), append(files, file)
+	}
+	result.Patches = r.Patches
 	lock, err := localfile.Lock(ctx, r.Catalog)
 	if err != nil {
 		return result, err
@@ -70,13 +88,19 @@ func Add(ctx context.Context, r Request) (result Result, err error) {
 		return result, err
 	}
 	defer list.Discard()
-	if err := list.Sync(); err != nil { // a full disk must show before either file is replaced
-		return result, err
+	return result, commit(append(files, list))
+}
+
+// commit syncs every file before it replaces any, so that a full disk shows in time.
+func commit(files []*localfile.File) error {
+	for _, step := range []func(*localfile.File) error{(*localfile.File).Sync, (*localfile.File).Commit} {
+		for _, file := range files {
+			if err := step(file); err != nil {
+				return err
+			}
+		}
 	}
-	if err := output.Commit(); err != nil {
-		return result, err
-	}
-	return result, list.Commit()
+	return nil
 }
 
 func sameFile(a, b string) bool {
@@ -136,27 +160,38 @@ func checksumOf(path string) string {
 }
 
 func (r Request) pack(ctx context.Context, output io.Writer) (checksum, index string, err error) {
-	file, err := os.Open(r.Image)
+	hash := sha256.New()
+	err = r.readImage(ctx, "packing", r.Image, func(image io.Reader) (err error) {
+		index, err = chunk.Pack(io.MultiWriter(output, hash), image)
+		return err
+	})
+	return fmt.Sprintf("sha256:%x", hash.Sum(nil)), index, err
+}
+
+// readImage gives use the raw image in a file.
+func (r Request) readImage(ctx context.Context, step, path string, use func(image io.Reader) error) error {
+	file, err := os.Open(path)
 	if err != nil {
-		return "", "", errors.Unwrap(err)
+		return errors.Unwrap(err)
 	}
 	defer file.Close()
 	info, err := file.Stat()
 	if err != nil {
-		return "", "", err
+		return err
 	}
-	image, err := osimage.Unpack(&source{file: file, total: info.Size(), moved: func(read int64) error {
-		r.Progress(read, info.Size())
+	image, err := r.unpack(ctx, step, file, info.Size())
+	if err != nil {
+		return err
+	}
+	return use(image)
+}
+
+// unpack reports its progress as the image is read, and fails once ctx has ended.
+func (r Request) unpack(ctx context.Context, step string, file io.Reader, size int64) (io.Reader, error) {
+	return osimage.Unpack(&source{file: file, total: size, moved: func(read int64) error {
+		r.Progress(step, read, size)
 		return ctx.Err()
 	}})
-	if err != nil {
-		return "", "", err
-	}
-	hash := sha256.New()
-	if index, err = chunk.Pack(io.MultiWriter(output, hash), image); err != nil {
-		return "", "", err
-	}
-	return fmt.Sprintf("sha256:%x", hash.Sum(nil)), index, nil
 }
 
 type source struct {

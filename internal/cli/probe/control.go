@@ -51,7 +51,7 @@ func borrowToken(ctx context.Context, c *kube.Client, namespace, account string)
 }
 
 // getFromControlPort asks a pod's control listener, through a port-forward.
-func getFromControlPort(ctx context.Context, c *kube.Client, pod *corev1.Pod, token, path string) ([]byte, error) {
+func getFromControlPort(ctx context.Context, c *kube.Client, pod *corev1.Pod, token, path string) (_ []byte, err error) {
 	port, declared := portOf(pod, component.ControlPortName)
 	if !declared {
 		return nil, errors.New("it has no control port: run kubectl monok8s install")
@@ -62,8 +62,14 @@ func getFromControlPort(ctx context.Context, c *kube.Client, pod *corev1.Pod, to
 	}
 	near, far := net.Pipe()
 	var relay sync.WaitGroup
-	relay.Go(func() { _ = conn.Pipe(far, far); _ = far.Close() }) // a failure shows as a broken answer
-	defer func() { _ = near.Close(); _ = conn.Close(); relay.Wait() }()
+	var relayErr error
+	relay.Go(func() { relayErr = conn.Pipe(far, far); _ = far.Close() })
+	defer func() {
+		_, _ = near.Close(), conn.Close()
+		if relay.Wait(); errors.Is(err, io.EOF) && relayErr != nil { // the kubelet's reason says more than the broken answer
+			err = relayErr
+		}
+	}()
 	transport := &http.Transport{
 		DialContext: func(context.Context, string, string) (net.Conn, error) { return near, nil },
 		// The API server has vouched for the other end, and its certificate may be self-signed.

@@ -39,7 +39,7 @@ type Preview struct {
 // Images returns the different images that the nodes would fetch.
 func (p *Preview) Images() (images []v1alpha1.Image) {
 	for _, node := range p.Nodes {
-		if node.Target.URL != "" && !slices.Contains(images, node.Target) {
+		if node.Target.URL != "" && !slices.ContainsFunc(images, func(image v1alpha1.Image) bool { return image.URL == node.Target.URL }) {
 			images = append(images, node.Target)
 		}
 	}
@@ -59,6 +59,9 @@ type PreviewNode struct {
 	RollbackImage string
 	// PointOfNoReturn is set if the node gets no trial.
 	PointOfNoReturn bool
+
+	// Site is the same for the nodes that copy an image from each other.
+	Site rollout.Site
 
 	// targetKubernetes is the version of Kubernetes that a rollback would boot, if that is known.
 	targetKubernetes string
@@ -185,6 +188,7 @@ func (in inventory) preview(spec v1alpha1.OSUpgradeSpec, release rollout.Release
 			Node: in.node(name, spec.Action.OrDefault()), ControlPlane: rollout.ControlPlane(node), Skipped: slices.Contains(spec.SkipNodes, name),
 			Target: release.For(node), UpToDate: rollout.UpToDate(spec, node, running, release.Version),
 		}
+		n.Site = rollout.SiteOf(node, running, n.Target)
 		n.OtherImage = n.UpToDate && running.OtherImage(n.Target)
 		switch {
 		case moved[name].InFlight: // aborting its upgrade sends it back

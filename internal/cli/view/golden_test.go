@@ -56,7 +56,7 @@ func planLines(s *screen.Screen) []string {
 		Nodes: []upgrade.PreviewNode{node("quarry-server", true), node("quarry-worker-1", false)}, Budget: 1,
 		Coverage: &gate.Coverage{Watched: []string{"daemonset kube-system/svclb-traefik", "deployment kube-system/coredns", "deployment weighbridge/api"}, Ignored: []string{"deployment weighbridge/importer"}},
 	}
-	lines, warnings := Plan(s, spec, preview, "quarry", []string{"https://os.example/monok8s-v1.35.3-arm64.img.zst, 206 MiB"})
+	lines, warnings := Plan(s, spec, preview, "quarry", [][]string{{"Image:", "https://os.example/monok8s-v1.35.3-arm64.img.zst, 206 MiB"}, {"Download:", Download(upgrade.Download{Bytes: 21 << 20})}})
 	for _, warning := range warnings {
 		lines = append(lines, s.Fit("warning: "+warning, 2)...)
 	}

@@ -17,8 +17,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Plan is what a person is asked to agree to before a rollout. images describes each of the preview's.
-func Plan(s *screen.Screen, spec v1alpha1.OSUpgradeSpec, preview *upgrade.Preview, cluster string, images []string) (lines, warnings []string) {
+// Plan is what a person is asked to agree to before a rollout. images has a label and a text for each fact about the images.
+func Plan(s *screen.Screen, spec v1alpha1.OSUpgradeSpec, preview *upgrade.Preview, cluster string, images [][]string) (lines, warnings []string) {
 	var rows [][]string
 	var otherImage, overwritten, noReturn []string
 	for i, node := range preview.Nodes {
@@ -43,9 +43,7 @@ func Plan(s *screen.Screen, spec v1alpha1.OSUpgradeSpec, preview *upgrade.Previe
 	} else if undone != nil {
 		facts = append(facts, []string{"Undoes:", "upgrade " + undone.Name})
 	}
-	for _, image := range images {
-		facts = append(facts, []string{"Image:", image})
-	}
+	facts = append(facts, images...)
 	if len(images) == 0 && spec.Catalog.URL != "" {
 		facts = append(facts, []string{"Image:", "not known until the controller has read the catalog"})
 	}
@@ -130,6 +128,14 @@ func describeCare(spec v1alpha1.OSUpgradeSpec) (facts [][]string) {
 		facts = append(facts, []string{"Window:", rollout.FormatWindow(window)})
 	}
 	return facts
+}
+
+// Download describes what a whole rollout will fetch.
+func Download(d upgrade.Download) string {
+	if d.AtMost {
+		return "at most " + text.Bytes(d.Bytes) + " from the server, for all the nodes"
+	}
+	return "about " + text.Bytes(d.Bytes) + " from the server, for all the nodes"
 }
 
 // Rate describes a limit on downloads.

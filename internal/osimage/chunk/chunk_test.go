@@ -2,6 +2,7 @@ package chunk
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"fmt"
 	"os"
 	"slices"
@@ -100,6 +101,12 @@ func FuzzParseIndex(f *testing.F) {
 	}
 	f.Add([]byte{})
 	f.Fuzz(func(t *testing.T, encoded []byte) {
+		// A fuzzer seldom gets the length and the footer's count to agree, so the count is made to fit.
+		if chunks := (len(encoded) - hashesStart - frameHeaderSize - entrySize - FooterSize) / (sha256.Size + entrySize); chunks > 0 {
+			_, _ = ParseIndex(encoded, Sum(encoded))
+			encoded = bytes.Clone(encoded[:hashesStart+frameHeaderSize+entrySize+chunks*(sha256.Size+entrySize)])
+			encoded = le.AppendUint32(append(le.AppendUint32(encoded, uint32(chunks+1)), hasChecksums), footerMagic)
+		}
 		index, err := ParseIndex(encoded, Sum(encoded))
 		for i := 0; err == nil && i < index.Len(); i++ {
 			size, frame := index.Key(i).Size(), index.Frame(i+1)-index.Frame(i)

@@ -63,7 +63,7 @@ func (e Entry) addEntry(root *yaml.Node, oldChecksum string) (replaced bool, err
 	for _, field := range [][2]string{{"version", e.Version}, {"kubernetes", e.Kubernetes}, {"arch", e.Arch}, {"url", e.URL}, {"checksum", e.Checksum}, {"index", e.Index}} {
 		set(images.Content[i], field[0], field[1])
 	}
-	return replaced, nil
+	return replaced, setPatches(images.Content[i], e.Patches)
 }
 
 func (e Entry) sameAs(item *yaml.Node) bool {

@@ -44,6 +44,7 @@ type document struct {
 type Entry struct {
 	Version, Kubernetes, Arch, URL, Checksum, Index string
 	Withdrawn                                       bool
+	Patches                                         []v1alpha1.Patch
 }
 
 // ErrWithdrawn is what a catalog gives for a version that it has withdrawn.
@@ -247,7 +248,8 @@ func (e Entry) image(version string) (v1alpha1.Image, error) {
 		return image, fmt.Errorf("its index %q is not sha256: and 64 hex digits", text.Clip(image.Index, 80))
 	}
 	image.URL = u.Scheme + image.URL[len(u.Scheme):] // in lower case
-	return image, nil
+	image.Patches, err = e.patches()
+	return image, err
 }
 
 func usable(u *url.URL) bool {

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"fmt"
+	"reflect"
 	"regexp"
 	"strings"
 	"testing"
@@ -32,7 +33,7 @@ func TestEverySpellingGivesTheSameImage(t *testing.T) {
 		"document markers":  "---\n" + clean + "---\n",
 	} {
 		for _, version := range []string{Stable, "1.35.3"} {
-			if got, err := Resolve(catalog, version); err != nil || len(got.Images) != 1 || got.For(nil) != want {
+			if got, err := Resolve(catalog, version); err != nil || len(got.Images) != 1 || !reflect.DeepEqual(got.For(nil), want) {
 				t.Errorf("%s, %s: got %v, %v", name, version, got, err)
 			}
 		}

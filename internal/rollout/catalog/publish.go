@@ -83,13 +83,16 @@ func Withdraw(content, version string) (edited string, channels []string, err er
 
 // Of returns a catalog that lists one release alone.
 func Of(release rollout.Release) string {
-	var entries []map[string]string
+	var entries []map[string]any
 	for _, arch := range slices.Sorted(maps.Keys(release.Images)) {
 		image := release.Images[arch]
-		entry := map[string]string{"version": release.Version, "kubernetes": release.Kubernetes, "arch": arch, "url": image.URL, "checksum": image.Checksum, "index": image.Index}
-		maps.DeleteFunc(entry, func(_, value string) bool { return value == "" })
+		entry := map[string]any{"version": release.Version, "kubernetes": release.Kubernetes, "arch": arch, "url": image.URL, "checksum": image.Checksum, "index": image.Index}
+		maps.DeleteFunc(entry, func(_ string, value any) bool { return value == "" })
+		if len(image.Patches) > 0 {
+			entry["patches"] = image.Patches
+		}
 		entries = append(entries, entry)
 	}
-	content, _ := json.Marshal(map[string]any{"images": entries}) // strings always encode
+	content, _ := json.Marshal(map[string]any{"images": entries}) // plain data always encodes
 	return string(content)
 }

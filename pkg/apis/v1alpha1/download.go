@@ -34,7 +34,7 @@ type Sources struct {
 	// IdleSlot includes what an earlier attempt, or this one before a restart, left there.
 	// +optional
 	IdleSlot int64 `json:"idleSlot,omitempty"`
-	// RunningSlot is what was copied from there.
+	// RunningSlot is what was copied from there, and what a patch has saved by building on it.
 	// +optional
 	RunningSlot int64 `json:"runningSlot,omitempty"`
 	// Peers is what other nodes sent.
@@ -43,4 +43,29 @@ type Sources struct {
 	// Server is what was downloaded.
 	// +optional
 	Server int64 `json:"server,omitempty"`
+}
+
+// MaxPatches is how many patches an image may have.
+const MaxPatches = 8
+
+// Patch is a file that catalog add --from wrote.
+type Patch struct {
+	// From is the version of the older image, if the catalog knows it.
+	// +kubebuilder:validation:MaxLength=128
+	// +optional
+	From string `json:"from,omitempty"`
+	// Suffix is added to the path in the image's URL to give the patch's.
+	// +kubebuilder:validation:MaxLength=64
+	// +kubebuilder:validation:Pattern=`^[-.0-9A-Za-z_]+$`
+	Suffix string `json:"suffix"`
+	// Index is "sha256:HEX", of the index at the end of the patch.
+	// +kubebuilder:validation:MaxLength=71
+	// +kubebuilder:validation:Pattern=`^sha256:[0-9a-fA-F]{64}$`
+	Index string `json:"index"`
+	// Size is that of the file.
+	// +kubebuilder:validation:Minimum=1
+	Size int64 `json:"size"`
+	// Total is what a node that runs the older image fetches: the patch, and the image's index.
+	// +optional
+	Total int64 `json:"total,omitempty"`
 }

@@ -158,6 +158,12 @@ type Image struct {
 	// +optional
 	Index string `json:"index,omitempty"`
 
+	// Patches build the chunks that a node lacks out of an older image's. They need Index.
+	// +kubebuilder:validation:MaxItems=8
+	// +listType=atomic
+	// +optional
+	Patches []Patch `json:"patches,omitempty"`
+
 	// CABundle is PEM certificates to trust beside the system's.
 	// +kubebuilder:validation:MaxLength=65536
 	// +optional

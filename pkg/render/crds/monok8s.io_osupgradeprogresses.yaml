@@ -166,6 +166,47 @@ spec:
                     maxLength: 71
                     pattern: ^sha256:[0-9a-fA-F]{64}$
                     type: string
+                  patches:
+                    description: Patches build the chunks that a node lacks out of
+                      an older image's. They need Index.
+                    items:
+                      description: Patch is a file that catalog add --from wrote.
+                      properties:
+                        from:
+                          description: From is the version of the older image, if
+                            the catalog knows it.
+                          maxLength: 128
+                          type: string
+                        index:
+                          description: Index is "sha256:HEX", of the index at the
+                            end of the patch.
+                          maxLength: 71
+                          pattern: ^sha256:[0-9a-fA-F]{64}$
+                          type: string
+                        size:
+                          description: Size is that of the file.
+                          format: int64
+                          minimum: 1
+                          type: integer
+                        suffix:
+                          description: Suffix is added to the path in the image's
+                            URL to give the patch's.
+                          maxLength: 64
+                          pattern: ^[-.0-9A-Za-z_]+$
+                          type: string
+                        total:
+                          description: 'Total is what a node that runs the older image
+                            fetches: the patch, and the image''s index.'
+                          format: int64
+                          type: integer
+                      required:
+                      - index
+                      - size
+                      - suffix
+                      type: object
+                    maxItems: 8
+                    type: array
+                    x-kubernetes-list-type: atomic
                   url:
                     description: URL is an http, https or file address of a raw, gzip,
                       zstd, xz or bzip2 image.
@@ -336,7 +377,8 @@ spec:
                         format: int64
                         type: integer
                       runningSlot:
-                        description: RunningSlot is what was copied from there.
+                        description: RunningSlot is what was copied from there, and
+                          what a patch has saved by building on it.
                         format: int64
                         type: integer
                       server:

@@ -1,0 +1,204 @@
+package delta
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync/atomic"
+
+	"github.com/monok8s/kubectl-monok8s/internal/osimage/chunk"
+	"github.com/monok8s/kubectl-monok8s/internal/osimage/chunkpatch"
+)
+
+const (
+	// maxOldChunks bounds the memory of a scan. It comes to about 8 GiB of files that the new image does not have.
+	maxOldChunks = 1 << 17
+	// minPatchedBytes is the least that must be missing for a patch's index to be worth fetching.
+	minPatchedBytes = 128 << 10
+)
+
+// Patch is a file of package chunkpatch on the image's server.
+type Patch interface {
+	Remote
+	Index(ctx context.Context) (*chunkpatch.Index, error)
+}
+
+// patchPlan is the part of one patch that is worth fetching.
+type patchPlan struct {
+	file     Patch
+	base     *patchBase
+	segments []chunkpatch.Segment
+	// saving is how many bytes fewer come from the server than without the patch.
+	saving int64
+}
+
+// fromPatches builds what it can of the wanted chunks. A patch that fails costs only bytes, so an error is always the slot's or the context's.
+func (s *Staging) fromPatches(ctx context.Context, patches []Patch, wanted []int32) error {
+	var missingBytes int64
+	for _, i := range wanted {
+		missingBytes += s.frameSize(i)
+	}
+	if len(s.oldChunks) == 0 || missingBytes < minPatchedBytes {
+		return nil
+	}
+	var best patchPlan
+	for _, patch := range patches {
+		var index *chunkpatch.Index
+		if err := s.persist(ctx, func() (_ bool, err error) { index, err = patch.Index(ctx); return false, err }); err != nil {
+			return err
+		} else if index == nil {
+			continue
+		}
+		if plan := s.planPatch(patch, index, wanted); plan.saving > best.saving {
+			best = plan
+		}
+	}
+	if best.saving == 0 {
+		return nil
+	}
+
+	applier, err := chunkpatch.NewApplier(best.base, best.base.size())
+	if err != nil {
+		return err
+	}
+	defer applier.Close()
+	defer s.left.Store(0) // whatever the patch has not built is counted anew
+	for _, segment := range best.segments {
+		s.left.Add(segment.End - segment.Start)
+	}
+	return s.persist(ctx, func() (moved bool, err error) {
+		before := len(best.segments)
+		for len(best.segments) > 0 && err == nil {
+			err = s.applyRun(ctx, &best, applier)
+		}
+		return len(best.segments) < before, err
+	})
+}
+
+// persist tells an outage, which is waited out, from a patch that is missing or damaged, which is given up.
+// The sign of the second is that a try gets nowhere just after the server has sent a byte of the image.
+func (s *Staging) persist(ctx context.Context, try func() (moved bool, err error)) error {
+	for serverIsUp := false; ; serverIsUp = true {
+		moved, err := try()
+		if _, ours := errors.AsType[writeError](err); ours || err == nil || ctx.Err() != nil {
+			return err
+		}
+		if (serverIsUp && !moved) || !s.awaitServer(ctx) {
+			s.SourceFailed(fmt.Errorf("the patch: %w", err))
+			return nil
+		}
+	}
+}
+
+func (s *Staging) awaitServer(ctx context.Context) (answered bool) {
+	body := s.Server.Range(ctx, 0, 1)
+	defer body.Close()
+	_, err := io.ReadFull(body, make([]byte, 1))
+	return err == nil
+}
+
+// planPatch takes each segment that is smaller than the wanted chunks which it can build from what the running slot still has.
+func (s *Staging) planPatch(file Patch, index *chunkpatch.Index, wanted []int32) patchPlan {
+	plan := patchPlan{file: file, base: s.locate(index.Bases)}
+	for _, segment := range index.Segments {
+		saving := segment.Start - segment.End
+		for _, target := range segment.Targets {
+			_, isWanted := slices.BinarySearch(wanted, s.chunks[target.Chunk].first)
+			if isWanted && !slices.ContainsFunc(target.Needs, plan.base.lacks) {
+				saving += s.frameSize(target.Chunk)
+			}
+		}
+		if saving > 0 {
+			plan.segments, plan.saving = append(plan.segments, segment), plan.saving+saving
+		}
+	}
+	return plan
+}
+
+// applyRun fetches the plan's first segments, as far as they are neighbours, in one request. It takes each one off the plan once that has arrived.
+func (s *Staging) applyRun(ctx context.Context, plan *patchPlan, applier *chunkpatch.Applier) error {
+	count := 1
+	for count < len(plan.segments) && plan.segments[count].Start == plan.segments[count-1].End {
+		count++
+	}
+	body := plan.file.Range(ctx, plan.segments[0].Start, plan.segments[count-1].End)
+	defer body.Close()
+	var encoded, output []byte
+	for _, segment := range plan.segments[:count] {
+		size := int(segment.End - segment.Start)
+		encoded = slices.Grow(encoded[:0], size)[:size]
+		if _, err := io.ReadFull(body, encoded); err != nil {
+			return err
+		}
+		plan.segments = plan.segments[1:]
+		s.left.Add(-int64(size))
+		s.server.Add(int64(size))
+
+		outputSize := 0
+		for _, target := range segment.Targets {
+			outputSize += s.index.Key(int(target.Chunk)).Size()
+		}
+		output = slices.Grow(output[:0], outputSize)[:outputSize]
+		if err := applier.Apply(encoded, output); err != nil {
+			s.SourceFailed(fmt.Errorf("the segment at byte %d: %w", segment.Start, err))
+		} else if err := s.putTargets(segment, output); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// putTargets writes those of a segment's chunks that have come out right.
+func (s *Staging) putTargets(segment chunkpatch.Segment, output []byte) error {
+	var built atomic.Int64
+	for _, target := range segment.Targets {
+		data := output[:s.index.Key(int(target.Chunk)).Size()]
+		output = output[len(data):]
+		if s.chunks[s.chunks[target.Chunk].first].where != nowhere || !s.index.Holds(int(target.Chunk), data) {
+			continue
+		}
+		if err := s.put(target.Chunk, data, &built); err != nil {
+			return err
+		}
+	}
+	s.runningSlot.Add(max(built.Load()-(segment.End-segment.Start), 0)) // the rest is already counted as the server's
+	return nil
+}
+
+// patchBase reads a patch's base out of the running slot.
+type patchBase struct {
+	slot io.ReaderAt
+	// starts holds where each chunk starts in the base, and then the base's size. places holds where each is in the slot, or -1.
+	starts, places []int64
+}
+
+func (s *Staging) locate(keys []chunk.Key) *patchBase {
+	base := &patchBase{slot: s.Running, starts: make([]int64, len(keys)+1), places: make([]int64, len(keys))}
+	for i, key := range keys {
+		place, found := s.oldChunks[key]
+		if !found {
+			place = -1
+		}
+		base.starts[i+1], base.places[i] = base.starts[i]+int64(key.Size()), place
+	}
+	return base
+}
+
+func (b *patchBase) size() int64 { return b.starts[len(b.places)] }
+
+func (b *patchBase) lacks(i int32) bool { return b.places[i] < 0 }
+
+// ReadAt leaves p as it is where the slot lacks a chunk, or cannot be read. The range must lie within the base.
+func (b *patchBase) ReadAt(p []byte, offset int64) (int, error) {
+	next, _ := slices.BinarySearch(b.starts, offset+1)
+	for rest := p; len(rest) > 0; next++ {
+		part := rest[:min(int64(len(rest)), b.starts[next]-offset)]
+		if place := b.places[next-1]; place >= 0 {
+			_, _ = b.slot.ReadAt(part, place+offset-b.starts[next-1]) // every chunk that is built is checked
+		}
+		rest, offset = rest[len(part):], offset+int64(len(part))
+	}
+	return len(p), nil
+}

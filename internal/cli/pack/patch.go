@@ -1,0 +1,109 @@
+package pack
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime/debug"
+
+	"github.com/monok8s/kubectl-monok8s/internal/cli/localfile"
+	"github.com/monok8s/kubectl-monok8s/internal/osimage/chunk"
+	"github.com/monok8s/kubectl-monok8s/internal/osimage/chunkpatch"
+	"github.com/monok8s/kubectl-monok8s/internal/rollout/catalog"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+// checkOldImages finds a mistake in --from before any packing.
+func checkOldImages(paths []string) error {
+	if len(paths) > v1alpha1.MaxPatches {
+		return fmt.Errorf("--from is given more than %d times", v1alpha1.MaxPatches)
+	}
+	for i, path := range paths {
+		if info, err := os.Stat(path); err != nil {
+			return fmt.Errorf("--from %s: %w", path, errors.Unwrap(err))
+		} else if !info.Mode().IsRegular() {
+			return fmt.Errorf("--from %s is not a regular file, and must be read more than once", path)
+		}
+		for _, earlier := range paths[:i] {
+			if sameFile(earlier, path) {
+				return fmt.Errorf("--from %s is given twice", path)
+			}
+		}
+	}
+	return nil
+}
+
+// writePatch writes the patch from an old image to the packed one. The caller must commit or discard the file.
+func (r Request) writePatch(ctx context.Context, old string, packed *io.SectionReader) (patch v1alpha1.Patch, file *localfile.File, err error) {
+	index, err := readIndex(packed, r.Index)
+	if err != nil {
+		return patch, nil, err
+	}
+	checksum := checksumOf(old)
+	if checksum == "" {
+		return patch, nil, errors.New("it cannot be read")
+	}
+	// The name follows from both images, so that a cache cannot serve a stale patch under it.
+	patch.Suffix = "." + chunk.Sum([]byte(checksum + r.Index))[len("sha256:"):][:12] + ".patch"
+	if patch.From, err = r.versionOf(ctx, old, checksum); err != nil {
+		return patch, nil, err
+	}
+	if file, err = localfile.Replace(r.Output+patch.Suffix, 0o644); err != nil {
+		return patch, nil, err
+	}
+
+	debug.FreeOSMemory() // an earlier patch's base must not add to this one's
+	err = r.readImage(ctx, "reading "+old, old, func(oldImage io.Reader) error {
+		newImage, err := r.unpack(ctx, "making the patch from "+old, io.NewSectionReader(packed, 0, packed.Size()), packed.Size())
+		if err == nil {
+			patch.Index, err = chunkpatch.Write(file, oldImage, newImage, index)
+		}
+		return err
+	})
+	if err == nil {
+		patch.Size, err = file.Seek(0, io.SeekCurrent)
+	}
+	if err != nil {
+		file.Discard()
+	}
+	patch.Total = patch.Size + int64(len(index.Encoded()))
+	return patch, file, err
+}
+
+func readIndex(packed *io.SectionReader, checksum string) (*chunk.Index, error) {
+	end := func(size int64) ([]byte, error) {
+		return io.ReadAll(io.NewSectionReader(packed, packed.Size()-size, size))
+	}
+	footer, err := end(chunk.FooterSize)
+	if err != nil {
+		return nil, err
+	}
+	size, err := chunk.IndexSize(footer)
+	if err != nil {
+		return nil, err
+	}
+	encoded, err := end(size)
+	if err != nil {
+		return nil, err
+	}
+	return chunk.ParseIndex(encoded, checksum)
+}
+
+// versionOf returns the version under which the catalog lists an old image, or "". The image need not be the very file that is listed.
+func (r Request) versionOf(ctx context.Context, old, checksum string) (version string, err error) {
+	content, _ := os.ReadFile(r.Catalog) // Add has already checked the catalog, which may be yet to be made
+	listed, _ := catalog.Parse(string(content))
+	if listed == nil {
+		return "", nil
+	} else if version = listed.VersionOf(checksum); version != "" {
+		return version, nil
+	}
+	err = r.readImage(ctx, "identifying "+old, old, func(image io.Reader) error {
+		index, err := chunk.Pack(io.Discard, image)
+		version = listed.VersionOf(index)
+		return err
+	})
+	return version, err
+}

@@ -1,0 +1,157 @@
+package chunkpatch
+
+import (
+	"encoding/binary"
+	"io"
+
+	"github.com/klauspost/compress/zstd"
+)
+
+// A segment describes its output as bsdiff does: approximate copies from the base, their differences, and the literal bytes between them.
+// Each of its streams is compressed by itself, because their statistics differ.
+const (
+	// controlStream has three numbers for each copy: the literal bytes before it, its length, and how far its place in the base has jumped.
+	controlStream = iota
+	// gapStream has, for each byte in differenceStream, how many copied bytes before it are unchanged.
+	gapStream
+	differenceStream
+	literalStream
+	streamCount
+)
+
+// match is an approximate copy from the base.
+type match struct{ output, base, length int }
+
+// addDifference returns a byte of the output, and the carry into the next byte. In compiled code, many addresses move by
+// one amount. With the carry, that amount gives the same differences whatever the address was, and so compresses well.
+func addDifference(base, difference byte, carry int) (output byte, nextCarry int) {
+	sum := int(base) + int(int8(difference)) + carry
+	return byte(sum), sum >> 8
+}
+
+// encodeSegment returns the segment that builds output.
+func encodeSegment(encoder *zstd.Encoder, base, output []byte, matches []match) (segment []byte) {
+	var streams [streamCount][]byte
+	var done, shift, gap int
+	// A last copy of no bytes carries the literals at the end.
+	for _, m := range append(matches, match{output: len(output)}) {
+		streams[controlStream] = binary.AppendUvarint(streams[controlStream], uint64(m.output-done))
+		streams[controlStream] = binary.AppendUvarint(streams[controlStream], uint64(m.length))
+		streams[literalStream] = append(streams[literalStream], output[done:m.output]...)
+		if m.length == 0 {
+			break
+		}
+		streams[controlStream] = binary.AppendVarint(streams[controlStream], int64(m.base-m.output-shift))
+		done, shift = m.output+m.length, m.base-m.output
+
+		carry := 0
+		for i, wanted := range output[m.output:done] {
+			difference := wanted - base[m.base+i] - byte(carry)
+			if _, carry = addDifference(base[m.base+i], difference, carry); difference == 0 {
+				gap++
+				continue
+			}
+			streams[gapStream], streams[differenceStream] = binary.AppendUvarint(streams[gapStream], uint64(gap)), append(streams[differenceStream], difference)
+			gap = 0
+		}
+	}
+	for _, stream := range streams {
+		frame := encoder.EncodeAll(stream, nil)
+		segment = append(binary.AppendUvarint(segment, uint64(len(frame))), frame...)
+	}
+	return segment
+}
+
+// Applier builds the output of segments, one at a time.
+type Applier struct {
+	base     io.ReaderAt
+	baseSize int64
+	decoder  *zstd.Decoder
+	streams  [streamCount][]byte
+}
+
+// NewApplier returns an Applier that must be closed. Where base cannot be read, the output is wrong, and no error says so.
+func NewApplier(base io.ReaderAt, baseSize int64) (*Applier, error) {
+	decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxStreamBytes))
+	return &Applier{base: base, baseSize: baseSize, decoder: decoder}, err
+}
+
+// Close frees the decompressor.
+func (a *Applier) Close() { a.decoder.Close() }
+
+// Apply fills output, which must have the size of the segment's targets together. The caller must check each target against the image's index.
+func (a *Applier) Apply(segment, output []byte) (err error) {
+	frames := &reader{rest: segment}
+	for i := range a.streams {
+		if a.streams[i], err = a.decoder.DecodeAll(frames.take(frames.count(len(segment))), a.streams[i][:0]); err != nil || frames.failed {
+			return errDamaged
+		}
+	}
+	return a.build(output)
+}
+
+// build is Apply for streams that are already decompressed.
+func (a *Applier) build(output []byte) error {
+	control, literals := &reader{rest: a.streams[controlStream]}, &reader{rest: a.streams[literalStream]}
+	differences := newDifferenceReader(a.streams[gapStream], a.streams[differenceStream])
+	var done int
+	var shift int64
+	for {
+		done += copy(output[done:], literals.take(control.count(len(output)-done)))
+		length := control.count(len(output) - done)
+		if length == 0 || literals.failed {
+			break
+		}
+		shift += control.signed(a.baseSize + maxSegmentOutput)
+		from, copied := int64(done)+shift, output[done:done+length]
+		if control.failed || from < 0 || from+int64(length) > a.baseSize {
+			return errDamaged
+		}
+		_, _ = a.base.ReadAt(copied, from) // a target that this spoils fails its check, and the others are still of use
+		differences.addTo(copied)
+		done += length
+	}
+	if control.failed || literals.failed || differences.gaps.failed || done != len(output) {
+		return errDamaged
+	}
+	return nil
+}
+
+// differenceReader hands out the differences of one copy after another.
+type differenceReader struct {
+	gaps   *reader
+	values []byte
+	// gap is how many unchanged bytes come before values[0].
+	gap int
+}
+
+func newDifferenceReader(gaps, values []byte) *differenceReader {
+	d := &differenceReader{gaps: &reader{rest: gaps}, values: values}
+	d.readGap()
+	return d
+}
+
+func (d *differenceReader) readGap() {
+	if d.gap = maxSegmentOutput; len(d.values) > 0 {
+		d.gap = d.gaps.count(maxSegmentOutput)
+	}
+}
+
+// addTo turns bytes that were copied from the base into output.
+func (d *differenceReader) addTo(copied []byte) {
+	carry := 0
+	for i := 0; i < len(copied); {
+		switch {
+		case d.gap == 0:
+			copied[i], carry = addDifference(copied[i], d.values[0], carry)
+			d.values, i = d.values[1:], i+1
+			d.readGap()
+		case carry != 0:
+			copied[i], carry = addDifference(copied[i], 0, carry)
+			d.gap, i = d.gap-1, i+1
+		default:
+			unchanged := min(d.gap, len(copied)-i)
+			d.gap, i = d.gap-unchanged, i+unchanged
+		}
+	}
+}

@@ -1,0 +1,152 @@
+package chunkpatch
+
+import (
+	"crypto/sha256"
+	"io"
+	"runtime"
+	"slices"
+
+	"github.com/klauspost/compress/zstd"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/monok8s/kubectl-monok8s/internal/osimage/chunk"
+)
+
+// maxBaseBytes bounds the memory that Write takes, which is a little over twice the base. Old chunks beyond it are not used.
+const maxBaseBytes = 640 << 20
+
+// batchSize segments are encoded side by side.
+const batchSize = 16
+
+type hash = [sha256.Size]byte
+
+// Write writes the patch from one raw image to another, and returns the checksum of the patch's index.
+// index is that of the new image. The same images always give the same bytes.
+func Write(file io.Writer, oldImage, newImage io.Reader, index *chunk.Index) (checksum string, err error) {
+	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBestCompression), zstd.WithWindowSize(maxSegmentOutput), zstd.WithEncoderCRC(false),
+		zstd.WithEncoderConcurrency(min(runtime.GOMAXPROCS(0), 4)))
+	if err != nil {
+		return "", err
+	}
+	w := &writer{file: file, encoder: encoder, lacking: make(map[hash]bool, index.Len())}
+	for i := range index.Len() {
+		w.lacking[hash(index.Hash(i))] = true
+	}
+	base, keys, err := w.readBase(oldImage)
+	if err != nil {
+		return "", err
+	}
+	w.matcher, w.index = newMatcher(base), newIndexWriter(index, keys)
+
+	buffer := make([]byte, chunk.MaxSize)
+	for i := range index.Len() {
+		data := buffer[:index.Key(i).Size()]
+		if _, err := io.ReadFull(newImage, data); err != nil {
+			return "", err
+		} else if !w.lacking[hash(index.Hash(i))] {
+			continue
+		}
+		w.lacking[hash(index.Hash(i))] = false // a later chunk with the same content is copied from this one
+		if err := w.add(i, data); err != nil {
+			return "", err
+		}
+	}
+	if err := w.flush(); err != nil {
+		return "", err
+	}
+	encoded := w.index.encode(encoder)
+	_, err = file.Write(encoded)
+	return chunk.Sum(encoded), err
+}
+
+type writer struct {
+	file    io.Writer
+	encoder *zstd.Encoder
+	matcher *matcher
+	index   *indexWriter
+	// lacking is true for each chunk of the new image that a node would not have yet, and false for the new image's other chunks.
+	lacking map[hash]bool
+	// baseEnds holds where each chunk of the base ends.
+	baseEnds []int
+	batch    []*draft
+}
+
+// draft is a segment on its way to the file.
+type draft struct {
+	targets []Target
+	// output is the targets' content, and ends where each of them ends in it.
+	output, encoded []byte
+	ends            []int
+}
+
+// readBase returns the old chunks that the new image does not have. What has changed is most like what it has replaced.
+func (w *writer) readBase(oldImage io.Reader) (base []byte, keys []chunk.Key, err error) {
+	base = make([]byte, 0, maxBaseBytes) // the pages that stay unused take no memory
+	taken := map[hash]bool{}
+	err = chunk.Split(oldImage, func(data []byte) error {
+		sum := sha256.Sum256(data)
+		if _, isInNewImage := w.lacking[sum]; isInNewImage {
+			w.lacking[sum] = false
+		} else if !taken[sum] && len(base)+len(data) <= maxBaseBytes && len(keys) < maxBases {
+			base, keys, taken[sum] = append(base, data...), append(keys, chunk.KeyOf(data)), true
+			w.baseEnds = append(w.baseEnds, len(base))
+		}
+		return nil
+	})
+	return base, keys, err
+}
+
+func (w *writer) add(number int, data []byte) error {
+	if len(w.batch) == 0 || len(w.batch[len(w.batch)-1].output)+len(data) > maxSegmentOutput {
+		if len(w.batch) == batchSize {
+			if err := w.flush(); err != nil {
+				return err
+			}
+		}
+		w.batch = append(w.batch, &draft{output: make([]byte, 0, maxSegmentOutput)})
+	}
+	d := w.batch[len(w.batch)-1]
+	d.output, d.targets = append(d.output, data...), append(d.targets, Target{Chunk: int32(number)})
+	d.ends = append(d.ends, len(d.output))
+	return nil
+}
+
+func (w *writer) flush() error {
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for _, d := range w.batch {
+		group.Go(func() error {
+			matches := w.matcher.find(d.output)
+			w.noteNeeds(d, matches)
+			d.encoded = encodeSegment(w.encoder, w.matcher.base, d.output, matches)
+			return nil
+		})
+	}
+	_ = group.Wait() // none fails
+	for _, d := range w.batch {
+		if !w.index.add(len(d.encoded), d.targets) {
+			continue
+		}
+		if _, err := w.file.Write(d.encoded); err != nil {
+			return err
+		}
+	}
+	w.batch = nil
+	return nil
+}
+
+// noteNeeds lists, for each target, the chunks of the base that it copies from.
+func (w *writer) noteNeeds(d *draft, matches []match) {
+	for _, m := range matches {
+		for done := 0; done < m.length; {
+			target, _ := slices.BinarySearch(d.ends, m.output+done+1)
+			base, _ := slices.BinarySearch(w.baseEnds, m.base+done+1)
+			d.targets[target].Needs = append(d.targets[target].Needs, int32(base))
+			done = min(d.ends[target]-m.output, w.baseEnds[base]-m.base)
+		}
+	}
+	for i := range d.targets {
+		slices.Sort(d.targets[i].Needs)
+		d.targets[i].Needs = slices.Compact(d.targets[i].Needs)
+	}
+}

@@ -1,0 +1,62 @@
+package catalog
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/monok8s/kubectl-monok8s/internal/text"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
+)
+
+var suffixPattern = regexp.MustCompile(`^[-.0-9A-Za-z_]{1,64}$`)
+
+// patches returns the entry's patches in the spelling that the resources' schema takes.
+func (e Entry) patches() (patches []v1alpha1.Patch, err error) {
+	if len(e.Patches) > v1alpha1.MaxPatches {
+		return nil, fmt.Errorf("it has %d patches, and the limit is %d", len(e.Patches), v1alpha1.MaxPatches)
+	}
+	for i, patch := range e.Patches {
+		patch.Suffix, patch.Index = strings.TrimSpace(patch.Suffix), strings.ToLower(strings.TrimSpace(patch.Index))
+		if patch.From != "" {
+			patch.From, err = Spell(patch.From)
+		}
+		switch {
+		case err != nil:
+			return nil, fmt.Errorf("its patch %d: %w", i+1, err)
+		case !suffixPattern.MatchString(patch.Suffix):
+			return nil, fmt.Errorf("its patch %d has the suffix %q, which is not up to 64 letters, digits, dots and dashes", i+1, text.Clip(patch.Suffix, 80))
+		case !checksumPattern.MatchString(patch.Index) || patch.Size < 1:
+			return nil, fmt.Errorf("its patch %d lacks the index or the size that catalog add gave it", i+1)
+		}
+		patches = append(patches, patch)
+	}
+	return patches, nil
+}
+
+// setPatches replaces the patches of an entry. Those of the image that it had before are of no use.
+func setPatches(entry *yaml.Node, patches []v1alpha1.Patch) error {
+	if set(entry, "patches", ""); len(patches) == 0 {
+		return nil
+	}
+	list := value(entry, "patches")
+	if err := list.Encode(patches); err != nil {
+		return err
+	}
+	for i, patch := range patches {
+		set(list.Content[i], "from", patch.From)
+	}
+	return nil
+}
+
+// VersionOf returns the version of the entry whose checksum or index is sum, or "".
+func (c *Parsed) VersionOf(sum string) string {
+	for _, e := range c.entries {
+		if strings.EqualFold(strings.TrimSpace(e.Checksum), sum) || strings.EqualFold(strings.TrimSpace(e.Index), sum) {
+			return e.spelled
+		}
+	}
+	return ""
+}
