@@ -32,7 +32,7 @@ func Write(file io.Writer, oldImage, newImage io.Reader, index *chunk.Index) (ch
 	for i := range index.Len() {
 		w.lacking[hash(index.Hash(i))] = true
 	}
-	base, keys, err := w.readBase(oldImage)
+	base, keys, err := w.readBase(oldImage, int(min(maxBaseBytes, 2*index.Offset(index.Len()))))
 	if err != nil {
 		return "", err
 	}
@@ -79,15 +79,15 @@ type draft struct {
 	ends            []int
 }
 
-// readBase returns the old chunks that the new image does not have. What has changed is most like what it has replaced.
-func (w *writer) readBase(oldImage io.Reader) (base []byte, keys []chunk.Key, err error) {
-	base = make([]byte, 0, maxBaseBytes) // the pages that stay unused take no memory
+// readBase returns the old chunks that the new image does not have, up to limit bytes. What has changed is most like what it has replaced.
+func (w *writer) readBase(oldImage io.Reader, limit int) (base []byte, keys []chunk.Key, err error) {
+	base = make([]byte, 0, limit) // the pages that stay unused take no memory
 	taken := map[hash]bool{}
 	err = chunk.Split(oldImage, func(data []byte) error {
 		sum := sha256.Sum256(data)
 		if _, isInNewImage := w.lacking[sum]; isInNewImage {
 			w.lacking[sum] = false
-		} else if !taken[sum] && len(base)+len(data) <= maxBaseBytes && len(keys) < maxBases {
+		} else if !taken[sum] && len(base)+len(data) <= limit && len(keys) < maxBases {
 			base, keys, taken[sum] = append(base, data...), append(keys, chunk.KeyOf(data)), true
 			w.baseEnds = append(w.baseEnds, len(base))
 		}
