@@ -16,12 +16,12 @@ RUN ?= .
 export GOFLAGS += -trimpath
 export CGO_ENABLED := 0
 LDFLAGS := -s -w -X github.com/monok8s/kubectl-monok8s/internal/version.stamp=$(VERSION)
-SCRIPTS := .ci/run $(filter-out hack/tools hack/controlplane hack/pack hack/guest,$(wildcard hack/*)) hack/guest/up internal/agent/slot/testdata/make-samples \
+SCRIPTS := .ci/run $(filter-out hack/tools hack/controlplane hack/pack hack/recording hack/guest,$(wildcard hack/*)) hack/guest/up internal/agent/slot/testdata/make-samples \
   $(addprefix boards/,shared/boot-hook shared/boot-lib.sh shared/deadline-lib.sh program/boot-hook shared/install shared/monok8s-boot-deadline.openrc rauc/boot-hook rauc/rauc-backend)
 # The race detector needs a C compiler on Linux.
 RACE := $(shell command -v "$$(go env CC)" >/dev/null && echo 1 || echo 0)
 
-.PHONY: help build install unit test demo e2e e2e-oldest boot boards bench lint generate check-generated image extras dist clean
+.PHONY: help build install unit test demo playground recording e2e e2e-oldest boot boards bench lint generate check-generated image extras dist clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' Makefile
@@ -48,6 +48,12 @@ test: build ## Run the unit tests, and the integration tests on a real API serve
 demo: build ## Show the plugin on a throwaway cluster; NODES=2 has real kubelets, and needs root
 	@[[ $(NODES) == 0 ]] || $(MAKE) image
 	IMAGE=$(IMAGE) hack/demo $(NODES)
+
+playground: build image ## Open a shell in a throwaway cluster, for docs/tutorial.md, as root
+	hack/playground shell
+
+recording: build image ## Record a bad image falling back, for the README, as root
+	hack/playground record docs/fallback.svg
 
 e2e: build image ## Run the end-to-end tests on real kubelets, as root [RUN=regexp]
 	$(MAKE) dist PLATFORMS=linux/$(ARCH)

@@ -1,12 +1,14 @@
 package plugin
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,6 +20,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
+	"github.com/monok8s/kubectl-monok8s/pkg/render"
 )
 
 func newRoot() *cobra.Command {
@@ -111,4 +114,41 @@ func TestThePictureOfTheTreeHasEveryPackage(t *testing.T) {
 	}))
 	folders := sets.New("internal/cli", "internal/controller", "internal/manifest")
 	Equal(t, "in the picture or the tree alone", fmt.Sprint(sets.List(drawn.SymmetricDifference(found.Union(folders)))), "[]")
+}
+
+var (
+	localLink    = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
+	heading      = regexp.MustCompile(`(?m)^#+ (.*)`)
+	notInAnchors = regexp.MustCompile(`[^a-z0-9 -]`)
+)
+
+func TestEveryLinkInTheManualLeadsSomewhere(t *testing.T) {
+	for _, page := range slices.Concat(Must(filepath.Glob(filepath.Join(Root(), "*.md")))(t), Must(filepath.Glob(filepath.Join(Root(), "docs", "*.md")))(t)) {
+		for _, link := range localLink.FindAllStringSubmatch(string(Must(os.ReadFile(page))(t)), -1) {
+			target, anchor := filepath.Join(filepath.Dir(page), cmp.Or(link[1], filepath.Base(page))), link[2]
+			if _, err := os.Stat(target); err != nil {
+				t.Errorf("%s: %v", filepath.Base(page), err)
+			} else if anchor != "" && !slices.Contains(anchorsOf(t, target), anchor) {
+				t.Errorf("%s: %s has no heading for #%s", filepath.Base(page), filepath.Base(target), anchor)
+			}
+		}
+	}
+}
+
+// anchorsOf spells a page's headings as GitHub does in links.
+func anchorsOf(t *testing.T, page string) (anchors []string) {
+	for _, title := range heading.FindAllStringSubmatch(string(Must(os.ReadFile(page))(t)), -1) {
+		anchors = append(anchors, strings.ReplaceAll(notInAnchors.ReplaceAllString(strings.ToLower(title[1]), ""), " ", "-"))
+	}
+	return anchors
+}
+
+func TestTheSettingsPageHasEveryKeyAndFlag(t *testing.T) {
+	page := string(Must(os.ReadFile(filepath.Join(Root(), "docs", "settings.md")))(t))
+	for field := range reflect.TypeFor[render.Settings]().Fields() {
+		Contains(t, page, "\n| `"+strings.TrimSuffix(field.Tag.Get("json"), ",omitempty")+"` | `--")
+	}
+	for _, setting := range settingsOf(&render.Settings{}) {
+		Contains(t, page, "| `--"+setting.flag+"` |")
+	}
 }

@@ -1,0 +1,63 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
+)
+
+// tutorialStep is a command of the tutorial, and the output that the tutorial shows for it.
+type tutorialStep struct {
+	command string
+	output  []string
+}
+
+// readTutorial returns what stands in the page's console blocks.
+func readTutorial(t *testing.T) (steps []tutorialStep) {
+	page := strings.ReplaceAll(read(t, filepath.Join(Root(), "docs", "tutorial.md")), "\\\n", "")
+	for _, block := range regexp.MustCompile("(?s)```console\n(.*?)```").FindAllStringSubmatch(page, -1) {
+		for line := range strings.Lines(block[1]) {
+			if command, isCommand := strings.CutPrefix(line, "$ "); isCommand {
+				steps = append(steps, tutorialStep{command: command})
+			} else {
+				steps[len(steps)-1].output = append(steps[len(steps)-1].output, line)
+			}
+		}
+	}
+	return steps
+}
+
+// asPattern matches a line of the tutorial, in which "..." stands for any text. Spaces and line breaks may differ.
+func asPattern(line string) *regexp.Regexp {
+	words := strings.Fields(regexp.QuoteMeta(line))
+	return regexp.MustCompile(strings.ReplaceAll(strings.Join(words, `\s+`), `\.\.\.`, `.*`))
+}
+
+// This test has a cluster to itself, because the tutorial starts with nodes that have no image.
+func TestTutorialWorksAsItIsWritten(t *testing.T) {
+	dir, shell, playground := t.TempDir(), Shell{T: t}.With("HOME="+t.TempDir()), filepath.Join(Root(), "hack", "playground")
+	shell.Run(playground, "furnish", dir).Want(0)
+	shell.Start(playground, "serve", dir)
+	steps := readTutorial(t)
+	if len(steps) < 15 {
+		t.Fatalf("the tutorial has %d commands, want at least 15", len(steps))
+	}
+	for _, step := range steps {
+		code := 0
+		if strings.Contains(step.command, "# exits with 1") {
+			code = 1
+		}
+		output := shell.Run("bash", "-c", `cd "$0" && exec 2>&1 && `+step.command, dir).Want(code)
+		t.Logf("$ %s%s", step.command, output)
+		for _, line := range step.output {
+			if !asPattern(line).MatchString(output) {
+				t.Errorf("the tutorial shows a line that the command did not print: %s", line)
+			}
+		}
+	}
+}
