@@ -9,7 +9,8 @@ const (
 	Agent      = "agent"
 )
 
-// These label the temporary pods of ssh, of image load, and of a node's trial. They cannot be installed.
+// These are the component labels of temporary pods, such as those of ssh, image load and a node's
+// trial. They are not components that can be installed.
 const (
 	TestPod = "test-pod"
 	Shell   = "ssh"
@@ -28,30 +29,32 @@ const (
 	Product          = "monok8s"
 	DefaultNamespace = "mono-system"
 	FieldManager     = "kubectl-monok8s"
-	// Program is the binary's name, and CopyCommand its subcommand for the node's end of cp.
+	// Program is the binary's name, and CopyCommand is the subcommand that cp runs on the node.
 	Program     = "kubectl-monok8s"
 	CopyCommand = "node-copy"
-	// HookCommand is the node's end of hook install and hook remove.
+	// HookCommand is the subcommand that hook install and hook remove run on the node.
 	HookCommand     = "node-hook"
 	ImageRepository = "localhost/monok8s/node-control"
-	// Reader is the ClusterRole that may read metrics, and the service account that probe --metrics borrows.
+	// Reader names the ClusterRole that may read metrics, and the service account whose token probe --metrics uses.
 	Reader = Product + "-" + Controller + "-reader"
 	// Viewer is the ClusterRole for the commands that only read.
 	Viewer = Product + "-" + Controller + "-viewer"
-	// EvidenceReader is the service account that report borrows. It may read the agents' evidence, and nothing else.
+	// EvidenceReader is the service account whose token the report command uses. It may read the agents'
+	// evidence, and nothing else.
 	EvidenceReader = Product + "-" + Agent + "-evidence"
 	// Outbox is the ConfigMap in which the controller keeps the notifications that it has yet to deliver.
 	Outbox = Product + "-" + Controller + "-notifications"
 	// NodeNameEnv tells a pod which node it is on.
 	NodeNameEnv = "NODE_NAME"
-	// ProxyEnv and NoProxyEnv are for downloads. The usual names would take the API server's traffic too.
+	// ProxyEnv and NoProxyEnv set the proxy for downloads. The usual names, such as HTTPS_PROXY, would
+	// also send requests to the API server through the proxy.
 	ProxyEnv   = "MONOK8S_PROXY"
 	NoProxyEnv = "MONOK8S_NO_PROXY"
 	// ProxySecretEnv names the folder in which the proxy's login is mounted.
 	ProxySecretEnv = "MONOK8S_PROXY_SECRET"
 	// DownloadSecretEnv names the folder in which the download secret is mounted.
 	DownloadSecretEnv = "MONOK8S_DOWNLOAD_SECRET"
-	// PodIPEnv tells an agent where its peers find it.
+	// PodIPEnv tells an agent the IP address at which its peers can reach it.
 	PodIPEnv = "POD_IP"
 )
 
@@ -84,7 +87,8 @@ const (
 	DefaultHostVar = "/data/var"
 	BootHook       = "/etc/monok8s/boot-hook"
 	AgentStateDir  = "/var/lib/monok8s/agent"
-	// EvidenceDir holds the last lines of the logs of a boot that failed its trial. The boards' deadline writes there too.
+	// EvidenceDir holds the last lines of the logs of a boot that failed its trial. The deadline script of
+	// a board also writes its evidence there.
 	EvidenceDir = "/var/lib/monok8s/evidence"
 )
 
@@ -94,7 +98,8 @@ const HostKeyPrefix = "monok8s host key: "
 // Name returns the name that a component's objects share.
 func Name(component string) string { return Product + "-" + component }
 
-// ProxySecretName returns the name of the Secret in which install keeps the login that a component's --proxy had.
+// ProxySecretName returns the name of the Secret in which install keeps the username and password from
+// a component's --proxy URL.
 func ProxySecretName(component string) string { return Name(component) + "-proxy" }
 
 // RecordName returns the name of the ConfigMap that remembers a component's settings.

@@ -14,8 +14,8 @@ const ManagedNodeLabel = "monok8s.io/node-control"
 // PodSecurityLabel holds the Pod Security level that a namespace enforces.
 const PodSecurityLabel = "pod-security.kubernetes.io/enforce"
 
-// Selector returns the labels that select a component's pods. Workload
-// selectors are immutable, so these can never change.
+// Selector returns the labels that select a component's pods. Workload selectors are immutable, so
+// these labels must never change.
 func Selector(component string) map[string]string {
 	return map[string]string{NameLabel: Name(component), ComponentLabel: component}
 }
@@ -33,8 +33,8 @@ func Ours(labels map[string]string) bool {
 	return labels[PartOfLabel] == Product && labels[ManagedByLabel] == FieldManager
 }
 
-// OurCRD is Ours for a CustomResourceDefinition, whose schema is still ours
-// after a tool such as Helm has put its own name in the managed-by label.
+// OurCRD reports whether a CustomResourceDefinition with these labels was rendered by this program. Unlike Ours, it ignores
+// the managed-by label, because a tool such as Helm overwrites that label without changing the schema.
 func OurCRD(labels map[string]string) bool {
 	return labels[PartOfLabel] == Product && labels[NameLabel] == Name(Controller)
 }

@@ -59,7 +59,7 @@ func TestAPanicOrATimeoutIsAFailedPassThatIsRetried(t *testing.T) {
 			t.Fatal(err)
 		}
 		if _, recent := pool.Tracker.Snapshot(); len(recent) != 2 || recent[0].Message != "panic: oops" || recent[1].Message != "timed out after 3m0s" {
-			t.Errorf("recent errors: %v", recent)
+			t.Errorf("recent errors: got %v, want the panic and then the timeout after 3m0s", recent)
 		}
 	})
 }
@@ -81,7 +81,11 @@ func TestAStopDrainsButALostLeaseDoesNot(t *testing.T) {
 			defer lose()
 			began := time.Now()
 			err := newPool(func(ctx context.Context) error {
-				map[bool]func(){false: stop, true: lose}[test.lost]()
+				if test.lost {
+					lose()
+				} else {
+					stop()
+				}
 				select {
 				case <-ctx.Done():
 				case <-time.After(test.work):
@@ -89,7 +93,7 @@ func TestAStopDrainsButALostLeaseDoesNot(t *testing.T) {
 				return ctx.Err()
 			}).Run(ctx, term, once)
 			if took := time.Since(began); took != test.want || (err == nil) != (test.err == "") || errors.Is(err, context.Canceled) {
-				t.Errorf("%s: took %s of simulated time, with error %v", name, took, err)
+				t.Errorf("%s: took %s of simulated time, with error %v; want %s, with error %q", name, took, err, test.want, test.err)
 			} else if err != nil {
 				wantError(t, err, test.err)
 			}

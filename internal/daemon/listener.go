@@ -13,7 +13,7 @@ import (
 // Off is the address that turns a listener off.
 const Off = "0"
 
-// Listener is a bound port. A nil one is turned off.
+// Listener is a bound port. A nil Listener stands for a listener that is turned off.
 type Listener struct {
 	net.Listener
 
@@ -42,7 +42,8 @@ func (l *Listener) Release() {
 	}
 }
 
-// Serve adds a task that serves l, unless it is off. A request has timeout to be read, and again to be answered.
+// Serve adds a task that serves HTTP on l, unless l is turned off. timeout limits the reading of a
+// request, and also the writing of its response.
 func (tasks Tasks) Serve(l *Listener, handler http.Handler, timeout time.Duration, log *slog.Logger) {
 	if l == nil {
 		return
@@ -55,7 +56,7 @@ func (tasks Tasks) Serve(l *Listener, handler http.Handler, timeout time.Duratio
 			WriteTimeout:      timeout,
 			IdleTimeout:       90 * time.Second,
 			MaxHeaderBytes:    1 << 20,
-			// Anyone can cause these messages, such as a failed handshake.
+			// Any client can cause these messages, for example with a failed handshake, so they are logged at debug level.
 			ErrorLog:    slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 			BaseContext: func(net.Listener) context.Context { return ctx },
 		}
@@ -69,7 +70,8 @@ func (tasks Tasks) Serve(l *Listener, handler http.Handler, timeout time.Duratio
 			return errors.Join(err, server.Close())
 		case <-ctx.Done():
 		}
-		// Handlers end with ctx, so only a slow client can outlast this, and that is not our failure.
+		// Handlers return when ctx ends, so only a slow client can outlast the grace period. A slow client is
+		// not an error of this task.
 		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 		defer cancel()
 		if server.Shutdown(grace) != nil {

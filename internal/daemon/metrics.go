@@ -14,10 +14,11 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/version"
 )
 
-// Metrics serves what every daemon tells of itself, and its own. It has its own registry, and so leaves no global state.
+// Metrics returns a handler for the metrics that all daemons share, and for the metrics that own collects. It
+// also sets pool.Observe. The handler has a private registry, and so leaves no global state.
 func Metrics(pool *Pool, readiness []health.Check, own prometheus.CollectorFunc) http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), undescribed{own})
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), uncheckedCollector{own})
 	factory := promauto.With(registry)
 	factory.NewGauge(prometheus.GaugeOpts{
 		Name: "monok8s_build_info", Help: "The build that is running.", ConstLabels: prometheus.Labels{"version": version.String(), "goversion": runtime.Version()},
@@ -48,12 +49,13 @@ func Metrics(pool *Pool, readiness []health.Check, own prometheus.CollectorFunc)
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true})
 }
 
-// undescribed may give other metrics later than it has at the start.
-type undescribed struct{ prometheus.Collector }
+// uncheckedCollector describes no metrics to the registry, so it may later collect metrics that it did
+// not have when it was registered.
+type uncheckedCollector struct{ prometheus.Collector }
 
-func (undescribed) Describe(chan<- *prometheus.Desc) {}
+func (uncheckedCollector) Describe(chan<- *prometheus.Desc) {}
 
-// Gauge returns a function that makes a gauge's sample of a value and its labels' values.
+// Gauge declares a gauge. It returns a function that builds one sample from a value and the label values.
 func Gauge(name, help string, labels ...string) func(value float64, labels ...string) prometheus.Metric {
 	desc := prometheus.NewDesc(name, help, labels, nil)
 	return func(value float64, labels ...string) prometheus.Metric {
@@ -65,7 +67,7 @@ func Gauge(name, help string, labels ...string) func(value float64, labels ...st
 	}
 }
 
-// Flag is a gauge's value for yes or no.
+// Flag returns the gauge value of a boolean: 1 for true, and 0 for false.
 func Flag(is bool) float64 {
 	if is {
 		return 1

@@ -10,8 +10,9 @@ import (
 )
 
 const (
-	// Every test costs bytes, so one that has passed stands for a while.
-	calmInterval, alarmedInterval = 20 * time.Second, 2 * time.Second
+	// Every test uses the network, so after a success the next test waits for healthyInterval. After a
+	// failure, or while Alarmed returns true, the test is repeated every retryInterval.
+	healthyInterval, retryInterval = 20 * time.Second, 2 * time.Second
 
 	monitorTimeout = 5 * time.Second
 )
@@ -19,28 +20,28 @@ const (
 // Monitor repeats a test that needs the network, so that a health check can answer from memory.
 type Monitor struct {
 	Test func(context.Context) error
-	// Alarmed reports, at no cost, whether there is reason to test again soon.
+	// Alarmed reports whether there is reason to repeat the test soon. It must not use the network.
 	Alarmed func() bool
 
 	last atomic.Pointer[error]
 }
 
-// Run tests until ctx ends.
+// Run repeats the test until ctx ends.
 func (m *Monitor) Run(ctx context.Context) error {
 	var tested time.Time
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		if m.Err() == nil && !m.Alarmed() && time.Since(tested) < calmInterval {
+		if m.Err() == nil && !m.Alarmed() && time.Since(tested) < healthyInterval {
 			return
 		}
 		ctx, cancel := context.WithTimeout(ctx, monitorTimeout)
 		defer cancel()
 		m.last.Store(new(m.Test(ctx)))
 		tested = time.Now()
-	}, alarmedInterval)
+	}, retryInterval)
 	return nil
 }
 
-// Err returns the last result.
+// Err returns the result of the last test, or an error if no test has finished yet.
 func (m *Monitor) Err() error {
 	if last := m.last.Load(); last != nil {
 		return *last

@@ -23,8 +23,8 @@ const (
 // HealthTimeout is how long a request to a health listener may take.
 const HealthTimeout = 10 * time.Second
 
-// Connect returns a client whose requests have a time limit. A daemon's watches
-// keep its link from ever falling silent, which is all that a command goes by.
+// Connect returns a client whose requests have a timeout. Commands rely on the client's limit on a silent connection
+// instead, but a daemon cannot, because its watches keep the connection from ever falling silent.
 func Connect(config *rest.Config) (*kube.Client, error) {
 	config = rest.CopyConfig(config)
 	config.Timeout = cmp.Or(config.Timeout, 30*time.Second)
@@ -37,7 +37,7 @@ type Limits struct {
 	ErrorThreshold               int
 }
 
-// NewPool returns a pool, with its tracker, that keeps the limits.
+// NewPool returns a pool and its health tracker, both configured with the limits.
 func (l Limits) NewPool(log *slog.Logger) (*Pool, error) {
 	if l.StuckAfter < 0 || l.ReconcileTimeout < 0 {
 		return nil, errors.New("--stuck-after and --reconcile-timeout must be positive")

@@ -15,20 +15,20 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// ErrIdle is the answer of a pool that is not running.
+// ErrIdle is returned by Pool.Now if the pool is not running.
 var ErrIdle = errors.New("no workers are running here")
 
-// Pool runs reconciles, never two for one key. It can be run again after it has stopped.
+// Pool runs reconciles concurrently, but never two at once for the same key. It can be run again after it has stopped.
 type Pool struct {
 	Workers int
-	// Kind prefixes a key to name its object.
+	// Kind is the prefix of an object's name in logs and health reports, as in KIND/KEY.
 	Kind string
-	// Reconcile works on a key once, and says when the next is due at the latest, if ever.
-	// A long reconcile calls moved as it goes, which restarts Timeout.
+	// Reconcile reconciles a key once. It returns the longest time to wait before the next reconcile, or 0 if none
+	// is due. A long reconcile calls moved whenever it makes progress, which restarts Timeout.
 	Reconcile func(ctx context.Context, key string, moved func()) (time.Duration, error)
 	Timeout   time.Duration
 	Tracker   *health.Tracker
-	// Observe, if set, is told of every reconcile.
+	// Observe, if set, is called with the outcome and the duration of every reconcile.
 	Observe func(health.Outcome, time.Duration)
 
 	mu      sync.Mutex
@@ -36,8 +36,8 @@ type Pool struct {
 	waiters map[string][]chan error
 }
 
-// Run works until ctx ends, then gives the reconciles in flight DrainTimeout to
-// finish. When abort ends they are cancelled at once. Feed adds the work, and must return when ctx ends.
+// Run reconciles keys until ctx ends, and then gives the reconciles in flight DrainTimeout to finish. When abort ends, those
+// reconciles are cancelled at once. feed adds keys to the queue, and must return when its context ends.
 func (p *Pool) Run(ctx, abort context.Context, feed func(ctx context.Context, add func(key string))) error {
 	queue := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](50*time.Millisecond, 10*time.Second))
 	p.setQueue(queue)
@@ -85,7 +85,7 @@ func (p *Pool) Run(ctx, abort context.Context, feed func(ctx context.Context, ad
 	cancelWork()
 	select {
 	case <-drained:
-	case <-time.After(time.Second): // it ignores its context
+	case <-time.After(time.Second): // a reconcile is ignoring its context
 	}
 	return fmt.Errorf("the reconcile of %s did not finish within %s", strings.Join(objects, ", "), DrainTimeout)
 }
@@ -103,15 +103,16 @@ func (p *Pool) reconcile(ctx context.Context, queue workqueue.TypedRateLimitingI
 	defer timer.Stop()
 
 	began, reconcile := time.Now(), p.Tracker.Begin(p.Kind+"/"+key)
-	var again time.Duration
+	var requeueAfter time.Duration
 	err := kube.Recover(func() (err error) {
-		again, err = p.Reconcile(ctx, key, func() { reconcile.Moved(); timer.Reset(p.Timeout) })
+		requeueAfter, err = p.Reconcile(ctx, key, func() { reconcile.Moved(); timer.Reset(p.Timeout) })
 		return err
 	})
 	if errors.Is(err, context.Canceled) && errors.Is(context.Cause(ctx), timedOut) {
 		err = timedOut
 	}
-	if outcome := reconcile.End(err); p.Observe != nil {
+	outcome := reconcile.End(err)
+	if p.Observe != nil {
 		p.Observe(outcome, time.Since(began))
 	}
 	switch {
@@ -119,16 +120,16 @@ func (p *Pool) reconcile(ctx context.Context, queue workqueue.TypedRateLimitingI
 		queue.AddRateLimited(key)
 	case queue.NumRequeues(key) > 0:
 		queue.Forget(key)
-		queue.Add(key) // for any change that came during this reconcile, and was held back
-	case again > 0:
-		queue.AddAfter(key, again)
+		queue.Add(key) // feed skips a key that is in backoff, so a change during this reconcile may have been missed
+	case requeueAfter > 0:
+		queue.AddAfter(key, requeueAfter)
 	}
 	for _, waiter := range waiters {
 		waiter <- err
 	}
 }
 
-// Now has key reconciled, and returns its error.
+// Now queues key without any backoff, waits for its reconcile, and returns the error of that reconcile.
 func (p *Pool) Now(ctx context.Context, key string) error {
 	done := make(chan error, 1)
 	p.mu.Lock()

@@ -17,14 +17,15 @@ import (
 // DrainTimeout is how long work may go on after the signal to stop.
 const DrainTimeout = 10 * time.Second
 
-// stopTimeout leaves a task whose work took all of DrainTimeout time to tidy up and say so itself.
+// stopTimeout is how long tasks may take to stop. It is longer than DrainTimeout, so that a task whose
+// work overruns DrainTimeout can still clean up and report its own error.
 const stopTimeout = DrainTimeout + 3*time.Second
 
 // Tasks are the parts of a program, by name. Each runs until its context ends.
 type Tasks map[string]func(context.Context) error
 
-// Run runs all tasks until ctx ends or any of them returns, even without an
-// error. It then stops the rest, and returns every cause.
+// Run runs all tasks until ctx ends or any task returns, even without an error. It then stops the
+// other tasks, and returns the errors of all tasks, joined.
 func (tasks Tasks) Run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -45,7 +46,8 @@ func (tasks Tasks) Run(ctx context.Context) error {
 
 	var errs []error
 	var overrun <-chan time.Time
-	for running, stop := maps.Clone(tasks), ctx.Done(); len(running) > 0; {
+	running, stop := maps.Clone(tasks), ctx.Done()
+	for len(running) > 0 {
 		select {
 		case r := <-results:
 			cancel()

@@ -13,10 +13,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/certwatcher"
 )
 
-// maxConnections bounds the memory that anyone can tie up on the control port.
+// maxConnections bounds the memory that unauthenticated clients can consume on the control port.
 const maxConnections = 512
 
-// Secure puts TLS on a listener, which may be off. Without files, it has a self-signed certificate for a host.
+// Secure makes a listener serve TLS. The listener may be nil. If certFile and keyFile are empty,
+// Secure uses a self-signed certificate for host.
 func (tasks Tasks) Secure(l *Listener, certFile, keyFile, host string) error {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	switch {
@@ -27,8 +28,10 @@ func (tasks Tasks) Secure(l *Listener, certFile, keyFile, host string) error {
 		if err != nil {
 			return fmt.Errorf("--tls-cert-file %s with --tls-private-key-file %s: %w", certFile, keyFile, err)
 		}
-		config.GetCertificate, tasks["certificate watcher"] = watcher.GetCertificate, watcher.WithWatchInterval(2*time.Second).Start
-	default: // made on first use, since its keys take a small board seconds
+		config.GetCertificate = watcher.GetCertificate
+		tasks["certificate watcher"] = watcher.WithWatchInterval(2 * time.Second).Start
+	default:
+		// The certificate is generated on first use, because generating its keys takes seconds on a small board.
 		certificate := sync.OnceValues(func() (tls.Certificate, error) { return selfSigned(host) })
 		config.GetCertificate = func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 			made, err := certificate()

@@ -17,9 +17,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Cache is a watched copy of one cluster-scoped kind. Unlike an informer it
-// takes in its owner's writes at once, and can be made exact on demand. The
-// objects that it hands out must not be changed.
+// Cache is a watched copy of the objects of one cluster-scoped kind. Unlike an informer, it can show its owner's writes at once
+// (see Observe), and can be brought up to date on demand (see Refresh). Callers must not change the objects that it returns.
 type Cache[T client.Object] struct {
 	CacheOptions[T]
 
@@ -27,7 +26,7 @@ type Cache[T client.Object] struct {
 
 	mu      sync.Mutex
 	objects map[string]T
-	// snapshot is a copy of objects, or nil once that has changed.
+	// snapshot is a copy of objects, or nil if objects has changed since the copy was made.
 	snapshot map[string]T
 	// floor is a resource version up to which objects is known to be complete.
 	floor  string
@@ -42,7 +41,7 @@ type CacheOptions[T client.Object] struct {
 	FieldSelector string
 	// Trim, if set, drops what the owner does not need.
 	Trim func(T) T
-	// Changed, if set, gets a token after any change, unless it holds one.
+	// Changed, if set, receives a signal after any change. The signal is dropped if the channel is full.
 	Changed chan<- struct{}
 }
 
@@ -55,25 +54,26 @@ func NewCache[T client.Object](api *Client, options CacheOptions[T]) *Cache[T] {
 func (c *Cache[T]) Run(ctx context.Context) error {
 	source := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
-			list, err := c.list(ctx) // the reflector's own options would get it whole, and perhaps stale
+			// The reflector's own options would get an unpaged list, which may also be stale.
+			list, err := c.list(ctx)
 			return list, c.note(err)
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			w, err := c.client.streaming.Watch(ctx, c.empty("List").(client.ObjectList), c.listOptions(options))
 			if options.SendInitialEvents != nil && err != nil {
-				return nil, err // a server may lack streaming lists; the plain list that follows tells
+				return nil, err // the server may not support streaming lists, so the plain list that follows sets c.err
 			}
 			return w, c.note(err)
 		},
 	}
-	// The default grows to a minute, which a node in mid-upgrade would spend blind.
+	// The default backoff grows to a minute, which is too long for a node in mid-upgrade to miss all changes.
 	backoff := &wait.Backoff{Duration: 500 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: math.MaxInt32, Cap: 3 * time.Second}
 	options := cache.ReflectorOptions{Name: c.Kind, Backoff: backoff}
 	cache.NewReflectorWithOptions(source, c.empty(""), cacheStore[T]{c}, options).RunWithContext(ctx)
 	return nil
 }
 
-// Err says why the cache cannot be relied on, or is nil.
+// Err returns the reason why the cache cannot be relied on, or nil if it can.
 func (c *Cache[T]) Err() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -96,7 +96,7 @@ func (c *Cache[T]) Snapshot() map[string]T {
 	return c.snapshot
 }
 
-// Observe takes in an object that the server returned, unless a later state is known.
+// Observe stores an object that the API server returned, unless the cache already knows a later state.
 func (c *Cache[T]) Observe(o T) {
 	c.update(func() {
 		if before(c.floor, o.GetResourceVersion()) {
@@ -118,7 +118,7 @@ func (c *Cache[T]) Load(ctx context.Context) error {
 	return cacheStore[T]{c}.Replace(items, list.ResourceVersion)
 }
 
-// Refresh makes the cache exact as of now. It lists metadata alone, and gets what has changed.
+// Refresh brings the cache up to date with the API server. It lists only metadata, and then gets the objects that have changed.
 func (c *Cache[T]) Refresh(ctx context.Context) error {
 	floor := c.floorNow()
 	versions, at, err := c.listVersions(ctx)
@@ -143,7 +143,7 @@ func (c *Cache[T]) Refresh(ctx context.Context) error {
 		return err
 	}
 	c.update(func() {
-		if before(at, c.floor) { // the watch has got further meanwhile
+		if before(at, c.floor) { // the watch has delivered a later state in the meantime
 			return
 		}
 		for _, o := range fetched {
@@ -197,7 +197,7 @@ func (c *Cache[T]) empty(suffix string) runtime.Object {
 	return o
 }
 
-// before orders resource versions. The empty one comes before all others.
+// before reports whether resource version a is older than b. The empty version is older than all others.
 func before(a, b string) bool {
 	order, err := resourceversion.CompareResourceVersion(a, b)
 	if err != nil {

@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// pageSize bounds a reply. A whole list of nodes would set the peak of a controller's memory.
+// pageSize limits the objects in one response. An unpaged list of nodes would be the peak of a controller's memory use.
 const pageSize = 250
 
 // list returns every object, trimmed.
@@ -20,7 +20,7 @@ func (c *Cache[T]) list(ctx context.Context) (list *internalversion.List, err er
 	return list, err
 }
 
-// listVersions returns every object's resource version, and the list's own.
+// listVersions returns the resource version of every object by name, and the resource version of the list.
 func (c *Cache[T]) listVersions(ctx context.Context) (versions map[string]string, at string, err error) {
 	blank := &metav1.PartialObjectMetadataList{}
 	blank.SetGroupVersionKind(Ref{Kind: c.Kind}.GroupVersionKind())
@@ -29,7 +29,7 @@ func (c *Cache[T]) listVersions(ctx context.Context) (versions map[string]string
 	return versions, at, err
 }
 
-// scan visits the objects as they are at one moment, and returns its resource version.
+// scan visits a consistent snapshot of the objects, and returns the resource version of that snapshot.
 // It reads each page into a copy of the blank list.
 func (c *Cache[T]) scan(ctx context.Context, blank runtime.Object, visit func(client.Object)) (at string, err error) {
 	options := metav1.ListOptions{Limit: pageSize}
@@ -44,7 +44,8 @@ func (c *Cache[T]) scan(ctx context.Context, blank runtime.Object, visit func(cl
 		}); err != nil {
 			return "", err
 		}
-		if options.Continue = page.GetContinue(); options.Continue == "" {
+		options.Continue = page.GetContinue()
+		if options.Continue == "" {
 			return page.GetResourceVersion(), nil
 		}
 	}

@@ -5,7 +5,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// cacheStore is the face that a Cache shows to its reflector.
+// cacheStore adapts a Cache to the store interface that a reflector needs.
 type cacheStore[T client.Object] struct{ *Cache[T] }
 
 func (s cacheStore[T]) Add(o any) error { return s.Update(o) }
@@ -24,8 +24,8 @@ func (s cacheStore[T]) Delete(o any) error {
 	return nil
 }
 
-// event applies a watch event unless a Refresh has overtaken it. Events come in
-// order, so each raises the floor, and a late Observe cannot bring back the dead.
+// event applies a watch event, unless a Refresh has already read a later state. Events arrive in order, so each event raises
+// the floor. The floor keeps a stale response that is passed to Observe from re-adding a deleted object.
 func (s cacheStore[T]) event(o T, apply func(T)) {
 	s.update(func() {
 		if before(s.floor, o.GetResourceVersion()) {
@@ -35,7 +35,7 @@ func (s cacheStore[T]) event(o T, apply func(T)) {
 	})
 }
 
-// Replace starts afresh, even from an earlier resource version, as after a restore of etcd.
+// Replace replaces all objects. It accepts even an earlier resource version, which follows a restore of etcd.
 func (s cacheStore[T]) Replace(items []any, resourceVersion string) error {
 	s.update(func() {
 		s.objects, s.floor, s.synced = make(map[string]T, len(items)), resourceVersion, true
@@ -48,7 +48,7 @@ func (s cacheStore[T]) Replace(items []any, resourceVersion string) error {
 
 func (cacheStore[T]) Resync() error { return nil }
 
-// Transformer trims objects as a streamed list arrives, rather than after all of it.
+// Transformer trims each object of a streamed list as it arrives, rather than after the whole list has arrived.
 func (s cacheStore[T]) Transformer() cache.TransformFunc {
 	return func(o any) (any, error) { return s.trim(o.(T)), nil }
 }

@@ -13,13 +13,14 @@ import (
 
 const (
 	markAnnotation = "monok8s.io/mark"
-	// markPatience is how long a watch may lag before a list is the quicker way.
-	markPatience = 2 * time.Second
+	// markTimeout is how long Sync waits for the watch to deliver its mark, before it falls back to a list.
+	markTimeout = 2 * time.Second
 )
 
-// Sync is Refresh in bytes that do not grow with the number of objects. It marks one that is eligible, and waits for
-// the watch to bring that back. Events come in order, so all that happened before has then arrived too.
-// It lists instead where one page holds all, or the watch is behind.
+// Sync brings the cache up to date like Refresh, but its traffic does not grow with the number of objects. It adds
+// and removes an annotation (the mark) on one eligible object, and waits for the watch to deliver that change.
+// Events arrive in order, so every earlier change has then arrived too. Sync falls back to Refresh if all objects
+// fit in one page, if no object is eligible, if the mark fails, or if the watch lags.
 func (c *Cache[T]) Sync(ctx context.Context, writer *Client, eligible func(T) bool) error {
 	objects, name := c.Snapshot(), ""
 	for _, o := range objects {
@@ -33,10 +34,16 @@ func (c *Cache[T]) Sync(ctx context.Context, writer *Client, eligible func(T) bo
 	floor := c.floorNow()
 	marked, markErr := c.mark(ctx, writer, name, fmt.Sprintf("%q", time.Now().UTC().Format(time.RFC3339Nano)))
 	at, err := c.mark(ctx, writer, name, "null")
-	// A version below the floor means that etcd was restored from a backup, and one that stands still that a webhook drops the mark.
-	if markErr != nil || err != nil || !before(floor, at) || !before(marked, at) || wait.PollUntilContextTimeout(ctx, 2*time.Millisecond, markPatience, true, func(context.Context) (bool, error) {
-		return !before(c.floorNow(), at), nil
-	}) != nil {
+	if markErr != nil || err != nil {
+		return c.Refresh(ctx)
+	}
+	etcdRestored := !before(floor, at)
+	markDropped := !before(marked, at) // the version does not advance if an admission webhook removes the mark
+	if etcdRestored || markDropped {
+		return c.Refresh(ctx)
+	}
+	markArrived := func(context.Context) (bool, error) { return !before(c.floorNow(), at), nil }
+	if wait.PollUntilContextTimeout(ctx, 2*time.Millisecond, markTimeout, true, markArrived) != nil {
 		return c.Refresh(ctx)
 	}
 	return nil

@@ -27,10 +27,10 @@ func TestARefreshSeesEveryPageWithNoWatch(t *testing.T) {
 	Check(t, c.Delete(ctx, Node(deleted.Name)))
 	Check(t, Edit(ctx, c, last, func() { last.Spec.Unschedulable = true }))
 	Check(t, cache.Refresh(ctx))
-	cache.Observe(deleted) // an answer that comes late
+	cache.Observe(deleted) // a stale response must not re-add the deleted node
 
 	seen := cache.Snapshot()
 	Equal(t, "nodes", len(seen), nodes-1)
 	Equal(t, "the deleted node", seen[deleted.Name], nil)
-	Equal(t, "the cordon on the last page", seen[last.Name].Spec.Unschedulable, true)
+	Equal(t, "spec.unschedulable of the cordoned node on the last page", seen[last.Name].Spec.Unschedulable, true)
 }

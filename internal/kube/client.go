@@ -31,41 +31,41 @@ import (
 type Client struct {
 	client.WithWatch
 
-	// Typed reaches what the generic client cannot, such as logs.
+	// Typed serves the requests that the generic client cannot make, such as those for logs.
 	Typed kubernetes.Interface
 	// Config and HTTP are for requests made by hand.
 	Config *rest.Config
 	HTTP   *http.Client
 
-	// streaming ignores any request timeout, which would cut every watch short.
+	// streaming is the client for watches. It has no request timeout, which would cut every watch short.
 	streaming client.WithWatch
 }
 
 // New returns a client, and leaves config as it is. It sends no request.
 func New(config *rest.Config) (*Client, error) {
 	config = rest.CopyConfig(config)
-	// The API server names a write's field manager after this. Flux takes over the fields of any manager
-	// whose name starts with "kubectl", and would strip our finalizer from an OSUpgrade that is kept in git.
+	// The API server derives a write's field manager from the user agent. Flux takes over the fields of any manager whose
+	// name starts with "kubectl", and would then strip our finalizer from an OSUpgrade that is kept in git.
 	config.UserAgent = component.Product + "/" + version.String()
 	config.QPS = -1 // callers bound their concurrency, and the server has its own fairness
 	if config.Dial == nil {
 		config.Dial = (&net.Dialer{Timeout: dialTimeout, KeepAlive: 30 * time.Second}).DialContext
 	}
 	l := &link{epoch: time.Now()}
-	config.Dial = l.listen(config.Dial)
+	config.Dial = l.trackReads(config.Dial)
 	var err error
 	if l.next, err = rest.TransportFor(config); err != nil {
 		return nil, err
 	}
-	return over(config, l)
+	return newWithTransport(config, l)
 }
 
 // Through returns a client on the same connection, whose requests pass through wrap.
 func (c *Client) Through(wrap func(http.RoundTripper) http.RoundTripper) (*Client, error) {
-	return over(c.Config, wrap(c.HTTP.Transport))
+	return newWithTransport(c.Config, wrap(c.HTTP.Transport))
 }
 
-func over(config *rest.Config, transport http.RoundTripper) (c *Client, err error) {
+func newWithTransport(config *rest.Config, transport http.RoundTripper) (c *Client, err error) {
 	untimed := rest.CopyConfig(config)
 	untimed.Timeout = 0
 	c = &Client{Config: config, HTTP: &http.Client{Transport: transport, Timeout: config.Timeout}}
@@ -90,8 +90,8 @@ var knownTypes = sync.OnceValue(func() *runtime.Scheme {
 	return s
 })
 
-// Change patches old into changed, unless it has changed since it was read. It
-// sends nothing if they are the same.
+// Change sends the difference between old and changed as a patch. It fails with a conflict if the object
+// has been modified since old was read. It sends nothing if old and changed are equal.
 func (c *Client) Change(ctx context.Context, old, changed client.Object) error {
 	if equality.Semantic.DeepEqual(old, changed) {
 		return nil
@@ -99,7 +99,7 @@ func (c *Client) Change(ctx context.Context, old, changed client.Object) error {
 	return c.Patch(ctx, changed, client.MergeFromWithOptions(old, client.MergeFromWithOptimisticLock{}))
 }
 
-// RetryOnConflict runs a read and a conditional write again for as long as the write loses a race, for up to about half a minute.
+// RetryOnConflict repeats readAndWrite while it fails with a conflict, for up to about half a minute.
 func RetryOnConflict(readAndWrite func() error) error {
 	return retry.RetryOnConflict(wait.Backoff{Steps: 30, Duration: 10 * time.Millisecond, Factor: 1.2, Jitter: 1}, readAndWrite)
 }

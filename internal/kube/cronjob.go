@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// CronJob returns one whose template a rollout makes Jobs from.
+// CronJob gets a CronJob, whose template a rollout uses to create Jobs. An error names the CronJob.
 func (c *Client) CronJob(ctx context.Context, namespace, name string) (*batchv1.CronJob, error) {
 	cronJob, err := c.Typed.BatchV1().CronJobs(namespace).Get(ctx, name, metav1.GetOptions{})
 	if err != nil {

@@ -8,14 +8,14 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// concurrency lets a whole install share one round trip, and fits one HTTP/2 connection.
+// concurrency is high enough to send all requests of an install at once, and low enough for one HTTP/2 connection.
 const concurrency = 48
 
-// Each calls f on all items together, and joins their errors in the items'
-// order. A panic comes back as an error, since the caller could not recover it.
+// Each calls f on all items concurrently, and joins the errors in the order of the items. A panic is
+// returned as an error, because the caller cannot recover a panic in another goroutine.
 func Each[T any](items []T, f func(int, T) error) error { return EachAtMost(concurrency, items, f) }
 
-// EachAtMost is Each, with only so many calls at once.
+// EachAtMost is like Each, but runs at most limit calls at once.
 func EachAtMost[T any](limit int, items []T, f func(int, T) error) error {
 	errs := make([]error, len(items))
 	var group errgroup.Group
@@ -30,7 +30,7 @@ func EachAtMost[T any](limit int, items []T, f func(int, T) error) error {
 	return errors.Join(errs...)
 }
 
-// Together runs requests in one round trip.
+// Together runs requests concurrently, so that together they take the time of one round trip.
 func Together(requests ...func() error) error {
 	return Each(requests, func(_ int, request func() error) error { return request() })
 }

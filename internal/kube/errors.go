@@ -11,14 +11,14 @@ import (
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 )
 
-// Unreachable reports whether err says that the API server gave no real answer.
+// Unreachable reports whether err means that the API server could not be reached, or is temporarily unable to serve.
 func Unreachable(err error) bool {
 	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
 		switch status.ErrStatus.Code {
 		case http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
 			return true
 		}
-		// What etcd tells the API server comes through with no reason.
+		// The API server passes on an error from etcd as a status 500 with no reason.
 		return apierrors.IsServerTimeout(err) || (status.ErrStatus.Code == http.StatusInternalServerError && status.ErrStatus.Reason == "")
 	}
 	if _, login := errors.AsType[LoginError](err); login {
@@ -28,13 +28,13 @@ func Unreachable(err error) bool {
 	return transport || utilnet.IsConnectionReset(err) || utilnet.IsHTTP2ConnectionLost(err)
 }
 
-// Stale reports whether a write lost a race, so that reading again will cure it.
+// Stale reports whether a write failed because it was based on an outdated read, so that a retry after a new read can succeed.
 func Stale(err error) bool {
 	return apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err)
 }
 
-// Explain turns a failure to connect or log in into one line, however many
-// requests met it. Any other error comes back as it is.
+// Explain turns a failure to connect or to log in into a one-line error, however many requests failed
+// in that way. It returns any other error unchanged.
 func (c *Client) Explain(err error) error {
 	if apierrors.IsUnauthorized(err) {
 		return fmt.Errorf("the API server at %s does not accept your credentials; log in again, or check --context", c.Config.Host)
@@ -48,14 +48,14 @@ func (c *Client) Explain(err error) error {
 	return err
 }
 
-// Ping fails unless the API server answers, and knows who we are.
+// Ping fails unless the API server is ready and accepts our credentials. A Forbidden response counts as success.
 func (c *Client) Ping(ctx context.Context) error {
 	err := c.Typed.Discovery().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
 	if apierrors.IsForbidden(err) {
 		return nil
 	}
 	if apierrors.IsInternalError(err) {
-		return errors.New("the API server is not ready") // rather than its list of every check
+		return errors.New("the API server is not ready") // the server's own message lists every readiness check
 	}
 	return c.Explain(err)
 }

@@ -55,7 +55,7 @@ func newMapper() meta.RESTMapper {
 // Ref identifies an object of a known kind.
 type Ref struct{ Kind, Namespace, Name string }
 
-// NewRef drops the namespace if the kind has none. It reports whether the kind is known.
+// NewRef returns a Ref, and reports whether the kind is known. It drops the namespace if the kind is cluster-scoped.
 func NewRef(kind, namespace, name string) (Ref, bool) {
 	k, known := kinds[kind]
 	if !k.namespaced {
@@ -64,7 +64,7 @@ func NewRef(kind, namespace, name string) (Ref, bool) {
 	return Ref{kind, namespace, name}, known
 }
 
-// RefOf identifies an object that carries its kind.
+// RefOf returns the Ref of an object whose kind field is set.
 func RefOf(o client.Object) Ref {
 	return Ref{o.GetObjectKind().GroupVersionKind().Kind, o.GetNamespace(), o.GetName()}
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 )
 
-// RoundTripperFunc makes a transport of a function.
+// RoundTripperFunc adapts a function to http.RoundTripper.
 type RoundTripperFunc func(*http.Request) (*http.Response, error)
 
 // RoundTrip calls f.
@@ -27,11 +27,11 @@ type Leader struct {
 	Build string
 }
 
-// Identity returns a unique name under which the controller takes the lease. Client.Leader reads it back.
+// Identity returns a unique holder identity for the lease. Client.Leader parses the pod and the build out of it.
 func (l Leader) Identity() string { return l.Pod + "_" + rand.Text()[:8] + "_" + l.Build }
 
-// Leader returns the controller that holds the lease in a namespace, or the zero Leader if none has renewed it in time.
-// It goes by the API server's clock alone, since neither a board's nor a laptop's need be right.
+// Leader returns the controller that holds the lease in a namespace, or the zero Leader if the lease is missing or has
+// expired. It uses only the API server's clock, because the clock of a board or a laptop may be wrong.
 func (c *Client) Leader(ctx context.Context, namespace string) (Leader, error) {
 	now := time.Now()
 	dated, err := c.Through(func(next http.RoundTripper) http.RoundTripper {
@@ -68,7 +68,7 @@ func (c *Client) Leader(ctx context.Context, namespace string) (Leader, error) {
 	return Leader{Pod: pod, Build: build}, nil
 }
 
-// NoLeader is what every status says when Leader finds none.
+// NoLeader returns the message that every status command shows when Client.Leader finds no leader.
 func NoLeader(namespace string) string {
 	return fmt.Sprintf("no controller holds the lease in namespace %s, and nothing moves without one: see kubectl monok8s probe, or pass --namespace", namespace)
 }

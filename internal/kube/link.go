@@ -16,27 +16,28 @@ import (
 
 const (
 	dialTimeout = 5 * time.Second
-	// silenceLimit is less than the 30 seconds after which HTTP/2 pings, whose answer would pass for movement.
+	// silenceLimit is how long a request waits while nothing arrives. It is less than the 30 seconds after
+	// which HTTP/2 sends a ping, because the reply to the ping would count as traffic.
 	silenceLimit = 25 * time.Second
 )
 
 var errSilence = fmt.Errorf("nothing has arrived for %s", silenceLimit)
 
-// LoginError says that no credentials could be had, so that nothing was sent.
+// LoginError means that no credentials could be obtained, so the request was not sent.
 type LoginError struct{ error }
 
 func (e LoginError) Unwrap() error { return e.error }
 
-// link makes a transport fit for a thin line. It logs in and connects once, however many requests
-// start together, and gives a request up only when nothing at all has arrived for a while.
+// link is a transport for slow networks. It logs in and connects only once, however many requests start together.
+// It cancels a request only when nothing has arrived on any of its connections for silenceLimit.
 type link struct {
 	next http.RoundTripper
-	// heard is when a byte last arrived, as the time since epoch.
-	heard atomic.Int64
-	epoch time.Time
+	// lastRead is when a read from a connection last returned, as the time since epoch.
+	lastRead atomic.Int64
+	epoch    time.Time
 
 	mu sync.Mutex
-	// first is the request that the others wait for, until one has connected.
+	// first is the connection attempt that all other requests wait for. It is reset to nil if the attempt fails.
 	first *attempt
 }
 
@@ -47,26 +48,26 @@ type attempt struct {
 
 type dialer func(ctx context.Context, network, address string) (net.Conn, error)
 
-// listen returns a dialer whose connections tell the link of what arrives.
-func (l *link) listen(dial dialer) dialer {
+// trackReads returns a dialer whose connections update l.lastRead.
+func (l *link) trackReads(dial dialer) dialer {
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := dial(ctx, network, address)
 		if err != nil {
 			return nil, err
 		}
-		return heardConn{conn, l}, nil
+		return trackedConn{conn, l}, nil
 	}
 }
 
-type heardConn struct {
+type trackedConn struct {
 	net.Conn
 
 	link *link
 }
 
-func (c heardConn) Read(p []byte) (int, error) {
+func (c trackedConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
-	c.link.heard.Store(int64(time.Since(c.link.epoch)))
+	c.link.lastRead.Store(int64(time.Since(c.link.epoch)))
 	return n, err
 }
 
@@ -77,12 +78,12 @@ func (l *link) RoundTrip(r *http.Request) (*http.Response, error) {
 	connected, err := l.awaitTurn(r.Context())
 	if err != nil {
 		if r.Body != nil {
-			_ = r.Body.Close() // as a RoundTripper must
+			_ = r.Body.Close() // a RoundTripper must always close the body
 		}
 		return nil, err
 	}
 	ctx, cancel := context.WithCancelCause(r.Context())
-	// The clock starts after the login, for which a person may be at a browser.
+	// The silence timer starts only after the login, because a login may wait for a person at a browser.
 	var loggedIn atomic.Bool
 	watching, stopWatching := context.WithCancel(ctx)
 	startClock := func() {
@@ -95,7 +96,8 @@ func (l *link) RoundTrip(r *http.Request) (*http.Response, error) {
 		GotConn: func(httptrace.GotConnInfo) { startClock(); connected(nil) },
 	})))
 	if err != nil {
-		if err = cmp.Or(context.Cause(ctx), err); ctx.Err() == nil && !loggedIn.Load() {
+		err = cmp.Or(context.Cause(ctx), err)
+		if ctx.Err() == nil && !loggedIn.Load() {
 			err = LoginError{err}
 		}
 		stopWatching()
@@ -104,15 +106,15 @@ func (l *link) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	connected(nil)
-	if r.URL.Query().Has("watch") { // which may rightly be silent
+	if r.URL.Query().Has("watch") { // a healthy watch can be silent for a long time
 		stopWatching()
 	}
 	response.Body = body{response.Body, func() { stopWatching(); cancel(nil) }}
 	return response, nil
 }
 
-// awaitTurn holds a request back while the first one connects, and gives it that one's failure.
-// The first must call connected with how it went.
+// awaitTurn blocks a request while the first request connects, and returns the first request's error if
+// that fails. The first request is not blocked, and must call connected with its result.
 func (l *link) awaitTurn(ctx context.Context) (connected func(error), err error) {
 	l.mu.Lock()
 	first := l.first
@@ -129,14 +131,14 @@ func (l *link) awaitTurn(ctx context.Context) (connected func(error), err error)
 		return nil, ctx.Err()
 	case <-first.done:
 	}
-	if errors.Is(first.err, context.Canceled) { // that was its own affair
+	if errors.Is(first.err, context.Canceled) { // the first request was cancelled, which says nothing about the connection
 		return l.awaitTurn(ctx)
 	}
 	return func(error) {}, first.err
 }
 
-// finish lets the next request try again after a failure. A failed login
-// stands for a moment, since requests that start together do not arrive together.
+// finish publishes the result of the first request. After a failure, it lets the next request try again. A failed login is
+// remembered for 2 seconds, because requests that start together do not all get here at the same moment.
 func (l *link) finish(first *attempt, err error) {
 	forget := func() {
 		l.mu.Lock()
@@ -154,7 +156,7 @@ func (l *link) finish(first *attempt, err error) {
 
 // watch cancels a request once the link has been silent for too long, unless ctx ends first.
 func (l *link) watch(ctx context.Context, cancel context.CancelCauseFunc) {
-	for left := silenceLimit; left > 0; left = silenceLimit - (time.Since(l.epoch) - time.Duration(l.heard.Load())) {
+	for left := silenceLimit; left > 0; left = silenceLimit - (time.Since(l.epoch) - time.Duration(l.lastRead.Load())) {
 		select {
 		case <-time.After(left):
 		case <-ctx.Done():
@@ -164,7 +166,7 @@ func (l *link) watch(ctx context.Context, cancel context.CancelCauseFunc) {
 	cancel(errSilence)
 }
 
-// body ends its request's watch when it is closed.
+// body is a response body that stops the silence timer of its request when it is closed.
 type body struct {
 	io.ReadCloser
 

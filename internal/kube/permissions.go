@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// Permission allows one thing. With a Path, it is about that URL and no resource.
+// Permission allows one verb on a resource. If Path is set, the permission is for that non-resource URL instead.
 type Permission struct{ Verb, Group, Resource, Namespace, Name, Path string }
 
 // Permission returns the permission to use verb on the object.

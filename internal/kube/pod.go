@@ -25,14 +25,15 @@ func PodReady(pod *corev1.Pod) bool {
 	return false
 }
 
-// kubectlFlags turns the advice in kubectl's messages into ours.
+// kubectlFlags rewrites the messages of kubectl's drain library to name our flags and fields.
 var kubectlFlags = strings.NewReplacer(
 	"use --force to override", "drain.force, or --drain-force, evicts them",
 	"use --delete-emptydir-data to override", "drain.deleteEmptyDirData, or --delete-emptydir-data, evicts them",
 	"cannot delete ", "",
 )
 
-// PodsToDrain returns the pods that a drain waits for, as kubectl drain would sort them, and why others may not be evicted.
+// PodsToDrain returns the pods that a drain must wait for, selected as kubectl drain would select
+// them. obstacle says why other pods on the node may not be evicted.
 func (c *Client) PodsToDrain(ctx context.Context, node string, options v1alpha1.Drain) (pods []corev1.Pod, obstacle string, err error) {
 	helper := drain.Helper{
 		Ctx: ctx, Client: c.Typed, IgnoreAllDaemonSets: true,
@@ -54,14 +55,15 @@ func (c *Client) PodsToDrain(ctx context.Context, node string, options v1alpha1.
 	for i, err := range errs {
 		obstacles[i] = kubectlFlags.Replace(err.Error())
 	}
-	// A reboot costs a pod that has stopped nothing. But an evicted one stops before its volumes are released, which
-	// the kubelet tells by cutting its grace period to 0. After that only a finalizer keeps it.
+	// A reboot does not harm a pod that has stopped, so the drain does not wait for it. But an evicted pod stops
+	// before its volumes are released, so the drain waits until the kubelet signals the release by setting the
+	// grace period to 0. After that, only a finalizer can keep the pod in the API server.
 	return slices.DeleteFunc(list.Pods(), func(pod corev1.Pod) bool {
 		return PodStopped(&pod) && (pod.DeletionGracePeriodSeconds == nil || *pod.DeletionGracePeriodSeconds == 0)
 	}), strings.Join(slices.Sorted(slices.Values(obstacles)), "; "), nil
 }
 
-// PodStopped reports whether a pod has ended for good.
+// PodStopped reports whether a pod is in a terminal phase.
 func PodStopped(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }

@@ -11,7 +11,8 @@ func (h *Head) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// String is valid UTF-8, as the API server would store it, or a status would never seem to have been written.
+// String returns the kept output as valid UTF-8, which is how the API server would store it. Otherwise
+// a status that holds the output would never equal the stored status.
 func (h *Head) String() string {
 	return strings.TrimSpace(strings.ToValidUTF8(string(h.data), "\ufffd"))
 }

@@ -9,11 +9,12 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// jsonParser turns valid JSON into the tree that the YAML parser builds. That parser itself refuses some JSON, such as escaped surrogate pairs.
+// jsonParser turns valid JSON into the tree that the YAML parser builds. The YAML parser itself
+// refuses some valid JSON, such as escaped surrogate pairs.
 type jsonParser struct {
 	decoder *json.Decoder
 	content string
-	// line is the line at offset.
+	// line is the line number of the byte at offset.
 	line, offset int
 }
 

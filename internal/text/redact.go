@@ -24,8 +24,9 @@ func HideCredentials(s string) string {
 // HideLogins replaces only the user and the password.
 func HideLogins(s string) string { return urlLogin.ReplaceAllString(s, "${1}"+Hidden+"@") }
 
-// HideSecrets is HideCredentials for the logs of other programs. It also replaces bearer tokens, JSON web tokens, the tokens of k3s,
-// private keys, and any value after a name such as "password=". It cannot know a secret that is logged in some other way.
+// HideSecrets redacts the logs of other programs. It replaces what HideCredentials does, and also
+// bearer tokens, JSON web tokens, k3s tokens, private keys, and any value after a name such as
+// "password=". It cannot recognize a secret that is logged in any other form.
 func HideSecrets(s string) string {
 	s = knownToken.ReplaceAllString(HideCredentials(s), Hidden)
 	return namedSecret.ReplaceAllString(authorization.ReplaceAllString(s, "${1}"+Hidden), "${1}"+Hidden)

@@ -1,4 +1,4 @@
-// Package text reads files as people save them, and makes foreign text safe to show.
+// Package text reads text files in the encodings that editors commonly save, and makes untrusted text safe to display.
 package text
 
 import (
@@ -15,8 +15,8 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// Read returns text that is in UTF-8, or in UTF-16 with a byte order mark, as UTF-8 with "\n" for line
-// ends. Any other byte becomes U+FFFD, which Garbled finds. It refuses more than limit bytes.
+// Read decodes UTF-8, or UTF-16 with a byte order mark, and returns UTF-8 with "\n" line endings. An invalid
+// byte becomes U+FFFD, which Garbled detects. Read refuses input of more than limit bytes.
 func Read(r io.Reader, limit int64) (string, error) {
 	data, err := io.ReadAll(io.LimitReader(r, limit+1))
 	if err != nil {
@@ -28,17 +28,17 @@ func Read(r io.Reader, limit int64) (string, error) {
 	if strings.Contains(s, "\x00") {
 		return "", errors.New("it is not a text file: save it as UTF-8")
 	}
-	// Files that were joined have several byte order marks, and DOS ends one with a Ctrl-Z.
+	// Concatenated files have several byte order marks, and DOS ends a file with Ctrl-Z.
 	return strings.NewReplacer("\ufeff", "", "\r\r\n", "\n", "\r\n", "\n", "\r", "\n").Replace(strings.TrimSuffix(s, "\x1a")), err
 }
 
-// Garbled reports whether s holds a character that Read could not make out.
+// Garbled reports whether s holds a character that Read could not decode.
 func Garbled(s string) bool { return strings.ContainsRune(s, utf8.RuneError) }
 
-// Line escapes whatever in s could steer a terminal or start a new line.
+// Line escapes the characters in s that could control a terminal or start a new line.
 func Line(s string) string { return escape(s, "", goEscape) }
 
-// Block is Line for text that may hold line breaks and tabs.
+// Block is like Line, but keeps line breaks and tabs.
 func Block(s string) string { return escape(s, "\n\t", goEscape) }
 
 // JSON escapes, in encoded JSON, the control characters that its encoder lets through.

@@ -15,7 +15,7 @@ func TestReadGivesOneSpelling(t *testing.T) {
 		"é\n\xe9\n":                    "é\n\ufffd\n",
 	} {
 		if got, err := Read(strings.NewReader(file), 100); got != want || err != nil {
-			t.Errorf("%q: got %q, %v", file, got, err)
+			t.Errorf("%q: got %q, %v; want %q", file, got, err, want)
 		}
 	}
 }

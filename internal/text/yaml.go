@@ -12,8 +12,8 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// YAML parses what Read returned, which may also be JSON, and leaves out documents that are empty.
-// What it returns is quick to decode, whatever aliases it has.
+// YAML parses YAML or JSON text from Read, and returns the root node of each document that is not
+// empty. It limits the expansion of aliases, so the nodes are always quick to decode.
 func YAML(content string) ([]*yaml.Node, error) {
 	documents, err := YAMLDocuments(content)
 	for i, document := range documents {
@@ -22,10 +22,11 @@ func YAML(content string) ([]*yaml.Node, error) {
 	return documents, err
 }
 
-// YAMLDocuments is YAML with each value in its document, which has the comments around it.
+// YAMLDocuments is like YAML, but returns the document nodes, which also hold the comments around each root node.
 func YAMLDocuments(content string) (documents []*yaml.Node, err error) {
 	next := documentReader(content)
-	for values := 0; ; {
+	values := 0
+	for {
 		document, err := next()
 		if errors.Is(err, io.EOF) {
 			return documents, nil
@@ -33,7 +34,8 @@ func YAMLDocuments(content string) (documents []*yaml.Node, err error) {
 			return nil, fmt.Errorf("it is not YAML or JSON: %w%s", err, hint(content))
 		}
 		size := measure(document, map[*yaml.Node]treeSize{})
-		if values += size.values; values > maxValues {
+		values += size.values
+		if values > maxValues {
 			return nil, fmt.Errorf("its aliases expand to more than %d values, or a mapping has more than %d keys", maxValues, maxKeys)
 		} else if size.depth > maxDepth {
 			return nil, fmt.Errorf("its values are nested more than %d deep", maxDepth)
@@ -69,7 +71,7 @@ func documentReader(content string) func() (*yaml.Node, error) {
 	}
 }
 
-// YAMLMapping is YAML for a file that must hold one mapping.
+// YAMLMapping is like YAML, for a file that must hold exactly one mapping.
 func YAMLMapping(content string) (*yaml.Node, error) {
 	switch documents, err := YAML(content); {
 	case err != nil:
@@ -90,14 +92,14 @@ const (
 	maxValues = 2 << 20
 	// maxKeys bounds a mapping, as the decoder compares each of its keys with every other.
 	maxKeys = 256
-	// maxDepth bounds nesting, because indenting a tree takes memory in the square of its depth.
+	// maxDepth bounds nesting, because the memory to indent a tree is quadratic in its depth.
 	maxDepth = 64
 )
 
 type treeSize struct{ values, depth int }
 
-// measure counts the values in a tree as if its aliases were copies, up to just past maxValues.
-// A mapping with too many keys counts as that many values, and so does an alias inside its own anchor.
+// measure returns the depth of a tree and its number of values, as if its aliases were copies. The count stops at
+// maxValues+1. A mapping with too many keys counts as maxValues+1 values, and so does an alias inside its own anchor.
 func measure(n *yaml.Node, sizes map[*yaml.Node]treeSize) treeSize {
 	n = cmp.Or(n.Alias, n)
 	if size, ok := sizes[n]; ok {

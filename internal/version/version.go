@@ -1,4 +1,4 @@
-// Package version knows which build of the program this is.
+// Package version reports which build of the program is running.
 package version
 
 import (
@@ -14,7 +14,7 @@ const unknown = "v0.0.0-dev"
 // stamp is set by the linker in release builds.
 var stamp string
 
-// String returns the version, a semantic one that starts with "v".
+// String returns the program's semantic version, which starts with "v".
 func String() string {
 	if stamp != "" {
 		return stamp
@@ -30,7 +30,7 @@ func Tag() string {
 	return strings.ReplaceAll(String(), "+", "-")
 }
 
-// Older reports whether version a is known to come before b.
+// Older reports whether version a is older than version b. It returns false if either version is unknown or malformed.
 func Older(a, b string) bool {
 	if a == unknown || b == unknown {
 		return false

@@ -20,8 +20,8 @@ func TestOlderIsFalseWhenItCannotTell(t *testing.T) {
 		{"v1.9.0", "v1.10.0"}: true, {"v1.0.0-rc.1", "v1.0.0"}: true,
 		{"v1.0.0", "v1.0.0"}: false, {unknown, "v1.0.0"}: false, {"v1.0.0", ""}: false,
 	} {
-		if Older(versions[0], versions[1]) != want {
-			t.Errorf("Older%q is not %t", versions, want)
+		if got := Older(versions[0], versions[1]); got != want {
+			t.Errorf("Older(%q, %q): got %t, want %t", versions[0], versions[1], got, want)
 		}
 	}
 }

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// controlTimeout outlasts a reconcile that was asked for.
+	// controlTimeout is longer than the default timeout of a reconcile, which the reconcile route waits for.
 	controlTimeout = 4 * time.Minute
 	// maxBodyBytes is generous, as no route reads a body.
 	maxBodyBytes = 64 << 10
@@ -39,7 +39,7 @@ type status struct {
 	Version  string `json:"version"`
 	Node     string `json:"node"`
 	Identity string `json:"identity"`
-	// Leader is whether this replica leads, and LeaderIdentity who does.
+	// Leader is whether this replica is the leader. LeaderIdentity is the identity of the replica that is the leader.
 	Leader         bool             `json:"leader"`
 	LeaderIdentity string           `json:"leaderIdentity"`
 	InFlight       []health.Running `json:"inFlight"`
@@ -93,5 +93,5 @@ func (c *controller) serveReconcile(w http.ResponseWriter, r *http.Request) {
 func reply(w http.ResponseWriter, code int, body any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(code)
-	_ = json.NewEncoder(w).Encode(body) // it fails only when the client has gone
+	_ = json.NewEncoder(w).Encode(body) // encoding fails only if the client has disconnected
 }

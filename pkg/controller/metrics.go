@@ -47,7 +47,11 @@ func (c *controller) collect(out chan<- prometheus.Metric) {
 	}
 	for _, p := range world.Progress {
 		u := world.Upgrades[p.Labels[v1alpha1.UpgradeLabel]]
-		if phase := p.CurrentPhase(); phase.Troubled() && u != nil && u.Status.Underway() && p.Name == rollout.ProgressName(u, p.Spec.NodeName) {
+		phase := p.CurrentPhase()
+		if !phase.Troubled() || u == nil {
+			continue
+		}
+		if u.Status.Underway() && p.Name == rollout.ProgressName(u, p.Spec.NodeName) {
 			out <- troubleGauge(1, u.Name, p.Spec.NodeName, string(phase))
 		}
 	}

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// Options configure Run. A zero field means the default, and an error names a field by its flag.
+// Options configure Run. A zero field means the default. Errors refer to a field by the name of its command-line flag.
 type Options struct {
 	// Namespace holds the Lease and any catalog ConfigMaps. The default is mono-system.
 	Namespace string
@@ -19,17 +19,17 @@ type Options struct {
 	// Profiling serves /debug/pprof/ on the control listener.
 	Profiling bool
 
-	// NotifyDir has the files url, token and site of a webhook. Without it, no notifications are sent.
+	// NotifyDir is the directory that holds a webhook's files: url, token and site. If it is empty, no notifications are sent.
 	NotifyDir string
 
-	// NoLeaderElection is for a controller that is certain to be the only one.
+	// NoLeaderElection turns leader election off. Set it only if no other controller can be running.
 	NoLeaderElection bool
 
-	// ReconcileTimeout ends a reconcile's context. The default is 3 minutes.
+	// ReconcileTimeout is how long a reconcile may run before its context is cancelled. The default is 3 minutes.
 	ReconcileTimeout time.Duration
 	// StuckAfter is how long a reconcile may run before liveness fails. The default is 10 minutes.
 	StuckAfter time.Duration
-	// ErrorThreshold is how many of the last 100 reconciles must fail for liveness to. The default is 95.
+	// ErrorThreshold is how many of the last 100 reconciles must fail for the liveness check to fail. The default is 95.
 	ErrorThreshold int
 
 	// Logger defaults to slog.Default().

@@ -32,10 +32,11 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/version"
 )
 
-// workers lets a rollout go on while others wait for their catalogs.
+// workers is the number of concurrent reconciles. With several, a rollout can go on while other
+// upgrades wait for their catalogs.
 const workers = 4
 
-// policyKeyPrefix tells a policy from an upgrade in the work queue. No name has a slash.
+// policyKeyPrefix distinguishes a policy from an upgrade in the work queue. An object's name cannot contain a slash.
 const policyKeyPrefix = "policy/"
 
 type controller struct {
@@ -44,19 +45,19 @@ type controller struct {
 	client *kube.Client
 	cache  *cache.Cache
 	pool   *daemon.Pool
-	// election is nil if it is turned off.
+	// election is nil if leader election is turned off.
 	election  *election.Election
 	identity  string
 	api, crds *daemon.Monitor
 	// notifier is nil if there is no webhook.
 	notifier *notify.Notifier
-	// changed is set whenever the cache has.
+	// changed is set whenever the cache changes, and is cleared by the CRD monitor.
 	changed atomic.Bool
 }
 
-// Run serves until ctx ends, then lets work drain for up to 10 seconds and
-// releases the lease. If any part stops unasked, all stop and Run fails. An API
-// server that is down is no failure. Run does not change config.
+// Run serves until ctx ends, then lets work drain for up to 10 seconds and releases the lease. If any
+// part stops unexpectedly, Run stops the other parts and returns an error. An API server that is down
+// does not make Run fail. Run does not change config.
 func Run(ctx context.Context, config *rest.Config, options Options) error {
 	options.Namespace = cmp.Or(options.Namespace, component.DefaultNamespace)
 	options.Logger = cmp.Or(options.Logger, slog.Default())
@@ -85,7 +86,10 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	readiness := []health.Check{{Name: "api", Run: c.api.Err}, {Name: "caches", Run: c.cachesErr}}
 	tasks.Serve(healthListener, health.Handler(c.pool.Tracker.Checks(), readiness), daemon.HealthTimeout, c.Logger)
 	tasks.Serve(controlListener, c.controlHandler(daemon.Metrics(c.pool, readiness, c.collect)), controlTimeout, c.Logger)
-	tasks["caches"], tasks["API monitor"], tasks["CRD monitor"], tasks["reconciler"] = c.cache.Run, c.api.Run, c.crds.Run, c.work
+	tasks["caches"] = c.cache.Run
+	tasks["API monitor"] = c.api.Run
+	tasks["CRD monitor"] = c.crds.Run
+	tasks["reconciler"] = c.work
 	tasks["policy cache"] = c.cache.Policies.Run
 
 	c.Logger.InfoContext(ctx, "controller started", "version", version.String(), "namespace", c.Namespace, "server", config.Host)
@@ -93,7 +97,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	return tasks.Run(ctx)
 }
 
-// connect builds all that talks to the API server. It sends no request.
+// connect builds everything that talks to the API server. It sends no request.
 func (c *controller) connect(config *rest.Config) (disconnect func(), err error) {
 	limits := daemon.Limits{StuckAfter: c.StuckAfter, ReconcileTimeout: c.ReconcileTimeout, ErrorThreshold: c.ErrorThreshold}
 	if c.pool, err = limits.NewPool(c.Logger); err != nil {
@@ -102,7 +106,7 @@ func (c *controller) connect(config *rest.Config) (disconnect func(), err error)
 	if c.client, err = daemon.Connect(config); err != nil {
 		return nil, err
 	}
-	host, _ := os.Hostname() // the pod's name, which is only there to be read by people
+	host, _ := os.Hostname() // this is the pod's name, which is in the identity only for people to read
 	c.identity = kube.Leader{Pod: host, Build: version.String()}.Identity()
 
 	writer := c.client
@@ -113,7 +117,8 @@ func (c *controller) connect(config *rest.Config) (disconnect func(), err error)
 		}
 	}
 	c.cache = cache.New(c.client)
-	// A lost connection or a deleted CRD ends a watch. Another schema matters only while there is something to write.
+	// A lost connection or a deleted CRD ends a watch, so both monitors test again when a cache is broken. A replaced
+	// schema matters only when there is something to write, so the CRDs are also checked after a change.
 	broken := func() bool { return cmp.Or(c.cache.Err(), c.cache.Policies.Err()) != nil }
 	c.api = &daemon.Monitor{Test: c.client.Ping, Alarmed: broken}
 	c.crds = &daemon.Monitor{Test: c.checkCRDs, Alarmed: func() bool { return broken() || c.changed.Swap(false) }}
@@ -128,7 +133,7 @@ func (c *controller) connect(config *rest.Config) (disconnect func(), err error)
 		if err := c.cachesErr(); apierrors.IsUnauthorized(err) {
 			return 0, err
 		} else if err != nil {
-			return 0, apierrors.NewServiceUnavailable(err.Error()) // which no restart would cure
+			return 0, apierrors.NewServiceUnavailable(err.Error()) // a restart would not help, and liveness ignores this error type
 		}
 		if policy, isPolicy := strings.CutPrefix(name, policyKeyPrefix); isPolicy {
 			return upgrades.ReconcilePolicy(ctx, policy)
@@ -140,8 +145,9 @@ func (c *controller) connect(config *rest.Config) (disconnect func(), err error)
 
 // work runs the workers whenever this replica leads.
 func (c *controller) work(ctx context.Context) error {
-	// A replica that cannot work must not take the lease from one that can.
-	if wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(context.Context) (bool, error) { return c.cachesErr() == nil, nil }) != nil {
+	// Wait for the caches first, because a replica that cannot work must not take the lease from a replica that can.
+	cachesReady := func(context.Context) (bool, error) { return c.cachesErr() == nil, nil }
+	if wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, cachesReady) != nil {
 		return nil
 	}
 	lead := func(term context.Context) error {
@@ -160,9 +166,11 @@ func (c *controller) work(ctx context.Context) error {
 	return c.election.Run(ctx, lead)
 }
 
-// feed queues every policy and every upgrade that is due, whenever anything changes. Decisions are cheap, and write only news.
+// feed queues every policy, and every upgrade that is due, whenever anything changes. That is cheap,
+// because a decision is quick and writes only what has changed.
 func (c *controller) feed(ctx context.Context, add func(string)) {
-	const gather = 40 * time.Millisecond // a burst of changes makes one reconcile, and one pass over all objects here
+	// The pause merges a burst of changes into one reconcile, and one pass over all objects.
+	const debounce = 40 * time.Millisecond
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		for _, name := range c.cache.World().Due() {
 			add(name)
@@ -175,14 +183,15 @@ func (c *controller) feed(ctx context.Context, add func(string)) {
 			c.changed.Store(true)
 		case <-ctx.Done():
 		}
-	}, gather)
+	}, debounce)
 }
 
 func (c *controller) cachesErr() error {
 	return cmp.Or(c.crds.Err(), c.cache.Err(), c.cache.Policies.Err())
 }
 
-// checkCRDs keeps the controller off another schema, which would drop the fields that make a rollout safe.
+// checkCRDs fails unless all the CRDs exist and are ours. With another project's schema, the API
+// server would drop the fields that make a rollout safe.
 func (c *controller) checkCRDs(ctx context.Context) error {
 	return kube.Each(kube.CRDs(), func(_ int, ref kube.Ref) error {
 		crd := &metav1.PartialObjectMetadata{}

@@ -26,7 +26,7 @@ func (b builder) agent() []runtime.Object {
 			ReadOnlyRootFilesystem: new(true),
 		},
 	})
-	pod.Spec.HostPID = true // it reaches the host's files and namespaces through process 1
+	pod.Spec.HostPID = true // the agent reaches the host's files and namespaces through process 1
 	pod.Spec.NodeSelector = b.managedNodes()
 	podspec.MakeCritical(&pod.Spec)
 
@@ -50,7 +50,8 @@ func (b builder) agent() []runtime.Object {
 		b.criticalQuota(),
 		&appsv1.DaemonSet{ObjectMeta: b.meta(), Spec: appsv1.DaemonSetSpec{
 			Selector: b.selector(),
-			// No surge: two agents must never share a node. All at once: a node that is down would use up any smaller budget.
+			// MaxSurge is 0, because two agents must never share a node. All agents are replaced at once, because
+			// nodes that are down could use up any smaller MaxUnavailable, and block the update.
 			UpdateStrategy: appsv1.DaemonSetUpdateStrategy{
 				Type: appsv1.RollingUpdateDaemonSetStrategyType,
 				RollingUpdate: &appsv1.RollingUpdateDaemonSet{
@@ -58,12 +59,13 @@ func (b builder) agent() []runtime.Object {
 					MaxUnavailable: new(intstr.FromString("100%")),
 				},
 			},
-			Template: b.tolerant(pod),
+			Template: b.withUserTolerations(pod),
 		}},
 	)
 }
 
-// evidenceReader is the account that report borrows. Evidence holds logs, so the account that reads metrics must not get it.
+// evidenceReader returns the service account whose token the report command uses, with its role and
+// binding. Evidence contains logs, so the account that reads metrics must not have this role.
 func (b builder) evidenceReader() []runtime.Object {
 	account, binding := &corev1.ServiceAccount{ObjectMeta: b.meta()}, b.clusterRoleBinding()
 	role := &rbacv1.ClusterRole{ObjectMeta: b.clusterMeta(), Rules: []rbacv1.PolicyRule{{Verbs: []string{"get"}, NonResourceURLs: []string{component.EvidencePath}}}}

@@ -61,13 +61,13 @@ func (b builder) controller() (objects []runtime.Object, err error) {
 				MaxUnavailable: new(intstr.FromInt32(0)),
 			},
 		},
-		Template: b.tolerant(b.controllerPod()),
+		Template: b.withUserTolerations(b.controllerPod()),
 	}}), nil
 }
 
 func (b builder) controllerRole() *rbacv1.Role {
 	role := &rbacv1.Role{ObjectMeta: b.meta(), Rules: []rbacv1.PolicyRule{
-		allow("create", "coordination.k8s.io", "leases"), // a create cannot be held to a name
+		allow("create", "coordination.k8s.io", "leases"), // RBAC cannot restrict create to a name
 		allow("get update", "coordination.k8s.io", "leases", b.name()),
 		allow("get", "", "configmaps"),
 		allow("get patch", "apps", "deployments", b.name()), // to move off a node before it reboots
@@ -102,13 +102,14 @@ func (b builder) controllerClusterRole() *rbacv1.ClusterRole {
 		allow("get", "", "persistentvolumes"),
 		allow("get", "apps", "replicasets"), // to tell a workload that was scaled down from one that has lost its pods
 		allow("get", "apps", "statefulsets"),
-		allow("get", "coordination.k8s.io", "leases"), // the kubelets'
+		allow("get", "coordination.k8s.io", "leases"), // the kubelets' node leases
 		allow("get list watch", group, policies),
 		allow("update", group, policies+"/status"),
 	}}
 }
 
-// reader is a role for users to bind to whatever scrapes the control listeners, and an account that has nothing else.
+// reader returns a ClusterRole that users can bind to whatever scrapes the control listeners, and a
+// service account that is bound to that role alone.
 func (b builder) reader() []runtime.Object {
 	account, binding := &corev1.ServiceAccount{ObjectMeta: b.meta()}, b.clusterRoleBinding()
 	role := &rbacv1.ClusterRole{ObjectMeta: b.clusterMeta(), Rules: []rbacv1.PolicyRule{
@@ -116,7 +117,7 @@ func (b builder) reader() []runtime.Object {
 	}}
 	role.Name, binding.RoleRef.Name = component.Reader, component.Reader
 	account.Name, binding.Subjects[0].Name = component.Reader, component.Reader
-	binding.Name = component.Product + "-probe" // a user may well have given the role's name to a binding of their own
+	binding.Name = component.Product + "-probe" // users may already have a binding with the role's name
 	return []runtime.Object{role, account, binding}
 }
 
@@ -130,7 +131,7 @@ func (b builder) controllerPod() corev1.PodTemplateSpec {
 	pod.Spec.Tolerations = tolerateUpgrade()
 
 	if b.Image == "" {
-		pod.Spec.NodeSelector = b.managedNodes() // only they carry the default image
+		pod.Spec.NodeSelector = b.managedNodes() // only managed nodes have the default image
 	} else {
 		pod.Spec.Affinity = awayFromAgents()
 	}
@@ -154,7 +155,8 @@ func (b builder) controllerPod() corev1.PodTemplateSpec {
 	return pod
 }
 
-// awayFromAgents prefers a node that no rollout will reboot. node-agent is the OS's own agent.
+// awayFromAgents returns an affinity for nodes that run no agent, because no rollout will reboot them.
+// "node-agent" is the agent that ships with the OS.
 func awayFromAgents() *corev1.Affinity {
 	return &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
 		PreferredDuringSchedulingIgnoredDuringExecution: []corev1.WeightedPodAffinityTerm{{

@@ -73,13 +73,14 @@ func (b builder) managedNodes() map[string]string {
 	return selector
 }
 
-// tolerant adds the user's tolerations to a finished template.
-func (b builder) tolerant(pod corev1.PodTemplateSpec) corev1.PodTemplateSpec {
+// withUserTolerations adds the user's tolerations to a finished template.
+func (b builder) withUserTolerations(pod corev1.PodTemplateSpec) corev1.PodTemplateSpec {
 	pod.Spec.Tolerations = append(pod.Spec.Tolerations, b.Tolerations...)
 	return pod
 }
 
-// criticalQuota allows critical pods, which some clusters, such as GKE's, refuse outside kube-system without one.
+// criticalQuota returns a ResourceQuota for critical pods. Some clusters, such as GKE's, refuse
+// critical pods outside kube-system unless the namespace has such a quota.
 func (b builder) criticalQuota() *corev1.ResourceQuota {
 	return &corev1.ResourceQuota{ObjectMeta: b.meta(), Spec: corev1.ResourceQuotaSpec{
 		Hard: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("1M")},
@@ -105,7 +106,7 @@ func healthProbe(path string, delay, period int32) *corev1.Probe {
 	}
 }
 
-// tolerateUpgrade lets a pod run on a one-node cluster in mid-upgrade.
+// tolerateUpgrade returns the tolerations that let a pod run on a single-node cluster during an upgrade.
 func tolerateUpgrade() []corev1.Toleration {
 	return []corev1.Toleration{
 		{Key: "node-role.kubernetes.io/control-plane", Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule},

@@ -11,8 +11,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// agentPolicy holds an agent to its own node's OSNode, and to status.agent of its own node's
-// progress objects. The API server knows the node from the pod that the agent's token is bound to.
+// agentPolicy returns an admission policy that lets an agent write only its own node's OSNode, and status.agent of its own
+// node's progress objects. The API server knows the node from the pod that the agent's token is bound to.
 func (b builder) agentPolicy() *admissionv1.ValidatingAdmissionPolicy {
 	const (
 		agentsNode = "request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])"
@@ -30,7 +30,8 @@ func (b builder) agentPolicy() *admissionv1.ValidatingAdmissionPolicy {
 	}
 	return &admissionv1.ValidatingAdmissionPolicy{ObjectMeta: b.clusterMeta(), Spec: admissionv1.ValidatingAdmissionPolicySpec{
 		FailurePolicy: new(admissionv1.Fail),
-		// Atomic, so its defaults are spelled out: a diff that cannot ask the server would miss them.
+		// MatchConstraints is an atomic field, so its defaults are spelled out. Otherwise a client-side diff
+		// would report the server's defaults as a difference.
 		MatchConstraints: &admissionv1.MatchResources{
 			MatchPolicy:       new(admissionv1.Equivalent),
 			NamespaceSelector: &metav1.LabelSelector{},

@@ -34,8 +34,8 @@ const (
 	Agent      = component.Agent
 )
 
-// Namespace returns the Namespace that holds the components. It allows
-// privileged pods, which sshd and the agent are.
+// Namespace returns the Namespace that holds the components. It allows privileged pods, because sshd
+// and the agent are privileged.
 func Namespace(name string) (*unstructured.Unstructured, error) {
 	if err := validNamespace(name); err != nil {
 		return nil, err
@@ -80,7 +80,7 @@ func Objects(name, namespace string, settings Settings) ([]*unstructured.Unstruc
 		if objects[i], err = convert(o); err != nil {
 			return nil, err
 		}
-		keepFromFlux(objects[i], o)
+		disableFluxSubstitution(objects[i], o)
 	}
 	// A patch of the temporary ssh pod is tried now, so that it does not fail only when a shell is needed.
 	_, shellErr := patch.Shell(b.Patches, podspec.Job(namespace, "", 0, podspec.Base{Component: component.Shell}.SSHD("", "")))
@@ -131,14 +131,14 @@ func (b builder) record(objects []*unstructured.Unstructured) (*unstructured.Uns
 	}
 	own := b.Settings
 	own.Patches = nil
-	keepFromFlux(o, own)
+	disableFluxSubstitution(o, own)
 	return o, nil
 }
 
-// keepFromFlux turns Flux's variable substitution off for an object if that would rewrite some content of it, such as a shell script.
-// Patches are never part of that content, so a user may still put variables in them.
-func keepFromFlux(o *unstructured.Unstructured, content any) {
-	encoded, _ := json.Marshal(content) // it has been converted before
+// disableFluxSubstitution turns off Flux's variable substitution for o if the substitution would rewrite content, such as a
+// shell script. Callers leave patches out of content, so that a user can still put variables in patches.
+func disableFluxSubstitution(o *unstructured.Unstructured, content any) {
+	encoded, _ := json.Marshal(content) // content has been encoded before, so this cannot fail
 	if bytes.Contains(encoded, []byte("${")) || bytes.Contains(encoded, []byte("$$")) {
 		o.SetAnnotations(labels.Merge(o.GetAnnotations(), labels.Set{"kustomize.toolkit.fluxcd.io/substitute": "disabled"}))
 	}

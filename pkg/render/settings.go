@@ -30,7 +30,7 @@ const (
 
 // Settings is what a user chose for one component. A zero field means the default.
 type Settings struct {
-	// Image defaults to the one that monok8s nodes carry, which is never pulled.
+	// Image defaults to the image that is preloaded on monok8s nodes, which is never pulled.
 	Image           string            `json:"image,omitempty"`
 	ImagePullSecret string            `json:"imagePullSecret,omitempty"`
 	NodeSelector    map[string]string `json:"nodeSelector,omitempty"`
@@ -43,11 +43,13 @@ type Settings struct {
 
 	// Proxy is an HTTP or SOCKS5 proxy through which the controller and the agent fetch catalogs and images.
 	Proxy string `json:"proxy,omitempty"`
-	// ProxySecret is a Secret with the username and the password for that proxy. Objects refuses a Proxy that has them in its URL.
+	// ProxySecret is a Secret with the username and the password for the proxy. The function Objects
+	// refuses a Proxy URL that contains them.
 	ProxySecret string `json:"proxySecret,omitempty"`
-	// NoProxy lists the hosts that they reach directly, as NO_PROXY does.
+	// NoProxy lists the hosts that are reached without the proxy, as NO_PROXY does.
 	NoProxy string `json:"noProxy,omitempty"`
-	// DownloadSecret is a Secret with which they log in to one host. It has host, and token or username and password.
+	// DownloadSecret is a Secret with which the controller and the agent log in to one download host. It
+	// has the key host, and either token, or username and password.
 	DownloadSecret string `json:"downloadSecret,omitempty"`
 
 	// Replicas is the number of controller pods.
@@ -61,7 +63,7 @@ type Settings struct {
 
 	// AuthorizedKeys is the content of an authorized_keys file. sshd requires it.
 	AuthorizedKeys string `json:"authorizedKeys,omitempty"`
-	// SSHDNodes each get an sshd pod. With none, one managed node does.
+	// SSHDNodes are the nodes that each get an sshd pod. If the list is empty, a single pod runs on any managed node.
 	SSHDNodes []string `json:"sshdNodes,omitempty"`
 	// SSHDHostPort is a port to open for sshd on its nodes.
 	SSHDHostPort int32 `json:"sshdHostPort,omitempty"`
@@ -96,7 +98,7 @@ func (s Settings) Validate() error {
 	}
 
 	errs = append(errs, validTolerations(s.Tolerations), patch.Validate(s.Patches))
-	check(s.Proxy == "" || validProxy(s.Proxy), "--proxy is not an address such as http://proxy.example:3128") // it may hold a password
+	check(s.Proxy == "" || validProxy(s.Proxy), "--proxy is not an address such as http://proxy.example:3128") // the URL is not quoted, as it may hold a password
 	check(len(s.NoProxy) <= maxPathBytes && noProxyPattern.MatchString(s.NoProxy), "--no-proxy %q is not a list such as .example.com,10.0.0.0/8", s.NoProxy)
 	if s.ProxySecret != "" {
 		checkName("--proxy-secret", s.ProxySecret)

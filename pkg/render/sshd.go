@@ -33,7 +33,7 @@ func (b builder) sshd() ([]runtime.Object, error) {
 	c.Env = append(c.Env, corev1.EnvVar{Name: "KEYS_SHA256", Value: hash})
 	c.Ports = []corev1.ContainerPort{port("ssh", component.SSHPort)}
 	c.Ports[0].HostPort = b.SSHDHostPort
-	// sshd writes the file once it listens. A TCP probe would fill its log of logins with noise.
+	// sshd writes its PID file once it is listening. A TCP probe would fill sshd's log of logins with noise.
 	c.ReadinessProbe = &corev1.Probe{
 		ProbeHandler:   corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"sh", "-c", "test -s /run/monok8s/sshd.pid"}}},
 		PeriodSeconds:  5,
@@ -42,10 +42,10 @@ func (b builder) sshd() ([]runtime.Object, error) {
 
 	nodes := slices.Compact(slices.Sorted(slices.Values(b.SSHDNodes)))
 	if len(nodes) > 0 {
-		pod.Spec.Affinity = b.oneOnEach(nodes)
+		pod.Spec.Affinity = b.onePodPerNode(nodes)
 	} else {
 		pod.Spec.NodeSelector = b.managedNodes()
-		pod.Spec.Tolerations = tolerateUpgrade() // with a choice of nodes, not a dead one
+		pod.Spec.Tolerations = tolerateUpgrade() // the pod can run on any managed node, so it must not tolerate a dead node
 	}
 
 	return []runtime.Object{
@@ -54,14 +54,15 @@ func (b builder) sshd() ([]runtime.Object, error) {
 		&appsv1.Deployment{ObjectMeta: b.meta(), Spec: appsv1.DeploymentSpec{
 			Replicas: new(int32(max(len(nodes), 1))),
 			Selector: b.selector(),
-			// A rolling update would wait for the host port for ever, with a revoked key still live.
+			// In a rolling update, the new pod would wait forever for the host port, while the old pod still
+			// accepted a revoked key.
 			Strategy: appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType},
-			Template: b.tolerant(pod),
+			Template: b.withUserTolerations(pod),
 		}},
 	}, nil
 }
 
-func (b builder) oneOnEach(nodes []string) *corev1.Affinity {
+func (b builder) onePodPerNode(nodes []string) *corev1.Affinity {
 	var terms []corev1.NodeSelectorTerm
 	for _, node := range nodes { // a field requirement takes only one value
 		terms = append(terms, corev1.NodeSelectorTerm{MatchFields: []corev1.NodeSelectorRequirement{

@@ -1,5 +1,5 @@
-// Package election picks one leader among replicas, on a Lease. A leader that
-// loses it stands by again, rather than exit.
+// Package election elects one leader among replicas, using a Lease. A leader that loses the Lease
+// becomes a standby again, and does not exit.
 package election
 
 import (
@@ -23,10 +23,11 @@ const LeaseDuration = 15 * time.Second
 
 const (
 	renewDeadline = 10 * time.Second
-	// Renewals are most of an idle controller's traffic. A standby looks at the lease within 2.2 times this.
+	// retryPeriod is how often the leader renews the lease. Renewals are most of an idle controller's traffic.
+	// With jitter, a standby reads the lease at intervals of up to 2.2 times retryPeriod.
 	retryPeriod = 4 * time.Second
-	// fence is how long after a renewal this replica may still write.
-	fence = LeaseDuration - 2*time.Second
+	// writeWindow is how long after a renewal this replica may still write.
+	writeWindow = LeaseDuration - 2*time.Second
 )
 
 // Election is one replica's part in an election.
@@ -44,13 +45,12 @@ func New(leases coordinationv1.LeasesGetter, namespace, name, identity string, l
 	}}}
 }
 
-// Run calls lead for each term that this replica wins, until ctx ends or lead
-// fails. The term's context ends only when the lease is lost: when ctx ends, the
-// lease is kept until lead returns, and is released last.
+// Run calls lead for each term that this replica wins, until ctx ends or lead fails. The term's context ends only when
+// the lease is lost. When ctx ends, Run keeps the lease until lead returns, and then releases the lease.
 func (e *Election) Run(ctx context.Context, lead func(term context.Context) error) error {
 	for ctx.Err() == nil {
 		if err := e.term(ctx, lead); err != nil {
-			return err // and the lease runs out by itself, since some work may still be going on
+			return err // the lease is left to expire, because some work may still be running
 		}
 	}
 	e.release(context.WithoutCancel(ctx))
@@ -59,7 +59,7 @@ func (e *Election) Run(ctx context.Context, lead func(term context.Context) erro
 
 func (e *Election) term(ctx context.Context, lead func(context.Context) error) error {
 	won := make(chan context.Context, 1)
-	// Not ReleaseOnCancel: on a lost lease that holds back the end of the term for a whole renewDeadline.
+	// ReleaseOnCancel is not set, because after a lost lease it would delay the end of the term by a whole renewDeadline.
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
 		Lock: e.lock, LeaseDuration: LeaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod,
 		Callbacks: leaderelection.LeaderCallbacks{
@@ -85,7 +85,7 @@ func (e *Election) term(ctx context.Context, lead func(context.Context) error) e
 	}
 }
 
-// release lets a standby take over at once. If it fails, the lease runs out instead.
+// release gives up the lease, so that a standby can take over at once. If the release fails, the lease expires instead.
 func (e *Election) release(ctx context.Context) {
 	if !e.Holds() {
 		return
@@ -102,10 +102,10 @@ func (e *Election) release(ctx context.Context) {
 	}
 }
 
-// Holds reports whether no other replica can be leading.
+// Holds reports whether this replica has renewed the lease so recently that no other replica can be leading.
 func (e *Election) Holds() bool {
 	renewed := e.lock.renewed.Load()
-	return renewed != nil && time.Since(*renewed) < fence
+	return renewed != nil && time.Since(*renewed) < writeWindow
 }
 
 // Leader returns the identity of the last leader seen, or "".
@@ -116,13 +116,13 @@ func (e *Election) Leader() string {
 	return ""
 }
 
-// Fence refuses all but reads while the lease may be another's. A process that
-// was frozen wakes believing that it leads, and takes renewDeadline to find out.
+// Fence wraps a transport so that it refuses every request except GET while another replica may hold the lease. A process
+// that was frozen resumes as if it were still the leader, and takes renewDeadline to find out otherwise.
 func (e *Election) Fence(next http.RoundTripper) http.RoundTripper {
 	return kube.RoundTripperFunc(func(r *http.Request) (*http.Response, error) {
 		if r.Method != http.MethodGet && !e.Holds() {
 			if r.Body != nil {
-				_ = r.Body.Close() // as a RoundTripper must
+				_ = r.Body.Close() // a RoundTripper must always close the body
 			}
 			return nil, fmt.Errorf("%s refused: this replica does not hold the lease", r.Method)
 		}
@@ -130,7 +130,7 @@ func (e *Election) Fence(next http.RoundTripper) http.RoundTripper {
 	})
 }
 
-// lock notes who holds the lease, and when we last set out to renew it with success.
+// lock is a LeaseLock that records who holds the lease, and when this replica's last successful renewal began.
 type lock struct {
 	resourcelock.LeaseLock
 

@@ -1,4 +1,4 @@
-// Package notify tells a webhook what has become of rollouts and policies.
+// Package notify reports the events of rollouts and policies to a webhook.
 package notify
 
 import (
@@ -16,7 +16,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// The kinds of event, as the webhook is told them.
+// These are the kinds of event, spelled as in the "event" field of a notification.
 const (
 	started   = "started"
 	succeeded = "succeeded"
@@ -26,10 +26,10 @@ const (
 	stalled   = "stalled"
 )
 
-// event is the body of one notification. Its JSON form is a promise to scripts.
+// event is the body of one notification. Users' scripts depend on its JSON form, so that form must stay stable.
 type event struct {
 	Text string `json:"text"`
-	// ID is the same each time that one event is delivered.
+	// ID is the same in every delivery of an event, so that the receiver can drop duplicates.
 	ID      string    `json:"id"`
 	Site    string    `json:"site"`
 	Event   string    `json:"event"`
@@ -39,7 +39,8 @@ type event struct {
 	Time    time.Time `json:"time"`
 }
 
-// eventsOf returns the events that an object's status shows. They follow from the status alone, so that a new leader finds the same ones.
+// eventsOf returns the events that an object's status shows. The events are derived from the object
+// alone, so that a new leader finds the same events.
 func eventsOf(object client.Object) []event {
 	switch o := object.(type) {
 	case *v1alpha1.OSUpgrade:
@@ -110,7 +111,8 @@ func newID(o client.Object, kind string, occurrence int64) string {
 	return fmt.Sprintf("%x", sum[:8])
 }
 
-// markup disarms what Slack or Mattermost would act on even inside a code span. The zero-width space breaks up a mention.
+// markup escapes the characters that Slack or Mattermost would interpret even inside a code span. The
+// zero-width space after "@" prevents a mention.
 var markup = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "`", "'", "@", "@\u200b")
 
 // literal puts text from the cluster in a code span, so that it cannot become formatting, a link or a mention.

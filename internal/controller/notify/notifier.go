@@ -21,13 +21,14 @@ import (
 )
 
 const (
-	// scanInterval is how often the statuses are searched for new events. That sends no request.
+	// scanInterval is how often the cached statuses are searched for new events. The search sends no request.
 	scanInterval = time.Second
-	// maxBackoff is the longest pause between two tries of a webhook that is down.
+	// maxBackoff is the longest pause between two attempts to reach a webhook that is down.
 	maxBackoff = time.Minute
 )
 
-// Notifier delivers each event at least once, and in order. It works beside the reconciler, which never waits for it.
+// Notifier delivers each event at least once, and in order. It runs concurrently with the reconciler,
+// which never waits for a delivery.
 type Notifier struct {
 	client  *kube.Client
 	cache   *cache.Cache
@@ -52,7 +53,8 @@ func New(c *kube.Client, objects *cache.Cache, namespace, secretDir string, log 
 	}
 }
 
-// Notice remembers the events in a status that has just been written. The next scan might miss one, such as a halt that is retried at once.
+// Notice remembers the events in a status that has just been written. The next scan could miss a
+// short-lived event, such as the halt of a rollout that is retried at once.
 func (n *Notifier) Notice(o client.Object) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -68,7 +70,7 @@ func (n *Notifier) Pending() int { return int(n.pending.Load()) }
 func (n *Notifier) Run(ctx context.Context) {
 	defer n.webhook.transport.CloseIdleConnections()
 	defer n.pending.Store(0)
-	n.stored = nil // another leader may have written it since
+	n.stored = nil // another leader may have written the outbox since our last term
 	var retryAt time.Time
 	backoff := scanInterval
 	for ctx.Err() == nil {
@@ -95,7 +97,8 @@ func (n *Notifier) Run(ctx context.Context) {
 	}
 }
 
-// update stores any new events, removes the one with the ID delivered, and returns the next one to send, or nil.
+// update adds any new events to the outbox, removes the event whose ID is delivered, and stores the
+// outbox. It returns the next event to send, or nil if none is pending.
 func (n *Notifier) update(ctx context.Context, delivered string) (*event, error) {
 	if n.stored == nil {
 		stored := &corev1.ConfigMap{}
@@ -125,7 +128,8 @@ func (n *Notifier) update(ctx context.Context, delivered string) (*event, error)
 	for _, e := range noticed {
 		delete(n.noticed, e.ID)
 	}
-	if n.pending.Store(int64(len(box.Pending))); len(box.Pending) == 0 {
+	n.pending.Store(int64(len(box.Pending)))
+	if len(box.Pending) == 0 {
 		return nil, nil
 	}
 	return &box.Pending[0], nil

@@ -10,13 +10,14 @@ import (
 )
 
 const (
-	// outboxKey is the ConfigMap's key. A later format gets another key.
+	// outboxKey is the key of the outbox in the ConfigMap's data. A future format must use a different key.
 	outboxKey = "outbox-1.json"
-	// maxPending keeps the outbox well within the size of a ConfigMap. Beyond it, the oldest events are dropped.
+	// maxPending keeps the outbox well within the size limit of a ConfigMap. If more events are pending,
+	// the oldest are dropped.
 	maxPending = 200
 )
 
-// outbox is what must outlast a restart of the controller.
+// outbox is the notifier's state that must survive a restart of the controller.
 type outbox struct {
 	// Seen holds the IDs of the events that were queued before, for as long as a status still shows them.
 	Seen []string `json:"seen,omitempty"`
@@ -24,7 +25,8 @@ type outbox struct {
 	Pending []event `json:"pending,omitempty"`
 }
 
-// readOutbox opens the stored outbox. A new one counts the events from before its creation as seen, so that no history is sent.
+// readOutbox decodes the stored outbox. If the ConfigMap holds no outbox yet, the events that are
+// older than the ConfigMap are marked as seen, so that no history is sent.
 func readOutbox(stored *corev1.ConfigMap, current []event) (o outbox, err error) {
 	data, used := stored.Data[outboxKey]
 	if !used {
@@ -39,9 +41,10 @@ func readOutbox(stored *corev1.ConfigMap, current []event) (o outbox, err error)
 	return o, nil
 }
 
-// queue adds those of the current events that are new, and returns how many old ones that has pushed out.
+// queue appends the current events that have not been seen before. It returns how many of the oldest
+// pending events it dropped to stay within maxPending.
 func (o *outbox) queue(current []event) (dropped int) {
-	// Times are in whole seconds, so the kind decides the order of events that come together.
+	// Times are in whole seconds, so the kind decides the order of events within the same second.
 	order := []string{refused, started, wentBack, halted, succeeded, stalled}
 	slices.SortFunc(current, func(a, b event) int {
 		return cmp.Or(a.Time.Compare(b.Time), slices.Index(order, a.Event)-slices.Index(order, b.Event), cmp.Compare(a.ID, b.ID))

@@ -19,14 +19,15 @@ import (
 // sendTimeout is how long a webhook may take to answer.
 const sendTimeout = 30 * time.Second
 
-// webhook is where events go. Its Secret is read for each event, because a kubelet replaces the files when the Secret changes.
+// webhook is the receiver of events. Its Secret is read again for each event, because the kubelet
+// replaces the mounted files when the Secret changes.
 type webhook struct {
 	secretDir string
 	transport *http.Transport
 }
 
-// send posts one event. Its errors hold no part of the URL, which is the password of most webhooks.
-// It follows no redirect, since that would turn the POST into a GET, or take the token to another host.
+// send posts one event. Its errors contain no part of the URL, because for most webhooks the URL is the credential. send
+// follows no redirect, since a redirect could turn the POST into a GET, or send the token to another host.
 func (w webhook) send(ctx context.Context, e event) error {
 	address, urlErr := download.ReadSecretKey(filepath.Join(w.secretDir, "url"))
 	token, tokenErr := download.ReadSecretKey(filepath.Join(w.secretDir, "token"))
@@ -38,7 +39,8 @@ func (w webhook) send(ctx context.Context, e event) error {
 	if err != nil || target.Hostname() == "" || (target.Scheme != "http" && target.Scheme != "https") {
 		return errors.New("the notify secret needs the key url, with an http or https address")
 	}
-	if e.Site = site; site != "" {
+	e.Site = site
+	if site != "" {
 		e.Text = literal(site) + ": " + e.Text
 	}
 	body, err := json.Marshal(e)
@@ -53,7 +55,8 @@ func (w webhook) send(ctx context.Context, e event) error {
 		return errors.New("the notify secret's url is malformed")
 	}
 	request.Header.Set("Content-Type", "application/json")
-	if password, hasLogin := target.User.Password(); token != "" {
+	password, hasLogin := target.User.Password()
+	if token != "" {
 		request.Header.Set("Authorization", "Bearer "+token)
 	} else if hasLogin {
 		request.SetBasicAuth(target.User.Username(), password)

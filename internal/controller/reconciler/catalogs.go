@@ -15,7 +15,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// reading is a catalog, or else what is wrong with it.
+// reading is the result of reading a catalog: either the parsed catalog, or the problem with it.
 type reading struct {
 	catalog *catalog.Parsed
 	problem error
@@ -27,7 +27,8 @@ func newFetcher(source v1alpha1.CatalogSource, caBundle string) *catalog.Fetcher
 	return &catalog.Fetcher{URL: source.URL, CABundle: caBundle, PublicKey: source.PublicKey}
 }
 
-// readCatalog returns an error only for trouble with the API server.
+// readCatalog reads and parses a catalog. It returns an error only if a request to the API server
+// fails or ctx ends. A problem with the catalog itself is part of the reading.
 func (r *Reconciler) readCatalog(ctx context.Context, source v1alpha1.CatalogSource, fetcher *catalog.Fetcher) (reading, error) {
 	read, content := reading{name: "the catalog"}, source.Inline
 	_, problem := download.NewClient(fetcher.CABundle)
@@ -56,7 +57,8 @@ func (r *Reconciler) readCatalog(ctx context.Context, source v1alpha1.CatalogSou
 	return read, ctx.Err()
 }
 
-// entry also looks in binaryData, where kubectl puts a file that is not UTF-8.
+// entry returns the catalog that a ConfigMap holds under key, and checks its signature if publicKey is
+// set. It also looks in binaryData, where kubectl puts a file that is not UTF-8.
 func entry(configMap *corev1.ConfigMap, key, publicKey string) (string, error) {
 	entries := map[string]string{}
 	maps.Copy(entries, configMap.Data)

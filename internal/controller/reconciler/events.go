@@ -12,7 +12,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// announce logs a change of phase. An upgrade's, and a node's result, also become Events of the upgrade.
+// announce passes a written status to StatusWritten, and logs any change of phase. It also records an
+// Event on the upgrade when the upgrade changes phase, or when a node reaches its result.
 func (r *Reconciler) announce(ctx context.Context, w rollout.Write) {
 	if !w.Status {
 		return
@@ -36,7 +37,7 @@ func (r *Reconciler) announce(ctx context.Context, w rollout.Write) {
 	}
 }
 
-// event is best effort: the status is the record.
+// event records a Kubernetes Event on an upgrade. A failure is only logged, because the status is the authoritative record.
 func (r *Reconciler) event(ctx context.Context, upgrade metav1.OwnerReference, warning bool, reason, message string) {
 	now := metav1.Now()
 	event := &corev1.Event{

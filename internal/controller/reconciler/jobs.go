@@ -16,12 +16,13 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// refused reports whether the API server has said no, and would again.
+// refused reports whether the API server has rejected a request, and would reject a retry too.
 func refused(err error) bool {
 	return apierrors.IsNotFound(err) || apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
 }
 
-// findJob has the API server check a Job that does not exist yet. A refusal is then the node's problem, and no error of the reconcile.
+// findJob returns the state of a Job. If the Job does not exist yet, findJob creates it as a dry run. A
+// refusal is then reported as the node's problem, and is not an error of the reconcile.
 func (r *Reconciler) findJob(ctx context.Context, job rollout.Job) (rollout.JobState, error) {
 	var live batchv1.Job
 	err := r.client.Get(ctx, client.ObjectKey{Namespace: r.namespace, Name: job.Name}, &live)
@@ -68,9 +69,10 @@ func (r *Reconciler) createJob(ctx context.Context, job rollout.Job, options ...
 		OwnerReferences: []metav1.OwnerReference{{APIVersion: v1alpha1.GroupVersion.String(), Kind: "OSUpgradeProgress", Name: p.Name, UID: p.UID}},
 	}}
 	metav1.SetMetaDataLabel(&made.ObjectMeta, v1alpha1.UpgradeLabel, p.Labels[v1alpha1.UpgradeLabel])
-	made.Spec.TTLSecondsAfterFinished = nil // one that went before it was seen would be run again
+	made.Spec.TTLSecondsAfterFinished = nil // a Job that was deleted before its result was read would be run again
 
-	// They come first, so that the template's own variables can refer to them. A version is a node's text, and refers to nothing.
+	// Our variables come first, so that the template's own variables can refer to them. A version is text
+	// from a node, so "$" is escaped to keep the kubelet from expanding it.
 	literal := strings.NewReplacer("$", "$$").Replace
 	env := []corev1.EnvVar{{Name: "NODE_NAME", Value: p.Spec.NodeName}, {Name: "FROM_VERSION", Value: literal(job.From)}, {Name: "TO_VERSION", Value: literal(job.To)}}
 	ours := func(v corev1.EnvVar) bool {

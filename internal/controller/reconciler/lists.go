@@ -12,7 +12,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
 )
 
-// Pods are listed for the nodes at their gates alone, and never watched. So few are ever held whole.
+// Pods are listed only for the nodes that are at their gates, and are never watched. These limits keep
+// the number of complete Pod objects in memory small.
 const podsPerPage, listsAtOnce = 100, 4
 
 type podList struct {
@@ -20,7 +21,8 @@ type podList struct {
 	at   time.Time
 }
 
-// recentLists forgets the others. Without it, every change to any object would have all gates list their pods again.
+// recentLists returns the cached pod lists that are newer than gate.Poll, and deletes the older lists.
+// Without this cache, every change to any object would make all gates list their pods again.
 func (r *Reconciler) recentLists() gate.Lists {
 	recent := gate.Lists{}
 	for query, list := range r.lists {
@@ -67,7 +69,8 @@ func (r *Reconciler) list(ctx context.Context, query gate.Query) (podList, error
 				list.pods = append(list.pods, pod)
 			}
 		}
-		if options.Continue = page.Continue; options.Continue == "" {
+		options.Continue = page.Continue
+		if options.Continue == "" {
 			return list, nil
 		}
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// lookUpEach adds the answer for each key to a map, unless any of them fails.
+// lookUpEach looks up all keys concurrently, and adds the results to a map. If any lookup fails, nothing is added.
 func lookUpEach[K comparable, V any](ctx context.Context, keys []K, into map[K]V, lookUp func(context.Context, K) (V, error)) error {
 	answers := make([]V, len(keys))
 	if err := kube.Each(keys, func(i int, key K) (err error) {
@@ -31,8 +31,8 @@ func lookUpEach[K comparable, V any](ctx context.Context, keys []K, into map[K]V
 	return nil
 }
 
-// wantedBy returns how many pods of a revision an owner wants: on one node for a DaemonSet, and in all for the others.
-// That is 0 if someone has deleted the owner, or has changed its template.
+// wantedBy returns how many pods of a revision an owner wants: per node for a DaemonSet, and in total for
+// other kinds. The result is 0 if the owner has been deleted, or if its template has changed.
 func (r *Reconciler) wantedBy(ctx context.Context, owner v1alpha1.PodOwner) (int32, error) {
 	var live client.Object
 	switch owner.Kind {

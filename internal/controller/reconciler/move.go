@@ -17,7 +17,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// These annotations hold a Move on the controller's pods.
+// These annotations on the controller's pods record the Move that created the pods.
 const (
 	movedFromAnnotation = v1alpha1.Group + "/moved-from"
 	movedForAnnotation  = v1alpha1.Group + "/moved-for"
@@ -37,11 +37,13 @@ func moveOf(pod *corev1.Pod) rollout.Move {
 	return rollout.Move{From: pod.Annotations[movedFromAnnotation], For: pod.Annotations[movedForAnnotation]}
 }
 
-// findController returns the one node on which the controller is ready, with its newest pod there, or "" if there are none or several.
+// findController returns the node on which the controller is ready, and the newest ready controller pod on
+// that node. The node is "" if the controller is ready on no node, or on several nodes.
 func (r *Reconciler) findController(ctx context.Context) (node string, found *rollout.ControllerPod, err error) {
 	pods, err := r.controllerPods(ctx)
 	for i := range pods {
-		switch pod := &pods[i]; {
+		pod := &pods[i]
+		switch {
 		case !kube.PodReady(pod):
 		case found != nil && pod.Spec.NodeName != node:
 			return "", nil, nil
@@ -50,7 +52,8 @@ func (r *Reconciler) findController(ctx context.Context) (node string, found *ro
 		}
 	}
 	for i := range pods {
-		if pod := &pods[i]; found != nil && pod.Spec.NodeName != node && pod.Spec.NodeName != "" {
+		pod := &pods[i]
+		if found != nil && pod.Spec.NodeName != node && pod.Spec.NodeName != "" {
 			found.Successor = &rollout.Successor{Name: pod.Namespace + "/" + pod.Name, Node: pod.Spec.NodeName, Created: pod.CreationTimestamp.Time, MadeBy: moveOf(pod)}
 		}
 	}
@@ -66,8 +69,9 @@ func (r *Reconciler) undoMoves(ctx context.Context) error {
 	return err
 }
 
-// follow carries out a plan's Move, and takes back one that the upgrade no longer asks
-// for, unless it has worked. Else a successor that cannot start would be tried for ever.
+// follow carries out a plan's Move. When the upgrade no longer asks for the Move, follow resets the
+// pod template to the Move that created the running pod, which undoes a Move that has not succeeded.
+// Otherwise the Deployment would retry forever a new pod that cannot start.
 func (r *Reconciler) follow(ctx context.Context, upgrade string, plan rollout.Plan) error {
 	if plan.Move != nil {
 		r.moving = upgrade
@@ -84,9 +88,9 @@ func (r *Reconciler) follow(ctx context.Context, upgrade string, plan rollout.Pl
 	return nil
 }
 
-// move changes the controller's pod template, so that its Deployment starts a new pod before it
-// stops this one. The pods tolerate a cordon, so they need a preference of their own to go elsewhere.
-// A field manager apart from install's makes this no drift, and takes no field from anyone.
+// move changes the controller's pod template, so that its Deployment starts a new pod before it stops the current pod.
+// The pods tolerate a cordon, so they need a node affinity to prefer another node. move uses a different field manager
+// from install, so the change does not count as drift, and takes no field from another manager.
 func (r *Reconciler) move(ctx context.Context, move rollout.Move) {
 	deployment := appsv1apply.Deployment(component.Name(component.Controller), r.namespace)
 	if move.From != "" {
@@ -99,6 +103,6 @@ func (r *Reconciler) move(ctx context.Context, move rollout.Move) {
 	}
 	options := metav1.ApplyOptions{FieldManager: component.Name(component.Controller)}
 	if _, err := r.client.Typed.AppsV1().Deployments(r.namespace).Apply(ctx, deployment, options); err != nil {
-		r.log.WarnContext(ctx, "the controller cannot move", "error", err) // and the drain soon goes on without that
+		r.log.WarnContext(ctx, "the controller cannot move", "error", err) // the drain soon continues without the move
 	}
 }

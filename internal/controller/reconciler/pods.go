@@ -20,7 +20,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// evictionRetry spaces the attempts on a pod whose eviction is refused.
+// evictionRetry is the pause between attempts to evict a pod whose eviction is refused.
 const evictionRetry = 2 * time.Second
 
 type refusal struct {
@@ -28,7 +28,7 @@ type refusal struct {
 	at     time.Time
 }
 
-// inspect finds what must leave each node.
+// inspect finds the pods and volumes that must leave each node, and whether the controller runs there.
 func (r *Reconciler) inspect(ctx context.Context, nodes []string, options v1alpha1.Drain) (map[string]rollout.Workload, error) {
 	found := make([]rollout.Workload, len(nodes))
 	if !options.Skip {
@@ -61,11 +61,13 @@ func (r *Reconciler) findPods(ctx context.Context, nodes []string, options v1alp
 	})
 }
 
-// findVolumes looks only once some node's pods may all have left, since attachments cannot be listed by node.
+// findVolumes finds the volumes that have yet to be detached from each node. Volume attachments cannot be listed by node,
+// so the list is requested only once some node has no pods left, other than pods that ignore a cordon.
 func (r *Reconciler) findVolumes(ctx context.Context, nodes []string, found []rollout.Workload) error {
-	if !slices.ContainsFunc(found, func(w rollout.Workload) bool {
+	mayBeDrained := func(w rollout.Workload) bool {
 		return !slices.ContainsFunc(w.Pods, func(pod rollout.Pod) bool { return !pod.IgnoresCordon })
-	}) {
+	}
+	if !slices.ContainsFunc(found, mayBeDrained) {
 		return nil
 	}
 	attached, err := attachedVolumes(ctx, r.client, nodes)
@@ -95,14 +97,15 @@ func (r *Reconciler) describe(pod *corev1.Pod) rollout.Pod {
 	return p
 }
 
-// namesItsNode reports whether a pod was made with its node's name. A scheduler's binding leaves no such trace.
+// namesItsNode reports whether a pod was created with spec.nodeName already set. Only then do its
+// managed fields include nodeName, because a scheduler's binding is not recorded there.
 func namesItsNode(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
 		return entry.FieldsV1 != nil && strings.Contains(entry.FieldsV1.String(), `"f:nodeName"`)
 	})
 }
 
-// evict asks once. A refusal is remembered for the node's status, and is no error of the reconcile.
+// evict sends one eviction request. A refusal is recorded for the node's status, and is not an error of the reconcile.
 func (r *Reconciler) evict(ctx context.Context, pod rollout.Pod) error {
 	if refused, ok := r.refusals.Load(pod.UID); ok && time.Since(refused.(refusal).at) < evictionRetry {
 		return nil
@@ -113,7 +116,7 @@ func (r *Reconciler) evict(ctx context.Context, pod rollout.Pod) error {
 			ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
 			DeleteOptions: metav1.NewPreconditionDeleteOptions(string(pod.UID)),
 		}).
-		MaxRetries(0). // a budget's refusal can carry Retry-After, and no reconcile waits
+		MaxRetries(0). // a disruption budget's refusal can carry Retry-After, and a reconcile must not wait for that
 		Do(ctx).Error()
 	status, answered := errors.AsType[*apierrors.StatusError](err)
 	switch {
@@ -124,7 +127,7 @@ func (r *Reconciler) evict(ctx context.Context, pod rollout.Pod) error {
 	}
 	reason := status.ErrStatus.Message
 	if cause, ok := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); ok {
-		reason = cause.Message // which names the budget
+		reason = cause.Message // this message names the disruption budget
 	}
 	r.refusals.Store(pod.UID, refusal{reason, time.Now()})
 	return nil

@@ -23,14 +23,14 @@ type policyCheck struct {
 	fetcher *catalog.Fetcher
 }
 
-// ReconcilePolicy works once on the named policy, and says when the next time is due at the latest.
+// ReconcilePolicy reconciles the named policy once. It returns the longest time to wait before the next reconcile.
 func (r *Reconciler) ReconcilePolicy(ctx context.Context, name string) (time.Duration, error) {
 	p := r.cache.Policies.Snapshot()[name]
 	if p == nil {
 		r.checks.Delete(name)
 		return 0, nil
 	}
-	// The rules on skew need the API server's version. An idle policy asks for nothing.
+	// The version skew rules need the API server's version. A policy with no nodes behind does not request it.
 	if len(p.Status.Behind) > 0 {
 		if err := r.cache.AskVersion(ctx); err != nil {
 			return 0, err

@@ -24,9 +24,9 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Reconciler carries out rollouts. All that it remembers can be learned again.
+// Reconciler carries out rollouts. Everything that it keeps in memory can be read again after a restart.
 type Reconciler struct {
-	// StatusWritten is told of each object whose status has just been stored. It must not block.
+	// StatusWritten is called with each object whose status has just been stored. It must not block.
 	StatusWritten func(client.Object)
 
 	client    *kube.Client
@@ -34,16 +34,17 @@ type Reconciler struct {
 	namespace string
 	log       *slog.Logger
 
-	// turn admits one decision at a time, since each rests on what the others wrote.
+	// turn is a lock that allows one decision at a time, because each decision depends on what earlier decisions wrote.
 	turn chan struct{}
 	// moving is the upgrade for which the controller is being moved. It is guarded by turn.
 	moving string
-	// lists are those that gates have asked for lately. They are guarded by turn too.
+	// lists caches the pod lists that gates have asked for recently. It is also guarded by turn.
 	lists    map[gate.Query]podList
 	testPods *testPods
-	// releases holds a rollout.Release and outages a catalogOutage by upgrade UID, and refusals a refusal by pod UID.
+	// releases maps an upgrade's UID to its rollout.Release, and outages maps an upgrade's UID to its
+	// catalogOutage. refusals maps a pod's UID to the last refusal of its eviction.
 	releases, outages, refusals sync.Map
-	// checks holds a *policyCheck by the policy's name.
+	// checks maps a policy's name to its *policyCheck.
 	checks sync.Map
 }
 
@@ -56,13 +57,13 @@ func New(c *kube.Client, cache *cache.Cache, namespace string, log *slog.Logger)
 	}
 }
 
-// Reconcile works once on the named upgrade, and says when the next is due at the latest.
+// Reconcile reconciles the named upgrade once. It returns the longest time to wait before the next reconcile.
 func (r *Reconciler) Reconcile(ctx context.Context, name string) (time.Duration, error) {
 	plan, err := r.step(ctx, name, nil)
 	if err != nil || !plan.NeedsImage {
 		return plan.RequeueAfter, err
 	}
-	// Outside the turn, so that a slow catalog holds up no other upgrade.
+	// The catalog is read without holding r.turn, so that a slow catalog delays no other upgrade.
 	u := r.cache.World().Upgrades[name]
 	if u == nil {
 		return 0, nil
@@ -80,7 +81,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, name string) (time.Duration,
 	return plan.RequeueAfter, err
 }
 
-// step decides, learns what the decision asks for, decides again, and acts.
+// step makes a plan, does the lookups that the plan asks for, plans again, and carries the plan out.
+// If inform is not nil, it amends the World before each decision.
 func (r *Reconciler) step(ctx context.Context, name string, inform func(*rollout.World)) (rollout.Plan, error) {
 	select {
 	case r.turn <- struct{}{}:
@@ -119,7 +121,8 @@ func (r *Reconciler) step(ctx context.Context, name string, inform func(*rollout
 	reused := slices.Collect(maps.Keys(learned.Lists))
 	plan, err := decideWithLookups()
 	if err == nil && plan.NeedsFresh && len(reused) > 0 {
-		// A list from an earlier step is good enough to keep waiting on, but not to disrupt or to pass a node.
+		// A pod list from an earlier step is recent enough for a decision to keep waiting. It is too old for a
+		// decision to disrupt a node, or to let a node pass its gate.
 		for _, query := range reused {
 			delete(learned.Lists, query)
 		}
@@ -140,7 +143,7 @@ func (r *Reconciler) step(ctx context.Context, name string, inform func(*rollout
 	r.forget(world)
 	if plan.CleanUp {
 		if err := errors.Join(r.testPods.removeAll(ctx), r.undoMoves(ctx)); err != nil {
-			// What stays does no harm, and must not keep an upgrade from being deleted.
+			// The leftovers are harmless, and must not keep an upgrade from being deleted.
 			r.log.WarnContext(ctx, "not all was cleaned up after an upgrade", "upgrade", name, "error", err)
 		}
 	}
@@ -154,7 +157,7 @@ func (r *Reconciler) step(ctx context.Context, name string, inform func(*rollout
 	)
 }
 
-// learn adds the answers to a plan's questions to a World.
+// learn does the lookups that a plan asks for, and adds their results to a World.
 func (r *Reconciler) learn(ctx context.Context, plan rollout.Plan, drain v1alpha1.Drain, into *rollout.World) error {
 	return kube.Together(
 		func() error {
@@ -179,10 +182,12 @@ func (r *Reconciler) learn(ctx context.Context, plan rollout.Plan, drain v1alpha
 }
 
 func (r *Reconciler) write(ctx context.Context, w rollout.Write) (err error) {
-	switch u, _ := w.Old.(*v1alpha1.OSUpgrade); {
+	u, _ := w.Old.(*v1alpha1.OSUpgrade)
+	switch {
 	case w.Old == nil:
 		err = r.client.Create(ctx, w.New)
-	case w.Status && u != nil && u.Status.StartedAt != nil: // and so lists every node
+	case w.Status && u != nil && u.Status.StartedAt != nil:
+		// The status of a started upgrade lists every node, so a patch is much smaller than an update.
 		err = r.client.Status().Patch(ctx, w.New, client.MergeFromWithOptions(w.Old, client.MergeFromWithOptimisticLock{}))
 	case w.Status:
 		err = r.client.Status().Update(ctx, w.New)
@@ -191,7 +196,7 @@ func (r *Reconciler) write(ctx context.Context, w rollout.Write) (err error) {
 		err = r.client.Change(ctx, w.Old, w.New)
 	}
 	if kube.Stale(err) {
-		return nil // the change that won is on its way to the cache, and brings another reconcile
+		return nil // the conflicting change will reach the cache, and trigger another reconcile
 	} else if err != nil {
 		return fmt.Errorf("writing %s: %w", w.New.GetName(), err)
 	}
@@ -200,15 +205,15 @@ func (r *Reconciler) write(ctx context.Context, w rollout.Write) (err error) {
 	return nil
 }
 
-// untrack has the API server stop noting who wrote each field of a progress object. Nobody applies
-// one, and those notes are much of what it costs to write and to list. A creation cannot ask for this.
+// untrack asks the API server to stop tracking the managed fields of a progress object. Nobody uses server-side apply on these
+// objects, and managed fields are much of the cost of writing and listing them. A create request cannot turn the tracking off.
 func untrack(o rollout.Object) {
 	if p, ok := o.(*v1alpha1.OSUpgradeProgress); ok {
 		p.ManagedFields = []metav1.ManagedFieldsEntry{{}} // an empty list would mean "unchanged"
 	}
 }
 
-// forget drops what was remembered for upgrades that are over and pods that are gone.
+// forget drops the releases and outages of upgrades that have ended, and eviction refusals that are over a minute old.
 func (r *Reconciler) forget(w rollout.World) {
 	live := map[any]bool{}
 	for _, u := range w.Upgrades {

@@ -11,9 +11,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// resolve finds an upgrade's image. What is wrong with a catalog is the
-// upgrade's problem, not an error of the reconcile. The status fixes the version and
-// checksum but has no URL, so after a restart the catalog may be read again.
+// resolve finds an upgrade's images. A problem with the catalog is reported in the Resolution, and is not an error of the
+// reconcile. The status pins the version and the checksum but has no URL, so after a restart the catalog may be read again.
 func (r *Reconciler) resolve(ctx context.Context, u *v1alpha1.OSUpgrade) (rollout.Resolution, error) {
 	for _, name := range []string{u.Spec.BeforeNode, u.Spec.AfterNode} {
 		if name == "" || u.Status.StartedAt != nil {
@@ -67,16 +66,16 @@ func (r *Reconciler) resolve(ctx context.Context, u *v1alpha1.OSUpgrade) (rollou
 	return rollout.Resolution{Release: release}, nil
 }
 
-// The pause between tries of a catalog that cannot be reached doubles from the first of these to the last.
+// The pause between attempts to read an unreachable catalog starts at firstCatalogRetry, and doubles up to lastCatalogRetry.
 const firstCatalogRetry, lastCatalogRetry = 2 * time.Second, 2 * time.Minute
 
-// catalogOutage is the last failed try of an upgrade's catalog.
+// catalogOutage is the last failed attempt to read an upgrade's catalog.
 type catalogOutage struct {
 	resolution rollout.Resolution
 	pause      time.Duration
 }
 
-// recall finds the URLs of an upgrade's images in its progress objects, if they have them all.
+// recall recovers the URLs of an upgrade's images from its progress objects. whole reports whether every image was found.
 func (r *Reconciler) recall(u *v1alpha1.OSUpgrade) (release rollout.Release, whole bool) {
 	known := map[string]v1alpha1.Image{}
 	for _, p := range r.cache.World().Progress {
@@ -86,7 +85,8 @@ func (r *Reconciler) recall(u *v1alpha1.OSUpgrade) (release rollout.Release, who
 	}
 	release = rollout.ReleaseOf(u.Status)
 	for arch, image := range release.Images {
-		if release.Images[arch], whole = known[image.Checksum]; !whole {
+		release.Images[arch], whole = known[image.Checksum]
+		if !whole {
 			break
 		}
 	}

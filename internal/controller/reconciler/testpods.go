@@ -27,21 +27,22 @@ import (
 // imageTTL is how long the image of our own pods is remembered.
 const imageTTL = 10 * time.Second
 
-// testPods lists, creates and deletes the test pods of trials. Only the holder of the reconciler's turn uses it.
+// testPods lists, creates and deletes the test pods of trials. The caller must hold Reconciler.turn.
 type testPods struct {
 	client    *kube.Client
 	namespace string
 
 	states   map[string]rollout.TestPodState
 	listedAt time.Time
-	// refusals holds, by pod, why the API server last refused to create it.
+	// refusals maps a pod's name to the reason why the API server last refused to create that pod.
 	refusals map[string]refusal
 	// ours is the pod template whose image the test pods run.
 	ours   corev1.PodSpec
 	readAt time.Time
 }
 
-// recent returns the last list, or nil if that is too old. Without it, every change to any object would cause a list.
+// recent returns the last list of test pods, or nil if that list is too old. Without this cache, every
+// change to any object would cause a list request.
 func (t *testPods) recent() map[string]rollout.TestPodState {
 	if time.Since(t.listedAt) >= rollout.TestPodPoll {
 		return nil
@@ -81,7 +82,8 @@ func testPodState(pod *corev1.Pod) rollout.TestPodState {
 	return state
 }
 
-// create notes a refusal for the node's status. A refusal is no error of the reconcile.
+// create creates test pods. If the API server refuses a pod, the refusal is recorded for the node's
+// status, and is not an error of the reconcile.
 func (t *testPods) create(ctx context.Context, pods []rollout.TestPod) error {
 	if len(pods) == 0 {
 		return nil
@@ -115,7 +117,8 @@ func (t *testPods) create(ctx context.Context, pods []rollout.TestPod) error {
 	})
 }
 
-// findImage takes the agents' image, which is already on every node. Agents that are run by hand have none, and then the controller's has to do.
+// findImage chooses the image of the test pods. It prefers the agents' image, which is already on every node. If
+// the agents are run by hand, there is no DaemonSet, and the controller's image is used instead.
 func (t *testPods) findImage(ctx context.Context) error {
 	if time.Since(t.readAt) < imageTTL {
 		return nil

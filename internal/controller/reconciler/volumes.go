@@ -14,21 +14,24 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// attachedVolumes returns the PersistentVolumes that are attached to each of the nodes.
-// A Node's own status will not do: a volume leaves that before it is detached.
+// attachedVolumes returns the PersistentVolumes that are attached to each of the nodes. It reads
+// VolumeAttachments, because a volume disappears from the Node's status before the volume is detached.
 func attachedVolumes(ctx context.Context, c *kube.Client, nodes []string) (map[string][]string, error) {
 	attached := map[string][]string{}
-	for options := (metav1.ListOptions{Limit: 250}); ; {
+	options := metav1.ListOptions{Limit: 250}
+	for {
 		page, err := c.Typed.StorageV1().VolumeAttachments().List(ctx, options)
 		if err != nil {
 			return nil, fmt.Errorf("listing volume attachments: %w", err)
 		}
 		for _, a := range page.Items {
-			if node, volume := a.Spec.NodeName, a.Spec.Source.PersistentVolumeName; a.Status.Attached && volume != nil && slices.Contains(nodes, node) {
+			node, volume := a.Spec.NodeName, a.Spec.Source.PersistentVolumeName
+			if a.Status.Attached && volume != nil && slices.Contains(nodes, node) {
 				attached[node] = append(attached[node], *volume)
 			}
 		}
-		if options.Continue = page.Continue; options.Continue == "" {
+		options.Continue = page.Continue
+		if options.Continue == "" {
 			return attached, nil
 		}
 	}

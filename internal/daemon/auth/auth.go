@@ -1,4 +1,4 @@
-// Package auth lets an HTTP request through only if the API server vouches for its bearer token.
+// Package auth lets an HTTP request through only if the API server authenticates its bearer token and authorizes the request.
 package auth
 
 import (
@@ -25,12 +25,13 @@ const (
 	reviewTimeout = 5 * time.Second
 	maxTokenBytes = 16 << 10
 	maxPathBytes  = 256
-	// Each of the two classes of token gets this many reviews a second, and twice that in a burst.
+	// reviewRate is how many reviews a second are allowed, with bursts of twice as many. New tokens and
+	// known tokens are limited separately.
 	reviewRate = 10
 )
 
-// Filter reviews requests. Tokens that have passed before have a cache and a
-// rate limit of their own, so a flood of bad ones cannot lock their owners out.
+// Filter authenticates and authorizes requests. Tokens that were allowed before have their own cache
+// and rate limit, so a flood of bad tokens cannot lock out legitimate clients.
 type Filter struct {
 	client kubernetes.Interface
 	log    *slog.Logger
@@ -39,7 +40,7 @@ type Filter struct {
 	newTokens, knownTokens  *rate.Limiter
 }
 
-// New returns a filter that asks through client.
+// New returns a filter that sends its token reviews and access reviews through client.
 func New(client kubernetes.Interface, log *slog.Logger) *Filter {
 	return &Filter{
 		client: client, log: log,
@@ -48,7 +49,7 @@ func New(client kubernetes.Interface, log *slog.Logger) *Filter {
 	}
 }
 
-// Protect wraps a handler.
+// Protect returns a handler that passes only authorized requests on to next.
 func (f *Filter) Protect(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		code := f.decide(r)
@@ -61,7 +62,7 @@ func (f *Filter) Protect(next http.Handler) http.Handler {
 		case http.StatusTooManyRequests, http.StatusServiceUnavailable:
 			w.Header().Set("Retry-After", "1")
 		}
-		w.Header().Set("Connection", "close") // an unknown client keeps no connection open, and has no body read
+		w.Header().Set("Connection", "close") // a refused client must not keep the connection open, or make the server read its body
 		http.Error(w, http.StatusText(code), code)
 	})
 }
@@ -73,7 +74,8 @@ type question struct {
 
 func (f *Filter) decide(r *http.Request) int {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if token = strings.TrimSpace(token); !strings.EqualFold(scheme, "Bearer") || token == "" || len(token) > maxTokenBytes {
+	token = strings.TrimSpace(token)
+	if !strings.EqualFold(scheme, "Bearer") || token == "" || len(token) > maxTokenBytes {
 		return http.StatusUnauthorized
 	}
 	if len(r.URL.Path)+len(r.Method) > maxPathBytes {

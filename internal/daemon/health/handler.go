@@ -1,4 +1,4 @@
-// Package health tells whether a restart would help, and serves the answer.
+// Package health decides whether a daemon needs a restart, and serves the liveness and readiness endpoints.
 package health
 
 import (
@@ -11,7 +11,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
-// Check is one named test. Run must answer at once, from memory: anyone may call it.
+// Check is one named health check. Run must answer at once from memory, because unauthenticated clients can trigger it.
 type Check struct {
 	Name string
 	Run  func() error

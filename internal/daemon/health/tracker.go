@@ -29,20 +29,20 @@ type Outcome string
 const (
 	Succeeded Outcome = "succeeded"
 	Failed    Outcome = "failed"
-	// Ignored is a failure that no restart would cure. It stays out of the error rate.
+	// Ignored is a failure that a restart would not fix. It does not count towards the error rate.
 	Ignored Outcome = "excused"
 )
 
 // Tracker watches the reconciles of a controller. Set its fields before the first use.
 type Tracker struct {
 	StuckAfter time.Duration
-	// ErrorThreshold is how many of the last Window reconciles must fail.
+	// ErrorThreshold is how many of the last Window reconciles must fail for the error-rate check to fail.
 	ErrorThreshold int
 	Log            *slog.Logger
 
 	mu      sync.Mutex
 	running []*Reconcile
-	// counted holds the last outcomes that count, oldest first.
+	// counted holds the last outcomes that count towards the error rate, oldest first.
 	counted []Outcome
 	latest  Error
 	recent  []Error
@@ -78,7 +78,7 @@ func (t *Tracker) Begin(object string) *Reconcile {
 	return reconcile
 }
 
-// Moved notes that a long reconcile is getting somewhere, and so is not stuck.
+// Moved records that a long reconcile has made progress, and so is not stuck.
 func (p *Reconcile) Moved() {
 	p.tracker.mu.Lock()
 	defer p.tracker.mu.Unlock()
@@ -102,7 +102,8 @@ func (p *Reconcile) End(err error) Outcome {
 	return outcome
 }
 
-// record returns the error-rate check's error, if this reconcile is the one that trips it.
+// record stores the outcome of a reconcile. It returns the error of the error-rate check if this
+// outcome makes the check start to fail, and otherwise nil.
 func (t *Tracker) record(p *Reconcile, outcome Outcome, err error) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -119,15 +120,16 @@ func (t *Tracker) record(p *Reconcile, outcome Outcome, err error) error {
 		return nil
 	}
 	before := t.errorRate()
-	if t.counted = append(t.counted[max(len(t.counted)+1-Window, 0):], outcome); before != nil {
+	t.counted = append(t.counted[max(len(t.counted)+1-Window, 0):], outcome)
+	if before != nil {
 		return nil
 	}
 	return t.errorRate()
 }
 
-// classify ignores a joined error only if it can ignore every part.
+// classify returns the outcome of a reconcile that returned err. A joined error is Ignored only if all of its parts are.
 func classify(err error) Outcome {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok { // only a join at the top is several failures
+	if joined, ok := err.(interface{ Unwrap() []error }); ok { // only a top-level join counts as several failures
 		if slices.ContainsFunc(joined.Unwrap(), func(err error) bool { return classify(err) == Failed }) {
 			return Failed
 		}

@@ -27,10 +27,12 @@ import (
 // MaxBytes is the most that the patches of one component may hold.
 const MaxBytes = 256 << 10
 
-// maxListItems bounds the items in all lists of some patches, because merging takes time in the square of their number.
+// maxListItems limits the total number of list items in a set of patches, because the time to merge
+// them is quadratic in that number.
 const maxListItems = 1000
 
-// CheckSize refuses patches that would be slow to merge. It is for new input, so that what is stored always opens.
+// CheckSize refuses patches that would be slow to merge. Call it only for new input, so that stored
+// patches can always be loaded.
 func CheckSize(patches []map[string]any) error {
 	var items int
 	for _, p := range patches {
@@ -59,7 +61,7 @@ func countListItems(value any) (items int) {
 // Patch is one patch. Its kind and metadata.name say which object it is for.
 type Patch map[string]any
 
-// shellJob is what a patch calls the Job of a temporary ssh pod, whose real name is made up each time.
+// shellJob is the target by which a patch refers to the Job of a temporary ssh pod. The Job's real name is generated each time.
 var shellJob = "job/" + component.Name(component.Shell)
 
 func (p Patch) object() *unstructured.Unstructured { return &unstructured.Unstructured{Object: p} }
@@ -69,7 +71,7 @@ func (p Patch) Target() string {
 	return strings.ToLower(p.object().GetKind()) + "/" + p.object().GetName()
 }
 
-// Components returns those whose settings may hold the patch.
+// Components returns the components whose settings may hold the patch.
 func (p Patch) Components() []string {
 	switch name := p.object().GetName(); {
 	case p.Target() == shellJob:
@@ -90,7 +92,7 @@ func (p Patch) Empty() bool {
 	return only(p, "apiVersion", "kind", "metadata") && only(metadata, "name", "namespace")
 }
 
-// Validate refuses what is wrong whatever the objects are.
+// Validate does the checks of patches that do not need the rendered objects.
 func Validate(patches []map[string]any) error {
 	for _, content := range patches {
 		p := Patch(content)
@@ -110,7 +112,8 @@ func (p Patch) unmatched() error {
 	return fmt.Errorf("the patch for %s matches nothing: see kubectl monok8s render for the objects; a patch with only a kind and a name removes a remembered one", p.Target())
 }
 
-// Objects patches some objects in place. It refuses a patch that is for none of them, nor for the temporary ssh pod.
+// Objects applies patches to objects in place. It refuses a patch whose target is neither one of the
+// objects nor the Job of the temporary ssh pod.
 func Objects(patches []map[string]any, objects []*unstructured.Unstructured) (err error) {
 	for _, content := range patches {
 		p := Patch(content)
@@ -126,12 +129,13 @@ func Objects(patches []map[string]any, objects []*unstructured.Unstructured) (er
 	return nil
 }
 
-// Shell returns the Job of a temporary ssh pod with its own patches, after those of sshd's pods.
+// Shell patches the Job of a temporary ssh pod. It applies the pod template of any patch for the sshd
+// Deployment first, and then the patches for the Job itself.
 func Shell(patches []map[string]any, job *batchv1.Job) (_ *batchv1.Job, err error) {
 	for _, content := range patches {
 		template, found, _ := unstructured.NestedFieldNoCopy(content, "spec", "template")
 		if found && Patch(content).Target() == "deployment/"+component.Name(component.SSHD) {
-			if job, err = likeSSHD(template, job.DeepCopy()); err != nil {
+			if job, err = applySSHDTemplate(template, job.DeepCopy()); err != nil {
 				return nil, err
 			}
 		}
@@ -146,8 +150,9 @@ func Shell(patches []map[string]any, job *batchv1.Job) (_ *batchv1.Job, err erro
 	return job, nil
 }
 
-// likeSSHD leaves out what is about a standing pod's placement, ports and readiness.
-func likeSSHD(template any, job *batchv1.Job) (*batchv1.Job, error) {
+// applySSHDTemplate applies the pod template from a patch for the sshd Deployment to the Job of a temporary
+// ssh pod. It drops what suits only the Deployment: placement, sidecars, ports and probes.
+func applySSHDTemplate(template any, job *batchv1.Job) (*batchv1.Job, error) {
 	job.Spec.Template.Spec.Containers[0].Name = component.SSHD
 	job, err := Patch{"kind": "Job", "metadata": map[string]any{"name": component.Name(component.Shell)}, "spec": map[string]any{"template": template}}.applyToJob(job)
 	if err != nil {
@@ -155,7 +160,7 @@ func likeSSHD(template any, job *batchv1.Job) (*batchv1.Job, error) {
 	}
 	pod := &job.Spec.Template.Spec
 	pod.NodeSelector, pod.Affinity, pod.RestartPolicy = nil, nil, corev1.RestartPolicyNever
-	pod.Containers = slices.DeleteFunc(pod.Containers, func(c corev1.Container) bool { return c.Name != component.SSHD }) // it would keep the Job alive
+	pod.Containers = slices.DeleteFunc(pod.Containers, func(c corev1.Container) bool { return c.Name != component.SSHD }) // a sidecar would keep the Job running
 	for i := range pod.Containers {
 		c := &pod.Containers[i]
 		c.Name, c.Ports, c.ReadinessProbe, c.LivenessProbe = component.Shell, nil, nil, nil
@@ -190,7 +195,8 @@ func (p Patch) apply(o *unstructured.Unstructured) (*unstructured.Unstructured, 
 	return patched, nil
 }
 
-// merge goes through the object's Go type, which refuses an unknown field and spells each value as the API server would.
+// merge applies the patch to o. It decodes the result into the object's Go type, which rejects unknown
+// fields and normalizes each value as the API server would.
 func (p Patch) merge(o *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	typed, err := scheme.Scheme.New(o.GroupVersionKind())
 	if err != nil {
@@ -218,7 +224,7 @@ func (p Patch) merge(o *unstructured.Unstructured) (*unstructured.Unstructured, 
 	return &unstructured.Unstructured{Object: content}, err
 }
 
-// checkIdentity refuses a change to what the plugin finds its objects and pods by.
+// checkIdentity refuses a change to the kind, name, selector or labels by which the plugin finds its objects and pods.
 func checkIdentity(before, after *unstructured.Unstructured) error {
 	if after.GroupVersionKind() != before.GroupVersionKind() || after.GetName() != before.GetName() {
 		return fmt.Errorf("it must leave the object in place, as %s", before.GetAPIVersion())

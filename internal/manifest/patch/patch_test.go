@@ -1,4 +1,4 @@
-package patch
+package patch_test
 
 import (
 	"testing"
@@ -7,7 +7,9 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/internal/manifest/patch"
 	"github.com/monok8s/kubectl-monok8s/internal/manifest/podspec"
+	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
 )
 
 func TestATemporaryPodTakesWhatSuitsItFromSSHDsPatch(t *testing.T) {
@@ -25,13 +27,20 @@ func TestATemporaryPodTakesWhatSuitsItFromSSHDsPatch(t *testing.T) {
 `), &patches); err != nil {
 		t.Fatal(err)
 	}
-	job, err := Shell(patches, podspec.Job("ns", "node", time.Hour, podspec.Base{Component: component.Shell}.SSHD("", "")))
+	job, err := patch.Shell(patches, podspec.Job("ns", "node", time.Hour, podspec.Base{Component: component.Shell}.SSHD("", "")))
 	if err != nil {
 		t.Fatal(err)
 	}
 	pod := job.Spec.Template.Spec
-	if c := pod.Containers[0]; len(pod.Containers) != 1 || c.Name != component.Shell || c.Resources.Limits.Memory().String() != "1Gi" || c.ReadinessProbe != nil ||
-		pod.NodeSelector != nil || pod.NodeName != "node" || pod.DNSPolicy != "Default" || job.Name != "" {
-		t.Errorf("got %+v", job)
+	Equal(t, "containers", len(pod.Containers), 1)
+	c := pod.Containers[0]
+	Equal(t, "the container's name", c.Name, component.Shell)
+	Equal(t, "the memory limit", c.Resources.Limits.Memory().String(), "1Gi")
+	Equal(t, "the readiness probe", c.ReadinessProbe, nil)
+	if pod.NodeSelector != nil {
+		t.Errorf("the node selector: got %v, want nil", pod.NodeSelector)
 	}
+	Equal(t, "the node", pod.NodeName, "node")
+	Equal(t, "the DNS policy", pod.DNSPolicy, "Default")
+	Equal(t, "the Job's name", job.Name, "")
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 )
 
-// Job runs a pod once on a node. The cluster removes it when it ends, and ends it at ttl.
+// Job returns a Job that runs a pod once on a node. The cluster stops the Job after ttl, and deletes the Job once it has ended.
 func Job(namespace, node string, ttl time.Duration, pod corev1.PodTemplateSpec) *batchv1.Job {
 	pod.Spec.NodeName, pod.Spec.RestartPolicy = node, corev1.RestartPolicyNever
 	return &batchv1.Job{

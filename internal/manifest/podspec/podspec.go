@@ -13,10 +13,10 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/version"
 )
 
-// Base is what every pod is made from.
+// Base holds the settings that all our pods have in common.
 type Base struct {
 	Component string
-	// Image defaults to the one that monok8s nodes carry, which is never pulled.
+	// Image defaults to the image that is preloaded on monok8s nodes, which is never pulled.
 	Image, PullSecret string
 }
 
@@ -27,7 +27,7 @@ func (b Base) Pod(container corev1.Container) corev1.PodTemplateSpec {
 	if b.Image == "" {
 		container.Image, container.ImagePullPolicy = component.ImageRepository+":"+version.Tag(), corev1.PullNever
 	}
-	// A crash's last words then show in the pod's status, for those who may not read logs.
+	// The end of a crashed container's log then shows in the pod's status, for users who may not read logs.
 	container.TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
 
 	pod := corev1.PodTemplateSpec{
@@ -40,7 +40,7 @@ func (b Base) Pod(container corev1.Container) corev1.PodTemplateSpec {
 	return pod
 }
 
-// Resources asks for little CPU, and bounds memory.
+// Resources returns a small CPU request, and the given memory request and limit.
 func Resources(memoryRequest, memoryLimit string) corev1.ResourceRequirements {
 	return corev1.ResourceRequirements{
 		Requests: corev1.ResourceList{
@@ -51,7 +51,7 @@ func Resources(memoryRequest, memoryLimit string) corev1.ResourceRequirements {
 	}
 }
 
-// Literal keeps the kubelet from reading $(NAME) and $$ in a command or a variable.
+// Literal escapes s, so that the kubelet does not expand $(NAME) or $$ in a command or an environment variable.
 func Literal(s string) string { return strings.NewReplacer("$$", "$$$$", "$(", "$$(").Replace(s) }
 
 // CriticalPriority is the class of the pods that must run on any node.

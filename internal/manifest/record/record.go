@@ -14,17 +14,17 @@ import (
 // latestFormat is the format that is written. Format 1 differs only in having fewer keys, so it is read in the same way.
 const latestFormat = 2
 
-// Record is what one install of one component left behind.
+// Record holds the settings and the objects of the last install of one component.
 type Record[Settings any] struct {
-	// Version is the plugin that wrote the record.
+	// Version is the version of the plugin that wrote the record.
 	Version string
-	// Settings is what the user gave, and no defaults.
+	// Settings holds only what the user set, without defaults.
 	Settings Settings
-	// Objects may be pruned or deleted. Nothing else may.
+	// Objects lists the only objects that the plugin may prune or delete.
 	Objects []Object
 }
 
-// Object is cluster-scoped, or in the record's namespace, as its kind has it.
+// Object identifies an installed object. If its kind is namespaced, the object is in the record's namespace.
 type Object struct{ Kind, Name string }
 
 // Data returns the record as the data of a ConfigMap.
@@ -45,13 +45,13 @@ func (r Record[Settings]) Data() (map[string]string, error) {
 	}, nil
 }
 
-// With each of these, Parse also returns as much as it could read.
+// When Parse returns one of these errors, it also returns as much of the record as it could read.
 var (
 	// ErrSettings says that the settings are damaged.
 	ErrSettings = errors.New("its settings cannot be read")
 	// ErrNewer says that a setting or the format is unknown to this plugin.
 	ErrNewer = errors.New("a newer plugin is needed to change it")
-	// ErrFormat is the ErrNewer in which not even the list of objects can be trusted.
+	// ErrFormat wraps ErrNewer, and says that the format is unknown, so not even the list of objects can be trusted.
 	ErrFormat = fmt.Errorf("%w", ErrNewer)
 )
 
@@ -68,7 +68,8 @@ func Parse[Settings any](data map[string]string) (Record[Settings], error) {
 		r.Objects = append(r.Objects, Object{kind, name})
 	}
 	settings := []byte(data["settings"])
-	switch err := yaml.Unmarshal(settings, &r.Settings); {
+	err = yaml.Unmarshal(settings, &r.Settings)
+	switch {
 	case n > latestFormat:
 		return r, fmt.Errorf("it is in format %d, and this plugin reads up to %d: %w", n, latestFormat, ErrFormat)
 	case err != nil:

@@ -15,7 +15,7 @@ func TestARecordComesBackWhole(t *testing.T) {
 	want := Record[settings]{Version: "v1.2.3", Settings: settings{"a: b\n# c"}, Objects: []Object{{"Deployment", "d"}, {"Role", "r"}}}
 	data, err := want.Data()
 	if got, parseErr := Parse[settings](data); !reflect.DeepEqual(got, want) || err != nil || parseErr != nil {
-		t.Errorf("got %+v, %v, %v", got, err, parseErr)
+		t.Errorf("got %+v with errors %v and %v, want %+v and no error", got, err, parseErr, want)
 	}
 }
 

@@ -2,7 +2,6 @@
 package sshkeys
 
 import (
-	"cmp"
 	"crypto/rsa"
 	"encoding/base64"
 	"errors"
@@ -44,23 +43,30 @@ func (k Key) String() string {
 	return k.line(k.Fingerprint)
 }
 
-// At returns the key as it stands at a time. sshd's pod has no time zone, so an expiry-time is in UTC.
+// At returns a copy of the key with Expired set as of now. sshd's pod has no time zone, so an expiry-time is in UTC.
 func (k Key) At(now time.Time) Key {
 	k.Expired = slices.ContainsFunc(k.Options, func(option string) bool {
-		expiry, err := expiryOf(option) // sshd takes no key whose time it cannot read
+		expiry, err := expiryOf(option) // sshd rejects a key whose expiry time is malformed
 		return err != nil || (!expiry.IsZero() && now.After(expiry))
 	})
 	return k
 }
 
-// expiryOf returns the zero time for any other option.
+// expiryOf parses an expiry-time option. It returns the zero time for any other option.
 func expiryOf(option string) (time.Time, error) {
 	value, is := strings.CutPrefix(strings.ToUpper(option), `EXPIRY-TIME="`)
 	if !is {
 		return time.Time{}, nil
 	}
 	value = strings.TrimSuffix(strings.TrimSuffix(strings.TrimSuffix(value, `"`), "Z"), "UTC")
-	return time.Parse(cmp.Or(map[int]string{8: "20060102", 12: "200601021504"}[len(value)], "20060102150405"), value)
+	switch len(value) {
+	case len("YYYYMMDD"):
+		return time.Parse("20060102", value)
+	case len("YYYYMMDDHHMM"):
+		return time.Parse("200601021504", value)
+	default:
+		return time.Parse("20060102150405", value)
+	}
 }
 
 func (k Key) line(blob string) string {
@@ -78,8 +84,8 @@ func Format(keys []Key) string {
 
 var privateKey = regexp.MustCompile(`BEGIN [A-Z0-9 ]*PRIVATE KEY|^PuTTY-User-Key-File`)
 
-// Parse reads authorized_keys lines, RFC 4716 blocks and PEM public keys, in
-// any mix. An error names the line and never quotes it, as it may be a secret.
+// Parse reads authorized_keys lines, RFC 4716 blocks and PEM public keys, in any mix. An error gives
+// the line number but never quotes the line, which may hold a secret.
 func Parse(file string) ([]Key, error) {
 	lines := strings.Split(file, "\n")
 	if i := slices.IndexFunc(lines, privateKey.MatchString); i >= 0 {
@@ -136,7 +142,7 @@ func parseNext(lines []string) (key Key, used int, err error) {
 	return newKey(public, comment, options), 1, nil
 }
 
-// knownOption matches what sshd accepts. It ignores a key with any other option.
+// knownOption matches the options that sshd accepts. sshd ignores a key that has any other option.
 var knownOption = regexp.MustCompile(`(?i)^(restrict|cert-authority|` +
 	`(no-)?(agent-forwarding|port-forwarding|pty|user-rc|x11-forwarding|touch-required|verify-required)|` +
 	`(command|environment|expiry-time|from|permitlisten|permitopen|principals|tunnel)="[^\x00-\x1f]*")$`)

@@ -37,17 +37,18 @@ func TestEveryWayOfSavingAKeyGivesTheSameLine(t *testing.T) {
 		"PuTTY":           "---- BEGIN SSH2 PUBLIC KEY ----\r\nComment: \"Zoë's \\\r\nlaptop\"\r\n" + blob[:64] + "\r\n" + blob[64:] + "\r\n---- END SSH2 PUBLIC KEY ----\r\n",
 	} {
 		if got, err := read(file); got != line {
-			t.Errorf("%s: got %q, %v", name, got, err)
+			t.Errorf("%s: got %q, %v; want %q", name, got, err, line)
 		}
 	}
-	// A byte that is not UTF-8 costs its own character, and nothing on any other line.
+	// A byte that is not UTF-8 garbles only its own character, and does not affect other lines.
 	command := `command="echo é" ` + line
-	if got, err := read(command + latin1); got != command+strings.Replace(line, "ë", "\ufffd", 1) {
-		t.Errorf("Windows-1252: got %q, %v", got, err)
+	want := command + strings.Replace(line, "ë", "\ufffd", 1)
+	if got, err := read(command + latin1); got != want {
+		t.Errorf("Windows-1252: got %q, %v; want %q", got, err, want)
 	}
 	restricted := `restrict,command="echo \"a, b\"",from="10.0.0.0/8" ` + line
 	if got, err := read(restricted); got != restricted {
-		t.Errorf("options: got %q, %v", got, err)
+		t.Errorf("options: got %q, %v; want %q", got, err, restricted)
 	}
 }
 

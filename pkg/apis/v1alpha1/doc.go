@@ -2,7 +2,7 @@
 // wanted, an OSUpgradeProgress is one node's part in it, and an OSNode says what a node runs.
 // An OSUpgradePolicy creates OSUpgrades.
 //
-// All are cluster-scoped, because whoever can make any but an OSNode is root on the nodes.
+// All the resources are cluster-scoped, because permission to create any of them, except an OSNode, amounts to root access on the nodes.
 //
 // +kubebuilder:object:generate=true
 // +groupName=monok8s.io
@@ -36,11 +36,11 @@ const (
 	EndedByPolicyAnnotation = Group + "/ended-by-policy"
 	// CordonAnnotation names the OSUpgrade that cordoned a Node.
 	CordonAnnotation = Group + "/cordoned-by"
-	// RanAsAnnotation holds the UID that an OSUpgrade had when it started or was refused. An upgrade with another UID is a copy
-	// from a backup, and never runs. ResultAnnotation holds the phase in which it ended, since a backup may drop the status.
+	// RanAsAnnotation holds the UID that an OSUpgrade had when it started or was refused. An upgrade with another UID is a copy from a
+	// backup, and never runs. ResultAnnotation holds the phase in which the upgrade ended, since a backup may drop the status.
 	RanAsAnnotation  = Group + "/ran-as"
 	ResultAnnotation = Group + "/result"
-	// Finalizer keeps an object until its nodes are safe to leave.
+	// Finalizer delays the deletion of an object until its nodes are in a safe state.
 	Finalizer = Group + "/rollout"
 )
 

@@ -2,17 +2,17 @@ package v1alpha1
 
 // Download says how an agent is to fetch an image.
 type Download struct {
-	// LimitRate is the most bytes a second to take from the server. It counts at once when it changes.
+	// LimitRate is the most bytes a second to download from the server. A change applies at once.
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	LimitRate int64 `json:"limitRate,omitempty"`
 
-	// PeerToken is what the agent shows its peers, and asks of them. Without one it serves nothing.
+	// PeerToken authenticates the agent and its peers to each other. Without it the agent serves nothing.
 	// +kubebuilder:validation:MaxLength=64
 	// +optional
 	PeerToken string `json:"peerToken,omitempty"`
 
-	// Peers have the image, and are asked in turn before the server. The first is not disrupted meanwhile.
+	// Peers have the image, and are tried in order before the server. The first peer is not disrupted meanwhile.
 	// +kubebuilder:validation:MaxItems=8
 	// +listType=atomic
 	// +optional
@@ -31,10 +31,10 @@ type Peer struct {
 
 // Sources counts an image's chunks by where they came from, each at its size in the file.
 type Sources struct {
-	// IdleSlot includes what an earlier attempt, or this one before a restart, left there.
+	// IdleSlot is what the idle slot already held, such as from an earlier attempt or before a restart.
 	// +optional
 	IdleSlot int64 `json:"idleSlot,omitempty"`
-	// RunningSlot is what was copied from there, and what a patch has saved by building on it.
+	// RunningSlot is what was copied from the running slot, or saved by patching its data.
 	// +optional
 	RunningSlot int64 `json:"runningSlot,omitempty"`
 	// Peers is what other nodes sent.
@@ -54,7 +54,7 @@ type Patch struct {
 	// +kubebuilder:validation:MaxLength=128
 	// +optional
 	From string `json:"from,omitempty"`
-	// Suffix is added to the path in the image's URL to give the patch's.
+	// Suffix is appended to the path of the image's URL to give the patch's URL.
 	// +kubebuilder:validation:MaxLength=64
 	// +kubebuilder:validation:Pattern=`^[-.0-9A-Za-z_]+$`
 	Suffix string `json:"suffix"`
@@ -62,7 +62,7 @@ type Patch struct {
 	// +kubebuilder:validation:MaxLength=71
 	// +kubebuilder:validation:Pattern=`^sha256:[0-9a-fA-F]{64}$`
 	Index string `json:"index"`
-	// Size is that of the file.
+	// Size is the file's size in bytes.
 	// +kubebuilder:validation:Minimum=1
 	Size int64 `json:"size"`
 	// Total is what a node that runs the older image fetches: the patch, and the image's index.

@@ -5,7 +5,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// Trial has the agent leave the slot that it boots unconfirmed until the controller gives its verdict.
+// Trial makes the agent leave the newly booted slot unconfirmed until the controller gives its verdict.
 type Trial struct {
 	// Timeout is how long the agent waits for a verdict before it reboots the node into the old image.
 	// The agent counts by the node's own uptime, from the last change to this trial that it has seen.
@@ -26,18 +26,18 @@ type Trial struct {
 	// Confirm is the verdict that makes the slot permanent. The other verdict is a new attempt with goBack.
 	// +optional
 	Confirm bool `json:"confirm,omitempty"`
-	// Failure is what failed the gate of a node that is confirmed all the same. The node is then Failed.
+	// Failure says why the gate failed, if the slot is confirmed anyway. The node is then Failed.
 	// +optional
 	Failure string `json:"failure,omitempty"`
 }
 
-// GateStatus is how a node stood before its drain, and how far its gate has come.
+// GateStatus holds a node's state before its drain, and the progress of its gate.
 type GateStatus struct {
 	// Pods were ready on the node, and stay there.
 	// +listType=atomic
 	// +optional
 	Pods []ExpectedPod `json:"pods,omitempty"`
-	// Replicas are the workloads that had a ready pod there, and may put its successor anywhere.
+	// Replicas are the workloads that had a ready pod on the node, and may replace it on any node.
 	// +listType=atomic
 	// +optional
 	Replicas []ExpectedReplicas `json:"replicas,omitempty"`
@@ -48,7 +48,7 @@ type GateStatus struct {
 	// +optional
 	FromKubelet string `json:"fromKubelet,omitempty"`
 
-	// EvictPinned is set once the drain has come to the pods that may be tied to the node. They leave last.
+	// EvictPinned is set once the drain reaches the pods that may be tied to the node. They are evicted last.
 	// +optional
 	EvictPinned bool `json:"evictPinned,omitempty"`
 	// DrainedAt is when the wait for the evicted workloads began.
@@ -61,7 +61,7 @@ type GateStatus struct {
 	// Since is when that gate began.
 	// +optional
 	Since *metav1.MicroTime `json:"since,omitempty"`
-	// Soaked is set once all has been well at some time since.
+	// Soaked is set once the soak has begun in this gate.
 	// +optional
 	Soaked bool `json:"soaked,omitempty"`
 	// Lapses counts how often a fault has interrupted the soak.
@@ -88,7 +88,7 @@ type FinalCheck struct {
 type ExpectedPod struct {
 	// Key is its namespace and name, or its DaemonSet's, and its revision.
 	Key string `json:"key"`
-	// Container begins the ID of one of its containers. A status that still has that is from before the reboot.
+	// Container is a prefix of one of its container IDs. A pod status with that ID predates the reboot.
 	// +optional
 	Container string `json:"container,omitempty"`
 	// Owner is its DaemonSet, or the Node if it is a static pod.
@@ -96,7 +96,7 @@ type ExpectedPod struct {
 	Owner PodOwner `json:"owner,omitzero"`
 }
 
-// ExpectedReplicas is how the pods of one owner and revision stood.
+// ExpectedReplicas counts the pods of one owner and revision before the drain.
 type ExpectedReplicas struct {
 	Namespace string    `json:"namespace"`
 	Owner     types.UID `json:"owner"`
@@ -123,7 +123,7 @@ type ExpectedReplicas struct {
 	Proven bool `json:"proven,omitempty"`
 }
 
-// PodOwner is the object that made a pod, as it was when it did.
+// PodOwner is the object that created a pod, as it was at that time.
 type PodOwner struct {
 	Kind string `json:"kind"`
 	// +optional

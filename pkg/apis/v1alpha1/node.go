@@ -16,7 +16,7 @@ type OSNode struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
-	// Status counts only while the Node shows the same boot ID.
+	// Status is valid only while the Node shows the same boot ID.
 	// +optional
 	Status OSNodeStatus `json:"status,omitzero"`
 }
@@ -49,7 +49,7 @@ type OSNodeStatus struct {
 	// +kubebuilder:validation:MaxLength=71
 	// +optional
 	Index string `json:"index,omitempty"`
-	// Network stands for the router behind which the node is. Nodes that have no zone label copy images only from nodes with the same one.
+	// Network identifies the node's router. Nodes with no zone label copy images only from nodes with the same Network.
 	// +kubebuilder:validation:MaxLength=64
 	// +optional
 	Network string `json:"network,omitempty"`
@@ -64,7 +64,7 @@ type OSNodeStatus struct {
 	// +kubebuilder:validation:MaxLength=128
 	// +optional
 	AgentVersion string `json:"agentVersion,omitempty"`
-	// Actions is no longer written or read. It stays in the schema so that a stored OSNode opens whole.
+	// Actions is unused. It stays in the schema so that stored OSNodes still decode in full.
 	// +kubebuilder:validation:MaxItems=8
 	// +listType=atomic
 	// +optional
@@ -96,7 +96,7 @@ type DrillResult struct {
 
 // IdleSlot is the slot that a node does not run from.
 type IdleSlot struct {
-	// Path is its device or file. It and Bytes are empty if the boot hook writes the slots itself.
+	// Path is its device or file. Path and Bytes are empty if the boot hook writes the slots itself.
 	// +kubebuilder:validation:MaxLength=4096
 	Path string `json:"path"`
 	// Bytes is its size.
@@ -113,7 +113,7 @@ type IdleSlot struct {
 	// +kubebuilder:validation:MaxLength=71
 	// +optional
 	Index string `json:"index,omitempty"`
-	// Previous is set if the last upgrade took the node from that image, and the slot has not been written since.
+	// Previous is set if the node ran this image before its last upgrade, and the slot has not been written since.
 	// +optional
 	Previous bool `json:"previous,omitempty"`
 }
@@ -121,7 +121,7 @@ type IdleSlot struct {
 // ConditionUpgradable is true of a node whose boot hook answers, and whose idle slot may be written.
 const ConditionUpgradable = "Upgradable"
 
-// The reasons of the Upgradable condition. All but the first go with False.
+// The reasons of the Upgradable condition. The condition is True with ReasonSlotIdle, and False with every other reason.
 const (
 	ReasonSlotIdle     = "SlotIdle"
 	ReasonNoHook       = "NoHook"
@@ -130,6 +130,6 @@ const (
 	ReasonBadJournal   = "BadJournal"
 	// ReasonNoFallback means that the boot hook's check fails.
 	ReasonNoFallback = "NoFallback"
-	// ReasonUnconfirmed means that the running slot may be on trial, and the idle one the only good one.
+	// ReasonUnconfirmed means that the running slot may be on trial, so the idle slot may hold the only good image.
 	ReasonUnconfirmed = "Unconfirmed"
 )

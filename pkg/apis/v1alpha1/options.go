@@ -17,7 +17,7 @@ type RolloutOptions struct {
 	// +optional
 	LimitRate int64 `json:"limitRate,omitempty"`
 
-	// NoPeers has every node fetch from the server, and none from another node.
+	// NoPeers makes every node fetch from the server, never from another node.
 	// +optional
 	NoPeers bool `json:"noPeers,omitempty"`
 
@@ -38,7 +38,7 @@ type RolloutOptions struct {
 	// +optional
 	Drain Drain `json:"drain,omitzero"`
 
-	// Gate says what happens when a node is back, and its pods are not.
+	// Gate says what happens if a node's pods are not ready after its reboot.
 	// +kubebuilder:default={}
 	// +optional
 	Gate Gate `json:"gate,omitzero"`
@@ -49,19 +49,19 @@ type RolloutOptions struct {
 	// +optional
 	BeforeNode string `json:"beforeNode,omitempty"`
 
-	// AfterNode names another. Its Job must complete once the node's pods are ready again.
+	// AfterNode also names a CronJob. Its Job must complete once the node's pods are ready again.
 	// +kubebuilder:validation:MaxLength=52
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
 	// +optional
 	AfterNode string `json:"afterNode,omitempty"`
 
-	// Canary pauses the rollout once so many nodes have succeeded. No other node stages until then. Remove or raise it to go on.
+	// Canary pauses the rollout once this many nodes have succeeded. No other node stages until then. Remove or raise it to go on.
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	Canary int32 `json:"canary,omitempty"`
 
-	// NodeTimeout is how long a node may take from the request to reboot until it is Ready,
-	// how long its staging may stand still, and how long the Job before it may take.
+	// NodeTimeout limits a node's time from the reboot request until it is Ready, the time that its
+	// staging makes no progress, and its beforeNode Job.
 	// +kubebuilder:default="30m"
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
@@ -101,7 +101,7 @@ type Gate struct {
 	// +optional
 	Skip bool `json:"skip,omitempty"`
 
-	// Timeout is how long pods may take to be ready again: after the drain, and again after the reboot, together with the Job after the node.
+	// Timeout is how long pods may take to be ready again: after the drain, and again after the reboot, including the afterNode Job.
 	// +kubebuilder:default="10m"
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
@@ -109,8 +109,8 @@ type Gate struct {
 	// +optional
 	Timeout *metav1.Duration `json:"timeout,omitempty"`
 
-	// OnFailure is whether failing workloads send a node back to its old slot before the rollout halts. The default is Rollback.
-	// A node that does not work itself goes back with either.
+	// OnFailure is whether failing workloads roll a node back before the rollout halts. The default is
+	// Rollback. A node that is itself unhealthy is always rolled back.
 	// +optional
 	OnFailure GateFailurePolicy `json:"onFailure,omitempty"`
 }
@@ -153,7 +153,7 @@ type Drain struct {
 	PodSelector *metav1.LabelSelector `json:"podSelector,omitempty"`
 }
 
-// Window is a weekly stretch of wall-clock time.
+// Window is a weekly maintenance window, in wall-clock time.
 type Window struct {
 	// Days are the days on which the window opens, such as Sat or Mon-Fri. None means every day.
 	// +kubebuilder:validation:MaxItems=7
@@ -166,7 +166,7 @@ type Window struct {
 	// +kubebuilder:validation:Pattern=`^([01][0-9]|2[0-3]):[0-5][0-9]$`
 	Start string `json:"start"`
 
-	// End is when it closes, as HH:MM: on the next day, unless it is after start.
+	// End is when it closes, as HH:MM. If End is not after Start, it is on the next day.
 	// +kubebuilder:validation:Pattern=`^([01][0-9]|2[0-3]):[0-5][0-9]$`
 	End string `json:"end"`
 

@@ -17,9 +17,9 @@ type OSUpgradePolicy struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
-	// Spec is what is wanted. Every field may be edited.
+	// Spec is the desired state. Every field may be edited.
 	Spec OSUpgradePolicySpec `json:"spec"`
-	// Status is how the site stands.
+	// Status is the site's current state.
 	// +kubebuilder:default={"observedGeneration":-1}
 	// +optional
 	Status OSUpgradePolicyStatus `json:"status,omitzero"`
@@ -75,11 +75,11 @@ type OSUpgradePolicySpec struct {
 	// +optional
 	Delay *metav1.Duration `json:"delay,omitempty"`
 
-	// Suspend keeps the policy from creating upgrades. One that exists goes on.
+	// Suspend keeps the policy from creating upgrades. An existing upgrade continues.
 	// +optional
 	Suspend bool `json:"suspend,omitempty"`
 
-	// Retries can be raised to have the rejected images tried again.
+	// Retries can be raised to retry the rejected images.
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	Retries int32 `json:"retries,omitempty"`
@@ -94,10 +94,10 @@ type OSUpgradePolicyStatus struct {
 	// Message says what the policy does or waits for.
 	// +optional
 	Message string `json:"message,omitempty"`
-	// Version is the one that the site should run now.
+	// Version is the version that the site should run now.
 	// +optional
 	Version string `json:"version,omitempty"`
-	// Image stands for the checksums that Version had when the site took it.
+	// Image is a hash of the checksums that Version had when the site took it.
 	// +optional
 	Image string `json:"image,omitempty"`
 	// Pending is a version that waits out the delay.
@@ -124,10 +124,10 @@ type OSUpgradePolicyStatus struct {
 	// LastCheckedAt is when the catalog was last read, and was good.
 	// +optional
 	LastCheckedAt *metav1.Time `json:"lastCheckedAt,omitempty"`
-	// Serial is the highest that the catalog has had.
+	// Serial is the highest catalog serial seen.
 	// +optional
 	Serial int64 `json:"serial,omitempty"`
-	// SerialSource stands for the catalog that Serial is about. Another catalog starts from its own serial.
+	// SerialSource identifies the catalog that Serial is from. Another catalog starts from its own serial.
 	// +optional
 	SerialSource string `json:"serialSource,omitempty"`
 	// ObservedGeneration is the generation that this status describes.
@@ -144,7 +144,7 @@ type OSUpgradePolicyStatus struct {
 type PendingVersion struct {
 	// Version is what the channel names.
 	Version string `json:"version"`
-	// Image stands for its checksums.
+	// Image is a hash of its checksums.
 	Image string `json:"image"`
 	// NamedFor is how long the channel has named it, added up from one check to the next.
 	NamedFor metav1.Duration `json:"namedFor"`
@@ -154,12 +154,12 @@ type PendingVersion struct {
 type Attempt struct {
 	// Upgrade names the OSUpgrade, which may have been deleted.
 	Upgrade string `json:"upgrade"`
-	// CreatedAt is when that was created.
+	// CreatedAt is when the upgrade was created.
 	CreatedAt metav1.Time `json:"createdAt"`
 	// Version is empty for a reboot.
 	// +optional
 	Version string `json:"version,omitempty"`
-	// Image stands for the checksums. If it is empty, every image of the version is meant.
+	// Image is a hash of the checksums. If it is empty, every image of the version is meant.
 	// +optional
 	Image string `json:"image,omitempty"`
 	// Outcome says why the image is rejected.

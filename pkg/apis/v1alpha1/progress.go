@@ -24,7 +24,7 @@ type OSUpgradeProgress struct {
 
 	// Spec is the request.
 	Spec OSUpgradeProgressSpec `json:"spec"`
-	// Status is what came of it.
+	// Status is the result.
 	// +kubebuilder:default={}
 	// +optional
 	Status OSUpgradeProgressStatus `json:"status,omitzero"`
@@ -58,7 +58,7 @@ const (
 // +kubebuilder:validation:XValidation:rule="self.attempt != oldSelf.attempt || (has(self.goBack) == has(oldSelf.goBack) && (!has(self.goBack) || self.goBack.version == oldSelf.goBack.version))",message="changes only with the attempt",fieldPath=".goBack"
 // +kubebuilder:validation:XValidation:rule="!has(self.step) || (has(self.action) && self.action != 'Upgrade') || (has(self.image) && has(self.image.url) && has(self.image.checksum))",message="needs a url and a checksum",fieldPath=".image"
 type OSUpgradeProgressSpec struct {
-	// NodeName is the node whose agent is meant.
+	// NodeName is the node that the request is for.
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable"
@@ -101,12 +101,12 @@ type OSUpgradeProgressSpec struct {
 	Trial *Trial `json:"trial,omitempty"`
 }
 
-// GoBack is a node's way back from a bad image.
+// GoBack describes a node's rollback from a bad image.
 type GoBack struct {
 	// Version is that of the image which the node ran before.
 	// +kubebuilder:validation:MaxLength=128
 	Version string `json:"version"`
-	// Cause is what failed the gate.
+	// Cause is why the gate failed.
 	Cause string `json:"cause"`
 	// Pod is the namespace and the name of the pod that failed, if one did. The agent keeps the end of its log.
 	// +kubebuilder:validation:MaxLength=317
@@ -121,7 +121,7 @@ type GoBack struct {
 // IsDrill reports whether the board's own deadline is to take the node back. It is false for nil.
 func (b *GoBack) IsDrill() bool { return b != nil && b.AwaitDeadlineSeconds > 0 }
 
-// RebootOrder is how a node stood when it was told to reboot.
+// RebootOrder is a node's state when it was told to reboot.
 type RebootOrder struct {
 	// At is when the request was made.
 	At metav1.Time `json:"at"`
@@ -158,7 +158,7 @@ type Image struct {
 	// +optional
 	Index string `json:"index,omitempty"`
 
-	// Patches build the chunks that a node lacks out of an older image's. They need Index.
+	// Patches build the chunks that a node lacks from an older image. They need Index.
 	// +kubebuilder:validation:MaxItems=8
 	// +listType=atomic
 	// +optional
@@ -197,7 +197,7 @@ func (p NodePhase) Active() bool {
 // Done reports whether the rollout needs nothing more of the node.
 func (p NodePhase) Done() bool { return p == NodeSucceeded || p == NodeSkipped }
 
-// Troubled reports whether the node halts the rollout.
+// Troubled reports whether the node has failed or rolled back, which halts the rollout.
 func (p NodePhase) Troubled() bool { return p == NodeFailed || p == NodeRolledBack }
 
 // NodeReason says why a node is in its phase. More may be added.
@@ -205,23 +205,23 @@ type NodeReason string
 
 // The reasons, with the phases that they go with.
 const (
-	// ReasonAwaitingAgent (Pending, Succeeded, Skipped): the agent has yet to say what the node's present boot runs.
+	// ReasonAwaitingAgent (Pending, Succeeded, Skipped): the agent has not yet reported on the node's current boot.
 	ReasonAwaitingAgent NodeReason = "AwaitingAgent"
 	// ReasonDrainBlocked (Staged): one of the node's pods may not be evicted.
 	ReasonDrainBlocked NodeReason = "DrainBlocked"
-	// ReasonAwaitingJob (Staged): the Job before the node has yet to complete.
+	// ReasonAwaitingJob (Staged): the beforeNode Job has not completed yet.
 	ReasonAwaitingJob NodeReason = "AwaitingJob"
 	// ReasonAwaitingPods (Staged): a pod has only just started, and it is too early to tell whether the gate can expect it.
 	ReasonAwaitingPods NodeReason = "AwaitingPods"
 	// ReasonAwaitingWorkloads (Draining): the evicted workloads are not ready again yet.
 	ReasonAwaitingWorkloads NodeReason = "AwaitingWorkloads"
-	// ReasonGate (Verifying): a pod is not ready again, or the test pod or the Job after the node has yet to complete.
+	// ReasonGate (Verifying): a pod is not ready again, or the test pod or the afterNode Job has not completed yet.
 	ReasonGate NodeReason = "Gate"
-	// ReasonSoaking (Draining, Verifying): all is well, and must stay so.
+	// ReasonSoaking (Draining, Verifying): all checks pass, and must keep passing until the soak ends.
 	ReasonSoaking NodeReason = "Soaking"
 	// ReasonConfirming (Verifying): the agent has been told to confirm the slot.
 	ReasonConfirming NodeReason = "Confirming"
-	// ReasonDegraded (Succeeded, Failed): the node had passed, and has since become unwell.
+	// ReasonDegraded (Succeeded, Failed): the node had passed, and has since become unhealthy.
 	ReasonDegraded NodeReason = "Degraded"
 	// ReasonUpToDate (Skipped): the node already ran the version, or needed no reboot.
 	ReasonUpToDate NodeReason = "UpToDate"
@@ -235,7 +235,7 @@ type OSUpgradeProgressStatus struct {
 	// Attempt is the attempt that the phase is about.
 	// +optional
 	Attempt int32 `json:"attempt,omitempty"`
-	// Reason tells apart the ways of being in a phase, where that matters.
+	// Reason refines the phase, where that matters.
 	// +kubebuilder:validation:MaxLength=64
 	// +optional
 	Reason NodeReason `json:"reason,omitempty"`
@@ -256,7 +256,7 @@ type OSUpgradeProgressStatus struct {
 	// +listType=atomic
 	// +optional
 	Draining []types.UID `json:"draining,omitempty"`
-	// Gate is what the node must show after its reboot. It outlasts an attempt.
+	// Gate is what the node must show after its reboot. It is kept across attempts.
 	// +optional
 	Gate *GateStatus `json:"gate,omitempty"`
 	// Agent is the agent's last report.
@@ -275,7 +275,7 @@ type PhaseTime struct {
 // +kubebuilder:validation:Enum=Staging;Staged;Rebooting;Trial;Booted;Failed
 type AgentState string
 
-// The states of an agent. To report Rebooting is to accept the request, which then cannot be withdrawn.
+// The states of an agent. An agent accepts a request by reporting Rebooting, after which the request cannot be withdrawn.
 // In Trial the node is Ready on a slot that is not confirmed. In Booted the running slot is permanent.
 const (
 	AgentStaging   AgentState = "Staging"
@@ -309,7 +309,7 @@ type AgentStatus struct {
 	// DrillPassed is set, in Booted, if the board came back by itself while the agent waited for its deadline.
 	// +optional
 	DrillPassed bool `json:"drillPassed,omitempty"`
-	// Bytes is how much of the image's file has been downloaded, or found nearer.
+	// Bytes is how much of the image's file has been obtained, from any source.
 	// +optional
 	Bytes int64 `json:"bytes,omitempty"`
 	// TotalBytes is the size of the download, if the server gave it.
@@ -326,7 +326,7 @@ type AgentStatus struct {
 	SecondsLeft int64 `json:"secondsLeft,omitempty"`
 }
 
-// Request returns what the present attempt asks for, and the version that the node is to run then, which a Reboot leaves open.
+// Request returns the action of the current attempt, and the version that the node must run afterwards. The version is empty for a Reboot.
 func (p *OSUpgradeProgress) Request() (action Action, version string) {
 	if back := p.Spec.GoBack; back != nil {
 		return ActionRollback, back.Version
@@ -356,8 +356,8 @@ func (p *OSUpgradeProgress) Finished() bool {
 	return phase.Done() || phase.Troubled() || state == AgentBooted || state == AgentFailed
 }
 
-// Restored reports whether the object is a copy of one that the controller made, brought back without its status.
-// The controller creates an object with no step, so only a copy has one in its first generation.
+// Restored reports whether the controller made the object, and it was then restored from a backup without its status. The
+// controller creates an object with no step, so only a restored copy has a step in its first generation.
 func (p *OSUpgradeProgress) Restored() bool {
 	return p.Labels[UpgradeUIDLabel] != "" && p.Generation == 1 && p.Spec.Step != "" && p.Status.Phase == "" && p.Status.Agent == nil
 }

@@ -6,7 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// OSUpgrade rolls an OS image over the selected nodes, takes them back to their last one, or reboots them.
+// OSUpgrade rolls an OS image out to the selected nodes, rolls them back to their previous image, or reboots them.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,shortName=osu,categories=monok8s
@@ -22,9 +22,9 @@ type OSUpgrade struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
-	// Spec is what is wanted.
+	// Spec is the desired rollout.
 	Spec OSUpgradeSpec `json:"spec"`
-	// Status is how far it has come.
+	// Status is the rollout's progress.
 	// +kubebuilder:default={"observedGeneration":-1}
 	// +optional
 	Status OSUpgradeStatus `json:"status,omitzero"`
@@ -55,7 +55,7 @@ type OSUpgradeSpec struct {
 	// +optional
 	Action Action `json:"action,omitempty"`
 
-	// Version is one that the catalog lists, or a channel of it, such as "stable".
+	// Version is a version or a channel in the catalog, such as "stable".
 	// +kubebuilder:validation:MaxLength=64
 	// +kubebuilder:validation:XValidation:rule="self.matches('^[0-9A-Za-z][0-9A-Za-z._+-]*$')",message="must be a version such as v1.35.3, or stable"
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable: an OSUpgrade runs once, so use an OSUpgradePolicy for a version that changes"
@@ -89,11 +89,11 @@ type OSUpgradeSpec struct {
 	// +optional
 	Reinstall bool `json:"reinstall,omitempty"`
 
-	// Drill takes one node through its trial, and then leaves it to the board's own deadline to bring the old image back.
+	// Drill takes one node through its trial, and then tests that the board's own deadline restores the old image.
 	// +optional
 	Drill bool `json:"drill,omitempty"`
 
-	// IfRequired has a Reboot leave out the nodes that have no /run/reboot-required.
+	// IfRequired makes a Reboot skip the nodes that have no /run/reboot-required.
 	// +optional
 	IfRequired bool `json:"ifRequired,omitempty"`
 
@@ -101,7 +101,7 @@ type OSUpgradeSpec struct {
 	// +optional
 	Abort bool `json:"abort,omitempty"`
 
-	// Retries can be raised to have an upgrade that failed before it started looked at again.
+	// Retries can be raised to retry an upgrade that failed before it started.
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	Retries int32 `json:"retries,omitempty"`
@@ -146,7 +146,7 @@ type CatalogSource struct {
 	// +optional
 	URL string `json:"url,omitempty"`
 
-	// PublicKey is a minisign key. The catalog must then have its signature beside it, under its own name and ".minisig".
+	// PublicKey is a minisign key. The catalog's signature must then be at the catalog's name plus ".minisig".
 	// +kubebuilder:validation:MaxLength=56
 	// +kubebuilder:validation:Pattern=`^RW[A-Za-z0-9+/]{54}$`
 	// +optional

@@ -36,13 +36,13 @@ const (
 
 // OSUpgradeStatus is the controller's account of an OSUpgrade.
 type OSUpgradeStatus struct {
-	// Phase sums it up.
+	// Phase summarizes the rollout.
 	// +optional
 	Phase UpgradePhase `json:"phase,omitempty"`
 	// Message says what the rollout does or waits for.
 	// +optional
 	Message string `json:"message,omitempty"`
-	// AwaitingCatalog is set while the upgrade is queued because its catalog cannot be reached. It then holds up no other.
+	// AwaitingCatalog is set while the upgrade is queued because its catalog is unreachable. It then blocks no other upgrade.
 	// +optional
 	AwaitingCatalog bool `json:"awaitingCatalog,omitempty"`
 	// Version is spec.version as the catalog first resolved it.
@@ -51,7 +51,7 @@ type OSUpgradeStatus struct {
 	// Kubernetes is the version of Kubernetes in that image, if the catalog gives one.
 	// +optional
 	Kubernetes string `json:"kubernetes,omitempty"`
-	// Checksum is that of the version's image that names no architecture. Its URL may hold a password, and is kept out of the status.
+	// Checksum is that of the version's image that names no architecture. The URL is omitted, as it may hold a password.
 	// +optional
 	Checksum string `json:"checksum,omitempty"`
 	// Checksums are those of its other images, by architecture.
@@ -60,7 +60,7 @@ type OSUpgradeStatus struct {
 	// Indexes are the checksums of those images' indexes, by the checksum of the image.
 	// +optional
 	Indexes map[string]string `json:"indexes,omitempty"`
-	// PeerToken is what the rollout's agents show each other for chunks.
+	// PeerToken authenticates the rollout's agents to each other.
 	// +optional
 	PeerToken string `json:"peerToken,omitempty"`
 	// Nodes are the nodes selected at the start, in their order.
