@@ -1,19 +1,19 @@
-# What the boot hooks of the A/B boards share: the slots, and the state that they keep with the bootloader's script.
+# Shared code for the boot hooks of the A/B boards. It finds the slots, and keeps the boot state that the bootloader's script reads.
 # It needs a shell, and tr, grep, dd, cat, mv, tail and sleep as busybox has them.
 #
-# The state is one of four words, which name both slots so that no one wrong byte makes another:
+# The state is one of four words, which each name both slots, so that one corrupt byte cannot turn a state into another:
 #
 #   boot-a-not-b   boot-b-not-a   that slot is the default
 #   try-a-else-b   try-b-else-a   the bootloader writes the default back, and then boots the other slot
 #
-# The partitions bootstate-1 and bootstate-2 each begin with a copy, and the first whole one counts.
-# With none, as on a new disk, slot a is the default.
+# The partitions bootstate-1 and bootstate-2 each begin with a copy of the state, and the first undamaged copy is used. If there is
+# no such copy, as on a new disk, slot a is the default.
 # shellcheck shell=sh
 DISK='*' # boot-hook.conf may set this to a name such as mmcblk0, if a second disk has partitions of the same names
 # shellcheck source=boards/shared/deadline-lib.sh
 . /etc/monok8s/deadline-lib.sh
 
-# Only the kernel's command line says what is running. The state says what will be.
+# Only the kernel's command line says which slot is running. The state says which slot will boot next.
 running='' boot='' seen='' panic=0
 read -r arguments </proc/cmdline
 for argument in $arguments; do
@@ -26,6 +26,7 @@ for argument in $arguments; do
 done
 if [ "$running" = a ]; then idle=b; else idle=a; fi
 
+# counted: fails unless this boot came through the board's boot script, which limits a new image to one trial.
 counted() {
   if [ -z "$running" ] || [ -z "$boot" ]; then
     fail "this boot did not come through a bootloader that counts trials, so a bad image would not fall back:" \
@@ -44,12 +45,12 @@ partition() {
 }
 
 # GRUB saves its environment only to a file, so a copy is the smallest file system that it reads: a cpio archive,
-# with an environment block in it. U-Boot passes over the two headers, and writes the word back without them.
+# with an environment block in it. U-Boot skips the two headers, and writes the word back without them.
 # entry NAME SIZE
 entry() { printf '070707%012o100644%012o000001%017o%06o%011o%s\0' 0 0 0 $((${#1} + 1)) "$2" "$1"; }
 headers() { entry grubenv 1024; echo '# GRUB Environment Block'; }
 
-# copy DEVICE: prints its word, or nothing if it is damaged.
+# copy DEVICE: prints the state that is stored on the device, or nothing if that copy is damaged.
 copy() {
   text=$({ headers; dd if="$1" bs=160 count=1 2>/dev/null; } | tr '\n\0' '|?')
   expected=${text%%|*}\|
@@ -59,28 +60,29 @@ copy() {
   done
 }
 
-# load: sets state, and default to the slot that boots unless the other is on trial.
+# load: sets $state, and sets $default to the slot that boots unless the other slot is on trial.
 load() {
   first=$(partition bootstate-1) || exit
   second=$(partition bootstate-2) || exit
   in_first=$(copy "$first")
   in_second=$(copy "$second")
   state='boot-a-not-b'
-  [ "$boot" != trial ] || state=boot-$idle-not-$running # a state that cannot be read is no confirmation
+  [ "$boot" != trial ] || state=boot-$idle-not-$running # an unreadable state must not confirm the slot on trial
   state=${in_first:-${in_second:-$state}}
   case $state in boot-a-* | try-b-*) default=a ;; *) default=b ;; esac
 }
 
-# It is there if this boot has written the first state that the disk has had.
+# This file exists if this boot has written the disk's first state.
 begun=/run/monok8s-state-begun
 
-# store WORD: the copy that counts is written last, so that a power cut leaves the old state or the new.
+# store WORD: writes both copies. The copy that is in use is written last, so that a power cut leaves the old state or the new
+# state.
 store() {
   load
   [ "$in_first $in_second" != "$1 $1" ] || return 0
   [ -n "$in_first$in_second" ] || : >$begun
   if [ -n "$in_first" ]; then order="$second $first"; else order="$first $second"; fi
-  padding=$(printf '%972s' '' | tr ' ' '#') # which fills the block
+  padding=$(printf '%972s' '' | tr ' ' '#') # fills the environment block to 1024 bytes
   for device in $order; do
     { headers; printf 'monok8s_state=%s\n%s' "$1" "$padding"; entry 'TRAILER!!!' 0; } |
       dd of="$device" obs=4096 conv=fsync 2>/dev/null || fail "cannot write $device"

@@ -1,4 +1,4 @@
-# What every boot hook shares: its settings, and the deadline that reboots a trial which nobody has confirmed.
+# Shared code for every boot hook: the settings, and the deadline that reboots a trial which nobody has confirmed.
 # The hook must set $running to the running slot, set $boot to "trial" in a trial boot, and define the function unconfirmed.
 # shellcheck shell=sh disable=SC2034,SC2154 # the variables are shared with the hook
 set -eu
@@ -18,7 +18,7 @@ extended=/run/monok8s-deadline
 
 uptime_seconds() { read -r up _ </proc/uptime; echo "${up%.*}"; }
 
-# extend SECONDS: the deadline comes no sooner than that from now.
+# extend SECONDS: postpones the deadline until at least SECONDS from now.
 extend() {
   case ${1:-} in '' | 0?* | *[!0-9]* | ???????*) fail "usage: $0 extend SECONDS, up to 999999" ;; esac
   echo $(($(uptime_seconds) + $1)) >$extended.new
@@ -46,11 +46,11 @@ deadline() {
   while unconfirmed && [ "$(cat $extended 2>/dev/null)" -gt "$(uptime_seconds)" ] 2>/dev/null; do sleep 5; done
   unconfirmed || return 0
   echo "<2>monok8s: slot $running was not confirmed in time, so the board reboots" >/dev/kmsg || true
-  keep_evidence & # in the background, because a bad image may hang in it
+  keep_evidence & # in the background, because it may hang on a bad image
   for _ in 1 2 3 4 5 6 7 8 9 10; do ! kill -0 $! 2>/dev/null || sleep 1; done
   $REBOOT &
   sleep "$GRACE" # the image may be too broken to shut down
   reboot -f &
-  sleep 10 # OpenRC's own reboot forces nothing
+  sleep 10 # OpenRC's own reboot command does not force a reboot
   echo b >/proc/sysrq-trigger
 }

@@ -5,11 +5,11 @@
 #
 # A slot holds /boot/Image, and may hold /boot/initrd.img and /boot/board.dtb.
 
-# Yours to change: more kernel arguments, and a watchdog as "wdt list" names it.
+# You may change these: extra kernel arguments, and a watchdog as "wdt list" names it.
 setenv monok8s_args "quiet"
 setenv monok8s_watchdog ""
 
-# Reads the first whole copy into monok8s_state, and its number into monok8s_from.
+# Reads the first undamaged copy of the state into monok8s_state, and the number of that copy into monok8s_from.
 setenv monok8s_load '
 setenv monok8s_from 0
 for copy in 1 2; do
@@ -24,7 +24,7 @@ for copy in 1 2; do
   fi
 done'
 
-# Writes the copy that counts last.
+# Writes both copies of the state. The copy that is in use is written last.
 setenv monok8s_store '
 if test ${monok8s_from} = 1; then setenv monok8s_order 2 1; else setenv monok8s_order 1 2; fi
 mw.b ${kernel_addr_r} 0 1000
@@ -47,7 +47,7 @@ elif test "x${monok8s_state}" = xtry-b-else-a; then
   setenv monok8s_trial b; setenv monok8s_spent boot-a-not-b
 fi
 
-# A trial that cannot be struck off would come again and again, so it is not begun.
+# A trial begins only after it has been cleared from the state. Otherwise it would repeat at every boot.
 if test ${monok8s_trial} != none; then
   setenv monok8s_state ${monok8s_spent}
   run monok8s_store
@@ -55,7 +55,7 @@ if test ${monok8s_trial} != none; then
   if test "x${monok8s_state}" = x${monok8s_spent}; then
     setenv monok8s_slot ${monok8s_trial}
     setenv monok8s_boot trial
-    # rootwait would wait for ever for a disk that the new kernel has no driver for, and dracut at its shell.
+    # rootwait would wait forever for a disk that the new kernel has no driver for, and dracut would wait at its shell.
     setenv monok8s_care "rootdelay=10 oops=panic softlockup_panic=1 rd.shell=0 rd.emergency=reboot"
   fi
 fi
@@ -63,7 +63,7 @@ fi
 echo "monok8s: ${monok8s_boot} boot of slot ${monok8s_slot}"
 if test -n "${monok8s_watchdog}"; then
   wdt dev ${monok8s_watchdog} && wdt start 60000
-  # Otherwise the kernel feeds it for as long as nothing else does.
+  # Without this limit, the kernel feeds the watchdog for as long as no program has opened it.
   setenv monok8s_care "${monok8s_care} watchdog.open_timeout=120"
 fi
 if part number ${devtype} ${devnum} rootfs-${monok8s_slot} monok8s_part; then

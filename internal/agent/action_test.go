@@ -72,7 +72,7 @@ func TestARollbackNeedsTheSlotAsTheUpgradeLeftIt(t *testing.T) {
 	b.awaitPrevious(true)
 	b.await(b.ask(v1alpha1.ActionRollback, reboot, "v1.0.0"), "Failed", "does not hold v1.0.0")
 
-	// Someone writes to it between the staging and the reboot, and then puts it right.
+	// Something changes the idle slot between the staging and the reboot, and later restores it.
 	kept := b.read("a")
 	late := b.ask(v1alpha1.ActionRollback, stage, OldVersion)
 	b.await(late, "Staged")

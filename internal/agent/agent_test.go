@@ -38,7 +38,8 @@ func TestTheNodeSurvivesACutAtEveryStep(t *testing.T) {
 	}
 }
 
-// dieAt returns a checkpoint from which on the agent can change nothing more on the node.
+// dieAt returns a checkpoint function that panics at the named checkpoint and at every later checkpoint, so that the agent can no
+// longer change the node.
 func dieAt(at string, dead *atomic.Bool) func(string) {
 	return func(name string) {
 		if dead.Load() || name == at {
@@ -58,7 +59,7 @@ func (b *board) cutAt(p *v1alpha1.OSUpgradeProgress, at string, powerCut bool, f
 			b.boot()
 			b.start(checkpoint)
 		}
-		return Holds(fmt.Sprint(dead.Load()), "true")
+		return Holds(fmt.Sprintf("the agent has died at %q: %t", at, dead.Load()), ": true")
 	})
 	b.restart(powerCut)
 
@@ -69,9 +70,17 @@ func (b *board) cutAt(p *v1alpha1.OSUpgradeProgress, at string, powerCut bool, f
 	}
 	b.await(p, "Booted "+want)
 	Equal(b.t, "the permanent slot", b.read("permanent"), b.read("running"))
-	Equal(b.t, "a trial is armed", b.take("trial"), false)
+	b.wantNoTrial()
 	if asked := b.calls("reboot"); asked > 1 && (powerCut || at != "after hook reboot") {
 		b.t.Errorf("the hook was asked to reboot %d times", asked)
+	}
+}
+
+func (b *board) wantNoTrial() {
+	b.t.Helper()
+	slot := b.read("trial")
+	if b.take("trial") {
+		b.t.Fatalf("a trial of slot %q is armed, want no trial", slot)
 	}
 }
 
@@ -113,7 +122,7 @@ func TestEveryFormatAndSourceIsStaged(t *testing.T) {
 			Check(t, b.Create(t.Context(), p))
 		}
 		b.await(p, "Staged "+OldVersion)
-		Equal(t, "the slot holds the image from "+url, b.read("b")[:len(goodImage)] == string(goodImage), true)
+		b.wantImage("the image from "+url, "b", goodImage)
 		Check(t, b.Delete(t.Context(), p))
 	}
 	Equal(t, "activations", b.calls("activate"), 0)
@@ -177,9 +186,9 @@ func TestBadInputFailsWithItsReasonAndNeverArms(t *testing.T) {
 			p := b.order(reboot, url, content)
 			b.start(nil)
 			b.await(p, "Failed", reason)
-			Equal(t, "a trial is armed", b.take("trial"), false)
+			b.wantNoTrial()
 			Equal(t, "boots", b.boots, 1)
-			Equal(t, "the running slot is whole", b.read("a")[:len(oldImage)] == string(oldImage), true)
+			b.wantImage("the running slot", "a", oldImage)
 		})
 	}
 }
@@ -202,7 +211,7 @@ func TestAFallbackIsReportedAndNotFlashedAgain(t *testing.T) {
 	b.edit(p, func() { p.Spec.Attempt++ })
 	b.await(p, "Booted "+NewVersion)
 
-	// A reinstall that falls back has the right version, and is told by its slot.
+	// A reinstall that falls back still runs the requested version, so only the slot shows the fallback.
 	b.write("board/wont-boot", "")
 	b.edit(p, func() { p.Spec.Attempt++ })
 	b.await(p, "Failed", "fell back")
@@ -245,7 +254,7 @@ func TestAClaimLosesToAWithdrawal(t *testing.T) {
 	p := b.order(stage, b.serveFile(served), served)
 	b.start(nil)
 	b.await(p, "Staged")
-	// After a look at its node, the agent sees the request, and is held up in the hook just before its claim.
+	// After the agent has inspected its node, it sees the reboot request, and blocks in the hook just before it accepts that request.
 	Check(t, b.stop())
 	b.write("board/version", "if [ -e inspected ]; then echo yes >held; while [ -e held ]; do sleep 0.05; done; rm version; fi; touch inspected")
 	b.edit(p, func() { p.Spec.Step = reboot })
@@ -266,7 +275,7 @@ func TestNothingIsStagedOverAnUnconfirmedBoot(t *testing.T) {
 	b.start(nil)
 	b.await(first, "Rebooting "+OldVersion, "hook confirm") // so that the node stays cordoned
 	b.await(b.order(stage, b.serveFile(served), served), "Failed", "hook confirm")
-	Equal(t, "the old slot is whole", b.read("a")[:len(oldImage)] == string(oldImage), true)
+	b.wantImage("the old slot", "a", oldImage)
 }
 
 func TestALostJournalNeverCostsTheOldSlot(t *testing.T) {
@@ -274,13 +283,13 @@ func TestALostJournalNeverCostsTheOldSlot(t *testing.T) {
 	b := newBoard(t, newCluster(t))
 	p := b.order(reboot, b.serveFile(served), served)
 	b.start(nil)
-	Eventually(t, func() error { return Holds(fmt.Sprint(b.take("rebooting")), "true") })
+	Eventually(t, func() error { return Holds(fmt.Sprint("the hook was asked to reboot: ", b.take("rebooting")), "true") })
 	Check(t, b.stop())
 	Check(t, os.RemoveAll(filepath.Join(b.root, "var")))
 	b.restart(true)
 	b.await(p, "Booted "+NewVersion)
 	Equal(t, "boots", b.boots, 2)
-	Equal(t, "the old slot is whole", b.read("a")[:len(oldImage)] == string(oldImage), true)
+	b.wantImage("the old slot", "a", oldImage)
 }
 
 func TestADownloadShowsProgressAndCanBeCalledOff(t *testing.T) {

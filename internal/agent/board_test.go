@@ -31,7 +31,8 @@ func TestMain(m *testing.M) { Main(m) }
 
 const slotSize = 4 << 20
 
-// hook works on the files beside it. A file named after a verb is run first, to make that verb misbehave.
+// hook is a boot hook that keeps its state in the folder "board". It first runs any file there that is named after the verb, so that
+// a test can make that verb misbehave.
 const hook = `#!/bin/sh
 cd "$(dirname "$0")/../../board"
 echo "$1" >>calls
@@ -52,13 +53,13 @@ esac
 type board struct {
 	*ControlPlane
 
-	t          *testing.T
-	node, root string
-	log        Buffer
-	boots      int
-	stop       func() error
-	peerAddr   string
-	patience   time.Duration
+	t            *testing.T
+	node, root   string
+	log          Buffer
+	boots        int
+	stop         func() error
+	peerAddr     string
+	retryTimeout time.Duration
 }
 
 var boards atomic.Int32
@@ -112,15 +113,24 @@ func newBoard(t *testing.T, c *ControlPlane) *board {
 func (b *board) write(path, content string) {
 	path = filepath.Join(b.root, path)
 	Check(b.t, os.MkdirAll(filepath.Dir(path), 0o755))
-	// Through a child, since a file that any fork of ours still holds open cannot be run.
+	// A child process writes the file. If this process did, a concurrent fork could hold the file open, and running it would fail with
+	// ETXTBSY.
 	Shell{T: b.t}.Feed(content).Run("sh", "-c", `cat >"$0" && chmod 755 "$0"`, path).Want(0)
 }
 
 func (b *board) read(name string) string {
-	content, _ := os.ReadFile(filepath.Join(b.root, "board", name)) // a missing one is empty
+	content, _ := os.ReadFile(filepath.Join(b.root, "board", name)) // a missing file reads as empty
 	return string(content)
 }
 
+// wantImage ends the test unless the slot starts with the image.
+func (b *board) wantImage(what, slot string, image []byte) {
+	b.t.Helper()
+	content := []byte(b.read(slot))
+	Equal(b.t, "the checksum of "+what, Checksum(content[:min(len(content), len(image))]), Checksum(image))
+}
+
+// take removes a file from the folder "board", and reports whether the file existed.
 func (b *board) take(name string) bool { return os.Remove(filepath.Join(b.root, "board", name)) == nil }
 
 // boot is a power-on. The slot that it picks must hold a whole image.
@@ -149,7 +159,7 @@ func (b *board) startWith(config *rest.Config, checkpoint func(string)) {
 	b.stop = Background(b.t, func(ctx context.Context) error {
 		return Run(ctx, config, Options{
 			NodeName: b.node, HostRoot: b.root, HealthAddr: "0", PeerAddr: cmp.Or(b.peerAddr, "127.0.0.1:0"), HookTimeout: 5 * time.Second,
-			Logger: slog.New(slog.NewTextHandler(&b.log, nil)), checkpoint: checkpoint, backoff: time.Millisecond, patience: cmp.Or(b.patience, 100*time.Millisecond),
+			Logger: slog.New(slog.NewTextHandler(&b.log, nil)), checkpoint: checkpoint, backoff: time.Millisecond, retryTimeout: cmp.Or(b.retryTimeout, 100*time.Millisecond),
 		})
 	})
 }

@@ -16,10 +16,10 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// rebootPatience is for how many hook timeouts a node may stay up after it was told to reboot.
-const rebootPatience = 10
+// rebootTimeoutFactor is how long a node may stay up after it was told to reboot, as a multiple of the hook timeout.
+const rebootTimeoutFactor = 10
 
-// arm accepts the request, proves the slot again, and notes that it is about to be armed.
+// arm accepts the reboot request, verifies the idle slot again, and records in the journal that the slot is about to be armed.
 func (r *reconciliation) arm(ctx context.Context) error {
 	if err := r.learnVersion(ctx); err != nil {
 		return r.fail(ctx, err)
@@ -27,7 +27,7 @@ func (r *reconciliation) arm(ctx context.Context) error {
 	if err := r.report(ctx, v1alpha1.AgentStatus{State: v1alpha1.AgentRebooting}); err != nil {
 		return err
 	}
-	if err := r.prove(ctx); err != nil {
+	if err := r.verifyIdleSlot(ctx); err != nil {
 		return r.fail(ctx, err)
 	}
 	r.host.clearEvidence(r.journal.Action)
@@ -38,8 +38,9 @@ func (r *reconciliation) arm(ctx context.Context) error {
 	return nil
 }
 
-// prove fails unless the idle slot still holds what was staged. A slot that the hook wrote is the hook's to prove.
-func (r *reconciliation) prove(ctx context.Context) error {
+// verifyIdleSlot fails unless the idle slot still holds the staged image. If the hook wrote the slot, the hook must verify its
+// content.
+func (r *reconciliation) verifyIdleSlot(ctx context.Context) error {
 	switch r.journal.Action {
 	case v1alpha1.ActionReboot:
 		return nil
@@ -70,18 +71,18 @@ func (r *reconciliation) prove(ctx context.Context) error {
 	return err
 }
 
-// reboot runs in the boot that armed the slot, and ends that boot. It may run
-// again after a restart of the agent, and still makes only one reboot.
+// reboot activates the idle slot and reboots the node. It runs in the boot that armed the slot. It may run again after a restart of
+// the agent, and the node still reboots only once.
 func (r *reconciliation) reboot(ctx context.Context) (time.Duration, error) {
 	if !r.rebootAsked.IsZero() {
-		patience := rebootPatience * r.host.hookTimeout
-		if time.Since(r.rebootAsked) < patience {
+		timeout := rebootTimeoutFactor * r.host.hookTimeout
+		if time.Since(r.rebootAsked) < timeout {
 			return poll, nil
 		}
-		r.journal.Failure = fmt.Sprintf("boot hook reboot: the node is still up after %s", patience)
+		r.journal.Failure = fmt.Sprintf("boot hook reboot: the node is still up after %s", timeout)
 	}
 	if r.journal.Failure == "" {
-		// The cache may have missed that the request timed out, and that pods are back.
+		// The cache may be stale: the request may have timed out, and pods may be running on the node again.
 		if err := r.objects.Refresh(ctx); err != nil {
 			return 0, err
 		}
@@ -105,10 +106,10 @@ func (r *reconciliation) reboot(ctx context.Context) (time.Duration, error) {
 	return next, r.record(ctx, failed)
 }
 
-// confirm runs in a later boot, of whichever slot, and makes that slot permanent once the node works.
+// confirm runs after the reboot, whichever slot has booted. It makes the running slot permanent once the node works.
 func (r *reconciliation) confirm(ctx context.Context) (time.Duration, error) {
-	if works, again, err := r.nodeWorks(ctx); !works {
-		return again, err
+	if works, requeueAfter, err := r.nodeWorks(ctx); !works {
+		return requeueAfter, err
 	}
 	if err := r.run(ctx, "confirm"); err != nil {
 		return 10 * poll, r.refuse(ctx, err)
@@ -116,7 +117,7 @@ func (r *reconciliation) confirm(ctx context.Context) (time.Duration, error) {
 	if r.journal.FellBack {
 		r.keepPstore(ctx)
 	}
-	if r.journal.FellBack && rollout.SameVersion(r.journal.FromVersion, r.journal.Version) { // the version alone would pass for a success
+	if r.journal.FellBack && rollout.SameVersion(r.journal.FromVersion, r.journal.Version) { // by its version alone, this fallback would look like a success
 		r.journal.Failure = cmp.Or(r.journal.Failure, strings.TrimSuffix("the node fell back to its old slot: "+r.fallbackReason(), ": "))
 	}
 	if r.journal.Failure != "" {
@@ -125,8 +126,9 @@ func (r *reconciliation) confirm(ctx context.Context) (time.Duration, error) {
 	return next, r.record(ctx, booted)
 }
 
-// nodeWorks reports whether the node is Ready in this boot and passes the board's own test. If not, it says when to look again.
-func (r *reconciliation) nodeWorks(ctx context.Context) (works bool, again time.Duration, err error) {
+// nodeWorks reports whether the node is Ready in this boot and passes the board's health check. If not, it returns when to check
+// again.
+func (r *reconciliation) nodeWorks(ctx context.Context) (works bool, requeueAfter time.Duration, err error) {
 	var node corev1.Node
 	if err := r.client.Get(ctx, client.ObjectKey{Name: r.NodeName}, &node); err != nil {
 		return false, 0, err
@@ -134,14 +136,15 @@ func (r *reconciliation) nodeWorks(ctx context.Context) (works bool, again time.
 	if node.Status.NodeInfo.BootID != r.bootID || !rollout.Ready(&node) {
 		return false, poll, nil
 	}
-	if err := r.judgeBoot(ctx); err != nil {
+	if err := r.checkBoot(ctx); err != nil {
 		return false, 10 * poll, r.refuse(ctx, err)
 	}
 	return true, 0, nil
 }
 
-// judgeBoot fails while the running slot must not be confirmed. The old slot need not pass the board's test: there is no other.
-func (r *reconciliation) judgeBoot(ctx context.Context) (err error) {
+// checkBoot fails while the running slot must not be confirmed. The old slot need not pass the board's health check, because there
+// is no other slot to fall back to.
+func (r *reconciliation) checkBoot(ctx context.Context) (err error) {
 	if r.plainReboot() {
 		return nil
 	}
@@ -152,10 +155,10 @@ func (r *reconciliation) judgeBoot(ctx context.Context) (err error) {
 	switch {
 	case err != nil:
 		return err
-	case has.refusal != nil && r.journal.HadFeatures: // the new image's hook is broken, and may have a test that would fail
+	case has.refusal != nil && r.journal.HadFeatures: // the new image's hook is broken, so its health check may be hidden
 		return has.refusal
-	case r.journal.Action != v1alpha1.ActionRollback: // a rollback that has failed must not pass off a changed slot as new
-		r.sealPrevious(ctx, has)
+	case r.journal.Action != v1alpha1.ActionRollback: // a failed rollback must not record a modified slot as intact
+		r.recordPreviousHead(ctx, has)
 	}
 	if has.healthy {
 		return r.testHealth(ctx)
@@ -163,7 +166,8 @@ func (r *reconciliation) judgeBoot(ctx context.Context) (err error) {
 	return nil
 }
 
-// runsOldSlot reports whether the node has fallen back. The version cannot tell that from a new image which has the old version, but the slot can.
+// runsOldSlot reports whether the node has fallen back. It compares slots as well as versions, because a new image may have the same
+// version as the old image.
 func (r *reconciliation) runsOldSlot(ctx context.Context) (bool, error) {
 	if err := r.learnVersion(ctx); err != nil || r.version != r.journal.FromVersion {
 		return false, err
@@ -183,7 +187,8 @@ func (r *reconciliation) runsOldSlot(ctx context.Context) (bool, error) {
 	return idle.Is(r.journal.Slot), err
 }
 
-// testHealth keeps the first failure in the journal, so that it can be told after the fallback.
+// testHealth runs the board's health check. It saves the first failure in the journal, so that the agent can report it after the
+// fallback.
 func (r *reconciliation) testHealth(ctx context.Context) error {
 	_, err := r.host.hook(ctx, "healthy")
 	if err == nil {
@@ -195,13 +200,13 @@ func (r *reconciliation) testHealth(ctx context.Context) error {
 	return err
 }
 
-// recoverJournal rebuilds a lost journal from the report that accepted the request. The running slot may be on
-// trial, and the idle one the only good one, so staging again would be fatal.
+// recoverJournal rebuilds a lost journal from the status in which the agent accepted the request. The agent must not stage again:
+// the running slot may be on trial, and the idle slot may hold the only good image.
 func (r *reconciliation) recoverJournal(ctx context.Context) error {
 	report := r.object.Status.Agent
 	r.journal = r.journal.begin(r.object)
 	r.journal.BootID, r.journal.FromVersion, r.journal.Trial = report.BootID, report.RunningVersion, trialOf(r.object)
-	if order := r.object.Spec.Order; order != nil && report.State == v1alpha1.AgentTrial { // that report is from after the reboot
+	if order := r.object.Spec.Order; order != nil && report.State == v1alpha1.AgentTrial { // that status was written after the reboot
 		r.journal.BootID, r.journal.FromVersion = order.BootID, order.FromVersion
 	}
 	if r.journal.BootID == r.bootID {
@@ -221,7 +226,7 @@ func (r *reconciliation) reportBoot(ctx context.Context) error {
 	return r.report(ctx, status)
 }
 
-// run calls a verb of the hook that changes the node. A plain reboot leaves the slots alone.
+// run calls a hook verb that changes the node. For a plain reboot it skips every verb but "reboot", so the slots are not touched.
 func (r *reconciliation) run(ctx context.Context, verb string, args ...string) error {
 	if r.plainReboot() && verb != "reboot" {
 		return nil

@@ -19,12 +19,14 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// indexPath keeps the last index, for a restart and for peers, after the checksum of its image. It is checked whenever it is read, so it may be torn or lost.
+// indexPath is the file that caches the last chunk index, for a restart of the agent and for peers. It holds the image's checksum,
+// followed by the index. The index is verified on every read, so a partly written or lost file does no harm.
 var indexPath = path.Join(component.AgentStateDir, "index")
 
-// writeChunks leaves the slot as it is until the index is known to be the catalog's, and the image to fit.
+// writeChunks stages a chunked image. It does not write to the slot until the index matches the catalog and the image is known to
+// fit.
 func (r *reconciliation) writeChunks(ctx context.Context, l layout, idle *slot.Slot, t *transfer) error {
-	t.enter("fetching the index")
+	t.setActivity("fetching the index")
 	index, err := r.findIndex(ctx, t.file)
 	if err != nil {
 		return err
@@ -47,32 +49,32 @@ func (r *reconciliation) writeChunks(ctx context.Context, l layout, idle *slot.S
 		}
 	}
 	staging, indexBytes := delta.New(index, places), t.file.Received()
-	t.measureBy(func() (v1alpha1.Sources, int64, int64) {
+	t.setMeasure(func() (v1alpha1.Sources, int64, int64) {
 		sources, left := staging.Progress()
 		sources.Server += indexBytes
 		return sources, index.Frame(index.Len()) + indexBytes, left
 	})
 
-	t.enter("looking for chunks in its own slots")
+	t.setActivity("looking for chunks in its own slots")
 	inPlace, err := staging.Scan(ctx)
 	if err != nil {
 		return err
-	} else if inPlace > r.journal.InPlace { // the last start has got somewhere, so this is no crash loop
+	} else if inPlace > r.journal.InPlace { // the previous start made progress, so this is not a crash loop
 		r.journal.InPlace, r.journal.Starts = inPlace, 1
 	}
 	if err := r.forgetIdle(ctx, idle.Info); err != nil {
 		return err
 	}
-	t.enter(downloading)
+	t.setActivity(downloading)
 	if err := r.act("slot write", func() error { return errors.Join(staging.Fill(ctx), idle.Sync()) }); err != nil {
 		return fmt.Errorf("%w; the chunks that have arrived are kept", err)
 	}
-	t.enter(readingBack)
+	t.setActivity(readingBack)
 	r.journal.Content, err = idle.ReadBack(ctx, size, staging.Checker(), r.moved)
 	return err
 }
 
-// findIndex takes the index from the nearest place, too.
+// findIndex returns the chunk index from the nearest source that has it: the local cache, then a peer, then the server.
 func (r *reconciliation) findIndex(ctx context.Context, server *download.Remote) (index *chunk.Index, err error) {
 	image, checksum := r.object.Spec.Image, r.object.Spec.Image.Index
 	if index, err = r.host.readIndex(image); err == nil {
@@ -81,7 +83,8 @@ func (r *reconciliation) findIndex(ctx context.Context, server *download.Remote)
 	for _, peer := range r.object.Spec.Download.Peers {
 		limited, cancel := context.WithTimeout(ctx, stallTimeout)
 		index, err = fetchIndex(limited, r.peerFile(peer, indexRoute), checksum)
-		if cancel(); err == nil {
+		cancel()
+		if err == nil {
 			break
 		}
 		r.sourceFailed(ctx, err)
@@ -97,7 +100,7 @@ func (r *reconciliation) findIndex(ctx context.Context, server *download.Remote)
 	return index, nil
 }
 
-// fetchIndex reads the end of a file.
+// fetchIndex downloads the chunk index from the end of a file, and verifies it against checksum.
 func fetchIndex(ctx context.Context, file *download.Remote, checksum string) (index *chunk.Index, err error) {
 	size, err := file.Size(ctx)
 	if err != nil {
@@ -121,7 +124,8 @@ func fetchIndex(ctx context.Context, file *download.Remote, checksum string) (in
 	return index, nil
 }
 
-// readIndex takes no index that was kept for another image: a catalog's new entry may have been copied from the last.
+// readIndex returns the cached index, and fails if it was cached for another image. The index's own checksum is not enough, because
+// a new catalog entry may have been copied from the previous entry with that checksum unchanged.
 func (h host) readIndex(image v1alpha1.Image) (*chunk.Index, error) {
 	path, err := h.path(indexPath)
 	if err != nil {

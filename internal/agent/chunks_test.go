@@ -44,7 +44,7 @@ func (b *board) orderChunks(step v1alpha1.Step, url string, c chunked, download 
 func (b *board) staged(p *v1alpha1.OSUpgradeProgress, slot string, c chunked, atMostKiB int64) {
 	b.t.Helper()
 	b.await(p, "Staged")
-	Equal(b.t, "the slot holds the image", strings.HasPrefix(b.read(slot), string(c.image)), true)
+	b.wantImage("the staged image", slot, c.image)
 	if sent := c.Bytes.Load() >> 10; sent > atMostKiB {
 		b.t.Fatalf("the server has sent %d KiB, want at most %d; the sources are %+v", sent, atMostKiB, p.Status.Agent.Sources)
 	}
@@ -71,10 +71,12 @@ func TestOnlyWhatTheNodeLacksIsFetched(t *testing.T) {
 	p := b.orderChunks(stage, b.serve(file.ServeHTTP), file, v1alpha1.Download{})
 	b.staged(p, "b", file, 300)
 	Equal(t, "what the server is said to have sent", p.Status.Agent.Sources.Server, file.Bytes.Load())
-	Equal(t, "most came from the running slot", p.Status.Agent.Sources.RunningSlot > 1<<20, true)
+	if sources := p.Status.Agent.Sources; sources.RunningSlot <= 1<<20 {
+		t.Fatalf("the sources are %+v, want more than 1 MiB from the running slot", sources)
+	}
 	Equal(t, "what the OSNode vouches for", b.awaitOSNode("idle "+NewVersion+"/,").Status.IdleSlot.Index, file.index)
 
-	// A hook with five verbs does not name the running slot, but by now the agent has written it.
+	// A hook with only the required verbs does not name the running slot, but the agent knows that slot's path from having written it.
 	b.take("features")
 	b.edit(p, func() { p.Spec.Step = reboot })
 	b.await(p, "Booted "+NewVersion)
@@ -95,7 +97,7 @@ func TestAChunkedDownloadGoesOnWhereItWas(t *testing.T) {
 			file.ServeHTTP(&breakingWriter{w, 600 << 10}, r)
 		}
 	})
-	b.patience = Patience
+	b.retryTimeout = Patience
 	b.start(nil)
 	refusal.Store(http.StatusServiceUnavailable)
 	p := b.orderChunks(stage, url, file, v1alpha1.Download{})
@@ -142,7 +144,7 @@ func TestABadChunkedFileIsNeverStaged(t *testing.T) {
 		{"too small", newChunked(t, make([]byte, slotSize+1))},
 		{"the image is corrupt", chunked{Served: &Served{Content: corrupt}, index: good.index}},
 	} {
-		Equal(t, "the slot is untouched", b.read("b") == string(make([]byte, slotSize)), true)
+		Equal(t, "the checksum of the untouched slot", Checksum([]byte(b.read("b"))), Checksum(make([]byte, slotSize)))
 		b.await(b.orderChunks(reboot, b.serve(test.file.ServeHTTP), test.file, v1alpha1.Download{}), "Failed", test.reason)
 	}
 	Equal(t, "activations", b.calls("activate"), 0)
@@ -154,7 +156,8 @@ func TestAChunkedFileNeedsNoRangesAndNoServer(t *testing.T) {
 	for _, onDisk := range []bool{false, true} {
 		b := newBoard(t, c)
 		url := b.serve(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(file.Content) })
-		if b.write("data/image", string(file.Content)); onDisk {
+		b.write("data/image", string(file.Content))
+		if onDisk {
 			url = "file:///data/image"
 		}
 		b.start(nil)

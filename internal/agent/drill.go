@@ -12,9 +12,9 @@ import (
 
 // In a drill, the agent stops extending the board's deadline, and waits for that deadline to reboot the node.
 
-// drillRecord is the journal's account of the last drill. It outlasts the attempt.
+// drillRecord is the result of the last drill. It stays in the journal after the attempt has ended.
 type drillRecord struct {
-	// At is when the node was back, in Unix seconds. It is 0 if there has been no drill.
+	// At is when the node came back, in Unix seconds. It is 0 if there has been no drill.
 	At int64 `json:"at"`
 	// Failure is "" if the board came back by itself.
 	Failure string `json:"failure,omitempty"`
@@ -27,7 +27,7 @@ func (d drillRecord) result() v1alpha1.DrillResult {
 	return v1alpha1.DrillResult{Passed: d.Failure == "", At: metav1.Unix(d.At, 0)}
 }
 
-// beginDrill accepts the request to go back, and starts the wait. now is the uptime.
+// beginDrill accepts the request to go back, and starts waiting for the board's deadline. now is the uptime in seconds.
 func (r *reconciliation) beginDrill(ctx context.Context, now int64) error {
 	wait := r.object.Spec.GoBack.AwaitDeadlineSeconds
 	message := fmt.Sprintf("the board's deadline has %s to reboot it", time.Duration(wait)*time.Second)
@@ -38,8 +38,8 @@ func (r *reconciliation) beginDrill(ctx context.Context, now int64) error {
 	return r.record(ctx, armed)
 }
 
-// attendDrill reboots the node once the board has had its time.
-func (r *reconciliation) attendDrill(ctx context.Context, now int64) (time.Duration, error) {
+// stepDrill reboots the node if the board's deadline has not done so by the end of the wait.
+func (r *reconciliation) stepDrill(ctx context.Context, now int64) (time.Duration, error) {
 	t := r.journal.Trial
 	if now < t.Deadline {
 		return poll, nil
@@ -47,7 +47,7 @@ func (r *reconciliation) attendDrill(ctx context.Context, now int64) (time.Durat
 	return r.abandonTrial(ctx, fmt.Sprintf("the board's deadline did not reboot it within %s, so its agent did", time.Duration(t.DrillWait)*time.Second))
 }
 
-// drillOutcome judges a trial that has ended on the old slot.
+// drillOutcome returns the result of a drill, once the node runs its old slot again.
 func (t trial) drillOutcome() drillRecord {
 	outcome := drillRecord{At: time.Now().Unix(), Failure: t.Abandoned}
 	if t.DrillWait == 0 && t.Abandoned == "" {

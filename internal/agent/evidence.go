@@ -19,8 +19,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Evidence is what a boot that failed its trial leaves for the operator. To spare flash memory, it is written
-// only when a node is about to go back, or has just done so. The next upgrade's reboot removes it.
+// Evidence is the set of logs that a failed trial boot leaves for the operator. To limit flash wear, the logs are written only when
+// a node is about to go back to its old image, or has just done so. The next upgrade removes them before it reboots the node.
 
 // The files of evidence. The deadline in boards/shared/deadline-lib.sh writes the first three.
 const (
@@ -35,7 +35,7 @@ const (
 var evidenceFiles = []string{kernelLog, kubeletLog, deadlineNote, podLog, pstoreLog}
 
 const (
-	// maxEvidenceBytes is the limit of each file.
+	// maxEvidenceBytes is the size limit of each file.
 	maxEvidenceBytes = 64 << 10
 	// logTimeout keeps a program that hangs on a bad image from holding up the fallback.
 	logTimeout = 10 * time.Second
@@ -47,17 +47,18 @@ var (
 	kubeletUnits    = []string{"--unit=kubelet", "--unit=k3s*", "--unit=k0s*", "--unit=rke2*"}
 )
 
-// keepEvidenceIfSentBack runs as soon as the controller has sent the node back, because the drain removes the failing pod's log.
+// keepEvidenceIfSentBack saves the logs as soon as the controller tells the node to go back. It cannot wait for the reboot, because
+// the drain removes the failing pod's log.
 func (r *reconciliation) keepEvidenceIfSentBack(ctx context.Context) {
 	j, o := r.journal, r.trialObject()
-	sentBack := wanted(o) && o.Spec.GoBack != nil && !o.Spec.GoBack.IsDrill() && !j.about(o)
+	sentBack := wanted(o) && o.Spec.GoBack != nil && !o.Spec.GoBack.IsDrill() && !j.isAbout(o)
 	runsNewImage := j.Trial.BootID == r.bootID || (j.Step == booted && !j.FellBack)
 	if sentBack && runsNewImage {
 		r.keepEvidence(ctx, o.Spec.GoBack.Pod)
 	}
 }
 
-// keepEvidence saves the ends of this boot's logs, once for each attempt. pod is a namespace and a name, or "".
+// keepEvidence saves the tails of this boot's logs, once for each attempt. pod is the failing pod's "NAMESPACE/NAME", or "".
 func (r *reconciliation) keepEvidence(ctx context.Context, pod string) {
 	attempt := attemptID{r.journal.UID, r.journal.Attempt}
 	if r.evidenceOf == attempt {
@@ -77,7 +78,8 @@ func (r *reconciliation) keepEvidence(ctx context.Context, pod string) {
 	r.saveEvidence(ctx, map[string]*text.Tail{kernelLog: kernel, kubeletLog: kubelet, podLog: failing})
 }
 
-// keepPstore saves what a kernel that crashed has left in firmware or reserved memory. systemd moves those records to the first folder.
+// keepPstore saves the records that a crashed kernel has left in firmware or reserved memory. systemd moves those records from
+// /sys/fs/pstore to /var/lib/systemd/pstore, so both folders are read.
 func (r *reconciliation) keepPstore(ctx context.Context) {
 	records := newLogTail()
 	r.host.tailFiles(records, "/var/lib/systemd/pstore", "*/dmesg.txt", "*/*/dmesg.txt", "*-ramoops*")
@@ -85,7 +87,7 @@ func (r *reconciliation) keepPstore(ctx context.Context) {
 	r.saveEvidence(ctx, map[string]*text.Tail{pstoreLog: records})
 }
 
-// saveEvidence only logs a failure, because nothing may keep a node from going back.
+// saveEvidence writes the logs that are not empty. A write error is only logged, because nothing may stop a node from going back.
 func (r *reconciliation) saveEvidence(ctx context.Context, logs map[string]*text.Tail) {
 	dir, err := r.host.path(component.EvidenceDir)
 	for name, log := range logs {
@@ -99,16 +101,17 @@ func (r *reconciliation) saveEvidence(ctx context.Context, logs map[string]*text
 	}
 }
 
-// clearEvidence runs before a reboot, so that an earlier failure cannot be taken for this one's. A rollback keeps the logs, which may be why it was ordered.
+// clearEvidence runs before a reboot, so that the logs of an earlier failure are not mistaken for those of this attempt. A rollback
+// or a plain reboot removes only the deadline's note, because the logs may be the reason why it was ordered.
 func (h host) clearEvidence(action v1alpha1.Action) {
 	for _, name := range evidenceFiles {
 		if file, err := h.path(path.Join(component.EvidenceDir, name)); err == nil && (action == v1alpha1.ActionUpgrade || name == deadlineNote) {
-			_ = os.Remove(file) // there is usually none
+			_ = os.Remove(file) // the file usually does not exist
 		}
 	}
 }
 
-// evidence returns the files that exist, by name.
+// evidence returns the content of each evidence file that exists, by file name.
 func (h host) evidence() map[string]string {
 	files := map[string]string{}
 	for _, name := range evidenceFiles {
@@ -126,7 +129,7 @@ func (h host) serveEvidence(w http.ResponseWriter, _ *http.Request) {
 	w.Header().Set("Content-Encoding", "gzip")
 	compressed := gzip.NewWriter(w)
 	defer compressed.Close()
-	_ = json.NewEncoder(compressed).Encode(h.evidence()) // the client sees a broken answer
+	_ = json.NewEncoder(compressed).Encode(h.evidence()) // after a write error, the client sees a truncated response
 }
 
 func newLogTail() *text.Tail { return &text.Tail{Limit: maxEvidenceBytes} }
@@ -134,11 +137,12 @@ func newLogTail() *text.Tail { return &text.Tail{Limit: maxEvidenceBytes} }
 // tailProgram copies what one of the host's programs prints, if the host has that program.
 func (h host) tailProgram(ctx context.Context, to io.Writer, name string, args ...string) {
 	if program := h.findProgram(name); program != "" {
-		_ = h.exec(ctx, logTimeout, to, program, args...) // whatever it printed is still of use
+		_ = h.exec(ctx, logTimeout, to, program, args...) // the output is useful even if the program fails
 	}
 }
 
-// tailFiles copies the ends of the newest few files that match any of the patterns in one of the host's folders. They share the limit evenly.
+// tailFiles copies the tails of the newest few files that match any of the patterns in a folder of the host. Each file gets an equal
+// share of maxEvidenceBytes.
 func (h host) tailFiles(to io.Writer, dir string, patterns ...string) {
 	const maxFiles = 4
 	dir, err := h.path(dir)
@@ -171,7 +175,7 @@ func copyEnd(to io.Writer, path string, limit int64) error {
 		return err
 	}
 	defer file.Close()
-	_, _ = file.Seek(-limit, io.SeekEnd) // which fails for a shorter file, and leaves it at its start
+	_, _ = file.Seek(-limit, io.SeekEnd) // Seek fails for a shorter file, which is then read from its start
 	_, err = io.Copy(to, io.LimitReader(file, limit))
 	return err
 }

@@ -16,10 +16,10 @@ import (
 )
 
 const (
-	// hookPath is the hook's PATH, whatever the agent's image has.
+	// hookPath is the PATH that the hook runs with, regardless of the PATH of the agent's container.
 	hookPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-	// installPatience is for how many hook timeouts the hook may write a slot.
-	installPatience = 30
+	// installTimeoutFactor is how long the install verb may take, as a multiple of the hook timeout.
+	installTimeoutFactor = 30
 )
 
 var (
@@ -38,7 +38,8 @@ func (f features) any() bool {
 	return f.check || f.healthy || f.running || f.install || f.extend || f.idleVersion
 }
 
-// features takes a refusal for none. A hook that hangs or is killed has not said so, and may have a check to make.
+// features asks the hook for its optional verbs. If the hook exits with an error, it has no optional verbs. If the hook hangs or is
+// killed, features fails instead, because the hook may have a check verb that must not be skipped.
 func (h host) features(ctx context.Context) (features, error) {
 	answer, err := h.hook(ctx, "features")
 	if _, refused := errors.AsType[*exec.ExitError](err); refused && !killed(err) {
@@ -65,7 +66,7 @@ func (h host) hook(ctx context.Context, verb string, args ...string) (string, er
 	}
 	timeout := h.hookTimeout
 	if verb == "install" {
-		timeout *= installPatience
+		timeout *= installTimeoutFactor
 	}
 	var answer text.Head
 	if err := h.exec(ctx, timeout, &answer, component.BootHook, append([]string{verb}, args...)...); err != nil {
@@ -74,7 +75,7 @@ func (h host) hook(ctx context.Context, verb string, args ...string) (string, er
 	return answer.String(), nil
 }
 
-// reboot is for a node that has no hook.
+// reboot runs the host's own reboot program. It is used if the node has no hook, or if the hook fails to reboot out of a trial.
 func (h host) reboot(ctx context.Context) error {
 	program := h.findProgram("reboot")
 	if program == "" {
@@ -96,7 +97,7 @@ func (h host) findProgram(name string) string {
 	return ""
 }
 
-// exec runs a program of the host's in the host's namespaces.
+// exec runs one of the host's programs in the host's namespaces.
 func (h host) exec(ctx context.Context, timeout time.Duration, stdout io.Writer, program string, args ...string) error {
 	path, err := h.path(program)
 	if err != nil {
@@ -107,7 +108,7 @@ func (h host) exec(ctx context.Context, timeout time.Duration, stdout io.Writer,
 		argv = []string{"nsenter", "-t", "1", "-m", "-u", "-i", "-n", "-r", "-w", "--", program}
 	}
 
-	// A shutdown does not cut the program short, because it may be writing the bootloader's state.
+	// A shutdown of the agent does not interrupt the program, because the program may be writing the bootloader's state.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 	defer cancel()
 	var stderr text.Head
@@ -118,7 +119,7 @@ func (h host) exec(ctx context.Context, timeout time.Duration, stdout io.Writer,
 	switch err := cmd.Run(); {
 	case ctx.Err() != nil:
 		return fmt.Errorf("%w within %s", errHookHung, timeout)
-	case err != nil && !errors.Is(err, exec.ErrWaitDelay): // the program may leave a child behind, to reboot
+	case err != nil && !errors.Is(err, exec.ErrWaitDelay): // the program may leave a child process running, which reboots the node
 		return fmt.Errorf("%w: %s", err, stderr.String())
 	}
 	return nil
@@ -131,7 +132,8 @@ func killed(err error) bool {
 	return ok && (!exit.Exited() || (exit.ExitCode() >= firstSignal && exit.ExitCode() <= lastSignal))
 }
 
-// rebootIsUnderWay tells from the outcome of a reboot command. A shutdown may well kill the command, or outlast it.
+// rebootIsUnderWay reports whether a reboot command that returned err has started a reboot. The shutdown may kill the command or
+// outlast its timeout, so neither counts as a failure.
 func rebootIsUnderWay(ctx context.Context, err error) bool {
 	return err == nil || killed(err) || errors.Is(err, errHookHung) || ctx.Err() != nil
 }

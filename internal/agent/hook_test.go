@@ -68,7 +68,7 @@ func TestASlotIsNotConfirmedUntilItIsHealthy(t *testing.T) {
 	b.start(nil)
 	b.await(p, "Rebooting", "the modem is gone")
 	Equal(t, "confirmations", b.calls("confirm"), 0)
-	b.restart(true) // the deadline; the old slot is not held to the test
+	b.restart(true) // as the board's deadline would; the old slot need not pass the health check
 	b.await(p, "Booted "+OldVersion, "the modem is gone")
 
 	b.edit(p, func() { p.Spec.Attempt++ })
@@ -84,8 +84,10 @@ func TestAHookThatInstallsGetsTheCheckedFile(t *testing.T) {
 	b.write(downloadPath, "left by a power cut")
 	b.start(nil)
 	gone := func() {
-		_, err := os.Stat(filepath.Join(b.root, downloadPath))
-		Equal(t, "the download is gone", os.IsNotExist(err), true)
+		t.Helper()
+		if _, err := os.Stat(filepath.Join(b.root, downloadPath)); !os.IsNotExist(err) {
+			t.Fatalf("stat %s: got error %v, want the file not to exist", downloadPath, err)
+		}
 	}
 	b.awaitOSNode("SlotIdle")
 	gone()

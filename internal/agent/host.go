@@ -9,10 +9,10 @@ import (
 	securejoin "github.com/cyphar/filepath-securejoin"
 )
 
-// HostRoot is the host's file system, as a pod that shares its process IDs sees it.
+// HostRoot is the path of the host's file system in a pod that shares the host's PID namespace.
 const HostRoot = "/proc/1/root"
 
-// host is the node, and its boot hook.
+// host gives access to the node's files and its boot hook.
 type host struct {
 	root        string
 	hookTimeout time.Duration

@@ -15,7 +15,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/rollout"
 )
 
-// downloadPath is where an image waits for a hook that writes the slots itself.
+// downloadPath is where the agent saves an image for a hook that writes the slots itself.
 var downloadPath = path.Join(component.AgentStateDir, "download")
 
 // install downloads and checks the image, and only then hands it to the hook.
@@ -37,17 +37,17 @@ func (r *reconciliation) install(ctx context.Context, l layout, t *transfer) err
 		return err
 	}
 
-	t.enter("downloaded, and the boot hook is installing it")
+	t.setActivity("downloaded, and the boot hook is installing it")
 	ctx, done := context.WithCancel(ctx)
 	defer done()
-	go wait.Until(r.moved, poll, ctx.Done()) // the verb has its own time limit
+	go wait.Until(r.moved, poll, ctx.Done()) // holds off the reconcile's timeout, because the verb has its own
 	if err := r.run(ctx, "install", downloadPath); err != nil {
 		return err
 	}
 	return r.checkIdleVersion(ctx, l)
 }
 
-// checkIdleVersion fails if the hook can tell that the idle slot has another version than the one that is wanted.
+// checkIdleVersion fails if the hook has the idle-version verb, and the idle slot's version is not the requested version.
 func (r *reconciliation) checkIdleVersion(ctx context.Context, l layout) error {
 	if !l.idleVersion {
 		return nil
@@ -61,6 +61,6 @@ func (r *reconciliation) checkIdleVersion(ctx context.Context, l layout) error {
 
 func (h host) removeDownload() {
 	if file, err := h.path(downloadPath); err == nil {
-		_ = os.Remove(file) // there may be none, and the next download replaces one that stays
+		_ = os.Remove(file) // the file may not exist, and the next download overwrites a leftover file
 	}
 }

@@ -17,7 +17,7 @@ import (
 // journalFormat is raised when the meaning of a field changes. A new optional field needs no new format.
 const journalFormat = 1
 
-// step is how far the journal's attempt has come. Each is written before what it announces.
+// step is how far the journal's attempt has come. The steps staging and armed are recorded before the changes that they announce.
 type step string
 
 const (
@@ -41,7 +41,8 @@ type journal struct {
 	Step    step      `json:"step"`
 	// Action may be empty in a stored journal, and then means Upgrade.
 	Action v1alpha1.Action `json:"action,omitempty"`
-	// Starts counts how often staging has begun, since a start last found more chunks in their places than InPlace.
+	// Starts counts how often staging has begun without progress. InPlace is the most chunks that any start has found already in place
+	// in the idle slot. A start that finds more resets Starts to 1.
 	Starts  int `json:"starts,omitempty"`
 	InPlace int `json:"inPlace,omitempty"`
 
@@ -53,7 +54,7 @@ type journal struct {
 	// BootID and FromVersion are those of the boot in which the slot was armed.
 	BootID      string `json:"bootID,omitempty"`
 	FromVersion string `json:"fromVersion,omitempty"`
-	// Failure is why it failed or, while armed, why the arming is being undone.
+	// Failure is why the attempt failed or, in the armed step, why the slot is being disarmed.
 	Failure string `json:"failure,omitempty"`
 	// Unhealthy is why the new slot failed the board's own test.
 	Unhealthy string `json:"unhealthy,omitempty"`
@@ -66,37 +67,37 @@ type journal struct {
 	// Drilled is set if LastDrill is about this attempt.
 	Drilled bool `json:"drilled,omitempty"`
 
-	// LastDrill and Slots outlast the attempt.
+	// LastDrill and Slots are carried over from one attempt to the next.
 	LastDrill drillRecord `json:"lastDrill,omitzero"`
 	Slots     slots       `json:"slots,omitzero"`
 }
 
 // slots is what is known of the images in the two slots.
 type slots struct {
-	// ID is the slot that was written last. Written is its image, once that is whole.
+	// ID identifies the slot that was written last. Written is the image in that slot, and is set once the image is complete.
 	ID      string       `json:"id"`
 	Written slotImage    `json:"written,omitzero"`
 	Content slot.Content `json:"content,omitzero"`
-	// Index is the one that the image was checked against, if it was written from chunks.
+	// Index is the checksum of the chunk index that Written was verified against, if the image was written from chunks.
 	Index string `json:"index,omitempty"`
-	// Other is the image that was running at the time.
+	// Other is the image that was running when the slot was written.
 	Other slotImage `json:"other,omitzero"`
-	// Path and OtherPath are where those slots were, if that is known. They stand in for a hook's running.
+	// Path and OtherPath are the paths that the two slots had, if known. They are used if the hook has no "running" verb.
 	Path      string `json:"path,omitempty"`
 	OtherPath string `json:"otherPath,omitempty"`
-	// OtherHead is how that image's slot began once the node had left it, if that is known.
+	// OtherHead is the slot.Info.Head of Other's slot after the node had booted away from that slot, or 0 if unknown.
 	OtherHead uint32 `json:"otherHead,omitempty"`
 }
 
-// slotImage has a checksum if the agent wrote it.
+// slotImage describes the image in a slot. It has a checksum only if the agent wrote the image.
 type slotImage struct {
 	Version  string `json:"version"`
 	Checksum string `json:"checksum,omitempty"`
-	// Index is set if the image was checked against that index. Checksum is then only what the catalog said.
+	// Index is set if the image was verified against that chunk index. Checksum is then copied from the catalog, and is not verified.
 	Index string `json:"index,omitempty"`
 }
 
-// checkedChecksum returns the image's checksum if the agent has seen the file that has it, and otherwise "".
+// checkedChecksum returns the image's checksum if the agent has verified the whole file against it, and otherwise "".
 func (i slotImage) checkedChecksum() string {
 	if i.Index != "" {
 		return ""
@@ -104,9 +105,11 @@ func (i slotImage) checkedChecksum() string {
 	return i.Checksum
 }
 
-// images says which is where now. If another version runs than should, someone has been at the slots, and neither is known.
+// images returns the images in the running slot and in the idle slot. If the running version is not the expected version, something
+// other than the agent has changed the slots, and only the running version is known.
 func (s slots) images(idleID, version string) (running, idle slotImage) {
-	if running, idle = s.Written, s.Other; idleID == s.ID {
+	running, idle = s.Written, s.Other
+	if idleID == s.ID {
 		running, idle = idle, running
 	}
 	if !rollout.SameVersion(running.Version, version) {
@@ -115,8 +118,8 @@ func (s slots) images(idleID, version string) (running, idle slotImage) {
 	return running, idle
 }
 
-// runningPath returns "" unless the agent has written the running slot before. A device may have another name by now,
-// so what is read there proves nothing.
+// runningPath returns the recorded path of the running slot, or "" unless the agent has written that slot before. The device may
+// have been renamed since then, so data that is read from the path must be verified.
 func (s slots) runningPath(idleID string) string {
 	if idleID == s.ID {
 		return s.OtherPath
@@ -124,7 +127,7 @@ func (s slots) runningPath(idleID string) string {
 	return s.Path
 }
 
-// previous reports whether the idle slot holds the image that the last upgrade left, as it left it.
+// previous reports whether the idle slot holds the image that ran before the last upgrade, unchanged since then.
 func (s slots) previous(idle slot.Info, version string) bool {
 	_, image := s.images(idle.ID, version)
 	return idle.ID != s.ID && image.Version != "" && (s.OtherHead == 0 || s.OtherHead == idle.Head)
@@ -139,13 +142,13 @@ func (j journal) begin(p *v1alpha1.OSUpgradeProgress) journal {
 	}
 }
 
-// about reports whether the journal is about an object's present attempt.
-func (j journal) about(p *v1alpha1.OSUpgradeProgress) bool {
+// isAbout reports whether the journal belongs to the object's current attempt.
+func (j journal) isAbout(p *v1alpha1.OSUpgradeProgress) bool {
 	return p != nil && j.UID == p.UID && j.Attempt == p.Spec.Attempt
 }
 
-// readJournal returns an empty journal if there is none. It never guesses at a
-// damaged one, which may have been all that said that a slot is unconfirmed.
+// readJournal returns an empty journal if the file does not exist. A damaged file is an error, because it may have been the only
+// record that a slot is unconfirmed.
 func readJournal(path string) (j journal, err error) {
 	data, err := os.ReadFile(path)
 	if errors.Is(err, os.ErrNotExist) {
@@ -159,13 +162,13 @@ func readJournal(path string) (j journal, err error) {
 	if j.Format > journalFormat {
 		return j, fmt.Errorf("the journal %s is in format %d, and this agent reads up to %d: upgrade the agent", path, j.Format, journalFormat)
 	}
-	if j.Slots.Written.Version != "" { // a stored journal may have the index in the one place only
+	if j.Slots.Written.Version != "" { // a stored journal may have Slots.Index without Written.Index
 		j.Slots.Written.Index = j.Slots.Index
 	}
 	return j, nil
 }
 
-// writeJournal replaces the journal whole, and returns once it would survive a power cut.
+// writeJournal replaces the journal atomically, and returns once the new journal would survive a power cut.
 func writeJournal(path string, j journal) error {
 	j.Format = journalFormat
 	data, err := json.MarshalIndent(j, "", "  ")
@@ -185,7 +188,7 @@ func writeJournal(path string, j journal) error {
 	if err := os.Rename(path+".new", path); err != nil {
 		return err
 	}
-	// The two folders above may be new as well.
+	// MkdirAll may have created dir and its parent, so the two folders above dir are synced too.
 	return errors.Join(syncPath(dir), syncPath(filepath.Dir(dir)), syncPath(filepath.Dir(filepath.Dir(dir))))
 }
 

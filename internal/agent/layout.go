@@ -6,16 +6,18 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/agent/slot"
 )
 
-// layout is what the hook says of the slots in this boot.
+// layout is what the hook reports about the slots in this boot.
 type layout struct {
 	features
 
-	// idle is "" if the hook writes the slots itself, and running if it does not tell.
+	// idle and running are the paths of the slots. idle is "" if the hook writes the slots itself. running is "" if the hook has no
+	// "running" verb.
 	idle, running string
 }
 
 func (h host) layout(ctx context.Context, has features) (l layout, err error) {
-	if l.features = has; !has.install {
+	l.features = has
+	if !has.install {
 		l.idle, err = h.ask(ctx, "slot")
 	}
 	if err == nil && has.running {
@@ -27,7 +29,8 @@ func (h host) layout(ctx context.Context, has features) (l layout, err error) {
 // checkError is a failure of the hook's check.
 type checkError struct{ error }
 
-// checkedLayout fails unless the board would fall back, as far as its hook can tell.
+// checkedLayout returns the layout. It first runs the hook's check verb, if there is such a verb, which fails unless the board could
+// fall back.
 func (h host) checkedLayout(ctx context.Context) (layout, error) {
 	has, err := h.features(ctx)
 	if err != nil {
@@ -41,7 +44,8 @@ func (h host) checkedLayout(ctx context.Context) (layout, error) {
 	return h.layout(ctx, has)
 }
 
-// identifyIdle names the idle slot without opening it. One that only the hook knows is named by what runs beside it.
+// identifyIdle returns the idle slot's ID without opening the slot. If the hook writes the slots itself, the idle slot has no known
+// path, so its ID is derived from the running slot or the running version.
 func (r *reconciliation) identifyIdle(l layout) (slot.Info, error) {
 	switch {
 	case !l.install:
@@ -53,7 +57,7 @@ func (r *reconciliation) identifyIdle(l layout) (slot.Info, error) {
 	return slot.Info{ID: "beside " + running.ID}, err
 }
 
-// inspectIdle also refuses a slot that is in use.
+// inspectIdle is like identifyIdle, but also fails if the idle slot is in use.
 func (r *reconciliation) inspectIdle(l layout) (slot.Info, error) {
 	if l.install {
 		return r.identifyIdle(l)

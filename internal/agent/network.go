@@ -12,12 +12,12 @@ import (
 	"strings"
 )
 
-// anonymousRouters are the starts of hardware addresses that do not tell one site from another:
-// an unresolved address, and the virtual routers of VRRP and HSRP.
+// anonymousRouters are the prefixes of MAC addresses that are the same at many sites: an unresolved address, and the virtual routers
+// of VRRP and HSRP.
 var anonymousRouters = []string{"00:00:00:00:00:00", "00:00:5e:", "00:00:0c:"}
 
-// network identifies the node's default IPv4 router by its two addresses, or is "".
-// Nodes with the same router are on one LAN, so traffic between them does not cross their site's link.
+// network returns a hash of the IP address and the MAC address of the node's default IPv4 router, or "" if they are unknown. Nodes
+// with the same router are on one LAN, so traffic between them does not cross their site's uplink.
 func (h host) network() string {
 	routes, _ := os.ReadFile(filepath.Join(h.root, "proc/1/net/route")) // a node whose tables cannot be read has no peers
 	neighbours, _ := os.ReadFile(filepath.Join(h.root, "proc/1/net/arp"))

@@ -19,11 +19,12 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// A hook can break or be mended, and a slot be mounted, with no event to tell of it.
+// The agent inspects its node at intervals, because no event tells it that the hook has broken or been fixed, or that a slot was
+// mounted.
 const (
-	inspectUpgradable = 10 * time.Second
-	inspectBroken     = 3 * time.Second
-	rewordInterval    = time.Minute
+	inspectUpgradable     = 10 * time.Second
+	inspectBroken         = 3 * time.Second
+	messageUpdateInterval = time.Minute
 )
 
 // inspection is what the agent last found out about its node.
@@ -33,24 +34,25 @@ type inspection struct {
 	upgradable metav1.Condition
 	// writtenSlot is the path of the slot that was written last, idle or running, if that is known.
 	writtenSlot string
-	// It stands until it is due, or the journal changes.
+	// The inspection is valid until due, or until the journal differs from this copy.
 	due     time.Time
 	journal journal
-	// worded is when the condition got its message.
-	worded time.Time
+	// messageSetAt is when the condition got its current message.
+	messageSetAt time.Time
 }
 
-// keepOSNode brings the OSNode up to date, and says when to do so again.
-func (r *reconciliation) keepOSNode(ctx context.Context, journalErr error) time.Duration {
+// syncOSNode brings the OSNode up to date, and returns when to do so again.
+func (r *reconciliation) syncOSNode(ctx context.Context, journalErr error) time.Duration {
 	if r.journal.Step == armed && r.journal.BootID == r.bootID {
-		return poll // the node is going down, and its hook may fail for that alone
+		return poll // the node is shutting down, which alone can make its hook fail
 	}
 	if r.inspected.journal != r.journal || !time.Now().Before(r.inspected.due) {
 		last := r.inspected
 		r.inspected = r.inspect(ctx, journalErr)
-		// A hook may word the same failure anew each time, with a time or a process ID in it.
-		if now := &r.inspected; now.upgradable.Reason == last.upgradable.Reason && time.Since(last.worded) < rewordInterval {
-			now.upgradable.Message, now.worded = last.upgradable.Message, last.worded
+		// A hook's message for the same failure may differ each time, with a time or a process ID in it. Keeping the previous message for a
+		// while avoids a write after every inspection.
+		if now := &r.inspected; now.upgradable.Reason == last.upgradable.Reason && time.Since(last.messageSetAt) < messageUpdateInterval {
+			now.upgradable.Message, now.messageSetAt = last.upgradable.Message, last.messageSetAt
 		}
 	}
 	if r.publish(ctx) != nil {
@@ -60,10 +62,10 @@ func (r *reconciliation) keepOSNode(ctx context.Context, journalErr error) time.
 }
 
 func (r *reconciliation) inspect(ctx context.Context, journalErr error) inspection {
-	found := inspection{journal: r.journal, worded: time.Now(), status: v1alpha1.OSNodeStatus{
+	found := inspection{journal: r.journal, messageSetAt: time.Now(), status: v1alpha1.OSNodeStatus{
 		BootID: r.bootID, Architecture: runtime.GOARCH, RebootRequired: r.host.has("/run/reboot-required"),
 		AgentVersion: version.String(), LastDrill: r.journal.LastDrill.result(),
-		// The kernel forgets an idle router's address, so the last answer stands until there is a new one.
+		// The kernel drops an idle router from its ARP table, so the last known network is kept until a new network is found.
 		Network: cmp.Or(r.host.network(), r.inspected.status.Network),
 	}}
 	reason, err := r.describe(ctx, &found, journalErr)
@@ -76,10 +78,12 @@ func (r *reconciliation) inspect(ctx context.Context, journalErr error) inspecti
 	return found
 }
 
-// describe fills in as much of a status as can be told, and says why the node is upgradable or not.
+// describe fills in as much of found as it can, and returns the reason for the Upgradable condition. An error means that the node is
+// not upgradable.
 func (r *reconciliation) describe(ctx context.Context, found *inspection, journalErr error) (reason string, err error) {
 	status := &found.status
-	switch status.Version, err = r.host.ask(ctx, "version"); {
+	status.Version, err = r.host.ask(ctx, "version")
+	switch {
 	case errors.Is(err, errNoHook):
 		return v1alpha1.ReasonNoHook, err
 	case err != nil:
@@ -103,7 +107,8 @@ func (r *reconciliation) describe(ctx context.Context, found *inspection, journa
 	status.Checksum, status.Index = running.checkedChecksum(), running.Index
 	status.IdleSlot = &v1alpha1.IdleSlot{Path: idle.Path, Bytes: idle.Size, Version: other.Version, Checksum: other.checkedChecksum(), Index: other.Index}
 	status.IdleSlot.Previous = r.journal.Slots.previous(idle, status.Version)
-	if found.writtenSlot = l.idle; idle.ID != r.journal.Slots.ID {
+	found.writtenSlot = l.idle
+	if idle.ID != r.journal.Slots.ID {
 		found.writtenSlot = cmp.Or(l.running, r.journal.Slots.runningPath(idle.ID))
 	}
 	if !l.install {
@@ -112,7 +117,8 @@ func (r *reconciliation) describe(ctx context.Context, found *inspection, journa
 	return v1alpha1.ReasonSlotIdle, nil
 }
 
-// publish writes the last inspection, if it is news. A failure makes the agent unready, and stops no upgrade.
+// publish writes the last inspection to the OSNode, unless the OSNode is up to date. A failure makes the agent unready, but does not
+// stop an upgrade.
 func (a *agent) publish(ctx context.Context) error {
 	err := a.osNode.Err()
 	if err == nil {

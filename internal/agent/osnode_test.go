@@ -58,12 +58,12 @@ func TestTheOSNodeFollowsTheSlots(t *testing.T) {
 	b.await(p, "Booted")
 	b.awaitOSNode("runs "+written, "idle "+old, "SlotIdle")
 
-	// What is refused by its first bytes costs the idle slot nothing, and what fails later is known to have.
+	// A file that is refused for its first bytes leaves the idle slot intact. After a later failure, the idle slot's image is unknown.
 	page := []byte("<html>Sign in</html>")
 	b.await(b.order(stage, b.serveFile(page), page), "Failed", "login page")
 	b.restart(true)
 	b.awaitOSNode("boot 3 runs "+written, "idle "+old)
-	Equal(t, "the idle slot is whole", b.read("a")[:len(oldImage)] == string(oldImage), true)
+	b.wantImage("the idle slot", "a", oldImage)
 	b.await(b.order(stage, b.serveFile(served), nil), "Failed", "checksum is wrong")
 	b.awaitOSNode("runs "+written, "idle /,")
 
@@ -107,7 +107,12 @@ func TestAnIdleAgentWritesNothing(t *testing.T) {
 	proxy.Writes()
 	b.restart(false)
 	inspections := b.calls("slot")
-	Eventually(t, func() error { return Holds(fmt.Sprint(b.calls("slot") >= inspections+2), "true") })
+	Eventually(t, func() error {
+		if got := b.calls("slot") - inspections; got < 2 {
+			return fmt.Errorf("got %d inspections since the restart, want at least 2", got)
+		}
+		return nil
+	})
 	Throughout(t, time.Second, func() error { return Holds(fmt.Sprint(proxy.Writes()), "[]") })
 }
 

@@ -17,10 +17,11 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// patchPatience is how long a patch's file may fail before the agent asks whether the whole server is away.
-const patchPatience = 30 * time.Second
+// patchRetryTimeout is how long requests for a patch may fail before the agent checks whether the whole server is down.
+const patchRetryTimeout = 30 * time.Second
 
-// patchIndexPath keeps the last patch's index for a restart. It is checked whenever it is read, so it may be torn or lost.
+// patchIndexPath is the file that caches the last patch's index, for a restart of the agent. The index is verified on every read, so
+// a partly written or lost file does no harm.
 var patchIndexPath = path.Join(component.AgentStateDir, "patch-index")
 
 // patchFile is one of an image's patches.
@@ -32,27 +33,28 @@ type patchFile struct {
 	host   host
 }
 
-// patches returns the patches from the running version. If there is none, any other may still fit in part.
+// patches returns the patches that start from the running version. If there is no such patch, it returns all the patches, because
+// parts of them may still apply.
 func (r *reconciliation) patches(imageFile *download.Remote, image *chunk.Index) (patches []delta.Patch) {
 	listed := r.object.Spec.Image.Patches
 	fits := func(patch v1alpha1.Patch) bool { return rollout.SameVersion(patch.From, r.version) }
 	for _, patch := range listed {
 		if fits(patch) || !slices.ContainsFunc(listed, fits) {
 			file := imageFile.Beside(patch.Suffix)
-			file.Patience = cmp.Or(r.patience, patchPatience)
+			file.Patience = cmp.Or(r.retryTimeout, patchRetryTimeout)
 			patches = append(patches, patchFile{Remote: file, listed: patch, image: image, host: r.host})
 		}
 	}
 	return patches
 }
 
-// Index reads the end of the patch, unless an earlier start has kept that.
+// Index downloads the index from the end of the patch, unless the index is already cached.
 func (p patchFile) Index(ctx context.Context) (*chunkpatch.Index, error) {
 	keptAt, err := p.host.path(patchIndexPath)
 	if err != nil {
 		return nil, err
 	}
-	kept, _ := os.ReadFile(keptAt) // there may be none
+	kept, _ := os.ReadFile(keptAt) // the file may not exist
 	if index, err := chunkpatch.ParseIndex(kept, p.listed.Index, p.image); err == nil {
 		return index, nil
 	}
@@ -71,7 +73,7 @@ func (p patchFile) Index(ctx context.Context) (*chunkpatch.Index, error) {
 	}
 	index, err := chunkpatch.ParseIndex(encoded, p.listed.Index, p.image)
 	if err == nil {
-		_ = os.WriteFile(keptAt, encoded, 0o600) // without it, a restart only fetches the index again
+		_ = os.WriteFile(keptAt, encoded, 0o600) // without the cache, a restart only has to fetch the index again
 	}
 	return index, err
 }

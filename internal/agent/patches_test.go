@@ -96,7 +96,7 @@ func TestAnOutageThatOutlastsAPatchFilesRetriesIsWaitedOut(t *testing.T) {
 	url := b.serve(func(w http.ResponseWriter, r *http.Request) {
 		isPatch := strings.HasSuffix(r.URL.Path, ".patch")
 		if isPatch {
-			backAt.CompareAndSwap(nil, new(time.Now().Add(time.Second))) // ten times the test's patience
+			backAt.CompareAndSwap(nil, new(time.Now().Add(time.Second))) // ten times the retry timeout in this test
 		}
 		switch back := backAt.Load(); {
 		case back != nil && time.Now().Before(*back):

@@ -20,7 +20,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// The peer listener's routes. The token says which image is meant.
+// These are the routes of the peer listener. The request's bearer token identifies the image.
 const indexRoute, imageRoute = "/v1/index", "/v1/image"
 
 const (
@@ -29,7 +29,7 @@ const (
 	maxPeerRequests = 16
 )
 
-// peerClient knows no proxy and no download secret, and follows no redirect.
+// peerClient uses neither the proxy nor the download secret, and does not follow redirects.
 var peerClient = &http.Client{
 	Transport:     &http.Transport{MaxIdleConnsPerHost: 32, IdleConnTimeout: 5 * time.Second},
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -38,7 +38,7 @@ var peerClient = &http.Client{
 func (r *reconciliation) peerFile(peer v1alpha1.Peer, route string) *download.Remote {
 	return download.New(download.Options{
 		URL: "http://" + peer.Address + route, Client: peerClient, Header: http.Header{"Authorization": {"Bearer " + r.object.Spec.Download.PeerToken}},
-		Stall: 10 * time.Second, Backoff: cmp.Or(r.backoff, time.Second), Patience: cmp.Or(r.patience, 5*time.Second), Tried: func(error) { r.moved() },
+		Stall: 10 * time.Second, Backoff: cmp.Or(r.backoff, time.Second), Patience: cmp.Or(r.retryTimeout, 5*time.Second), Tried: func(error) { r.moved() },
 	})
 }
 
@@ -46,7 +46,7 @@ func (r *reconciliation) sourceFailed(ctx context.Context, err error) {
 	r.Logger.WarnContext(ctx, "a peer or a patch was given up", "error", err)
 }
 
-// peerAddress is where others reach a listener, or "" if that is not known.
+// peerAddress returns the address at which other nodes reach the listener, or "" if it is unknown.
 func peerAddress(l *daemon.Listener, podIP string) string {
 	if l == nil {
 		return ""
@@ -66,12 +66,13 @@ type offer struct {
 	index       func() (*chunk.Index, error)
 }
 
-// keepOffer offers the image that was written last, while its rollout goes on. A finalizer marks one that the node has booted.
-func (r *reconciliation) keepOffer() {
+// updateOffer offers peers the image that was written last, while its rollout is in progress. After the node has booted the image,
+// the object's finalizer shows that the rollout is still in progress.
+func (r *reconciliation) updateOffer() {
 	for _, o := range r.objects.Snapshot() {
 		token, image, path := o.Spec.Download.PeerToken, o.Spec.Image, r.inspected.writtenSlot
 		live := wanted(o) || (slices.Contains(o.Finalizers, v1alpha1.Finalizer) && !o.CurrentPhase().Troubled())
-		if token == "" || path == "" || !live || !r.journal.about(o) || !strings.EqualFold(r.journal.Slots.Written.Checksum, o.Spec.Image.Checksum) {
+		if token == "" || path == "" || !live || !r.journal.isAbout(o) || !strings.EqualFold(r.journal.Slots.Written.Checksum, o.Spec.Image.Checksum) {
 			continue
 		}
 		if old := r.offer.Load(); old == nil || old.token != token || old.slot != path {
@@ -84,7 +85,7 @@ func (r *reconciliation) keepOffer() {
 }
 
 func (a *agent) peerHandler() http.Handler {
-	mux, turns := http.NewServeMux(), make(chan struct{}, maxPeerRequests)
+	mux, semaphore := http.NewServeMux(), make(chan struct{}, maxPeerRequests)
 	handle := func(route string, serve func(http.ResponseWriter, *http.Request, *offer, *chunk.Index) error) {
 		mux.HandleFunc("GET "+route, func(w http.ResponseWriter, r *http.Request) {
 			o := a.offer.Load()
@@ -93,8 +94,8 @@ func (a *agent) peerHandler() http.Handler {
 				return
 			}
 			select {
-			case turns <- struct{}{}:
-				defer func() { <-turns }()
+			case semaphore <- struct{}{}:
+				defer func() { <-semaphore }()
 			case <-r.Context().Done():
 				return
 			}

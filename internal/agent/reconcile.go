@@ -17,29 +17,30 @@ import (
 )
 
 const (
-	// poll is how often something that cannot be watched is looked at.
+	// poll is the interval for checking state that cannot be watched.
 	poll = time.Second
-	// next asks for another reconcile straight away.
+	// next is the requeue delay that asks for another reconcile at once.
 	next = time.Millisecond
 	// maxMessage is how long a message in a status may be.
 	maxMessage = 1024
 )
 
-// reconciliation is one step of the agent, from the journal and the objects as they are now.
+// reconciliation holds the state of one reconcile, which works from the current journal and the current objects.
 type reconciliation struct {
 	*agent
 
+	// moved reports that the reconcile has made progress, which restarts the reconcile's timeout.
 	moved       func()
 	journal     journal
 	journalPath string
 	bootID      string
-	// version is the running OS version, once the hook has told it.
+	// version is the running OS version, once the hook has reported it.
 	version string
-	// object is the one that the reconcile works on. It may be nil.
+	// object is the progress object that the reconcile works on. It may be nil.
 	object *v1alpha1.OSUpgradeProgress
 }
 
-func (a *agent) reconcile(ctx context.Context, _ string, moved func()) (again time.Duration, err error) {
+func (a *agent) reconcile(ctx context.Context, _ string, moved func()) (requeueAfter time.Duration, err error) {
 	r := &reconciliation{agent: a, moved: moved}
 	if r.bootID, err = a.host.bootID(); err != nil {
 		return 0, fmt.Errorf("reading the boot ID: %w", err)
@@ -50,25 +51,26 @@ func (a *agent) reconcile(ctx context.Context, _ string, moved func()) (again ti
 	r.journal, err = readJournal(r.journalPath)
 	onTrial := err == nil && r.inTrialBoot()
 	if a.objects.Err() != nil && onTrial {
-		return r.attendTrial(ctx)
+		return r.stepTrial(ctx)
 	} else if a.objects.Err() != nil {
 		return poll, nil
 	}
 	r.keepEvidenceIfSentBack(ctx)
-	due := r.keepOSNode(ctx, err)
-	r.keepOffer()
-	switch r.object = r.choose(); {
+	due := r.syncOSNode(ctx, err)
+	r.updateOffer()
+	r.object = r.choose()
+	switch {
 	case err != nil:
 		return due, r.refuse(ctx, err)
 	case onTrial:
-		again, err = r.attendTrial(ctx)
+		requeueAfter, err = r.stepTrial(ctx)
 	default:
-		again, err = r.advance(ctx)
+		requeueAfter, err = r.advance(ctx)
 	}
-	return min(cmp.Or(again, due), due), err
+	return min(cmp.Or(requeueAfter, due), due), err
 }
 
-// advance takes the next step, and says when the one after it is due, or 0 if that waits for a change.
+// advance takes the next step. It returns when to reconcile again, or 0 to wait for a change to an object.
 func (r *reconciliation) advance(ctx context.Context) (time.Duration, error) {
 	j, o := r.journal, r.object
 	switch {
@@ -78,20 +80,20 @@ func (r *reconciliation) advance(ctx context.Context) (time.Duration, error) {
 		return r.confirm(ctx)
 	case o == nil:
 		return 0, nil
-	case !j.about(o) && j.UID == o.UID && j.FellBack && o.Spec.GoBack != nil:
-		// The node was on trial when it was sent back, and the reboot out of that trial was all that it took.
+	case !j.isAbout(o) && j.UID == o.UID && j.FellBack && o.Spec.GoBack != nil:
+		// The node was on trial when it was told to go back, so the reboot out of that trial has already restored the old image.
 		r.journal = j.begin(o)
 		if o.Spec.GoBack.IsDrill() {
 			r.journal.Drilled, r.journal.LastDrill = true, j.Trial.drillOutcome()
 		}
 		return next, r.record(ctx, booted)
-	case !j.about(o) && midReboot(o.CurrentState()):
+	case !j.isAbout(o) && midReboot(o.CurrentState()):
 		return next, r.recoverJournal(ctx)
-	case j.about(o) && j.Step == failed:
+	case j.isAbout(o) && j.Step == failed:
 		return 0, r.report(ctx, v1alpha1.AgentStatus{State: v1alpha1.AgentFailed, Message: j.Failure})
-	case j.about(o) && j.Step == booted:
+	case j.isAbout(o) && j.Step == booted:
 		return 0, r.reportBoot(ctx)
-	case !j.about(o) || j.Step == staging:
+	case !j.isAbout(o) || j.Step == staging:
 		return next, r.prepare(ctx)
 	case o.Spec.Step == v1alpha1.StepReboot:
 		return next, r.arm(ctx)
@@ -102,15 +104,16 @@ func (r *reconciliation) advance(ctx context.Context) (time.Duration, error) {
 	return 0, r.report(ctx, v1alpha1.AgentStatus{State: v1alpha1.AgentStaged})
 }
 
-// choose returns the object that owns the node: the journal's, for as long as it is open, and then the oldest open one.
+// choose returns the object that the agent must work on, or nil. That is the journal's object while it is unfinished, and otherwise
+// the oldest object that has a request. While a slot is armed, only the journal's object can be chosen.
 func (r *reconciliation) choose() (oldest *v1alpha1.OSUpgradeProgress) {
 	var owner *v1alpha1.OSUpgradeProgress
 	for _, o := range r.objects.Snapshot() {
 		switch {
-		case r.journal.about(o) && wanted(o):
+		case r.journal.isAbout(o) && wanted(o):
 			return o
-		case r.journal.about(o) && o.CurrentPhase().Active() && o.CurrentState() == v1alpha1.AgentBooted:
-			owner = o // the controller still compares its boot ID with the node's
+		case r.journal.isAbout(o) && o.CurrentPhase().Active() && o.CurrentState() == v1alpha1.AgentBooted:
+			owner = o // the controller still compares the reported boot ID with the node's
 		case wanted(o) && (oldest == nil || cmp.Or(o.CreationTimestamp.Compare(oldest.CreationTimestamp.Time), cmp.Compare(o.Name, oldest.Name)) < 0):
 			oldest = o
 		}
@@ -121,7 +124,8 @@ func (r *reconciliation) choose() (oldest *v1alpha1.OSUpgradeProgress) {
 	return cmp.Or(owner, oldest)
 }
 
-// wanted reports whether an object still asks for anything. Deleting it calls off all but an accepted request, and the way back from a trial.
+// wanted reports whether an object still has a request for the agent. Deleting the object cancels its request, unless the agent has
+// already accepted a reboot, or the node is to go back from a trial.
 func wanted(o *v1alpha1.OSUpgradeProgress) bool {
 	if o == nil || o.Spec.Step == "" || o.Finished() || o.Restored() {
 		return false
@@ -130,14 +134,14 @@ func wanted(o *v1alpha1.OSUpgradeProgress) bool {
 	return o.DeletionTimestamp == nil || midReboot(o.CurrentState()) || leavesTrial
 }
 
-// midReboot reports whether a state is between accepting a reboot and running a permanent slot.
+// midReboot reports whether the agent has accepted a reboot, and the node does not run a permanent slot yet.
 func midReboot(state v1alpha1.AgentState) bool {
 	return state == v1alpha1.AgentRebooting || state == v1alpha1.AgentTrial
 }
 
 func (r *reconciliation) learnVersion(ctx context.Context) (err error) {
 	r.version, err = r.host.ask(ctx, "version")
-	if r.plainReboot() { // which needs no hook
+	if r.plainReboot() { // a plain reboot works without a hook
 		return nil
 	}
 	return err
@@ -145,9 +149,9 @@ func (r *reconciliation) learnVersion(ctx context.Context) (err error) {
 
 func (r *reconciliation) plainReboot() bool { return r.journal.Action == v1alpha1.ActionReboot }
 
-// prepare does all that can be done while the node is in service.
+// prepare does the part of a request that is possible while the node is still in service.
 func (r *reconciliation) prepare(ctx context.Context) error {
-	if !r.journal.about(r.object) {
+	if !r.journal.isAbout(r.object) {
 		r.journal = r.journal.begin(r.object)
 	}
 	switch r.journal.Action {
@@ -162,7 +166,7 @@ func (r *reconciliation) prepare(ctx context.Context) error {
 	return r.stage(ctx)
 }
 
-// record moves the journal on.
+// record sets the journal's step, and writes the journal.
 func (r *reconciliation) record(ctx context.Context, to step) error {
 	r.journal.Step = to
 	if err := r.act("journal "+string(to), func() error { return writeJournal(r.journalPath, r.journal) }); err != nil {
@@ -172,7 +176,8 @@ func (r *reconciliation) record(ctx context.Context, to step) error {
 	return nil
 }
 
-// fail ends an attempt that has armed no slot. It is an outcome, not an error of the reconcile, unless the reconcile itself was cut short.
+// fail ends an attempt that has not armed a slot. cause becomes the attempt's result, and is not an error of the reconcile. If the
+// reconcile was cancelled, fail records nothing and returns the cause of the cancellation.
 func (r *reconciliation) fail(ctx context.Context, cause error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -182,24 +187,24 @@ func (r *reconciliation) fail(ctx context.Context, cause error) error {
 	if err == nil {
 		return nil
 	}
-	// No slot is armed, so the report can end the attempt even if it had been accepted.
+	// The journal cannot be written. No slot is armed, so the status alone can end the attempt, even after the request was accepted.
 	if message := cause.Error(); message != err.Error() {
 		r.journal.Failure = message + "; and " + err.Error()
 	}
 	return r.report(ctx, v1alpha1.AgentStatus{State: v1alpha1.AgentFailed, Message: r.journal.Failure})
 }
 
-// refuse tells every open object why the agent cannot go on, while the journal
-// stays as it is. An accepted request stands: the node may still be on trial, and so must stay cordoned.
+// refuse reports why the agent cannot continue on every object that has a request, and leaves the journal unchanged. An object whose
+// reboot was accepted keeps its state: the node may still be on trial, and so must stay cordoned.
 func (r *reconciliation) refuse(ctx context.Context, cause error) error {
 	r.Logger.ErrorContext(ctx, "the agent cannot go on", "error", cause)
 	for _, o := range r.objects.Snapshot() {
-		about, state := reconciliation{agent: r.agent, object: o, bootID: r.bootID}, v1alpha1.AgentFailed
+		reporter, state := reconciliation{agent: r.agent, object: o, bootID: r.bootID}, v1alpha1.AgentFailed
 		if midReboot(o.CurrentState()) {
-			about.bootID, about.version, state = o.Status.Agent.BootID, o.Status.Agent.RunningVersion, o.CurrentState()
+			reporter.bootID, reporter.version, state = o.Status.Agent.BootID, o.Status.Agent.RunningVersion, o.CurrentState()
 		}
 		if wanted(o) {
-			if err := about.report(ctx, v1alpha1.AgentStatus{State: state, Message: cause.Error()}); err != nil {
+			if err := reporter.report(ctx, v1alpha1.AgentStatus{State: state, Message: cause.Error()}); err != nil {
 				return err
 			}
 		}
@@ -207,12 +212,13 @@ func (r *reconciliation) refuse(ctx context.Context, cause error) error {
 	return nil
 }
 
-// report writes status.agent if it is news. Accepting fails if the object has
-// changed at all since it was read; any other report, if it is another object.
+// report writes status.agent, unless it is unchanged. Reporting Rebooting accepts the reboot, so that write fails if the object has
+// changed since it was read. Any other write fails only if the object was replaced by another of the same name.
 func (r *reconciliation) report(ctx context.Context, status v1alpha1.AgentStatus) error {
 	o := r.object
 	status.Attempt, status.BootID, status.RunningVersion = o.Spec.Attempt, r.bootID, r.version
-	if status.Message = text.Clip(status.Message, maxMessage); r.journal.about(o) {
+	status.Message = text.Clip(status.Message, maxMessage)
+	if r.journal.isAbout(o) {
 		status.Sources = r.journal.Sources
 	}
 	if o.Status.Agent != nil && *o.Status.Agent == status {

@@ -27,8 +27,9 @@ func (r *reconciliation) findPrevious(ctx context.Context) error {
 	return r.checkIdleVersion(ctx, l)
 }
 
-// sealPrevious notes how the slot that the node has left begins, so that a later write to it shows. It is no reason not to confirm.
-func (r *reconciliation) sealPrevious(ctx context.Context, has features) {
+// recordPreviousHead records a checksum of the start of the slot that the node ran before, so that a later write to that slot can be
+// detected. Errors are ignored, because they must not prevent the confirmation.
+func (r *reconciliation) recordPreviousHead(ctx context.Context, has features) {
 	if l, err := r.host.layout(ctx, has); err == nil {
 		if idle, err := r.inspectIdle(l); err == nil && idle.ID != r.journal.Slots.ID {
 			r.journal.Slots.OtherHead = idle.Head

@@ -1,5 +1,5 @@
-// Package agent carries out one node's OSUpgradeProgress objects. At every
-// step the node has a whole image to boot, whenever the power is cut.
+// Package agent carries out one node's OSUpgradeProgress objects. If the power is cut at any step, the node still has a complete
+// image to boot.
 package agent
 
 import (
@@ -35,20 +35,20 @@ type Options struct {
 
 	NodeName   string
 	HealthAddr string
-	// ControlAddr is where it serves metrics and evidence. It and PeerAddr are off unless they are set.
+	// ControlAddr is where the agent serves metrics and evidence. ControlAddr and PeerAddr are off unless they are set.
 	ControlAddr string
-	// PeerAddr is where it serves chunks, and PodIP the address by which other nodes reach that.
+	// PeerAddr is where the agent serves chunks. PodIP is the IP address at which other nodes reach that listener.
 	PeerAddr, PodIP string
-	// HostRoot is where the node's file system is. With any but the default,
-	// the hook is run as a plain program, in the agent's own namespaces.
+	// HostRoot is where the node's file system is. With any value other than the default, the hook is run as a plain program, in the
+	// agent's own namespaces.
 	HostRoot    string
 	HookTimeout time.Duration
 	Logger      *slog.Logger
 
 	// checkpoint is called before and after each step that changes the node. Tests cut the power in it.
 	checkpoint func(name string)
-	// backoff is the first pause of a broken download, and patience how long one is tried that no controller watches.
-	backoff, patience time.Duration
+	// backoff is the first pause after a download fails. retryTimeout is how long a download is retried if no controller watches it.
+	backoff, retryTimeout time.Duration
 }
 
 type agent struct {
@@ -67,9 +67,9 @@ type agent struct {
 	transfer atomic.Pointer[transfer]
 
 	inspected inspection
-	// published is the outcome of the last try to write the OSNode.
+	// published is the result of the last attempt to write the OSNode.
 	published atomic.Pointer[error]
-	// rebootAsked is when this process last had the hook reboot.
+	// rebootAsked is when this process last started a reboot.
 	rebootAsked time.Time
 	extension   extension
 	// evidenceOf is the attempt whose logs this process has saved.
@@ -96,7 +96,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		host:    host{cmp.Or(options.HostRoot, HostRoot), cmp.Or(options.HookTimeout, DefaultHookTimeout)},
 		changed: make(chan struct{}, 1),
 	}
-	a.host.removeDownload() // a power cut may have left one
+	a.host.removeDownload() // a power cut may have left a download behind
 	listener, err := daemon.Listen(ctx, "health", cmp.Or(a.HealthAddr, fmt.Sprintf(":%d", component.HealthPort)))
 	if err != nil {
 		return err
@@ -134,7 +134,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	api := &daemon.Monitor{Test: a.client.Ping, Alarmed: func() bool { return a.objects.Err() != nil }}
 
 	tasks := daemon.Tasks{"progress cache": a.objects.Run, "OSNode cache": a.osNode.Run, "API monitor": api.Run}
-	// A stop cancels the reconcile at once, since any step can be taken up again.
+	// A shutdown cancels the running reconcile at once, because every step can be resumed.
 	tasks["reconciler"] = func(ctx context.Context) error { return pool.Run(ctx, ctx, a.feed) }
 	readiness := []health.Check{{Name: "api", Run: api.Err}, {Name: "caches", Run: a.objects.Err}, {Name: "osnode", Run: a.publishErr}}
 	tasks.Serve(listener, health.Handler(pool.Tracker.Checks(), readiness), daemon.HealthTimeout, a.Logger)

@@ -25,10 +25,11 @@ const (
 
 var errCalledOff = errors.New("called off")
 
-// stage brings the object's image into the idle slot.
+// stage downloads the object's image and writes it to the idle slot.
 func (r *reconciliation) stage(ctx context.Context) error {
 	o := r.object
-	if r.journal.Starts++; r.journal.Starts > maxStarts {
+	r.journal.Starts++
+	if r.journal.Starts > maxStarts {
 		return r.fail(ctx, fmt.Errorf("staging was cut short %d times: see whether the agent crashes, or runs out of memory", maxStarts))
 	}
 	if err := r.learnVersion(ctx); err != nil {
@@ -42,7 +43,7 @@ func (r *reconciliation) stage(ctx context.Context) error {
 	}
 	l, err := r.host.checkedLayout(ctx)
 	if err == nil {
-		_, err = r.inspectIdle(l) // before a byte is fetched
+		_, err = r.inspectIdle(l) // refuse an unusable slot before anything is downloaded
 	}
 	if err != nil {
 		return r.fail(ctx, err)
@@ -86,20 +87,21 @@ func (r *reconciliation) newTransfer() (*transfer, error) {
 	if err != nil {
 		return nil, err
 	}
-	patience := cmp.Or(r.patience, rollout.DefaultNodeTimeout)
+	retryTimeout := cmp.Or(r.retryTimeout, rollout.DefaultNodeTimeout)
 	if o.Labels[v1alpha1.UpgradeUIDLabel] != "" {
-		patience = math.MaxInt64 // the controller calls it off at the rollout's own timeout
+		retryTimeout = math.MaxInt64 // the controller cancels the download at the rollout's own timeout
 	}
 	t.file = download.New(download.Options{
-		URL: o.Spec.Image.URL, Client: client, Root: r.host.root, Stall: stallTimeout, Backoff: cmp.Or(r.backoff, time.Second), Patience: patience,
-		Tried: func(err error) { r.moved(); t.tried(err) },
+		URL: o.Spec.Image.URL, Client: client, Root: r.host.root, Stall: stallTimeout, Backoff: cmp.Or(r.backoff, time.Second), Patience: retryTimeout,
+		Tried: func(err error) { r.moved(); t.setOutage(err) },
 	})
 	t.file.Limit(o.Spec.Download.LimitRate)
-	t.enter(downloading)
+	t.setActivity(downloading)
 	return t, nil
 }
 
-// write fetches as little as it can.
+// write puts the image into the idle slot, and downloads as little as possible: nothing if the slot already holds the image, the
+// missing chunks if the image has an index, and otherwise the whole file.
 func (r *reconciliation) write(ctx context.Context, l layout, t *transfer) error {
 	idle, err := slot.Open(r.host.root, l.idle, l.running)
 	if err != nil {
@@ -127,7 +129,7 @@ func (r *reconciliation) stillStaged(ctx context.Context, idle *slot.Slot, t *tr
 	} else if slots.Index != "" && slots.Index != r.object.Spec.Image.Index {
 		return false
 	}
-	t.enter("checking what the idle slot holds")
+	t.setActivity("checking what the idle slot holds")
 	r.journal.Content = slots.Content
 	if idle.Verify(ctx, slots.Content, r.moved) != nil {
 		return false
@@ -136,7 +138,8 @@ func (r *reconciliation) stillStaged(ctx context.Context, idle *slot.Slot, t *tr
 	return true
 }
 
-// writeWhole leaves the slot as it is until the image is known to be one, and as far as can be told, to fit.
+// writeWhole downloads the whole file into the slot. It does not write to the slot until the file is recognised as an image, and the
+// image's minimum size is known to fit.
 func (r *reconciliation) writeWhole(ctx context.Context, idle *slot.Slot, t *transfer) error {
 	stream := r.openWhole(ctx, t)
 	defer stream.Close()
@@ -156,29 +159,30 @@ func (r *reconciliation) writeWhole(ctx context.Context, idle *slot.Slot, t *tra
 	}); err != nil {
 		return err
 	}
-	t.enter(readingBack)
+	t.setActivity(readingBack)
 	return idle.Verify(ctx, r.journal.Content, r.moved)
 }
 
-// openWhole starts at the first byte after a restart too, since a packed stream cannot be entered in the middle.
+// openWhole opens the image's file at its first byte, even after a restart, because a compressed stream cannot be decoded from the
+// middle.
 func (r *reconciliation) openWhole(ctx context.Context, t *transfer) *download.Stream {
 	switch {
 	case t.noRanges:
-		t.enter("downloading the whole file, because the server serves no ranges")
+		t.setActivity("downloading the whole file, because the server serves no ranges")
 	case r.journal.Starts > 1:
-		t.enter("downloading again, after a restart")
+		t.setActivity("downloading again, after a restart")
 	default:
-		t.enter(downloading)
+		t.setActivity(downloading)
 	}
 	stream := t.file.Whole(ctx)
-	t.measureBy(func() (v1alpha1.Sources, int64, int64) {
+	t.setMeasure(func() (v1alpha1.Sources, int64, int64) {
 		read, total := stream.Progress()
 		return v1alpha1.Sources{Server: read}, total, max(total-read, 0)
 	})
 	return stream
 }
 
-// forgetIdle notes that the idle slot no longer holds what it did.
+// forgetIdle records, in the journal and in the OSNode, that the idle slot no longer holds its previous image.
 func (r *reconciliation) forgetIdle(ctx context.Context, idle slot.Info) error {
 	running, _ := r.journal.Slots.images(idle.ID, r.version)
 	r.journal.Slots = slots{ID: idle.ID, Path: idle.Target, Other: running, OtherPath: r.journal.Slots.runningPath(idle.ID)}

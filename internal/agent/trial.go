@@ -11,8 +11,9 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// A slot on trial is booted, and not confirmed, so any reboot boots the old image. The agent confirms the slot only on the
-// controller's verdict. If it hears nothing for the trial's timeout it reboots the node, and needs no API server for that.
+// A slot on trial is booted but not confirmed, so any reboot boots the old image. The agent confirms the slot only on the
+// controller's verdict. If the controller is silent for the trial's timeout, the agent reboots the node, and needs no API server for
+// that.
 
 const (
 	// extendInterval is how often the board's own deadline is moved.
@@ -23,12 +24,13 @@ const (
 	extensionMargin = time.Minute
 )
 
-// trial is the journal's part about a slot that waits for a verdict. It is zero if the slot is to be confirmed once the node is Ready.
+// trial is the journal's record of a slot that waits for a verdict. It is zero if the slot is to be confirmed as soon as the node is
+// Ready.
 type trial struct {
-	// Timeout and RenewedAt are the controller's terms as they were last seen, in seconds.
+	// Timeout and RenewedAt are the last values seen in spec.trial, in seconds.
 	Timeout   int64 `json:"timeout"`
 	RenewedAt int64 `json:"renewedAt"`
-	// BootID is the trial boot, once the agent has run in it. The bootloader gives a slot only one.
+	// BootID identifies the trial boot, once the agent has run in that boot. The bootloader gives a slot only one trial boot.
 	BootID string `json:"bootID,omitempty"`
 	// Deadline is in seconds of that boot's uptime, because a board's wall clock may jump.
 	Deadline int64 `json:"deadline,omitempty"`
@@ -40,7 +42,7 @@ type trial struct {
 	Abandoned string `json:"abandoned,omitempty"`
 }
 
-// extension is what came of the last try to move the board's deadline.
+// extension is the result of the last attempt to extend the board's deadline.
 type extension struct {
 	at time.Time
 	// warning says why the board's deadline could not be moved, or is "".
@@ -72,22 +74,23 @@ func (r *reconciliation) inTrialBoot() bool {
 	return rebooted && j.Trial.Timeout > 0 && !j.FellBack && (j.Trial.BootID == "" || j.Trial.BootID == r.bootID)
 }
 
-// attendTrial takes the next step of a trial. It works without the API server, and returns no error of the
-// API server's: that would slow the next step down, and the deadline must be kept.
-func (r *reconciliation) attendTrial(ctx context.Context) (time.Duration, error) {
+// stepTrial takes the next step of a trial. It works without the API server. It only logs errors from the API server, because the
+// backoff after a returned error could make the agent miss the trial's deadline.
+func (r *reconciliation) stepTrial(ctx context.Context) (time.Duration, error) {
 	now, err := uptime()
 	if err != nil {
 		return 0, fmt.Errorf("reading the uptime: %w", err)
 	}
 	t, o := &r.journal.Trial, r.trialObject()
+	renewed := o != nil && o.Spec.Trial != nil && (o.Spec.Trial.RenewedAt.Unix() != t.RenewedAt || int64(o.Spec.Trial.Timeout.Seconds()) != t.Timeout)
 	switch {
 	case t.BootID == "":
 		return next, r.beginTrial(ctx, now)
 	case t.Abandoned != "":
 		return r.abandonTrial(ctx, t.Abandoned)
 	case t.DrillWait > 0:
-		return r.attendDrill(ctx, now)
-	case o != nil && o.Spec.Trial != nil && (o.Spec.Trial.RenewedAt.Unix() != t.RenewedAt || int64(o.Spec.Trial.Timeout.Seconds()) != t.Timeout):
+		return r.stepDrill(ctx, now)
+	case renewed:
 		deadline := t.Deadline
 		t.RenewedAt, t.Timeout = o.Spec.Trial.RenewedAt.Unix(), int64(o.Spec.Trial.Timeout.Seconds())
 		t.Deadline = now + t.Timeout
@@ -107,15 +110,16 @@ func (r *reconciliation) attendTrial(ctx context.Context) (time.Duration, error)
 		return poll, nil
 	}
 	r.object = o
-	again, err := r.followVerdict(ctx, now)
+	requeueAfter, err := r.followVerdict(ctx, now)
 	if err != nil {
 		r.Logger.WarnContext(ctx, "the trial cannot go on yet", "error", err)
-		again = poll
+		requeueAfter = poll
 	}
-	return min(again, left), nil
+	return min(requeueAfter, left), nil
 }
 
-// trialObject returns the journal's object, in whichever attempt that is now, or nil.
+// trialObject returns the journal's object, even if that object has moved on to a later attempt. It returns nil if the object is
+// gone.
 func (r *reconciliation) trialObject() *v1alpha1.OSUpgradeProgress {
 	if o := r.objects.Snapshot()[r.journal.Name]; o != nil && o.UID == r.journal.UID {
 		return o
@@ -123,7 +127,8 @@ func (r *reconciliation) trialObject() *v1alpha1.OSUpgradeProgress {
 	return nil
 }
 
-// beginTrial runs in the first boot that the agent sees after it armed the slot. If the hook cannot say which slot that is, it is taken for the new one.
+// beginTrial runs in the first boot that the agent sees after it armed the slot. If the hook cannot say which slot is running, the
+// agent assumes that it is the new slot.
 func (r *reconciliation) beginTrial(ctx context.Context, now int64) error {
 	if fellBack, err := r.runsOldSlot(ctx); err == nil && fellBack {
 		r.journal.FellBack = true
@@ -146,7 +151,7 @@ func (r *reconciliation) followVerdict(ctx context.Context, now int64) (time.Dur
 			return 0, err
 		}
 		return r.abandonTrial(ctx, "it failed its trial")
-	case !r.journal.about(o) || !wanted(o): // the node is being drained to go back, or no verdict will come
+	case !r.journal.isAbout(o) || !wanted(o): // the node is being drained to go back, or no verdict will come
 		return 10 * poll, nil
 	case t.Ready && o.Spec.Trial != nil && o.Spec.Trial.Confirm:
 		return r.confirm(ctx)
@@ -156,15 +161,15 @@ func (r *reconciliation) followVerdict(ctx context.Context, now int64) (time.Dur
 		}
 		return 10 * poll, r.report(ctx, v1alpha1.AgentStatus{State: v1alpha1.AgentTrial, Message: r.extension.warning})
 	}
-	if works, again, err := r.nodeWorks(ctx); !works {
-		return again, err
+	if works, requeueAfter, err := r.nodeWorks(ctx); !works {
+		return requeueAfter, err
 	}
 	t.Ready, t.Deadline = true, now+t.Timeout
 	return next, r.record(ctx, armed)
 }
 
-// extendDeadline keeps the board's own deadline from cutting the trial short. It moves that deadline only
-// a little at a time, so that the board still falls back soon if the agent dies in a long soak.
+// extendDeadline keeps the board's own deadline from ending the trial early. It extends that deadline only a little at a time, so
+// that the board still falls back soon if the agent dies during a long soak.
 func (r *reconciliation) extendDeadline(ctx context.Context, left time.Duration) {
 	if time.Since(r.extension.at) < extendInterval {
 		return
@@ -173,7 +178,7 @@ func (r *reconciliation) extendDeadline(ctx context.Context, left time.Duration)
 	if err == nil && !has.extend {
 		err = errors.New("its boot hook has no extend")
 	} else if err == nil {
-		// The trial may be renewed before the next call, so each call must last beyond that.
+		// The trial may be renewed before the next call, so each extension must last until after that call.
 		seconds := min(max(left, extendInterval)+extensionMargin, maxExtension).Seconds()
 		_, err = r.host.hook(ctx, "extend", strconv.Itoa(int(seconds)))
 	}
@@ -192,7 +197,7 @@ func (r *reconciliation) abandonTrial(ctx context.Context, why string) (time.Dur
 	if r.journal.Trial.Abandoned == "" {
 		r.keepEvidence(ctx, "")
 		r.journal.Trial.Abandoned = why
-		journalErr = r.record(ctx, armed) // without it, only the explanation is lost
+		journalErr = r.record(ctx, armed) // if this write fails, only the explanation is lost
 	}
 	r.Logger.WarnContext(ctx, "rebooting into the old image", "why", why)
 	err := r.run(ctx, "reboot")

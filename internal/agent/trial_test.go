@@ -183,7 +183,7 @@ func TestAHookThatLosesItsFeaturesOnTheNewImageIsNotConfirmed(t *testing.T) {
 	t.Parallel()
 	b := newBoard(t, newCluster(t))
 	b.write("board/features", `[ "$(cat running)" = a ] || exit 1; echo healthy; exit`)
-	p := b.order(reboot, b.serveFile(served), served) // which would be confirmed with no verdict
+	p := b.order(reboot, b.serveFile(served), served) // without spec.trial, the agent would confirm the slot by itself
 	b.start(nil)
 	b.await(p, "Rebooting", "boot hook features: exit status 1")
 	b.wantSlots("b", "a")

@@ -19,14 +19,14 @@ var (
 	errWebPage    = errors.New("a web page has come in place of the file, as from a captive portal")
 )
 
-// connect opens the body, and returns how much of its start the stream does not want.
+// connect opens the stream's body, and returns how many bytes at the start of that body must be skipped.
 func (s *Stream) connect(ctx context.Context) (skip int64, err error) {
 	f, at := s.file, s.start+s.read.Load()
 	if u, err := url.Parse(f.URL); err == nil && u.Scheme == "file" {
 		return 0, s.openFile(u.Path, at)
 	}
 	byteRange := s.rangeFrom(at)
-	response, err := f.get(ctx, byteRange) //nolint:bodyclose // Close does
+	response, err := f.get(ctx, byteRange) //nolint:bodyclose // Stream.Close closes the body
 	if byteRange != "" && declinesRange(err) {
 		return s.afterRefusal(ctx, at, err)
 	} else if err != nil {
@@ -46,12 +46,12 @@ func (s *Stream) connect(ctx context.Context) (skip int64, err error) {
 	var first int64
 	if response.StatusCode == http.StatusOK && s.end > 0 {
 		s.restarts++
-		if f.size.Load() > 0 && s.restarts < maxRestarts { // a cache may do so while it is cold
+		if f.size.Load() > 0 && s.restarts < maxRestarts { // a cold cache may ignore a range, so the request is retried
 			return 0, errors.New("the server has answered a range with a whole file")
 		}
 		return 0, ErrNoRanges
 	} else if response.StatusCode == http.StatusPartialContent {
-		// A cache may round a range outwards, which does no harm.
+		// A cache may send a wider range than was requested, which does no harm.
 		if _, err := fmt.Sscanf(response.Header.Get("Content-Range"), "bytes %d-", &first); err != nil || first > at || first < 0 {
 			return s.afterRefusal(ctx, at, errWrongPlace)
 		}
@@ -71,7 +71,7 @@ func (s *Stream) rangeFrom(at int64) string {
 	return ""
 }
 
-// afterRefusal is connect for a server that has not served the range which it was asked for.
+// afterRefusal continues connect after the server has refused the requested range, or has sent another range.
 func (s *Stream) afterRefusal(ctx context.Context, at int64, refusal error) (skip int64, err error) {
 	if s.body != nil {
 		_ = s.body.Close()
@@ -80,7 +80,7 @@ func (s *Stream) afterRefusal(ctx context.Context, at int64, refusal error) (ski
 	if status, ok := errors.AsType[*StatusError](refusal); ok {
 		if err := s.file.checkSize(status.size); err != nil {
 			return 0, err
-		} else if s.end == 0 && status.size == at { // a reply of no stated length was cut after its last byte
+		} else if s.end == 0 && status.size == at { // a response with no Content-Length was cut off after its last byte
 			s.body = http.NoBody
 			return 0, nil
 		}
@@ -107,7 +107,8 @@ func isWebPage(response *http.Response) bool {
 	return response.StatusCode == http.StatusOK && strings.HasPrefix(response.Header.Get("Content-Type"), "text/html")
 }
 
-// get sends one request, to where the URL last redirected if that still works.
+// get requests the file. It tries the target of the last redirect first, and returns to the original URL if that target stops
+// working.
 func (f *Remote) get(ctx context.Context, byteRange string) (*http.Response, error) {
 	header := http.Header{}
 	maps.Copy(header, f.Header)

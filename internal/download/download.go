@@ -1,5 +1,5 @@
-// Package download fetches from the servers that users name, and keeps the secrets in their URLs out of
-// every error. It reads a large file, or a part of one, as one stream, whatever becomes of the connection.
+// Package download fetches files from the servers that users name, and keeps the secrets in their URLs out of every error. It reads
+// a large file, or a range of the file, as one stream, and reconnects whenever the connection fails.
 package download
 
 import (
@@ -14,48 +14,49 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// Options say where a file is, and how hard to try.
+// Options configure a file's address and the retries.
 type Options struct {
 	URL string
-	// Client is one from NewClient, or the like. Header is added to its requests.
+	// Client sends the requests, and usually comes from NewClient. Header is added to each request.
 	Client *http.Client
 	Header http.Header
-	// Root is what a file URL is under.
+	// Root is the folder in which the path of a file:// URL is resolved.
 	Root string
-	// Stall is how long a connection may be silent before it is replaced. It doubles twice, for a server that is slow to begin.
+	// Stall is how long a connection may be silent before it is replaced. For a server that is slow to start sending, the wait for the
+	// first data doubles after each stall, at most twice.
 	Stall time.Duration
-	// Backoff is the first pause between tries. It doubles a few times.
+	// Backoff is the first pause between retries. It doubles after each failure, at most four times.
 	Backoff time.Duration
-	// Patience is for how long tries may bring nothing new.
+	// Patience is how long a read is retried while no new data arrives.
 	Patience time.Duration
-	// Tried is called after every read and during every pause, with the failure that is being waited out, if any.
+	// Tried is called with nil after every read, and with the error that is being retried during every pause.
 	Tried func(error)
 }
 
-// Remote is a file on a server. Its streams may be read side by side.
+// Remote is a file on a server. Its streams may be read concurrently.
 type Remote struct {
 	Options
 
 	limit *rate.Limiter
-	// notBefore is when the server said to come back, in Unix nanoseconds.
+	// notBefore is when the server's Retry-After ends, in Unix nanoseconds.
 	notBefore, received, size atomic.Int64
-	// stalls counts the connections that were replaced for their silence.
+	// stalls counts the connections that were replaced because they were silent.
 	stalls atomic.Int64
-	// location is where the URL last redirected to. It saves each further request the redirect, until it fails.
+	// location is the target of the last redirect. Later requests go there directly, until a request fails.
 	location atomic.Pointer[string]
 }
 
 // ErrNoRanges says that a server sends only whole files.
 var ErrNoRanges = errors.New("the server does not take ranges")
 
-// New returns a file. It sends no request.
+// New returns the Remote that options describe. It sends no request.
 func New(options Options) *Remote {
 	return &Remote{Options: options, limit: rate.NewLimiter(rate.Inf, maxBurst)}
 }
 
 const maxBurst = 32 << 10
 
-// Limit holds all of the file's streams together to so many bytes a second, or with 0 to none.
+// Limit sets the combined rate limit of all the file's streams. 0 means no limit.
 func (f *Remote) Limit(bytesPerSecond int64) {
 	limit := rate.Inf
 	if bytesPerSecond > 0 {
@@ -67,7 +68,7 @@ func (f *Remote) Limit(bytesPerSecond int64) {
 // Received returns how many bytes of the file have arrived, in all streams.
 func (f *Remote) Received() int64 { return f.received.Load() }
 
-// Whole returns all of the file. It connects on the first read.
+// Whole returns a stream of the whole file. The stream connects on the first read.
 func (f *Remote) Whole(ctx context.Context) *Stream { return &Stream{file: f, ctx: ctx} }
 
 // Range returns the bytes from start up to end, and fails with ErrNoRanges rather than fetch any others.
@@ -83,7 +84,7 @@ func (f *Remote) ReadRange(ctx context.Context, start, end int64) ([]byte, error
 	return data, err
 }
 
-// Size asks for the file's first byte, since not every server takes a range that counts from the end.
+// Size returns the file's size. It requests the first byte, because not every server supports a range that counts from the end.
 func (f *Remote) Size(ctx context.Context) (int64, error) {
 	if _, err := f.ReadRange(ctx, 0, 1); err != nil {
 		return 0, err
@@ -93,7 +94,7 @@ func (f *Remote) Size(ctx context.Context) (int64, error) {
 	return f.size.Load(), nil
 }
 
-// Beside returns the file whose path is this one's with a suffix added. The two share their limit on the rate.
+// Beside returns the file whose URL is f's with a suffix added to the path. The two files share one rate limit.
 func (f *Remote) Beside(suffix string) *Remote {
 	other := &Remote{Options: f.Options, limit: f.limit}
 	end := strings.IndexAny(f.URL+"?", "?#")

@@ -54,7 +54,8 @@ func TestAFailureIsNamedWithoutTheSecret(t *testing.T) {
 			w.WriteHeader(http.StatusUnauthorized)
 		},
 		"HTTP 403 Forbidden: if a signed URL has expired": func(w http.ResponseWriter, r *http.Request) {
-			if w.Header().Set("Content-Length", "10"); r.Header.Get("Range") != "" {
+			w.Header().Set("Content-Length", "10")
+			if r.Header.Get("Range") != "" {
 				w.WriteHeader(http.StatusForbidden)
 			}
 			fmt.Fprint(w, file[:4])
@@ -111,7 +112,7 @@ func TestARangeIsAllThatIsFetched(t *testing.T) {
 	Equal(t, "the error", err, ErrNoRanges)
 }
 
-// inMemory answers with no network, so that a test can run on a made-up clock.
+// inMemory answers with no network, so that a test can run on a fake clock.
 type inMemory http.HandlerFunc
 
 func (m inMemory) RoundTrip(r *http.Request) (*http.Response, error) {
@@ -151,7 +152,9 @@ func TestAnOutageIsWaitedOutAndRetryAfterIsHonoured(t *testing.T) {
 				fmt.Fprint(w, file)
 			})
 			Equal(t, "the wait", took, test.took)
-			Equal(t, "it gave up", err != nil, test.outage == time.Hour)
+			if wantErr := test.outage == time.Hour; (err != nil) != wantErr {
+				t.Fatalf("after an outage of %s: got error %v, want an error: %t", test.outage, err, wantErr)
+			}
 		}
 	})
 }

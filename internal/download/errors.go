@@ -14,21 +14,21 @@ import (
 	"time"
 )
 
-// setupError is a fault that no second try would mend.
+// setupError is an error that a retry cannot fix.
 type setupError struct{ error }
 
-// proxyError is a proxy's refusal of a tunnel, which says nothing of the server.
+// proxyError means that the proxy refused to open a tunnel. It says nothing about the server.
 type proxyError struct{ code int }
 
 func (e proxyError) Error() string {
 	return fmt.Sprintf("the proxy answers HTTP %d %s", e.code, http.StatusText(e.code))
 }
 
-// StatusError is an answer that is not the file.
+// StatusError is an HTTP response with a status other than 200 or 206.
 type StatusError struct {
 	Code       int
 	RetryAfter time.Duration
-	// size is that of the file, if the answer tells it.
+	// size is the size of the file, or 0 if the response does not give it.
 	size int64
 }
 
@@ -56,7 +56,7 @@ var advice = map[int]string{
 	http.StatusForbidden:    ": if a signed URL has expired, abort, and start again with a new one; a login goes in install --download-secret; S3 answers so for a missing file too",
 }
 
-// Denied reports whether err says that the server wants a login, which the pods may have.
+// Denied reports whether err says that the server requires credentials. The pods may have credentials that the caller lacks.
 func Denied(err error) bool {
 	status, ok := errors.AsType[*StatusError](err)
 	return ok && (status.Code == http.StatusUnauthorized || status.Code == http.StatusForbidden)
@@ -70,14 +70,14 @@ func declinesRange(err error) bool {
 	}, status.Code)
 }
 
-// Unreachable reports whether err says that the server gave no answer, as it well may to someone elsewhere.
+// Unreachable reports whether err says that the server did not answer. The server may still be reachable from another machine.
 func Unreachable(err error) bool {
 	_, failed := errors.AsType[*net.OpError](err)
 	_, refused := errors.AsType[proxyError](err)
 	return failed || refused || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, io.EOF)
 }
 
-// Permanent reports whether a second try would meet the same error.
+// Permanent reports whether a retry would fail with the same error.
 func Permanent(err error) bool {
 	if status, ok := errors.AsType[*StatusError](err); ok {
 		return permanentCode(status.Code) && status.RetryAfter <= 0 // a rate limit may answer 403, as GitHub's does

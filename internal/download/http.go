@@ -54,7 +54,8 @@ func NewTransport(config *tls.Config) *http.Transport {
 	}
 }
 
-// proxy prefers our own variables to the usual ones.
+// proxy returns the function that picks a request's proxy. This project's environment variables override HTTP_PROXY, HTTPS_PROXY and
+// NO_PROXY.
 func proxy() func(*http.Request) (*url.URL, error) {
 	config := httpproxy.FromEnvironment()
 	if address := os.Getenv(component.ProxyEnv); address != "" {
@@ -78,10 +79,12 @@ func checkTunnel(_ context.Context, _ *url.URL, _ *http.Request, response *http.
 	return nil
 }
 
-// redirect drops the Referer, in which the next server would get the last one's token.
+// redirect limits the number of redirects. It also removes the Referer header, which would reveal a token in the previous URL to the
+// next server.
 func redirect(request *http.Request, via []*http.Request) error {
 	const maxRedirects = 10
-	if request.Header.Del("Referer"); len(via) > maxRedirects {
+	request.Header.Del("Referer")
+	if len(via) > maxRedirects {
 		return setupError{fmt.Errorf("it redirects more than %d times", maxRedirects)}
 	}
 	return nil
@@ -103,7 +106,7 @@ func GetDocument(ctx context.Context, client *http.Client, address string, heade
 	maps.Copy(request.Header, header)
 	response, err := client.Do(request)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
-		if strings.HasPrefix(failed.Err.Error(), "failed to parse Location header") { // it has no type, and quotes the address
+		if strings.HasPrefix(failed.Err.Error(), "failed to parse Location header") { // this error has no type of its own, and quotes the URL
 			return nil, setupError{errors.New("it redirects to a malformed URL")}
 		}
 		return nil, failed.Err
@@ -125,7 +128,7 @@ type FileInfo struct {
 	Ranges bool
 }
 
-// Stat asks a server for one byte of a file, since a signed URL is good for GET alone.
+// Stat describes a file. It sends a GET for one byte instead of a HEAD, because a signed URL is valid only for GET.
 func Stat(ctx context.Context, client *http.Client, address string) (FileInfo, error) {
 	response, err := getFile(ctx, client, address, http.Header{"Range": {"bytes=0-0"}})
 	if declinesRange(err) {
@@ -158,7 +161,7 @@ func Redact(address string) string {
 	return u.String()
 }
 
-// IsLoopback reports whether a URL means another machine to everyone who uses it.
+// IsLoopback reports whether a URL names the local machine, and so would lead each node to itself.
 func IsLoopback(address string) bool {
 	u, err := url.Parse(address)
 	if err != nil || u.Scheme == "file" {

@@ -18,8 +18,8 @@ import (
 
 const maxSecretBytes = 16 << 10
 
-// login adds the credentials of a mounted Secret to the requests for its host.
-// It reads them each time, as a kubelet replaces the files when the Secret changes.
+// login is a transport that adds the credentials of a mounted Secret to requests for the Secret's host. It reads the files for each
+// request, because a kubelet replaces them when the Secret changes.
 type login struct {
 	*http.Transport
 
@@ -34,11 +34,14 @@ func (l login) RoundTrip(r *http.Request) (*http.Response, error) {
 			return nil, setupError{fmt.Errorf("the download secret's %s: %w", key, err)}
 		}
 	}
-	if secret["host"] == "" || strings.Contains(secret["host"], "/") || (secret["token"] == "") == (secret["username"] == "") {
+	validHost := secret["host"] != "" && !strings.Contains(secret["host"], "/")
+	hasToken, hasUsername := secret["token"] != "", secret["username"] != ""
+	if !validHost || hasToken == hasUsername {
 		return nil, setupError{errors.New("the download secret must have a host, such as os.example or os.example:8443, and either a token, or a username and a password")}
 	}
 	if stayedAt(r, secret["host"]) {
-		if r = r.Clone(r.Context()); secret["token"] != "" {
+		r = r.Clone(r.Context())
+		if secret["token"] != "" {
 			r.Header.Set("Authorization", "Bearer "+secret["token"])
 		} else {
 			r.SetBasicAuth(secret["username"], secret["password"])
@@ -63,21 +66,27 @@ func ReadSecretKey(path string) (string, error) {
 	return value, err
 }
 
-// stayedAt reports whether a request, and every one that was redirected to it, is for a host, and none has dropped TLS.
-// A host with no port is at 443.
+// stayedAt reports whether r and every earlier request in its redirect chain are for host. It is false if r uses plain HTTP and an
+// earlier request used TLS. A host with no port means port 443.
 func stayedAt(r *http.Request, host string) bool {
-	for scheme := r.URL.Scheme; strings.EqualFold(address(r.URL), address(&url.URL{Scheme: "https", Host: host})); r = r.Response.Request {
-		if r.URL.Scheme == "https" && scheme != "https" {
-			break
-		} else if r.Response == nil {
+	want, endsInTLS := hostAndPort(&url.URL{Scheme: "https", Host: host}), r.URL.Scheme == "https"
+	for {
+		droppedTLS := r.URL.Scheme == "https" && !endsInTLS
+		if droppedTLS || !strings.EqualFold(hostAndPort(r.URL), want) {
+			return false
+		}
+		if r.Response == nil {
 			return true
 		}
+		r = r.Response.Request
 	}
-	return false
 }
 
-func address(u *url.URL) string {
-	return u.Hostname() + " " + cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
+var defaultPorts = map[string]string{"http": "80", "https": "443"}
+
+// hostAndPort returns a URL's host and port in a form that can be compared.
+func hostAndPort(u *url.URL) string {
+	return u.Hostname() + " " + cmp.Or(u.Port(), defaultPorts[u.Scheme])
 }
 
 // withProxyLogin adds the username and the password of a mounted Secret to a proxy's address.

@@ -51,9 +51,9 @@ func TestTheSecretGoesToItsHostAlone(t *testing.T) {
 func TestTheSecretDoesNotFollowARedirectOutOfTLS(t *testing.T) {
 	first, second := httptest.NewRequestWithContext(t.Context(), http.MethodGet, "https://os.example/a", nil), httptest.NewRequestWithContext(t.Context(), http.MethodGet, "http://os.example/a", nil)
 	second.Response = &http.Response{Request: first}
-	Equal(t, "with TLS", stayedAt(first, "OS.example:443"), true)
-	Equal(t, "without", stayedAt(second, "os.example"), false)
+	Equal(t, "the secret is sent over TLS", stayedAt(first, "OS.example:443"), true)
+	Equal(t, "the secret is sent after a redirect to plain HTTP", stayedAt(second, "os.example"), false)
 	second.Response = nil
-	Equal(t, "never with", stayedAt(second, "os.example"), false)
-	Equal(t, "unless the host says so", stayedAt(second, "os.example:80"), true)
+	Equal(t, "the secret is sent over plain HTTP to a host with no port", stayedAt(second, "os.example"), false)
+	Equal(t, "the secret is sent over plain HTTP to a host with port 80", stayedAt(second, "os.example:80"), true)
 }

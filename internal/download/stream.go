@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// maxRestarts is how often in a row a server that cannot resume may send what has arrived already, and no more.
+// maxRestarts is how many times in a row a server that cannot resume may start the file again without sending any new data.
 const maxRestarts = 6
 
 // Stream is a file being read. Progress may be called from any goroutine.
@@ -22,7 +22,7 @@ type Stream struct {
 
 	body   io.ReadCloser
 	hangUp context.CancelFunc
-	// flowing is set once the present connection has brought data.
+	// flowing is set once the current connection has delivered data.
 	flowing  bool
 	restarts int
 	// noRanges is set once the server has declined to resume.
@@ -30,7 +30,7 @@ type Stream struct {
 	read     atomic.Int64
 }
 
-// Progress returns how many bytes have been read, and of how many, or 0 if that is unknown.
+// Progress returns how many bytes have been read, and the total. The total is 0 if it is unknown.
 func (s *Stream) Progress() (read, total int64) {
 	return s.read.Load(), cmp.Or(s.end, s.file.size.Load()) - s.start
 }
@@ -45,7 +45,7 @@ func (s *Stream) Read(p []byte) (int, error) {
 		if n > 0 {
 			s.read.Add(int64(n))
 			s.restarts = 0
-			return n, nil // an error that came with it comes again
+			return n, nil // if err is set too, the next read returns it again
 		} else if err == nil || errors.Is(err, io.EOF) {
 			return 0, err
 		}
@@ -73,7 +73,7 @@ func (s *Stream) explain(err error) error {
 	if read, total := s.Progress(); read > 0 && s.end == 0 {
 		err = fmt.Errorf("cut off after %d of %d bytes: %w", read, total, err)
 	}
-	// Not wrapped: an io.ErrUnexpectedEOF inside would mislead whoever unpacks the stream.
+	// The error is not wrapped, because a decompressor would take a wrapped io.ErrUnexpectedEOF for a truncated file.
 	return fmt.Errorf("downloading %s: %s", Redact(s.file.URL), err.Error())
 }
 
@@ -98,11 +98,11 @@ func (s *Stream) try(p []byte) (n int, err error) {
 		ctx, hangUp := context.WithCancel(s.ctx)
 		s.hangUp, s.flowing = hangUp, false
 		var skip int64
-		err := s.watched(func() (err error) {
+		err := s.withStallTimeout(func() (err error) {
 			skip, err = s.connect(ctx)
 			return err
 		})
-		// A server that cannot resume sends the start again. The checksum tells if the file has changed.
+		// A server that cannot resume sends the file from its start, which is skipped. The checksum shows if the file has changed meanwhile.
 		if skip > 0 && s.end == 0 {
 			s.restarts++
 		}
@@ -126,11 +126,11 @@ func (s *Stream) try(p []byte) (n int, err error) {
 	return n, err
 }
 
-// receive keeps to the limit by reading no faster. TCP then slows the server down.
+// receive reads from the body no faster than the rate limit. TCP flow control then slows the server down.
 func (s *Stream) receive(p []byte) (n int, err error) {
 	limit := s.file.limit
-	p = p[:int(min(float64(len(p)), maxBurst, 1+float64(limit.Limit())/8))] // little enough for a new limit to count soon
-	err = s.watched(func() (err error) {
+	p = p[:int(min(float64(len(p)), maxBurst, 1+float64(limit.Limit())/8))] // small reads let a new limit take effect quickly
+	err = s.withStallTimeout(func() (err error) {
 		n, err = s.body.Read(p)
 		return err
 	})
@@ -138,13 +138,13 @@ func (s *Stream) receive(p []byte) (n int, err error) {
 	s.file.Tried(nil)
 	if n > 0 {
 		s.flowing = true
-		_ = limit.WaitN(s.ctx, n) // the next read meets an ended context
+		_ = limit.WaitN(s.ctx, n) // if the context has ended, the next read reports that
 	}
 	return n, err
 }
 
-// watched hangs up on a call that waits too long.
-func (s *Stream) watched(call func() error) error {
+// withStallTimeout runs call, and cancels the connection if call blocks for too long.
+func (s *Stream) withStallTimeout(call func() error) error {
 	limit := s.file.Stall
 	if !s.flowing {
 		limit <<= min(s.file.stalls.Load(), 2)
@@ -158,7 +158,7 @@ func (s *Stream) watched(call func() error) error {
 	return err
 }
 
-// Close drops the connection, unless all that was asked for has come over it.
+// Close ends the request. The connection can be reused only if the whole response has been read.
 func (s *Stream) Close() (err error) {
 	if s.body != nil {
 		err, s.body = s.body.Close(), nil

@@ -7,10 +7,10 @@ import (
 	"github.com/gabriel-vasile/mimetype"
 )
 
-// headSize is how much of a file tells its format.
+// headSize is how many bytes at the start of a file are used to detect its format.
 const headSize = 4096
 
-// format names a kind of file, as a message would.
+// format names a kind of file, in words that fit into an error message.
 type format string
 
 // The formats that can be staged. A raw image is whatever is not recognised,
@@ -23,7 +23,7 @@ const (
 	formatBzip2 format = "a bzip2 file"
 )
 
-// signatures are what people mistake for a raw image, and mimetype does not know.
+// signatures identify formats that people mistake for a raw image, and that package mimetype does not detect.
 var signatures = []struct {
 	offset int
 	magic  string
@@ -44,7 +44,7 @@ var signatures = []struct {
 	{0, "\x3a\xff\x26\xed", "an Android sparse image"},
 }
 
-// detect goes by a file's first bytes, since names lie.
+// detect returns a file's format from its first bytes, because file names are unreliable.
 func detect(head []byte) format {
 	for _, s := range signatures {
 		if bytes.HasPrefix(head[min(s.offset, len(head)):], []byte(s.magic)) {

@@ -21,7 +21,7 @@ type Source interface {
 	Progress() (read, total int64)
 }
 
-// Checked returns a source that ends in an error unless its checksum is the given "sha256:HEX".
+// Checked returns a source whose last read fails unless the content has the given checksum, "sha256:HEX".
 func Checked(source Source, checksum string) Source {
 	return checked{source, sha256.New(), strings.ToLower(checksum)}
 }
@@ -35,7 +35,8 @@ type checked struct {
 
 func (c checked) Read(p []byte) (int, error) {
 	n, err := c.Source.Read(p)
-	if c.hash.Write(p[:n]); errors.Is(err, io.EOF) {
+	c.hash.Write(p[:n])
+	if errors.Is(err, io.EOF) {
 		if got := fmt.Sprintf("sha256:%x", c.hash.Sum(nil)); got != c.want {
 			err = fmt.Errorf("the checksum is wrong: the image has %s, not %s", got, c.want)
 		}
@@ -45,26 +46,26 @@ func (c checked) Read(p []byte) (int, error) {
 
 // Image is a raw image that is being unpacked.
 type Image struct {
-	// MinSize is the least that it will come to.
+	// MinSize is a lower bound of the unpacked size. It is 0 if nothing is known.
 	MinSize int64
 
 	source      *firstError
 	packed, raw *bufio.Reader
 }
 
-// Unpack reads enough of a source to know that it is a raw image, packed or not.
+// Unpack reads enough of a source to verify that it is a raw image, compressed or not, and returns a reader of the raw image.
 func Unpack(source Source) (*Image, error) {
 	i := &Image{source: &firstError{Reader: source}}
 	i.packed = bufio.NewReaderSize(i.source, 256<<10)
 	if err := i.open(source); err != nil {
-		return nil, i.blame(err)
+		return nil, i.preferSourceError(err)
 	}
 	return i, nil
 }
 
 func (i *Image) open(source Source) error {
 	const remedy = "serve the slot's raw content, as it is or packed once with gzip, zstd, xz or bzip2"
-	head, _ := i.packed.Peek(headSize) // a short file is judged by what there is, and blame knows of any error
+	head, _ := i.packed.Peek(headSize) // a short file is fine, and preferSourceError reports a read error
 	outer := detect(head)
 	var frame zstd.Header
 	switch {
@@ -83,7 +84,8 @@ func (i *Image) open(source Source) error {
 	}
 
 	i.raw = bufio.NewReaderSize(&firstError{Reader: raw}, headSize)
-	switch head, err = i.raw.Peek(headSize); {
+	head, err = i.raw.Peek(headSize)
+	switch {
 	case err != nil && !errors.Is(err, io.EOF):
 		return explain(err)
 	case len(head) == 0:
@@ -94,7 +96,8 @@ func (i *Image) open(source Source) error {
 	return nil
 }
 
-// Read ends only once it has read whatever follows the packed stream, which a checksum covers too.
+// Read returns io.EOF only after it has also read any bytes that follow the compressed stream, because the checksum covers those
+// too.
 func (i *Image) Read(p []byte) (int, error) {
 	n, err := i.raw.Read(p)
 	switch {
@@ -102,20 +105,21 @@ func (i *Image) Read(p []byte) (int, error) {
 		_, err = io.Copy(io.Discard, i.packed)
 		err = cmp.Or(err, io.EOF)
 	case err != nil:
-		err = i.blame(explain(err))
+		err = i.preferSourceError(explain(err))
 	}
 	return n, err
 }
 
-// blame prefers a failure of the source to whatever a decoder made of it.
-func (i *Image) blame(err error) error {
+// preferSourceError returns the source's error if the source has failed, and otherwise err. A decoder would report such a failure as
+// corrupt data.
+func (i *Image) preferSourceError(err error) error {
 	if errors.Is(i.source.err, io.EOF) {
 		return err
 	}
 	return cmp.Or(i.source.err, err)
 }
 
-// firstError gives the error that ended a reader again and again. A bufio.Reader forgets it.
+// firstError remembers a reader's first error, and returns it from every later read. A bufio.Reader returns an error only once.
 type firstError struct {
 	io.Reader
 

@@ -25,7 +25,7 @@ const errNoBzip2Magic = bzip2.StructuralError("bad magic value in continuation f
 // Decompress returns the content of a file that is packed with gzip, zstd, xz or bzip2. Any other file is returned as it is.
 func Decompress(file io.Reader) (io.Reader, error) {
 	packed := bufio.NewReaderSize(file, 64<<10)
-	head, _ := packed.Peek(headSize) // an error comes again with the first read
+	head, _ := packed.Peek(headSize) // a read error recurs when the content is read
 	content, err := unpacker(detect(head), packed)
 	if content == nil {
 		return packed, err
@@ -56,7 +56,7 @@ func unpacker(f format, packed *bufio.Reader) (io.Reader, error) {
 	return nil, nil
 }
 
-// explain tells an image that cannot be unpacked here from one that is damaged.
+// explain rewords a decoder's error, to distinguish an image that cannot be unpacked here from a damaged image.
 func explain(err error) error {
 	switch {
 	case errors.Is(err, zstd.ErrWindowSizeExceeded), errors.Is(err, zstd.ErrDecoderSizeExceeded):
@@ -69,7 +69,7 @@ func explain(err error) error {
 	return fmt.Errorf("the image is corrupt: %w", err)
 }
 
-// gzipMembers reads one member after another, and passes over the zeros that a tape or a block device adds.
+// gzipMembers reads one gzip member after another, and skips the zero padding that a tape or a block device adds.
 type gzipMembers struct {
 	member *gzip.Reader
 	packed *bufio.Reader
@@ -86,7 +86,8 @@ func (g gzipMembers) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// padded ends a stream whose decoder looked for another after it, and found only zeros.
+// padded allows zero padding after a compressed stream. The decoder looks for another stream there and fails with noMagic, which
+// becomes io.EOF if only zeros remain.
 type padded struct {
 	decoder io.Reader
 	packed  *bufio.Reader
@@ -101,7 +102,8 @@ func (d padded) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// lengthenPadding adds zeros to a file that ends in one. A decoder needs four to see that no other stream follows.
+// lengthenPadding appends four zeros to a file whose last byte is zero. A decoder needs four bytes to see that no other stream
+// follows.
 func lengthenPadding(packed io.Reader) *bufio.Reader {
 	return bufio.NewReader(&zeroTail{file: packed, more: bytes.NewReader(make([]byte, 4))})
 }
@@ -121,7 +123,7 @@ func (z *zeroTail) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// skipZeros stops before the first other byte.
+// skipZeros reads up to the first byte that is not zero, and leaves that byte unread.
 func skipZeros(r *bufio.Reader) error {
 	for {
 		if b, err := r.ReadByte(); err != nil {

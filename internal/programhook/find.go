@@ -16,7 +16,7 @@ var unitPatterns = []string{"kubelet.service", "k3s*.service", "k0s*.service"}
 var (
 	execStart = regexp.MustCompile(`(?m)^ExecStart=\{ path=(.*?) ; `)
 	inUse     = regexp.MustCompile(`(?m)^(ActiveState=(active|activating|reloading)|UnitFileState=enabled)$`)
-	// plainPath is what the hook can find in the kernel's list of mounts, where other characters are escaped.
+	// plainPath matches the paths that the hook can find in the kernel's list of mounts, where other characters are escaped.
 	plainPath = regexp.MustCompile(`^/[\w./+@-]+$`)
 )
 
@@ -50,7 +50,7 @@ func (m Machine) findProgram(named string) (string, error) {
 	return program, file.Close()
 }
 
-// startedPrograms returns what the Kubernetes services start, of those that run now or will at the next boot.
+// startedPrograms returns the programs of the Kubernetes services that are running now, or are enabled for the next boot.
 func (m Machine) startedPrograms() (programs []string, err error) {
 	shown, err := m.Command("systemctl", append([]string{"show", "--all", "--property=ActiveState,UnitFileState,ExecStart"}, unitPatterns...)...)
 	if err != nil {

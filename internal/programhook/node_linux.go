@@ -12,7 +12,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/filecopy"
 )
 
-// Enter makes the node's files this process's own. It is for a privileged pod that shares the node's process IDs.
+// Enter switches this process to the node's file system. It needs a privileged pod that shares the node's PID namespace.
 func Enter(ctx context.Context) (Machine, error) {
 	if err := filecopy.EnterNode(); err != nil {
 		return Machine{}, err
@@ -34,5 +34,5 @@ func space(dir string) (Space, error) {
 	if err := unix.Statfs(dir, &stat); err != nil {
 		return Space{}, &os.PathError{Op: "statfs", Path: dir, Err: err}
 	}
-	return Space{FreeBytes: int64(stat.Bavail) * int64(stat.Bsize), ReadOnly: stat.Flags&unix.ST_RDONLY != 0}, nil //nolint:unconvert // its type differs between architectures
+	return Space{FreeBytes: int64(stat.Bavail) * int64(stat.Bsize), ReadOnly: stat.Flags&unix.ST_RDONLY != 0}, nil //nolint:unconvert // the type of Bsize differs between architectures
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 )
 
-// The verbs of the node's end.
+// These are the verbs that the pod on the node accepts.
 const (
 	VerbInstall = "install"
 	VerbRemove  = "remove"
@@ -22,7 +22,7 @@ const (
 // Plan is what a verb does to a node. It travels in a pod's termination message.
 type Plan struct {
 	Program string `json:"program,omitempty"`
-	// Paths are those that are written or removed. There are none if the node is already as it should be.
+	// Paths are the paths that the verb writes or removes. The list is empty if the node needs no change.
 	Paths []string `json:"paths,omitempty"`
 	// Problem says why the verb has failed.
 	Problem string `json:"problem,omitempty"`
@@ -30,15 +30,15 @@ type Plan struct {
 
 // Machine is a node.
 type Machine struct {
-	// Root is where its files are.
+	// Root is the path of the node's file system.
 	Root string
-	// Command runs one of its programs, and returns what that has printed.
+	// Command runs a program on the node, and returns its output.
 	Command func(program string, args ...string) (string, error)
 	// Space describes the file system that a folder is on.
 	Space func(dir string) (Space, error)
 }
 
-// Space is what a file system can take.
+// Space describes a file system's free space, and whether it is writable.
 type Space struct {
 	FreeBytes int64
 	ReadOnly  bool
@@ -49,17 +49,18 @@ const (
 	programLink = "/etc/monok8s/program"
 	slotsName   = ".monok8s-slots"
 	onTrial     = "/run/monok8s-trial"
-	// marker tells our hook from any other.
+	// marker is a line in this project's hook, which distinguishes it from any other hook.
 	marker = "This is the monok8s program hook"
 )
 
-// step is one change to a node, which a power cut leaves done or not done.
+// step is one atomic change to a node: after a power cut, it is either done or not done.
 type step struct {
 	path string
 	do   func() error
 }
 
-// Do carries a verb out or, in a dry run, only plans it. program may be "". Every check comes before the first change.
+// Do carries out a verb or, in a dry run, only plans it. If program is "", Do finds the program itself. All checks run before the
+// first change.
 func (m Machine) Do(verb, program string, dryRun bool) (plan Plan) {
 	var steps []step
 	err := m.checkNoOtherHook()
@@ -72,7 +73,8 @@ func (m Machine) Do(verb, program string, dryRun bool) (plan Plan) {
 		plan.Program, steps, err = m.installation(program)
 	}
 	for _, s := range steps {
-		if plan.Paths = append(plan.Paths, s.path); !dryRun && err == nil {
+		plan.Paths = append(plan.Paths, s.path)
+		if !dryRun && err == nil {
 			err = s.do()
 		}
 	}
@@ -101,13 +103,13 @@ func (m Machine) checkNoTrial() error {
 
 // hookedProgram returns the program that an earlier install has chosen, or "".
 func (m Machine) hookedProgram() string {
-	program, _ := os.Readlink(m.place(programLink)) // there is no link before the first install
+	program, _ := os.Readlink(m.resolveParent(programLink)) // there is no link before the first install
 	return program
 }
 
 func slotsOf(program string) string { return filepath.Join(filepath.Dir(program), slotsName) }
 
-// resolve returns where a path of the node's leads, through any links.
+// resolve converts a path on the node to a path under Root, and follows every link.
 func (m Machine) resolve(path string) string {
 	resolved, err := securejoin.SecureJoin(m.Root, path)
 	if err != nil { // whatever opens the path fails with the same cause
@@ -116,18 +118,18 @@ func (m Machine) resolve(path string) string {
 	return resolved
 }
 
-// place is resolve for a path whose last part may be a link that must not be followed.
-func (m Machine) place(path string) string {
+// resolveParent is like resolve, but does not follow the last element of the path if that is a link.
+func (m Machine) resolveParent(path string) string {
 	return filepath.Join(m.resolve(filepath.Dir(path)), filepath.Base(path))
 }
 
 func (m Machine) has(path string) bool {
-	_, err := os.Lstat(m.place(path))
+	_, err := os.Lstat(m.resolveParent(path))
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
 func (m Machine) sameFile(a, b string) bool {
-	first, _ := os.Stat(m.resolve(a)) // a missing file is the same as no other
+	first, _ := os.Stat(m.resolve(a)) // SameFile is false if either file is missing
 	second, _ := os.Stat(m.resolve(b))
 	return os.SameFile(first, second)
 }

@@ -59,7 +59,8 @@ func (m Machine) installation(named string) (program string, steps []step, err e
 	return program, append(steps, m.fileStep("program/boot-hook", component.BootHook, 0o755)...), nil
 }
 
-// removal returns the steps in the opposite order. The link to the program goes last, so that a second run still finds the slots.
+// removal returns the steps that undo an installation, in reverse order. The link to the program is removed last, so that a second
+// run still finds the slots.
 func (m Machine) removal() (steps []step) {
 	program := m.hookedProgram()
 	if program == "" {
@@ -74,14 +75,16 @@ func (m Machine) removal() (steps []step) {
 	}
 	for _, path := range append(paths, slotsOf(program), programLink) {
 		if m.has(path) {
-			steps = append(steps, step{path, func() error { return cmp.Or(os.RemoveAll(m.place(path)), syncPath(filepath.Dir(m.place(path)))) }})
+			steps = append(steps, step{path, func() error {
+				return cmp.Or(os.RemoveAll(m.resolveParent(path)), syncPath(filepath.Dir(m.resolveParent(path))))
+			}})
 		}
 	}
 	return steps
 }
 
 // checkSpace fails unless there is room for an upgrade, which keeps a download in /var and a second copy beside the program.
-// Both are asked for in both places, because those are usually one file system.
+// Each place must have room for both copies, because the two places are usually on one file system.
 func (m Machine) checkSpace(program string) error {
 	info, err := os.Stat(m.resolve(program))
 	if err != nil {
@@ -103,10 +106,11 @@ func (m Machine) checkSpace(program string) error {
 	return nil
 }
 
-// adopt makes the program slot a. Slots from before a package manager replaced the program are dropped.
+// adopt hard-links the program as slot a. It first removes any slots that are left from before a package manager replaced the
+// program.
 func (m Machine) adopt(program string) error {
 	slots := slotsOf(program)
-	if err := os.RemoveAll(m.place(slots)); err != nil {
+	if err := os.RemoveAll(m.resolveParent(slots)); err != nil {
 		return err
 	}
 	return m.replace(slots+"/a", func(temporary string) error { return os.Link(m.resolve(program), temporary) })
@@ -115,7 +119,7 @@ func (m Machine) adopt(program string) error {
 // fileStep returns no step if the node already has the file.
 func (m Machine) fileStep(source, target string, mode fs.FileMode) []step {
 	content, readErr := boards.Program.ReadFile(source)
-	if old, err := os.ReadFile(m.place(target)); err == nil && readErr == nil && bytes.Equal(old, content) {
+	if old, err := os.ReadFile(m.resolveParent(target)); err == nil && readErr == nil && bytes.Equal(old, content) {
 		return nil
 	}
 	return []step{{target, func() error {
@@ -127,7 +131,7 @@ func (m Machine) fileStep(source, target string, mode fs.FileMode) []step {
 
 // symlinkStep returns no step if the node already has the link.
 func (m Machine) symlinkStep(link, target string) []step {
-	if old, _ := os.Readlink(m.place(link)); old == target {
+	if old, _ := os.Readlink(m.resolveParent(link)); old == target {
 		return nil
 	}
 	return []step{{link, func() error {
@@ -135,9 +139,10 @@ func (m Machine) symlinkStep(link, target string) []step {
 	}}}
 }
 
-// replace has create make a file under a hidden name, which systemd ignores, and then renames that file.
+// replace replaces the file at path atomically. create makes the file under a hidden name, which systemd ignores, and replace then
+// renames it.
 func (m Machine) replace(path string, create func(temporary string) error) error {
-	final := m.place(path)
+	final := m.resolveParent(path)
 	dir := filepath.Dir(final)
 	temporary := filepath.Join(dir, ".monok8s-new")
 	if err := cmp.Or(os.MkdirAll(dir, 0o755), os.RemoveAll(temporary)); err != nil {

@@ -1,5 +1,5 @@
-// Package delta fills a slot with a chunked image, and takes each chunk from the nearest place.
-// It remembers nothing: what an earlier try has left in the slot is found there again.
+// Package delta fills a slot with a chunked image, and takes each chunk from the nearest source. It stores no state: a scan of the
+// slot finds the chunks that an earlier attempt has written.
 package delta
 
 import (
@@ -17,7 +17,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Places are where an image goes, and where its chunks may be. None is trusted.
+// Places are the slot that an image is written to, and the sources that may have its chunks. No source is trusted.
 type Places struct {
 	Idle interface {
 		io.ReaderAt
@@ -25,50 +25,53 @@ type Places struct {
 	}
 	// Running may be nil.
 	Running io.ReaderAt
-	// Peers have the raw image, and Server its file.
+	// Peers serve the raw image. Server serves the compressed, chunked file.
 	Peers  []Remote
 	Server Remote
-	// Patches build on the running slot. At most one of them is used.
+	// Patches build chunks from the content of the running slot. At most one patch is used.
 	Patches []Patch
 	// Moved is called whenever work has been done.
 	Moved func()
-	// SourceFailed is told why a peer or a patch was given up.
+	// SourceFailed is called with the error when a peer or a patch is abandoned.
 	SourceFailed func(error)
 }
 
-// Staging is one image on its way into a slot.
+// Staging is the state of writing one image to a slot.
 type Staging struct {
 	Places
 
 	index  *chunk.Index
 	chunks []state
-	// byKey has one chunk of each set of twins, which are those with the same content, in the order of their keys.
+	// byKey holds the first chunk of each set of duplicates, sorted by key. Duplicates are chunks with the same content.
 	byKey []int32
-	// oldChunks holds where the running slot has chunks that the image has not. Scan fills it only if there is a patch.
+	// oldChunks holds the offsets in the running slot of chunks that the image does not have. Scan fills it only if there is a patch.
 	oldChunks map[chunk.Key]int64
 
 	idleSlot, runningSlot, peers, server, left atomic.Int64
 }
 
+// state is what is known about one chunk of the image.
 type state struct {
-	// first is the first of its twins, perhaps itself, and next the one after it, or 0.
+	// first is the first chunk with the same content, which may be this chunk. next is the next such chunk, or 0 if there is none.
 	first, next int32
-	// at is where the first twin's content seems to be.
+	// at and where are the offset and the slot in which Scan found the content. They are set only on the first duplicate.
 	at    int64
 	where place
-	// inPlace is set while it seems to be in the idle slot already, and so must not be written.
+	// inPlace is set while the chunk appears to be at its final offset in the idle slot, and so must not be written.
 	inPlace bool
-	// spread is set on the first twin once its content is in hand.
-	spread, done atomic.Bool
+	// obtained is set on the first duplicate once verified content is available. done is set once this chunk is written, or is verified
+	// in place.
+	obtained, done atomic.Bool
 }
 
+// place is where Scan found a chunk's content. A higher value is preferred.
 type place uint8
 
 const (
 	nowhere place = iota
 	inIdle
 	inRunning
-	inTwinsPlace
+	atDuplicate
 )
 
 // New prepares to stage the image of an index.
@@ -83,7 +86,8 @@ func New(index *chunk.Index, places Places) *Staging {
 	}
 	slices.SortFunc(order, func(a, b int32) int { return cmp.Or(compare(a, b), cmp.Compare(a, b)) })
 	for n, i := range order {
-		if s.chunks[i].first = i; n > 0 && compare(order[n-1], i) == 0 {
+		s.chunks[i].first = i
+		if n > 0 && compare(order[n-1], i) == 0 {
 			last := &s.chunks[order[n-1]]
 			s.chunks[i].first, last.next = last.first, i
 		}
@@ -92,17 +96,17 @@ func New(index *chunk.Index, places Places) *Staging {
 	return s
 }
 
-// Progress returns where the chunks have come from so far, and how much is known to be left for others to send.
+// Progress returns how many bytes each source has supplied so far, and how many bytes are known to be left to download.
 func (s *Staging) Progress() (sources v1alpha1.Sources, left int64) {
 	return v1alpha1.Sources{IdleSlot: s.idleSlot.Load(), RunningSlot: s.runningSlot.Load(), Peers: s.peers.Load(), Server: s.server.Load()}, s.left.Load()
 }
 
-// Fill writes all that Scan has not found in its place.
+// Fill writes every chunk that Scan has not found in place.
 func (s *Staging) Fill(ctx context.Context) error {
 	if err := s.move(ctx); err != nil {
 		return err
 	}
-	// The link is the slowest part, so it does not wait for the copying.
+	// The download is the slowest part, so it runs in parallel with the local copying.
 	absent := s.missing(func(c *state) bool { return c.where == nowhere })
 	group, both := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.copy(both) })
@@ -111,15 +115,15 @@ func (s *Staging) Fill(ctx context.Context) error {
 		return err
 	}
 
-	// These were not where they seemed to be.
+	// Any chunk that is still missing was not where Scan had found it, so it is fetched.
 	for i := range s.chunks {
 		s.chunks[i].inPlace = false
-		s.chunks[i].spread.Store(false)
+		s.chunks[i].obtained.Store(false)
 	}
 	return s.fetch(ctx, s.missing(func(*state) bool { return true }), nil)
 }
 
-// missing lists the first twin of each content that the slot lacks somewhere.
+// missing returns the first duplicate of each chunk that still has to be written, if matches accepts that duplicate's state.
 func (s *Staging) missing(matches func(first *state) bool) (firsts []int32) {
 	for i := range s.chunks {
 		if c := &s.chunks[i]; !c.done.Load() && !c.inPlace && matches(&s.chunks[c.first]) {
@@ -130,23 +134,28 @@ func (s *Staging) missing(matches func(first *state) bool) (firsts []int32) {
 	return slices.Compact(firsts)
 }
 
-// put writes a chunk that has been checked, wherever the image has its content.
-// It counts as having come from its source once, and from the idle slot after that.
+// put writes verified data to every chunk of the image that has the same content as chunk i. The first write is counted for source,
+// and the others for the idle slot.
 func (s *Staging) put(i int32, data []byte, source *atomic.Int64) error {
 	s.Moved()
-	if i = s.chunks[i].first; s.chunks[i].spread.Swap(true) {
+	i = s.chunks[i].first
+	if s.chunks[i].obtained.Swap(true) {
 		return nil
 	}
-	for more := true; more; i, more = s.chunks[i].next, s.chunks[i].next != 0 {
-		if c := &s.chunks[i]; !c.inPlace && !c.done.Load() {
+	for {
+		c := &s.chunks[i]
+		if !c.inPlace && !c.done.Load() {
 			if _, err := s.Idle.WriteAt(data, s.index.Offset(int(i))); err != nil {
 				return writeError{err}
 			}
 			s.finish(i, source)
 			source = &s.idleSlot
 		}
+		if c.next == 0 {
+			return nil
+		}
+		i = c.next
 	}
-	return nil
 }
 
 func (s *Staging) finish(i int32, source *atomic.Int64) {
@@ -157,10 +166,10 @@ func (s *Staging) finish(i int32, source *atomic.Int64) {
 
 func (s *Staging) frameSize(i int32) int64 { return s.index.Frame(int(i)+1) - s.index.Frame(int(i)) }
 
-// writeError is the slot's fault, and not that of a chunk's source.
+// writeError is a failure to write the idle slot, as opposed to a failure of a chunk's source.
 type writeError struct{ error }
 
-// Checker returns a writer that takes the image as the slot gives it back, and fails on a chunk that differs.
+// Checker returns a writer for the image as it is read back from the slot. The writer fails on a chunk that differs from the index.
 func (s *Staging) Checker() io.Writer {
 	return newKeyer(s.index, func(i int, key chunk.Key) error {
 		if key != s.index.Key(i) {

@@ -19,7 +19,7 @@ import (
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
 )
 
-// memory is a slot, or a file elsewhere.
+// memory is an in-memory slot or remote file.
 type memory struct {
 	mu       sync.Mutex
 	data     []byte
@@ -38,7 +38,8 @@ func (m *memory) ReadAt(p []byte, offset int64) (int, error) {
 func (m *memory) WriteAt(p []byte, offset int64) (int, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.written += len(p); m.failAfter > 0 && m.written > m.failAfter {
+	m.written += len(p)
+	if m.failAfter > 0 && m.written > m.failAfter {
 		copy(m.data[offset:], p[:len(p)/2])
 		return 0, errors.New("the power is cut")
 	}
@@ -80,11 +81,19 @@ func (p packed) stage(t *testing.T, idle *memory, places Places) (int, error) {
 	err := s.Fill(t.Context())
 	from, left := s.Progress()
 	if err == nil {
-		Equal(t, "the slot holds the image", bytes.HasPrefix(idle.data, p.image), true)
+		p.wantImageIn(t, idle)
 		Equal(t, "bytes accounted for", from.IdleSlot+from.RunningSlot+from.Peers+from.Server+left, p.index.Frame(p.index.Len()))
 		Must(s.Checker().Write(idle.data))(t)
 	}
 	return int(from.Server >> 10), err
+}
+
+// wantImageIn ends the test unless the slot starts with the image.
+func (p packed) wantImageIn(t *testing.T, idle *memory) {
+	t.Helper()
+	if got := idle.data[:len(p.image)]; !bytes.Equal(got, p.image) {
+		t.Fatalf("the image in the slot: got %s, want %s", Checksum(got), Checksum(p.image))
+	}
 }
 
 var a, b, c, zeros = Noise(1, 2<<10), Noise(2, 2<<10), Noise(3, 1<<10), make([]byte, 1<<20)
@@ -132,7 +141,7 @@ func TestASilentPeerCostsOnlyItsTimeout(t *testing.T) {
 	})
 }
 
-// farServer takes its time over each request, and notes how many were open at once.
+// farServer delays each request, and records the most requests that were open at once.
 type farServer struct {
 	*memory
 
@@ -173,8 +182,12 @@ func TestShortRequestsGoSideBySideOnlyWhileAnswersAreQuick(t *testing.T) {
 func TestWhatIsInPlaceIsNotWrittenAndNeighboursShareARequest(t *testing.T) {
 	p, idle := pack(t, a, b, zeros), slot(a, c, c, zeros)
 	Must(p.stage(t, idle, Places{}))(t)
-	Equal(t, "little more than the change was written", idle.written <= len(b)+2*chunk.MaxSize, true)
-	Equal(t, "few requests", p.file.requests.Load() <= 2, true)
+	if limit := len(b) + 2*chunk.MaxSize; idle.written > limit {
+		t.Fatalf("bytes written: got %d, want at most %d", idle.written, limit)
+	}
+	if requests := p.file.requests.Load(); requests > 2 {
+		t.Fatalf("requests: got %d, want at most 2", requests)
+	}
 }
 
 func TestAWrongChunkIsNeverTaken(t *testing.T) {
@@ -183,7 +196,7 @@ func TestAWrongChunkIsNeverTaken(t *testing.T) {
 	_, err := p.stage(t, slot(), Places{})
 	Contains(t, fmt.Sprint(err), "the image is corrupt")
 
-	// A slot changes between the scan and the copy, also in a run of twins.
+	// A slot changes between the scan and the copy, also in a run of duplicates.
 	p, idle, running := pack(t, a, zeros, b), slot(a, zeros), slot(b)
 	s := New(p.index, Places{Idle: idle, Running: running, Server: p.file, Moved: func() {}})
 	Must(s.Scan(t.Context()))(t)
@@ -191,7 +204,7 @@ func TestAWrongChunkIsNeverTaken(t *testing.T) {
 	idle.data[len(a)+len(zeros)/2]++
 	running.data[1<<20]++
 	Check(t, s.Fill(t.Context()))
-	Equal(t, "the slot holds the image", bytes.HasPrefix(idle.data, p.image), true)
+	p.wantImageIn(t, idle)
 	idle.data[100]++
 	_, err = s.Checker().Write(idle.data)
 	Contains(t, fmt.Sprint(err), "does not hold what was written")
@@ -221,7 +234,7 @@ func TestAnyMixOfSlotsAndCutsEndsInTheImage(t *testing.T) {
 func TestAPeerGivesNothingButTheImage(t *testing.T) {
 	p := pack(t, a, []byte("end"))
 	changed := slot(p.image, []byte("a password"))
-	Equal(t, "the image", bytes.Equal(Must(io.ReadAll(Image(p.index, changed)))(t), p.image), true)
+	Equal(t, "the image", Checksum(Must(io.ReadAll(Image(p.index, changed)))(t)), Checksum(p.image))
 	copy(changed.data[1<<20:], "a password")
-	Equal(t, "the node's own data is sent", bytes.Contains(Must(io.ReadAll(Image(p.index, changed)))(t), []byte("a password")), false)
+	Equal(t, "the offset of the node's own data in what is sent", bytes.Index(Must(io.ReadAll(Image(p.index, changed)))(t), []byte("a password")), -1)
 }

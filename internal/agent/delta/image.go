@@ -6,8 +6,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/osimage/chunk"
 )
 
-// Image reads an image out of a slot, for a peer. It gives zeros for a chunk that
-// is no longer the image's, since a running slot may hold what is the node's own.
+// Image reads an image out of a slot, for a peer. It returns zeros for a chunk that no longer matches the index, because a running
+// slot may hold the node's private data.
 func Image(index *chunk.Index, slot io.ReaderAt) io.ReadSeeker {
 	return io.NewSectionReader(&checkedImage{index: index, slot: slot, held: -1, buffer: make([]byte, chunk.MaxSize)}, 0, index.Offset(index.Len()))
 }
@@ -15,7 +15,7 @@ func Image(index *chunk.Index, slot io.ReaderAt) io.ReadSeeker {
 type checkedImage struct {
 	index *chunk.Index
 	slot  io.ReaderAt
-	// held is the chunk in buffer.
+	// held is the number of the chunk in buffer, or -1.
 	held   int
 	buffer []byte
 }

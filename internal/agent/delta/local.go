@@ -13,10 +13,10 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/osimage/chunk"
 )
 
-// Scan reads both slots once, and notes where chunks seem to be. It writes nothing, and returns how many are in their places.
-// A slot that cannot be read to its end only has less to give.
+// Scan reads both slots once, and records where it finds chunks by their keys. It writes nothing, and returns how many chunks are
+// already in place. A read error only ends the scan of that slot early.
 func (s *Staging) Scan(ctx context.Context) (inPlace int, err error) {
-	// A slot may be far larger than its image, and the last image was about as large as this one.
+	// Only the start of each slot is scanned. A slot may be far larger than its image, and the old image is about as large as the new.
 	reach := 2 * s.index.Offset(s.index.Len())
 	var mu sync.Mutex
 	search := func(slot io.Reader, where place) {
@@ -26,7 +26,7 @@ func (s *Staging) Scan(ctx context.Context) (inPlace int, err error) {
 			n, found := slices.BinarySearchFunc(s.byKey, key, func(i int32, key chunk.Key) int { return cmp.Compare(s.index.Key(int(i)), key) })
 			if found {
 				mu.Lock()
-				// The running slot comes first, since the idle one is about to be written over.
+				// The running slot is preferred, because the idle slot is about to be overwritten.
 				if c := &s.chunks[s.byKey[n]]; c.where < where {
 					c.where, c.at = where, at
 				}
@@ -51,15 +51,16 @@ func (s *Staging) Scan(ctx context.Context) (inPlace int, err error) {
 
 	for i := range s.chunks {
 		if c := &s.chunks[i]; c.inPlace {
-			s.chunks[c.first].where = inTwinsPlace
+			s.chunks[c.first].where = atDuplicate
 			inPlace++
 		}
 	}
 	return inPlace, ctx.Err()
 }
 
-// move takes what only the idle slot has, before other writes can destroy it. As in memmove, what
-// moves down goes from the start, and what moves up from the end. A chunk that is lost all the same is fetched.
+// move moves the chunks that only the idle slot has to their new offsets, before other writes can overwrite them. As in memmove,
+// chunks that move to a lower offset go in ascending order, and the others in descending order. A chunk that is overwritten even so
+// is fetched later.
 func (s *Staging) move(ctx context.Context) error {
 	var down, up []int32
 	for _, i := range s.missing(func(c *state) bool { return c.where == inIdle }) {
@@ -81,10 +82,10 @@ func (s *Staging) move(ctx context.Context) error {
 	return nil
 }
 
-// copy proves the chunks that are in their places, and takes others from the running slot.
+// copy verifies the chunks that are already in place, and copies the chunks that the running slot has.
 func (s *Staging) copy(ctx context.Context) (err error) {
 	r := s.newReader()
-	for i := int32(0); int(i) < len(s.chunks) && err == nil; i, err = i+1, cmp.Or(err, ctx.Err()) {
+	for i := range int32(len(s.chunks)) {
 		switch c := &s.chunks[i]; {
 		case c.inPlace:
 			if data := r.read(s.Idle, i, s.index.Offset(int(i))); data != nil {
@@ -96,35 +97,40 @@ func (s *Staging) copy(ctx context.Context) (err error) {
 				err = s.put(i, data, &s.runningSlot)
 			}
 		}
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
-// reader keeps the last chunk that it has proved. Free space is a long run of twins, and comparing costs far less than SHA-256.
+// reader reads and verifies chunks, and keeps the last verified chunk. Free space is a long run of duplicates, and comparing bytes
+// costs far less than SHA-256.
 type reader struct {
-	index          *chunk.Index
-	buffer, proved []byte
-	// last is the chunk in proved, or -1.
+	index            *chunk.Index
+	buffer, verified []byte
+	// last is the number of the chunk in verified, or -1.
 	last int
 }
 
 func (s *Staging) newReader() *reader {
-	return &reader{index: s.index, buffer: make([]byte, chunk.MaxSize), proved: make([]byte, chunk.MaxSize), last: -1}
+	return &reader{index: s.index, buffer: make([]byte, chunk.MaxSize), verified: make([]byte, chunk.MaxSize), last: -1}
 }
 
-// read returns nil unless a slot has a chunk at an offset.
+// read returns the content of chunk i if the slot has it at the offset at, and otherwise nil.
 func (r *reader) read(slot io.ReaderAt, i int32, at int64) []byte {
 	n, _ := slot.ReadAt(r.buffer[:r.index.Key(int(i)).Size()], at)
 	data := r.buffer[:n]
-	twin := r.last >= 0 && bytes.Equal(r.index.Hash(r.last), r.index.Hash(int(i))) && r.index.Key(r.last) == r.index.Key(int(i))
-	if holds := (twin && bytes.Equal(data, r.proved)) || r.index.Holds(int(i), data); !holds {
+	duplicate := r.last >= 0 && bytes.Equal(r.index.Hash(r.last), r.index.Hash(int(i))) && r.index.Key(r.last) == r.index.Key(int(i))
+	if holds := (duplicate && bytes.Equal(data, r.verified)) || r.index.Holds(int(i), data); !holds {
 		return nil
 	}
-	r.buffer, r.proved, r.last = r.proved, data, int(i)
+	r.buffer, r.verified, r.last = r.verified, data, int(i)
 	return data
 }
 
-// keyer cuts what is written to it as an index says, and tells each piece's key. It passes over the rest.
+// keyer is a writer that splits its input at the index's chunk boundaries, and calls each with the key of every piece. It ignores
+// input beyond the end of the image.
 type keyer struct {
 	index *chunk.Index
 	each  func(i int, key chunk.Key) error
@@ -141,7 +147,8 @@ func (k *keyer) Write(p []byte) (int, error) {
 	for rest := p; len(rest) > 0 && k.chunk < k.index.Len(); {
 		size := k.index.Key(k.chunk).Size()
 		n, _ := k.sum.Write(rest[:min(len(rest), size-k.at)])
-		if rest, k.at = rest[n:], k.at+n; k.at == size {
+		rest, k.at = rest[n:], k.at+n
+		if k.at == size {
 			if err := k.each(k.chunk, chunk.NewKey(size, k.sum.Sum64())); err != nil {
 				return 0, err
 			}

@@ -13,13 +13,13 @@ import (
 )
 
 const (
-	// maxOldChunks bounds the memory of a scan. It comes to about 8 GiB of files that the new image does not have.
+	// maxOldChunks limits the memory that a scan uses. It is enough for about 8 GiB of files that the new image does not have.
 	maxOldChunks = 1 << 17
 	// minPatchedBytes is the least that must be missing for a patch's index to be worth fetching.
 	minPatchedBytes = 128 << 10
 )
 
-// Patch is a file of package chunkpatch on the image's server.
+// Patch is a patch file on the image's server, in the format of package chunkpatch.
 type Patch interface {
 	Remote
 	Index(ctx context.Context) (*chunkpatch.Index, error)
@@ -30,11 +30,12 @@ type patchPlan struct {
 	file     Patch
 	base     *patchBase
 	segments []chunkpatch.Segment
-	// saving is how many bytes fewer come from the server than without the patch.
+	// saving is how many bytes of download the patch saves.
 	saving int64
 }
 
-// fromPatches builds what it can of the wanted chunks. A patch that fails costs only bytes, so an error is always the slot's or the context's.
+// fromPatches builds as many of the wanted chunks as it can from the best patch. A failed patch only wastes some download, so
+// fromPatches returns an error only if the slot cannot be written or ctx has ended.
 func (s *Staging) fromPatches(ctx context.Context, patches []Patch, wanted []int32) error {
 	var missingBytes int64
 	for _, i := range wanted {
@@ -46,7 +47,11 @@ func (s *Staging) fromPatches(ctx context.Context, patches []Patch, wanted []int
 	var best patchPlan
 	for _, patch := range patches {
 		var index *chunkpatch.Index
-		if err := s.persist(ctx, func() (_ bool, err error) { index, err = patch.Index(ctx); return false, err }); err != nil {
+		fetchIndex := func() (progressed bool, err error) {
+			index, err = patch.Index(ctx)
+			return false, err
+		}
+		if err := s.retryPatch(ctx, fetchIndex); err != nil {
 			return err
 		} else if index == nil {
 			continue
@@ -64,11 +69,11 @@ func (s *Staging) fromPatches(ctx context.Context, patches []Patch, wanted []int
 		return err
 	}
 	defer applier.Close()
-	defer s.left.Store(0) // whatever the patch has not built is counted anew
+	defer s.left.Store(0) // fetch then counts the chunks that the patch has not built
 	for _, segment := range best.segments {
 		s.left.Add(segment.End - segment.Start)
 	}
-	return s.persist(ctx, func() (moved bool, err error) {
+	return s.retryPatch(ctx, func() (progressed bool, err error) {
 		before := len(best.segments)
 		for len(best.segments) > 0 && err == nil {
 			err = s.applyRun(ctx, &best, applier)
@@ -77,15 +82,15 @@ func (s *Staging) fromPatches(ctx context.Context, patches []Patch, wanted []int
 	})
 }
 
-// persist tells an outage, which is waited out, from a patch that is missing or damaged, which is given up.
-// The sign of the second is that a try gets nowhere just after the server has sent a byte of the image.
-func (s *Staging) persist(ctx context.Context, try func() (moved bool, err error)) error {
+// retryPatch calls try until it succeeds. It waits out an outage of the server, but abandons a patch that is missing or damaged. The
+// patch is taken to be at fault if try makes no progress just after the server has sent a byte of the image.
+func (s *Staging) retryPatch(ctx context.Context, try func() (progressed bool, err error)) error {
 	for serverIsUp := false; ; serverIsUp = true {
-		moved, err := try()
-		if _, ours := errors.AsType[writeError](err); ours || err == nil || ctx.Err() != nil {
+		progressed, err := try()
+		if _, writeFailed := errors.AsType[writeError](err); writeFailed || err == nil || ctx.Err() != nil {
 			return err
 		}
-		if (serverIsUp && !moved) || !s.awaitServer(ctx) {
+		if (serverIsUp && !progressed) || !s.awaitServer(ctx) {
 			s.SourceFailed(fmt.Errorf("the patch: %w", err))
 			return nil
 		}
@@ -99,7 +104,8 @@ func (s *Staging) awaitServer(ctx context.Context) (answered bool) {
 	return err == nil
 }
 
-// planPatch takes each segment that is smaller than the wanted chunks which it can build from what the running slot still has.
+// planPatch selects the segments that are worth fetching. A segment is worth fetching if it is smaller than the wanted chunks that
+// it can build from the running slot's current content.
 func (s *Staging) planPatch(file Patch, index *chunkpatch.Index, wanted []int32) patchPlan {
 	plan := patchPlan{file: file, base: s.locate(index.Bases)}
 	for _, segment := range index.Segments {
@@ -117,7 +123,8 @@ func (s *Staging) planPatch(file Patch, index *chunkpatch.Index, wanted []int32)
 	return plan
 }
 
-// applyRun fetches the plan's first segments, as far as they are neighbours, in one request. It takes each one off the plan once that has arrived.
+// applyRun fetches the plan's first run of adjacent segments in one request, and applies them. It removes each segment from the plan
+// once that segment has arrived.
 func (s *Staging) applyRun(ctx context.Context, plan *patchPlan, applier *chunkpatch.Applier) error {
 	count := 1
 	for count < len(plan.segments) && plan.segments[count].Start == plan.segments[count-1].End {
@@ -150,7 +157,7 @@ func (s *Staging) applyRun(ctx context.Context, plan *patchPlan, applier *chunkp
 	return nil
 }
 
-// putTargets writes those of a segment's chunks that have come out right.
+// putTargets writes those of a segment's chunks that match the image's index.
 func (s *Staging) putTargets(segment chunkpatch.Segment, output []byte) error {
 	var built atomic.Int64
 	for _, target := range segment.Targets {
@@ -170,7 +177,7 @@ func (s *Staging) putTargets(segment chunkpatch.Segment, output []byte) error {
 // patchBase reads a patch's base out of the running slot.
 type patchBase struct {
 	slot io.ReaderAt
-	// starts holds where each chunk starts in the base, and then the base's size. places holds where each is in the slot, or -1.
+	// starts holds each chunk's offset in the base, and then the base's size. places holds each chunk's offset in the slot, or -1.
 	starts, places []int64
 }
 

@@ -21,24 +21,27 @@ type Remote interface {
 }
 
 const (
-	// inFlight requests keep a long link full, since few servers take several ranges in one.
+	// inFlight is the number of concurrent long requests. They keep a high-latency link busy, because few servers accept several ranges
+	// in one request.
 	inFlight = 4
-	// A request up to shortRequest, as for a directory's block, is all waiting. More of those go beside the others: one
-	// at first, and another for each quick answer. Many handshakes at once would all time out on a very thin link.
+	// A request of up to shortRequest bytes, such as a directory block, spends nearly all its time on latency. Short requests have their
+	// own workers: one at first, and one more for each response within quickAnswer, up to shortInFlight. The number grows gradually
+	// because many simultaneous handshakes would all time out on a very slow link.
 	shortRequest, shortInFlight, quickAnswer = 16 << 10, 28, time.Second
-	// maxRequest lets them share a long stretch, and bounds what is on its way when the power goes.
+	// maxRequest splits a long run of chunks between the workers, and limits how much data in flight a power cut can lose.
 	maxRequest = 2 << 20
-	// peerTimeout is how long a peer may take over one request before it is given up as slow.
+	// peerTimeout is how long a peer may take for one request before it is abandoned as too slow.
 	peerTimeout = 30 * time.Second
 )
 
-// fetch asks each peer in turn for what is still missing of some chunks, then tries a patch, and then asks the server.
+// fetch gets the wanted chunks. It asks each peer in turn for those that are still missing, then tries a patch, and then asks the
+// server.
 func (s *Staging) fetch(ctx context.Context, wanted []int32, patches []Patch) error {
 	for _, peer := range s.Peers {
 		err := s.request(ctx, wanted, s.index.Offset, func(ctx context.Context, run []int32, buffer []byte) error {
 			return s.fromPeer(ctx, peer, run, buffer)
 		})
-		if _, ours := errors.AsType[writeError](err); ours || ctx.Err() != nil {
+		if _, writeFailed := errors.AsType[writeError](err); writeFailed || ctx.Err() != nil {
 			return err
 		} else if err != nil {
 			s.SourceFailed(err)
@@ -63,10 +66,11 @@ func (s *Staging) fetch(ctx context.Context, wanted []int32, patches []Patch) er
 }
 
 func (s *Staging) stillWanted(wanted []int32) []int32 {
-	return slices.DeleteFunc(wanted, func(i int32) bool { return s.chunks[i].spread.Load() })
+	return slices.DeleteFunc(wanted, func(i int32) bool { return s.chunks[i].obtained.Load() })
 }
 
-// request calls get for each run of neighbours, which it measures by where they start.
+// request groups the wanted chunks into runs of adjacent chunks, and calls get for the runs concurrently. start returns a chunk's
+// offset in the remote file.
 func (s *Staging) request(ctx context.Context, wanted []int32, start func(int) int64, get func(context.Context, []int32, []byte) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	long, short := make(chan []int32, len(wanted)), make(chan []int32, len(wanted))
@@ -113,7 +117,8 @@ func span(run []int32, start func(int) int64) (from, to int64) {
 	return start(int(run[0])), start(int(run[len(run)-1]) + 1)
 }
 
-// fromPeer passes over a wrong chunk: a peer's running slot differs from its image here and there.
+// fromPeer fetches a run of chunks from a peer. It skips a wrong chunk, because parts of a peer's running slot differ from its
+// image.
 func (s *Staging) fromPeer(ctx context.Context, peer Remote, run []int32, buffer []byte) error {
 	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
 	defer cancel()

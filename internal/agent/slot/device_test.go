@@ -69,14 +69,14 @@ func TestRealDevices(t *testing.T) {
 			return info
 		}
 		before, neighbour := identify(spare), identify(idle)
-		// The kernel deals numbers out as it finds partitions, so this swaps them.
+		// The kernel assigns device numbers in the order in which it finds partitions, so this swaps the two numbers.
 		sh(t, "partx -d --nr 5 "+disk+"; partx -d --nr 7 "+disk+"; partx -a --nr 7 "+disk+"; partx -a --nr 5 "+disk)
 		after := identify(spare)
 		if after.number != neighbour.number || !after.Is(before.ID) || after.Is(neighbour.ID) {
 			t.Fatalf("it was %+v beside %+v, and is %+v", before, neighbour, after)
 		}
 		if !after.Is(after.number) {
-			t.Fatal("the number in an older agent's journal is not known")
+			t.Fatalf("%+v does not match its device number %q, which an older agent's journal holds", after, after.number)
 		}
 	})
 }

@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// checkIdle names what uses the medium, or anything that a write to it would reach.
-// The kernel objects to some of that when a device is opened, but gives no reason, and never objects for a file.
+// checkIdle fails, and names the cause, if the medium or anything that a write to it would change is in use. The kernel refuses to
+// open a device in some of these cases, but it gives no reason, and it never refuses a file.
 func (m medium) checkIdle(runningPath string) error {
 	reached := m.reach()
 	if runningPath != "" {
@@ -19,7 +19,9 @@ func (m medium) checkIdle(runningPath string) error {
 			return fmt.Errorf("cannot tell it from the running %s", explainPath(runningPath, err).Error())
 		}
 		disk, isPartition := m.disk()
-		if slices.ContainsFunc(slices.Concat(reached, m.devices("slaves/*")), running.is) || slices.ContainsFunc(running.reach(), m.is) || (isPartition && running.is(disk)) {
+		containsRunning := slices.ContainsFunc(slices.Concat(reached, m.devices("slaves/*")), running.is)
+		insideRunning := slices.ContainsFunc(running.reach(), m.is) || (isPartition && running.is(disk))
+		if containsRunning || insideRunning {
 			return fmt.Errorf("it is the running slot %s, or shares its space", runningPath)
 		}
 	}
@@ -35,8 +37,9 @@ func (m medium) checkIdle(runningPath string) error {
 	return nil
 }
 
-// reach returns the medium, its partitions, and what is behind it if it is a loop device.
-// The device mapper holds what is behind it exclusively, and may give two slots a part each.
+// reach returns what a write to the medium would change: the medium, its partitions and, for a loop device, its backing store. It
+// leaves out the devices under a device-mapper device, because the device mapper holds those exclusively, and may give each slot a
+// separate part of the same device.
 func (m medium) reach() []medium {
 	if m.number == "" {
 		return []medium{m}
@@ -57,12 +60,12 @@ func (m medium) checkUnused(mounts string, slot []medium) error {
 	for line := range strings.Lines(mounts) {
 		mount, filesystem, _ := strings.Cut(line, " - ")
 		where, what := strings.Fields(mount), strings.Fields(filesystem)
-		if len(where) > 4 && len(what) > 1 && (where[2] == m.number || m.named(what[1])) {
+		if len(where) > 4 && len(what) > 1 && (where[2] == m.number || m.isAt(what[1])) {
 			return errors.New("it is mounted on " + where[4])
 		}
 	}
 	for line := range strings.Lines(readLine(filepath.Join(m.root, "proc/swaps"))) {
-		if path, _, _ := strings.Cut(line, " "); m.named(path) {
+		if path, _, _ := strings.Cut(line, " "); m.isAt(path) {
 			return errors.New("it is in use as swap")
 		}
 	}
@@ -74,7 +77,7 @@ func (m medium) checkUnused(mounts string, slot []medium) error {
 	loops, _ := filepath.Glob(filepath.Join(m.root, "sys/block/loop*"))
 	for _, loop := range loops {
 		self := slices.ContainsFunc(slot, func(part medium) bool { return part.number != "" && part.number == readLine(loop+"/dev") })
-		if !self && m.named(readLine(loop+"/loop/backing_file")) {
+		if !self && m.isAt(readLine(loop+"/loop/backing_file")) {
 			return errors.New("it is mounted, or otherwise in use, through a loop device")
 		}
 	}

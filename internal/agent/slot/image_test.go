@@ -25,7 +25,7 @@ type source struct{ *bytes.Reader }
 
 func (s source) Progress() (read, total int64) { return 0, s.Size() }
 
-// stage does what the agent does with a file, and returns what the slot, which was full of ones, then holds.
+// stage writes a file to a slot as the agent does, and returns what was written. The slot is filled with 0xff beforehand.
 func stage(t *testing.T, file []byte) (content []byte, touched bool, err error) {
 	t.Helper()
 	root, before := t.TempDir(), bytes.Repeat([]byte{0xff}, slotSize)
@@ -72,7 +72,7 @@ func TestEveryPackingGivesTheSameSlot(t *testing.T) {
 	for _, name := range []string{"ext4.gz", "ext4.zst", "ext4.long27.zst", "ext4.xz", "ext4.blocks.xz", "ext4.x86.xz", "ext4.1.bz2", "ext4.9.bz2"} {
 		files[name], files[name+", padded"] = sample(t, name), append(sample(t, name), make([]byte, 10240)...)
 	}
-	for _, name := range []string{"ext4.gz", "ext4.zst", "ext4.1.bz2"} { // xz's format has its own padding, of fours
+	for _, name := range []string{"ext4.gz", "ext4.zst", "ext4.1.bz2"} { // xz allows padding only in multiples of four bytes
 		for n := 1; n <= 4; n++ {
 			files[fmt.Sprint(name, ", padded by ", n)] = append(sample(t, name), make([]byte, n)...)
 		}

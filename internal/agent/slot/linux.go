@@ -15,28 +15,29 @@ func deviceNumber(info os.FileInfo) string {
 	return fmt.Sprintf("%d:%d", unix.Major(device), unix.Minor(device))
 }
 
-// space returns the bytes of the file system that a file is on.
+// space returns the free bytes and the total bytes of the file system that f is on.
 func space(f *os.File) (free, total int64, err error) {
 	var fs unix.Statfs_t
 	err = unix.Fstatfs(int(f.Fd()), &fs)
 	return int64(fs.Bavail) * fs.Bsize, int64(fs.Blocks) * fs.Bsize, err
 }
 
-// flush starts writing out the stretch that ends at end, and waits for the one before it.
-func flush(f *os.File, end, stretch int64) error {
-	if err := unix.SyncFileRange(int(f.Fd()), end-stretch, stretch, unix.SYNC_FILE_RANGE_WRITE); err != nil || end < 2*stretch {
+// flush starts the writeback of the length bytes that end at end. It then waits for the writeback of the length bytes before those,
+// and drops them from the page cache.
+func flush(f *os.File, end, length int64) error {
+	if err := unix.SyncFileRange(int(f.Fd()), end-length, length, unix.SYNC_FILE_RANGE_WRITE); err != nil || end < 2*length {
 		return err
 	}
-	defer dropCache(f, end-2*stretch, stretch)
-	return unix.SyncFileRange(int(f.Fd()), end-2*stretch, stretch, unix.SYNC_FILE_RANGE_WRITE_AND_WAIT)
+	defer dropCache(f, end-2*length, length)
+	return unix.SyncFileRange(int(f.Fd()), end-2*length, length, unix.SYNC_FILE_RANGE_WRITE_AND_WAIT)
 }
 
-// flushAll waits for what is being written out, and starts on the rest.
+// flushAll waits for any writeback that is in progress, and then starts the writeback of the remaining dirty pages.
 func flushAll(f *os.File) error {
 	return unix.SyncFileRange(int(f.Fd()), 0, 0, unix.SYNC_FILE_RANGE_WAIT_BEFORE|unix.SYNC_FILE_RANGE_WRITE)
 }
 
-// dropCache forgets the cached copy of a stretch; of all the rest, if length is 0.
+// dropCache drops a byte range from the page cache. A length of 0 means up to the end of the file.
 func dropCache(f *os.File, offset, length int64) {
-	_ = unix.Fadvise(int(f.Fd()), offset, length, unix.FADV_DONTNEED) // advice, which some file systems do not take
+	_ = unix.Fadvise(int(f.Fd()), offset, length, unix.FADV_DONTNEED) // this is only advice, and some file systems reject it
 }

@@ -11,17 +11,17 @@ import (
 	securejoin "github.com/cyphar/filepath-securejoin"
 )
 
-// medium is a block device or a file of the host's.
+// medium is a block device or a regular file on the host.
 type medium struct {
 	root string
-	// path is where this process finds it. A device that sysfs led to has none.
+	// path is where this process finds the medium. It is "" for a device that was found through sysfs.
 	path string
 	// number is a device's "MAJOR:MINOR", and "" for a file.
 	number string
 	file   os.FileInfo
 }
 
-// find follows a link such as /dev/mksaltpart on the host, not in this container.
+// find returns the medium at a path. A link such as /dev/mksaltpart is resolved on the host, not in this container.
 func find(root, path string) (m medium, err error) {
 	m.root = root
 	if m.path, err = securejoin.SecureJoin(root, path); err != nil {
@@ -42,8 +42,8 @@ func (m medium) is(other medium) bool {
 	return m.number == other.number && (m.number != "" || os.SameFile(m.file, other.file))
 }
 
-// named reports whether a path of the host's leads to it.
-func (m medium) named(path string) bool {
+// isAt reports whether an absolute path on the host resolves to this medium.
+func (m medium) isAt(path string) bool {
 	other, err := find(m.root, path)
 	return filepath.IsAbs(path) && err == nil && m.is(other)
 }
@@ -59,7 +59,8 @@ func (m medium) open(flags int) (*os.File, error) {
 	return file, err
 }
 
-// sysfs returns a path in the device's folder. It is not cleaned, as ".." must follow the link.
+// sysfs returns a path in the device's sysfs folder. The path is not cleaned, because that folder is a link, which the kernel must
+// follow before it applies "..".
 func (m medium) sysfs(name string) string {
 	return filepath.Join(m.root, "sys/dev/block", m.number) + "/" + name
 }
@@ -71,7 +72,7 @@ func readLine(path string) string {
 	return strings.TrimSpace(string(content))
 }
 
-// devices returns those whose folders match a pattern in the device's.
+// devices returns the devices whose sysfs folders match a pattern, relative to this device's sysfs folder.
 func (m medium) devices(pattern string) (found []medium) {
 	files, _ := filepath.Glob(m.sysfs(pattern + "/dev"))
 	for _, file := range files {
@@ -80,12 +81,13 @@ func (m medium) devices(pattern string) (found []medium) {
 	return found
 }
 
-// disk returns the one that a partition is on.
+// disk returns the disk that the medium is on, if the medium is a partition.
 func (m medium) disk() (disk medium, isPartition bool) {
 	return medium{root: m.root, number: m.attribute("../dev")}, m.number != "" && m.attribute("partition") != ""
 }
 
-// id rests on what is written on a disk or into its chip, as names and numbers go by the order in which a boot finds them.
+// id returns an identifier that is the same in every boot. It prefers what is stored on the disk or in its firmware, because device
+// names and numbers depend on the order in which the kernel finds the devices.
 func (m medium) id() string {
 	if m.number == "" {
 		return m.path
@@ -99,6 +101,6 @@ func (m medium) id() string {
 			return id
 		}
 	}
-	address, _ := os.Readlink(m.sysfs("device")) // on its bus
+	address, _ := os.Readlink(m.sysfs("device")) // the device's address on its bus
 	return cmp.Or(strings.TrimLeft(address, "./"), m.number)
 }

@@ -6,10 +6,10 @@ import (
 	"time"
 )
 
-// syncEvery bounds what a power cut takes of a slow download.
+// syncEvery limits how much of a slow download a power cut can lose.
 const syncEvery = 5 * time.Second
 
-// unsynced is what has been written here and there, and may not be on the medium yet.
+// unsynced tracks the writes of WriteAt that may not have reached the medium yet.
 type unsynced struct {
 	mu    sync.Mutex
 	bytes int
@@ -19,7 +19,7 @@ type unsynced struct {
 // ReadAt may be called from several goroutines.
 func (s *Slot) ReadAt(p []byte, offset int64) (int, error) { return s.file.ReadAt(p, offset) }
 
-// WriteAt may be called from several goroutines. It syncs now and then.
+// WriteAt may be called from several goroutines. It syncs after each syncEvery, and starts writeback after each flushEvery bytes.
 func (s *Slot) WriteAt(p []byte, offset int64) (int, error) {
 	n, err := s.file.WriteAt(p, offset)
 	if err != nil {

@@ -18,7 +18,7 @@ func OpenReader(root, path string) (Reader, error) {
 // ReadAt may be called from several goroutines.
 func (r Reader) ReadAt(p []byte, offset int64) (int, error) { return r.file.ReadAt(p, offset) }
 
-// Close also forgets what was read, which would push a small board's own files out of its memory.
+// Close also drops the slot from the page cache, where it would displace the files that a small board needs.
 func (r Reader) Close() error {
 	dropCache(r.file, 0, 0)
 	return r.file.Close()

@@ -13,8 +13,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
-// Save writes a source as it is to a new file at a path under root.
-// It leaves a tenth of the file system free, below which a kubelet evicts pods.
+// Save copies a source, unchanged, to a new file at a path under root. It leaves a tenth of the file system free, because a kubelet
+// evicts pods below that threshold.
 func Save(ctx context.Context, root, path string, source osimage.Source, moved func()) error {
 	resolved, err := securejoin.SecureJoin(root, path)
 	if err != nil {
@@ -31,7 +31,7 @@ func Save(ctx context.Context, root, path string, source osimage.Source, moved f
 	}
 	s := &Slot{Info: Info{Path: path, Size: max(free-total/10, 0)}, file: file}
 	content := bufio.NewReader(source)
-	if _, err := content.Peek(1); err != nil { // the length comes with the first byte
+	if _, err := content.Peek(1); err != nil { // the size is known only after the first read
 		return err
 	}
 	_, size := source.Progress()

@@ -1,4 +1,4 @@
-// Package slot writes an OS image to a partition, or to a file that stands for one, and proves that it arrived.
+// Package slot writes an OS image to a partition, or to a file that stands for a partition, and verifies what was written.
 package slot
 
 import (
@@ -24,27 +24,29 @@ type Slot struct {
 
 // Info describes a slot.
 type Info struct {
-	// ID tells slots apart, whatever link led to them, and whatever number this boot has given them.
+	// ID identifies the slot, regardless of the link that led to it and of its device number in this boot.
 	ID   string
 	Path string
 	// Target is Path with its links followed.
 	Target string
 	Size   int64
-	// Head is a checksum of its first bytes, where a file system keeps its identity and the time of its last write.
+	// Head is a checksum of the slot's first bytes, where a file system keeps its identity and the time of its last write.
 	Head uint32
 
 	// number is a device's major and minor number.
 	number string
 }
 
-// Is reports whether id is this slot's. A stored journal may have the device's number instead.
+// Is reports whether id identifies this slot. The device number matches too, because a stored journal may hold that instead of the
+// ID.
 func (i Info) Is(id string) bool { return id != "" && (id == i.ID || id == i.number) }
 
-// Open opens the slot at a path under root, the host's file system.
-// It refuses one that is in use, or that shares a byte with the running slot, if that has a path.
+// Open opens the slot at a path under root, the host's file system. It refuses a slot that is in use, or that overlaps the running
+// slot. running is the running slot's path, or "" if that is unknown.
 func Open(root, path, running string) (*Slot, error) { return open(root, path, running, os.O_RDWR) }
 
-// Inspect refuses what Open would. It only reads, since udev probes a device whenever a writer closes it.
+// Inspect describes a slot, and refuses the same slots as Open. It opens the slot read-only, because udev probes a device whenever a
+// writer closes it.
 func Inspect(root, path, running string) (Info, error) {
 	s, err := open(root, path, running, os.O_RDONLY)
 	if err != nil {
@@ -53,7 +55,7 @@ func Inspect(root, path, running string) (Info, error) {
 	return s.Info, s.Close()
 }
 
-// Identify returns the names that Open would give, without opening the slot.
+// Identify returns the ID and the Path that Open would give, without opening the slot.
 func Identify(root, path string) (Info, error) {
 	m, err := find(root, path)
 	if err != nil {
@@ -85,7 +87,7 @@ func open(root, path, running string, flags int) (*Slot, error) {
 	return s, nil
 }
 
-// explainPath names a slot as the hook did, not by its path in this container.
+// explainPath wraps err with the slot's path as the hook gave it, in place of its path in this container.
 func explainPath(path string, err error) error {
 	if failed, ok := errors.AsType[*os.PathError](err); ok {
 		err = failed.Err
@@ -93,7 +95,7 @@ func explainPath(path string, err error) error {
 	return fmt.Errorf("slot %s: %w", path, err)
 }
 
-// Close gives the slot up.
+// Close releases the slot.
 func (s *Slot) Close() error { return s.file.Close() }
 
 var errTooSmall = errors.New("too small")
@@ -105,8 +107,8 @@ func (s *Slot) tooSmall() error {
 // Content identifies what was written to a slot.
 type Content struct {
 	Size int64 `json:"size"`
-	// CRC finds a bad write or a later change, at a fraction of SHA-256's cost on
-	// a small board. Whoever could forge it on the slot is root already.
+	// CRC detects a bad write or a later change, at a fraction of SHA-256's cost on a small board. A CRC can be forged, but anyone who
+	// can write to the slot is already root.
 	CRC uint64 `json:"crc"`
 }
 
@@ -119,7 +121,8 @@ func (s *Slot) Verify(ctx context.Context, want Content, moved func()) error {
 	return err
 }
 
-// ReadBack copies the slot's start from the medium, not from memory, and identifies it.
+// ReadBack copies the first size bytes of the slot to a writer, and returns their Content. It reads from the medium, not from the
+// page cache.
 func (s *Slot) ReadBack(ctx context.Context, size int64, to io.Writer, moved func()) (Content, error) {
 	dropCache(s.file, 0, 0)
 	var sum digest

@@ -12,7 +12,7 @@ import (
 
 const (
 	bufferSize = 1 << 20
-	// buffers is how many may wait between unpacking and writing.
+	// buffers is how many buffers may be queued between unpacking and writing.
 	buffers = 4
 	// flushEvery bounds the dirty pages, which count against the pod's memory.
 	flushEvery = 16 << 20
@@ -35,7 +35,7 @@ func (s *Slot) Write(ctx context.Context, image io.Reader, moved func()) (Conten
 	return content, s.Sync()
 }
 
-// fill unpacks on this goroutine and writes on another, so that neither waits for the other.
+// fill unpacks on this goroutine and writes on another goroutine, so that the two can overlap.
 func (s *Slot) fill(ctx context.Context, unpacked io.Reader, moved func()) (Content, error) {
 	free, full := make(chan []byte, buffers), make(chan []byte, buffers)
 	for range buffers {
@@ -60,7 +60,8 @@ func (s *Slot) fill(ctx context.Context, unpacked io.Reader, moved func()) (Cont
 			case <-ctx.Done():
 			case buffer := <-free:
 				n, err := fillBuffer(unpacked, buffer)
-				if full <- buffer[:n]; errors.Is(err, io.EOF) {
+				full <- buffer[:n]
+				if errors.Is(err, io.EOF) {
 					return nil
 				} else if err != nil {
 					return err
@@ -75,7 +76,8 @@ func (s *Slot) fill(ctx context.Context, unpacked io.Reader, moved func()) (Cont
 	return sum.content(), err
 }
 
-// fillBuffer is not io.ReadFull, which would report a short last buffer and a truncated stream alike.
+// fillBuffer reads until the buffer is full or r fails. io.ReadFull would return the same error for a short last buffer and for a
+// truncated stream.
 func fillBuffer(r io.Reader, buffer []byte) (n int, err error) {
 	for n < len(buffer) && err == nil {
 		var more int
@@ -90,7 +92,8 @@ func (s *Slot) append(sum *digest, buffer []byte) error {
 		return s.tooSmall()
 	}
 	_, err := s.file.WriteAt(buffer, sum.size)
-	if sum.add(buffer); err == nil && len(buffer) > 0 && sum.size%flushEvery == 0 {
+	sum.add(buffer)
+	if err == nil && len(buffer) > 0 && sum.size%flushEvery == 0 {
 		err = flush(s.file, sum.size, flushEvery)
 	}
 	if err != nil {

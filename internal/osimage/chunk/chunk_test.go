@@ -26,14 +26,17 @@ func tail(t testing.TB, file []byte) []byte {
 	return file[len(file)-int(Must(IndexSize(file[len(file)-FooterSize:]))(t)):]
 }
 
-// holds checks that a file is an image, both whole and chunk by chunk.
+// holds checks that a file unpacks to the image, both as a whole and chunk by chunk.
 func holds(t *testing.T, file []byte, checksum string, image []byte) {
 	t.Helper()
 	decoder := Must(zstd.NewReader(nil))(t)
-	Equal(t, "the file unpacks to the image", bytes.Equal(Must(decoder.DecodeAll(file, nil))(t), image), true)
+	Equal(t, "the unpacked file", Checksum(Must(decoder.DecodeAll(file, nil))(t)), Checksum(image))
 	index, i := Must(ParseIndex(tail(t, file), checksum))(t), 0
 	Check(t, Split(bytes.NewReader(image), func(data []byte) error {
-		Equal(t, "a frame is its chunk", index.Holds(i, Must(decoder.DecodeAll(file[index.Frame(i):index.Frame(i+1)], nil))(t)), true)
+		unpacked := Must(decoder.DecodeAll(file[index.Frame(i):index.Frame(i+1)], nil))(t)
+		if !index.Holds(i, unpacked) {
+			t.Fatalf("frame %d: got %d bytes with %s, want %d bytes with sha256:%x", i, len(unpacked), Sum(unpacked), index.Key(i).Size(), index.Hash(i))
+		}
 		Equal(t, "its key", index.Key(i), KeyOf(data))
 		Equal(t, "the chunk of its last byte", index.At(index.Offset(i+1)-1), i)
 		i++
@@ -48,7 +51,7 @@ func TestAPackedImageIsOrdinaryZstdAndAlwaysTheSame(t *testing.T) {
 		file, checksum := pack(t, image)
 		holds(t, file, checksum, image)
 		again, _ := pack(t, image)
-		Equal(t, "the same bytes again", bytes.Equal(file, again), true)
+		Equal(t, "the file, packed a second time", Checksum(again), Checksum(file))
 	}
 }
 

@@ -12,7 +12,8 @@ import (
 	"github.com/cespare/xxhash/v2"
 )
 
-// The index is two skippable frames: ours, with the chunks' SHA-256, and the seek table of zstd's seekable format.
+// The index consists of two skippable zstd frames. The first holds each chunk's SHA-256. The second is the seek table of zstd's
+// seekable format.
 const (
 	hashesMagic, tableMagic, footerMagic = 0x184D2A5D, 0x184D2A5E, 0x8F92EAB1
 
@@ -24,14 +25,14 @@ const (
 	frameHeaderSize = 8
 	hashesStart     = frameHeaderSize + len(signature) + 1
 	entrySize       = 12
-	// FooterSize is how much of a file's end tells the size of its index.
+	// FooterSize is the size of the footer at the end of a file, which gives the size of the index.
 	FooterSize = 9
 )
 
 const (
-	// maxChunks bounds an agent's memory. It comes to about 32 GiB of files.
+	// maxChunks limits the memory that an agent needs. It is enough for about 32 GiB of files.
 	maxChunks = 1 << 19
-	// maxIndexSize is that of an index with so many.
+	// maxIndexSize is the size of an index with maxChunks chunks.
 	maxIndexSize = int64(hashesStart + maxChunks*sha256.Size + frameHeaderSize + (maxChunks+1)*entrySize + FooterSize)
 	// maxFrameSize allows for a chunk that does not compress.
 	maxFrameSize = MaxSize + 1<<10
@@ -42,7 +43,7 @@ var le = binary.LittleEndian
 // errNoIndex says that a file was not written by Pack.
 var errNoIndex = errors.New("it has no index: serve the file that catalog add wrote, as it is")
 
-// IndexSize returns how much of a file's end is its index, from its footer.
+// IndexSize returns the size of the index at the end of a file, given the file's footer. The size includes the footer.
 func IndexSize(footer []byte) (int64, error) {
 	if len(footer) != FooterSize || footer[4] != hasChecksums || le.Uint32(footer[5:]) != footerMagic {
 		return 0, errNoIndex
@@ -57,11 +58,12 @@ func IndexSize(footer []byte) (int64, error) {
 // Index lists the chunks of an image. Chunks are numbered from 0.
 type Index struct {
 	encoded, hashes, table []byte
-	// offsets are where each chunk starts in the image, and frames in the file. Both end with the total.
+	// offsets holds where each chunk starts in the image, and frames where its compressed frame starts in the file. The last element of
+	// each is the total size.
 	offsets, frames []int64
 }
 
-// ParseIndex reads the index that has a checksum, "sha256:HEX". It keeps the bytes.
+// ParseIndex verifies encoded against checksum, "sha256:HEX", and parses it. The Index keeps a reference to encoded.
 func ParseIndex(encoded []byte, checksum string) (*Index, error) {
 	if got := Sum(encoded); !strings.EqualFold(got, checksum) {
 		return nil, fmt.Errorf("its index is wrong: it has %s, and the catalog says %s", got, checksum)
@@ -90,47 +92,47 @@ func ParseIndex(encoded []byte, checksum string) (*Index, error) {
 	return x, nil
 }
 
-// Sum returns "sha256:HEX".
+// Sum returns the checksum of data, as "sha256:HEX".
 func Sum(data []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(data)) }
 
-// Encoded returns the index as the file has it.
+// Encoded returns the index as it is stored in the file.
 func (x *Index) Encoded() []byte { return x.encoded }
 
 // Len returns the number of chunks.
 func (x *Index) Len() int { return len(x.offsets) - 1 }
 
-// Offset returns where a chunk starts in the image. That of chunk Len is the image's size.
+// Offset returns where chunk i starts in the image. Offset(Len()) is the image's size.
 func (x *Index) Offset(i int) int64 { return x.offsets[i] }
 
-// Frame returns the same in the file. That of chunk Len is where the index starts.
+// Frame returns where the compressed frame of chunk i starts in the file. Frame(Len()) is where the index starts.
 func (x *Index) Frame(i int) int64 { return x.frames[i] }
 
-// At returns the chunk that holds a byte of the image.
+// At returns the number of the chunk that contains the byte at an offset in the image.
 func (x *Index) At(offset int64) int {
 	next, _ := slices.BinarySearch(x.offsets, offset+1)
 	return next - 1
 }
 
-// Hash returns a chunk's SHA-256.
+// Hash returns the SHA-256 of chunk i.
 func (x *Index) Hash(i int) []byte { return x.hashes[i*sha256.Size:][:sha256.Size] }
 
-// Holds reports whether data is a chunk.
+// Holds reports whether data is the content of chunk i, by its size and its SHA-256.
 func (x *Index) Holds(i int, data []byte) bool {
 	return len(data) == x.Key(i).Size() && sha256.Sum256(data) == [sha256.Size]byte(x.Hash(i))
 }
 
-// Key is a chunk's size and part of its XXH64. It finds a chunk at a fraction of
-// SHA-256's cost on a small board, and shows a bad write, but proves nothing against a forger.
+// Key is a chunk's size and 32 bits of its XXH64. A key finds a chunk at a fraction of SHA-256's cost on a small board, and detects
+// a bad write, but it can be forged.
 type Key uint64
 
 // KeyOf returns the key of some data.
 func KeyOf(data []byte) Key { return NewKey(len(data), xxhash.Sum64(data)) }
 
-// NewKey returns the key of data with a size and an XXH64.
+// NewKey returns the key of data that has the given size and XXH64 sum.
 func NewKey(size int, sum uint64) Key { return Key(sum<<32 | uint64(size)) }
 
-// Key returns a chunk's.
+// Key returns the lookup key of chunk i.
 func (x *Index) Key(i int) Key { return Key(le.Uint64(x.table[i*entrySize+4:])) }
 
-// Size returns that of the data.
+// Size returns the size of the chunk, in bytes.
 func (k Key) Size() int { return int(uint32(k)) }

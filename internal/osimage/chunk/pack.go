@@ -13,7 +13,7 @@ import (
 
 // Pack writes a raw image as a chunked file, and returns the checksum of its index.
 func Pack(file io.Writer, image io.Reader) (index string, err error) {
-	// A frame needs no checksum, as the index has two.
+	// A frame needs no checksum of its own, because the index has a SHA-256 and an XXH64 for each chunk.
 	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBetterCompression), zstd.WithWindowSize(MaxSize), zstd.WithEncoderCRC(false))
 	if err != nil {
 		return "", err
@@ -33,7 +33,7 @@ func Pack(file io.Writer, image io.Reader) (index string, err error) {
 	return Sum(encoded), err
 }
 
-// batchSize chunks are packed side by side.
+// batchSize is how many chunks are collected and then compressed in parallel.
 const batchSize = 128
 
 type packer struct {
@@ -46,10 +46,12 @@ type packer struct {
 }
 
 func (p *packer) add(chunk []byte) error {
-	if p.chunks++; p.chunks > maxChunks {
+	p.chunks++
+	if p.chunks > maxChunks {
 		return fmt.Errorf("it is too large: the limit is %d chunks, or about 32 GiB", maxChunks)
 	}
-	if p.batch = append(p.batch, slices.Clone(chunk)); len(p.batch) < batchSize {
+	p.batch = append(p.batch, slices.Clone(chunk))
+	if len(p.batch) < batchSize {
 		return nil
 	}
 	return p.flush()
@@ -65,7 +67,7 @@ func (p *packer) flush() error {
 			return nil
 		})
 	}
-	_ = group.Wait() // none fails
+	_ = group.Wait() // the goroutines return no errors
 	for i, chunk := range p.batch {
 		p.hashes, p.table = append(p.hashes, hashes[i][:]...), appendEntry(p.table, len(frames[i]), KeyOf(chunk))
 		if _, err := p.file.Write(frames[i]); err != nil {

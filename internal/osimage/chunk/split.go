@@ -1,5 +1,5 @@
-// Package chunk is the file that catalog add writes: an image cut into chunks, each
-// packed by itself, and an index of them. docs/thin-links.md gives the format.
+// Package chunk reads and writes the file format of catalog add: an image that is cut into separately compressed chunks, followed by
+// an index of the chunks. docs/formats.md gives the format.
 package chunk
 
 import (
@@ -10,17 +10,17 @@ import (
 )
 
 const (
-	// blockSize is a file system's, so that a file is cut at the same places wherever it lies.
+	// blockSize is the block size of a file system, so that a file is cut at the same places wherever it lies in the image.
 	blockSize = 4 << 10
-	// One block in so many ends a chunk.
+	// On average, one block in blocksPerChunk ends a chunk.
 	blocksPerChunk = 16
-	// MaxSize is the most that a chunk holds.
+	// MaxSize is the largest size of a chunk, in bytes.
 	MaxSize = 256 << 10
 	// directoryTail is an ext4_dir_entry_tail, up to its checksum.
 	directoryTail = "\x00\x00\x00\x00\x0c\x00\x00\xde"
 )
 
-// Split cuts a raw image into chunks. Each is valid only during the call.
+// Split cuts a raw image into chunks, and calls each for every chunk. The slice is valid only during that call.
 func Split(image io.Reader, each func(chunk []byte) error) error {
 	r := bufio.NewReaderSize(image, 4*MaxSize)
 	for {
@@ -34,7 +34,7 @@ func Split(image io.Reader, each func(chunk []byte) error) error {
 		if err := each(ahead[:n]); err != nil {
 			return err
 		}
-		_, _ = r.Discard(n) // they are in the buffer
+		_, _ = r.Discard(n) // the bytes are buffered, so this cannot fail
 	}
 }
 
@@ -47,8 +47,9 @@ func cut(ahead []byte) int {
 	return len(ahead)
 }
 
-// isDirectory reports whether data starts with a block of an ext4 directory. Those lie between the files, and end in a
-// checksum that is new with every mkfs. So each would spoil the chunk around it, if it did not have one to itself.
+// isDirectory reports whether data starts with a block of an ext4 directory. Such blocks lie between the files, and end in a
+// checksum that changes with every mkfs. They get chunks of their own, because otherwise they would change the chunks of the files
+// around them.
 func isDirectory(data []byte) bool {
 	return len(data) >= blockSize && string(data[blockSize-12:blockSize-4]) == directoryTail
 }

@@ -1,5 +1,5 @@
-// Package chunkpatch is the file that catalog add --from writes. It builds the chunks that a new image has, and an
-// old one lacks, out of the old image's chunks. docs/formats.md gives the format. Nothing in a patch is trusted.
+// Package chunkpatch reads and writes the patch format of catalog add --from. A patch uses an old image's chunks to build the chunks
+// that only the new image has. docs/formats.md gives the format. Nothing in a patch is trusted.
 package chunkpatch
 
 import (
@@ -17,11 +17,11 @@ import (
 const (
 	signature     = "monok8s-patch"
 	formatVersion = 1
-	// FooterSize is how much of a file's end tells the size of its index.
+	// FooterSize is the size of the footer at the end of a patch, which gives the size of the index.
 	FooterSize = 4 + len(signature) + 1
 )
 
-// These limits bound an agent's memory. An image that differs by more gets the rest of its chunks whole.
+// These limits bound an agent's memory. If two images differ by more, the remaining chunks are downloaded without the patch.
 const (
 	// maxIndexBytes is the limit of the index, both compressed and not.
 	maxIndexBytes = 4 << 20
@@ -52,13 +52,13 @@ type Segment struct {
 
 // Target is a chunk of the new image that a segment builds.
 type Target struct {
-	// Chunk is its number in the image's index.
+	// Chunk is the chunk's number in the new image's index.
 	Chunk int32
-	// Needs are the positions in Bases of the chunks that it is built from, in ascending order.
+	// Needs are the positions in Index.Bases of the chunks that the target is built from, in ascending order.
 	Needs []int32
 }
 
-// IndexSize returns how much of a file's end is its index, from its footer.
+// IndexSize returns the size of the index at the end of a patch, given the patch's footer. The size includes the footer.
 func IndexSize(footer []byte) (int64, error) {
 	if len(footer) != FooterSize || string(footer[4:FooterSize-1]) != signature {
 		return 0, errors.New("the file is no patch, or is cut short")
@@ -72,7 +72,7 @@ func IndexSize(footer []byte) (int64, error) {
 	return size + int64(FooterSize), nil
 }
 
-// ParseIndex reads the index that has a checksum, "sha256:HEX". It refuses a patch that was made for another image.
+// ParseIndex verifies encoded against checksum, "sha256:HEX", and parses it. It refuses a patch that was made for another image.
 func ParseIndex(encoded []byte, checksum string, image *chunk.Index) (*Index, error) {
 	if got := chunk.Sum(encoded); !strings.EqualFold(got, checksum) {
 		return nil, fmt.Errorf("the patch's index has %s, and the catalog says %s", got, checksum)
@@ -114,7 +114,8 @@ func parsePlainIndex(plain []byte, image *chunk.Index) (*Index, error) {
 	for len(r.rest) > 0 && !r.failed {
 		segment, output := Segment{Start: end, End: end + int64(r.count(maxSegmentBytes))}, 0
 		for n := r.count(targetsLeft); len(segment.Targets) < n && !r.failed; targetsLeft-- {
-			if lastChunk += 1 + r.count(image.Len()-lastChunk-2); r.failed {
+			lastChunk += 1 + r.count(image.Len()-lastChunk-2)
+			if r.failed {
 				break
 			}
 			target := Target{Chunk: int32(lastChunk), Needs: r.ascending(r.count(needsLeft), len(index.Bases))}
@@ -144,7 +145,7 @@ func newIndexWriter(image *chunk.Index, bases []chunk.Key) *indexWriter {
 	return &indexWriter{plain: plain, lastChunk: -1}
 }
 
-// add lists a segment, unless that would break a limit.
+// add adds a segment to the index, unless that would exceed a limit.
 func (w *indexWriter) add(size int, targets []Target) (added bool) {
 	grown := *w
 	number := func(n int) { grown.plain = binary.AppendUvarint(grown.plain, uint64(n)) }

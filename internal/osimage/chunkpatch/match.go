@@ -5,14 +5,14 @@ import (
 	"math/bits"
 )
 
-// The matcher follows one alignment of the output with the base for as long as that does well, as bsdiff does.
-// In place of bsdiff's suffix sort, it finds better alignments through a hash table of short samples of the base.
+// As in bsdiff, the matcher follows one alignment of the output with the base for as long as most bytes match. In place of bsdiff's
+// suffix sort, it finds better alignments through a hash table of short samples of the base.
 const (
 	// sampleSize bytes are hashed at every sampleStride-th byte of the base.
 	sampleSize, sampleStride = 8, 4
 	// maxCandidates is how many places with the same hash are tried.
 	maxCandidates = 16
-	// switchCost is how many more bytes another alignment must get right. It stands for the size of a copy's control numbers.
+	// switchCost is how many more bytes another alignment must match to be chosen. It stands for the size of a copy's control numbers.
 	switchCost = 8
 	// lookAhead is how far alignments are compared.
 	lookAhead = 256
@@ -21,8 +21,8 @@ const (
 // matcher finds data in a base. It is safe for concurrent use.
 type matcher struct {
 	base []byte
-	// newest holds, by hash, the last sample that has the hash. earlier holds, by sample, the one before it with the same hash.
-	// Samples are numbered from 1, so that 0 ends a chain.
+	// newest maps a hash to the last sample that has the hash. earlier maps a sample to the previous sample with the same hash. Samples
+	// are numbered from 1, so that 0 ends a chain.
 	newest, earlier []uint32
 	hashShift       int
 }
@@ -50,7 +50,7 @@ func (m *matcher) hash(data []byte) uint64 {
 func (m *matcher) find(output []byte) (matches []match) {
 	// The current alignment puts output[i] beside base[i+shift]. It has been followed since start.
 	start, shift := 0, len(m.base)
-	// finish ends the current alignment where it stops doing well, at the latest before end.
+	// finish records the current alignment as a match, which stops where the bytes no longer match well, and no later than end.
 	finish := func(end int) {
 		if length := m.extent(output[start:end], start+shift); length > 0 {
 			matches = append(matches, match{start, start + shift, length})
@@ -74,10 +74,10 @@ func (m *matcher) find(output []byte) (matches []match) {
 	return matches
 }
 
-// from returns the base from a place on, which may be beyond its end.
+// from returns the base from an offset on. The result is empty if the offset is beyond the end of the base.
 func (m *matcher) from(place int) []byte { return m.base[min(place, len(m.base)):] }
 
-// betterPlace returns where in the base data goes on clearly better than at the current place.
+// betterPlace returns an offset in the base at which data matches clearly better than at the offset current.
 func (m *matcher) betterPlace(data []byte, current int) (place int, found bool) {
 	data = data[:min(len(data), lookAhead)]
 	best := -1
@@ -95,8 +95,8 @@ func (m *matcher) betterPlace(data []byte, current int) (place int, found bool) 
 	return place, best >= 0
 }
 
-// boundary returns where a new alignment, which does well from at on, should take over from the one that began at start.
-// Between the two there may be a stretch that suits neither.
+// boundary returns the offset in output at which the new alignment should replace the old alignment. The old alignment began at the
+// offset start, and the new alignment matches from the offset at. Between them, there may be bytes that match neither.
 func (m *matcher) boundary(output []byte, start, at, oldShift, newShift int) int {
 	oldEnd := start + m.extent(output[start:at], start+oldShift)
 	boundary, best, score := at, 0, 0
@@ -112,7 +112,7 @@ func (m *matcher) boundary(output []byte, start, at, oldShift, newShift int) int
 	return boundary
 }
 
-// worth is 1 if the base has a byte at a place, and otherwise -1.
+// worth returns 1 if the base has the byte b at the offset place, and otherwise -1.
 func (m *matcher) worth(b byte, place int) int {
 	if m.base[place] == b {
 		return 1
@@ -120,18 +120,19 @@ func (m *matcher) worth(b byte, place int) int {
 	return -1
 }
 
-// extent returns how much of the start of data is worth copying from a place.
+// extent returns the length of the prefix of data that is worth copying from the offset place in the base.
 func (m *matcher) extent(data []byte, place int) int {
 	length, _ := bestPrefix(data, m.from(place))
 	return length
 }
 
-// bestPrefix returns the length of the prefix in which the equal bytes outnumber the others by the most, and that lead.
+// bestPrefix returns the length of the prefix in which equal bytes outnumber unequal bytes by the most, and the size of that lead.
 func bestPrefix(a, b []byte) (length, lead int) {
 	score := 0
 	for i, n := 0, min(len(a), len(b)); i < n; i, score = i+1, score-1 {
 		same := commonPrefix(a[i:], b[i:])
-		if i, score = i+same, score+same; score > lead {
+		i, score = i+same, score+same
+		if score > lead {
 			length, lead = i, score
 		}
 	}

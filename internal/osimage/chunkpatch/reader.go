@@ -2,7 +2,8 @@ package chunkpatch
 
 import "encoding/binary"
 
-// reader takes numbers and bytes from data that may be damaged. After the first fault it gives only zeros, so its caller need check failed only once.
+// reader decodes numbers and bytes from data that may be damaged. After the first error it returns only zero values, so the caller
+// needs to check failed only once.
 type reader struct {
 	rest   []byte
 	failed bool
@@ -11,7 +12,9 @@ type reader struct {
 // count returns an unsigned varint that is at most limit.
 func (r *reader) count(limit int) int {
 	value, size := binary.Uvarint(r.rest)
-	if r.failed = r.failed || size <= 0 || limit < 0 || value > uint64(limit); r.failed {
+	inRange := limit >= 0 && value <= uint64(limit)
+	if r.failed || size <= 0 || !inRange {
+		r.failed = true
 		return 0
 	}
 	r.rest = r.rest[size:]
@@ -21,7 +24,9 @@ func (r *reader) count(limit int) int {
 // signed returns a signed varint whose magnitude is at most limit.
 func (r *reader) signed(limit int64) int64 {
 	value, size := binary.Varint(r.rest)
-	if r.failed = r.failed || size <= 0 || value > limit || value < -limit; r.failed {
+	inRange := -limit <= value && value <= limit
+	if r.failed || size <= 0 || !inRange {
+		r.failed = true
 		return 0
 	}
 	r.rest = r.rest[size:]
@@ -30,7 +35,8 @@ func (r *reader) signed(limit int64) int64 {
 
 // take returns the next n bytes, or nil.
 func (r *reader) take(n int) []byte {
-	if r.failed = r.failed || n > len(r.rest); r.failed {
+	if r.failed || n > len(r.rest) {
+		r.failed = true
 		return nil
 	}
 	taken := r.rest[:n]
@@ -38,7 +44,7 @@ func (r *reader) take(n int) []byte {
 	return taken
 }
 
-// ascending returns n rising numbers below end. Each is stored as how many numbers it skips.
+// ascending returns n ascending numbers below end. Each number is stored as the count of numbers skipped since the previous number.
 func (r *reader) ascending(n, end int) (numbers []int32) {
 	for last := -1; len(numbers) < n && !r.failed; {
 		last += 1 + r.count(end-last-2)

@@ -10,7 +10,8 @@ import (
 // A segment describes its output as bsdiff does: approximate copies from the base, their differences, and the literal bytes between them.
 // Each of its streams is compressed by itself, because their statistics differ.
 const (
-	// controlStream has three numbers for each copy: the literal bytes before it, its length, and how far its place in the base has jumped.
+	// controlStream has three numbers for each copy: the count of literal bytes before the copy, the copy's length, and the change in
+	// its alignment with the base.
 	controlStream = iota
 	// gapStream has, for each byte in differenceStream, how many copied bytes before it are unchanged.
 	gapStream
@@ -47,7 +48,8 @@ func encodeSegment(encoder *zstd.Encoder, base, output []byte, matches []match) 
 		carry := 0
 		for i, wanted := range output[m.output:done] {
 			difference := wanted - base[m.base+i] - byte(carry)
-			if _, carry = addDifference(base[m.base+i], difference, carry); difference == 0 {
+			_, carry = addDifference(base[m.base+i], difference, carry)
+			if difference == 0 {
 				gap++
 				continue
 			}
@@ -107,7 +109,7 @@ func (a *Applier) build(output []byte) error {
 		if control.failed || from < 0 || from+int64(length) > a.baseSize {
 			return errDamaged
 		}
-		_, _ = a.base.ReadAt(copied, from) // a target that this spoils fails its check, and the others are still of use
+		_, _ = a.base.ReadAt(copied, from) // a read error makes a target fail its check, and the other targets stay usable
 		differences.addTo(copied)
 		done += length
 	}
@@ -132,7 +134,8 @@ func newDifferenceReader(gaps, values []byte) *differenceReader {
 }
 
 func (d *differenceReader) readGap() {
-	if d.gap = maxSegmentOutput; len(d.values) > 0 {
+	d.gap = maxSegmentOutput
+	if len(d.values) > 0 {
 		d.gap = d.gaps.count(maxSegmentOutput)
 	}
 }

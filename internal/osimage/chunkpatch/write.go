@@ -15,13 +15,13 @@ import (
 // maxBaseBytes bounds the memory that Write takes, which is a little over twice the base. Old chunks beyond it are not used.
 const maxBaseBytes = 640 << 20
 
-// batchSize segments are encoded side by side.
+// batchSize is how many segments are collected and then encoded in parallel.
 const batchSize = 16
 
 type hash = [sha256.Size]byte
 
 // Write writes the patch from one raw image to another, and returns the checksum of the patch's index.
-// index is that of the new image. The same images always give the same bytes.
+// index is the chunk index of the new image. The same images always give the same patch.
 func Write(file io.Writer, oldImage, newImage io.Reader, index *chunk.Index) (checksum string, err error) {
 	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBestCompression), zstd.WithWindowSize(maxSegmentOutput), zstd.WithEncoderCRC(false),
 		zstd.WithEncoderConcurrency(min(runtime.GOMAXPROCS(0), 4)))
@@ -71,15 +71,16 @@ type writer struct {
 	batch    []*draft
 }
 
-// draft is a segment on its way to the file.
+// draft is a segment that has not been written to the file yet.
 type draft struct {
 	targets []Target
-	// output is the targets' content, and ends where each of them ends in it.
+	// output is the content of all the targets, and ends holds where each target ends in output. encoded is the finished segment.
 	output, encoded []byte
 	ends            []int
 }
 
-// readBase returns the old chunks that the new image does not have, up to limit bytes. What has changed is most like what it has replaced.
+// readBase returns the old chunks that the new image does not have, up to limit bytes. They make the best base, because a changed
+// chunk is most similar to the chunk that it has replaced.
 func (w *writer) readBase(oldImage io.Reader, limit int) (base []byte, keys []chunk.Key, err error) {
 	base = make([]byte, 0, limit) // the pages that stay unused take no memory
 	taken := map[hash]bool{}
@@ -122,7 +123,7 @@ func (w *writer) flush() error {
 			return nil
 		})
 	}
-	_ = group.Wait() // none fails
+	_ = group.Wait() // the goroutines return no errors
 	for _, d := range w.batch {
 		if !w.index.add(len(d.encoded), d.targets) {
 			continue
