@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// A check that fails is repeated after firstRetry, and then ever more rarely, up to the interval.
+	// A failed check is retried with exponential backoff, which is based on firstRetry and capped at the policy's interval.
 	firstRetry = 5 * time.Second
 	// maxJitter is the share of the interval by which a check may be late, so that many sites do not ask at the same moment.
 	maxJitter = 0.1
@@ -30,12 +30,12 @@ const (
 // CatalogCheck is one reading of a policy's catalog.
 type CatalogCheck struct {
 	At time.Time
-	// Generation is that of the policy for which the catalog was read.
+	// Generation is the generation of the policy for which the catalog was read.
 	Generation int64
 	// Jitter is a random number from 0 to 1.
 	Jitter float64
 
-	// Catalog is nil if there is a Problem. Unreachable is set if that is only that the server gave no answer.
+	// Catalog is nil if there is a Problem. Unreachable is set if the Problem is only that the server gave no answer.
 	Catalog     *catalog.Parsed
 	Problem     error
 	Unreachable bool
@@ -62,7 +62,7 @@ func (d *decision) delay() time.Duration {
 	return cmp.Or(d.policy.Spec.Delay, &metav1.Duration{}).Duration
 }
 
-// imageID stands for the checksums of a release, so that a rebuilt image with the same version is another image.
+// imageID returns a hash of a release's checksums, so that a rebuilt image with the same version counts as a different image.
 func imageID(release rollout.Release) string {
 	if len(release.Images) == 0 {
 		return ""
@@ -74,13 +74,13 @@ func imageID(release rollout.Release) string {
 	return fmt.Sprintf("%.8x", hash.Sum(nil))
 }
 
-// sourceID stands for where a catalog comes from. A URL's query may be a signature that is renewed, and so does not count.
+// sourceID returns a hash of where a catalog comes from. The URL's query is left out, because it may be a signature that gets renewed.
 func sourceID(source v1alpha1.CatalogSource) string {
 	address, _, _ := strings.Cut(source.URL, "?")
 	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendln(nil, address, source.PublicKey, cmp.Or(source.ConfigMapRef, &v1alpha1.ConfigMapRef{}).Name)))
 }
 
-// readCatalog takes a good check into the status, and chooses the site's version. It returns a verdict instead if the catalog must not be acted on.
+// readCatalog records a successful check in the status, and chooses the site's version. It returns a verdict if the catalog must not be acted on.
 func (d *decision) readCatalog() (problem *verdict) {
 	c, s := d.Check, &d.status
 	if source := sourceID(d.policy.Spec.Catalog); source != s.SerialSource {
@@ -103,12 +103,12 @@ func (d *decision) readCatalog() (problem *verdict) {
 		return new(stalled("BadCatalog", "the catalog: %v", err))
 	}
 
-	// A jump of the clock, or a time in which nobody looked, must not cut the delay short.
+	// The elapsed time is capped, so that neither a jump of the clock nor a long gap between checks cuts the delay short.
 	checkedAt := metav1.NewTime(c.At).Rfc3339Copy()
 	elapsed := min(max(checkedAt.Sub(lastGood.Time), 0), 2*d.interval())
 	s.LastCheckedAt = &checkedAt
 	if current, err := c.Catalog.Resolve(s.Version); s.Version != "" && (err != nil || imageID(current) != s.Image) {
-		s.Version, s.Image = "", "" // it has been withdrawn, removed or rebuilt
+		s.Version, s.Image = "", "" // the site's version has been withdrawn, removed or rebuilt
 	}
 	if err != nil {
 		s.Pending = nil
@@ -143,7 +143,8 @@ func (d *decision) adopt(named rollout.Release, elapsed time.Duration) {
 	}
 }
 
-// isCommittedBeyond reports whether a channel has moved back behind a version that some node has taken. The other nodes then follow that node.
+// isCommittedBeyond reports whether the channel now names an older release than the site's version, which some node already runs or is about to boot.
+// The site then keeps its version, so that the other nodes follow that node.
 func (d *decision) isCommittedBeyond(named rollout.Release) bool {
 	current, err := d.Check.Catalog.Resolve(d.status.Version)
 	if err != nil || !named.Before(current) || d.rejectionOf(current) != nil {

@@ -22,7 +22,7 @@ const DefaultInterval = time.Hour
 
 const maxMessage = 1024
 
-// World is all that a decision rests on.
+// World holds every input of a decision.
 type World struct {
 	rollout.World
 
@@ -31,13 +31,13 @@ type World struct {
 	Check *CatalogCheck
 }
 
-// Plan is what to do now. If it has a Status, it has nothing else, so that what a policy has learned is stored before it is acted on.
+// Plan is what to do now. A plan with a Status changes no upgrade, so that what a policy has learned is stored before it is acted on.
 type Plan struct {
 	// NeedsCheck asks for another decision, with a new World.Check.
 	NeedsCheck bool
 	// Status is the policy with a new status, or nil.
 	Status *v1alpha1.OSUpgradePolicy
-	// Create is a new upgrade, Abort an upgrade with its spec changed, and Delete an old one. Each may be nil.
+	// Create is an upgrade to create, Abort is an upgrade with spec.abort set, and Delete is an old upgrade to delete. Each may be nil.
 	Create, Abort, Delete *v1alpha1.OSUpgrade
 	// RequeueAfter is when to decide again even if no object changes.
 	RequeueAfter time.Duration
@@ -46,7 +46,7 @@ type Plan struct {
 // Acts reports whether the plan changes an upgrade. Such a plan must rest on a fresh read.
 func (p Plan) Acts() bool { return p.Create != nil || p.Abort != nil || p.Delete != nil }
 
-// verdict is how a policy stands. condition is the one of Ready, Reconciling and Stalled that is true.
+// verdict is the state that a policy reports. condition names the condition that is true: Ready, Reconciling or Stalled.
 type verdict struct{ condition, reason, message string }
 
 func ready(reason, format string, args ...any) verdict {
@@ -69,7 +69,7 @@ type decision struct {
 	status  v1alpha1.OSUpgradePolicyStatus
 	nodes   []string
 	running map[string]rollout.Running
-	// own are the policy's upgrades, the oldest first, and active is the one that has not ended, or nil.
+	// own holds the policy's upgrades, the oldest first. active is the first of them that has not ended, or nil.
 	own    []*v1alpha1.OSUpgrade
 	active *v1alpha1.OSUpgrade
 }
@@ -92,7 +92,8 @@ func Decide(w World, name string) Plan {
 	var plan Plan
 	var v verdict
 	var err error
-	switch d.nodes, err = selected(w, p); {
+	d.nodes, err = selected(w, p)
+	switch {
 	case err != nil:
 		v = stalled("BadSelector", "%v", err)
 	case Overlap(w, p) != "":
@@ -122,7 +123,8 @@ func (d *decision) interval() time.Duration {
 	return cmp.Or(d.policy.Spec.Interval, &metav1.Duration{Duration: DefaultInterval}).Duration
 }
 
-// hasWaited reports whether a time is at least so long ago. A time in the future means that the clock has jumped back, and counts too.
+// hasWaited reports whether at least wait has passed since a time.
+// It is also true if the time is nil, or is over a minute in the future, which means that the clock has jumped back.
 func (d *decision) hasWaited(since *metav1.Time, wait time.Duration) bool {
 	return since == nil || d.Now.Sub(since.Time) >= wait || since.Sub(d.Now) > time.Minute
 }

@@ -21,7 +21,9 @@ func (d *decision) keepRebooted() (Plan, verdict) {
 	}
 	asking := text.List(s.Behind)
 	_, refusal := d.Select(u.Spec, rollout.Release{})
-	switch rejection, closed := d.rejectionOf(rollout.Release{}), rollout.WindowsClosed(u.Spec.Windows, d.Now); {
+	rejection := d.rejectionOf(rollout.Release{})
+	closed := rollout.WindowsClosed(u.Spec.Windows, d.Now)
+	switch {
 	case d.active != nil && d.active.Status.Phase == v1alpha1.UpgradeFailed && (slices.Contains(s.Forgiven, d.active.Name) || d.isRetryDue()):
 		return d.abort(endedToRetry), d.describeActive()
 	case d.active != nil:
@@ -30,7 +32,7 @@ func (d *decision) keepRebooted() (Plan, verdict) {
 		return Plan{}, ready("UpToDate", "no node asks for a reboot")
 	case rejection != nil:
 		return Plan{}, stalled("Rejected", "%s", describeRejection(*rejection))
-	case closed != "": // a reboot has nothing to stage, and would only hold up other rollouts
+	case closed != "": // a reboot has nothing to stage, so creating it before its window would only block other rollouts
 		return Plan{}, reconciling("AwaitingWindow", "a reboot is due on %s, and %s", asking, closed)
 	case len(d.own) > 0 && !slices.Contains(s.Forgiven, d.own[len(d.own)-1].Name) && !d.hasWaited(d.own[len(d.own)-1].Status.UpdatedAt, d.interval()):
 		// A node that asks again straight after each boot must not be rebooted in a loop.

@@ -9,10 +9,10 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// A rejection is derived from an upgrade for as long as that exists, whoever created it. So a retry that succeeds lifts
-// the rejection. The policy's status keeps the rejection after the upgrade has been deleted.
+// A rejection is derived from an upgrade for as long as the upgrade exists, no matter who created it. A retry that succeeds
+// therefore lifts the rejection. After the upgrade has been deleted, the policy's status keeps the rejection.
 
-// maxRejections bounds the status. The oldest go first.
+// maxRejections is the most rejections that the status keeps. The oldest are dropped first.
 const maxRejections = 32
 
 // Why an image is rejected.
@@ -35,7 +35,7 @@ func (d *decision) updateRejections() {
 	if retries := d.policy.Spec.Retries; retries != s.ObservedRetries {
 		s.Rejected, s.Active, s.Forgiven, s.ObservedRetries = nil, nil, names, retries
 	}
-	// What is still under way may fail yet, unless it is halted already.
+	// Only an upgrade that has ended, halted or been aborted stays forgiven. Any other upgrade may still fail, and that failure must count.
 	s.Forgiven = slices.DeleteFunc(slices.Clone(s.Forgiven), func(name string) bool {
 		u := d.Upgrades[name]
 		return u == nil || !(u.Status.Phase.Final() || u.Status.Phase == v1alpha1.UpgradeFailed || u.Spec.Abort)
@@ -64,7 +64,7 @@ func (d *decision) updateRejections() {
 	}
 }
 
-// rejectionsFrom returns what one upgrade says against any image.
+// rejectionsFrom returns the rejections that follow from one upgrade.
 func (d *decision) rejectionsFrom(u *v1alpha1.OSUpgrade) (rejections []v1alpha1.Attempt) {
 	if d.upgrades() && (u.Spec.Action == v1alpha1.ActionRollback || u.Spec.AllowDowngrade) {
 		for _, version := range d.versionsLeftBy(u) {
@@ -75,7 +75,7 @@ func (d *decision) rejectionsFrom(u *v1alpha1.OSUpgrade) (rejections []v1alpha1.
 	isStopped := u.Status.Phase == v1alpha1.UpgradeAborted || (!u.Status.Phase.Final() && (u.Spec.Abort || u.DeletionTimestamp != nil))
 	switch {
 	case u.Spec.Action.OrDefault() != d.policy.Spec.Action.OrDefault():
-	case !d.upgrades() && u.Labels[v1alpha1.PolicyLabel] != d.policy.Name: // a person's own reboot says nothing about later ones
+	case !d.upgrades() && u.Labels[v1alpha1.PolicyLabel] != d.policy.Name: // a reboot that this policy did not create rejects no later reboot
 	case endedBy == endedImageFailed || d.hasFailedAfterReboot(u):
 		rejections = append(rejections, attemptOf(u, outcomeFailed))
 	case isStopped && endedBy == "" && !u.Spec.Drill:

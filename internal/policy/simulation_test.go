@@ -10,11 +10,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/monok8s/kubectl-monok8s/internal/rollout/catalog"
-	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// history is a maker's year. A release's place in releases is its age, so the oracle never compares versions.
+// history is one year of a vendor's releases. releases is in order of age, so the oracle never has to compare versions.
 type history struct {
 	releases []string
 	bad      map[string]bool
@@ -97,5 +96,7 @@ func TestAHundredSitesFollowAYearOfReleases(t *testing.T) {
 		last := h.releases[len(h.releases)-1]
 		s.is(fmt.Sprint(slices.Repeat([]string{last}, len(s.Nodes)), " Ready/UpToDate"))
 	}
-	Equal(t, "whether bad images and replaced nodes were met", fallbacks > simulatedSites && replacements > simulatedSites, true)
+	if fallbacks <= simulatedSites || replacements <= simulatedSites {
+		t.Fatalf("got %d boots of a bad image and %d replaced nodes, want more than %d of each", fallbacks, replacements, simulatedSites)
+	}
 }

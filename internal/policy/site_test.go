@@ -75,7 +75,7 @@ func (s *site) create(u *v1alpha1.OSUpgrade) {
 	s.Upgrades[u.Name] = u
 }
 
-// settle runs the controller and the agents until none has anything to do.
+// settle runs the controller and the agents until none of them has anything to do.
 func (s *site) settle() {
 	for range 500 {
 		if !s.stepPolicy() && !s.stepRollouts() && !s.stepAgents() {

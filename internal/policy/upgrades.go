@@ -24,7 +24,7 @@ const (
 	endedToRetry     = "Retry"
 )
 
-// upgradesOf returns a policy's upgrades in the order of their numbers, which no clock can upset.
+// upgradesOf returns a policy's upgrades, sorted by the number in their names. Unlike the creation time, the number does not depend on any clock.
 func upgradesOf(w World, p *v1alpha1.OSUpgradePolicy) (own []*v1alpha1.OSUpgrade) {
 	for _, u := range w.Upgrades {
 		if u.Labels[v1alpha1.PolicyLabel] == p.Name {
@@ -38,11 +38,11 @@ func upgradesOf(w World, p *v1alpha1.OSUpgradePolicy) (own []*v1alpha1.OSUpgrade
 }
 
 func numberOf(u *v1alpha1.OSUpgrade) int {
-	number, _ := strconv.Atoi(u.Name[strings.LastIndex(u.Name, "-")+1:]) // a name without one counts as 0
+	number, _ := strconv.Atoi(u.Name[strings.LastIndex(u.Name, "-")+1:]) // a name without a number counts as 0
 	return number
 }
 
-// newUpgrade returns the policy's next upgrade. Its name follows from the last one's, so a stale decision cannot create a second.
+// newUpgrade returns the policy's next upgrade. Its name follows from the last upgrade's name, so a decision on stale data cannot create a duplicate.
 func (d *decision) newUpgrade() *v1alpha1.OSUpgrade {
 	number := 1
 	if len(d.own) > 0 {
@@ -60,7 +60,7 @@ func (d *decision) newUpgrade() *v1alpha1.OSUpgrade {
 	}
 }
 
-// abort ends the active upgrade, and notes that no person did.
+// abort aborts the active upgrade, and records in an annotation that the policy did so, and not a person.
 func (d *decision) abort(why string) Plan {
 	if d.active.Spec.Abort || d.active.DeletionTimestamp != nil {
 		return Plan{}

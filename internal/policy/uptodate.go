@@ -14,7 +14,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// step is a release, and the nodes for which it is the next one.
+// step holds a release, and the nodes that must be upgraded to that release next.
 type step struct {
 	release rollout.Release
 	nodes   []string
@@ -41,7 +41,7 @@ func (d *decision) keepUpToDate() (Plan, verdict) {
 		return Plan{}, *problem
 	}
 
-	target, _ := d.Check.Catalog.Resolve(d.status.Version) // readCatalog has just done so
+	target, _ := d.Check.Catalog.Resolve(d.status.Version) // readCatalog has just resolved this version without an error
 	next, release, obstacle := d.nextUpgrade(target)
 	switch {
 	case d.active != nil:
@@ -68,7 +68,9 @@ func (d *decision) isActiveWithdrawn() bool {
 	return errors.Is(err, catalog.ErrWithdrawn)
 }
 
-// steerActive lets the policy's upgrade go on, unless that has got nowhere and there is something better to do.
+// steerActive lets the policy's upgrade continue, or aborts it.
+// A halted upgrade is aborted if there is another image to roll out, or if a retry is due.
+// An upgrade that has disrupted no node yet is aborted if its image is outdated, and there is another image to roll out or no node is behind.
 func (d *decision) steerActive(hasOtherWork bool) (Plan, verdict) {
 	u := d.active
 	isHalted := u.Status.Phase == v1alpha1.UpgradeFailed
@@ -86,8 +88,9 @@ func (d *decision) steerActive(hasOtherWork bool) (Plan, verdict) {
 	return Plan{}, d.describeActive()
 }
 
-// isRetryDue reports whether the policy's upgrade has failed before it disturbed a node, as it does in a long outage of the image's server,
-// and has waited long enough. Each such failure in a row doubles the wait, since every try may cost a download.
+// isRetryDue reports whether the policy's upgrade failed before it disrupted a node, and has waited long
+// enough for a retry. Such a failure happens in a long outage of the image's server. Each earlier retry of
+// the same version doubles the wait, because every try may cost a download.
 func (d *decision) isRetryDue() bool {
 	disturbed := slices.ContainsFunc(d.progressOf(d.active), func(p *v1alpha1.OSUpgradeProgress) bool {
 		return p.CurrentPhase().Troubled() && (p.Status.Gate != nil || rollout.HasRebooted(p))
@@ -129,10 +132,11 @@ func (d *decision) nextUpgrade(target rollout.Release) (_ *v1alpha1.OSUpgrade, _
 			continue
 		}
 		u := d.upgradeFor(s)
-		// A rollout does not count a skipped node against its budget. Only a person may decide to go on without one that is down.
-		if i := slices.IndexFunc(d.nodes, func(name string) bool {
+		// A rollout does not count a skipped node against its budget. Only a person may decide to go on without a node that is down.
+		isSkippedAndDown := func(name string) bool {
 			return slices.Contains(u.Spec.SkipNodes, name) && !rollout.Ready(d.Nodes[name])
-		}); i >= 0 {
+		}
+		if i := slices.IndexFunc(d.nodes, isSkippedAndDown); i >= 0 {
 			note(reconciling("NodeNotReady", "waiting for %s to be Ready", d.nodes[i]))
 			continue
 		}
@@ -188,8 +192,8 @@ func (d *decision) intermediateRelease(name string) (best rollout.Release, found
 	return best, found
 }
 
-// upgradeFor returns an upgrade that takes just a step's nodes. It carries a catalog of that release alone,
-// which the policy has already checked, so no later change to a channel can reach it.
+// upgradeFor returns an upgrade of only the step's nodes. The upgrade has an inline catalog with only the step's release,
+// which the policy has already checked, so no later change to a channel can affect the upgrade.
 func (d *decision) upgradeFor(s step) *v1alpha1.OSUpgrade {
 	u := d.newUpgrade()
 	u.Spec.Version, u.Spec.Catalog.Inline = s.release.Version, catalog.Of(s.release)

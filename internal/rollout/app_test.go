@@ -11,15 +11,15 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// app is the truth about what runs on a machine of the simulation. Only an allergy is the image's fault.
+// app is what really runs on a machine of the simulation. Of its faults, only allergic is caused by the new image.
 type app struct {
-	// daemon is set if a pod stays on it, and allergic if the new image breaks that for as long as faults happen.
+	// daemon is set if a pod stays on the machine through a drain. allergic is set if the new image breaks that pod for as long as faults are injected.
 	daemon, allergic bool
-	// brokenBefore adds a pod that is never ready, and homeless has the evicted ones wait for their own node.
+	// brokenBefore adds a pod that is never ready. homeless makes the evicted pods wait for their own node.
 	brokenBefore, homeless bool
 	// revision and extra go up as the apps are redeployed and scaled, with pods that never start.
 	revision, extra int
-	// seenVersion is that of the boot which its kubelet has last reported.
+	// seenVersion is the OS version of the boot that the machine's kubelet last reported.
 	seenVersion string
 }
 
@@ -75,7 +75,7 @@ func (s *sim) checkJob(u upgrade, job Job) {
 	}
 }
 
-// checkGoBack holds that the gate does not cry wolf, and that the way back is open.
+// checkGoBack checks that a node is sent back only for a real fault, and only if a rollback is allowed.
 func (s *sim) checkGoBack(u upgrade, p progress) {
 	name := p.Spec.NodeName
 	m := s.machines[name]
@@ -89,7 +89,7 @@ func (s *sim) checkGoBack(u upgrade, p progress) {
 	s.require(!m.quorum || m.previous == m.version, "rule 9: control-plane node %s is sent back a minor version", name)
 }
 
-// checkGate is for a node that is said to have succeeded.
+// checkGate checks that a node which is reported as succeeded has really met the conditions of its gate.
 func (s *sim) checkGate(u upgrade, p progress) {
 	name := p.Spec.NodeName
 	m, gate := s.machines[name], p.Status.Gate

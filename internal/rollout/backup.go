@@ -9,7 +9,7 @@ import (
 // A backup tool restores objects with new UIDs, and by default without their status. An upgrade that has run would then
 // look new, and would boot its image again. So the controller notes in each upgrade's annotations that it has run.
 
-// withHistory returns an upgrade with the annotations that a restored copy would need.
+// withHistory returns a copy of an upgrade with the annotations that record that it has run and, once it has ended, its result.
 func withHistory(u *v1alpha1.OSUpgrade) *v1alpha1.OSUpgrade {
 	u = u.DeepCopy()
 	metav1.SetMetaDataAnnotation(&u.ObjectMeta, v1alpha1.RanAsAnnotation, string(u.UID))
@@ -24,13 +24,14 @@ func lacksResult(u *v1alpha1.OSUpgrade) bool {
 	return u.Status.Phase.Final() && u.Annotations[v1alpha1.ResultAnnotation] == "" && u.DeletionTimestamp == nil
 }
 
-// isRestored reports whether an upgrade is a copy of one that has run.
+// isRestored reports whether an upgrade is a copy, with a new UID, of an upgrade that has already run.
 func isRestored(u *v1alpha1.OSUpgrade) bool {
 	ranAs := u.Annotations[v1alpha1.RanAsAnnotation]
 	return ranAs != "" && ranAs != string(u.UID)
 }
 
-// endRestored gives a restored upgrade its old result. One that had not ended is aborted, and the sweep then frees its nodes.
+// endRestored gives a restored upgrade its old result.
+// An upgrade that had not ended before the backup is marked as aborted, and sweep then releases its nodes.
 func endRestored(w World, u *v1alpha1.OSUpgrade) transition {
 	phase := v1alpha1.UpgradePhase(u.Annotations[v1alpha1.ResultAnnotation])
 	if !phase.Final() {
@@ -40,7 +41,8 @@ func endRestored(w World, u *v1alpha1.OSUpgrade) transition {
 	return updateUpgradeStatus(kindConclude, w.Now, u, v1alpha1.OSUpgradeStatus{}, phase, message)
 }
 
-// closeRestored ends a restored progress object. It leaves the spec alone, because an agent would take any change to that for a request.
+// closeRestored marks a restored progress object as skipped.
+// The spec is left unchanged, because an agent would treat any change to the spec as a new request.
 func closeRestored(p *v1alpha1.OSUpgradeProgress) transition {
 	closed := p.DeepCopy()
 	closed.Status = v1alpha1.OSUpgradeProgressStatus{Phase: v1alpha1.NodeSkipped, Attempt: p.Spec.Attempt, Message: "restored from a backup"}

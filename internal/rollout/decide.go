@@ -10,7 +10,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// finishBatch bounds the copies of objects that one plan holds.
+// finishBatch is the most finalizers that one plan removes. The limit bounds memory, because each write holds a copy of its object.
 const finishBatch = 100
 
 // Decide returns the next steps of the named upgrade, which may no longer exist.
@@ -55,7 +55,7 @@ func Decide(w World, name string) Plan {
 	return plan
 }
 
-// Due returns the names that Decide may have something to say about.
+// Due returns the names of the upgrades for which Decide may have work, including deleted upgrades that have left nodes behind.
 func (w World) Due() []string {
 	due := slices.Collect(maps.Keys(w.leftovers()))
 	for name, u := range w.Upgrades {
@@ -67,7 +67,7 @@ func (w World) Due() []string {
 	return slices.Compact(due)
 }
 
-// ownedBy returns a test for the progress objects that an upgrade created.
+// ownedBy returns a predicate that matches the progress objects which an upgrade created.
 func ownedBy(u *v1alpha1.OSUpgrade) func(*v1alpha1.OSUpgradeProgress) bool {
 	return func(p *v1alpha1.OSUpgradeProgress) bool { return p.Labels[v1alpha1.UpgradeUIDLabel] == string(u.UID) }
 }
@@ -93,7 +93,7 @@ func start(w World, u *v1alpha1.OSUpgrade, left leftovers) transition {
 			return update(kindPrepare, u, withHistory(u))
 		}
 		return stay()
-	case awaited != "" && status.Version != "": // its catalog was good, and is not needed again until its turn
+	case awaited != "" && status.Version != "": // the catalog has been resolved, and is not needed again until this upgrade's turn
 	case w.Resolution == nil:
 		return lookUp(Lookups{NeedsImage: true})
 	case !w.Resolution.RetryAt.IsZero():

@@ -18,8 +18,8 @@ import (
 // move is a change of a node's phase.
 type move struct{ from, to v1alpha1.NodePhase }
 
-// checkPhaseDiagram holds the diagram of a node's phases to the moves that the simulation has seen. Each arrow must
-// have been taken. Each move must be an arrow, or pass over phases, as when an agent is quicker than the controller.
+// checkPhaseDiagram compares the diagram of a node's phases with the moves that the simulation has seen. Each arrow must have been taken.
+// Each move must follow an arrow, or skip phases, as happens when an agent is quicker than the controller.
 func checkPhaseDiagram(t *testing.T, seen *sync.Map) {
 	page, err := os.ReadFile("../../docs/upgrades.md")
 	if err != nil {

@@ -10,13 +10,13 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// A drill is an upgrade of one node whose slot is never confirmed. Once the node has passed its gate, it goes back like any other,
-// except that its agent leaves the reboot to the board's own deadline. If that does not come, the agent reboots the node after all.
+// A drill is an upgrade of one node whose slot is never confirmed. Once the node has passed its gate, it is rolled back like any other node, except that
+// its agent waits for the board's own deadline to reboot it. If the deadline does not fire, the agent reboots the node itself.
 
 var errNoNodeToDrill = errors.New("no selected node would get a trial, so none can be drilled: pass --reinstall to drill with the running version, " +
 	"and keep the minor version of Kubernetes for a control-plane node")
 
-// drillNode returns the first of the nodes that would get a trial, or none.
+// drillNode returns a list that holds only the first node that would get a trial, or nil if no node would.
 func (w World) drillNode(spec v1alpha1.OSUpgradeSpec, target Release, nodes []string) []string {
 	running := w.Running()
 	for _, name := range nodes {
@@ -29,7 +29,7 @@ func (w World) drillNode(spec v1alpha1.OSUpgradeSpec, target Release, nodes []st
 	return nil
 }
 
-// withholdConfirmation takes the place of the verdict that would confirm the node's slot.
+// withholdConfirmation sends a drilled node back at the point where a normal upgrade would confirm the node's slot.
 func withholdConfirmation(r *run, n *nodeView) transition {
 	t := goBack(n, gate.Fault{Message: "it has passed its trial, and this drill leaves the reboot to the board's deadline"})
 	t.write.New.(*v1alpha1.OSUpgradeProgress).Spec.GoBack.AwaitDeadlineSeconds = max(int64(r.nodeTimeout().Seconds()), 1)

@@ -10,14 +10,15 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// drainPoll is how often a node's pods are looked at. They are not watched, to keep the controller small.
+// drainPoll is how often a drain lists the node's pods. Pods are polled and not watched, to keep the controller's memory small.
 const drainPoll = time.Second
 
-// moveTimeout is how long the controller gets to start on a node with the old image, which may have to pull the controller's own.
+// moveTimeout is how long a new controller pod gets to start on a node that runs the old OS image.
+// That node may first have to pull the controller's container image.
 const moveTimeout = 3 * time.Minute
 
-// handleDraining empties a cordoned node. The pods that may be tied to the node leave last, after the others are ready
-// elsewhere. Otherwise an app that only misses its database would look as if the new image had broken it.
+// handleDraining evicts the pods of a cordoned node. Pinned pods, which may be unable to run on another node, are evicted last, after the other
+// pods are ready elsewhere. Otherwise an app that has only lost its database would look as if the new image had broken it.
 func handleDraining(r *run, n *nodeView) transition { return renewTrialOr(r, n, drain(r, n)) }
 
 func drain(r *run, n *nodeView) transition {
@@ -55,11 +56,11 @@ func drain(r *run, n *nodeView) transition {
 	switch {
 	case suspect.Final:
 		return failDrain(r, n, suspect)
-	case n.isLeavingTrial() && !uncordoned && (timedOut || !n.ready()): // a node that cannot be drained must not stay on trial for that
+	case n.isLeavingTrial() && !uncordoned && (timedOut || !n.ready()): // a failed drain must not keep the node on its trial image
 		return requestReboot(r, n)
 	case timedOut:
 		return fail(n, fmt.Sprintf("not drained within %s: %s", r.drainTimeout(), cmp.Or(waitingFor, "something keeps uncordoning it")))
-	case uncordoned: // beginning the drain anew would restart its clock
+	case uncordoned: // cordon again and stay in Draining, because a new drain would restart the timeout
 		t = cordon(n)
 	default:
 		t = report(n, status).recheckAt(n.now.Add(drainPoll))
@@ -105,9 +106,9 @@ func podsDueToLeave(n *nodeView, workload Workload) []Pod {
 	return slices.DeleteFunc(workload.podsToEvict(n.progress.Status.Draining), func(pod Pod) bool { return pod.Pinned && pinnedStay })
 }
 
-// describeRemains says what has yet to leave the node at this point, or is "".
+// describeRemains describes the pods or volumes that must still leave the node at this point of the drain. It returns "" if there are none.
 func describeRemains(n *nodeView, workload Workload) string {
-	// A disruption budget also protects pods that the bad image has broken. They serve nobody, and do not keep a node from going back.
+	// A disruption budget also protects pods that the bad image has broken. Such pods serve no traffic, so they do not block a rollback.
 	pods := slices.DeleteFunc(podsDueToLeave(n, workload), func(pod Pod) bool { return n.isGoingBack() && pod.Refusal != "" && !pod.Ready })
 	return cmp.Or(workload.Obstacle, describePods(pods), describeVolumes(workload.Volumes))
 }
@@ -116,7 +117,7 @@ func describeRemains(n *nodeView, workload Workload) string {
 func beginDrain(kind transitionKind, r *run, n *nodeView, workload Workload) transition {
 	status := n.statusIn(v1alpha1.NodeDraining, "", "")
 	status.Draining = workload.podUIDs()
-	if n.isGoingBack() { // the gate keeps what it expected before the bad image
+	if n.isGoingBack() { // keep the baseline that was recorded before the bad image
 		return updateStatus(kind, n, status)
 	}
 	var baseline v1alpha1.GateStatus
@@ -132,7 +133,7 @@ func beginDrain(kind transitionKind, r *run, n *nodeView, workload Workload) tra
 	return updateStatus(kind, n, status)
 }
 
-// controllerWait is what a drain does about the only controller being on its node.
+// controllerWait says how a drain proceeds when every ready controller pod runs on the node that is being drained.
 type controllerWait struct {
 	// waitingFor is "" if the drain need not wait.
 	waitingFor string
@@ -141,8 +142,10 @@ type controllerWait struct {
 	fault gate.Fault
 }
 
-// awaitController has the controller leave a node that may not come back. The controller is not evicted, since its successor
-// might never start. If none does on an old image, the controller goes down with the node. If none does on the new image, that is to blame.
+// awaitController moves the controller off a node that may not come back from its reboot. The
+// controller's pod is not evicted, because its replacement might never start.
+// If no replacement starts in time on a node with the old image, the drain goes on, and the controller goes down with the node.
+// If the replacement does not start on a node with the new image, the image is blamed.
 func awaitController(r *run, n *nodeView, pod *ControllerPod) controllerWait {
 	move := Move{From: n.name, For: fmt.Sprintf("%s/%d", n.progress.Name, n.progress.Spec.Attempt)}
 	hadItsChance := !n.isGoingBack() && copyOfGate(n.progress).DrainedAt != nil

@@ -7,7 +7,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// handleRebootRequested waits for the agent to accept the request, for as long as the request is still right.
+// handleRebootRequested waits for the agent to accept the request to reboot.
+// It withdraws the request if the rollout halts, the node is uncordoned, or the node's phase is no longer active.
 func handleRebootRequested(r *run, n *nodeView) transition {
 	if r.scheduler.halts(n) || !n.node.Spec.Unschedulable || !n.phase().Active() {
 		return update(kindWithdraw, n.progress, Withdrawn(n.progress))
@@ -20,7 +21,7 @@ func handleRebootRequested(r *run, n *nodeView) transition {
 	return reportUntil(n, n.statusIn(v1alpha1.NodeRebooting, "", waitingFor), n.rebootOrder().At.Add(r.nodeTimeout()), timeoutMessage)
 }
 
-// handleRebooting waits for the node to come back. Nothing calls an accepted request off, not even an abort.
+// handleRebooting waits for the node to come back. Once the agent has accepted the request, nothing cancels the reboot, not even an abort.
 func handleRebooting(r *run, n *nodeView) transition {
 	phase, waitingFor := describeReboot(n)
 	timeout := r.nodeTimeout() + drillWait(n)

@@ -9,7 +9,7 @@ import (
 
 // This file has the handlers that give a node its result, or look after a node that has one.
 
-// handleFailing records the failure that the agent has shown.
+// handleFailing records the failure that the agent's report shows.
 func handleFailing(_ *run, n *nodeView) transition {
 	action, _ := n.progress.Request()
 	message := n.failure()
@@ -22,19 +22,19 @@ func handleFailing(_ *run, n *nodeView) transition {
 	return fail(n, message)
 }
 
-// handleLeaving returns the node to service, and gives it up.
+// handleLeaving returns the node to service, and ends its part in the rollout.
 func handleLeaving(_ *run, n *nodeView) transition {
 	switch p := n.progress; {
 	case n.isGoingBack() && n.node != nil:
 		return releaseThen(n, fail(n, n.reasonToLeave()+", and it stays on "+n.running.Version))
 	case p.DeletionTimestamp != nil && hasFinalizer(p) && !accepted(p):
-		// The object gets no result, because another will be created in its place.
+		// The progress object gets no result, because a new progress object will be created in its place.
 		return releaseThen(n, update(kindWithdraw, p, WithoutFinalizer(p)))
 	}
 	return releaseThen(n, reportPhase(n, v1alpha1.NodeSkipped, n.reasonToLeave()))
 }
 
-// handleFinished lifts the cordon and the finalizer of a node that has its result.
+// handleFinished uncordons a node that has its result, and removes the finalizer from its progress object.
 func handleFinished(r *run, n *nodeView) transition {
 	p, failed := n.progress, n.phase().Troubled()
 	retriedAfterReboot := p.Spec.Step == "" && p.Status.Agent != nil
@@ -46,7 +46,7 @@ func handleFinished(r *run, n *nodeView) transition {
 	case failed && (n.skipped || n.node == nil):
 		return releaseThen(n, reportPhase(n, v1alpha1.NodeSkipped, n.reasonToLeave()+", after: "+p.Status.Message))
 	case hasFinalizer(p) && (!rebooted || r.upgrade.Status.StartedAt == nil):
-		// The outcome of a reboot keeps its finalizer until the upgrade ends or is gone, so that the node is not flashed again.
+		// The progress object of a rebooted node keeps its finalizer until the upgrade ends or is deleted, so that the node is not flashed again.
 		return releaseThen(n, update(kindWithdraw, p, WithoutFinalizer(p)))
 	}
 	return releaseThen(n, stay())
@@ -56,7 +56,7 @@ func handleFinished(r *run, n *nodeView) transition {
 func handleRechecking(r *run, n *nodeView) transition {
 	switch {
 	case n.failure() != "":
-		// In a lagging cache, an earlier boot may only seem to be the current one.
+		// This needs a fresh read, because a stale cache may show an earlier boot as the current boot.
 		return updateStatus(kindConclude, n, n.statusIn(v1alpha1.NodeFailed, "", n.failure()))
 	case n.running.Unknown():
 		status := n.statusIn(n.phase(), v1alpha1.ReasonAwaitingAgent, "it has rebooted since, and its agent has not said what it runs")
@@ -67,7 +67,8 @@ func handleRechecking(r *run, n *nodeView) transition {
 	return reportPhase(n, n.phase(), "")
 }
 
-// handleDegraded gives a node that had passed the gate's timeout to recover, and then halts the rollout. The watch holds the other nodes meanwhile.
+// handleDegraded handles a node that became unhealthy after it had passed its gate. The node gets the gate's timeout to
+// recover, and then fails, which halts the rollout. Meanwhile, watch.hold keeps the other nodes waiting.
 func handleDegraded(r *run, n *nodeView) transition {
 	switch {
 	case n.ailment == "" && r.watch.missing.Any():

@@ -13,7 +13,7 @@ func handleStaged(r *run, n *nodeView) transition {
 		if r.upgrade.Spec.Paused && !n.isGoingBack() { // a pause restarts no clock
 			return stay().waiting(why)
 		}
-		// The node's turn has passed, so a blocked drain gets its whole time in the next turn.
+		// It is no longer this node's turn. Clearing the status's reason gives a blocked drain its full timeout in the next turn.
 		return waitInService(r, n, v1alpha1.NodeStaged, why)
 	}
 	if n.running.AgentProblem() != "" && !n.isGoingBack() {
@@ -26,7 +26,7 @@ func handleStaged(r *run, n *nodeView) transition {
 	return prepareCordon(r, n).claiming(claim{budget: true})
 }
 
-// prepareCordon is for a node whose turn it is.
+// prepareCordon runs the last checks on a node whose turn has come, and then cordons the node.
 func prepareCordon(r *run, n *nodeView) transition {
 	if t, waiting := r.watch.hold(n); waiting {
 		return t
@@ -47,7 +47,7 @@ func prepareCordon(r *run, n *nodeView) transition {
 	if t, waiting := awaitUnsettledPods(r, n); waiting {
 		return t
 	}
-	if n.node.Spec.Unschedulable { // someone else's cordon, which stays theirs
+	if n.node.Spec.Unschedulable { // someone else has cordoned the node, so we neither mark nor lift that cordon
 		return beginDrain(kindDisrupt, r, n, workload)
 	}
 	return cordon(n)

@@ -69,8 +69,8 @@ func handlePending(r *run, n *nodeView) transition {
 	}
 
 	turn := claim{place: true, stagingSlot: true}
-	// A node that has just booted gets time to say what it runs, since it may need no image.
-	// A node that stays silent is told to stage all the same, which has a timeout.
+	// A node that has just booted gets time for its agent to report the running version, because the node may already be up to date.
+	// If the agent stays silent, the node is told to stage anyway, and the staging timeout then applies.
 	if (n.running.Unknown() && n.running.OSNode == nil) || n.running.Unconfirmed() {
 		status := n.statusIn(v1alpha1.NodePending, v1alpha1.ReasonAwaitingAgent, "its agent has not finished starting")
 		if deadline := status.Since.Add(min(agentStartTimeout, r.nodeTimeout())); !n.hasPassed(deadline) {
@@ -97,7 +97,7 @@ func agentWait(n *nodeView) string {
 	return fmt.Sprintf("node %s cannot be %s yet: %s", n.name, PastTense(n.upgrade.Spec.Action), n.running.AgentProblem())
 }
 
-// whyRequestIsImpossible says why the agent could not do what it would be asked, or is "".
+// whyRequestIsImpossible returns the reason why the agent could not carry out the node's request, or "" if it can.
 func whyRequestIsImpossible(r *run, n *nodeView) string {
 	switch action, version := n.progress.Request(); action {
 	case v1alpha1.ActionRollback:
@@ -111,7 +111,8 @@ func whyRequestIsImpossible(r *run, n *nodeView) string {
 	return ""
 }
 
-// whyStepIsForbidden repeats the check for downgrades and skew, since the node may turn out to run something else than it seemed to at the start.
+// whyStepIsForbidden repeats the checks for downgrades and version skew, and returns "" if they pass.
+// The node may turn out to run a different version than it seemed to when the rollout started.
 func whyStepIsForbidden(r *run, n *nodeView) string {
 	if action, _ := n.progress.Request(); action != v1alpha1.ActionUpgrade || n.running.Unknown() {
 		return ""
@@ -122,7 +123,7 @@ func whyStepIsForbidden(r *run, n *nodeView) string {
 	return ""
 }
 
-// handleStaging follows the agent's staging, and fails the node if that stands still.
+// handleStaging follows the agent's staging, and fails the node if the staging stalls.
 func handleStaging(r *run, n *nodeView) transition {
 	p, keepPlace := n.progress, claim{place: true}
 	if n.isStaged() {
@@ -145,7 +146,8 @@ func handleStaging(r *run, n *nodeView) transition {
 	return followStaging(n, r.nodeTimeout()).waiting(wait).claiming(keepPlace)
 }
 
-// followStaging notes movement by the controller's own clock, a few times in each timeout, because a board's clock may be wrong.
+// followStaging records the download's progress a few times per timeout, and fails the node if there was no progress for a whole timeout.
+// It uses the controller's clock, because a board's clock may be wrong.
 func followStaging(n *nodeView, timeout time.Duration) transition {
 	status := n.statusIn(v1alpha1.NodeStaging, "", "")
 	var bytes int64
@@ -154,7 +156,7 @@ func followStaging(n *nodeView, timeout time.Duration) transition {
 		bytes = agent.Bytes
 		timeoutMessage = strings.TrimSuffix(fmt.Sprintf("staging has not moved for %s: %s", timeout, agent.Message), ": ")
 	}
-	status.SeenBytes = min(status.SeenBytes, bytes) // a download that begins again has not moved
+	status.SeenBytes = min(status.SeenBytes, bytes) // a download that restarts does not count as progress
 	if bytes == status.SeenBytes {
 		return reportUntil(n, status, status.Since.Add(timeout), timeoutMessage)
 	}

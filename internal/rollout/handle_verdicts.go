@@ -10,10 +10,10 @@ import (
 
 // This file has the handlers that follow a node after its verdict.
 
-// confirmQuietly is how long a confirmation may take before the status mentions it. It is usually done at once.
+// confirmQuietly is how long a confirmation may take before the status mentions it. Most confirmations finish at once.
 const confirmQuietly = 5 * time.Second
 
-// handleConfirming waits for the agent to make the slot permanent. That is also the last proof that the agent is alive.
+// handleConfirming waits for the agent to make the slot permanent. The confirmation is also the final proof that the agent is alive.
 func handleConfirming(r *run, n *nodeView) transition {
 	trial := n.progress.Spec.Trial
 	timeout := max(r.gateTimeout(), minTrialTimeout)
@@ -60,7 +60,8 @@ func handleWentBack(r *run, n *nodeView) transition {
 	}
 	back := n.progress.Spec.GoBack
 	message := back.Cause + "; it went back to " + back.Version
-	switch status, judged := wait.faultStatus(fault, ""); {
+	status, judged := wait.faultStatus(fault, "")
+	switch {
 	case fault.None() && back.IsDrill():
 		return concludeDrill(n)
 	case fault.None():

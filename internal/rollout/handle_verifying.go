@@ -11,8 +11,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// handleVerifying takes a node that is back through its gate and its soak, up to the verdict. A trial always
-// reaches its verdict: neither a pause nor an abort nor a skip makes an unproven image permanent, or costs a good one.
+// handleVerifying takes a rebooted node through its gate and its soak, up to the verdict. A trial always reaches its verdict: a
+// pause, an abort or a skip neither makes an unproven image permanent nor rolls a good image back.
 func handleVerifying(r *run, n *nodeView) transition {
 	if n.isOnTrial() && r.watch.condemned != "" {
 		return goBack(n, gate.Fault{Message: r.watch.condemned})
@@ -22,7 +22,7 @@ func handleVerifying(r *run, n *nodeView) transition {
 
 func verify(r *run, n *nodeView) transition {
 	switch leaving := n.reasonToLeave(); {
-	case n.hasOurCordon(): // some pods have nowhere else to go
+	case n.hasOurCordon(): // uncordon before the gate, because some pods can run only on this node
 		return uncordon(n)
 	case leaving != "" && !midReboot(n.progress):
 		return reportPhase(n, v1alpha1.NodeSkipped, fmt.Sprintf("%s, after its reboot and before it had passed its gate; it stays on %s", leaving, n.running.Version))
@@ -59,7 +59,7 @@ func waitAfterReboot(r *run, n *nodeView) gateWait {
 	return gateWait{node: n, phase: v1alpha1.NodeVerifying, faultReason: v1alpha1.ReasonGate, start: expected.Since.Time, timeout: r.gateTimeout(), gate: expected}
 }
 
-// nextPoll looks sooner at a test pod that is new.
+// nextPoll returns when to check the gate again. A newly created test pod is polled more often than gate.Poll.
 func nextPoll(n *nodeView, fault gate.Fault) time.Time {
 	if fault.Broken && n.now.Sub(fault.Since) < testPodRetry {
 		return n.now.Add(TestPodPoll)
@@ -67,9 +67,9 @@ func nextPoll(n *nodeView, fault gate.Fault) time.Time {
 	return n.now.Add(gate.Poll)
 }
 
-// finding is what a look at a node in its gate has found.
+// finding is the result of one inspection of a node in its gate.
 type finding struct {
-	// first is a transition that must come before anything can be told, or nil.
+	// first is a transition, such as a lookup, that must happen before the node can be judged. It is nil if there is none.
 	first    *transition
 	fault    gate.Fault
 	testPods testPodChanges
@@ -87,7 +87,8 @@ func inspect(r *run, n *nodeView, wait gateWait) finding {
 			if r.world.TestPods == nil {
 				return finding{first: new(lookUp(Lookups{NeedsTestPods: true}))}
 			}
-			if found.fault, found.testPods = checkTestPod(r, n, firstRound); !found.fault.None() {
+			found.fault, found.testPods = checkTestPod(r, n, firstRound)
+			if !found.fault.None() {
 				return found
 			}
 		}
@@ -146,7 +147,7 @@ func displacedReplicas(r *run) map[gate.Query]int32 {
 	return displaced
 }
 
-// soakThenPass is for a node with which all is well at the moment.
+// soakThenPass runs the soak of a node that has no fault at the moment, and passes the node when the soak is over.
 func soakThenPass(r *run, n *nodeView, wait gateWait, restarts map[string]int32) transition {
 	soak, subject := r.soak(), "it"
 	if gate.WatchesPods(wait.gate) && !r.upgrade.Spec.Gate.Skip {
@@ -163,7 +164,7 @@ func soakThenPass(r *run, n *nodeView, wait gateWait, restarts map[string]int32)
 		}
 	}
 	status := wait.soakStatus(message, restarts)
-	// The condition's own time tells of a lapse that the controller did not see.
+	// If the Ready condition changed during the soak, the node was NotReady without the controller seeing it, so the soak restarts.
 	if becameReady := readyCondition(n.node).LastTransitionTime.Time; becameReady.After(status.Since.Time) && !becameReady.After(n.now) {
 		status.Since = microTime(n.now)
 	}
@@ -177,8 +178,9 @@ func soakThenPass(r *run, n *nodeView, wait gateWait, restarts map[string]int32)
 	return finalCheck(r, n, status)
 }
 
-// finalCheck passes a node at the end of its soak, once its kubelet has shown that it is still alive. A dead
-// kubelet leaves its node and its pods Ready for most of a minute. The Lease is compared with itself, because a board's clock may be wrong.
+// finalCheck passes a node at the end of its soak, once its kubelet has shown that it is still alive.
+// When a kubelet dies, its node and its pods stay Ready for most of a minute.
+// The Lease's renewal time is compared with its earlier value and not with the current time, because a board's clock may be wrong.
 func finalCheck(r *run, n *nodeView, status v1alpha1.OSUpgradeProgressStatus) transition {
 	lease, known := r.world.Leases[n.name]
 	if !known || r.world.TestPods == nil {
@@ -194,7 +196,9 @@ func finalCheck(r *run, n *nodeView, status v1alpha1.OSUpgradeProgressStatus) tr
 		fault = gate.Fault{Message: "its kubelet has not renewed its Lease", Broken: true}
 	}
 	since := status.Gate.FinalCheck.Since.Time
-	switch fault = (gate.Clock{Start: since, FaultSince: since, Timeout: r.gateTimeout()}).Judge(fault, n.now); {
+	clock := gate.Clock{Start: since, FaultSince: since, Timeout: r.gateTimeout()}
+	fault = clock.Judge(fault, n.now)
+	switch {
 	case fault.None():
 		return pass(r, n, status.Gate.Restarts)
 	case fault.Final:
@@ -204,11 +208,11 @@ func finalCheck(r *run, n *nodeView, status v1alpha1.OSUpgradeProgressStatus) tr
 	return report(n, status).withTestPods(testPods).recheckAt(nextPoll(n, fault))
 }
 
-// pass gives the good verdict, once the nodes that passed earlier are known to be well.
+// pass accepts a node that has passed its gate. A node on trial is confirmed only once the nodes that passed earlier are known to be healthy.
 func pass(r *run, n *nodeView, restarts map[string]int32) transition {
 	status := n.progress.Status
 	switch {
-	case !maps.Equal(restarts, status.Gate.Restarts): // there was no soak to record them for the watch
+	case !maps.Equal(restarts, status.Gate.Restarts): // no soak has recorded the restart counts, which the watch needs
 		status.Gate = status.Gate.DeepCopy()
 		status.Gate.Restarts = restarts
 		return report(n, status)
@@ -222,7 +226,7 @@ func pass(r *run, n *nodeView, restarts map[string]int32) transition {
 	return confirm(r, n, "").withTestPods(removeTestPods(r, n))
 }
 
-// failGate gives the verdict on a fault that is final. The rollout halts, whatever becomes of the node.
+// failGate gives the verdict on a final fault. The rollout halts, whether the node goes back or stays on the new image.
 func failGate(r *run, n *nodeView, fault gate.Fault) transition {
 	others, sendsBack := blameFor(r, n, fault), workloadsSendBack(r.upgrade.Spec)
 	failsHere := slices.Contains(fault.Nodes, n.name)

@@ -10,8 +10,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// handleAwaitingWorkloads keeps a drained node from rebooting until its workloads are ready elsewhere. The node is then
-// still on the old image, and can take them back if the new image breaks them.
+// handleAwaitingWorkloads keeps a drained node from rebooting until its workloads are ready elsewhere.
+// During this wait the node still runs the old image, so it can take the workloads back if the new image breaks them.
 func handleAwaitingWorkloads(r *run, n *nodeView) transition {
 	workload, first := inspectDrain(r, n)
 	switch {
@@ -23,7 +23,8 @@ func handleAwaitingWorkloads(r *run, n *nodeView) transition {
 	return awaitWorkloads(r, n, workload)
 }
 
-// awaitWorkloads is the only way to a reboot of a node that is going forward. A wait that must come between the drain and the reboot belongs here.
+// awaitWorkloads waits for a drained node's workloads, and then requests the reboot. Every reboot is requested here, except that of a node
+// which leaves its trial without a complete drain. A wait that must come between the drain and the reboot belongs here.
 func awaitWorkloads(r *run, n *nodeView, workload Workload) transition {
 	if n.isGoingBack() {
 		return requestReboot(r, n)
@@ -50,7 +51,8 @@ func awaitWorkloads(r *run, n *nodeView, workload Workload) transition {
 		return report(n, status).recheckAt(nextLook)
 	}
 
-	// A pod is ready for a moment even if it is about to crash. A workload that is new to the image gets longer to show that.
+	// A pod can be ready for a moment before it crashes, so the workloads must stay ready for a while.
+	// A workload that runs on the new image for the first time gets a longer soak.
 	soak := gate.MinSoak
 	if result.FirstOnNewImage {
 		soak = min(max(r.soak(), gate.MinSoak), DefaultSoak)
@@ -59,11 +61,12 @@ func awaitWorkloads(r *run, n *nodeView, workload Workload) transition {
 	if end := status.Since.Add(soak); result.OnNewImage && !n.hasPassed(end) {
 		return report(n, status).recheckAt(end).recheckAt(nextLook)
 	}
-	if t, waiting := r.watch.hold(n); waiting && t.waitingFor != "" {
+	if t, waiting := r.watch.hold(n); waiting {
+		if t.waitingFor == "" { // the watch needs a lookup first
+			return t
+		}
 		status.Message = "waiting: " + t.waitingFor
 		return report(n, status).recheckAt(nextLook)
-	} else if waiting {
-		return t
 	}
 
 	if !expected.EvictPinned && slices.ContainsFunc(workload.podsToEvict(n.progress.Status.Draining), func(pod Pod) bool { return pod.Pinned }) {
@@ -89,7 +92,7 @@ func failDrain(r *run, n *nodeView, fault gate.Fault) transition {
 	return fail(n, message)
 }
 
-// requestReboot tells the agent to reboot. The finalizer keeps the request in sight until it has an outcome.
+// requestReboot tells the agent to reboot. The finalizer keeps the progress object from being deleted until the reboot has an outcome.
 func requestReboot(r *run, n *nodeView) transition {
 	requested := withFinalizer(n.progress)
 	requested.Spec.Step = v1alpha1.StepReboot

@@ -19,7 +19,7 @@ type Job struct {
 	From, To string
 }
 
-// JobState is how a Job stands.
+// JobState is the observed state of a Job.
 type JobState struct {
 	Exists, Complete, Failed bool
 	// Problem says why the Job has failed or, if it does not exist, why it cannot be created.
@@ -33,7 +33,7 @@ func newJob(p *v1alpha1.OSUpgradeProgress, cronJob, when, fromVersion string) Jo
 	return Job{Name: name, CronJob: cronJob, Progress: p, From: fromVersion, To: cmp.Or(p.Spec.Image.Version, fromVersion)}
 }
 
-// fault says what there is to wait for until the Job is complete.
+// fault returns the reason why the Job is not complete, or the zero Fault if it is complete.
 func (s JobState) fault(job Job) gate.Fault {
 	switch {
 	case s.Complete:

@@ -12,21 +12,21 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// machine is the truth about one node of the simulation.
+// machine is the real state of one node of the simulation.
 type machine struct {
 	app
 
 	version, bootID string
-	// previous is the version that it can go back to, and nextPrevious what that will be after its reboot.
+	// previous is the version that the machine can go back to. nextPrevious is the value of previous after the next reboot.
 	previous, nextPrevious string
-	// jobs holds the names of its Jobs, by jobKey.
+	// jobs holds the names of the machine's Jobs, by jobKey.
 	jobs map[string]string
-	// rebootingTo is the version that it will come back with.
+	// rebootingTo is the version that the machine will come back with.
 	rebootingTo string
 	pods        []Pod
 	bare        bool // it has a pod that may not be evicted
 	adminCordon bool
-	// quorum is set if it runs an API server or etcd.
+	// quorum is set if the machine runs an API server or etcd.
 	quorum bool
 	// ownKubelet is set if the kubelet is part of the image, and so has its version.
 	ownKubelet bool
@@ -58,7 +58,7 @@ func (s *sim) evict(pod Pod) {
 	for _, name := range s.names {
 		m := s.machines[name]
 		i := slices.IndexFunc(m.pods, func(p Pod) bool { return p.UID == pod.UID })
-		if i < 0 || s.fault(4) { // a budget refuses
+		if i < 0 || s.fault(4) { // a disruption budget refuses the eviction
 			continue
 		}
 		m.evictions[pod.Name]++
@@ -81,7 +81,7 @@ func (s *sim) kubelet(name string, ready bool) {
 	s.store(node)
 }
 
-// describe is the agent keeping its OSNode.
+// describe updates a node's OSNode, as its agent would.
 func (s *sim) describe(name string) {
 	m := s.machines[name]
 	s.OSNodes[name] = &v1alpha1.OSNode{Status: v1alpha1.OSNodeStatus{
@@ -95,7 +95,7 @@ func (s *sim) describe(name string) {
 	}
 }
 
-// live is a moment in the life of one machine, its kubelet and its agent.
+// live simulates one step of a machine, its kubelet and its agent.
 func (s *sim) live(name string) {
 	m, node := s.machines[name], s.Nodes[name]
 	switch {
@@ -144,7 +144,7 @@ func (s *sim) comeBack(m *machine) {
 	m.version, m.previous, m.rebootingTo, m.bootID = m.rebootingTo, m.nextPrevious, "", s.id()
 }
 
-// act is the agent's next report on an object, if it has one.
+// act makes the agent's next report on a progress object, and returns false if the agent has nothing to report.
 func (s *sim) act(m *machine, p progress) bool {
 	state := p.CurrentState()
 	action, target := p.Request()
@@ -165,7 +165,7 @@ func (s *sim) act(m *machine, p progress) bool {
 		return false
 	case !p.Finished() && (state == v1alpha1.AgentTrial || (p.Spec.GoBack != nil && p.Status.Agent.State == v1alpha1.AgentTrial)): // it has fallen back
 		if state = v1alpha1.AgentBooted; p.Spec.GoBack == nil && m.version == target {
-			state = v1alpha1.AgentFailed // a reinstall, which the agent tells by the slot
+			state = v1alpha1.AgentFailed // after a reinstall, the agent detects the fallback by the slot
 		}
 	case state == v1alpha1.AgentBooted && p.CurrentPhase().Active() && p.Status.Agent.BootID != m.bootID:
 	case p.Spec.Step == "" || p.Finished() || m.rebootingTo != "" || p.DeletionTimestamp != nil:

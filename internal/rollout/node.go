@@ -31,7 +31,7 @@ type nodeView struct {
 	skipped bool
 	// busyWith names an unfinished progress object for this node that does not belong to this rollout.
 	busyWith string
-	// ailment says what is wrong with a node that has passed, as far as the watch has found.
+	// ailment describes the fault that the watch has found on a node that had passed its gate, or is "".
 	ailment string
 }
 
@@ -42,7 +42,7 @@ func (n *nodeView) phase() v1alpha1.NodePhase {
 	return n.progress.CurrentPhase()
 }
 
-// hasResult reports whether the node's current attempt has ended, well or badly.
+// hasResult reports whether the node's current attempt has ended, in success or in failure.
 func (n *nodeView) hasResult() bool { return n.phase().Done() || n.phase().Troubled() }
 
 func (n *nodeView) ready() bool { return n.node != nil && Ready(n.node) }
@@ -52,7 +52,7 @@ func (n *nodeView) hasOurCordon() bool {
 	return n.node != nil && n.node.Annotations[v1alpha1.CordonAnnotation] == n.upgrade.Name
 }
 
-// reasonToLeave says why the rollout must give the node up, or is "".
+// reasonToLeave returns the reason why the rollout must stop working on the node, or "" if there is none.
 func (n *nodeView) reasonToLeave() string {
 	switch {
 	case n.node == nil:
@@ -76,8 +76,8 @@ func (n *nodeView) isStaged() bool {
 	return n.progress.CurrentState() == v1alpha1.AgentStaged && inBoot(n.node, n.progress.Status.Agent.BootID)
 }
 
-// rebootOrder returns how the node stood when it was told to reboot. It makes up
-// an order for a progress object whose step someone set to Reboot by hand.
+// rebootOrder returns the time, boot ID and version that were recorded when the node was told to reboot.
+// If someone set the step to Reboot by hand, there is no such record, and the result has only a time.
 func (n *nodeView) rebootOrder() v1alpha1.RebootOrder {
 	if order := n.progress.Spec.Order; order != nil {
 		return *order
@@ -97,7 +97,7 @@ func (n *nodeView) hasBooted() bool {
 // isUnconfirmed reports whether the node was told to reboot, in any attempt, and has not been seen to confirm a slot since.
 func (n *nodeView) isUnconfirmed() bool {
 	if n.running.Unconfirmed() {
-		// The agent reports Booted only after it has confirmed, so then the OSNode is merely late.
+		// The agent reports Booted only after it has confirmed the slot. An OSNode that still says otherwise is out of date.
 		return n.progress == nil || !n.hasBooted()
 	}
 	if n.progress == nil || !midReboot(n.progress) {
@@ -157,18 +157,18 @@ func (n *nodeView) retriesGate() bool {
 	return n.gateHasBegun() || (moved && n.running.Is(p.Spec.Image.Version) && !n.isUnconfirmed())
 }
 
-// mustRunTarget reports whether the node is done, and the rollout would claim that it runs the target version.
+// mustRunTarget reports whether the node is done, and its result says that it runs the target version.
 func (n *nodeView) mustRunTarget() bool {
 	switch {
 	case n.node == nil || n.skipped || stopping(n.upgrade) || n.upgrade.Spec.Action == v1alpha1.ActionReboot:
 		return false
 	case n.phase() == v1alpha1.NodeSkipped:
-		return n.progress.Status.Reason != "" // a node that was given up has no reason
+		return n.progress.Status.Reason != "" // only a node that was skipped as up to date has a reason
 	}
 	return n.phase() == v1alpha1.NodeSucceeded
 }
 
-// failure says what the agent has shown to be wrong, or is "".
+// failure returns the failure that the agent's reports show, or "" if they show none.
 func (n *nodeView) failure() string {
 	p := n.progress
 	_, target := p.Request()
@@ -186,7 +186,8 @@ func (n *nodeView) failure() string {
 	return ""
 }
 
-// statusIn returns the node's status in a phase. A new phase or reason restarts the status's clock, and a new message does not.
+// statusIn returns the node's status with the given phase, reason and message.
+// A new phase, reason or attempt resets status.Since, from which timeouts are measured. A new message does not.
 func (n *nodeView) statusIn(phase v1alpha1.NodePhase, reason v1alpha1.NodeReason, message string) v1alpha1.OSUpgradeProgressStatus {
 	status, attempt := n.progress.Status, n.progress.Spec.Attempt
 	sameStep := status.Phase == phase && status.Reason == reason && status.Attempt == attempt
@@ -204,7 +205,8 @@ func (n *nodeView) statusIn(phase v1alpha1.NodePhase, reason v1alpha1.NodeReason
 	return status
 }
 
-// phasesWith returns the node's history of phases, with the one that it is entering. Going back continues the history, and a retry starts it again.
+// phasesWith returns the node's history of phases, including the phase that the node is entering.
+// Going back continues the history, and a retry starts a new history.
 func (n *nodeView) phasesWith(phase v1alpha1.NodePhase) []v1alpha1.PhaseTime {
 	const maxPhases = 24 // a node that keeps rebooting moves between two phases
 	p, phases := n.progress, n.progress.Status.Phases

@@ -12,8 +12,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// ProgressName names an upgrade's object for a node. The hash keeps it unique
-// when the names are cut short, or an upgrade's name is used again.
+// ProgressName returns the name of an upgrade's progress object for a node.
+// The hash keeps the name unique when it is truncated, or when an upgrade's name is reused.
 func ProgressName(u *v1alpha1.OSUpgrade, node string) string {
 	name := u.Name + "-" + node
 	sum := sha256.Sum256([]byte(string(u.UID) + "/" + node))
@@ -46,7 +46,7 @@ func midReboot(p *v1alpha1.OSUpgradeProgress) bool {
 	return p.Status.Agent != nil && (p.Status.Agent.State == v1alpha1.AgentRebooting || p.Status.Agent.State == v1alpha1.AgentTrial)
 }
 
-// accepted reports whether the agent has taken the request of the present attempt.
+// accepted reports whether the agent has accepted the current attempt's request to reboot.
 func accepted(p *v1alpha1.OSUpgradeProgress) bool {
 	switch p.CurrentState() {
 	case v1alpha1.AgentRebooting, v1alpha1.AgentTrial:
@@ -62,7 +62,7 @@ func Withdrawn(p *v1alpha1.OSUpgradeProgress) *v1alpha1.OSUpgradeProgress {
 	p = p.DeepCopy()
 	if p.Spec.Step == v1alpha1.StepReboot && !accepted(p) {
 		p.Spec.Step, p.Spec.Order = v1alpha1.StepStage, nil
-		if p.Spec.GoBack == nil { // the trial of a node that is going back is from the attempt before
+		if p.Spec.GoBack == nil { // a node that is going back keeps its trial, which belongs to the previous attempt
 			p.Spec.Trial = nil
 		}
 	}
@@ -118,7 +118,7 @@ func runsAPIServer(node *corev1.Node) bool {
 
 const (
 	rolePrefix = "node-role.kubernetes.io/"
-	// microK8sControlPlane is the only mark of such a node in MicroK8s.
+	// microK8sControlPlane is the only label that marks a control-plane node in MicroK8s.
 	microK8sControlPlane = "node.kubernetes.io/microk8s-controlplane"
 )
 
@@ -139,13 +139,13 @@ func readyCondition(node *corev1.Node) *corev1.NodeCondition {
 // Ready reports whether a node's Ready condition is true.
 func Ready(node *corev1.Node) bool { return readyCondition(node) != nil }
 
-// TrimNode drops all of a node that no decision reads.
+// TrimNode returns a copy of a Node with only the fields that decisions read.
 func TrimNode(node *corev1.Node) *corev1.Node {
 	trimmed := &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: node.Name, UID: node.UID, ResourceVersion: node.ResourceVersion, Labels: node.Labels},
 		Spec:       corev1.NodeSpec{Unschedulable: node.Spec.Unschedulable},
 	}
-	// All of them: were ours the only one, the patch that removes it would null the whole map.
+	// Keep all annotations. If ours were the only annotation in the copy, the patch that removes it would set the whole map to null.
 	trimmed.Annotations = node.Annotations
 	trimmed.Status.NodeInfo.BootID = node.Status.NodeInfo.BootID
 	trimmed.Status.NodeInfo.KubeletVersion = node.Status.NodeInfo.KubeletVersion
@@ -156,7 +156,7 @@ func TrimNode(node *corev1.Node) *corev1.Node {
 	return trimmed
 }
 
-// TrimOSNode does the same for an OSNode.
+// TrimOSNode returns a copy of an OSNode with only the fields that decisions read.
 func TrimOSNode(osNode *v1alpha1.OSNode) *v1alpha1.OSNode {
 	return &v1alpha1.OSNode{
 		ObjectMeta: metav1.ObjectMeta{Name: osNode.Name, UID: osNode.UID, ResourceVersion: osNode.ResourceVersion},

@@ -11,7 +11,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// operate is what people do to the upgrades of the simulation.
+// operate simulates the actions that people take on upgrades.
 func (s *sim) operate(hadFaults bool) {
 	for _, name := range slices.Sorted(maps.Keys(s.Upgrades)) {
 		u := s.Upgrades[name]
@@ -62,10 +62,9 @@ func (s *sim) operate(hadFaults bool) {
 	}
 }
 
-// needsAbort is true of an upgrade that rightly cannot go on: with no node, or with a control-plane node
-// left behind.
+// needsAbort reports whether an upgrade is right to be stuck, such as when it selects no node, or skips a control-plane node.
 func (s *sim) needsAbort(u upgrade) bool {
-	if u.Spec.Action == v1alpha1.ActionRollback { // which a node that has nothing to go back to holds up
+	if u.Spec.Action == v1alpha1.ActionRollback { // a node that has nothing to go back to blocks a rollback
 		return u.Status.Phase == v1alpha1.UpgradeFailed || strings.Contains(u.Status.Message, "would be ahead")
 	}
 	return (u.Status.Phase == v1alpha1.UpgradeFailed && u.Status.StartedAt == nil) ||

@@ -20,7 +20,7 @@ type Plan struct {
 	// NewTestPods are to be created, and OldTestPods deleted.
 	NewTestPods []TestPod
 	OldTestPods []string
-	// CleanUp asks for the removal of all test pods, and of what a Move has left. It must be done before the plan's writes.
+	// CleanUp asks for the removal of all test pods, and of whatever a Move has left behind. The removal must come before the plan's writes.
 	CleanUp bool
 
 	Lookups
@@ -40,7 +40,7 @@ type Object interface {
 	runtime.Object
 }
 
-// Write turns Old into New, and must fail if Old is out of date. Without Old it creates New.
+// Write changes the object Old into New, and must fail if Old is out of date. If Old is nil, the write creates New.
 type Write struct {
 	Old, New Object
 	// Status is whether the write goes to the status subresource.
@@ -65,11 +65,11 @@ type Lookups struct {
 	NeedsTestPods bool
 }
 
-// MaxLookupRounds is how often one answer can lead to the next question: the upgraded nodes' pods and their owners,
-// a Job, a drain's pods, the node's other pods, and their replicas.
+// MaxLookupRounds is the longest chain of lookups in which each answer leads to the next lookup. The chain is: the upgraded
+// nodes' pods, their owners, a Job, a drain's pods, the node's other pods, and their replicas.
 const MaxLookupRounds = 6
 
-// NeedsLookups reports whether there is a question for the API server.
+// NeedsLookups reports whether anything must be read from the API server. NeedsImage does not count.
 func (l Lookups) NeedsLookups() bool {
 	return l.NeedsTestPods || len(l.NeedsPods)+len(l.NeedsLists)+len(l.NeedsJobs)+len(l.NeedsOwners)+len(l.NeedsLeases) > 0
 }
@@ -94,7 +94,7 @@ func appendNew[T comparable](list []T, values ...T) []T {
 	return list
 }
 
-// add is the only way into a plan.
+// add merges a transition into the plan. No transition reaches a plan in any other way.
 func (p *Plan) add(t transition, now time.Time) {
 	if t.writes() {
 		p.Writes = append(p.Writes, t.write)
@@ -111,7 +111,10 @@ func (p *Plan) add(t transition, now time.Time) {
 	p.CleanUp = p.CleanUp || t.kind == kindCleanUp
 	p.NeedsFresh = p.NeedsFresh || t.kind.needsFreshRead()
 	p.merge(t.lookups)
-	if wait := max(t.recheck.Sub(now), time.Millisecond); !t.recheck.IsZero() && (p.RequeueAfter == 0 || wait < p.RequeueAfter) {
-		p.RequeueAfter = wait
+	if !t.recheck.IsZero() {
+		wait := max(t.recheck.Sub(now), time.Millisecond)
+		if p.RequeueAfter == 0 || wait < p.RequeueAfter {
+			p.RequeueAfter = wait
+		}
 	}
 }

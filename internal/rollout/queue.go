@@ -6,7 +6,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// compareAge orders the queue.
+// compareAge orders upgrades as the queue does: the oldest first, and then by name.
 func compareAge(a, b *v1alpha1.OSUpgrade) int {
 	return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 }
@@ -36,7 +36,7 @@ func Current(upgrades []v1alpha1.OSUpgrade) *v1alpha1.OSUpgrade {
 	return cmp.Or(next, newest)
 }
 
-// Current is the function of that name, for a World's upgrades.
+// Current returns the World's upgrade that is under way, or else the next in the queue, or else the newest, or nil.
 func (w World) Current() *v1alpha1.OSUpgrade {
 	upgrades := make([]v1alpha1.OSUpgrade, 0, len(w.Upgrades))
 	for _, u := range w.Upgrades {
@@ -45,8 +45,8 @@ func (w World) Current() *v1alpha1.OSUpgrade {
 	return Current(upgrades)
 }
 
-// ahead returns the upgrade that is just before u in the queue, or else the one under way, or nil.
-// Were the head of the queue named instead, each that ended would change the status of all the rest.
+// ahead returns the upgrade that is just before u in the queue, or else the upgrade that is under way, or nil.
+// If every queued upgrade named the head of the queue instead, all their statuses would be rewritten each time an upgrade ended.
 func (w World) ahead(u *v1alpha1.OSUpgrade) *v1alpha1.OSUpgrade {
 	var before, underway *v1alpha1.OSUpgrade
 	for _, other := range w.Upgrades {

@@ -9,19 +9,19 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// AnyArchitecture is the key of an image that names none.
+// AnyArchitecture is the key in Release.Images of an image that names no architecture.
 const AnyArchitecture = ""
 
 // Release is what a catalog lists under one version. A rollback and a reboot have the zero Release.
 type Release struct {
 	Version string
-	// Kubernetes is set if Version is only a name.
+	// Kubernetes is the release's Kubernetes version. It is set only if Version is a name, such as 2026.12.1, and not a Kubernetes version.
 	Kubernetes string
 	// Images are by architecture. There are none if the catalog is yet to be read.
 	Images map[string]v1alpha1.Image
 }
 
-// ReleaseOf returns what an upgrade's status holds of its release, which is all but the URLs.
+// ReleaseOf returns the release that an upgrade's status records. The status records no URLs and no patches.
 func ReleaseOf(status v1alpha1.OSUpgradeStatus) Release {
 	r := Release{Version: status.Version, Kubernetes: status.Kubernetes, Images: map[string]v1alpha1.Image{}}
 	for arch, checksum := range status.Checksums {
@@ -47,7 +47,7 @@ func (r Release) pin(status *v1alpha1.OSUpgradeStatus) {
 	}
 }
 
-// with leaves a map nil until it has a key, as it is when it is read back.
+// with sets a key in a map, and creates the map if it is nil. An empty map thus stays nil, as it is when read back from the API server.
 func with(m map[string]string, key, value string) map[string]string {
 	if m == nil {
 		m = map[string]string{}
@@ -56,7 +56,8 @@ func with(m map[string]string, key, value string) map[string]string {
 	return m
 }
 
-// Pinned returns the release with only those indexes of images that an upgrade's status names. It is not the same if a checksum has changed since.
+// Pinned returns the release that an upgrade's status records, with the URLs and patches of r. The indexes come only from the status.
+// same is false if the checksums of r differ from the recorded checksums.
 func (r Release) Pinned(status v1alpha1.OSUpgradeStatus) (_ Release, same bool) {
 	pinned := ReleaseOf(status)
 	same = maps.EqualFunc(r.Images, pinned.Images, func(a, b v1alpha1.Image) bool { return a.Checksum == b.Checksum })
@@ -67,7 +68,7 @@ func (r Release) Pinned(status v1alpha1.OSUpgradeStatus) (_ Release, same bool) 
 	return pinned, same
 }
 
-// For returns a node's image, which has only its version if there is none. The node may be nil.
+// For returns the image for a node's architecture. If the release has no such image, only the result's Version is set. The node may be nil.
 func (r Release) For(node *corev1.Node) v1alpha1.Image {
 	for _, arch := range []string{architecture(node), AnyArchitecture} {
 		if image, ok := r.Images[arch]; ok {

@@ -11,8 +11,9 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// There is one way back to a previous image: an attempt whose Request is a Rollback. It goes through the same states as any
-// other attempt. `upgrade rollback` makes that the first attempt of each node, and a failed gate makes it the next attempt of one node.
+// A node returns to its previous image in only one way: through an attempt whose Request is a Rollback, which
+// goes through the same states as any other attempt. With `upgrade rollback`, the rollback is each node's first
+// attempt. After a failed gate, it is the failed node's next attempt.
 
 // whyNotRollBack says why a node cannot boot the image in its idle slot as the given version, or is "".
 func whyNotRollBack(running Running, version string) string {
@@ -39,8 +40,8 @@ func goBack(n *nodeView, cause gate.Fault) transition {
 	return t
 }
 
-// waitInService keeps a node in a phase for a reason that only time or a person can remove. A node that
-// is going back waits only for so long, because the rollout must then show as halted.
+// waitInService keeps a node in a phase while it waits for time to pass or for a person to act.
+// A node that is going back fails after the node timeout, so that the rollout shows as halted.
 func waitInService(r *run, n *nodeView, phase v1alpha1.NodePhase, why string) transition {
 	status := n.statusIn(phase, "", "")
 	if n.isGoingBack() {
@@ -75,7 +76,7 @@ func whyNotGoBack(r *run, n *nodeView) string {
 // blame names the upgraded nodes on which one node's workloads fail.
 type blame struct {
 	nodes []*nodeView
-	// finder is the node whose workloads they are, and fault what it has found.
+	// finder is the node whose gate found the failing workloads, and fault is the failure that the gate found.
 	finder string
 	fault  gate.Fault
 }

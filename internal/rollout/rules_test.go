@@ -9,7 +9,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// These hold each of the controller's writes against the truth of the simulation, just before it lands.
+// The functions in this file check each of the controller's writes against the real state of the simulation, just before the write is applied.
 
 func (s *sim) checkWrite(name string, w Write) {
 	u := s.Upgrades[name]
@@ -88,8 +88,8 @@ func (s *sim) checkProgress(u upgrade, old, p progress) {
 	}
 }
 
-// checkSuccess holds that Succeeded means that the nodes run the image. Nobody can know of a boot
-// that no kubelet has reported.
+// checkSuccess checks that the nodes of a Succeeded upgrade run the image.
+// A boot that no kubelet has reported is ignored, because the controller cannot know of it.
 func (s *sim) checkSuccess(u upgrade) {
 	for _, name := range u.Status.Nodes {
 		node, m := s.Nodes[name], s.machines[name]
@@ -137,7 +137,7 @@ func (s *sim) checkTurn(u upgrade, name string) {
 	s.require(u.Spec.Canary == 0 || gone < u.Spec.Canary, "rule 8: %s went beyond the canary", name)
 }
 
-// checkRoom fails unless a node may be unavailable beside all that already are.
+// checkRoom fails unless the budget allows a node to be unavailable in addition to the nodes that already are.
 func (s *sim) checkRoom(u upgrade, name string) {
 	unavailable := 1
 	for _, other := range u.Status.Nodes {
@@ -185,7 +185,7 @@ func (s *sim) checkEnd(hadFaults bool) {
 	}
 }
 
-// checkPeers holds a rollout with no faults to one download in each zone.
+// checkPeers checks that a rollout with no faults downloads from the server only once in each zone.
 func (s *sim) checkPeers(u upgrade, p progress) {
 	name, peers := p.Spec.NodeName, p.Spec.Download.Peers
 	zone := func(node string) string { return s.Nodes[node].Labels[corev1.LabelTopologyZone] }

@@ -12,7 +12,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// The defaults of the schema, which an upgrade that is gone no longer supplies.
+// These repeat the defaults of the CRD's schema. They are needed for the nodes of a deleted upgrade, whose spec is gone.
 const (
 	DefaultNodeTimeout  = 30 * time.Minute
 	DefaultDrainTimeout = 10 * time.Minute
@@ -30,11 +30,11 @@ type run struct {
 	byName    map[string]*nodeView
 	scheduler *scheduler
 	watch     watch
-	// cluster is what the gates are told.
+	// cluster is the view of the cluster that is passed to the gate package.
 	cluster gate.Cluster
 }
 
-// step is what one decision has made of one node.
+// step is the state and the transition that one decision has computed for one node.
 type step struct {
 	transition
 
@@ -67,7 +67,8 @@ func newRun(w World, u *v1alpha1.OSUpgrade, owns func(*v1alpha1.OSUpgradeProgres
 	return r
 }
 
-// foreignRequests returns, by node, an unfinished progress object that is not among ours. One that is rebooting its node comes first.
+// foreignRequests returns, by node, an unfinished progress object that does not belong to this rollout.
+// If a node has several, an object that is rebooting the node takes precedence.
 func foreignRequests(w World, ours map[string]*v1alpha1.OSUpgradeProgress) map[string]*v1alpha1.OSUpgradeProgress {
 	foreign := map[string]*v1alpha1.OSUpgradeProgress{}
 	for _, p := range w.Progress {
@@ -76,7 +77,7 @@ func foreignRequests(w World, ours map[string]*v1alpha1.OSUpgradeProgress) map[s
 		switch {
 		case p == our || w.Nodes[name] == nil || p.Finished():
 		case p.CurrentState() == "" && our != nil && our.CurrentState() != "" && !our.Finished():
-			// The agent stays with our object until that is finished, so this one waits for us.
+			// The agent works on our object until our object is finished, so the foreign object is the one that waits.
 		case InFlight(p):
 			foreign[name] = p
 		case p.Spec.Step != "" && (found == nil || (!InFlight(found) && found.Name < p.Name)):

@@ -13,20 +13,21 @@ import (
 // Running is what a node runs in the boot that its Node shows.
 type Running struct {
 	Version, Kubelet string
-	// FromKubelet is set if no agent has told the version in this boot.
+	// FromKubelet is set if no agent has reported the version in this boot, so that Version is the kubelet's version.
 	FromKubelet bool
-	// OSNode is nil unless there is one from this boot.
+	// OSNode is the status of the node's OSNode, or nil if the agent has not written it in this boot.
 	OSNode *v1alpha1.OSNodeStatus
-	// Stale is set if its OSNode is from another boot.
+	// Stale is set if the node's OSNode is from another boot.
 	Stale bool
 	// OtherBuild is set if the node's agent is from another build than the controller.
 	OtherBuild bool
-	// Network is the OSNode's, from whichever boot.
+	// Network is the network that the node's OSNode reports, even if the OSNode is from another boot.
 	Network string
 }
 
-// Running returns each node's version, which is its OSNode's. The watch of OSNodes may lag behind the others, so an
-// agent's report from the same boot counts too. The kubelet's version stands in until the agent has told one.
+// Running returns what each node runs. The version comes from the node's OSNode. The watch of OSNodes may lag
+// behind the other watches, so an agent's report in a progress object counts too, if it is from the same boot.
+// Until the agent has reported a version, the kubelet's version is used.
 func (w World) Running() map[string]Running {
 	all := make(map[string]Running, len(w.Nodes))
 	for name, node := range w.Nodes {
@@ -63,7 +64,7 @@ func inBoot(node *corev1.Node, bootID string) bool {
 	return node != nil && node.Status.NodeInfo.BootID == bootID
 }
 
-// Unknown reports whether no agent has told this boot's version. The kubelet's version is then no proof of anything.
+// Unknown reports whether no agent has reported this boot's version. Version is then the kubelet's, which does not prove which OS image runs.
 func (r Running) Unknown() bool { return r.FromKubelet }
 
 // AgentProblem says why the node's agent cannot be given any work, or is "".
@@ -79,7 +80,7 @@ func (r Running) AgentProblem() string {
 	return ""
 }
 
-// Upgradable returns that condition of the node's OSNode, or nil.
+// Upgradable returns the Upgradable condition of the node's OSNode, or nil.
 func (r Running) Upgradable() *metav1.Condition {
 	if r.OSNode == nil {
 		return nil
@@ -87,13 +88,13 @@ func (r Running) Upgradable() *metav1.Condition {
 	return meta.FindStatusCondition(r.OSNode.Conditions, v1alpha1.ConditionUpgradable)
 }
 
-// Unconfirmed reports whether the node may yet fall back.
+// Unconfirmed reports whether the running slot is not confirmed, so that the node may still fall back to its old image.
 func (r Running) Unconfirmed() bool {
 	c := r.Upgradable()
 	return c != nil && c.Reason == v1alpha1.ReasonUnconfirmed
 }
 
-// Is reports whether the node runs a version for good.
+// Is reports whether the node is known to run a version from a confirmed slot.
 func (r Running) Is(version string) bool {
 	return !r.Unknown() && SameVersion(r.Version, version) && !r.Unconfirmed()
 }
@@ -104,9 +105,10 @@ func (r Running) OtherImage(image v1alpha1.Image) bool {
 	return r.OSNode != nil && (differ(r.OSNode.Checksum, image.Checksum) || differ(r.OSNode.Index, image.Index))
 }
 
-// comparedWith drops a kubelet's build suffix, as in v1.35.3+k3s1, unless the target has one.
+// comparedWith returns the version to compare with target. A kubelet's build suffix, as in v1.35.3+k3s1, is dropped unless target has a suffix too.
 func (r Running) comparedWith(target string) string {
-	if version, _, _ := strings.Cut(r.Version, "+"); r.FromKubelet && !strings.Contains(target, "+") {
+	if r.FromKubelet && !strings.Contains(target, "+") {
+		version, _, _ := strings.Cut(r.Version, "+")
 		return version
 	}
 	return r.Version
@@ -136,14 +138,14 @@ func (r Running) Cannot(action v1alpha1.Action) string {
 	return ""
 }
 
-// UpToDate reports whether a rollout has nothing to do on a node. One that is down may come back with anything.
+// UpToDate reports whether a rollout has nothing to do on a node. A NotReady node is never up to date, because it may come back with any version.
 func UpToDate(spec v1alpha1.OSUpgradeSpec, node *corev1.Node, running Running, target string) bool {
 	switch {
 	case !Ready(node):
 		return false
 	case spec.Action == v1alpha1.ActionReboot:
 		return spec.IfRequired && running.OSNode != nil && !running.OSNode.RebootRequired
-	case spec.Action == v1alpha1.ActionRollback: // both slots may have one version
+	case spec.Action == v1alpha1.ActionRollback: // both slots may hold the same version
 		return running.Is(target) && running.Previous() == ""
 	}
 	return !spec.Reinstall && running.Is(target)

@@ -17,7 +17,8 @@ const stagedAhead = 2
 type scheduler struct {
 	world World
 	spec  v1alpha1.OSUpgradeSpec
-	// workersFirst says which kind of node leads. The other kind follows once all leaders are done.
+	// workersFirst says whether the workers or the control-plane nodes go first.
+	// The nodes that go first are the leaders. The other nodes are the followers, and wait until all leaders are done.
 	workersFirst bool
 	running      map[string]Running
 
@@ -29,7 +30,7 @@ type scheduler struct {
 	halted bool
 	// holdAll says why no disruption may start.
 	holdAll string
-	// holdFollowers says why no disruption may start on a node that is not of the kind that goes first.
+	// holdFollowers says why no disruption may start on a follower, or is "".
 	holdFollowers string
 	// windowOpens is when the next maintenance window opens, if the rollout waits for one.
 	windowOpens time.Time
@@ -45,8 +46,8 @@ type scheduler struct {
 
 // claim is what a node takes from the scheduler for the rest of one decision.
 type claim struct {
-	// place keeps later nodes from overtaking this one while it stages. After a
-	// retry, this is what keeps a bad image from reaching a second node first.
+	// place keeps later nodes from overtaking this node while it stages.
+	// After a retry, this ensures that the retried node tries a possibly bad image again before any second node does.
 	place bool
 	// stagingSlot counts the node among those that stage.
 	stagingSlot bool
@@ -151,7 +152,7 @@ func (s *scheduler) countStaged(n *nodeView) {
 	}
 }
 
-// nextLook is when the rollout must be looked at again even if nothing changes. The wall clock may jump, so that is never far off.
+// nextLook returns when to decide again even if nothing changes. That is at most a minute away, because the wall clock may jump.
 func (s *scheduler) nextLook() time.Time {
 	soon := s.world.Now.Add(time.Minute)
 	if !s.windowOpens.IsZero() && s.windowOpens.Before(soon) {
@@ -170,7 +171,7 @@ func (s *scheduler) mayStage(n *nodeView) bool {
 		return false
 	case s.spec.Action.OrDefault() != v1alpha1.ActionUpgrade: // nothing is downloaded
 		return true
-	case n.progress.Spec.Attempt > 1: // a retried node may have lost its slot, while it was down, to nodes that now wait for it
+	case n.progress.Spec.Attempt > 1: // while a retried node was down, nodes that now wait for it may have taken its staging slot
 		return true
 	case s.stagesAfterCanary(n):
 		return false
@@ -181,11 +182,11 @@ func (s *scheduler) mayStage(n *nodeView) bool {
 	case ControlPlane(n.node):
 		return s.stagedLeaders < stagedAhead
 	}
-	// The leaders have slots of their own, or the followers that wait for them could fill them all.
+	// The leaders have staging slots of their own. Otherwise the followers, which wait for the leaders, could fill every slot.
 	return s.stagedLeaders < stagedAhead*s.budget.size
 }
 
-// stagesAfterCanary reports whether a node must keep its rollback image until the canary has passed.
+// stagesAfterCanary reports whether a node must not stage until the canary has passed. Staging would overwrite the node's rollback image.
 func (s *scheduler) stagesAfterCanary(n *nodeView) bool {
 	canary, ahead := int(s.spec.Canary), s.stagedLeaders
 	if !s.leads(n) {
@@ -194,7 +195,7 @@ func (s *scheduler) stagesAfterCanary(n *nodeView) bool {
 	return s.succeeded < canary && s.succeeded+ahead >= canary
 }
 
-// imageProblem says why a node must not get its image, or is nil.
+// imageProblem returns an error if a node has no image, or has the same image as a node of another architecture.
 func (s *scheduler) imageProblem(n *nodeView) error {
 	return s.images.check(n.node, n.progress.Spec.Image)
 }
@@ -209,7 +210,7 @@ func (s *scheduler) downloadFor(n *nodeView) (download v1alpha1.Download, awaite
 // whyNotDisrupt says why a node's disruption may not start, or is "".
 func (s *scheduler) whyNotDisrupt(n *nodeView) string {
 	switch {
-	case n.isLeavingTrial(): // it will reboot in any case, and had better be drained first
+	case n.isLeavingTrial(): // the node reboots at its deadline in any case, so it is better to drain it first
 		return ""
 	case s.holdAll != "" && !n.isGoingBack():
 		return s.holdAll
@@ -217,7 +218,7 @@ func (s *scheduler) whyNotDisrupt(n *nodeView) string {
 		return skipAdvice(n.name)
 	case n.busyWith != "":
 		return fmt.Sprintf("node %s is busy with osupgradeprogress/%s", n.name, n.busyWith)
-	case n.isGoingBack(): // it is still under way, and only has to leave the others room
+	case n.isGoingBack(): // the node is already under way, so only the budget applies
 		return s.whyNoRoom(n)
 	case !s.leads(n) && s.holdFollowers != "":
 		return s.holdFollowers
@@ -237,7 +238,7 @@ func (s *scheduler) whyNotDisrupt(n *nodeView) string {
 	return ""
 }
 
-// isBeyondCanary reports whether the node would be one more than may go before a person has had a look.
+// isBeyondCanary reports whether disrupting the node would exceed spec.canary, the number of nodes that may go before a person resumes the rollout.
 func (s *scheduler) isBeyondCanary(n *nodeView) bool {
 	return s.spec.Canary > 0 && s.succeeded+len(s.budget.disruptedExcept(n.name)) >= int(s.spec.Canary)
 }
@@ -247,7 +248,7 @@ func (s *scheduler) isImageUntried() bool {
 	return s.succeeded == 0 && s.spec.Action.OrDefault() == v1alpha1.ActionUpgrade
 }
 
-// whyFirstNodeGoesAlone holds a node back, whatever the budget, while another is the first to try the image.
+// whyFirstNodeGoesAlone says why a node must wait while another node is the first to try the image, or is "". The rule holds for any budget.
 func (s *scheduler) whyFirstNodeGoesAlone(n *nodeView) string {
 	if !s.isImageUntried() {
 		return ""
@@ -258,7 +259,7 @@ func (s *scheduler) whyFirstNodeGoesAlone(n *nodeView) string {
 	return ""
 }
 
-// whyNoRoom says why the other nodes leave no room for this one to be unavailable, or is "".
+// whyNoRoom says why the budget does not allow this node to become unavailable, or is "".
 func (s *scheduler) whyNoRoom(n *nodeView) string { return s.budget.whyNoRoom(n) }
 
 // hasNodeInService reports whether some Ready node is not counted against the budget.
@@ -271,7 +272,7 @@ func (s *scheduler) hasNodeInService() bool {
 	return false
 }
 
-// CanaryPassed reports whether a rollout has done all that it may until it is resumed.
+// CanaryPassed reports whether a rollout's canary nodes have passed, and the remaining nodes wait for the rollout to be resumed.
 func CanaryPassed(spec v1alpha1.OSUpgradeSpec, status v1alpha1.OSUpgradeStatus) bool {
 	reached := spec.Canary > 0 && status.Succeeded >= spec.Canary
 	return reached && status.Active == 0 && status.Succeeded+status.Skipped < status.Total

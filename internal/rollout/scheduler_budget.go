@@ -12,9 +12,9 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Budget returns how many of so many nodes may be unavailable at once.
+// Budget returns how many nodes may be unavailable at once in a rollout of the given number of nodes. The result is at least 1.
 func Budget(spec v1alpha1.OSUpgradeSpec, nodes int) int {
-	n, _ := intstr.GetScaledValueFromIntOrPercent(spec.MaxUnavailable, nodes, false) // 0 for what the schema refuses
+	n, _ := intstr.GetScaledValueFromIntOrPercent(spec.MaxUnavailable, nodes, false) // an invalid value, which the schema rejects, gives 0
 	return max(n, 1)
 }
 
@@ -102,7 +102,7 @@ func (b *budget) isAvailable(node string) bool { return b.unavailable[node] == a
 
 func (b *budget) left() int { return b.size - len(b.unavailable) }
 
-// disruptedExcept returns, in no order, the nodes other than one that this rollout has out of service.
+// disruptedExcept returns the nodes that this rollout has out of service, except the given node, in no particular order.
 func (b *budget) disruptedExcept(node string) (others []string) {
 	for name, why := range b.unavailable {
 		if why == disrupted && name != node {
@@ -112,7 +112,7 @@ func (b *budget) disruptedExcept(node string) (others []string) {
 	return others
 }
 
-// whyNoRoom says why the other nodes leave no room for this one to be unavailable, or is "".
+// whyNoRoom says why the budget does not allow this node to become unavailable, or is "".
 func (b *budget) whyNoRoom(n *nodeView) string {
 	if ControlPlane(n.node) {
 		for _, other := range sets.List(b.controlPlaneDown) {
@@ -128,7 +128,7 @@ func (b *budget) whyNoRoom(n *nodeView) string {
 	if left > 0 {
 		return ""
 	}
-	// A node that is NotReady is the one to name, because only a person can free its share.
+	// The message names a NotReady node if there is one, because only a person can free that node's share of the budget.
 	var firstNotReady, firstOther string
 	for name, why := range b.unavailable {
 		if why == notReady {

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// maxCopiers is how many nodes may copy from one node at a time. Each of them can then serve as many again.
+	// maxCopiers is how many nodes may copy from one node at a time. Each of those nodes can later serve the same number.
 	maxCopiers = 4
 	// maxPeers is how many peers a node is told of.
 	maxPeers = 3
@@ -24,15 +24,17 @@ type peers struct {
 	copiers map[string][]string
 }
 
-// site is the nodes of one zone or network that get one image. The first fetches it from the server, and the rest wait to copy it.
+// site holds the nodes of one zone or network that get the same image.
+// The first node downloads the image from the server, and the other nodes wait to copy it.
 type site struct {
-	// sources can serve the image now. Those that are done come first, because no disruption of theirs has to wait.
+	// sources can serve the image now. Nodes that are done come first, because serving delays no reboot of theirs.
 	sources []*nodeView
-	// nextSource is a node that will be able to serve, or to serve more, with no help from the rest.
+	// nextSource is a node that is downloading or being upgraded. It will become a source without help from the nodes that wait.
 	nextSource string
 }
 
-// Site has the zone of nodes that have that label, and otherwise their network.
+// Site identifies a group of nodes that can copy one image from each other.
+// Nodes are grouped by their zone label or, if they have none, by their network.
 type Site struct{ zone, network, checksum string }
 
 func newPeers(r *run) *peers {
@@ -70,8 +72,8 @@ func (p *peers) shares(n *nodeView) bool {
 	if n.progress.Spec.Image.Index == "" || n.isGoingBack() {
 		return false
 	}
-	// A peer sends chunks unpacked and at any rate, so it must be known to be on the same side of the thin link.
-	if site := siteOf(n); site.zone == "" && site.network == "" {
+	// A peer sends chunks uncompressed and with no rate limit, so both nodes must be known to be on the same side of the slow link.
+	if !siteOf(n).IsKnown() {
 		return false
 	}
 	// A node that is rebooting has no address until its slot is confirmed.

@@ -15,7 +15,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Select returns the nodes that a rollout would take, in order, or why it must not start.
+// Select returns the nodes that a rollout would work on, in order, or an error that says why the rollout must not start.
 func (w World) Select(spec v1alpha1.OSUpgradeSpec, target Release) ([]string, error) {
 	selected, err := w.Matching(spec, target)
 	switch {
@@ -58,7 +58,14 @@ func (w World) whyNoneIsSelected(spec v1alpha1.OSUpgradeSpec) error {
 
 // PastTense says what has become of a node after an action.
 func PastTense(action v1alpha1.Action) string {
-	return cmp.Or(map[v1alpha1.Action]string{v1alpha1.ActionRollback: "rolled back", v1alpha1.ActionReboot: "rebooted"}[action], "upgraded")
+	switch action {
+	case v1alpha1.ActionRollback:
+		return "rolled back"
+	case v1alpha1.ActionReboot:
+		return "rebooted"
+	default:
+		return "upgraded"
+	}
 }
 
 func (w World) checkUpgrade(spec v1alpha1.OSUpgradeSpec, target Release, running map[string]Running, changing []string) error {
@@ -103,8 +110,8 @@ func (w World) workersGoFirst(spec v1alpha1.OSUpgradeSpec, target Release, nodes
 	return !slices.ContainsFunc(nodes, func(name string) bool { return ChangesMinor(running[name], target) })
 }
 
-// Matching returns the nodes that a rollout selects, in order: the managed ones that match its selector and,
-// in a rollback, that the undone upgrade has moved.
+// Matching returns the nodes that a rollout selects, in order. These are the managed nodes that match its selector.
+// A rollback selects only those of them that the undone upgrade has moved.
 func (w World) Matching(spec v1alpha1.OSUpgradeSpec, target Release) ([]string, error) {
 	nodes, err := w.MatchingSelector(spec)
 	if err != nil {
@@ -143,12 +150,12 @@ func (w World) MatchingSelector(spec v1alpha1.OSUpgradeSpec) ([]string, error) {
 	}), nil
 }
 
-// Joined returns the nodes that a started upgrade would take now, but did not at its start.
+// Joined returns the nodes that a started upgrade would select now, but did not select when it started.
 func (w World) Joined(u *v1alpha1.OSUpgrade) []string {
 	if u.Spec.Action == v1alpha1.ActionRollback || u.Spec.Drill { // neither takes all the nodes that match
 		return nil
 	}
-	matching, _ := w.MatchingSelector(u.Spec) // a selector that was spoilt after the start matches none
+	matching, _ := w.MatchingSelector(u.Spec) // a selector that became invalid after the start matches no node
 	known, running := sets.New(u.Status.Nodes...).Insert(u.Spec.SkipNodes...), w.Running()
 	return slices.DeleteFunc(matching, func(name string) bool { return known.Has(name) || running[name].Is(u.Status.Version) })
 }

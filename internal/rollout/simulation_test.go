@@ -55,7 +55,7 @@ type sim struct {
 	// states holds the last state of each progress object, and stateMoves the changes of state so far. Both are nil unless they are traced.
 	states     map[string]state
 	stateMoves map[stateMove]bool
-	// seen holds the outcomes that this rollout has had, of those that some rollout must.
+	// seen holds the outcomes that this run has reached. checkOutcomes requires each listed outcome of at least one run.
 	seen      map[string]bool
 	violation string
 }
@@ -68,7 +68,7 @@ func TestRandomRolloutsKeepTheRules(t *testing.T) {
 			return
 		}
 		checkPhaseDiagram(t, &moves)
-		for seed := range uint64(tracedSites) { // only these have workloads to wait for
+		for seed := range uint64(tracedSites) { // only the site simulations have workloads to wait for
 			s := newSiteSim(seed)
 			s.states, s.stateMoves = map[string]state{}, map[stateMove]bool{}
 			s.runSite()
@@ -255,7 +255,7 @@ func (s *sim) control(name string) {
 	}
 	plan := decide()
 	if plan.NeedsFresh && s.faulty {
-		view.Upgrades, view.Progress, view.Nodes = s.Upgrades, s.Progress, s.Nodes // the OSNodes stay late
+		view.Upgrades, view.Progress, view.Nodes = s.Upgrades, s.Progress, s.Nodes // a fresh read leaves the OSNodes stale
 		plan = decide()
 	}
 	s.rand.Shuffle(len(plan.Writes), func(i, j int) { plan.Writes[i], plan.Writes[j] = plan.Writes[j], plan.Writes[i] })

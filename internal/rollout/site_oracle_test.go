@@ -17,7 +17,7 @@ type oracle struct {
 	firstBootedAt time.Time
 	// doomed is set if the flaw struck that board before its soak could have ended.
 	doomed bool
-	// shownSince is since when Kubernetes has shown the flaw without a break, or zero.
+	// shownSince is the time since which Kubernetes has shown the flaw without a break, or zero.
 	shownSince time.Time
 	// committedAt holds, by board, when the controller decided to stop the pods that can run nowhere else.
 	committedAt map[*board]time.Time
@@ -36,7 +36,7 @@ func (s *siteSim) noteBoot(b *board) {
 }
 
 // breaksPod reports whether the image keeps a pod from serving. A pod that crashes within each soak,
-// and at least every minute and a half, does not count as well in between.
+// and at least every 90 seconds, counts as broken between its crashes too.
 func (s *siteSim) breaksPod(pod *simPod) bool {
 	if pod.board == nil || pod.board.running != patchedVersion || pod.terminating {
 		return false
@@ -71,7 +71,7 @@ func (s *siteSim) observeFlaw() {
 		slices.ContainsFunc(s.services, func(of *service) bool { return s.Now.Sub(of.shortSince) >= s.gateTimeout })
 }
 
-// checkFallback is for an agent that reboots its board by itself.
+// checkFallback checks the case in which an agent reboots its board without a request from the controller.
 func (s *siteSim) checkFallback(b *board) {
 	s.seen["the agent's deadline"] = true
 	s.require(s.flaw != noFlaw || s.deadlinePassed, "%s falls back from a good image, and no deadline has passed", b.name)
@@ -135,7 +135,7 @@ func (s *siteSim) see(outcome string, happened bool) { s.seen[outcome] = s.seen[
 
 func (s *siteSim) checkForwardReboot(b *board) {
 	s.require(!s.doomed, "%s is told to reboot, though the image failed in the first trial", b.name)
-	// Once a board's own pods are down, a workload that fails may only be missing them. The board then has to come back first.
+	// Once a board's pinned pods are down, a workload may fail only because it depends on them. The board then has to come back first.
 	hasPinnedPods := slices.ContainsFunc(s.services, func(of *service) bool { return of.home == b })
 	undecidable := hasPinnedPods && s.flaw != kubeletDies && s.flaw != agentDies && s.shownSince.After(s.committedAt[b])
 	s.require(s.shownSince.IsZero() || undecidable, "%s is told to reboot, though the flaw has shown for %s", b.name, s.Now.Sub(s.shownSince))
@@ -153,7 +153,7 @@ func (s *siteSim) isAtRest() bool {
 	return !slices.ContainsFunc(s.boards, func(b *board) bool { return b.running == "" || b.unconfirmed() })
 }
 
-// checkRest holds that every board ends on the image that its status names, and that a good image is not held up.
+// checkRest checks that every board ends on the image that its status names, and that a good image is not held up.
 func (s *siteSim) checkRest() {
 	u, back := s.Upgrades["u"], s.Upgrades["back"]
 	s.see("halted because "+string(s.flaw), u.Status.Phase == v1alpha1.UpgradeFailed)

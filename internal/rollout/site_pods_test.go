@@ -16,18 +16,18 @@ import (
 type service struct {
 	name, kind string
 	replicas   int
-	// minAvailable is its disruption budget.
+	// minAvailable is the service's disruption budget.
 	minAvailable int
-	// home is the only board that it can run on, or nil.
+	// home is the only board that the service can run on, or nil.
 	home *board
-	// needs is a service without which it crashes, or nil.
+	// needs is another service without which this service crashes, or nil.
 	needs     *service
 	startTime time.Duration
-	// shortSince is when it last had all its replicas ready.
+	// shortSince is when the service last had all its replicas ready.
 	shortSince time.Time
 }
 
-// simPod is the truth about a pod, and what its kubelet last said of it.
+// simPod holds the real state of a pod, and the state that its kubelet last reported.
 type simPod struct {
 	of    *service
 	name  string
@@ -57,7 +57,7 @@ func (s *siteSim) readyPods(of *service) (n int) {
 	return n
 }
 
-// restartPods is for a board that has just booted.
+// restartPods restarts the pods of a board that has just booted.
 func (s *siteSim) restartPods(b *board) {
 	for _, pod := range s.pods {
 		if pod.board == b {

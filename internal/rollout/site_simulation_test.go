@@ -159,7 +159,8 @@ func (s *siteSim) runSite() {
 	s.require(false, "it never came to rest")
 }
 
-// controllerIsAway has the controller move, restart and lose the API server. On a single node it shares that node's fate.
+// controllerIsAway reports whether the controller is down in this tick, because it moves, restarts or loses the API server.
+// In a cluster of one node, the controller is also down while that node is down or cannot start pods.
 func (s *siteSim) controllerIsAway() bool {
 	switch only := s.boards[0]; {
 	case len(s.boards) == 1 && (only.running == "" || (s.suffers(only, newPodsFail) && s.onset == 0)):
@@ -183,7 +184,7 @@ func (s *siteSim) meddle() {
 		changed.Spec.Paused = !u.Spec.Paused
 	case s.chance(300):
 		changed.Spec.Abort = true
-	case s.chance(300) && s.flaw == noFlaw: // to skip a bad node is to ask for the next one to try the image
+	case s.chance(300) && s.flaw == noFlaw: // skipping a bad node would tell the next node to try the image
 		changed.Spec.SkipNodes = append(slices.Clone(u.Spec.SkipNodes), s.boards[s.rand.IntN(len(s.boards))].name)
 	case s.chance(200) && s.Upgrades["back"] == nil:
 		s.store(&v1alpha1.OSUpgrade{
@@ -207,7 +208,7 @@ func (s *siteSim) runTestPods() {
 	}
 }
 
-// controlSite is the controller's work in one tick, and reports whether it has nothing more to write.
+// controlSite does the controller's work of one tick, and reports whether the controller has nothing more to write.
 func (s *siteSim) controlSite() (settled bool) {
 	for pass := 0; pass < 8 && !settled; pass++ {
 		settled = true

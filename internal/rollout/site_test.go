@@ -36,13 +36,13 @@ const (
 
 var flaws = []flaw{doesNotBoot, kubeletDies, agentDies, newPodsFail, daemonVanishes, podsCrash, podsHang}
 
-// board is the truth about one machine.
+// board is the real state of one machine.
 type board struct {
 	name string
-	// running is "" while the board is down. permanent is what it boots unless armed is set.
+	// running is "" while the board is down. permanent is the version that the board boots unless armed is set.
 	running, permanent, idle, armed string
 	bootID                          string
-	// bootedAt is when it came up or will, and lastHeartbeat when its kubelet last renewed its Lease.
+	// bootedAt is when the board came up or will come up. lastHeartbeat is when its kubelet last renewed its Lease.
 	bootedAt, lastHeartbeat time.Time
 	// renewedAt and agentDeadline are the agent's view of a trial.
 	renewedAt, agentDeadline time.Time
@@ -59,7 +59,7 @@ func (s *siteSim) suffers(b *board, f flaw) bool {
 
 func (s *siteSim) kubeletRuns(b *board) bool { return b.running != "" && !s.suffers(b, kubeletDies) }
 
-// agentRuns is true even if the kubelet has died, as its container is still there.
+// agentRuns reports whether a board's agent runs. The agent outlives a dead kubelet, because its container keeps running.
 func (s *siteSim) agentRuns(b *board) bool { return b.running != "" && !s.suffers(b, agentDies) }
 
 func (s *siteSim) reboot(b *board) {

@@ -27,7 +27,8 @@ func (w World) controlPlaneBehind(target Release, running map[string]Running, ex
 	return fmt.Sprintf("workers at %s would be ahead of control-plane node %s, which runs %s: %s", target.kubernetes(), first, running[first].kubernetes(target), skewAdvice)
 }
 
-// apiServerBehind is the same for the API server itself, which may be on no Node, or not part of its node's image.
+// apiServerBehind describes the skew if a node at target would be a minor version ahead of the API server, or is "".
+// The API server needs a check of its own, because it may not run on any Node, or may not be part of its node's image.
 func (w World) apiServerBehind(target Release) string {
 	if !minorBehind(w.APIServer, target.kubernetes()) {
 		return ""

@@ -9,7 +9,7 @@ import (
 )
 
 // gateWait is one of a node's two waits for its workloads: after the drain, or after the reboot.
-// In both, the status's reason alternates between a fault and the soak, and the status's clock is that of the current one.
+// In both waits, the status's reason alternates between a fault and the soak, and status.Since is when the current fault or soak began.
 type gateWait struct {
 	node  *nodeView
 	phase v1alpha1.NodePhase
@@ -21,7 +21,7 @@ type gateWait struct {
 	gate *v1alpha1.GateStatus
 }
 
-// copyOfGate never returns nil, though a stored progress object may have no gate.
+// copyOfGate returns a copy of the node's gate status. The result is never nil, even if the progress object has no gate status.
 func copyOfGate(p *v1alpha1.OSUpgradeProgress) *v1alpha1.GateStatus {
 	return cmp.Or(p.Status.Gate.DeepCopy(), &v1alpha1.GateStatus{FromVersion: VersionBefore(p)})
 }
@@ -42,7 +42,7 @@ func (w gateWait) faultStatus(fault gate.Fault, prefix string) (v1alpha1.OSUpgra
 	return status, clock.Judge(fault, w.node.now)
 }
 
-// soakStatus returns the status of a node with which all is well. restarts are recorded if the soak begins now.
+// soakStatus returns the status of a node that has no fault. If the soak begins now, the status records the given restart counts.
 func (w gateWait) soakStatus(message string, restarts map[string]int32) v1alpha1.OSUpgradeProgressStatus {
 	status := w.node.statusIn(w.phase, v1alpha1.ReasonSoaking, message)
 	status.Gate = w.gate.DeepCopy()

@@ -44,7 +44,7 @@ const (
 	stateFinished state = "Finished"
 	// stateRechecking: the node was done, and has rebooted since.
 	stateRechecking state = "Rechecking"
-	// stateDegraded: the node had passed, and has become unwell.
+	// stateDegraded: the node had passed its gate, and has become unhealthy.
 	stateDegraded state = "Degraded"
 )
 
@@ -74,8 +74,8 @@ var handlers = map[state]handler{
 	stateDegraded:          handleDegraded,
 }
 
-// observe returns a node's state. The cases are in order of precedence: a result stands, a failure must be
-// recorded, and a reboot that the agent has accepted is seen through to a permanent slot even if the node is to be given up.
+// observe returns a node's state. The cases are in order of precedence. An existing result comes first, and then a failure that must be recorded.
+// A reboot that the agent has accepted is followed until the node is on a permanent slot, even if the node is skipped or the rollout is aborted.
 func observe(n *nodeView) state {
 	switch {
 	case n.progress == nil:
@@ -100,7 +100,7 @@ func observe(n *nodeView) state {
 	return observeInService(n)
 }
 
-// observeInService is for a node that this attempt has not disrupted.
+// observeInService returns the state of a node that this attempt has not disrupted.
 func observeInService(n *nodeView) state {
 	p := n.progress
 	switch {
@@ -116,7 +116,7 @@ func observeInService(n *nodeView) state {
 	return stateStaging
 }
 
-// observeOutOfService is for a node between its cordon and its agent's acceptance of the reboot.
+// observeOutOfService returns the state of a node between its cordon and its agent's acceptance of the reboot.
 func observeOutOfService(n *nodeView) state {
 	switch {
 	case n.progress.Spec.Step == v1alpha1.StepReboot:
@@ -127,11 +127,11 @@ func observeOutOfService(n *nodeView) state {
 	return stateDraining
 }
 
-// observeAfterReboot is for a node whose agent has accepted the request to reboot.
+// observeAfterReboot returns the state of a node whose agent has accepted the request to reboot.
 func observeAfterReboot(n *nodeView) state {
 	trial := n.progress.Spec.Trial
 	isBack := n.isOnTrial() || (n.hasBooted() && n.ready())
-	// Once the gate has begun, a node that is NotReady is the gate's to judge.
+	// Once the gate has begun, a node that becomes NotReady stays in the gate, which treats that as a fault.
 	gateGoesOn := n.gateHasBegun() && (n.reasonToLeave() == "" || midReboot(n.progress))
 	switch {
 	case n.node == nil:
@@ -146,7 +146,7 @@ func observeAfterReboot(n *nodeView) state {
 	return stateVerifying
 }
 
-// observeAfterResult is for a node whose attempt has ended.
+// observeAfterResult returns the state of a node whose attempt has ended.
 func observeAfterResult(n *nodeView) state {
 	reason := n.progress.Status.Reason
 	switch {

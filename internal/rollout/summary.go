@@ -15,7 +15,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// reportInterval spaces the writes of an upgrade's status while its nodes keep moving.
+// reportInterval is the shortest time between two writes of an upgrade's status while its nodes keep changing and its phase does not.
 const reportInterval = 2 * time.Second
 
 // summarize returns the write of the upgrade's status. A result waits until the nodes need no
@@ -69,7 +69,8 @@ func summarize(r *run, steps []step) transition {
 	return reportAs(kindReport, phase, activity(r, steps))
 }
 
-// unprovenWorkloads tells a person who is about to resume what the canary has not tested. It looks at a bounded number of nodes.
+// unprovenWorkloads returns a note on the workloads that the canary has not tested, for the person who is about to resume the rollout.
+// It lists the pods of a limited number of nodes.
 func unprovenWorkloads(r *run) (note string, missing gate.Missing) {
 	const maxNodes = 10
 	var upgraded, waiting []string
@@ -125,7 +126,7 @@ func runningPhase(spec v1alpha1.OSUpgradeSpec, status v1alpha1.OSUpgradeStatus) 
 	return v1alpha1.UpgradeRunning
 }
 
-// tally is a rollout's last message: its counts, and whatever the counts would hide.
+// tally returns a rollout's final message: the counts of nodes, and notes on anything that the counts would hide.
 func tally(r *run, status v1alpha1.OSUpgradeStatus) string {
 	if len(r.nodes) == 0 {
 		return "no node was left to roll back"

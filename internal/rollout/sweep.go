@@ -10,12 +10,11 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// leftovers holds, by its name, the sorted nodes that an upgrade still had in hand
-// when it was deleted with its finalizer stripped.
+// leftovers maps the name of an upgrade that was deleted with its finalizer stripped to the sorted nodes that it was still working on.
 type leftovers map[string][]string
 
-// leftovers finds them by name, which is all that a cordon records. An upgrade that has not
-// started has touched no node, so what bears its name is from an earlier one of that name.
+// leftovers finds the nodes that deleted upgrades have left behind. Upgrades are matched by name, because a cordon records only the name.
+// An upgrade that has not started has touched no node, so anything that bears its name comes from an earlier upgrade of the same name.
 func (w World) leftovers() leftovers {
 	left := leftovers{}
 	gone := func(name string) bool {
@@ -38,10 +37,10 @@ func (w World) leftovers() leftovers {
 	return left
 }
 
-// open reports whether the controller has yet to finish with an object.
+// open reports whether the controller still has work to do on a progress object.
 func open(p *v1alpha1.OSUpgradeProgress) bool { return hasFinalizer(p) || !p.Finished() }
 
-// first names one of the nodes, and always the same. There must be one.
+// first describes the first leftover node in sorted order, so that the message is stable. l must not be empty.
 func (l leftovers) first() string {
 	name := slices.Min(slices.Collect(maps.Keys(l)))
 	return fmt.Sprintf("node %s of the deleted upgrade %s", l[name][0], name)
@@ -65,14 +64,14 @@ func sweep(w World, name string, nodes []string) []transition {
 		return transitions
 	}
 	for _, p := range w.Progress {
-		if trial := p.Spec.Trial; trial != nil && owns(p) { // a trial is seen through with the limits that it began with
+		if trial := p.Spec.Trial; trial != nil && owns(p) { // a trial finishes with the soak and timeout that it began with
 			aborted.Spec.Soak, aborted.Spec.Gate.Timeout = &trial.Soak, &metav1.Duration{Duration: trial.Timeout.Duration - trial.Soak.Duration}
 			aborted.Spec.Drill = trial.Drill
 		}
 	}
 	for _, step := range newRun(w, aborted, owns).advance() {
 		if step.writes() {
-			step.kind = kindConclude // every write rests on the upgrade being gone, and a lagging cache may only make it seem so
+			step.kind = kindConclude // each write assumes that the upgrade is gone, which a stale cache may show wrongly
 		}
 		transitions = append(transitions, step.transition)
 	}

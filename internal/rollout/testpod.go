@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// TestPodPoll is how often a test pod that has only just been created is looked at. It usually takes a second or two.
+	// TestPodPoll is how often a newly created test pod is checked. A test pod usually finishes in a second or two.
 	TestPodPoll = 500 * time.Millisecond
 	// testPodRetry is how old a test pod must be before it is replaced because the kubelet has refused it.
 	testPodRetry = 10 * time.Second
@@ -25,7 +25,7 @@ type TestPod struct {
 	Progress *v1alpha1.OSUpgradeProgress
 }
 
-// TestPodState is how a test pod stands.
+// TestPodState is the observed state of a test pod.
 type TestPodState struct {
 	// Failed means that the pod will never run again.
 	Exists, Succeeded, Failed bool
@@ -34,7 +34,7 @@ type TestPodState struct {
 	Problem string
 }
 
-// testRound tells a node's two test pods apart. One runs when the gate begins, and one at the end of the soak.
+// testRound tells a node's two test pods apart. The first pod runs when the gate begins, and the final pod at the end of the soak.
 type testRound string
 
 const (
@@ -55,7 +55,7 @@ func newTestPod(p *v1alpha1.OSUpgradeProgress, round testRound) TestPod {
 
 const awaitingTestPod = "a new pod has not run on it yet"
 
-// checkTestPod says what there is to wait for until a test pod has succeeded, and what must be done for that. World.TestPods must be known.
+// checkTestPod returns a fault until the test pod has succeeded, along with the pods to create or delete. World.TestPods must not be nil.
 func checkTestPod(r *run, n *nodeView, round testRound) (gate.Fault, testPodChanges) {
 	pod := newTestPod(n.progress, round)
 	state := r.world.TestPods[pod.Name]
@@ -78,7 +78,8 @@ func checkTestPod(r *run, n *nodeView, round testRound) (gate.Fault, testPodChan
 	return fault, testPodChanges{}
 }
 
-// removeTestPods is for a node that has passed. The test pod of a node that has failed stays until the rollout ends, for people to look at.
+// removeTestPods returns the changes that delete the test pods of a node that has passed.
+// The test pod of a node that has failed stays until the rollout ends, so that people can inspect it.
 func removeTestPods(r *run, n *nodeView) (changes testPodChanges) {
 	if r.upgrade.Spec.Gate.Skip {
 		return changes

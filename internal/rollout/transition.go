@@ -8,7 +8,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// transition is the next step of a node or of an upgrade. Building one changes nothing: Plan.add carries it into the plan.
+// transition is the next step of a node or of an upgrade. Building a transition has no effect until Plan.add puts it into the plan.
 type transition struct {
 	kind transitionKind
 	// write is the zero Write if no object changes. A transition has at most one write, so it cannot be half done.
@@ -45,23 +45,24 @@ const (
 	// kindWithdraw takes back a request to reboot, or removes a finalizer from a progress object.
 	kindWithdraw
 
-	// kindConclude records something that rests on other objects: that a node is up to date or has relapsed, or that an upgrade starts or ends.
+	// kindConclude records a conclusion that depends on other objects: that a node is up to date or
+	// has failed after it was done, or that an upgrade starts or ends.
 	kindConclude
 	// kindStartJob runs a user's Job.
 	kindStartJob
 	// kindDisrupt cordons a node, begins its drain, or requests its reboot.
 	kindDisrupt
-	// kindUncordon lifts our cordon. The Node's precondition cannot tell whether a request to reboot is still open.
+	// kindUncordon lifts our cordon. It needs a fresh read, because the Node's resource version does not show whether a request to reboot is still open.
 	kindUncordon
 	// kindVerdict makes a node's new image permanent, or sends the node back to its previous image.
 	kindVerdict
-	// kindCleanUp lets go of an upgrade that has ended.
+	// kindCleanUp removes the test pods and the finalizer of an upgrade that has ended.
 	kindCleanUp
 )
 
-// needsFreshRead reports whether a transition of this kind may only be carried out if the World was just read from the
-// API server. Every write is conditional on its own object, so only a kind that rests on other objects needs this.
-// A kind that is not listed here gets the safe answer.
+// needsFreshRead reports whether a transition of this kind may only be carried out if the World was just read from the API server.
+// Every write is conditional on its own object's resource version, so only a kind that depends on other objects needs a fresh read.
+// To be safe, a kind that is not listed here needs a fresh read.
 func (k transitionKind) needsFreshRead() bool {
 	switch k {
 	case kindStay, kindReport, kindPrepare, kindWithdraw:
@@ -76,7 +77,7 @@ func stay() transition { return transition{} }
 // lookUp asks for another decision, in a World that has the answers.
 func lookUp(lookups Lookups) transition { return transition{lookups: lookups} }
 
-// lookUpMissing is lookUp for what a gate lacks.
+// lookUpMissing asks for the pod lists and owners that a gate needs.
 func lookUpMissing(missing gate.Missing) transition {
 	return lookUp(Lookups{NeedsLists: missing.Lists, NeedsOwners: missing.Owners})
 }
@@ -111,7 +112,7 @@ func fail(n *nodeView, message string) transition {
 	return reportPhase(n, v1alpha1.NodeFailed, message)
 }
 
-// reportUntil reports a status until a deadline, and then fails the node with the other message.
+// reportUntil reports a status until a deadline, and then fails the node with timeoutMessage.
 func reportUntil(n *nodeView, status v1alpha1.OSUpgradeProgressStatus, deadline time.Time, timeoutMessage string) transition {
 	if n.hasPassed(deadline) {
 		return fail(n, timeoutMessage)

@@ -17,7 +17,7 @@ import (
 const (
 	// minTrialTimeout leaves a controller that went down with the node the time to start again and take the lease.
 	minTrialTimeout = time.Minute
-	// renewalsPerTimeout means that the controller may be away for three quarters of the timeout.
+	// renewalsPerTimeout is how often a trial is renewed within its timeout. With 4, the controller may be down for three quarters of the timeout.
 	renewalsPerTimeout = 4
 )
 
@@ -59,11 +59,11 @@ func renewTrialOr(r *run, n *nodeView, next transition) transition {
 	changed := n.progress.DeepCopy()
 	changed.Spec.Trial = renewed
 	t := update(kindPrepare, n.progress, changed)
-	t.move = next.move // which would be taken back if it were not repeated
+	t.move = next.move // a move is withdrawn as soon as a plan does not repeat it
 	return t
 }
 
-// confirm is the verdict that makes the node's slot permanent. With a failure, the rollout halts all the same.
+// confirm returns the verdict that makes the node's slot permanent. If failure is not "", the slot is still confirmed, but the rollout halts.
 func confirm(r *run, n *nodeView, failure string) transition {
 	confirmed := n.progress.DeepCopy()
 	confirmed.Spec.Trial = newTrial(r)

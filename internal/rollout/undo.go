@@ -93,7 +93,7 @@ func NothingToUndo(u *v1alpha1.OSUpgrade) error {
 
 // checkRollback fails unless every one of the nodes can go back.
 func (w World) checkRollback(spec v1alpha1.OSUpgradeSpec, running map[string]Running, nodes []string) error {
-	undone, _ := w.Undone(spec) // whose error the selection has already returned
+	undone, _ := w.Undone(spec) // Select has already returned any error from this call
 	var moved map[string]MovedNode
 	if undone != nil {
 		moved = w.MovedBy(undone)

@@ -13,10 +13,11 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// SameVersion compares two versions whole, but for a leading "v".
+// SameVersion reports whether two versions are equal, ignoring a leading "v".
 func SameVersion(a, b string) bool { return strings.TrimPrefix(a, "v") == strings.TrimPrefix(b, "v") }
 
-// kubernetes returns the version that the rules of Kubernetes go by: the OS's own, unless that is only a name.
+// kubernetes returns the node's Kubernetes version, for the checks of skew and downgrades.
+// That is the OS version if the OS is named after Kubernetes, and otherwise the kubelet's version.
 func (r Running) kubernetes(target Release) string {
 	if !r.namedAfterKubernetes(target) {
 		r.Version, r.FromKubelet = r.Kubelet, true
@@ -25,7 +26,7 @@ func (r Running) kubernetes(target Release) string {
 }
 
 // namedAfterKubernetes reports whether the node's OS version is the version of the Kubernetes in it, and not a name such as 2026.12.1 or 1.4.0.
-// A catalog says which of the two its versions are. Without one, as in a rollback, the version must agree with the kubelet's.
+// A catalog says which of the two kinds its versions are. Without a catalog, as in a rollback, the minor version must equal the kubelet's.
 func (r Running) namedAfterKubernetes(target Release) bool {
 	const maxSkew = 3 // the most that a kubelet may be behind its control plane
 	os, osErr := version.ParseGeneric(r.Version)
@@ -51,7 +52,7 @@ func (r Running) PreviousKubernetes() string {
 
 func (r Release) kubernetes() string { return cmp.Or(r.Kubernetes, r.Version) }
 
-// IsKubernetes reports whether a version has the form of one of Kubernetes.
+// IsKubernetes reports whether a version looks like a Kubernetes version, which starts with "1." or "v1.".
 func IsKubernetes(v string) bool { return strings.HasPrefix(strings.TrimPrefix(v, "v"), "1.") }
 
 // checkStep fails unless the spec allows a node to go from what it runs to the target.
@@ -109,8 +110,10 @@ var (
 	dottedNumbers = regexp.MustCompile(`^[0-9]+(\.[0-9]+)+$`)
 )
 
-// older also orders build suffixes, which semantic versioning does not. A version without a suffix is older than the same version
-// with one. Two suffixes of one pattern go by their numbers, as +k3s9 before +k3s10. Others, such as commit hashes, have no order.
+// older reports whether a is older than b. Unlike semantic versioning, it also orders build suffixes.
+// A version without a build suffix is older than the same version with one.
+// Two suffixes of the same pattern are ordered by their numbers, so +k3s9 is older than +k3s10.
+// Other suffixes, such as commit hashes, have no order.
 func older(a, b *version.Version) bool {
 	x, y := a.BuildMetadata(), b.BuildMetadata()
 	switch {

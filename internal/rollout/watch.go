@@ -9,19 +9,20 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// watchedAtEachEnd bounds the lists of pods in a large rollout. The nodes that passed first have run the image
-// longest, and those that passed last have the newest workloads. Every passed node's Ready condition is watched.
+// watchedAtEachEnd limits the pod lists in a large rollout: pods are listed on only this many of the first nodes that passed, and of the last.
+// The first nodes have run the image longest, and the last have the newest workloads. The Ready condition is watched on every node that passed.
 const watchedAtEachEnd = 5
 
-// watch is how the nodes that run the new image are doing. Nothing further is disrupted or confirmed while one of them is unwell.
+// watch holds the health of the nodes that run the new image. While any of them is unhealthy, no further node is disrupted.
+// While a node that had passed is unhealthy, no further node is confirmed either.
 type watch struct {
-	// missing is what must be looked up before all can be called well.
+	// missing is what must be looked up before all the nodes can be called healthy.
 	missing gate.Missing
-	// ailing is the first node that is unwell, whether it has passed or is still in its gate.
+	// ailing is the first unhealthy node, whether it has passed or is still in its gate.
 	ailing *ailing
-	// broken is the first node that is itself unwell, as opposed to the workloads on it.
+	// broken is the first node that is itself unhealthy, as opposed to the workloads on it.
 	broken *ailing
-	// degraded is the first node that is unwell after it had passed.
+	// degraded is the first node that became unhealthy after it had passed.
 	degraded *nodeView
 	// condemned says why no node may stay on trial any longer, or is "".
 	condemned string
@@ -30,7 +31,7 @@ type watch struct {
 // ailing is a node and what is wrong with it.
 type ailing struct{ node, ailment string }
 
-// newWatch also gives each node that has passed its ailment.
+// newWatch checks the nodes that run the new image. As a side effect, it sets nodeView.ailment on each unhealthy node that had passed.
 func newWatch(r *run) watch {
 	w := watch{condemned: whyCondemned(r)}
 	var passed, watched []*nodeView
@@ -72,7 +73,7 @@ func newWatch(r *run) watch {
 		if fault.Broken {
 			w.broken = cmp.Or(w.broken, found)
 		}
-		// A workload may only be missing its database, which is then no fault of its node.
+		// While pinned pods are down, a workload may fail only because it has lost its database. Its node is then not to blame.
 		if pods.Passed && (fault.Broken || !pinnedPodsAreDown) {
 			n.ailment, w.degraded = fault.Message, cmp.Or(w.degraded, n)
 		}
@@ -124,7 +125,7 @@ func whyCondemned(r *run) string {
 	return ""
 }
 
-// hold keeps a node from its cordon or its reboot until every node on the new image is known to be well.
+// hold keeps a node from its cordon or its reboot until every node on the new image is known to be healthy.
 func (w watch) hold(n *nodeView) (_ transition, waiting bool) {
 	unwell := w.ailing
 	if hasStoppedPinnedPods(n) { // workloads that depend on those pods recover only after this node's reboot
@@ -140,7 +141,7 @@ func (w watch) hold(n *nodeView) (_ transition, waiting bool) {
 	return stay(), false
 }
 
-// faultFor returns the fault that keeps a node on trial while a node that had passed is unwell.
+// faultFor returns the fault that keeps a node on trial while a node that had passed is unhealthy.
 func (w watch) faultFor(n *nodeView) gate.Fault {
 	if w.degraded == nil || !n.isOnTrial() {
 		return gate.Fault{}

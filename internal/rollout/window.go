@@ -15,7 +15,7 @@ import (
 
 const clockLayout = "15:04"
 
-// closed says why no disruption may start now, and when one next may. It is "" inside a window.
+// closed returns why no disruption may start now, and when the next window opens. Inside a window, why is "".
 //
 // A window is open whenever the wall clock in its zone reads a time within it.
 // So on a daylight-saving night an hour that is skipped is lost, and one that
@@ -34,11 +34,14 @@ func closed(windows []v1alpha1.Window, now time.Time) (why string, opens time.Ti
 	// Two weeks, since a weekly window can fall wholly in a skipped hour.
 	for t := now.Truncate(time.Minute); t.Sub(now) < 15*24*time.Hour; t = t.Add(time.Minute) {
 		for i, w := range windows {
-			if local := t.In(zones[i]); within(w, local) && t.After(now) {
-				return "the next window opens " + local.Format("Mon 2 Jan 15:04 MST"), t
-			} else if within(w, local) {
-				return "", now
+			local := t.In(zones[i])
+			if !within(w, local) {
+				continue
 			}
+			if t.After(now) {
+				return "the next window opens " + local.Format("Mon 2 Jan 15:04 MST"), t
+			}
+			return "", now
 		}
 	}
 	return "no window ever opens", now.Add(time.Hour)
@@ -52,7 +55,7 @@ func within(w v1alpha1.Window, local time.Time) bool {
 		})
 	}
 	today, yesterday := local.Weekday(), (local.Weekday()+6)%7
-	// HH:MM sorts as it reads. Format would take most of the time of a search.
+	// Times in the form HH:MM can be compared as strings. The string is built by hand, because Format would dominate the search in closed.
 	hour, minute, _ := local.Clock()
 	clock := string([]byte{'0' + byte(hour/10), '0' + byte(hour%10), ':', '0' + byte(minute/10), '0' + byte(minute%10)})
 	if w.Start < w.End {
@@ -68,7 +71,7 @@ func FormatWindow(w v1alpha1.Window) string {
 	return strings.TrimSpace(fmt.Sprintf("%s %s-%s %s", strings.Join(w.Days, ","), w.Start, w.End, cmp.Or(w.TimeZone, "UTC")))
 }
 
-// ParseWindow reads "[DAY,...] HH:MM-HH:MM [ZONE]". It spells a range of days out.
+// ParseWindow parses "[DAY,...] HH:MM-HH:MM [ZONE]". A range of days is expanded into single days.
 func ParseWindow(s string) (v1alpha1.Window, error) {
 	parts := windowPattern.FindStringSubmatch(strings.Join(strings.Fields(s), " "))
 	if parts == nil {
@@ -106,7 +109,8 @@ func parseDays(days string) (first, last time.Weekday, ok bool) {
 		return day
 	}
 	from, to, isRange := strings.Cut(days, "-")
-	if first, last = parse(from), parse(to); !isRange {
+	first, last = parse(from), parse(to)
+	if !isRange {
 		last = first
 	}
 	return first, last, max(first, last) <= time.Saturday

@@ -15,7 +15,7 @@ type Workload struct {
 	Pods []Pod
 	// Obstacle says why some pod may not be evicted at all.
 	Obstacle string
-	// Volumes are still attached, though no pod there uses them. They are looked for once the pods have left.
+	// Volumes are still attached to the node, though no pod there uses them. They are looked up only after the pods have left.
 	Volumes []string
 	// Controller is set if every controller pod that is ready runs on the node.
 	Controller *ControllerPod
@@ -23,7 +23,7 @@ type Workload struct {
 
 // ControllerPod is a pod of the controller itself.
 type ControllerPod struct {
-	// MadeBy is the Move that made it, if one did.
+	// MadeBy is the Move that created the pod, or the zero Move.
 	MadeBy Move
 	// Successor is a controller pod on another node that is not ready yet, if there is one.
 	Successor *Successor
@@ -31,15 +31,15 @@ type ControllerPod struct {
 
 // Successor is a controller pod that could take over once it is ready.
 type Successor struct {
-	// Name has the namespace in it.
+	// Name has the form namespace/name.
 	Name, Node string
 	Created    time.Time
 	MadeBy     Move
 }
 
-// Move asks for the controller's pods to be replaced, on other nodes if there are any. It stands for as long as plans repeat it.
+// Move asks for the controller's pods to be replaced, on other nodes if there are any. The request is withdrawn as soon as a plan does not repeat it.
 type Move struct {
-	// From is the node to leave, and For tells one occasion from the next.
+	// From is the node to leave. For identifies the progress object and the attempt, so that two moves from the same node differ.
 	From, For string
 }
 
@@ -48,14 +48,14 @@ type Pod struct {
 	types.NamespacedName
 
 	UID types.UID
-	// IgnoresCordon is set if it tolerates one, or names its node itself.
+	// IgnoresCordon is set if the pod tolerates a cordon, or names its node itself.
 	IgnoresCordon bool
-	// Pinned is set if it may be unable to run on another node.
+	// Pinned is set if the pod may be unable to run on another node.
 	Pinned             bool
 	Ready, Terminating bool
-	// Refusal is why its last eviction was refused.
+	// Refusal is why the pod's last eviction was refused.
 	Refusal string
-	// Stopped is set if its containers have ended, and Finalizers are those that it has.
+	// Stopped is set if the pod's containers have ended. Finalizers are the pod's finalizers.
 	Stopped    bool
 	Finalizers []string
 }

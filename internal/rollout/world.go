@@ -21,7 +21,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// World is all that a decision rests on. The maps are by name, and are not changed.
+// World holds every input of a decision. The maps are keyed by name, and a decision never changes them.
 type World struct {
 	Now      time.Time
 	Upgrades map[string]*v1alpha1.OSUpgrade
@@ -48,13 +48,13 @@ type World struct {
 	TestPods map[string]TestPodState
 }
 
-// Resolution is what an upgrade's catalog gave.
+// Resolution is the result of looking up an upgrade's version in its catalog.
 type Resolution struct {
 	Release
-	// Problem is set instead, if the catalog is bad or a CronJob is missing.
+	// Problem is set instead of Release if the catalog is invalid or a CronJob is missing.
 	Problem string
 	// RetryAt is set as well if the catalog cannot be reached. It is when the catalog will be tried again.
 	RetryAt time.Time
-	// PeerToken is random.
+	// PeerToken is a random token with which the rollout's nodes copy chunks from each other.
 	PeerToken string
 }

@@ -25,10 +25,10 @@ type Agents struct {
 	Client *kube.Client
 	// Build is the version that the agents report. The default is this process's.
 	Build string
-	// Allow, if set, sees each report first. It may change it, or hold it back by returning false.
-	// It sees Booted when a node comes back, even into a trial, and again when the node confirms its slot.
+	// Allow, if set, is called before each report is written. Allow may change the report, or hold it back by returning false.
+	// Allow sees the state Booted when a node comes back, even into a trial, and again when the node confirms its slot.
 	Allow func(node string, report *v1alpha1.AgentStatus) bool
-	// SilentKubelet keeps a node's new boot out of its Node.
+	// SilentKubelet, if it returns true, keeps a node's new boot from being reported in its Node.
 	SilentKubelet func(node string) bool
 	// TestPodFails, if set, returns why a node's test pod cannot start, or "".
 	TestPodFails func(node string) string
@@ -42,10 +42,10 @@ type Agents struct {
 // Boot is what a node runs from one power-on to the next.
 type Boot struct {
 	ID, Version, Checksum string
-	// Previous is the version in its idle slot, if it can go back to that.
+	// Previous is the version in the node's idle slot, if the node can go back to that version.
 	Previous       string
 	RebootRequired bool
-	// OnTrial is set while its slot is not confirmed.
+	// OnTrial is set while the node's slot is not confirmed.
 	OnTrial bool
 }
 
@@ -62,7 +62,7 @@ func (a *Agents) Add(ctx context.Context, node *corev1.Node) error {
 	return a.describe(ctx, node.Name, a.boot(node.Name))
 }
 
-// Boot has a node come up, as its kubelet and then its agent tell it.
+// Boot simulates a boot of a node: first its kubelet reports the boot, and then its agent.
 func (a *Agents) Boot(ctx context.Context, name string, boot Boot) error {
 	if a.SilentKubelet == nil || !a.SilentKubelet(name) {
 		info := map[string]string{"bootID": boot.ID}
@@ -158,7 +158,7 @@ func (a *Agents) hasWork(p *v1alpha1.OSUpgradeProgress) bool {
 
 func (a *Agents) staged(p *v1alpha1.OSUpgradeProgress) bool {
 	if p.Spec.GoBack != nil && p.CurrentState() == "" && a.boot(p.Spec.NodeName).OnTrial {
-		return true // a reboot is all that it takes
+		return true // a node on trial has nothing to stage, because any reboot boots its old image
 	}
 	return p.CurrentState() == v1alpha1.AgentStaged && p.Status.Agent.BootID == a.boot(p.Spec.NodeName).ID
 }
@@ -198,7 +198,7 @@ func (a *Agents) step(ctx context.Context, p *v1alpha1.OSUpgradeProgress) error 
 	return a.Client.Status().Update(ctx, p)
 }
 
-// settle brings a node to a boot. A report that has lost a race is made again, and the node may then be there already.
+// settle puts a node in the given boot. The node may be in that boot already, because a report that lost a race is repeated.
 func (a *Agents) settle(ctx context.Context, node string, boot Boot) error {
 	switch now := a.boot(node); {
 	case now.ID != boot.ID:

@@ -28,13 +28,14 @@ import (
 type ControlPlane struct {
 	*kube.Client
 
-	// Kubeconfig is an admin's, and Programs the folder that holds kubectl.
+	// Kubeconfig is the path of an admin's kubeconfig, and Programs is the folder that holds kubectl.
 	Kubeconfig, Programs string
 
 	stop func() error
 }
 
-// Start starts a control plane, with more flags as names and values. It ends with this process at the latest, and leaves no file.
+// Start starts a control plane. apiServerFlags holds extra flags, as pairs of a name and a value.
+// The control plane stops when this process ends at the latest, and leaves no files behind.
 func Start(apiServerFlags ...string) (*ControlPlane, error) {
 	programs := os.Getenv("KUBEBUILDER_ASSETS")
 	if programs == "" {
@@ -80,10 +81,10 @@ func Start(apiServerFlags ...string) (*ControlPlane, error) {
 	return c, nil
 }
 
-// Stop ends both programs. It is harmless to repeat.
+// Stop stops etcd and the API server. It is safe to call more than once.
 func (c *ControlPlane) Stop() error { return c.stop() }
 
-// Empty removes what tests make. No controller is there to empty a namespace, so it does that too.
+// Empty deletes the objects that tests create. It also deletes the content of namespaces, because no namespace controller is running.
 func (c *ControlPlane) Empty(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
@@ -128,7 +129,7 @@ func (c *ControlPlane) removeAll(ctx context.Context, kind string) error {
 				_, _ = c.Typed.CoreV1().Namespaces().Finalize(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: o.GetName()}}, metav1.UpdateOptions{})
 			}
 		}
-		if left == 0 { // whatever failed above is tried again until then
+		if left == 0 { // a deletion that failed above is retried until nothing is left
 			return nil
 		}
 		time.Sleep(10 * time.Millisecond)

@@ -36,7 +36,7 @@ const FirstBoot = "boot-0"
 // PublicKey returns an authorized_keys line, and its fingerprint, that depend on the comment alone.
 func PublicKey(comment string) (line, fingerprint string) {
 	seed := sha256.Sum256([]byte(comment))
-	key, _ := ssh.NewPublicKey(ed25519.NewKeyFromSeed(seed[:]).Public()) // which cannot fail for this type
+	key, _ := ssh.NewPublicKey(ed25519.NewKeyFromSeed(seed[:]).Public()) // this cannot fail for an ed25519 key
 	return strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key))) + " " + comment + "\n", ssh.FingerprintSHA256(key)
 }
 

@@ -13,7 +13,7 @@ import (
 	"time"
 )
 
-// Root returns the checkout, which is above the folder that a test starts in.
+// Root returns the root folder of the repository, which it finds by going up from the test's working directory.
 var Root = sync.OnceValue(func() string {
 	dir, _ := os.Getwd()
 	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
@@ -67,7 +67,7 @@ func Holds(s string, parts ...string) error {
 	return nil
 }
 
-// Patience is how long a wait may last. It is only there to end a test that has failed.
+// Patience is the default timeout of a wait. It is generous, because its only purpose is to end a test that has already failed.
 var Patience = 100 * time.Second
 
 // Eventually waits until check returns nil.
@@ -80,11 +80,13 @@ func Eventually(t testing.TB, check func() error) {
 func EventuallyWithin(t testing.TB, limit time.Duration, check func() error) {
 	t.Helper()
 	deadline := time.Now().Add(limit)
-	for pause, err := 10*time.Millisecond, check(); err != nil; pause, err = min(2*pause, 200*time.Millisecond), check() {
+	pause := 10 * time.Millisecond
+	for err := check(); err != nil; err = check() {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting: %v", err)
 		}
 		time.Sleep(pause)
+		pause = min(2*pause, 200*time.Millisecond)
 	}
 }
 
@@ -145,7 +147,7 @@ func (b *Buffer) Address(t testing.TB, listener string) string {
 	return strings.Fields(rest)[0]
 }
 
-// Background runs f until stop is called or the test ends. Stop returns f's error.
+// Background runs f until stop is called or the test ends. stop returns f's error.
 func Background(t testing.TB, f func(context.Context) error) (stop func() error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error, 1)

@@ -8,14 +8,14 @@ import (
 	"time"
 )
 
-// Noise returns so many KiB that do not compress, and depend on the seed alone.
+// Noise returns kib KiB of incompressible data, which depends only on the seed.
 func Noise(seed byte, kib int) []byte {
 	noise := make([]byte, kib<<10)
 	_, _ = rand.NewChaCha8([32]byte{seed}).Read(noise)
 	return noise
 }
 
-// Served is a handler that serves a file with ranges, and counts what it sends of it.
+// Served is an HTTP handler that serves a file with range requests, and counts the bytes of the file that it sends.
 type Served struct {
 	Content         []byte
 	Bytes, Requests atomic.Int64

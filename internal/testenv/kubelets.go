@@ -41,7 +41,8 @@ func (a *Agents) runTestPods(ctx context.Context) {
 			if problem != "" && problem == pod.Status.Message {
 				return nil
 			}
-			if pod.Status.Message = problem; problem == "" {
+			pod.Status.Message = problem
+			if problem == "" {
 				pod.Status.Phase = corev1.PodSucceeded
 			}
 			if a.Client.Status().Update(ctx, pod) == nil {
@@ -56,7 +57,7 @@ func (a *Agents) runTestPods(ctx context.Context) {
 	}
 }
 
-// renewLease is tried again in the next round if it fails.
+// renewLease renews a node's Lease. It ignores errors, because the next round tries again.
 func (a *Agents) renewLease(ctx context.Context, node string) {
 	if a.DeadKubelet != nil && a.DeadKubelet(node) {
 		return

@@ -12,7 +12,7 @@ import (
 	xrate "golang.org/x/time/rate"
 )
 
-// Link forwards TCP as a long, thin line would, and counts what passes both ways.
+// Link forwards TCP like a slow link with high latency, and counts the bytes in both directions.
 type Link struct {
 	Address            string
 	Connections, Bytes atomic.Int64
@@ -20,7 +20,7 @@ type Link struct {
 	open sync.Map
 }
 
-// Cut ends the connections that there are.
+// Cut closes all open connections.
 func (l *Link) Cut() {
 	for conn := range l.open.Range {
 		_ = conn.(net.Conn).Close()
@@ -28,7 +28,8 @@ func (l *Link) Cut() {
 	}
 }
 
-// NewLink delays the handshake and the data. A rate, unless it is 0, is the bytes a second that all connections share in each direction.
+// NewLink starts a link to target, which delays both the handshake and the data.
+// rate is the bytes per second that all connections share in each direction. A rate of 0 means no limit.
 func NewLink(t testing.TB, target string, roundTrip time.Duration, rate int) *Link {
 	listener := Listen(t, "127.0.0.1")
 	l := &Link{Address: listener.Addr().String()}

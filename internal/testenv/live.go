@@ -13,7 +13,7 @@ import (
 type Live struct {
 	Shell
 
-	// Image is on every node.
+	// Image is the name of a container image that every node has.
 	Image string
 	// Dir is a folder that the nodes see too.
 	Dir string
@@ -88,7 +88,7 @@ func (l Live) PowerOff(node string) {
 	})
 }
 
-// KeyPair makes an SSH key, and returns the private key's file. The public key's has ".pub" added.
+// KeyPair makes an SSH key, and returns the path of the private key. The public key has the same path with ".pub" added.
 func (l Live) KeyPair(comment string) string {
 	l.T.Helper()
 	path := filepath.Join(l.T.TempDir(), "id")

@@ -28,7 +28,7 @@ func Main(m *testing.M) {
 	_ = kube.Each(pool.idle, func(_ int, c *ControlPlane) error { return c.Stop() })
 }
 
-// Borrow returns an empty control plane that is the test's alone.
+// Borrow returns an empty control plane that no other test uses until this test ends.
 func Borrow(t testing.TB) *ControlPlane {
 	t.Helper()
 	var c *ControlPlane

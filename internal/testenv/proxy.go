@@ -22,7 +22,7 @@ import (
 // Meddler may answer a request itself, or pass it on to the API server.
 type Meddler func(w http.ResponseWriter, r *http.Request, next http.Handler)
 
-// Proxy stands before an API server, to count requests and to cause faults. Whoever connects is an admin.
+// Proxy sits in front of an API server, to count requests and to inject faults. Every client of the proxy is an admin.
 type Proxy struct {
 	Config     *rest.Config
 	Kubeconfig string
@@ -75,7 +75,7 @@ func IsWrite(r *http.Request) bool {
 	return r.Method != http.MethodGet && !r.URL.Query().Has("dryRun") && !review
 }
 
-// Meddle puts m before every later request. Nil takes it away.
+// Meddle passes every later request through m. Meddle(nil) removes the meddler.
 func (p *Proxy) Meddle(m Meddler) { p.meddler.Store(&m) }
 
 // Outage breaks every connection and request, until Meddle is called.

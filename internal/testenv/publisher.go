@@ -13,7 +13,7 @@ import (
 
 // Publisher serves a signed catalog, with an ETag.
 type Publisher struct {
-	// URL is the catalog's, and Key the line of its public key.
+	// URL is the catalog's URL, and Key is the public key that verifies the catalog.
 	URL, Key string
 
 	private minisign.PrivateKey

@@ -65,7 +65,7 @@ func (s Shell) Run(program string, args ...string) *Process {
 
 // Code waits for the exit code, which is -1 after a signal.
 func (p *Process) Code() int {
-	_ = p.wait() // the code says it
+	_ = p.wait() // the exit code reports any failure
 	return p.ProcessState.ExitCode()
 }
 
@@ -82,7 +82,7 @@ func (p *Process) Is(code int, parts ...string) error {
 	return nil
 }
 
-// Want ends the test unless Is holds, and returns stdout.
+// Want ends the test if Is returns an error, and otherwise returns stdout.
 func (p *Process) Want(code int, parts ...string) string {
 	p.t.Helper()
 	Check(p.t, p.Is(code, parts...))

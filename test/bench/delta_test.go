@@ -117,7 +117,7 @@ func BenchmarkDelta(b *testing.B) {
 			m, link := newMachine(b, c, test.name, test.from, "1G"), NewLink(b, s.address, 0, test.rate)
 			var atLastCut int64
 			m.stage(s.image(b, test.to, link), func() {
-				const headway = 200e3 // so that each cut comes in mid-download, and not before the agent has gone on
+				const headway = 200e3 // bytes between cuts, so that each cut comes in mid-download, after the agent has resumed
 				if len(points) == 0 || float64(link.Bytes.Load()) < max(points[0], float64(atLastCut)+headway) {
 					return
 				}
@@ -163,9 +163,12 @@ func BenchmarkDelta(b *testing.B) {
 					m.rebootIfAsked()
 				}
 				Check(b, c.Get(context.Background(), client.ObjectKeyFromObject(u), u))
-				Equal(b, u.Status.Message, u.Status.Phase == v1alpha1.UpgradeFailed, false)
+				if u.Status.Phase == v1alpha1.UpgradeFailed {
+					b.Fatalf("got the phase %s, want Succeeded: %s", u.Status.Phase, u.Status.Message)
+				}
 			}
-			if Equal(b, "nodes upgraded", int(u.Status.Succeeded), site.nodes); site.nodes == 1 {
+			Equal(b, "nodes upgraded", int(u.Status.Succeeded), site.nodes)
+			if site.nodes == 1 {
 				alone = float64(link.Bytes.Load())
 			}
 			b.ReportMetric(float64(link.Bytes.Load())/alone, "x-one-node")

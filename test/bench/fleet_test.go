@@ -15,7 +15,8 @@ import (
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
 )
 
-// BenchmarkFleet has 45 contexts for one API server, each over a link of its own, and five that take a connection and say nothing, or refuse it.
+// BenchmarkFleet uses 45 contexts that reach one API server, each over its own link.
+// Five more contexts either accept a connection and never answer, or refuse the connection.
 func BenchmarkFleet(b *testing.B) {
 	c := Borrow(b)
 	run := func(code int, args ...string) { Shell{T: b}.Run("kubectl-monok8s", args...).Want(code) }

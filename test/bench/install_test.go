@@ -128,7 +128,7 @@ func BenchmarkSSH(b *testing.B) {
 	l := NewLive(b)
 	key := l.KeyPair("bench")
 	l.Plugin("install", "sshd", "--image", l.Image, "--sshd-node=node-1", "--authorized-keys", key+".pub").Want(0)
-	// A kubelet looks at its containers once a second. With no pause, each run would fall in step with that, to its gain or loss.
+	// A kubelet checks its containers once a second. Without a varying pause, the runs would synchronize with that check and bias the result.
 	medians := race(b, 15, func(round int) { time.Sleep(time.Second * time.Duration(round) / 15) },
 		contender{"standing", func() { l.Plugin("ssh", "node-1", "-i", key, "--", "hostname").Want(0, "node-1") }},
 		contender{"temporary", func() { l.Plugin("ssh", "node-1", "--temporary", "--", "hostname").Want(0, "node-1") }},

@@ -18,7 +18,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// addPatched is add with a patch. It returns the seconds and the MiB of memory that took.
+// addPatched is like add, but also builds a patch. It returns the time taken in seconds, and the peak memory in MiB.
 func (s shelf) addPatched(b *testing.B, name, image, old string) (seconds, peak float64) {
 	began, at := time.Now(), func(suffix string) string { return filepath.Join(s.dir, name+suffix) }
 	add := Shell{T: b}.Start("kubectl-monok8s", "catalog", "add", at(".yaml"), image, "--version", NewVersion, "--stable", "--url", "http://server/"+name+".zst", "--output", at(".zst"), "--from", old)
@@ -42,7 +42,7 @@ func overwriteBlocks(b *testing.B, path string, share float64) {
 	}
 }
 
-// xdelta3 returns the size of its patch between two whole images. Its window holds all of the old one.
+// xdelta3 returns the size of the patch that xdelta3 makes between two whole images. The source window holds the whole old image.
 func xdelta3(b *testing.B, from, to string) float64 {
 	delta := Shell{T: b}.Start("sh", "-c", fmt.Sprintf("xdelta3 -9 -B %d -c -s %s %s | wc -c", 1<<30, from, to))
 	EventuallyWithin(b, 20*time.Minute, func() error { return Holds(delta.Out.String(), "\n") })

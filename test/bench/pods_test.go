@@ -34,7 +34,7 @@ func runPod(ctx context.Context, c *ControlPlane, node, app string, static bool)
 	return c.Status().Update(ctx, pod)
 }
 
-// replacePods plays the ReplicaSets, with a node to spare.
+// replacePods replaces evicted pods as the ReplicaSet controller would, in a cluster that has a spare node.
 func replacePods(ctx context.Context, c *ControlPlane) error {
 	pods := c.Typed.CoreV1().Pods(metav1.NamespaceDefault)
 	list, err := pods.List(ctx, metav1.ListOptions{Limit: 1})

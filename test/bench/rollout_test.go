@@ -100,7 +100,9 @@ func roll(b *testing.B, nodes, pods int) figures {
 	for u.Status.Phase != v1alpha1.UpgradeSucceeded || len(u.Finalizers) > 0 {
 		time.Sleep(200 * time.Millisecond)
 		Check(b, c.Get(b.Context(), client.ObjectKeyFromObject(u), u))
-		Equal(b, u.Status.Message, u.Status.Phase == v1alpha1.UpgradeFailed || time.Since(began) > 6*Patience, false)
+		if waited := time.Since(began); u.Status.Phase == v1alpha1.UpgradeFailed || waited > 6*Patience {
+			b.Fatalf("got the phase %s after %s, want Succeeded within %s: %s", u.Status.Phase, waited, 6*Patience, u.Status.Message)
+		}
 	}
 	took := time.Since(began).Seconds()
 	return figures{

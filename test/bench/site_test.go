@@ -75,7 +75,7 @@ type machine struct {
 	agent                  *Process
 }
 
-// newMachine runs an image, if it is given one, and has an empty idle slot.
+// newMachine returns a machine with an empty idle slot. Its running slot holds the image named by running, unless running is "".
 func newMachine(b *testing.B, c *ControlPlane, name, running, size string) *machine {
 	m := &machine{ControlPlane: c, b: b, name: name, root: b.TempDir(), kubeconfig: c.Kubeconfig}
 	sh(b, m.root, "mkdir -p etc/monok8s proc/1 proc/sys/kernel/random; touch proc/1/mountinfo; echo "+FirstBoot+" >proc/sys/kernel/random/boot_id")

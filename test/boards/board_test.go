@@ -25,7 +25,7 @@ func TestMain(m *testing.M) {
 
 const hook = "/etc/monok8s/boot-hook "
 
-// board is one of hack/board. Only its firmware, its kernel and its hook decide what it boots.
+// board is an emulated board that hack/board runs. Only its firmware, its kernel and its hook decide what it boots.
 type board struct {
 	t         *testing.T
 	host      Shell
@@ -33,7 +33,7 @@ type board struct {
 
 	power *Process
 	shell io.Writer
-	// heard and seen are how much of the shell's output and of the console are dealt with.
+	// heard and seen are how many bytes of the shell's output and of the console the test has already consumed.
 	heard, seen int
 }
 
@@ -62,7 +62,7 @@ func (b *board) image(name, version, fault string) string {
 	return b.path(name)
 }
 
-// shipped returns an image's file as this kind of board takes it.
+// shipped returns the path of an image in the format that this kind of board installs.
 func (b *board) shipped(image string) string {
 	b.t.Helper()
 	if b.kind != "rauc" {
@@ -114,7 +114,7 @@ func (b *board) send(command string) {
 	Must(fmt.Fprintln(b.shell, command))(b.t)
 }
 
-// run runs a command as root, checks its exit code and its output, and returns that.
+// run runs a command as root, checks its exit code and its output, and returns the output.
 func (b *board) run(command string, code int, parts ...string) string {
 	b.t.Helper()
 	b.send("(" + command + "); echo \"[exit $?]\"")
@@ -127,11 +127,11 @@ func (b *board) run(command string, code int, parts ...string) string {
 }
 
 func (b *board) console() string {
-	content, _ := os.ReadFile(b.path("console")) // there is none before the first boot
+	content, _ := os.ReadFile(b.path("console")) // the file does not exist before the first boot
 	return string(content)
 }
 
-// see waits for something more on the console.
+// see waits until text appears in the part of the console's output that has not been consumed yet.
 func (b *board) see(text string) {
 	b.t.Helper()
 	for deadline := time.Now().Add(Patience); ; time.Sleep(10 * time.Millisecond) { // more often than Eventually, to cut the power in time
@@ -153,7 +153,7 @@ func (b *board) news() string {
 
 var bootLine = regexp.MustCompile(`monok8s: (\w+) boot of slot (\w)`)
 
-// boots lists those in a console's text, as "trial b, default a".
+// boots lists the boots that a console's text shows, in the form "trial b, default a".
 func boots(console string) string {
 	var all []string
 	for _, groups := range bootLine.FindAllStringSubmatch(console, -1) {

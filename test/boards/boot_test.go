@@ -12,7 +12,7 @@ import (
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
 )
 
-// stage puts a file of the data partition into the idle slot and arms that, as the agent would.
+// stage writes a file from the data partition into the idle slot and arms that slot, as the agent would.
 func (b *board) stage(file string) {
 	b.t.Helper()
 	file = "/data/" + filepath.Base(file)
@@ -86,7 +86,7 @@ func fallsBack(t *testing.T, kind string) {
 
 	t.Log("a power cut before confirm falls back, and an armed slot survives the loss of the second copy")
 	b.stage(images[""])
-	b.run(hook+"deadline", 0) // armed is not on trial
+	b.run(hook+"deadline", 0) // an armed slot is not on trial yet
 	b.cutPower()
 	b.damage("bootstate-2")
 	b.powerOn()
@@ -94,7 +94,7 @@ func fallsBack(t *testing.T, kind string) {
 	b.run("dmesg", 0, "Trying to unpack rootfs image as initramfs")
 	b.run(hook+"check", 1, "slot b is not confirmed")
 	b.run(hook+"extend soon", 1, "usage")
-	b.run(hook+"extend 900 && busybox timeout 2 "+hook+"deadline", 143) // which is still waiting when it is ended
+	b.run(hook+"extend 900 && busybox timeout 2 "+hook+"deadline", 143) // the deadline is still waiting when timeout ends it
 	b.run("dmesg && "+hook+"extend 1", 0, "!not confirmed in time")
 	for _, blind := range []string{"DISK=absent", "dd() { :; }"} {
 		b.run("printf '%s\\n' '"+blind+"' 'REBOOT=true GRACE=0' 'reboot() { echo forced; }' 'sleep() { wait; }' >/tmp/conf; : >/tmp/sysrq; "+
@@ -115,7 +115,7 @@ func fallsBack(t *testing.T, kind string) {
 	b.damage("bootstate-1")
 	b.powerOn()
 	b.comesUp("trial b", NewVersion)
-	b.run(hook+"confirm && "+hook+"deadline && "+hook+"activate && "+hook+"confirm", 0) // the second disarms
+	b.run(hook+"confirm && "+hook+"deadline && "+hook+"activate && "+hook+"confirm", 0) // the second confirm disarms the slot
 	written := "cat /sys/class/block/nvme0n1p[23]/stat | awk '{print $7}'"
 	Equal(t, "sectors written after one more confirm", b.run(written, 0), b.run(hook+"confirm >/dev/null; "+written, 0))
 	b.cutPower()

@@ -33,7 +33,7 @@ func (n *node) installHook() *Process {
 	return n.Start("kubectl", "monok8s", "hook", "install", "board", "--yes")
 }
 
-// runsKubelet checks that the node runs a real kubelet, and that the same one is the ordinary file which the next boot would run.
+// runsKubelet checks that the node runs a real kubelet, and that the same kubelet is the regular file which the next boot would run.
 func (n *node) runsKubelet(version string) {
 	n.t.Helper()
 	n.heard = len(n.power.Out.String())
@@ -44,7 +44,7 @@ func (n *node) runsKubelet(version string) {
 	Equal(n.t, "cordons", n.Get("{..unschedulable}", "nodes"), "")
 }
 
-// badKubelet returns the catalog of a program that says that it has a version.
+// badKubelet returns a catalog that lists a fake kubelet, which reports the given version and has the given fault.
 func (n *node) badKubelet(arch, version, fault string) string {
 	file := n.path("kubelet-" + arch + version + fault)
 	n.host.With("GOARCH="+arch).Run("go", "build", "-tags=boards", "-o", file, "-ldflags=-X main.version="+version+" -X main.fault="+fault, "./badkubelet").Want(0)

@@ -55,7 +55,7 @@ func (n *node) join(image string) {
 	n.hack("board", "join", n.kind, n.dir)
 	n.hack("board", "disk", n.kind, n.dir, image)
 	n.powerOn()
-	n.t.Cleanup(func() { n.Kubectl("delete", "node", "board", "--ignore-not-found").Want(0) }) // or its pods would never go
+	n.t.Cleanup(func() { n.Kubectl("delete", "node", "board", "--ignore-not-found").Want(0) }) // otherwise the node's pods would never be deleted
 	n.Plugin("install", "--image", n.Image).Want(0)
 	n.up()
 	n.await("create", "node/board")
@@ -106,7 +106,7 @@ func (n *node) start(catalog string, flags ...string) *Process {
 	return n.Plugin(append([]string{"upgrade", "start", "stable", "--yes", "--allow-downgrade", "--soak=0s", "--catalog", catalog}, flags...)...)
 }
 
-// awaitUpgradable waits for the agent to speak from the present boot.
+// awaitUpgradable waits until the agent has reported from the current boot.
 func (n *node) awaitUpgradable(version string) {
 	n.t.Helper()
 	boot := n.run("cat /proc/sys/kernel/random/boot_id", 0)
@@ -115,7 +115,7 @@ func (n *node) awaitUpgradable(version string) {
 	Equal(n.t, "the OSNode's version", n.Get("{.status.version}", "osnode/board"), version)
 }
 
-// await does not poll, which would take the processor from the board.
+// await waits with kubectl wait. Polling would take processor time from the emulated board.
 func (n *node) await(what, object string) {
 	n.t.Helper()
 	n.Kubectl("wait", "--for="+what, "--timeout="+Patience.String(), object).Want(0)
@@ -127,13 +127,15 @@ func (n *node) runsForGood(version string) {
 	n.heard = len(n.power.Out.String())
 	slot := map[string]string{"/dev/nvme0n1p4": "a", "/dev/nvme0n1p5": "b"}[n.run(hook+"running", 0)]
 	Equal(n.t, "the version", n.run(hook+"version", 0), version)
-	Equal(n.t, "slot "+slot+" is whole", n.holds(slot, n.images[version]), true)
+	if !n.holds(slot, n.images[version]) {
+		n.t.Fatalf("slot %q differs from the image %s, want every byte of %s in it", slot, n.images[version], version)
+	}
 	n.run("head -c 160 /dev/nvme0n1p2", 0, "=boot-"+slot)
 	n.awaitUpgradable(version)
 	Equal(n.t, "cordons", n.Get("{..unschedulable}", "nodes"), "")
 }
 
-// They are in the order of their length, as they run side by side.
+// These tests run in parallel, so they are ordered by how long they take.
 func TestPowerCutsWithSeed1(t *testing.T) { powerCuts(t, 1) }
 func TestPowerCutsWithSeed2(t *testing.T) { powerCuts(t, 2) }
 func TestRolloutOnRAUC(t *testing.T)      { rollout(t, "rauc") }
@@ -164,7 +166,9 @@ func rollout(t *testing.T, kind string) {
 		var status upgrade.View
 		Check(t, json.Unmarshal([]byte(n.Plugin("upgrade", "status", "-o", "json").Want(0)), &status))
 		from := status.Nodes[0].Sources
-		Equal(t, fmt.Sprintf("most of %+v is from the running slot", from), from.RunningSlot > 4*from.Server && from.Server > 0, true)
+		if from.Server <= 0 || from.RunningSlot <= 4*from.Server {
+			t.Fatalf("got the sources %+v, want some bytes from the server, and over four times as many from the running slot", from)
+		}
 	}
 
 	for _, server := range n.servers {
@@ -201,7 +205,7 @@ func powerCuts(t *testing.T, seed uint64) {
 	for range 3 {
 		next = &stall{0.9 * random.Float64(), make(chan struct{})}
 		n.stall.Store(next)
-		n.run("dd if=/dev/zero of=$("+hook+"slot) bs=1M count=1 conv=fsync", 0) // or an image that is still staged would not be fetched
+		n.run("dd if=/dev/zero of=$("+hook+"slot) bs=1M count=1 conv=fsync", 0) // otherwise an image that is still staged would not be fetched
 		for _, steps := range [][]string{{"download", "write", "activate"}, {"trial"}, {"confirm"}} {
 			n.news()
 			if halted {
@@ -216,7 +220,9 @@ func powerCuts(t *testing.T, seed uint64) {
 				n.powerOn()
 				version := n.up()
 				booted := boots(n.news())
-				Equal(t, "after a cut in "+step+", the slot is whole", n.holds(booted[len(booted)-1:], n.images[version]), true)
+				if slot := booted[len(booted)-1:]; !n.holds(slot, n.images[version]) {
+					t.Fatalf("after a cut in %s, slot %q differs from the image %s, want every byte of %s in it", step, slot, n.images[version], version)
+				}
 				t.Logf("cut in %s: %s, with %s", step, booted, version)
 			}
 

@@ -22,7 +22,7 @@ func (n *node) awaitSoak() {
 	n.t.Helper()
 	n.up()
 	Eventually(n.t, func() error {
-		time.Sleep(time.Second) // which leaves the processor to the board
+		time.Sleep(time.Second) // poll slowly, to leave processor time to the emulated board
 		return n.Plugin("upgrade", "status").Is(0, "on trial", "!deadline")
 	})
 }

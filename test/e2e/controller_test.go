@@ -43,7 +43,7 @@ func TestControllerThatIsWedgedIsRestarted(t *testing.T) {
 	l.Kubectl("get", "events").Want(0, "failed liveness probe")
 }
 
-// The limits are those that the lease's own timings promise. Its time stamps measure them.
+// The time limits follow from the timings of the leader election, and are measured with the Lease's own timestamps.
 func TestControllerHandsOver(t *testing.T) {
 	l := NewLive(t)
 	l.Plugin("install", "--image", l.Image, "--replicas=2").Want(0)

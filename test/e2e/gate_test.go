@@ -42,6 +42,8 @@ func TestRebootServesAnOrdinaryCluster(t *testing.T) {
 	b.On("node-2", "rm /etc/monok8s/boot-hook /data/bootloader; touch /run/reboot-required")
 	b.Kubectl("wait", "--for=jsonpath={.status.rebootRequired}=true", "osnode/node-2").Want(0)
 	b.Plugin("upgrade", "reboot", "--if-required", "--yes", "--soak=0s").Want(0, "1 of 2 nodes rebooted, 1 skipped")
-	Equal(t, "which have rebooted", fmt.Sprint(boots()[0] != before[0], boots()[1] != before[1]), "false true")
+	if after := boots(); after[0] != before[0] || after[1] == before[1] {
+		t.Fatalf("got the boot IDs %v, which were %v before, want only that of node-2 to change", after, before)
+	}
 	b.noCordons()
 }

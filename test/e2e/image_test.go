@@ -20,7 +20,7 @@ import (
 
 const loadingPods = "-l=app.kubernetes.io/component=image-load"
 
-// unload leaves the nodes with their pause image alone, and unmanaged.
+// unload removes every container image but the pause image from the nodes, and makes the nodes unmanaged.
 func unload(l Live) {
 	l.T.Helper()
 	for _, node := range []string{"node-1", "node-2"} {
@@ -102,7 +102,7 @@ spec: {hard: {pods: 0}, scopeSelector: {matchExpressions: [{scopeName: PriorityC
 	l.Plugin("ssh", "node-1", "--", "hostname").Want(0, "node-1")
 }
 
-// freeAddress returns one on the nodes' network, for a server that cannot be given a listener.
+// freeAddress returns a free address on the nodes' network, for a server that cannot be given a listener.
 func freeAddress(t *testing.T) string {
 	listener := Listen(t, Gateway)
 	Check(t, listener.Close())

@@ -65,7 +65,7 @@ func TestInstallDiffProbeChangeAndUninstall(t *testing.T) {
 
 func TestInstallNamesWhyPodsAreNotReady(t *testing.T) {
 	l := NewLive(t)
-	// The wait names a cause at once, and gives up on it later. One case waits for that too.
+	// The wait of install names the cause of a failure at once, and gives up only later. One case also waits until install gives up.
 	names := func(cause []string, args ...string) *Process {
 		t.Helper()
 		run := l.Start("kubectl", append([]string{"monok8s", "install", "--reset"}, args...)...)

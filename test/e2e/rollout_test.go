@@ -22,7 +22,7 @@ type boards struct {
 	Live
 
 	t *testing.T
-	// downloads counts those that nodes have begun.
+	// downloads counts the downloads that nodes have begun.
 	downloads *atomic.Int32
 }
 
@@ -32,7 +32,7 @@ func newBoards(t *testing.T, nodes ...string) boards {
 	return b
 }
 
-// newBareBoards installs nothing.
+// newBareBoards is like newBoards, but installs neither the controller nor the agent.
 func newBareBoards(t *testing.T, nodes ...string) boards {
 	b := boards{NewLive(t), t, &atomic.Int32{}}
 	for _, node := range nodes {
@@ -180,7 +180,7 @@ func TestRolloutWaitsForBudgetsAndSlowPods(t *testing.T) {
 	b.Plugin("upgrade", "status", "--watch").Want(0, "1 of 1 node upgraded")
 }
 
-// It is the last of its group, as it takes a node out of the cluster.
+// This test must be the last of its group, because it takes a node out of the cluster.
 func TestRolloutOfASingleNodeThatTakesTheAPIServerWithIt(t *testing.T) {
 	l := NewLive(t)
 	l.Cluster("stop", "node-2").Want(0)

@@ -70,7 +70,7 @@ func TestSSHDServesStockClients(t *testing.T) {
 	l.Plugin("install", "sshd", "--image", l.Image, "--authorized-keys", key+".pub", "--sshd-node=node-1", "--sshd-host-port=2222").Want(0)
 	l.Run("ssh", client(key, "-p2222", node1, "true")...).Want(0, "!Warning")
 
-	// And one that the pod did not publish is refused.
+	// A host key that the pod did not publish is refused.
 	l.On("node-1", "cd /var/lib/monok8s/sshd; rm *; ssh-keygen -q -t ed25519 -N '' -f ssh_host_ed25519_key")
 	l.Plugin("ssh", "node-1", "-i", key, "--", "echo in").Want(255, "!in\n")
 	l.Run("ssh", client(key, "-p2222", node1, "true")...).Want(255)
@@ -118,7 +118,7 @@ func TestSSHNeedsNoInstallAndLeavesNoPod(t *testing.T) {
 	Eventually(t, gone)
 
 	doomed := l
-	doomed.Shell = l.With("TMPDIR=" + t.TempDir()) // which it gets no chance to tidy
+	doomed.Shell = l.With("TMPDIR=" + t.TempDir()) // the killed process cannot clean up its temporary files
 	killed := hold(doomed, ssh...)
 	Equal(t, "its mount of /var, which CRI-O may refuse", l.Get(`{..volumes[?(@.name=="host-var")].hostPath.path}`, "pods", shellPods), "")
 	Check(t, killed.Process.Kill())
@@ -170,7 +170,7 @@ func TestSSHGivesATerminalOnAHostWithoutBash(t *testing.T) {
 	l.On("node-1", "mv /usr/bin/bash /usr/bin/bash.away")
 	t.Cleanup(func() { l.On("node-1", "mv /usr/bin/bash.away /usr/bin/bash") })
 
-	// script lends the plugin a terminal, whose name it is told first.
+	// The script command gives the plugin a terminal, and the terminal's name is printed first.
 	keyboard, keys, err := os.Pipe()
 	Check(t, err)
 	defer keyboard.Close()

@@ -17,7 +17,7 @@ func newReadyRollout(t *testing.T, nodes ...string) *rollout {
 	return r
 }
 
-// succeeded lists the nodes in the order in which a controller let them go.
+// succeeded lists the nodes in the order in which the controller logged their success.
 func (s server) succeeded(upgrade string) (nodes string) {
 	for _, groups := range regexp.MustCompile(`upgrade=`+upgrade+` node=(\S+) phase=Succeeded`).FindAllStringSubmatch(s.log.String(), -1) {
 		nodes += groups[1] + " "

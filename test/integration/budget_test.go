@@ -139,7 +139,7 @@ func TestAHandWrittenObjectWaitsForARolloutThatHasTheNode(t *testing.T) {
 	r.serve()
 	r.start("u", "paused: true")
 	r.await("u", "Paused a=Staged")
-	// As a real agent would, it stays with the object that it has begun.
+	// Like a real agent, the fake agent keeps working on the progress object that it has begun.
 	r.faults.Store("a", stopsBefore(v1alpha1.AgentStaged))
 	r.orderByHand("a")
 	r.run("upgrade", "resume").Want(0)

@@ -8,7 +8,7 @@ import (
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
 )
 
-// keepsClock fails unless node a's present limit still runs from the same moment after meddle.
+// keepsClock fails if meddle changes the time from which node a's current timeout is measured.
 func (r *rollout) keepsClock(meddle func()) {
 	r.t.Helper()
 	since := r.progress("a").Status.Since.Time

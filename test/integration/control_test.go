@@ -46,7 +46,7 @@ func keyPair(t *testing.T, host string) (certFile, keyFile string) {
 	return File(t, string(certPEM)), File(t, string(keyPEM))
 }
 
-// token returns that of a new service account, bound to a ClusterRole unless that is "".
+// token returns the token of a new service account. The account is bound to the ClusterRole named role, unless role is "".
 func (c *cluster) token(name, role string) string {
 	c.t.Helper()
 	c.kubectl("create", "serviceaccount", name).Want(0)
@@ -140,7 +140,7 @@ func TestTheCertificateIsReloaded(t *testing.T) {
 	}
 	newCert, newKey := keyPair(t, "second")
 	Check(t, os.Rename(newCert, certFile))
-	Throughout(t, 3*time.Second, func() error { return served().VerifyHostname("first") }) // half of a pair displaces nothing
+	Throughout(t, 3*time.Second, func() error { return served().VerifyHostname("first") }) // a new certificate without its key must not replace the old pair
 	Check(t, os.Rename(newKey, keyFile))
 	Eventually(t, func() error { return served().VerifyHostname("second") })
 	Contains(t, request(t, "GET", "https://"+address+"/debug/pprof/goroutine?debug=2", r.token("admin", "cluster-admin"), ""), "200 goroutine")

@@ -53,7 +53,9 @@ func TestARestoredUpgradeStaysFinished(t *testing.T) {
 	r.faults.Store("a", fault(func(*v1alpha1.AgentStatus) bool { t.Error("the agent was asked to work"); return false }))
 
 	r.kubectlIn(backup, "create", "-f", "-").Want(0)
-	Equal(t, "whether an agent can tell the copy from a request", r.progress("a").Restored(), true)
+	if p := r.progress("a"); !p.Restored() {
+		t.Fatalf("got a progress object that an agent would take for a request, want one that it recognizes as restored: %+v", p)
+	}
 	r.serve()
 	r.stays("u", "Succeeded a=Skipped", "restored from a backup")
 }

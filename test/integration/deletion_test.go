@@ -39,7 +39,9 @@ func TestDeletingAnUpgradeLeavesNothingBehind(t *testing.T) {
 			r.faults.Clear()
 			r.stays("u", test.after)
 			Equal(t, "finalizers", len(r.progress("a").Finalizers), 0)
-			Equal(t, "an order stands", r.progress("a").Spec.Step == v1alpha1.StepReboot, name == "mid-reboot")
+			if step := r.progress("a").Spec.Step; (step == v1alpha1.StepReboot) != (name == "mid-reboot") {
+				t.Fatalf("got the step %q, want %q if and only if the upgrade was deleted in mid-reboot", step, v1alpha1.StepReboot)
+			}
 		})
 	}
 }

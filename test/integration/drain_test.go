@@ -143,7 +143,7 @@ func TestTheOnlyControllerMovesBeforeItsNodeReboots(t *testing.T) {
 	r.start("u", "")
 	r.stays("u", "Running a=Draining,cordoned b=Staged", "waiting for the controller to move")
 	r.kubectl("get", deployment, "-o", "jsonpath={..nodeAffinity}").Want(0, `"operator":"NotIn","values":["a"]`)
-	r.run("diff", "--allow-downgrade").Want(1, "!nodeAffinity", "!moved-for") // but for the plugin's version
+	r.run("diff", "--allow-downgrade").Want(1, "!nodeAffinity", "!moved-for") // only the plugin's version differs
 	r.pod("new", "b", controller)
 	r.await("u", "Running a=Rebooting,cordoned b=Staged")
 	if r.evicted(old) == nil {

@@ -36,7 +36,7 @@ func (c *cluster) replica(of *corev1.Pod, n int, node string) *corev1.Pod {
 	return c.pod(fmt.Sprint(of.Name, n), node, func(pod *corev1.Pod) { pod.OwnerReferences, pod.Labels = of.OwnerReferences, of.Labels })
 }
 
-// breaks makes a pod that is ready on the old version alone.
+// breaks creates a pod that is ready only while its node runs the old version.
 func (r *rollout) breaks(node string) *corev1.Pod {
 	pod := r.static("cni-"+node, node)
 	r.faults.Store(node, fault(func(report *v1alpha1.AgentStatus) bool {
@@ -77,7 +77,7 @@ func TestAFailedGateOnlyHaltsWhereGoingBackIsNotSafe(t *testing.T) {
 			r.startTo("u", test.version, test.spec)
 			r.await("u", "Failed "+test.node+"=Failed", "cni-"+test.node+" is not ready", test.why)
 
-			// A retry is no way round the gate.
+			// A retry must not bypass the gate.
 			r.run("upgrade", "retry").Want(0)
 			r.await("u", "Running "+test.node+"=Verifying")
 			r.await("u", "Failed "+test.node+"=Failed", "is not ready")
@@ -103,7 +103,9 @@ func TestTheGateDoesNotCryWolf(t *testing.T) {
 	r.serve()
 	r.start("u", "skipNodes: [b], gate: {timeout: 8s}, drain: {podSelector: {matchExpressions: [{key: stays, operator: DoesNotExist}]}}")
 	Eventually(t, func() error { return r.evicted(homeless) })
-	Equal(t, "a pod outside the selector is evicted", r.evicted(redeployed) == nil, false)
+	if r.evicted(redeployed) == nil {
+		t.Fatalf("pod %s was evicted at %v, want it to stay, because it is outside drain.podSelector", redeployed.Name, redeployed.DeletionTimestamp)
+	}
 
 	r.setPodReady(job, false)
 	r.remove(deleted)

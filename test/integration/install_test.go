@@ -131,7 +131,7 @@ func TestAnInterruptedInstallIsFinishedByTheNext(t *testing.T) {
 	c := newCluster(t)
 	first := []string{"--image", image, "--replicas=2"}
 	second := []string{"--image=other:2", "--replicas=1", "--label=a=b"}
-	// Killed after its nth write, a run from nothing and then one that changes and prunes.
+	// Each install is killed after its nth write: first an install into an empty cluster, and then an install that changes and prunes objects.
 	for n, killed := 1, true; killed; n++ {
 		Check(t, c.Empty(t.Context()))
 		killed = false
@@ -173,10 +173,15 @@ func TestTwoInstallsAtOnceAgree(t *testing.T) {
 		for _, run := range runs {
 			t.Logf("%q: exit code %d\n%s%s", run.Args[1:], run.Code(), run.Out.String(), run.Err.String())
 		}
-		Equal(t, "neither won", runs[0].Code() != 0 && runs[1].Code() != 0, false)
+		if runs[0].Code() != 0 && runs[1].Code() != 0 {
+			t.Fatalf("got the exit codes %d and %d, want at least one install to exit with 0", runs[0].Code(), runs[1].Code())
+		}
 		Equal(t, "diff", c.run("diff").Want(0), "")
-		budget := c.kubectl("get", "pdb", "-o", "name").Want(0) != ""
-		Equal(t, "a budget exists", budget, strings.Contains(c.kubectl("get", deployment).Want(0), "0/2"))
+		budgets := c.kubectl("get", "pdb", "-o", "name").Want(0)
+		replicas := c.kubectl("get", deployment).Want(0)
+		if (budgets != "") != strings.Contains(replicas, "0/2") {
+			t.Fatalf("got the disruption budgets %q, want a budget if and only if the Deployment has 2 replicas:\n%s", budgets, replicas)
+		}
 	}
 }
 

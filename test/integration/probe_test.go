@@ -56,8 +56,9 @@ func TestProbeTellsTheOutcomesApart(t *testing.T) {
 	for _, name := range []string{"forbidden", "unavailable", "hangs"} {
 		broken := pod(name)
 		c.run("probe").Want(2, name+" on a: unreachable", "port-forward")
-		_, tried := forwarded.Load(name)
-		Equal(t, "port-forward tried for "+name, tried, true)
+		if _, tried := forwarded.Load(name); !tried {
+			t.Fatalf("got no port-forward to pod %s, want one after the request through the proxy failed", name)
+		}
 		c.remove(broken)
 	}
 
@@ -65,6 +66,7 @@ func TestProbeTellsTheOutcomesApart(t *testing.T) {
 	c.run("probe").Want(1, "plain on a: healthy", "sick on a: unhealthy", `FAILED: since \x1b[2Jnoon`, "!\x1b")
 	report := decode[probe.Report](t, c.run("probe", "-o", "json").Want(1))
 	Equal(t, "verdicts", fmt.Sprint(report.Verdict, report.Targets[0].Verdict, report.Targets[1].Checks[1].Name), "unhealthyhealthystuck-reconcile")
-	_, tried := forwarded.Load("sick")
-	Equal(t, "port-forward tried for a pod's own 500", tried, false)
+	if _, tried := forwarded.Load("sick"); tried {
+		t.Fatal("got a port-forward to pod sick, want none, because the pod itself answered with HTTP 500")
+	}
 }

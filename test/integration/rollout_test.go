@@ -18,6 +18,7 @@ import (
 
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout/cache"
+	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 	"github.com/monok8s/kubectl-monok8s/pkg/controller"
@@ -25,8 +26,8 @@ import (
 
 var catalog = Catalog("file:///image.zst?token=secret", nil)
 
-// quiet is how long a test watches for something that must not happen.
-const quiet = 1500 * time.Millisecond
+// quiet is how long a test watches for something that must not happen. It is just over gate.Poll, so that the controller polls at least once.
+const quiet = gate.Poll + 250*time.Millisecond
 
 // rollout is a cluster with the controller's objects, some nodes, and their agents.
 type rollout struct {
@@ -87,7 +88,7 @@ func (r *rollout) join(name string) {
 	Check(r.t, r.agents.Add(r.t.Context(), node))
 }
 
-// boot has a node come up on a version, behind any rollout's back.
+// boot simulates a boot of a node into a version, which no rollout has asked for.
 func (r *rollout) boot(node, version string) {
 	r.t.Helper()
 	Check(r.t, r.agents.Boot(r.t.Context(), node, Boot{ID: rand.Text(), Version: version}))
@@ -128,7 +129,7 @@ func (c *cluster) serveWith(options controller.Options) server {
 
 func (c *cluster) serve() server { return c.serveWith(controller.Options{NoLeaderElection: true}) }
 
-// lead is serve for a controller that holds the lease, without which a status exits with 1.
+// lead is like serve, but the controller holds the leader lease. Without a leader, the status commands exit with 1.
 func (c *cluster) lead() server {
 	s := c.serveWith(controller.Options{})
 	s.log.Await(c.t, "msg=leading")
@@ -146,7 +147,7 @@ func (c *cluster) startTo(name, version, spec string) {
 	c.createUpgrade(name, fmt.Sprintf("version: stable, catalog: {inline: %q}, %s", strings.ReplaceAll(catalog, NewVersion, version), spec)).Want(0)
 }
 
-// createUpgrade leaves out the soak, unless the spec has one.
+// createUpgrade creates an upgrade. The upgrade has no soak, unless spec sets one.
 func (c *cluster) createUpgrade(name, spec string) *Process {
 	c.t.Helper()
 	if !strings.Contains(spec, "soak:") {
@@ -188,7 +189,7 @@ func (c *cluster) await(name, state string, message ...string) {
 	Eventually(c.t, func() error { return Holds("^"+c.state(name), append(message, "^"+state+" |")...) })
 }
 
-// stays is await, and then nothing changes for a while.
+// stays waits for a state as await does, and then checks that the state does not change for the duration quiet.
 func (c *cluster) stays(name, state string, message ...string) {
 	c.t.Helper()
 	c.await(name, state, message...)

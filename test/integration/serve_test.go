@@ -21,7 +21,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/controller"
 )
 
-// health asks the health listener, as Holds would check "CODE BODY".
+// health requests a path from the health listener, and checks the text "CODE BODY" with Holds.
 func (s server) health(t *testing.T, path string, parts ...string) error {
 	t.Helper()
 	return Holds(request(t, http.MethodGet, "http://"+s.log.Address(t, "health")+path, "", ""), parts...)
@@ -125,7 +125,7 @@ func TestOneReplicaWorksAndTheOtherTakesOver(t *testing.T) {
 	Equal(t, "holder", r.kubectl("get", "lease", "monok8s-controller", "-o", "jsonpath={.spec.holderIdentity}").Want(0), "")
 }
 
-// It is not parallel, so that every new goroutine is the controller's.
+// This test does not run in parallel, so that every new goroutine belongs to the controller.
 func TestRunLeavesNothingBehind(t *testing.T) {
 	c := Borrow(t)
 	Install(t, c.Client, component.Controller)
@@ -140,7 +140,9 @@ func TestRunLeavesNothingBehind(t *testing.T) {
 	log.Await(t, "msg=leading")
 	Check(t, stop())
 	goleak.VerifyNone(t, running)
-	Equal(t, "the config is as it was", reflect.DeepEqual(config, before), true)
+	if !reflect.DeepEqual(config, before) {
+		t.Fatalf("Run has changed its config: got %v, want %v", config, before)
+	}
 	Contains(t, log.String(), `"listener stopped" listener=health`, `"listener stopped" listener=control`)
 }
 

@@ -70,7 +70,9 @@ func TestAForcedUninstallSaysThatATrialFallsBack(t *testing.T) {
 	r.awaitTrial("")
 	Check(t, s.stop())
 	r.run("uninstall", "--force").Want(0, "the new image will not be confirmed on a", "reboots into its old image")
-	Equal(t, "the verdict", r.progress("a").Spec.Trial.Confirm, false)
+	if trial := r.progress("a").Spec.Trial; trial.Confirm {
+		t.Fatalf("got the trial %+v, want a trial that is not confirmed", *trial)
+	}
 }
 
 func TestANodeThatDoesNotWorkGoesBackEvenWithHalt(t *testing.T) {

@@ -1,4 +1,4 @@
-// Package cache holds the objects that rollouts rest on, for the controller and for the commands that show one.
+// Package cache holds the objects that rollout decisions read, for the controller and for the commands that show a rollout.
 package cache
 
 import (
@@ -15,9 +15,9 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Cache holds the objects that rollouts rest on.
+// Cache holds the objects that rollout decisions read.
 type Cache struct {
-	// Policies is filled only by its own Run or Load, since most commands need neither it nor the permission for it.
+	// Policies is filled only by Policies.Run or Policies.Load, because most commands need neither policies nor the permission to read them.
 	Policies *kube.Cache[*v1alpha1.OSUpgradePolicy]
 
 	upgrades *kube.Cache[*v1alpha1.OSUpgrade]
@@ -30,7 +30,7 @@ type Cache struct {
 	server atomic.Pointer[serverVersion]
 }
 
-// serverVersion cannot be watched, so it is asked for again once it is this old.
+// serverVersion is the API server's version and the time it was read. The version cannot be watched, so it is read again after serverVersionTTL.
 type serverVersion struct {
 	version string
 	at      time.Time
@@ -54,7 +54,7 @@ func (c *Cache) Run(ctx context.Context) error {
 	return all(ctx, c.upgrades.Run, c.progress.Run, c.nodes.Run, c.osNodes.Run)
 }
 
-// Changed signals that something has changed since it was last read. It has one reader.
+// Changed returns a channel that signals when an object has changed since the last receive. The channel must have only one reader.
 func (c *Cache) Changed() <-chan struct{} { return c.changed }
 
 // Err says why the cache cannot be relied on, or is nil.
@@ -73,12 +73,13 @@ func (c *Cache) World() rollout.World {
 	return w
 }
 
-// Refresh leaves the OSNodes alone. One that is late names a boot that is over, and is not believed.
+// Refresh reads the upgrades, progress objects and Nodes from the API server again.
+// OSNodes need no refresh: a stale OSNode names an earlier boot, and decisions do not trust it.
 func (c *Cache) Refresh(ctx context.Context) error {
 	return all(ctx, c.upgrades.Refresh, c.progress.Refresh, c.nodes.Refresh)
 }
 
-// Sync is Refresh for the controller, which may write, and whose traffic must not grow with the square of the node count.
+// Sync does the work of Refresh for the controller. The controller may write, and its traffic must not grow with the square of the node count.
 func (c *Cache) Sync(ctx context.Context, writer *kube.Client) error {
 	return kube.Together(
 		func() error { return c.upgrades.Refresh(ctx) },
@@ -112,7 +113,7 @@ func all(ctx context.Context, calls ...func(context.Context) error) error {
 	return kube.Each(calls, func(_ int, call func(context.Context) error) error { return call(ctx) })
 }
 
-// Observe takes in an object that the server returned.
+// Observe stores an object that the API server returned.
 func (c *Cache) Observe(o rollout.Object) {
 	switch o := o.(type) {
 	case *v1alpha1.OSUpgrade:

@@ -12,9 +12,9 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Add returns a catalog, which may be empty, with one more entry, and with that as its stable version if asked.
-// An entry of the same version and architecture is replaced, and keeps the keys that are not ours.
-// oldChecksum is that of the file which the entry's file will overwrite, or "".
+// Add adds an entry to a catalog, which may be empty, and returns the new text. If stable is set, the entry's version becomes the stable version.
+// An existing entry of the same version and architecture is replaced, but keeps any keys that this package does not set.
+// oldChecksum is the checksum of the file that the new entry's file will overwrite, or "".
 func Add(catalog string, e Entry, stable bool, oldChecksum string) (edited string, replaced bool, err error) {
 	if e.Version, err = e.version(); err != nil {
 		return "", false, fmt.Errorf("%w; any other name needs --kubernetes", err)
@@ -54,8 +54,10 @@ func (e Entry) addEntry(root *yaml.Node, oldChecksum string) (replaced bool, err
 		}
 	}
 	i := slices.IndexFunc(images.Content, e.sameAs)
-	if replaced = i >= 0; !replaced {
-		i, images.Content = len(images.Content), append(images.Content, &yaml.Node{Kind: yaml.MappingNode})
+	replaced = i >= 0
+	if !replaced {
+		i = len(images.Content)
+		images.Content = append(images.Content, &yaml.Node{Kind: yaml.MappingNode})
 	}
 	if replaced && anchored(images.Content[i]) {
 		return false, fmt.Errorf("the entry on line %d has an anchor, so others would change with it: edit it by hand", images.Content[i].Line)

@@ -23,7 +23,7 @@ import (
 // MaxBytes is the most that a catalog may hold.
 const MaxBytes = 1 << 20
 
-// Stable is the version that stands for the catalog's own choice.
+// Stable is the name of the channel that the catalog's top-level key "stable" defines.
 const Stable = "stable"
 
 // The limits of the resources' schema.
@@ -32,7 +32,7 @@ const (
 	maxVersionBytes = 64
 )
 
-// document leaves its entries unread, so that a bad one matters only if it is chosen.
+// document is the top level of a catalog. Its entries stay undecoded, so that an invalid entry matters only if it is chosen.
 type document struct {
 	Stable   string
 	Channels map[string]string
@@ -47,7 +47,7 @@ type Entry struct {
 	Patches                                         []v1alpha1.Patch
 }
 
-// ErrWithdrawn is what a catalog gives for a version that it has withdrawn.
+// ErrWithdrawn is the error for a version that the catalog has withdrawn.
 var ErrWithdrawn = errors.New("it is withdrawn")
 
 // Parsed is a catalog whose text has been read.
@@ -65,14 +65,14 @@ type listedEntry struct {
 
 	node *yaml.Node
 	err  error
-	// spelled is its version as a Release has it, or "" if that is not valid.
+	// spelled is the entry's version in the form that a Release uses, or "" if the version is not valid.
 	spelled string
 }
 
 var (
 	namePattern = regexp.MustCompile(`^[0-9A-Za-z][0-9A-Za-z._+-]{0,63}$`)
 	archPattern = regexp.MustCompile(`^[a-z0-9]{0,32}$`)
-	// archNames are uname's.
+	// archNames maps the architecture names of uname to those of Kubernetes.
 	archNames = map[string]string{"aarch64": "arm64", "x86_64": "amd64"}
 )
 
@@ -133,10 +133,11 @@ func (c *Parsed) Releases() (releases []rollout.Release) {
 	return releases
 }
 
-// Resolve returns the images for a version or a channel. With ErrWithdrawn it still returns them.
+// Resolve returns the images for a version or a channel. The images are returned even if the error is ErrWithdrawn.
 func (c *Parsed) Resolve(want string) (rollout.Release, error) {
 	if want == Stable {
-		if want = strings.TrimSpace(c.doc.Stable); want == "" {
+		want = strings.TrimSpace(c.doc.Stable)
+		if want == "" {
 			return rollout.Release{}, errors.New("it names no stable version: ask for a version by its number")
 		}
 	} else if c.IsChannel(want) {
@@ -170,15 +171,17 @@ func resolveAmong(entries []listedEntry, want string) (release rollout.Release, 
 			listed = append(listed, v)
 		case strings.TrimSpace(e.Version) == want:
 			return release, fmt.Errorf("entry %s on line %d: that is no version such as v1.35.3, so add the one that it has, as kubernetes", want, item.Line)
-		case item.Kind == yaml.MappingNode: // the error about any other would quote it
+		case item.Kind == yaml.MappingNode: // the decoding error for any other kind of node would quote the node's content
 			unread = cmp.Or(unread, err)
 		}
 	}
-	if _, err := normalize(want); len(lines) == 0 && err != nil && rollout.IsKubernetes(want) {
-		return release, err
-	} else if len(lines) == 0 {
+	if len(lines) == 0 {
+		if _, err := normalize(want); err != nil && rollout.IsKubernetes(want) {
+			return release, err
+		}
 		return release, errors.Join(fmt.Errorf("it has no image for %s; it lists [%s]", want, text.List(slices.Compact(listed))), unread)
-	} else if withdrawn {
+	}
+	if withdrawn {
 		return release, fmt.Errorf("version %s: %w", release.Version, ErrWithdrawn)
 	}
 	return release, nil
@@ -230,7 +233,7 @@ func parse(catalog string) (doc document, err error) {
 
 var checksumPattern = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
 
-// image never quotes the URL, which may hold a password.
+// image validates the entry, and returns its image. The errors never quote the URL, which may hold a password.
 func (e Entry) image(version string) (v1alpha1.Image, error) {
 	image := v1alpha1.Image{Version: version, URL: strings.TrimSpace(e.URL), Checksum: strings.ToLower(strings.TrimSpace(e.Checksum))}
 	image.Index = strings.ToLower(strings.TrimSpace(e.Index))
@@ -247,7 +250,7 @@ func (e Entry) image(version string) (v1alpha1.Image, error) {
 	case image.Index != "" && !checksumPattern.MatchString(image.Index):
 		return image, fmt.Errorf("its index %q is not sha256: and 64 hex digits", text.Clip(image.Index, 80))
 	}
-	image.URL = u.Scheme + image.URL[len(u.Scheme):] // in lower case
+	image.URL = u.Scheme + image.URL[len(u.Scheme):] // url.Parse has put the scheme in lower case
 	image.Patches, err = e.patches()
 	return image, err
 }
@@ -262,7 +265,8 @@ func usable(u *url.URL) bool {
 // Spell gives a Kubernetes version its leading "v", and leaves any other name as it is.
 func Spell(v string) (string, error) {
 	normal, err := normalize(v)
-	if v = strings.TrimSpace(v); !rollout.IsKubernetes(normal) && namePattern.MatchString(v) {
+	v = strings.TrimSpace(v)
+	if !rollout.IsKubernetes(normal) && namePattern.MatchString(v) {
 		return v, nil
 	}
 	return normal, err

@@ -37,7 +37,7 @@ func editable(catalog string) (*yaml.Node, error) {
 		return nil, errors.New("it has a character that is not UTF-8, and that would be lost: save it as UTF-8")
 	}
 	documents, err := text.YAMLDocuments(catalog)
-	if err == nil && len(documents) == 0 { // it may have comments
+	if err == nil && len(documents) == 0 { // an empty catalog may still have comments
 		return &yaml.Node{Kind: yaml.DocumentNode, HeadComment: comments(catalog), Content: []*yaml.Node{{Kind: yaml.MappingNode}}}, nil
 	}
 	root, err := text.YAMLMapping(catalog)
@@ -50,12 +50,14 @@ func editable(catalog string) (*yaml.Node, error) {
 }
 
 func comments(catalog string) string {
-	return strings.TrimSpace(strings.Join(slices.DeleteFunc(strings.Split(catalog, "\n"), func(line string) bool { return !strings.HasPrefix(strings.TrimSpace(line), "#") }), "\n"))
+	isNotComment := func(line string) bool { return !strings.HasPrefix(strings.TrimSpace(line), "#") }
+	lines := slices.DeleteFunc(strings.Split(catalog, "\n"), isNotComment)
+	return strings.TrimSpace(strings.Join(lines, "\n"))
 }
 
 func anchored(n *yaml.Node) bool { return n.Anchor != "" || slices.ContainsFunc(n.Content, anchored) }
 
-// find returns where a mapping has a key, or -1.
+// find returns the index of a key in a mapping's Content, or -1.
 func find(mapping *yaml.Node, key string) int {
 	for i := 0; i < len(mapping.Content); i += 2 {
 		if mapping.Content[i].Value == key {
@@ -65,7 +67,7 @@ func find(mapping *yaml.Node, key string) int {
 	return -1
 }
 
-// value returns a key's, which it adds as null if need be.
+// value returns the value of a key in a mapping. If the key is missing, it is first added with a null value.
 func value(mapping *yaml.Node, key string) *yaml.Node {
 	if find(mapping, key) < 0 {
 		mapping.Content = append(mapping.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: key}, &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!null"})
@@ -73,15 +75,17 @@ func value(mapping *yaml.Node, key string) *yaml.Node {
 	return mapping.Content[find(mapping, key)+1]
 }
 
-// set removes a key whose value is "".
+// set sets a key in a mapping to a string. If the string is "", the key is removed.
 func set(mapping *yaml.Node, key, to string) {
-	if i := find(mapping, key); to == "" && i >= 0 {
-		mapping.Content = slices.Delete(mapping.Content, i, i+2)
-	} else if to != "" {
-		node := value(mapping, key)
-		node.Alias, node.Content = nil, nil
-		node.SetString(to)
+	if to == "" {
+		if i := find(mapping, key); i >= 0 {
+			mapping.Content = slices.Delete(mapping.Content, i, i+2)
+		}
+		return
 	}
+	node := value(mapping, key)
+	node.Alias, node.Content = nil, nil
+	node.SetString(to)
 }
 
 func encode(document *yaml.Node, asJSON bool) (string, error) {

@@ -14,11 +14,11 @@ import (
 
 const (
 	fetchTimeout = 10 * time.Second
-	// Tries are few, as a user or the controller's other work waits for them.
+	// There are only a few tries, because a user or the controller's other work is waiting.
 	fetchTries, fetchBackoff = 3, 500 * time.Millisecond
 )
 
-// Fetch downloads a catalog. With a public key, it must have a good signature beside it.
+// Fetch downloads a catalog. If a public key is given, a valid signature file must be served next to the catalog.
 func Fetch(ctx context.Context, address, caBundle, publicKey string) (string, error) {
 	return (&Fetcher{URL: address, CABundle: caBundle, PublicKey: publicKey}).Fetch(ctx)
 }
@@ -32,7 +32,7 @@ type Fetcher struct {
 	conditions http.Header
 }
 
-// temporaryError is a failure that a later try may not meet.
+// temporaryError is a failure that may go away on a retry.
 type temporaryError struct{ error }
 
 func (e temporaryError) Unwrap() error { return e.error }
@@ -73,7 +73,8 @@ func (f *Fetcher) Fetch(ctx context.Context) (string, error) {
 	return content, nil
 }
 
-// conditionsFor prefers an ETag. A modification time counts whole seconds, so it cannot stand for a file that was fetched within its second.
+// conditionsFor returns the headers of a conditional request, and prefers an ETag.
+// Last-Modified has a resolution of one second, so it is not used if the file was fetched in the same second in which it was modified.
 func conditionsFor(header http.Header) http.Header {
 	modified := header.Get("Last-Modified")
 	switch tag := header.Get("ETag"); {
@@ -109,7 +110,7 @@ func get(ctx context.Context, client *http.Client, address string, header http.H
 		}
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
-		return response{}, fmt.Errorf("it did not arrive within %s%.0w", fetchTimeout, err) // wrapped, and not shown
+		return response{}, fmt.Errorf("it did not arrive within %s%.0w", fetchTimeout, err) // %.0w wraps the error without printing it
 	}
 	return content, err
 }

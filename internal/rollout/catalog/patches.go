@@ -36,9 +36,10 @@ func (e Entry) patches() (patches []v1alpha1.Patch, err error) {
 	return patches, nil
 }
 
-// setPatches replaces the patches of an entry. Those of the image that it had before are of no use.
+// setPatches replaces the patches of an entry. The old patches are always removed, because they belong to the entry's previous image.
 func setPatches(entry *yaml.Node, patches []v1alpha1.Patch) error {
-	if set(entry, "patches", ""); len(patches) == 0 {
+	set(entry, "patches", "")
+	if len(patches) == 0 {
 		return nil
 	}
 	list := value(entry, "patches")

@@ -13,12 +13,12 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
-// SignatureSuffix makes the name of a catalog's signature out of its own.
+// SignatureSuffix is appended to a catalog's name to get the name of its signature file.
 const SignatureSuffix = ".minisig"
 
 const maxSignatureBytes = 16 << 10
 
-// ParseKey returns the one line that matters of a minisign public key's file.
+// ParseKey returns the key from a minisign public key file, without the file's comment line.
 func ParseKey(file string) (string, error) {
 	words := append([]string{""}, strings.Fields(file)...)
 	var key minisign.PublicKey
@@ -28,8 +28,8 @@ func ParseKey(file string) (string, error) {
 	return key.String(), nil
 }
 
-// Read returns a catalog's text. With a public key, its bytes must be the ones that were signed.
-// load returns the file that has the catalog's name and a suffix.
+// Read returns a catalog's text. If a public key is given, the catalog's bytes must match its signature.
+// load returns the content of the file whose name is the catalog's name followed by suffix.
 func Read(publicKey string, load func(suffix string) ([]byte, error)) (string, error) {
 	raw, err := load("")
 	if err != nil {
@@ -43,7 +43,7 @@ func Read(publicKey string, load func(suffix string) ([]byte, error)) (string, e
 	if err == nil {
 		err = verify(raw, signature, publicKey)
 	}
-	if err != nil { // not wrapped, lest it pass for a catalog that is out of reach
+	if err != nil { // the error is not wrapped, so that callers do not mistake it for an unreachable catalog
 		return "", fmt.Errorf("its signature, in the %s beside it: %s", SignatureSuffix, err.Error())
 	}
 	return content, nil
@@ -57,7 +57,7 @@ func verify(catalog, file []byte, publicKey string) error {
 	if len(file) > maxSignatureBytes {
 		return fmt.Errorf("it is larger than the limit of %s", text.Bytes(maxSignatureBytes))
 	}
-	// The trusted comment is signed as the bytes that it was typed in, so only a byte order mark may have it decoded.
+	// The signature covers the raw bytes of the trusted comment, so the file is decoded only if it starts with a byte order mark.
 	file, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), file)
 	if err != nil {
 		return err

@@ -10,7 +10,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Unsettled names a pod of which it is too early to tell whether a gate can expect it, or returns "".
+// Unsettled returns the name of a pod for which it is too early to tell whether the gate should expect it to be ready, or "".
 // Such a pod has only just restarted, or is still starting on a node that has only just become Ready.
 func Unsettled(pods []Pod, nodeReadySince, now time.Time) string {
 	justBooted := now.Sub(nodeReadySince) <= SteadyAfter
@@ -22,8 +22,8 @@ func Unsettled(pods []Pod, nodeReadySince, now time.Time) string {
 	return ""
 }
 
-// Baseline records what is ready on a node before its drain, which will evict the given pods. It keeps all that
-// an earlier baseline expected, so that a pod which a bad image has broken is not taken for one that was failing anyway.
+// Baseline records what is ready on a node before its drain, which will evict the given pods. It keeps every expectation of an earlier
+// baseline, so that a pod which a bad image has broken is not mistaken for a pod that was already failing.
 func (c Cluster) Baseline(node string, evicted []types.UID, earlier *v1alpha1.GateStatus) (v1alpha1.GateStatus, Missing) {
 	r := &reader{Cluster: c}
 	var baseline v1alpha1.GateStatus
@@ -89,10 +89,10 @@ func (r *reader) expectReplicas(baseline *v1alpha1.GateStatus, pod Pod, leaving 
 	e.Evicted = max(e.Evicted, leaving) // a pod that an earlier drain evicted may still have nowhere to go
 }
 
-// Coverage sorts workloads by whether a gate would watch them. Each list is sorted, and has names for people.
+// Coverage groups workloads by whether a gate would watch them. Each list is sorted, and holds names for display.
 type Coverage struct {
 	Watched []string
-	// Ignored are already failing.
+	// Ignored holds the workloads that are already failing.
 	Ignored []string
 }
 
@@ -111,7 +111,7 @@ func CoverageOf(pods []Pod, now time.Time) Coverage {
 	return Coverage{Watched: sets.List(watched), Ignored: sets.List(ignored.Difference(watched))}
 }
 
-// Unproven returns, sorted, the workloads that have a ready pod on one of the nodes, and none on an upgraded one among them.
+// Unproven returns the sorted workloads that have a ready pod on some of the given nodes, but not on any of those nodes that is upgraded.
 func (c Cluster) Unproven(nodes []string) ([]string, Missing) {
 	r := &reader{Cluster: c}
 	proven, all := sets.New[string](), sets.New[string]()

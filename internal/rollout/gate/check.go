@@ -11,19 +11,21 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Result is how a node's workloads stand.
+// Result is the outcome of one check of a node's workloads.
 type Result struct {
 	Fault   Fault
 	Missing Missing
-	// Restarts holds, by pod, how often the watched pods on the new image have restarted, for those that have.
+	// Restarts holds the restart count of each watched pod on the new image. Pods that have never restarted are left out.
 	Restarts map[string]int32
-	// OnNewImage is set if a checked workload has a replica on the new image, and FirstOnNewImage if it had none there before the drain.
+	// OnNewImage is set if a checked workload has a replica on the new image.
+	// FirstOnNewImage is set if such a workload had no replica on the new image before the drain.
 	OnNewImage, FirstOnNewImage bool
 }
 
-// AfterDrain checks that the workloads which a drain has evicted so far are ready again, wherever they were scheduled. That is the
-// pinned workloads once it is their turn, and the others until then. A replica for which there is no node is waited for after the reboot.
-// The evicted pods themselves count for nothing. If soaking is set, a restart since the soak began is a fault.
+// AfterDrain checks that the workloads which a drain has evicted are ready again, wherever they were scheduled.
+// It checks the pinned workloads if expected.EvictPinned is set, and the other workloads if not.
+// An unschedulable replica is accepted here, and waited for after the reboot. The evicted pods themselves are not counted.
+// If soaking is set, a restart since the soak began is a fault.
 func (c Cluster) AfterDrain(node string, expected *v1alpha1.GateStatus, evicted []types.UID, soaking bool) Result {
 	k := &checker{reader: reader{Cluster: c}, node: node, evicted: evicted}
 	for _, before := range expected.Replicas {
@@ -79,7 +81,7 @@ func (k *checker) checkAgent(pods []Pod) {
 	}
 }
 
-// checkPod is for a pod that stayed on the node through its reboot.
+// checkPod checks a pod that stayed on the node through its reboot.
 func (k *checker) checkPod(before v1alpha1.ExpectedPod, pods []Pod) {
 	var unready []Pod
 	for _, pod := range pods {
@@ -96,7 +98,7 @@ func (k *checker) checkPod(before v1alpha1.ExpectedPod, pods []Pod) {
 	k.unready = append(k.unready, unready...)
 }
 
-// checkReplicas is for a workload whose pods may be on any node. Up to displaced of them may lack a node.
+// checkReplicas checks a workload whose pods may be on any node. Up to displaced of those pods may be unschedulable.
 func (k *checker) checkReplicas(before v1alpha1.ExpectedReplicas, displaced int32) {
 	pods, known := k.list(QueryFor(before))
 	var ready, excused int32
@@ -107,7 +109,8 @@ func (k *checker) checkReplicas(before v1alpha1.ExpectedReplicas, displaced int3
 		case pod.Ready:
 			ready++
 			if k.Upgraded(pod.Node) {
-				k.onNewImage, k.firstThere = append(k.onNewImage, pod), k.firstThere || !before.Proven
+				k.onNewImage = append(k.onNewImage, pod)
+				k.firstThere = k.firstThere || !before.Proven
 			}
 		case pod.Unschedulable && excused < displaced:
 			excused++
@@ -125,7 +128,8 @@ func (k *checker) checkReplicas(before v1alpha1.ExpectedReplicas, displaced int3
 	}
 }
 
-// newlyUnready leaves out the pods on the new image if they may be the ones that were failing before.
+// newlyUnready returns the unready pods to report.
+// The pods on the new image are left out if there are so few that they may be the replicas that were already failing.
 func newlyUnready(unready []Pod, failingBefore int, upgraded func(string) bool) []Pod {
 	elsewhere := slices.DeleteFunc(slices.Clone(unready), func(pod Pod) bool { return upgraded(pod.Node) })
 	if len(unready)-len(elsewhere) <= failingBefore {
@@ -134,7 +138,7 @@ func newlyUnready(unready []Pod, failingBefore int, upgraded func(string) bool) 
 	return unready
 }
 
-// checkScale is for a workload that has fewer pods than before. That is a fault unless someone has deleted, scaled or edited it.
+// checkScale checks a workload that has fewer pods than before. That is a fault unless someone has deleted, scaled or edited the workload.
 func (k *checker) checkScale(before v1alpha1.ExpectedReplicas, ready int32) {
 	_, revision, _ := strings.Cut(before.Revision, "=")
 	owner := v1alpha1.PodOwner{Kind: before.Kind, Namespace: before.Namespace, Name: before.Name, UID: before.Owner, Revision: revision}
@@ -157,7 +161,7 @@ func (k *checker) result(expected *v1alpha1.GateStatus, soaking bool) Result {
 			result.Fault = Fault{Message: pod.describe(k.node) + " has restarted" + pod.details(""), Pod: pod.Name, Nodes: []string{pod.Node}, Broken: pod.Agent}
 		}
 	}
-	if len(restarts) > 0 { // a map stays nil while it is empty, as it is when it is read back
+	if len(restarts) > 0 { // an empty map must stay nil, as it is when read back from the API server
 		result.Restarts = restarts
 	}
 	switch {
@@ -171,7 +175,8 @@ func (k *checker) result(expected *v1alpha1.GateStatus, soaking bool) Result {
 	return result
 }
 
-// unreadyFault names the pod that says most about the image: the agent, or else one on this node, or else one on another upgraded node.
+// unreadyFault returns the fault for the unready pods. Its message names the pod that says most about the
+// image: the agent, or else a pod on this node, or else a pod on another upgraded node.
 func (k *checker) unreadyFault() Fault {
 	// After the reboot, a replica that has no node counts against the node that it came from.
 	nodeOf := func(pod Pod) string {
@@ -181,7 +186,15 @@ func (k *checker) unreadyFault() Fault {
 		return pod.Node
 	}
 	rank := func(pod Pod) int {
-		return slices.Index([]bool{pod.Agent, nodeOf(pod) == k.node, k.Upgraded(pod.Node), true}, true)
+		switch {
+		case pod.Agent:
+			return 0
+		case nodeOf(pod) == k.node:
+			return 1
+		case k.Upgraded(pod.Node):
+			return 2
+		}
+		return 3
 	}
 	named := slices.MinFunc(k.unready, func(a, b Pod) int { return rank(a) - rank(b) })
 	fault := Fault{Message: named.notReady(k.node), Pod: named.Name, Broken: named.Agent, Since: named.Created}

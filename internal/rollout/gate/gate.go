@@ -1,5 +1,5 @@
-// Package gate judges whether a node and its workloads are well: before a drain, after it, after the reboot, and later on.
-// It is pure. A function that needs something which it was not given says what is missing, and is called again with the answer.
+// Package gate judges whether a node and its workloads are healthy: before a drain, after the drain, after the reboot, and later on.
+// Its functions are pure. A function that lacks an input returns what is missing, and is called again with the answer.
 package gate
 
 import (
@@ -12,7 +12,7 @@ import (
 const (
 	// Poll is how often a gate looks at its pods and its Job.
 	Poll = 2 * time.Second
-	// MinSoak outlasts the moment for which a pod is ready before it crashes, and the gap before a pod's successor is created.
+	// MinSoak is the shortest soak for pods. It is longer than the moment for which a crashing pod is ready, and than the gap before a pod is replaced.
 	MinSoak = 10 * time.Second
 )
 
@@ -23,9 +23,9 @@ type Lists map[Query][]Pod
 type Cluster struct {
 	Now   time.Time
 	Lists Lists
-	// Wanted holds how many pods of that revision each owner wants now. That is 0 if someone has deleted or edited the owner.
+	// Wanted holds how many pods of the given revision each owner wants now. The number is 0 if someone has deleted or edited the owner.
 	Wanted map[v1alpha1.PodOwner]int32
-	// Upgraded reports whether a node runs the new image by this rollout's doing.
+	// Upgraded reports whether this rollout has put a node on the new image.
 	Upgraded func(node string) bool
 }
 
@@ -38,7 +38,7 @@ type Missing struct {
 // Any reports whether anything is missing.
 func (m Missing) Any() bool { return len(m.Lists)+len(m.Owners) > 0 }
 
-// reader reads a Cluster, and collects what that lacks.
+// reader reads from a Cluster, and collects the lookups that the Cluster has no answer for.
 type reader struct {
 	Cluster
 
@@ -53,7 +53,7 @@ func (r *reader) list(query Query) (pods []Pod, known bool) {
 	return pods, known
 }
 
-// wanted returns how many pods an owner wants, or 0 if it is of a kind that cannot be asked.
+// wanted returns how many pods an owner wants, or 0 if the gate cannot look up owners of that kind.
 func (r *reader) wanted(owner v1alpha1.PodOwner) int32 {
 	switch owner.Kind {
 	case KindNode: // no edit through the API removes a static pod for good
@@ -83,15 +83,15 @@ type Fault struct {
 	Final bool
 }
 
-// None reports whether all is well.
+// None reports whether there is no fault.
 func (f Fault) None() bool { return f.Message == "" }
 
 // maxLapses is how often a soak may be interrupted before the next fault is final. Without it, a pod that keeps crashing would restart the soak forever.
 const maxLapses = 3
 
-// Clock is the time that one wait of a gate has had.
+// Clock holds the times from which Judge decides whether a gate's wait has timed out.
 type Clock struct {
-	// Start is when the wait began, and FaultSince when all was last well.
+	// Start is when the wait began, and FaultSince is when the current fault began.
 	Start, FaultSince time.Time
 	// Lapses counts the interruptions of the soak, including the current one.
 	Lapses  int32
@@ -112,7 +112,7 @@ func (c Clock) Judge(fault Fault, now time.Time) Fault {
 	return fault
 }
 
-// WatchesPods reports whether a gate, which may be nil, expects any pod.
+// WatchesPods reports whether a gate status, which may be nil, expects any pod.
 func WatchesPods(status *v1alpha1.GateStatus) bool {
 	return status != nil && len(status.Pods)+len(status.Replicas) > 0
 }

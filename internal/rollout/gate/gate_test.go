@@ -15,7 +15,7 @@ var now = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
 
 var webReplicas = Query{Namespace: "shop", Owner: "web-uid"}
 
-// A change makes a healthy pod into another.
+// A change modifies a healthy pod for a test case.
 type change func(*Pod)
 
 func unready(p *Pod)       { p.Ready = false }
@@ -47,7 +47,7 @@ func agent(node string, changes ...change) Pod {
 	return changed(Pod{Name: "agent-" + node, Node: node, Agent: true}, changes)
 }
 
-// clusterOf has the nodes "new", which is upgraded, and "old" and "drained". Every owner wants so many pods.
+// clusterOf returns a cluster with the nodes "new", "old" and "drained", of which only "new" is upgraded. wanted is every owner's replica count.
 func clusterOf(wanted int32, pods ...Pod) Cluster {
 	c := Cluster{
 		Now: now, Upgraded: func(node string) bool { return node == "new" },
@@ -61,7 +61,7 @@ func clusterOf(wanted int32, pods ...Pod) Cluster {
 	return c
 }
 
-// baselineOf is taken before a drain that evicts the node's replicas.
+// baselineOf returns the baseline before a drain that evicts the node's replicas, and the UIDs of those replicas.
 func baselineOf(t *testing.T, node string, earlier *v1alpha1.GateStatus, pods ...Pod) (*v1alpha1.GateStatus, []types.UID) {
 	t.Helper()
 	var evicted []types.UID

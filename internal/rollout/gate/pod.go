@@ -25,7 +25,7 @@ const (
 	KindNode = "Node"
 )
 
-// Query names the pods on a node, or else those of one owner and revision.
+// Query selects the pods on a node or, if Node is "", the pods of one owner and revision.
 type Query struct {
 	Node string
 
@@ -37,7 +37,7 @@ type Query struct {
 
 // Pod is all that a gate needs of a pod.
 type Pod struct {
-	// Name has the namespace in it.
+	// Name has the form namespace/name.
 	Name, Node string
 	UID        types.UID
 	Created    time.Time
@@ -46,7 +46,7 @@ type Pod struct {
 	Owner    v1alpha1.PodOwner
 	// Key and Container are as in an ExpectedPod.
 	Key, Container string
-	// Replicas finds the pod and its siblings. It has no Owner unless another pod could take this one's place on any node.
+	// Replicas is the query for the pod and its siblings. Its Owner is set only if a pod on any other node could replace this pod.
 	Replicas Query
 	// Agent is set for the pod of our own node agent.
 	Agent bool
@@ -58,9 +58,10 @@ type Pod struct {
 	Unschedulable bool
 	// Crashing is set if a container has failed, or cannot be started.
 	Crashing bool
-	// Restarts is the sum over its containers.
+	// Restarts is the sum of the restart counts of the pod's containers.
 	Restarts int32
-	// Restarted is when a running container last started again. RanBriefly is set if its run before that was short, and not ended by a reboot.
+	// Restarted is the last time that a running container was restarted.
+	// RanBriefly is set if that container's previous run was short, and was not ended by a reboot.
 	Restarted  time.Time
 	RanBriefly bool
 	// Cause is Kubernetes' word for why the pod is not ready, if there is one.
@@ -69,15 +70,16 @@ type Pod struct {
 	Exit string
 }
 
-// Trim keeps what a gate needs of a pod. It reports false for a pod that is terminating or is meant to end,
-// and for our controller, whose work shows that it is alive.
+// Trim returns the fields of a pod that a gate needs. It returns false for a pod that is terminating or is meant to run to completion.
+// It also returns false for our controller's pod, because a controller that runs the gate is evidently alive.
 func Trim(pod *corev1.Pod) (Pod, bool) {
 	var ourComponent string
 	if pod.Labels[component.PartOfLabel] == component.Product {
 		ourComponent = pod.Labels[component.ComponentLabel]
 	}
 	owner := cmp.Or(metav1.GetControllerOfNoCopy(pod), &metav1.OwnerReference{})
-	// A pod that has ended stays so, and its owner makes another. But a DaemonSet's may be one that the kubelet refuses again and again.
+	// A pod that has ended never runs again, and its owner replaces it.
+	// An ended DaemonSet pod still counts, because the kubelet may be rejecting each replacement too.
 	ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 	replaced := pod.DeletionTimestamp != nil || (ended && owner.Kind != KindDaemonSet)
 	if replaced || ourComponent == component.Controller || pod.Spec.RestartPolicy != corev1.RestartPolicyAlways {
@@ -118,7 +120,7 @@ func (p *Pod) identify(pod *corev1.Pod, owner *metav1.OwnerReference) {
 	p.Owner = v1alpha1.PodOwner{Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name, UID: owner.UID}
 	switch owner.Kind {
 	case "", KindNode:
-	case KindDaemonSet: // its next pod has another name
+	case KindDaemonSet: // the DaemonSet's next pod will have a different name
 		p.Key, p.Workload = pod.Namespace+"/daemonset/"+owner.Name, describeOwner(p.Owner, "")
 		p.Owner.Revision = pod.Labels["pod-template-generation"]
 	default:
@@ -173,7 +175,7 @@ func IsPinned(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil })
 }
 
-// SteadyAfter tells a pod that is ready from one that is only between two crashes.
+// SteadyAfter is how long a restarted pod must run before it counts as steady, and not as being between two crashes.
 const SteadyAfter = time.Minute
 
 // justRestarted reports whether it is too early to tell if the pod keeps crashing.
@@ -184,7 +186,7 @@ func (p Pod) justRestarted(now time.Time) bool {
 // IsSteady reports whether a gate can expect the pod to be ready again after a reboot.
 func (p Pod) IsSteady(now time.Time) bool { return p.Ready && !p.justRestarted(now) }
 
-// describe names the pod, with its node unless that is the one which the message is about.
+// describe returns the pod's name for a message about a node. The pod's own node is added if it is a different node.
 func (p Pod) describe(about string) string {
 	name := "pod " + p.Name
 	if p.Agent {

@@ -10,7 +10,7 @@ import (
 // recoveryTime is how long a pod on a node that has passed must run after a restart before the rollout goes on.
 const recoveryTime = 2 * time.Minute
 
-// Watch says how to look at a node that runs the new image while other nodes take their turn.
+// Watch holds the inputs for checking a node that runs the new image while other nodes are upgraded.
 type Watch struct {
 	Node     string
 	Expected *v1alpha1.GateStatus
