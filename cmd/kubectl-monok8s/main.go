@@ -14,10 +14,10 @@ import (
 )
 
 func main() {
-	// A closed pipe becomes an error of the write, and does not end the process before it has cleaned up.
+	// With SIGPIPE caught, a write to a closed pipe returns an error, instead of ending the process before it has cleaned up.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
-	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+	if !signal.Ignored(syscall.SIGHUP) { // nohup ignores SIGHUP, and that choice is respected
 		signals = append(signals, syscall.SIGHUP)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), signals...)

@@ -14,7 +14,7 @@ import (
 	"syscall"
 )
 
-// Commit gives the copy its name. It first checks that everything fits, so that a refusal changes nothing.
+// Commit moves the copy to its destination. It first checks every entry for conflicts, so that a refusal changes nothing.
 func (a *Arrival) Commit() error {
 	if err := a.checkFit(itemName); err != nil {
 		return fmt.Errorf("%w, so nothing was copied", err)
@@ -22,10 +22,10 @@ func (a *Arrival) Commit() error {
 	if err := a.place(itemName); err != nil {
 		return err
 	}
-	// Inner folders come first, since an outer one may lose the permissions that it takes to reach them.
+	// Inner folders get their modes first, because an outer folder's mode may block access to them.
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(a.folders))) {
 		if err := a.root.Chmod(a.finalName(name), a.folders[name]); err != nil {
-			a.warn(fmt.Sprintf("the mode of %s is not kept: %v", a.shown(a.finalName(name)), errors.Unwrap(err)))
+			a.warn(fmt.Sprintf("the mode of %s is not kept: %v", a.displayPath(a.finalName(name)), errors.Unwrap(err)))
 		}
 	}
 	if folder, err := a.root.Open("."); err == nil {
@@ -52,7 +52,8 @@ func (a *Arrival) eachChild(name string, visit func(name string) error) error {
 	return nil
 }
 
-// checkFit fails if a folder would take the place of something else, or the other way round.
+// checkFit fails if a folder would replace something that is not a folder, or if a file or a link would replace a folder or a
+// special file.
 func (a *Arrival) checkFit(name string) error {
 	final := a.finalName(name)
 	old, err := a.root.Lstat(final)
@@ -65,9 +66,9 @@ func (a *Arrival) checkFit(name string) error {
 	case isFolder && old.IsDir():
 		return a.eachChild(name, a.checkFit)
 	case isFolder:
-		return fmt.Errorf("%s is not a folder, and the source has one of that name", a.shown(final))
+		return fmt.Errorf("%s is not a folder, and the source has one of that name", a.displayPath(final))
 	case !old.Mode().IsRegular() && old.Mode().Type() != fs.ModeSymlink:
-		return fmt.Errorf("%s is not a regular file, and the source has one of that name", a.shown(final))
+		return fmt.Errorf("%s is not a regular file, and the source has one of that name", a.displayPath(final))
 	}
 	return nil
 }
@@ -88,16 +89,16 @@ func (a *Arrival) place(name string) error {
 	return a.eachChild(name, a.place)
 }
 
-// placeFile is place for a file or a link.
+// placeFile moves a file or a link to its final name.
 func (a *Arrival) placeFile(arrived, final string) error {
 	if a.isMountPoint(final) {
-		a.warn(a.shown(final) + " is a mount point, so it was overwritten in place")
+		a.warn(a.displayPath(final) + " is a mount point, so it was overwritten in place")
 		return a.overwrite(arrived, final)
 	}
 	err := a.replace(arrived, final)
 	if errors.Is(err, syscall.EXDEV) { // another file system is mounted inside the target
 		beside := filepath.Join(filepath.Dir(final), a.work+".part")
-		defer a.root.Remove(beside) //nolint:errcheck // it is gone once it has replaced the file
+		defer a.root.Remove(beside) //nolint:errcheck // it is gone after a successful rename
 		if err = a.duplicate(arrived, beside); err == nil {
 			err = a.replace(beside, final)
 		}
@@ -105,8 +106,9 @@ func (a *Arrival) placeFile(arrived, final string) error {
 	return err
 }
 
-// isMountPoint reports whether a file is bind-mounted. Trying the rename would not tell: from a pod, Linux lets the rename
-// succeed, and unmounts the file on the node. But no hard link can cross a mount, not even into the file's own folder.
+// isMountPoint reports whether a file is bind-mounted. Trying the rename would not show that: from a pod, Linux lets the
+// rename succeed, and unmounts the file on the node. So the test is to create a hard link in the file's own folder, which
+// fails with EXDEV if the file is a mount point.
 func (a *Arrival) isMountPoint(name string) bool {
 	probe := filepath.Join(filepath.Dir(name), a.work+".link")
 	err := a.root.Link(name, probe)
@@ -131,10 +133,10 @@ func (a *Arrival) replace(arrived, final string) error {
 		return err
 	}
 	for _, what := range lost {
-		a.warn(a.shown(final) + " has lost " + what)
+		a.warn(a.displayPath(final) + " has lost " + what)
 	}
 	if _, hadLinks := hardLinkID(old); hadLinks {
-		a.warn("the other hard links of " + a.shown(final) + " keep the old content")
+		a.warn("the other hard links of " + a.displayPath(final) + " keep the old content")
 	}
 	return nil
 }
@@ -156,7 +158,8 @@ func (a *Arrival) duplicate(from, to string) error {
 	return writeFile(a.root, to, info.Mode().Perm(), info.ModTime(), content)
 }
 
-// overwrite is for a file that is bind-mounted, and so cannot be replaced.
+// overwrite writes the new content into the existing file. It is for a bind-mounted file, which cannot be replaced by a
+// rename.
 func (a *Arrival) overwrite(arrived, final string) error {
 	content, err := a.root.Open(arrived)
 	if err != nil {

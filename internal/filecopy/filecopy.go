@@ -1,12 +1,13 @@
-// Package filecopy is both ends of cp: it packs a file or a folder into a stream, and puts a stream in its place.
-// The same code runs on the laptop and in the sshd pod. A receiver trusts nothing in the stream.
+// Package filecopy implements both sides of cp: it packs a file or a folder into a stream, and unpacks a stream at its
+// destination. The same code runs on the user's machine and in the sshd pod. A receiver trusts nothing in the stream.
 //
 // The stream is a tar archive. It holds the source under the name "item", and then an empty file "end", which shows that nothing was cut off.
 package filecopy
 
 import "errors"
 
-// Protocol is raised when the stream changes. The plugin passes it to the node's end, which may be another build.
+// Protocol is the version of the stream format, and must be raised when the format changes. The plugin passes it to the node's
+// side, which may be another build.
 const Protocol = "1"
 
 const itemName, endName = "item", "end"
@@ -14,11 +15,11 @@ const itemName, endName = "item", "end"
 // ErrCutOff says that a stream ended before its last entry.
 var ErrCutOff = errors.New("the copy was cut off")
 
-// Observer is told how a copy goes.
+// Observer receives the progress and the warnings of a copy.
 type Observer struct {
 	// Progress is given the bytes of file content so far. total is 0 for a folder.
 	Progress func(done, total int64)
-	// Warn is told of whatever is not copied as it is.
+	// Warn is called for anything that is not copied exactly.
 	Warn func(string)
 }
 

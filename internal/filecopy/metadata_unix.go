@@ -30,8 +30,8 @@ func hasCapabilities(file *os.File) bool {
 	return err == nil && size > 0
 }
 
-// inherit gives a file the owner, the extended attributes and the mode of another, and names what it could not give.
-// The owner comes first, because changing it clears capabilities and the setuid bit.
+// inherit copies the owner, the extended attributes and the mode from one file to another, and returns what it could not copy.
+// The owner is set first, because changing the owner clears capabilities and the setuid bit.
 func inherit(root *os.Root, from, to string, old fs.FileInfo) (lost []string) {
 	stat := old.Sys().(*syscall.Stat_t)
 	mode := old.Mode()
@@ -71,7 +71,8 @@ func copyAttributes(root *os.Root, from, to string) (lost []string) {
 	return lost
 }
 
-// EnterNode makes the node's files this process's own, so that paths and links mean what they do there. It is for a pod that shares the node's process IDs.
+// EnterNode changes this process's root to the node's root, so that paths and links resolve as they do on the node. The pod
+// must share the node's PID namespace.
 func EnterNode() error {
 	if err := unix.Chroot("/proc/1/root"); err != nil {
 		return os.NewSyscallError("entering the node's files", err)

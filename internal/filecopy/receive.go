@@ -23,13 +23,15 @@ type Target struct {
 	Recursive bool
 }
 
-// Arrival is a copy that is whole, and still has a hidden name.
+// Arrival is a copy that has been received in full, and is still in a hidden folder.
 type Arrival struct {
 	// root is the folder that holds both the hidden copy and its destination. No name and no link can lead out of it.
 	root *os.Root
-	// work is the hidden folder in root, and destination is the copy's final name there. That is "." if root itself is the destination.
+	// work is the name of the hidden folder in root. destination is the copy's final name in root, or "." if root itself is
+	// the destination.
 	work, destination string
-	// folders holds the mode of each folder that has arrived, by its name in the stream. A folder stays writable until all is in it.
+	// folders holds the mode of each received folder, by its name in the stream. Commit applies the modes last, so that the
+	// folders stay writable until they are filled.
 	folders map[string]fs.FileMode
 	warn    func(string)
 }
@@ -95,7 +97,7 @@ func newArrival(target Target, isFolder bool, warn func(string)) (*Arrival, erro
 	}
 	parent, name := filepath.Split(destination)
 	switch old, err := os.Lstat(destination); {
-	case err != nil: // it is new, or else the next step fails too
+	case err != nil: // the destination does not exist, or else the next step fails too
 	case isFolder && old.IsDir():
 		parent, name = destination, "."
 	case isFolder:
@@ -146,8 +148,8 @@ func (a *Arrival) unpackEntry(work *os.Root, header *tar.Header, content io.Read
 	case tar.TypeLink:
 		return work.Link(header.Linkname, name)
 	case tar.TypeReg:
-		if mode&(fs.ModeSetuid|fs.ModeSetgid) != 0 { // the copy has another owner, whose rights it would give away
-			a.warn("the setuid and setgid bits of " + a.shown(a.finalName(name)) + " are not kept")
+		if mode&(fs.ModeSetuid|fs.ModeSetgid) != 0 { // the copy has a new owner, whose rights these bits would give away
+			a.warn("the setuid and setgid bits of " + a.displayPath(a.finalName(name)) + " are not kept")
 		}
 		return writeFile(work, name, mode.Perm(), header.ModTime, content)
 	}
@@ -160,7 +162,7 @@ func writeFile(root *os.Root, name string, mode fs.FileMode, modified time.Time,
 		return err
 	}
 	_, err = io.Copy(file, content)
-	_, _ = file.Chmod(mode), root.Chtimes(name, modified, modified) // some file systems have neither
+	_, _ = file.Chmod(mode), root.Chtimes(name, modified, modified) // some file systems support neither modes nor times
 	return cmp.Or(err, file.Sync(), file.Close())
 }
 
@@ -169,8 +171,8 @@ func (a *Arrival) finalName(name string) string {
 	return filepath.Join(a.destination, strings.TrimPrefix(name, itemName))
 }
 
-// shown returns a name in root as a message gives it.
-func (a *Arrival) shown(name string) string { return filepath.Join(a.root.Name(), name) }
+// displayPath returns the path that messages show for a name in root.
+func (a *Arrival) displayPath(name string) string { return filepath.Join(a.root.Name(), name) }
 
 // Discard removes whatever Commit has not put in place.
 func (a *Arrival) Discard() {

@@ -20,7 +20,7 @@ import (
 const (
 	// A file that claims to be this small is read before its header is written, because files in /proc and /sys misstate their size.
 	smallFile = 64 << 10
-	// maxUnstatedSize is the most that such a file may turn out to hold.
+	// maxUnstatedSize is the limit on the real size of such a file.
 	maxUnstatedSize = 32 << 20
 )
 
@@ -30,7 +30,7 @@ type Source struct {
 	info fs.FileInfo
 }
 
-// OpenSource follows a link, as cp does for the names on its command line.
+// OpenSource checks that name can be sent. It follows a symlink, as cp does for the names on its command line.
 func OpenSource(name string, recursive bool) (Source, error) {
 	info, err := os.Stat(name)
 	switch {
@@ -44,7 +44,7 @@ func OpenSource(name string, recursive bool) (Source, error) {
 	return Source{name, info}, nil
 }
 
-// Send writes the source as a stream. After an error the stream has no end, so its receiver changes nothing.
+// Send writes the source as a stream. After an error the stream lacks its end marker, so the receiver changes nothing.
 func (s Source) Send(stream io.Writer, observer Observer) error {
 	out := &sender{archive: tar.NewWriter(stream), warn: observer.Warn, sent: meter{report: observer.Progress}, linked: map[fileID]string{}}
 	if !s.info.IsDir() {
@@ -64,7 +64,7 @@ type sender struct {
 	linked map[fileID]string
 }
 
-// add sends a file under a name, and all that is in it.
+// add sends a file, a link or a whole folder under the given name.
 func (s *sender) add(name, file string, info fs.FileInfo) (err error) {
 	header := &tar.Header{Name: name, Mode: tarMode(info.Mode()), ModTime: info.ModTime(), Format: tar.FormatGNU}
 	switch info.Mode().Type() {

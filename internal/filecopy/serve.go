@@ -14,13 +14,14 @@ const (
 	DoneLine = "monok8s: done"
 )
 
-// The verbs of the node's end. Send is followed by a path and "true" or "false" for -r, and Receive by a path and a name.
+// The verbs of the node's side. The arguments of send are a path and "true" or "false" for -r. The arguments of receive are a
+// path and a name.
 const (
 	VerbSend    = "send"
 	VerbReceive = "receive"
 )
 
-// Serve is the node's end of one copy.
+// Serve runs the node's side of one copy.
 func Serve(verb, path, argument string, in io.Reader, out, messages io.Writer) (err error) {
 	observer := Observer{
 		Progress: func(int64, int64) {},

@@ -17,8 +17,8 @@ func (a *app) agentCommand() *cobra.Command {
 		Use:   "agent",
 		Short: "Run the node agent",
 		Long: `Runs the node agent, which writes the idle slot and reboots into it through
-` + component.BootHook + `. It is what the agent's pods run; to deploy it, use
-install agent.
+` + component.BootHook + `. The agent's pods run this command. To deploy
+the agent, use install agent.
 
 Exit codes: 0 stopped on request; 2 it could not start, or a part failed.`,
 		Example: `  kubectl monok8s agent --node-name node-1 --host-root /`,
@@ -26,9 +26,9 @@ Exit codes: 0 stopped on request; 2 it could not start, or a part failed.`,
 	}
 	var o agent.Options
 	limits := addHealthFlags(cmd, &o.HealthAddr)
-	cmd.Flags().StringVar(&o.NodeName, "node-name", "", "act for `NODE` (default $"+component.NodeNameEnv+")")
+	cmd.Flags().StringVar(&o.NodeName, "node-name", "", "run as the agent of `NODE` (default $"+component.NodeNameEnv+")")
 	cmd.Flags().StringVar(&o.ControlAddr, "control-addr", "", fmt.Sprintf("serve metrics over TLS on `ADDR` (default :%d if $%s is set)", component.ControlPort, component.PodIPEnv))
-	cmd.Flags().StringVar(&o.PeerAddr, "peer-addr", "", fmt.Sprintf("serve chunks to other nodes on `ADDR` (default :%d likewise)", component.PeerPort))
+	cmd.Flags().StringVar(&o.PeerAddr, "peer-addr", "", fmt.Sprintf("serve chunks to other nodes on `ADDR` (default :%d if $%s is set)", component.PeerPort, component.PodIPEnv))
 	cmd.Flags().StringVar(&o.HostRoot, "host-root", agent.HostRoot, "find the node's files under `DIR`")
 	cmd.Flags().Var(positiveDuration(&o.HookTimeout, agent.DefaultHookTimeout), "hook-timeout", "how long the boot hook may take")
 
@@ -42,7 +42,8 @@ Exit codes: 0 stopped on request; 2 it could not start, or a part failed.`,
 		if o.PodIP != "" { // an agent that is run by hand opens these ports only on request
 			o.ControlAddr, o.PeerAddr = cmp.Or(o.ControlAddr, fmt.Sprint(":", component.ControlPort)), cmp.Or(o.PeerAddr, fmt.Sprint(":", component.PeerPort))
 		}
-		defer debug.SetGCPercent(debug.SetGCPercent(25)) // most of its heap is an index, which has no pointers to follow
+		// Frequent garbage collection is cheap here, because most of the agent's heap is an index without pointers.
+		defer debug.SetGCPercent(debug.SetGCPercent(25))
 		return agent.Run(cmd.Context(), config, o)
 	}
 	return cmd

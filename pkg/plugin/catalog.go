@@ -28,16 +28,18 @@ func (a *app) catalogCommand() *cobra.Command {
 func (a *app) catalogAddCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "add CATALOG IMAGE",
-		Short: "Pack an image, and add its entry",
-		Long: `Packs IMAGE into an ordinary .zst, of which a node fetches only the chunks that
-it lacks, and lists that in CATALOG. It needs --version, --url and --output,
-and no cluster.
+		Short: "Pack an OS image, and add it to a catalog",
+		Long: `Packs IMAGE into an ordinary .zst file, and adds an entry for that file to
+CATALOG. A node fetches only the chunks of the file that it lacks. The flags
+--version, --url and --output are required. No cluster is needed.
 
-IMAGE is raw, gzip, zstd, xz or bzip2. CATALOG is made if need be. An entry of
-the same version and architecture is replaced. With --from, a patch is written
-beside FILE, by which a node that runs the old image fetches far less.
+IMAGE may be raw, gzip, zstd, xz or bzip2. CATALOG is created if it does not
+exist. An entry with the same version and architecture is replaced.
 
-Exit codes: 0 all the files are written; 2 none is.`,
+With --from, a patch is written next to the output file. A node that runs the
+old image uses the patch to fetch far less.
+
+Exit codes: 0 all the files were written; 2 no file was written.`,
 		Example: `  kubectl monok8s catalog add catalog.yaml rootfs.img --version v1.35.3 \
     --url https://os.example/v1.35.3.zst --output v1.35.3.zst --stable \
     --from v1.35.2.zst`,
@@ -47,12 +49,12 @@ Exit codes: 0 all the files are written; 2 none is.`,
 	f := cmd.Flags()
 	f.SortFlags = false
 	f.StringVar(&r.Version, "version", "", "the version `V` that a node reports when it runs the image")
-	f.StringVar(&r.URL, "url", "", "the `URL` at which you will serve FILE")
+	f.StringVar(&r.URL, "url", "", "the `URL` at which you will serve the packed image")
 	f.StringVar(&r.Output, "output", "", "write the packed image to `FILE`")
 	f.StringArrayVar(&r.From, "from", nil, "also write a patch from `OLD_IMAGE`; repeat it for more")
 	f.StringVar(&r.Arch, "arch", "", "the image's architecture `A`, such as arm64")
-	f.StringVar(&r.Kubernetes, "kubernetes", "", "the version `V` of Kubernetes in it, if --version is only a name")
-	f.BoolVar(&r.Stable, "stable", false, "make it the catalog's stable version")
+	f.StringVar(&r.Kubernetes, "kubernetes", "", "the version `V` of Kubernetes in the image, if --version is only a name")
+	f.BoolVar(&r.Stable, "stable", false, "make this version the catalog's stable version")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if r.Version == "" || r.URL == "" || r.Output == "" {
@@ -64,7 +66,8 @@ Exit codes: 0 all the files are written; 2 none is.`,
 		}
 		r.Progress = a.percentages()
 		result, err := pack.Add(cmd.Context(), r)
-		if a.err.Erase(); err != nil {
+		a.err.Erase()
+		if err != nil {
 			return err
 		}
 		a.out.Say("%s written, %s", r.Output, text.Bytes(result.Size))
@@ -113,16 +116,17 @@ func (a *app) remindToSign(path string) {
 func (a *app) promoteCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "promote CATALOG VERSION",
-		Short: "Make a channel name a version",
-		Long: `Points a channel of CATALOG at a version that it lists, and raises its serial.
-Every site that follows the channel then takes the version, after its delay.
+		Short: "Point a channel at a version",
+		Long: `Points a channel of CATALOG at a version that the catalog lists, and raises the
+catalog's serial number. Every site that follows the channel then upgrades to
+the version, after the delay of the site's policy.
 
 Exit codes: 0 the catalog is written; 2 it is unchanged.`,
 		Example: `  kubectl monok8s catalog promote catalog.yaml v1.35.3 --channel beta
   kubectl monok8s catalog promote catalog.yaml v1.35.3`,
 		Args: cobra.ExactArgs(2),
 	}
-	channel := cmd.Flags().String("channel", catalog.Stable, "the channel's `NAME`")
+	channel := cmd.Flags().String("channel", catalog.Stable, "the `NAME` of the channel to change")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		path, version := expandHome(args[0]), args[1]
 		if err := pack.Edit(cmd.Context(), path, func(content string) (string, error) { return catalog.Promote(content, version, *channel) }); err != nil {
@@ -138,10 +142,10 @@ Exit codes: 0 the catalog is written; 2 it is unchanged.`,
 func (a *app) withdrawCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "withdraw CATALOG VERSION",
-		Short: "Stop every site from taking a version",
-		Long: `Marks a version's entries as withdrawn, and raises the catalog's serial. At its
-next check, a policy aborts its upgrade to that version. Nodes that already run
-the version keep it.
+		Short: "Stop every site from upgrading to a version",
+		Long: `Marks a version's entries as withdrawn, and raises the catalog's serial number.
+When a policy next checks the catalog, it aborts its upgrade to that version.
+Nodes that already run the version keep it.
 
 Exit codes: 0 the catalog is written; 2 it is unchanged.`,
 		Example: `  kubectl monok8s catalog withdraw catalog.yaml v1.35.3`,

@@ -22,7 +22,7 @@ func (a *app) completionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "completion bash|zsh|fish|powershell",
 		Short: "Print a completion script for kubectl-monok8s",
-		Long: `Prints a script that completes the program under its own name, kubectl-monok8s.
+		Long: `Prints a shell completion script for the program's own name, kubectl-monok8s.
 
 To complete "kubectl monok8s", kubectl's own completion needs only a link to
 this program, on the PATH, named ` + completerName + `.`,

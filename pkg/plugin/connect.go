@@ -21,8 +21,8 @@ import (
 
 func (a *app) namespace() string { return *a.connection.Namespace }
 
-// config loads the kubeconfig, or failing that the pod's own credentials.
-// kubectl's loader would dial localhost:8080 instead, also in a pod once any flag is given.
+// config loads the kubeconfig or, if there is none, the pod's own credentials. kubectl's loader is not used for that fallback:
+// it would dial localhost:8080, even in a pod once any flag is given.
 func (a *app) config() (*rest.Config, error) {
 	if _, err := render.Namespace(a.namespace()); err != nil {
 		return nil, err
@@ -68,7 +68,7 @@ func (a *app) contextName() string {
 	return cmp.Or(*a.connection.Context, raw.CurrentContext)
 }
 
-// cluster names the cluster for a question that must not be answered about the wrong one.
+// cluster describes the cluster in a confirmation prompt, so that the user does not confirm for the wrong cluster.
 func (a *app) cluster() string {
 	if name := a.contextName(); name != "" {
 		return fmt.Sprintf("context %s (%s)", name, a.client.Config.Host)
@@ -76,7 +76,8 @@ func (a *app) cluster() string {
 	return a.client.Config.Host
 }
 
-// clusterFlags returns the flags that another command needs to reach the same install in a context, which may be "" for the current one.
+// clusterFlags returns the flags that another command needs to reach the same install. An empty context means the current
+// context.
 func (a *app) clusterFlags(context string) string {
 	var flags []string
 	if file := *a.connection.KubeConfig; file != "" {
@@ -116,6 +117,6 @@ func (a *app) setVerbosity(value string) error {
 		return errors.New("give a number such as 6")
 	}
 	klog.SetLoggerWithOptions(textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(a.ErrOut), textlogger.Verbosity(int(n)))), klog.ContextualLogger(true))
-	var level klog.Level // which is also how klog's own is set
+	var level klog.Level // setting any klog.Level also sets klog's global verbosity
 	return level.Set(value)
 }

@@ -39,7 +39,7 @@ func addContextFlags(cmd *cobra.Command) *contextFlags {
 
 func (f *contextFlags) many() bool { return f.all || f.glob != "" }
 
-// contexts returns the chosen contexts by name.
+// contexts returns the names of the chosen contexts, sorted.
 func (a *app) contexts(cmd *cobra.Command, f *contextFlags) (names []string, err error) {
 	// Any other flag would send one cluster's login to all, or all requests to one cluster.
 	cmd.InheritedFlags().VisitAll(func(f *pflag.Flag) {
@@ -57,7 +57,7 @@ func (a *app) contexts(cmd *cobra.Command, f *contextFlags) (names []string, err
 	} else if len(raw.Contexts) == 0 {
 		return nil, errors.New("the kubeconfig has no contexts: set KUBECONFIG, or pass --kubeconfig")
 	}
-	// Unlike in a path, a star also matches a slash, which the names of some clouds' contexts have.
+	// Unlike in a path glob, a star also matches a slash, because some cloud providers put slashes in context names.
 	pattern := regexp.MustCompile("^" + strings.NewReplacer(`\*`, ".*", `\?`, ".").Replace(regexp.QuoteMeta(strings.ToValidUTF8(cmp.Or(f.glob, "*"), "?"))) + "$")
 	names = slices.DeleteFunc(slices.Sorted(maps.Keys(raw.Contexts)), func(name string) bool { return !pattern.MatchString(name) })
 	if len(names) == 0 {
@@ -66,13 +66,14 @@ func (a *app) contexts(cmd *cobra.Command, f *contextFlags) (names []string, err
 	return names, nil
 }
 
-// answer is what one context's run of a command has printed.
+// answer holds the output and the exit code of a command's run in one context.
 type answer struct {
 	out, err bytes.Buffer
 	code     int
 }
 
-// inManyContexts gives a command the flags for many clusters. With one of those, the command line runs once for each context, all at the same time.
+// inManyContexts adds --all-contexts and --contexts to a command. If either is given, the command line runs once for each
+// context, concurrently.
 func (a *app) inManyContexts(cmd *cobra.Command, output *format) {
 	flags, runOnce := addContextFlags(cmd), cmd.RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -99,7 +100,7 @@ func (a *app) inManyContexts(cmd *cobra.Command, output *format) {
 	}
 }
 
-// showAnswers ends with the highest of the exit codes.
+// showAnswers prints each context's output, and returns the highest exit code as an exitError.
 func (a *app) showAnswers(names []string, answers []answer, output string) error {
 	var code int
 	var clusters []map[string]any
@@ -125,7 +126,8 @@ func (a *app) showAnswers(names []string, answers []answer, output string) error
 	return exitError{code: code}
 }
 
-// sharedInput lets each of several runs read all of stdin, which is only read if one of them asks.
+// sharedInput lets each of several runs read all of stdin. The real stdin is read only when some run reads from its
+// sharedInput.
 type sharedInput struct {
 	content func() ([]byte, error)
 	offset  int64

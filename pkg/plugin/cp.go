@@ -18,9 +18,12 @@ func (a *app) copyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "cp [-r] SOURCE TARGET",
 		Short: "Copy a file or a folder to a node, or from one",
-		Long: `One of the two is NODE:PATH, with the node's own absolute path. It reaches the
-node as ssh does, and so needs no installed sshd. A TARGET that is a folder gets
-the copy inside it. Nothing has its name until all has arrived.
+		Long: `Copies SOURCE to TARGET. One of them must be NODE:PATH, where PATH is an
+absolute path on the node. cp reaches the node in the same way as ssh, so it
+needs no installed sshd.
+
+If TARGET is a folder, the copy goes inside it. No file gets its final name
+until the whole copy has arrived.
 
 Exit codes: 0 copied; 2 it could not be done.`,
 		Example: `  kubectl monok8s cp os.zst node-1:/var/tmp/
@@ -28,7 +31,7 @@ Exit codes: 0 copied; 2 it could not be done.`,
 		Args: cobra.ExactArgs(2),
 	}
 	o := addShellFlags(cmd, 24*time.Hour)
-	recursive := cmd.Flags().BoolP("recursive", "r", false, "copy a folder, with all that is in it")
+	recursive := cmd.Flags().BoolP("recursive", "r", false, "copy a folder and everything in it")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		from, source := splitNodePath(args[0])
@@ -49,7 +52,8 @@ Exit codes: 0 copied; 2 it could not be done.`,
 		transfer.Warn = func(warning string) { a.warn(text.Line(warning)) }
 		transfer.Progress = func(done, total int64) {
 			progress := "copying, " + text.Bytes(done)
-			if copied = done; total >= done && total > 0 {
+			copied = done
+			if total >= done && total > 0 {
 				progress = fmt.Sprintf("copying, %d%% of %s", 100*done/total, text.Bytes(total))
 			}
 			if since := time.Since(shown); a.err.Terminal && since > 200*time.Millisecond {
@@ -65,7 +69,8 @@ Exit codes: 0 copied; 2 it could not be done.`,
 		} else {
 			err = transfer.ToNode(cmd.Context())
 		}
-		if a.err.Erase(); err == nil {
+		a.err.Erase()
+		if err == nil {
 			a.out.Say("%s copied to %s", text.Bytes(copied), args[1])
 		}
 		return err
@@ -73,7 +78,7 @@ Exit codes: 0 copied; 2 it could not be done.`,
 	return cmd
 }
 
-// splitNodePath gives no node for a path on this machine.
+// splitNodePath splits NODE:PATH. For a path on this machine, node is "".
 func splitNodePath(argument string) (node, path string) {
 	node, path, found := strings.Cut(argument, ":")
 	if !found || filepath.VolumeName(argument) != "" || len(validation.IsDNS1123Subdomain(node)) > 0 {

@@ -13,7 +13,7 @@ import (
 func (a *app) nodeCopyCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:                component.CopyCommand + " PROTOCOL VERB PATH ARGUMENT",
-		Short:              "Be the node's end of cp",
+		Short:              "Run the node's side of cp",
 		Hidden:             true,
 		DisableFlagParsing: true, // a file's name may start with a dash
 		Args:               cobra.ExactArgs(4),

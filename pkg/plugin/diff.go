@@ -26,14 +26,14 @@ func (a *app) diffCommand() *cobra.Command {
 		Use:   "diff [COMPONENT...]",
 		Short: "Show what install would change",
 		Long: `Shows what install would change, given the same components and settings.
-` + externalDiffEnv + ` names another program to show it with.
+` + externalDiffEnv + ` can name another program to show the differences.
 
 Exit codes: 0 no differences; 1 differences; 2 it could not tell.`,
 		Example: `  kubectl monok8s diff --image registry.example/monok8s:v2
   kubectl monok8s diff --server-side=false   # needs only the permission to read`,
 	}
 	settings := a.addSettings(cmd).addRemembered()
-	serverSide := cmd.Flags().Bool("server-side", true, "ask the server, by a dry-run that needs the permission to write")
+	serverSide := cmd.Flags().Bool("server-side", true, "compute the differences with a server-side dry-run, which needs write permission")
 	output := addFormat(cmd, formatJSON)
 
 	cmd.RunE = func(cmd *cobra.Command, components []string) error {
@@ -75,7 +75,7 @@ Exit codes: 0 no differences; 1 differences; 2 it could not tell.`,
 	return cmd
 }
 
-// objectDiff is one object as it is and as it will be. Its JSON form is a promise to scripts.
+// objectDiff is one object as it is and as it will be. Scripts rely on its JSON form.
 type objectDiff struct {
 	Action    string `json:"action"`
 	Kind      string `json:"kind"`
@@ -83,7 +83,7 @@ type objectDiff struct {
 	Name      string `json:"name"`
 	Diff      string `json:"diff"`
 
-	// Either text may be empty.
+	// live is empty for a new object, and planned is empty for a deleted object.
 	ref, live, planned string
 }
 
@@ -104,7 +104,8 @@ func diffsOf(changes []apply.Change) ([]objectDiff, error) {
 	return diffs, nil
 }
 
-// readable returns an object as YAML, with no secret in it. version tells the hidden values of a Secret that changes apart.
+// readable returns an object as YAML, with its secrets hidden. version ("old" or "new") is added to a Secret's hidden data, so
+// that a changed Secret still shows a difference.
 func readable(o apply.Object, version string) (string, error) {
 	if o == nil {
 		return "", nil
@@ -152,13 +153,13 @@ func (a *app) showWith(ctx context.Context, program []string, diffs []objectDiff
 	}
 	cmd := exec.CommandContext(ctx, program[0], append(program[1:], live, planned)...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = a.In, a.Out, a.ErrOut
-	if err := cmd.Run(); cmd.ProcessState.ExitCode() != 1 { // which means that they differ
+	if err := cmd.Run(); cmd.ProcessState.ExitCode() != 1 { // exit code 1 only means that the folders differ
 		return err
 	}
 	return nil
 }
 
-// tally is "" when install would write nothing.
+// tally returns a line that counts the changes by action, or "" if install would write nothing.
 func tally(changes []apply.Change) string {
 	counts := map[apply.Action]int{}
 	for _, c := range changes {

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// refuseEmptyValues runs before every command. An empty value usually comes from an unset shell variable. Taking it for
-// "not given" would select every node, drop a signature check, or use whichever context is the current one.
+// refuseEmptyValues rejects empty flags and arguments before every command. An empty value usually comes from an unset shell
+// variable. Treating it as "not given" would select every node, drop a signature check, or use the current context.
 func refuseEmptyValues(cmd *cobra.Command, args []string) (err error) {
 	if cmd.Name() == cobra.ShellCompRequestCmd || cmd.DisableFlagParsing {
 		return nil

@@ -26,19 +26,20 @@ func (a *app) hookCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(a.changesHook(&cobra.Command{
+	cmd.AddCommand(a.withHookVerb(&cobra.Command{
 		Use:   "install [NODE...]",
 		Short: "Give a node's k3s, k0s or kubelet two slots and a fallback",
-		Long: `Finds the program that systemd starts on every node, or on those named, shows
-what it will write, and asks. It needs no reboot, leaves the program as it is,
-and never replaces another hook. If it is interrupted, run it again.
+		Long: `Finds the k3s, k0s or kubelet program that systemd starts on every node, or on
+the named nodes. It shows what it will write, and asks for confirmation. It
+needs no reboot, leaves the program as it is, and never replaces another hook.
+If the command is interrupted, run it again.
 
-Exit codes: 0 every node has the hook; 2 some node has not.`,
+Exit codes: 0 every node has the hook; 2 some node does not have it.`,
 		Example: `  kubectl monok8s hook install
   kubectl monok8s hook install node-1 --program /opt/bin/k3s --yes`,
-	}), a.changesHook(&cobra.Command{
+	}), a.withHookVerb(&cobra.Command{
 		Use:   "remove [NODE...]",
-		Short: "Remove that hook, and keep the running version",
+		Short: "Remove the hook from nodes, and keep the running version",
 		Long: `Removes what hook install wrote, and the idle slot. The running version stays
 in place as an ordinary file.
 
@@ -55,15 +56,15 @@ type hookTarget struct {
 	err  error
 }
 
-// changesHook makes a command run the verb that it is named after.
-func (a *app) changesHook(cmd *cobra.Command) *cobra.Command {
+// withHookVerb adds the flags and the RunE of hook install or hook remove. The command's name is the verb that it runs.
+func (a *app) withHookVerb(cmd *cobra.Command) *cobra.Command {
 	f, program := cmd.Flags(), new("")
-	selector := f.StringP("selector", "l", "", "take only the nodes that match `SELECTOR`")
+	selector := f.StringP("selector", "l", "", "change only the nodes that match `SELECTOR`")
 	if cmd.Name() == programhook.VerbInstall {
-		f.StringVar(program, "program", "", "give slots to the program at `PATH` on the node")
+		f.StringVar(program, "program", "", "install the hook for the program at `PATH` on the node")
 	}
-	image := f.String("image", "", "run the temporary pod in the image `REF`, not the installed one")
-	yes := f.BoolP("yes", "y", false, "do not ask")
+	image := f.String("image", "", "run the temporary pod in the image `REF`, instead of the installed image")
+	yes := f.BoolP("yes", "y", false, "do not ask for confirmation")
 	cmd.ValidArgsFunction = a.completeObjects("Node")
 
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
@@ -107,9 +108,12 @@ func (a *app) changesHook(cmd *cobra.Command) *cobra.Command {
 	return cmd
 }
 
-// showHookPlans reports whether any node would change.
+// showHookPlans prints each node's plan, and reports whether any node would change.
 func (a *app) showHookPlans(verb string, targets []hookTarget) (changes bool) {
-	action := map[string]string{programhook.VerbInstall: "writes", programhook.VerbRemove: "removes"}[verb]
+	action := "writes"
+	if verb == programhook.VerbRemove {
+		action = "removes"
+	}
 	for _, t := range targets {
 		if t.err != nil || len(t.plan.Paths) == 0 {
 			continue
@@ -123,7 +127,7 @@ func (a *app) showHookPlans(verb string, targets []hookTarget) (changes bool) {
 	return changes
 }
 
-// applyHookPlans lets no node's failure stop another.
+// applyHookPlans applies the plans concurrently, and prints the results. A failure on one node does not stop the others.
 func (a *app) applyHookPlans(ctx context.Context, runner hook.Runner, targets []hookTarget) error {
 	if err := cmp.Or(kube.Each(targets, func(i int, t hookTarget) error {
 		if t.err == nil {
@@ -136,7 +140,7 @@ func (a *app) applyHookPlans(ctx context.Context, runner hook.Runner, targets []
 	var failures []error
 	for _, t := range targets {
 		switch {
-		case t.err != nil: // which is not wrapped, because it is about this node, whatever its cause
+		case t.err != nil: // the error is not wrapped, so that it stays an error about this node, whatever its cause
 			failures = append(failures, fmt.Errorf("node %s: %s", t.node.Name, a.client.Explain(t.err).Error()))
 		case runner.Verb == programhook.VerbRemove:
 			a.out.Say("node/%s has no hook", t.node.Name)

@@ -12,16 +12,17 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
-// nodeHookCommand is what the hook commands run in their temporary pod. Its answer is the pod's termination message.
+// nodeHookCommand is the command that hook install and hook remove run in their temporary pod. It writes its result as the
+// pod's termination message.
 func (a *app) nodeHookCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:       component.HookCommand + " VERB",
-		Short:     "Be the node's end of hook install and hook remove",
+		Short:     "Run the node's side of hook install and hook remove",
 		Hidden:    true,
 		ValidArgs: []string{programhook.VerbInstall, programhook.VerbRemove},
 		Args:      cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
 	}
-	program := cmd.Flags().String("program", "", "the user's choice of program")
+	program := cmd.Flags().String("program", "", "the path of the program, if the user gave one")
 	dryRun := cmd.Flags().Bool("dry-run", false, "change nothing")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		// The file exists only in a pod, and is out of reach once this process has entered the node.

@@ -19,15 +19,15 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/render"
 )
 
-// loadsAtOnce is small, since the nodes likely share one link.
+// loadsAtOnce is how many nodes are loaded concurrently. It is small, because the nodes probably share one link.
 const loadsAtOnce = 3
 
 func (a *app) imageCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "image",
 		Short: "Get the components' image to the nodes",
-		Long: `A release comes with the image that the components run, for amd64 and arm64.
-load needs no registry; push is for a cluster that has one.`,
+		Long: `A release comes with the container image that the components run, for amd64 and
+arm64. Use image load if the cluster has no registry, and image push if it has.`,
 		Example: `  kubectl monok8s image load
   kubectl monok8s image push registry.example/monok8s:v1`,
 		Args: cobra.NoArgs, // with RunE, a mistyped subcommand is then an error
@@ -37,9 +37,10 @@ load needs no registry; push is for a cluster that has one.`,
 	return cmd
 }
 
-// addArchives adds --archive, and returns a function that opens what it names, or else what came with the plugin.
+// addArchives adds --archive. It returns a function that opens the named archives, or the archives that came with the plugin
+// if none is named.
 func addArchives(cmd *cobra.Command) func() ([]*image.Archive, error) {
-	given := cmd.Flags().StringArray("archive", nil, "take the image in `FILE`, not the plugin's own; repeat it for each architecture")
+	given := cmd.Flags().StringArray("archive", nil, "use the image in `FILE` instead of the image that came with the plugin; repeat it for each architecture")
 	return func() (_ []*image.Archive, err error) {
 		paths := *given
 		if len(paths) == 0 {
@@ -57,20 +58,21 @@ func addArchives(cmd *cobra.Command) func() ([]*image.Archive, error) {
 func (a *app) imageLoadCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "load [NODE...]",
-		Short: "Put the image into the nodes' own runtimes",
-		Long: `Streams the image through the API server to every node, or to those named, and
-labels them as managed. It needs no registry and no install. A node that has the
-image is sent nothing, so an interrupted load is finished by running it again.
+		Short: "Load the image into the nodes' container runtimes",
+		Long: `Streams the image through the API server to every node, or to the named nodes,
+and labels the nodes as managed. It needs no registry and no install. Nothing is
+sent to a node that already has the image, so you can finish an interrupted load
+by running it again.
 
-Exit codes: 0 every node has it; 2 some node has not.`,
+Exit codes: 0 every node has the image; 2 some node does not have it.`,
 		Example: `  kubectl monok8s image load
   kubectl monok8s image load node-1 --archive dist/image.tar --yes`,
 		ValidArgsFunction: a.completeObjects("Node"),
 	}
 	open := addArchives(cmd)
-	selector := cmd.Flags().StringP("selector", "l", "", "take only the nodes that match `SELECTOR`")
-	borrow := cmd.Flags().String("borrow", "", "run the loading pod in the image `REF`, not the node's pause image")
-	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask")
+	selector := cmd.Flags().StringP("selector", "l", "", "load only the nodes that match `SELECTOR`")
+	borrow := cmd.Flags().String("borrow", "", "run the loading pod in the image `REF`, instead of the node's pause image")
+	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask for confirmation")
 
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		ctx := cmd.Context()
@@ -109,7 +111,7 @@ Exit codes: 0 every node has it; 2 some node has not.`,
 	return cmd
 }
 
-// load lets no node's failure stop another.
+// load loads the image on each target, and prints the results. A failure on one node does not stop the others.
 func (a *app) load(ctx context.Context, loader image.Loader, targets []image.Target) error {
 	shown, outcomes, errs := screen.Progress{Screen: a.err}, make([]string, len(targets)), make([]error, len(targets))
 	panicked := kube.EachAtMost(loadsAtOnce, targets, func(i int, t image.Target) error {
@@ -122,13 +124,14 @@ func (a *app) load(ctx context.Context, loader image.Loader, targets []image.Tar
 		}
 		return nil
 	})
-	if a.err.Erase(); panicked != nil || ctx.Err() != nil {
+	a.err.Erase()
+	if panicked != nil || ctx.Err() != nil {
 		return cmp.Or(panicked, ctx.Err())
 	}
 	next := "kubectl monok8s install"
 	for i, t := range targets {
 		if errs[i] != nil {
-			// Not wrapped: it is about this node, whatever its cause.
+			// The error is not wrapped, so that it stays an error about this node, whatever its cause.
 			errs[i] = fmt.Errorf("node %s: %s", t.Node, a.client.Explain(errs[i]).Error())
 			continue
 		}
@@ -170,7 +173,8 @@ Exit codes: 0 pushed; 2 it could not be done.`,
 				a.err.Redraw([]string{"pushing, " + text.Bytes(sent) + " done"})
 			}
 		})
-		if a.err.Erase(); err != nil {
+		a.err.Erase()
+		if err != nil {
 			return cmp.Or(cmd.Context().Err(), err)
 		}
 		a.out.Say("%s pushed as %s", args[0], digest)

@@ -26,7 +26,7 @@ func (a *app) readFile(flag, path string, limit int64) (content string, err erro
 	return content, nil
 }
 
-// readBytes reads a file's start. "-" is stdin.
+// readBytes reads up to n bytes from the start of a file. The path "-" means stdin.
 func (a *app) readBytes(path string, n int64) (content []byte, err error) {
 	source := a.In
 	if path != "-" {
@@ -49,7 +49,7 @@ func flagError(flag, path string, err error) error {
 	return fmt.Errorf("--%s %s: %w", flag, text.Clip(strings.SplitN(path, "\n", 2)[0], 200), err)
 }
 
-// expandHome does what a shell does not in --flag=~/file.
+// expandHome expands a leading "~/", which a shell leaves as it is in --flag=~/file.
 func expandHome(path string) string {
 	if rest, ok := strings.CutPrefix(path, "~/"); ok {
 		if home, err := os.UserHomeDir(); err == nil {

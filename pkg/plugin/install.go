@@ -24,12 +24,12 @@ func (a *app) installCommand() *cobra.Command {
 		Use:     "install [COMPONENT...]",
 		Aliases: []string{"apply"},
 		Short:   "Apply the components, and wait until they are ready",
-		Long: `Checks everything, then does what diff shows, then waits for the pods.
-The cluster remembers the settings, so a flag changes only its own.
+		Long: `Runs all checks, applies the changes that diff shows, and waits for the pods.
+The cluster remembers the settings, so each flag changes only its own setting.
 
-The components are controller, sshd and agent. With none named, it covers the
-controller, whatever is installed, and sshd if --authorized-keys is given; with
--f, those in the file.
+The components are controller, sshd and agent. If you name none, install covers
+the controller, every installed component, and sshd if --authorized-keys is
+given. With -f, it covers the components in the file.
 
 Exit codes: 0 ready; 1 applied, but not ready; 2 refused or failed.`,
 		Example: `  kubectl monok8s install --image registry.example/monok8s:v1
@@ -41,7 +41,7 @@ Exit codes: 0 ready; 1 applied, but not ready; 2 refused or failed.`,
 	force := cmd.Flags().Bool("force-conflicts", false, "take back fields that others have changed")
 	wait := cmd.Flags().Bool("wait", true, "wait until the pods are ready")
 	var timeout time.Duration
-	cmd.Flags().Var(positiveDuration(&timeout, 5*time.Minute), "timeout", "how long to wait")
+	cmd.Flags().Var(positiveDuration(&timeout, 5*time.Minute), "timeout", "how long to wait for the pods to be ready")
 
 	cmd.RunE = func(cmd *cobra.Command, components []string) error {
 		ctx := cmd.Context()
@@ -117,7 +117,7 @@ func (a *app) reportChange(c apply.Change, suffix string) {
 	a.out.Say("%s %s%s", c.Ref, outcome, suffix)
 }
 
-// reportAccess says who can log in, every time that sshd is covered.
+// reportAccess prints the keys that can log in, if the plan covers sshd.
 func (a *app) reportAccess(plan *install.Plan, verb string) error {
 	if !slices.Contains(plan.Components, component.SSHD) {
 		return nil
@@ -128,7 +128,8 @@ func (a *app) reportAccess(plan *install.Plan, verb string) error {
 	}
 	var live int
 	for i := range keys {
-		if keys[i] = keys[i].At(time.Now()); !keys[i].Expired {
+		keys[i] = keys[i].At(time.Now())
+		if !keys[i].Expired {
 			live++
 		}
 	}
@@ -148,7 +149,8 @@ func (a *app) awaitReady(ctx context.Context, plan *install.Plan, timeout time.D
 			shown.Update(name, strings.TrimSuffix(state.Progress+"; "+state.Cause.Message, "; "))
 		}
 	})
-	if a.err.Erase(); err != nil {
+	a.err.Erase()
+	if err != nil {
 		return err
 	}
 	for _, name := range plan.Components {

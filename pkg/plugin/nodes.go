@@ -13,9 +13,10 @@ func (a *app) nodesCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "nodes",
 		Short: "Show what each node runs, and whether it can be upgraded",
-		Long: `Shows each node's architecture, the OS version that it runs and the one in its
-idle slot, whether it asks for a reboot, and why it cannot be upgraded, if it
-cannot. Where no agent has told the version, it is the kubelet's.
+		Long: `Shows each node's architecture, the OS version that it runs, the version in its
+idle slot, and whether it needs a reboot. For a node that cannot be upgraded, it
+shows the reason. If no agent has reported a node's OS version, the kubelet's
+version is shown instead.
 
 Exit codes: 0 they are listed; 2 it could not tell.`,
 		Example: `  kubectl monok8s nodes

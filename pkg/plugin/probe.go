@@ -22,8 +22,9 @@ func (a *app) probeCommand() *cobra.Command {
 		Use:   "probe [controller | agent]",
 		Short: "Ask the controller's or the agent's pods for their health",
 		Long: `Asks every running pod of the controller, or of the agent, for /healthz and
-/readyz, through the API server's pod proxy or else a port-forward, and prints
-each check. With --metrics it prints their metrics as Prometheus text instead.
+/readyz, and prints each check. It connects through the API server's pod proxy,
+or through a port-forward if the proxy fails. With --metrics, it prints the
+pods' metrics as Prometheus text instead.
 
 Exit codes: 0 healthy; 1 unhealthy, or no pod; 2 unreachable or forbidden.`,
 		Example: `  kubectl monok8s probe --wait --timeout 2m
@@ -38,9 +39,9 @@ Exit codes: 0 healthy; 1 unhealthy, or no pod; 2 unreachable or forbidden.`,
 		},
 	}
 	address := cmd.Flags().String("url", "", "ask the health listener at `URL` directly")
-	keepAsking := cmd.Flags().Bool("wait", false, "keep asking until it is healthy")
+	keepAsking := cmd.Flags().Bool("wait", false, "repeat the probe until the result is healthy")
 	var timeout time.Duration
-	cmd.Flags().Var(positiveDuration(&timeout, time.Minute), "timeout", "how long to keep at it")
+	cmd.Flags().Var(positiveDuration(&timeout, time.Minute), "timeout", "how long the probe may take, including --wait")
 	output := addFormat(cmd, formatJSON)
 	metrics := cmd.Flags().Bool("metrics", false, "print the pods' metrics")
 	for _, other := range []string{"url", "wait", "output"} {
@@ -48,7 +49,10 @@ Exit codes: 0 healthy; 1 unhealthy, or no pod; 2 unreachable or forbidden.`,
 	}
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		name := append(args, component.Controller)[0]
+		name := component.Controller
+		if len(args) > 0 {
+			name = args[0]
+		}
 		ctx, cancel := context.WithTimeout(cmd.Context(), timeout)
 		defer cancel()
 		if *metrics {
@@ -117,7 +121,7 @@ func (a *app) prober(name string, direct bool, address string) (prober, error) {
 	return func(ctx context.Context) probe.Report { return probe.Pods(ctx, client, a.namespace(), name) }, err
 }
 
-// awaitHealth returns the last whole report.
+// awaitHealth repeats the probe until its report is final or ctx ends. It returns the last report that ctx did not cut short.
 func (a *app) awaitHealth(ctx context.Context, ask prober, report probe.Report) probe.Report {
 	defer a.err.Erase()
 	shown := screen.Progress{Screen: a.err}

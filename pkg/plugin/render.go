@@ -13,11 +13,12 @@ func (a *app) renderCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "render [COMPONENT...]",
 		Short: "Print the objects, without a cluster",
-		Long: `Prints the objects that install would apply, from the flags and -f alone. The
+		Long: `Prints the objects that install would apply, using only the flags and -f. The
 same input gives the same bytes, in an order that kubectl apply accepts.
 
-The components are controller, sshd and agent. With none named, it renders the
-controller, and sshd if --authorized-keys is given; with -f, those in the file.`,
+The components are controller, sshd and agent. If you name none, render prints
+the controller, and sshd if --authorized-keys is given. With -f, it prints the
+components in the file.`,
 		Example: `  kubectl monok8s render --image registry.example/monok8s:v1 > monok8s.yaml
   kubectl monok8s render controller agent --skip-namespace -o json`,
 	}

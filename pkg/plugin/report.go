@@ -15,18 +15,18 @@ func (a *app) reportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "report",
 		Short: "Collect objects, logs and a failed boot's evidence in one file",
-		Long: `Writes a .tar.gz with this product's objects, events, logs, health checks and
-versions, and the logs that a node has kept of a boot that failed its trial.
-Passwords and tokens are hidden. It uses your own permissions, needs no live
-controller, and lists whatever it could not get.
+		Long: `Writes a .tar.gz with the objects, events, logs, health checks and versions of
+monok8s. It includes the logs that a node has kept of a boot that failed its
+trial. Passwords and tokens are hidden. The command uses your own permissions,
+needs no running controller, and lists whatever it could not collect.
 
 Exit codes: 0 the file was written, even if parts are missing; 2 it was not.`,
 		Example: `  kubectl monok8s report
   kubectl monok8s report --node node-2 --output node-2.tar.gz`,
 		Args: cobra.NoArgs,
 	}
-	node := cmd.Flags().String("node", "", "ask only the agent on `NODE`, and the controller")
-	output := cmd.Flags().StringP("output", "o", "", "write to `FILE` (default monok8s-report-TIME.tar.gz)")
+	node := cmd.Flags().String("node", "", "collect only from the controller and from the agent on `NODE`")
+	output := cmd.Flags().StringP("output", "o", "", "write the report to `FILE` (default monok8s-report-TIME.tar.gz)")
 	completeFlag(cmd, "node", a.completeObjects("Node"))
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

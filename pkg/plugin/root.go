@@ -1,4 +1,4 @@
-// Package plugin is the command line: flags in, text out. No other package prints.
+// Package plugin implements the command line: it parses the flags and prints the results. No other package prints.
 package plugin
 
 import (
@@ -48,7 +48,8 @@ type app struct {
 	connection *genericclioptions.ConfigFlags
 	// client is set once a command has connected.
 	client *kube.Client
-	// words are the command line. fleetContext is set if this is one of several runs of it, and names this run's context.
+	// words is the command line without the program's name. fleetContext is set if the command line runs once for each of
+	// several contexts, and names the context of this run.
 	words        []string
 	fleetContext string
 }
@@ -121,7 +122,7 @@ func (a *app) root() *cobra.Command {
 		Use:         "kubectl-monok8s",
 		Annotations: map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl monok8s"},
 		Short:       "Install, check and upgrade small remote clusters",
-		Long: `Installs a controller, an sshd and a node agent, checks them from afar, and
+		Long: `Installs a controller, an sshd and a node agent, checks them remotely, and
 rolls an OS image over the nodes.
 
 Exit codes:

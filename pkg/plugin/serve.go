@@ -20,8 +20,9 @@ func (a *app) serveCommand() *cobra.Command {
 		Use:     "serve",
 		Aliases: []string{"controller"},
 		Short:   "Run the controller",
-		Long: `Runs the controller, with a plain health listener and a TLS control listener.
-It is what the controller's pod runs, and it works from a kubeconfig too.
+		Long: `Runs the controller, with a plain HTTP health listener and a TLS control
+listener. The controller's pod runs this command. It also works outside the
+cluster, with a kubeconfig.
 
 Exit codes: 0 stopped on request; 2 it could not start, or a part failed.`,
 		Example: `  kubectl monok8s serve --health-addr 127.0.0.1:8080 --control-addr 0`,
@@ -31,11 +32,11 @@ Exit codes: 0 stopped on request; 2 it could not start, or a part failed.`,
 	f := cmd.Flags()
 	limits := addHealthFlags(cmd, &o.HealthAddr)
 	f.StringVar(&o.ControlAddr, "control-addr", fmt.Sprintf(":%d", component.ControlPort), "serve status and metrics on `ADDR`; 0 is off")
-	f.StringVar(&o.TLSCertFile, "tls-cert-file", "", "serve them with the certificate in `FILE`, not a self-signed one")
-	f.StringVar(&o.TLSKeyFile, "tls-private-key-file", "", "read that certificate's key from `FILE`")
+	f.StringVar(&o.TLSCertFile, "tls-cert-file", "", "serve status and metrics with the certificate in `FILE`, instead of a self-signed certificate")
+	f.StringVar(&o.TLSKeyFile, "tls-private-key-file", "", "read the private key for --tls-cert-file from `FILE`")
 	f.StringVar(&o.NotifyDir, "notify-dir", "", "post events to the webhook whose url, token and site are files in `DIR`")
 	f.BoolVar(&o.Profiling, "profiling", false, "also serve "+component.ProfilingPath+" on the control listener")
-	elect := f.Bool("leader-elect", true, "work only while holding the lease")
+	elect := f.Bool("leader-elect", true, "reconcile only while holding the leader lease")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		config, err := a.config()
@@ -45,7 +46,7 @@ Exit codes: 0 stopped on request; 2 it could not start, or a part failed.`,
 		o.Namespace, o.NoLeaderElection, o.Logger = a.namespace(), !*elect, a.logger()
 		o.StuckAfter, o.ReconcileTimeout, o.ErrorThreshold = limits.StuckAfter, limits.ReconcileTimeout, limits.ErrorThreshold
 		if os.Getenv("GOGC") == "" {
-			debug.SetGCPercent(50) // the heap is small, and a board is shorter of memory than of time
+			debug.SetGCPercent(50) // the heap is small, and memory is scarcer than CPU time on a board
 		}
 		return controller.Run(cmd.Context(), config, o)
 	}
@@ -62,7 +63,7 @@ func addHealthFlags(cmd *cobra.Command, address *string) *daemon.Limits {
 	f.Var(positiveDuration(&limits.StuckAfter, daemon.DefaultStuckAfter), "stuck-after", "fail /healthz when a reconcile runs this long")
 	f.IntVar(&limits.ErrorThreshold, "error-threshold", daemon.DefaultErrorThreshold, fmt.Sprintf("fail /healthz when `N` of the last %d reconciles failed", health.Window))
 	cmd.PreRunE = func(*cobra.Command, []string) error {
-		if limits.ErrorThreshold == 0 { // which would be taken for the default
+		if limits.ErrorThreshold == 0 { // 0 would be read as "use the default"
 			return fmt.Errorf("--error-threshold 0 is not from 1 to %d", health.Window)
 		}
 		return nil

@@ -17,11 +17,13 @@ import (
 func (a *app) settingsCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "settings [COMPONENT...]",
-		Short: "Print the remembered settings, as -f takes them",
-		Long: `Prints what the cluster remembers of the named components, or of all that are
-installed. render, diff and install take the result with -f.
+		Short: "Print the remembered settings, in the format that -f reads",
+		Long: `Prints the settings that the cluster remembers for the named components, or for
+all installed components. You can pass the output to render, diff or install
+with -f.
 
-Exit codes: 0 printed; 1 it is not installed; 2 it could not tell.`,
+Exit codes: 0 printed; 1 a named component is not installed, or nothing is; 2
+the settings could not be read.`,
 		Example: `  kubectl monok8s settings > monok8s.yaml
   kubectl monok8s diff -f monok8s.yaml`,
 		ValidArgsFunction: completeComponents,
@@ -57,7 +59,8 @@ Exit codes: 0 printed; 1 it is not installed; 2 it could not tell.`,
 	}
 }
 
-// settingsFile returns the content of a file that gives each component just the settings that it has, and has no password.
+// settingsFile returns the content of a settings file that reproduces each component's installed settings exactly. A proxy
+// password is replaced by the name of a Secret.
 func settingsFile(installed map[string]render.Settings, namespace string) (file map[string]map[string]any, err error) {
 	for name, settings := range installed {
 		if installed[name], _, err = render.SplitProxyLogin(name, namespace, settings); err != nil {

@@ -26,39 +26,40 @@ type setting struct {
 	usage      string
 }
 
-// settingsOf is the one list of what render, diff and install can set.
+// settingsOf lists every setting that render, diff and install accept, each tied to its field in s.
 func settingsOf(s *render.Settings) []setting {
 	all, controller, sshd := component.All(), []string{component.Controller}, []string{component.SSHD}
 	downloaders := []string{component.Controller, component.Agent}
 	return []setting{
-		{"image", all, &s.Image, "run the image `REF`, not the one that monok8s nodes carry"},
-		{"image-pull-secret", all, &s.ImagePullSecret, "pull it with the Secret `NAME`"},
+		{"image", all, &s.Image, "run the image `REF`, instead of the image that monok8s nodes carry"},
+		{"image-pull-secret", all, &s.ImagePullSecret, "pull the container image with the Secret `NAME`"},
 		{"node-selector", all, &s.NodeSelector, "run only on nodes with the label `K=V`; K- removes it"},
 		{"label", all, &s.Labels, "put the label `K=V` on every object; K- removes it"},
 		{"toleration", all, &s.Tolerations, "tolerate the taint `KEY[=VALUE][:EFFECT]`; KEY- removes it"},
 		{patchFlag, all, &s.Patches, "apply the strategic merge patches in `FILE`"},
-		{"proxy", downloaders, &s.Proxy, "fetch catalogs and images through `URL`"},
+		{"proxy", downloaders, &s.Proxy, "fetch catalogs and OS images through the proxy at `URL`"},
 		{"proxy-secret", downloaders, &s.ProxySecret, "log in to the proxy with the Secret `NAME`"},
-		{"no-proxy", downloaders, &s.NoProxy, "but not from the hosts in `LIST`"},
-		{"download-secret", downloaders, &s.DownloadSecret, "log in to their host with the Secret `NAME`"},
+		{"no-proxy", downloaders, &s.NoProxy, "bypass the proxy for the hosts in `LIST`"},
+		{"download-secret", downloaders, &s.DownloadSecret, "log in to the server of catalogs and OS images with the Secret `NAME`"},
 		{"replicas", controller, &s.Replicas, "run `N` pods (default 1)"},
 		{"tls-secret", controller, &s.TLSSecret, "serve the control port with the TLS Secret `NAME`"},
 		{"notify-secret", controller, &s.NotifySecret, "post events to the webhook in the Secret `NAME`"},
 		{"skip-crds", controller, &s.SkipCRDs, "leave the CRDs out"},
-		{keysFlag, sshd, &s.AuthorizedKeys, "let in the public keys in `FILE`; - is stdin"},
+		{keysFlag, sshd, &s.AuthorizedKeys, "allow logins with the public keys in `FILE`; - is stdin"},
 		{"sshd-node", sshd, &s.SSHDNodes, "run on `NODE`; repeat it for more"},
 		{"sshd-host-port", sshd, &s.SSHDHostPort, "also listen on port `N` of the node; 0 closes it"},
-		{"host-var", sshd, &s.HostVar, "show the node's `PATH` as /host/var (default \"" + component.DefaultHostVar + `")`},
+		{"host-var", sshd, &s.HostVar, "mount the node's `PATH` as /host/var (default \"" + component.DefaultHostVar + `")`},
 	}
 }
 
-// These flags name files, and set is given what the files hold.
+// The values of these flags are file names. setting.set receives the content of the files instead.
 const keysFlag, patchFlag = "authorized-keys", "patch"
 
-// removal is the value that takes a setting back to its default. An empty value is likelier to come from an unset variable.
+// removal is the value that resets a setting to its default. An empty value does not reset it, because an empty value more
+// likely comes from an unset shell variable.
 const removal = "-"
 
-// set changes the field by all the values that its flag was given.
+// set applies all the values that the flag was given to the setting's field.
 func (s setting) set(values []string) (err error) {
 	last, items := values[len(values)-1], strings.FieldsFunc(strings.Join(values, ","), func(r rune) bool { return r == ',' })
 	// For the proxy, empty means none, as it does in the usual environment variables.
@@ -105,7 +106,7 @@ func editLabels(flag string, field *map[string]string, edits []string) error {
 		} else if key, removes := strings.CutSuffix(edit, "-"); !removes {
 			return fmt.Errorf("--%s %q is not K=V, or K- to remove a key", flag, edit)
 		} else if _, ours := component.Labels("")[key]; (ours && flag == "label") || len(validation.IsQualifiedName(key)) > 0 {
-			labels[key] = "" // for Validate to refuse, as it would the key's setting
+			labels[key] = "" // the key is kept, so that Validate refuses its removal as it would refuse setting it
 		} else {
 			delete(labels, key)
 		}
@@ -155,7 +156,7 @@ func editPatches(field *[]map[string]any, files []string) error {
 		return slices.ContainsFunc(given, func(p map[string]any) bool { return patch.Patch(p).Target() == patch.Patch(old).Target() })
 	})
 	*field = slices.DeleteFunc(append(kept, given...), func(p map[string]any) bool { return patch.Patch(p).Empty() })
-	// In one order, so that giving the same file again changes nothing.
+	// The patches are sorted, so that giving the same file again changes nothing.
 	slices.SortStableFunc(*field, func(a, b map[string]any) int {
 		return strings.Compare(patch.Patch(a).Target(), patch.Patch(b).Target())
 	})

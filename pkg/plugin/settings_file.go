@@ -49,7 +49,7 @@ func parseSettings(content string) (map[string]install.FileSettings, error) {
 			if err := decodeSetting(value, fields[key]); err != nil {
 				return fmt.Errorf("line %d: %s: %w", value.Line, key, err)
 			}
-			if err := checkSettings(name, key, &settings.Settings); err != nil { // all before it were good
+			if err := checkSettings(name, key, &settings.Settings); err != nil { // the earlier keys have passed, so any error is about this key
 				return fmt.Errorf("line %d: %s: %w", value.Line, key, err)
 			}
 			settings.Keys = append(settings.Keys, key)
@@ -93,7 +93,7 @@ func eachKey(mapping *yaml.Node, known []string, what string, visit func(key str
 			}
 			continue
 		}
-		line := value.Line // unless it is a block, which begins below its key
+		line := value.Line // a block value begins below its key, so the loop looks for the key's own line
 		for pair := range slices.Chunk(mapping.Content, 2) {
 			if pair[0].Value == key {
 				line = pair[0].Line
@@ -109,14 +109,14 @@ func decodeSetting(value *yaml.Node, field any) error {
 	case *[]corev1.Toleration, *[]map[string]any:
 		return decodeAsJSON(value, field)
 	case *int32:
-		if value.Tag == "!!float" { // which would be cut to a whole number
+		if value.Tag == "!!float" { // decoding would truncate the number
 			return fmt.Errorf("%s is not a whole number", value.Value)
 		}
 	}
-	return value.Decode(field) // which keeps a label such as 1.10 as it is written
+	return value.Decode(field) // Decode keeps a label value such as 1.10 as it is written
 }
 
-// decodeAsJSON is for Kubernetes' own types, and refuses a field that they lack.
+// decodeAsJSON decodes a YAML node through JSON, as Kubernetes' own types require. It refuses unknown fields.
 func decodeAsJSON(node *yaml.Node, into any) error {
 	var plain any
 	if err := node.Decode(&plain); err != nil {
@@ -132,7 +132,7 @@ func decodeAsJSON(node *yaml.Node, into any) error {
 	return errors.Join(append(strict, err)...)
 }
 
-// checkSettings holds what was just read under a key to the rules of its flag.
+// checkSettings validates the value that was just read for key, by the same rules as the matching flag.
 func checkSettings(name, key string, s *render.Settings) (err error) {
 	switch {
 	case key == "replicas" && s.Replicas == 0:

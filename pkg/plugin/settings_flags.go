@@ -32,7 +32,7 @@ func (a *app) addSettings(cmd *cobra.Command) *settingsFlags {
 	s := &settingsFlags{app: a, cmd: cmd, given: map[string][]string{}}
 	f := cmd.Flags()
 	f.SortFlags = false
-	f.StringVarP(&s.file, "filename", "f", "", "take the settings from `FILE`, as the settings command prints them; flags override it")
+	f.StringVarP(&s.file, "filename", "f", "", "take the settings from `FILE`, as the settings command prints them; other flags override the file")
 	for _, setting := range settingsOf(&render.Settings{}) {
 		define := f.Func
 		if _, isBool := setting.field.(*bool); isBool {
@@ -54,7 +54,7 @@ func (a *app) addSettings(cmd *cobra.Command) *settingsFlags {
 // addRemembered adds the flags that concern what the cluster remembers.
 func (s *settingsFlags) addRemembered() *settingsFlags {
 	s.cmd.Flags().BoolVar(&s.reset, "reset", false, "forget the remembered settings")
-	s.cmd.Flags().BoolVar(&s.allowDowngrade, "allow-downgrade", false, "replace what a newer plugin installed")
+	s.cmd.Flags().BoolVar(&s.allowDowngrade, "allow-downgrade", false, "allow replacing components that a newer plugin installed")
 	return s
 }
 
@@ -83,8 +83,8 @@ func (s *settingsFlags) request(components []string) (r install.Request, err err
 		r.Edits = append(r.Edits, install.Edit{
 			Flag: setting.flag, Components: setting.components, Implies: setting.flag == keysFlag,
 			Apply: func(_ string, to *render.Settings) {
-				_ = settingsOf(to)[i].set(values) // which has just worked
-				if setting.flag == "proxy" {      // the last proxy's login must not go to this one
+				_ = settingsOf(to)[i].set(values) // the same values were accepted above
+				if setting.flag == "proxy" {      // the previous proxy's login must not be sent to the new proxy
 					to.ProxySecret = ""
 				}
 			},
@@ -101,10 +101,11 @@ func (s *settingsFlags) request(components []string) (r install.Request, err err
 	return r, errors.Join(r.Validate(s.app.namespace()), given.Validate())
 }
 
-// patchEdits gives each component only the patches for its own objects, and fails a run that covers no component for some patch.
+// patchEdits returns one edit for each patch. An edit gives a component only the patches for its own objects. A run fails if
+// it covers none of the components that a patch is for.
 func patchEdits(files []string) (edits []install.Edit) {
 	for _, content := range files {
-		patches, _ := parsePatches(content) // which has just worked
+		patches, _ := parsePatches(content) // readFiles has already checked the content
 		for _, p := range patches {
 			edits = append(edits, install.Edit{
 				Flag: patchFlag + " for " + patch.Patch(p).Target(), Components: patch.Patch(p).Components(),
@@ -118,7 +119,7 @@ func patchEdits(files []string) (edits []install.Edit) {
 	return edits
 }
 
-// readFiles puts what a flag's files hold in the place of their names.
+// readFiles replaces each file name that a flag was given with the file's checked content.
 func (s *settingsFlags) readFiles(flag string, limit int64, check func(string) (string, error)) error {
 	for i, path := range s.given[flag] {
 		if isBlank(path) {
@@ -135,7 +136,7 @@ func (s *settingsFlags) readFiles(flag string, limit int64, check func(string) (
 	return nil
 }
 
-// cleanKeys returns the keys alone, in one spelling, so that nothing else in their file leaves this machine.
+// cleanKeys returns only the public keys, in a normalized form, so that nothing else in their file leaves this machine.
 func cleanKeys(content string) (string, error) {
 	keys, err := sshkeys.Parse(content)
 	return sshkeys.Format(keys), err

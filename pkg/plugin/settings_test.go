@@ -18,7 +18,7 @@ func TestEverySpellingOfASettingsFileRendersTheSame(t *testing.T) {
 		"anchors":        "---\nagent: &both\n  labels: {version: 1.10}\ncontroller: {<<: *both, replicas: 2}\n---\n",
 	} {
 		if _, got := run(t, "kubectl-monok8s", "render", "-f", File(t, file)); got != want {
-			t.Errorf("%s: got %.200s", name, got)
+			t.Errorf("%s: got %.200s, want %.200s", name, got, want)
 		}
 	}
 }

@@ -43,13 +43,14 @@ func (a *app) sshCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:                   "ssh (NODE | -l SELECTOR) [flags] [-- COMMAND...]",
 		DisableFlagsInUseLine: true,
-		Short:                 "Open a root shell on a node, or run a command on some",
-		Long: `Runs your ssh through the API server, with the host key pinned, and lands in the
-node's own namespaces. It uses the installed sshd if that runs on the node, with
-your keys. Elsewhere it makes a temporary pod, which the cluster removes again.
+		Short:                 "Open a root shell on a node, or run a command on several nodes",
+		Long: `Runs your own ssh through the API server, with the host key pinned. The session
+runs in the node's own namespaces. If the installed sshd runs on the node, you
+log in there with your keys. Otherwise a temporary pod is created, which the
+cluster removes afterwards.
 
 A COMMAND of one word is a line for the node's shell. Several words are a
-program and its arguments, and no shell reads them.
+program and its arguments, and no shell interprets them.
 
 With -l, each line of output starts with its node's name, and there is no stdin.
 
@@ -63,9 +64,9 @@ failed or could not be run on any node.`,
 		ValidArgsFunction: firstArgument(a.completeObjects("Node")),
 	}
 	o := addShellFlags(cmd, time.Hour)
-	stdio := cmd.Flags().Bool("stdio", false, "join stdin and stdout to the installed sshd, as a ProxyCommand")
+	stdio := cmd.Flags().Bool("stdio", false, "connect stdin and stdout to the installed sshd, for use as a ProxyCommand")
 	selector := cmd.Flags().StringP("selector", "l", "", "run COMMAND on every node that matches `SELECTOR`")
-	parallel := cmd.Flags().Int("parallel", 8, "on `N` of them at once")
+	parallel := cmd.Flags().Int("parallel", 8, "with --selector, run COMMAND on `N` nodes at once")
 	cmd.MarkFlagsMutuallyExclusive("stdio", "temporary")
 	cmd.MarkFlagsMutuallyExclusive("stdio", "selector")
 
@@ -124,7 +125,7 @@ func (a *app) shell(ctx context.Context, o *shellFlags) (ssh.Runner, error) {
 		return ssh.Runner{}, err
 	}
 	settings := sync.OnceValues(func() (render.Settings, error) { return shellSettings(ctx, installer, o.image) })
-	go settings() //nolint:errcheck // this saves a round trip, and the error comes again
+	go settings() //nolint:errcheck // this prefetch saves a round trip, and a later call returns the same error
 	return ssh.Runner{
 		Client: installer.Client, Namespace: a.namespace(), Program: program, Identity: o.identity, Temporary: o.temporary, TTL: o.ttl, Settings: settings,
 		Starting: func(progress string) {
@@ -141,7 +142,7 @@ func (a *app) shell(ctx context.Context, o *shellFlags) (ssh.Runner, error) {
 func shellSettings(ctx context.Context, installer install.Installer, image string) (render.Settings, error) {
 	installed, err := installer.Settings(ctx)
 	if _, forbidden := errors.AsType[*kube.MissingPermissionsError](err); forbidden || errors.Is(err, record.ErrNewer) {
-		err = nil // what could be read will do
+		err = nil // the settings that could be read are enough
 	}
 	sshd, controller := installed[component.SSHD], installed[component.Controller]
 	return render.Settings{

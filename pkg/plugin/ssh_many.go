@@ -40,14 +40,16 @@ func (a *app) runOnMany(ctx context.Context, shell ssh.Runner, selector string, 
 		out, errOut := a.out.Prefixed(node.Name, &printing), a.err.Prefixed(node.Name, &printing)
 		code, err := shell.Run(ctx, node.Name, ssh.Session{Command: command, Batch: true, Out: out, Err: errOut})
 		_, _ = out.Close(), errOut.Close()
-		if printing.Wait(); err != nil {
+		printing.Wait()
+		if err != nil {
 			failures[i] = node.Name + ": " + strings.Join(strings.Fields(shell.Client.Explain(err).Error()), " ")
 		} else if code != 0 {
 			failures[i] = fmt.Sprintf("%s: exit code %d", node.Name, code)
 		}
 		return nil
 	})
-	if failures = slices.DeleteFunc(failures, func(f string) bool { return f == "" }); len(failures) == 0 || err != nil || ctx.Err() != nil {
+	failures = slices.DeleteFunc(failures, func(f string) bool { return f == "" })
+	if len(failures) == 0 || err != nil || ctx.Err() != nil {
 		return cmp.Or(err, ctx.Err())
 	}
 	return exitError{exitNo, fmt.Errorf("it failed on %d of %s:\n  %s", len(failures), text.Count(len(nodes.Items), "node"), strings.Join(failures, "\n  "))}

@@ -18,13 +18,14 @@ func (a *app) statusCommand() *cobra.Command {
 		Short: "Show the whole install on one screen",
 		Long: `Shows the components, their versions and drift, the leader, the keys that have
 access, the policies, the current rollout, and the nodes that are unmanaged or
-behind. It only reads, and needs no live controller. With --all-contexts or
---contexts it asks many clusters at once, and has a row for each. One that does
-not answer makes the exit code 1.
+behind. It only reads, and needs no running controller.
 
-Exit codes: 0 all is ready and in sync; 1 it is not, nothing is installed, a
-policy is stalled, or the latest rollout is halted, was refused or has no
-controller; 2 it could not tell.`,
+With --all-contexts or --contexts, it asks many clusters at once, and prints a
+row for each. If a cluster does not answer, the exit code is 1.
+
+Exit codes: 0 everything is ready and in sync; 1 something is not ready or has
+drifted, nothing is installed, a policy is stalled, or the latest rollout is
+halted, was refused or has no controller; 2 the status could not be read.`,
 		Example: `  kubectl monok8s status
   kubectl monok8s status --all-contexts -o json`,
 		Args: cobra.NoArgs,
@@ -62,7 +63,7 @@ func (a *app) statusOfMany(cmd *cobra.Command, flags *contextFlags, output strin
 		return err
 	}
 	loader := a.connection.ToRawKubeConfigLoader()
-	raw, _ := loader.RawConfig() // which has just worked
+	raw, _ := loader.RawConfig() // a.contexts has already loaded the kubeconfig without error
 	overrides := &clientcmd.ConfigOverrides{Timeout: *a.connection.Timeout}
 	clusters := fleet.Ask(cmd.Context(), names, a.namespace(), func(context string) (*rest.Config, error) {
 		return clientcmd.NewNonInteractiveClientConfig(raw, context, overrides, loader.ConfigAccess()).ClientConfig()

@@ -18,9 +18,9 @@ func (a *app) uninstallCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "uninstall [COMPONENT...]",
 		Short: "Remove what install made",
-		Long: `Removes the named components, or all of them. It deletes only what their
-records list, and keeps the CRDs, the upgrade history and the namespace.
-On a terminal it asks first.
+		Long: `Removes the named components, or all components. It deletes only the objects
+that install recorded, and keeps the CRDs, the upgrade history and the
+namespace. On a terminal, it first asks for confirmation.
 
 Exit codes: 0 removed, or nothing to remove; 2 refused or failed.`,
 		Example: `  kubectl monok8s uninstall sshd
@@ -29,8 +29,8 @@ Exit codes: 0 removed, or nothing to remove; 2 refused or failed.`,
 	}
 	var removal install.Removal
 	dryRun := cmd.Flags().Bool("dry-run", false, "list what would be removed")
-	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask")
-	cmd.Flags().BoolVar(&removal.Purge, "purge", false, "also remove the CRDs, with all upgrades, the nodes' label, and the namespace if it is ours and empty")
+	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask for confirmation")
+	cmd.Flags().BoolVar(&removal.Purge, "purge", false, "also remove the CRDs with all upgrades, the nodes' managed label, and the namespace if monok8s created it and it is empty")
 	cmd.Flags().BoolVar(&removal.Force, "force", false, "abort a rollout that is under way, and lift its cordons")
 
 	cmd.RunE = func(cmd *cobra.Command, components []string) error {
@@ -79,7 +79,7 @@ Exit codes: 0 removed, or nothing to remove; 2 refused or failed.`,
 	return cmd
 }
 
-// leftOnNodes is what a purge cannot reach, because our own pods are gone by then.
+// leftOnNodes lists what a purge cannot remove from the nodes, because our own pods are gone by then.
 const leftOnNodes = `These stay on each node. To remove them, run as root there:
   # the agent's journal, and sshd's private host key and audit log
   rm -r /var/lib/monok8s

@@ -15,8 +15,9 @@ import (
 func (a *app) upgradeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "upgrade",
-		Short: "Roll an OS image over the nodes, go back, or reboot them",
-		Long: `Starts, shows and steers rollouts. NAME defaults to the current one.
+		Short: "Upgrade the nodes' OS image, roll it back, or reboot the nodes",
+		Long: `Starts, shows and controls rollouts. Where a command takes the NAME of a
+rollout, the default is the current rollout.
 
 Exit codes: 0 fine; 1 the rollout halted, was aborted or ran out of time;
 2 it could not be done.`,
@@ -27,11 +28,11 @@ Exit codes: 0 fine; 1 the rollout halted, was aborted or ran out of time;
 	}
 	cmd.AddCommand(
 		a.upgradeStartCommand(), a.followCommand(), a.unfollowCommand(), a.rollbackCommand(), a.rebootCommand(), a.upgradeStatusCommand(), a.upgradeListCommand(), a.retryCommand(), a.skipCommand(), a.limitRateCommand(),
-		a.action("pause", "Disrupt no further node; one under way finishes", func(ctx context.Context, c upgrade.Client, name string) (string, error) {
+		a.action("pause", "Pause the rollout; a node that is being disrupted still finishes", func(ctx context.Context, c upgrade.Client, name string) (string, error) {
 			name, err := c.Pause(ctx, name, true)
 			return name + " paused", err
 		}),
-		a.action("resume", "Go on after a pause, or after the canary", func(ctx context.Context, c upgrade.Client, name string) (string, error) {
+		a.action("resume", "Continue the rollout after a pause, or after the canary", func(ctx context.Context, c upgrade.Client, name string) (string, error) {
 			name, err := c.Pause(ctx, name, false)
 			return name + " resumed", err
 		}),
@@ -43,7 +44,7 @@ Exit codes: 0 fine; 1 the rollout halted, was aborted or ran out of time;
 	return cmd
 }
 
-// action makes a subcommand that does one thing to an upgrade, and prints what do returns.
+// action returns a subcommand that calls do on one upgrade, and prints the text that do returns.
 func (a *app) action(verb, short string, do func(ctx context.Context, c upgrade.Client, name string) (string, error)) *cobra.Command {
 	return &cobra.Command{
 		Use:               verb + " [NAME]",
@@ -56,13 +57,21 @@ func (a *app) action(verb, short string, do func(ctx context.Context, c upgrade.
 			if err != nil {
 				return err
 			}
-			outcome, err := do(cmd.Context(), upgrades, append(args, "")[0])
+			outcome, err := do(cmd.Context(), upgrades, optionalArgument(args))
 			if err == nil {
 				a.out.Say("osupgrade/%s", outcome)
 			}
 			return err
 		},
 	}
+}
+
+// optionalArgument returns the first argument, or "" if there is none.
+func optionalArgument(args []string) string {
+	if len(args) == 0 {
+		return ""
+	}
+	return args[0]
 }
 
 func (a *app) upgradeClient() (upgrade.Client, error) {
@@ -79,8 +88,8 @@ func (a *app) retryCommand() *cobra.Command {
 		}
 		return fmt.Sprintf("%s retries %s", name, text.List(nodes)), err
 	})
-	cmd.Long = `Tries the failed nodes of a halted rollout again. If every rollout has ended,
-it has the policies try the images again that they have rejected.`
+	cmd.Long = `Tries the failed nodes of a halted rollout again. If every rollout has ended, it
+instead makes each policy retry the images that the policy has rejected.`
 	retryUpgrade := cmd.RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		upgrades, err := a.upgradeClient()
@@ -99,7 +108,7 @@ it has the policies try the images again that they have rejected.`
 		}
 		return err
 	}
-	cmd.Flags().StringVar(&node, "node", "", "retry `NODE` alone")
+	cmd.Flags().StringVar(&node, "node", "", "retry only `NODE`")
 	completeFlag(cmd, "node", a.completeObjects("Node"))
 	return cmd
 }
@@ -124,12 +133,15 @@ func (a *app) skipCommand() *cobra.Command {
 
 func (a *app) limitRateCommand() *cobra.Command {
 	var rate int64
-	cmd := a.action("limit-rate", "Change how many bytes a second each node may take", func(ctx context.Context, c upgrade.Client, name string) (string, error) {
+	cmd := a.action("limit-rate", "Change how many bytes a second each node may download", func(ctx context.Context, c upgrade.Client, name string) (string, error) {
 		name, err := c.LimitRate(ctx, name, rate)
 		return name + " lets each node take " + view.Rate(rate), err
 	})
 	act := cmd.RunE
-	cmd.Use, cmd.Example, cmd.Args, cmd.ValidArgsFunction = "limit-rate RATE [NAME]", cmd.Example+" 500k\n"+cmd.Example+" 0", cobra.RangeArgs(1, 2), cobra.NoFileCompletions
+	cmd.Use = "limit-rate RATE [NAME]"
+	cmd.Example = cmd.Example + " 500k\n" + cmd.Example + " 0"
+	cmd.Args = cobra.RangeArgs(1, 2)
+	cmd.ValidArgsFunction = cobra.NoFileCompletions
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if rate, err = parseRate(args[0]); err != nil {
 			return fmt.Errorf("the rate %q: %w", args[0], err)

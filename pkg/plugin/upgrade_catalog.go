@@ -13,9 +13,11 @@ import (
 
 const maxCABundleBytes, maxKeyBytes = 64 << 10, 4 << 10
 
-// resolve reads the catalog here, so that a mistake in it shows before anything is created.
+// resolve reads the catalog on this machine, and fills in the version and the catalog source of spec. A mistake in the catalog
+// therefore shows before anything is created.
 func (s *specFlags) resolve(ctx context.Context, spec *v1alpha1.OSUpgradeSpec, version string) (err error) {
-	if spec.Version = version; version != catalog.Stable {
+	spec.Version = version
+	if version != catalog.Stable {
 		if spec.Version, err = catalog.Spell(version); err != nil {
 			return fmt.Errorf("%w, or %s", err, catalog.Stable)
 		}

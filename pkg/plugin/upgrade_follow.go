@@ -27,13 +27,13 @@ type followFlags struct {
 func (a *app) followCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "follow [VERSION]",
-		Short: "Keep the site at a channel or a version, with nobody typing",
-		Long: `Creates an OSUpgradePolicy, or replaces the one of that name. The policy checks
-the catalog, and starts an upgrade whenever a node is behind. VERSION is a
-channel of the catalog, such as stable, or one version. With --reboots, the
-policy instead reboots any node that has /run/reboot-required.
+		Short: "Keep the site at a channel or a version automatically",
+		Long: `Creates an OSUpgradePolicy, or replaces the policy that has the same name. The
+policy checks the catalog, and starts an upgrade whenever a node is behind.
+VERSION is a channel of the catalog, such as stable, or a fixed version. With
+--reboots, the policy instead reboots any node that has /run/reboot-required.
 
-With --dry-run -o yaml it prints the object, with no cluster.
+With --dry-run -o yaml, the command prints the policy and needs no cluster.
 
 Exit codes: 0 the policy is in place; 2 refused.`,
 		Example: `  kubectl monok8s upgrade follow stable --catalog https://os.example/all.yaml \
@@ -44,18 +44,18 @@ Exit codes: 0 the policy is in place; 2 refused.`,
 	}
 	flags := &followFlags{specFlags: a.addSpec(cmd, v1alpha1.ActionUpgrade)}
 	f := cmd.Flags()
-	f.BoolVar(&flags.reboots, "reboots", false, "reboot the nodes that ask for it, and follow no catalog")
+	f.BoolVar(&flags.reboots, "reboots", false, "reboot the nodes that have /run/reboot-required, instead of following a catalog")
 	f.Var(positiveDuration(&flags.interval, policy.DefaultInterval), "interval", "how often the catalog is checked")
-	f.DurationVar(&flags.delay, "delay", 0, "take a version once the channel has named it for `D`")
-	dryRun := f.Bool("dry-run", false, "check it, and create nothing")
+	f.DurationVar(&flags.delay, "delay", 0, "upgrade to a version only after the channel has pointed at it for `D`")
+	dryRun := f.Bool("dry-run", false, "check the policy, and create nothing")
 	output := addFormat(cmd, formatYAML, formatJSON)
-	yes := f.BoolP("yes", "y", false, "do not ask")
-	f.Lookup("name").Usage = `call the policy ` + "`NAME`" + `, and not "default" or "reboots"`
+	yes := f.BoolP("yes", "y", false, "do not ask for confirmation")
+	f.Lookup("name").Usage = "name the policy `NAME`, instead of \"default\" or \"reboots\""
 	f.Lookup("allow-downgrade").Hidden, f.Lookup("reinstall").Hidden = true, true
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()
-		p, err := flags.policy(ctx, cmp.Or(args...))
+		p, err := flags.policy(ctx, optionalArgument(args))
 		if err != nil {
 			return err
 		} else if *dryRun && output.value != "" {
@@ -94,7 +94,7 @@ Exit codes: 0 the policy is in place; 2 refused.`,
 	return cmd
 }
 
-// policy builds the object.
+// policy validates the flags, and builds the OSUpgradePolicy from them.
 func (f *followFlags) policy(ctx context.Context, version string) (*v1alpha1.OSUpgradePolicy, error) {
 	switch {
 	case f.reboots && (version != "" || f.catalog != "" || f.delay != 0):
@@ -131,9 +131,9 @@ func (f *followFlags) policy(ctx context.Context, version string) (*v1alpha1.OSU
 func (a *app) unfollowCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "unfollow [NAME]",
-		Short: "Delete a policy; its upgrades stay",
-		Long: `Deletes the named policy, or the only one. An upgrade that the policy has
-started goes on, unless you abort it.
+		Short: "Delete a policy, and keep the upgrades that it started",
+		Long: `Deletes the named policy. If the cluster has only one policy, NAME is optional.
+An upgrade that the policy has started continues, unless you abort it.
 
 Exit codes: 0 deleted; 2 it could not be done.`,
 		Example:           "  kubectl monok8s upgrade unfollow",
@@ -144,7 +144,7 @@ Exit codes: 0 deleted; 2 it could not be done.`,
 			if err != nil {
 				return err
 			}
-			name, active, err := upgrades.Unfollow(cmd.Context(), cmp.Or(args...))
+			name, active, err := upgrades.Unfollow(cmd.Context(), optionalArgument(args))
 			if err != nil {
 				return err
 			}

@@ -13,14 +13,15 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// showPreview prints what a person is asked to agree to.
+// showPreview prints the plan that the user is asked to confirm.
 func (a *app) showPreview(ctx context.Context, spec v1alpha1.OSUpgradeSpec, preview *upgrade.Preview) {
 	var facts [][]string
 	var unfetchable []string
 	files := map[string]upgrade.ServedFile{}
 	for _, image := range preview.Images() {
 		file, description, err := describeImage(ctx, image, spec.CABundle)
-		files[image.URL], facts = upgrade.ServedFile{Size: file.Size, Ranges: file.Ranges}, append(facts, []string{"Image:", description})
+		files[image.URL] = upgrade.ServedFile{Size: file.Size, Ranges: file.Ranges}
+		facts = append(facts, []string{"Image:", description})
 		if err != nil {
 			unfetchable = append(unfetchable, fmt.Sprintf("the image cannot be fetched from here, though the nodes may fare better: %v", err))
 		}
@@ -33,7 +34,8 @@ func (a *app) showPreview(ctx context.Context, spec v1alpha1.OSUpgradeSpec, prev
 	a.warn(append(unfetchable, warnings...)...)
 }
 
-// describeImage gives an image's address and size. It fails if a server answers, and not with the image.
+// describeImage describes an image's address and size. It returns an error if the server answers with something other than the
+// image. A server that cannot be reached is not an error.
 func describeImage(ctx context.Context, image v1alpha1.Image, caBundle string) (file download.FileInfo, description string, err error) {
 	address := download.Redact(image.URL)
 	if strings.HasPrefix(image.URL, "file:") {

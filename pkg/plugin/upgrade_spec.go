@@ -43,15 +43,15 @@ func (a *app) addSpec(cmd *cobra.Command, action v1alpha1.Action) *specFlags {
 	f.SortFlags = false
 	switch action {
 	case v1alpha1.ActionUpgrade:
-		f.StringVar(&s.catalog, "catalog", "", "read the list of images from `FILE|URL`")
+		f.StringVar(&s.catalog, "catalog", "", "read the catalog of OS images from `FILE|URL`")
 		f.StringVar(&s.caFile, "ca-file", "", "trust the certificates in `FILE` for the catalog and the image")
 		f.StringVar(&s.catalogKey, "catalog-key", "", "require the catalog to be signed with the minisign key in `FILE`")
-		f.Func("limit-rate", "let each node take at most `RATE` bytes a second from the server, such as 500k", func(rate string) (err error) {
+		f.Func("limit-rate", "let each node download at most `RATE` bytes a second from the server, such as 500k", func(rate string) (err error) {
 			s.spec.LimitRate, err = parseRate(rate)
 			return err
 		})
-		f.BoolVar(&s.spec.NoPeers, "no-peers", false, "let no node copy the image from another")
-		f.BoolVar(&s.spec.AllowDowngrade, "allow-downgrade", false, "allow a version older than a node's")
+		f.BoolVar(&s.spec.NoPeers, "no-peers", false, "do not let nodes copy the image from each other")
+		f.BoolVar(&s.spec.AllowDowngrade, "allow-downgrade", false, "allow a version that is older than the version a node runs")
 		f.BoolVar(&s.spec.AllowSkew, "allow-skew", false, "allow skipping a minor version, and workers ahead of the control plane")
 		f.BoolVar(&s.spec.Reinstall, "reinstall", false, "flash nodes that already have the version")
 	case v1alpha1.ActionRollback:
@@ -59,28 +59,28 @@ func (a *app) addSpec(cmd *cobra.Command, action v1alpha1.Action) *specFlags {
 		f.BoolVar(&s.spec.AllowSkew, "allow-skew", false, "allow workers ahead of the control plane")
 	case v1alpha1.ActionReboot:
 		s.spec.Action = action
-		f.BoolVar(&s.spec.IfRequired, "if-required", false, "take only the nodes that have /run/reboot-required")
+		f.BoolVar(&s.spec.IfRequired, "if-required", false, "reboot only the nodes that have /run/reboot-required")
 	}
 	pausedHelp := "disrupt nothing until resumed"
 	if action == v1alpha1.ActionUpgrade {
 		pausedHelp += "; staging still overwrites the image that a rollback would boot"
 	}
-	f.StringVar(&s.name, "name", "", "call the upgrade `NAME`")
-	f.StringVarP(&s.selector, "selector", "l", "", "take only the managed nodes that match `SELECTOR`")
+	f.StringVar(&s.name, "name", "", "name the rollout `NAME`")
+	f.StringVarP(&s.selector, "selector", "l", "", "include only the managed nodes that match `SELECTOR`")
 	f.StringArrayVar(&s.spec.SkipNodes, "skip-node", nil, "leave `NODE` as it is; repeat it for more")
 	f.StringVar(&s.maxUnavailable, "max-unavailable", "1", "let `N` nodes, or N%, be out of service at once")
 	f.BoolVar(&s.spec.Paused, "paused", false, pausedHelp)
 	f.Int32Var(&s.spec.Canary, "canary", 0, "pause once `N` nodes have passed; no other node stages until then")
-	f.Var(positiveDuration(&s.drainTimeout, rollout.DefaultDrainTimeout), "drain-timeout", "how long a node's pods may take to leave")
-	f.BoolVar(&s.spec.Drain.Skip, "skip-drain", false, "reboot nodes with their pods on them")
+	f.Var(positiveDuration(&s.drainTimeout, rollout.DefaultDrainTimeout), "drain-timeout", "how long the drain of a node may take")
+	f.BoolVar(&s.spec.Drain.Skip, "skip-drain", false, "reboot nodes without draining them")
 	f.BoolVar(&s.spec.Drain.Force, "drain-force", false, "also evict pods that no controller would replace")
 	f.BoolVar(&s.spec.Drain.DeleteEmptyDirData, "delete-emptydir-data", false, "also evict pods that would lose an emptyDir")
 	f.StringVar(&s.podSelector, "drain-pod-selector", "", "evict only the pods that match `SELECTOR`")
-	f.Var(positiveDuration(&s.nodeTimeout, rollout.DefaultNodeTimeout), "node-timeout", "how long a node may take from the request to reboot")
+	f.Var(positiveDuration(&s.nodeTimeout, rollout.DefaultNodeTimeout), "node-timeout", "how long a node may take to be Ready again after it is told to reboot; also limits stalled staging and the --before-node Job")
 	f.BoolVar(&s.spec.Gate.Skip, "skip-gate", false, "run no test pod, and do not wait for a node's pods to be ready again")
 	f.Var(positiveDuration(&s.gateTimeout, rollout.DefaultGateTimeout), "gate-timeout", "how long pods may take to be ready again, after the drain and after the reboot")
-	if action == v1alpha1.ActionUpgrade { // the others can only halt
-		f.StringVar(&s.onGateFailure, "on-gate-failure", "", "take `ACTION` on a node whose pods take longer: Rollback, the default, or Halt")
+	if action == v1alpha1.ActionUpgrade { // a rollback or a reboot can only halt
+		f.StringVar(&s.onGateFailure, "on-gate-failure", "", "take `ACTION` on a node whose pods are not ready within --gate-timeout: Rollback (the default) or Halt")
 	}
 	f.StringVar(&s.spec.BeforeNode, "before-node", "", "run a Job from the CronJob `NAME` before each node is cordoned")
 	f.StringVar(&s.spec.AfterNode, "after-node", "", "run a Job from the CronJob `NAME` once each node's pods are back")
@@ -95,8 +95,9 @@ var (
 	notInName     = regexp.MustCompile(`[^a-z0-9]+`)
 )
 
-// upgrade builds the object. The argument is a version, or the name of the upgrade to undo. The version is the one that the catalog gives here
-// and now, so that what a person confirms is what the controller rolls out.
+// upgrade validates the flags, and builds the OSUpgrade from them. argument is a version or a channel or, for a rollback, the
+// name of the upgrade to undo. A channel is resolved to a version now if the catalog can be reached, so that the controller
+// rolls out exactly what the user confirms.
 func (s *specFlags) upgrade(ctx context.Context, argument string) (u *v1alpha1.OSUpgrade, err error) {
 	spec := s.spec
 	switch {
@@ -158,13 +159,14 @@ func (s *specFlags) upgrade(ctx context.Context, argument string) (u *v1alpha1.O
 
 	u = &v1alpha1.OSUpgrade{Spec: spec}
 	u.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind("OSUpgrade"))
-	if u.Name = s.name; u.Name == "" {
+	u.Name = s.name
+	if u.Name == "" {
 		u.Name = notInName.ReplaceAllString(strings.ToLower(text.Clip(spec.Version+string(spec.Action), 40)+"-"+rand.Text()[:5]), "-")
 	}
 	return u, nil
 }
 
-// parseRate takes a Kubernetes quantity, and curl's capital K too.
+// parseRate parses a rate in bytes a second as a Kubernetes quantity. It also accepts a capital K, as curl does.
 func parseRate(rate string) (int64, error) {
 	quantity, err := resource.ParseQuantity(regexp.MustCompile(`K$`).ReplaceAllString(text.Clip(rate, 20), "k"))
 	if n := quantity.AsApproximateFloat64(); err == nil && (n == 0 || (n >= 1e3 && n <= 1e12)) {
@@ -173,7 +175,7 @@ func parseRate(rate string) (int64, error) {
 	return 0, errors.New("give bytes a second from 1k to 1T, such as 500k or 2M, or 0 for no limit")
 }
 
-// parseSelector also takes "k!=v", which a LabelSelector can only say as "notin".
+// parseSelector parses a label selector. It rewrites "k!=v" as "k notin (v)", because a LabelSelector has no != operator.
 func parseSelector(selector string) (*metav1.LabelSelector, error) {
 	return metav1.ParseToLabelSelector(regexp.MustCompile(`!=\s*([^,\s]*)`).ReplaceAllString(selector, " notin ($1)"))
 }

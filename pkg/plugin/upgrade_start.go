@@ -14,32 +14,33 @@ func (a *app) upgradeStartCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "start VERSION --catalog FILE|URL",
 		Short: "Begin a rollout, and follow it",
-		Long: `Checks that every selected node can be upgraded, shows the plan, asks, creates
-an OSUpgrade, and follows it.
+		Long: `Checks that every selected node can be upgraded, shows the plan, and asks for
+confirmation. It then creates an OSUpgrade, and shows its progress.
 
-VERSION is one that the catalog lists, or a channel such as stable. Ctrl-C stops
-the following, not the rollout. With --dry-run -o yaml it prints the object,
-with no cluster.
+VERSION is a version that the catalog lists, or a channel such as stable. Ctrl-C
+stops only the display, and the rollout continues. With --dry-run -o yaml, the
+command prints the OSUpgrade and needs no cluster.
 
-Exit codes: 0 succeeded, or the canary has; 1 halted, aborted or out of time;
-2 refused.`,
+Exit codes: 0 the rollout succeeded, or its canary passed; 1 halted, aborted or
+out of time; 2 refused.`,
 		Example: `  kubectl monok8s upgrade start v1.35.3 --catalog catalog.yaml
   kubectl monok8s upgrade start stable --catalog https://os.example/all.yaml \
     -l zone=a --window 'Sat 22:00-02:00 Europe/Berlin' --yes --wait=false`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	return a.starts(cmd, v1alpha1.ActionUpgrade)
+	return a.startsRollout(cmd, v1alpha1.ActionUpgrade)
 }
 
 func (a *app) rollbackCommand() *cobra.Command {
-	return a.starts(&cobra.Command{
+	return a.startsRollout(&cobra.Command{
 		Use:   "rollback [NAME]",
-		Short: "Undo an upgrade on the nodes that it moved",
-		Long: `Takes the nodes that the upgrade NAME moved back to the image in their idle
-slots, with no download. The default is the last upgrade that rebooted a node.
-If that upgrade has not ended, it is aborted first, and a node that is still on
-trial goes back at once. A rollback follows the rules of any other rollout.
+		Short: "Undo an upgrade on the nodes that it changed",
+		Long: `Undoes the upgrade NAME: each node that the upgrade changed boots the image in
+its idle slot again, with no download. The default NAME is the last upgrade that
+rebooted a node. If that upgrade has not ended, it is aborted first, and a node
+that is still on trial goes back at once. A rollback follows the same rules as
+any other rollout.
 
 Exit codes: 0 succeeded; 1 halted, aborted or out of time; 2 refused.`,
 		Example: `  kubectl monok8s upgrade rollback
@@ -50,11 +51,11 @@ Exit codes: 0 succeeded; 1 halted, aborted or out of time; 2 refused.`,
 }
 
 func (a *app) rebootCommand() *cobra.Command {
-	return a.starts(&cobra.Command{
+	return a.startsRollout(&cobra.Command{
 		Use:   "reboot",
 		Short: "Drain and reboot the nodes, one after another",
-		Long: `Reboots the managed nodes by the rules of any rollout. It needs the controller
-and the agent, but no boot hook and no slots.
+		Long: `Reboots the managed nodes, under the same rules as any other rollout. It needs
+the controller and the agent, but no boot hook and no slots.
 
 Exit codes: 0 succeeded; 1 halted, aborted or out of time; 2 refused.`,
 		Example: `  kubectl monok8s upgrade reboot
@@ -63,22 +64,22 @@ Exit codes: 0 succeeded; 1 halted, aborted or out of time; 2 refused.`,
 	}, v1alpha1.ActionReboot)
 }
 
-// starts makes a command begin a rollout.
-func (a *app) starts(cmd *cobra.Command, action v1alpha1.Action) *cobra.Command {
+// startsRollout adds the flags and the RunE of a command that starts a rollout with the given action.
+func (a *app) startsRollout(cmd *cobra.Command, action v1alpha1.Action) *cobra.Command {
 	spec := a.addSpec(cmd, action)
 	if action == v1alpha1.ActionUpgrade {
-		cmd.Flags().BoolVar(&spec.spec.Drill, "drill", false, "try the image on one node, and let the board's own deadline bring the old one back")
+		cmd.Flags().BoolVar(&spec.spec.Drill, "drill", false, "try the image on one node, and let the board's own deadline bring the old image back")
 	}
-	dryRun := cmd.Flags().Bool("dry-run", false, "check it, and create nothing")
+	dryRun := cmd.Flags().Bool("dry-run", false, "check the rollout, and create nothing")
 	output := addFormat(cmd, formatYAML, formatJSON)
-	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask")
+	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask for confirmation")
 	wait := cmd.Flags().Bool("wait", true, "follow the rollout to its end")
 	var timeout time.Duration
-	cmd.Flags().Var(positiveDuration(&timeout, 0), "timeout", "stop following after this long")
+	cmd.Flags().Var(positiveDuration(&timeout, 0), "timeout", "stop following the rollout after this long")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()
-		u, err := spec.upgrade(ctx, append(args, "")[0])
+		u, err := spec.upgrade(ctx, optionalArgument(args))
 		if err != nil {
 			return err
 		}
@@ -118,7 +119,7 @@ func (a *app) starts(cmd *cobra.Command, action v1alpha1.Action) *cobra.Command 
 		} else if err := a.encode(output.value, u); err != nil {
 			return err
 		} else {
-			results = a.err // stdout is the object's
+			results = a.err // stdout holds only the encoded object
 		}
 		if !*wait {
 			return nil

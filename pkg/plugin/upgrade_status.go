@@ -18,17 +18,19 @@ func (a *app) upgradeStatusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status [NAME]",
 		Short: "Show a rollout, and what each node waits for",
-		Long: `Shows its phase, progress, an estimate, and a row per node with trouble first.
-With --watch -o json it prints one JSON line for each change.
+		Long: `Shows a rollout's phase, its progress, the estimated time left, and a row for
+each node, with failed nodes first. With --watch -o json, it prints one JSON
+line for each change.
 
-Exit codes: 0 going or succeeded; 1 halted, failed, aborted, no controller is
-alive to move it on, or there is none; 2 it could not tell.`,
+Exit codes: 0 the rollout is under way or has succeeded; 1 it is halted, failed
+or aborted, no controller is running, or there is no rollout; 2 the status could
+not be read.`,
 		Example: `  kubectl monok8s upgrade status --watch
   kubectl monok8s upgrade status -o json`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: firstArgument(a.completeObjects("OSUpgrade")),
 	}
-	watch := cmd.Flags().BoolP("watch", "w", false, "follow it until it ends, halts or has passed its canary")
+	watch := cmd.Flags().BoolP("watch", "w", false, "follow the rollout until it ends, halts or has passed its canary")
 	output := addFormat(cmd, formatJSON)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -37,7 +39,7 @@ alive to move it on, or there is none; 2 it could not tell.`,
 		if err != nil {
 			return err
 		}
-		u, err := upgrades.Find(ctx, append(args, "")[0])
+		u, err := upgrades.Find(ctx, optionalArgument(args))
 		switch {
 		case errors.Is(err, upgrade.ErrNone):
 			return exitError{exitNo, err}
@@ -70,7 +72,7 @@ func exitFor(rollout upgrade.View) error {
 	return nil
 }
 
-// follow shows progress on stderr until the rollout ends or halts, and then its outcome on results.
+// follow shows progress on stderr until the rollout ends or halts. It then prints the outcome to the screen results.
 func (a *app) follow(ctx context.Context, upgrades upgrade.Client, name string, results *screen.Screen) error {
 	shown := screen.Progress{Screen: a.err}
 	rollout, err := upgrades.Follow(ctx, name, func(rollout upgrade.View) {
@@ -81,7 +83,8 @@ func (a *app) follow(ctx context.Context, upgrades upgrade.Client, name string, 
 		for _, node := range rollout.Nodes {
 			shown.Update(node.Name, strings.TrimSuffix(string(node.Phase)+": "+node.Detail(), ": "))
 		}
-		// Otherwise its message is a node's, which has just been shown.
+		// The rollout's message is shown only before the start. After that, it repeats a node's message, which was printed
+		// above.
 		state := view.Phase(rollout.Phase, rollout.Started)
 		if rollout.Outage != "" {
 			state = rollout.Outage

@@ -15,8 +15,8 @@ import (
 const connectionNote = "kubectl's connection flags, such as --context, all work, and so does -v. The\n" +
 	"namespace is " + component.DefaultNamespace + " unless -n is given.\n"
 
-// usage leaves out kubectl's many connection flags, which would bury ours. It
-// is no template, as text/template keeps the linker from dropping unused methods.
+// usage prints a command's usage without kubectl's many connection flags, which would bury our own flags. It does not use a
+// cobra template, because text/template keeps the linker from dropping unused methods.
 func usage(cmd *cobra.Command) error {
 	var b strings.Builder
 	section := func(title, body string) {
@@ -33,6 +33,10 @@ func usage(cmd *cobra.Command) error {
 	}
 	section("Usage", "  "+line)
 	section("Examples", cmd.Example)
+	ungroupedTitle := "Other"
+	if cmd.HasParent() {
+		ungroupedTitle = "Commands"
+	}
 	for _, group := range append(slices.Clone(cmd.Groups()), &cobra.Group{}) {
 		var list string
 		for _, sub := range cmd.Commands() {
@@ -40,7 +44,7 @@ func usage(cmd *cobra.Command) error {
 				list += fmt.Sprintf("  %-11s %s\n", sub.Name(), sub.Short)
 			}
 		}
-		section(cmp.Or(group.Title, map[bool]string{true: "Commands", false: "Other"}[cmd.HasParent()]), list)
+		section(cmp.Or(group.Title, ungroupedTitle), list)
 	}
 	if !cmd.HasAvailableSubCommands() {
 		for _, group := range groupFlags(cmd) {

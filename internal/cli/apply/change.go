@@ -34,9 +34,9 @@ type Change struct {
 	kube.Ref
 
 	Action Action
-	// Live is nil for a Create, and Desired for a Delete.
+	// Live is the object in the cluster, and is nil for a Create. Desired is the object to apply, and is nil for a Delete.
 	Live, Desired Object
-	// Result is how the object will stand, where that is known.
+	// Result is the object as it will be after the change, if that is known.
 	Result Object
 	// Conflicts are fields that another manager holds. Result assumes that they are forced.
 	Conflicts []Conflict
@@ -47,8 +47,8 @@ type Change struct {
 	owners []metav1.ManagedFieldsEntry
 	// replace is set if the spec must be replaced before an apply can work.
 	replace bool
-	// unproven is set when the server could not try the change.
-	unproven bool
+	// dryRunFailed is set when the server's dry-run of the change did not succeed.
+	dryRunFailed bool
 }
 
 // Conflict is one field that another manager has set to another value.

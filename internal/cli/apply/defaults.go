@@ -8,10 +8,12 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 )
 
-// IgnoreDefaults is for a change from Compare whose object is known to have been applied just as it is wanted now.
+// IgnoreDefaults marks a change from Compare as Unchanged if its only differences are the API server's defaults. Call it only
+// if the desired object is known to be the same as the one that was last applied.
 //
-// The API server fills defaults into values that an apply replaces whole, such as an env entry's fieldRef, and Compare cannot.
-// If the live object only has more than the result, and nobody has edited what is wanted, that is all that has happened.
+// The API server fills defaults into values that an apply replaces whole, such as an env entry's fieldRef, and Compare cannot
+// do the same. The differences count as defaults if the live object contains the whole result, and nobody has edited a desired
+// field.
 func (a Applier) IgnoreDefaults(c *Change) {
 	if c.Action == Update && covers(Clean(c.Live), Clean(c.Result)) && !a.wasEdited(*c) {
 		c.Action, c.Result = Unchanged, c.Live
@@ -30,7 +32,7 @@ func (a Applier) wasEdited(c Change) bool {
 	return slices.ContainsFunc(conflictsIn(err), func(conflict Conflict) bool { return !slices.Contains(appliers, conflict.Manager) })
 }
 
-// covers reports whether live has all that wanted has. Its mappings may have more keys, at any depth.
+// covers reports whether live contains every value of wanted. The maps in live may have extra keys, at any depth.
 func covers(live, wanted any) bool {
 	switch wanted := wanted.(type) {
 	case nil:

@@ -55,8 +55,8 @@ func (a Applier) write(ctx context.Context, c Change) (err error) {
 	return err
 }
 
-// handOver writes the new owners. It reads the object again, since a workload's
-// resource version moves with its status, and fails if more than that has changed.
+// handOver patches the object's managed fields so that our field manager owns kubectl's fields. It reads the object again,
+// because a workload's resource version changes with every status update. It fails if more than the status has changed.
 func (a Applier) handOver(ctx context.Context, c Change) (Object, error) {
 	live := c.Object()
 	if err := a.Client.Get(ctx, client.ObjectKeyFromObject(live), live); err != nil {

@@ -29,12 +29,13 @@ func (a Applier) applyLocally(desired, live Object, force bool) (Object, error) 
 	if kind.Kind == kube.CRD {
 		types = crdTypes
 	}
-	manager, err := managedfields.NewDefaultFieldManager(types(), asIs{}, asIs{}, asIs{}, kind, kind.GroupVersion(), "", nil)
+	manager, err := managedfields.NewDefaultFieldManager(types(), noopScheme{}, noopScheme{}, noopScheme{}, kind, kind.GroupVersion(), "", nil)
 	if err != nil {
 		return nil, err
 	}
 	live = live.DeepCopy()
-	delete(live.Object, "status") // where a newer server is likeliest to have fields that these rules lack
+	// The status is where a newer server most likely has fields that the built-in merge rules do not know.
+	delete(live.Object, "status")
 	result, err := manager.Apply(live, desired.DeepCopy(), a.Manager, force)
 	if err != nil {
 		return nil, err
@@ -42,23 +43,23 @@ func (a Applier) applyLocally(desired, live Object, force bool) (Object, error) 
 	return result.(Object), nil
 }
 
-// asIs is the scheme of a kind that has one version and no defaults.
-type asIs struct{}
+// noopScheme is the scheme of a kind that has one version and no defaults, so it converts and defaults nothing.
+type noopScheme struct{}
 
-func (asIs) Default(runtime.Object) {}
+func (noopScheme) Default(runtime.Object) {}
 
-func (asIs) New(kind schema.GroupVersionKind) (runtime.Object, error) {
+func (noopScheme) New(kind schema.GroupVersionKind) (runtime.Object, error) {
 	o := &unstructured.Unstructured{}
 	o.SetGroupVersionKind(kind)
 	return o, nil
 }
 
-func (asIs) ConvertToVersion(in runtime.Object, _ runtime.GroupVersioner) (runtime.Object, error) {
+func (noopScheme) ConvertToVersion(in runtime.Object, _ runtime.GroupVersioner) (runtime.Object, error) {
 	return in, nil
 }
 
-func (asIs) Convert(_, _, _ any) error { return errors.ErrUnsupported }
+func (noopScheme) Convert(_, _, _ any) error { return errors.ErrUnsupported }
 
-func (asIs) ConvertFieldLabel(schema.GroupVersionKind, string, string) (string, string, error) {
+func (noopScheme) ConvertFieldLabel(schema.GroupVersionKind, string, string) (string, string, error) {
 	return "", "", errors.ErrUnsupported
 }

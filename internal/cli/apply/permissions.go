@@ -16,14 +16,15 @@ import (
 // permissions. It asks nothing about a change that passed a dry-run.
 func (a Applier) Lacks(ctx context.Context, changes []Change, extra []kube.Permission) ([]kube.Permission, error) {
 	needed := slices.Clone(extra)
-	// Whoever grants permissions must hold them, or else one permission that stands for them all.
+	// RBAC lets a user create or bind a role only if the user holds all of the role's permissions, or holds a waiver: the
+	// escalate or bind permission on that role. grants maps each waiver to the permissions of its role.
 	grants := map[kube.Permission][]kube.Permission{}
 	var waivers []kube.Permission
 	for _, c := range changes {
 		if c.Action == Delete {
 			needed = append(needed, c.Permission("delete"))
 		}
-		if !c.unproven {
+		if !c.dryRunFailed {
 			continue
 		}
 		needed = append(needed, c.Permission("patch"))
@@ -52,7 +53,8 @@ func (a Applier) Lacks(ctx context.Context, changes []Change, extra []kube.Permi
 	return slices.DeleteFunc(unique(needed), held), nil
 }
 
-// granted returns the role that a change makes or binds, and the permission that waives holding its rules.
+// granted returns the role that a change creates or binds, and the escalate or bind permission that lets a user do so without
+// holding the role's own permissions.
 func granted(c Change, changes []Change) (waiver kube.Permission, role Object) {
 	switch c.Kind {
 	case "Role", "ClusterRole":
@@ -69,7 +71,7 @@ func granted(c Change, changes []Change) (waiver kube.Permission, role Object) {
 
 func permissionsIn(o Object) []kube.Permission {
 	var role rbacv1.Role
-	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, &role) // the server rejects a role that is not one
+	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, &role) // the server rejects a malformed role
 	var permissions []kube.Permission
 	for _, rule := range role.Rules {
 		for _, one := range validation.BreakdownRule(rule) {
@@ -82,12 +84,19 @@ func permissionsIn(o Object) []kube.Permission {
 	return permissions
 }
 
-func first(list []string) string { return append(list, "")[0] }
+// first returns the first item of list, or "" if list is empty.
+func first(list []string) string {
+	if len(list) == 0 {
+		return ""
+	}
+	return list[0]
+}
 
 func unique(permissions []kube.Permission) []kube.Permission {
 	seen := map[kube.Permission]bool{}
 	return slices.DeleteFunc(slices.Clone(permissions), func(r kube.Permission) bool {
-		defer func() { seen[r] = true }()
-		return seen[r]
+		duplicate := seen[r]
+		seen[r] = true
+		return duplicate
 	})
 }

@@ -49,7 +49,7 @@ func (a Applier) Read(ctx context.Context, refs []kube.Ref) (live map[kube.Ref]O
 	return live, forbidden, err
 }
 
-// Preview asks the server what applying desired would do to live, which is nil if there is none.
+// Preview asks the server what applying desired would do to live. live is nil if the object does not exist.
 func (a Applier) Preview(ctx context.Context, desired, live Object) (Change, error) {
 	c := Change{Ref: kube.RefOf(desired), Live: live, Desired: desired}
 	var err error
@@ -72,29 +72,30 @@ func (a Applier) Preview(ctx context.Context, desired, live Object) (Change, err
 	}
 	c.classify()
 	if err != nil {
-		c.unproven = true
+		c.dryRunFailed = true
 		if status, ok := errors.AsType[*apierrors.StatusError](err); ok && live == nil && apierrors.IsNotFound(err) {
 			if details := status.ErrStatus.Details; details == nil || details.Name == "" || apierrors.IsUnexpectedServerError(err) {
 				return c, fmt.Errorf("%s: this cluster does not serve %s; it is too old", c.Ref, desired.GetAPIVersion())
 			}
-			return c, nil // the namespace, or a binding's role, is still to be made
+			return c, nil // the namespace, or a binding's role, has not been created yet
 		}
 		return c, fmt.Errorf("%s: %w", c.Ref, err)
 	}
 	return c, nil
 }
 
-// sameCRD spares the dry-run of a CRD that is just as it is wanted. That would be most of a plan's bytes.
+// sameCRD reports whether desired is a CRD that already equals live. Preview then skips the dry-run, which would be most of
+// the bytes that a plan sends.
 func sameCRD(desired, live Object) bool {
 	if live == nil || desired.GetKind() != kube.CRD {
 		return false
 	}
 	defaulted := desired.DeepCopy()
-	_ = unstructured.SetNestedField(defaulted.Object, "None", "spec", "conversion", "strategy") // else they just differ
+	_ = unstructured.SetNestedField(defaulted.Object, "None", "spec", "conversion", "strategy") // on an error, the CRDs compare as different
 	return equality.Semantic.DeepEqual(Clean(defaulted), Clean(live))
 }
 
-// Compare is Preview without the server, and so without its defaults, validation and webhooks.
+// Compare computes a change locally. Unlike Preview, it does not see the server's defaults, validation or webhooks.
 func (a Applier) Compare(desired, live Object) (c Change, err error) {
 	c = Change{Ref: kube.RefOf(desired), Live: live, Desired: desired, Result: desired}
 	if live != nil {
@@ -106,7 +107,7 @@ func (a Applier) Compare(desired, live Object) (c Change, err error) {
 	return c, nil
 }
 
-// try runs an apply, and if that meets conflicts, notes them and runs it with force.
+// try runs an apply. If the apply reports conflicts, try records them and runs the apply again with force.
 func (c *Change) try(apply func(force bool) (Object, error)) (err error) {
 	c.Result, err = apply(false)
 	if c.Conflicts = conflictsIn(err); len(c.Conflicts) > 0 {

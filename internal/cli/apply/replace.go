@@ -10,9 +10,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// previewReplace is for an object that no apply can mend. Someone has chosen another of several alternatives,
-// such as a Deployment's strategy, and ours beside what they or the server's defaults added is not valid.
-// It reports whether to replace the whole spec would do, and if so makes that the change, as a conflict.
+// previewReplace handles an object that no apply can repair. That happens when someone has chosen another of several exclusive
+// alternatives, such as a Deployment's strategy: our fields are then invalid next to those that the other manager or the
+// server's defaults added. previewReplace reports whether replacing the whole spec would work. If so, it turns c into that
+// replacement, and records a conflict.
 func (a Applier) previewReplace(ctx context.Context, c *Change) bool {
 	if c.Live == nil || c.Desired.Object["spec"] == nil {
 		return false
@@ -30,7 +31,8 @@ func (a Applier) previewReplace(ctx context.Context, c *Change) bool {
 	if err != nil {
 		return false
 	}
-	if c.Result, c.replace = result, true; len(c.Conflicts) == 0 {
+	c.Result, c.replace = result, true
+	if len(c.Conflicts) == 0 {
 		c.Conflicts = editors
 	}
 	return true

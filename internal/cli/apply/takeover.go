@@ -12,16 +12,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// replacer is the field manager of a replaced spec, until the apply that follows takes its fields over as it would kubectl's.
+// replacer is the field manager of a replaced spec. The apply that follows takes over its fields, as it takes over kubectl's.
 const replacer = "kubectl-monok8s-replace"
 
-// fromKubectl reports whether an entry stems from kubectl applying the whole
-// object. Someone's partial apply, scale or edit is theirs to keep.
+// fromKubectl reports whether a managed-fields entry comes from kubectl applying the whole object. The fields of a partial
+// apply, a scale or an edit stay with their manager.
 func fromKubectl(entry metav1.ManagedFieldsEntry) bool {
 	if entry.Subresource != "" || entry.FieldsV1 == nil {
 		return false
 	}
-	fields, _ := entry.FieldsV1.MarshalJSON() // it only hands back its bytes
+	fields, _ := entry.FieldsV1.MarshalJSON() // this only returns the stored bytes
 	switch entry.Manager {
 	case "kubectl-client-side-apply", "kubectl-last-applied":
 		return bytes.Contains(fields, []byte(corev1.LastAppliedConfigAnnotation))
@@ -33,7 +33,8 @@ func fromKubectl(entry metav1.ManagedFieldsEntry) bool {
 	return false
 }
 
-// takeOver returns live's managed fields with kubectl's made ours, or nil if kubectl has none.
+// takeOver returns live's managed fields with kubectl's entries reassigned to our field manager, or nil if kubectl has no
+// entries.
 func (a Applier) takeOver(live Object) ([]metav1.ManagedFieldsEntry, error) {
 	if live == nil || !slices.ContainsFunc(live.GetManagedFields(), fromKubectl) {
 		return nil, nil
@@ -41,7 +42,7 @@ func (a Applier) takeOver(live Object) ([]metav1.ManagedFieldsEntry, error) {
 	entries, managers := live.GetManagedFields(), sets.New[string]()
 	for i, entry := range entries {
 		if fromKubectl(entry) {
-			// csaupgrade merges updates alone, and picks them by name.
+			// csaupgrade merges only entries with the Update operation, and selects them by manager name.
 			entries[i].Manager, entries[i].Operation = "former-"+entry.Manager, metav1.ManagedFieldsOperationUpdate
 			managers.Insert(entries[i].Manager)
 		}
@@ -52,8 +53,8 @@ func (a Applier) takeOver(live Object) ([]metav1.ManagedFieldsEntry, error) {
 	return o.GetManagedFields(), err
 }
 
-// previewTakeOver works out the apply here, since a dry-run apply would see the
-// old owners. The server then defaults and validates the outcome as a patch.
+// previewTakeOver computes the apply locally, because a dry-run apply would still see the old owners. It then sends the result
+// as a dry-run patch, so that the server adds defaults and validates it.
 func (a Applier) previewTakeOver(ctx context.Context, c *Change) error {
 	owned := c.Live.DeepCopy()
 	owned.SetManagedFields(c.owners)

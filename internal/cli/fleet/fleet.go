@@ -13,14 +13,14 @@ import (
 // AtOnce is how many clusters are asked at a time. It stays below the 256 open files that macOS allows a process.
 const AtOnce = 200
 
-// Cluster is one context's answer, with a Status or else an Error. Its JSON form is a promise to scripts.
+// Cluster is the result for one kubeconfig context. It has either a Site or an Error. Scripts rely on its JSON form.
 type Cluster struct {
 	Context string `json:"context"`
 	Error   string `json:"error"`
 	*Site
 }
 
-// Ask returns the answers in the contexts' order.
+// Ask reads the status of every context concurrently, and returns the results in the order of contexts.
 func Ask(ctx context.Context, contexts []string, namespace string, config func(context string) (*rest.Config, error)) []Cluster {
 	clusters := make([]Cluster, len(contexts))
 	var group errgroup.Group
@@ -31,13 +31,14 @@ func Ask(ctx context.Context, contexts []string, namespace string, config func(c
 			if err == nil {
 				clusters[i], err = ask(ctx, c, namespace)
 			}
-			if clusters[i].Context = name; err != nil {
+			clusters[i].Context = name
+			if err != nil {
 				clusters[i].Error = err.Error()
 			}
 			return nil
 		})
 	}
-	_ = group.Wait() // the errors are in the answers
+	_ = group.Wait() // each error is stored in its Cluster
 	return clusters
 }
 

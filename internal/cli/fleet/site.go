@@ -16,24 +16,26 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Site is one cluster at a glance. Its JSON form is a promise to scripts.
+// Site is one cluster at a glance. Scripts rely on its JSON form.
 type Site struct {
 	*install.Status
 
-	// OSVersions counts the managed nodes by what they run.
+	// OSVersions counts the managed nodes by the OS version that they run.
 	OSVersions map[string]int `json:"osVersions,omitempty"`
 	Policies   []Policy       `json:"policies,omitempty"`
-	// Unmanaged are the nodes that are never upgraded, because they lack the label.
+	// Unmanaged are the nodes that are never upgraded, because they lack the managed-node label.
 	Unmanaged []string `json:"unmanaged,omitempty"`
-	// Behind are the managed nodes that do not run their policy's version or, with no policy, that of the last upgrade to succeed.
+	// Behind are the managed nodes that do not run their policy's version. If no policy sets a version, they are the nodes
+	// that do not run the version of the last successful upgrade.
 	Behind []string `json:"behind,omitempty"`
 }
 
-// Policy is how one OSUpgradePolicy stands.
+// Policy is the state of one OSUpgradePolicy.
 type Policy struct {
 	Name   string          `json:"name"`
 	Action v1alpha1.Action `json:"action"`
-	// Follows is a channel or a version, and Version what that comes to for this site now.
+	// Follows is the channel or version in the policy's spec. Version is the version that Follows resolves to for this site
+	// now.
 	Follows       string     `json:"follows,omitempty"`
 	Version       string     `json:"version,omitempty"`
 	Ready         bool       `json:"ready"`
@@ -42,12 +44,13 @@ type Policy struct {
 	LastCheckedAt *time.Time `json:"lastCheckedAt,omitempty"`
 }
 
-// Fine reports whether the install is well, and no policy is stalled.
+// Fine reports whether the install is healthy, and no policy is stalled.
 func (s *Site) Fine() bool {
 	return s.Status.Fine() && !slices.ContainsFunc(s.Policies, func(p Policy) bool { return p.Stalled })
 }
 
-// ReadSite leaves out the nodes and the policies if they cannot be read, which is no reason not to show the rest.
+// ReadSite reads the status of one cluster. If the nodes or the policies cannot be read, it leaves them out and returns the
+// rest.
 func ReadSite(ctx context.Context, client *kube.Client, namespace string) (*Site, error) {
 	site, objects := &Site{}, cache.New(client)
 	var loadErr error
@@ -103,7 +106,8 @@ func describePolicy(p *v1alpha1.OSUpgradePolicy) Policy {
 	return described
 }
 
-// behindLastUpgrade is empty if a rollout is under way, or if a rollback has come since.
+// behindLastUpgrade returns the nodes that the last successful upgrade selects and that do not run its version. It returns
+// none while a rollout is under way, or if a rollback has succeeded since that upgrade.
 func behindLastUpgrade(world rollout.World) []string {
 	var last *v1alpha1.OSUpgrade
 	for _, u := range world.Upgrades {
@@ -118,7 +122,7 @@ func behindLastUpgrade(world rollout.World) []string {
 	if last == nil || last.Spec.Action == v1alpha1.ActionRollback {
 		return nil
 	}
-	nodes, _ := world.MatchingSelector(last.Spec) // a selector that has been spoilt since matches none
+	nodes, _ := world.MatchingSelector(last.Spec) // a selector that has since become invalid matches no node
 	running := world.Running()
 	return slices.DeleteFunc(nodes, func(name string) bool { return running[name].Is(last.Status.Version) })
 }

@@ -1,4 +1,4 @@
-// Package hook has a temporary pod install or remove the program hook on a node.
+// Package hook installs or removes the program hook on a node, through a temporary pod.
 package hook
 
 import (
@@ -28,7 +28,7 @@ type Runner struct {
 	Image, PullSecret string
 }
 
-// Plan returns what the verb would do to a node, and changes nothing. program is the user's choice, or "".
+// Plan returns what the verb would do to a node, and changes nothing. program is the path given with --program, or "".
 func (r Runner) Plan(ctx context.Context, node *corev1.Node, program string) (programhook.Plan, error) {
 	if !rollout.Ready(node) {
 		return programhook.Plan{}, errors.New("it is NotReady: run this again once it is back")
@@ -52,7 +52,8 @@ func (r Runner) run(ctx context.Context, node, program string, dryRun bool) (pla
 	stop, err := nodejob.Runner{
 		Client: r.Client, What: "the hook's pod", Report: func(ready.State) {}, Ended: func(message string) { answer = message },
 	}.Start(ctx, r.newJob(node, program, dryRun))
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		return plan, err
 	}
 	if err := json.Unmarshal([]byte(answer), &plan); err != nil {
@@ -77,6 +78,6 @@ func (r Runner) newJob(node, program string, dryRun bool) *batchv1.Job {
 	pod.Spec.HostPID, pod.Spec.HostNetwork, pod.Spec.AutomountServiceAccountToken = true, true, new(false)
 	podspec.MakeCritical(&pod.Spec)
 	job := podspec.Job(r.Namespace, node, time.Hour, pod)
-	job.Spec.TTLSecondsAfterFinished = new(int32(60)) // the answer must still be there when it is read over a slow link
+	job.Spec.TTLSecondsAfterFinished = new(int32(60)) // the pod's result must still exist when it is read over a slow link
 	return job
 }

@@ -1,4 +1,5 @@
-// Package image gets the components' image to where nodes can run it: into their own runtimes, or a registry.
+// Package image delivers the components' container image to the nodes: directly into their container runtimes, or to a
+// registry.
 package image
 
 import (
@@ -19,15 +20,15 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
-// MaxBytes is the most that an archive may hold.
+// MaxBytes is the size limit of an archive.
 const MaxBytes = 1 << 30
 
 // Archive is one image from a file.
 type Archive struct {
 	Path string
-	// Size is how many bytes a node is sent.
+	// Size is the number of bytes that are sent to a node.
 	Size int64
-	// Tag is its name, as a runtime spells it, and ID its configuration's digest.
+	// Tag is the image's name, in the normalized form that a runtime uses. ID is the digest of the image's configuration.
 	Tag, ID      string
 	Architecture string
 
@@ -35,11 +36,11 @@ type Archive struct {
 	tag   name.Tag
 }
 
-// Bundled returns the archives that a release has beside the program.
+// Bundled returns the paths of the image archives that a release ships next to the executable.
 func Bundled() ([]string, error) {
 	program, err := os.Executable()
 	if err == nil {
-		program, err = filepath.EvalSymlinks(program) // krew's is a link into its store
+		program, err = filepath.EvalSymlinks(program) // krew installs the executable as a symlink into its store
 	}
 	if err != nil {
 		return nil, err
@@ -57,7 +58,8 @@ func Bundled() ([]string, error) {
 	return paths, nil
 }
 
-// Open reads archives through, so that a damaged one is refused before any of it is sent. Each image must be for another architecture.
+// Open reads each archive to its end, so that a damaged archive is refused before any of it is sent. No two images may have
+// the same architecture.
 func Open(paths []string) (archives []*Archive, err error) {
 	for _, path := range paths {
 		found, err := read(path)

@@ -18,8 +18,8 @@ import (
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
 )
 
-// saved returns an archive with an image for each tag.
-func saved(t *testing.T, system, architecture string, tags ...string) []byte {
+// dockerArchive returns a Docker archive with a random image for each tag.
+func dockerArchive(t *testing.T, system, architecture string, tags ...string) []byte {
 	images := map[name.Tag]v1.Image{}
 	for _, tag := range tags {
 		image := Must(random.Image(8192, 1))(t)
@@ -33,14 +33,14 @@ func saved(t *testing.T, system, architecture string, tags ...string) []byte {
 }
 
 func TestABadArchiveIsRefusedByName(t *testing.T) {
-	good := saved(t, "linux", "arm64", "monok8s:v1")
+	good := dockerArchive(t, "linux", "arm64", "monok8s:v1")
 	flipped := bytes.Clone(good)
 	flipped[len(flipped)/2] ^= 1
 	for want, files := range map[string][][]byte{
 		"it is cut off":       {good[:len(good)/2]},
 		"it is damaged":       {flipped},
-		"must hold one image": {saved(t, "linux", "arm64", "a:1", "b:1")},
-		`is for "windows"`:    {saved(t, "windows", "amd64", "a:1")},
+		"must hold one image": {dockerArchive(t, "linux", "arm64", "a:1", "b:1")},
+		`is for "windows"`:    {dockerArchive(t, "windows", "amd64", "a:1")},
 		"are both for arm64":  {good, good},
 	} {
 		var paths []string
@@ -53,7 +53,7 @@ func TestABadArchiveIsRefusedByName(t *testing.T) {
 }
 
 func TestANodeGetsItsOwnArchitectureOrAReason(t *testing.T) {
-	archives := Must(Open([]string{File(t, string(saved(t, "linux", "amd64", "a:1"))), File(t, string(saved(t, "linux", "arm64", "a:1")))}))(t)
+	archives := Must(Open([]string{File(t, string(dockerArchive(t, "linux", "amd64", "a:1"))), File(t, string(dockerArchive(t, "linux", "arm64", "a:1")))}))(t)
 	for want, change := range map[string]func(*corev1.NodeStatus){
 		"arm64 docker.io/library/a:1 in pause:3 <nil>": func(*corev1.NodeStatus) {},
 		"no image for linux/riscv64":                   func(s *corev1.NodeStatus) { s.NodeInfo.Architecture = "riscv64" },
@@ -75,7 +75,7 @@ func TestANodeGetsItsOwnArchitectureOrAReason(t *testing.T) {
 }
 
 func TestCompressedAndOCIArchivesGiveTheSameImage(t *testing.T) {
-	docker, dir := File(t, string(saved(t, "linux", "arm64", "example.org/a:1"))), t.TempDir()
+	docker, dir := File(t, string(dockerArchive(t, "linux", "arm64", "example.org/a:1"))), t.TempDir()
 	want := Must(Open([]string{docker}))(t)[0]
 	nested := mutate.AppendManifests(empty.Index, mutate.IndexAddendum{Add: want.image})
 	Check(t, Must(layout.Write(dir+"/layout", empty.Index))(t).AppendIndex(nested, layout.WithAnnotations(map[string]string{"io.containerd.image.name": want.Tag})))
@@ -88,7 +88,7 @@ func TestCompressedAndOCIArchivesGiveTheSameImage(t *testing.T) {
 }
 
 func TestAPushedImageHasAnotherIDThanALoadedOne(t *testing.T) {
-	loaded := Must(Open([]string{File(t, string(saved(t, "linux", "arm64", "a:1")))}))(t)[0]
+	loaded := Must(Open([]string{File(t, string(dockerArchive(t, "linux", "arm64", "a:1")))}))(t)[0]
 	pushed := Must(withOwnID(loaded.image, Must(name.NewTag("registry.example/monok8s:v1"))(t)))(t)
 	Contains(t, Must(pushed.ConfigName())(t).String(), "!"+loaded.ID)
 }

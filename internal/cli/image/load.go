@@ -26,7 +26,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
-// stallLimit is how long nothing may move. It leaves a slow board time to unpack.
+// stallLimit is how long a load may make no progress. It leaves a slow board time to unpack the image.
 const stallLimit = 5 * time.Minute
 
 // Loader streams images through the API server into the nodes' own runtimes.
@@ -35,11 +35,11 @@ type Loader struct {
 	Namespace string
 }
 
-// Target is a node, and what it is to get.
+// Target is a node, and the image archive to load on it.
 type Target struct {
 	Node    string
 	Archive *Archive
-	// Problem says why it can get nothing, and Caveat what it will lack.
+	// Problem says why the image cannot be loaded on the node. Caveat is a warning to show after a successful load.
 	Problem error
 	Caveat  string
 
@@ -50,7 +50,8 @@ type Target struct {
 	managed bool
 }
 
-// Targets returns the named nodes, or else all, that match a selector. Its pod borrows an image that is on the node, unless one is given.
+// Targets returns a target for each node that matches the selector and, if names is not empty, is named there. The loading pod
+// runs in the image borrow or, if borrow is "", in an image that is already on the node.
 func (l Loader) Targets(ctx context.Context, names []string, selector labels.Selector, archives []*Archive, borrow string) ([]Target, error) {
 	nodes, err := nodejob.SelectNodes(ctx, l.Client, names, selector)
 	targets := make([]Target, len(nodes))
@@ -98,7 +99,7 @@ func (l Loader) Load(ctx context.Context, t Target, progress func(state string))
 	return sent, nodejob.LabelAsManaged(ctx, l.Client, t.Node)
 }
 
-// send starts the loading pod, and gives it the archive if it asks.
+// send starts the loading pod, and sends the archive if the pod asks for it.
 func (l Loader) send(ctx context.Context, t Target, progress func(state string)) (sent bool, err error) {
 	var pod *corev1.Pod
 	runner := nodejob.Runner{
@@ -118,7 +119,8 @@ func (l Loader) send(ctx context.Context, t Target, progress func(state string))
 	return l.stream(ctx, pod, t.Archive, progress)
 }
 
-// stream plays the other part of load.sh. A runtime names an image only once it has all of it, so to stop anywhere is harmless.
+// stream is the client side of the protocol in load.sh. A runtime tags an image only once the image is complete, so the stream
+// can safely stop at any point.
 func (l Loader) stream(ctx context.Context, pod *corev1.Pod, archive *Archive, progress func(string)) (sent bool, err error) {
 	file := archive.open()
 	defer file.Close()
@@ -133,12 +135,13 @@ func (l Loader) stream(ctx context.Context, pod *corev1.Pod, archive *Archive, p
 	attached := make(chan error, 1)
 	go func() {
 		attached <- l.attach(ctx, pod, remotecommand.StreamOptions{Stdin: stdin, Stdout: stdout, Stderr: &stderr})
-		_, _ = stdin.Close(), stdout.Close() // which ends whatever waits below
+		_, _ = stdin.Close(), stdout.Close() // this unblocks the reads and writes below
 	}()
 	_, _ = io.WriteString(input, "\n")
 	done := false
 	for lines := bufio.NewScanner(output); lines.Scan(); {
-		if done = lines.Text() == "done"; lines.Text() == "send" {
+		done = lines.Text() == "done"
+		if lines.Text() == "send" {
 			sent = true
 			copyInTenths(input, file, archive.Size, func(tenths int) {
 				progress(fmt.Sprintf("sending, %d%% of %s", 10*tenths, text.Bytes(archive.Size)))
@@ -158,12 +161,14 @@ func (l Loader) stream(ctx context.Context, pod *corev1.Pod, archive *Archive, p
 	return sent, errors.New(cmp.Or(text.Clip(strings.TrimSpace(stderr.String()), 1024), "the connection broke: run this again"))
 }
 
-// copyInTenths ends at any error, whose cause the other side knows better.
+// copyInTenths copies a stream, and reports progress in tenths of size. It stops at any error without returning it, because
+// the receiving side reports the cause better.
 func copyInTenths(to io.Writer, from io.Reader, size int64, reached func(tenths int), moved func()) {
 	for copied := int64(0); ; moved() {
 		reached(int(10 * copied / size))
 		n, err := io.CopyN(to, from, 32<<10)
-		if copied += n; err != nil {
+		copied += n
+		if err != nil {
 			return
 		}
 	}
@@ -172,7 +177,7 @@ func copyInTenths(to io.Writer, from io.Reader, size int64, reached func(tenths 
 func (l Loader) attach(ctx context.Context, pod *corev1.Pod, streams remotecommand.StreamOptions) error {
 	url := l.Client.Typed.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("attach").
 		VersionedParams(&corev1.PodAttachOptions{Stdin: true, Stdout: true, Stderr: true}, scheme.ParameterCodec).Timeout(0).URL()
-	// SPDY goes first: WebSocket's heartbeat gives up behind the data that a thin link has queued.
+	// SPDY is tried first, because WebSocket's heartbeat times out behind the data that is queued on a slow link.
 	plain, err := remotecommand.NewSPDYExecutor(l.Client.Config, http.MethodPost, url)
 	if err != nil {
 		return err
@@ -181,8 +186,9 @@ func (l Loader) attach(ctx context.Context, pod *corev1.Pod, streams remotecomma
 	if err != nil {
 		return err
 	}
-	// A proxy may not let SPDY through. Its refusal has no error type, so the test is whether any data was sent.
-	stdin := &firstRead{Reader: streams.Stdin}
+	// A proxy may block SPDY. Its refusal has no error type of its own, so the fallback to WebSocket happens if no data has
+	// been sent yet.
+	stdin := &readTracker{Reader: streams.Stdin}
 	streams.Stdin = stdin
 	executor, err := remotecommand.NewFallbackExecutor(plain, websocket, func(error) bool { return !stdin.read.Load() && ctx.Err() == nil })
 	if err != nil {
@@ -191,14 +197,14 @@ func (l Loader) attach(ctx context.Context, pod *corev1.Pod, streams remotecomma
 	return executor.StreamWithContext(ctx, streams)
 }
 
-// firstRead notes that a stream has begun.
-type firstRead struct {
+// readTracker records whether a stream has been read from.
+type readTracker struct {
 	io.Reader
 
 	read atomic.Bool
 }
 
-func (r *firstRead) Read(p []byte) (int, error) {
+func (r *readTracker) Read(p []byte) (int, error) {
 	r.read.Store(true)
 	return r.Reader.Read(p)
 }

@@ -19,7 +19,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 )
 
-// go-containerregistry reads an OCI layout only from a folder. This file gives it the blobs of one that is in a tar file.
+// go-containerregistry reads an OCI layout only from a folder. This file lets the library read a layout that is inside a tar
+// file.
 
 const (
 	maxManifestBytes = 4 << 20
@@ -66,7 +67,7 @@ type ociEntry struct {
 	tag string
 }
 
-// listedIn returns an index's entries. One that has no name of its own gets the index's.
+// listedIn returns the entries of an index. An entry that has no name of its own gets tag, which is the name of the index.
 func listedIn(raw []byte, tag string) (entries []ociEntry, err error) {
 	index, err := v1.ParseIndexManifest(bytes.NewReader(raw))
 	if err != nil {

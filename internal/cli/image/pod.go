@@ -18,14 +18,15 @@ import (
 //go:embed load.sh
 var loadScript string
 
-// loadDeadline is only for a connection that died unnoticed. It lets 25 MB pass at 2,000 bytes a second.
+// loadDeadline only ends a load whose connection died unnoticed. It is long enough for 25 MB at 2,000 bytes a second.
 const loadDeadline = 6 * time.Hour
 
 // maxPauseBytes is several times the size of any pause image.
 const maxPauseBytes = 8 << 20
 
-// borrowable returns an image on the node that may be run with privileges, or "". That is one of ours, or else a pause image.
-// A workload's image will not do: it would bring its own environment and configuration files into a pod that is root on the node.
+// borrowable returns an image on the node that is safe to run with privileges, or "". That is a monok8s image, or else a pause
+// image. A workload's image is not safe: it would bring its own environment and configuration files into a pod that is root on
+// the node.
 func borrowable(node *corev1.Node) string {
 	var pause string
 	for _, image := range node.Status.Images {
@@ -36,19 +37,20 @@ func borrowable(node *corev1.Node) string {
 			case parsed.Name() == component.ImageRepository && !strings.Contains(name, "@"):
 				return name
 			case slices.Contains([]string{"pause", "mirrored-pause"}, path.Base(parsed.Name())) && image.SizeBytes <= maxPauseBytes:
-				pause = name // the last wins: tags follow digests, and the kubelet lists the smallest image last
+				// The last match wins, because the kubelet lists tags after digests, and the smallest image last.
+				pause = name
 			}
 		}
 	}
 	return pause
 }
 
-// newJob runs the node's own programs in a borrowed image, with no need of a pod network.
-// Whether a node has /lib64 depends on its distribution, so the pod with that mount may fail to start.
+// newJob returns the loading Job, which runs the node's own programs in a borrowed image and needs no pod network. Not every
+// distribution has /lib64, so with mountLib64 the pod may fail to start.
 func newJob(namespace string, t Target, mountLib64 bool) *batchv1.Job {
 	container := corev1.Container{
 		Command: []string{"nsenter", "-t", "1", "-m", "--", "/bin/sh", "-c", podspec.Literal(loadScript), "load", t.runtime, t.Archive.Tag, t.Archive.ID},
-		// Flatcar keeps programs in the last.
+		// Flatcar keeps programs in /opt/bin.
 		Env:             []corev1.EnvVar{{Name: "PATH", Value: "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin"}, {Name: "LD_PRELOAD"}, {Name: "LD_LIBRARY_PATH"}, {Name: "BASH_ENV"}},
 		WorkingDir:      "/",
 		Stdin:           true,

@@ -19,7 +19,7 @@ import (
 
 // Push writes the archives to a registry as one multi-platform image, with Docker's credentials, and returns its digest.
 func Push(ctx context.Context, ref string, archives []*Archive, progress func(sent int64)) (string, error) {
-	// Strictly, lest a slip of the keyboard publish it on Docker Hub.
+	// Validation is strict, so that a typo cannot publish the image on Docker Hub, which is the default registry.
 	tag, err := name.NewTag(ref, name.StrictValidation)
 	if err != nil {
 		return "", fmt.Errorf("%q is not a registry, a repository and a tag, such as registry.example/monok8s:v1", ref)
@@ -51,14 +51,14 @@ func Push(ctx context.Context, ref string, archives []*Archive, progress func(se
 	if refused, ok := errors.AsType[*transport.Error](err); ok && (refused.StatusCode == http.StatusUnauthorized || refused.StatusCode == http.StatusForbidden) {
 		return "", fmt.Errorf("%s refuses the push (HTTP %d): run docker login %[1]s, or check the repository's name", tag.RegistryStr(), refused.StatusCode)
 	} else if err != nil {
-		// Not wrapped, or it would be taken for trouble with the API server.
+		// The error is not wrapped, or the caller would explain it as a problem with the API server.
 		return "", fmt.Errorf("pushing %s: %s", ref, err.Error())
 	}
 	return digest.String(), nil
 }
 
-// withOwnID labels an image with its repository, which gives it another ID than the image that is loaded. From Kubernetes 1.35,
-// a kubelet that has pulled an image refuses the same ID under any other name (kubernetes/kubernetes#138175).
+// withOwnID labels an image with its repository, so that its ID differs from that of the image that image load sends. From
+// Kubernetes 1.35, a kubelet that has pulled an image refuses the same ID under any other name (kubernetes/kubernetes#138175).
 func withOwnID(image v1.Image, tag name.Tag) (v1.Image, error) {
 	file, err := image.ConfigFile()
 	if err != nil {

@@ -18,7 +18,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// oldestKubernetes is the first in which a watch can select an agent's own progress objects.
+// oldestKubernetes is the first version in which a watch can select an agent's own progress objects.
 var oldestKubernetes = utilversion.MajorMinor(1, 31)
 
 func (s *liveState) checkVersion() error {
@@ -28,23 +28,24 @@ func (s *liveState) checkVersion() error {
 	return nil
 }
 
-// checkPlace refuses a namespace that is going away, or that would be a second home.
-func (s *liveState) checkPlace(components []string) error {
+// checkNamespace fails if the namespace is terminating, or if monok8s is already installed in another namespace.
+func (s *liveState) checkNamespace(components []string) error {
 	if ns := s.live[s.ref("Namespace", s.Namespace)]; ns != nil && ns.GetDeletionTimestamp() != nil {
 		return fmt.Errorf("namespace %s is terminating: wait until it is gone, then run this again", s.Namespace)
 	}
-	if home := s.home(components); home != "" {
+	if home := s.otherInstallNamespace(components); home != "" {
 		return fmt.Errorf("monok8s is already installed in namespace %s, and a cluster has one install: pass --namespace %[1]s, or uninstall there first", home)
 	}
 	return nil
 }
 
-// home returns another namespace that holds the install, or "".
-func (s *liveState) home(components []string) string {
+// otherInstallNamespace returns another namespace that holds the install, or "".
+func (s *liveState) otherInstallNamespace(components []string) string {
 	if s.elsewhere != "" && !slices.ContainsFunc(component.All(), s.installed) {
 		return s.elsewhere
 	}
-	// A binding tells those who may not list every namespace's ConfigMaps.
+	// A user may not be allowed to list ConfigMaps in every namespace. The subjects of our ClusterRoleBindings also show where
+	// the install is.
 	for _, name := range components {
 		binding := s.live[s.ref("ClusterRoleBinding", component.Name(name))]
 		if binding == nil || !component.Ours(binding.GetLabels()) || s.installed(name) {
@@ -60,7 +61,7 @@ func (s *liveState) home(components []string) string {
 	return ""
 }
 
-// checkWorkloads finds what would keep the pods from running, which a dry-run does not.
+// checkWorkloads records the obstacles that would keep the pods from running. A dry-run does not find these.
 func (p *Plan) checkWorkloads() {
 	s := p.state
 	if s.nodes == nil {

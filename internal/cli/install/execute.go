@@ -30,12 +30,12 @@ func (p *Plan) Install(ctx context.Context, done func(apply.Change)) error {
 	return err
 }
 
-// converge makes the objects agree with the stored settings, whoever stored them.
-// Two installs can interleave their writes, but the last to write also converges last.
+// converge makes the objects agree with the stored settings, whichever install stored them. Two concurrent installs can
+// interleave their writes, but the install that writes last also converges last.
 func (p *Plan) converge(ctx context.Context, done func(apply.Change)) error {
-	const rounds = 3 // a webhook that never gives the same answer must not keep us here
+	const rounds = 3 // a webhook that changes an object differently each time must not cause an endless loop
 	var outcome error
-	made := written(p.Changes) // which the other's record may not list
+	made := written(p.Changes) // a concurrent install's record may not list these objects
 	for range rounds {
 		installed := slices.DeleteFunc(slices.Clone(p.Components), func(name string) bool { return !p.stored(ctx, name) })
 		if len(installed) == 0 {
@@ -75,10 +75,10 @@ func (p *Plan) stored(ctx context.Context, name string) bool {
 		return true
 	}
 	live, _, err := p.state.applier().Read(ctx, []kube.Ref{p.state.recordRef(name)})
-	return err != nil || len(live) > 0 // on an error, planning again will tell
+	return err != nil || len(live) > 0 // if the read failed, the next plan reports the error
 }
 
-// execute sends neighbouring changes together when none of them needs another.
+// execute carries out the changes in order. Adjacent changes that do not depend on each other are sent concurrently.
 func (in Installer) execute(ctx context.Context, changes []apply.Change, done func(apply.Change)) error {
 	for rest := changes; len(rest) > 0; {
 		n := 1

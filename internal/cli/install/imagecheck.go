@@ -18,13 +18,14 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/manifest/podspec"
 )
 
-// The agent and sshd stop before their successors start, and a temporary shell runs the image that is on record. So a mistyped
-// image or Secret would cut a remote site off. Before an install replaces working pods, a small pod must start from what is new.
+// The old pods of the agent and sshd stop before the new pods start, and a temporary shell runs the image in the stored
+// settings. A mistyped image or Secret would therefore cut off a remote site. So before an install replaces working pods, a
+// small pod must start with the new image and Secrets.
 
-// maxCheckedNodes is on how many nodes an image is tried before it is given up.
+// maxCheckedNodes is the number of nodes on which an image is tried before the check fails.
 const maxCheckedNodes = 3
 
-// startNeeds is what a pod cannot start without.
+// startNeeds lists the images and Secrets that a pod needs in order to start.
 type startNeeds struct {
 	images, pullSecrets []string
 	volumes             []corev1.Volume
@@ -57,7 +58,7 @@ func (p *Plan) CheckImages(ctx context.Context, trying func(image, node string))
 			}
 		}
 		if err != nil {
-			// Not wrapped, since the exit code of a pod that is not ready would say that the install was applied.
+			// The error is not wrapped, because a *ready.Error gives the exit code that means "applied, but not ready".
 			return errors.Join(ctx.Err(), fmt.Errorf("%s\nNothing was changed, and the old pods keep running; --wait=false skips this check", err.Error()))
 		}
 		proven = append(proven, needs.key())
@@ -71,7 +72,7 @@ func podOf(workload apply.Object) (pod corev1.PodSpec) {
 	return pod
 }
 
-// needsOf leaves out a Secret that the plan itself creates.
+// needsOf returns what a pod needs in order to start. It leaves out the volumes of Secrets that the plan itself creates.
 func (p *Plan) needsOf(pod corev1.PodSpec) (needs startNeeds) {
 	for _, container := range pod.Containers {
 		needs.images = append(needs.images, container.Image)
@@ -88,7 +89,7 @@ func (p *Plan) needsOf(pod corev1.PodSpec) (needs startNeeds) {
 	return needs
 }
 
-// key is the same for two pods that need the same.
+// key returns a string that is equal for two pods with the same needs.
 func (n startNeeds) key() string {
 	var secrets []string
 	for _, volume := range n.volumes {

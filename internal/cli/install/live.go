@@ -60,7 +60,7 @@ type liveState struct {
 	nodes *metav1.PartialObjectMetadataList
 	// elsewhere is another namespace that holds a record.
 	elsewhere string
-	// version is the API server's.
+	// version is the API server's version.
 	version string
 }
 
@@ -100,7 +100,7 @@ func (in Installer) readLive(ctx context.Context, components []string) (*liveSta
 	)
 }
 
-// likely guesses a component's objects before its settings are known. A miss costs only a round trip.
+// likely guesses a component's objects before its settings are known. A wrong guess costs only one more round trip.
 func (in Installer) likely(name string) []kube.Ref {
 	if name == component.SSHD {
 		return []kube.Ref{in.ref("ConfigMap", component.Name(name)), in.ref("ResourceQuota", component.Name(name)), in.workloadRef(name)}
@@ -132,8 +132,9 @@ func (in Installer) listIfAllowed(ctx context.Context, kind string, options ...c
 // fetch reads those of the objects that have not been read yet.
 func (s *liveState) fetch(ctx context.Context, refs []kube.Ref) error {
 	refs = slices.DeleteFunc(slices.Clone(refs), func(ref kube.Ref) bool {
-		defer func() { s.read[ref] = true }()
-		return s.read[ref]
+		alreadyRead := s.read[ref]
+		s.read[ref] = true
+		return alreadyRead
 	})
 	live, forbidden, err := s.applier().Read(ctx, refs)
 	maps.Copy(s.live, live)
@@ -157,7 +158,7 @@ func (s *liveState) installed(name string) bool {
 	return o != nil && (component.Ours(o.GetLabels()) || deployer(o) != "")
 }
 
-// unrecorded fails if a component runs with no record, so that nothing may delete it.
+// unrecorded returns an error if a component's workload exists without its record. Uninstall cannot delete such a component.
 func (s *liveState) unrecorded(name string) error {
 	ref := s.workloadRef(name)
 	if live := s.live[ref]; live != nil && component.Ours(live.GetLabels()) && !s.installed(name) && s.unreadable([]kube.Ref{s.recordRef(name)}) == nil {
@@ -166,8 +167,8 @@ func (s *liveState) unrecorded(name string) error {
 	return nil
 }
 
-// record returns a component's record, which is empty if it is not installed. With lenient set, settings that are
-// damaged or partly unknown are no error. With record.ErrNewer, it has as much as this plugin knows.
+// record returns a component's record, which is empty if the component is not installed. With lenient set, damaged or partly
+// unknown settings are not an error. With the error record.ErrNewer, the result holds the fields that this plugin knows.
 func (s *liveState) record(name string, lenient bool) (record.Record[render.Settings], error) {
 	if !s.installed(name) {
 		return record.Record[render.Settings]{}, nil
@@ -184,7 +185,7 @@ func (s *liveState) record(name string, lenient bool) (record.Record[render.Sett
 	return r, fmt.Errorf("%s: %w", ref, err)
 }
 
-// listed returns the objects that a record names, less those of a kind that this release does not know.
+// listed returns the objects that a record names, except those of a kind that this release does not know.
 func (s *liveState) listed(r record.Record[render.Settings]) (refs []kube.Ref) {
 	for _, o := range r.Objects {
 		if ref, known := kube.NewRef(o.Kind, s.Namespace, o.Name); known && o.Name != "" {
@@ -194,8 +195,8 @@ func (s *liveState) listed(r record.Record[render.Settings]) (refs []kube.Ref) {
 	return refs
 }
 
-// Settings returns the remembered settings of each installed component that the user may read.
-// With record.ErrNewer, they are as much as this plugin knows. With a kube.MissingPermissionsError, some may be missing.
+// Settings returns the stored settings of each installed component that the user may read. With the error record.ErrNewer, the
+// result holds only the fields that this plugin knows. With a kube.MissingPermissionsError, some components may be missing.
 func (in Installer) Settings(ctx context.Context) (map[string]render.Settings, error) {
 	s, refs := in.newLiveState(), in.recordRefs(component.All())
 	if err := s.fetch(ctx, refs); err != nil {

@@ -15,8 +15,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// otherObjects lists what would be lost with the namespace, beyond the objects
-// that are going anyway. Any kind may be in it, so this alone uses discovery.
+// otherObjects lists the objects that deleting the namespace would destroy, apart from those that the plan deletes anyway. The
+// namespace may hold objects of any kind, so this is the only function that uses API discovery.
 func (s *liveState) otherObjects(ctx context.Context, going []apply.Change) ([]string, error) {
 	lists, err := s.Client.Typed.Discovery().ServerPreferredNamespacedResources()
 	if err != nil {
@@ -41,7 +41,7 @@ func (s *liveState) otherObjects(ctx context.Context, going []apply.Change) ([]s
 	}
 
 	config := *s.Client.Config
-	config.WarningHandlerWithContext = rest.NoWarnings{} // about old kinds that the user never asked for
+	config.WarningHandlerWithContext = rest.NoWarnings{} // the warnings would be about deprecated kinds that the user never asked for
 	lister, err := metadata.NewForConfigAndClient(&config, s.Client.HTTP)
 	if err != nil {
 		return nil, err

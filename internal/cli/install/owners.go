@@ -12,10 +12,10 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
-// deployers are the tools whose objects we leave alone. Flux comes first, as it also drives Helm.
+// deployers are the tools whose objects we leave alone. Flux is checked first, because it also drives Helm.
 var deployers = []struct {
 	name     string
-	keys     []string // of labels or annotations
+	keys     []string // label or annotation keys
 	managers []string
 }{
 	{"Flux", []string{"kustomize.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/name"}, []string{"kustomize-controller", "helm-controller"}},
@@ -59,7 +59,8 @@ func checkLabels(labels, old map[string]string) error {
 	return nil
 }
 
-// keepManagedBy lets a deployer's own managed-by label stand, since that is no drift.
+// keepManagedBy returns desired with the live managed-by label if a deployer manages the object, because that label is not
+// drift.
 func keepManagedBy(desired, live apply.Object) apply.Object {
 	if deployer(live) == "" || live.GetLabels()[component.ManagedByLabel] == "" {
 		return desired
@@ -71,7 +72,7 @@ func keepManagedBy(desired, live apply.Object) apply.Object {
 	return desired
 }
 
-// checkOwners refuses to plan over someone else's object.
+// checkOwners fails if a desired object already exists, and is not ours or is being deleted.
 func (s *liveState) checkOwners(desired []apply.Object) error {
 	var errs []error
 	for _, ref := range refsOf(desired) {
@@ -89,8 +90,8 @@ func (s *liveState) checkOwners(desired []apply.Object) error {
 	return errors.Join(errs...)
 }
 
-// noteDeployers says what is left to other tools. To change only the rest
-// would leave the settings and the objects at odds, so a difference blocks.
+// noteDeployers adds a warning for the objects that other tools manage. If such an object would change, it adds a blocker
+// instead, because changing only the other objects would make the stored settings disagree with the cluster.
 func (p *Plan) noteDeployers() {
 	same, different := map[string][]string{}, map[string][]string{}
 	for _, c := range p.Changes {

@@ -28,20 +28,22 @@ type Plan struct {
 	// Obstacles would keep pods from running. They stop an install that waits for the pods.
 	Obstacles []error
 
-	// Unlabelled are the nodes that a purge makes unmanaged.
+	// Unlabelled are the nodes from which a purge removes the managed-node label.
 	Unlabelled []string
 
 	state *liveState
-	// asInstalled holds the components whose settings and plugin version are those on record.
+	// asInstalled holds the components whose settings and plugin version equal those in their record.
 	asInstalled map[string]bool
-	// release, in an uninstall, lets go of what rollouts hold.
+	// release is set only in an uninstall. It aborts the rollouts and, if the controller or the CRDs go, removes their cordons
+	// and finalizers.
 	release func(context.Context) error
 }
 
 // Plan compares the request with the cluster, and writes nothing.
 func (in Installer) Plan(ctx context.Context, r Request) (*Plan, error) { return in.plan(ctx, r, nil) }
 
-// plan also prunes what is unwanted among made: objects that an earlier record listed.
+// plan is Plan with an extra list, made, of objects that this run has already written. Those that are no longer wanted are
+// pruned.
 func (in Installer) plan(ctx context.Context, r Request, made []kube.Ref) (*Plan, error) {
 	s, err := in.readLive(ctx, r.likely())
 	if err != nil {
@@ -62,12 +64,12 @@ func (s *liveState) compareWith(ctx context.Context, r Request, made []kube.Ref)
 	if err != nil {
 		return nil, err
 	}
-	made = slices.DeleteFunc(slices.Clone(made), func(ref kube.Ref) bool { return ref.Kind == "Secret" }) // no record lists one
+	made = slices.DeleteFunc(slices.Clone(made), func(ref kube.Ref) bool { return ref.Kind == "Secret" }) // records never list Secrets
 	stale := unwanted(slices.Concat(listed, made, s.unusedProxySecrets(p.Settings)), refsOf(desired))
 	if err := s.fetch(ctx, slices.Concat(refsOf(desired), stale)); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(s.checkPlace(p.Components), s.checkOwners(desired)); err != nil {
+	if err := errors.Join(s.checkNamespace(p.Components), s.checkOwners(desired)); err != nil {
 		return nil, err
 	}
 
@@ -76,7 +78,7 @@ func (s *liveState) compareWith(ctx context.Context, r Request, made []kube.Ref)
 	if err := p.compare(ctx, desired, s.unreadable(needed), r.ReadOnly); err != nil {
 		return nil, err
 	}
-	// Pruning goes first, while the old record still lists what is to go.
+	// Deletions come first, while the old record still lists the objects to delete.
 	p.Changes = slices.Concat(p.removals(stale), p.Changes)
 	p.checkWorkloads()
 	for _, name := range component.All() {
@@ -107,12 +109,12 @@ func (p *Plan) render(r Request) (desired []apply.Object, listed []kube.Ref, err
 			return nil, nil, fmt.Errorf("%s was installed by plugin %s, and this is the older %s: upgrade the plugin, or pass --allow-downgrade",
 				name, old.Version, version.String())
 		}
-		secret, err := p.settle(r, name, old.Settings)
+		secret, err := p.resolveSettings(r, name, old.Settings)
 		if err != nil {
 			return nil, nil, err
 		}
 		p.asInstalled[name] = old.Version == version.String() && equality.Semantic.DeepEqual(old.Settings, p.Settings[name])
-		if secret != nil { // before the record, which is to forget the password
+		if secret != nil { // the Secret is written before the record, which then no longer holds the password
 			desired = append(desired, secret)
 		}
 		if err := checkLabels(p.Settings[name].Labels, old.Settings.Labels); err != nil {
@@ -171,7 +173,7 @@ func (p *Plan) compare(ctx context.Context, desired []apply.Object, unreadable [
 	return errors.Join(errs...)
 }
 
-// requirePermissions fails, listing them all, if the user lacks any permission that the plan needs.
+// requirePermissions returns an error that lists every permission that the plan needs and the user lacks.
 func (p *Plan) requirePermissions(ctx context.Context, extra []kube.Permission) error {
 	lacking, err := p.state.applier().Lacks(ctx, p.Changes, extra)
 	if err != nil || len(lacking) == 0 {

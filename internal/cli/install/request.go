@@ -29,16 +29,17 @@ type Request struct {
 type FileSettings struct {
 	render.Settings
 
-	// Keys are those that the file gives, even as empty. Some of the others are inherited from the controller.
+	// Keys are the keys that the file gives, even with an empty value. Some settings whose keys are absent are inherited from
+	// the controller.
 	Keys []string
 }
 
 // Edit is one setting that the user gave.
 type Edit struct {
 	Flag string
-	// Components are those that it applies to. The run must cover one.
+	// Components are the components that the edit applies to. The run must cover at least one of them.
 	Components []string
-	// Implies makes a run that names no component cover them.
+	// Implies adds Components to a run that names no component.
 	Implies bool
 	Apply   func(component string, settings *render.Settings)
 }
@@ -68,7 +69,7 @@ func (r Request) likely() []string {
 	return component.All()
 }
 
-// cover returns the components that the request is about, in their order.
+// cover returns the components that the request applies to, in the order of component.All.
 func (r Request) cover(installed func(string) bool) ([]string, error) {
 	covered := slices.DeleteFunc(component.All(), func(name string) bool {
 		if len(r.Components) > 0 {
@@ -89,7 +90,8 @@ func (r Request) cover(installed func(string) bool) ([]string, error) {
 	return covered, nil
 }
 
-// edit returns a component's settings, given those that it starts from and the controller's.
+// edit applies the request's file and flags to a component's settings. controller holds the values that the component can
+// inherit.
 func (r Request) edit(name string, settings, controller render.Settings) render.Settings {
 	if given, inFile := r.File[name]; inFile {
 		settings = inherit(name, given, controller)
@@ -129,7 +131,8 @@ func inherit(name string, given FileSettings, controller render.Settings) render
 	return given.Settings
 }
 
-// NotInherited returns the keys that a file must give as empty, or else the component would take the controller's values.
+// NotInherited returns the keys that are empty in settings and set for the controller. A settings file must give these keys as
+// empty, or the component would inherit the controller's values.
 func NotInherited(name string, settings, controller render.Settings) (keys []string) {
 	from := inheritable(name, &controller)
 	for key, field := range inheritable(name, &settings) {

@@ -17,14 +17,14 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// rollouts is what upgrades hold in the cluster.
+// rollouts holds the upgrades, their progress objects, and the nodes that they have cordoned.
 type rollouts struct {
 	upgrades v1alpha1.OSUpgradeList
 	progress v1alpha1.OSUpgradeProgressList
 	cordoned []string
 }
 
-// readRollouts finds none if the CRDs are missing or someone else's.
+// readRollouts reads the state of all rollouts. It finds no objects if the CRDs are missing or are not ours.
 func (s *liveState) readRollouts(ctx context.Context) (*rollouts, error) {
 	r := &rollouts{}
 	if s.nodes != nil {
@@ -43,17 +43,19 @@ func (s *liveState) readRollouts(ctx context.Context) (*rollouts, error) {
 	})
 }
 
-// checkRollouts refuses to remove what a rollout needs. Otherwise it notes what must be released, and returns the permissions for that.
+// checkRollouts refuses to remove a component that a rollout needs, unless force is set. It then sets p.release, and returns
+// the permissions that the release needs.
 func (p *Plan) checkRollouts(ctx context.Context, force bool) ([]kube.Permission, error) {
 	s := p.state
-	// A workload that is left to another tool stays, and one that is gone may have left things behind.
-	goes := func(name string) bool {
+	// A workload that another tool manages is not removed. A controller that is already gone counts as removed, because it may
+	// have left cordons and finalizers behind.
+	isRemoved := func(name string) bool {
 		ref := s.workloadRef(name)
 		return slices.Contains(p.Components, name) &&
 			((name == component.Controller && s.live[ref] == nil) || slices.ContainsFunc(p.Changes, func(c apply.Change) bool { return c.Ref == ref }))
 	}
 	purgesCRDs := slices.ContainsFunc(p.Changes, func(c apply.Change) bool { return c.Kind == kube.CRD })
-	if !goes(component.Controller) && !goes(component.Agent) && !purgesCRDs {
+	if !isRemoved(component.Controller) && !isRemoved(component.Agent) && !purgesCRDs {
 		return nil, nil
 	}
 	r, err := s.readRollouts(ctx)
@@ -85,7 +87,8 @@ func (p *Plan) checkRollouts(ctx context.Context, force bool) ([]kube.Permission
 		p.Warnings = append(p.Warnings, fmt.Sprintf("the new image will not be confirmed on %s: each such node reboots into its old image at its deadline, without a drain", text.List(rebooting)))
 	}
 
-	if p.release = s.abort; goes(component.Controller) || purgesCRDs {
+	p.release = s.abort
+	if isRemoved(component.Controller) || purgesCRDs {
 		p.release = s.release
 	}
 	return r.permissions(), nil
@@ -105,7 +108,7 @@ func (r *rollouts) permissions() (permissions []kube.Permission) {
 	return permissions
 }
 
-// abort ends the rollouts that are under way or queued, so that no controller goes on with them, now or after a later install.
+// abort ends the rollouts that are under way or queued, so that no controller continues them, now or after a later install.
 func (s *liveState) abort(ctx context.Context) error {
 	r, err := s.readRollouts(ctx)
 	if err != nil {
@@ -119,8 +122,8 @@ func (s *liveState) abort(ctx context.Context) error {
 	})
 }
 
-// release does what a controller that is gone cannot: it withdraws the requests
-// that no agent has accepted, then lifts our cordons, then our finalizers.
+// release cleans up in place of the removed controller. It aborts the rollouts, withdraws the requests that no agent has
+// accepted, lifts our cordons, and removes our finalizers.
 func (s *liveState) release(ctx context.Context) error {
 	if err := s.abort(ctx); err != nil {
 		return err

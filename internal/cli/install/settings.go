@@ -9,8 +9,9 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/render"
 )
 
-// settle works out a component's settings from the remembered ones and the request. It returns the Secret for its proxy's login, or nil.
-func (p *Plan) settle(r Request, name string, remembered render.Settings) (secret apply.Object, err error) {
+// resolveSettings computes a component's settings from the stored settings and the request, and saves them in p.Settings. It
+// returns the Secret for the component's proxy login, or nil.
+func (p *Plan) resolveSettings(r Request, name string, remembered render.Settings) (secret apply.Object, err error) {
 	s := p.state
 	settings, controller := remembered, render.Settings{}
 	_, fromFile := r.File[name]
@@ -22,10 +23,12 @@ func (p *Plan) settle(r Request, name string, remembered render.Settings) (secre
 	} else if r.Reset {
 		settings = render.Settings{}
 	}
-	if p.Settings[name], secret, err = render.SplitProxyLogin(name, s.Namespace, r.edit(name, settings, controller)); secret != nil || err != nil {
+	p.Settings[name], secret, err = render.SplitProxyLogin(name, s.Namespace, r.edit(name, settings, controller))
+	if secret != nil || err != nil {
 		return secret, err
 	}
-	// The settings command names the Secret that a stored password is still to be moved into.
+	// If the record still holds a proxy password, the output of the settings command names a Secret that does not exist yet.
+	// In that case, the Secret is made from the stored password.
 	if p.Settings[name].ProxySecret == component.ProxySecretName(name) {
 		_, secret, _ = render.SplitProxyLogin(name, s.Namespace, remembered)
 	}
@@ -43,7 +46,8 @@ func (p *Plan) controllerSettings(r Request) (render.Settings, error) {
 	return stored.Settings, err
 }
 
-// unusedProxySecrets returns our own Secrets that a record names now, and that none will name once some components have new settings.
+// unusedProxySecrets returns our own proxy Secrets that some record names now, and that no record will name once the changed
+// settings are stored.
 func (s *liveState) unusedProxySecrets(changed map[string]render.Settings) (unused []kube.Ref) {
 	before, after := sets.New[string](), sets.New[string]()
 	for _, name := range component.All() {

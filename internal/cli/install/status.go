@@ -22,14 +22,14 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Status is the whole install at a glance. Its JSON form is a promise to scripts.
+// Status is the whole install at a glance. Scripts rely on its JSON form.
 type Status struct {
 	Namespace     string            `json:"namespace"`
 	PluginVersion string            `json:"pluginVersion"`
 	Components    []ComponentStatus `json:"components"`
 	// Leader is the controller pod that holds the lease, if one does.
 	Leader string `json:"leader,omitempty"`
-	// Keys are those that sshd lets in.
+	// Keys are the public keys that sshd accepts.
 	Keys    []sshkeys.Key  `json:"keys"`
 	Rollout *RolloutStatus `json:"rollout,omitempty"`
 }
@@ -37,18 +37,18 @@ type Status struct {
 // ComponentStatus is one installed component.
 type ComponentStatus struct {
 	Name string `json:"name"`
-	// Version is the plugin that installed it.
+	// Version is the version of the plugin that installed the component.
 	Version string `json:"version"`
 	Image   string `json:"image"`
 	Ready   bool   `json:"ready"`
 	// Pods counts its pods, and Problem says why some are not ready.
 	Pods    string `json:"pods"`
 	Problem string `json:"problem,omitempty"`
-	// Count is Pods in short, if there is a workload.
+	// Count is a short form of Pods. It is empty if the workload does not exist.
 	Count string `json:"-"`
 	// Drift lists the objects that this plugin's install would change.
 	Drift []string `json:"drift"`
-	// DriftUnknown says why that cannot be told.
+	// DriftUnknown says why the drift cannot be computed.
 	DriftUnknown string `json:"driftUnknown,omitempty"`
 }
 
@@ -59,17 +59,17 @@ type RolloutStatus struct {
 	Phase   v1alpha1.UpgradePhase `json:"phase"`
 	Message string                `json:"message"`
 	Started bool                  `json:"-"`
-	// Problem says why one that is not over stands still: it is halted or was refused, or no controller is alive.
+	// Problem says why an unfinished rollout makes no progress: it is halted or was refused, or no controller is alive.
 	Problem string `json:"problem,omitempty"`
 }
 
-// Fine reports whether something is installed, all of it is ready and as it was installed, and no rollout is stuck.
+// Fine reports whether something is installed, every component is ready and has no drift, and no rollout is stuck.
 func (s *Status) Fine() bool {
 	return len(s.Components) > 0 && (s.Rollout == nil || s.Rollout.Problem == "") &&
 		!slices.ContainsFunc(s.Components, func(c ComponentStatus) bool { return !c.Ready || len(c.Drift) > 0 })
 }
 
-// Status reads API objects alone, so it works when the controller is dead.
+// Status returns the state of the install. It reads only API objects, so it works when the controller is down.
 func (in Installer) Status(ctx context.Context) (*Status, error) {
 	status := &Status{Namespace: in.Namespace, PluginVersion: version.String()}
 	s, err := in.readLive(ctx, component.All())
@@ -87,10 +87,10 @@ func (in Installer) Status(ctx context.Context) (*Status, error) {
 		}
 	}
 	if len(installed) == 0 {
-		return status, cmp.Or(s.checkPlace(component.All()), s.readActivity(ctx, status))
+		return status, cmp.Or(s.checkNamespace(component.All()), s.readActivity(ctx, status))
 	}
 
-	// What a newer plugin installed cannot be compared with what this one would.
+	// The objects that a newer plugin installed cannot be compared with the objects that this plugin would install.
 	known := slices.DeleteFunc(slices.Clone(installed), func(name string) bool {
 		_, err := s.record(name, false)
 		return errors.Is(err, record.ErrNewer)
@@ -114,16 +114,16 @@ func (in Installer) Status(ctx context.Context) (*Status, error) {
 	}
 	for _, c := range plan.Changes {
 		if c.Differs() {
-			i := max(slices.Index(installed, componentOf(c)), 0) // the namespace counts as the first one's
+			i := max(slices.Index(installed, componentOf(c)), 0) // drift in the namespace is reported under the first component
 			status.Components[i].Drift = append(status.Components[i].Drift, c.String())
 		}
 	}
 	return status, nil
 }
 
-// keys returns all that are in sshd's record or its ConfigMap. If those differ, a pod may have either.
+// keys returns every key in sshd's record or in its ConfigMap. If the two differ, a pod may have the keys of either.
 func (s *liveState) keys() []sshkeys.Key {
-	r, _ := s.record(component.SSHD, true) // a bad one is reported with its component
+	r, _ := s.record(component.SSHD, true) // a damaged record is reported with its component
 	lines := r.Settings.AuthorizedKeys
 	if live := s.live[s.ref("ConfigMap", component.Name(component.SSHD))]; live != nil && (s.installed(component.SSHD) || component.Ours(live.GetLabels())) {
 		mounted, _, _ := unstructured.NestedString(live.Object, "data", "authorized_keys")
@@ -173,10 +173,10 @@ func (s *liveState) componentStatus(ctx context.Context, name string) (Component
 	return status, err
 }
 
-// readActivity fills in the leader and the rollout, which go on whatever has become of the records.
+// readActivity fills in the leader and the current rollout. Both can exist even if the records are gone.
 func (s *liveState) readActivity(ctx context.Context, status *Status) error {
 	if crd := s.live[kube.CRDs()[0]]; crd == nil || !component.OurCRD(crd.GetLabels()) {
-		return nil // and no controller would lead
+		return nil // without our CRD, no controller can be the leader
 	}
 	var upgrades v1alpha1.OSUpgradeList
 	if err := kube.Together(

@@ -22,7 +22,7 @@ type Removal struct {
 	Components []string
 	// Purge also removes the CRDs, the nodes' label, and the namespace if it is ours and empty.
 	Purge bool
-	// Force goes ahead in mid-rollout.
+	// Force allows the uninstall while a rollout is under way.
 	Force bool
 }
 
@@ -36,11 +36,12 @@ func (in Installer) PlanRemoval(ctx context.Context, r Removal) (*Plan, error) {
 		return nil, err
 	}
 	p := &Plan{Components: covered, state: s}
-	if home := s.home(covered); home != "" {
+	if home := s.otherInstallNamespace(covered); home != "" {
 		return nil, fmt.Errorf("monok8s is installed in namespace %s, not %s: pass --namespace %[1]s", home, in.Namespace)
 	}
 
-	// Backwards, so that pods go before their permissions, and each record outlasts what it lists.
+	// The objects are deleted in reverse order, so that pods go before their permissions, and each record goes after the
+	// objects that it lists.
 	var refs []kube.Ref
 	for _, name := range covered {
 		old, err := s.record(name, true)
@@ -48,7 +49,8 @@ func (in Installer) PlanRemoval(ctx context.Context, r Removal) (*Plan, error) {
 			return nil, err
 		}
 		refs = append(refs, in.recordRef(name))
-		if !s.installed(name) { // its record may have gone with its namespace, which takes nothing cluster-wide along
+		// The record may have been deleted with its namespace, which leaves the cluster-scoped objects behind.
+		if !s.installed(name) {
 			refs = append(refs, slices.DeleteFunc(in.likely(name), func(ref kube.Ref) bool {
 				return ref.Namespace != "" || s.live[ref] == nil || !component.Ours(s.live[ref].GetLabels())
 			})...)
@@ -124,8 +126,8 @@ func (p *Plan) purge(ctx context.Context, refs []kube.Ref) ([]kube.Ref, error) {
 
 // Uninstall carries out a plan from PlanRemoval.
 func (p *Plan) Uninstall(ctx context.Context, done func(apply.Change)) error {
-	// The rollouts are released once the controller can no longer take them up
-	// again, but before the CRDs go, which their finalizers would hold up.
+	// The rollouts are released after the controller is deleted, so that it cannot resume them. They are released before the
+	// CRDs are deleted, because their finalizers would block that deletion.
 	split := slices.IndexFunc(p.Changes, func(c apply.Change) bool { return c.Kind == kube.CRD || c.Kind == "Namespace" })
 	if split < 0 {
 		split = len(p.Changes)

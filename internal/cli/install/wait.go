@@ -16,8 +16,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// startUp is how long a pod may run unready before it is asked why.
-const startUp = 10 * time.Second
+// startupGrace is how long a pod may run without being ready before its health checks are read to find the reason.
+const startupGrace = 10 * time.Second
 
 // Wait returns when every component's pods are ready, or with the reasons why some are not.
 func (p *Plan) Wait(ctx context.Context, report func(component string, state ready.State)) error {
@@ -30,8 +30,11 @@ func (p *Plan) Wait(ctx context.Context, report func(component string, state rea
 				state, err := ready.Workload(ctx, s.Client, s.workloadRef(name), component.Selector(name))
 				if state.Unready == nil {
 					unreadySince = time.Time{}
-				} else if unreadySince = cmp.Or(unreadySince, time.Now()); time.Since(unreadySince) > startUp && !state.Cause.Known() {
-					state.Cause = s.failingCheck(ctx, state.Unready)
+				} else {
+					unreadySince = cmp.Or(unreadySince, time.Now())
+					if time.Since(unreadySince) > startupGrace && !state.Cause.Known() {
+						state.Cause = s.failingCheck(ctx, state.Unready)
+					}
 				}
 				return state, err
 			},
@@ -47,7 +50,7 @@ func (p *Plan) Wait(ctx context.Context, report func(component string, state rea
 	})
 }
 
-// failingCheck asks a pod that runs, and is not ready, for the reason. The pod may be nil.
+// failingCheck returns the first failing health check of a pod that is running but not ready. The pod may be nil.
 func (in Installer) failingCheck(ctx context.Context, pod *corev1.Pod) ready.Cause {
 	if pod == nil || pod.Labels[component.ComponentLabel] == component.SSHD {
 		return ready.Cause{}

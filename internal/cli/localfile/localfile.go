@@ -1,4 +1,4 @@
-// Package localfile replaces a user's file whole, or not at all.
+// Package localfile replaces a user's file atomically.
 package localfile
 
 import (
@@ -11,14 +11,15 @@ import (
 	"path/filepath"
 )
 
-// File is written beside the one that it is to replace.
+// File is a temporary file in the same folder as the file that it will replace.
 type File struct {
 	*os.File
 
 	target string
 }
 
-// Replace begins to replace the file at a path, or behind it if it is a link. One that exists keeps its mode.
+// Replace creates a temporary file that will replace the file at path, or its target if path is a symlink. An existing file
+// keeps its mode, and a new file gets mode.
 func Replace(path string, mode fs.FileMode) (*File, error) {
 	resolved, _ := filepath.EvalSymlinks(path) // there may be no file yet
 	target := cmp.Or(resolved, path)
@@ -36,7 +37,7 @@ func Replace(path string, mode fs.FileMode) (*File, error) {
 	return &File{file, target}, nil
 }
 
-// Commit gives the file its name.
+// Commit syncs the temporary file, and renames it to the target.
 func (f *File) Commit() error {
 	if err := cmp.Or(f.Sync(), f.Close()); err != nil {
 		return err

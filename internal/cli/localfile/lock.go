@@ -11,7 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 )
 
-// Lock waits until no other run of the plugin is editing a file, which need not exist yet. Closing the result ends the edit.
+// Lock waits until no other run of the plugin is editing a file, and locks it. The file need not exist yet. Close the result
+// to unlock it.
 func Lock(ctx context.Context, path string) (lock io.Closer, err error) {
 	resolved, _ := filepath.EvalSymlinks(path)
 	err = wait.PollUntilContextCancel(ctx, 20*time.Millisecond, true, func(context.Context) (bool, error) {

@@ -12,7 +12,8 @@ import (
 
 const maxLineBytes = 64 << 10
 
-// messages takes what the node's end prints on stderr. It passes warnings on, and keeps the start of the rest.
+// messages parses the stderr of the node's side of a copy. It passes warnings to warn, and keeps the start of all other
+// output.
 type messages struct {
 	warn func(string)
 	done bool
@@ -44,12 +45,12 @@ func (m *messages) take(line string) {
 	}
 }
 
-// failure returns all that was neither a warning nor the last line of a success.
+// failure returns the output that was neither a warning nor the line that marks success.
 func (m *messages) failure() string {
 	return strings.TrimSpace(m.other.String() + "\n" + string(m.pending))
 }
 
-// isFromAnotherBuild reports whether the pod did not know the command. Every such error names the command or the program.
+// isFromAnotherBuild reports whether the pod did not know the copy command. Every such error names the command or the program.
 func (m *messages) isFromAnotherBuild() bool {
 	return strings.Contains(m.failure(), `"`+component.CopyCommand+`"`) || strings.Contains(m.failure(), component.Program+": not found")
 }

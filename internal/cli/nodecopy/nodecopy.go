@@ -37,7 +37,7 @@ func (c Copy) ToNode(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// With a real pipe, ssh reads by itself, and a write fails once ssh has gone.
+	// ssh reads an OS pipe directly, with no goroutine copying into it, and a write fails once ssh has exited.
 	r, w, err := os.Pipe()
 	if err != nil {
 		return err
@@ -59,7 +59,7 @@ func (c Copy) ToNode(ctx context.Context) error {
 	return err
 }
 
-// FromNode copies Source to Target, on this machine. The node has no say in where that is.
+// FromNode copies Source, on the node, to Target on this machine. The node cannot influence where the files are written.
 func (c Copy) FromNode(ctx context.Context) error {
 	session, hangUp := context.WithCancel(ctx)
 	defer hangUp()
@@ -79,30 +79,30 @@ func (c Copy) FromNode(ctx context.Context) error {
 		<-ended
 		return err
 	}
-	// The session knows why a stream was cut off.
+	// If the stream was cut off, the session's error explains why, so that error comes first.
 	if err := cmp.Or(<-ended, err); err != nil {
 		return err
 	}
 	return arrival.Commit()
 }
 
-// run runs the node's end, and turns its failure into an error.
+// run runs the node's side of the copy, and turns its failure into an error.
 func (c Copy) run(ctx context.Context, in io.Reader, out io.Writer, verb, path, argument string) error {
-	said := &messages{warn: func(warning string) { c.Warn(c.Node + ": " + warning) }}
+	stderr := &messages{warn: func(warning string) { c.Warn(c.Node + ": " + warning) }}
 	code, err := c.Shell.Run(ctx, c.Node, ssh.Session{
-		Command: []string{component.Program, component.CopyCommand, filecopy.Protocol, verb, path, argument}, InPod: true, In: in, Out: out, Err: said,
+		Command: []string{component.Program, component.CopyCommand, filecopy.Protocol, verb, path, argument}, InPod: true, In: in, Out: out, Err: stderr,
 	})
 	const sshFailed = 255
-	switch why := said.failure(); {
+	switch why := stderr.failure(); {
 	case err != nil || ctx.Err() != nil:
 		return cmp.Or(ctx.Err(), err)
 	case code == sshFailed:
 		return fmt.Errorf("the connection to %s broke, so the copy is not done: %s", c.Node, why)
-	case code != 0 && said.isFromAnotherBuild():
+	case code != 0 && stderr.isFromAnotherBuild():
 		return fmt.Errorf("the sshd pod on %s runs another build than this plugin: run kubectl monok8s install, or pass --temporary and --image", c.Node)
 	case code != 0:
 		return fmt.Errorf("%s: %s", c.Node, cmp.Or(why, fmt.Sprint("exit code ", code)))
-	case !said.done:
+	case !stderr.done:
 		return fmt.Errorf("%s did not run the copy, as happens with a key that has a forced command", c.Node)
 	}
 	return nil

@@ -25,8 +25,8 @@ type runner func(context.Context, ssh.Session) (int, error)
 
 func (r runner) Run(ctx context.Context, _ string, s ssh.Session) (int, error) { return r(ctx, s) }
 
-// here runs the node's side on this machine, in the test's own folders.
-func here(_ context.Context, s ssh.Session) (int, error) {
+// runLocally runs the node's side of a copy on this machine, in the test's own folders.
+func runLocally(_ context.Context, s ssh.Session) (int, error) {
 	if err := filecopy.Serve(s.Command[3], s.Command[4], s.Command[5], s.In, s.Out, s.Err); err != nil {
 		fmt.Fprintln(s.Err, "error:", err)
 		return 2, nil
@@ -67,7 +67,7 @@ func TestBothWaysCopyAsCpWould(t *testing.T) {
 			ours, cps := t.TempDir(), t.TempDir()
 			sh(t, ours, prepare)
 			sh(t, cps, prepare+fmt.Sprintf("; cp -RH '%s' '%s'", paths[0], paths[1]))
-			Check(t, run(copier(here, ours+"/"+paths[0], ours+"/"+paths[1]), t.Context()))
+			Check(t, run(copier(runLocally, ours+"/"+paths[0], ours+"/"+paths[1]), t.Context()))
 			Equal(t, fmt.Sprint(way, paths), tree(t, ours), tree(t, cps))
 		}
 	}
@@ -78,12 +78,12 @@ func TestACopyThatFailsLeavesTheTargetAsItWas(t *testing.T) {
 		return func(ctx context.Context, s ssh.Session) (int, error) {
 			if s.In != nil {
 				s.In = io.LimitReader(s.In, at)
-				return here(ctx, s)
+				return runLocally(ctx, s)
 			}
 			var all bytes.Buffer
 			out := s.Out
 			s.Out = &all
-			_, err := here(ctx, s)
+			_, err := runLocally(ctx, s)
 			_, _ = io.CopyN(out, &all, at)
 			return 255, err
 		}
@@ -93,7 +93,9 @@ func TestACopyThatFailsLeavesTheTargetAsItWas(t *testing.T) {
 		sh(t, dir, "mkdir -p src into/src; head -c 4096 /dev/zero | tee src/a >src/b; echo old | tee into/src/a >old; mkfifo pipe")
 		fails := func(c Copy) string {
 			err := run(c, t.Context())
-			Equal(t, way+": it failed", err != nil, true)
+			if err == nil {
+				t.Fatalf("%s: copying %s to %s: got no error, want one", way, c.Source, c.Target)
+			}
 			Equal(t, way+": the files", Shell{T: t}.Run("find", dir, "-name", ".monok8s*", "-o", "-name", "fresh").Want(0), "")
 			Equal(t, way+": the old ones", Shell{T: t}.Run("cat", dir+"/old", dir+"/into/src/a").Want(0), "old\nold\n")
 			return err.Error()
@@ -105,15 +107,15 @@ func TestACopyThatFailsLeavesTheTargetAsItWas(t *testing.T) {
 			fails(copier(cut(at), dir+"/src", dir+"/into"))
 			fails(copier(cut(at), dir+"/src", dir+"/fresh"))
 		}
-		plain := copier(here, dir+"/src", dir+"/fresh")
+		plain := copier(runLocally, dir+"/src", dir+"/fresh")
 		plain.Recursive = false
 		Contains(t, fails(plain), "pass -r")
-		Contains(t, fails(copier(here, dir+"/none", dir+"/old")), "no such file")
-		Contains(t, fails(copier(here, dir+"/pipe", dir+"/old")), "neither a file nor a folder")
-		Contains(t, fails(copier(here, dir+"/src/a", dir+"/pipe")), "not a regular file")
+		Contains(t, fails(copier(runLocally, dir+"/none", dir+"/old")), "no such file")
+		Contains(t, fails(copier(runLocally, dir+"/pipe", dir+"/old")), "neither a file nor a folder")
+		Contains(t, fails(copier(runLocally, dir+"/src/a", dir+"/pipe")), "not a regular file")
 		Contains(t, fails(copier(func(context.Context, ssh.Session) (int, error) { return 0, nil }, dir+"/old", dir+"/fresh")), "forced command")
-		fails(copier(here, dir+"/src/a", dir+"/fresh/"))
-		fails(copier(here, dir+"/src", dir+"/old"))
+		fails(copier(runLocally, dir+"/src/a", dir+"/fresh/"))
+		fails(copier(runLocally, dir+"/src", dir+"/old"))
 	}
 }
 
@@ -121,7 +123,7 @@ func TestANodeCannotWriteOutsideTheTarget(t *testing.T) {
 	dir := t.TempDir()
 	sh(t, dir, "mkdir -p outside into/src; echo mine >outside/file; ln -s ../../outside into/src/planted")
 	before := tree(t, dir+"/outside")
-	Contains(t, fmt.Sprint(copier(here, dir+"/into/src/planted", dir+"/into/src").FromNode(t.Context())), "planted is a link")
+	Contains(t, fmt.Sprint(copier(runLocally, dir+"/into/src/planted", dir+"/into/src").FromNode(t.Context())), "planted is a link")
 	link := func(kind byte, name, to string) tar.Header {
 		return tar.Header{Typeflag: kind, Name: name, Linkname: to}
 	}
@@ -144,7 +146,9 @@ func TestANodeCannotWriteOutsideTheTarget(t *testing.T) {
 			fmt.Fprintln(s.Err, filecopy.DoneLine)
 			return 0, archive.Close()
 		}, "/src", dir+"/into").FromNode(t.Context())
-		Equal(t, fmt.Sprint(entries[0].Name, " is refused"), err != nil, true)
+		if err == nil {
+			t.Fatalf("a stream with the entry %q (link target %q): got no error, want a refusal", entries[0].Name, entries[0].Linkname)
+		}
 		Equal(t, "what is outside", tree(t, dir+"/outside"), before)
 	}
 }
@@ -153,8 +157,8 @@ func TestNothingOutsideTheTargetChanges(t *testing.T) {
 	for way, run := range ways {
 		dir := t.TempDir()
 		sh(t, dir, "mkdir into; echo new | tee file >'other\n'; echo mine | tee outside >into/other; ln -s ../outside into/file")
-		Contains(t, fmt.Sprint(run(copier(here, dir+"/file", dir+"/into"), t.Context())), "into/file is a link")
-		Check(t, run(copier(here, dir+"/other\n", dir+"/into"), t.Context()))
+		Contains(t, fmt.Sprint(run(copier(runLocally, dir+"/file", dir+"/into"), t.Context())), "into/file is a link")
+		Check(t, run(copier(runLocally, dir+"/other\n", dir+"/into"), t.Context()))
 		Equal(t, way, Shell{T: t}.Run("cat", dir+"/outside", dir+"/into/other", dir+"/into/other\n").Want(0), "mine\nmine\nnew\n")
 	}
 }
@@ -165,14 +169,14 @@ func TestModesAndAttributesAreKeptOrNamed(t *testing.T) {
 		t.Cleanup(func() { sh(t, dir, "chmod -R u+w .") })
 		sh(t, dir, "mkdir -p src/shared src/closed; touch src/file src/closed/file src/tool old; ln src/file src/twin; chmod 664 src/file; chmod 2775 src/shared; chmod 555 src/closed; chmod 4755 src/tool")
 		var warnings Buffer
-		c := copier(here, dir+"/src", dir+"/fresh")
+		c := copier(runLocally, dir+"/src", dir+"/fresh")
 		c.Warn = func(warning string) { fmt.Fprintln(&warnings, warning) }
 		Check(t, run(c, t.Context()))
 		Equal(t, way, Shell{T: t}.Run("sh", "-c", `cd "$0"; stat -c %a file shared closed tool; stat -c %h twin`, dir+"/fresh").Want(0), "664\n2775\n555\n755\n2\n")
 		Contains(t, warnings.String(), "setuid and setgid bits of "+dir+"/fresh/tool")
 
 		Check(t, unix.Setxattr(dir+"/old", "user.label", []byte("kept"), 0))
-		Check(t, run(copier(here, dir+"/src/file", dir+"/old"), t.Context()))
+		Check(t, run(copier(runLocally, dir+"/src/file", dir+"/old"), t.Context()))
 		Equal(t, way+": the attribute's length", Must(unix.Getxattr(dir+"/old", "user.label", nil))(t), len("kept"))
 	}
 }
@@ -182,7 +186,7 @@ func TestAFolderThatDoesNotFitChangesNothing(t *testing.T) {
 		dir := t.TempDir()
 		sh(t, dir, "mkdir -p src into/src/m; echo new | tee src/a src/m >src/z; echo old | tee into/src/a >into/src/z")
 		before := tree(t, dir)
-		Contains(t, fmt.Sprint(run(copier(here, dir+"/src", dir+"/into"), t.Context())), "src/m is not a regular file", "nothing was copied")
+		Contains(t, fmt.Sprint(run(copier(runLocally, dir+"/src", dir+"/into"), t.Context())), "src/m is not a regular file", "nothing was copied")
 		Equal(t, way, tree(t, dir), before)
 	}
 }
@@ -195,18 +199,20 @@ func TestAFileThatChangesDuringTheCopy(t *testing.T) {
 		dir := t.TempDir()
 		sh(t, dir, "mkdir src; head -c 1048576 /dev/zero >src/log")
 		var said Buffer
-		c := copier(here, dir+"/src", dir+"/fresh")
+		c := copier(runLocally, dir+"/src", dir+"/fresh")
 		c.Warn = func(warning string) { fmt.Fprintln(&said, warning) }
 		c.Progress = func(int64, int64) { Check(t, os.Truncate(dir+"/src/log", test.newSize)) }
 		err := c.FromNode(t.Context())
 		Contains(t, fmt.Sprint(said.String(), err), test.want)
 		_, statErr := os.Stat(dir + "/fresh/log")
-		Equal(t, "whether the copy exists", statErr == nil, err == nil)
+		if exists, succeeded := statErr == nil, err == nil; exists != succeeded {
+			t.Fatalf("got copy error %v and stat error %v, want the file to exist exactly if the copy succeeded", err, statErr)
+		}
 	}
 }
 
 func TestAFileThatMisstatesItsSizeIsCopiedWhole(t *testing.T) {
 	target := t.TempDir() + "/version"
-	Check(t, copier(here, "/proc/version", target).FromNode(t.Context()))
+	Check(t, copier(runLocally, "/proc/version", target).FromNode(t.Context()))
 	Contains(t, string(Must(os.ReadFile(target))(t)), "Linux version")
 }

@@ -36,32 +36,34 @@ type Runner struct {
 	Client *kube.Client
 	// What names the pod in errors.
 	What string
-	// Ready is asked of a pod that runs, until it says yes. Without Ready, the pod must run to a successful end.
+	// Ready is called for the running pod until it returns true. If Ready is nil, the pod must exit successfully.
 	Ready  func(context.Context, *corev1.Pod) (bool, error)
 	Report func(ready.State)
 	// Ended, if it is set, gets the termination message of a pod that has run to a successful end.
 	Ended func(message string)
 }
 
-// Start returns once the Job's pod is ready. Calling stop, even after an error, removes it at once; the cluster would anyway.
+// Start creates the Job, and returns once its pod is ready. Calling stop, even after an error, deletes the Job at once.
+// Otherwise the cluster deletes the Job later.
 func (r Runner) Start(ctx context.Context, job *batchv1.Job) (stop func(), err error) {
 	if privileged := job.Spec.Template.Spec.HostPID; privileged {
 		if err := r.prepareNamespace(ctx, job.Namespace); err != nil {
 			return func() {}, err
 		}
 	}
-	// Some clusters refuse a critical pod where no quota allows it, and some a pod with no CPU limit.
-	// Only a node in trouble needs the priority.
-	for _, try := range []struct{ plain, limited bool }{{false, false}, {true, false}, {false, true}, {true, true}} {
+	// Some clusters refuse a critical pod unless a quota allows it, and some refuse a pod with no CPU limit. So a refused pod
+	// is tried again without its priority class, with a CPU limit, and with both changes. The priority matters only on a node
+	// in trouble.
+	for _, try := range []struct{ withoutPriority, withCPULimit bool }{{false, false}, {true, false}, {false, true}, {true, true}} {
 		if stop != nil {
 			stop()
 		}
 		fitted := job.DeepCopy()
 		pod := &fitted.Spec.Template.Spec
-		if try.plain {
+		if try.withoutPriority {
 			pod.PriorityClassName = ""
 		}
-		if limits := pod.Containers[0].Resources.Limits; try.limited && limits != nil && limits.Cpu().IsZero() {
+		if limits := pod.Containers[0].Resources.Limits; try.withCPULimit && limits != nil && limits.Cpu().IsZero() {
 			limits[corev1.ResourceCPU] = resource.MustParse("500m")
 		}
 		stop, err = r.start(ctx, fitted)
@@ -89,7 +91,7 @@ func (r Runner) start(ctx context.Context, job *batchv1.Job) (stop func(), err e
 		_ = r.Client.Delete(ctx, job, client.PropagationPolicy(metav1.DeletePropagationBackground))
 	}
 	timeout := startTimeout
-	if seconds := job.Spec.ActiveDeadlineSeconds; seconds != nil { // which a slow pull uses up too
+	if seconds := job.Spec.ActiveDeadlineSeconds; seconds != nil { // a slow image pull also counts towards the Job's deadline
 		timeout = min(timeout, time.Duration(*seconds)*time.Second)
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
@@ -125,13 +127,15 @@ func (r Runner) look(ctx context.Context, job *batchv1.Job, waited time.Duration
 	return ready.State{Done: done, Progress: "starting pod " + pod.Name}, err
 }
 
-// hasSucceeded looks at the container, because the pod's phase follows only once its sandbox has stopped.
+// hasSucceeded reports whether the pod's container has exited with 0. The pod's phase changes later, once its sandbox has
+// stopped.
 func hasSucceeded(pod *corev1.Pod) bool {
 	statuses := pod.Status.ContainerStatuses
 	return len(statuses) == 1 && statuses[0].State.Terminated != nil && statuses[0].State.Terminated.ExitCode == 0
 }
 
-// prepareNamespace makes the namespace if there is none. A user who may not read it learns of trouble from the Job.
+// prepareNamespace creates the namespace if it is missing, and otherwise checks that it allows privileged pods. If the user
+// may not read the namespace, the Job reports any problem instead.
 func (r Runner) prepareNamespace(ctx context.Context, name string) error {
 	live := kube.Ref{Kind: "Namespace", Name: name}.Object()
 	switch err := r.Client.Get(ctx, client.ObjectKeyFromObject(live), live); {
@@ -155,7 +159,7 @@ func (r Runner) prepareNamespace(ctx context.Context, name string) error {
 	return err
 }
 
-// awaitServiceAccount gives a new namespace a moment to get the account without which it can have no pod.
+// awaitServiceAccount waits briefly for a new namespace's default service account, without which no pod can be created.
 func (r Runner) awaitServiceAccount(ctx context.Context, namespace string) {
 	_ = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, pickUpTimeout, true, func(ctx context.Context) (bool, error) {
 		return !apierrors.IsNotFound(r.Client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: "default"}, &corev1.ServiceAccount{})), nil

@@ -15,7 +15,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// SelectNodes returns the nodes that match a selector and, if any names are given, have one of those.
+// SelectNodes returns the nodes that match the selector and, if names is not empty, are named there.
 func SelectNodes(ctx context.Context, c *kube.Client, names []string, selector labels.Selector) ([]corev1.Node, error) {
 	var nodes corev1.NodeList
 	if err := c.List(ctx, &nodes, client.MatchingLabelsSelector{Selector: selector}); err != nil {
@@ -33,7 +33,7 @@ func SelectNodes(ctx context.Context, c *kube.Client, names []string, selector l
 	return selected, nil
 }
 
-// LabelAsManaged lets the agent run on a node.
+// LabelAsManaged adds the managed-node label, which lets the agent run on the node.
 func LabelAsManaged(ctx context.Context, c *kube.Client, node string) error {
 	patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:"true"}}}`, component.ManagedNodeLabel)
 	return c.Patch(ctx, kube.Ref{Kind: "Node", Name: node}.Object(), client.RawPatch(types.MergePatchType, patch))

@@ -20,7 +20,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Request names the files, and the entry that is to be.
+// Request names the input and output files, and holds the catalog entry to add.
 type Request struct {
 	catalog.Entry
 
@@ -40,7 +40,7 @@ type Result struct {
 	Patches []v1alpha1.Patch
 }
 
-// Add packs the image and edits the catalog. It replaces all its files whole, or none.
+// Add packs the image and adds its entry to the catalog. It writes every file in full before it replaces any.
 func Add(ctx context.Context, r Request) (result Result, err error) {
 	for _, input := range append([]string{r.Catalog, r.Image}, r.From...) {
 		if sameFile(input, r.Output) {
@@ -50,7 +50,7 @@ func Add(ctx context.Context, r Request) (result Result, err error) {
 	if err := checkOldImages(r.From); err != nil {
 		return result, err
 	}
-	// With made-up checksums first, so that a mistake does not cost the packing.
+	// The edit is first tried with placeholder checksums, so that a mistake is found before the slow packing.
 	r.Checksum, r.Index = chunk.Sum(nil), chunk.Sum(nil)
 	list, _, err := r.edit()
 	if err != nil {
@@ -91,7 +91,7 @@ func Add(ctx context.Context, r Request) (result Result, err error) {
 	return result, commit(append(files, list))
 }
 
-// commit syncs every file before it replaces any, so that a full disk shows in time.
+// commit syncs every file before it replaces any, so that a full disk is detected before anything has changed.
 func commit(files []*localfile.File) error {
 	for _, step := range []func(*localfile.File) error{(*localfile.File).Sync, (*localfile.File).Commit} {
 		for _, file := range files {
@@ -104,7 +104,7 @@ func commit(files []*localfile.File) error {
 }
 
 func sameFile(a, b string) bool {
-	first, _ := os.Stat(a) // either may be yet to be made
+	first, _ := os.Stat(a) // either file may not exist yet
 	second, _ := os.Stat(b)
 	return filepath.Clean(a) == filepath.Clean(b) || os.SameFile(first, second)
 }
@@ -168,7 +168,7 @@ func (r Request) pack(ctx context.Context, output io.Writer) (checksum, index st
 	return fmt.Sprintf("sha256:%x", hash.Sum(nil)), index, err
 }
 
-// readImage gives use the raw image in a file.
+// readImage opens the image file at path, and calls use with the decompressed image.
 func (r Request) readImage(ctx context.Context, step, path string, use func(image io.Reader) error) error {
 	file, err := os.Open(path)
 	if err != nil {
@@ -186,7 +186,7 @@ func (r Request) readImage(ctx context.Context, step, path string, use func(imag
 	return use(image)
 }
 
-// unpack reports its progress as the image is read, and fails once ctx has ended.
+// unpack returns a reader of the decompressed image. The reader reports its progress, and fails once ctx has ended.
 func (r Request) unpack(ctx context.Context, step string, file io.Reader, size int64) (io.Reader, error) {
 	return osimage.Unpack(&source{file: file, total: size, moved: func(read int64) error {
 		r.Progress(step, read, size)
@@ -208,7 +208,7 @@ func (s *source) Read(p []byte) (int, error) {
 
 func (s *source) Progress() (read, total int64) { return s.read, s.total }
 
-// Edit changes a catalog's file whole, or not at all.
+// Edit changes a catalog file atomically, under a lock.
 func Edit(ctx context.Context, path string, change func(content string) (string, error)) error {
 	lock, err := localfile.Lock(ctx, path)
 	if err != nil {

@@ -45,7 +45,7 @@ func (r Request) writePatch(ctx context.Context, old string, packed *io.SectionR
 	if checksum == "" {
 		return patch, nil, errors.New("it cannot be read")
 	}
-	// The name follows from both images, so that a cache cannot serve a stale patch under it.
+	// The name is derived from both images, so that a cache cannot serve a stale patch under the same name.
 	patch.Suffix = "." + chunk.Sum([]byte(checksum + r.Index))[len("sha256:"):][:12] + ".patch"
 	if patch.From, err = r.versionOf(ctx, old, checksum); err != nil {
 		return patch, nil, err
@@ -54,7 +54,7 @@ func (r Request) writePatch(ctx context.Context, old string, packed *io.SectionR
 		return patch, nil, err
 	}
 
-	debug.FreeOSMemory() // an earlier patch's base must not add to this one's
+	debug.FreeOSMemory() // release the previous patch's base image before loading this patch's
 	err = r.readImage(ctx, "reading "+old, old, func(oldImage io.Reader) error {
 		newImage, err := r.unpack(ctx, "making the patch from "+old, io.NewSectionReader(packed, 0, packed.Size()), packed.Size())
 		if err == nil {
@@ -91,9 +91,10 @@ func readIndex(packed *io.SectionReader, checksum string) (*chunk.Index, error) 
 	return chunk.ParseIndex(encoded, checksum)
 }
 
-// versionOf returns the version under which the catalog lists an old image, or "". The image need not be the very file that is listed.
+// versionOf returns the version under which the catalog lists an old image, or "". The file may be the listed file, or the
+// same image in another format.
 func (r Request) versionOf(ctx context.Context, old, checksum string) (version string, err error) {
-	content, _ := os.ReadFile(r.Catalog) // Add has already checked the catalog, which may be yet to be made
+	content, _ := os.ReadFile(r.Catalog) // Add has already checked the catalog, which may not exist yet
 	listed, _ := catalog.Parse(string(content))
 	if listed == nil {
 		return "", nil

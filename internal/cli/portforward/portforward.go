@@ -22,7 +22,8 @@ import (
 type Conn struct {
 	session httpstream.Connection
 	data    httpstream.Stream
-	// failure gets the kubelet's last word: nil, or why it could not forward.
+	// failure receives the kubelet's reason if it could not forward. The channel is closed when the kubelet's error stream
+	// ends.
 	failure chan error
 }
 
@@ -63,7 +64,7 @@ func dial(c *kube.Client, pod *corev1.Pod, port int) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The dialer keeps only the words of a refusal, so its code is noted on the way.
+	// The dialer's error keeps only the text of a refusal, so this transport records the HTTP status code.
 	var code int
 	noting := kube.RoundTripperFunc(func(r *http.Request) (*http.Response, error) {
 		response, err := transport.RoundTrip(r)
@@ -104,7 +105,7 @@ func dial(c *kube.Client, pod *corev1.Pod, port int) (*Conn, error) {
 	return conn, nil
 }
 
-// Read ends with the kubelet's reason, if it gave one.
+// Read reads from the pod. If the read fails and the kubelet has given a reason, that reason is the error.
 func (c *Conn) Read(p []byte) (int, error) {
 	n, err := c.data.Read(p)
 	if err != nil {

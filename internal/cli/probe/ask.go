@@ -17,10 +17,11 @@ import (
 )
 
 const (
-	// quickRoute is how long the pod proxy gets, as there is another to try, and lastRoute any other.
-	quickRoute   = 4 * time.Second
-	lastRoute    = 15 * time.Second
-	maxBodyBytes = 64 << 10
+	// proxyTimeout is short, because a port-forward is tried next. lastRouteTimeout is for a port-forward or a URL, which have
+	// no fallback.
+	proxyTimeout     = 4 * time.Second
+	lastRouteTimeout = 15 * time.Second
+	maxBodyBytes     = 64 << 10
 )
 
 type answer struct {
@@ -31,9 +32,9 @@ type answer struct {
 // getter fetches a path, with its query, from one target.
 type getter func(ctx context.Context, path string) (answer, error)
 
-// ask fills in a target from both of its endpoints.
-func (t *Target) ask(ctx context.Context, via string, patience time.Duration, get getter) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+// ask queries the target's liveness and readiness endpoints, and stores the checks and the verdict in t.
+func (t *Target) ask(ctx context.Context, via string, timeout time.Duration, get getter) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	paths := []string{component.LivenessPath, component.ReadinessPath}
 	checks, errs := make([][]Check, len(paths)), make([]error, len(paths))
@@ -43,7 +44,7 @@ func (t *Target) ask(ctx context.Context, via string, patience time.Duration, ge
 		checks[i] = parse(path[1:], a)
 		return errs[i]
 	}); errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("no answer in %s", patience)
+		return fmt.Errorf("no answer in %s", timeout)
 	} else if err != nil {
 		return cmp.Or(errs...)
 	}
@@ -71,7 +72,7 @@ func fetch(ctx context.Context, do func(*http.Request) (*http.Response, error), 
 	return answer{response.StatusCode, string(body)}, err
 }
 
-// ParseURL reads the address of a health listener. The scheme may be left out, and an endpoint left on.
+// ParseURL parses the address of a health listener. The scheme is optional, and a trailing /healthz or /readyz is removed.
 func ParseURL(address string) (*url.URL, error) {
 	if !strings.Contains(address, "://") {
 		address = "http://" + address
@@ -92,10 +93,10 @@ func URL(ctx context.Context, base *url.URL) Report {
 	// A redirect to some login page would look healthy.
 	direct := &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	target := Target{Name: base.Redacted(), Checks: []Check{}}
-	if err := target.ask(ctx, "url", lastRoute, func(ctx context.Context, path string) (answer, error) {
+	if err := target.ask(ctx, "url", lastRouteTimeout, func(ctx context.Context, path string) (answer, error) {
 		return fetch(ctx, direct.Do, base.String()+path)
 	}); err != nil {
 		target.Verdict, target.Message = Unreachable, err.Error()
 	}
-	return sum([]Target{target})
+	return summarize([]Target{target})
 }

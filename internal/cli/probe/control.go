@@ -38,9 +38,10 @@ func Evidence(ctx context.Context, c *kube.Client, agent *corev1.Pod) (files map
 	return files, err
 }
 
-// borrowToken returns a short-lived token of one of our service accounts. The user's own login may be a certificate, and must never reach a node anyway.
+// borrowToken returns a short-lived token for one of our service accounts. The user's own credentials are not used: they may
+// be a client certificate, and they must never reach a node.
 func borrowToken(ctx context.Context, c *kube.Client, namespace, account string) (string, error) {
-	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(600))}} // the least there is
+	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(600))}} // the shortest lifetime that Kubernetes allows
 	token, err := c.Typed.CoreV1().ServiceAccounts(namespace).CreateToken(ctx, account, request, metav1.CreateOptions{})
 	if apierrors.IsNotFound(err) {
 		return "", fmt.Errorf("serviceaccount %s is missing: run kubectl monok8s install", account)
@@ -66,13 +67,15 @@ func getFromControlPort(ctx context.Context, c *kube.Client, pod *corev1.Pod, to
 	relay.Go(func() { relayErr = conn.Pipe(far, far); _ = far.Close() })
 	defer func() {
 		_, _ = near.Close(), conn.Close()
-		if relay.Wait(); errors.Is(err, io.EOF) && relayErr != nil { // the kubelet's reason says more than the broken answer
+		relay.Wait()
+		if errors.Is(err, io.EOF) && relayErr != nil { // the kubelet's reason says more than the broken answer
 			err = relayErr
 		}
 	}()
 	transport := &http.Transport{
 		DialContext: func(context.Context, string, string) (net.Conn, error) { return near, nil },
-		// The API server has vouched for the other end, and its certificate may be self-signed.
+		// The certificate is not verified: it may be self-signed, and the API server's port-forward already guarantees which
+		// pod answers.
 		TLSClientConfig: &tls.Config{InsecureSkipVerify: true},
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://localhost"+path, nil)

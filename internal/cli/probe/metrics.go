@@ -18,7 +18,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// Metrics returns those of a component's running pods as one Prometheus text, with the label pod. It has the rest if some fail.
+// Metrics returns the metrics of a component's running pods as one Prometheus text, with a "pod" label added. If some pods
+// fail, it returns the metrics of the others along with the error.
 func Metrics(ctx context.Context, c *kube.Client, namespace, name string) (string, error) {
 	pods, _, problem := running(ctx, c, namespace, name)
 	if len(pods) == 0 {

@@ -20,7 +20,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// running returns a component's pods that run, and the others. With none that does, the report says why.
+// running returns a component's running pods, and its other pods. If no pod is running, problem says why.
 func running(ctx context.Context, c *kube.Client, namespace, name string) (pods, others []corev1.Pod, problem Report) {
 	var list corev1.PodList
 	if err := c.List(ctx, &list, client.InNamespace(namespace), client.MatchingLabels(component.Selector(name))); err != nil {
@@ -66,23 +66,24 @@ func Pods(ctx context.Context, c *kube.Client, namespace, name string) Report {
 	}); err != nil {
 		return Report{Verdict: Unreachable, Message: err.Error(), Targets: []Target{}}
 	}
-	if name == component.Agent { // for which no other pod can stand in
+	// Each agent serves its own node, so an agent that is not running is reported too.
+	if name == component.Agent {
 		for _, pod := range others {
 			targets = append(targets, Target{Name: pod.Name, Node: pod.Spec.NodeName, Verdict: Unhealthy, Message: whyNotRunning(ctx, c, &pod), Checks: []Check{}})
 		}
 		slices.SortFunc(targets, func(a, b Target) int { return cmp.Compare(a.Node, b.Node) })
 	}
-	return sum(targets)
+	return summarize(targets)
 }
 
 // Pod asks one pod of the controller or the agent.
 func Pod(ctx context.Context, c *kube.Client, pod *corev1.Pod) Target {
 	target := Target{Name: pod.Name, Node: pod.Spec.NodeName, Checks: []Check{}}
-	proxyErr := target.ask(ctx, "proxy", quickRoute, viaProxy(c, pod))
+	proxyErr := target.ask(ctx, "proxy", proxyTimeout, viaProxy(c, pod))
 	if proxyErr == nil {
 		return target
 	}
-	forwardErr := target.ask(ctx, "port-forward", lastRoute, viaPortForward(c, pod))
+	forwardErr := target.ask(ctx, "port-forward", lastRouteTimeout, viaPortForward(c, pod))
 	if forwardErr == nil {
 		return target
 	}
@@ -95,7 +96,7 @@ func Pod(ctx context.Context, c *kube.Client, pod *corev1.Pod) Target {
 	return target
 }
 
-// healthPort is a number because the pod proxy does not resolve names.
+// healthPort returns the pod's health port as a number, because the pod proxy does not resolve port names.
 func healthPort(pod *corev1.Pod) int {
 	port, _ := portOf(pod, component.HealthPortName)
 	return cmp.Or(port, component.HealthPort)
@@ -118,7 +119,7 @@ func viaProxy(c *kube.Client, pod *corev1.Pod) getter {
 	base.RawQuery = ""
 	return func(ctx context.Context, path string) (answer, error) {
 		a, err := fetch(ctx, c.HTTP.Do, base.String()+path)
-		// The API server's own failures come as a Status; the pod's, as text.
+		// The API server reports its own failures as a Status object. The pod answers in plain text.
 		var status metav1.Status
 		if json.Unmarshal([]byte(a.body), &status) == nil && status.Kind == "Status" {
 			return a, &apierrors.StatusError{ErrStatus: status}

@@ -22,10 +22,10 @@ const (
 	Forbidden   Verdict = "forbidden"
 )
 
-// Report is what a probe found. Its JSON form is a promise to scripts.
+// Report is what a probe found. Scripts rely on its JSON form.
 type Report struct {
 	Verdict Verdict `json:"verdict"`
-	// Message explains a verdict that no target does.
+	// Message explains a verdict that does not come from any target.
 	Message string   `json:"message,omitempty"`
 	Targets []Target `json:"targets"`
 }
@@ -40,7 +40,7 @@ type Target struct {
 	// Via is "proxy", "port-forward" or "url".
 	Via     string  `json:"via,omitempty"`
 	Verdict Verdict `json:"verdict"`
-	// Message says why it could not be asked.
+	// Message says why the target could not be asked.
 	Message string  `json:"message,omitempty"`
 	Checks  []Check `json:"checks"`
 }
@@ -55,8 +55,9 @@ type Check struct {
 	Reason string `json:"reason,omitempty"`
 }
 
-// sum gives the targets one verdict. A pod known to be unhealthy outweighs one that could not be asked.
-func sum(targets []Target) Report {
+// summarize combines the targets' verdicts into one. A pod that is known to be unhealthy outweighs a pod that could not be
+// asked.
+func summarize(targets []Target) Report {
 	for _, verdict := range []Verdict{Unhealthy, Forbidden, Unreachable} {
 		if slices.ContainsFunc(targets, func(t Target) bool { return t.Verdict == verdict }) {
 			return Report{Verdict: verdict, Targets: targets}
@@ -65,7 +66,8 @@ func sum(targets []Target) Report {
 	return Report{Verdict: Healthy, Targets: targets}
 }
 
-// parse reads an answer in the format of the Kubernetes health endpoints. The status code has the last word.
+// parse reads an answer in the format of the Kubernetes health endpoints. A status code other than 200 is a failure, whatever
+// the body says.
 func parse(endpoint string, a answer) []Check {
 	var checks []Check
 	for line := range strings.Lines(a.body) {

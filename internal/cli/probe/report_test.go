@@ -19,7 +19,7 @@ func TestTheStatusCodeHasTheLastWord(t *testing.T) {
 }
 
 func TestAPodThatIsKnownToBeUnhealthyOutweighsTheRest(t *testing.T) {
-	if got := sum([]Target{{Verdict: Healthy}, {Verdict: Unreachable}, {Verdict: Unhealthy}}).Verdict; got != Unhealthy {
-		t.Errorf("got %s", got)
+	if got := summarize([]Target{{Verdict: Healthy}, {Verdict: Unreachable}, {Verdict: Unhealthy}}).Verdict; got != Unhealthy {
+		t.Errorf("got %s, want %s", got, Unhealthy)
 	}
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// Reason is a kind of Cause that a caller acts on. They are spelled as Kubernetes' Events spell them.
+// Reason identifies a kind of Cause that a caller acts on. The values are spelled as in Kubernetes Events.
 type Reason string
 
 // The reasons.
@@ -26,7 +26,7 @@ const (
 	NodeNotReady Reason = "NodeNotReady"
 )
 
-// Cause is why a workload will not get further. The zero Cause is none.
+// Cause says why a workload is stuck. The zero value means that no cause is known.
 type Cause struct {
 	Reason Reason
 	// Message is one line, and Log the last lines of a container that crashed.
@@ -89,12 +89,12 @@ func containerCause(status corev1.ContainerStatus) Cause {
 	return cause
 }
 
-// Refusal says why a ReplicaSet, DaemonSet or Job cannot make its pods, if it cannot.
-func Refusal(ctx context.Context, c *kube.Client, maker client.Object) Cause {
+// Refusal returns the reason why a ReplicaSet, DaemonSet or Job cannot create its pods, or the zero Cause.
+func Refusal(ctx context.Context, c *kube.Client, owner client.Object) Cause {
 	const refused = "the cluster refuses its pod: "
-	set, ok := maker.(*appsv1.ReplicaSet)
+	set, ok := owner.(*appsv1.ReplicaSet)
 	if !ok {
-		return lastWarning(ctx, c, maker, refused, FailedCreate)
+		return lastWarning(ctx, c, owner, refused, FailedCreate)
 	}
 	for _, condition := range set.Status.Conditions {
 		if condition.Type == appsv1.ReplicaSetReplicaFailure {
@@ -104,7 +104,8 @@ func Refusal(ctx context.Context, c *kube.Client, maker client.Object) Cause {
 	return Cause{}
 }
 
-// lastWarning is best effort: a user who may not list events only learns less.
+// lastWarning returns the object's latest event as a Cause, if the event has one of the given reasons. If the events cannot be
+// listed, it returns the zero Cause.
 func lastWarning(ctx context.Context, c *kube.Client, o client.Object, prefix string, reasons ...Reason) Cause {
 	var events corev1.EventList
 	if c.List(ctx, &events, client.InNamespace(o.GetNamespace()), client.MatchingFields{"involvedObject.uid": string(o.GetUID())}) != nil || len(events.Items) == 0 {

@@ -16,18 +16,20 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/rollout"
 )
 
-// These only add to what is known, so a user who may not list nodes just learns less.
+// The functions in this file only add detail to a message, so they ignore errors. A user who may not list nodes gets less
+// detail.
 
 // maxNodes bounds how many nodes are read to explain one workload.
 const maxNodes = 10
 
-// tolerationAdvice names a taint that keeps a pod off a node. The scheduler's own message may not.
+// tolerationAdvice suggests a --toleration for a taint that keeps a pod off a node. The scheduler's message may not name the
+// taint.
 func tolerationAdvice(ctx context.Context, c *kube.Client, pod *corev1.Pod) string {
 	var nodes corev1.NodeList
 	_ = c.List(ctx, &nodes, client.MatchingLabels(pod.Spec.NodeSelector), client.Limit(maxNodes))
 	for _, node := range nodes.Items {
 		for _, taint := range node.Spec.Taints {
-			// Kubernetes' own taints tell of trouble, and pass with it.
+			// Kubernetes' own taints mark a problem with the node, and are removed when the problem ends.
 			if taint.Effect != corev1.TaintEffectPreferNoSchedule && !strings.HasPrefix(taint.Key, "node.kubernetes.io/") &&
 				!schedulinghelpers.TolerationsTolerateTaint(logr.Discard(), pod.Spec.Tolerations, &taint, false) {
 				return fmt.Sprintf(" To run it on %s, pass --toleration %s", node.Name, taint.ToString())
@@ -37,7 +39,7 @@ func tolerationAdvice(ctx context.Context, c *kube.Client, pod *corev1.Pod) stri
 	return ""
 }
 
-// allDown reports whether every one of some nodes is NotReady.
+// allDown reports whether all the named nodes are NotReady. It returns false for no nodes, or for more than maxNodes.
 func allDown(ctx context.Context, c *kube.Client, names []string) bool {
 	return len(names) > 0 && len(names) <= maxNodes && !slices.ContainsFunc(names, func(name string) bool {
 		var nodes corev1.NodeList

@@ -8,8 +8,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 )
 
-// AllowsPrivileged fails if a namespace's Pod Security level would refuse the
-// privileged pod that what needs. For a workload, the API server only warns.
+// AllowsPrivileged fails if a namespace's Pod Security level would refuse a privileged pod. The argument what names the pod in
+// the error. The check is needed because the API server only warns when such a workload is created.
 func AllowsPrivileged(namespace metav1.Object, what string) error {
 	level := namespace.GetLabels()[component.PodSecurityLabel]
 	if level == "" || level == "privileged" {

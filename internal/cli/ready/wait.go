@@ -13,14 +13,14 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// State is how a workload stands at one moment.
+// State is the state of a workload at one moment.
 type State struct {
 	Done bool
 	// Ready and Desired count its pods.
 	Ready, Desired int32
 	// Progress is a short account, such as "1 of 2 pods ready".
 	Progress string
-	// Cause is why it will not get further, if the cluster knows.
+	// Cause says why the workload is stuck, if the cluster knows.
 	Cause Cause
 	// Lingering are the nodes on which a pod of an earlier template may still run.
 	Lingering []string
@@ -43,13 +43,13 @@ func (e *Error) Error() string {
 
 // Waiter polls one workload.
 type Waiter struct {
-	// What names it in errors.
+	// What names the workload in errors.
 	What string
-	// Look returns its state.
+	// Look returns the workload's current state.
 	Look     func(context.Context) (State, error)
 	Interval time.Duration
-	// Patience is how long a cause must last to end the wait. The cluster
-	// retries, and its account may be older than the fix.
+	// Patience is how long a cause must persist before the wait fails. The cluster retries by itself, and the cause that it
+	// reports may already have been fixed.
 	Patience time.Duration
 	// Report is given every state.
 	Report func(State)
@@ -59,7 +59,7 @@ type Waiter struct {
 // or ctx passes its deadline. It rides out an outage of the API server.
 func (w Waiter) Wait(ctx context.Context) error {
 	last := State{Progress: "the API server has not answered"}
-	var troubledSince time.Time
+	var stuckSince time.Time
 	err := wait.PollUntilContextCancel(ctx, w.Interval, true, func(ctx context.Context) (bool, error) {
 		switch state, err := w.Look(ctx); {
 		case ctx.Err() != nil:
@@ -72,9 +72,13 @@ func (w Waiter) Wait(ctx context.Context) error {
 		}
 		w.Report(last)
 		if !last.Cause.Known() {
-			troubledSince = time.Time{}
-		} else if troubledSince = cmp.Or(troubledSince, time.Now()); !last.Done && (last.Cause.Reason == NodeNotReady || time.Since(troubledSince) >= w.Patience) {
-			return false, &Error{w.What, last}
+			stuckSince = time.Time{}
+		} else {
+			stuckSince = cmp.Or(stuckSince, time.Now())
+			giveUp := last.Cause.Reason == NodeNotReady || time.Since(stuckSince) >= w.Patience
+			if giveUp && !last.Done {
+				return false, &Error{w.What, last}
+			}
 		}
 		return last.Done, nil
 	})

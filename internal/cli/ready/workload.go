@@ -27,15 +27,15 @@ func Permissions(namespace string) []kube.Permission {
 // workload is what Deployments and DaemonSets have in common.
 type workload struct {
 	want int32
-	// complete is whether the status is current, and says that all is done.
+	// complete is set if the status is up to date, and says that every pod is updated and available.
 	complete bool
-	// exclusive is whether old pods must be gone, not merely on their way out.
+	// exclusive is set if the old pods must be gone, and not merely terminating.
 	exclusive bool
-	// perNode is whether it has a pod on each node, and its status is current.
+	// perNode is set for a DaemonSet whose status is up to date.
 	perNode bool
 	current func(*corev1.Pod) bool
-	// maker is the object whose events tell why no pod can be made.
-	maker client.Object
+	// podOwner is the ReplicaSet or DaemonSet that creates the pods. Its conditions or events say why a pod cannot be created.
+	podOwner client.Object
 }
 
 // Workload returns the state of a Deployment or DaemonSet whose pods have the given labels.
@@ -72,7 +72,8 @@ func Workload(ctx context.Context, c *kube.Client, ref kube.Ref, selector map[st
 		case kube.PodReady(pod):
 			made, up = made+1, up+1
 		default:
-			if made++; pod.Status.Phase == corev1.PodRunning {
+			made++
+			if pod.Status.Phase == corev1.PodRunning {
 				state.Unready = pod
 			}
 			if !state.Cause.Known() {
@@ -85,12 +86,13 @@ func Workload(ctx context.Context, c *kube.Client, ref kube.Ref, selector map[st
 	}
 	state.Done = r.complete && up >= r.want && len(state.Lingering) == 0
 	state.Ready, state.Desired, state.Progress = up, r.want, fmt.Sprintf("%d of %d pods ready", up, r.want)
-	if behind = slices.Compact(slices.Sorted(slices.Values(behind))); r.perNode && int(up)+len(behind) >= int(r.want) && allDown(ctx, c, behind) {
+	behind = slices.Compact(slices.Sorted(slices.Values(behind)))
+	if r.perNode && int(up)+len(behind) >= int(r.want) && allDown(ctx, c, behind) {
 		state.Unready, state.Cause = nil, Cause{Reason: NodeNotReady, Message: fmt.Sprintf("%s, and the rest follow when these NotReady nodes are back: %s", state.Progress, text.List(behind))}
 	} else if len(state.Lingering) > 0 {
 		state.Progress += fmt.Sprintf(", %d old still to stop", len(state.Lingering))
-	} else if !state.Cause.Known() && made < r.want && r.maker != nil {
-		state.Cause = Refusal(ctx, c, r.maker)
+	} else if !state.Cause.Known() && made < r.want && r.podOwner != nil {
+		state.Cause = Refusal(ctx, c, r.podOwner)
 	}
 	return state, nil
 }
@@ -121,10 +123,10 @@ func deployment(ctx context.Context, c *kube.Client, ref kube.Ref, options []cli
 	}
 	for i := range sets.Items {
 		if set := &sets.Items[i]; observed && metav1.IsControlledBy(set, &d) && set.Annotations[revision] == d.Annotations[revision] {
-			r.maker = set
+			r.podOwner = set
 		}
 	}
-	r.current = func(pod *corev1.Pod) bool { return r.maker != nil && metav1.IsControlledBy(pod, r.maker) }
+	r.current = func(pod *corev1.Pod) bool { return r.podOwner != nil && metav1.IsControlledBy(pod, r.podOwner) }
 	return r, nil
 }
 
@@ -137,7 +139,7 @@ func daemonSet(ctx context.Context, c *kube.Client, ref kube.Ref, _ []client.Lis
 	return workload{
 		want:     want,
 		complete: d.Status.ObservedGeneration >= d.Generation && d.Status.UpdatedNumberScheduled == want && d.Status.NumberAvailable == want,
-		maker:    &d,
+		podOwner: &d,
 		perNode:  d.Status.ObservedGeneration >= d.Generation,
 		current: func(pod *corev1.Pod) bool {
 			return metav1.IsControlledBy(pod, &d) && pod.Labels["pod-template-generation"] == d.Annotations[appsv1.DeprecatedTemplateGeneration]

@@ -19,7 +19,7 @@ import (
 // maxObjects is how many objects of one kind a report holds.
 const maxObjects = 500
 
-// inventory is what the rest of a report is collected from.
+// inventory holds the pods and nodes from which the rest of a report is collected.
 type inventory struct {
 	pods []corev1.Pod
 	// nodeIsReady is nil if the nodes could not all be listed.
@@ -81,7 +81,7 @@ func (c *Collector) collectSettings(ctx context.Context) {
 		err := c.Client.Get(ctx, client.ObjectKey{Namespace: c.Namespace, Name: component.RecordName(name)}, &record)
 		var settings map[string]any
 		if err == nil && yaml.Unmarshal([]byte(record.Data["settings"]), &settings) != nil {
-			err = errors.New("the record is damaged") // the parser's error would quote it
+			err = errors.New("the record is damaged") // the parser's error could quote secrets from the record
 		}
 		if err == nil {
 			c.addYAML("settings/"+name+".yaml", map[string]any{"installedBy": record.Data["version"], "settings": settings})

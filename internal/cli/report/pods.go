@@ -19,7 +19,8 @@ import (
 const (
 	// maxPods is how many pods are asked. The report of a larger cluster is best limited to one node.
 	maxPods = 30
-	// A log is cut to its last maxLogLines, and then to maxLogBytes. The kubelet does not compress logs, so these set how long a thin link takes.
+	// A log is cut to its last maxLogLines, and then to maxLogBytes. The kubelet does not compress logs, so these limits
+	// decide how long a report takes over a slow link.
 	maxLogLines, maxLogBytes = 300, 128 << 10
 )
 
@@ -59,7 +60,8 @@ func (c *Collector) collectFromPods(ctx context.Context, found inventory) {
 
 func componentOf(pod *corev1.Pod) string { return pod.Labels[component.ComponentLabel] }
 
-// collectLogs reads our own container alone. The log of sshd is left out, because it lists the commands that people have run.
+// collectLogs adds the logs of the pod's monok8s container only. The log of sshd is left out, because it lists the commands
+// that people have run.
 func (c *Collector) collectLogs(ctx context.Context, pod *corev1.Pod) {
 	name := componentOf(pod)
 	if name == component.SSHD || name == component.Shell {
@@ -98,7 +100,7 @@ func (c *Collector) collectEvidence(ctx context.Context, agent *corev1.Pod) {
 		c.miss("the evidence on node "+agent.Spec.NodeName, err)
 	}
 	for name, content := range files {
-		// A node has no say in where its files are unpacked.
+		// Only the base name is used, so that a node cannot choose where its files are unpacked.
 		c.report.add(path.Join("evidence", agent.Spec.NodeName, path.Base(path.Clean("/"+name))), text.HideSecrets(content))
 	}
 }

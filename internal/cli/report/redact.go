@@ -7,7 +7,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Fields are known by their names, at any depth.
+// These fields are matched by name, at any depth.
 var (
 	// secretFields hold a token, or whatever a user chose to put there.
 	secretFields = map[string]bool{"peerToken": true, "patches": true, "authorizedKeys": true, "args": true, "command": true, "httpHeaders": true, "csi": true, "flexVolume": true}
@@ -15,7 +15,7 @@ var (
 	bulkyFields = map[string]bool{"managedFields": true, "images": true, "caBundle": true}
 )
 
-// redact returns a copy of a JSON value with its secrets hidden. field is the name under which the value stands.
+// redact returns a copy of a JSON value with its secrets hidden. field is the key that holds the value in its parent.
 func redact(field string, value any) any {
 	switch v := value.(type) {
 	case string:
@@ -40,7 +40,8 @@ func redact(field string, value any) any {
 	return value
 }
 
-// isSecret reports whether a field is hidden whole. Other programs' annotations are, because kubectl copies a whole object into one, and k3s its flags.
+// isSecret reports whether a field's whole value must be hidden. Other programs' annotations are hidden, because kubectl
+// copies a whole object into an annotation, and k3s stores its flags in another.
 func isSecret(parent, name string) bool {
 	switch parent {
 	case "annotations":

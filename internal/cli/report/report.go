@@ -1,4 +1,4 @@
-// Package report collects what it takes to tell why a site is unwell, with no secret in it.
+// Package report collects the objects and logs that are needed to diagnose a site, with all secrets hidden.
 package report
 
 import (
@@ -38,7 +38,8 @@ type Collector struct {
 	report Report
 }
 
-// Collect fails only if the API server cannot be reached, or Node does not exist. It sends one request at a time, so that none starves on a thin link.
+// Collect gathers the report. It fails only if the API server cannot be reached, or Node does not exist. It sends one request
+// at a time, so that no request starves on a slow link.
 func (c *Collector) Collect(ctx context.Context) (*Report, error) {
 	server, err := c.Client.ServerVersion(ctx)
 	if err != nil {

@@ -10,7 +10,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
-// minColumn is the least width in which the last column of a table is still wrapped in place.
+// minColumn is the smallest width in which the last column of a table is still wrapped in place.
 const minColumn = 24
 
 // Table aligns rows of cells, which it escapes.
@@ -46,7 +46,8 @@ func (s *Screen) Fit(line string, indent int) (lines []string) {
 	return append(lines, line)
 }
 
-// breakBefore returns the last space after start at which a line may be broken to fit, or else the first that there is, or -1.
+// breakBefore returns the index of the last space after start at which the line can be broken to fit in width. If no break
+// fits, it returns the first possible break, or -1 if there is none.
 func breakBefore(line string, start, width int) (cut int) {
 	cut = -1
 	inCommand := strings.HasPrefix(line[start:], "kubectl ")
@@ -63,7 +64,8 @@ func breakBefore(line string, start, width int) (cut int) {
 	return cut
 }
 
-// FitTable is Table for rows whose last column wraps. If the other columns leave it too little room, it goes below them.
+// FitTable is like Table, but wraps the last column. If the other columns leave too little room, the last cell goes on a line
+// below them.
 func (s *Screen) FitTable(rows [][]string) (lines []string) {
 	const marker = "|"
 	marked := make([][]string, len(rows))
@@ -82,7 +84,8 @@ func (s *Screen) FitTable(rows [][]string) (lines []string) {
 	return lines
 }
 
-// SplitTable is Table for rows whose cells are all short. The columns that do not fit go in a further table below, which repeats the first column.
+// SplitTable is like Table, for rows whose cells are all short. The columns that do not fit go in another table below, which
+// repeats the first column.
 func (s *Screen) SplitTable(rows [][]string) []string {
 	tooWide := func(line string) bool { return s.Width > 0 && utf8.RuneCountInString(line) > s.Width }
 	for fitting := len(rows[0]); ; fitting-- {

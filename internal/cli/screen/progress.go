@@ -8,7 +8,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
-// Progress shows how several things stand. On a terminal their lines are redrawn, and elsewhere each change is a line.
+// Progress shows the state of several named items. On a terminal their lines are redrawn. Elsewhere, each change prints a new
+// line.
 type Progress struct {
 	Screen *Screen
 
@@ -17,7 +18,7 @@ type Progress struct {
 	lines map[string]string
 }
 
-// Update gives one thing a new state.
+// Update sets the state of the named item.
 func (p *Progress) Update(name, state string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -46,7 +47,8 @@ func (p *Progress) Update(name, state string) {
 // maxLineBytes is where Prefixed breaks a longer line.
 const maxLineBytes = 64 << 10
 
-// Prefixed shows what is written to it as whole lines of text, each after a name.
+// Prefixed returns a writer that prints each line of its input with name as a prefix. printing is done once the writer is
+// closed and every line is printed.
 func (s *Screen) Prefixed(name string, printing *sync.WaitGroup) io.WriteCloser {
 	r, w := io.Pipe()
 	printing.Go(func() {

@@ -31,7 +31,7 @@ const (
 type Screen struct {
 	// Terminal is set if lines can be redrawn.
 	Terminal bool
-	// Width is the column at which text is wrapped, or 0 if it is not.
+	// Width is the column at which text is wrapped, or 0 for no wrapping.
 	Width int
 	// Failed, if set, is told of a write that fails.
 	Failed func(error)
@@ -42,7 +42,7 @@ type Screen struct {
 
 	mu     sync.Mutex
 	writer io.Writer
-	// drawn is how many lines the next write takes back.
+	// drawn is the number of lines that the next write erases.
 	drawn int
 }
 
@@ -56,7 +56,7 @@ func New(w io.Writer) *Screen {
 	return s
 }
 
-// IsTerminal reports whether a stream is one.
+// IsTerminal reports whether a stream is a terminal.
 func IsTerminal(stream any) bool {
 	file, ok := stream.(*os.File)
 	return ok && term.IsTerminal(int(file.Fd()))
@@ -87,7 +87,7 @@ func (s *Screen) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// Printf writes text as it is. Text from elsewhere must have been through Paint or package text.
+// Printf writes text without escaping it. Untrusted text must first pass through Paint or package text.
 func (s *Screen) Printf(format string, args ...any) {
 	s.draw(fmt.Sprintf(format, args...), 0)
 }
@@ -113,7 +113,8 @@ func (s *Screen) Announce(c Colour, label, message string) {
 	s.Printf("%s%s\n", s.Paint(c, label), text.Block(strings.TrimPrefix(strings.Join(lines, "\n"), label)))
 }
 
-// suggestion matches the start of a command that needs a cluster: one of ours, or one of kubectl's that has no namespace.
+// suggestion matches the start of a suggested command that needs a cluster: a plugin command, or a kubectl command that takes
+// no namespace.
 var suggestion = regexp.MustCompile(`kubectl (monok8s (install|diff|settings|uninstall|status|nodes|probe|ssh|cp|report|upgrade|hook|image load)|get pods --all-namespaces|(label|uncordon) node)\b`)
 
 func (s *Screen) withClusterFlags(message string) string {
@@ -129,7 +130,8 @@ func (s *Screen) withClusterFlags(message string) string {
 	})
 }
 
-// Redraw shows lines until the next write. They are cut to fit, or they could not be taken back.
+// Redraw shows lines until the next write. The lines are cut to fit the terminal, because wrapped or scrolled lines could not
+// be erased.
 func (s *Screen) Redraw(lines []string) {
 	width, height := s.size()
 	if len(lines) >= height && height > 2 {
@@ -142,7 +144,7 @@ func (s *Screen) Redraw(lines []string) {
 	s.draw(b.String(), len(lines))
 }
 
-// Erase takes back whatever Redraw showed.
+// Erase removes the lines that Redraw showed.
 func (s *Screen) Erase() { s.draw("", 0) }
 
 func (s *Screen) draw(content string, transient int) {

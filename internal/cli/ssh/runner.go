@@ -9,22 +9,23 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/render"
 )
 
-// Runner reaches any node, through its standing sshd or a temporary one.
+// Runner reaches any node, through the installed (standing) sshd or through a temporary sshd.
 type Runner struct {
 	Client    *kube.Client
 	Namespace string
-	// Program is the user's ssh, and Identity a private key file for the standing sshd, beside ssh's own choices.
+	// Program is the path of the user's ssh. Identity is a private key file for the installed sshd, which ssh tries in
+	// addition to its usual keys.
 	Program, Identity string
 
-	// Temporary passes the standing sshd over. The rest is for a temporary one.
+	// Temporary starts a temporary sshd even if sshd is installed. The fields below apply only to a temporary sshd.
 	Temporary bool
 	TTL       time.Duration
 	Settings  func() (render.Settings, error)
-	// Starting is told how far its pod has come, and then "".
+	// Starting is called with the progress of the temporary pod, and with "" when the wait for the pod has ended.
 	Starting func(progress string)
 }
 
-// Run returns ssh's exit code.
+// Run runs a session on a node, and returns ssh's exit code.
 func (shell Runner) Run(ctx context.Context, node string, s Session) (int, error) {
 	target, err := Find(ctx, shell.Client, shell.Namespace, node)
 	if err != nil {
@@ -37,7 +38,8 @@ func (shell Runner) Run(ctx context.Context, node string, s Session) (int, error
 		}
 		stop, err := target.Start(ctx, settings, shell.TTL, func(state ready.State) { shell.Starting(state.Progress) })
 		defer stop()
-		if shell.Starting(""); err != nil {
+		shell.Starting("")
+		if err != nil {
 			return 0, err
 		}
 	}

@@ -26,7 +26,7 @@ type Session struct {
 	Command []string
 	// InPod runs Command as a program of the sshd pod, and not of the node.
 	InPod bool
-	// Terminal asks for one on the node.
+	// Terminal requests a pseudo-terminal on the node.
 	Terminal bool
 	// Batch keeps ssh from asking for a passphrase, as when several run at once.
 	Batch bool
@@ -35,7 +35,8 @@ type Session struct {
 	Out, Err io.Writer
 }
 
-// loggedInEnv names a file that ssh makes once it has logged in, as its exit code cannot tell that from a command's own 255.
+// loggedInEnv is the environment variable with the path of a file that ssh creates once it has logged in. The file is needed
+// because exit code 255 can mean a failed login, or be the remote command's own code.
 const loggedInEnv = "MONOK8S_LOGGED_IN"
 
 // hostAlias stands for the node in the one-line known_hosts file.
@@ -62,7 +63,7 @@ func (t *Target) run(ctx context.Context, shell Runner, s Session) (int, error) 
 		return 0, err
 	}
 	defer os.RemoveAll(dir)
-	// A port on loopback, not a ProxyCommand: that would log in to the cluster again, through a shell.
+	// ssh connects to a loopback port. A ProxyCommand would have to log in to the cluster again, through a shell.
 	listener, err := (&net.ListenConfig{}).Listen(ctx, "tcp", "127.0.0.1:0")
 	if err != nil {
 		return 0, err
@@ -71,7 +72,7 @@ func (t *Target) run(ctx context.Context, shell Runner, s Session) (int, error) 
 	go func() {
 		if local, err := listener.Accept(); err == nil {
 			_ = listener.Close()
-			_ = conn.Pipe(local, local) // ssh says so itself when the connection breaks
+			_ = conn.Pipe(local, local) // ssh itself reports a broken connection
 			_ = local.Close()
 		}
 	}()
@@ -84,7 +85,8 @@ func (t *Target) run(ctx context.Context, shell Runner, s Session) (int, error) 
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = s.In, s.Out, s.Err
 	loggedIn := filepath.Join(dir, "logged-in")
 	cmd.Env = append(os.Environ(), loggedInEnv+"="+loggedIn)
-	// Asked nicely, ssh puts the terminal back as it was. WaitDelay would also drop the output that a slow reader has not taken yet.
+	// On SIGTERM, ssh restores the terminal. cmd.WaitDelay is not used, because it would also drop the output that a slow
+	// reader has not read yet.
 	cmd.Cancel = func() error {
 		time.AfterFunc(2*time.Second, func() { _ = cmd.Process.Kill() })
 		return cmd.Process.Signal(syscall.SIGTERM)
@@ -101,7 +103,8 @@ func (t *Target) run(ctx context.Context, shell Runner, s Session) (int, error) 
 	}
 }
 
-// arguments come before the user's ssh_config, and so override it, in all that concerns where the connection goes and whom it trusts.
+// arguments returns ssh's command line. Its options override the user's ssh_config in everything that decides where the
+// connection goes and which host key is trusted.
 func (t *Target) arguments(s Session, usersKey, dir string, port int) ([]string, error) {
 	knownHosts, identity := filepath.Join(dir, "known_hosts"), filepath.Join(dir, "identity")
 	if err := os.WriteFile(knownHosts, []byte(hostAlias+" "+t.hostKey), 0o600); err != nil {
@@ -150,7 +153,8 @@ func configPath(path string) string {
 	return `"` + strings.NewReplacer("%", "%%", `"`, `\"`).Replace(filepath.ToSlash(path)) + `"`
 }
 
-// remoteCommand is what the pod's shell runs to enter the host. chroot would not do: /host lacks /lib64.
+// remoteCommand returns the line that the pod's shell runs. It enters the node with nsenter: chroot would not work, because
+// /host lacks /lib64.
 func remoteCommand(s Session) string {
 	command := s.Command
 	const login = `cd ~ 2>/dev/null; for SHELL in $(command -v bash) /bin/sh; do export SHELL; exec "$SHELL" -l; done`

@@ -28,7 +28,8 @@ type Target struct {
 	client    *kube.Client
 	namespace string
 	node      corev1.Node
-	// pod is nil until there is an sshd, and standing is the installed one even if it is not ready.
+	// pod is the sshd pod to connect to, or nil if there is none yet. standing is the installed sshd's pod, even if that is
+	// not ready.
 	pod, standing *corev1.Pod
 	hostKey       string
 	port          int
@@ -53,15 +54,16 @@ func Find(ctx context.Context, c *kube.Client, namespace, node string) (*Target,
 		return nil, err
 	}
 	for i := range pods.Items {
-		if t.standing = &pods.Items[i]; kube.PodReady(t.standing) {
+		t.standing = &pods.Items[i]
+		if kube.PodReady(t.standing) {
 			t.pod = t.standing
 			break
 		}
 	}
-	// A kubelet that says NotReady is still there to serve a standing sshd. One that says nothing is not.
+	// A kubelet that reports NotReady can still forward to an installed sshd. A kubelet that has stopped reporting cannot.
 	for _, condition := range t.node.Status.Conditions {
 		if condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionUnknown {
-			return nil, t.dead("has stopped reporting")
+			return nil, t.kubeletDownError("has stopped reporting")
 		}
 	}
 	return t, nil
@@ -70,8 +72,9 @@ func Find(ctx context.Context, c *kube.Client, namespace, node string) (*Target,
 // Standing reports whether the installed sshd is ready on the node.
 func (t *Target) Standing() bool { return t.pod != nil && t.identity == nil }
 
-// dead explains the one way in that does not pass through the kubelet.
-func (t *Target) dead(how string) error {
+// kubeletDownError returns the error for a node whose kubelet cannot be reached. The error mentions sshd's host port, which is
+// the only way in that does not pass through the kubelet.
+func (t *Target) kubeletDownError(how string) error {
 	address := t.node.Name
 	if addresses := t.node.Status.Addresses; len(addresses) > 0 {
 		address = addresses[0].Address
@@ -113,7 +116,7 @@ func (t *Target) Dial(ctx context.Context) (*portforward.Conn, error) {
 	return conn, t.explain(err)
 }
 
-// pin learns the host key of the standing sshd.
+// pin reads the host key of the installed sshd from its pod's log, unless the key is already known.
 func (t *Target) pin(ctx context.Context) (err error) {
 	if t.hostKey != "" {
 		return nil
@@ -132,9 +135,9 @@ func (t *Target) explain(err error) error {
 	case err == nil:
 		return nil
 	case errors.Is(err, context.DeadlineExceeded), answered && status.ErrStatus.Code >= http.StatusInternalServerError:
-		return t.dead("does not answer")
+		return t.kubeletDownError("does not answer")
 	case apierrors.IsNotFound(err), apierrors.IsBadRequest(err):
-		return t.dead("has not started pod " + t.pod.Name + " again yet")
+		return t.kubeletDownError("has not started pod " + t.pod.Name + " again yet")
 	}
 	return fmt.Errorf("pod %s: %w", t.pod.Name, err)
 }

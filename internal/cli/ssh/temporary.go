@@ -22,8 +22,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/render"
 )
 
-// Start runs a temporary sshd on the node, with a key made for it alone. Calling
-// stop, even after an error, removes it at once; the cluster would anyway.
+// Start runs a temporary sshd on the node, with a key pair that is generated for this sshd alone. Calling stop, even after an
+// error, deletes its Job at once. Otherwise the cluster deletes the Job later.
 func (t *Target) Start(ctx context.Context, settings render.Settings, ttl time.Duration, report func(ready.State)) (stop func(), err error) {
 	stop = func() {}
 	if settings.AuthorizedKeys, t.identity, err = throwawayKey(whoAmI(ctx, t.client)); err != nil {
@@ -46,12 +46,12 @@ func (t *Target) Start(ctx context.Context, settings render.Settings, ttl time.D
 		},
 	}.Start(ctx, job)
 	if errors.Is(err, nodejob.ErrIgnored) {
-		err = t.dead("does not take up new pods")
+		err = t.kubeletDownError("does not take up new pods")
 	}
 	return stop, err
 }
 
-// firstPort is above those that a node gives to Services and to outgoing connections.
+// firstPort is above the ports that a node uses for NodePort Services and for outgoing connections.
 const firstPort = 61000
 
 // whoAmI names the user for the node's audit log.

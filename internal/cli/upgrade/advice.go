@@ -5,7 +5,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Advice is one thing that an operator can do next. Its JSON form is a promise to scripts.
+// Advice is one thing that an operator can do next. Scripts rely on its JSON form.
 type Advice struct {
 	// Purpose says when or why to run the command.
 	Purpose string `json:"purpose"`

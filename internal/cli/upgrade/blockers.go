@@ -15,13 +15,14 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// drainBlockers names the pods that would hold up the nodes' drains as things stand. They may be gone by then.
+// drainBlockers describes the pods that would block the drain of the nodes now. The pods may be gone by the time of the drain.
 func (c Client) drainBlockers(ctx context.Context, nodes []string, options v1alpha1.Drain) []string {
 	budgets, budgetsErr := c.API.Typed.PolicyV1().PodDisruptionBudgets("").List(ctx, metav1.ListOptions{})
 	blockers, errs := make([][]string, len(nodes)), make([]error, len(nodes))
 	_ = kube.Each(nodes, func(i int, node string) error {
 		pods, obstacle, err := c.API.PodsToDrain(ctx, node, options)
-		if errs[i] = err; obstacle != "" {
+		errs[i] = err
+		if obstacle != "" {
 			blockers[i] = append(blockers[i], fmt.Sprintf("node %s cannot be drained yet: %s", node, obstacle))
 		}
 		for _, pod := range slices.DeleteFunc(pods, managedByOperator) {

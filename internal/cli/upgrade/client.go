@@ -60,7 +60,8 @@ func (c Client) edit(ctx context.Context, name string, change func(*v1alpha1.OSU
 		if err != nil {
 			return err
 		}
-		if name = old.Name; old.Status.Phase.Final() {
+		name = old.Name
+		if old.Status.Phase.Final() {
 			return fmt.Errorf("upgrade %s has already ended (%s)", name, old.Status.Phase)
 		}
 		u := old.DeepCopy()
@@ -78,15 +79,17 @@ func (c Client) Pause(ctx context.Context, name string, paused bool) (string, er
 		if !paused && !u.Spec.Paused && u.Status.Phase == v1alpha1.UpgradeFailed {
 			return fmt.Errorf("upgrade %s is not paused but halted: use retry, skip or abort", u.Name)
 		}
-		// A rollout that is paused on its way to the canary still stops there.
-		if u.Spec.Paused = paused; !paused && u.Status.Succeeded >= u.Spec.Canary {
+		// Resuming clears the canary only once the canary has passed. A rollout that was paused earlier still pauses after its
+		// canary.
+		u.Spec.Paused = paused
+		if !paused && u.Status.Succeeded >= u.Spec.Canary {
 			u.Spec.Canary = 0
 		}
 		return nil
 	})
 }
 
-// LimitRate changes an upgrade's limit, for the downloads under way too.
+// LimitRate changes an upgrade's download rate limit. The new limit also applies to the downloads that are under way.
 func (c Client) LimitRate(ctx context.Context, name string, bytesPerSecond int64) (string, error) {
 	return c.edit(ctx, name, func(u *v1alpha1.OSUpgrade) error {
 		u.Spec.LimitRate = bytesPerSecond
@@ -102,7 +105,7 @@ func (c Client) Abort(ctx context.Context, name string) (string, error) {
 	})
 }
 
-// Skip leaves a node out. It may also be a control-plane node that the upgrade only waits for.
+// Skip excludes a node from an upgrade. The node may also be a control-plane node that the upgrade only waits for.
 func (c Client) Skip(ctx context.Context, name, node string) (string, error) {
 	return c.edit(ctx, name, func(u *v1alpha1.OSUpgrade) error {
 		if !slices.Contains(u.Status.Nodes, node) {
@@ -121,8 +124,8 @@ func (c Client) Skip(ctx context.Context, name, node string) (string, error) {
 	})
 }
 
-// Retry begins a new attempt on one failed node or, with none named, on all of
-// them, and returns those nodes. An upgrade that failed before it started is looked at again.
+// Retry begins a new attempt on the named failed node, or on every failed node if node is "". It returns the upgrade's name
+// and those nodes. If the upgrade failed before it started, Retry makes the controller check the upgrade again.
 func (c Client) Retry(ctx context.Context, name, node string) (upgrade string, nodes []string, err error) {
 	upgrade, err = c.edit(ctx, name, func(u *v1alpha1.OSUpgrade) error {
 		if u.Status.StartedAt == nil && u.Status.Phase == v1alpha1.UpgradeFailed && node == "" {

@@ -10,7 +10,7 @@ import (
 // Download is how much a rollout will fetch from the images' servers.
 type Download struct {
 	Bytes int64
-	// AtMost is set if some node has no patch, and so fetches only those chunks of Bytes that it lacks.
+	// AtMost is set if Bytes is an upper bound, because some node has no patch and fetches only the chunks that it lacks.
 	AtMost bool
 }
 

@@ -14,31 +14,40 @@ import (
 )
 
 const (
-	// pulseInterval spaces the reads of the controller's lease. They also tell of a link that has stalled, as a watch never would.
-	pulseInterval = 15 * time.Second
-	// pulseRecheck is the same after bad news.
-	pulseRecheck = 5 * time.Second
-	pulseTimeout = 15 * time.Second
+	// leaseInterval is the time between reads of the controller's lease. These reads also detect a stalled link, which a watch
+	// never would.
+	leaseInterval = 15 * time.Second
+	// leaseRecheck replaces leaseInterval after a read that found no leader or got no answer.
+	leaseRecheck = 5 * time.Second
+	leaseTimeout = 15 * time.Second
 )
 
-// pulse is what a read of the lease tells.
-type pulse int
+// leaseState is the result of reading the controller's lease.
+type leaseState int
 
 const (
-	alive pulse = iota
+	alive leaseState = iota
 	noLeader
 	noAnswer
 )
 
-func (c Client) outage(p pulse) string {
-	return [...]string{noLeader: kube.NoLeader(c.Namespace), noAnswer: "the API server does not answer; still trying"}[p]
+// outage describes the outage that a lease state shows, or returns "" if there is none.
+func (c Client) outage(state leaseState) string {
+	switch state {
+	case noLeader:
+		return kube.NoLeader(c.Namespace)
+	case noAnswer:
+		return "the API server does not answer; still trying"
+	default:
+		return ""
+	}
 }
 
-// View returns an upgrade as it stands.
+// View returns the current view of an upgrade.
 func (c Client) View(ctx context.Context, name string) (View, error) {
 	objects := cache.New(c.API)
-	var state pulse
-	if err := kube.Together(func() error { return noCRD(objects.Load(ctx)) }, func() error { state = c.pulse(ctx); return nil }); err != nil {
+	var state leaseState
+	if err := kube.Together(func() error { return noCRD(objects.Load(ctx)) }, func() error { state = c.readLease(ctx); return nil }); err != nil {
 		return View{}, err
 	}
 	view, err := describe(objects.World(), name)
@@ -46,8 +55,8 @@ func (c Client) View(ctx context.Context, name string) (View, error) {
 	return view.during(c.outage(state)), err
 }
 
-func (c Client) pulse(ctx context.Context) pulse {
-	ctx, cancel := context.WithTimeout(ctx, pulseTimeout)
+func (c Client) readLease(ctx context.Context) leaseState {
+	ctx, cancel := context.WithTimeout(ctx, leaseTimeout)
 	defer cancel()
 	switch leader, err := c.API.Leader(ctx, c.Namespace); {
 	case kube.Unreachable(err) || ctx.Err() != nil:
@@ -58,7 +67,8 @@ func (c Client) pulse(ctx context.Context) pulse {
 	return alive // also for a user who may not read the lease
 }
 
-// during returns the view as it must be shown in an outage.
+// during returns the view with the outage noted and no time estimate. A finished upgrade, or an empty outage, leaves the view
+// unchanged.
 func (v View) during(outage string) View {
 	if outage != "" && !v.Phase.Final() {
 		v.Outage, v.SecondsLeft = outage, 0
@@ -66,7 +76,8 @@ func (v View) during(outage string) View {
 	return v
 }
 
-// Follow shows an upgrade as it moves, through any outage of the API server, and returns its last view.
+// Follow calls show with the view of an upgrade until the upgrade is at rest, and returns the last view. It continues through
+// any outage of the API server.
 func (c Client) Follow(ctx context.Context, name string, show func(View)) (View, error) {
 	objects := cache.New(c.API)
 	if err := noCRD(objects.Load(ctx)); err != nil {
@@ -77,31 +88,33 @@ func (c Client) Follow(ctx context.Context, name string, show func(View)) (View,
 	defer background.Wait()
 	defer cancel()
 	var latest atomic.Value
-	latest.Store(c.pulse(ctx))
-	background.Go(func() { _ = objects.Run(ctx) }) // it reports through Err
+	latest.Store(c.readLease(ctx))
+	background.Go(func() { _ = objects.Run(ctx) }) // errors are read from objects.Err
 	background.Go(func() {
-		last, at := latest.Load().(pulse), time.Now()
+		last, at := latest.Load().(leaseState), time.Now()
 		wait.UntilWithContext(ctx, func(ctx context.Context) {
-			if last == alive && time.Since(at) < pulseInterval {
+			if last == alive && time.Since(at) < leaseInterval {
 				return
 			}
-			// The lease is also free for a moment whenever one controller hands over to the next.
-			now := c.pulse(ctx)
+			// The lease is briefly free whenever one controller hands over to the next, so noLeader counts only if it is seen
+			// twice in a row.
+			now := c.readLease(ctx)
 			if now != noLeader || last == noLeader {
 				latest.Store(now)
 			}
 			last, at = now, time.Now()
-		}, pulseRecheck)
+		}, leaseRecheck)
 	})
 
 	var view View
 	err := wait.PollUntilContextCancel(ctx, 250*time.Millisecond, true, func(ctx context.Context) (done bool, err error) {
 		view, err = describe(objects.World(), name)
-		// The watches are not in step, so a result is shown from a fresh read.
+		// The watches of different kinds can lag behind each other, so an error or a final result is confirmed by a fresh
+		// read.
 		if (err != nil || view.AtRest()) && objects.Refresh(ctx) == nil {
 			view, err = describe(objects.World(), name)
 		}
-		outage := c.outage(latest.Load().(pulse))
+		outage := c.outage(latest.Load().(leaseState))
 		if err := objects.Err(); kube.Unreachable(err) {
 			outage = c.outage(noAnswer)
 		} else if err != nil {

@@ -9,7 +9,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Summary is one upgrade among others. Its JSON form is a promise to scripts.
+// Summary is one row in the list of upgrades. Scripts rely on its JSON form.
 type Summary struct {
 	Name      string                `json:"name"`
 	Action    v1alpha1.Action       `json:"action"`
@@ -22,7 +22,7 @@ type Summary struct {
 	Failed    int32                 `json:"failed"`
 	CreatedAt time.Time             `json:"createdAt"`
 
-	// Started is whether it has left the queue.
+	// Started is set once the upgrade has left the queue.
 	Started bool `json:"-"`
 }
 

@@ -20,7 +20,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Node is what a node runs, and whether it can be upgraded. Its JSON form is a promise to scripts.
+// Node is what a node runs, and whether it can be upgraded. Scripts rely on its JSON form.
 type Node struct {
 	Name         string `json:"name"`
 	Managed      bool   `json:"managed"`
@@ -35,21 +35,21 @@ type Node struct {
 	// LastDrill is the outcome of the node's last drill.
 	LastDrill v1alpha1.DrillResult `json:"lastDrill,omitzero"`
 
-	// starting is set if it may well become upgradable within seconds.
+	// starting is set if the node is likely to become upgradable within seconds.
 	starting bool
 }
 
-// inventory is the nodes, and those of our pods that would carry an upgrade out.
+// inventory holds the nodes, and the state of the controller and agent pods that would carry out an upgrade.
 type inventory struct {
 	rollout.World
 
 	running map[string]rollout.Running
-	// agents holds the nodes that have an agent's pod, and whether it is ready.
+	// agents has a key for each node with an agent pod. The value says whether that pod is ready.
 	agents          map[string]bool
 	controllerReady bool
 }
 
-// inventory is of use even with an error that says that a CRD is missing.
+// inventory reads the nodes and our pods. The result is usable even if the error is errNoCRD.
 func (c Client) inventory(ctx context.Context) (inventory, error) {
 	objects := cache.New(c.API)
 	var pods corev1.PodList
@@ -58,7 +58,8 @@ func (c Client) inventory(ctx context.Context) (inventory, error) {
 	err := kube.Together(
 		func() error { loadErr = noCRD(objects.Load(ctx)); return nil },
 		func() error {
-			// For a user who may not read the lease, the controller's own check of the agents' build has to do.
+			// If the user may not read the lease, the agents' build is not checked here. The controller checks the build
+			// itself.
 			leader, _ = c.API.Leader(ctx, c.Namespace)
 			return nil
 		},
@@ -80,7 +81,7 @@ func (c Client) inventory(ctx context.Context) (inventory, error) {
 	return in, cmp.Or(err, loadErr)
 }
 
-// Nodes describes every node that a selector matches, by name.
+// Nodes describes every node that the selector matches, sorted by name.
 func (c Client) Nodes(ctx context.Context, selector labels.Selector) ([]Node, error) {
 	in, err := c.inventory(ctx)
 	if err != nil && !errors.Is(err, errNoCRD) {
@@ -95,7 +96,7 @@ func (c Client) Nodes(ctx context.Context, selector labels.Selector) ([]Node, er
 	return nodes, nil
 }
 
-// node has Upgradable set if the action can be done.
+// node describes the named node. Upgradable is set if the given action can be done on the node.
 func (in inventory) node(name string, action v1alpha1.Action) Node {
 	node, running := in.Nodes[name], in.running[name]
 	n := Node{Name: name, Managed: component.ManagedNode(node.Labels), Architecture: node.Status.NodeInfo.Architecture, Version: running.Version}

@@ -77,14 +77,15 @@ func (c Client) SetPolicy(ctx context.Context, p *v1alpha1.OSUpgradePolicy, dryR
 		} else if err != nil {
 			return err
 		}
-		retries := live.Spec.Retries // a change to that would lift every rejection
+		retries := live.Spec.Retries // changing Retries would clear the policy's rejected images
 		live.Spec = *p.Spec.DeepCopy()
 		live.Spec.Retries = retries
 		return writer.Update(ctx, live)
 	})
 }
 
-// Unfollow deletes the named policy, or the only one. It also returns the policy's upgrade that goes on, or "".
+// Unfollow deletes the named policy, or the only policy if name is "". It also returns the name of the policy's active
+// upgrade, which continues, or "".
 func (c Client) Unfollow(ctx context.Context, name string) (deleted, active string, err error) {
 	policies, err := c.policies(ctx)
 	names := slices.Sorted(maps.Keys(policies))
@@ -104,13 +105,14 @@ func (c Client) Unfollow(ctx context.Context, name string) (deleted, active stri
 	return name, active, c.API.Delete(ctx, policies[name].DeepCopy())
 }
 
-// RetryPolicies has each policy that has rejected an image try again, unless a rollout has not ended. It returns those policies.
+// RetryPolicies makes each policy that has rejected an image try that image again, and returns the names of those policies. It
+// does nothing if the current rollout has not ended.
 func (c Client) RetryPolicies(ctx context.Context) (retried []string, err error) {
 	if u, err := c.Find(ctx, ""); err == nil && !u.Status.Phase.Final() {
 		return nil, nil
 	}
 	err = kube.RetryOnConflict(func() error {
-		policies, _ := c.policies(ctx) // a user who cannot read them is told about the upgrade instead
+		policies, _ := c.policies(ctx) // if the policies cannot be read, the caller retries the upgrade instead
 		for _, name := range slices.Sorted(maps.Keys(policies)) {
 			if old := policies[name]; len(old.Status.Rejected) > 0 && !slices.Contains(retried, name) {
 				p := old.DeepCopy()

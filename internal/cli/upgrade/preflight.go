@@ -20,9 +20,9 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// agentPatience is how long an agent that is starting gets. After a reboot, it
-// reports the outcome several seconds before its pod passes its readiness probe.
-const agentPatience = 30 * time.Second
+// agentStartTimeout is how long Preflight waits for an agent that is starting. After a reboot, an agent reports the outcome
+// several seconds before its pod passes its readiness probe.
+const agentStartTimeout = 30 * time.Second
 
 // Preview is what an upgrade would do if it started now.
 type Preview struct {
@@ -32,7 +32,7 @@ type Preview struct {
 	Undone *v1alpha1.OSUpgrade
 	// Coverage is nil if the gate is skipped, or the pods could not be listed.
 	Coverage *gate.Coverage
-	// Warnings are reasons why it might not go as its user expects.
+	// Warnings are reasons why the upgrade might not go as the user expects.
 	Warnings []string
 }
 
@@ -51,9 +51,9 @@ type PreviewNode struct {
 	Node
 
 	ControlPlane, Skipped, UpToDate bool
-	// Target is what it would get: for a rollback, only the version.
+	// Target is the image that the node would get. For a rollback, only its version is set.
 	Target v1alpha1.Image
-	// OtherImage is set if it is up to date, with another checksum than the catalog's.
+	// OtherImage is set if the node has the target version, but with a checksum that differs from the catalog's.
 	OtherImage bool
 	// RollbackImage is the version that a rollback would boot now, and that staging will overwrite, or "".
 	RollbackImage string
@@ -69,12 +69,13 @@ type PreviewNode struct {
 
 func (n PreviewNode) changes() bool { return !n.Skipped && !n.UpToDate }
 
-// Preflight checks an upgrade against the cluster and the API server's rules, and creates nothing. For a rollback it fills in spec.undo. The release
-// has no images if its catalog is out of reach. If it must wait for agents that are still starting, it first calls waiting with their nodes.
+// Preflight checks an upgrade against the cluster and the API server's validation, and creates nothing. For a rollback, it
+// fills in spec.undo. release has no images if the catalog could not be reached. If Preflight must wait for agents that are
+// still starting, it first calls waiting with the names of their nodes.
 func (c Client) Preflight(ctx context.Context, u *v1alpha1.OSUpgrade, release rollout.Release, waiting func(nodes []string)) (*Preview, error) {
 	var in inventory
 	var preview *Preview
-	deadline, told := time.Now().Add(agentPatience), false
+	deadline, told := time.Now().Add(agentStartTimeout), false
 	if err := wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (done bool, err error) {
 		if in, err = c.inventory(ctx); err != nil {
 			return false, err
@@ -159,7 +160,8 @@ func (c Client) checkCronJobs(ctx context.Context, spec v1alpha1.OSUpgradeSpec) 
 	return warnings, nil
 }
 
-// checkSkipped refuses a name that may be a typo, which would leave the intended node in the rollout.
+// checkSkipped fails if a skipped node does not exist. The name may be a typo, which would leave the intended node in the
+// rollout.
 func (in inventory) checkSkipped(spec v1alpha1.OSUpgradeSpec) error {
 	for _, name := range spec.SkipNodes {
 		if in.Nodes[name] == nil {
@@ -191,7 +193,7 @@ func (in inventory) preview(spec v1alpha1.OSUpgradeSpec, release rollout.Release
 		n.Site = rollout.SiteOf(node, running, n.Target)
 		n.OtherImage = n.UpToDate && running.OtherImage(n.Target)
 		switch {
-		case moved[name].InFlight: // aborting its upgrade sends it back
+		case moved[name].InFlight: // aborting the upgrade sends this node back to its old image
 			n.Target.Version, n.Upgradable, n.targetKubernetes = moved[name].From, true, running.Kubelet // no trial changes a control plane's minor version
 		case spec.Action == v1alpha1.ActionRollback:
 			n.Target.Version, n.targetKubernetes = running.Previous(), running.PreviousKubernetes()
@@ -210,7 +212,8 @@ func names(nodes []PreviewNode) (names []string) {
 	return names
 }
 
-// group gives a line for each value of a key but "", with the nodes that have it.
+// group groups the nodes by key, and returns one line for each key with the names of its nodes. Nodes whose key is "" are left
+// out.
 func group(nodes []PreviewNode, key func(PreviewNode) string) (lines []string) {
 	groups := map[string][]string{}
 	for _, n := range nodes {

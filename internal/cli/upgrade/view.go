@@ -16,7 +16,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// View is an upgrade as an operator wants to see it. Its JSON form is a promise to scripts.
+// View is an upgrade as an operator wants to see it. Scripts rely on its JSON form.
 type View struct {
 	Name      string                `json:"name"`
 	Action    v1alpha1.Action       `json:"action"`
@@ -28,28 +28,28 @@ type View struct {
 	Succeeded int                   `json:"succeeded"`
 	Skipped   int                   `json:"skipped"`
 	Failed    int                   `json:"failed"`
-	// SecondsLeft is an estimate from the pace so far, while there is one.
+	// SecondsLeft is estimated from the pace so far. It is 0 if there is no estimate.
 	SecondsLeft int `json:"secondsLeft,omitempty"`
-	// Nodes has those in trouble first, then those under way.
+	// Nodes lists the failed nodes first, then the nodes that are under way, then the rest.
 	Nodes []NodeView `json:"nodes"`
 	// Outage says why the view may be out of date.
 	Outage string `json:"outage,omitempty"`
 	// Joined are the nodes that would be selected now, but came after the start.
 	Joined []string `json:"joined,omitempty"`
 
-	// CreatedAt, StartedAt and StoppedAt are when it was queued, when it left the queue, and when it ended or halted.
+	// CreatedAt is when the upgrade was queued, StartedAt when it left the queue, and StoppedAt when it ended or halted.
 	CreatedAt time.Time `json:"createdAt"`
 	StartedAt time.Time `json:"startedAt,omitzero"`
 	StoppedAt time.Time `json:"stoppedAt,omitzero"`
-	// Next is what an operator can do, if the upgrade waits for one.
+	// Next lists what an operator can do, if the upgrade is waiting for an operator.
 	Next []Advice `json:"next,omitempty"`
 
-	// CanaryPassed is set while it is paused for that reason.
+	// CanaryPassed is set while the upgrade is paused because its canary has passed.
 	CanaryPassed bool `json:"canaryPassed,omitempty"`
 
 	// NoController is set if the outage is that no controller holds the lease.
 	NoController bool `json:"-"`
-	// Started is whether it has left the queue.
+	// Started is set once the upgrade has left the queue.
 	Started bool `json:"-"`
 }
 
@@ -63,7 +63,8 @@ type NodeView struct {
 	Message    string `json:"message,omitempty"`
 	Bytes      int64  `json:"bytes,omitempty"`
 	TotalBytes int64  `json:"totalBytes,omitempty"`
-	// Sources says where its image has come from. BytesPerSecond and SecondsLeft are about the server's part.
+	// Sources says where the node's image has come from. BytesPerSecond and SecondsLeft cover only the download from the
+	// server.
 	Sources        v1alpha1.Sources `json:"sources,omitzero"`
 	BytesPerSecond int64            `json:"bytesPerSecond,omitempty"`
 	SecondsLeft    int64            `json:"secondsLeft,omitempty"`
@@ -170,7 +171,7 @@ func (row *NodeView) fill(p *v1alpha1.OSUpgradeProgress) {
 	}
 }
 
-// Detail is the message, with how far a download has come.
+// Detail returns the node's message, followed by the progress of its download.
 func (row *NodeView) Detail() string {
 	parts := []string{row.Message}
 	switch {
@@ -185,7 +186,7 @@ func (row *NodeView) Detail() string {
 	if row.SecondsLeft > 0 {
 		parts = append(parts, "about "+duration.HumanDuration(time.Duration(row.SecondsLeft)*time.Second)+" left")
 	}
-	// A plain file's bytes all come from the server, which needs no saying.
+	// The sources are left out for a file that is not chunked, because all of its bytes come from the server.
 	s := row.Sources
 	if worthSaying := s != (v1alpha1.Sources{Server: s.Server}) || (row.chunked && s.Server > 0); worthSaying && (row.Bytes > 0 || row.Message == "") {
 		parts = append(parts, text.Bytes(s.Server)+" from the server")

@@ -17,7 +17,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Plan is what a person is asked to agree to before a rollout. images has a label and a text for each fact about the images.
+// Plan returns the lines and warnings that the user confirms before a rollout. Each row of images is a label and a text about
+// the images.
 func Plan(s *screen.Screen, spec v1alpha1.OSUpgradeSpec, preview *upgrade.Preview, cluster string, images [][]string) (lines, warnings []string) {
 	var rows [][]string
 	var otherImage, overwritten, noReturn []string
@@ -53,7 +54,7 @@ func Plan(s *screen.Screen, spec v1alpha1.OSUpgradeSpec, preview *upgrade.Previe
 	}
 
 	title := fmt.Sprintf("%s of %s%s, %d at a time, in %s:", spec.Action.OrDefault(), text.Count(len(preview.Nodes), "node"), toVersion(spec.Version), preview.Budget, cluster)
-	lines = slices.Concat(s.Fit(title, 2), s.FitTable(rows), s.FitTable(slices.Concat(facts, describeGate(spec, preview.Coverage), describeCare(spec))))
+	lines = slices.Concat(s.Fit(title, 2), s.FitTable(rows), s.FitTable(slices.Concat(facts, describeGate(spec, preview.Coverage), describeSafeguards(spec))))
 	if len(overwritten) > 0 {
 		warnings = append(warnings, "staging overwrites the image that a rollback would boot, even if this upgrade is paused or aborted, on "+text.List(overwritten))
 	}
@@ -82,7 +83,8 @@ func describeChange(spec v1alpha1.OSUpgradeSpec, node upgrade.PreviewNode) strin
 	return node.Version + " -> " + node.Target.Version
 }
 
-// describeGate says what a node must show after its reboot. The flags always set the timeout and the soak.
+// describeGate describes the checks that a node must pass after its reboot. The gate timeout and the soak are never nil,
+// because the flags always set them.
 func describeGate(spec v1alpha1.OSUpgradeSpec, coverage *gate.Coverage) (facts [][]string) {
 	timeout, outcome := duration.HumanDuration(spec.Gate.Timeout.Duration), "it goes back"
 	if spec.Gate.OnFailure == v1alpha1.GateHalt || spec.Action.OrDefault() != v1alpha1.ActionUpgrade {
@@ -108,8 +110,8 @@ func describeGate(spec v1alpha1.OSUpgradeSpec, coverage *gate.Coverage) (facts [
 	return facts
 }
 
-// describeCare lists what else holds a rollout back.
-func describeCare(spec v1alpha1.OSUpgradeSpec) (facts [][]string) {
+// describeSafeguards lists the other options that slow or pause a rollout: Jobs, drill, rate limit, canary and windows.
+func describeSafeguards(spec v1alpha1.OSUpgradeSpec) (facts [][]string) {
 	for _, job := range [][]string{{"Before:", spec.BeforeNode}, {"After:", spec.AfterNode}} {
 		if job[1] != "" {
 			facts = append(facts, []string{job[0], "a Job for each node, from cronjob/" + job[1]})

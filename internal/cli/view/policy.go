@@ -13,8 +13,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Policy is what a person is asked to agree to before a policy is set. named is what the catalog gives now.
-func Policy(s *screen.Screen, p *v1alpha1.OSUpgradePolicy, nodes []upgrade.Node, cluster, named string) []string {
+// Policy returns the lines that the user confirms before a policy is set. resolved is the version that the catalog gives now.
+func Policy(s *screen.Screen, p *v1alpha1.OSUpgradePolicy, nodes []upgrade.Node, cluster, resolved string) []string {
 	title := fmt.Sprintf("Policy %s for %s, in %s:", p.Name, text.Count(len(nodes), "node"), cluster)
 	var rows [][]string
 	for _, node := range nodes {
@@ -27,13 +27,13 @@ func Policy(s *screen.Screen, p *v1alpha1.OSUpgradePolicy, nodes []upgrade.Node,
 			source = fmt.Sprintf("%s, every %s", download.Redact(address), duration.HumanDuration(p.Spec.Interval.Duration))
 		}
 		facts = [][]string{{"Follows:", p.Spec.Version}, {"Catalog:", source}}
-		if named != p.Spec.Version {
-			facts[0][1] += ", which is " + named + " now"
+		if resolved != p.Spec.Version {
+			facts[0][1] += ", which is " + resolved + " now"
 		}
 	}
 	if delay := p.Spec.Delay; delay != nil {
 		facts = append(facts, []string{"Delay:", "a version is taken once the channel has named it for " + duration.HumanDuration(delay.Duration)})
 	}
 	spec := v1alpha1.OSUpgradeSpec{Action: p.Spec.Action, RolloutOptions: p.Spec.Template}
-	return slices.Concat(s.Fit(title, 2), s.FitTable(rows), s.FitTable(slices.Concat(facts, describeGate(spec, nil), describeCare(spec))))
+	return slices.Concat(s.Fit(title, 2), s.FitTable(rows), s.FitTable(slices.Concat(facts, describeGate(spec, nil), describeSafeguards(spec))))
 }

@@ -16,7 +16,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Phase calls a rollout halted that has failed after its start, since it can be retried.
+// Phase returns a rollout's phase for display. A rollout that failed after it started is shown as halted, because it can be
+// retried.
 func Phase(phase v1alpha1.UpgradePhase, started bool) string {
 	if phase == v1alpha1.UpgradeFailed && started {
 		return "halted (Failed)"
@@ -34,7 +35,7 @@ func toVersion(version string) string {
 // JoinedLate describes a node that a rollout would select now, and did not at its start.
 const JoinedLate = "joined after the start, and so takes no part"
 
-// Rollout is what upgrade status shows.
+// Rollout returns the lines that the upgrade status command prints.
 func Rollout(s *screen.Screen, v upgrade.View) []string {
 	kind, outcome := string(v.Action), rollout.PastTense(v.Action)
 	if v.Drill {

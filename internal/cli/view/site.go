@@ -18,7 +18,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Site is what status shows.
+// Site returns the lines that the status command prints for one cluster.
 func Site(s *screen.Screen, site *fleet.Site, now time.Time) (lines []string) {
 	if len(site.Components) == 0 {
 		lines = s.Fit("Nothing is installed in "+site.Namespace+": see kubectl monok8s install --help", 2)
@@ -71,7 +71,7 @@ func siteFacts(site *fleet.Site, now time.Time) [][]string {
 			summary = fmt.Sprintf("%s follows %s, last checked %s", p.Name, p.Follows, ago(p.LastCheckedAt, now))
 		}
 		facts = append(facts, []string{"Policy:", summary})
-		if !p.Stalled { // which is among the problems
+		if !p.Stalled { // a stalled policy's message is listed with the problems
 			facts = append(facts, []string{"", p.Message})
 		}
 	}
@@ -89,7 +89,8 @@ func siteFacts(site *fleet.Site, now time.Time) [][]string {
 	return facts
 }
 
-// problems lists whatever makes status exit with 1.
+// problems lists the site's problems: drift, drift that cannot be computed, unready components, a stuck rollout and stalled
+// policies.
 func problems(site *fleet.Site) (found []string) {
 	for _, c := range site.Components {
 		if len(c.Drift) > 0 {
@@ -120,7 +121,7 @@ func ago(at *time.Time, now time.Time) string {
 	return duration.ShortHumanDuration(max(now.Sub(*at), 0)) + " ago"
 }
 
-// Fleet is what status shows for many clusters. flagsFor returns the flags that reach a context.
+// Fleet returns the lines that the status command prints for many clusters. flagsFor returns the flags that reach a context.
 func Fleet(s *screen.Screen, clusters []fleet.Cluster, flagsFor func(context string) string, now time.Time) []string {
 	rows := [][]string{{"CONTEXT", "HEALTH", "DRIFT", "OS", "ROLLOUT", "FOLLOWS", "CHECKED"}}
 	var notes []string
@@ -152,7 +153,7 @@ func nodeNotes(site *fleet.Site) (notes []string) {
 	return notes
 }
 
-// fleetRows has one row for a cluster, and one more for each further version that its nodes run or policy that it has.
+// fleetRows returns the table rows of one cluster. A cluster with several OS versions or policies gets extra rows for them.
 func fleetRows(c fleet.Cluster, now time.Time) (rows [][]string) {
 	const osColumn, followsColumn, checkedColumn = 3, 5, 6
 	health, drifted, unknown := "ready", 0, false
@@ -184,7 +185,8 @@ func fleetRows(c fleet.Cluster, now time.Time) (rows [][]string) {
 	return rows
 }
 
-// Nodes is what nodes shows. The columns REBOOT and DRILL are there only if some node has something in them.
+// Nodes returns the lines that the nodes command prints. The columns REBOOT and DRILL appear only if some node has a value in
+// them.
 func Nodes(s *screen.Screen, nodes []upgrade.Node) []string {
 	const rebootColumn, drillColumn = 4, 5
 	rows := [][]string{{"NODE", "ARCH", "VERSION", "IDLE SLOT", "REBOOT", "DRILL", "UPGRADABLE"}}
