@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"strings"
 	"time"
 
@@ -31,6 +32,7 @@ func (r *reconciliation) arm(ctx context.Context) error {
 		return r.fail(ctx, err)
 	}
 	r.host.clearEvidence(r.journal.Action)
+	r.journal.OldPstore = crc32.ChecksumIEEE(r.host.pstore().Bytes())
 	r.journal.BootID, r.journal.FromVersion, r.journal.Trial = r.bootID, r.version, trialOf(r.object)
 	if err := r.record(ctx, armed); err != nil {
 		return r.fail(ctx, err)

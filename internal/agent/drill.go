@@ -30,7 +30,7 @@ func (d drillRecord) result() v1alpha1.DrillResult {
 // beginDrill accepts the request to go back, and starts waiting for the board's deadline. now is the uptime in seconds.
 func (r *reconciliation) beginDrill(ctx context.Context, now int64) error {
 	wait := r.object.Spec.GoBack.AwaitDeadlineSeconds
-	message := fmt.Sprintf("the board's deadline has %s to reboot it", time.Duration(wait)*time.Second)
+	message := fmt.Sprintf("waiting up to %s for the board's deadline to reboot it", time.Duration(wait)*time.Second)
 	if err := r.report(ctx, v1alpha1.AgentStatus{State: v1alpha1.AgentRebooting, Message: message}); err != nil {
 		return err
 	}

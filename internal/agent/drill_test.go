@@ -35,7 +35,7 @@ func TestADrillPassesOnlyIfTheBoardComesBackWithoutTheAgent(t *testing.T) {
 			})
 			b.edit(p, func() { p.Spec.Step = reboot })
 			if test.boardReboots {
-				b.await(p, "Rebooting", "the board's deadline has 1h0m0s")
+				b.await(p, "Rebooting", "waiting up to 1h0m0s for the board's deadline")
 				Throughout(t, 2*poll, func() error { return Holds(fmt.Sprintf("%d reboot", b.calls("reboot")), "1 reboot") })
 				b.restart(true)
 			}

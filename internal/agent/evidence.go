@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"hash/crc32"
 	"io"
 	"net/http"
 	"os"
@@ -78,13 +79,20 @@ func (r *reconciliation) keepEvidence(ctx context.Context, pod string) {
 	r.saveEvidence(ctx, map[string]*text.Tail{kernelLog: kernel, kubeletLog: kubelet, podLog: failing})
 }
 
-// keepPstore saves the records that a crashed kernel has left in firmware or reserved memory. systemd moves those records from
+// pstore returns the records that crashed kernels have left in firmware or reserved memory. systemd moves those records from
 // /sys/fs/pstore to /var/lib/systemd/pstore, so both folders are read.
-func (r *reconciliation) keepPstore(ctx context.Context) {
+func (h host) pstore() *text.Tail {
 	records := newLogTail()
-	r.host.tailFiles(records, "/var/lib/systemd/pstore", "*/dmesg.txt", "*/*/dmesg.txt", "*-ramoops*")
-	r.host.tailFiles(records, "/sys/fs/pstore", "*")
-	r.saveEvidence(ctx, map[string]*text.Tail{pstoreLog: records})
+	h.tailFiles(records, "/var/lib/systemd/pstore", "*/dmesg.txt", "*/*/dmesg.txt", "*-ramoops*")
+	h.tailFiles(records, "/sys/fs/pstore", "*")
+	return records
+}
+
+// keepPstore saves those records, unless they are the ones from before the trial. Their dates cannot tell that, because a board's clock may be wrong.
+func (r *reconciliation) keepPstore(ctx context.Context) {
+	if records := r.host.pstore(); crc32.ChecksumIEEE(records.Bytes()) != r.journal.OldPstore {
+		r.saveEvidence(ctx, map[string]*text.Tail{pstoreLog: records})
+	}
 }
 
 // saveEvidence writes the logs that are not empty. A write error is only logged, because nothing may stop a node from going back.

@@ -22,7 +22,6 @@ func TestANodeThatIsSentBackKeepsTheEndsOfItsLogs(t *testing.T) {
 	b.write("bin/journalctl", "#!/bin/sh\necho the kubelet\\'s last line")
 	b.write("var/log/pods/shop_web-1_uid/app/0.log", strings.Repeat("x", 1<<20)+"the pod's last line")
 	b.write("var/log/pods/shop_web-10_uid/app/0.log", "another pod's line")
-	b.write("sys/fs/pstore/dmesg-ramoops-0", "an oops")
 	p := b.beginTrial(time.Hour)
 	Equal(t, "files of evidence while all is well", len(b.evidence()), 0)
 
@@ -32,6 +31,7 @@ func TestANodeThatIsSentBackKeepsTheEndsOfItsLogs(t *testing.T) {
 	Eventually(t, func() error { return Holds(b.evidence()["pod.log"], "the pod's last line", "!another pod") })
 	b.edit(p, func() { p.Spec.Step = reboot })
 	Eventually(t, b.rebootIsAsked)
+	b.write("sys/fs/pstore/dmesg-ramoops-0", "an oops")
 	b.write("bin/dmesg", "#!/bin/sh\necho the old image boots")
 	b.await(p, "Booted "+OldVersion)
 	files := b.evidence()
@@ -52,6 +52,7 @@ func TestAFallbackSaysHowFarTheImageGot(t *testing.T) {
 		b := newBoard(t, c)
 		b.write(component.EvidenceDir+"/deadline", "kubelet absent\n") // from an earlier failure
 		b.write("board/wont-boot", "")
+		b.write("sys/fs/pstore/dmesg-ramoops-0", "last year's oops")
 		p := b.orderTrial(time.Hour)
 		b.start(nil)
 		Eventually(t, b.rebootIsAsked)
@@ -59,5 +60,6 @@ func TestAFallbackSaysHowFarTheImageGot(t *testing.T) {
 			b.write(component.EvidenceDir+"/deadline", note+"\n")
 		}
 		b.await(p, "Booted "+OldVersion, want)
+		Equal(t, "the crash records", b.evidence()["pstore.log"], "")
 	}
 }

@@ -114,6 +114,6 @@ func TestAHookThatInstallsGetsTheCheckedFile(t *testing.T) {
 	b.await(p, "Failed", "fell back")
 	b.has("install")
 	b.edit(p, func() { p.Spec.Attempt++ })
-	b.await(p, "Failed", "could not be told from a fallback")
+	b.await(p, "Failed", "to detect a fallback")
 	Equal(t, "calls of slot", b.calls("slot"), 0)
 }

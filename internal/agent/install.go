@@ -21,7 +21,7 @@ var downloadPath = path.Join(component.AgentStateDir, "download")
 // install downloads and checks the image, and only then hands it to the hook.
 func (r *reconciliation) install(ctx context.Context, l layout, t *transfer) error {
 	if l.running == "" && rollout.SameVersion(r.version, r.journal.Version) {
-		return errors.New("the boot hook has install but not running, so a reinstall could not be told from a fallback")
+		return errors.New(`the running version cannot be reinstalled, because the boot hook needs the verb "running" to detect a fallback`)
 	}
 	idle, err := r.identifyIdle(l)
 	if err != nil {
@@ -54,7 +54,7 @@ func (r *reconciliation) checkIdleVersion(ctx context.Context, l layout) error {
 	}
 	found, err := r.host.ask(ctx, "idle-version")
 	if err == nil && !rollout.SameVersion(found, r.journal.Version) {
-		return fmt.Errorf("what is in its idle slot says that it is %s, and not %s", found, r.journal.Version)
+		return fmt.Errorf("the staged file has version %s, and the rollout expects %s", found, r.journal.Version)
 	}
 	return err
 }

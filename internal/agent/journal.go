@@ -64,6 +64,8 @@ type journal struct {
 	Trial       trial `json:"trial,omitzero"`
 	// FellBack is set once the node is known to run its old slot again.
 	FellBack bool `json:"fellBack,omitempty"`
+	// OldPstore is the CRC-32 of the crash records that the node had before it rebooted.
+	OldPstore uint32 `json:"oldPstore,omitempty"`
 	// Drilled is set if LastDrill is about this attempt.
 	Drilled bool `json:"drilled,omitempty"`
 

@@ -30,7 +30,7 @@ func (r *reconciliation) stage(ctx context.Context) error {
 	o := r.object
 	r.journal.Starts++
 	if r.journal.Starts > maxStarts {
-		return r.fail(ctx, fmt.Errorf("staging was cut short %d times: see whether the agent crashes, or runs out of memory", maxStarts))
+		return r.fail(ctx, fmt.Errorf("staging was cut short %d times: check whether the agent crashes or runs out of memory", maxStarts))
 	}
 	if err := r.learnVersion(ctx); err != nil {
 		return r.fail(ctx, err)

@@ -176,7 +176,7 @@ func (r *reconciliation) extendDeadline(ctx context.Context, left time.Duration)
 	}
 	has, err := r.host.features(ctx)
 	if err == nil && !has.extend {
-		err = errors.New("its boot hook has no extend")
+		err = errors.New("its boot hook has no extend verb")
 	} else if err == nil {
 		// The trial may be renewed before the next call, so each extension must last until after that call.
 		seconds := min(max(left, extendInterval)+extensionMargin, maxExtension).Seconds()

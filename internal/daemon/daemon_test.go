@@ -27,7 +27,7 @@ func TestTasksFailTogether(t *testing.T) {
 			"quitter": func(context.Context) error { return nil },
 			"messy":   func(ctx context.Context) error { <-ctx.Done(); panic("on the way out") },
 			"deaf":    func(ctx context.Context) error { <-release; return ctx.Err() },
-		}.Run(t.Context()), "quitter: stopped unasked", "messy: panic: on the way out", "deaf: did not stop")
+		}.Run(t.Context()), "quitter: stopped unexpectedly", "messy: panic: on the way out", "deaf: did not stop")
 	})
 }
 

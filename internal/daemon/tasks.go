@@ -38,7 +38,7 @@ func (tasks Tasks) Run(ctx context.Context) error {
 		go func() {
 			err := kube.Recover(func() error { return task(ctx) })
 			if err == nil && ctx.Err() == nil {
-				err = errors.New("stopped unasked")
+				err = errors.New("stopped unexpectedly")
 			}
 			results <- result{name, err}
 		}()

@@ -39,7 +39,9 @@ type Remote struct {
 
 	limit *rate.Limiter
 	// notBefore is when the server's Retry-After ends, in Unix nanoseconds.
-	notBefore, received, size atomic.Int64
+	notBefore, size atomic.Int64
+	// received counts the bytes of this file, and of any file from Beside.
+	received *atomic.Int64
 	// stalls counts the connections that were replaced because they were silent.
 	stalls atomic.Int64
 	// location is the target of the last redirect. Later requests go there directly, until a request fails.
@@ -51,7 +53,7 @@ var ErrNoRanges = errors.New("the server does not take ranges")
 
 // New returns the Remote that options describe. It sends no request.
 func New(options Options) *Remote {
-	return &Remote{Options: options, limit: rate.NewLimiter(rate.Inf, maxBurst)}
+	return &Remote{Options: options, limit: rate.NewLimiter(rate.Inf, maxBurst), received: &atomic.Int64{}}
 }
 
 const maxBurst = 32 << 10
@@ -96,7 +98,7 @@ func (f *Remote) Size(ctx context.Context) (int64, error) {
 
 // Beside returns the file whose URL is f's with a suffix added to the path. The two files share one rate limit.
 func (f *Remote) Beside(suffix string) *Remote {
-	other := &Remote{Options: f.Options, limit: f.limit}
+	other := &Remote{Options: f.Options, limit: f.limit, received: f.received}
 	end := strings.IndexAny(f.URL+"?", "?#")
 	other.URL = f.URL[:end] + suffix + f.URL[end:]
 	return other

@@ -52,7 +52,7 @@ func (e *StatusError) Error() string {
 }
 
 var advice = map[int]string{
-	http.StatusUnauthorized: ": give a login for that host with install --download-secret, or mend the one that is there, and retry",
+	http.StatusUnauthorized: ": give a login for that host with install --download-secret, or correct the existing login, and retry",
 	http.StatusForbidden:    ": if a signed URL has expired, abort, and start again with a new one; a login goes in install --download-secret; S3 answers so for a missing file too",
 }
 

@@ -147,7 +147,7 @@ func (s *sender) addFile(header *tar.Header, name string, info fs.FileInfo) erro
 	case err != nil || statErr != nil:
 		return cmp.Or(err, statErr)
 	case after.Size() != info.Size() || !after.ModTime().Equal(info.ModTime()):
-		s.warn(fmt.Sprintf("%s changed during the copy, which has its first %s", name, text.Bytes(header.Size)))
+		s.warn(fmt.Sprintf("%s changed during the copy, so only its first %s were copied", name, text.Bytes(header.Size)))
 	}
 	return nil
 }

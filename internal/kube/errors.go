@@ -40,7 +40,7 @@ func (c *Client) Explain(err error) error {
 		return fmt.Errorf("the API server at %s does not accept your credentials; log in again, or check --context", c.Config.Host)
 	}
 	if login, ok := errors.AsType[LoginError](err); ok {
-		return fmt.Errorf("cannot log in to %s: %w; mend the user's credential plugin in the kubeconfig, or check --context", c.Config.Host, login)
+		return fmt.Errorf("cannot log in to %s: %w; fix the user's credential plugin in the kubeconfig, or check --context", c.Config.Host, login)
 	}
 	if failed, ok := errors.AsType[*url.Error](err); ok && !errors.Is(err, context.Canceled) {
 		return fmt.Errorf("cannot reach the API server at %s: %w; check the network and --context", c.Config.Host, failed.Err)

@@ -56,7 +56,7 @@ func (c *Client) Leader(ctx context.Context, namespace string) (Leader, error) {
 	}
 	renewed := spec.RenewTime.Time
 	for _, entry := range lease.ManagedFields {
-		if entry.Manager == component.FieldManager && entry.Time != nil {
+		if entry.Manager == component.Product && entry.Time != nil {
 			renewed = entry.Time.Time
 		}
 	}
@@ -70,5 +70,5 @@ func (c *Client) Leader(ctx context.Context, namespace string) (Leader, error) {
 
 // NoLeader returns the message that every status command shows when Client.Leader finds no leader.
 func NoLeader(namespace string) string {
-	return fmt.Sprintf("no controller holds the lease in namespace %s, and nothing moves without one: see kubectl monok8s probe, or pass --namespace", namespace)
+	return fmt.Sprintf("no controller holds the lease in namespace %s, so no upgrade can make progress: see kubectl monok8s probe, or pass --namespace", namespace)
 }

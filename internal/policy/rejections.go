@@ -120,7 +120,8 @@ func (d *decision) isOverruled(rejection v1alpha1.Attempt) bool {
 	for _, u := range d.Upgrades {
 		succeeded := u.Status.Phase == v1alpha1.UpgradeSucceeded && u.Status.Succeeded > 0 && u.Spec.Action.OrDefault() == d.policy.Spec.Action.OrDefault()
 		byPerson := u.Labels[v1alpha1.PolicyLabel] == "" && !u.Spec.Drill
-		if succeeded && byPerson && rejection.CreatedAt.Before(&u.CreationTimestamp) && rollout.SameVersion(u.Status.Version, rejection.Version) {
+		sameImage := rollout.SameVersion(u.Status.Version, rejection.Version) && (rejection.Image == "" || rejection.Image == attemptOf(u, "").Image)
+		if succeeded && byPerson && sameImage && rejection.CreatedAt.Before(&u.CreationTimestamp) {
 			return true
 		}
 	}

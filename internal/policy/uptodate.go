@@ -172,7 +172,7 @@ func (d *decision) nextRelease(name string, target rollout.Release) (release rol
 		return release, new(stalled("Rejected", "%s", describeRejection(*rejection)))
 	}
 	if release.For(node).URL == "" {
-		return release, new(stalled("NoImage", "the catalog has no image of %s for %s, which node %s is", release.Version, node.Status.NodeInfo.Architecture, name))
+		return release, new(stalled("NoImage", "the catalog has no image of %s for %s, the architecture of node %s", release.Version, node.Status.NodeInfo.Architecture, name))
 	}
 	return release, nil
 }

@@ -30,7 +30,7 @@ func (m Machine) findProgram(named string) (string, error) {
 	case named != "":
 		named = m.realPath(named)
 		if !slices.Contains(candidates, named) && !m.isRunning(named) {
-			return "", fmt.Errorf("nothing on it runs %s, so to upgrade that file would change nothing", named)
+			return "", fmt.Errorf("no service or process on it runs %s, so upgrading that file would have no effect", named)
 		}
 		candidates = []string{named}
 	case len(candidates) == 0:

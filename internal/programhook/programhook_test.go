@@ -66,7 +66,7 @@ func TestAnUnfitNodeIsLeftAsItIs(t *testing.T) {
 		"another boot hook":                             func(m *testMachine) string { return m.sh("echo theirs >etc/monok8s/boot-hook") },
 		"another boot hook at":                          func(m *testMachine) string { return m.sh("ln -s /not/mounted etc/monok8s/boot-hook") },
 		"if it is a wrapper":                            func(m *testMachine) string { return m.sh("echo '#!/bin/sh' >." + k3s) },
-		"nothing on it runs /usr/bin/kubelet":           func(*testMachine) string { return "/usr/bin/kubelet" },
+		"process on it runs /usr/bin/kubelet":           func(*testMachine) string { return "/usr/bin/kubelet" },
 		"a trial is armed": func(m *testMachine) string {
 			m.do(VerbInstall)
 			return m.sh("touch usr/local/bin/.monok8s-slots/armed")

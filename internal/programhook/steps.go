@@ -119,12 +119,13 @@ func (m Machine) adopt(program string) error {
 // fileStep returns no step if the node already has the file.
 func (m Machine) fileStep(source, target string, mode fs.FileMode) []step {
 	content, readErr := boards.Program.ReadFile(source)
-	if old, err := os.ReadFile(m.resolveParent(target)); err == nil && readErr == nil && bytes.Equal(old, content) {
+	old, _ := os.ReadFile(m.resolveParent(target)) // a missing file differs too
+	if info, err := os.Stat(m.resolveParent(target)); err == nil && info.Mode() == mode && bytes.Equal(old, content) {
 		return nil
 	}
 	return []step{{target, func() error {
 		return m.replace(target, func(temporary string) error {
-			return cmp.Or(readErr, os.WriteFile(temporary, content, mode), syncPath(temporary))
+			return cmp.Or(readErr, os.WriteFile(temporary, content, mode), os.Chmod(temporary, mode), syncPath(temporary))
 		})
 	}}}
 }

@@ -21,7 +21,7 @@ type move struct{ from, to v1alpha1.NodePhase }
 // checkPhaseDiagram compares the diagram of a node's phases with the moves that the simulation has seen. Each arrow must have been taken.
 // Each move must follow an arrow, or skip phases, as happens when an agent is quicker than the controller.
 func checkPhaseDiagram(t *testing.T, seen *sync.Map) {
-	page, err := os.ReadFile("../../docs/upgrades.md")
+	page, err := os.ReadFile("../../docs/rollouts.md")
 	if err != nil {
 		t.Error(err)
 	}

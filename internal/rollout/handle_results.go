@@ -43,7 +43,8 @@ func handleFinished(r *run, n *nodeView) transition {
 	case failed && midReboot(p) && (n.reasonToLeave() == "" || n.isLost()):
 		// The node went missing in mid-reboot, and may yet go down or come up. The cordon stays until a person decides.
 		return stay()
-	case failed && (n.skipped || n.node == nil):
+	case failed && (n.skipped || (n.node == nil && !HasRebooted(p))):
+		// If the node had booted the image, the image may be why its Node is gone, so only a person may skip the node.
 		return releaseThen(n, reportPhase(n, v1alpha1.NodeSkipped, n.reasonToLeave()+", after: "+p.Status.Message))
 	case hasFinalizer(p) && (!rebooted || r.upgrade.Status.StartedAt == nil):
 		// The progress object of a rebooted node keeps its finalizer until the upgrade ends or is deleted, so that the node is not flashed again.

@@ -232,7 +232,7 @@ func failGate(r *run, n *nodeView, fault gate.Fault) transition {
 	failsHere := slices.Contains(fault.Nodes, n.name)
 	stays := fault.Message + "; it stays on " + n.running.Version
 	if sendsBack {
-		stays += ", as " + cmp.Or(whyNotGoBack(r, n), "it may not be to blame")
+		stays += ", as " + cmp.Or(whyNotGoBack(r, n), "the new image may not be the cause")
 	}
 	var t transition
 	switch {

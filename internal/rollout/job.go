@@ -35,15 +35,16 @@ func newJob(p *v1alpha1.OSUpgradeProgress, cronJob, when, fromVersion string) Jo
 
 // fault returns the reason why the Job is not complete, or the zero Fault if it is complete.
 func (s JobState) fault(job Job) gate.Fault {
+	node := []string{job.Progress.Spec.NodeName} // an image is not confirmed unless the Job has passed on it
 	switch {
 	case s.Complete:
 		return gate.Fault{}
 	case s.Failed:
-		return gate.Fault{Message: fmt.Sprintf("job/%s failed: %s", job.Name, s.Problem), Nodes: []string{job.Progress.Spec.NodeName}, Final: true}
+		return gate.Fault{Message: fmt.Sprintf("job/%s failed: %s", job.Name, s.Problem), Nodes: node, Final: true}
 	case s.Problem != "":
-		return gate.Fault{Message: fmt.Sprintf("job/%s cannot be made: %s", job.Name, s.Problem), Final: true}
+		return gate.Fault{Message: fmt.Sprintf("job/%s cannot be made: %s", job.Name, s.Problem), Nodes: node, Final: true}
 	}
-	return gate.Fault{Message: fmt.Sprintf("job/%s has not completed", job.Name)}
+	return gate.Fault{Message: fmt.Sprintf("job/%s has not completed", job.Name), Nodes: node}
 }
 
 // startJob creates a Job. Jobs are not watched, so the transition asks for the next decision itself.

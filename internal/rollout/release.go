@@ -92,9 +92,9 @@ type imageUsers map[string]*corev1.Node
 func (u imageUsers) check(node *corev1.Node, image v1alpha1.Image) error {
 	switch first := u[image.Checksum]; {
 	case image.Checksum == "":
-		return fmt.Errorf("the catalog has no image of %s for %s, which node %s is: add one, or leave the node out", image.Version, architecture(node), node.Name)
+		return fmt.Errorf("the catalog has no image of %s for %s, the architecture of node %s: add an image, or exclude the node", image.Version, architecture(node), node.Name)
 	case first != nil && architecture(first) != architecture(node):
-		return fmt.Errorf("node %s (%s) and node %s (%s) would get one image: give each entry of the catalog its arch, or leave one kind out",
+		return fmt.Errorf("node %s (%s) and node %s (%s) would get one image: set arch on each entry of the catalog, or select the nodes of one architecture",
 			first.Name, architecture(first), node.Name, architecture(node))
 	}
 	return nil

@@ -19,7 +19,7 @@ import (
 func whyNotRollBack(running Running, version string) string {
 	var changed string
 	if running.Previous() != version {
-		changed = "its idle slot has changed since the rollout began: skip it, and start another"
+		changed = "its idle slot has changed since the rollout began: skip the node, and start a new rollback"
 	}
 	return cmp.Or(running.Cannot(v1alpha1.ActionRollback), changed)
 }

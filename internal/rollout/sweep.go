@@ -66,7 +66,7 @@ func sweep(w World, name string, nodes []string) []transition {
 	for _, p := range w.Progress {
 		if trial := p.Spec.Trial; trial != nil && owns(p) { // a trial finishes with the soak and timeout that it began with
 			aborted.Spec.Soak, aborted.Spec.Gate.Timeout = &trial.Soak, &metav1.Duration{Duration: trial.Timeout.Duration - trial.Soak.Duration}
-			aborted.Spec.Drill = trial.Drill
+			aborted.Spec.Drill, aborted.Spec.AfterNode = trial.Drill, trial.AfterNode
 		}
 	}
 	for _, step := range newRun(w, aborted, owns).advance() {

@@ -43,6 +43,7 @@ func newTrial(r *run) *v1alpha1.Trial {
 		Soak:      metav1.Duration{Duration: r.soak()},
 		RenewedAt: metav1.Time{Time: r.world.Now},
 		Drill:     r.upgrade.Spec.Drill,
+		AfterNode: r.upgrade.Spec.AfterNode,
 	}
 }
 

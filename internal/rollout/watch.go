@@ -118,7 +118,8 @@ func whyCondemned(r *run) string {
 		return "rollback " + undo.Name + " undoes this upgrade"
 	}
 	for _, n := range r.nodes {
-		if n.progress != nil && n.progress.Spec.GoBack != nil && !n.skipped && workloadsSendBack(r.upgrade.Spec) {
+		goesBack := n.progress != nil && (n.progress.Spec.GoBack != nil || n.phase() == v1alpha1.NodeRolledBack)
+		if goesBack && !n.skipped && workloadsSendBack(r.upgrade.Spec) {
 			return fmt.Sprintf("the image has failed on node %s", n.name)
 		}
 	}

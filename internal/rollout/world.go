@@ -1,5 +1,5 @@
 // Package rollout decides what an OS rollout does next. The decision is a pure
-// function of the objects and the clock, and keeps the rules that docs/upgrades.md numbers.
+// function of the objects and the clock, and keeps the rules that docs/rollouts.md numbers.
 //
 // A decision goes through four steps for each node:
 //

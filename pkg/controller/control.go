@@ -71,7 +71,7 @@ func (c *controller) serveReconcile(w http.ResponseWriter, r *http.Request) {
 	}
 	done, err := []string{}, c.cachesErr()
 	if err == nil && !c.pool.Running() {
-		err = errors.New("this replica stands by; the leader is " + c.leader())
+		err = errors.New("this replica is a standby; the leader is " + c.leader())
 	}
 	if err != nil {
 		reply(w, http.StatusServiceUnavailable, result{done, err.Error()})

@@ -10,7 +10,6 @@ import (
 	"log/slog"
 	"os"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -152,10 +151,7 @@ func (c *controller) work(ctx context.Context) error {
 	}
 	lead := func(term context.Context) error {
 		if c.notifier != nil {
-			notifying, stop := context.WithCancel(term)
-			var running sync.WaitGroup
-			running.Go(func() { c.notifier.Run(notifying) })
-			defer running.Wait()
+			stop := c.notifier.Start(term)
 			defer stop()
 		}
 		return c.pool.Run(ctx, term, c.feed)
@@ -200,7 +196,7 @@ func (c *controller) checkCRDs(ctx context.Context) error {
 		case apierrors.IsNotFound(err):
 			return errors.New("CRD " + ref.Name + " is missing")
 		case kube.Unreachable(err):
-			return errors.New("CRD " + ref.Name + " cannot be read while the API server is away")
+			return errors.New("CRD " + ref.Name + " cannot be read, because the API server is unreachable")
 		case err != nil:
 			return err
 		case !component.OurCRD(crd.Labels):

@@ -161,7 +161,7 @@ Exit codes: 0 the catalog is written; 2 it is unchanged.`,
 			}
 			a.out.Say("%s withdrawn in %s", version, path)
 			for _, channel := range channels {
-				a.warn(fmt.Sprintf("%s still names it, so promote another version: kubectl monok8s catalog promote %s VERSION --channel %[1]s", channel, text.ShellWord(path)))
+				a.warn(fmt.Sprintf("channel %s still points at the withdrawn version, so promote another version: kubectl monok8s catalog promote %s VERSION --channel %[1]s", channel, text.ShellWord(path)))
 			}
 			a.remindToSign(path)
 			return nil

@@ -76,7 +76,7 @@ func TestPromoteAndWithdrawRaiseTheSerial(t *testing.T) {
 	want(t, 0, "catalog", "promote", path, NewVersion, "--channel=beta")
 	Contains(t, start(0, "beta"), "version: "+NewVersion)
 	Contains(t, want(t, 2, "catalog", "promote", path, "v1.99.0"), "no image for v1.99.0")
-	Contains(t, want(t, 0, "catalog", "withdraw", path, NewVersion), "stable still names it", "beta still names it")
+	Contains(t, want(t, 0, "catalog", "withdraw", path, NewVersion), "stable still points at", "beta still points at")
 	Contains(t, start(2, "stable"), "it is withdrawn")
 	Contains(t, want(t, 2, "catalog", "promote", path, NewVersion), "it is withdrawn")
 	Contains(t, want(t, 2, "catalog", "withdraw", path+".missing", NewVersion), "no such file")

@@ -78,7 +78,7 @@ Exit codes: 0 the policy is in place; 2 refused.`,
 			return nil
 		}
 		if !*yes {
-			if err := a.confirm(ctx, "Follow? From now on these nodes reboot with nobody asking."); err != nil {
+			if err := a.confirm(ctx, "Apply this policy? These nodes will then reboot without confirmation."); err != nil {
 				return err
 			}
 		}
@@ -103,6 +103,8 @@ func (f *followFlags) policy(ctx context.Context, version string) (*v1alpha1.OSU
 		return nil, errors.New("name a channel or a version, such as stable, or pass --reboots")
 	case f.spec.AllowDowngrade || f.spec.Reinstall:
 		return nil, errors.New("a policy never downgrades or reinstalls: use kubectl monok8s upgrade start for that")
+	case f.reboots && (f.catalogKey != "" || f.caFile != ""):
+		return nil, errors.New("--reboots reads no catalog, so it takes neither --catalog-key nor --ca-file")
 	case f.delay < 0:
 		return nil, fmt.Errorf("--delay %s is negative", f.delay)
 	case strings.HasPrefix(strings.ToLower(f.catalog), "http://") && f.catalogKey == "":

@@ -102,7 +102,7 @@ func TestProgramThatIsBadIsRefusedOrFallsBack(t *testing.T) {
 	}
 	n.news()
 	halts(n.badKubelet("arm64", newKubelet, "exits"), nil, "another architecture", "!Draining")
-	halts(n.badKubelet("amd64", "v1.34.2", "exits"), nil, "says that it is v1.34.2, and not "+newKubelet, "!Draining")
+	halts(n.badKubelet("amd64", "v1.34.2", "exits"), nil, "has version v1.34.2, and the rollout expects "+newKubelet, "!Draining")
 	Equal(t, "boots", boots(n.news()), "")
 
 	halts(n.badKubelet("amd64", newKubelet, "exits"), nil, "RolledBack", "its kubelet was not running")

@@ -88,7 +88,7 @@ func TestEachArchitectureGetsItsOwnImage(t *testing.T) {
 	}
 	r.serve()
 	r.plan(NewVersion).Want(2, "node arm (arm64) and node x86 (amd64) would get one image")
-	start(entry("aarch64", NewVersion)).Want(2, "no image of 2026.12.1 for amd64, which node x86 is")
+	start(entry("aarch64", NewVersion)).Want(2, "no image of 2026.12.1 for amd64, the architecture of node x86")
 	start(entry("aarch64", "v1.36.0"), entry("x86_64", "v1.36.0")).Want(2, "runs Kubernetes "+OldVersion, "skips a minor version")
 	r.start("u", "")
 	r.await("u", "Failed", "would get one image")

@@ -92,7 +92,7 @@ func TestRepeatedFailuresTripLiveness(t *testing.T) {
 	Eventually(t, func() error {
 		return s.health(t, "/healthz", "500", "[-]error-rate", "osupgrade/u", "[+]stuck-reconcile ok")
 	})
-	Contains(t, s.log.String(), "past recovery", "liveness check tripped")
+	Contains(t, s.log.String(), "rejects this pod's credentials", "liveness check tripped")
 }
 
 func TestOneReplicaWorksAndTheOtherTakesOver(t *testing.T) {

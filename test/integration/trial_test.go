@@ -234,3 +234,36 @@ func TestThePlanAndTheCanarySayWhatIsNotTested(t *testing.T) {
 	r.faults.Clear()
 	r.await("u", "Paused a=Succeeded b=Staged master=Staged", "these have not run on the new image yet: replicaset mono-system/web")
 }
+
+func TestDeletingTheNodeThatFailedDoesNotLetTheImageSpread(t *testing.T) {
+	r := newRollout(t, "a", "b")
+	r.noNewPods.Store("a", true)
+	r.serve()
+	r.start("u", "gate: {timeout: 1s}")
+	r.await("u", "Failed a=RolledBack b=Staged")
+	r.kubectl("delete", "node", "a").Want(0)
+	r.stays("u", "Failed a=RolledBack b=Staged")
+	r.editSpec(`"gate":{"timeout":"10m"}`)
+	r.run("upgrade", "skip", "--node=a").Want(0)
+	r.await("u", "Succeeded a=Skipped b=Succeeded")
+}
+
+func TestAJobThatHangsAfterTheRebootSendsTheNodeBack(t *testing.T) {
+	r := newRollout(t, "a", "b")
+	r.cronJob("smoke")
+	r.serve()
+	r.start("u", "afterNode: smoke, gate: {skip: true, timeout: 1s}")
+	r.await("u", "Failed a=RolledBack b=Staged", "has not completed", "it went back to "+OldVersion)
+}
+
+func TestANodeThatFallsBackByItselfTakesTheOthersOnTrialBack(t *testing.T) {
+	r := newRollout(t, "a", "b", "c")
+	r.serve()
+	r.start("u", "canary: 1, maxUnavailable: 2")
+	r.await("u", "Paused a=Succeeded b=Pending c=Pending")
+	r.faults.Store("b", stopsBefore(v1alpha1.AgentBooted))
+	r.editSpec(`"soak":"1h","canary":0`)
+	r.await("u", "Running a=Succeeded b=Rebooting,cordoned c=Verifying")
+	r.faults.Store("b", fault(func(report *v1alpha1.AgentStatus) bool { report.RunningVersion = OldVersion; return true }))
+	r.await("u", "Failed a=Succeeded b=RolledBack c=RolledBack")
+}

@@ -16,7 +16,7 @@ func (m medium) checkIdle(runningPath string) error {
 	if runningPath != "" {
 		running, err := find(m.root, runningPath)
 		if err != nil {
-			return fmt.Errorf("cannot tell it from the running %s", explainPath(runningPath, err).Error())
+			return fmt.Errorf("cannot compare it with the running %s", explainPath(runningPath, err).Error())
 		}
 		disk, isPartition := m.disk()
 		containsRunning := slices.ContainsFunc(slices.Concat(reached, m.devices("slaves/*")), running.is)

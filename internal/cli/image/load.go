@@ -126,7 +126,7 @@ func (l Loader) stream(ctx context.Context, pod *corev1.Pod, archive *Archive, p
 	defer file.Close()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	watchdog := time.AfterFunc(stallLimit, func() { cancel(fmt.Errorf("nothing has moved for %s", stallLimit)) })
+	watchdog := time.AfterFunc(stallLimit, func() { cancel(fmt.Errorf("the transfer has made no progress for %s", stallLimit)) })
 	defer watchdog.Stop()
 
 	stdin, input := io.Pipe()

@@ -13,7 +13,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-var errRaced = errors.New("another install changed the settings at the same time, and its settings stand: see diff, then run this again")
+var errRaced = errors.New("another install changed the settings at the same time, and its settings were kept: see kubectl monok8s diff, and then run this again")
 
 // Install carries out a plan that has passed Check, and reports each change once it is made.
 func (p *Plan) Install(ctx context.Context, done func(apply.Change)) error {

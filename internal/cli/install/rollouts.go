@@ -70,7 +70,7 @@ func (p *Plan) checkRollouts(ctx context.Context, force bool) ([]kube.Permission
 		case force:
 			p.Warnings = append(p.Warnings, fmt.Sprintf("this aborts rollout %s, and lifts its cordons", u.Name))
 		case u.Status.Phase == v1alpha1.UpgradeFailed:
-			return nil, fmt.Errorf("rollout %s is halted, and not over: run upgrade abort, or pass --force", u.Name)
+			return nil, fmt.Errorf("rollout %s is halted, but has not ended: run upgrade abort, or pass --force", u.Name)
 		default:
 			return nil, fmt.Errorf("rollout %s is under way: let it finish, run upgrade abort, or pass --force", u.Name)
 		}

@@ -29,7 +29,7 @@ const (
 )
 
 // ErrIgnored says that the node's kubelet has not acknowledged the pod.
-var ErrIgnored = errors.New("its kubelet does not take up new pods")
+var ErrIgnored = errors.New("its kubelet does not start new pods")
 
 // Runner starts Jobs of one pod.
 type Runner struct {

@@ -2,11 +2,13 @@
 package portforward
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"net/http"
 	"strconv"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -108,16 +110,17 @@ func dial(c *kube.Client, pod *corev1.Pod, port int) (*Conn, error) {
 // Read reads from the pod. If the read fails and the kubelet has given a reason, that reason is the error.
 func (c *Conn) Read(p []byte) (int, error) {
 	n, err := c.data.Read(p)
-	if err != nil {
-		select {
-		case failure := <-c.failure:
-			if failure != nil {
-				err = failure
-			}
-		default:
-		}
+	if err == nil {
+		return n, nil
 	}
-	return n, err
+	// The reason comes on another stream, and may arrive just after the data has ended.
+	const reasonWait = 250 * time.Millisecond
+	select {
+	case failure := <-c.failure:
+		return n, cmp.Or(failure, err)
+	case <-time.After(reasonWait):
+		return n, err
+	}
 }
 
 func (c *Conn) Write(p []byte) (int, error) { return c.data.Write(p) }

@@ -46,7 +46,7 @@ func (t *Target) Start(ctx context.Context, settings render.Settings, ttl time.D
 		},
 	}.Start(ctx, job)
 	if errors.Is(err, nodejob.ErrIgnored) {
-		err = t.kubeletDownError("does not take up new pods")
+		err = t.kubeletDownError("does not start new pods")
 	}
 	return stop, err
 }

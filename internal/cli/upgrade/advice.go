@@ -21,7 +21,7 @@ func advise(w rollout.World, u *v1alpha1.OSUpgrade, v View) []Advice {
 	}
 	switch {
 	case v.CanaryPassed:
-		return []Advice{{"If the canary looks well", verb("resume")}, giveUp}
+		return []Advice{{"If the canary nodes are healthy", verb("resume")}, giveUp}
 	case v.Phase != v1alpha1.UpgradeFailed:
 		return nil
 	case !v.Started:
@@ -48,7 +48,7 @@ func advise(w rollout.World, u *v1alpha1.OSUpgrade, v View) []Advice {
 		return []Advice{giveUp, report, retry("If the node and its pods have recovered")}
 	case failedInDrain(p):
 		pods := Advice{"To see which pods have not left the node", "kubectl get pods --all-namespaces --field-selector spec.nodeName=" + node}
-		return []Advice{pods, retry("Once they can leave, and can be ready elsewhere"), skip}
+		return []Advice{pods, retry("Once the pods can be evicted, and can become ready on another node"), skip}
 	}
 	return []Advice{retry("The node has not rebooted. Once the cause is fixed"), report, skip}
 }

@@ -117,6 +117,6 @@ var markup = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "`", "'
 
 // literal puts text from the cluster in a code span, so that it cannot become formatting, a link or a mention.
 func literal(s string) string {
-	const maxLength = 600
+	const maxLength = 380 // with the worst escaping, a full outbox still fits in a ConfigMap
 	return "`" + markup.Replace(text.Clip(text.Line(text.HideSecrets(s)), maxLength)) + "`"
 }

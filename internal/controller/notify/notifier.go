@@ -25,6 +25,8 @@ const (
 	scanInterval = time.Second
 	// maxBackoff is the longest pause between two attempts to reach a webhook that is down.
 	maxBackoff = time.Minute
+	// errorPause is the pause after the outbox could not be read or written. It also limits each attempt at that.
+	errorPause = 10 * time.Second
 )
 
 // Notifier delivers each event at least once, and in order. It runs concurrently with the reconciler,
@@ -41,7 +43,8 @@ type Notifier struct {
 	// noticed holds, by ID, the events that Notice has seen and the stored outbox may lack.
 	noticed map[string]event
 
-	// stored is the outbox's ConfigMap as it was last read or written, or nil. Only Run uses it.
+	updating sync.Mutex
+	// stored is the outbox's ConfigMap as it was last read or written, or nil. It is guarded by updating.
 	stored *corev1.ConfigMap
 }
 
@@ -63,38 +66,86 @@ func (n *Notifier) Notice(o client.Object) {
 	}
 }
 
-// Pending returns how many events wait for the webhook. It is 0 on a replica that does not lead.
-func (n *Notifier) Pending() int { return int(n.pending.Load()) }
+// Pending returns how many events wait for the webhook, stored or not. It is 0 on a replica that does not lead.
+func (n *Notifier) Pending() int {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return int(n.pending.Load()) + len(n.noticed)
+}
 
-// Run queues and delivers events until ctx ends. Only the leader may call it.
-func (n *Notifier) Run(ctx context.Context) {
-	defer n.webhook.transport.CloseIdleConnections()
-	defer n.pending.Store(0)
+// Start begins to store and deliver events. Only the leader may call it, and must call stop before it gives up the lease.
+// Both store what is known at that moment, so that a change of leader loses no event which a later status replaces.
+func (n *Notifier) Start(term context.Context) (stop func()) {
 	n.stored = nil // another leader may have written the outbox since our last term
-	var retryAt time.Time
-	backoff := scanInterval
-	for ctx.Err() == nil {
-		pause := scanInterval
-		next, err := n.update(ctx, "")
-		for err == nil && next != nil && !time.Now().Before(retryAt) {
-			if sendErr := n.webhook.send(ctx, *next); sendErr != nil {
-				n.log.WarnContext(ctx, "a notification was not delivered, and will be tried again", "event", next.Event, "id", next.ID, "error", sendErr)
-				retryAt, backoff = time.Now().Add(backoff), min(2*backoff, maxBackoff)
-				break
-			}
-			n.log.InfoContext(ctx, "notification delivered", "event", next.Event, "id", next.ID)
-			backoff = scanInterval
-			next, err = n.update(ctx, next.ID)
-		}
-		if err != nil && ctx.Err() == nil {
-			n.log.WarnContext(ctx, "notifications are held up", "error", err)
-			n.stored, pause = nil, 10*scanInterval
-		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+	n.sync(term, "")
+	ctx, cancel := context.WithCancel(term)
+	var running sync.WaitGroup
+	running.Go(func() { n.keepStoring(ctx) })
+	running.Go(func() { n.keepSending(ctx) })
+	return func() {
+		cancel()
+		running.Wait()
+		n.sync(term, "")
+		n.webhook.transport.CloseIdleConnections()
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		clear(n.noticed)
+		n.pending.Store(0)
+	}
+}
+
+// keepStoring runs beside keepSending, so that a webhook which hangs keeps no event out of the outbox.
+func (n *Notifier) keepStoring(ctx context.Context) {
+	for pause := scanInterval; sleep(ctx, pause); {
+		pause = scanInterval
+		if _, stored := n.sync(ctx, ""); !stored {
+			pause = errorPause
 		}
 	}
+}
+
+func (n *Notifier) keepSending(ctx context.Context) {
+	var delivered string
+	backoff := scanInterval
+	for pause := time.Duration(0); sleep(ctx, pause); {
+		next, stored := n.sync(ctx, delivered)
+		if !stored {
+			pause = errorPause
+		} else if next == nil {
+			delivered, pause = "", scanInterval
+		} else if err := n.webhook.send(ctx, *next); err != nil {
+			n.log.WarnContext(ctx, "a notification was not delivered, and will be tried again", "event", next.Event, "id", next.ID, "error", err)
+			delivered, pause, backoff = "", backoff, min(2*backoff, maxBackoff)
+		} else {
+			n.log.InfoContext(ctx, "notification delivered", "event", next.Event, "id", next.ID)
+			delivered, pause, backoff = next.ID, 0, scanInterval
+		}
+	}
+}
+
+// sleep reports false if ctx has ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+// sync runs one update at a time, and logs a failure.
+func (n *Notifier) sync(ctx context.Context, delivered string) (next *event, stored bool) {
+	n.updating.Lock()
+	defer n.updating.Unlock()
+	limited, cancel := context.WithTimeout(ctx, errorPause)
+	defer cancel()
+	next, err := n.update(limited, delivered)
+	if err != nil {
+		n.stored = nil
+	}
+	if err != nil && ctx.Err() == nil {
+		n.log.WarnContext(ctx, "notifications are delayed, because the outbox cannot be read or written", "error", err)
+	}
+	return next, err == nil
 }
 
 // update adds any new events to the outbox, removes the event whose ID is delivered, and stores the

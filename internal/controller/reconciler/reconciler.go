@@ -144,7 +144,7 @@ func (r *Reconciler) step(ctx context.Context, name string, inform func(*rollout
 	if plan.CleanUp {
 		if err := errors.Join(r.testPods.removeAll(ctx), r.undoMoves(ctx)); err != nil {
 			// The leftovers are harmless, and must not keep an upgrade from being deleted.
-			r.log.WarnContext(ctx, "not all was cleaned up after an upgrade", "upgrade", name, "error", err)
+			r.log.WarnContext(ctx, "the cleanup after an upgrade is incomplete", "upgrade", name, "error", err)
 		}
 	}
 	return plan, errors.Join(

@@ -90,7 +90,7 @@ func (p *Reconcile) End(err error) Outcome {
 	t, outcome := p.tracker, classify(err)
 	switch {
 	case apierrors.IsUnauthorized(err):
-		t.Log.Error("reconcile failed, past recovery: the API server rejects our credentials", "object", p.object, "error", err)
+		t.Log.Error("reconcile failed: the API server rejects this pod's credentials", "object", p.object, "error", err)
 	case outcome == Failed:
 		t.Log.Error("reconcile failed", "object", p.object, "error", err)
 	case outcome == Ignored:

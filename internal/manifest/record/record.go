@@ -79,7 +79,7 @@ func Parse[Settings any](data map[string]string) (Record[Settings], error) {
 	if err := yaml.UnmarshalStrict(settings, &keys); err != nil {
 		return r, fmt.Errorf("%w: %w", ErrSettings, err)
 	} else if yaml.UnmarshalStrict(settings, new(Settings)) != nil {
-		return r, fmt.Errorf("plugin %s gave it a setting that this one does not know: %w", r.Version, ErrNewer)
+		return r, fmt.Errorf("it has a setting from plugin %s that this plugin does not know: %w", r.Version, ErrNewer)
 	}
 	return r, nil
 }

@@ -113,7 +113,7 @@ func TestARelinkedProgramCostsLittleAndAlwaysTheSame(t *testing.T) {
 	_, err = ParseIndex(encodedIndex(t, file)[1:], checksum, indexOf(t, newImage))
 	Contains(t, fmt.Sprint(err), "and the catalog says")
 	_, err = IndexSize(file[:FooterSize])
-	Contains(t, fmt.Sprint(err), "is no patch")
+	Contains(t, fmt.Sprint(err), "is not a patch")
 }
 
 // The samples are what catalog add wrote for Relinked(Noise(1, 100)), with Noise(1, 100) as the old image.

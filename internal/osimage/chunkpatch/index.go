@@ -61,7 +61,7 @@ type Target struct {
 // IndexSize returns the size of the index at the end of a patch, given the patch's footer. The size includes the footer.
 func IndexSize(footer []byte) (int64, error) {
 	if len(footer) != FooterSize || string(footer[4:FooterSize-1]) != signature {
-		return 0, errors.New("the file is no patch, or is cut short")
+		return 0, errors.New("the file is not a patch, or is truncated")
 	} else if version := footer[FooterSize-1]; version != formatVersion {
 		return 0, fmt.Errorf("the patch is in format %d, and this agent reads format %d", version, formatVersion)
 	}

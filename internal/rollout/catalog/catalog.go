@@ -170,7 +170,7 @@ func resolveAmong(entries []listedEntry, want string) (release rollout.Release, 
 		case v != "":
 			listed = append(listed, v)
 		case strings.TrimSpace(e.Version) == want:
-			return release, fmt.Errorf("entry %s on line %d: that is no version such as v1.35.3, so add the one that it has, as kubernetes", want, item.Line)
+			return release, fmt.Errorf("entry %s on line %d: its version is not one of Kubernetes, such as v1.35.3, so give the entry the key kubernetes", want, item.Line)
 		case item.Kind == yaml.MappingNode: // the decoding error for any other kind of node would quote the node's content
 			unread = cmp.Or(unread, err)
 		}

@@ -78,7 +78,7 @@ func TestABadCatalogIsRefusedByName(t *testing.T) {
 		"its arch \"arm 64\"":                  strings.Replace(clean, "{", "{arch: arm 64, ", 1),
 		"its kubernetes: \"new\"":              strings.Replace(clean, "{", "{kubernetes: new, ", 1),
 		"its kubernetes differs":               clean + "  - " + strings.Replace(item, "{", "{arch: amd64, kubernetes: 1.35.3, ", 1),
-		"the one that it has, as kubernetes":   strings.ReplaceAll(clean, "v1.35.3", "spring"),
+		"give the entry the key kubernetes":    strings.ReplaceAll(clean, "v1.35.3", "spring"),
 		"limit of 1 MiB":                       clean + strings.Repeat("#", MaxBytes),
 	} {
 		if _, err := Resolve(catalog, Stable); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {

@@ -70,7 +70,7 @@ func verify(catalog, file []byte, publicKey string) error {
 	case signature.KeyID != key.ID():
 		return fmt.Errorf("it is by the key %X, not %X", signature.KeyID, key.ID())
 	case !minisign.Verify(key, catalog, file):
-		return errors.New("it does not match, so one of the two has changed, if only in its line ends: sign the catalog again")
+		return errors.New("it does not match the catalog, which may have changed, even if only in its line endings: sign the catalog again")
 	}
 	return nil
 }

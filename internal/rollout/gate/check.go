@@ -164,14 +164,21 @@ func (k *checker) result(expected *v1alpha1.GateStatus, soaking bool) Result {
 	if len(restarts) > 0 { // an empty map must stay nil, as it is when read back from the API server
 		result.Restarts = restarts
 	}
-	switch {
-	case len(k.unready) > 0:
-		result.Fault = k.unreadyFault()
-	case len(k.absent) > 0 && k.rebooted:
-		result.Fault = Fault{Message: k.absent[0], Nodes: []string{k.node}}
-	case len(k.absent) > 0:
-		result.Fault = Fault{Message: k.absent[0]}
+	// Of several faults, one that points to the new image must not be hidden by one that does not.
+	var faults []Fault
+	if len(k.unready) > 0 {
+		faults = append(faults, k.unreadyFault())
 	}
+	if len(k.absent) > 0 && k.rebooted {
+		faults = append(faults, Fault{Message: k.absent[0], Nodes: []string{k.node}})
+	} else if len(k.absent) > 0 {
+		faults = append(faults, Fault{Message: k.absent[0]})
+	}
+	faults = append(faults, result.Fault)
+	pointsToImage := func(f Fault) bool {
+		return slices.ContainsFunc(f.Nodes, func(node string) bool { return k.Upgraded(node) || (k.rebooted && node == k.node) })
+	}
+	result.Fault = faults[max(slices.IndexFunc(faults, pointsToImage), 0)]
 	return result
 }
 

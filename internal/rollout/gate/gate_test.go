@@ -2,6 +2,7 @@ package gate
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -130,6 +131,7 @@ func TestAfterReboot(t *testing.T) {
 		"the daemon crashes":                      {before: daemon, after: []Pod{cni("new", rebooted, crashing)}, wanted: 1, want: "pod cni-new is not ready (CrashLoopBackOff) [new]"},
 		"the daemon was between two crashes":      {before: []Pod{cni("new", restarted)}, after: []Pod{cni("new", rebooted, crashing)}, wanted: 1},
 		"the daemon has disappeared":              {before: daemon, wanted: 1, want: "the pod of daemonset net/cni has disappeared [new]"},
+		"a fault elsewhere hides none here":       {before: slices.Concat(daemon, replica), after: []Pod{web("2", "old", unready)}, wanted: 1, want: "the pod of daemonset net/cni has disappeared [new]"},
 		"the daemon was deleted":                  {before: daemon},
 		"the agent is named before any workload":  {before: daemon, after: []Pod{cni("new", crashing), agent("new", unready)}, wanted: 1, want: "the agent's pod agent-new is not ready [new] broken"},
 		"a replica still has nowhere to go":       {before: replica, after: []Pod{web("2", "", unschedulable)}, wanted: 1, want: "pod 2 is not ready (Unschedulable) [new]"},

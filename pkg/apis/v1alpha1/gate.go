@@ -21,6 +21,9 @@ type Trial struct {
 	// Drill is set if the slot must never be confirmed. It is repeated here for the same reason.
 	// +optional
 	Drill bool `json:"drill,omitempty"`
+	// AfterNode is the rollout's afterNode, repeated for the same reason.
+	// +optional
+	AfterNode string `json:"afterNode,omitempty"`
 	// RenewedAt is when the controller last showed that it is still working on the verdict.
 	RenewedAt metav1.Time `json:"renewedAt"`
 	// Confirm is the verdict that makes the slot permanent. The other verdict is a new attempt with goBack.

@@ -59,11 +59,11 @@ spec:
           metadata:
             type: object
           status:
-            description: Status counts only while the Node shows the same boot ID.
+            description: Status is valid only while the Node shows the same boot ID.
             properties:
               actions:
-                description: Actions is no longer written or read. It stays in the
-                  schema so that a stored OSNode opens whole.
+                description: Actions is unused. It stays in the schema so that stored
+                  OSNodes still decode in full.
                 items:
                   description: Action is what is done to a node.
                   enum:
@@ -171,13 +171,13 @@ spec:
                     maxLength: 71
                     type: string
                   path:
-                    description: Path is its device or file. It and Bytes are empty
+                    description: Path is its device or file. Path and Bytes are empty
                       if the boot hook writes the slots itself.
                     maxLength: 4096
                     type: string
                   previous:
-                    description: Previous is set if the last upgrade took the node
-                      from that image, and the slot has not been written since.
+                    description: Previous is set if the node ran this image before
+                      its last upgrade, and the slot has not been written since.
                     type: boolean
                   version:
                     description: Version is that of the image in it, if that is known.
@@ -206,9 +206,8 @@ spec:
                 - passed
                 type: object
               network:
-                description: Network stands for the router behind which the node is.
-                  Nodes that have no zone label copy images only from nodes with the
-                  same one.
+                description: Network identifies the node's router. Nodes with no zone
+                  label copy images only from nodes with the same Network.
                 maxLength: 64
                 type: string
               peerAddress:

@@ -58,7 +58,7 @@ spec:
           metadata:
             type: object
           spec:
-            description: Spec is what is wanted. Every field may be edited.
+            description: Spec is the desired state. Every field may be edited.
             properties:
               action:
                 description: Action is Upgrade, the default, or Reboot, which reboots
@@ -93,8 +93,8 @@ spec:
                     minLength: 1
                     type: string
                   publicKey:
-                    description: PublicKey is a minisign key. The catalog must then
-                      have its signature beside it, under its own name and ".minisig".
+                    description: PublicKey is a minisign key. The catalog's signature
+                      must then be at the catalog's name plus ".minisig".
                     maxLength: 56
                     pattern: ^RW[A-Za-z0-9+/]{54}$
                     type: string
@@ -178,21 +178,20 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
               retries:
-                description: Retries can be raised to have the rejected images tried
-                  again.
+                description: Retries can be raised to retry the rejected images.
                 format: int32
                 minimum: 0
                 type: integer
               suspend:
-                description: Suspend keeps the policy from creating upgrades. One
-                  that exists goes on.
+                description: Suspend keeps the policy from creating upgrades. An existing
+                  upgrade continues.
                 type: boolean
               template:
                 description: Template is copied into each new OSUpgrade.
                 properties:
                   afterNode:
-                    description: AfterNode names another. Its Job must complete once
-                      the node's pods are ready again.
+                    description: AfterNode also names a CronJob. Its Job must complete
+                      once the node's pods are ready again.
                     maxLength: 52
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
@@ -212,7 +211,7 @@ spec:
                     maxLength: 65536
                     type: string
                   canary:
-                    description: Canary pauses the rollout once so many nodes have
+                    description: Canary pauses the rollout once this many nodes have
                       succeeded. No other node stages until then. Remove or raise
                       it to go on.
                     format: int32
@@ -291,13 +290,13 @@ spec:
                     type: object
                   gate:
                     default: {}
-                    description: Gate says what happens when a node is back, and its
-                      pods are not.
+                    description: Gate says what happens if a node's pods are not ready
+                      after its reboot.
                     properties:
                       onFailure:
                         description: |-
-                          OnFailure is whether failing workloads send a node back to its old slot before the rollout halts. The default is Rollback.
-                          A node that does not work itself goes back with either.
+                          OnFailure is whether failing workloads roll a node back before the rollout halts. The default is
+                          Rollback. A node that is itself unhealthy is always rolled back.
                         enum:
                         - Rollback
                         - Halt
@@ -310,8 +309,8 @@ spec:
                       timeout:
                         default: 10m
                         description: 'Timeout is how long pods may take to be ready
-                          again: after the drain, and again after the reboot, together
-                          with the Job after the node.'
+                          again: after the drain, and again after the reboot, including
+                          the afterNode Job.'
                         maxLength: 32
                         type: string
                         x-kubernetes-validations:
@@ -340,14 +339,14 @@ spec:
                         from 1% to 100%
                       rule: 'type(self) == int ? (self >= 1 && self <= 100000) : self.matches(''^(100|[1-9][0-9]?)%$'')'
                   noPeers:
-                    description: NoPeers has every node fetch from the server, and
-                      none from another node.
+                    description: NoPeers makes every node fetch from the server, never
+                      from another node.
                     type: boolean
                   nodeTimeout:
                     default: 30m
                     description: |-
-                      NodeTimeout is how long a node may take from the request to reboot until it is Ready,
-                      how long its staging may stand still, and how long the Job before it may take.
+                      NodeTimeout limits a node's time from the reboot request until it is Ready, the time that its
+                      staging makes no progress, and its beforeNode Job.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -380,7 +379,8 @@ spec:
                     description: Windows are the times at which a disruption may start.
                       None means any time.
                     items:
-                      description: Window is a weekly stretch of wall-clock time.
+                      description: Window is a weekly maintenance window, in wall-clock
+                        time.
                       properties:
                         days:
                           description: Days are the days on which the window opens,
@@ -392,8 +392,8 @@ spec:
                           type: array
                           x-kubernetes-list-type: atomic
                         end:
-                          description: 'End is when it closes, as HH:MM: on the next
-                            day, unless it is after start.'
+                          description: End is when it closes, as HH:MM. If End is
+                            not after Start, it is on the next day.
                           pattern: ^([01][0-9]|2[0-3]):[0-5][0-9]$
                           type: string
                         start:
@@ -436,18 +436,18 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: Status is how the site stands.
+            description: Status is the site's current state.
             properties:
               active:
                 description: Active is the policy's upgrade that has not ended.
                 properties:
                   createdAt:
-                    description: CreatedAt is when that was created.
+                    description: CreatedAt is when the upgrade was created.
                     format: date-time
                     type: string
                   image:
-                    description: Image stands for the checksums. If it is empty, every
-                      image of the version is meant.
+                    description: Image is a hash of the checksums. If it is empty,
+                      every image of the version is meant.
                     type: string
                   outcome:
                     description: Outcome says why the image is rejected.
@@ -538,7 +538,7 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               image:
-                description: Image stands for the checksums that Version had when
+                description: Image is a hash of the checksums that Version had when
                   the site took it.
                 type: string
               lastCheckedAt:
@@ -563,7 +563,7 @@ spec:
                 description: Pending is a version that waits out the delay.
                 properties:
                   image:
-                    description: Image stands for its checksums.
+                    description: Image is a hash of its checksums.
                     type: string
                   namedFor:
                     description: NamedFor is how long the channel has named it, added
@@ -584,11 +584,11 @@ spec:
                   description: Attempt is one upgrade's try at an image.
                   properties:
                     createdAt:
-                      description: CreatedAt is when that was created.
+                      description: CreatedAt is when the upgrade was created.
                       format: date-time
                       type: string
                     image:
-                      description: Image stands for the checksums. If it is empty,
+                      description: Image is a hash of the checksums. If it is empty,
                         every image of the version is meant.
                       type: string
                     outcome:
@@ -608,15 +608,15 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               serial:
-                description: Serial is the highest that the catalog has had.
+                description: Serial is the highest catalog serial seen.
                 format: int64
                 type: integer
               serialSource:
-                description: SerialSource stands for the catalog that Serial is about.
+                description: SerialSource identifies the catalog that Serial is from.
                   Another catalog starts from its own serial.
                 type: string
               version:
-                description: Version is the one that the site should run now.
+                description: Version is the version that the site should run now.
                 type: string
             type: object
         required:

@@ -86,19 +86,19 @@ spec:
                 description: Download says how the image is to be fetched.
                 properties:
                   limitRate:
-                    description: LimitRate is the most bytes a second to take from
-                      the server. It counts at once when it changes.
+                    description: LimitRate is the most bytes a second to download
+                      from the server. A change applies at once.
                     format: int64
                     minimum: 0
                     type: integer
                   peerToken:
-                    description: PeerToken is what the agent shows its peers, and
-                      asks of them. Without one it serves nothing.
+                    description: PeerToken authenticates the agent and its peers to
+                      each other. Without it the agent serves nothing.
                     maxLength: 64
                     type: string
                   peers:
-                    description: Peers have the image, and are asked in turn before
-                      the server. The first is not disrupted meanwhile.
+                    description: Peers have the image, and are tried in order before
+                      the server. The first peer is not disrupted meanwhile.
                     items:
                       description: Peer is another node's agent.
                       properties:
@@ -130,7 +130,7 @@ spec:
                     minimum: 0
                     type: integer
                   cause:
-                    description: Cause is what failed the gate.
+                    description: Cause is why the gate failed.
                     type: string
                   pod:
                     description: Pod is the namespace and the name of the pod that
@@ -167,8 +167,8 @@ spec:
                     pattern: ^sha256:[0-9a-fA-F]{64}$
                     type: string
                   patches:
-                    description: Patches build the chunks that a node lacks out of
-                      an older image's. They need Index.
+                    description: Patches build the chunks that a node lacks from an
+                      older image. They need Index.
                     items:
                       description: Patch is a file that catalog add --from wrote.
                       properties:
@@ -184,13 +184,13 @@ spec:
                           pattern: ^sha256:[0-9a-fA-F]{64}$
                           type: string
                         size:
-                          description: Size is that of the file.
+                          description: Size is the file's size in bytes.
                           format: int64
                           minimum: 1
                           type: integer
                         suffix:
-                          description: Suffix is added to the path in the image's
-                            URL to give the patch's.
+                          description: Suffix is appended to the path of the image's
+                            URL to give the patch's URL.
                           maxLength: 64
                           pattern: ^[-.0-9A-Za-z_]+$
                           type: string
@@ -226,7 +226,7 @@ spec:
                 - message: is immutable
                   rule: self == oldSelf
               nodeName:
-                description: NodeName is the node whose agent is meant.
+                description: NodeName is the node that the request is for.
                 maxLength: 253
                 minLength: 1
                 type: string
@@ -262,6 +262,10 @@ spec:
                 description: Trial is set by the controller in the same write. Without
                   it, the agent confirms the slot as soon as the node is Ready.
                 properties:
+                  afterNode:
+                    description: AfterNode is the rollout's afterNode, repeated for
+                      the same reason.
+                    type: string
                   confirm:
                     description: Confirm is the verdict that makes the slot permanent.
                       The other verdict is a new attempt with goBack.
@@ -271,8 +275,8 @@ spec:
                       It is repeated here for the same reason.
                     type: boolean
                   failure:
-                    description: Failure is what failed the gate of a node that is
-                      confirmed all the same. The node is then Failed.
+                    description: Failure says why the gate failed, if the slot is
+                      confirmed anyway. The node is then Failed.
                     type: string
                   renewedAt:
                     description: RenewedAt is when the controller last showed that
@@ -325,7 +329,7 @@ spec:
                 || (has(self.image) && has(self.image.url) && has(self.image.checksum))'
           status:
             default: {}
-            description: Status is what came of it.
+            description: Status is the result.
             properties:
               agent:
                 description: Agent is the agent's last report.
@@ -339,8 +343,8 @@ spec:
                     maxLength: 128
                     type: string
                   bytes:
-                    description: Bytes is how much of the image's file has been downloaded,
-                      or found nearer.
+                    description: Bytes is how much of the image's file has been obtained,
+                      from any source.
                     format: int64
                     type: integer
                   bytesPerSecond:
@@ -368,8 +372,8 @@ spec:
                     description: Sources says where those bytes came from.
                     properties:
                       idleSlot:
-                        description: IdleSlot includes what an earlier attempt, or
-                          this one before a restart, left there.
+                        description: IdleSlot is what the idle slot already held,
+                          such as from an earlier attempt or before a restart.
                         format: int64
                         type: integer
                       peers:
@@ -377,8 +381,8 @@ spec:
                         format: int64
                         type: integer
                       runningSlot:
-                        description: RunningSlot is what was copied from there, and
-                          what a patch has saved by building on it.
+                        description: RunningSlot is what was copied from the running
+                          slot, or saved by patching its data.
                         format: int64
                         type: integer
                       server:
@@ -419,7 +423,7 @@ spec:
                 x-kubernetes-list-type: atomic
               gate:
                 description: Gate is what the node must show after its reboot. It
-                  outlasts an attempt.
+                  is kept across attempts.
                 properties:
                   attempt:
                     description: Attempt is the last attempt in which the gate after
@@ -432,8 +436,8 @@ spec:
                     format: date-time
                     type: string
                   evictPinned:
-                    description: EvictPinned is set once the drain has come to the
-                      pods that may be tied to the node. They leave last.
+                    description: EvictPinned is set once the drain reaches the pods
+                      that may be tied to the node. They are evicted last.
                     type: boolean
                   finalCheck:
                     description: FinalCheck is set at the end of the soak.
@@ -467,8 +471,8 @@ spec:
                         unless it is deleted or redeployed.
                       properties:
                         container:
-                          description: Container begins the ID of one of its containers.
-                            A status that still has that is from before the reboot.
+                          description: Container is a prefix of one of its container
+                            IDs. A pod status with that ID predates the reboot.
                           type: string
                         key:
                           description: Key is its namespace and name, or its DaemonSet's,
@@ -505,11 +509,11 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   replicas:
-                    description: Replicas are the workloads that had a ready pod there,
-                      and may put its successor anywhere.
+                    description: Replicas are the workloads that had a ready pod on
+                      the node, and may replace it on any node.
                     items:
-                      description: ExpectedReplicas is how the pods of one owner and
-                        revision stood.
+                      description: ExpectedReplicas counts the pods of one owner and
+                        revision before the drain.
                       properties:
                         evicted:
                           description: Evicted counts the pods that the drain takes
@@ -567,8 +571,7 @@ spec:
                     format: date-time
                     type: string
                   soaked:
-                    description: Soaked is set once all has been well at some time
-                      since.
+                    description: Soaked is set once the soak has begun in this gate.
                     type: boolean
                 type: object
               message:
@@ -619,8 +622,7 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               reason:
-                description: Reason tells apart the ways of being in a phase, where
-                  that matters.
+                description: Reason refines the phase, where that matters.
                 maxLength: 64
                 type: string
               seenBytes:

@@ -40,8 +40,8 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: OSUpgrade rolls an OS image over the selected nodes, takes them
-          back to their last one, or reboots them.
+        description: OSUpgrade rolls an OS image out to the selected nodes, rolls
+          them back to their previous image, or reboots them.
         properties:
           apiVersion:
             description: |-
@@ -61,7 +61,7 @@ spec:
           metadata:
             type: object
           spec:
-            description: Spec is what is wanted.
+            description: Spec is the desired rollout.
             properties:
               abort:
                 description: Abort ends the rollout for good, once the nodes that
@@ -75,8 +75,8 @@ spec:
                 - Reboot
                 type: string
               afterNode:
-                description: AfterNode names another. Its Job must complete once the
-                  node's pods are ready again.
+                description: AfterNode also names a CronJob. Its Job must complete
+                  once the node's pods are ready again.
                 maxLength: 52
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
@@ -99,7 +99,7 @@ spec:
                 maxLength: 65536
                 type: string
               canary:
-                description: Canary pauses the rollout once so many nodes have succeeded.
+                description: Canary pauses the rollout once this many nodes have succeeded.
                   No other node stages until then. Remove or raise it to go on.
                 format: int32
                 minimum: 0
@@ -129,8 +129,8 @@ spec:
                     minLength: 1
                     type: string
                   publicKey:
-                    description: PublicKey is a minisign key. The catalog must then
-                      have its signature beside it, under its own name and ".minisig".
+                    description: PublicKey is a minisign key. The catalog's signature
+                      must then be at the catalog's name plus ".minisig".
                     maxLength: 56
                     pattern: ^RW[A-Za-z0-9+/]{54}$
                     type: string
@@ -221,18 +221,18 @@ spec:
                       rule: duration(self) >= duration('1s')
                 type: object
               drill:
-                description: Drill takes one node through its trial, and then leaves
-                  it to the board's own deadline to bring the old image back.
+                description: Drill takes one node through its trial, and then tests
+                  that the board's own deadline restores the old image.
                 type: boolean
               gate:
                 default: {}
-                description: Gate says what happens when a node is back, and its pods
-                  are not.
+                description: Gate says what happens if a node's pods are not ready
+                  after its reboot.
                 properties:
                   onFailure:
                     description: |-
-                      OnFailure is whether failing workloads send a node back to its old slot before the rollout halts. The default is Rollback.
-                      A node that does not work itself goes back with either.
+                      OnFailure is whether failing workloads roll a node back before the rollout halts. The default is
+                      Rollback. A node that is itself unhealthy is always rolled back.
                     enum:
                     - Rollback
                     - Halt
@@ -245,8 +245,8 @@ spec:
                   timeout:
                     default: 10m
                     description: 'Timeout is how long pods may take to be ready again:
-                      after the drain, and again after the reboot, together with the
-                      Job after the node.'
+                      after the drain, and again after the reboot, including the afterNode
+                      Job.'
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -254,8 +254,8 @@ spec:
                       rule: duration(self) >= duration('1s')
                 type: object
               ifRequired:
-                description: IfRequired has a Reboot leave out the nodes that have
-                  no /run/reboot-required.
+                description: IfRequired makes a Reboot skip the nodes that have no
+                  /run/reboot-required.
                 type: boolean
               limitRate:
                 description: LimitRate is the most bytes a second that each node takes
@@ -279,7 +279,7 @@ spec:
                     1% to 100%
                   rule: 'type(self) == int ? (self >= 1 && self <= 100000) : self.matches(''^(100|[1-9][0-9]?)%$'')'
               noPeers:
-                description: NoPeers has every node fetch from the server, and none
+                description: NoPeers makes every node fetch from the server, never
                   from another node.
                 type: boolean
               nodeSelector:
@@ -332,8 +332,8 @@ spec:
               nodeTimeout:
                 default: 30m
                 description: |-
-                  NodeTimeout is how long a node may take from the request to reboot until it is Ready,
-                  how long its staging may stand still, and how long the Job before it may take.
+                  NodeTimeout limits a node's time from the reboot request until it is Ready, the time that its
+                  staging makes no progress, and its beforeNode Job.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -348,8 +348,8 @@ spec:
                 description: Reinstall flashes nodes that already have the version.
                 type: boolean
               retries:
-                description: Retries can be raised to have an upgrade that failed
-                  before it started looked at again.
+                description: Retries can be raised to retry an upgrade that failed
+                  before it started.
                 format: int32
                 minimum: 0
                 type: integer
@@ -382,8 +382,8 @@ spec:
                 - message: is immutable
                   rule: self == oldSelf
               version:
-                description: Version is one that the catalog lists, or a channel of
-                  it, such as "stable".
+                description: Version is a version or a channel in the catalog, such
+                  as "stable".
                 maxLength: 64
                 type: string
                 x-kubernetes-validations:
@@ -396,7 +396,8 @@ spec:
                 description: Windows are the times at which a disruption may start.
                   None means any time.
                 items:
-                  description: Window is a weekly stretch of wall-clock time.
+                  description: Window is a weekly maintenance window, in wall-clock
+                    time.
                   properties:
                     days:
                       description: Days are the days on which the window opens, such
@@ -408,8 +409,8 @@ spec:
                       type: array
                       x-kubernetes-list-type: atomic
                     end:
-                      description: 'End is when it closes, as HH:MM: on the next day,
-                        unless it is after start.'
+                      description: End is when it closes, as HH:MM. If End is not
+                        after Start, it is on the next day.
                       pattern: ^([01][0-9]|2[0-3]):[0-5][0-9]$
                       type: string
                     start:
@@ -465,7 +466,7 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: Status is how far it has come.
+            description: Status is the rollout's progress.
             properties:
               active:
                 description: Active counts the nodes that are draining, rebooting
@@ -474,12 +475,11 @@ spec:
                 type: integer
               awaitingCatalog:
                 description: AwaitingCatalog is set while the upgrade is queued because
-                  its catalog cannot be reached. It then holds up no other.
+                  its catalog is unreachable. It then blocks no other upgrade.
                 type: boolean
               checksum:
                 description: Checksum is that of the version's image that names no
-                  architecture. Its URL may hold a password, and is kept out of the
-                  status.
+                  architecture. The URL is omitted, as it may hold a password.
                 type: string
               checksums:
                 additionalProperties:
@@ -576,11 +576,11 @@ spec:
                 format: int64
                 type: integer
               peerToken:
-                description: PeerToken is what the rollout's agents show each other
-                  for chunks.
+                description: PeerToken authenticates the rollout's agents to each
+                  other.
                 type: string
               phase:
-                description: Phase sums it up.
+                description: Phase summarizes the rollout.
                 enum:
                 - Queued
                 - Running
