@@ -5,7 +5,6 @@ package agent
 import (
 	"fmt"
 	"testing"
-	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -28,7 +27,7 @@ func TestADrillPassesOnlyIfTheBoardComesBackWithoutTheAgent(t *testing.T) {
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			b := newBoard(t, c)
-			p := b.beginTrial(time.Hour)
+			p := b.beginTrial()
 			b.edit(p, func() {
 				p.Spec.Attempt, p.Spec.Step, p.Spec.Order = 2, stage, nil
 				p.Spec.GoBack = &v1alpha1.GoBack{Version: OldVersion, Cause: "a drill", AwaitDeadlineSeconds: test.seconds}

@@ -22,7 +22,7 @@ func TestANodeThatIsSentBackKeepsTheEndsOfItsLogs(t *testing.T) {
 	b.write("bin/journalctl", "#!/bin/sh\necho the kubelet\\'s last line")
 	b.write("var/log/pods/shop_web-1_uid/app/0.log", strings.Repeat("x", 1<<20)+"the pod's last line")
 	b.write("var/log/pods/shop_web-10_uid/app/0.log", "another pod's line")
-	p := b.beginTrial(time.Hour)
+	p := b.beginTrial()
 	Equal(t, "files of evidence while all is well", len(b.evidence()), 0)
 
 	b.edit(p, func() {

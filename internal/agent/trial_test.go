@@ -28,9 +28,9 @@ func (b *board) orderTrial(timeout time.Duration) *v1alpha1.OSUpgradeProgress {
 }
 
 // beginTrial returns once the board runs the new image unconfirmed.
-func (b *board) beginTrial(timeout time.Duration) *v1alpha1.OSUpgradeProgress {
+func (b *board) beginTrial() *v1alpha1.OSUpgradeProgress {
 	b.t.Helper()
-	p := b.orderTrial(timeout)
+	p := b.orderTrial(time.Hour)
 	b.start(nil)
 	b.await(p, "Trial "+NewVersion)
 	return p
@@ -54,7 +54,7 @@ func TestASlotIsConfirmedOnlyOnTheVerdict(t *testing.T) {
 	b := newBoard(t, newCluster(t))
 	b.write("board/features", "echo extend; exit")
 	b.write("board/extend", `echo "$2" >extended`)
-	p := b.beginTrial(time.Hour)
+	p := b.beginTrial()
 	Equal(t, "the report's warning", p.Status.Agent.Message, "")
 	Equal(t, "the seconds by which the board's deadline is extended", b.read("extended"), "900\n")
 	b.restart(false)
@@ -68,14 +68,14 @@ func TestASlotIsConfirmedOnlyOnTheVerdict(t *testing.T) {
 func TestATrialSaysWhenTheBoardsDeadlineCannotBeMoved(t *testing.T) {
 	t.Parallel()
 	b := newBoard(t, newCluster(t))
-	b.await(b.beginTrial(time.Hour), "the board's own deadline may end the trial first", "has no extend")
+	b.await(b.beginTrial(), "the board's own deadline may end the trial first", "has no extend")
 }
 
 func TestATrialLastsForAsLongAsItIsRenewed(t *testing.T) {
 	t.Parallel()
 	const timeout = 5 * time.Second
 	b := newBoard(t, newCluster(t))
-	p := b.beginTrial(time.Hour)
+	p := b.beginTrial()
 	Throughout(t, 2*timeout, func() error {
 		b.edit(p, func() { p.Spec.Trial.Timeout.Duration, p.Spec.Trial.RenewedAt = timeout, metav1.Now() })
 		return Holds(fmt.Sprintf("%d reboot", b.calls("reboot")), "1 reboot")
@@ -116,7 +116,7 @@ func TestANodeGoesBackFromItsTrialInOneReboot(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := newBoard(t, c)
-			p := b.beginTrial(time.Hour)
+			p := b.beginTrial()
 			sabotage(b)
 			b.edit(p, func() {
 				p.Spec.Attempt, p.Spec.Step, p.Spec.Order, p.Spec.GoBack = 2, stage, nil, &v1alpha1.GoBack{Version: OldVersion, Cause: "a pod"}
@@ -134,7 +134,7 @@ func TestANodeGoesBackFromItsTrialInOneReboot(t *testing.T) {
 func TestAPowerCutDuringATrialFallsBack(t *testing.T) {
 	t.Parallel()
 	b := newBoard(t, newCluster(t))
-	p := b.beginTrial(time.Hour)
+	p := b.beginTrial()
 	b.restart(true)
 	b.await(p, "Booted "+OldVersion, "it rebooted during its trial")
 	b.wantSlots("a", "a")
@@ -147,7 +147,7 @@ func TestACutDuringTheConfirmationLeavesAKnownImage(t *testing.T) {
 		for _, powerCut := range []bool{true, false} {
 			t.Run(fmt.Sprint(at, ", power cut ", powerCut), func(t *testing.T) {
 				b := newBoard(t, c)
-				p := b.beginTrial(time.Hour)
+				p := b.beginTrial()
 				Check(t, b.stop())
 				b.edit(p, func() { p.Spec.Trial.Confirm = true })
 				var dead atomic.Bool
@@ -169,7 +169,7 @@ func TestACutDuringTheConfirmationLeavesAKnownImage(t *testing.T) {
 func TestAJournalThatIsLostDuringATrialConfirmsNothing(t *testing.T) {
 	t.Parallel()
 	b := newBoard(t, newCluster(t))
-	p := b.beginTrial(time.Hour)
+	p := b.beginTrial()
 	Check(t, b.stop())
 	Check(t, os.RemoveAll(filepath.Join(b.root, "var")))
 	b.start(nil)

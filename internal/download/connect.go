@@ -138,11 +138,12 @@ func (s *Stream) openFile(path string, at int64) error {
 		return err
 	}
 	info, err := os.Stat(resolved)
-	if err == nil && !info.Mode().IsRegular() { // opening a pipe would hang
+	switch {
+	case err == nil && !info.Mode().IsRegular(): // opening a pipe would hang
 		err = &os.PathError{Op: "open", Path: path, Err: errors.New("not a regular file")}
-	} else if err == nil && info.Size() < s.end {
+	case err == nil && info.Size() < s.end:
 		err = &os.PathError{Op: "read", Path: path, Err: errors.New("it is too short")}
-	} else if err == nil {
+	case err == nil:
 		err = s.file.checkSize(info.Size())
 	}
 	if err != nil {

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+	"unicode/utf8"
 )
 
 // Target says where a stream goes.
@@ -69,7 +70,7 @@ func cutOff(err error) error {
 func (t Target) resolve(isFolder bool) (string, error) {
 	resolved, err := filepath.EvalSymlinks(t.Path)
 	if errors.Is(err, fs.ErrNotExist) {
-		trimmed := strings.TrimRight(t.Path, "/"+string(filepath.Separator))
+		trimmed := strings.TrimRightFunc(t.Path, func(r rune) bool { return r < utf8.RuneSelf && os.IsPathSeparator(byte(r)) })
 		if _, err := os.Lstat(trimmed); err == nil {
 			return "", fmt.Errorf("%s is a link that leads nowhere", t.Path)
 		} else if trimmed != t.Path && !isFolder {

@@ -38,7 +38,8 @@ func (d *decision) updateRejections() {
 	// Only an upgrade that has ended, halted or been aborted stays forgiven. Any other upgrade may still fail, and that failure must count.
 	s.Forgiven = slices.DeleteFunc(slices.Clone(s.Forgiven), func(name string) bool {
 		u := d.Upgrades[name]
-		return u == nil || !(u.Status.Phase.Final() || u.Status.Phase == v1alpha1.UpgradeFailed || u.Spec.Abort)
+		hasStopped := u != nil && (u.Status.Phase.Final() || u.Status.Phase == v1alpha1.UpgradeFailed || u.Spec.Abort)
+		return !hasStopped
 	})
 
 	rejected := slices.DeleteFunc(s.Rejected, func(a v1alpha1.Attempt) bool {

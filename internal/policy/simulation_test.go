@@ -56,11 +56,12 @@ func TestAHundredSitesFollowAYearOfReleases(t *testing.T) {
 		tried := map[string]bool{}
 		s.isBad = func(version string) bool { return h.bad[version] }
 		s.onBoot = func(node, from, to string) {
-			if slices.Index(h.releases, to) <= slices.Index(h.releases, from) {
+			switch {
+			case slices.Index(h.releases, to) <= slices.Index(h.releases, from):
 				t.Fatalf("seed %d: %s goes from %s back to %s", seed, node, from, to)
-			} else if h.bad[to] && tried[to] {
+			case h.bad[to] && tried[to]:
 				t.Fatalf("seed %d: %s boots %s, which has failed at this site before", seed, node, to)
-			} else if h.bad[to] {
+			case h.bad[to]:
 				fallbacks++
 			}
 			tried[to] = true

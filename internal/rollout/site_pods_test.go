@@ -42,10 +42,8 @@ type simPod struct {
 	ready, crashing bool
 }
 
-func (s *siteSim) addPod(of *service, b *board) *simPod {
-	pod := &simPod{of: of, name: of.name + "-" + s.id(), board: b, created: s.Now}
-	s.pods = append(s.pods, pod)
-	return pod
+func (s *siteSim) addPod(of *service, b *board) {
+	s.pods = append(s.pods, &simPod{of: of, name: of.name + "-" + s.id(), board: b, created: s.Now})
 }
 
 func (s *siteSim) readyPods(of *service) (n int) {

@@ -172,11 +172,12 @@ func (a *Agents) step(ctx context.Context, p *v1alpha1.OSUpgradeProgress) error 
 		next = Boot{Version: version}
 	}
 	report := v1alpha1.AgentStatus{State: v1alpha1.AgentStaged, Attempt: p.Spec.Attempt, BootID: a.boot(node).ID, RunningVersion: a.boot(node).Version}
-	if p.CurrentState() == v1alpha1.AgentTrial {
+	switch {
+	case p.CurrentState() == v1alpha1.AgentTrial:
 		next, report.State = a.boot(node), v1alpha1.AgentBooted
-	} else if a.staged(p) {
+	case a.staged(p):
 		report.State = v1alpha1.AgentRebooting
-	} else if p.CurrentState() == v1alpha1.AgentRebooting {
+	case p.CurrentState() == v1alpha1.AgentRebooting:
 		report.State, report.RunningVersion, report.BootID = v1alpha1.AgentBooted, next.Version, fmt.Sprintf("boot-%s-%d", p.UID, p.Spec.Attempt)
 	}
 	if a.Allow != nil && !a.Allow(node, &report) {

@@ -43,7 +43,9 @@ func TestReference(t *testing.T) {
 			}
 		}
 		for _, sub := range cmd.Commands() {
-			document(sub)
+			if !sub.Hidden {
+				document(sub)
+			}
 		}
 	}
 	document(newRoot())

@@ -130,7 +130,7 @@ Exit codes:
   1  the answer is no: differences, unhealthy, not ready, rollout halted
   2  it could not be done: bad input, no connection, forbidden, conflict`,
 		Example: `  kubectl monok8s image load
-  kubectl monok8s install
+  kubectl monok8s install controller agent
   kubectl monok8s diff
   kubectl monok8s probe`,
 		SilenceErrors: true,

@@ -31,7 +31,7 @@ func settingsOf(s *render.Settings) []setting {
 	all, controller, sshd := component.All(), []string{component.Controller}, []string{component.SSHD}
 	downloaders := []string{component.Controller, component.Agent}
 	return []setting{
-		{"image", all, &s.Image, "run the image `REF`, instead of the image that monok8s nodes carry"},
+		{"image", all, &s.Image, "run the image `REF`, instead of the image that image load sends"},
 		{"image-pull-secret", all, &s.ImagePullSecret, "pull the container image with the Secret `NAME`"},
 		{"node-selector", all, &s.NodeSelector, "run only on nodes with the label `K=V`; K- removes it"},
 		{"label", all, &s.Labels, "put the label `K=V` on every object; K- removes it"},

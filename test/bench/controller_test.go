@@ -33,8 +33,8 @@ func memory(b *testing.B, p *Process, field string) float64 {
 	return kib / 1024
 }
 
-func serve(b *testing.B, plugin, kubeconfig string) *Process {
-	p := Shell{T: b}.Start(plugin, "serve", "--kubeconfig", kubeconfig, "--health-addr=127.0.0.1:0", "--control-addr=127.0.0.1:0",
+func serve(b *testing.B, kubeconfig string) *Process {
+	p := Shell{T: b}.Start("kubectl-monok8s", "serve", "--kubeconfig", kubeconfig, "--health-addr=127.0.0.1:0", "--control-addr=127.0.0.1:0",
 		"--as=system:serviceaccount:mono-system:monok8s-controller")
 	p.Err.Await(b, "msg=leading")
 	return p
@@ -58,7 +58,7 @@ func BenchmarkHealth(b *testing.B) {
 	token := strings.TrimSpace(kubectl("create token scraper"))
 
 	proxy := NewProxy(b, c.Client)
-	controller := serve(b, "kubectl-monok8s", proxy.Kubeconfig)
+	controller := serve(b, proxy.Kubeconfig)
 	time.Sleep(30 * time.Second)
 	b.ReportMetric(memory(b, controller, "VmRSS"), "idle-MiB")
 	b.ReportMetric(float64(len(slices.DeleteFunc(proxy.Writes(), func(w string) bool { return strings.Contains(w, "/leases") }))), "idle-writes-but-lease")
@@ -120,7 +120,7 @@ func BenchmarkQuiet(b *testing.B) {
 	m.kill()
 	m.kubeconfig = through("agent")
 	m.start()
-	serve(b, "kubectl-monok8s", through("controller"))
+	serve(b, through("controller"))
 	Check(b, c.Create(b.Context(), &v1alpha1.OSUpgrade{ObjectMeta: metav1.ObjectMeta{Name: "quiet"}, Spec: v1alpha1.OSUpgradeSpec{Action: v1alpha1.ActionReboot, RolloutOptions: v1alpha1.RolloutOptions{Paused: true}}}))
 	Shell{T: b}.Start("kubectl-monok8s", "upgrade", "status", "--watch", "--kubeconfig", through("watch")).Err.Await(b, "Staged")
 	time.Sleep(5 * time.Second)
@@ -144,7 +144,7 @@ func BenchmarkIdlePolicy(b *testing.B) {
 		Check(b, (&Agents{Client: c.Client}).Add(b.Context(), Node("a")))
 		link, kubeconfig := throughLink(b, c)
 		links[name] = link
-		serve(b, "kubectl-monok8s", kubeconfig)
+		serve(b, kubeconfig)
 		if name == "with" {
 			user := Shell{T: b}.With("KUBECONFIG=" + c.Kubeconfig)
 			user.Run("kubectl-monok8s", "upgrade", "follow", "stable", "--yes", "--interval=1m", "--catalog", publisher.URL, "--catalog-key", File(b, publisher.Key)).Want(0)

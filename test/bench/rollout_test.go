@@ -87,7 +87,7 @@ func roll(b *testing.B, nodes, pods int) figures {
 	Background(b, func(ctx context.Context) error { return replacePods(ctx, c) })
 	Background(b, agents.Run)
 	link, kubeconfig := throughLink(b, c)
-	controller := serve(b, plugin, kubeconfig)
+	controller := serve(b, kubeconfig)
 	link.Bytes.Store(0)
 
 	u := &v1alpha1.OSUpgrade{Spec: v1alpha1.OSUpgradeSpec{

@@ -130,10 +130,8 @@ func (c *cluster) serveWith(options controller.Options) server {
 func (c *cluster) serve() server { return c.serveWith(controller.Options{NoLeaderElection: true}) }
 
 // lead is like serve, but the controller holds the leader lease. Without a leader, the status commands exit with 1.
-func (c *cluster) lead() server {
-	s := c.serveWith(controller.Options{})
-	s.log.Await(c.t, "msg=leading")
-	return s
+func (c *cluster) lead() {
+	c.serveWith(controller.Options{}).log.Await(c.t, "msg=leading")
 }
 
 // start creates an upgrade, with more of its spec as YAML.

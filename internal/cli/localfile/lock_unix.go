@@ -3,6 +3,7 @@
 package localfile
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 
@@ -15,7 +16,7 @@ func tryLock(path string) (lock *os.File, busy bool, err error) {
 	if err != nil {
 		return nil, false, err
 	}
-	if err := unix.Flock(int(folder.Fd()), unix.LOCK_EX|unix.LOCK_NB); err == unix.EWOULDBLOCK { //nolint:errorlint // a bare errno
+	if err := unix.Flock(int(folder.Fd()), unix.LOCK_EX|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
 		return nil, true, folder.Close()
 	}
 	return folder, false, nil // any other error means that the file system has no locks

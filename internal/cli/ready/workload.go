@@ -87,11 +87,12 @@ func Workload(ctx context.Context, c *kube.Client, ref kube.Ref, selector map[st
 	state.Done = r.complete && up >= r.want && len(state.Lingering) == 0
 	state.Ready, state.Desired, state.Progress = up, r.want, fmt.Sprintf("%d of %d pods ready", up, r.want)
 	behind = slices.Compact(slices.Sorted(slices.Values(behind)))
-	if r.perNode && int(up)+len(behind) >= int(r.want) && allDown(ctx, c, behind) {
+	switch {
+	case r.perNode && int(up)+len(behind) >= int(r.want) && allDown(ctx, c, behind):
 		state.Unready, state.Cause = nil, Cause{Reason: NodeNotReady, Message: fmt.Sprintf("%s, and the rest follow when these NotReady nodes are back: %s", state.Progress, text.List(behind))}
-	} else if len(state.Lingering) > 0 {
+	case len(state.Lingering) > 0:
 		state.Progress += fmt.Sprintf(", %d old still to stop", len(state.Lingering))
-	} else if !state.Cause.Known() && made < r.want && r.podOwner != nil {
+	case !state.Cause.Known() && made < r.want && r.podOwner != nil:
 		state.Cause = Refusal(ctx, c, r.podOwner)
 	}
 	return state, nil

@@ -37,8 +37,9 @@ const (
 	// CordonAnnotation names the OSUpgrade that cordoned a Node.
 	CordonAnnotation = Group + "/cordoned-by"
 	// RanAsAnnotation holds the UID that an OSUpgrade had when it started or was refused. An upgrade with another UID is a copy from a
-	// backup, and never runs. ResultAnnotation holds the phase in which the upgrade ended, since a backup may drop the status.
-	RanAsAnnotation  = Group + "/ran-as"
+	// backup, and never runs.
+	RanAsAnnotation = Group + "/ran-as"
+	// ResultAnnotation holds the phase in which the upgrade ended, since a backup may drop the status.
 	ResultAnnotation = Group + "/result"
 	// Finalizer delays the deletion of an object until its nodes are in a safe state.
 	Finalizer = Group + "/rollout"
