@@ -63,3 +63,11 @@ func TestAFallbackSaysHowFarTheImageGot(t *testing.T) {
 		Equal(t, "the crash records", b.evidence()["pstore.log"], "")
 	}
 }
+
+func TestASecretInAHooksErrorIsHidden(t *testing.T) {
+	t.Parallel()
+	b := newBoard(t, newCluster(t))
+	b.write("board/slot", "echo 'curl -H Authorization: Bearer hunter2-of-the-hook has failed' >&2; exit 1")
+	b.start(nil)
+	b.await(b.orderTrial(time.Hour), "Failed", "Bearer *** has failed") // which also searches the agent's log
+}

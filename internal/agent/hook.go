@@ -120,7 +120,7 @@ func (h host) exec(ctx context.Context, timeout time.Duration, stdout io.Writer,
 	case ctx.Err() != nil:
 		return fmt.Errorf("%w within %s", errHookHung, timeout)
 	case err != nil && !errors.Is(err, exec.ErrWaitDelay): // the program may leave a child process running, which reboots the node
-		return fmt.Errorf("%w: %s", err, stderr.String())
+		return fmt.Errorf("%w: %s", err, text.HideSecrets(stderr.String())) // this text goes into a status and into logs
 	}
 	return nil
 }

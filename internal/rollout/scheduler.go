@@ -69,7 +69,8 @@ func newScheduler(r *run, running map[string]Running, foreign map[string]*v1alph
 		if n.phase() == v1alpha1.NodeSucceeded {
 			s.succeeded++
 		}
-		if n.node == nil && (n.phase().Done() || !n.isLost()) {
+		failedOnImage := n.phase().Troubled() && HasRebooted(n.progress) // such a node halts the rollout even after its Node is deleted
+		if n.node == nil && !failedOnImage && (n.phase().Done() || !n.isLost()) {
 			continue
 		}
 		s.halted = s.halted || hasFailed(n)

@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -33,13 +34,17 @@ func TestAReportHoldsNoSecretAndListsWhatItMissed(t *testing.T) {
 		return true
 	}))
 	s := r.serve()
-	secretCatalog := Catalog("https://user:planted-login@os.example/image?X-Amz-Signature=planted-query", nil)
+	secretCatalog := fmt.Sprintf(`images: [{version: %s, url: "https://user:planted-login@os.example/image?X-Amz-Signature=planted-query", checksum: %q, index: %[2]q}]`, NewVersion, Checksum(nil))
 	object := r.run("upgrade", "start", NewVersion, "--name=u", "--catalog", File(t, secretCatalog), "--dry-run", "-o", "yaml").Want(0, "planted-query")
 	r.kubectlIn(object, "apply", "-f", "-").Want(0) // which copies the object into an annotation
 	Eventually(t, func() error { return Holds(r.state("u"), "Failed a=Failed") })
 	r.run("upgrade", "follow", "stable", "--yes", "--catalog", "https://user:planted-policy@127.0.0.1:1/catalog?token=planted-policy").Want(0)
 	peerToken := r.kubectl("get", "osupgrade/u", "-o", "jsonpath={.status.peerToken}").Want(0)
+	Eventually(t, func() error {
+		return r.kubectl("get", "osupgradepolicy/default", "-o", "jsonpath={.status}").Is(0, "CatalogUnreachable")
+	})
 	Check(t, s.stop())
+	Contains(t, s.log.String(), "!planted-login", "!planted-query", "!planted-policy", "!"+peerToken)
 	r.readyAgentPod("b")
 	r.setReady("b", corev1.ConditionUnknown)
 
