@@ -60,6 +60,7 @@ func TestOnlyTheSignedBytesPass(t *testing.T) {
 	}
 	Equal(t, "as signed", read(key, content, signature), "<nil>")
 	Equal(t, "a signature saved on Windows", read(key, content, "\ufeff"+strings.ReplaceAll(signature, "\n", "\r\n")), "<nil>")
+	Equal(t, "a pasted signature", read(key, content, strings.Replace(signature, "\n", "  \r", 2)), "<nil>")
 	Contains(t, read(key, content+" ", signature), "does not match")
 	Contains(t, read(key, content, strings.Replace(signature, "timestamp", "timestanp", 1)), "does not match")
 	Contains(t, read(key, content, "<html>"), "not a minisign signature")

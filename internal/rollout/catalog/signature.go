@@ -62,7 +62,13 @@ func verify(catalog, file []byte, publicKey string) error {
 	if err != nil {
 		return err
 	}
-	file = bytes.TrimSpace(bytes.ReplaceAll(file, []byte("\r\n"), []byte("\n")))
+	lines := bytes.FieldsFunc(file, func(r rune) bool { return r == '\n' || r == '\r' })
+	for i, line := range lines {
+		if !bytes.HasPrefix(line, []byte("trusted comment:")) {
+			lines[i] = bytes.TrimSpace(line)
+		}
+	}
+	file = bytes.TrimSpace(bytes.Join(lines, []byte("\n")))
 	var signature minisign.Signature
 	switch {
 	case signature.UnmarshalText(file) != nil:
