@@ -1,6 +1,7 @@
 package image
 
 import (
+	"cmp"
 	_ "embed"
 	"path"
 	"slices"
@@ -24,25 +25,26 @@ const loadDeadline = 6 * time.Hour
 // maxPauseBytes is several times the size of any pause image.
 const maxPauseBytes = 8 << 20
 
-// borrowable returns an image on the node that is safe to run with privileges, or "". That is a monok8s image, or else a pause
-// image. A workload's image is not safe: it would bring its own environment and configuration files into a pod that is root on
+// borrowable returns an image on the node that is safe to run with privileges, or "". That is a pause image, or else a monok8s
+// image. The pause image comes first, because the kubelet's list lags, and may still name an image of ours that was just removed.
+// A workload's image is not safe: it would bring its own environment and configuration files into a pod that is root on
 // the node.
 func borrowable(node *corev1.Node) string {
-	var pause string
+	var pause, ours string
 	for _, image := range node.Status.Images {
 		for _, name := range image.Names {
 			parsed, err := reference.ParseNormalizedNamed(name)
 			switch {
 			case err != nil:
 			case parsed.Name() == component.ImageRepository && !strings.Contains(name, "@"):
-				return name
+				ours = name
 			case slices.Contains([]string{"pause", "mirrored-pause"}, path.Base(parsed.Name())) && image.SizeBytes <= maxPauseBytes:
 				// The last match wins, because the kubelet lists tags after digests, and the smallest image last.
 				pause = name
 			}
 		}
 	}
-	return pause
+	return cmp.Or(pause, ours)
 }
 
 // newJob returns the loading Job, which runs the node's own programs in a borrowed image and needs no pod network. Not every
