@@ -53,7 +53,7 @@ func (e *StatusError) Error() string {
 
 var advice = map[int]string{
 	http.StatusUnauthorized: ": give a login for that host with install --download-secret, or correct the existing login, and retry",
-	http.StatusForbidden:    ": if a signed URL has expired, abort, and start again with a new one; a login goes in install --download-secret; S3 answers so for a missing file too",
+	http.StatusForbidden:    ": if a signed URL has expired, abort the upgrade, and start again with a new URL. If the server needs a login, set it with install --download-secret. S3 also answers 403 for a missing file",
 }
 
 // Denied reports whether err says that the server requires credentials. The pods may have credentials that the caller lacks.

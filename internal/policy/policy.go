@@ -135,7 +135,7 @@ func selected(w World, p *v1alpha1.OSUpgradePolicy) ([]string, error) {
 	return slices.DeleteFunc(nodes, func(name string) bool { return slices.Contains(p.Spec.Template.SkipNodes, name) }), err
 }
 
-// Overlap describes another policy of the same action that selects one of a policy's nodes, or is "".
+// Overlap returns a message if another policy has the same action as p, and selects a node that p also selects. Otherwise it returns "".
 func Overlap(w World, p *v1alpha1.OSUpgradePolicy) string {
 	ours, _ := selected(w, p) // a bad selector selects nothing
 	var found []string

@@ -77,7 +77,7 @@ func handleDegraded(r *run, n *nodeView) transition {
 	case n.ailment == "":
 		return reportPhase(n, v1alpha1.NodeSucceeded, "")
 	}
-	status := n.statusIn(v1alpha1.NodeSucceeded, v1alpha1.ReasonDegraded, "it had passed, but now "+n.ailment)
+	status := n.statusIn(v1alpha1.NodeSucceeded, v1alpha1.ReasonDegraded, "it had passed its gate, but now "+n.ailment)
 	if !n.hasPassed(status.Since.Add(r.gateTimeout())) {
 		return report(n, status).recheckAt(n.now.Add(gate.Poll))
 	}

@@ -46,7 +46,7 @@ func (w World) Current() *v1alpha1.OSUpgrade {
 }
 
 // ahead returns the upgrade that is just before u in the queue, or else the upgrade that is under way, or nil.
-// If every queued upgrade named the head of the queue instead, all their statuses would be rewritten each time an upgrade ended.
+// The status of u names the result. Naming the head of the queue would force a rewrite of every queued upgrade's status each time an upgrade ended.
 func (w World) ahead(u *v1alpha1.OSUpgrade) *v1alpha1.OSUpgrade {
 	var before, underway *v1alpha1.OSUpgrade
 	for _, other := range w.Upgrades {

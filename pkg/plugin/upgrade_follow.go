@@ -98,7 +98,7 @@ Exit codes: 0 the policy is in place; 2 refused.`,
 func (f *followFlags) policy(ctx context.Context, version string) (*v1alpha1.OSUpgradePolicy, error) {
 	switch {
 	case f.reboots && (version != "" || f.catalog != "" || f.delay != 0):
-		return nil, errors.New("--reboots takes no version, no catalog and no delay: run follow twice for both")
+		return nil, errors.New("--reboots cannot be combined with a version, a catalog or a delay: to automate both upgrades and reboots, run follow once for each")
 	case !f.reboots && version == "":
 		return nil, errors.New("name a channel or a version, such as stable, or pass --reboots")
 	case f.spec.AllowDowngrade || f.spec.Reinstall:

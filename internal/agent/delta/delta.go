@@ -134,8 +134,8 @@ func (s *Staging) missing(matches func(first *state) bool) (firsts []int32) {
 	return slices.Compact(firsts)
 }
 
-// put writes verified data to every chunk of the image that has the same content as chunk i. The first write is counted for source,
-// and the others for the idle slot.
+// put writes verified data to every chunk of the image that has the same content as chunk i. The first chunk
+// that it writes is added to the byte counter source. The others needed no download, so they are added to the counter s.idleSlot.
 func (s *Staging) put(i int32, data []byte, source *atomic.Int64) error {
 	s.Moved()
 	i = s.chunks[i].first

@@ -64,7 +64,7 @@ func TestOnlyTheSignedBytesPass(t *testing.T) {
 	Contains(t, read(key, content+" ", signature), "does not match")
 	Contains(t, read(key, content, strings.Replace(signature, "timestamp", "timestanp", 1)), "does not match")
 	Contains(t, read(key, content, "<html>"), "not a minisign signature")
-	Contains(t, read(Must(ParseKey(file("other.pub")))(t), content, signature), "it is by the key")
+	Contains(t, read(Must(ParseKey(file("other.pub")))(t), content, signature), "was signed with key")
 	_, err := ParseKey(signature)
 	Contains(t, fmt.Sprint(err), "not a minisign public key")
 }

@@ -74,7 +74,7 @@ func verify(catalog, file []byte, publicKey string) error {
 	case signature.UnmarshalText(file) != nil:
 		return errors.New("it is not a minisign signature")
 	case signature.KeyID != key.ID():
-		return fmt.Errorf("it is by the key %X, not %X", signature.KeyID, key.ID())
+		return fmt.Errorf("the catalog was signed with key %X, but the configured public key is %X", signature.KeyID, key.ID())
 	case !minisign.Verify(key, catalog, file):
 		return errors.New("it does not match the catalog, which may have changed, even if only in its line endings: sign the catalog again")
 	}
