@@ -1,15 +1,18 @@
 package daemon
 
 import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
 	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
 	"errors"
 	"fmt"
 	"net"
-	"sync"
 	"time"
 
 	"golang.org/x/net/netutil"
-	"k8s.io/client-go/util/cert"
 	"sigs.k8s.io/controller-runtime/pkg/certwatcher"
 )
 
@@ -31,12 +34,11 @@ func (tasks Tasks) Secure(l *Listener, certFile, keyFile, host string) error {
 		config.GetCertificate = watcher.GetCertificate
 		tasks["certificate watcher"] = watcher.WithWatchInterval(2 * time.Second).Start
 	default:
-		// The certificate is generated on first use, because generating its keys takes seconds on a small board.
-		certificate := sync.OnceValues(func() (tls.Certificate, error) { return selfSigned(host) })
-		config.GetCertificate = func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-			made, err := certificate()
-			return &made, err
+		certificate, err := selfSigned(host)
+		if err != nil {
+			return fmt.Errorf("making a self-signed certificate: %w", err)
 		}
+		config.Certificates = []tls.Certificate{certificate}
 	}
 	if l != nil {
 		l.Listener = tls.NewListener(netutil.LimitListener(l.Listener, maxConnections), config)
@@ -44,15 +46,22 @@ func (tasks Tasks) Secure(l *Listener, certFile, keyFile, host string) error {
 	return nil
 }
 
+// selfSigned makes a certificate with an ECDSA key. The helper in client-go is not used, because it generates two RSA keys, which
+// takes longer on a small board than a TLS handshake may.
 func selfSigned(host string) (tls.Certificate, error) {
-	certificate, key, err := cert.GenerateSelfSignedCertKeyWithOptions(cert.SelfSignedCertKeyOptions{
-		Host:         host,
-		AlternateDNS: []string{"localhost"},
-		AlternateIPs: []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback},
-		MaxAge:       10 * 365 * 24 * time.Hour, // the key never leaves this process
-	})
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return tls.Certificate{}, err
 	}
-	return tls.X509KeyPair(certificate, key)
+	template := &x509.Certificate{
+		Subject:     pkix.Name{CommonName: host},
+		DNSNames:    []string{host, "localhost"},
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback},
+		NotBefore:   time.Now().Add(-time.Hour),
+		NotAfter:    time.Now().AddDate(10, 0, 0), // the key never leaves this process
+		KeyUsage:    x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+	}
+	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	return tls.Certificate{Certificate: [][]byte{certificate}, PrivateKey: key}, err
 }
