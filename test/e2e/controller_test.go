@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
 )
@@ -44,29 +43,32 @@ func TestControllerThatIsWedgedIsRestarted(t *testing.T) {
 }
 
 // The time limits follow from the timings of the leader election, and are measured with the Lease's own timestamps.
+// A leader that is stopped releases the lease, so that no standby has to wait for it to expire. The lease of a leader that loses
+// power is taken over without a release.
 func TestControllerHandsOver(t *testing.T) {
 	l := NewLive(t)
 	l.Plugin("install", "--image", l.Image, "--replicas=2").Want(0)
-	leader := func(not string) (pod string, since time.Time) {
+	leader := func(not string) (pod string) {
 		Eventually(t, func() error {
-			lease := l.Kubectl("get", "lease", "monok8s-controller", "-o", "jsonpath={.spec.acquireTime} {.spec.holderIdentity}").Out.String()
-			at, identity, _ := strings.Cut(lease, " ")
+			identity := l.Kubectl("get", "lease", "monok8s-controller", "-o", "jsonpath={.spec.holderIdentity}").Out.String()
 			pod, _, _ = strings.Cut(identity, "_")
-			since, _ = time.Parse(time.RFC3339Nano, at)
-			return Holds(lease+l.Get("{.items[*].metadata.name}", "pods", "--field-selector=metadata.name="+pod), "!"+not+"_", "_", identity+pod)
+			running := l.Get("{.items[*].metadata.name}", "pods", "--field-selector=metadata.name="+pod)
+			return Holds(identity+running, "!"+not+"_", "_", identity+pod)
 		})
-		return pod, since
+		return pod
 	}
-	handOver := func(limit time.Duration, remove func(pod string)) {
+	// handOver removes the leader, and returns each holder that the lease has had since, in brackets.
+	handOver := func(remove func(pod string)) string {
 		l.Plugin("install").Want(0)
-		old, _ := leader("nobody")
+		old := leader("nobody")
+		holders := l.Start("kubectl", "--namespace=mono-system", "get", "lease", "monok8s-controller", "--watch", "-o", `jsonpath={"["}{.spec.holderIdentity}{"]"}`)
+		Eventually(t, func() error { return Holds(holders.Out.String(), "["+old) })
 		remove(old)
-		began := time.Now() // only now, since starting kubectl takes seconds on a busy machine
-		_, since := leader(old)
-		if t.Logf("handed over in %s", since.Sub(began)); since.Sub(began) > limit {
-			t.Errorf("that is more than %s", limit)
-		}
+		next := leader(old)
+		Eventually(t, func() error { return Holds(holders.Out.String(), "["+next) })
+		return holders.Out.String()
 	}
-	handOver(5*time.Second, func(pod string) { l.Kubectl("delete", "pod", pod, "--wait=false").Want(0) })
-	handOver(30*time.Second, func(pod string) { l.PowerOff(l.Get("{.spec.nodeName}", "pod", pod)) })
+	const released = "[]"
+	Contains(t, handOver(func(pod string) { l.Kubectl("delete", "pod", pod, "--wait=false").Want(0) }), released)
+	Contains(t, handOver(func(pod string) { l.PowerOff(l.Get("{.spec.nodeName}", "pod", pod)) }), "!"+released)
 }
