@@ -74,8 +74,10 @@ if part number ${devtype} ${devnum} rootfs-${monok8s_slot} monok8s_part; then
   setenv monok8s_fdt ${fdtcontroladdr}
   setenv monok8s_initrd -
   if test -e ${monok8s_root} /boot/board.dtb; then
-    load ${monok8s_root} ${fdt_addr_r} /boot/board.dtb || reset
-    setenv monok8s_fdt ${fdt_addr_r}
+    # A U-Boot that gets its tree from the firmware may lack fdt_addr_r. The area for PXE files always exists, and is unused here.
+    setenv monok8s_fdt ${pxefile_addr_r}
+    if test -n "${fdt_addr_r}"; then setenv monok8s_fdt ${fdt_addr_r}; fi
+    load ${monok8s_root} ${monok8s_fdt} /boot/board.dtb || reset
   fi
   if test -e ${monok8s_root} /boot/initrd.img; then
     load ${monok8s_root} ${ramdisk_addr_r} /boot/initrd.img || reset
