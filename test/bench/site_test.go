@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/monok8s/kubectl-monok8s/internal/component"
@@ -84,7 +85,9 @@ func newMachine(b *testing.B, c *ControlPlane, name, running, size string) *mach
 		sh(b, m.root, "cp "+running+" a")
 	}
 	sh(b, m.root, "truncate -s "+size+" a b; sync")
-	Check(b, c.Create(b.Context(), Node(name)))
+	node := Node(name)
+	metav1.SetMetaDataLabel(&node.ObjectMeta, "topology.kubernetes.io/zone", "site") // these machines have no router by which to find their peers
+	Check(b, c.Create(b.Context(), node))
 	b.Cleanup(func() { Check(b, c.Delete(context.Background(), Node(name))) })
 	m.start()
 	Eventually(b, func() error { return Holds(m.agent.Err.String(), "node described") })
