@@ -260,7 +260,7 @@ func TestANodeThatFallsBackByItselfTakesTheOthersOnTrialBack(t *testing.T) {
 	r := newRollout(t, "a", "b", "c")
 	r.serve()
 	r.start("u", "canary: 1, maxUnavailable: 2")
-	r.await("u", "Paused a=Succeeded b=Pending c=Pending")
+	r.await("u", "Paused a=Succeeded b=Staged c=Staged")
 	r.faults.Store("b", stopsBefore(v1alpha1.AgentBooted))
 	r.editSpec(`"soak":"1h","canary":0`)
 	r.await("u", "Running a=Succeeded b=Rebooting,cordoned c=Verifying")
