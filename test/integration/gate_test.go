@@ -77,9 +77,11 @@ func TestAFailedGateOnlyHaltsWhereGoingBackIsNotSafe(t *testing.T) {
 			r.startTo("u", test.version, test.spec)
 			r.await("u", "Failed "+test.node+"=Failed", "cni-"+test.node+" is not ready", test.why)
 
-			// A retry must not bypass the gate.
+			// A retry must not bypass the gate. The long timeout keeps the node there until the test has seen it.
+			r.editSpec(`"gate":{"timeout":"1h"}`)
 			r.run("upgrade", "retry").Want(0)
 			r.await("u", "Running "+test.node+"=Verifying")
+			r.editSpec(`"gate":{"timeout":"3s"}`)
 			r.await("u", "Failed "+test.node+"=Failed", "is not ready")
 			r.setPodReady(pod, true)
 			r.run("upgrade", "retry").Want(0)
@@ -171,6 +173,7 @@ func TestAPodThatComesBackAsAnotherIsStillWatched(t *testing.T) {
 			r.faults.Delete("a")
 			r.await("u", "Failed a=Failed", "is not ready")
 
+			r.editSpec(`"gate":{"timeout":"1h"}`)
 			r.run("upgrade", "retry").Want(0)
 			r.await("u", "Running a=Verifying")
 			Equal(t, "what the retry asks of the agent", r.progress("a").Spec.Step, "")
