@@ -59,6 +59,7 @@ func TestAnImageThatBreaksAPodGoesBackAndReachesNoOtherNode(t *testing.T) {
 	r.run("nodes").Want(0, "!"+NewVersion)
 
 	r.faults.Delete("a")
+	r.editSpec(`"gate":{"timeout":"1h"}`)
 	r.run("upgrade", "retry").Want(0)
 	r.await("u", "Succeeded a=Succeeded b=Succeeded")
 }
@@ -103,7 +104,7 @@ func TestTheGateDoesNotCryWolf(t *testing.T) {
 	grown, shrunk, homeless := r.pod("grown", "a", nil), r.pod("shrunk", "a", nil), r.pod("homeless", "a", nil)
 	replica := r.replica
 	r.serve()
-	r.start("u", "skipNodes: [b], gate: {timeout: 8s}, drain: {podSelector: {matchExpressions: [{key: stays, operator: DoesNotExist}]}}")
+	r.start("u", "skipNodes: [b], drain: {podSelector: {matchExpressions: [{key: stays, operator: DoesNotExist}]}}")
 	Eventually(t, func() error { return r.evicted(homeless) })
 	if r.evicted(redeployed) == nil {
 		t.Fatalf("pod %s was evicted at %v, want it to stay, because it is outside drain.podSelector", redeployed.Name, redeployed.DeletionTimestamp)

@@ -120,11 +120,12 @@ func TestAReplicaThatFailsOnTheNewImageSendsThatNodeBack(t *testing.T) {
 	r := newRollout(t, "a", "b")
 	web := r.pod("web", "b", nil)
 	r.serve()
-	r.start("u", quickGate)
+	r.start("u", "")
 	Eventually(t, func() error { return r.evicted(web) })
 	successor := r.replica(web, 2, "a")
 	r.setPodReady(successor, false)
 	r.remove(web)
+	r.editSpec(`"gate":{"timeout":"3s"}`)
 	Eventually(t, func() error { return r.evicted(successor) })
 	r.remove(successor)
 	r.await("u", "Failed a=RolledBack b=Staged", "the workloads from node b fail on the new image", "pod mono-system/web2, on node a, is not ready")
@@ -155,10 +156,11 @@ func TestAnotherNodesCordonDoesNotExcuseAPinnedReplica(t *testing.T) {
 	pinned := r.pod("pinned", "a", func(pod *corev1.Pod) { pod.Spec.NodeSelector = map[string]string{"disk": "a"} })
 	r.pod("slow", "b", nil) // which keeps b cordoned
 	r.serve()
-	r.start("u", "maxUnavailable: 2, "+quickGate)
+	r.start("u", "maxUnavailable: 2")
 	Eventually(t, func() error { return r.evicted(pinned) })
 	r.setUnschedulable(r.replica(pinned, 2, ""))
 	r.remove(pinned)
+	r.editSpec(`"gate":{"timeout":"3s"}`)
 	r.await("u", "Failed 0=Succeeded a=RolledBack b=Staged", "pod mono-system/pinned2 is not ready (Unschedulable)")
 }
 
