@@ -81,7 +81,7 @@ bench: build image ## Measure the plugin beside its peers, as root [RUN=regexp]
 	go test -c -tags bench -o bin/bench.test ./test/bench
 	helm=$$(hack/tool helm); images=$$(hack/bench-images); assets=$$(hack/tool large); \
 	KUBEBUILDER_ASSETS=$$assets IMAGES=$$images PATH=$$helm:$$PATH IMAGE=$(IMAGE) CLUSTER=bench hack/cluster with 1 \
-	  env -C test/bench ../../bin/bench.test -test.run '^$$' -test.bench '$(RUN)' -test.benchtime 1x -test.timeout 60m
+	  env -C test/bench ../../bin/bench.test -test.run '^$$' -test.bench '$(RUN)' -test.benchtime 1x -test.timeout 90m
 
 lint: ## Run every static check
 	go build ./...
