@@ -16,9 +16,10 @@ import (
 )
 
 const (
-	// controlTimeout is longer than the default timeout of a reconcile, which the reconcile route waits for.
+	// controlTimeout limits a request to the control listener. It is longer than the default timeout of a reconcile, because serveReconcile
+	// responds only after its reconciles have finished.
 	controlTimeout = 4 * time.Minute
-	// maxBodyBytes is generous, as no route reads a body.
+	// maxBodyBytes limits the request body that serveReconcile reads and discards. No route uses a body.
 	maxBodyBytes = 64 << 10
 )
 
@@ -59,7 +60,7 @@ func (c *controller) leader() string {
 	return c.election.Leader()
 }
 
-// serveReconcile reconciles every upgrade that is not over, and answers when they are done.
+// serveReconcile reconciles, in turn, every upgrade that still needs work. It responds after the last reconcile, or at the first error.
 func (c *controller) serveReconcile(w http.ResponseWriter, r *http.Request) {
 	type result struct {
 		Reconciled []string `json:"reconciled"`

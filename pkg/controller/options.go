@@ -9,17 +9,19 @@ import (
 type Options struct {
 	// Namespace holds the Lease and any catalog ConfigMaps. The default is mono-system.
 	Namespace string
-	// NodeName is the node that the status route reports.
+	// NodeName is the node that the controller runs on. It is used only in the response of the status route.
 	NodeName string
 
 	// HealthAddr and ControlAddr default to ":8080" and ":8443". "0" turns a listener off.
 	HealthAddr, ControlAddr string
-	// TLSCertFile and TLSKeyFile are reloaded when they change. Without them the certificate is self-signed.
+	// TLSCertFile and TLSKeyFile hold the control listener's certificate and key, and are reloaded when they change. Without them, the
+	// certificate is self-signed.
 	TLSCertFile, TLSKeyFile string
 	// Profiling serves /debug/pprof/ on the control listener.
 	Profiling bool
 
-	// NotifyDir is the directory that holds a webhook's files: url, token and site. If it is empty, no notifications are sent.
+	// NotifyDir is the directory with the files that configure the webhook: "url", "token" and "site". If NotifyDir is
+	// "", no notifications are sent.
 	NotifyDir string
 
 	// NoLeaderElection turns leader election off. Set it only if no other controller can be running.

@@ -50,13 +50,13 @@ type controller struct {
 	api, crds *daemon.Monitor
 	// notifier is nil if there is no webhook.
 	notifier *notify.Notifier
-	// changed is set whenever the cache changes, and is cleared by the CRD monitor.
+	// changed is set whenever feed sees a change in the cache. The CRD monitor clears the flag, and checks the CRDs again.
 	changed atomic.Bool
 }
 
-// Run serves until ctx ends, then lets work drain for up to 10 seconds and releases the lease. If any
-// part stops unexpectedly, Run stops the other parts and returns an error. An API server that is down
-// does not make Run fail. Run does not change config.
+// Run runs the controller until ctx ends. It then gives running reconciles up to 10 seconds to finish, and releases
+// the leader Lease. If any part stops unexpectedly, Run stops the other parts and returns an error. An API server
+// that is down does not make Run fail. Run does not change config.
 func Run(ctx context.Context, config *rest.Config, options Options) error {
 	options.Namespace = cmp.Or(options.Namespace, component.DefaultNamespace)
 	options.Logger = cmp.Or(options.Logger, slog.Default())
@@ -105,7 +105,7 @@ func (c *controller) connect(config *rest.Config) (disconnect func(), err error)
 	if c.client, err = daemon.Connect(config); err != nil {
 		return nil, err
 	}
-	host, _ := os.Hostname() // this is the pod's name, which is in the identity only for people to read
+	host, _ := os.Hostname() // the hostname is the pod's name; an error is ignored, because the name only helps people to read the identity
 	c.identity = kube.Leader{Pod: host, Build: version.String()}.Identity()
 
 	writer := c.client
@@ -116,8 +116,9 @@ func (c *controller) connect(config *rest.Config) (disconnect func(), err error)
 		}
 	}
 	c.cache = cache.New(c.client)
-	// A lost connection or a deleted CRD ends a watch, so both monitors test again when a cache is broken. A replaced
-	// schema matters only when there is something to write, so the CRDs are also checked after a change.
+	// A lost connection or a deleted CRD ends a watch, so both monitors repeat their tests soon after a cache reports
+	// an error. A replaced CRD schema matters only when the controller has something to write, so the CRD monitor also
+	// repeats its test after a cached object changes.
 	broken := func() bool { return cmp.Or(c.cache.Err(), c.cache.Policies.Err()) != nil }
 	c.api = &daemon.Monitor{Test: c.client.Ping, Alarmed: broken}
 	c.crds = &daemon.Monitor{Test: c.checkCRDs, Alarmed: func() bool { return broken() || c.changed.Swap(false) }}
@@ -132,7 +133,7 @@ func (c *controller) connect(config *rest.Config) (disconnect func(), err error)
 		if err := c.cachesErr(); apierrors.IsUnauthorized(err) {
 			return 0, err
 		} else if err != nil {
-			return 0, apierrors.NewServiceUnavailable(err.Error()) // a restart would not help, and liveness ignores this error type
+			return 0, apierrors.NewServiceUnavailable(err.Error()) // the liveness check ignores this error type, as a restart would not help
 		}
 		if policy, isPolicy := strings.CutPrefix(name, policyKeyPrefix); isPolicy {
 			return upgrades.ReconcilePolicy(ctx, policy)
@@ -142,7 +143,7 @@ func (c *controller) connect(config *rest.Config) (disconnect func(), err error)
 	return func() { utilnet.CloseIdleConnectionsFor(c.client.HTTP.Transport) }, nil
 }
 
-// work runs the workers whenever this replica leads.
+// work runs the reconcile workers whenever this replica is the leader.
 func (c *controller) work(ctx context.Context) error {
 	// Wait for the caches first, because a replica that cannot work must not take the lease from a replica that can.
 	cachesReady := func(context.Context) (bool, error) { return c.cachesErr() == nil, nil }
@@ -162,10 +163,10 @@ func (c *controller) work(ctx context.Context) error {
 	return c.election.Run(ctx, lead)
 }
 
-// feed queues every policy, and every upgrade that is due, whenever anything changes. That is cheap,
-// because a decision is quick and writes only what has changed.
+// feed queues every policy, and every upgrade that still needs work, whenever a cached object changes. Queuing them all is cheap, because a
+// reconcile decides quickly and writes only what has changed.
 func (c *controller) feed(ctx context.Context, add func(string)) {
-	// The pause merges a burst of changes into one reconcile, and one pass over all objects.
+	// debounce is the pause between two passes over the objects, so that a burst of changes causes only one pass.
 	const debounce = 40 * time.Millisecond
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		for _, name := range c.cache.World().Due() {
@@ -186,7 +187,7 @@ func (c *controller) cachesErr() error {
 	return cmp.Or(c.crds.Err(), c.cache.Err(), c.cache.Policies.Err())
 }
 
-// checkCRDs fails unless all the CRDs exist and are ours. With another project's schema, the API
+// checkCRDs returns an error unless all the CRDs exist and are labeled as this project's CRDs. With another project's schema, the API
 // server would drop the fields that make a rollout safe.
 func (c *controller) checkCRDs(ctx context.Context) error {
 	return kube.Each(kube.CRDs(), func(_ int, ref kube.Ref) error {

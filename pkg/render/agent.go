@@ -31,7 +31,7 @@ func (b builder) agent() []runtime.Object {
 	podspec.MakeCritical(&pod.Spec)
 
 	return append(b.evidenceReader(),
-		// The policy comes before the permissions that it narrows.
+		// The admission policy is created before the RBAC permissions that it restricts.
 		b.agentPolicy(),
 		&admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: b.clusterMeta(), Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
 			PolicyName:        b.name(),
@@ -64,8 +64,8 @@ func (b builder) agent() []runtime.Object {
 	)
 }
 
-// evidenceReader returns the service account whose token the report command uses, with its role and
-// binding. Evidence contains logs, so the account that reads metrics must not have this role.
+// evidenceReader returns the service account whose token the report command uses, with its role and binding. The role allows reading the
+// agents' evidence route. That route serves logs, so the account that reads metrics must not have this role.
 func (b builder) evidenceReader() []runtime.Object {
 	account, binding := &corev1.ServiceAccount{ObjectMeta: b.meta()}, b.clusterRoleBinding()
 	role := &rbacv1.ClusterRole{ObjectMeta: b.clusterMeta(), Rules: []rbacv1.PolicyRule{{Verbs: []string{"get"}, NonResourceURLs: []string{component.EvidencePath}}}}

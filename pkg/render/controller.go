@@ -39,7 +39,9 @@ func (b builder) controller() (objects []runtime.Object, err error) {
 		}},
 	)
 	objects = append(append(objects, b.reader()...), b.viewer())
-	if b.NotifySecret != "" { // the outbox is rendered empty, so that the controller needs no permission to create ConfigMaps
+	// The outbox is the ConfigMap for unsent notifications. It is rendered empty here, so that the controller needs no
+	// permission to create ConfigMaps.
+	if b.NotifySecret != "" {
 		outbox := &corev1.ConfigMap{ObjectMeta: b.meta()}
 		outbox.Name = component.Outbox
 		objects = append(objects, outbox)
@@ -53,7 +55,7 @@ func (b builder) controller() (objects []runtime.Object, err error) {
 	return append(objects, &appsv1.Deployment{ObjectMeta: b.meta(), Spec: appsv1.DeploymentSpec{
 		Replicas: new(cmp.Or(b.Replicas, 1)),
 		Selector: b.selector(),
-		// A working controller stays until its successor is ready.
+		// The old controller pod keeps running until the new pod is ready.
 		Strategy: appsv1.DeploymentStrategy{
 			Type: appsv1.RollingUpdateDeploymentStrategyType,
 			RollingUpdate: &appsv1.RollingUpdateDeployment{
@@ -70,10 +72,12 @@ func (b builder) controllerRole() *rbacv1.Role {
 		allow("create", "coordination.k8s.io", "leases"), // RBAC cannot restrict create to a name
 		allow("get update", "coordination.k8s.io", "leases", b.name()),
 		allow("get", "", "configmaps"),
-		allow("get patch", "apps", "deployments", b.name()), // to move off a node before it reboots
+		// The controller patches its own Deployment to move its pod off a node that is about to reboot.
+		allow("get patch", "apps", "deployments", b.name()),
 		allow("get", "batch", "cronjobs"),
 		allow("get create", "batch", "jobs"),
-		allow("create delete deletecollection", "", "pods"), // the test pods of a trial
+		// The controller runs test pods on a node that has booted a new image.
+		allow("create delete deletecollection", "", "pods"),
 	}}
 	if b.NotifySecret != "" {
 		role.Rules = append(role.Rules, allow("update", "", "configmaps", component.Outbox))
@@ -100,16 +104,18 @@ func (b builder) controllerClusterRole() *rbacv1.ClusterRole {
 		allow("get list watch", group, osNodes),
 		allow("list", "storage.k8s.io", "volumeattachments"),
 		allow("get", "", "persistentvolumes"),
-		allow("get", "apps", "replicasets"), // to tell a workload that was scaled down from one that has lost its pods
+		// The controller reads a workload's desired replicas, to tell a deliberate scale-down from a loss of pods.
+		allow("get", "apps", "replicasets"),
 		allow("get", "apps", "statefulsets"),
-		allow("get", "coordination.k8s.io", "leases"), // the kubelets' node leases
+		// The controller checks that a rebooted node's kubelet still renews its Lease.
+		allow("get", "coordination.k8s.io", "leases"),
 		allow("get list watch", group, policies),
 		allow("update", group, policies+"/status"),
 	}}
 }
 
-// reader returns a ClusterRole that users can bind to whatever scrapes the control listeners, and a
-// service account that is bound to that role alone.
+// reader returns a ClusterRole that allows reading metrics and status from the control listeners. Users can bind the role to their metrics
+// scraper. reader also returns a service account that has only this role, and the account's binding.
 func (b builder) reader() []runtime.Object {
 	account, binding := &corev1.ServiceAccount{ObjectMeta: b.meta()}, b.clusterRoleBinding()
 	role := &rbacv1.ClusterRole{ObjectMeta: b.clusterMeta(), Rules: []rbacv1.PolicyRule{
@@ -117,7 +123,8 @@ func (b builder) reader() []runtime.Object {
 	}}
 	role.Name, binding.RoleRef.Name = component.Reader, component.Reader
 	account.Name, binding.Subjects[0].Name = component.Reader, component.Reader
-	binding.Name = component.Product + "-probe" // users may already have a binding with the role's name
+	// The binding is not named after the role, because users may already have their own binding with that name.
+	binding.Name = component.Product + "-probe"
 	return []runtime.Object{role, account, binding}
 }
 
@@ -155,8 +162,8 @@ func (b builder) controllerPod() corev1.PodTemplateSpec {
 	return pod
 }
 
-// awayFromAgents returns an affinity for nodes that run no agent, because no rollout will reboot them.
-// "node-agent" is the agent that ships with the OS.
+// awayFromAgents returns an affinity that prefers nodes with no agent, because no rollout reboots those nodes. "node-agent" is the name
+// label of the agent that ships with the OS.
 func awayFromAgents() *corev1.Affinity {
 	return &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
 		PreferredDuringSchedulingIgnoredDuringExecution: []corev1.WeightedPodAffinityTerm{{

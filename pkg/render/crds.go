@@ -25,7 +25,7 @@ func (b builder) crds() ([]runtime.Object, error) {
 		if err := yaml.Unmarshal(data, crd); err != nil {
 			return nil, fmt.Errorf("CRD %s: %w", resource, err)
 		}
-		crd.SetAnnotations(nil) // the generator's version, which would show in diffs
+		crd.SetAnnotations(nil) // the only annotation is controller-gen's version, which would add noise to diffs
 		crd.SetLabels(b.labels())
 		crds = append(crds, crd)
 	}

@@ -16,13 +16,14 @@ func (b builder) base() podspec.Base {
 	return podspec.Base{Component: b.component, Image: b.Image, PullSecret: b.ImagePullSecret}
 }
 
-// customized gives a template the user's labels and node selector.
+// customized returns the pod template with the component's labels, which include the user's labels, and with the user's node selector.
 func (b builder) customized(pod corev1.PodTemplateSpec) corev1.PodTemplateSpec {
 	pod.Labels, pod.Spec.NodeSelector = b.labels(), b.NodeSelector
 	return pod
 }
 
-// daemon returns the template for a subcommand of this program that has a health listener.
+// daemon returns the pod template that the controller and the agent share. It adds the health port, the probes, the service account and the
+// proxy and download settings to the given container and its pod.
 func (b builder) daemon(container corev1.Container) corev1.PodTemplateSpec {
 	container.Env = append([]corev1.EnvVar{fieldEnv(component.NodeNameEnv, "spec.nodeName")}, container.Env...)
 	if b.Proxy != "" {
@@ -53,7 +54,7 @@ func fieldEnv(name, path string) corev1.EnvVar {
 	return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: path}}}
 }
 
-// mountSecret returns the folder in which the pod's container finds a Secret.
+// mountSecret mounts a Secret read-only in the pod's first container, and returns the mount path.
 func mountSecret(pod *corev1.PodSpec, volume, secret string) (dir string) {
 	c, dir := &pod.Containers[0], "/"+volume
 	c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: volume, MountPath: dir, ReadOnly: true})
@@ -65,7 +66,7 @@ func (b builder) selector() *metav1.LabelSelector {
 	return &metav1.LabelSelector{MatchLabels: component.Selector(b.component)}
 }
 
-// managedNodes is the user's node selector, narrowed to the managed nodes.
+// managedNodes returns the user's node selector, narrowed to the managed nodes.
 func (b builder) managedNodes() map[string]string {
 	selector := map[string]string{}
 	maps.Copy(selector, b.NodeSelector)
@@ -111,6 +112,7 @@ func tolerateUpgrade() []corev1.Toleration {
 	return []corev1.Toleration{
 		{Key: "node-role.kubernetes.io/control-plane", Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule},
 		{Key: corev1.TaintNodeUnschedulable, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule},
-		{Key: "node-role.kubernetes.io/master", Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule}, // as k0s has it
+		// k0s uses this older taint for its control-plane nodes.
+		{Key: "node-role.kubernetes.io/master", Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule},
 	}
 }

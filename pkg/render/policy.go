@@ -18,7 +18,8 @@ func (b builder) agentPolicy() *admissionv1.ValidatingAdmissionPolicy {
 		agentsNode = "request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])"
 		isOSNode   = "request.resource.resource == '" + v1alpha1.NodeResource + "'"
 	)
-	// dyn keeps the type checker from warning that one of the two kinds lacks a field.
+	// unchanged holds a CEL expression for each status field that an agent must not change. CEL's dyn() keeps the type checker from warning
+	// that OSNode, which the policy also matches, lacks these fields.
 	var unchanged []string
 	for field := range reflect.TypeFor[v1alpha1.OSUpgradeProgressStatus]().Fields() {
 		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "agent" {

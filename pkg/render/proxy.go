@@ -9,8 +9,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 )
 
-// SplitProxyLogin moves the login in a proxy's URL into a Secret, and returns settings that name that Secret.
-// The Secret is nil if the URL has no login.
+// SplitProxyLogin moves the username and password from the URL in settings.Proxy into a Secret, and returns settings that name that Secret.
+// The Secret is nil if the URL has no credentials.
 func SplitProxyLogin(name, namespace string, settings Settings) (Settings, *unstructured.Unstructured, error) {
 	proxy, err := url.Parse(settings.Proxy)
 	if err != nil || proxy.User == nil {

@@ -10,7 +10,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// allow grants space-separated verbs on a resource, or on its named objects alone.
+// allow returns a rule that grants the space-separated verbs on a resource. If names are given, the rule covers only those objects.
 func allow(verbs, group, resource string, names ...string) rbacv1.PolicyRule {
 	return rbacv1.PolicyRule{
 		Verbs:         strings.Fields(verbs),
@@ -36,8 +36,9 @@ func (b builder) subjects() []rbacv1.Subject {
 	return []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Name: b.name(), Namespace: b.namespace}}
 }
 
-// viewer is a role for drift checks and dashboards. It covers diff --server-side=false, status, nodes and upgrade status.
-// It is not aggregated into the built-in view role, because an upgrade's spec may hold a signed URL.
+// viewer returns a read-only role for drift checks and dashboards. The role is enough for the commands "diff
+// --server-side=false", "status", "nodes" and "upgrade status". It is not aggregated into the built-in view role,
+// because an upgrade's spec may hold a signed URL.
 func (b builder) viewer() *rbacv1.ClusterRole {
 	configMaps := []string{component.Name(SSHD), component.Outbox}
 	for _, name := range component.All() {

@@ -1,5 +1,4 @@
-// Package render turns settings into Kubernetes objects. It does no I/O, and
-// the same settings give the same bytes.
+// Package render turns settings into Kubernetes objects. It does no I/O, and the same settings always give identical objects.
 package render
 
 import (
@@ -48,8 +47,7 @@ func Namespace(name string) (*unstructured.Unstructured, error) {
 	}}})
 }
 
-// Objects returns a component's objects in an order in which they can be
-// created. The first is the ConfigMap that remembers the settings.
+// Objects returns a component's objects in an order in which they can be created. The first object is the ConfigMap that stores the settings.
 func Objects(name, namespace string, settings Settings) ([]*unstructured.Unstructured, error) {
 	if err := errors.Join(validNamespace(namespace), settings.Validate()); err != nil {
 		return nil, err
@@ -82,7 +80,7 @@ func Objects(name, namespace string, settings Settings) ([]*unstructured.Unstruc
 		}
 		disableFluxSubstitution(objects[i], o)
 	}
-	// A patch of the temporary ssh pod is tried now, so that it does not fail only when a shell is needed.
+	// Patches for the temporary ssh pod are tried on a sample Job now, so that a bad patch is reported before someone needs a shell.
 	_, shellErr := patch.Shell(b.Patches, podspec.Job(namespace, "", 0, podspec.Base{Component: component.Shell}.SSHD("", "")))
 	if err := cmp.Or(patch.Objects(b.Patches, objects), shellErr); err != nil {
 		return nil, err
@@ -135,16 +133,17 @@ func (b builder) record(objects []*unstructured.Unstructured) (*unstructured.Uns
 	return o, nil
 }
 
-// disableFluxSubstitution turns off Flux's variable substitution for o if the substitution would rewrite content, such as a
-// shell script. Callers leave patches out of content, so that a user can still put variables in patches.
+// disableFluxSubstitution annotates o to turn off Flux's variable substitution, if the content argument has text that Flux would rewrite,
+// as a shell script does. Callers leave the user's patches out of that argument, so that patches can still use Flux variables.
 func disableFluxSubstitution(o *unstructured.Unstructured, content any) {
-	encoded, _ := json.Marshal(content) // content has been encoded before, so this cannot fail
+	encoded, _ := json.Marshal(content) // callers pass only values that have already been encoded once, so this cannot fail
 	if bytes.Contains(encoded, []byte("${")) || bytes.Contains(encoded, []byte("$$")) {
 		o.SetAnnotations(labels.Merge(o.GetAnnotations(), labels.Set{"kustomize.toolkit.fluxcd.io/substitute": "disabled"}))
 	}
 }
 
-// convert gives an object its kind, and drops the empty fields that its Go type forces on it.
+// convert returns o as an unstructured object with its apiVersion and kind set. It drops the status and an empty spec, which the Go types
+// emit even when they are unset.
 func convert(o runtime.Object) (*unstructured.Unstructured, error) {
 	kinds, _, err := scheme.Scheme.ObjectKinds(o)
 	if err != nil {

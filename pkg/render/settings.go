@@ -1,7 +1,7 @@
 package render
 
 import (
-	_ "crypto/sha256" // for digests in image references
+	_ "crypto/sha256" // registers SHA-256, which is needed to parse an image reference with a digest
 	"errors"
 	"fmt"
 	"maps"
@@ -36,27 +36,27 @@ type Settings struct {
 	NodeSelector    map[string]string `json:"nodeSelector,omitempty"`
 	// Labels are added to every object and pod.
 	Labels map[string]string `json:"labels,omitempty"`
-	// Tolerations are added to the pods' own.
+	// Tolerations are added to the pods' built-in tolerations.
 	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
 	// Patches are strategic merge patches, each with the kind and name of one of the component's objects.
 	Patches []map[string]any `json:"patches,omitempty"`
 
 	// Proxy is an HTTP or SOCKS5 proxy through which the controller and the agent fetch catalogs and images.
 	Proxy string `json:"proxy,omitempty"`
-	// ProxySecret is a Secret with the username and the password for the proxy. The function Objects
-	// refuses a Proxy URL that contains them.
+	// ProxySecret names a Secret with the username and the password for the proxy. The function Objects refuses a Proxy
+	// URL that contains credentials.
 	ProxySecret string `json:"proxySecret,omitempty"`
 	// NoProxy lists the hosts that are reached without the proxy, as NO_PROXY does.
 	NoProxy string `json:"noProxy,omitempty"`
-	// DownloadSecret is a Secret with which the controller and the agent log in to one download host. It
-	// has the key host, and either token, or username and password.
+	// DownloadSecret names a Secret with which the controller and the agent log in to one download host. The Secret has the key "host", and
+	// either the key "token" or the keys "username" and "password".
 	DownloadSecret string `json:"downloadSecret,omitempty"`
 
 	// Replicas is the number of controller pods.
 	Replicas int32 `json:"replicas,omitempty"`
 	// TLSSecret is a kubernetes.io/tls Secret for the controller's control listener.
 	TLSSecret string `json:"tlsSecret,omitempty"`
-	// NotifySecret is a Secret with the url of a webhook, and optionally a token and the site's name.
+	// NotifySecret names a Secret that configures a webhook. The Secret has the key "url", and optionally the keys "token" and "site".
 	NotifySecret string `json:"notifySecret,omitempty"`
 	// SkipCRDs leaves the CustomResourceDefinitions out of the controller's objects.
 	SkipCRDs bool `json:"skipCRDs,omitempty"`
@@ -71,7 +71,7 @@ type Settings struct {
 	HostVar string `json:"hostVar,omitempty"`
 }
 
-// Validate reports every setting that is malformed, by the name of its flag.
+// Validate returns an error that lists the malformed settings. It refers to each setting by the name of its command-line flag.
 func (s Settings) Validate() error {
 	var errs []error
 	check := func(ok bool, format string, args ...any) {
@@ -98,7 +98,7 @@ func (s Settings) Validate() error {
 	}
 
 	errs = append(errs, validTolerations(s.Tolerations), patch.Validate(s.Patches))
-	check(s.Proxy == "" || validProxy(s.Proxy), "--proxy is not an address such as http://proxy.example:3128") // the URL is not quoted, as it may hold a password
+	check(s.Proxy == "" || validProxy(s.Proxy), "--proxy is not an address such as http://proxy.example:3128") // the message omits the URL, which may hold a password
 	check(len(s.NoProxy) <= maxPathBytes && noProxyPattern.MatchString(s.NoProxy), "--no-proxy %q is not a list such as .example.com,10.0.0.0/8", s.NoProxy)
 	if s.ProxySecret != "" {
 		checkName("--proxy-secret", s.ProxySecret)

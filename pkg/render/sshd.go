@@ -45,7 +45,8 @@ func (b builder) sshd() ([]runtime.Object, error) {
 		pod.Spec.Affinity = b.onePodPerNode(nodes)
 	} else {
 		pod.Spec.NodeSelector = b.managedNodes()
-		pod.Spec.Tolerations = tolerateUpgrade() // the pod can run on any managed node, so it must not tolerate a dead node
+		// The pod can run on any managed node. Its default tolerations are replaced, so that it is evicted from a dead node and rescheduled.
+		pod.Spec.Tolerations = tolerateUpgrade()
 	}
 
 	return []runtime.Object{
@@ -54,8 +55,8 @@ func (b builder) sshd() ([]runtime.Object, error) {
 		&appsv1.Deployment{ObjectMeta: b.meta(), Spec: appsv1.DeploymentSpec{
 			Replicas: new(int32(max(len(nodes), 1))),
 			Selector: b.selector(),
-			// In a rolling update, the new pod would wait forever for the host port, while the old pod still
-			// accepted a revoked key.
+			// The old pod is stopped first. In a rolling update, the new pod would wait forever for the host port, while
+			// the old pod still accepted a revoked key.
 			Strategy: appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType},
 			Template: b.withUserTolerations(pod),
 		}},
@@ -64,7 +65,7 @@ func (b builder) sshd() ([]runtime.Object, error) {
 
 func (b builder) onePodPerNode(nodes []string) *corev1.Affinity {
 	var terms []corev1.NodeSelectorTerm
-	for _, node := range nodes { // a field requirement takes only one value
+	for _, node := range nodes { // each node needs its own term, because a MatchFields requirement takes only one value
 		terms = append(terms, corev1.NodeSelectorTerm{MatchFields: []corev1.NodeSelectorRequirement{
 			{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{node}},
 		}})

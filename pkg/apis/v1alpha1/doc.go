@@ -1,6 +1,5 @@
-// Package v1alpha1 holds the resources of an OS rollout: an OSUpgrade says what is
-// wanted, an OSUpgradeProgress is one node's part in it, and an OSNode says what a node runs.
-// An OSUpgradePolicy creates OSUpgrades.
+// Package v1alpha1 holds the resources of an OS rollout. An OSUpgrade describes the desired rollout, an OSUpgradeProgress tracks one node's
+// part in a rollout, and an OSNode reports what a node runs. An OSUpgradePolicy creates OSUpgrades.
 //
 // All the resources are cluster-scoped, because permission to create any of them, except an OSNode, amounts to root access on the nodes.
 //
@@ -28,16 +27,17 @@ const (
 const (
 	// UpgradeLabel names the OSUpgrade that made an OSUpgradeProgress.
 	UpgradeLabel = Group + "/upgrade"
-	// UpgradeUIDLabel is that OSUpgrade's UID. An object written by hand has neither label.
+	// UpgradeUIDLabel holds the UID of the OSUpgrade that made an OSUpgradeProgress. An OSUpgradeProgress that was written by hand has
+	// neither this label nor UpgradeLabel.
 	UpgradeUIDLabel = Group + "/upgrade-uid"
 	// PolicyLabel names the OSUpgradePolicy that made an OSUpgrade.
 	PolicyLabel = Group + "/policy"
-	// EndedByPolicyAnnotation says why a policy, and not a person, has aborted an OSUpgrade.
+	// EndedByPolicyAnnotation says why a policy aborted an OSUpgrade. The annotation is absent if a person aborted the upgrade.
 	EndedByPolicyAnnotation = Group + "/ended-by-policy"
 	// CordonAnnotation names the OSUpgrade that cordoned a Node.
 	CordonAnnotation = Group + "/cordoned-by"
-	// RanAsAnnotation holds the UID that an OSUpgrade had when it started or was refused. An upgrade with another UID is a copy from a
-	// backup, and never runs.
+	// RanAsAnnotation holds the UID that an OSUpgrade had when it started or was refused. An upgrade whose UID differs from the annotation is
+	// a copy, such as one restored from a backup, and never runs.
 	RanAsAnnotation = Group + "/ran-as"
 	// ResultAnnotation holds the phase in which the upgrade ended, since a backup may drop the status.
 	ResultAnnotation = Group + "/result"

@@ -2,17 +2,18 @@ package v1alpha1
 
 // Download says how an agent is to fetch an image.
 type Download struct {
-	// LimitRate is the most bytes a second to download from the server. A change applies at once.
+	// LimitRate limits the download from the server, in bytes per second. 0 means no limit. A change applies at once.
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	LimitRate int64 `json:"limitRate,omitempty"`
 
-	// PeerToken authenticates the agent and its peers to each other. Without it the agent serves nothing.
+	// PeerToken authenticates the agent and its peers to each other. Without a token, the agent serves nothing to peers.
 	// +kubebuilder:validation:MaxLength=64
 	// +optional
 	PeerToken string `json:"peerToken,omitempty"`
 
-	// Peers have the image, and are tried in order before the server. The first peer is not disrupted meanwhile.
+	// Peers are nodes that have the image. They are tried in order, before the server. The controller does not disrupt
+	// the first peer during the download.
 	// +kubebuilder:validation:MaxItems=8
 	// +listType=atomic
 	// +optional
@@ -21,26 +22,26 @@ type Download struct {
 
 // Peer is another node's agent.
 type Peer struct {
-	// NodeName is its node.
+	// NodeName is the name of the peer's node.
 	// +kubebuilder:validation:MaxLength=253
 	NodeName string `json:"nodeName"`
-	// Address is its IP and port.
+	// Address is the peer's IP address and port.
 	// +kubebuilder:validation:MaxLength=64
 	Address string `json:"address"`
 }
 
-// Sources counts an image's chunks by where they came from, each at its size in the file.
+// Sources counts an image's bytes by where they came from. Each chunk counts at its size in the image file.
 type Sources struct {
-	// IdleSlot is what the idle slot already held, such as from an earlier attempt or before a restart.
+	// IdleSlot counts the bytes that the idle slot already held, such as from an earlier attempt.
 	// +optional
 	IdleSlot int64 `json:"idleSlot,omitempty"`
-	// RunningSlot is what was copied from the running slot, or saved by patching its data.
+	// RunningSlot counts the bytes that were copied from the running slot, or that a patch made unnecessary to download.
 	// +optional
 	RunningSlot int64 `json:"runningSlot,omitempty"`
-	// Peers is what other nodes sent.
+	// Peers counts the bytes that other nodes sent.
 	// +optional
 	Peers int64 `json:"peers,omitempty"`
-	// Server is what was downloaded.
+	// Server counts the bytes that were downloaded from the server.
 	// +optional
 	Server int64 `json:"server,omitempty"`
 }
@@ -48,7 +49,7 @@ type Sources struct {
 // MaxPatches is how many patches an image may have.
 const MaxPatches = 8
 
-// Patch is a file that catalog add --from wrote.
+// Patch describes a file that builds an image from an older image. "catalog add --from" writes such files.
 type Patch struct {
 	// From is the version of the older image, if the catalog knows it.
 	// +kubebuilder:validation:MaxLength=128
@@ -58,14 +59,14 @@ type Patch struct {
 	// +kubebuilder:validation:MaxLength=64
 	// +kubebuilder:validation:Pattern=`^[-.0-9A-Za-z_]+$`
 	Suffix string `json:"suffix"`
-	// Index is "sha256:HEX", of the index at the end of the patch.
+	// Index is the checksum of the index at the end of the patch, as "sha256:HEX".
 	// +kubebuilder:validation:MaxLength=71
 	// +kubebuilder:validation:Pattern=`^sha256:[0-9a-fA-F]{64}$`
 	Index string `json:"index"`
 	// Size is the file's size in bytes.
 	// +kubebuilder:validation:Minimum=1
 	Size int64 `json:"size"`
-	// Total is what a node that runs the older image fetches: the patch, and the image's index.
+	// Total is how many bytes a node that runs the older image fetches: the patch plus the image's index.
 	// +optional
 	Total int64 `json:"total,omitempty"`
 }

@@ -13,20 +13,20 @@ type Trial struct {
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s')",message="must be a duration of at least 1s"
 	Timeout metav1.Duration `json:"timeout"`
-	// Soak is the rollout's soak. It is repeated here so that the trial can be finished if the OSUpgrade is removed by force.
+	// Soak is a copy of the OSUpgrade's spec.soak, so that the trial can finish if the OSUpgrade is removed by force.
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('0s')",message="must be a duration"
 	Soak metav1.Duration `json:"soak"`
-	// Drill is set if the slot must never be confirmed. It is repeated here for the same reason.
+	// Drill is a copy of the OSUpgrade's spec.drill. In a drill, the slot is never confirmed.
 	// +optional
 	Drill bool `json:"drill,omitempty"`
-	// AfterNode is the rollout's afterNode, repeated for the same reason.
+	// AfterNode is a copy of the OSUpgrade's spec.afterNode.
 	// +optional
 	AfterNode string `json:"afterNode,omitempty"`
 	// RenewedAt is when the controller last showed that it is still working on the verdict.
 	RenewedAt metav1.Time `json:"renewedAt"`
-	// Confirm is the verdict that makes the slot permanent. The other verdict is a new attempt with goBack.
+	// Confirm tells the agent to make the slot permanent. To reject the slot, the controller instead starts a new attempt with spec.goBack.
 	// +optional
 	Confirm bool `json:"confirm,omitempty"`
 	// Failure says why the gate failed, if the slot is confirmed anyway. The node is then Failed.
@@ -34,20 +34,20 @@ type Trial struct {
 	Failure string `json:"failure,omitempty"`
 }
 
-// GateStatus holds a node's state before its drain, and the progress of its gate.
+// GateStatus holds a node's state before its drain, and the progress of its gate (the checks after the drain and after the reboot).
 type GateStatus struct {
-	// Pods were ready on the node, and stay there.
+	// Pods lists the pods that were ready on the node, and that the drain does not evict.
 	// +listType=atomic
 	// +optional
 	Pods []ExpectedPod `json:"pods,omitempty"`
-	// Replicas are the workloads that had a ready pod on the node, and may replace it on any node.
+	// Replicas lists the workloads that had a ready pod on the node, and that may replace the pod on any node.
 	// +listType=atomic
 	// +optional
 	Replicas []ExpectedReplicas `json:"replicas,omitempty"`
-	// FromVersion is the version of the node's OS.
+	// FromVersion is the node's OS version before the drain.
 	// +optional
 	FromVersion string `json:"fromVersion,omitempty"`
-	// FromKubelet is the version of the node's kubelet.
+	// FromKubelet is the node's kubelet version before the drain.
 	// +optional
 	FromKubelet string `json:"fromKubelet,omitempty"`
 
@@ -58,19 +58,19 @@ type GateStatus struct {
 	// +optional
 	DrainedAt *metav1.MicroTime `json:"drainedAt,omitempty"`
 
-	// Attempt is the last attempt in which the gate after the reboot began.
+	// Attempt is the last attempt that reached the checks after the reboot.
 	// +optional
 	Attempt int32 `json:"attempt,omitempty"`
-	// Since is when that gate began.
+	// Since is when the checks after the reboot began.
 	// +optional
 	Since *metav1.MicroTime `json:"since,omitempty"`
-	// Soaked is set once the soak has begun in this gate.
+	// Soaked is set once the soak has begun, even if it is later interrupted.
 	// +optional
 	Soaked bool `json:"soaked,omitempty"`
 	// Lapses counts how often a fault has interrupted the soak.
 	// +optional
 	Lapses int32 `json:"lapses,omitempty"`
-	// Restarts holds, by pod, how often the watched pods had restarted when the soak last began.
+	// Restarts holds each watched pod's restart count at the time when the soak last began.
 	// +optional
 	Restarts map[string]int32 `json:"restarts,omitempty"`
 	// FinalCheck is set at the end of the soak.
@@ -78,23 +78,24 @@ type GateStatus struct {
 	FinalCheck *FinalCheck `json:"finalCheck,omitempty"`
 }
 
-// FinalCheck is the wait, at the end of a soak, for the kubelet to renew its Lease and start one more pod.
+// FinalCheck is the wait, at the end of a soak, for the kubelet to renew its Lease and run a second test pod.
 type FinalCheck struct {
 	// Since is when the wait began.
 	Since metav1.MicroTime `json:"since"`
-	// Lease is the renewal time that the Lease had then, or "" if there was no Lease.
+	// Lease is the renewal time of the node's Lease when the wait began, or "" if there was no Lease.
 	// +optional
 	Lease string `json:"lease,omitempty"`
 }
 
-// ExpectedPod is a pod that must be ready again, unless it is deleted or redeployed.
+// ExpectedPod is a pod that must be ready again after the reboot, unless someone deletes or redeploys it.
 type ExpectedPod struct {
-	// Key is its namespace and name, or its DaemonSet's, and its revision.
+	// Key identifies the pod across a reboot. It is NAMESPACE/NAME, or NAMESPACE/daemonset/NAME for a DaemonSet's pod. "@REVISION" is
+	// appended if the pod has a revision label.
 	Key string `json:"key"`
-	// Container is a prefix of one of its container IDs. A pod status with that ID predates the reboot.
+	// Container is a prefix of the ID that the pod's first container had before the reboot. A pod status that still shows this ID is stale.
 	// +optional
 	Container string `json:"container,omitempty"`
-	// Owner is its DaemonSet, or the Node if it is a static pod.
+	// Owner is the pod's DaemonSet, or the Node for a static pod. Otherwise it is empty.
 	// +optional
 	Owner PodOwner `json:"owner,omitzero"`
 }
@@ -109,7 +110,7 @@ type ExpectedReplicas struct {
 	// Name is the owner's name.
 	// +optional
 	Name string `json:"name,omitempty"`
-	// Revision is a label selector, if the pods have a label for it.
+	// Revision is a label selector for the pods' revision, or "" if they have no revision label.
 	// +optional
 	Revision string `json:"revision,omitempty"`
 	Ready    int32  `json:"ready"`
@@ -121,19 +122,19 @@ type ExpectedReplicas struct {
 	// Pinned is set if the pods may be unable to run on another node.
 	// +optional
 	Pinned bool `json:"pinned,omitempty"`
-	// Proven is set if a pod was already ready on a node that this rollout had upgraded.
+	// Proven is set if, before the drain, one of the pods was ready on a node that this rollout had upgraded.
 	// +optional
 	Proven bool `json:"proven,omitempty"`
 }
 
-// PodOwner is the object that created a pod, as it was at that time.
+// PodOwner identifies the object that created a pod.
 type PodOwner struct {
 	Kind string `json:"kind"`
 	// +optional
 	Namespace string    `json:"namespace,omitempty"`
 	Name      string    `json:"name"`
 	UID       types.UID `json:"uid"`
-	// Revision is a DaemonSet's template generation, or a StatefulSet's revision.
+	// Revision is the DaemonSet template generation or the StatefulSet revision from which the pod was created.
 	// +optional
 	Revision string `json:"revision,omitempty"`
 }

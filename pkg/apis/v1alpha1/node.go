@@ -2,8 +2,8 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// OSNode says what a node runs. It has its Node's name, and is deleted with it.
-// Only that node's agent writes it, and only when something has changed.
+// OSNode reports what a node runs. It has the same name as the Node, and is deleted with the Node. Only the node's agent writes the OSNode,
+// and only when something has changed.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,shortName=osn,categories=monok8s
@@ -33,34 +33,34 @@ type OSNodeList struct {
 
 // OSNodeStatus is what an agent has found out about its node.
 type OSNodeStatus struct {
-	// BootID is the boot that this describes.
+	// BootID is the node's boot ID when the agent wrote this status.
 	// +kubebuilder:validation:MaxLength=128
 	// +optional
 	BootID string `json:"bootID,omitempty"`
-	// Version is what the boot hook says is running.
+	// Version is the running OS version, as the boot hook reports it.
 	// +kubebuilder:validation:MaxLength=128
 	// +optional
 	Version string `json:"version,omitempty"`
-	// Checksum is that of the image in the running slot, if the agent put it there from a whole file.
+	// Checksum is the checksum of the running image, if the agent wrote the image from a whole file.
 	// +kubebuilder:validation:MaxLength=71
 	// +optional
 	Checksum string `json:"checksum,omitempty"`
-	// Index is the checksum of that image's index, if the agent put the image there from chunks.
+	// Index is the checksum of the running image's index, if the agent wrote the image from chunks.
 	// +kubebuilder:validation:MaxLength=71
 	// +optional
 	Index string `json:"index,omitempty"`
-	// Network identifies the node's router. Nodes with no zone label copy images only from nodes with the same Network.
+	// Network is a hash that identifies the node's default router. A node with no zone label copies images only from nodes with the same hash.
 	// +kubebuilder:validation:MaxLength=64
 	// +optional
 	Network string `json:"network,omitempty"`
-	// Architecture is spelled as in the label kubernetes.io/arch.
+	// Architecture is the node's CPU architecture, spelled as in the label kubernetes.io/arch.
 	// +kubebuilder:validation:MaxLength=32
 	// +optional
 	Architecture string `json:"architecture,omitempty"`
 	// IdleSlot is the slot that an upgrade would write.
 	// +optional
 	IdleSlot *IdleSlot `json:"idleSlot,omitempty"`
-	// AgentVersion is the agent's build. The node is upgradable only if the controller is the same build.
+	// AgentVersion is the agent's build version. The node is upgradable only if the controller has the same version.
 	// +kubebuilder:validation:MaxLength=128
 	// +optional
 	AgentVersion string `json:"agentVersion,omitempty"`
@@ -79,7 +79,7 @@ type OSNodeStatus struct {
 	// LastDrill is the outcome of the node's last drill.
 	// +optional
 	LastDrill DrillResult `json:"lastDrill,omitzero"`
-	// Conditions holds Upgradable.
+	// Conditions holds the Upgradable condition.
 	// +kubebuilder:validation:MaxItems=8
 	// +listType=map
 	// +listMapKey=type
@@ -87,38 +87,38 @@ type OSNodeStatus struct {
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
 
-// DrillResult says whether a board's own deadline has brought the old image back.
+// DrillResult says whether, in a drill, the board's own deadline rebooted the node into the old image.
 type DrillResult struct {
 	Passed bool `json:"passed"`
-	// At is when the node was back, by its own clock.
+	// At is when the node came back from the drill, by the node's clock.
 	At metav1.Time `json:"at"`
 }
 
 // IdleSlot is the slot that a node does not run from.
 type IdleSlot struct {
-	// Path is its device or file. Path and Bytes are empty if the boot hook writes the slots itself.
+	// Path is the slot's device or file. Path and Bytes are empty if the boot hook writes the slots itself.
 	// +kubebuilder:validation:MaxLength=4096
 	Path string `json:"path"`
-	// Bytes is its size.
+	// Bytes is the slot's size.
 	Bytes int64 `json:"bytes"`
-	// Version is that of the image in it, if that is known.
+	// Version is the version of the slot's image, if known.
 	// +kubebuilder:validation:MaxLength=128
 	// +optional
 	Version string `json:"version,omitempty"`
-	// Checksum is that of the image in it, if the agent put it there from a whole file.
+	// Checksum is the checksum of the slot's image, if the agent wrote the image from a whole file.
 	// +kubebuilder:validation:MaxLength=71
 	// +optional
 	Checksum string `json:"checksum,omitempty"`
-	// Index is the checksum of that image's index, if the agent put the image there from chunks.
+	// Index is the checksum of the index of the slot's image, if the agent wrote the image from chunks.
 	// +kubebuilder:validation:MaxLength=71
 	// +optional
 	Index string `json:"index,omitempty"`
-	// Previous is set if the node ran this image before its last upgrade, and the slot has not been written since.
+	// Previous is set if the node ran the slot's image before its last upgrade, and the slot has not been written since.
 	// +optional
 	Previous bool `json:"previous,omitempty"`
 }
 
-// ConditionUpgradable is true of a node whose boot hook answers, and whose idle slot may be written.
+// ConditionUpgradable is the condition that is True if the node's boot hook answers and the idle slot may be written.
 const ConditionUpgradable = "Upgradable"
 
 // The reasons of the Upgradable condition. The condition is True with ReasonSlotIdle, and False with every other reason.
@@ -128,7 +128,7 @@ const (
 	ReasonHookFailed   = "HookFailed"
 	ReasonSlotUnusable = "SlotUnusable"
 	ReasonBadJournal   = "BadJournal"
-	// ReasonNoFallback means that the boot hook's check fails.
+	// ReasonNoFallback means that the boot hook's "check" command fails, so the node might not fall back from a bad image.
 	ReasonNoFallback = "NoFallback"
 	// ReasonUnconfirmed means that the running slot may be on trial, so the idle slot may hold the only good image.
 	ReasonUnconfirmed = "Unconfirmed"

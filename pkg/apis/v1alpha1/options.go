@@ -5,14 +5,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// RolloutOptions say how carefully a rollout goes.
+// RolloutOptions control a rollout's downloads, pace and safety checks.
 type RolloutOptions struct {
-	// CABundle is PEM certificates to trust, beside the system's, for the catalog and the image.
+	// CABundle holds PEM certificates to trust when fetching the catalog and the image, in addition to the system's certificates.
 	// +kubebuilder:validation:MaxLength=65536
 	// +optional
 	CABundle string `json:"caBundle,omitempty"`
 
-	// LimitRate is the most bytes a second that each node takes from the image's server. It may be changed at any time.
+	// LimitRate limits each node's download from the image's server, in bytes per second. It may be changed at any time.
 	// +kubebuilder:validation:XValidation:rule="self == 0 || self >= 1000",message="must be at least 1000, or 0 for no limit"
 	// +optional
 	LimitRate int64 `json:"limitRate,omitempty"`
@@ -21,15 +21,16 @@ type RolloutOptions struct {
 	// +optional
 	NoPeers bool `json:"noPeers,omitempty"`
 
-	// MaxUnavailable is how many nodes may be disrupted or NotReady at once: a
-	// number, or a percentage of the selected nodes, rounded down to at least 1.
+	// MaxUnavailable is how many nodes may be disrupted or NotReady at once: a number, or a percentage of the selected nodes. A percentage is
+	// rounded down, but never below 1 node.
 	// +kubebuilder:default=1
 	// +kubebuilder:validation:XIntOrString
 	// +kubebuilder:validation:XValidation:rule="type(self) == int ? (self >= 1 && self <= 100000) : self.matches('^(100|[1-9][0-9]?)%$')",message="must be a number from 1 to 100000, or a percentage from 1% to 100%"
 	// +optional
 	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
 
-	// Paused keeps further nodes from being disrupted. A node under way finishes. Staging goes on, and overwrites the image that a rollback would boot.
+	// Paused keeps further nodes from being disrupted. A node that is already disrupted finishes. Staging continues, and overwrites the image
+	// that a rollback would boot.
 	// +optional
 	Paused bool `json:"paused,omitempty"`
 
@@ -38,7 +39,7 @@ type RolloutOptions struct {
 	// +optional
 	Drain Drain `json:"drain,omitzero"`
 
-	// Gate says what happens if a node's pods are not ready after its reboot.
+	// Gate configures the checks that a node's pods are ready again after the drain and after the reboot.
 	// +kubebuilder:default={}
 	// +optional
 	Gate Gate `json:"gate,omitzero"`
@@ -49,19 +50,20 @@ type RolloutOptions struct {
 	// +optional
 	BeforeNode string `json:"beforeNode,omitempty"`
 
-	// AfterNode also names a CronJob. Its Job must complete once the node's pods are ready again.
+	// AfterNode names a CronJob in the controller's namespace. A Job from its template runs once a rebooted node's pods
+	// are ready, and must complete.
 	// +kubebuilder:validation:MaxLength=52
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
 	// +optional
 	AfterNode string `json:"afterNode,omitempty"`
 
-	// Canary pauses the rollout once this many nodes have succeeded. No other node stages until then. Remove or raise it to go on.
+	// Canary pauses the rollout once this many nodes have succeeded. No other node stages the image until you remove or raise the number.
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	Canary int32 `json:"canary,omitempty"`
 
-	// NodeTimeout limits a node's time from the reboot request until it is Ready, the time that its
-	// staging makes no progress, and its beforeNode Job.
+	// NodeTimeout limits each of these: the time from a reboot request until the node is Ready, the time for which
+	// staging makes no progress, and the beforeNode Job.
 	// +kubebuilder:default="30m"
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
@@ -77,17 +79,17 @@ type RolloutOptions struct {
 	// +optional
 	Soak *metav1.Duration `json:"soak,omitempty"`
 
-	// Windows are the times at which a disruption may start. None means any time.
+	// Windows are the times at which a node's disruption may start. An empty list means any time.
 	// +kubebuilder:validation:MaxItems=32
 	// +listType=atomic
 	// +optional
 	Windows []Window `json:"windows,omitempty"`
 
-	// AllowSkew permits skipping a minor version, and a worker ahead of the control plane.
+	// AllowSkew permits skipping a Kubernetes minor version, and running workers on a newer minor version than the control plane.
 	// +optional
 	AllowSkew bool `json:"allowSkew,omitempty"`
 
-	// SkipNodes are left as they are, and no longer count against maxUnavailable.
+	// SkipNodes names nodes to leave as they are. They do not count against maxUnavailable.
 	// +kubebuilder:validation:MaxItems=5000
 	// +kubebuilder:validation:items:MaxLength=253
 	// +listType=set
@@ -95,13 +97,14 @@ type RolloutOptions struct {
 	SkipNodes []string `json:"skipNodes,omitempty"`
 }
 
-// Gate holds a node until whatever was ready on it before its reboot is ready again.
+// Gate configures the checks that keep a node from passing until the pods that were ready before its drain are ready again.
 type Gate struct {
-	// Skip lets a node pass whatever becomes of its pods, and runs no test pod. The node must still stay Ready for the soak.
+	// Skip turns off the checks of pods, and the test pod. The node must still stay Ready for the soak.
 	// +optional
 	Skip bool `json:"skip,omitempty"`
 
-	// Timeout is how long pods may take to be ready again: after the drain, and again after the reboot, including the afterNode Job.
+	// Timeout is how long pods may take to be ready again. It applies once after the drain, and once after the reboot,
+	// where it also covers the afterNode Job.
 	// +kubebuilder:default="10m"
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
@@ -109,8 +112,8 @@ type Gate struct {
 	// +optional
 	Timeout *metav1.Duration `json:"timeout,omitempty"`
 
-	// OnFailure is whether failing workloads roll a node back before the rollout halts. The default is
-	// Rollback. A node that is itself unhealthy is always rolled back.
+	// OnFailure says whether a node whose workloads fail is rolled back (Rollback, the default) or keeps the new image (Halt). The rollout
+	// halts either way. A node that is itself unhealthy is always rolled back.
 	// +optional
 	OnFailure GateFailurePolicy `json:"onFailure,omitempty"`
 }
@@ -120,7 +123,7 @@ type Gate struct {
 // +kubebuilder:validation:Enum=Rollback;Halt
 type GateFailurePolicy string
 
-// The policies. The rollout halts with either.
+// The values of GateFailurePolicy. The rollout halts with either value.
 const (
 	GateRollback GateFailurePolicy = "Rollback"
 	GateHalt     GateFailurePolicy = "Halt"
@@ -136,7 +139,7 @@ type Drain struct {
 	// +optional
 	Timeout *metav1.Duration `json:"timeout,omitempty"`
 
-	// Skip reboots a node with its pods on it.
+	// Skip reboots each node without evicting its pods.
 	// +optional
 	Skip bool `json:"skip,omitempty"`
 
@@ -155,18 +158,18 @@ type Drain struct {
 
 // Window is a weekly maintenance window, in wall-clock time.
 type Window struct {
-	// Days are the days on which the window opens, such as Sat or Mon-Fri. None means every day.
+	// Days are the days on which the window opens, such as Sat or Mon-Fri. An empty list means every day.
 	// +kubebuilder:validation:MaxItems=7
 	// +kubebuilder:validation:items:Pattern=`^(Mon|Tue|Wed|Thu|Fri|Sat|Sun)(-(Mon|Tue|Wed|Thu|Fri|Sat|Sun))?$`
 	// +listType=atomic
 	// +optional
 	Days []string `json:"days,omitempty"`
 
-	// Start is when it opens, as HH:MM.
+	// Start is when the window opens, as HH:MM.
 	// +kubebuilder:validation:Pattern=`^([01][0-9]|2[0-3]):[0-5][0-9]$`
 	Start string `json:"start"`
 
-	// End is when it closes, as HH:MM. If End is not after Start, it is on the next day.
+	// End is when the window closes, as HH:MM. If End is not after Start, the window closes on the next day.
 	// +kubebuilder:validation:Pattern=`^([01][0-9]|2[0-3]):[0-5][0-9]$`
 	End string `json:"end"`
 

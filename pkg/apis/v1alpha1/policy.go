@@ -2,7 +2,7 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// OSUpgradePolicy states what a site should run, and creates OSUpgrades as needed.
+// OSUpgradePolicy states what a cluster's nodes should run. The controller creates OSUpgrades for the policy as needed.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,shortName=ospol,categories=monok8s
@@ -19,7 +19,7 @@ type OSUpgradePolicy struct {
 
 	// Spec is the desired state. Every field may be edited.
 	Spec OSUpgradePolicySpec `json:"spec"`
-	// Status is the site's current state.
+	// Status is the policy's current state.
 	// +kubebuilder:default={"observedGeneration":-1}
 	// +optional
 	Status OSUpgradePolicyStatus `json:"status,omitzero"`
@@ -35,7 +35,7 @@ type OSUpgradePolicyList struct {
 	Items []OSUpgradePolicy `json:"items"`
 }
 
-// OSUpgradePolicySpec says which version some nodes should run, or that they should reboot when they ask to.
+// OSUpgradePolicySpec says which version the selected nodes should run, or that they should be rebooted when they need a reboot.
 //
 // +kubebuilder:validation:XValidation:rule="!has(self.action) || self.action != 'Rollback'",message="must be Upgrade or Reboot",fieldPath=".action"
 // +kubebuilder:validation:XValidation:rule="has(self.version) == (!has(self.action) || self.action == 'Upgrade')",message="is required for an Upgrade, and for no other action",fieldPath=".version"
@@ -45,7 +45,7 @@ type OSUpgradePolicySpec struct {
 	// +optional
 	Action Action `json:"action,omitempty"`
 
-	// Version is a channel of the catalog, such as "stable", or one version.
+	// Version is a channel of the catalog, such as "stable", or a fixed version.
 	// +kubebuilder:validation:MaxLength=64
 	// +kubebuilder:validation:Pattern=`^[0-9A-Za-z][0-9A-Za-z._+-]*$`
 	// +optional
@@ -56,11 +56,11 @@ type OSUpgradePolicySpec struct {
 	// +optional
 	Catalog CatalogSource `json:"catalog,omitzero"`
 
-	// NodeSelector picks among the managed nodes.
+	// NodeSelector selects the managed nodes that the policy applies to.
 	// +optional
 	NodeSelector *metav1.LabelSelector `json:"nodeSelector,omitempty"`
 
-	// Interval is how often the catalog is checked, and the least time between two reboots of the site.
+	// Interval is how often the catalog is checked. For the action Reboot, it is the minimum time between two of the policy's rollouts.
 	// +kubebuilder:default="1h"
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
@@ -68,7 +68,7 @@ type OSUpgradePolicySpec struct {
 	// +optional
 	Interval *metav1.Duration `json:"interval,omitempty"`
 
-	// Delay is how long a channel must have named a version before this site takes it.
+	// Delay is how long a channel must have named a version before the policy adopts that version.
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('0s')",message="must be a duration such as 48h"
@@ -89,45 +89,45 @@ type OSUpgradePolicySpec struct {
 	Template RolloutOptions `json:"template,omitzero"`
 }
 
-// OSUpgradePolicyStatus is the controller's account of a policy.
+// OSUpgradePolicyStatus is a policy's state, as the controller reports it.
 type OSUpgradePolicyStatus struct {
 	// Message says what the policy does or waits for.
 	// +optional
 	Message string `json:"message,omitempty"`
-	// Version is the version that the site should run now.
+	// Version is the version that the selected nodes should run now.
 	// +optional
 	Version string `json:"version,omitempty"`
-	// Image is a hash of the checksums that Version had when the site took it.
+	// Image is a hash of the checksums that the version's images had when the policy adopted the version.
 	// +optional
 	Image string `json:"image,omitempty"`
-	// Pending is a version that waits out the delay.
+	// Pending is the version that the policy will adopt once spec.delay has passed.
 	// +optional
 	Pending *PendingVersion `json:"pending,omitempty"`
-	// Behind are the selected nodes that do not run Version yet, or that ask for a reboot.
+	// Behind lists the selected nodes that do not run status.version yet or, for the action Reboot, that need a reboot.
 	// +listType=atomic
 	// +optional
 	Behind []string `json:"behind,omitempty"`
-	// Active is the policy's upgrade that has not ended.
+	// Active is the policy's unfinished upgrade, if any.
 	// +optional
 	Active *Attempt `json:"active,omitempty"`
-	// Rejected are the images that are not tried again until a person asks.
+	// Rejected lists the images that failed, were aborted or were rolled back. The policy does not try them again until spec.retries is raised.
 	// +listType=atomic
 	// +optional
 	Rejected []Attempt `json:"rejected,omitempty"`
-	// Forgiven names the upgrades whose outcome no longer counts, because retries was raised since.
+	// Forgiven names the upgrades that no longer cause an image to be rejected, because spec.retries has since been raised.
 	// +listType=atomic
 	// +optional
 	Forgiven []string `json:"forgiven,omitempty"`
-	// ObservedRetries is the value of spec.retries that Rejected is about.
+	// ObservedRetries is the last value of spec.retries that the controller acted on.
 	// +optional
 	ObservedRetries int32 `json:"observedRetries,omitempty"`
-	// LastCheckedAt is when the catalog was last read, and was good.
+	// LastCheckedAt is when the catalog was last read and found valid.
 	// +optional
 	LastCheckedAt *metav1.Time `json:"lastCheckedAt,omitempty"`
 	// Serial is the highest catalog serial seen.
 	// +optional
 	Serial int64 `json:"serial,omitempty"`
-	// SerialSource identifies the catalog that Serial is from. Another catalog starts from its own serial.
+	// SerialSource identifies the catalog that status.serial is from. The serial is reset if the policy switches to another catalog.
 	// +optional
 	SerialSource string `json:"serialSource,omitempty"`
 	// ObservedGeneration is the generation that this status describes.
@@ -142,24 +142,24 @@ type OSUpgradePolicyStatus struct {
 
 // PendingVersion is a version that a channel has not named for long enough yet.
 type PendingVersion struct {
-	// Version is what the channel names.
+	// Version is the version that the channel names.
 	Version string `json:"version"`
-	// Image is a hash of its checksums.
+	// Image is a hash of the checksums of the version's images.
 	Image string `json:"image"`
-	// NamedFor is how long the channel has named it, added up from one check to the next.
+	// NamedFor is how long the channel has named the version, summed over the checks of the catalog.
 	NamedFor metav1.Duration `json:"namedFor"`
 }
 
-// Attempt is one upgrade's try at an image.
+// Attempt records one upgrade's attempt to roll out an image.
 type Attempt struct {
 	// Upgrade names the OSUpgrade, which may have been deleted.
 	Upgrade string `json:"upgrade"`
 	// CreatedAt is when the upgrade was created.
 	CreatedAt metav1.Time `json:"createdAt"`
-	// Version is empty for a reboot.
+	// Version is the image's version. It is empty for a reboot.
 	// +optional
 	Version string `json:"version,omitempty"`
-	// Image is a hash of the checksums. If it is empty, every image of the version is meant.
+	// Image is a hash of the checksums of the version's images. An empty value matches every image of the version.
 	// +optional
 	Image string `json:"image,omitempty"`
 	// Outcome says why the image is rejected.

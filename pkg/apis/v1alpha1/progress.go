@@ -5,8 +5,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// OSUpgradeProgress is a request to one node's agent, and what came of it.
-// The controller makes one per selected node; one written by hand works too.
+// OSUpgradeProgress holds a request to one node's agent, and the result. The controller creates such an object for each selected node. You
+// can also write one by hand.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,path=osupgradeprogresses,shortName=osup,categories=monok8s
@@ -45,7 +45,7 @@ type OSUpgradeProgressList struct {
 // +kubebuilder:validation:Enum=Stage;Reboot
 type Step string
 
-// The steps. Reboot includes Stage.
+// The values of Step. StepReboot also stages the image, if it is not staged yet.
 const (
 	StepStage  Step = "Stage"
 	StepReboot Step = "Reboot"
@@ -68,7 +68,7 @@ type OSUpgradeProgressSpec struct {
 	// +optional
 	Action Action `json:"action,omitempty"`
 
-	// Image is what to write to the idle slot. A Rollback has only its version, and a Reboot has none.
+	// Image is the image to write to the idle slot. For a Rollback, only its version is set. For a Reboot, it is empty.
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable"
 	// +optional
 	Image Image `json:"image,omitzero"`
@@ -77,11 +77,11 @@ type OSUpgradeProgressSpec struct {
 	// +optional
 	Download Download `json:"download,omitzero"`
 
-	// GoBack makes this attempt a Rollback. The controller sets it for a node that has failed its gate.
+	// GoBack makes this attempt a Rollback. The controller sets the field for a node that has failed its gate.
 	// +optional
 	GoBack *GoBack `json:"goBack,omitempty"`
 
-	// Step is how far the agent may go. Without one it does nothing yet.
+	// Step is how far the agent may go. While no step is set, the agent waits.
 	// +optional
 	Step Step `json:"step,omitempty"`
 
@@ -92,40 +92,43 @@ type OSUpgradeProgressSpec struct {
 	// +optional
 	Attempt int32 `json:"attempt,omitempty"`
 
-	// Order is set by the controller in the write that sets step to Reboot.
+	// Order records the node's state at the reboot request. The controller sets it together with step Reboot.
 	// +optional
 	Order *RebootOrder `json:"order,omitempty"`
 
-	// Trial is set by the controller in the same write. Without it, the agent confirms the slot as soon as the node is Ready.
+	// Trial makes the agent wait for the controller's verdict before it confirms the new slot. The controller sets it together with step
+	// Reboot. Without a trial, the agent confirms the slot as soon as the node is Ready.
 	// +optional
 	Trial *Trial `json:"trial,omitempty"`
 }
 
 // GoBack describes a node's rollback from a bad image.
 type GoBack struct {
-	// Version is that of the image which the node ran before.
+	// Version is the OS version that the node ran before.
 	// +kubebuilder:validation:MaxLength=128
 	Version string `json:"version"`
 	// Cause is why the gate failed.
 	Cause string `json:"cause"`
-	// Pod is the namespace and the name of the pod that failed, if one did. The agent keeps the end of its log.
+	// Pod is the NAMESPACE/NAME of the pod that failed, if any. The agent keeps the end of that pod's log.
 	// +kubebuilder:validation:MaxLength=317
 	// +optional
 	Pod string `json:"pod,omitempty"`
-	// AwaitDeadlineSeconds is set in a drill. The agent then waits that long for the board's own deadline, before it reboots the node itself.
+	// AwaitDeadlineSeconds is set in a drill. The agent waits this long for the board's own deadline to reboot the
+	// node, and then reboots the node itself.
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	AwaitDeadlineSeconds int64 `json:"awaitDeadlineSeconds,omitempty"`
 }
 
-// IsDrill reports whether the board's own deadline is to take the node back. It is false for nil.
+// IsDrill reports whether the rollback is part of a drill, in which the board's own deadline should reboot the node into the old image. It
+// returns false if b is nil.
 func (b *GoBack) IsDrill() bool { return b != nil && b.AwaitDeadlineSeconds > 0 }
 
 // RebootOrder is a node's state when it was told to reboot.
 type RebootOrder struct {
 	// At is when the request was made.
 	At metav1.Time `json:"at"`
-	// BootID is the boot that the request ends.
+	// BootID is the node's boot ID when the request was made.
 	// +optional
 	BootID string `json:"bootID,omitempty"`
 	// FromVersion is the version that the node would fall back to.
@@ -146,31 +149,32 @@ type Image struct {
 	// +optional
 	URL string `json:"url,omitempty"`
 
-	// Checksum is "sha256:HEX", of the file as served.
+	// Checksum is the checksum of the file as served, as "sha256:HEX".
 	// +kubebuilder:validation:MaxLength=71
 	// +kubebuilder:validation:Pattern=`^sha256:[0-9a-fA-F]{64}$`
 	// +optional
 	Checksum string `json:"checksum,omitempty"`
 
-	// Index is "sha256:HEX", of the index in a file that catalog add wrote. With it, only the chunks that the node lacks are fetched.
+	// Index is the checksum of the chunk index in a file that "catalog add" wrote, as "sha256:HEX". If it is set, the
+	// node fetches only the chunks that it lacks.
 	// +kubebuilder:validation:MaxLength=71
 	// +kubebuilder:validation:Pattern=`^sha256:[0-9a-fA-F]{64}$`
 	// +optional
 	Index string `json:"index,omitempty"`
 
-	// Patches build the chunks that a node lacks from an older image. They need Index.
+	// Patches let a node build the chunks that it lacks from an older image. They are used only if index is set.
 	// +kubebuilder:validation:MaxItems=8
 	// +listType=atomic
 	// +optional
 	Patches []Patch `json:"patches,omitempty"`
 
-	// CABundle is PEM certificates to trust beside the system's.
+	// CABundle holds PEM certificates to trust in addition to the system's certificates.
 	// +kubebuilder:validation:MaxLength=65536
 	// +optional
 	CABundle string `json:"caBundle,omitempty"`
 }
 
-// NodePhase is the controller's result on one node.
+// NodePhase summarizes a node's progress, as the controller sees it.
 //
 // +kubebuilder:validation:Enum=Pending;Staging;Staged;Draining;Rebooting;Verifying;Succeeded;Skipped;RolledBack;Failed
 type NodePhase string
@@ -203,7 +207,7 @@ func (p NodePhase) Troubled() bool { return p == NodeFailed || p == NodeRolledBa
 // NodeReason says why a node is in its phase. More may be added.
 type NodeReason string
 
-// The reasons, with the phases that they go with.
+// The values of NodeReason. Each comment lists, in parentheses, the phases in which the reason occurs.
 const (
 	// ReasonAwaitingAgent (Pending, Succeeded, Skipped): the agent has not yet reported on the node's current boot.
 	ReasonAwaitingAgent NodeReason = "AwaitingAgent"
@@ -211,7 +215,8 @@ const (
 	ReasonDrainBlocked NodeReason = "DrainBlocked"
 	// ReasonAwaitingJob (Staged): the beforeNode Job has not completed yet.
 	ReasonAwaitingJob NodeReason = "AwaitingJob"
-	// ReasonAwaitingPods (Staged): a pod has only just started, and it is too early to tell whether the gate can expect it.
+	// ReasonAwaitingPods (Staged): a pod has only just started, so it is too early to tell whether the gate should
+	// require the pod to be ready after the reboot.
 	ReasonAwaitingPods NodeReason = "AwaitingPods"
 	// ReasonAwaitingWorkloads (Draining): the evicted workloads are not ready again yet.
 	ReasonAwaitingWorkloads NodeReason = "AwaitingWorkloads"
@@ -227,36 +232,37 @@ const (
 	ReasonUpToDate NodeReason = "UpToDate"
 )
 
-// OSUpgradeProgressStatus is written by the controller, except for Agent.
+// OSUpgradeProgressStatus is a node's progress. The agent writes status.agent, and the controller writes the other fields.
 type OSUpgradeProgressStatus struct {
-	// Phase is the controller's result. An object written by hand has none.
+	// Phase summarizes the node's progress, as the controller sees it. An object written by hand has no phase.
 	// +optional
 	Phase NodePhase `json:"phase,omitempty"`
 	// Attempt is the attempt that the phase is about.
 	// +optional
 	Attempt int32 `json:"attempt,omitempty"`
-	// Reason refines the phase, where that matters.
+	// Reason gives more detail about some phases.
 	// +kubebuilder:validation:MaxLength=64
 	// +optional
 	Reason NodeReason `json:"reason,omitempty"`
 	// Message says what the node waits for, or what went wrong.
 	// +optional
 	Message string `json:"message,omitempty"`
-	// Since is when the phase or the reason last changed. Timeouts and the soak count from it.
+	// Since is when the phase, reason or attempt last changed, or when the controller last noted progress in staging.
+	// Timeouts and the soak count from this time.
 	// +optional
 	Since *metav1.MicroTime `json:"since,omitempty"`
 	// Phases lists when the node entered each phase, since it was last retried.
 	// +listType=atomic
 	// +optional
 	Phases []PhaseTime `json:"phases,omitempty"`
-	// SeenBytes is how far staging had come at the time in Since.
+	// SeenBytes is the value of agent.bytes that the controller last noted. It is used to detect stalled staging.
 	// +optional
 	SeenBytes int64 `json:"seenBytes,omitempty"`
 	// Draining holds the UIDs of the pods found when the drain began.
 	// +listType=atomic
 	// +optional
 	Draining []types.UID `json:"draining,omitempty"`
-	// Gate is what the node must show after its reboot. It is kept across attempts.
+	// Gate records what must be ready again after the node's reboot, and the progress of those checks. It is kept across attempts.
 	// +optional
 	Gate *GateStatus `json:"gate,omitempty"`
 	// Agent is the agent's last report.
@@ -275,8 +281,8 @@ type PhaseTime struct {
 // +kubebuilder:validation:Enum=Staging;Staged;Rebooting;Trial;Booted;Failed
 type AgentState string
 
-// The states of an agent. An agent accepts a request by reporting Rebooting, after which the request cannot be withdrawn.
-// In Trial the node is Ready on a slot that is not confirmed. In Booted the running slot is permanent.
+// The values of AgentState. An agent accepts a reboot request by reporting Rebooting, after which the request cannot be withdrawn. In the
+// state Trial, the node is Ready on a slot that is not confirmed. In the state Booted, the running slot is permanent.
 const (
 	AgentStaging   AgentState = "Staging"
 	AgentStaged    AgentState = "Staged"
@@ -294,11 +300,11 @@ type AgentStatus struct {
 	// Attempt is the attempt that the report is about.
 	// +optional
 	Attempt int32 `json:"attempt,omitempty"`
-	// BootID is the boot in which the report was made.
+	// BootID is the node's boot ID when the agent made the report.
 	// +kubebuilder:validation:MaxLength=128
 	// +optional
 	BootID string `json:"bootID,omitempty"`
-	// RunningVersion is the OS version of that boot.
+	// RunningVersion is the OS version that the node ran when the agent made the report.
 	// +kubebuilder:validation:MaxLength=128
 	// +optional
 	RunningVersion string `json:"runningVersion,omitempty"`
@@ -306,22 +312,22 @@ type AgentStatus struct {
 	// +kubebuilder:validation:MaxLength=4096
 	// +optional
 	Message string `json:"message,omitempty"`
-	// DrillPassed is set, in Booted, if the board came back by itself while the agent waited for its deadline.
+	// DrillPassed is set, in the state Booted, if the board rebooted by itself while the agent waited for the board's deadline.
 	// +optional
 	DrillPassed bool `json:"drillPassed,omitempty"`
 	// Bytes is how much of the image's file has been obtained, from any source.
 	// +optional
 	Bytes int64 `json:"bytes,omitempty"`
-	// TotalBytes is the size of the download, if the server gave it.
+	// TotalBytes is the size of the image's file, if known.
 	// +optional
 	TotalBytes int64 `json:"totalBytes,omitempty"`
-	// Sources says where those bytes came from.
+	// Sources says where the bytes obtained so far came from.
 	// +optional
 	Sources Sources `json:"sources,omitzero"`
-	// BytesPerSecond is how fast the server has sent lately.
+	// BytesPerSecond is the recent rate of the download from the server.
 	// +optional
 	BytesPerSecond int64 `json:"bytesPerSecond,omitempty"`
-	// SecondsLeft is how long the rest would take at that rate.
+	// SecondsLeft is how long the rest of the download would take at the recent rate.
 	// +optional
 	SecondsLeft int64 `json:"secondsLeft,omitempty"`
 }
@@ -334,7 +340,7 @@ func (p *OSUpgradeProgress) Request() (action Action, version string) {
 	return p.Spec.Action.OrDefault(), p.Spec.Image.Version
 }
 
-// CurrentPhase returns the phase of the present attempt: Pending, if the controller has yet to see it.
+// CurrentPhase returns the phase of the current attempt. It returns NodePending if the controller has not reported on that attempt yet.
 func (p *OSUpgradeProgress) CurrentPhase() NodePhase {
 	if p.Status.Phase == "" || max(p.Status.Attempt, 1) != p.Spec.Attempt {
 		return NodePending
@@ -342,7 +348,7 @@ func (p *OSUpgradeProgress) CurrentPhase() NodePhase {
 	return p.Status.Phase
 }
 
-// CurrentState returns the agent's state in the present attempt, or "" if it has not reported on it.
+// CurrentState returns the agent's state in the current attempt, or "" if the agent has not reported on that attempt yet.
 func (p *OSUpgradeProgress) CurrentState() AgentState {
 	if a := p.Status.Agent; a != nil && a.Attempt == p.Spec.Attempt {
 		return a.State
@@ -350,14 +356,14 @@ func (p *OSUpgradeProgress) CurrentState() AgentState {
 	return ""
 }
 
-// Finished reports whether the controller or the agent has closed the present attempt.
+// Finished reports whether the controller or the agent has reported a final result for the current attempt.
 func (p *OSUpgradeProgress) Finished() bool {
 	phase, state := p.CurrentPhase(), p.CurrentState()
 	return phase.Done() || phase.Troubled() || state == AgentBooted || state == AgentFailed
 }
 
-// Restored reports whether the controller made the object, and it was then restored from a backup without its status. The
-// controller creates an object with no step, so only a restored copy has a step in its first generation.
+// Restored reports whether p was created by the controller, and later restored from a backup without its status. The controller creates
+// each object with no step, so only a restored copy has a step in its first generation.
 func (p *OSUpgradeProgress) Restored() bool {
 	return p.Labels[UpgradeUIDLabel] != "" && p.Generation == 1 && p.Spec.Step != "" && p.Status.Phase == "" && p.Status.Agent == nil
 }

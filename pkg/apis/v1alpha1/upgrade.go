@@ -40,7 +40,7 @@ type OSUpgradeList struct {
 	Items []OSUpgrade `json:"items"`
 }
 
-// OSUpgradeSpec says which image goes to which nodes, and how carefully.
+// OSUpgradeSpec says which image goes to which nodes, and with what pace and safety checks.
 //
 // +kubebuilder:validation:XValidation:rule="!has(oldSelf.abort) || !oldSelf.abort || (has(self.abort) && self.abort)",message="an abort cannot be taken back",fieldPath=".abort"
 // +kubebuilder:validation:XValidation:rule="has(self.action) ? (has(oldSelf.action) ? self.action == oldSelf.action : self.action == 'Upgrade') : (!has(oldSelf.action) || oldSelf.action == 'Upgrade')",message="is immutable",fieldPath=".action"
@@ -62,15 +62,15 @@ type OSUpgradeSpec struct {
 	// +optional
 	Version string `json:"version,omitempty"`
 
-	// Undo names the upgrade that a Rollback undoes. That upgrade is aborted first, if it has not ended.
-	// The default is the last upgrade that rebooted a node, once that has ended.
+	// Undo names the upgrade that a Rollback undoes. The named upgrade is aborted first, if it has not ended. By default, a Rollback waits
+	// for any rollout in progress, and then undoes the last upgrade that rebooted a node.
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable"
 	// +optional
 	Undo string `json:"undo,omitempty"`
 
-	// NodeSelector picks among the managed nodes. It is read once, when the rollout starts.
+	// NodeSelector selects the managed nodes that take part. It is read once, when the rollout starts.
 	// +optional
 	NodeSelector *metav1.LabelSelector `json:"nodeSelector,omitempty"`
 
@@ -81,15 +81,16 @@ type OSUpgradeSpec struct {
 
 	RolloutOptions `json:",inline"`
 
-	// AllowDowngrade permits a version older than a node's.
+	// AllowDowngrade permits a version that is older than the version that a node runs.
 	// +optional
 	AllowDowngrade bool `json:"allowDowngrade,omitempty"`
 
-	// Reinstall flashes nodes that already have the version.
+	// Reinstall also upgrades the nodes that already run the version.
 	// +optional
 	Reinstall bool `json:"reinstall,omitempty"`
 
-	// Drill takes one node through its trial, and then tests that the board's own deadline restores the old image.
+	// Drill tests the fallback on one node. The node boots the image without confirming it, and the board's own
+	// deadline must then restore the old image.
 	// +optional
 	Drill bool `json:"drill,omitempty"`
 
@@ -97,7 +98,7 @@ type OSUpgradeSpec struct {
 	// +optional
 	IfRequired bool `json:"ifRequired,omitempty"`
 
-	// Abort ends the rollout for good, once the nodes that are rebooting are back and their trials have ended.
+	// Abort ends the rollout permanently, once the nodes that are rebooting are back and their trials have ended.
 	// +optional
 	Abort bool `json:"abort,omitempty"`
 
@@ -114,11 +115,11 @@ type Action string
 
 // The actions.
 const (
-	// ActionUpgrade writes an image to the idle slot, and boots that.
+	// ActionUpgrade writes an image to the idle slot, and boots from that slot.
 	ActionUpgrade Action = "Upgrade"
 	// ActionRollback boots the image that ran before, which is still in the idle slot.
 	ActionRollback Action = "Rollback"
-	// ActionReboot needs no boot hook and no slots.
+	// ActionReboot reboots the node without changing its image. It needs no boot hook and no slots.
 	ActionReboot Action = "Reboot"
 )
 
@@ -146,7 +147,8 @@ type CatalogSource struct {
 	// +optional
 	URL string `json:"url,omitempty"`
 
-	// PublicKey is a minisign key. The catalog's signature must then be at the catalog's name plus ".minisig".
+	// PublicKey is a minisign public key. If it is set, the catalog must be signed. The signature is read from the
+	// catalog's URL path or ConfigMap key plus ".minisig".
 	// +kubebuilder:validation:MaxLength=56
 	// +kubebuilder:validation:Pattern=`^RW[A-Za-z0-9+/]{54}$`
 	// +optional
@@ -160,7 +162,7 @@ type ConfigMapRef struct {
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
 	Name string `json:"name"`
 
-	// Key may be left out if the ConfigMap has only one.
+	// Key is the ConfigMap key that holds the catalog. It may be left out if the ConfigMap has only one key.
 	// +kubebuilder:validation:MaxLength=253
 	// +optional
 	Key string `json:"key,omitempty"`

@@ -20,7 +20,7 @@ const (
 // Final reports whether the upgrade can never do anything again.
 func (p UpgradePhase) Final() bool { return p == UpgradeSucceeded || p == UpgradeAborted }
 
-// The conditions of an OSUpgrade. Each is true in one phase: Running, Succeeded, Failed.
+// The conditions of an OSUpgrade. Progressing is True in the phase Running. Succeeded and Failed are each True in the phase of the same name.
 const (
 	ConditionProgressing = "Progressing"
 	ConditionSucceeded   = "Succeeded"
@@ -34,7 +34,7 @@ const (
 	ConditionStalled     = "Stalled"
 )
 
-// OSUpgradeStatus is the controller's account of an OSUpgrade.
+// OSUpgradeStatus is an OSUpgrade's state, as the controller reports it.
 type OSUpgradeStatus struct {
 	// Phase summarizes the rollout.
 	// +optional
@@ -42,32 +42,33 @@ type OSUpgradeStatus struct {
 	// Message says what the rollout does or waits for.
 	// +optional
 	Message string `json:"message,omitempty"`
-	// AwaitingCatalog is set while the upgrade is queued because its catalog is unreachable. It then blocks no other upgrade.
+	// AwaitingCatalog is set while the upgrade is queued because its catalog is unreachable. Such an upgrade blocks no other upgrade.
 	// +optional
 	AwaitingCatalog bool `json:"awaitingCatalog,omitempty"`
 	// Version is spec.version as the catalog first resolved it.
 	// +optional
 	Version string `json:"version,omitempty"`
-	// Kubernetes is the version of Kubernetes in that image, if the catalog gives one.
+	// Kubernetes is the Kubernetes version in the target image, if the catalog states it.
 	// +optional
 	Kubernetes string `json:"kubernetes,omitempty"`
-	// Checksum is that of the version's image that names no architecture. The URL is omitted, as it may hold a password.
+	// Checksum is the checksum of the image for which the catalog names no architecture. Image URLs are not stored
+	// here, as they may hold passwords.
 	// +optional
 	Checksum string `json:"checksum,omitempty"`
-	// Checksums are those of its other images, by architecture.
+	// Checksums maps each architecture to the checksum of its image.
 	// +optional
 	Checksums map[string]string `json:"checksums,omitempty"`
-	// Indexes are the checksums of those images' indexes, by the checksum of the image.
+	// Indexes maps each image's checksum to the checksum of that image's index.
 	// +optional
 	Indexes map[string]string `json:"indexes,omitempty"`
 	// PeerToken authenticates the rollout's agents to each other.
 	// +optional
 	PeerToken string `json:"peerToken,omitempty"`
-	// Nodes are the nodes selected at the start, in their order.
+	// Nodes lists the nodes that were selected at the start, in rollout order.
 	// +listType=atomic
 	// +optional
 	Nodes []string `json:"nodes,omitempty"`
-	// WorkersFirst is set if the control-plane nodes wait for the workers, and not the other way round.
+	// WorkersFirst is set if the workers go before the control-plane nodes.
 	// +optional
 	WorkersFirst bool `json:"workersFirst,omitempty"`
 
@@ -103,7 +104,7 @@ type OSUpgradeStatus struct {
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
 
-// Underway reports whether the rollout has started and not ended. A halted one is under way.
+// Underway reports whether the rollout has started and not ended. A halted rollout counts as under way, because it can be retried.
 func (s *OSUpgradeStatus) Underway() bool { return s.StartedAt != nil && !s.Phase.Final() }
 
 // Refused reports whether the upgrade has failed before it started.
