@@ -1,5 +1,5 @@
-// Package apply previews and carries out server-side applies. It returns data,
-// and knows nothing of what the objects are for.
+// Package apply previews and carries out server-side applies. It returns data and prints nothing. It does not know what the objects are
+// used for.
 package apply
 
 import (
@@ -19,13 +19,13 @@ type Object = *unstructured.Unstructured
 // Action is what a Change does.
 type Action int
 
-// The actions.
+// These are the possible actions of a Change.
 const (
 	Unchanged Action = iota
 	Create
 	Update
 	Delete
-	// TakeOver moves fields from kubectl's field managers to ours, and changes no value.
+	// TakeOver transfers the ownership of fields from kubectl's field managers to Applier.Manager. It changes no field's value.
 	TakeOver
 )
 
@@ -38,20 +38,21 @@ type Change struct {
 	Live, Desired Object
 	// Result is the object as it will be after the change, if that is known.
 	Result Object
-	// Conflicts are fields that another manager holds. Result assumes that they are forced.
+	// Conflicts lists the fields that another field manager owns and that the change would overwrite. Result assumes that the apply is
+	// forced, and so overwrites them.
 	Conflicts []Conflict
 	// Exclusive makes the write fail if the object has changed since it was read.
 	Exclusive bool
 
 	// owners, if set, replaces the object's managed fields before the apply.
 	owners []metav1.ManagedFieldsEntry
-	// replace is set if the spec must be replaced before an apply can work.
+	// replace is set if an apply alone would produce an invalid object, so the whole spec must be replaced first. See previewReplace.
 	replace bool
 	// dryRunFailed is set when the server's dry-run of the change did not succeed.
 	dryRunFailed bool
 }
 
-// Conflict is one field that another manager has set to another value.
+// Conflict is a field that another field manager has set to a value other than the desired value.
 type Conflict struct{ Field, Manager string }
 
 func (c Conflict) String() string { return fmt.Sprintf("%s was set by %s", c.Field, c.Manager) }
@@ -59,10 +60,12 @@ func (c Conflict) String() string { return fmt.Sprintf("%s was set by %s", c.Fie
 // Removal returns the change that deletes an object.
 func Removal(live Object) Change { return Change{Ref: kube.RefOf(live), Action: Delete, Live: live} }
 
-// Differs reports whether the change alters what a user can see.
+// Differs reports whether the change creates, updates or deletes the object. A TakeOver does not count, because it changes only field
+// ownership.
 func (c *Change) Differs() bool { return c.Action != Unchanged && c.Action != TakeOver }
 
-// Clean returns a copy of o without the bookkeeping of the server and of kubectl.
+// Clean returns a copy of o without its status, and without the metadata that Kubernetes and kubectl maintain for their own use, such as
+// the resource version. It returns nil if o is nil.
 func Clean(o Object) map[string]any {
 	if o == nil {
 		return nil

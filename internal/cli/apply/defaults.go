@@ -8,19 +8,20 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 )
 
-// IgnoreDefaults marks a change from Compare as Unchanged if its only differences are the API server's defaults. Call it only
-// if the desired object is known to be the same as the one that was last applied.
+// IgnoreDefaults marks a change from Compare as Unchanged if the only differences are default values that the API server filled in. Call
+// it only if the desired object is known to be the same as the object that was last applied.
 //
-// The API server fills defaults into values that an apply replaces whole, such as an env entry's fieldRef, and Compare cannot
-// do the same. The differences count as defaults if the live object contains the whole result, and nobody has edited a desired
-// field.
+// The API server fills defaults into values that an apply replaces as a whole, such as an env entry's fieldRef. Compare cannot fill in
+// those defaults, so it reports them as differences. The differences count as defaults if c.Live contains every value in c.Result, and
+// nobody has edited a field of c.Desired in the cluster.
 func (a Applier) IgnoreDefaults(c *Change) {
 	if c.Action == Update && covers(Clean(c.Live), Clean(c.Result)) && !a.wasEdited(*c) {
 		c.Action, c.Result = Unchanged, c.Live
 	}
 }
 
-// wasEdited reports whether a differing field belongs to anyone but the tool that applied the whole object.
+// wasEdited reports whether a field that differs from c.Desired is owned by a field manager other than the tool that applied the whole
+// object. That tool is recognized by its ownership of the part-of label.
 func (a Applier) wasEdited(c Change) bool {
 	var appliers []string
 	for _, entry := range c.Live.GetManagedFields() {

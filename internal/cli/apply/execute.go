@@ -14,8 +14,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// Execute carries out a change, forcing the conflicts that it lists, if any. It
-// fails rather than touch an object that was replaced since it was read.
+// Execute carries out a change. If the change lists conflicts, the apply is forced. If the object was deleted and recreated since it was
+// read, Execute fails and leaves the new object alone.
 func (a Applier) Execute(ctx context.Context, c Change) error {
 	var err error
 	switch c.Action {
@@ -40,7 +40,8 @@ func (a Applier) write(ctx context.Context, c Change) (err error) {
 	}
 	desired, live := c.Desired.DeepCopy(), c.Live
 	if c.owners != nil || c.replace {
-		// A workload's controller writes its status at any moment, and most of all just after its spec was replaced.
+		// The patch in handOver can conflict with a status update by the workload's controller. Such an update can come at any moment,
+		// and is most likely just after the spec was replaced.
 		if err := kube.RetryOnConflict(func() (err error) { live, err = a.handOver(ctx, c); return err }); err != nil {
 			return err
 		}

@@ -17,7 +17,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// The merge rules of the built-in kinds are slow to parse, and few runs need them.
+// These type converters hold the merge rules of the built-in kinds and of CRDs. They are built on first use, because the rules are slow
+// to parse and few commands need them.
 var (
 	builtinTypes = sync.OnceValue(func() managedfields.TypeConverter { return applyconfigurations.NewTypeConverter(scheme.Scheme) })
 	crdTypes     = sync.OnceValue(func() managedfields.TypeConverter { return crdconfigurations.NewTypeConverter(crdscheme.Scheme) })
@@ -34,7 +35,8 @@ func (a Applier) applyLocally(desired, live Object, force bool) (Object, error) 
 		return nil, err
 	}
 	live = live.DeepCopy()
-	// The status is where a newer server most likely has fields that the built-in merge rules do not know.
+	// The status is dropped because a newer API server may have added fields that the compiled-in merge rules do not know, and such
+	// fields are most likely to be in the status.
 	delete(live.Object, "status")
 	result, err := manager.Apply(live, desired.DeepCopy(), a.Manager, force)
 	if err != nil {
@@ -43,7 +45,7 @@ func (a Applier) applyLocally(desired, live Object, force bool) (Object, error) 
 	return result.(Object), nil
 }
 
-// noopScheme is the scheme of a kind that has one version and no defaults, so it converts and defaults nothing.
+// noopScheme is a scheme for a kind that has one version and no default values. It does no conversion and sets no defaults.
 type noopScheme struct{}
 
 func (noopScheme) Default(runtime.Object) {}

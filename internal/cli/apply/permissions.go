@@ -12,12 +12,13 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// Lacks returns every permission that the user lacks for the changes and the extra
-// permissions. It asks nothing about a change that passed a dry-run.
+// Lacks returns the permissions that the user does not have, out of those that the changes need and those in extra. A change that passed
+// its dry-run is already known to be allowed, so its permissions are not checked.
 func (a Applier) Lacks(ctx context.Context, changes []Change, extra []kube.Permission) ([]kube.Permission, error) {
 	needed := slices.Clone(extra)
-	// RBAC lets a user create or bind a role only if the user holds all of the role's permissions, or holds a waiver: the
-	// escalate or bind permission on that role. grants maps each waiver to the permissions of its role.
+	// RBAC lets a user create or bind a role only if the user holds all of the role's permissions, or holds the escalate or bind
+	// permission on that role. Here, that escalate or bind permission is called a waiver. The grants map holds, for each waiver, the
+	// permissions that its role contains.
 	grants := map[kube.Permission][]kube.Permission{}
 	var waivers []kube.Permission
 	for _, c := range changes {

@@ -22,8 +22,8 @@ type Applier struct {
 	Manager string
 }
 
-// Read gets all the objects at once. Those that do not exist are left out, and
-// those that the user may not read are listed in forbidden.
+// Read gets the objects concurrently. An object that does not exist is left out of live. An object that the user may not read is listed
+// in forbidden.
 func (a Applier) Read(ctx context.Context, refs []kube.Ref) (live map[kube.Ref]Object, forbidden []kube.Ref, err error) {
 	objects, denied := make([]Object, len(refs)), make([]bool, len(refs))
 	err = kube.Each(refs, func(i int, ref kube.Ref) error {
@@ -49,7 +49,7 @@ func (a Applier) Read(ctx context.Context, refs []kube.Ref) (live map[kube.Ref]O
 	return live, forbidden, err
 }
 
-// Preview asks the server what applying desired would do to live. live is nil if the object does not exist.
+// Preview asks the API server what applying desired would do to the live object. Pass nil for live if the object does not exist.
 func (a Applier) Preview(ctx context.Context, desired, live Object) (Change, error) {
 	c := Change{Ref: kube.RefOf(desired), Live: live, Desired: desired}
 	var err error
@@ -68,7 +68,7 @@ func (a Applier) Preview(ctx context.Context, desired, live Object) (Change, err
 		err = nil
 	}
 	if live == nil {
-		c.Result = desired // without the defaults, which are noise
+		c.Result = desired // a new object is shown without the server's defaults, which would only clutter the diff
 	}
 	c.classify()
 	if err != nil {
@@ -84,8 +84,8 @@ func (a Applier) Preview(ctx context.Context, desired, live Object) (Change, err
 	return c, nil
 }
 
-// sameCRD reports whether desired is a CRD that already equals live. Preview then skips the dry-run, which would be most of
-// the bytes that a plan sends.
+// sameCRD reports whether desired is a CRD that already equals live. Preview skips the dry-run of such a CRD, because CRDs are large and
+// would make up most of the bytes that a plan sends.
 func sameCRD(desired, live Object) bool {
 	if live == nil || desired.GetKind() != kube.CRD {
 		return false
@@ -125,7 +125,7 @@ func (c *Change) classify() {
 	case c.owners != nil:
 		c.Action = TakeOver
 	default:
-		c.Conflicts = nil // a webhook put the same value back, so there is nothing to write
+		c.Conflicts = nil // the result equals the live object (a webhook undid any change), so there is nothing to write
 	}
 }
 

@@ -10,10 +10,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// previewReplace handles an object that no apply can repair. That happens when someone has chosen another of several exclusive
-// alternatives, such as a Deployment's strategy: our fields are then invalid next to those that the other manager or the
-// server's defaults added. previewReplace reports whether replacing the whole spec would work. If so, it turns c into that
-// replacement, and records a conflict.
+// previewReplace handles an object for which the API server rejects the apply as invalid. This happens when someone has switched a field
+// to another of several mutually exclusive alternatives, such as a Deployment's strategy. The desired fields are then invalid in
+// combination with the fields that the other manager, or the server's defaults, added.
+//
+// previewReplace reports whether replacing the whole spec would work. If so, it turns c into that replacement, and records a conflict.
 func (a Applier) previewReplace(ctx context.Context, c *Change) bool {
 	if c.Live == nil || c.Desired.Object["spec"] == nil {
 		return false

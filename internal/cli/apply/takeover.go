@@ -12,16 +12,17 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// replacer is the field manager of a replaced spec. The apply that follows takes over its fields, as it takes over kubectl's.
+// replacer is the name of the field manager that replaceSpec writes as. The apply that follows takes over this manager's fields, in the
+// same way as it takes over kubectl's fields.
 const replacer = "kubectl-monok8s-replace"
 
-// fromKubectl reports whether a managed-fields entry comes from kubectl applying the whole object. The fields of a partial
-// apply, a scale or an edit stay with their manager.
+// fromKubectl reports whether a managed-fields entry comes from kubectl applying the whole object, or from replaceSpec. It returns false
+// for a partial apply, a kubectl scale or a kubectl edit, so the fields that those set are not taken over.
 func fromKubectl(entry metav1.ManagedFieldsEntry) bool {
 	if entry.Subresource != "" || entry.FieldsV1 == nil {
 		return false
 	}
-	fields, _ := entry.FieldsV1.MarshalJSON() // this only returns the stored bytes
+	fields, _ := entry.FieldsV1.MarshalJSON() // this call cannot fail: it only returns the stored bytes
 	switch entry.Manager {
 	case "kubectl-client-side-apply", "kubectl-last-applied":
 		return bytes.Contains(fields, []byte(corev1.LastAppliedConfigAnnotation))
@@ -53,8 +54,8 @@ func (a Applier) takeOver(live Object) ([]metav1.ManagedFieldsEntry, error) {
 	return o.GetManagedFields(), err
 }
 
-// previewTakeOver computes the apply locally, because a dry-run apply would still see the old owners. It then sends the result
-// as a dry-run patch, so that the server adds defaults and validates it.
+// previewTakeOver computes the apply locally, because in a dry-run apply the server would still see kubectl as the owner of the fields.
+// It then sends the result as a dry-run patch, so that the server adds defaults and validates the result.
 func (a Applier) previewTakeOver(ctx context.Context, c *Change) error {
 	owned := c.Live.DeepCopy()
 	owned.SetManagedFields(c.owners)

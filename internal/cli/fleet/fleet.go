@@ -10,7 +10,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// AtOnce is how many clusters are asked at a time. It stays below the 256 open files that macOS allows a process.
+// AtOnce is the maximum number of clusters that are queried concurrently. Each connection is an open file, and by default macOS allows a
+// process only 256 open files.
 const AtOnce = 200
 
 // Cluster is the result for one kubeconfig context. It has either a Site or an Error. Scripts rely on its JSON form.

@@ -16,17 +16,17 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Site is one cluster at a glance. Scripts rely on its JSON form.
+// Site summarizes the state of one cluster. Scripts rely on its JSON form.
 type Site struct {
 	*install.Status
 
 	// OSVersions counts the managed nodes by the OS version that they run.
 	OSVersions map[string]int `json:"osVersions,omitempty"`
 	Policies   []Policy       `json:"policies,omitempty"`
-	// Unmanaged are the nodes that are never upgraded, because they lack the managed-node label.
+	// Unmanaged lists the nodes that are never upgraded, because they lack the managed-node label.
 	Unmanaged []string `json:"unmanaged,omitempty"`
-	// Behind are the managed nodes that do not run their policy's version. If no policy sets a version, they are the nodes
-	// that do not run the version of the last successful upgrade.
+	// Behind lists the managed nodes that do not run their policy's version. If no policy sets a version, Behind lists the nodes that the
+	// last successful upgrade selects and that do not run that upgrade's version.
 	Behind []string `json:"behind,omitempty"`
 }
 
@@ -34,8 +34,8 @@ type Site struct {
 type Policy struct {
 	Name   string          `json:"name"`
 	Action v1alpha1.Action `json:"action"`
-	// Follows is the channel or version in the policy's spec. Version is the version that Follows resolves to for this site
-	// now.
+	// Follows is the channel or version in the policy's spec. Version is the version that this channel or version currently resolves to
+	// in this cluster.
 	Follows       string     `json:"follows,omitempty"`
 	Version       string     `json:"version,omitempty"`
 	Ready         bool       `json:"ready"`
@@ -106,8 +106,8 @@ func describePolicy(p *v1alpha1.OSUpgradePolicy) Policy {
 	return described
 }
 
-// behindLastUpgrade returns the nodes that the last successful upgrade selects and that do not run its version. It returns
-// none while a rollout is under way, or if a rollback has succeeded since that upgrade.
+// behindLastUpgrade returns the nodes that the last successful upgrade selects and that do not run that upgrade's version. It returns no
+// nodes while a rollout is under way, or if a rollback has succeeded since that upgrade.
 func behindLastUpgrade(world rollout.World) []string {
 	var last *v1alpha1.OSUpgrade
 	for _, u := range world.Upgrades {

@@ -1,4 +1,4 @@
-// Package hook installs or removes the program hook on a node, through a temporary pod.
+// Package hook installs or removes a node's boot hook (see package programhook), by running a temporary pod on the node.
 package hook
 
 import (
@@ -21,14 +21,15 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/rollout"
 )
 
-// Runner runs one verb of package programhook.
+// Runner runs one operation of package programhook on a node. Verb names the operation, such as programhook.VerbInstall.
 type Runner struct {
 	Client            *kube.Client
 	Namespace, Verb   string
 	Image, PullSecret string
 }
 
-// Plan returns what the verb would do to a node, and changes nothing. program is the path given with --program, or "".
+// Plan returns what r.Verb would do to a node, and changes nothing on the node. The program argument is the path given with --program, or
+// "".
 func (r Runner) Plan(ctx context.Context, node *corev1.Node, program string) (programhook.Plan, error) {
 	if !rollout.Ready(node) {
 		return programhook.Plan{}, errors.New("it is NotReady: run this again once it is back")
@@ -36,7 +37,7 @@ func (r Runner) Plan(ctx context.Context, node *corev1.Node, program string) (pr
 	return r.run(ctx, node.Name, program, true)
 }
 
-// Apply carries a plan out. After an install, it labels the node as managed.
+// Apply carries out a plan. After installing the hook, it adds the managed-node label to the node.
 func (r Runner) Apply(ctx context.Context, node *corev1.Node, plan programhook.Plan) (err error) {
 	if len(plan.Paths) > 0 {
 		_, err = r.run(ctx, node.Name, plan.Program, false)
@@ -78,6 +79,6 @@ func (r Runner) newJob(node, program string, dryRun bool) *batchv1.Job {
 	pod.Spec.HostPID, pod.Spec.HostNetwork, pod.Spec.AutomountServiceAccountToken = true, true, new(false)
 	podspec.MakeCritical(&pod.Spec)
 	job := podspec.Job(r.Namespace, node, time.Hour, pod)
-	job.Spec.TTLSecondsAfterFinished = new(int32(60)) // the pod's result must still exist when it is read over a slow link
+	job.Spec.TTLSecondsAfterFinished = new(int32(60)) // keep the finished pod long enough to read its result over a slow link
 	return job
 }

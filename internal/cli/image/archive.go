@@ -23,7 +23,7 @@ import (
 // MaxBytes is the size limit of an archive.
 const MaxBytes = 1 << 30
 
-// Archive is one image from a file.
+// Archive is one container image that was read from an archive file.
 type Archive struct {
 	Path string
 	// Size is the number of bytes that are sent to a node.
@@ -53,13 +53,13 @@ func Bundled() ([]string, error) {
 		}
 	}
 	if paths == nil {
-		return nil, errors.New("no image came with this plugin, as one does with a release: run make image in a checkout, and pass --archive dist/image.tar")
+		return nil, errors.New("no image came with this plugin (only a release includes one): run make image in a checkout, and pass --archive dist/image.tar")
 	}
 	return paths, nil
 }
 
-// Open reads each archive to its end, so that a damaged archive is refused before any of it is sent. No two images may have
-// the same architecture.
+// Open returns the images in the archive files. It verifies every layer, so that a damaged archive is refused before any data is sent. It
+// fails if two images have the same architecture.
 func Open(paths []string) (archives []*Archive, err error) {
 	for _, path := range paths {
 		found, err := read(path)
@@ -147,7 +147,7 @@ func readDocker(open tarball.Opener) ([]taggedImage, error) {
 func newArchive(path string, image taggedImage) (*Archive, error) {
 	tag, err := reference.ParseDockerRef(image.tag)
 	if err != nil {
-		return nil, fmt.Errorf("its tag: %w", err)
+		return nil, fmt.Errorf("invalid image tag: %w", err)
 	}
 	config, configErr := image.ConfigFile()
 	id, idErr := image.ConfigName()
@@ -161,13 +161,13 @@ func newArchive(path string, image taggedImage) (*Archive, error) {
 	}
 	a := &Archive{Path: path, Tag: tag.String(), ID: id.String(), Architecture: config.Architecture, image: image.Image}
 	if a.tag, err = name.NewTag(a.Tag); err != nil {
-		return nil, fmt.Errorf("its tag: %w", err)
+		return nil, fmt.Errorf("invalid image tag: %w", err)
 	}
 	a.Size, err = tarball.CalculateSize(map[name.Reference]v1.Image{a.tag: a.image})
 	return a, err
 }
 
-// open returns the image as a Docker archive with compressed layers, which every runtime takes.
+// open returns the image as a Docker archive with compressed layers, a format that every supported container runtime can import.
 func (a *Archive) open() io.ReadCloser {
 	r, w := io.Pipe()
 	go func() { _ = w.CloseWithError(tarball.Write(a.tag, a.image, w)) }()
@@ -186,7 +186,7 @@ func checkLayers(image v1.Image, digests []v1.Hash) error {
 		}
 		digest, _, err := v1.SHA256(content)
 		if err = cmp.Or(err, content.Close()); err != nil || digest != digests[i] {
-			return cmp.Or(err, fmt.Errorf("layer %d has another digest than it should", i+1))
+			return cmp.Or(err, fmt.Errorf("layer %d does not match the digest in the image's configuration", i+1))
 		}
 	}
 	return nil

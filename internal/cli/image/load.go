@@ -26,10 +26,10 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
-// stallLimit is how long a load may make no progress. It leaves a slow board time to unpack the image.
+// stallLimit is how long a load may go without progress before it fails. The limit is long enough for a slow node to unpack the image.
 const stallLimit = 5 * time.Minute
 
-// Loader streams images through the API server into the nodes' own runtimes.
+// Loader streams images through the API server into the nodes' container runtimes.
 type Loader struct {
 	Client    *kube.Client
 	Namespace string
@@ -43,15 +43,15 @@ type Target struct {
 	Problem error
 	Caveat  string
 
-	// Borrowed is the image in which the loading pod runs.
+	// Borrowed is the image that the loading pod runs in. The pod cannot run in the image that it loads, so it uses another image.
 	Borrowed string
 
 	runtime string
 	managed bool
 }
 
-// Targets returns a target for each node that matches the selector and, if names is not empty, is named there. The loading pod
-// runs in the image borrow or, if borrow is "", in an image that is already on the node.
+// Targets returns a target for each node that matches the selector and, if names is not empty, is listed in names. The borrow argument
+// names the image that the loading pod runs in. If it is "", an image that is already on the node is chosen.
 func (l Loader) Targets(ctx context.Context, names []string, selector labels.Selector, archives []*Archive, borrow string) ([]Target, error) {
 	nodes, err := nodejob.SelectNodes(ctx, l.Client, names, selector)
 	targets := make([]Target, len(nodes))
@@ -82,7 +82,8 @@ func newTarget(node *corev1.Node, archives []*Archive, borrow string) Target {
 	return t
 }
 
-// Load gets the image to one node, and marks the node as managed. It reports whether the image had to be sent.
+// Load delivers the image to one node, checks that a pod can start from the image, and adds the managed-node label to the node. It
+// reports whether the image had to be sent.
 func (l Loader) Load(ctx context.Context, t Target, progress func(state string)) (sent bool, err error) {
 	if t.Problem != nil {
 		return false, t.Problem
@@ -119,8 +120,8 @@ func (l Loader) send(ctx context.Context, t Target, progress func(state string))
 	return l.stream(ctx, pod, t.Archive, progress)
 }
 
-// stream is the client side of the protocol in load.sh. A runtime tags an image only once the image is complete, so the stream
-// can safely stop at any point.
+// stream implements the client side of the protocol in load.sh. The transfer can safely be interrupted at any point, because a container
+// runtime tags an image only once the image is complete.
 func (l Loader) stream(ctx context.Context, pod *corev1.Pod, archive *Archive, progress func(string)) (sent bool, err error) {
 	file := archive.open()
 	defer file.Close()
@@ -161,8 +162,9 @@ func (l Loader) stream(ctx context.Context, pod *corev1.Pod, archive *Archive, p
 	return sent, errors.New(cmp.Or(text.Clip(strings.TrimSpace(stderr.String()), 1024), "the connection broke: run this again"))
 }
 
-// copyInTenths copies a stream, and reports progress in tenths of size. It stops at any error without returning it, because
-// the receiving side reports the cause better.
+// copyInTenths copies a stream in blocks. Before each block, it calls reached with the number of tenths of size copied so far. After each
+// full block, it calls moved. It stops at any error without returning the error, because the loading pod or the attach call reports the
+// cause more precisely.
 func copyInTenths(to io.Writer, from io.Reader, size int64, reached func(tenths int), moved func()) {
 	for copied := int64(0); ; moved() {
 		reached(int(10 * copied / size))
@@ -177,7 +179,7 @@ func copyInTenths(to io.Writer, from io.Reader, size int64, reached func(tenths 
 func (l Loader) attach(ctx context.Context, pod *corev1.Pod, streams remotecommand.StreamOptions) error {
 	url := l.Client.Typed.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("attach").
 		VersionedParams(&corev1.PodAttachOptions{Stdin: true, Stdout: true, Stderr: true}, scheme.ParameterCodec).Timeout(0).URL()
-	// SPDY is tried first, because WebSocket's heartbeat times out behind the data that is queued on a slow link.
+	// SPDY is tried first, because on a slow link WebSocket's heartbeat waits behind the queued data and times out.
 	plain, err := remotecommand.NewSPDYExecutor(l.Client.Config, http.MethodPost, url)
 	if err != nil {
 		return err
@@ -186,8 +188,8 @@ func (l Loader) attach(ctx context.Context, pod *corev1.Pod, streams remotecomma
 	if err != nil {
 		return err
 	}
-	// A proxy may block SPDY. Its refusal has no error type of its own, so the fallback to WebSocket happens if no data has
-	// been sent yet.
+	// A proxy may block SPDY, and the resulting error cannot be recognized by its type. So any error causes a fallback to WebSocket,
+	// provided that no data has been sent yet.
 	stdin := &readTracker{Reader: streams.Stdin}
 	streams.Stdin = stdin
 	executor, err := remotecommand.NewFallbackExecutor(plain, websocket, func(error) bool { return !stdin.read.Load() && ctx.Err() == nil })

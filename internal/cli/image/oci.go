@@ -24,13 +24,13 @@ import (
 
 const (
 	maxManifestBytes = 4 << 20
-	// maxManifests bounds the work that nested indexes can cause.
+	// maxManifests is the maximum number of index entries that are read. It bounds the work that nested indexes can cause.
 	maxManifests = 64
 )
 
 type ociArchive tarball.Opener
 
-// readOCI returns the Linux images in an OCI archive, or notOCI if the file has no index.
+// readOCI returns the Linux images in an OCI archive. If the file has no readable index.json, it returns the error notOCI.
 func readOCI(open tarball.Opener, notOCI error) (images []taggedImage, err error) {
 	archive := ociArchive(open)
 	index, err := archive.read("index.json")
@@ -42,14 +42,14 @@ func readOCI(open tarball.Opener, notOCI error) (images []taggedImage, err error
 		entry := pending[i]
 		raw, readErr := archive.read(blobPath(entry.Digest))
 		switch {
-		case errors.Is(readErr, fs.ErrNotExist): // an export may leave platforms out
+		case errors.Is(readErr, fs.ErrNotExist): // an exported index may list platforms whose manifests are not in the archive
 		case readErr != nil:
 			return nil, readErr
 		case entry.MediaType.IsIndex():
 			var nested []ociEntry
 			nested, err = listedIn(raw, entry.tag)
 			pending = append(pending, nested...)
-		case entry.Platform == nil || entry.Platform.OS == "linux": // attestations have the platform "unknown"
+		case entry.Platform == nil || entry.Platform.OS == "linux": // skip attestations, whose platform is "unknown"
 			var image v1.Image
 			image, err = partial.CompressedToImage(ociImage{archive, entry.MediaType, raw})
 			images = append(images, taggedImage{image, entry.tag})
@@ -67,15 +67,15 @@ type ociEntry struct {
 	tag string
 }
 
-// listedIn returns the entries of an index. An entry that has no name of its own gets tag, which is the name of the index.
+// listedIn returns the entries of an index. The tag argument is the index's own name, which is given to each entry that has no name.
 func listedIn(raw []byte, tag string) (entries []ociEntry, err error) {
 	index, err := v1.ParseIndexManifest(bytes.NewReader(raw))
 	if err != nil {
-		return nil, fmt.Errorf("its index: %w", err)
+		return nil, fmt.Errorf("invalid OCI index: %w", err)
 	}
 	for _, d := range index.Manifests {
 		name := cmp.Or(d.Annotations["io.containerd.image.name"], d.Annotations["org.opencontainers.image.ref.name"], tag)
-		if name != "" && !strings.ContainsAny(name, ":/") { // OCI allows a bare tag
+		if name != "" && !strings.ContainsAny(name, ":/") { // OCI allows a name that is only a tag, with no repository
 			name = component.ImageRepository + ":" + name
 		}
 		entries = append(entries, ociEntry{d, name})
@@ -112,7 +112,7 @@ func (open ociArchive) read(name string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, maxManifestBytes))
 }
 
-// ociImage is a partial.CompressedImageCore.
+// ociImage is an image inside an OCI archive. It implements partial.CompressedImageCore.
 type ociImage struct {
 	archive   ociArchive
 	mediaType types.MediaType

@@ -19,16 +19,18 @@ import (
 //go:embed load.sh
 var loadScript string
 
-// loadDeadline only ends a load whose connection died unnoticed. It is long enough for 25 MB at 2,000 bytes a second.
+// loadDeadline is the loading Job's deadline. Its only purpose is to end a load whose connection died unnoticed. It is long enough to
+// send 25 MB at 2,000 bytes a second.
 const loadDeadline = 6 * time.Hour
 
-// maxPauseBytes is several times the size of any pause image.
+// maxPauseBytes is the size above which an image is not accepted as a pause image. It is several times the size of a real pause image.
 const maxPauseBytes = 8 << 20
 
-// borrowable returns an image on the node that is safe to run with privileges, or "". That is a pause image, or else a monok8s
-// image. The pause image comes first, because the kubelet's list lags, and may still name an image of ours that was just removed.
-// A workload's image is not safe: it would bring its own environment and configuration files into a pod that is root on
-// the node.
+// borrowable returns an image on the node that is safe to use for the privileged loading pod, or "" if there is none. It prefers a pause
+// image, and falls back to a monok8s image. The pause image is preferred because the image list in the Node's status can be out of date,
+// and may still name a monok8s image that was just removed.
+//
+// A workload's image is not safe: it would bring its own environment and configuration files into a pod that is root on the node.
 func borrowable(node *corev1.Node) string {
 	var pause, ours string
 	for _, image := range node.Status.Images {
@@ -39,7 +41,7 @@ func borrowable(node *corev1.Node) string {
 			case parsed.Name() == component.ImageRepository && !strings.Contains(name, "@"):
 				ours = name
 			case slices.Contains([]string{"pause", "mirrored-pause"}, path.Base(parsed.Name())) && image.SizeBytes <= maxPauseBytes:
-				// The last match wins, because the kubelet lists tags after digests, and the smallest image last.
+				// The last match is kept, because the kubelet lists an image's tags after its digests, and lists the smallest image last.
 				pause = name
 			}
 		}
@@ -47,8 +49,8 @@ func borrowable(node *corev1.Node) string {
 	return cmp.Or(pause, ours)
 }
 
-// newJob returns the loading Job, which runs the node's own programs in a borrowed image and needs no pod network. Not every
-// distribution has /lib64, so with mountLib64 the pod may fail to start.
+// newJob returns the Job that loads the image. Its pod uses the image t.Borrowed, but runs the node's own programs, and needs no pod
+// network. If mountLib64 is set, the node's /lib64 is mounted too, and the pod fails to start on a distribution that has no /lib64.
 func newJob(namespace string, t Target, mountLib64 bool) *batchv1.Job {
 	container := corev1.Container{
 		Command: []string{"nsenter", "-t", "1", "-m", "--", "/bin/sh", "-c", podspec.Literal(loadScript), "load", t.runtime, t.Archive.Tag, t.Archive.ID},

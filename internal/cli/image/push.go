@@ -17,7 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 )
 
-// Push writes the archives to a registry as one multi-platform image, with Docker's credentials, and returns its digest.
+// Push writes the archives to a registry as one multi-platform image, and returns the image's digest. It authenticates with the
+// credentials in the user's Docker configuration.
 func Push(ctx context.Context, ref string, archives []*Archive, progress func(sent int64)) (string, error) {
 	// Validation is strict, so that a typo cannot publish the image on Docker Hub, which is the default registry.
 	tag, err := name.NewTag(ref, name.StrictValidation)
@@ -51,14 +52,15 @@ func Push(ctx context.Context, ref string, archives []*Archive, progress func(se
 	if refused, ok := errors.AsType[*transport.Error](err); ok && (refused.StatusCode == http.StatusUnauthorized || refused.StatusCode == http.StatusForbidden) {
 		return "", fmt.Errorf("%s refuses the push (HTTP %d): run docker login %[1]s, or check the repository's name", tag.RegistryStr(), refused.StatusCode)
 	} else if err != nil {
-		// The error is not wrapped, or the caller would explain it as a problem with the API server.
+		// The error is not wrapped, because the caller would mistake a wrapped network error for a problem with the API server.
 		return "", fmt.Errorf("pushing %s: %s", ref, err.Error())
 	}
 	return digest.String(), nil
 }
 
-// withOwnID labels an image with its repository, so that its ID differs from that of the image that image load sends. From
-// Kubernetes 1.35, a kubelet that has pulled an image refuses the same ID under any other name (kubernetes/kubernetes#138175).
+// withOwnID adds a label with the repository's name to an image. The label gives the pushed image a different ID from the image that the
+// "image load" command sends. The IDs must differ because, in Kubernetes 1.35 and later, a kubelet that has pulled an image refuses to
+// run an image with the same ID under any other name.
 func withOwnID(image v1.Image, tag name.Tag) (v1.Image, error) {
 	file, err := image.ConfigFile()
 	if err != nil {

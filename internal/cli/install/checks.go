@@ -18,7 +18,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// oldestKubernetes is the first version in which a watch can select an agent's own progress objects.
+// oldestKubernetes is the oldest supported version. It is the first version with field selectors for custom resources, which an agent
+// needs in order to watch only its own node's OSUpgradeProgress objects.
 var oldestKubernetes = utilversion.MajorMinor(1, 31)
 
 func (s *liveState) checkVersion() error {
@@ -39,13 +40,13 @@ func (s *liveState) checkNamespace(components []string) error {
 	return nil
 }
 
-// otherInstallNamespace returns another namespace that holds the install, or "".
+// otherInstallNamespace returns the namespace in which monok8s is installed if that is not s.Namespace. Otherwise it returns "".
 func (s *liveState) otherInstallNamespace(components []string) string {
 	if s.elsewhere != "" && !slices.ContainsFunc(component.All(), s.installed) {
 		return s.elsewhere
 	}
-	// A user may not be allowed to list ConfigMaps in every namespace. The subjects of our ClusterRoleBindings also show where
-	// the install is.
+	// s.elsewhere is empty if the user may not list ConfigMaps in every namespace. The subjects of our ClusterRoleBindings also show
+	// which namespace holds the install.
 	for _, name := range components {
 		binding := s.live[s.ref("ClusterRoleBinding", component.Name(name))]
 		if binding == nil || !component.Ours(binding.GetLabels()) || s.installed(name) {
@@ -61,7 +62,7 @@ func (s *liveState) otherInstallNamespace(components []string) string {
 	return ""
 }
 
-// checkWorkloads records the obstacles that would keep the pods from running. A dry-run does not find these.
+// checkWorkloads adds to p.Obstacles the problems that would keep the pods from running. A dry-run does not detect such problems.
 func (p *Plan) checkWorkloads() {
 	s := p.state
 	if s.nodes == nil {
@@ -128,7 +129,8 @@ func (p *Plan) checkCRDs(name string) error {
 	return nil
 }
 
-// Conflicts returns an error that names every field held by another manager, or nil.
+// Conflicts returns an error that lists every field which the plan would change and another field manager owns. It returns nil if there
+// is no such field.
 func (p *Plan) Conflicts() error {
 	var b strings.Builder
 	for _, c := range p.Changes {
@@ -142,7 +144,7 @@ func (p *Plan) Conflicts() error {
 	return fmt.Errorf("conflict with changes made by others:%s\nPass --force-conflicts to install to take these fields back", b.String())
 }
 
-// Check returns every reason not to start an install.
+// Check returns an error that joins every reason not to start the install, or nil if there is no such reason.
 func (p *Plan) Check(ctx context.Context, wait, forceConflicts bool) error {
 	errs := slices.Clone(p.Blockers)
 	var extra []kube.Permission

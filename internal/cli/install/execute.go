@@ -15,7 +15,7 @@ import (
 
 var errRaced = errors.New("another install changed the settings at the same time, and its settings were kept: see kubectl monok8s diff, and then run this again")
 
-// Install carries out a plan that has passed Check, and reports each change once it is made.
+// Install carries out a plan that has passed Check. It calls done after each change is made.
 func (p *Plan) Install(ctx context.Context, done func(apply.Change)) error {
 	err := p.state.execute(ctx, p.Changes, done)
 	if !slices.ContainsFunc(p.Changes, func(c apply.Change) bool { return c.Action != apply.Unchanged }) {
@@ -30,8 +30,9 @@ func (p *Plan) Install(ctx context.Context, done func(apply.Change)) error {
 	return err
 }
 
-// converge makes the objects agree with the stored settings, whichever install stored them. Two concurrent installs can
-// interleave their writes, but the install that writes last also converges last.
+// converge makes the objects agree with the stored settings, even if a concurrent install stored those settings. Two concurrent installs
+// can interleave their writes. Each install calls converge after its own writes, so the install that finishes last repairs any mix of the
+// two.
 func (p *Plan) converge(ctx context.Context, done func(apply.Change)) error {
 	const rounds = 3 // a webhook that changes an object differently each time must not cause an endless loop
 	var outcome error
@@ -69,7 +70,7 @@ func written(changes []apply.Change) (refs []kube.Ref) {
 	return refs
 }
 
-// stored reports whether a component's record exists by now.
+// stored reports whether a component's record existed when the plan was made, or has been created since.
 func (p *Plan) stored(ctx context.Context, name string) bool {
 	if p.state.installed(name) {
 		return true

@@ -18,11 +18,11 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/manifest/podspec"
 )
 
-// The old pods of the agent and sshd stop before the new pods start, and a temporary shell runs the image in the stored
-// settings. A mistyped image or Secret would therefore cut off a remote site. So before an install replaces working pods, a
-// small pod must start with the new image and Secrets.
+// This file checks that a small pod can start with the new image and Secrets before an install replaces working pods. Without the check,
+// a mistyped image or Secret would cut off access to a remote cluster: the old pods of the agent and sshd stop before the new pods start,
+// and a temporary sshd would fail too, because it runs the image that the stored settings name.
 
-// maxCheckedNodes is the number of nodes on which an image is tried before the check fails.
+// maxCheckedNodes is the maximum number of nodes on which an image is tried before the check fails.
 const maxCheckedNodes = 3
 
 // startNeeds lists the images and Secrets that a pod needs in order to start.
@@ -31,7 +31,8 @@ type startNeeds struct {
 	volumes             []corev1.Volume
 }
 
-// CheckImages fails unless each new image starts on a node where its component works now. It calls trying before it starts a pod.
+// CheckImages fails unless each new image starts on a node where the image's component has a ready pod now. It skips a component that has
+// no ready pod. It calls the trying callback before it starts each test pod.
 func (p *Plan) CheckImages(ctx context.Context, trying func(image, node string)) error {
 	var proven []string
 	for _, name := range p.Components {
@@ -68,7 +69,7 @@ func (p *Plan) CheckImages(ctx context.Context, trying func(image, node string))
 
 func podOf(workload apply.Object) (pod corev1.PodSpec) {
 	spec, _, _ := unstructured.NestedMap(workload.Object, "spec", "template", "spec")
-	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(spec, &pod) // the server has accepted it
+	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(spec, &pod) // the API server has already validated the spec
 	return pod
 }
 

@@ -1,5 +1,5 @@
-// Package install plans and carries out installs and uninstalls. One Plan
-// serves diff, which shows it, and install and uninstall, which run it.
+// Package install plans and carries out installs and uninstalls. Three commands share the Plan type: the diff command shows a Plan, and
+// the install and uninstall commands carry one out.
 package install
 
 import (
@@ -23,7 +23,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/render"
 )
 
-// Installer works on the install in one namespace.
+// Installer reads and changes the monok8s install in one namespace.
 type Installer struct {
 	Client    *kube.Client
 	Namespace string
@@ -49,16 +49,16 @@ func (in Installer) workloadRef(name string) kube.Ref {
 	return in.ref("Deployment", component.Name(name))
 }
 
-// liveState is what the cluster holds, as far as it has been read.
+// liveState holds the objects and facts that have been read from the cluster so far.
 type liveState struct {
 	Installer
 
 	live      map[kube.Ref]apply.Object
 	read      map[kube.Ref]bool
 	forbidden []kube.Ref
-	// nodes is nil if the user may not list them.
+	// nodes holds the metadata of every node. It is nil if the user may not list nodes.
 	nodes *metav1.PartialObjectMetadataList
-	// elsewhere is another namespace that holds a record.
+	// elsewhere is a namespace, other than Installer.Namespace, that holds a component's record. It is "" if none was found.
 	elsewhere string
 	// version is the API server's version.
 	version string
@@ -75,7 +75,8 @@ func (in Installer) recordRefs(components []string) (refs []kube.Ref) {
 	return refs
 }
 
-// readLive reads, in one round trip, everything that a run on these components is likely to need.
+// readLive reads everything that a command is likely to need for the given components. The requests are concurrent, so they take one
+// round trip.
 func (in Installer) readLive(ctx context.Context, components []string) (*liveState, error) {
 	s := in.newLiveState()
 	refs := append(append(kube.CRDs(), in.ref("Namespace", in.Namespace)), in.recordRefs(component.All())...)
@@ -100,7 +101,8 @@ func (in Installer) readLive(ctx context.Context, components []string) (*liveSta
 	)
 }
 
-// likely guesses a component's objects before its settings are known. A wrong guess costs only one more round trip.
+// likely guesses which objects a component has, before the component's settings are known. An object that the guess misses is read later,
+// at the cost of one more round trip.
 func (in Installer) likely(name string) []kube.Ref {
 	if name == component.SSHD {
 		return []kube.Ref{in.ref("ConfigMap", component.Name(name)), in.ref("ResourceQuota", component.Name(name)), in.workloadRef(name)}
@@ -129,7 +131,7 @@ func (in Installer) listIfAllowed(ctx context.Context, kind string, options ...c
 	return list, nil
 }
 
-// fetch reads those of the objects that have not been read yet.
+// fetch reads the objects in refs into s, skipping those that have already been read.
 func (s *liveState) fetch(ctx context.Context, refs []kube.Ref) error {
 	refs = slices.DeleteFunc(slices.Clone(refs), func(ref kube.Ref) bool {
 		alreadyRead := s.read[ref]
@@ -142,7 +144,7 @@ func (s *liveState) fetch(ctx context.Context, refs []kube.Ref) error {
 	return err
 }
 
-// unreadable returns the permissions that are missing to read the objects.
+// unreadable returns the get permission for each object in refs that the user was forbidden to read.
 func (s *liveState) unreadable(refs []kube.Ref) (permissions []kube.Permission) {
 	for _, ref := range refs {
 		if slices.Contains(s.forbidden, ref) {
@@ -152,7 +154,7 @@ func (s *liveState) unreadable(refs []kube.Ref) (permissions []kube.Permission) 
 	return permissions
 }
 
-// installed reports whether a component has a record.
+// installed reports whether a component has a record: the ConfigMap that stores its settings and lists its objects.
 func (s *liveState) installed(name string) bool {
 	o := s.live[s.recordRef(name)]
 	return o != nil && (component.Ours(o.GetLabels()) || deployer(o) != "")
@@ -167,8 +169,9 @@ func (s *liveState) unrecorded(name string) error {
 	return nil
 }
 
-// record returns a component's record, which is empty if the component is not installed. With lenient set, damaged or partly
-// unknown settings are not an error. With the error record.ErrNewer, the result holds the fields that this plugin knows.
+// record returns a component's record, which is empty if the component is not installed. If lenient is set, settings that are damaged or
+// have unknown fields are not an error. If the error is record.ErrNewer, the result is still usable, and holds the fields that this
+// plugin knows.
 func (s *liveState) record(name string, lenient bool) (record.Record[render.Settings], error) {
 	if !s.installed(name) {
 		return record.Record[render.Settings]{}, nil
@@ -195,8 +198,9 @@ func (s *liveState) listed(r record.Record[render.Settings]) (refs []kube.Ref) {
 	return refs
 }
 
-// Settings returns the stored settings of each installed component that the user may read. With the error record.ErrNewer, the
-// result holds only the fields that this plugin knows. With a kube.MissingPermissionsError, some components may be missing.
+// Settings returns the stored settings of each installed component whose record the user may read. Two errors come with a partial result.
+// If the error is record.ErrNewer, the result holds only the fields that this plugin knows. If the error is a
+// kube.MissingPermissionsError, some components may be missing.
 func (in Installer) Settings(ctx context.Context) (map[string]render.Settings, error) {
 	s, refs := in.newLiveState(), in.recordRefs(component.All())
 	if err := s.fetch(ctx, refs); err != nil {

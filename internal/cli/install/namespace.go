@@ -63,7 +63,8 @@ func (s *liveState) otherObjects(ctx context.Context, going []apply.Change) ([]s
 	return slices.Sorted(slices.Values(slices.Concat(found...))), err
 }
 
-// incidental reports whether the cluster or the controller made an object as a side effect.
+// incidental reports whether an object was created automatically, by Kubernetes or by the monok8s controller. Such an object is no reason
+// to keep the namespace.
 func incidental(ref kube.Ref, o metav1.Object) bool {
 	switch ref.String() {
 	case "serviceaccount/default", "configmap/kube-root-ca.crt",

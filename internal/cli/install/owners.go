@@ -12,7 +12,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
-// deployers are the tools whose objects we leave alone. Flux is checked first, because it also drives Helm.
+// deployers lists the deployment tools whose objects this plugin never changes. Flux comes first, because Flux can install Helm charts,
+// and the objects of those charts carry the marks of both tools.
 var deployers = []struct {
 	name     string
 	keys     []string // label or annotation keys
@@ -23,7 +24,7 @@ var deployers = []struct {
 	{"Helm", []string{"meta.helm.sh/release-name"}, []string{"helm"}},
 }
 
-// deployer names the tool that manages a live object, or returns "".
+// deployer returns the name of the deployment tool that manages a live object, or "" if no such tool does.
 func deployer(live apply.Object) string {
 	if live == nil {
 		return ""
@@ -47,7 +48,8 @@ func deployer(live apply.Object) string {
 	return ""
 }
 
-// checkLabels refuses a new label that would make our objects look like another tool's, and so lock us out.
+// checkLabels refuses a new label that would make our objects look as if a deployment tool managed them. The plugin would then refuse to
+// change its own objects.
 func checkLabels(labels, old map[string]string) error {
 	for _, d := range deployers {
 		for _, key := range d.keys {
@@ -59,8 +61,8 @@ func checkLabels(labels, old map[string]string) error {
 	return nil
 }
 
-// keepManagedBy returns desired with the live managed-by label if a deployer manages the object, because that label is not
-// drift.
+// keepManagedBy returns desired with the managed-by label of the live object, if a deployment tool manages that object. The tool may set
+// the label to its own value, and that difference must not be reported as drift.
 func keepManagedBy(desired, live apply.Object) apply.Object {
 	if deployer(live) == "" || live.GetLabels()[component.ManagedByLabel] == "" {
 		return desired
@@ -72,7 +74,7 @@ func keepManagedBy(desired, live apply.Object) apply.Object {
 	return desired
 }
 
-// checkOwners fails if a desired object already exists, and is not ours or is being deleted.
+// checkOwners fails if a desired object already exists and cannot be used: either it is being deleted, or it does not belong to monok8s.
 func (s *liveState) checkOwners(desired []apply.Object) error {
 	var errs []error
 	for _, ref := range refsOf(desired) {
@@ -90,8 +92,8 @@ func (s *liveState) checkOwners(desired []apply.Object) error {
 	return errors.Join(errs...)
 }
 
-// noteDeployers adds a warning for the objects that other tools manage. If such an object would change, it adds a blocker
-// instead, because changing only the other objects would make the stored settings disagree with the cluster.
+// noteDeployers adds a warning for the objects that deployment tools manage. If the plan would change such an object, noteDeployers adds
+// an error to p.Blockers instead. Skipping that object and changing the rest would make the stored settings disagree with the cluster.
 func (p *Plan) noteDeployers() {
 	same, different := map[string][]string{}, map[string][]string{}
 	for _, c := range p.Changes {

@@ -16,34 +16,34 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/render"
 )
 
-// Plan is everything that a run will do, in order.
+// Plan lists, in order, every change that an install or uninstall will make.
 type Plan struct {
 	Components []string
 	Settings   map[string]render.Settings
 	Changes    []apply.Change
-	// Warnings do not stop the run.
+	// Warnings are shown to the user, and do not stop the command.
 	Warnings []string
-	// Blockers stop an install, though a diff can still be shown.
+	// Blockers are errors that stop an install. A diff can still be shown.
 	Blockers []error
-	// Obstacles would keep pods from running. They stop an install that waits for the pods.
+	// Obstacles are problems that would keep pods from running. They stop an install only if the install waits for the pods.
 	Obstacles []error
 
-	// Unlabelled are the nodes from which a purge removes the managed-node label.
+	// Unlabelled lists the nodes from which "uninstall --purge" will remove the managed-node label.
 	Unlabelled []string
 
 	state *liveState
 	// asInstalled holds the components whose settings and plugin version equal those in their record.
 	asInstalled map[string]bool
-	// release is set only in an uninstall. It aborts the rollouts and, if the controller or the CRDs go, removes their cordons
-	// and finalizers.
+	// release is set only in an uninstall. It aborts the rollouts. If the controller or the CRDs are being removed, it also removes the
+	// rollouts' cordons and finalizers.
 	release func(context.Context) error
 }
 
 // Plan compares the request with the cluster, and writes nothing.
 func (in Installer) Plan(ctx context.Context, r Request) (*Plan, error) { return in.plan(ctx, r, nil) }
 
-// plan is Plan with an extra list, made, of objects that this run has already written. Those that are no longer wanted are
-// pruned.
+// plan implements Installer.Plan. The made argument lists the objects that this install has already written. The plan deletes any of
+// those objects that are no longer desired.
 func (in Installer) plan(ctx context.Context, r Request, made []kube.Ref) (*Plan, error) {
 	s, err := in.readLive(ctx, r.likely())
 	if err != nil {
@@ -89,7 +89,8 @@ func (s *liveState) compareWith(ctx context.Context, r Request, made []kube.Ref)
 	return p, nil
 }
 
-// render works out the settings, and returns the wanted objects and those that the records list.
+// render computes each component's settings, and stores them in p.Settings. It returns the desired objects, and the objects that the
+// existing records list.
 func (p *Plan) render(r Request) (desired []apply.Object, listed []kube.Ref, err error) {
 	s := p.state
 	if live := s.live[s.ref("Namespace", s.Namespace)]; live == nil || component.Ours(live.GetLabels()) {
@@ -114,7 +115,7 @@ func (p *Plan) render(r Request) (desired []apply.Object, listed []kube.Ref, err
 			return nil, nil, err
 		}
 		p.asInstalled[name] = old.Version == version.String() && equality.Semantic.DeepEqual(old.Settings, p.Settings[name])
-		if secret != nil { // the Secret is written before the record, which then no longer holds the password
+		if secret != nil { // write the Secret first, so that the proxy password is stored before the record drops it
 			desired = append(desired, secret)
 		}
 		if err := checkLabels(p.Settings[name].Labels, old.Settings.Labels); err != nil {
@@ -129,7 +130,8 @@ func (p *Plan) render(r Request) (desired []apply.Object, listed []kube.Ref, err
 	return desired, listed, nil
 }
 
-// unwanted returns what to prune. Deleting a CRD or a namespace deletes its objects, so only a purge does that.
+// unwanted returns the objects to delete: those in refs that are not in wanted. It never returns a CRD or a namespace, because deleting
+// either also deletes the objects that belong to it. Only "uninstall --purge" deletes CRDs and namespaces.
 func unwanted(refs, wanted []kube.Ref) (stale []kube.Ref) {
 	for _, ref := range refs {
 		if ref.Kind != kube.CRD && ref.Kind != "Namespace" && !slices.Contains(wanted, ref) && !slices.Contains(stale, ref) {
@@ -139,7 +141,7 @@ func unwanted(refs, wanted []kube.Ref) (stale []kube.Ref) {
 	return stale
 }
 
-// compare previews all the objects in one round trip.
+// compare fills p.Changes with a preview of each desired object. The previews run concurrently, so they take one round trip.
 func (p *Plan) compare(ctx context.Context, desired []apply.Object, unreadable []kube.Permission, readOnly bool) error {
 	s, applier := p.state, p.state.applier()
 	p.Changes = make([]apply.Change, len(desired))
@@ -182,7 +184,8 @@ func (p *Plan) requirePermissions(ctx context.Context, extra []kube.Permission) 
 	return &kube.MissingPermissionsError{Permissions: lacking}
 }
 
-// removals returns the deletion of each object that exists and is ours to delete.
+// removals returns a Delete change for each object in refs that exists, has our labels, and is not managed by a deployment tool. It adds
+// a warning for every other object in refs that exists.
 func (p *Plan) removals(refs []kube.Ref) (changes []apply.Change) {
 	for _, ref := range refs {
 		switch live := p.state.live[ref]; {
@@ -198,7 +201,7 @@ func (p *Plan) removals(refs []kube.Ref) (changes []apply.Change) {
 	return changes
 }
 
-// Differs reports whether the plan changes anything that a user can see.
+// Differs reports whether the plan creates, updates or deletes any object. A change of field ownership alone does not count.
 func (p *Plan) Differs() bool {
 	return slices.ContainsFunc(p.Changes, func(c apply.Change) bool { return c.Differs() })
 }

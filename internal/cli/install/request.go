@@ -10,18 +10,19 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/render"
 )
 
-// Request is what a user asked of render, diff or install.
+// Request holds the arguments that a user gave to the render, diff or install command.
 type Request struct {
-	// Components are those that the user named, if any.
+	// Components lists the components that the user named, if any.
 	Components []string
-	// File holds settings, by component, that replace the remembered ones. Edits apply on top.
+	// File holds the contents of a settings file, by component. These settings replace the stored settings, and Edits are applied
+	// afterward.
 	File  map[string]FileSettings
 	Edits []Edit
-	// Reset drops the remembered settings.
+	// Reset discards the stored settings.
 	Reset bool
-	// AllowDowngrade lets this plugin replace what a newer one installed.
+	// AllowDowngrade lets this plugin replace components that a newer version of the plugin installed.
 	AllowDowngrade bool
-	// ReadOnly plans without dry-runs, which need the permission to write.
+	// ReadOnly computes the plan without server-side dry-runs, because a dry-run needs write permission.
 	ReadOnly bool
 }
 
@@ -29,22 +30,22 @@ type Request struct {
 type FileSettings struct {
 	render.Settings
 
-	// Keys are the keys that the file gives, even with an empty value. Some settings whose keys are absent are inherited from
-	// the controller.
+	// Keys lists the keys that appear in the file, including those with an empty value. If the key of an inheritable setting is absent,
+	// the component inherits the controller's value.
 	Keys []string
 }
 
-// Edit is one setting that the user gave.
+// Edit is one setting that the user gave as a flag.
 type Edit struct {
 	Flag string
-	// Components are the components that the edit applies to. The run must cover at least one of them.
+	// Components lists the components that the edit applies to. The request must include at least one of them.
 	Components []string
-	// Implies adds Components to a run that names no component.
+	// Implies is set if the flag also selects the components in Components. It has an effect only if the user named no component.
 	Implies bool
 	Apply   func(component string, settings *render.Settings)
 }
 
-// Validate refuses a namespace or a choice of components that is wrong whatever the cluster holds.
+// Validate checks the namespace and the choice of components for the mistakes that can be found without reading the cluster.
 func (r Request) Validate(namespace string) error {
 	if _, err := render.Namespace(namespace); err != nil {
 		return err
@@ -61,7 +62,7 @@ func (r Request) Validate(namespace string) error {
 	return err
 }
 
-// likely returns the components that the request may turn out to cover.
+// likely returns the components that the request might apply to. The exact list can depend on what is installed; see cover.
 func (r Request) likely() []string {
 	if len(r.Components) > 0 {
 		return r.Components
@@ -90,8 +91,8 @@ func (r Request) cover(installed func(string) bool) ([]string, error) {
 	return covered, nil
 }
 
-// edit applies the request's file and flags to a component's settings. controller holds the values that the component can
-// inherit.
+// edit applies the request's file and flags to a component's settings. The controller argument holds the controller's settings, from
+// which the component can inherit values.
 func (r Request) edit(name string, settings, controller render.Settings) render.Settings {
 	if given, inFile := r.File[name]; inFile {
 		settings = inherit(name, given, controller)
@@ -104,7 +105,8 @@ func (r Request) edit(name string, settings, controller render.Settings) render.
 	return settings
 }
 
-// inheritable returns, by key, the fields of a component's settings that default to the controller's.
+// inheritable returns pointers to the fields of s that the named component can inherit from the controller's settings. The map's keys are
+// the keys of those fields in a settings file.
 func inheritable(name string, s *render.Settings) map[string]*string {
 	switch name {
 	case component.SSHD:
@@ -119,7 +121,7 @@ func inheritable(name string, s *render.Settings) map[string]*string {
 }
 
 func inherit(name string, given FileSettings, controller render.Settings) render.Settings {
-	if slices.Contains(given.Keys, "proxy") { // one proxy's login must not go to another
+	if slices.Contains(given.Keys, "proxy") { // the credentials for the controller's proxy must not be sent to a different proxy
 		controller.ProxySecret = ""
 	}
 	from := inheritable(name, &controller)
@@ -131,8 +133,8 @@ func inherit(name string, given FileSettings, controller render.Settings) render
 	return given.Settings
 }
 
-// NotInherited returns the keys that are empty in settings and set for the controller. A settings file must give these keys as
-// empty, or the component would inherit the controller's values.
+// NotInherited returns the keys of the inheritable settings that are empty for the component but set for the controller. A settings file
+// must list these keys with empty values, or the component would inherit the controller's values.
 func NotInherited(name string, settings, controller render.Settings) (keys []string) {
 	from := inheritable(name, &controller)
 	for key, field := range inheritable(name, &settings) {
@@ -143,7 +145,7 @@ func NotInherited(name string, settings, controller render.Settings) (keys []str
 	return keys
 }
 
-// Render returns the components' objects from the request alone.
+// Render returns the components' objects. It uses only the request, and reads nothing from the cluster.
 func (r Request) Render(namespace string) ([]apply.Object, error) {
 	covered, err := r.cover(func(string) bool { return false })
 	if err != nil {

@@ -43,8 +43,8 @@ func (s *liveState) readRollouts(ctx context.Context) (*rollouts, error) {
 	})
 }
 
-// checkRollouts refuses to remove a component that a rollout needs, unless force is set. It then sets p.release, and returns
-// the permissions that the release needs.
+// checkRollouts refuses to remove a component that a rollout needs, unless force is set. If the uninstall can go ahead and affects
+// rollouts, checkRollouts sets p.release, and returns the permissions that p.release needs.
 func (p *Plan) checkRollouts(ctx context.Context, force bool) ([]kube.Permission, error) {
 	s := p.state
 	// A workload that another tool manages is not removed. A controller that is already gone counts as removed, because it may
@@ -94,7 +94,7 @@ func (p *Plan) checkRollouts(ctx context.Context, force bool) ([]kube.Permission
 	return r.permissions(), nil
 }
 
-// permissions returns what release will need.
+// permissions returns the permissions that liveState.release needs in order to clean up these rollouts.
 func (r *rollouts) permissions() (permissions []kube.Permission) {
 	for _, node := range r.cordoned {
 		ref := kube.Ref{Kind: "Node", Name: node}
@@ -122,8 +122,8 @@ func (s *liveState) abort(ctx context.Context) error {
 	})
 }
 
-// release cleans up in place of the removed controller. It aborts the rollouts, withdraws the requests that no agent has
-// accepted, lifts our cordons, and removes our finalizers.
+// release does the cleanup that the controller would have done if it had not been removed. It aborts the rollouts, withdraws the requests
+// that no agent has accepted, uncordons the nodes that the rollouts cordoned, and removes our finalizers.
 func (s *liveState) release(ctx context.Context) error {
 	if err := s.abort(ctx); err != nil {
 		return err

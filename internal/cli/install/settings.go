@@ -9,8 +9,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/render"
 )
 
-// resolveSettings computes a component's settings from the stored settings and the request, and saves them in p.Settings. It
-// returns the Secret for the component's proxy login, or nil.
+// resolveSettings computes a component's settings from the stored settings and the request, and saves them in p.Settings. It returns the
+// Secret that holds the component's proxy credentials, or nil if no Secret must be written.
 func (p *Plan) resolveSettings(r Request, name string, remembered render.Settings) (secret apply.Object, err error) {
 	s := p.state
 	settings, controller := remembered, render.Settings{}
@@ -27,15 +27,15 @@ func (p *Plan) resolveSettings(r Request, name string, remembered render.Setting
 	if secret != nil || err != nil {
 		return secret, err
 	}
-	// If the record still holds a proxy password, the output of the settings command names a Secret that does not exist yet.
-	// In that case, the Secret is made from the stored password.
+	// A record may hold the proxy password itself. The settings command then prints the name of a Secret in place of the password,
+	// although that Secret does not exist yet. If the user installs from that output, the Secret is made from the stored password.
 	if p.Settings[name].ProxySecret == component.ProxySecretName(name) {
 		_, secret, _ = render.SplitProxyLogin(name, s.Namespace, remembered)
 	}
 	return secret, nil
 }
 
-// controllerSettings returns what the other components inherit from.
+// controllerSettings returns the controller's settings, from which the other components inherit values.
 func (p *Plan) controllerSettings(r Request) (render.Settings, error) {
 	if settings, covered := p.Settings[component.Controller]; covered {
 		return settings, nil
@@ -46,8 +46,8 @@ func (p *Plan) controllerSettings(r Request) (render.Settings, error) {
 	return stored.Settings, err
 }
 
-// unusedProxySecrets returns our own proxy Secrets that some record names now, and that no record will name once the changed
-// settings are stored.
+// unusedProxySecrets returns the proxy Secrets that this plugin created and that are about to become unused: a record names them now, but
+// no record will name them once the settings in the changed map are stored.
 func (s *liveState) unusedProxySecrets(changed map[string]render.Settings) (unused []kube.Ref) {
 	before, after := sets.New[string](), sets.New[string]()
 	for _, name := range component.All() {

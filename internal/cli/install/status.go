@@ -22,37 +22,37 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Status is the whole install at a glance. Scripts rely on its JSON form.
+// Status summarizes the state of the whole install. Scripts rely on its JSON form.
 type Status struct {
 	Namespace     string            `json:"namespace"`
 	PluginVersion string            `json:"pluginVersion"`
 	Components    []ComponentStatus `json:"components"`
-	// Leader is the controller pod that holds the lease, if one does.
+	// Leader is the name of the controller pod that holds the leader lease, or "" if no pod holds it.
 	Leader string `json:"leader,omitempty"`
 	// Keys are the public keys that sshd accepts.
 	Keys    []sshkeys.Key  `json:"keys"`
 	Rollout *RolloutStatus `json:"rollout,omitempty"`
 }
 
-// ComponentStatus is one installed component.
+// ComponentStatus is the state of one installed component.
 type ComponentStatus struct {
 	Name string `json:"name"`
 	// Version is the version of the plugin that installed the component.
 	Version string `json:"version"`
 	Image   string `json:"image"`
 	Ready   bool   `json:"ready"`
-	// Pods counts its pods, and Problem says why some are not ready.
+	// Pods describes how many of the component's pods are ready, such as "1 of 2 pods ready". Problem says why some pods are not ready.
 	Pods    string `json:"pods"`
 	Problem string `json:"problem,omitempty"`
-	// Count is a short form of Pods. It is empty if the workload does not exist.
+	// Count is a short form of the Pods field, such as "1 of 2 ready". It is empty if the workload does not exist.
 	Count string `json:"-"`
-	// Drift lists the objects that this plugin's install would change.
+	// Drift lists the objects that would change if the user ran the install command with this version of the plugin.
 	Drift []string `json:"drift"`
 	// DriftUnknown says why the drift cannot be computed.
 	DriftUnknown string `json:"driftUnknown,omitempty"`
 }
 
-// RolloutStatus is the current or latest OSUpgrade.
+// RolloutStatus is the state of the current or latest OSUpgrade.
 type RolloutStatus struct {
 	Name    string                `json:"name"`
 	Version string                `json:"version"`
@@ -69,7 +69,7 @@ func (s *Status) Fine() bool {
 		!slices.ContainsFunc(s.Components, func(c ComponentStatus) bool { return !c.Ready || len(c.Drift) > 0 })
 }
 
-// Status returns the state of the install. It reads only API objects, so it works when the controller is down.
+// Status returns the state of the install. It does not depend on the controller, so it also works when the controller is down.
 func (in Installer) Status(ctx context.Context) (*Status, error) {
 	status := &Status{Namespace: in.Namespace, PluginVersion: version.String()}
 	s, err := in.readLive(ctx, component.All())
@@ -121,16 +121,17 @@ func (in Installer) Status(ctx context.Context) (*Status, error) {
 	return status, nil
 }
 
-// keys returns every key in sshd's record or in its ConfigMap. If the two differ, a pod may have the keys of either.
+// keys returns every SSH key that is in sshd's record or in the ConfigMap that sshd's pods mount. Both are read because, if they differ,
+// a running pod may have the keys from either source.
 func (s *liveState) keys() []sshkeys.Key {
-	r, _ := s.record(component.SSHD, true) // a damaged record is reported with its component
+	r, _ := s.record(component.SSHD, true) // componentStatus reports a damaged record
 	lines := r.Settings.AuthorizedKeys
 	if live := s.live[s.ref("ConfigMap", component.Name(component.SSHD))]; live != nil && (s.installed(component.SSHD) || component.Ours(live.GetLabels())) {
 		mounted, _, _ := unstructured.NestedString(live.Object, "data", "authorized_keys")
 		lines += "\n" + mounted
 	}
 	keys := []sshkeys.Key{}
-	for line := range strings.Lines(lines) { // one by one, so that a bad line hides no other
+	for line := range strings.Lines(lines) { // parse each line separately, so that a bad line does not hide the other keys
 		parsed, err := sshkeys.Parse(line)
 		if err == nil && !slices.ContainsFunc(keys, func(k sshkeys.Key) bool { return k.String() == parsed[0].String() }) {
 			keys = append(keys, parsed[0])
@@ -173,7 +174,7 @@ func (s *liveState) componentStatus(ctx context.Context, name string) (Component
 	return status, err
 }
 
-// readActivity fills in the leader and the current rollout. Both can exist even if the records are gone.
+// readActivity fills in status.Leader and status.Rollout. A leader and a rollout can exist even if the records have been deleted.
 func (s *liveState) readActivity(ctx context.Context, status *Status) error {
 	if crd := s.live[kube.CRDs()[0]]; crd == nil || !component.OurCRD(crd.GetLabels()) {
 		return nil // without our CRD, no controller can be the leader

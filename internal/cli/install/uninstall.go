@@ -16,17 +16,18 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/render"
 )
 
-// Removal is what a user asked of uninstall.
+// Removal holds the arguments that a user gave to the uninstall command.
 type Removal struct {
-	// Components are those that the user named. None means all.
+	// Components lists the components that the user named. An empty list means all components.
 	Components []string
-	// Purge also removes the CRDs, the nodes' label, and the namespace if it is ours and empty.
+	// Purge also removes the CRDs and the nodes' managed-node label. It removes the namespace too, if the namespace has our labels and
+	// holds no other objects.
 	Purge bool
 	// Force allows the uninstall while a rollout is under way.
 	Force bool
 }
 
-// PlanRemoval works out what an uninstall deletes, and checks that it can. It writes nothing.
+// PlanRemoval returns the plan for an uninstall, and checks that the plan can be carried out. It writes nothing.
 func (in Installer) PlanRemoval(ctx context.Context, r Removal) (*Plan, error) {
 	covered := slices.DeleteFunc(component.All(), func(name string) bool {
 		return len(r.Components) > 0 && !slices.Contains(r.Components, name)
@@ -40,8 +41,8 @@ func (in Installer) PlanRemoval(ctx context.Context, r Removal) (*Plan, error) {
 		return nil, fmt.Errorf("monok8s is installed in namespace %s, not %s: pass --namespace %[1]s", home, in.Namespace)
 	}
 
-	// The objects are deleted in reverse order, so that pods go before their permissions, and each record goes after the
-	// objects that it lists.
+	// The objects are deleted in the reverse of this list's order, so that a workload is deleted before its RBAC objects, and each record
+	// is deleted after the objects that it lists.
 	var refs []kube.Ref
 	for _, name := range covered {
 		old, err := s.record(name, true)
@@ -86,7 +87,8 @@ func (in Installer) PlanRemoval(ctx context.Context, r Removal) (*Plan, error) {
 	return p, nil
 }
 
-// purge adds the CRDs and the namespace to refs, unless something that stays needs them.
+// purge adds the CRDs and the namespace to refs, and fills in p.Unlabelled. It fails if a component that stays installed needs the CRDs.
+// It leaves the namespace out unless the namespace has our labels and would be empty.
 func (p *Plan) purge(ctx context.Context, refs []kube.Ref) ([]kube.Ref, error) {
 	s := p.state
 	staying := slices.DeleteFunc(component.All(), func(name string) bool { return slices.Contains(p.Components, name) || !s.installed(name) })
@@ -115,7 +117,7 @@ func (p *Plan) purge(ctx context.Context, refs []kube.Ref) ([]kube.Ref, error) {
 	going := (&Plan{state: s}).removals(refs)
 	switch others, err := s.otherObjects(ctx, going); {
 	case err != nil:
-		p.Warnings = append(p.Warnings, fmt.Sprintf("%s is kept, since not all that is in it can be listed: %v", ref, err))
+		p.Warnings = append(p.Warnings, fmt.Sprintf("%s is kept, since some of its contents cannot be listed: %v", ref, err))
 	case len(others) > 0:
 		p.Warnings = append(p.Warnings, fmt.Sprintf("%s is kept, since it also holds %s", ref, text.List(others)))
 	default:
@@ -126,8 +128,8 @@ func (p *Plan) purge(ctx context.Context, refs []kube.Ref) ([]kube.Ref, error) {
 
 // Uninstall carries out a plan from PlanRemoval.
 func (p *Plan) Uninstall(ctx context.Context, done func(apply.Change)) error {
-	// The rollouts are released after the controller is deleted, so that it cannot resume them. They are released before the
-	// CRDs are deleted, because their finalizers would block that deletion.
+	// p.release runs after the controller is deleted, so that the controller cannot resume the rollouts. It runs before the CRDs are
+	// deleted, because the finalizers that it removes would block the deletion of the CRDs.
 	split := slices.IndexFunc(p.Changes, func(c apply.Change) bool { return c.Kind == kube.CRD || c.Kind == "Namespace" })
 	if split < 0 {
 		split = len(p.Changes)

@@ -19,7 +19,7 @@ import (
 // startupGrace is how long a pod may run without being ready before its health checks are read to find the reason.
 const startupGrace = 10 * time.Second
 
-// Wait returns when every component's pods are ready, or with the reasons why some are not.
+// Wait waits until every component's pods are ready. If some pods do not become ready, it returns an error that says why.
 func (p *Plan) Wait(ctx context.Context, report func(component string, state ready.State)) error {
 	s := p.state
 	return kube.Each(p.Components, func(_ int, name string) error {
@@ -39,7 +39,7 @@ func (p *Plan) Wait(ctx context.Context, report func(component string, state rea
 				return state, err
 			},
 			Interval: 400 * time.Millisecond,
-			Patience: 15 * time.Second, // a kubelet looks at a failing pod about this often
+			Patience: 15 * time.Second, // roughly the interval at which a kubelet retries a failing pod
 			Report:   func(state ready.State) { report(name, state) },
 		}.Wait(ctx)
 		if stuck, ok := errors.AsType[*ready.Error](err); ok && name == component.SSHD && len(stuck.Lingering) > 0 {

@@ -18,8 +18,8 @@ type File struct {
 	target string
 }
 
-// Replace creates a temporary file that will replace the file at path, or its target if path is a symlink. An existing file
-// keeps its mode, and a new file gets mode.
+// Replace creates a temporary file that will replace the file at path. If path is a symlink, the file that it points to is replaced. An
+// existing file keeps its permissions, and a new file gets the permissions in the mode argument.
 func Replace(path string, mode fs.FileMode) (*File, error) {
 	resolved, _ := filepath.EvalSymlinks(path) // there may be no file yet
 	target := cmp.Or(resolved, path)
@@ -32,7 +32,7 @@ func Replace(path string, mode fs.FileMode) (*File, error) {
 		return nil, fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
 	}
 	if old != nil {
-		_ = file.Chmod(old.Mode()) // some file systems have no modes
+		_ = file.Chmod(old.Mode()) // some file systems do not support permissions
 	}
 	return &File{file, target}, nil
 }
@@ -45,7 +45,7 @@ func (f *File) Commit() error {
 	return os.Rename(f.Name(), f.target)
 }
 
-// Discard removes the file, unless it was committed.
+// Discard closes and removes the temporary file. It has no effect after a successful Commit.
 func (f *File) Discard() {
 	_ = f.Close()
 	_ = os.Remove(f.Name())

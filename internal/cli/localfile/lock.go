@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 )
 
-// Lock waits until no other run of the plugin is editing a file, and locks it. The file need not exist yet. Close the result
-// to unlock it.
+// Lock waits until no other run of the plugin is editing the file at path, and then locks the file. The file need not exist yet. Close
+// the returned lock to release it.
 func Lock(ctx context.Context, path string) (lock io.Closer, err error) {
 	resolved, _ := filepath.EvalSymlinks(path)
 	err = wait.PollUntilContextCancel(ctx, 20*time.Millisecond, true, func(context.Context) (bool, error) {

@@ -10,7 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// tryLock locks the file's folder, because the file itself is replaced, and a lock file would be left behind by a crash.
+// tryLock locks the folder that contains the file. A lock on the file itself would be lost when the file is replaced, and a separate lock
+// file would be left behind after a crash.
 func tryLock(path string) (lock *os.File, busy bool, err error) {
 	folder, err := os.Open(filepath.Dir(path))
 	if err != nil {
@@ -19,5 +20,5 @@ func tryLock(path string) (lock *os.File, busy bool, err error) {
 	if err := unix.Flock(int(folder.Fd()), unix.LOCK_EX|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
 		return nil, true, folder.Close()
 	}
-	return folder, false, nil // any other error means that the file system has no locks
+	return folder, false, nil // any other error is taken to mean that the file system has no locks, so continue without a lock
 }

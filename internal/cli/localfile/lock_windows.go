@@ -7,7 +7,7 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// tryLock opens a lock file that no other process may open, and that Windows deletes when it is closed.
+// tryLock opens a lock file that no other process can open at the same time. Windows deletes the lock file when its handle is closed.
 func tryLock(path string) (lock *os.File, busy bool, err error) {
 	name, err := windows.UTF16PtrFromString(path + ".lock")
 	if err != nil {

@@ -12,8 +12,8 @@ import (
 
 const maxLineBytes = 64 << 10
 
-// messages parses the stderr of the node's side of a copy. It passes warnings to warn, and keeps the start of all other
-// output.
+// messages is an io.Writer that parses the stderr of the copy command on the node. It passes each warning to the warn callback, notes the
+// line that marks success, and keeps the beginning of all other output.
 type messages struct {
 	warn func(string)
 	done bool
@@ -50,7 +50,8 @@ func (m *messages) failure() string {
 	return strings.TrimSpace(m.other.String() + "\n" + string(m.pending))
 }
 
-// isFromAnotherBuild reports whether the pod did not know the copy command. Every such error names the command or the program.
+// isFromAnotherBuild reports whether the copy failed because the pod runs a build that lacks the copy command. The error output then
+// contains either the quoted name of the command, or the shell's "not found" message for the program.
 func (m *messages) isFromAnotherBuild() bool {
 	return strings.Contains(m.failure(), `"`+component.CopyCommand+`"`) || strings.Contains(m.failure(), component.Program+": not found")
 }

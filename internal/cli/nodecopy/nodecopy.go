@@ -1,4 +1,5 @@
-// Package nodecopy copies files to a node and from one. It runs the other end of package filecopy in the node's sshd pod.
+// Package nodecopy copies files to and from a node. Package filecopy implements both ends of a copy. This package runs one end locally,
+// and the other end in the node's sshd pod.
 package nodecopy
 
 import (
@@ -17,12 +18,12 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/filecopy"
 )
 
-// Runner runs a session on a node, and returns its exit code.
+// Runner runs an ssh session on a node, and returns the session's exit code.
 type Runner interface {
 	Run(ctx context.Context, node string, s ssh.Session) (int, error)
 }
 
-// Copy is one run of cp.
+// Copy holds the arguments of one run of the cp command.
 type Copy struct {
 	filecopy.Observer
 
@@ -31,13 +32,14 @@ type Copy struct {
 	Recursive            bool
 }
 
-// ToNode copies Source, on this machine, to Target.
+// ToNode copies Source, on this machine, to Target on the node.
 func (c Copy) ToNode(ctx context.Context) error {
 	source, err := filecopy.OpenSource(c.Source, c.Recursive)
 	if err != nil {
 		return err
 	}
-	// ssh reads an OS pipe directly, with no goroutine copying into it, and a write fails once ssh has exited.
+	// An OS pipe is used instead of io.Pipe so that ssh reads from it directly, and os/exec needs no goroutine to copy the data. Once ssh
+	// has exited and r is closed, a write to the pipe fails instead of blocking.
 	r, w, err := os.Pipe()
 	if err != nil {
 		return err
@@ -49,7 +51,7 @@ func (c Copy) ToNode(ctx context.Context) error {
 	}()
 	err = c.run(ctx, r, io.Discard, filecopy.VerbReceive, c.Target, filepath.Base(c.Source))
 	select {
-	case sendErr := <-sent: // if sending failed first, that is why the node's end has failed
+	case sendErr := <-sent: // if sending failed first, sendErr is the cause of the failure on the node
 		err = cmp.Or(sendErr, err)
 		_ = r.Close()
 	default:
@@ -72,14 +74,14 @@ func (c Copy) FromNode(ctx context.Context) error {
 	arrival, err := filecopy.Receive(r, filecopy.Target{Path: c.Target, Name: path.Base(c.Source), Recursive: c.Recursive}, c.Observer)
 	if err == nil {
 		defer arrival.Discard()
-		_, _ = io.Copy(io.Discard, r) // the archive's padding
+		_, _ = io.Copy(io.Discard, r) // read the padding at the end of the archive, so that the session can finish
 	} else if !errors.Is(err, filecopy.ErrCutOff) {
 		hangUp()
 		_ = r.Close()
 		<-ended
 		return err
 	}
-	// If the stream was cut off, the session's error explains why, so that error comes first.
+	// If the stream was cut off, the session's error explains why, so it takes precedence over the error from Receive.
 	if err := cmp.Or(<-ended, err); err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-// Package nodejob starts a temporary pod on a node, with or without an install.
+// Package nodejob starts a temporary pod on a node. It works whether or not monok8s is installed in the cluster.
 package nodejob
 
 import (
@@ -22,38 +22,39 @@ import (
 )
 
 const (
-	// startTimeout leaves room to pull an image over a slow link.
+	// startTimeout is how long a pod may take to start. It is long enough to pull an image over a slow link.
 	startTimeout = 5 * time.Minute
-	// pickUpTimeout is how long a live kubelet takes at most to acknowledge a pod.
+	// pickUpTimeout is the longest time that a working kubelet is expected to take to acknowledge a new pod.
 	pickUpTimeout = 15 * time.Second
 )
 
 // ErrIgnored says that the node's kubelet has not acknowledged the pod.
 var ErrIgnored = errors.New("its kubelet does not start new pods")
 
-// Runner starts Jobs of one pod.
+// Runner starts Jobs that each run a single pod.
 type Runner struct {
 	Client *kube.Client
-	// What names the pod in errors.
+	// What is the description of the pod that error messages use, such as "the loading pod".
 	What string
-	// Ready is called for the running pod until it returns true. If Ready is nil, the pod must exit successfully.
+	// Ready is called repeatedly with the running pod, until it returns true. If Ready is nil, Start instead waits for the pod to exit
+	// successfully.
 	Ready  func(context.Context, *corev1.Pod) (bool, error)
 	Report func(ready.State)
-	// Ended, if it is set, gets the termination message of a pod that has run to a successful end.
+	// Ended, if it is set, is called with the termination message of a pod that has exited successfully. It is used only if Ready is nil.
 	Ended func(message string)
 }
 
-// Start creates the Job, and returns once its pod is ready. Calling stop, even after an error, deletes the Job at once.
-// Otherwise the cluster deletes the Job later.
+// Start creates the Job, and returns once the Job's pod is ready or, if r.Ready is nil, has exited successfully. The returned stop
+// function deletes the Job at once, and may be called even after an error. If stop is never called, the cluster deletes the Job later.
 func (r Runner) Start(ctx context.Context, job *batchv1.Job) (stop func(), err error) {
 	if privileged := job.Spec.Template.Spec.HostPID; privileged {
 		if err := r.prepareNamespace(ctx, job.Namespace); err != nil {
 			return func() {}, err
 		}
 	}
-	// Some clusters refuse a critical pod unless a quota allows it, and some refuse a pod with no CPU limit. So a refused pod
-	// is tried again without its priority class, with a CPU limit, and with both changes. The priority matters only on a node
-	// in trouble.
+	// Some clusters refuse a pod with a critical priority class unless a quota allows it, and some refuse a pod with no CPU limit. So a
+	// refused pod is tried again three ways: without its priority class, with a CPU limit, and with both changes. Dropping the priority
+	// class is acceptable, because it matters only on a node that is short of resources.
 	for _, try := range []struct{ withoutPriority, withCPULimit bool }{{false, false}, {true, false}, {false, true}, {true, true}} {
 		if stop != nil {
 			stop()
@@ -74,7 +75,7 @@ func (r Runner) Start(ctx context.Context, job *batchv1.Job) (stop func(), err e
 	return stop, err
 }
 
-// Run runs a Job's pod to its end, and removes it.
+// Run creates the Job, waits for its pod to exit successfully, and then deletes the Job.
 func Run(ctx context.Context, c *kube.Client, what string, job *batchv1.Job) error {
 	stop, err := Runner{Client: c, What: what, Report: func(ready.State) {}}.Start(ctx, job)
 	stop()
@@ -127,15 +128,15 @@ func (r Runner) look(ctx context.Context, job *batchv1.Job, waited time.Duration
 	return ready.State{Done: done, Progress: "starting pod " + pod.Name}, err
 }
 
-// hasSucceeded reports whether the pod's container has exited with 0. The pod's phase changes later, once its sandbox has
-// stopped.
+// hasSucceeded reports whether the pod's container has exited with code 0. It does not use the pod's phase, which changes only later,
+// once the pod's sandbox has stopped.
 func hasSucceeded(pod *corev1.Pod) bool {
 	statuses := pod.Status.ContainerStatuses
 	return len(statuses) == 1 && statuses[0].State.Terminated != nil && statuses[0].State.Terminated.ExitCode == 0
 }
 
-// prepareNamespace creates the namespace if it is missing, and otherwise checks that it allows privileged pods. If the user
-// may not read the namespace, the Job reports any problem instead.
+// prepareNamespace creates the namespace if it is missing, and otherwise checks that it allows privileged pods. If the user may not read
+// the namespace, the check is skipped, and any problem shows up when the Job is started.
 func (r Runner) prepareNamespace(ctx context.Context, name string) error {
 	live := kube.Ref{Kind: "Namespace", Name: name}.Object()
 	switch err := r.Client.Get(ctx, client.ObjectKeyFromObject(live), live); {

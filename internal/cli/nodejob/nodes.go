@@ -15,7 +15,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// SelectNodes returns the nodes that match the selector and, if names is not empty, are named there.
+// SelectNodes returns the nodes that match the selector and, if names is not empty, are listed in names.
 func SelectNodes(ctx context.Context, c *kube.Client, names []string, selector labels.Selector) ([]corev1.Node, error) {
 	var nodes corev1.NodeList
 	if err := c.List(ctx, &nodes, client.MatchingLabelsSelector{Selector: selector}); err != nil {

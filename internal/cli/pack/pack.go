@@ -1,4 +1,4 @@
-// Package pack makes a chunked file of an image, and lists it in a catalog.
+// Package pack converts an OS image to a chunked file, and adds an entry for that file to a catalog.
 package pack
 
 import (
@@ -28,19 +28,19 @@ type Request struct {
 	// From names the older images from which patches are made.
 	From   []string
 	Stable bool
-	// Progress is told how much of a step's file has been read.
+	// Progress is called with the name of the current step, the number of bytes read from that step's input file, and the file's size.
 	Progress func(step string, read, total int64)
 }
 
-// Result is what was written.
+// Result describes what Add wrote.
 type Result struct {
 	Size     int64
 	Replaced bool
-	// Patches are in the order of From.
+	// Patches has one patch for each image in Request.From, in the same order.
 	Patches []v1alpha1.Patch
 }
 
-// Add packs the image and adds its entry to the catalog. It writes every file in full before it replaces any.
+// Add packs the image and adds its entry to the catalog. It writes all the new files in full before it replaces any existing file.
 func Add(ctx context.Context, r Request) (result Result, err error) {
 	for _, input := range append([]string{r.Catalog, r.Image}, r.From...) {
 		if sameFile(input, r.Output) {
@@ -50,7 +50,7 @@ func Add(ctx context.Context, r Request) (result Result, err error) {
 	if err := checkOldImages(r.From); err != nil {
 		return result, err
 	}
-	// The edit is first tried with placeholder checksums, so that a mistake is found before the slow packing.
+	// The catalog edit is first tried with placeholder checksums, so that a mistake in the entry is found before the slow packing starts.
 	r.Checksum, r.Index = chunk.Sum(nil), chunk.Sum(nil)
 	list, _, err := r.edit()
 	if err != nil {
@@ -91,7 +91,7 @@ func Add(ctx context.Context, r Request) (result Result, err error) {
 	return result, commit(append(files, list))
 }
 
-// commit syncs every file before it replaces any, so that a full disk is detected before anything has changed.
+// commit syncs all the temporary files before it renames any of them, so that a full disk is detected before anything has changed.
 func commit(files []*localfile.File) error {
 	for _, step := range []func(*localfile.File) error{(*localfile.File).Sync, (*localfile.File).Commit} {
 		for _, file := range files {
@@ -117,7 +117,8 @@ func (r Request) edit() (list *localfile.File, replaced bool, err error) {
 	return list, replaced, err
 }
 
-// writeEdited writes a changed catalog beside the old one, which need not exist.
+// writeEdited applies change to the content of the catalog at path, and writes the result to a temporary file in the same folder. The
+// catalog need not exist yet. The caller must commit or discard the returned file.
 func writeEdited(path string, change func(content string) (string, error)) (edited *localfile.File, err error) {
 	var content string
 	if file, openErr := os.Open(path); openErr == nil {
@@ -142,7 +143,7 @@ func writeEdited(path string, change func(content string) (string, error)) (edit
 	return edited, nil
 }
 
-// checksumOf returns the checksum of a regular file, or "" if there is none to read.
+// checksumOf returns the checksum of the file at path, or "" if path is not a regular file or cannot be read.
 func checksumOf(path string) string {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		return ""
@@ -168,7 +169,7 @@ func (r Request) pack(ctx context.Context, output io.Writer) (checksum, index st
 	return fmt.Sprintf("sha256:%x", hash.Sum(nil)), index, err
 }
 
-// readImage opens the image file at path, and calls use with the decompressed image.
+// readImage opens the image file at path, and passes the decompressed image to the use callback.
 func (r Request) readImage(ctx context.Context, step, path string, use func(image io.Reader) error) error {
 	file, err := os.Open(path)
 	if err != nil {

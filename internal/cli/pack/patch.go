@@ -15,7 +15,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// checkOldImages finds a mistake in --from before any packing.
+// checkOldImages validates the --from paths, so that a mistake is found before the slow packing starts.
 func checkOldImages(paths []string) error {
 	if len(paths) > v1alpha1.MaxPatches {
 		return fmt.Errorf("--from is given more than %d times", v1alpha1.MaxPatches)
@@ -35,7 +35,8 @@ func checkOldImages(paths []string) error {
 	return nil
 }
 
-// writePatch writes the patch from an old image to the packed one. The caller must commit or discard the file.
+// writePatch writes the patch from the image at the path old to the newly packed image. The caller must commit or discard the returned
+// file.
 func (r Request) writePatch(ctx context.Context, old string, packed *io.SectionReader) (patch v1alpha1.Patch, file *localfile.File, err error) {
 	index, err := readIndex(packed, r.Index)
 	if err != nil {
@@ -45,7 +46,8 @@ func (r Request) writePatch(ctx context.Context, old string, packed *io.SectionR
 	if checksum == "" {
 		return patch, nil, errors.New("it cannot be read")
 	}
-	// The name is derived from both images, so that a cache cannot serve a stale patch under the same name.
+	// The file name is derived from the checksums of both images. If either image changes, so does the name, and an HTTP cache cannot
+	// serve a stale patch.
 	patch.Suffix = "." + chunk.Sum([]byte(checksum + r.Index))[len("sha256:"):][:12] + ".patch"
 	if patch.From, err = r.versionOf(ctx, old, checksum); err != nil {
 		return patch, nil, err
@@ -54,7 +56,7 @@ func (r Request) writePatch(ctx context.Context, old string, packed *io.SectionR
 		return patch, nil, err
 	}
 
-	debug.FreeOSMemory() // release the previous patch's base image before loading this patch's
+	debug.FreeOSMemory() // free the memory of the previous old image before the next old image is loaded
 	err = r.readImage(ctx, "reading "+old, old, func(oldImage io.Reader) error {
 		newImage, err := r.unpack(ctx, "making the patch from "+old, io.NewSectionReader(packed, 0, packed.Size()), packed.Size())
 		if err == nil {
@@ -91,8 +93,8 @@ func readIndex(packed *io.SectionReader, checksum string) (*chunk.Index, error) 
 	return chunk.ParseIndex(encoded, checksum)
 }
 
-// versionOf returns the version under which the catalog lists an old image, or "". The file may be the listed file, or the
-// same image in another format.
+// versionOf returns the version under which the catalog lists the image at the path old, or "" if the image is not listed. That path may
+// hold the very file that the catalog lists, or the same image in another format.
 func (r Request) versionOf(ctx context.Context, old, checksum string) (version string, err error) {
 	content, _ := os.ReadFile(r.Catalog) // Add has already checked the catalog, which may not exist yet
 	listed, _ := catalog.Parse(string(content))

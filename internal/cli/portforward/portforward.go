@@ -24,8 +24,8 @@ import (
 type Conn struct {
 	session httpstream.Connection
 	data    httpstream.Stream
-	// failure receives the kubelet's reason if it could not forward. The channel is closed when the kubelet's error stream
-	// ends.
+	// failure receives the kubelet's error message if the kubelet could not forward the port. The channel is closed when the kubelet's
+	// error stream ends.
 	failure chan error
 }
 
@@ -35,7 +35,8 @@ func Dial(ctx context.Context, c *kube.Client, pod *corev1.Pod, port int) (*Conn
 		conn *Conn
 		err  error
 	}
-	// The dialers take no context, so a dial that hangs is left to finish alone.
+	// The client-go dialers take no context, so the dial runs in a goroutine. If ctx ends first, that goroutine is left running, and
+	// closes the connection if the dial later succeeds.
 	done := make(chan result)
 	go func() {
 		conn, err := dial(c, pod, port)
@@ -57,7 +58,7 @@ func Dial(ctx context.Context, c *kube.Client, pod *corev1.Pod, port int) (*Conn
 
 func dial(c *kube.Client, pod *corev1.Pod, port int) (*Conn, error) {
 	url := c.Typed.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("portforward").URL()
-	url.RawQuery = "" // the request timeout is not meant for a session
+	url.RawQuery = "" // drop the timeout parameter, which is meant for single requests and not for a long session
 	transport, upgrader, err := spdy.RoundTripperFor(c.Config)
 	if err != nil {
 		return nil, err
@@ -66,7 +67,8 @@ func dial(c *kube.Client, pod *corev1.Pod, port int) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The dialer's error keeps only the text of a refusal, so this transport records the HTTP status code.
+	// If the server refuses the connection, the dialer's error holds only the text of the response. So this transport records the HTTP
+	// status code.
 	var code int
 	noting := kube.RoundTripperFunc(func(r *http.Request) (*http.Response, error) {
 		response, err := transport.RoundTrip(r)
@@ -113,7 +115,7 @@ func (c *Conn) Read(p []byte) (int, error) {
 	if err == nil {
 		return n, nil
 	}
-	// The reason comes on another stream, and may arrive just after the data has ended.
+	// The kubelet sends its reason on the error stream, and the reason may arrive just after the data stream has ended.
 	const reasonWait = 250 * time.Millisecond
 	select {
 	case failure := <-c.failure:
@@ -131,10 +133,10 @@ func (c *Conn) Close() error {
 	return c.session.Close()
 }
 
-// Pipe copies between the pod and a local peer until the pod's side ends.
+// Pipe copies data in both directions between the pod and a local peer, until the pod closes the connection.
 func (c *Conn) Pipe(from io.Reader, to io.Writer) error {
 	go func() {
-		_, _ = io.Copy(c, from) // either failure also ends the copy below
+		_, _ = io.Copy(c, from) // after a read or write error, the stream is closed, which also ends the copy below
 		_ = c.data.Close()
 	}()
 	_, err := io.Copy(to, c)

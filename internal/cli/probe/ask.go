@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// proxyTimeout is short, because a port-forward is tried next. lastRouteTimeout is for a port-forward or a URL, which have
-	// no fallback.
+	// proxyTimeout limits a query through the API server's pod proxy. It is short, because a port-forward is tried next. lastRouteTimeout
+	// limits a query through a port-forward or to a URL. It is longer, because nothing else is tried afterward.
 	proxyTimeout     = 4 * time.Second
 	lastRouteTimeout = 15 * time.Second
 	maxBodyBytes     = 64 << 10
@@ -29,7 +29,7 @@ type answer struct {
 	body string
 }
 
-// getter fetches a path, with its query, from one target.
+// getter sends a GET request to one target. The path may include a query string.
 type getter func(ctx context.Context, path string) (answer, error)
 
 // ask queries the target's liveness and readiness endpoints, and stores the checks and the verdict in t.
@@ -63,7 +63,7 @@ func fetch(ctx context.Context, do func(*http.Request) (*http.Response, error), 
 	}
 	response, err := do(request)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
-		return answer{}, failed.Err // the target is already named
+		return answer{}, failed.Err // drop the URL from the error, because the report already names the target
 	} else if err != nil {
 		return answer{}, err
 	}
@@ -88,9 +88,9 @@ func ParseURL(address string) (*url.URL, error) {
 	return u, nil
 }
 
-// URL asks one address directly.
+// URL queries the health endpoints at the given address directly, and not through the API server.
 func URL(ctx context.Context, base *url.URL) Report {
-	// A redirect to some login page would look healthy.
+	// Redirects are not followed, because a redirect to a login page would end in status 200 and look healthy.
 	direct := &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	target := Target{Name: base.Redacted(), Checks: []Check{}}
 	if err := target.ask(ctx, "url", lastRouteTimeout, func(ctx context.Context, path string) (answer, error) {

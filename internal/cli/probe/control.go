@@ -21,10 +21,10 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// maxControlBytes is the limit of an answer from a control listener.
+// maxControlBytes is the size limit of a response from a pod's control port, which serves metrics and evidence over HTTPS.
 const maxControlBytes = 4 << 20
 
-// Evidence returns, by file name, the logs that an agent has kept of a boot that failed its trial.
+// Evidence returns the logs that an agent has saved from a boot that failed its trial. The map's keys are file names.
 func Evidence(ctx context.Context, c *kube.Client, agent *corev1.Pod) (files map[string]string, err error) {
 	token, err := borrowToken(ctx, c, agent.Namespace, component.EvidenceReader)
 	if err != nil {
@@ -38,8 +38,8 @@ func Evidence(ctx context.Context, c *kube.Client, agent *corev1.Pod) (files map
 	return files, err
 }
 
-// borrowToken returns a short-lived token for one of our service accounts. The user's own credentials are not used: they may
-// be a client certificate, and they must never reach a node.
+// borrowToken returns a short-lived token for one of our service accounts. The user's own credentials are not used, for two reasons: they
+// may be a client certificate, which cannot be sent as a token, and they must never reach a node.
 func borrowToken(ctx context.Context, c *kube.Client, namespace, account string) (string, error) {
 	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(600))}} // the shortest lifetime that Kubernetes allows
 	token, err := c.Typed.CoreV1().ServiceAccounts(namespace).CreateToken(ctx, account, request, metav1.CreateOptions{})
@@ -51,7 +51,7 @@ func borrowToken(ctx context.Context, c *kube.Client, namespace, account string)
 	return token.Status.Token, nil
 }
 
-// getFromControlPort asks a pod's control listener, through a port-forward.
+// getFromControlPort sends a GET request to a pod's control port through a port-forward, and returns the response body.
 func getFromControlPort(ctx context.Context, c *kube.Client, pod *corev1.Pod, token, path string) (_ []byte, err error) {
 	port, declared := portOf(pod, component.ControlPortName)
 	if !declared {
@@ -68,7 +68,7 @@ func getFromControlPort(ctx context.Context, c *kube.Client, pod *corev1.Pod, to
 	defer func() {
 		_, _ = near.Close(), conn.Close()
 		relay.Wait()
-		if errors.Is(err, io.EOF) && relayErr != nil { // the kubelet's reason says more than the broken answer
+		if errors.Is(err, io.EOF) && relayErr != nil { // the port-forward's error explains more than a bare EOF
 			err = relayErr
 		}
 	}()

@@ -18,8 +18,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// Metrics returns the metrics of a component's running pods as one Prometheus text, with a "pod" label added. If some pods
-// fail, it returns the metrics of the others along with the error.
+// Metrics returns the metrics of a component's running pods, merged into one document in the Prometheus text format. It adds a "pod"
+// label to each metric. If some pods cannot be scraped, it returns the metrics of the other pods along with the error.
 func Metrics(ctx context.Context, c *kube.Client, namespace, name string) (string, error) {
 	pods, _, problem := running(ctx, c, namespace, name)
 	if len(pods) == 0 {
@@ -58,7 +58,7 @@ func Metrics(ctx context.Context, c *kube.Client, namespace, name string) (strin
 	return out.String(), err
 }
 
-// NoTarget says that there was no pod to ask.
+// NoTarget is the error for a component with no running pod to query, or whose pods could not be listed.
 type NoTarget struct{ Report }
 
 func (e NoTarget) Error() string { return e.Message }

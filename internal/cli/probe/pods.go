@@ -20,7 +20,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// running returns a component's running pods, and its other pods. If no pod is running, problem says why.
+// running returns a component's running pods and, in others, its pods that are not running. Terminating pods are left out of both lists.
+// If no pod is running, the problem result says why.
 func running(ctx context.Context, c *kube.Client, namespace, name string) (pods, others []corev1.Pod, problem Report) {
 	var list corev1.PodList
 	if err := c.List(ctx, &list, client.InNamespace(namespace), client.MatchingLabels(component.Selector(name))); err != nil {
@@ -53,7 +54,7 @@ func whyNotRunning(ctx context.Context, c *kube.Client, pod *corev1.Pod) string 
 	return cmp.Or(ready.PodCause(ctx, c, pod).String(), fmt.Sprintf("pod %s is %s", pod.Name, pod.Status.Phase))
 }
 
-// Pods asks every running pod of a component, ready or not.
+// Pods queries the health of every running pod of a component, whether or not the pod is ready.
 func Pods(ctx context.Context, c *kube.Client, namespace, name string) Report {
 	running, others, problem := running(ctx, c, namespace, name)
 	if len(running) == 0 {
@@ -66,7 +67,7 @@ func Pods(ctx context.Context, c *kube.Client, namespace, name string) Report {
 	}); err != nil {
 		return Report{Verdict: Unreachable, Message: err.Error(), Targets: []Target{}}
 	}
-	// Each agent serves its own node, so an agent that is not running is reported too.
+	// No other agent can stand in for a node's agent, so an agent pod that is not running is reported as unhealthy.
 	if name == component.Agent {
 		for _, pod := range others {
 			targets = append(targets, Target{Name: pod.Name, Node: pod.Spec.NodeName, Verdict: Unhealthy, Message: whyNotRunning(ctx, c, &pod), Checks: []Check{}})
@@ -76,7 +77,7 @@ func Pods(ctx context.Context, c *kube.Client, namespace, name string) Report {
 	return summarize(targets)
 }
 
-// Pod asks one pod of the controller or the agent.
+// Pod queries the health of one controller or agent pod. It tries the API server's pod proxy first, and then a port-forward.
 func Pod(ctx context.Context, c *kube.Client, pod *corev1.Pod) Target {
 	target := Target{Name: pod.Name, Node: pod.Spec.NodeName, Checks: []Check{}}
 	proxyErr := target.ask(ctx, "proxy", proxyTimeout, viaProxy(c, pod))

@@ -13,7 +13,7 @@ import (
 // Verdict is the outcome of a probe.
 type Verdict string
 
-// The verdicts.
+// These are the possible verdicts.
 const (
 	Healthy     Verdict = "healthy"
 	Unhealthy   Verdict = "unhealthy"
@@ -25,15 +25,16 @@ const (
 // Report is what a probe found. Scripts rely on its JSON form.
 type Report struct {
 	Verdict Verdict `json:"verdict"`
-	// Message explains a verdict that does not come from any target.
+	// Message explains the verdict if there was no target to query.
 	Message string   `json:"message,omitempty"`
 	Targets []Target `json:"targets"`
 }
 
-// Final reports whether there is no point in asking again.
+// Final reports whether a caller that waits for a healthy verdict should stop probing: either the targets are healthy, or the user lacks
+// a permission.
 func (r Report) Final() bool { return r.Verdict == Healthy || r.Verdict == Forbidden }
 
-// Target is one pod or address.
+// Target is the result of probing one pod or address.
 type Target struct {
 	Name string `json:"name"`
 	Node string `json:"node,omitempty"`
@@ -45,18 +46,18 @@ type Target struct {
 	Checks  []Check `json:"checks"`
 }
 
-// Check is one line of an answer.
+// Check is the result of one health check, as a health endpoint reports it on one line of its response.
 type Check struct {
 	// Endpoint is "healthz" or "readyz".
 	Endpoint string `json:"endpoint"`
-	// Name is empty if the answer named no checks.
+	// Name is the name of the check. It is empty if the Check describes the response as a whole.
 	Name   string `json:"name,omitempty"`
 	OK     bool   `json:"ok"`
 	Reason string `json:"reason,omitempty"`
 }
 
-// summarize combines the targets' verdicts into one. A pod that is known to be unhealthy outweighs a pod that could not be
-// asked.
+// summarize combines the targets' verdicts into an overall verdict. A pod that is known to be unhealthy takes precedence over a pod that
+// could not be queried.
 func summarize(targets []Target) Report {
 	for _, verdict := range []Verdict{Unhealthy, Forbidden, Unreachable} {
 		if slices.ContainsFunc(targets, func(t Target) bool { return t.Verdict == verdict }) {

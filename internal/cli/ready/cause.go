@@ -17,19 +17,20 @@ import (
 // Reason identifies a kind of Cause that a caller acts on. The values are spelled as in Kubernetes Events.
 type Reason string
 
-// The reasons.
+// These are the reasons that callers act on.
 const (
 	FailedCreate  Reason = "FailedCreate"
 	FailedMount   Reason = "FailedMount"
 	FailedSandbox Reason = "FailedCreatePodSandBox"
-	// NodeNotReady is given only once every other pod is ready, so that there is nothing left to wait for.
+	// NodeNotReady means that the remaining pods of a DaemonSet are all on NotReady nodes. It is reported only once every other pod is
+	// ready, so there is no point in waiting longer.
 	NodeNotReady Reason = "NodeNotReady"
 )
 
 // Cause says why a workload is stuck. The zero value means that no cause is known.
 type Cause struct {
 	Reason Reason
-	// Message is one line, and Log the last lines of a container that crashed.
+	// Message describes the cause in one line. Log holds the last lines of output of a container that crashed, if any.
 	Message, Log string
 }
 
@@ -45,7 +46,8 @@ func (c Cause) String() string {
 	return c.Message + "; its log ends:\n    " + strings.ReplaceAll(c.Log, "\n", "\n    ")
 }
 
-// PodCause says what keeps a pod from running, unless it may just be starting.
+// PodCause returns the reason why a pod cannot run. It returns the zero Cause if it finds no problem, as for a pod that is still
+// starting.
 func PodCause(ctx context.Context, c *kube.Client, pod *corev1.Pod) Cause {
 	for _, condition := range pod.Status.Conditions {
 		if condition.Type == corev1.PodScheduled && condition.Reason == corev1.PodReasonUnschedulable {
@@ -63,7 +65,7 @@ func PodCause(ctx context.Context, c *kube.Client, pod *corev1.Pod) Cause {
 		return because("%s failed: %s %s", where, pod.Status.Reason, pod.Status.Message)
 	}
 	if pod.Status.Phase == corev1.PodPending && pod.Spec.NodeName != "" {
-		// Only an event tells of a volume that cannot be mounted.
+		// A failure to mount a volume or to create the sandbox is reported only in an Event, and not in the pod's status.
 		return lastWarning(ctx, c, pod, where+" cannot start: ", FailedMount, FailedSandbox)
 	}
 	return Cause{}
@@ -111,7 +113,7 @@ func lastWarning(ctx context.Context, c *kube.Client, o client.Object, prefix st
 	if c.List(ctx, &events, client.InNamespace(o.GetNamespace()), client.MatchingFields{"involvedObject.uid": string(o.GetUID())}) != nil || len(events.Items) == 0 {
 		return Cause{}
 	}
-	// A later event, such as the start of a pull, shows that the trouble has passed.
+	// Only the latest event counts, because a later event, such as the start of an image pull, shows that an earlier problem is over.
 	last := slices.MaxFunc(events.Items, func(a, b corev1.Event) int {
 		return cmp.Or(a.LastTimestamp.Compare(b.LastTimestamp.Time), strings.Compare(a.Name, b.Name))
 	})

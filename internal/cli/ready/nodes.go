@@ -29,7 +29,8 @@ func tolerationAdvice(ctx context.Context, c *kube.Client, pod *corev1.Pod) stri
 	_ = c.List(ctx, &nodes, client.MatchingLabels(pod.Spec.NodeSelector), client.Limit(maxNodes))
 	for _, node := range nodes.Items {
 		for _, taint := range node.Spec.Taints {
-			// Kubernetes' own taints mark a problem with the node, and are removed when the problem ends.
+			// Taints under node.kubernetes.io/ are skipped, because they mark a problem with the node and are removed when the problem
+			// ends.
 			if taint.Effect != corev1.TaintEffectPreferNoSchedule && !strings.HasPrefix(taint.Key, "node.kubernetes.io/") &&
 				!schedulinghelpers.TolerationsTolerateTaint(logr.Discard(), pod.Spec.Tolerations, &taint, false) {
 				return fmt.Sprintf(" To run it on %s, pass --toleration %s", node.Name, taint.ToString())
@@ -39,7 +40,7 @@ func tolerationAdvice(ctx context.Context, c *kube.Client, pod *corev1.Pod) stri
 	return ""
 }
 
-// allDown reports whether all the named nodes are NotReady. It returns false for no nodes, or for more than maxNodes.
+// allDown reports whether all the named nodes are NotReady. It returns false if names is empty or has more than maxNodes entries.
 func allDown(ctx context.Context, c *kube.Client, names []string) bool {
 	return len(names) > 0 && len(names) <= maxNodes && !slices.ContainsFunc(names, func(name string) bool {
 		var nodes corev1.NodeList

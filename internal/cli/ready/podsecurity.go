@@ -8,8 +8,9 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 )
 
-// AllowsPrivileged fails if a namespace's Pod Security level would refuse a privileged pod. The argument what names the pod in
-// the error. The check is needed because the API server only warns when such a workload is created.
+// AllowsPrivileged fails if a namespace's Pod Security level would refuse a privileged pod. The "what" argument describes the pod in the
+// error. The check is needed because the API server accepts a workload with such a pod template, at most with a warning, and refuses only
+// the pods.
 func AllowsPrivileged(namespace metav1.Object, what string) error {
 	level := namespace.GetLabels()[component.PodSecurityLabel]
 	if level == "" || level == "privileged" {

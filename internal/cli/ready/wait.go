@@ -16,15 +16,15 @@ import (
 // State is the state of a workload at one moment.
 type State struct {
 	Done bool
-	// Ready and Desired count its pods.
+	// Ready is the number of the workload's up-to-date pods that are ready. Desired is the number of pods that the workload should have.
 	Ready, Desired int32
-	// Progress is a short account, such as "1 of 2 pods ready".
+	// Progress is a short description of the state, such as "1 of 2 pods ready".
 	Progress string
-	// Cause says why the workload is stuck, if the cluster knows.
+	// Cause says why the workload is stuck. It is the zero Cause if the cluster reports no reason.
 	Cause Cause
-	// Lingering are the nodes on which a pod of an earlier template may still run.
+	// Lingering lists the nodes on which an old pod may still be running. It is set only for a Deployment with the Recreate strategy.
 	Lingering []string
-	// Unready is a pod that runs, and is not ready.
+	// Unready is one of the pods that are running but not ready, or nil.
 	Unready *corev1.Pod
 }
 
@@ -43,20 +43,20 @@ func (e *Error) Error() string {
 
 // Waiter polls one workload.
 type Waiter struct {
-	// What names the workload in errors.
+	// What is the description of the workload that error messages use.
 	What string
 	// Look returns the workload's current state.
 	Look     func(context.Context) (State, error)
 	Interval time.Duration
-	// Patience is how long a cause must persist before the wait fails. The cluster retries by itself, and the cause that it
-	// reports may already have been fixed.
+	// Patience is how long the workload must stay stuck before the wait fails. The wait does not fail at once, because the cluster
+	// retries by itself, and the cause that it reports may already have been fixed.
 	Patience time.Duration
-	// Report is given every state.
+	// Report is called with the latest state after every poll.
 	Report func(State)
 }
 
-// Wait returns nil when the workload is ready, and an *Error when it is stuck
-// or ctx passes its deadline. It rides out an outage of the API server.
+// Wait returns nil when the workload is ready. It returns an *Error when the workload is stuck, or when ctx reaches its deadline. It
+// keeps polling while the API server is unreachable.
 func (w Waiter) Wait(ctx context.Context) error {
 	last := State{Progress: "the API server has not answered"}
 	var stuckSince time.Time

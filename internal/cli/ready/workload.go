@@ -16,7 +16,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
-// Permissions returns what Workload needs beyond reading the workload itself.
+// Permissions returns the permissions that the Workload function needs, apart from reading the Deployment or DaemonSet itself.
 func Permissions(namespace string) []kube.Permission {
 	return []kube.Permission{
 		kube.Ref{Kind: "Pod", Namespace: namespace}.Permission("list"),
@@ -24,12 +24,12 @@ func Permissions(namespace string) []kube.Permission {
 	}
 }
 
-// workload is what Deployments and DaemonSets have in common.
+// workload holds the state of a Deployment or a DaemonSet in a form that is common to both.
 type workload struct {
 	want int32
-	// complete is set if the status is up to date, and says that every pod is updated and available.
+	// complete is set if the workload's status is up to date and shows every pod as updated and available.
 	complete bool
-	// exclusive is set if the old pods must be gone, and not merely terminating.
+	// exclusive is set if the workload counts as ready only once its old pods are gone, and not merely terminating.
 	exclusive bool
 	// perNode is set for a DaemonSet whose status is up to date.
 	perNode bool
@@ -56,7 +56,7 @@ func Workload(ctx context.Context, c *kube.Client, ref kube.Ref, selector map[st
 
 	var state State
 	var made, up int32
-	var behind []string // the nodes with a pod that is not both current and ready
+	var behind []string // the nodes with a pod that is outdated or not ready
 	for i := range pods.Items {
 		pod := &pods.Items[i]
 		if pod.Spec.NodeName != "" && !kube.PodStopped(pod) && (!kube.PodReady(pod) || !r.current(pod)) {
@@ -91,7 +91,7 @@ func Workload(ctx context.Context, c *kube.Client, ref kube.Ref, selector map[st
 	case r.perNode && int(up)+len(behind) >= int(r.want) && allDown(ctx, c, behind):
 		state.Unready, state.Cause = nil, Cause{Reason: NodeNotReady, Message: fmt.Sprintf("%s, and the rest follow when these NotReady nodes are back: %s", state.Progress, text.List(behind))}
 	case len(state.Lingering) > 0:
-		state.Progress += fmt.Sprintf(", %d old still to stop", len(state.Lingering))
+		state.Progress += fmt.Sprintf(", old pods still to stop: %d", len(state.Lingering))
 	case !state.Cause.Known() && made < r.want && r.podOwner != nil:
 		state.Cause = Refusal(ctx, c, r.podOwner)
 	}

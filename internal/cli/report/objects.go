@@ -16,7 +16,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/rollout"
 )
 
-// maxObjects is how many objects of one kind a report holds.
+// maxObjects is the maximum number of objects in each list that a report holds.
 const maxObjects = 500
 
 // inventory holds the pods and nodes from which the rest of a report is collected.
@@ -55,7 +55,8 @@ func (c *Collector) collectObjects(ctx context.Context) (found inventory) {
 	return found
 }
 
-// list adds a file with the objects of one kind, and returns them as they were read.
+// list adds a file with the redacted objects of one kind to the report. It returns the objects unredacted, and reports whether the list
+// is complete.
 func (c *Collector) list(ctx context.Context, file, kind string, options ...client.ListOption) (objects []unstructured.Unstructured, complete bool) {
 	list := &unstructured.UnstructuredList{}
 	list.SetGroupVersionKind(kube.Ref{Kind: kind}.GroupVersionKind())
@@ -74,7 +75,8 @@ func (c *Collector) list(ctx context.Context, file, kind string, options ...clie
 	return list.Items, list.GetContinue() == ""
 }
 
-// collectSettings adds what each installed component was installed with.
+// collectSettings adds each installed component's stored settings to the report, with the version of the plugin that installed the
+// component.
 func (c *Collector) collectSettings(ctx context.Context) {
 	for _, name := range component.All() {
 		var record corev1.ConfigMap
@@ -103,7 +105,7 @@ func (c *Collector) addYAML(name string, value any) {
 func typed[T any](objects []unstructured.Unstructured) []T {
 	all := make([]T, len(objects))
 	for i, o := range objects {
-		_ = runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, &all[i]) // the API server has validated it
+		_ = runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, &all[i]) // the API server has already validated the object
 	}
 	return all
 }

@@ -17,20 +17,22 @@ import (
 )
 
 const (
-	// maxPods is how many pods are asked. The report of a larger cluster is best limited to one node.
+	// maxPods is the maximum number of pods whose logs and health are collected. In a larger cluster, the user should select one node
+	// with --node.
 	maxPods = 30
-	// A log is cut to its last maxLogLines, and then to maxLogBytes. The kubelet does not compress logs, so these limits
-	// decide how long a report takes over a slow link.
+	// A log is cut to its last maxLogLines lines, and then to its last maxLogBytes bytes. The kubelet does not compress logs, so these
+	// limits decide how long a report takes over a slow link.
 	maxLogLines, maxLogBytes = 300, 128 << 10
 )
 
-// collectFromPods adds each pod's logs and health checks, and each agent's evidence.
+// collectFromPods adds each pod's logs and health checks to the report. It also adds each agent's evidence: the logs that the agent has
+// saved from a failed boot.
 func (c *Collector) collectFromPods(ctx context.Context, found inventory) {
 	pods := slices.DeleteFunc(found.pods, func(pod corev1.Pod) bool {
 		onOtherNode := c.Node != "" && pod.Spec.NodeName != c.Node && componentOf(&pod) != component.Controller
 		return onOtherNode || pod.Spec.NodeName == ""
 	})
-	// The controller comes first, so that the limit never leaves it out.
+	// The controller's pods are put first, so that the maxPods limit does not leave them out.
 	isController := func(pod corev1.Pod) bool { return componentOf(&pod) == component.Controller }
 	others := slices.DeleteFunc(slices.Clone(pods), isController)
 	pods = append(slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !isController(pod) }), others...)
@@ -100,7 +102,7 @@ func (c *Collector) collectEvidence(ctx context.Context, agent *corev1.Pod) {
 		c.miss("the evidence on node "+agent.Spec.NodeName, err)
 	}
 	for name, content := range files {
-		// Only the base name is used, so that a node cannot choose where its files are unpacked.
+		// Only the base name is used, so that a node cannot choose where its files are written when the user unpacks the report.
 		c.report.add(path.Join("evidence", agent.Spec.NodeName, path.Base(path.Clean("/"+name))), text.HideSecrets(content))
 	}
 }
@@ -111,6 +113,6 @@ func (c *Collector) checkHealth(ctx context.Context, pod *corev1.Pod) any {
 	if target.Verdict == probe.Unreachable || target.Verdict == probe.Forbidden {
 		c.miss("the health of pod "+pod.Name, errors.New(target.Message))
 	}
-	value, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(&target) // it is plain data
+	value, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(&target) // a Target holds only plain data, so this cannot fail
 	return value
 }

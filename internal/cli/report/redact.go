@@ -9,13 +9,14 @@ import (
 
 // These fields are matched by name, at any depth.
 var (
-	// secretFields hold a token, or whatever a user chose to put there.
+	// secretFields names the fields that hold a token, or user-supplied content that could contain a secret. Their values are hidden.
 	secretFields = map[string]bool{"peerToken": true, "patches": true, "authorizedKeys": true, "args": true, "command": true, "httpHeaders": true, "csi": true, "flexVolume": true}
-	// bulkyFields are long, and explain nothing.
+	// bulkyFields names the fields that are left out because they are long and do not help a diagnosis.
 	bulkyFields = map[string]bool{"managedFields": true, "images": true, "caBundle": true}
 )
 
-// redact returns a copy of a JSON value with its secrets hidden. field is the key that holds the value in its parent.
+// redact returns a copy of a JSON value in which secret fields are hidden, bulky fields are left out, and strings are redacted by
+// pattern. The field argument is the key under which the value is stored in its parent.
 func redact(field string, value any) any {
 	switch v := value.(type) {
 	case string:
@@ -40,8 +41,8 @@ func redact(field string, value any) any {
 	return value
 }
 
-// isSecret reports whether a field's whole value must be hidden. Other programs' annotations are hidden, because kubectl
-// copies a whole object into an annotation, and k3s stores its flags in another.
+// isSecret reports whether a field's whole value must be hidden. Other programs' annotations are hidden because they can hold secrets:
+// kubectl copies a whole object into one annotation, and k3s stores its command-line flags in another.
 func isSecret(parent, name string) bool {
 	switch parent {
 	case "annotations":

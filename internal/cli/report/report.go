@@ -1,4 +1,5 @@
-// Package report collects the objects and logs that are needed to diagnose a site, with all secrets hidden.
+// Package report collects the objects and logs that are needed to diagnose a cluster. Fields that are known to hold secrets are hidden.
+// Logs and other free text are redacted by pattern only, so a secret in an unusual form can remain.
 package report
 
 import (
@@ -30,16 +31,18 @@ type Report struct {
 type Collector struct {
 	Client    *kube.Client
 	Namespace string
-	// Node, if it is set, leaves out what belongs to the other nodes' agents.
+	// Node, if it is set, limits the report to the named node: the OSNodes, progress objects, logs and health checks of other nodes are
+	// left out. The controller's pods are included wherever they run.
 	Node string
-	// Progress is told what is being collected.
+	// Progress is called with a description of each item before the item is collected.
 	Progress func(what string)
 
 	report Report
 }
 
-// Collect gathers the report. It fails only if the API server cannot be reached, or Node does not exist. It sends one request
-// at a time, so that no request starves on a slow link.
+// Collect gathers the report. It fails only if the API server's version cannot be read, the node named by c.Node does not exist, or ctx
+// ends. Other failures are listed in Report.Missed. Collect reads one item at a time, so that on a slow link the requests do not compete
+// for bandwidth and time out.
 func (c *Collector) Collect(ctx context.Context) (*Report, error) {
 	server, err := c.Client.ServerVersion(ctx)
 	if err != nil {
@@ -61,13 +64,14 @@ func (c *Collector) miss(what string, err error) {
 	c.report.Missed = append(c.report.Missed, text.Line(text.HideSecrets(what+": "+c.Client.Explain(err).Error())))
 }
 
-// add stores a file whose secrets are already hidden. Its control characters are escaped, so that it is safe to print.
+// add stores a file in the report. The caller must already have redacted the content. Control characters are escaped here, so that the
+// file is safe to print.
 func (r *Report) add(name, content string) { r.files[name] = text.Block(content) }
 
 // Files returns how many files the report has.
 func (r *Report) Files() int { return len(r.files) }
 
-// Write writes the report as a .tar.gz with one folder.
+// Write writes the report as a .tar.gz archive whose files are all under the folder monok8s-report.
 func (r *Report) Write(w io.Writer) error {
 	compressed := gzip.NewWriter(w)
 	archive := tar.NewWriter(compressed)

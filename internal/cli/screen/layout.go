@@ -10,10 +10,10 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
-// minColumn is the smallest width in which the last column of a table is still wrapped in place.
+// minColumn is the narrowest width to which FitTable wraps the last column. With less room, the cell moves to a line of its own.
 const minColumn = 24
 
-// Table aligns rows of cells, which it escapes.
+// Table returns one line for each row, with the cells aligned in columns. It escapes control characters in the cells.
 func Table(rows [][]string) []string {
 	var b strings.Builder
 	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
@@ -23,7 +23,7 @@ func Table(rows [][]string) []string {
 		}
 		fmt.Fprintln(w)
 	}
-	_ = w.Flush() // to memory
+	_ = w.Flush() // writing to a strings.Builder cannot fail
 	var lines []string
 	for line := range strings.Lines(b.String()) {
 		lines = append(lines, strings.TrimRight(line, " \n"))
@@ -31,7 +31,8 @@ func Table(rows [][]string) []string {
 	return lines
 }
 
-// Fit breaks a line at spaces, and indents all but its first part. A suggested command is never broken, so that it can be pasted.
+// Fit wraps a line at spaces to fit the screen's width, and indents the continuation lines by indent columns. It adds s.ClusterFlags to
+// each suggested kubectl command. Such a command is never split across lines, so that the user can paste it.
 func (s *Screen) Fit(line string, indent int) (lines []string) {
 	line, width := s.withClusterFlags(line), s.Width-1
 	margin := strings.Repeat(" ", indent)
@@ -64,8 +65,8 @@ func breakBefore(line string, start, width int) (cut int) {
 	return cut
 }
 
-// FitTable is like Table, but wraps the last column. If the other columns leave too little room, the last cell goes on a line
-// below them.
+// FitTable is like Table, but wraps the last column. If the other columns leave too little room, a row's last cell goes on a separate
+// line below the row.
 func (s *Screen) FitTable(rows [][]string) (lines []string) {
 	const marker = "|"
 	marked := make([][]string, len(rows))
@@ -84,8 +85,8 @@ func (s *Screen) FitTable(rows [][]string) (lines []string) {
 	return lines
 }
 
-// SplitTable is like Table, for rows whose cells are all short. The columns that do not fit go in another table below, which
-// repeats the first column.
+// SplitTable is like Table, but splits a table that is too wide instead of wrapping its cells, so it suits rows whose cells are all
+// short. The columns that do not fit go in another table below, which repeats the first column.
 func (s *Screen) SplitTable(rows [][]string) []string {
 	tooWide := func(line string) bool { return s.Width > 0 && utf8.RuneCountInString(line) > s.Width }
 	for fitting := len(rows[0]); ; fitting-- {

@@ -8,8 +8,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
-// Progress shows the state of several named items. On a terminal their lines are redrawn. Elsewhere, each change prints a new
-// line.
+// Progress shows the state of several named items. On a terminal, their lines are redrawn in place. If the output is not a terminal, each
+// change prints a new line.
 type Progress struct {
 	Screen *Screen
 
@@ -44,11 +44,11 @@ func (p *Progress) Update(name, state string) {
 	p.Screen.Redraw(lines)
 }
 
-// maxLineBytes is where Prefixed breaks a longer line.
+// maxLineBytes is the length at which Prefixed splits a long line.
 const maxLineBytes = 64 << 10
 
-// Prefixed returns a writer that prints each line of its input with name as a prefix. printing is done once the writer is
-// closed and every line is printed.
+// Prefixed returns a writer that prints each line of its input with name as a prefix. To wait until every line has been printed, close
+// the writer and call printing.Wait.
 func (s *Screen) Prefixed(name string, printing *sync.WaitGroup) io.WriteCloser {
 	r, w := io.Pipe()
 	printing.Go(func() {

@@ -1,4 +1,4 @@
-// Package screen shows text to a person: escaped, wrapped, in colour, and with lines that are redrawn.
+// Package screen writes text for a person to read. It escapes control characters, wraps lines, adds color, and redraws progress lines.
 package screen
 
 import (
@@ -14,10 +14,10 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
-// Colour is an ANSI graphic rendition.
+// Colour is the parameter of the ANSI escape sequence that sets the color or weight of text.
 type Colour string
 
-// The colours.
+// These are the available colors and styles.
 const (
 	Plain  Colour = ""
 	Bold   Colour = "1"
@@ -27,15 +27,16 @@ const (
 	Cyan   Colour = "36"
 )
 
-// Screen is stdout or stderr. On a terminal it has colour, and lines at the bottom that are redrawn.
+// Screen writes to stdout or stderr. On a terminal, it can use color and redraw the lines at the bottom.
 type Screen struct {
 	// Terminal is set if lines can be redrawn.
 	Terminal bool
 	// Width is the column at which text is wrapped, or 0 for no wrapping.
 	Width int
-	// Failed, if set, is told of a write that fails.
+	// Failed, if it is set, is called with the error of each write that fails.
 	Failed func(error)
-	// ClusterFlags are added to each command that a message suggests, so that it reaches the same cluster when it is pasted.
+	// ClusterFlags holds flags that are added to each command that a message suggests, so that the command reaches the same cluster when
+	// the user pastes it.
 	ClusterFlags string
 
 	coloured bool
@@ -46,7 +47,7 @@ type Screen struct {
 	drawn int
 }
 
-// New returns a screen that wraps text only if it is a terminal.
+// New returns a Screen that writes to w. The Screen wraps text only if w is a terminal.
 func New(w io.Writer) *Screen {
 	s := &Screen{writer: w, Terminal: IsTerminal(w) && os.Getenv("TERM") != "dumb"}
 	if s.Terminal {
@@ -72,7 +73,7 @@ func (s *Screen) size() (width, height int) {
 	return 80, 24
 }
 
-// Paint makes text safe to show, and colours it.
+// Paint escapes the control characters in a text, and applies c to the text if color is enabled.
 func (s *Screen) Paint(c Colour, unsafe string) string {
 	safe := text.Block(unsafe)
 	if !s.coloured || c == Plain {
@@ -81,7 +82,7 @@ func (s *Screen) Paint(c Colour, unsafe string) string {
 	return "\x1b[" + string(c) + "m" + safe + "\x1b[0m"
 }
 
-// Write shows text from a library, with anything escaped that could steer the terminal.
+// Write implements io.Writer, for output that comes from a library. It escapes the characters that could control the terminal.
 func (s *Screen) Write(p []byte) (int, error) {
 	s.Printf("%s", text.Block(string(p)))
 	return len(p), nil
@@ -92,12 +93,12 @@ func (s *Screen) Printf(format string, args ...any) {
 	s.draw(fmt.Sprintf(format, args...), 0)
 }
 
-// Say writes one line, escaped, and wraps it if it is too long.
+// Say formats and writes one line. It escapes control characters, and wraps the line if it is too long.
 func (s *Screen) Say(format string, args ...any) {
 	s.SayAll(s.Fit(fmt.Sprintf(format, args...), 2))
 }
 
-// SayAll writes lines that are already laid out, escaped.
+// SayAll writes lines that are already laid out. It escapes control characters, but does not wrap the lines.
 func (s *Screen) SayAll(lines []string) {
 	for _, line := range lines {
 		s.Printf("%s\n", text.Line(line))
@@ -113,8 +114,8 @@ func (s *Screen) Announce(c Colour, label, message string) {
 	s.Printf("%s%s\n", s.Paint(c, label), text.Block(strings.TrimPrefix(strings.Join(lines, "\n"), label)))
 }
 
-// suggestion matches the start of a suggested command that needs a cluster: a plugin command, or a kubectl command that takes
-// no namespace.
+// suggestion matches the start of each suggested command to which ClusterFlags are added: a plugin command that contacts the cluster, or
+// a kubectl command whose result does not depend on the namespace.
 var suggestion = regexp.MustCompile(`kubectl (monok8s (install|diff|settings|uninstall|status|nodes|probe|ssh|cp|report|upgrade|hook|image load)|get pods --all-namespaces|(label|uncordon) node)\b`)
 
 func (s *Screen) withClusterFlags(message string) string {
@@ -130,8 +131,8 @@ func (s *Screen) withClusterFlags(message string) string {
 	})
 }
 
-// Redraw shows lines until the next write. The lines are cut to fit the terminal, because wrapped or scrolled lines could not
-// be erased.
+// Redraw shows temporary lines, which the next write erases. The lines are cut to fit the terminal, because wrapped or scrolled lines
+// could not be erased.
 func (s *Screen) Redraw(lines []string) {
 	width, height := s.size()
 	if len(lines) >= height && height > 2 {

@@ -13,13 +13,13 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/render"
 )
 
-// newJob returns a Job that runs a temporary sshd on a node. The sshd listens on the node's loopback address, so it needs no
-// pod network. The cluster removes the Job after its last connection, or after ttl at the latest. Only the image, the pull
-// secret, the keys and the patches of the settings are used.
+// newJob returns a Job that runs a temporary sshd on a node. The sshd listens on the node's loopback address, so it needs no pod network.
+// The cluster removes the Job after the sshd's last connection has closed, or after ttl at the latest. Of the settings, only the image,
+// the pull secret, the authorized keys and the patches are used.
 func newJob(namespace, node string, port int, ttl time.Duration, settings render.Settings) (*batchv1.Job, error) {
 	base := podspec.Base{Component: component.Shell, Image: settings.Image, PullSecret: settings.ImagePullSecret}
-	// The node's /var is not mounted: CRI-O refuses to mount a /var that holds its storage, unless that mount is shared.
-	// Sessions enter the node's namespaces, so they need no mount.
+	// The node's /var is not mounted, because CRI-O refuses to mount a /var that holds CRI-O's own storage unless the mount is shared.
+	// Sessions enter the node's namespaces, so they see the node's files without the mount.
 	pod := base.SSHD("", "/run/monok8s")
 	c := &pod.Spec.Containers[0]
 	pod.Spec.HostNetwork = true

@@ -9,12 +9,12 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/render"
 )
 
-// Runner reaches any node, through the installed (standing) sshd or through a temporary sshd.
+// Runner runs ssh sessions on nodes, through the installed sshd (also called the standing sshd) or through a temporary sshd.
 type Runner struct {
 	Client    *kube.Client
 	Namespace string
-	// Program is the path of the user's ssh. Identity is a private key file for the installed sshd, which ssh tries in
-	// addition to its usual keys.
+	// Program is the path of the user's ssh client. Identity is the path of a private key for logging in to the installed sshd. The
+	// client tries this key in addition to its usual keys.
 	Program, Identity string
 
 	// Temporary starts a temporary sshd even if sshd is installed. The fields below apply only to a temporary sshd.

@@ -21,14 +21,14 @@ import (
 
 // Session is one run of ssh.
 type Session struct {
-	// Command is run instead of a login shell. One word is a line for the node's
-	// shell; several are a program and its arguments, passed as they are.
+	// Command, if it is not empty, is run instead of a login shell. A single element is a command line for /bin/sh. Several elements are
+	// a program and its arguments, which are passed without shell expansion.
 	Command []string
-	// InPod runs Command as a program of the sshd pod, and not of the node.
+	// InPod runs Command inside the sshd pod's container, instead of in the node's namespaces.
 	InPod bool
 	// Terminal requests a pseudo-terminal on the node.
 	Terminal bool
-	// Batch keeps ssh from asking for a passphrase, as when several run at once.
+	// Batch keeps ssh from prompting for a passphrase. Set it when several sessions run at once.
 	Batch bool
 
 	In       io.Reader
@@ -39,10 +39,10 @@ type Session struct {
 // because exit code 255 can mean a failed login, or be the remote command's own code.
 const loggedInEnv = "MONOK8S_LOGGED_IN"
 
-// hostAlias stands for the node in the one-line known_hosts file.
+// hostAlias is the host name under which the node's host key is listed in the temporary known_hosts file.
 const hostAlias = "monok8s-node"
 
-// run connects the user's ssh to the target, and returns ssh's exit code.
+// run connects the user's ssh client to the target, and returns ssh's exit code.
 func (t *Target) run(ctx context.Context, shell Runner, s Session) (int, error) {
 	var conn *portforward.Conn
 	var pinErr, dialErr error
@@ -63,7 +63,8 @@ func (t *Target) run(ctx context.Context, shell Runner, s Session) (int, error) 
 		return 0, err
 	}
 	defer os.RemoveAll(dir)
-	// ssh connects to a loopback port. A ProxyCommand would have to log in to the cluster again, through a shell.
+	// ssh connects to a local loopback port, which is relayed to the port-forward. A ProxyCommand is not used, because ssh would start it
+	// through a shell, and the new process would have to authenticate to the cluster again.
 	listener, err := (&net.ListenConfig{}).Listen(ctx, "tcp", "127.0.0.1:0")
 	if err != nil {
 		return 0, err
@@ -85,8 +86,8 @@ func (t *Target) run(ctx context.Context, shell Runner, s Session) (int, error) 
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = s.In, s.Out, s.Err
 	loggedIn := filepath.Join(dir, "logged-in")
 	cmd.Env = append(os.Environ(), loggedInEnv+"="+loggedIn)
-	// On SIGTERM, ssh restores the terminal. cmd.WaitDelay is not used, because it would also drop the output that a slow
-	// reader has not read yet.
+	// On cancellation, ssh first gets SIGTERM, which lets it restore the terminal, and is killed 2 seconds later. cmd.WaitDelay is not
+	// used for the kill, because it would also drop the output that a slow reader has not read yet.
 	cmd.Cancel = func() error {
 		time.AfterFunc(2*time.Second, func() { _ = cmd.Process.Kill() })
 		return cmd.Process.Signal(syscall.SIGTERM)
@@ -153,8 +154,8 @@ func configPath(path string) string {
 	return `"` + strings.NewReplacer("%", "%%", `"`, `\"`).Replace(filepath.ToSlash(path)) + `"`
 }
 
-// remoteCommand returns the line that the pod's shell runs. It enters the node with nsenter: chroot would not work, because
-// /host lacks /lib64.
+// remoteCommand returns the command line that the shell in the sshd pod runs. Unless s.InPod is set, the command enters the node's
+// namespaces with nsenter. A chroot would not work, because the pod's /host folder lacks the node's /lib64.
 func remoteCommand(s Session) string {
 	command := s.Command
 	const login = `cd ~ 2>/dev/null; for SHELL in $(command -v bash) /bin/sh; do export SHELL; exec "$SHELL" -l; done`

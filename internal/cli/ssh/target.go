@@ -1,4 +1,4 @@
-// Package ssh opens a shell on a node: it finds or makes an sshd there, and runs the user's own ssh against it.
+// Package ssh opens a shell on a node. It finds or starts an sshd on the node, and connects the user's own ssh client to that sshd.
 package ssh
 
 import (
@@ -28,8 +28,8 @@ type Target struct {
 	client    *kube.Client
 	namespace string
 	node      corev1.Node
-	// pod is the sshd pod to connect to, or nil if there is none yet. standing is the installed sshd's pod, even if that is
-	// not ready.
+	// pod is the sshd pod to connect to, or nil if there is none yet. The standing field is the installed sshd's pod on the node, whether
+	// or not that pod is ready.
 	pod, standing *corev1.Pod
 	hostKey       string
 	port          int
@@ -37,7 +37,7 @@ type Target struct {
 	identity []byte
 }
 
-// Find looks up a node and the standing sshd on it.
+// Find looks up a node, and the installed sshd's pod on that node, if any.
 func Find(ctx context.Context, c *kube.Client, namespace, node string) (*Target, error) {
 	t := &Target{client: c, namespace: namespace, port: component.SSHPort}
 	var pods corev1.PodList
@@ -69,28 +69,29 @@ func Find(ctx context.Context, c *kube.Client, namespace, node string) (*Target,
 	return t, nil
 }
 
-// Standing reports whether the installed sshd is ready on the node.
+// Standing reports whether the target uses the installed sshd: its pod on the node is ready, and no temporary sshd has been started.
 func (t *Target) Standing() bool { return t.pod != nil && t.identity == nil }
 
-// kubeletDownError returns the error for a node whose kubelet cannot be reached. The error mentions sshd's host port, which is
-// the only way in that does not pass through the kubelet.
+// kubeletDownError returns the error for a node whose kubelet is not working. The how argument describes the symptom, and completes the
+// sentence "the kubelet on NODE ...". The error mentions sshd's host port, which is the only way to log in that does not pass through the
+// kubelet.
 func (t *Target) kubeletDownError(how string) error {
 	address := t.node.Name
 	if addresses := t.node.Status.Addresses; len(addresses) > 0 {
 		address = addresses[0].Address
 	}
-	way := "only an sshd installed beforehand with --sshd-host-port could answer, and there is none"
+	way := "a direct connection needs an sshd that was installed beforehand with --sshd-host-port, and this node has none"
 	if t.standing != nil {
 		for _, container := range t.standing.Spec.Containers {
 			if container.Name == component.SSHD && len(container.Ports) > 0 && container.Ports[0].HostPort != 0 {
-				way = fmt.Sprintf("its sshd may still answer on the host port: ssh -p %d root@%s", container.Ports[0].HostPort, address)
+				way = fmt.Sprintf("you may still be able to connect directly, on the host port of the node's sshd: ssh -p %d root@%s", container.Ports[0].HostPort, address)
 			}
 		}
 	}
-	return fmt.Errorf("node %s is down, rebooting or cut off: the kubelet on %[1]s %s, so the API server cannot reach it; %s", t.node.Name, how, way)
+	return fmt.Errorf("node %s is down, rebooting or disconnected: the kubelet on %[1]s %s, so ssh cannot connect through the API server; %s", t.node.Name, how, way)
 }
 
-// readHostKey returns the key that the pod has published in its log, or "" if it has not yet.
+// readHostKey returns the SSH host key that the pod has printed in its log, or "" if the log does not contain the key.
 func (t *Target) readHostKey(ctx context.Context, pod *corev1.Pod) (string, error) {
 	container := pod.Labels[component.ComponentLabel]
 	log, err := t.client.Typed.CoreV1().Pods(t.namespace).GetLogs(pod.Name, &corev1.PodLogOptions{Container: container}).Stream(ctx)
@@ -116,7 +117,8 @@ func (t *Target) Dial(ctx context.Context) (*portforward.Conn, error) {
 	return conn, t.explain(err)
 }
 
-// pin reads the host key of the installed sshd from its pod's log, unless the key is already known.
+// pin sets t.hostKey, the only host key that ssh will trust. It reads the key from the log of the installed sshd's pod, unless the key is
+// already known.
 func (t *Target) pin(ctx context.Context) (err error) {
 	if t.hostKey != "" {
 		return nil
@@ -137,7 +139,7 @@ func (t *Target) explain(err error) error {
 	case errors.Is(err, context.DeadlineExceeded), answered && status.ErrStatus.Code >= http.StatusInternalServerError:
 		return t.kubeletDownError("does not answer")
 	case apierrors.IsNotFound(err), apierrors.IsBadRequest(err):
-		return t.kubeletDownError("has not started pod " + t.pod.Name + " again yet")
+		return t.kubeletDownError("has not restarted pod " + t.pod.Name + " yet")
 	}
 	return fmt.Errorf("pod %s: %w", t.pod.Name, err)
 }

@@ -22,8 +22,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/render"
 )
 
-// Start runs a temporary sshd on the node, with a key pair that is generated for this sshd alone. Calling stop, even after an
-// error, deletes its Job at once. Otherwise the cluster deletes the Job later.
+// Start runs a temporary sshd on the node, and generates a login key pair for this sshd alone. The returned stop function deletes the
+// sshd's Job at once, and may be called even after an error. If stop is never called, the cluster deletes the Job later.
 func (t *Target) Start(ctx context.Context, settings render.Settings, ttl time.Duration, report func(ready.State)) (stop func(), err error) {
 	stop = func() {}
 	if settings.AuthorizedKeys, t.identity, err = throwawayKey(whoAmI(ctx, t.client)); err != nil {
@@ -51,10 +51,12 @@ func (t *Target) Start(ctx context.Context, settings render.Settings, ttl time.D
 	return stop, err
 }
 
-// firstPort is above the ports that a node uses for NodePort Services and for outgoing connections.
+// firstPort is the lowest port that a temporary sshd may listen on. It is above the default port ranges for NodePort Services and for
+// outgoing connections.
 const firstPort = 61000
 
-// whoAmI names the user for the node's audit log.
+// whoAmI returns a description of the current Kubernetes user. It becomes the comment of the login key, and so identifies the user in the
+// node's audit log.
 func whoAmI(ctx context.Context, c *kube.Client) string {
 	review, err := c.Typed.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 	if err != nil {

@@ -12,7 +12,8 @@ type Advice struct {
 	Command string `json:"command"`
 }
 
-// advise returns what to do about an upgrade that waits for a person, with the likeliest step first.
+// advise returns the steps that an operator can take on an upgrade that is waiting for a person. The step that is most likely to be right
+// comes first.
 func advise(w rollout.World, u *v1alpha1.OSUpgrade, v View) []Advice {
 	verb := func(verb string) string { return "kubectl monok8s upgrade " + verb + " " + u.Name }
 	giveUp := Advice{"To end the rollout, and leave each node as it is", verb("abort")}
@@ -28,7 +29,7 @@ func advise(w rollout.World, u *v1alpha1.OSUpgrade, v View) []Advice {
 		return []Advice{{"No node was touched. Once the cause is fixed", verb("retry")}}
 	}
 
-	node := v.Nodes[0].Name // the nodes in trouble come first
+	node := v.Nodes[0].Name // v.Nodes lists the failed and rolled-back nodes first
 	p := w.Progress[rollout.ProgressName(u, node)]
 	if p == nil {
 		return []Advice{giveUp}
@@ -53,7 +54,7 @@ func advise(w rollout.World, u *v1alpha1.OSUpgrade, v View) []Advice {
 	return []Advice{retry("The node has not rebooted. Once the cause is fixed"), report, skip}
 }
 
-// failedInDrain reports whether a node that has failed was being drained until then.
+// failedInDrain reports whether a failed node was being drained when it failed.
 func failedInDrain(p *v1alpha1.OSUpgradeProgress) bool {
 	phases := p.Status.Phases
 	return len(phases) > 1 && phases[len(phases)-2].Phase == v1alpha1.NodeDraining

@@ -15,7 +15,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// drainBlockers describes the pods that would block the drain of the nodes now. The pods may be gone by the time of the drain.
+// drainBlockers describes the pods that would block a drain of the nodes now. The result is only a warning, because those pods may be
+// gone by the time of the drain.
 func (c Client) drainBlockers(ctx context.Context, nodes []string, options v1alpha1.Drain) []string {
 	budgets, budgetsErr := c.API.Typed.PolicyV1().PodDisruptionBudgets("").List(ctx, metav1.ListOptions{})
 	blockers, errs := make([][]string, len(nodes)), make([]error, len(nodes))
@@ -47,8 +48,9 @@ func forbids(budget *policyv1.PodDisruptionBudget, pod *corev1.Pod) bool {
 	return err == nil && selector.Matches(labels.Set(pod.Labels))
 }
 
-// managedByOperator reports whether a pod's owner is a custom resource. An operator, such as Longhorn's, may
-// keep such a pod's disruption budget closed until it sees the cordon, so the budget says nothing before that.
+// managedByOperator reports whether a pod's owner is a custom resource. A Kubernetes operator, such as Longhorn, may set such a pod's
+// disruption budget to allow no evictions until the node is cordoned. Before the cordon, the budget therefore does not show whether the
+// drain would be blocked.
 func managedByOperator(pod corev1.Pod) bool {
 	owner := metav1.GetControllerOfNoCopy(&pod)
 	return owner != nil && !slices.Contains([]string{"v1", "apps/v1", "batch/v1"}, owner.APIVersion)

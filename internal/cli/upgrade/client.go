@@ -1,4 +1,4 @@
-// Package upgrade checks, shows and steers rollouts for a person.
+// Package upgrade implements the commands with which a user checks, views and controls rollouts.
 package upgrade
 
 import (
@@ -21,10 +21,11 @@ var ErrNone = errors.New("there is no upgrade: begin one with kubectl monok8s up
 
 var errNoCRD = errors.New("the cluster has no OSUpgrade resource: run kubectl monok8s install")
 
-// Client does what a person asks of an upgrade. Each action is a change to a spec.
+// Client carries out a user's commands on upgrades. It controls an upgrade only by changing the spec of API objects, which the controller
+// then acts on.
 type Client struct {
 	API *kube.Client
-	// Namespace holds the controller and the agents.
+	// Namespace is the namespace in which the controller and the agents run.
 	Namespace string
 }
 
@@ -35,7 +36,7 @@ func noCRD(err error) error {
 	return err
 }
 
-// Find returns the named upgrade, or with no name the current one.
+// Find returns the named upgrade. If name is "", it returns the current upgrade, as chosen by rollout.Current.
 func (c Client) Find(ctx context.Context, name string) (*v1alpha1.OSUpgrade, error) {
 	var list v1alpha1.OSUpgradeList
 	if err := c.API.List(ctx, &list); err != nil {
@@ -79,8 +80,8 @@ func (c Client) Pause(ctx context.Context, name string, paused bool) (string, er
 		if !paused && !u.Spec.Paused && u.Status.Phase == v1alpha1.UpgradeFailed {
 			return fmt.Errorf("upgrade %s is not paused but halted: use retry, skip or abort", u.Name)
 		}
-		// Resuming clears the canary only once the canary has passed. A rollout that was paused earlier still pauses after its
-		// canary.
+		// Resuming clears spec.canary only if the canary nodes have already passed. A rollout that is paused and resumed before then
+		// still pauses after its canary nodes.
 		u.Spec.Paused = paused
 		if !paused && u.Status.Succeeded >= u.Spec.Canary {
 			u.Spec.Canary = 0
@@ -124,8 +125,8 @@ func (c Client) Skip(ctx context.Context, name, node string) (string, error) {
 	})
 }
 
-// Retry begins a new attempt on the named failed node, or on every failed node if node is "". It returns the upgrade's name
-// and those nodes. If the upgrade failed before it started, Retry makes the controller check the upgrade again.
+// Retry begins a new attempt on the named failed node, or on every failed node if node is "". It returns the upgrade's name and the nodes
+// that are retried. If the upgrade failed before it started, Retry makes the controller check the upgrade again.
 func (c Client) Retry(ctx context.Context, name, node string) (upgrade string, nodes []string, err error) {
 	upgrade, err = c.edit(ctx, name, func(u *v1alpha1.OSUpgrade) error {
 		if u.Status.StartedAt == nil && u.Status.Phase == v1alpha1.UpgradeFailed && node == "" {

@@ -10,18 +10,20 @@ import (
 // Download is how much a rollout will fetch from the images' servers.
 type Download struct {
 	Bytes int64
-	// AtMost is set if Bytes is an upper bound, because some node has no patch and fetches only the chunks that it lacks.
+	// AtMost is set if Bytes is only an upper bound. That is the case if some node has no patch and fetches only the chunks that it
+	// lacks, because Bytes then counts the whole file for that node.
 	AtMost bool
 }
 
-// ServedFile is what the server says of an image's file.
+// ServedFile holds what an HTTP server reports about an image file: its size, and whether range requests are supported.
 type ServedFile struct {
 	// Size is 0 if it is not known.
 	Size   int64
 	Ranges bool
 }
 
-// Download adds up what each node will fetch, given the images' files by URL. It reports false if some size is not known.
+// Download adds up the bytes that the nodes will fetch from the servers. The files map describes each image file, by URL. The known
+// result is false if a needed file size is unknown, or if there is nothing to fetch.
 func (p *Preview) Download(spec v1alpha1.OSUpgradeSpec, files map[string]ServedFile) (total Download, known bool) {
 	supplied := map[rollout.Site]bool{}
 	for _, node := range p.Nodes {

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// leaseInterval is the time between reads of the controller's lease. These reads also detect a stalled link, which a watch
-	// never would.
+	// leaseInterval is the time between reads of the controller's lease. These reads also detect a stalled connection to the API server.
+	// A watch cannot detect that, because a stalled watch looks the same as a watch with no events.
 	leaseInterval = 15 * time.Second
 	// leaseRecheck replaces leaseInterval after a read that found no leader or got no answer.
 	leaseRecheck = 5 * time.Second
@@ -64,11 +64,11 @@ func (c Client) readLease(ctx context.Context) leaseState {
 	case err == nil && leader.Pod == "":
 		return noLeader
 	}
-	return alive // also for a user who may not read the lease
+	return alive // a user who may not read the lease also gets this result
 }
 
-// during returns the view with the outage noted and no time estimate. A finished upgrade, or an empty outage, leaves the view
-// unchanged.
+// during returns a copy of the view with Outage set and the time estimate cleared. It returns the view unchanged if outage is "" or the
+// upgrade has ended.
 func (v View) during(outage string) View {
 	if outage != "" && !v.Phase.Final() {
 		v.Outage, v.SecondsLeft = outage, 0
@@ -76,8 +76,8 @@ func (v View) during(outage string) View {
 	return v
 }
 
-// Follow calls show with the view of an upgrade until the upgrade is at rest, and returns the last view. It continues through
-// any outage of the API server.
+// Follow repeatedly passes the current view of an upgrade to the show callback, until the upgrade ends or needs a person to act (see
+// View.AtRest). It returns the last view. Once it has started, it continues through any outage of the API server.
 func (c Client) Follow(ctx context.Context, name string, show func(View)) (View, error) {
 	objects := cache.New(c.API)
 	if err := noCRD(objects.Load(ctx)); err != nil {
@@ -96,7 +96,7 @@ func (c Client) Follow(ctx context.Context, name string, show func(View)) (View,
 			if last == alive && time.Since(at) < leaseInterval {
 				return
 			}
-			// The lease is briefly free whenever one controller hands over to the next, so noLeader counts only if it is seen
+			// The lease briefly has no holder whenever one controller pod hands over to the next, so noLeader counts only if it is seen
 			// twice in a row.
 			now := c.readLease(ctx)
 			if now != noLeader || last == noLeader {

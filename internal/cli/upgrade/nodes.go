@@ -20,7 +20,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Node is what a node runs, and whether it can be upgraded. Scripts rely on its JSON form.
+// Node describes which version a node runs, and whether the node can be upgraded. Scripts rely on its JSON form.
 type Node struct {
 	Name         string `json:"name"`
 	Managed      bool   `json:"managed"`
@@ -28,7 +28,7 @@ type Node struct {
 	Version      string `json:"version"`
 	IdleVersion  string `json:"idleVersion"`
 	Upgradable   bool   `json:"upgradable"`
-	// Reason says why it is not upgradable.
+	// Reason says why the node cannot be upgraded. It is empty if Upgradable is set.
 	Reason string `json:"reason"`
 	// RebootRequired is set while the node has /run/reboot-required.
 	RebootRequired bool `json:"rebootRequired,omitempty"`
@@ -49,7 +49,7 @@ type inventory struct {
 	controllerReady bool
 }
 
-// inventory reads the nodes and our pods. The result is usable even if the error is errNoCRD.
+// inventory reads the nodes and the monok8s pods. The result is usable even if the error is errNoCRD.
 func (c Client) inventory(ctx context.Context) (inventory, error) {
 	objects := cache.New(c.API)
 	var pods corev1.PodList
@@ -58,8 +58,8 @@ func (c Client) inventory(ctx context.Context) (inventory, error) {
 	err := kube.Together(
 		func() error { loadErr = noCRD(objects.Load(ctx)); return nil },
 		func() error {
-			// If the user may not read the lease, the agents' build is not checked here. The controller checks the build
-			// itself.
+			// The lease says which build the controller runs, and the agents must run the same build. If the user may not read the lease,
+			// that check is skipped here. The controller makes the same check itself.
 			leader, _ = c.API.Leader(ctx, c.Namespace)
 			return nil
 		},

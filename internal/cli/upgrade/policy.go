@@ -29,7 +29,7 @@ func (c Client) policies(ctx context.Context) (map[string]*v1alpha1.OSUpgradePol
 	return policies.Snapshot(), nil
 }
 
-// PreviewPolicy checks a policy against the cluster and the API server's rules, and returns the nodes that it selects now.
+// PreviewPolicy checks a policy against the cluster and the API server's validation, and returns the nodes that the policy selects now.
 func (c Client) PreviewPolicy(ctx context.Context, p *v1alpha1.OSUpgradePolicy) (nodes []Node, err error) {
 	var in inventory
 	var others map[string]*v1alpha1.OSUpgradePolicy
@@ -64,7 +64,7 @@ func (c Client) PreviewPolicy(ctx context.Context, p *v1alpha1.OSUpgradePolicy) 
 	return nodes, c.SetPolicy(ctx, p, true)
 }
 
-// SetPolicy creates a policy, or gives the one of that name a new spec.
+// SetPolicy creates a policy. If a policy with the same name exists, SetPolicy replaces that policy's spec instead.
 func (c Client) SetPolicy(ctx context.Context, p *v1alpha1.OSUpgradePolicy, dryRun bool) error {
 	var writer client.Client = c.API
 	if dryRun {
@@ -84,8 +84,8 @@ func (c Client) SetPolicy(ctx context.Context, p *v1alpha1.OSUpgradePolicy, dryR
 	})
 }
 
-// Unfollow deletes the named policy, or the only policy if name is "". It also returns the name of the policy's active
-// upgrade, which continues, or "".
+// Unfollow deletes the named policy, or the only policy if name is "". It returns the name of the deleted policy, and the name of the
+// policy's active upgrade, or "" if there is none. Deleting the policy does not stop that upgrade.
 func (c Client) Unfollow(ctx context.Context, name string) (deleted, active string, err error) {
 	policies, err := c.policies(ctx)
 	names := slices.Sorted(maps.Keys(policies))

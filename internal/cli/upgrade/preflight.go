@@ -20,8 +20,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// agentStartTimeout is how long Preflight waits for an agent that is starting. After a reboot, an agent reports the outcome
-// several seconds before its pod passes its readiness probe.
+// agentStartTimeout is how long Preflight waits for an agent that is starting. The wait is needed just after a rollout, because an agent
+// reports the outcome of a reboot several seconds before its pod passes its readiness probe.
 const agentStartTimeout = 30 * time.Second
 
 // Preview is what an upgrade would do if it started now.
@@ -36,7 +36,7 @@ type Preview struct {
 	Warnings []string
 }
 
-// Images returns the different images that the nodes would fetch.
+// Images returns the images that the nodes would fetch, without duplicates.
 func (p *Preview) Images() (images []v1alpha1.Image) {
 	for _, node := range p.Nodes {
 		if node.Target.URL != "" && !slices.ContainsFunc(images, func(image v1alpha1.Image) bool { return image.URL == node.Target.URL }) {
@@ -46,7 +46,7 @@ func (p *Preview) Images() (images []v1alpha1.Image) {
 	return images
 }
 
-// PreviewNode is one selected node.
+// PreviewNode describes what the upgrade would do to one selected node.
 type PreviewNode struct {
 	Node
 
@@ -55,12 +55,14 @@ type PreviewNode struct {
 	Target v1alpha1.Image
 	// OtherImage is set if the node has the target version, but with a checksum that differs from the catalog's.
 	OtherImage bool
-	// RollbackImage is the version that a rollback would boot now, and that staging will overwrite, or "".
+	// RollbackImage is the version that a rollback would boot now. Staging the new image will overwrite that version in the idle slot.
+	// RollbackImage is "" if no such version would be overwritten.
 	RollbackImage string
-	// PointOfNoReturn is set if the node gets no trial.
+	// PointOfNoReturn is set for a control-plane node whose minor version of Kubernetes would change. Such a node gets no trial, so it is
+	// never sent back to its old image automatically.
 	PointOfNoReturn bool
 
-	// Site is the same for the nodes that copy an image from each other.
+	// Site identifies a group of nodes that can copy an image from each other. All the nodes in a group have the same value.
 	Site rollout.Site
 
 	// targetKubernetes is the version of Kubernetes that a rollback would boot, if that is known.
@@ -69,9 +71,9 @@ type PreviewNode struct {
 
 func (n PreviewNode) changes() bool { return !n.Skipped && !n.UpToDate }
 
-// Preflight checks an upgrade against the cluster and the API server's validation, and creates nothing. For a rollback, it
-// fills in spec.undo. release has no images if the catalog could not be reached. If Preflight must wait for agents that are
-// still starting, it first calls waiting with the names of their nodes.
+// Preflight checks an upgrade against the cluster and the API server's validation, and creates nothing. For a rollback, it fills in
+// u.Spec.Undo. The release argument has no images if the catalog could not be reached. If Preflight must wait for agents that are still
+// starting, it first passes the names of their nodes to the waiting callback.
 func (c Client) Preflight(ctx context.Context, u *v1alpha1.OSUpgrade, release rollout.Release, waiting func(nodes []string)) (*Preview, error) {
 	var in inventory
 	var preview *Preview
@@ -135,7 +137,8 @@ func (c Client) Preflight(ctx context.Context, u *v1alpha1.OSUpgrade, release ro
 	return preview, nil
 }
 
-// tryCreate has the API server check the upgrade. Validation is strict, so that a field which the installed CRD lacks is not dropped in silence.
+// tryCreate has the API server validate the upgrade in a dry-run. Field validation is strict, so that a field which the installed CRD
+// lacks causes an error instead of being dropped silently.
 func (c Client) tryCreate(ctx context.Context, u *v1alpha1.OSUpgrade) error {
 	err := c.API.Create(ctx, u.DeepCopy(), client.DryRunAll, client.FieldValidation(metav1.FieldValidationStrict))
 	if apierrors.IsBadRequest(err) {
@@ -150,7 +153,7 @@ func (c Client) checkCronJobs(ctx context.Context, spec v1alpha1.OSUpgradeSpec) 
 			continue
 		}
 		switch cronJob, err := c.API.CronJob(ctx, c.Namespace, name); {
-		case apierrors.IsForbidden(err): // the controller checks too
+		case apierrors.IsForbidden(err): // skip the check, which the controller also makes
 		case err != nil:
 			return nil, err
 		case !ptr.Deref(cronJob.Spec.Suspend, false):
@@ -160,8 +163,8 @@ func (c Client) checkCronJobs(ctx context.Context, spec v1alpha1.OSUpgradeSpec) 
 	return warnings, nil
 }
 
-// checkSkipped fails if a skipped node does not exist. The name may be a typo, which would leave the intended node in the
-// rollout.
+// checkSkipped fails if spec.SkipNodes names a node that does not exist. The name may be a typo, which would leave the intended node in
+// the rollout.
 func (in inventory) checkSkipped(spec v1alpha1.OSUpgradeSpec) error {
 	for _, name := range spec.SkipNodes {
 		if in.Nodes[name] == nil {
@@ -181,7 +184,7 @@ func (in inventory) preview(spec v1alpha1.OSUpgradeSpec, release rollout.Release
 	}
 	preview := &Preview{Budget: rollout.Budget(spec, len(selected))}
 	var moved map[string]rollout.MovedNode
-	if preview.Undone, _ = in.Undone(spec); preview.Undone != nil { // Matching has returned any error
+	if preview.Undone, _ = in.Undone(spec); preview.Undone != nil { // in.Matching above would already have returned this error
 		moved = in.MovedBy(preview.Undone)
 	}
 	for _, name := range selected {
@@ -194,7 +197,7 @@ func (in inventory) preview(spec v1alpha1.OSUpgradeSpec, release rollout.Release
 		n.OtherImage = n.UpToDate && running.OtherImage(n.Target)
 		switch {
 		case moved[name].InFlight: // aborting the upgrade sends this node back to its old image
-			n.Target.Version, n.Upgradable, n.targetKubernetes = moved[name].From, true, running.Kubelet // no trial changes a control plane's minor version
+			n.Target.Version, n.Upgradable, n.targetKubernetes = moved[name].From, true, running.Kubelet // a control-plane node on trial keeps its minor version
 		case spec.Action == v1alpha1.ActionRollback:
 			n.Target.Version, n.targetKubernetes = running.Previous(), running.PreviousKubernetes()
 		case spec.Action != v1alpha1.ActionReboot && n.changes():

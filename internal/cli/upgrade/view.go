@@ -16,7 +16,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// View is an upgrade as an operator wants to see it. Scripts rely on its JSON form.
+// View is the state of an upgrade, prepared for display to an operator. Scripts rely on its JSON form.
 type View struct {
 	Name      string                `json:"name"`
 	Action    v1alpha1.Action       `json:"action"`
@@ -34,7 +34,7 @@ type View struct {
 	Nodes []NodeView `json:"nodes"`
 	// Outage says why the view may be out of date.
 	Outage string `json:"outage,omitempty"`
-	// Joined are the nodes that would be selected now, but came after the start.
+	// Joined lists the nodes that the upgrade would select now, but did not select when it started. They take no part in the upgrade.
 	Joined []string `json:"joined,omitempty"`
 
 	// CreatedAt is when the upgrade was queued, StartedAt when it left the queue, and StoppedAt when it ended or halted.
@@ -44,16 +44,16 @@ type View struct {
 	// Next lists what an operator can do, if the upgrade is waiting for an operator.
 	Next []Advice `json:"next,omitempty"`
 
-	// CanaryPassed is set while the upgrade is paused because its canary has passed.
+	// CanaryPassed is set while the upgrade is paused because its canary nodes have passed.
 	CanaryPassed bool `json:"canaryPassed,omitempty"`
 
-	// NoController is set if the outage is that no controller holds the lease.
+	// NoController is set if no controller holds the leader lease.
 	NoController bool `json:"-"`
 	// Started is set once the upgrade has left the queue.
 	Started bool `json:"-"`
 }
 
-// NodeView is one node of an upgrade.
+// NodeView is the state of one node in an upgrade.
 type NodeView struct {
 	Name    string             `json:"name"`
 	Phase   v1alpha1.NodePhase `json:"phase"`
@@ -63,8 +63,8 @@ type NodeView struct {
 	Message    string `json:"message,omitempty"`
 	Bytes      int64  `json:"bytes,omitempty"`
 	TotalBytes int64  `json:"totalBytes,omitempty"`
-	// Sources says where the node's image has come from. BytesPerSecond and SecondsLeft cover only the download from the
-	// server.
+	// Sources counts the bytes of the node's image by where they came from. BytesPerSecond and SecondsLeft cover only the download from
+	// the server.
 	Sources        v1alpha1.Sources `json:"sources,omitzero"`
 	BytesPerSecond int64            `json:"bytesPerSecond,omitempty"`
 	SecondsLeft    int64            `json:"secondsLeft,omitempty"`
@@ -75,13 +75,14 @@ type NodeView struct {
 	chunked bool
 }
 
-// AtRest reports whether the upgrade will do no more unless a person acts.
+// AtRest reports whether the upgrade has ended, has failed, or is paused after its canary nodes. In these states, the upgrade does
+// nothing more unless a person acts.
 func (v View) AtRest() bool {
 	return v.Phase.Final() || v.Phase == v1alpha1.UpgradeFailed || v.CanaryPassed
 }
 
-// describe builds the view of an upgrade. What each node waits for comes from
-// the controller's own decision function, so the controller need not store it.
+// describe builds the view of an upgrade. To find out what each node is waiting for, it runs rollout.Decide, the same function that the
+// controller runs. The controller therefore need not store that information.
 func describe(w rollout.World, name string) (View, error) {
 	u := w.Upgrades[name]
 	if u == nil {
@@ -123,12 +124,12 @@ func describe(w rollout.World, name string) (View, error) {
 		}
 		v.Nodes = append(v.Nodes, row)
 	}
-	if v.Phase.Final() { // its progress objects may have been deleted since
+	if v.Phase.Final() { // use the stored counts, because an ended upgrade's progress objects may have been deleted
 		v.Succeeded, v.Skipped, v.Failed = int(u.Status.Succeeded), int(u.Status.Skipped), int(u.Status.Failed)
 	} else if v.Started {
 		v.Joined = w.Joined(u)
 	}
-	// Right after a retry, skip or abort, the stored result is about to change.
+	// Right after a retry, skip or abort, the status still says Failed, because the controller has not processed the change yet.
 	if v.Started && v.Phase == v1alpha1.UpgradeFailed && (u.Status.ObservedGeneration != u.Generation || v.Failed == 0) {
 		v.Phase, v.Message = v1alpha1.UpgradeRunning, "the controller has not seen the last change yet"
 	}

@@ -17,8 +17,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Plan returns the lines and warnings that the user confirms before a rollout. Each row of images is a label and a text about
-// the images.
+// Plan returns the lines and warnings that the user confirms before a rollout. The images argument holds extra table rows that describe
+// the OS images. Each row has two cells: a label and a description.
 func Plan(s *screen.Screen, spec v1alpha1.OSUpgradeSpec, preview *upgrade.Preview, cluster string, images [][]string) (lines, warnings []string) {
 	var rows [][]string
 	var otherImage, overwritten, noReturn []string
@@ -140,7 +140,7 @@ func Download(d upgrade.Download) string {
 	return "about " + text.Bytes(d.Bytes) + " from the server, for all the nodes"
 }
 
-// Rate describes a limit on downloads.
+// Rate describes a download rate limit, given in bytes per second. A rate of 0 means no limit.
 func Rate(rate int64) string {
 	if rate == 0 {
 		return "as much as it can"

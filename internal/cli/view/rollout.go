@@ -32,7 +32,7 @@ func toVersion(version string) string {
 	return " to " + version
 }
 
-// JoinedLate describes a node that a rollout would select now, and did not at its start.
+// JoinedLate is the text shown for a node that a rollout would select now, but did not select when it started.
 const JoinedLate = "joined after the start, and so takes no part"
 
 // Rollout returns the lines that the upgrade status command prints.

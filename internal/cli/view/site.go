@@ -1,4 +1,4 @@
-// Package view lays out what the commands have found as lines of text, for a screen of a given width. It prints nothing.
+// Package view formats the results of commands as lines of text, for a screen of a given width. It prints nothing.
 package view
 
 import (
@@ -121,7 +121,8 @@ func ago(at *time.Time, now time.Time) string {
 	return duration.ShortHumanDuration(max(now.Sub(*at), 0)) + " ago"
 }
 
-// Fleet returns the lines that the status command prints for many clusters. flagsFor returns the flags that reach a context.
+// Fleet returns the lines that the status command prints for many clusters. The flagsFor callback returns the flags that a suggested
+// command needs in order to use the given kubeconfig context.
 func Fleet(s *screen.Screen, clusters []fleet.Cluster, flagsFor func(context string) string, now time.Time) []string {
 	rows := [][]string{{"CONTEXT", "HEALTH", "DRIFT", "OS", "ROLLOUT", "FOLLOWS", "CHECKED"}}
 	var notes []string
