@@ -40,8 +40,8 @@ func (r *reconciliation) arm(ctx context.Context) error {
 	return nil
 }
 
-// verifyIdleSlot fails unless the idle slot still holds the staged image. If the hook wrote the slot, the hook must verify its
-// content.
+// verifyIdleSlot fails unless the idle slot still holds the image that the node is about to boot. If the hook wrote the slot, the agent
+// checks at most the slot's version, and the hook itself must verify the content.
 func (r *reconciliation) verifyIdleSlot(ctx context.Context) error {
 	switch r.journal.Action {
 	case v1alpha1.ActionReboot:
@@ -73,8 +73,9 @@ func (r *reconciliation) verifyIdleSlot(ctx context.Context) error {
 	return err
 }
 
-// reboot activates the idle slot and reboots the node. It runs in the boot that armed the slot. It may run again after a restart of
-// the agent, and the node still reboots only once.
+// reboot activates the idle slot and reboots the node. It runs in the same boot in which the journal's step became "armed". If the agent
+// restarts, reboot may run again, but the node still reboots only once. If the reboot fails or is called off, reboot disarms the slot and
+// fails the attempt.
 func (r *reconciliation) reboot(ctx context.Context) (time.Duration, error) {
 	if !r.rebootAsked.IsZero() {
 		timeout := rebootTimeoutFactor * r.host.hookTimeout
@@ -84,7 +85,8 @@ func (r *reconciliation) reboot(ctx context.Context) (time.Duration, error) {
 		r.journal.Failure = fmt.Sprintf("boot hook reboot: the node is still up after %s", timeout)
 	}
 	if r.journal.Failure == "" {
-		// The cache may be stale: the request may have timed out, and pods may be running on the node again.
+		// Refresh the cache before rebooting. The controller may have withdrawn the request after a timeout, and pods may be running on
+		// the node again.
 		if err := r.objects.Refresh(ctx); err != nil {
 			return 0, err
 		}
@@ -100,7 +102,8 @@ func (r *reconciliation) reboot(ctx context.Context) (time.Duration, error) {
 		}
 	}
 
-	// The slot must not stay armed for some later, unplanned reboot.
+	// The reboot will not happen. Confirming the running slot disarms the idle slot, so that a later, unplanned reboot does not boot the
+	// new image.
 	r.rebootAsked = time.Time{}
 	if err := errors.Join(r.record(ctx, armed), r.run(ctx, "confirm")); err != nil {
 		return 10 * poll, r.refuse(ctx, fmt.Errorf("%s; and the slot may still be armed: %w", r.journal.Failure, err))
@@ -119,7 +122,9 @@ func (r *reconciliation) confirm(ctx context.Context) (time.Duration, error) {
 	if r.journal.FellBack {
 		r.keepPstore(ctx)
 	}
-	if r.journal.FellBack && rollout.SameVersion(r.journal.FromVersion, r.journal.Version) { // by its version alone, this fallback would look like a success
+	// The old and the new image have the same version, so the controller would take this fallback for a success unless the agent reports
+	// a failure.
+	if r.journal.FellBack && rollout.SameVersion(r.journal.FromVersion, r.journal.Version) {
 		r.journal.Failure = cmp.Or(r.journal.Failure, strings.TrimSuffix("the node fell back to its old slot: "+r.fallbackReason(), ": "))
 	}
 	if r.journal.Failure != "" {
@@ -128,8 +133,8 @@ func (r *reconciliation) confirm(ctx context.Context) (time.Duration, error) {
 	return next, r.record(ctx, booted)
 }
 
-// nodeWorks reports whether the node is Ready in this boot and passes the board's health check. If not, it returns when to check
-// again.
+// nodeWorks reports whether the node is Ready in this boot and passes the board's health check. If the node does not work yet,
+// requeueAfter says when to check again.
 func (r *reconciliation) nodeWorks(ctx context.Context) (works bool, requeueAfter time.Duration, err error) {
 	var node corev1.Node
 	if err := r.client.Get(ctx, client.ObjectKey{Name: r.NodeName}, &node); err != nil {
@@ -144,8 +149,8 @@ func (r *reconciliation) nodeWorks(ctx context.Context) (works bool, requeueAfte
 	return true, 0, nil
 }
 
-// checkBoot fails while the running slot must not be confirmed. The old slot need not pass the board's health check, because there
-// is no other slot to fall back to.
+// checkBoot returns an error if the running slot must not be confirmed yet. It also sets journal.FellBack. After a fallback, the old slot
+// need not pass the board's health check, because there is no other slot to fall back to.
 func (r *reconciliation) checkBoot(ctx context.Context) (err error) {
 	if r.plainReboot() {
 		return nil
@@ -157,9 +162,13 @@ func (r *reconciliation) checkBoot(ctx context.Context) (err error) {
 	switch {
 	case err != nil:
 		return err
-	case has.refusal != nil && r.journal.HadFeatures: // the new image's hook is broken, so its health check may be hidden
+	case has.refusal != nil && r.journal.HadFeatures:
+		// The old image's hook listed optional verbs, but the new image's hook fails when asked for them. The new hook is therefore
+		// broken, and may have a health check that must not be skipped.
 		return has.refusal
-	case r.journal.Action != v1alpha1.ActionRollback: // a failed rollback must not record a modified slot as intact
+	case r.journal.Action != v1alpha1.ActionRollback:
+		// This is skipped for a rollback. If the rollback failed because the previous slot had been modified, a new checksum would make
+		// that slot look intact.
 		r.recordPreviousHead(ctx, has)
 	}
 	if has.healthy {
@@ -174,7 +183,7 @@ func (r *reconciliation) runsOldSlot(ctx context.Context) (bool, error) {
 	if err := r.learnVersion(ctx); err != nil || r.version != r.journal.FromVersion {
 		return false, err
 	}
-	if r.journal.Slot == "" { // the journal was rebuilt, and only the version is known
+	if r.journal.Slot == "" { // recoverJournal has rebuilt the journal, so only the versions can be compared
 		return !rollout.SameVersion(r.journal.FromVersion, r.journal.Version), nil
 	}
 	has, err := r.host.features(ctx)
@@ -208,7 +217,9 @@ func (r *reconciliation) recoverJournal(ctx context.Context) error {
 	report := r.object.Status.Agent
 	r.journal = r.journal.begin(r.object)
 	r.journal.BootID, r.journal.FromVersion, r.journal.Trial = report.BootID, report.RunningVersion, trialOf(r.object)
-	if order := r.object.Spec.Order; order != nil && report.State == v1alpha1.AgentTrial { // that status was written after the reboot
+	// A Trial status was written after the reboot, so it describes the new boot. The old boot ID and version come from spec.order
+	// instead.
+	if order := r.object.Spec.Order; order != nil && report.State == v1alpha1.AgentTrial {
 		r.journal.BootID, r.journal.FromVersion = order.BootID, order.FromVersion
 	}
 	if r.journal.BootID == r.bootID {
@@ -228,7 +239,8 @@ func (r *reconciliation) reportBoot(ctx context.Context) error {
 	return r.report(ctx, status)
 }
 
-// run calls a hook verb that changes the node. For a plain reboot it skips every verb but "reboot", so the slots are not touched.
+// run calls a hook verb that changes the node. For a plain reboot (ActionReboot), run skips every verb except "reboot", so that the slots
+// are not touched.
 func (r *reconciliation) run(ctx context.Context, verb string, args ...string) error {
 	if r.plainReboot() && verb != "reboot" {
 		return nil

@@ -19,8 +19,9 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// indexPath is the file that caches the last chunk index, for a restart of the agent and for peers. It holds the image's checksum,
-// followed by the index. The index is verified on every read, so a partly written or lost file does no harm.
+// indexPath is the file that caches the most recent chunk index, so that the agent can reuse the index after a restart and serve it to
+// peers. The file holds the image's checksum, followed by the index. The index is verified on every read, so a partly written or lost
+// file does no harm.
 var indexPath = path.Join(component.AgentStateDir, "index")
 
 // writeChunks stages a chunked image. It does not write to the slot until the index matches the catalog and the image is known to
@@ -42,7 +43,7 @@ func (r *reconciliation) writeChunks(ctx context.Context, l layout, idle *slot.S
 	}
 	if path := cmp.Or(l.running, r.journal.Slots.runningPath(idle.ID)); path != "" {
 		if running, err := slot.OpenReader(r.host.root, path); err != nil {
-			r.Logger.WarnContext(ctx, "the running slot cannot be copied from", "error", err)
+			r.Logger.WarnContext(ctx, "cannot open the running slot to copy chunks from it", "error", err)
 		} else {
 			defer running.Close()
 			places.Running = running
@@ -59,7 +60,8 @@ func (r *reconciliation) writeChunks(ctx context.Context, l layout, idle *slot.S
 	inPlace, err := staging.Scan(ctx)
 	if err != nil {
 		return err
-	} else if inPlace > r.journal.InPlace { // the previous start made progress, so this is not a crash loop
+	} else if inPlace > r.journal.InPlace {
+		// The previous run of staging wrote more chunks before it was interrupted, so the agent is not stuck in a crash loop.
 		r.journal.InPlace, r.journal.Starts = inPlace, 1
 	}
 	if err := r.forgetIdle(ctx, idle.Info); err != nil {
@@ -95,7 +97,7 @@ func (r *reconciliation) findIndex(ctx context.Context, server *download.Remote)
 		}
 	}
 	if err := r.host.writeIndex(image, index); err != nil {
-		r.Logger.WarnContext(ctx, "index not kept", "error", err)
+		r.Logger.WarnContext(ctx, "cannot cache the chunk index on the node", "error", err)
 	}
 	return index, nil
 }
@@ -124,8 +126,9 @@ func fetchIndex(ctx context.Context, file *download.Remote, checksum string) (in
 	return index, nil
 }
 
-// readIndex returns the cached index, and fails if it was cached for another image. The index's own checksum is not enough, because
-// a new catalog entry may have been copied from the previous entry with that checksum unchanged.
+// readIndex returns the cached index, and fails if the index was cached for another image. Both the image's checksum and the index's
+// checksum must match. The index's checksum alone is not enough, because a user may have copied an older catalog entry and forgotten to
+// update that field.
 func (h host) readIndex(image v1alpha1.Image) (*chunk.Index, error) {
 	path, err := h.path(indexPath)
 	if err != nil {

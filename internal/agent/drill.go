@@ -10,13 +10,14 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// In a drill, the agent stops extending the board's deadline, and waits for that deadline to reboot the node.
+// A drill tests that a board can fall back without the agent's help. The board's deadline is a timer on the node that reboots an
+// unconfirmed slot. In a drill, the agent stops extending that deadline, and waits for the deadline to reboot the node.
 
 // drillRecord is the result of the last drill. It stays in the journal after the attempt has ended.
 type drillRecord struct {
 	// At is when the node came back, in Unix seconds. It is 0 if there has been no drill.
 	At int64 `json:"at"`
-	// Failure is "" if the board came back by itself.
+	// Failure says why the drill failed. It is "" if the board's deadline rebooted the node.
 	Failure string `json:"failure,omitempty"`
 }
 
@@ -27,7 +28,8 @@ func (d drillRecord) result() v1alpha1.DrillResult {
 	return v1alpha1.DrillResult{Passed: d.Failure == "", At: metav1.Unix(d.At, 0)}
 }
 
-// beginDrill accepts the request to go back, and starts waiting for the board's deadline. now is the uptime in seconds.
+// beginDrill accepts the request to go back, and starts waiting for the board's deadline. The parameter now is the node's uptime in
+// seconds.
 func (r *reconciliation) beginDrill(ctx context.Context, now int64) error {
 	wait := r.object.Spec.GoBack.AwaitDeadlineSeconds
 	message := fmt.Sprintf("waiting up to %s for the board's deadline to reboot it", time.Duration(wait)*time.Second)

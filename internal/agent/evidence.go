@@ -23,11 +23,11 @@ import (
 // Evidence is the set of logs that a failed trial boot leaves for the operator. To limit flash wear, the logs are written only when
 // a node is about to go back to its old image, or has just done so. The next upgrade removes them before it reboots the node.
 
-// The files of evidence. The deadline in boards/shared/deadline-lib.sh writes the first three.
+// These are the names of the evidence files. When the board's deadline expires, boards/shared/deadline-lib.sh writes the first three.
 const (
 	kernelLog  = "kernel.log"
 	kubeletLog = "kubelet.log"
-	// deadlineNote holds "kubelet running" or "kubelet absent", as the board's deadline found it.
+	// deadlineNote holds "kubelet running" or "kubelet absent", depending on whether a kubelet ran when the board's deadline expired.
 	deadlineNote = "deadline"
 	podLog       = "pod.log"
 	pstoreLog    = "pstore.log"
@@ -48,8 +48,8 @@ var (
 	kubeletUnits    = []string{"--unit=kubelet", "--unit=k3s*", "--unit=k0s*", "--unit=rke2*"}
 )
 
-// keepEvidenceIfSentBack saves the logs as soon as the controller tells the node to go back. It cannot wait for the reboot, because
-// the drain removes the failing pod's log.
+// keepEvidenceIfSentBack saves the logs as soon as the controller tells the node to go back. Saving them just before the reboot would be
+// too late, because the drain removes the failing pod's log.
 func (r *reconciliation) keepEvidenceIfSentBack(ctx context.Context) {
 	j, o := r.journal, r.trialObject()
 	sentBack := wanted(o) && o.Spec.GoBack != nil && !o.Spec.GoBack.IsDrill() && !j.isAbout(o)
@@ -68,7 +68,7 @@ func (r *reconciliation) keepEvidence(ctx context.Context, pod string) {
 	r.evidenceOf = attempt
 	kernel, kubelet, failing := newLogTail(), newLogTail(), newLogTail()
 	if pod != "" {
-		// The kubelet's folders are NAMESPACE_NAME_UID/CONTAINER, with a file for each run.
+		// The kubelet keeps a container's logs in the folder NAMESPACE_NAME_UID/CONTAINER, with one file for each run of the container.
 		r.host.tailFiles(failing, "/var/log/pods", strings.ReplaceAll(pod, "/", "_")+"_*/*/*.log")
 	}
 	r.host.tailProgram(ctx, kernel, "dmesg")
@@ -88,7 +88,8 @@ func (h host) pstore() *text.Tail {
 	return records
 }
 
-// keepPstore saves those records, unless they are the ones from before the trial. Their dates cannot tell that, because a board's clock may be wrong.
+// keepPstore saves the kernel's crash records, unless they are unchanged since before the reboot into the new image. The records are
+// compared by checksum and not by date, because a board's clock may be wrong.
 func (r *reconciliation) keepPstore(ctx context.Context) {
 	if records := r.host.pstore(); crc32.ChecksumIEEE(records.Bytes()) != r.journal.OldPstore {
 		r.saveEvidence(ctx, map[string]*text.Tail{pstoreLog: records})
@@ -109,8 +110,9 @@ func (r *reconciliation) saveEvidence(ctx context.Context, logs map[string]*text
 	}
 }
 
-// clearEvidence runs before a reboot, so that the logs of an earlier failure are not mistaken for those of this attempt. A rollback
-// or a plain reboot removes only the deadline's note, because the logs may be the reason why it was ordered.
+// clearEvidence removes the evidence files before a reboot, so that the logs of an earlier failure are not attributed to this attempt.
+// For a rollback or a plain reboot, only the file deadlineNote is removed, because the logs may explain the failure that led the operator
+// to order that action.
 func (h host) clearEvidence(action v1alpha1.Action) {
 	for _, name := range evidenceFiles {
 		if file, err := h.path(path.Join(component.EvidenceDir, name)); err == nil && (action == v1alpha1.ActionUpgrade || name == deadlineNote) {
@@ -131,7 +133,7 @@ func (h host) evidence() map[string]string {
 	return files
 }
 
-// serveEvidence answers with the files as one JSON object.
+// serveEvidence responds with one gzip-compressed JSON object that maps the name of each evidence file to its content.
 func (h host) serveEvidence(w http.ResponseWriter, _ *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Content-Encoding", "gzip")
@@ -142,7 +144,7 @@ func (h host) serveEvidence(w http.ResponseWriter, _ *http.Request) {
 
 func newLogTail() *text.Tail { return &text.Tail{Limit: maxEvidenceBytes} }
 
-// tailProgram copies what one of the host's programs prints, if the host has that program.
+// tailProgram runs one of the host's programs, and copies its standard output to a writer. It does nothing if the host lacks the program.
 func (h host) tailProgram(ctx context.Context, to io.Writer, name string, args ...string) {
 	if program := h.findProgram(name); program != "" {
 		_ = h.exec(ctx, logTimeout, to, program, args...) // the output is useful even if the program fails

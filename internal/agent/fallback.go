@@ -11,7 +11,7 @@ func (r *reconciliation) fallbackReason() string {
 	switch {
 	case j.Unhealthy != "":
 		return "the board's own test failed: " + j.Unhealthy
-	case !j.FellBack || j.Trial.Timeout == 0: // without a trial, an agent records nothing in the new boot
+	case !j.FellBack || j.Trial.Timeout == 0: // without a trial, the journal says nothing about the failed boot
 		return ""
 	case j.Trial.Ready:
 		return cmp.Or(j.Trial.Abandoned, "it rebooted during its trial, from a power cut, a crash or the board's deadline")

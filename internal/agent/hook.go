@@ -30,7 +30,7 @@ var (
 // features are the optional verbs that a hook has.
 type features struct {
 	check, healthy, running, install, extend, idleVersion bool
-	// refusal is set if the hook answered with an error, which means that it has no optional verbs.
+	// refusal is the hook's error if the "features" verb failed. Such a hook is treated as having no optional verbs.
 	refusal error
 }
 
@@ -38,8 +38,8 @@ func (f features) any() bool {
 	return f.check || f.healthy || f.running || f.install || f.extend || f.idleVersion
 }
 
-// features asks the hook for its optional verbs. If the hook exits with an error, it has no optional verbs. If the hook hangs or is
-// killed, features fails instead, because the hook may have a check verb that must not be skipped.
+// features asks the hook for its optional verbs. A hook that exits with an error is treated as having none. If the hook hangs or is
+// killed, this method returns an error instead, because the hook may have a "check" verb that must not be skipped.
 func (h host) features(ctx context.Context) (features, error) {
 	answer, err := h.hook(ctx, "features")
 	if _, refused := errors.AsType[*exec.ExitError](err); refused && !killed(err) {
@@ -50,7 +50,7 @@ func (h host) features(ctx context.Context) (features, error) {
 	return features{check: has("check"), healthy: has("healthy"), running: has("running"), install: has("install"), extend: has("extend"), idleVersion: has("idle-version")}, err
 }
 
-// ask runs a verb that prints one line.
+// ask runs a hook verb that must print exactly one line, and returns that line.
 func (h host) ask(ctx context.Context, verb string) (string, error) {
 	answer, err := h.hook(ctx, verb)
 	if err == nil && (answer == "" || strings.Contains(answer, "\n") || (verb == "version" && len(answer) > 128)) {
@@ -59,7 +59,7 @@ func (h host) ask(ctx context.Context, verb string) (string, error) {
 	return answer, err
 }
 
-// hook runs a verb in the host's namespaces, and returns what it printed.
+// hook runs a verb of the boot hook in the host's namespaces, and returns the hook's standard output.
 func (h host) hook(ctx context.Context, verb string, args ...string) (string, error) {
 	if !h.has(component.BootHook) {
 		return "", errNoHook
@@ -87,9 +87,9 @@ func (h host) reboot(ctx context.Context) error {
 	return nil
 }
 
-// findProgram returns the path of one of the host's standard programs, or "".
+// findProgram returns the path of a program in the host's standard program folders, or "" if the program is not there.
 func (h host) findProgram(name string) string {
-	for dir := range strings.SplitSeq(hookPath+":/run/current-system/sw/bin", ":") { // the last is NixOS's
+	for dir := range strings.SplitSeq(hookPath+":/run/current-system/sw/bin", ":") { // the last folder is for NixOS
 		if h.has(dir + "/" + name) {
 			return dir + "/" + name
 		}
@@ -119,8 +119,10 @@ func (h host) exec(ctx context.Context, timeout time.Duration, stdout io.Writer,
 	switch err := cmd.Run(); {
 	case ctx.Err() != nil:
 		return fmt.Errorf("%w within %s", errHookHung, timeout)
-	case err != nil && !errors.Is(err, exec.ErrWaitDelay): // the program may leave a child process running, which reboots the node
-		return fmt.Errorf("%w: %s", err, text.HideSecrets(stderr.String())) // this text goes into a status and into logs
+	case err != nil && !errors.Is(err, exec.ErrWaitDelay):
+		// ErrWaitDelay is not a failure. It means that the program succeeded but left a child process running, such as one that reboots
+		// the node.
+		return fmt.Errorf("%w: %s", err, text.HideSecrets(stderr.String())) // the error appears in a status and in logs
 	}
 	return nil
 }
@@ -132,8 +134,8 @@ func killed(err error) bool {
 	return ok && (!exit.Exited() || (exit.ExitCode() >= firstSignal && exit.ExitCode() <= lastSignal))
 }
 
-// rebootIsUnderWay reports whether a reboot command that returned err has started a reboot. The shutdown may kill the command or
-// outlast its timeout, so neither counts as a failure.
+// rebootIsUnderWay reports whether a reboot command that returned err has started a reboot. A command that was killed or timed out counts
+// as successful, because the node's shutdown can cause either result.
 func rebootIsUnderWay(ctx context.Context, err error) bool {
 	return err == nil || killed(err) || errors.Is(err, errHookHung) || ctx.Err() != nil
 }

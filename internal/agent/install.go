@@ -18,7 +18,8 @@ import (
 // downloadPath is where the agent saves an image for a hook that writes the slots itself.
 var downloadPath = path.Join(component.AgentStateDir, "download")
 
-// install downloads and checks the image, and only then hands it to the hook.
+// install stages an image for a hook that writes the slots itself. It downloads the image and verifies its checksum, and only then passes
+// the file to the hook's "install" verb.
 func (r *reconciliation) install(ctx context.Context, l layout, t *transfer) error {
 	if l.running == "" && rollout.SameVersion(r.version, r.journal.Version) {
 		return errors.New(`the running version cannot be reinstalled, because the boot hook needs the verb "running" to detect a fallback`)
@@ -40,7 +41,8 @@ func (r *reconciliation) install(ctx context.Context, l layout, t *transfer) err
 	t.setActivity("downloaded, and the boot hook is installing it")
 	ctx, done := context.WithCancel(ctx)
 	defer done()
-	go wait.Until(r.moved, poll, ctx.Done()) // holds off the reconcile's timeout, because the verb has its own
+	// Keep reporting progress, so that the reconcile does not time out. The "install" verb has a timeout of its own.
+	go wait.Until(r.moved, poll, ctx.Done())
 	if err := r.run(ctx, "install", downloadPath); err != nil {
 		return err
 	}

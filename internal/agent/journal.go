@@ -17,17 +17,18 @@ import (
 // journalFormat is raised when the meaning of a field changes. A new optional field needs no new format.
 const journalFormat = 1
 
-// step is how far the journal's attempt has come. The steps staging and armed are recorded before the changes that they announce.
+// step says how far the journal's attempt has come. The agent records "staging" before it writes to the slot, and "armed" before it arms
+// the slot.
 type step string
 
 const (
-	// staging: the slot may hold anything.
+	// staging means that the idle slot is being written, and may hold anything.
 	staging step = "staging"
-	// staged: the slot holds the image.
+	// staged means that the idle slot holds the image.
 	staged step = "staged"
-	// armed: the slot may be armed, or running unconfirmed. Nothing may be staged.
+	// armed means that the slot may be armed, or may be running without having been confirmed. No image may be staged in this step.
 	armed step = "armed"
-	// booted and failed are outcomes. The running slot is permanent.
+	// The steps booted and failed end an attempt. In both, the running slot is permanent.
 	booted step = "booted"
 	failed step = "failed"
 )
@@ -41,8 +42,8 @@ type journal struct {
 	Step    step      `json:"step"`
 	// Action may be empty in a stored journal, and then means Upgrade.
 	Action v1alpha1.Action `json:"action,omitempty"`
-	// Starts counts how often staging has begun without progress. InPlace is the most chunks that any start has found already in place
-	// in the idle slot. A start that finds more resets Starts to 1.
+	// Starts counts how often staging has begun since it last made progress. InPlace is the highest number of chunks that staging has
+	// found already in place in the idle slot. When a new start finds more chunks than InPlace, Starts is reset to 1.
 	Starts  int `json:"starts,omitempty"`
 	InPlace int `json:"inPlace,omitempty"`
 
@@ -51,12 +52,12 @@ type journal struct {
 	Slot     string           `json:"slot,omitempty"`
 	Content  slot.Content     `json:"content,omitzero"`
 	Sources  v1alpha1.Sources `json:"sources,omitzero"`
-	// BootID and FromVersion are those of the boot in which the slot was armed.
+	// BootID and FromVersion are the node's boot ID and OS version at the time when the slot was armed.
 	BootID      string `json:"bootID,omitempty"`
 	FromVersion string `json:"fromVersion,omitempty"`
 	// Failure is why the attempt failed or, in the armed step, why the slot is being disarmed.
 	Failure string `json:"failure,omitempty"`
-	// Unhealthy is why the new slot failed the board's own test.
+	// Unhealthy is why the new slot failed the board's health check (the hook's "healthy" verb).
 	Unhealthy string `json:"unhealthy,omitempty"`
 
 	// HadFeatures is set if the hook had optional verbs in the boot that armed the slot.
@@ -66,7 +67,7 @@ type journal struct {
 	FellBack bool `json:"fellBack,omitempty"`
 	// OldPstore is the CRC-32 of the crash records that the node had before it rebooted.
 	OldPstore uint32 `json:"oldPstore,omitempty"`
-	// Drilled is set if LastDrill is about this attempt.
+	// Drilled is set if this attempt was a drill. LastDrill then holds its result.
 	Drilled bool `json:"drilled,omitempty"`
 
 	// LastDrill and Slots are carried over from one attempt to the next.
@@ -74,32 +75,35 @@ type journal struct {
 	Slots     slots       `json:"slots,omitzero"`
 }
 
-// slots is what is known of the images in the two slots.
+// slots records what the agent knows about the images in the two slots.
 type slots struct {
-	// ID identifies the slot that was written last. Written is the image in that slot, and is set once the image is complete.
+	// ID identifies the slot that the agent wrote last. Written describes the image in that slot, and is set once the image is complete.
 	ID      string       `json:"id"`
 	Written slotImage    `json:"written,omitzero"`
 	Content slot.Content `json:"content,omitzero"`
 	// Index is the checksum of the chunk index that Written was verified against, if the image was written from chunks.
 	Index string `json:"index,omitempty"`
-	// Other is the image that was running when the slot was written.
+	// Other is the image in the other slot, which was running when the agent wrote the slot that ID identifies.
 	Other slotImage `json:"other,omitzero"`
-	// Path and OtherPath are the paths that the two slots had, if known. They are used if the hook has no "running" verb.
+	// Path is the last known path of the written slot, and OtherPath is the last known path of the other slot. Either may be "". The
+	// paths are used to find the running slot if the hook has no "running" verb.
 	Path      string `json:"path,omitempty"`
 	OtherPath string `json:"otherPath,omitempty"`
-	// OtherHead is the slot.Info.Head of Other's slot after the node had booted away from that slot, or 0 if unknown.
+	// OtherHead is the checksum of the other slot's first bytes (slot.Info.Head), taken after the node had rebooted into the written
+	// slot. It is 0 if unknown.
 	OtherHead uint32 `json:"otherHead,omitempty"`
 }
 
-// slotImage describes the image in a slot. It has a checksum only if the agent wrote the image.
+// slotImage describes the image in a slot. Checksum is set only if the agent wrote the image.
 type slotImage struct {
 	Version  string `json:"version"`
 	Checksum string `json:"checksum,omitempty"`
-	// Index is set if the image was verified against that chunk index. Checksum is then copied from the catalog, and is not verified.
+	// Index is the checksum of the chunk index, if the image was verified against an index. In that case, Checksum is only copied from
+	// the catalog, and has not been verified.
 	Index string `json:"index,omitempty"`
 }
 
-// checkedChecksum returns the image's checksum if the agent has verified the whole file against it, and otherwise "".
+// checkedChecksum returns the image's checksum if the agent has verified the whole file against that checksum, and otherwise "".
 func (i slotImage) checkedChecksum() string {
 	if i.Index != "" {
 		return ""
@@ -107,8 +111,9 @@ func (i slotImage) checkedChecksum() string {
 	return i.Checksum
 }
 
-// images returns the images in the running slot and in the idle slot. If the running version is not the expected version, something
-// other than the agent has changed the slots, and only the running version is known.
+// images returns the images in the running slot and in the idle slot, given the idle slot's ID and the running OS version. If that
+// version differs from the recorded version, something other than the agent has changed the slots, and only the running version is
+// returned.
 func (s slots) images(idleID, version string) (running, idle slotImage) {
 	running, idle = s.Written, s.Other
 	if idleID == s.ID {
@@ -120,8 +125,9 @@ func (s slots) images(idleID, version string) (running, idle slotImage) {
 	return running, idle
 }
 
-// runningPath returns the recorded path of the running slot, or "" unless the agent has written that slot before. The device may
-// have been renamed since then, so data that is read from the path must be verified.
+// runningPath returns the recorded path of the running slot. A path is recorded only when the agent writes a slot, so the result is "" if
+// the agent has never written the running slot. The device may have been renamed since, so data that is read from the path must be
+// verified.
 func (s slots) runningPath(idleID string) string {
 	if idleID == s.ID {
 		return s.OtherPath
@@ -135,7 +141,7 @@ func (s slots) previous(idle slot.Info, version string) bool {
 	return idle.ID != s.ID && image.Version != "" && (s.OtherHead == 0 || s.OtherHead == idle.Head)
 }
 
-// begin returns the journal at the start of an object's present attempt.
+// begin returns a new journal for the object's current attempt. Only Slots and LastDrill are carried over from j.
 func (j journal) begin(p *v1alpha1.OSUpgradeProgress) journal {
 	action, version := p.Request()
 	return journal{
@@ -149,8 +155,8 @@ func (j journal) isAbout(p *v1alpha1.OSUpgradeProgress) bool {
 	return p != nil && j.UID == p.UID && j.Attempt == p.Spec.Attempt
 }
 
-// readJournal returns an empty journal if the file does not exist. A damaged file is an error, because it may have been the only
-// record that a slot is unconfirmed.
+// readJournal reads the journal, and returns an empty journal if the file does not exist. A damaged file is an error, because the file
+// may have been the only record that a slot is unconfirmed.
 func readJournal(path string) (j journal, err error) {
 	data, err := os.ReadFile(path)
 	if errors.Is(err, os.ErrNotExist) {

@@ -10,8 +10,8 @@ import (
 type layout struct {
 	features
 
-	// idle and running are the paths of the slots. idle is "" if the hook writes the slots itself. running is "" if the hook has no
-	// "running" verb.
+	// The fields idle and running are the paths of the two slots. The idle path is "" if the hook writes the slots itself. The running
+	// path is "" if the hook has no "running" verb.
 	idle, running string
 }
 
@@ -26,11 +26,11 @@ func (h host) layout(ctx context.Context, has features) (l layout, err error) {
 	return l, err
 }
 
-// checkError is a failure of the hook's check.
+// checkError is a failure of the hook's "check" verb.
 type checkError struct{ error }
 
-// checkedLayout returns the layout. It first runs the hook's check verb, if there is such a verb, which fails unless the board could
-// fall back.
+// checkedLayout returns the layout. If the hook has a "check" verb, checkedLayout runs that verb first. The verb fails if the board would
+// be unable to fall back to its old slot.
 func (h host) checkedLayout(ctx context.Context) (layout, error) {
 	has, err := h.features(ctx)
 	if err != nil {

@@ -12,14 +12,15 @@ import (
 	"strings"
 )
 
-// anonymousRouters are the prefixes of MAC addresses that are the same at many sites: an unresolved address, and the virtual routers
-// of VRRP and HSRP.
+// anonymousRouters are the prefixes of MAC addresses that cannot identify a LAN, because they are the same at many sites: the all-zero
+// address of an unresolved ARP entry, and the addresses of VRRP and HSRP virtual routers.
 var anonymousRouters = []string{"00:00:00:00:00:00", "00:00:5e:", "00:00:0c:"}
 
 // network returns a hash of the IP address and the MAC address of the node's default IPv4 router, or "" if they are unknown. Nodes
 // with the same router are on one LAN, so traffic between them does not cross their site's uplink.
 func (h host) network() string {
-	routes, _ := os.ReadFile(filepath.Join(h.root, "proc/1/net/route")) // a node whose tables cannot be read has no peers
+	// Read errors are ignored. Without these tables, the node's network is unknown, and the node gets no peers.
+	routes, _ := os.ReadFile(filepath.Join(h.root, "proc/1/net/route"))
 	neighbours, _ := os.ReadFile(filepath.Join(h.root, "proc/1/net/arp"))
 	router := defaultRouter(string(routes))
 	for line := range strings.Lines(string(neighbours)) {
@@ -35,7 +36,8 @@ func (h host) network() string {
 	return ""
 }
 
-// defaultRouter returns the gateway of the first default route in /proc/net/route, which is the one with the lowest metric.
+// defaultRouter returns the gateway of the first default route in the content of /proc/net/route, or "" if there is none. The kernel
+// lists the route with the lowest metric first.
 func defaultRouter(routes string) string {
 	const gateway, mask = 2, 7
 	for line := range strings.Lines(routes) {

@@ -19,7 +19,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// The agent inspects its node at intervals, because no event tells it that the hook has broken or been fixed, or that a slot was
+// The agent inspects its node at intervals, because there is no event for a hook that breaks or is fixed, or for a slot that gets
 // mounted.
 const (
 	inspectUpgradable     = 10 * time.Second
@@ -29,28 +29,29 @@ const (
 
 // inspection is what the agent last found out about its node.
 type inspection struct {
-	// status has no conditions.
+	// status is the OSNode's status without its conditions. The only condition is in the field upgradable.
 	status     v1alpha1.OSNodeStatus
 	upgradable metav1.Condition
-	// writtenSlot is the path of the slot that was written last, idle or running, if that is known.
+	// writtenSlot is the path of the slot that the agent wrote last, whether that slot is now idle or running. It is "" if unknown.
 	writtenSlot string
-	// The inspection is valid until due, or until the journal differs from this copy.
+	// The inspection is repeated at the time in the field due, or earlier if the journal no longer equals the copy in the field journal.
 	due     time.Time
 	journal journal
-	// messageSetAt is when the condition got its current message.
+	// messageSetAt is when the Upgradable condition got its current message.
 	messageSetAt time.Time
 }
 
 // syncOSNode brings the OSNode up to date, and returns when to do so again.
 func (r *reconciliation) syncOSNode(ctx context.Context, journalErr error) time.Duration {
 	if r.journal.Step == armed && r.journal.BootID == r.bootID {
-		return poll // the node is shutting down, which alone can make its hook fail
+		// The node is about to reboot. The shutdown can make a working hook fail, so the node is not inspected now.
+		return poll
 	}
 	if r.inspected.journal != r.journal || !time.Now().Before(r.inspected.due) {
 		last := r.inspected
 		r.inspected = r.inspect(ctx, journalErr)
-		// A hook's message for the same failure may differ each time, with a time or a process ID in it. Keeping the previous message for a
-		// while avoids a write after every inspection.
+		// A hook may word the same failure differently each time, for example by including a time or a process ID. Keeping the previous
+		// message for a while avoids a write to the OSNode after every inspection.
 		if now := &r.inspected; now.upgradable.Reason == last.upgradable.Reason && time.Since(last.messageSetAt) < messageUpdateInterval {
 			now.upgradable.Message, now.messageSetAt = last.upgradable.Message, last.messageSetAt
 		}
@@ -78,8 +79,8 @@ func (r *reconciliation) inspect(ctx context.Context, journalErr error) inspecti
 	return found
 }
 
-// describe fills in as much of found as it can, and returns the reason for the Upgradable condition. An error means that the node is
-// not upgradable.
+// describe fills in as many fields of the inspection as possible, and returns the reason for the Upgradable condition. An error means
+// that the node is not upgradable.
 func (r *reconciliation) describe(ctx context.Context, found *inspection, journalErr error) (reason string, err error) {
 	status := &found.status
 	status.Version, err = r.host.ask(ctx, "version")

@@ -20,8 +20,8 @@ import (
 // patchRetryTimeout is how long requests for a patch may fail before the agent checks whether the whole server is down.
 const patchRetryTimeout = 30 * time.Second
 
-// patchIndexPath is the file that caches the last patch's index, for a restart of the agent. The index is verified on every read, so
-// a partly written or lost file does no harm.
+// patchIndexPath is the file that caches the index of the most recent patch, so that the agent can reuse the index after a restart. The
+// index is verified on every read, so a partly written or lost file does no harm.
 var patchIndexPath = path.Join(component.AgentStateDir, "patch-index")
 
 // patchFile is one of an image's patches.
@@ -33,8 +33,8 @@ type patchFile struct {
 	host   host
 }
 
-// patches returns the patches that start from the running version. If there is no such patch, it returns all the patches, because
-// parts of them may still apply.
+// patches returns the image's patches that start from the running version. If there is no such patch, all the patches are returned,
+// because parts of a patch from another version may still apply.
 func (r *reconciliation) patches(imageFile *download.Remote, image *chunk.Index) (patches []delta.Patch) {
 	listed := r.object.Spec.Image.Patches
 	fits := func(patch v1alpha1.Patch) bool { return rollout.SameVersion(patch.From, r.version) }

@@ -25,7 +25,7 @@ const indexRoute, imageRoute = "/v1/index", "/v1/image"
 
 const (
 	peerTimeout = time.Minute
-	// maxPeerRequests bounds the memory that serving takes.
+	// maxPeerRequests is how many requests from peers are served at once. The limit bounds the agent's memory.
 	maxPeerRequests = 16
 )
 
@@ -46,7 +46,8 @@ func (r *reconciliation) sourceFailed(ctx context.Context, err error) {
 	r.Logger.WarnContext(ctx, "a peer or a patch was given up", "error", err)
 }
 
-// peerAddress returns the address at which other nodes reach the listener, or "" if it is unknown.
+// peerAddress returns the address at which other nodes reach the listener. The result is "" if the listener is off or its address is
+// unknown.
 func peerAddress(l *daemon.Listener, podIP string) string {
 	if l == nil {
 		return ""
@@ -66,8 +67,9 @@ type offer struct {
 	index       func() (*chunk.Index, error)
 }
 
-// updateOffer offers peers the image that was written last, while its rollout is in progress. After the node has booted the image,
-// the object's finalizer shows that the rollout is still in progress.
+// updateOffer decides which image peers may copy from this node: the image that the agent wrote last, for as long as that image's rollout
+// is in progress. Once the node has finished its own upgrade, the progress object has no request left, so the object's finalizer is what
+// shows that the rollout is still in progress.
 func (r *reconciliation) updateOffer() {
 	for _, o := range r.objects.Snapshot() {
 		token, image, path := o.Spec.Download.PeerToken, o.Spec.Image, r.inspected.writtenSlot

@@ -21,7 +21,7 @@ const (
 	poll = time.Second
 	// next is the requeue delay that asks for another reconcile at once.
 	next = time.Millisecond
-	// maxMessage is how long a message in a status may be.
+	// maxMessage is the length limit of a message in a status.
 	maxMessage = 1024
 )
 
@@ -29,7 +29,7 @@ const (
 type reconciliation struct {
 	*agent
 
-	// moved reports that the reconcile has made progress, which restarts the reconcile's timeout.
+	// moved is called to signal that the reconcile has made progress. Each call restarts the reconcile's timeout.
 	moved       func()
 	journal     journal
 	journalPath string
@@ -70,7 +70,7 @@ func (a *agent) reconcile(ctx context.Context, _ string, moved func()) (requeueA
 	return min(cmp.Or(requeueAfter, due), due), err
 }
 
-// advance takes the next step. It returns when to reconcile again, or 0 to wait for a change to an object.
+// advance takes the next step of the current attempt. It returns when to reconcile again, or 0 to wait for a change to an object.
 func (r *reconciliation) advance(ctx context.Context) (time.Duration, error) {
 	j, o := r.journal, r.object
 	switch {
@@ -104,8 +104,9 @@ func (r *reconciliation) advance(ctx context.Context) (time.Duration, error) {
 	return 0, r.report(ctx, v1alpha1.AgentStatus{State: v1alpha1.AgentStaged})
 }
 
-// choose returns the object that the agent must work on, or nil. That is the journal's object while it is unfinished, and otherwise
-// the oldest object that has a request. While a slot is armed, only the journal's object can be chosen.
+// choose returns the progress object that the agent must work on, or nil. It returns the object that the journal is about, as long as
+// that object is unfinished, and otherwise the oldest object that has a request. While a slot is armed, only the journal's object can be
+// chosen.
 func (r *reconciliation) choose() (oldest *v1alpha1.OSUpgradeProgress) {
 	var owner *v1alpha1.OSUpgradeProgress
 	for _, o := range r.objects.Snapshot() {
@@ -113,7 +114,9 @@ func (r *reconciliation) choose() (oldest *v1alpha1.OSUpgradeProgress) {
 		case r.journal.isAbout(o) && wanted(o):
 			return o
 		case r.journal.isAbout(o) && o.CurrentPhase().Active() && o.CurrentState() == v1alpha1.AgentBooted:
-			owner = o // the controller still compares the reported boot ID with the node's
+			// The request is done, but the controller still compares the reported boot ID with the Node's boot ID. So the agent must keep
+			// this object's status up to date.
+			owner = o
 		case wanted(o) && (oldest == nil || cmp.Or(o.CreationTimestamp.Compare(oldest.CreationTimestamp.Time), cmp.Compare(o.Name, oldest.Name)) < 0):
 			oldest = o
 		}
@@ -134,7 +137,7 @@ func wanted(o *v1alpha1.OSUpgradeProgress) bool {
 	return o.DeletionTimestamp == nil || midReboot(o.CurrentState()) || leavesTrial
 }
 
-// midReboot reports whether the agent has accepted a reboot, and the node does not run a permanent slot yet.
+// midReboot reports whether a state means that the agent has accepted a reboot request, and has not yet confirmed a slot.
 func midReboot(state v1alpha1.AgentState) bool {
 	return state == v1alpha1.AgentRebooting || state == v1alpha1.AgentTrial
 }
@@ -149,7 +152,8 @@ func (r *reconciliation) learnVersion(ctx context.Context) (err error) {
 
 func (r *reconciliation) plainReboot() bool { return r.journal.Action == v1alpha1.ActionReboot }
 
-// prepare does the part of a request that is possible while the node is still in service.
+// prepare does the part of a request that is possible while the node is still in service. It stages the image for an upgrade, and checks
+// the idle slot for a rollback.
 func (r *reconciliation) prepare(ctx context.Context) error {
 	if !r.journal.isAbout(r.object) {
 		r.journal = r.journal.begin(r.object)
@@ -176,8 +180,8 @@ func (r *reconciliation) record(ctx context.Context, to step) error {
 	return nil
 }
 
-// fail ends an attempt that has not armed a slot. cause becomes the attempt's result, and is not an error of the reconcile. If the
-// reconcile was cancelled, fail records nothing and returns the cause of the cancellation.
+// fail ends an attempt that has not armed a slot. The error in cause is recorded as the attempt's result, and is not returned as an error
+// of the reconcile. If the reconcile was canceled, fail records nothing and returns the cause of the cancellation.
 func (r *reconciliation) fail(ctx context.Context, cause error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -187,15 +191,17 @@ func (r *reconciliation) fail(ctx context.Context, cause error) error {
 	if err == nil {
 		return nil
 	}
-	// The journal cannot be written. No slot is armed, so the status alone can end the attempt, even after the request was accepted.
+	// The journal cannot be written, so the failure is reported in the status only. That is safe even after the agent has accepted the
+	// reboot request, because no slot is armed.
 	if message := cause.Error(); message != err.Error() {
 		r.journal.Failure = message + "; and " + err.Error()
 	}
 	return r.report(ctx, v1alpha1.AgentStatus{State: v1alpha1.AgentFailed, Message: r.journal.Failure})
 }
 
-// refuse reports why the agent cannot continue on every object that has a request, and leaves the journal unchanged. An object whose
-// reboot was accepted keeps its state: the node may still be on trial, and so must stay cordoned.
+// refuse writes the reason why the agent cannot continue to the status of every object that has a request. The journal is left unchanged.
+// The reported state is Failed, except for an object whose reboot the agent has accepted. Such an object keeps its state, because the
+// node may still be on trial, and so must stay cordoned.
 func (r *reconciliation) refuse(ctx context.Context, cause error) error {
 	r.Logger.ErrorContext(ctx, "the agent cannot go on", "error", cause)
 	for _, o := range r.objects.Snapshot() {
@@ -212,8 +218,9 @@ func (r *reconciliation) refuse(ctx context.Context, cause error) error {
 	return nil
 }
 
-// report writes status.agent, unless it is unchanged. Reporting Rebooting accepts the reboot, so that write fails if the object has
-// changed since it was read. Any other write fails only if the object was replaced by another of the same name.
+// report writes status.agent of the progress object, unless the status is unchanged. By reporting Rebooting, the agent accepts the reboot
+// request, so that write is rejected if the object has changed since it was read. Any other write is rejected only if the object has been
+// replaced by another object of the same name.
 func (r *reconciliation) report(ctx context.Context, status v1alpha1.AgentStatus) error {
 	o := r.object
 	status.Attempt, status.BootID, status.RunningVersion = o.Spec.Attempt, r.bootID, r.version

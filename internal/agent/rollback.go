@@ -7,7 +7,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/rollout"
 )
 
-// findPrevious fails unless the idle slot holds the image that the journal's rollback is to boot.
+// findPrevious fails unless the idle slot still holds the previous image, and that image has the version that the rollback asks for. It
+// sets journal.Slot to the idle slot's ID.
 func (r *reconciliation) findPrevious(ctx context.Context) error {
 	if err := r.learnVersion(ctx); err != nil {
 		return err

@@ -1,5 +1,5 @@
-// Package agent carries out one node's OSUpgradeProgress objects. If the power is cut at any step, the node still has a complete
-// image to boot.
+// Package agent runs on a node, and carries out the requests in that node's OSUpgradeProgress objects. If the power is cut at any step,
+// the node still has a complete image to boot.
 package agent
 
 import (
@@ -35,7 +35,8 @@ type Options struct {
 
 	NodeName   string
 	HealthAddr string
-	// ControlAddr is where the agent serves metrics and evidence. ControlAddr and PeerAddr are off unless they are set.
+	// ControlAddr is where the agent serves metrics and the logs of a failed boot. If ControlAddr or PeerAddr is empty, that listener is
+	// off.
 	ControlAddr string
 	// PeerAddr is where the agent serves chunks. PodIP is the IP address at which other nodes reach that listener.
 	PeerAddr, PodIP string
@@ -45,9 +46,10 @@ type Options struct {
 	HookTimeout time.Duration
 	Logger      *slog.Logger
 
-	// checkpoint is called before and after each step that changes the node. Tests cut the power in it.
+	// checkpoint is called before and after each step that changes the node. Tests use it to simulate a power cut.
 	checkpoint func(name string)
-	// backoff is the first pause after a download fails. retryTimeout is how long a download is retried if no controller watches it.
+	// Tests set backoff and retryTimeout to override the defaults. backoff is the first pause after a download fails. retryTimeout is how
+	// long a failing download is retried, except that an image download for a rollout is retried until the controller cancels it.
 	backoff, retryTimeout time.Duration
 }
 
@@ -72,7 +74,7 @@ type agent struct {
 	// rebootAsked is when this process last started a reboot.
 	rebootAsked time.Time
 	extension   extension
-	// evidenceOf is the attempt whose logs this process has saved.
+	// evidenceOf identifies the last attempt for which this process has saved logs.
 	evidenceOf attemptID
 }
 
@@ -82,7 +84,7 @@ type attemptID struct {
 	number int32
 }
 
-// Run serves until ctx ends.
+// Run runs the agent until ctx ends.
 func Run(ctx context.Context, config *rest.Config, options Options) error {
 	if options.NodeName == "" {
 		return fmt.Errorf("the agent does not know its node: set %s, or pass --node-name", component.NodeNameEnv)
@@ -162,7 +164,7 @@ func (a *agent) feed(ctx context.Context, add func(string)) {
 	}
 }
 
-// act runs a step that changes the node.
+// act runs a step that changes the node, and calls the tests' checkpoint function, if any, before and after the step.
 func (a *agent) act(name string, step func() error) error {
 	if a.checkpoint == nil {
 		return step()

@@ -19,7 +19,8 @@ import (
 
 const (
 	stallTimeout = 30 * time.Second
-	// maxStarts keeps an agent in a crash loop from wearing the flash out.
+	// maxStarts is how often staging may begin without making progress. The limit keeps an agent in a crash loop from wearing out the
+	// flash storage.
 	maxStarts = 10
 )
 
@@ -121,7 +122,8 @@ func (r *reconciliation) write(ctx context.Context, l layout, t *transfer) error
 	return r.writeWhole(ctx, idle, t)
 }
 
-// stillStaged reports whether the slot holds the image from an earlier attempt or rollout.
+// stillStaged reports whether the idle slot already holds the requested image, from an earlier attempt or rollout. It reads the slot back
+// to verify this, and sets journal.Content and t.checkedIndex for the caller.
 func (r *reconciliation) stillStaged(ctx context.Context, idle *slot.Slot, t *transfer) bool {
 	slots := r.journal.Slots
 	if slots.ID != idle.ID || slots.Content.Size == 0 || !strings.EqualFold(slots.Written.Checksum, r.journal.Checksum) {
@@ -138,7 +140,7 @@ func (r *reconciliation) stillStaged(ctx context.Context, idle *slot.Slot, t *tr
 	return true
 }
 
-// writeWhole downloads the whole file into the slot. It does not write to the slot until the file is recognised as an image, and the
+// writeWhole downloads the whole file into the slot. It does not write to the slot until the file is recognized as an image, and the
 // image's minimum size is known to fit.
 func (r *reconciliation) writeWhole(ctx context.Context, idle *slot.Slot, t *transfer) error {
 	stream := r.openWhole(ctx, t)

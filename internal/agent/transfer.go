@@ -21,14 +21,14 @@ const (
 // transfer tracks the progress of an image's download. Its methods may be called from any goroutine.
 type transfer struct {
 	file *download.Remote
-	// checkedIndex is the index that the image was verified against, if the image came as chunks. noRanges is set if the server does not
-	// support range requests. Only the staging goroutine uses these two fields.
+	// checkedIndex is the checksum of the chunk index that the image was verified against, if the image came as chunks. noRanges is set
+	// if the server does not support range requests. Only the staging goroutine uses these two fields.
 	checkedIndex string
 	noRanges     bool
 
 	mu       sync.Mutex
 	activity string
-	// outage is the error that the download is retrying after, or nil.
+	// outage is the error after which the download is waiting to retry, or nil if the download is not waiting.
 	outage  error
 	measure func() (sources v1alpha1.Sources, total, left int64)
 }
@@ -53,7 +53,8 @@ func (t *transfer) setMeasure(measure func() (v1alpha1.Sources, int64, int64)) {
 
 func (t *transfer) status() v1alpha1.AgentStatus { return t.statusAt(0) }
 
-// statusAt returns the status, with an estimate of the time left at rate bytes per second.
+// statusAt returns the transfer's status. The time left is estimated from rate, which is in bytes per second. A rate of 0 gives no
+// estimate.
 func (t *transfer) statusAt(rate int64) v1alpha1.AgentStatus {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -72,8 +73,8 @@ func (t *transfer) statusAt(rate int64) v1alpha1.AgentStatus {
 	return s
 }
 
-// keepReporting reports the transfer's progress until ctx ends. It also applies changes to the rate limit, and cancels the transfer
-// once the object no longer requests it.
+// keepReporting reports the transfer's progress until ctx ends. It also applies changes to the rate limit, and cancels the transfer once
+// the progress object no longer requests this attempt.
 func (r *reconciliation) keepReporting(ctx context.Context, cancel context.CancelCauseFunc, t *transfer) {
 	reporter, uid, attempt := reconciliation{agent: r.agent, bootID: r.bootID, version: r.version}, r.object.UID, r.object.Spec.Attempt
 	began, reported, received := time.Now(), time.Now(), int64(0)
@@ -96,8 +97,8 @@ func (r *reconciliation) keepReporting(ctx context.Context, cancel context.Cance
 		now := t.file.Received()
 		status := t.statusAt(int64(float64(now-received) / interval.Seconds()))
 		reported, received, reporter.object = time.Now(), now, o
-		// Staging continues without the API server. A report is never cancelled, because it could then reach the server after a later
-		// report.
+		// A failed report is only logged, because staging can continue without the API server. The request is never canceled, because a
+		// canceled request could still reach the API server, and overwrite a later report.
 		if err := reporter.report(context.WithoutCancel(ctx), status); err != nil {
 			r.Logger.WarnContext(ctx, "progress not reported", "error", err)
 		}

@@ -11,32 +11,34 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// A slot on trial is booted but not confirmed, so any reboot boots the old image. The agent confirms the slot only on the
-// controller's verdict. If the controller is silent for the trial's timeout, the agent reboots the node, and needs no API server for
-// that.
+// A slot on trial is booted but not confirmed, so any reboot boots the old image. The agent confirms the slot only on the controller's
+// verdict. If the controller neither gives a verdict nor renews the trial within the trial's timeout, the agent reboots the node. That
+// reboot does not need the API server.
 
 const (
-	// extendInterval is how often the board's own deadline is moved.
+	// extendInterval is how often the agent extends the board's deadline, the timer on the node that reboots an unconfirmed slot.
 	extendInterval = time.Minute
-	// maxExtension is how long a board stays up after its agent has died, however long the trial may last.
+	// maxExtension is the furthest into the future that the agent moves the board's deadline. It limits how long a node stays on trial
+	// after its agent has died, however long the trial may last.
 	maxExtension = 15 * time.Minute
-	// extensionMargin lets the agent's own reboot come before the board's.
+	// extensionMargin is added to each extension, so that the agent reboots the node before the board's deadline does.
 	extensionMargin = time.Minute
 )
 
-// trial is the journal's record of a slot that waits for a verdict. It is zero if the slot is to be confirmed as soon as the node is
-// Ready.
+// trial is the journal's record of a slot that waits for a verdict. It has the zero value if the slot is to be confirmed as soon as the
+// node is Ready.
 type trial struct {
-	// Timeout and RenewedAt are the last values seen in spec.trial, in seconds.
+	// Timeout and RenewedAt are the last values seen in spec.trial. Timeout is in seconds, and RenewedAt is in Unix seconds.
 	Timeout   int64 `json:"timeout"`
 	RenewedAt int64 `json:"renewedAt"`
 	// BootID identifies the trial boot, once the agent has run in that boot. The bootloader gives a slot only one trial boot.
 	BootID string `json:"bootID,omitempty"`
-	// Deadline is in seconds of that boot's uptime, because a board's wall clock may jump.
+	// Deadline is when the agent gives up the trial and reboots the node. It is in seconds of the trial boot's uptime, because a board's
+	// wall clock may jump.
 	Deadline int64 `json:"deadline,omitempty"`
-	// Ready is set once the node has been Ready, and has passed the board's own test.
+	// Ready is set once the node has been Ready, and has passed the board's health check.
 	Ready bool `json:"ready,omitempty"`
-	// DrillWait is set, in seconds, once the agent waits for the board's deadline in a drill.
+	// DrillWait is how many seconds the agent waits for the board's deadline in a drill. It is 0 until that wait begins.
 	DrillWait int64 `json:"drillWait,omitempty"`
 	// Abandoned says why the agent has rebooted the node out of the trial.
 	Abandoned string `json:"abandoned,omitempty"`
@@ -74,8 +76,8 @@ func (r *reconciliation) inTrialBoot() bool {
 	return rebooted && j.Trial.Timeout > 0 && !j.FellBack && (j.Trial.BootID == "" || j.Trial.BootID == r.bootID)
 }
 
-// stepTrial takes the next step of a trial. It works without the API server. It only logs errors from the API server, because the
-// backoff after a returned error could make the agent miss the trial's deadline.
+// stepTrial takes the next step of a trial, and works without the API server. Errors from the API server are logged and not returned,
+// because the backoff after a returned error could make the agent miss the trial's deadline.
 func (r *reconciliation) stepTrial(ctx context.Context) (time.Duration, error) {
 	now, err := uptime()
 	if err != nil {
@@ -118,8 +120,8 @@ func (r *reconciliation) stepTrial(ctx context.Context) (time.Duration, error) {
 	return min(requeueAfter, left), nil
 }
 
-// trialObject returns the journal's object, even if that object has moved on to a later attempt. It returns nil if the object is
-// gone.
+// trialObject returns the progress object that the journal names, even if that object has moved on to a later attempt. It returns nil if
+// the object is gone.
 func (r *reconciliation) trialObject() *v1alpha1.OSUpgradeProgress {
 	if o := r.objects.Snapshot()[r.journal.Name]; o != nil && o.UID == r.journal.UID {
 		return o
@@ -127,8 +129,8 @@ func (r *reconciliation) trialObject() *v1alpha1.OSUpgradeProgress {
 	return nil
 }
 
-// beginTrial runs in the first boot that the agent sees after it armed the slot. If the hook cannot say which slot is running, the
-// agent assumes that it is the new slot.
+// beginTrial starts the trial's timeout, or records that the node has already fallen back. It runs in the first boot that the agent sees
+// after arming the slot. If the hook cannot say which slot is running, the agent assumes that the new slot is running.
 func (r *reconciliation) beginTrial(ctx context.Context, now int64) error {
 	if fellBack, err := r.runsOldSlot(ctx); err == nil && fellBack {
 		r.journal.FellBack = true
@@ -143,7 +145,8 @@ func (r *reconciliation) followVerdict(ctx context.Context, now int64) (time.Dur
 	o, t := r.object, &r.journal.Trial
 	switch {
 	case o.Spec.GoBack != nil && o.Spec.Step == v1alpha1.StepReboot && wanted(o):
-		_ = r.learnVersion(ctx) // only for the report: a broken hook must not keep the node from going back
+		// The version is needed only for the status, so an error is ignored. A broken hook must not keep the node from going back.
+		_ = r.learnVersion(ctx)
 		if o.Spec.GoBack.IsDrill() {
 			return next, r.beginDrill(ctx, now)
 		}
@@ -151,7 +154,9 @@ func (r *reconciliation) followVerdict(ctx context.Context, now int64) (time.Dur
 			return 0, err
 		}
 		return r.abandonTrial(ctx, "it failed its trial")
-	case !r.journal.isAbout(o) || !wanted(o): // the node is being drained to go back, or no verdict will come
+	case !r.journal.isAbout(o) || !wanted(o):
+		// Either the node is being drained before it goes back, or the request has ended and no verdict will come. In both cases the
+		// agent waits.
 		return 10 * poll, nil
 	case t.Ready && o.Spec.Trial != nil && o.Spec.Trial.Confirm:
 		return r.confirm(ctx)
@@ -178,7 +183,8 @@ func (r *reconciliation) extendDeadline(ctx context.Context, left time.Duration)
 	if err == nil && !has.extend {
 		err = errors.New("its boot hook has no extend verb")
 	} else if err == nil {
-		// The trial may be renewed before the next call, so each extension must last until after that call.
+		// The controller may renew the trial before the next extension is due. So each extension lasts at least until then, even if less
+		// of the trial is left.
 		seconds := min(max(left, extendInterval)+extensionMargin, maxExtension).Seconds()
 		_, err = r.host.hook(ctx, "extend", strconv.Itoa(int(seconds)))
 	}
@@ -188,7 +194,8 @@ func (r *reconciliation) extendDeadline(ctx context.Context, left time.Duration)
 	}
 }
 
-// abandonTrial reboots the node without confirming its slot. A bad image may have a bad hook, so the node's reboot program is the second choice.
+// abandonTrial reboots the node without confirming its slot. A bad image may have a broken hook, so if the hook's "reboot" verb fails,
+// the node's own reboot program is run instead.
 func (r *reconciliation) abandonTrial(ctx context.Context, why string) (time.Duration, error) {
 	if !r.rebootAsked.IsZero() && time.Since(r.rebootAsked) < r.host.hookTimeout {
 		return poll, nil

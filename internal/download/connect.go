@@ -46,7 +46,8 @@ func (s *Stream) connect(ctx context.Context) (skip int64, err error) {
 	var first int64
 	if response.StatusCode == http.StatusOK && s.end > 0 {
 		s.restarts++
-		if f.size.Load() > 0 && s.restarts < maxRestarts { // a cold cache may ignore a range, so the request is retried
+		// A cache that does not have the file yet may ignore a range. If this server has sent a range before, the request is retried.
+		if f.size.Load() > 0 && s.restarts < maxRestarts {
 			return 0, errors.New("the server has answered a range with a whole file")
 		}
 		return 0, ErrNoRanges
@@ -71,7 +72,8 @@ func (s *Stream) rangeFrom(at int64) string {
 	return ""
 }
 
-// afterRefusal continues connect after the server has refused the requested range, or has sent another range.
+// afterRefusal finishes the work of Stream.connect after the server has refused the requested range, or has sent the wrong range. A
+// stream of the whole file reconnects without a Range header. A stream of a range fails with ErrNoRanges.
 func (s *Stream) afterRefusal(ctx context.Context, at int64, refusal error) (skip int64, err error) {
 	if s.body != nil {
 		_ = s.body.Close()
@@ -80,7 +82,9 @@ func (s *Stream) afterRefusal(ctx context.Context, at int64, refusal error) (ski
 	if status, ok := errors.AsType[*StatusError](refusal); ok {
 		if err := s.file.checkSize(status.size); err != nil {
 			return 0, err
-		} else if s.end == 0 && status.size == at { // a response with no Content-Length was cut off after its last byte
+		} else if s.end == 0 && status.size == at {
+			// The whole file has already arrived. The previous response had no Content-Length, and was cut off after the file's last
+			// byte.
 			s.body = http.NoBody
 			return 0, nil
 		}
@@ -95,7 +99,7 @@ func (s *Stream) afterRefusal(ctx context.Context, at int64, refusal error) (ski
 	return s.connect(ctx)
 }
 
-// checkSize fails if the file is known to have another size now than when its download began.
+// checkSize fails if size differs from the size that the file had when its download began. A size of 0 is unknown, and always passes.
 func (f *Remote) checkSize(size int64) error {
 	if known := f.size.Load(); known > 0 && size > 0 && size != known {
 		return setupError{fmt.Errorf("the file has changed on the server, from %d bytes to %d", known, size)}

@@ -1,5 +1,5 @@
-// Package download fetches files from the servers that users name, and keeps the secrets in their URLs out of every error. It reads
-// a large file, or a range of the file, as one stream, and reconnects whenever the connection fails.
+// Package download fetches files from user-supplied URLs, and keeps any credentials in those URLs out of its errors. It reads a large
+// file, or a range of the file, as one stream, and reconnects whenever the connection fails.
 package download
 
 import (
@@ -22,14 +22,15 @@ type Options struct {
 	Header http.Header
 	// Root is the folder in which the path of a file:// URL is resolved.
 	Root string
-	// Stall is how long a connection may be silent before it is replaced. For a server that is slow to start sending, the wait for the
-	// first data doubles after each stall, at most twice.
+	// Stall is how long a connection may be silent before it is replaced. To allow for a server that is slow to start sending, the wait
+	// for a new connection's first data doubles after each stall, up to four times Stall.
 	Stall time.Duration
-	// Backoff is the first pause between retries. It doubles after each failure, at most four times.
+	// Backoff is the first pause between retries. The pause doubles after each failure, up to 16 times Backoff.
 	Backoff time.Duration
 	// Patience is how long a read is retried while no new data arrives.
 	Patience time.Duration
-	// Tried is called with nil after every read, and with the error that is being retried during every pause.
+	// Tried is a callback that shows that the download is alive. It is called with nil after every read from the connection. During a
+	// pause between retries, it is called every second with the error that caused the pause.
 	Tried func(error)
 }
 
@@ -38,9 +39,10 @@ type Remote struct {
 	Options
 
 	limit *rate.Limiter
-	// notBefore is when the server's Retry-After ends, in Unix nanoseconds.
+	// notBefore is when the pause that the server requested with Retry-After ends, in Unix nanoseconds. size is the file's size, or 0
+	// while the size is unknown.
 	notBefore, size atomic.Int64
-	// received counts the bytes of this file, and of any file from Beside.
+	// received counts the bytes that have arrived. The counter is shared with every Remote that the method Beside returns.
 	received *atomic.Int64
 	// stalls counts the connections that were replaced because they were silent.
 	stalls atomic.Int64
@@ -73,12 +75,13 @@ func (f *Remote) Received() int64 { return f.received.Load() }
 // Whole returns a stream of the whole file. The stream connects on the first read.
 func (f *Remote) Whole(ctx context.Context) *Stream { return &Stream{file: f, ctx: ctx} }
 
-// Range returns the bytes from start up to end, and fails with ErrNoRanges rather than fetch any others.
+// Range returns a stream of the bytes in [start, end). If the server does not support ranges, reading fails with ErrNoRanges instead of
+// downloading the whole file.
 func (f *Remote) Range(ctx context.Context, start, end int64) io.ReadCloser {
 	return &Stream{file: f, ctx: ctx, start: start, end: end}
 }
 
-// ReadRange reads a Range into memory.
+// ReadRange reads the bytes in [start, end) into memory. It fails in the same cases as Range.
 func (f *Remote) ReadRange(ctx context.Context, start, end int64) ([]byte, error) {
 	stream, data := f.Range(ctx, start, end), make([]byte, end-start)
 	defer stream.Close()
@@ -96,7 +99,8 @@ func (f *Remote) Size(ctx context.Context) (int64, error) {
 	return f.size.Load(), nil
 }
 
-// Beside returns the file whose URL is f's with a suffix added to the path. The two files share one rate limit.
+// Beside returns a Remote for a neighboring file, whose URL is f.URL with suffix appended to the path. The two files share one rate limit
+// and one count of received bytes.
 func (f *Remote) Beside(suffix string) *Remote {
 	other := &Remote{Options: f.Options, limit: f.limit, received: f.received}
 	end := strings.IndexAny(f.URL+"?", "?#")

@@ -17,7 +17,7 @@ import (
 // setupError is an error that a retry cannot fix.
 type setupError struct{ error }
 
-// proxyError means that the proxy refused to open a tunnel. It says nothing about the server.
+// proxyError means that the proxy refused to open a tunnel. The error does not show whether the server itself works.
 type proxyError struct{ code int }
 
 func (e proxyError) Error() string {
@@ -37,7 +37,8 @@ func newStatusError(response *http.Response) *StatusError {
 	if seconds, err := strconv.ParseUint(after, 10, 31); err == nil {
 		e.RetryAfter = time.Duration(seconds) * time.Second
 	} else if at, err := http.ParseTime(after); err == nil {
-		if now, err := http.ParseTime(response.Header.Get("Date")); err == nil { // a board's own clock may be far off
+		// The time is compared with the server's Date header, because a board's own clock may be far off.
+		if now, err := http.ParseTime(response.Header.Get("Date")); err == nil {
 			e.RetryAfter = at.Sub(now)
 		}
 	}
@@ -56,7 +57,8 @@ var advice = map[int]string{
 	http.StatusForbidden:    ": if a signed URL has expired, abort the upgrade, and start again with a new URL. If the server needs a login, set it with install --download-secret. S3 also answers 403 for a missing file",
 }
 
-// Denied reports whether err says that the server requires credentials. The pods may have credentials that the caller lacks.
+// Denied reports whether err says that the server requires credentials. For the CLI, such an error need not be fatal, because the pods in
+// the cluster may have credentials that the CLI lacks.
 func Denied(err error) bool {
 	status, ok := errors.AsType[*StatusError](err)
 	return ok && (status.Code == http.StatusUnauthorized || status.Code == http.StatusForbidden)
@@ -80,7 +82,8 @@ func Unreachable(err error) bool {
 // Permanent reports whether a retry would fail with the same error.
 func Permanent(err error) bool {
 	if status, ok := errors.AsType[*StatusError](err); ok {
-		return permanentCode(status.Code) && status.RetryAfter <= 0 // a rate limit may answer 403, as GitHub's does
+		// A response with Retry-After is never permanent, because some servers, such as GitHub, answer 403 when a rate limit is reached.
+		return permanentCode(status.Code) && status.RetryAfter <= 0
 	} else if proxy, ok := errors.AsType[proxyError](err); ok {
 		return permanentCode(proxy.code)
 	}

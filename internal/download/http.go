@@ -21,7 +21,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 )
 
-// NewClient returns a client that trusts the system's certificates and those in caBundle. In a pod, it has that pod's proxy and download secret.
+// NewClient returns a client that trusts the system's certificates and the certificates in caBundle. In a pod, the client also uses the
+// proxy and the download secret that are configured for that pod.
 func NewClient(caBundle string) (*http.Client, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	if caBundle != "" {
@@ -41,7 +42,7 @@ func NewClient(caBundle string) (*http.Client, error) {
 	return &http.Client{CheckRedirect: redirect, Transport: transport}, nil
 }
 
-// NewTransport returns a transport that uses the pod's proxy, and not its download secret. config may be nil.
+// NewTransport returns a transport that uses the pod's proxy, but never sends the download secret. config may be nil.
 func NewTransport(config *tls.Config) *http.Transport {
 	return &http.Transport{
 		Proxy:                  proxy(),
@@ -85,19 +86,20 @@ func redirect(request *http.Request, via []*http.Request) error {
 	const maxRedirects = 10
 	request.Header.Del("Referer")
 	if len(via) > maxRedirects {
-		return setupError{fmt.Errorf("it redirects more than %d times", maxRedirects)}
+		return setupError{fmt.Errorf("the server redirects more than %d times", maxRedirects)}
 	}
 	return nil
 }
 
-// getFile asks for a file as it is stored, because its checksum and its ranges refer to those bytes.
+// getFile requests a file with no content encoding, because the file's checksum and byte ranges refer to the bytes as they are stored.
 func getFile(ctx context.Context, client *http.Client, address string, header http.Header) (*http.Response, error) {
 	identity := http.Header{"Accept-Encoding": {"identity"}}
 	maps.Copy(identity, header)
 	return GetDocument(ctx, client, address, identity)
 }
 
-// GetDocument returns a response of status 200 or 206, with any gzip content coding removed. Its errors do not hold the address.
+// GetDocument sends a GET request, and fails unless the response has status 200 or 206. A gzip content encoding is decoded, unless header
+// sets Accept-Encoding or Range. Errors do not include the URL, which may contain credentials.
 func GetDocument(ctx context.Context, client *http.Client, address string, header http.Header) (*http.Response, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
@@ -107,7 +109,7 @@ func GetDocument(ctx context.Context, client *http.Client, address string, heade
 	response, err := client.Do(request)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		if strings.HasPrefix(failed.Err.Error(), "failed to parse Location header") { // this error has no type of its own, and quotes the URL
-			return nil, setupError{errors.New("it redirects to a malformed URL")}
+			return nil, setupError{errors.New("the server redirects to a malformed URL")}
 		}
 		return nil, failed.Err
 	} else if err != nil {
@@ -124,7 +126,7 @@ func GetDocument(ctx context.Context, client *http.Client, address string, heade
 type FileInfo struct {
 	// Size is 0 if the server does not say.
 	Size int64
-	// Ranges is set if the server sends parts of the file.
+	// Ranges is set if the server supports range requests for the file.
 	Ranges bool
 }
 
@@ -147,11 +149,11 @@ func fileSize(response *http.Response) int64 {
 		return max(response.ContentLength, 0)
 	}
 	_, total, _ := strings.Cut(response.Header.Get("Content-Range"), "/")
-	size, _ := strconv.ParseInt(total, 10, 64) // it may be "*"
+	size, _ := strconv.ParseInt(total, 10, 64) // the total is "*" if the server does not know it
 	return max(size, 0)
 }
 
-// Redact returns an address without its user, password and query, any of which may be a credential.
+// Redact returns a URL without its user, password, query and fragment, any of which may be a credential.
 func Redact(address string) string {
 	u, err := url.Parse(address)
 	if err != nil {
@@ -161,7 +163,7 @@ func Redact(address string) string {
 	return u.String()
 }
 
-// IsLoopback reports whether a URL names the local machine, and so would lead each node to itself.
+// IsLoopback reports whether a URL names the local machine. Each node that used such a URL would connect to itself.
 func IsLoopback(address string) bool {
 	u, err := url.Parse(address)
 	if err != nil || u.Scheme == "file" {

@@ -50,7 +50,7 @@ func (l login) RoundTrip(r *http.Request) (*http.Response, error) {
 	return l.Transport.RoundTrip(r)
 }
 
-// ReadSecretKey returns the one line in a file of a mounted Secret, or "" if the Secret has no such key.
+// ReadSecretKey returns the value in one file of a mounted Secret, or "" if the Secret has no such key. The value must be a single line.
 func ReadSecretKey(path string) (string, error) {
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -66,8 +66,8 @@ func ReadSecretKey(path string) (string, error) {
 	return value, err
 }
 
-// stayedAt reports whether r and every earlier request in its redirect chain are for host. It is false if r uses plain HTTP and an
-// earlier request used TLS. A host with no port means port 443.
+// stayedAt reports whether r and every earlier request in its redirect chain are for host. The result is also false if r uses plain HTTP
+// and an earlier request used TLS. A host with no port means port 443.
 func stayedAt(r *http.Request, host string) bool {
 	want, endsInTLS := hostAndPort(&url.URL{Scheme: "https", Host: host}), r.URL.Scheme == "https"
 	for {

@@ -17,7 +17,7 @@ const maxRestarts = 6
 type Stream struct {
 	file *Remote
 	ctx  context.Context //nolint:containedctx // a Reader has no other place for it
-	// end is 0 for the whole file.
+	// The stream covers the bytes in [start, end). If end is 0, the stream covers the whole file.
 	start, end int64
 
 	body   io.ReadCloser
@@ -25,7 +25,7 @@ type Stream struct {
 	// flowing is set once the current connection has delivered data.
 	flowing  bool
 	restarts int
-	// noRanges is set once the server has declined to resume.
+	// noRanges is set once the server has refused a range request to resume the download.
 	noRanges bool
 	read     atomic.Int64
 }
@@ -45,7 +45,7 @@ func (s *Stream) Read(p []byte) (int, error) {
 		if n > 0 {
 			s.read.Add(int64(n))
 			s.restarts = 0
-			return n, nil // if err is set too, the next read returns it again
+			return n, nil // if the body also returned an error, the next read gets that error again
 		} else if err == nil || errors.Is(err, io.EOF) {
 			return 0, err
 		}
@@ -89,10 +89,10 @@ func (s *Stream) sleep(d time.Duration, why error) error {
 	return nil
 }
 
-// try reads once, connecting first if it must.
+// try makes one attempt to read. If there is no open connection, it connects first.
 func (s *Stream) try(p []byte) (n int, err error) {
 	if s.body == nil {
-		if err := s.sleep(time.Until(time.Unix(0, s.file.notBefore.Load())), errors.New("it has asked for a pause")); err != nil {
+		if err := s.sleep(time.Until(time.Unix(0, s.file.notBefore.Load())), errors.New("the server has asked for a pause")); err != nil {
 			return 0, err
 		}
 		ctx, hangUp := context.WithCancel(s.ctx)
@@ -102,7 +102,8 @@ func (s *Stream) try(p []byte) (n int, err error) {
 			skip, err = s.connect(ctx)
 			return err
 		})
-		// A server that cannot resume sends the file from its start, which is skipped. The checksum shows if the file has changed meanwhile.
+		// A server that cannot resume sends the file from its start, so the bytes that were already read are skipped. If the file has
+		// changed in the meantime, the caller's checksum detects the change.
 		if skip > 0 && s.end == 0 {
 			s.restarts++
 		}
@@ -143,7 +144,7 @@ func (s *Stream) receive(p []byte) (n int, err error) {
 	return n, err
 }
 
-// withStallTimeout runs call, and cancels the connection if call blocks for too long.
+// withStallTimeout runs the given function, and cancels the connection if the function blocks for longer than Options.Stall allows.
 func (s *Stream) withStallTimeout(call func() error) error {
 	limit := s.file.Stall
 	if !s.flowing {

@@ -13,8 +13,8 @@ const headSize = 4096
 // format names a kind of file, in words that fit into an error message.
 type format string
 
-// The formats that can be staged. A raw image is whatever is not recognised,
-// since no list of file systems would be complete.
+// These are the formats that can be staged. Any file that is not recognized counts as a raw image, because no list of file systems would
+// be complete.
 const (
 	formatRaw   format = ""
 	formatGzip  format = "a gzip file"

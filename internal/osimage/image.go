@@ -1,4 +1,4 @@
-// Package osimage recognises and unpacks the files in which OS images are served.
+// Package osimage recognizes and unpacks the files in which OS images are served.
 package osimage
 
 import (
@@ -17,7 +17,7 @@ import (
 // Source is an image's file as it is served.
 type Source interface {
 	io.Reader
-	// Progress has a total of 0 while the size is unknown.
+	// Progress returns how many bytes have been read, and the file's size. The size is 0 while it is unknown.
 	Progress() (read, total int64)
 }
 
@@ -96,8 +96,8 @@ func (i *Image) open(source Source) error {
 	return nil
 }
 
-// Read returns io.EOF only after it has also read any bytes that follow the compressed stream, because the checksum covers those
-// too.
+// Read reads the raw image. Before it returns io.EOF, it also consumes any bytes that follow the compressed stream, because the file's
+// checksum covers those bytes too.
 func (i *Image) Read(p []byte) (int, error) {
 	n, err := i.raw.Read(p)
 	switch {
@@ -110,8 +110,8 @@ func (i *Image) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// preferSourceError returns the source's error if the source has failed, and otherwise err. A decoder would report such a failure as
-// corrupt data.
+// preferSourceError returns the source's error if the source has failed, and otherwise err. Without this, a failed download would be
+// reported as corrupt data, which is how the decoder sees it.
 func (i *Image) preferSourceError(err error) error {
 	if errors.Is(i.source.err, io.EOF) {
 		return err
@@ -119,7 +119,8 @@ func (i *Image) preferSourceError(err error) error {
 	return cmp.Or(i.source.err, err)
 }
 
-// firstError remembers a reader's first error, and returns it from every later read. A bufio.Reader returns an error only once.
+// firstError remembers a reader's first error, and returns that error from every later read. It is needed because a bufio.Reader returns
+// an error only once.
 type firstError struct {
 	io.Reader
 

@@ -15,11 +15,11 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
-// maxWindow bounds the memory that unpacking takes. It is what "zstd --long" and
-// "zstd --ultra -22" use, and twice the dictionary of "xz -9".
+// maxWindow is the size limit of a decoder's window or dictionary, and so bounds the memory that unpacking takes. The value is the window
+// that "zstd --long" and "zstd --ultra -22" use, and twice the dictionary of "xz -9".
 const maxWindow = 128 << 20
 
-// errNoBzip2Magic is what package bzip2 returns when something other than a stream follows the last one.
+// errNoBzip2Magic is the error that package bzip2 returns when a complete stream is followed by data that is not another bzip2 stream.
 const errNoBzip2Magic = bzip2.StructuralError("bad magic value in continuation file")
 
 // Decompress returns the content of a file that is packed with gzip, zstd, xz or bzip2. Any other file is returned as it is.
@@ -33,7 +33,7 @@ func Decompress(file io.Reader) (io.Reader, error) {
 	return content, err
 }
 
-// unpacker returns the content of a file in one of the formats that can be staged, or nil for any other.
+// unpacker returns a reader of a file's decompressed content. The reader is nil if f is not one of the formats that can be staged.
 func unpacker(f format, packed *bufio.Reader) (io.Reader, error) {
 	switch f {
 	case formatRaw:
@@ -43,8 +43,8 @@ func unpacker(f format, packed *bufio.Reader) (io.Reader, error) {
 		return gzipMembers{member, packed}, err
 	case formatZstd:
 		packed = lengthenPadding(packed)
-		// MaxMemory, unlike MaxWindow, also holds for a frame that is a single segment.
-		// With a concurrency of 1 there is no goroutine, and so nothing to close.
+		// WithDecoderMaxMemory is used because, unlike WithDecoderMaxWindow, it also limits a single-segment frame. With a concurrency of
+		// 1, the decoder starts no goroutine, and so need not be closed.
 		frames, err := zstd.NewReader(packed, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true), zstd.WithDecoderMaxMemory(maxWindow))
 		return padded{frames, packed, zstd.ErrMagicMismatch}, err
 	case formatXZ:
@@ -86,8 +86,8 @@ func (g gzipMembers) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// padded allows zero padding after a compressed stream. The decoder looks for another stream there and fails with noMagic, which
-// becomes io.EOF if only zeros remain.
+// padded is a reader that allows zero padding after a compressed stream. The decoder looks for another stream in the padding, and fails
+// with the error in the field noMagic. Read turns that error into io.EOF if only zeros remain.
 type padded struct {
 	decoder io.Reader
 	packed  *bufio.Reader
@@ -102,8 +102,8 @@ func (d padded) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// lengthenPadding appends four zeros to a file whose last byte is zero. A decoder needs four bytes to see that no other stream
-// follows.
+// lengthenPadding appends four zeros to a file whose last byte is zero. A decoder needs four bytes to see that no other stream follows,
+// and would report shorter padding as a truncated file.
 func lengthenPadding(packed io.Reader) *bufio.Reader {
 	return bufio.NewReader(&zeroTail{file: packed, more: bytes.NewReader(make([]byte, 4))})
 }

@@ -16,11 +16,13 @@ var unitPatterns = []string{"kubelet.service", "k3s*.service", "k0s*.service"}
 var (
 	execStart = regexp.MustCompile(`(?m)^ExecStart=\{ path=(.*?) ; `)
 	inUse     = regexp.MustCompile(`(?m)^(ActiveState=(active|activating|reloading)|UnitFileState=enabled)$`)
-	// plainPath matches the paths that the hook can find in the kernel's list of mounts, where other characters are escaped.
+	// plainPath matches the paths that contain no special characters. The hook looks for the program's path in the kernel's list of
+	// mounts, and would not find a path whose characters the kernel escapes there.
 	plainPath = regexp.MustCompile(`^/[\w./+@-]+$`)
 )
 
-// findProgram returns the program that runs Kubernetes, with any links resolved. named is the user's choice, or "".
+// findProgram returns the path of the program that runs Kubernetes, with any links resolved. The parameter named is the path that the
+// user gave with --program, or "".
 func (m Machine) findProgram(named string) (string, error) {
 	candidates, err := m.startedPrograms()
 	if err != nil {
@@ -65,12 +67,13 @@ func (m Machine) startedPrograms() (programs []string, err error) {
 	return slices.Compact(programs), nil
 }
 
-// realPath returns a path as the node would name it, with no links.
+// realPath resolves every link in a path on the node. Unlike Machine.resolve, it returns the path as the node sees it, without the Root
+// prefix.
 func (m Machine) realPath(path string) string {
 	return filepath.Join("/", strings.TrimPrefix(m.resolve(path), m.Root))
 }
 
-// isRunning reports whether some process has been started from a file.
+// isRunning reports whether any process on the node is running the given program file.
 func (m Machine) isRunning(program string) bool {
 	executables, _ := filepath.Glob(filepath.Join(m.Root, "proc/[0-9]*/exe"))
 	return slices.ContainsFunc(executables, func(link string) bool { return m.sameFile(program, strings.TrimPrefix(link, m.Root)) })

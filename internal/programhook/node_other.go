@@ -7,5 +7,5 @@ import (
 	"errors"
 )
 
-// Enter works only in a pod.
+// Enter always fails on this platform, because it is only meant to run in a pod on a Linux node.
 func Enter(context.Context) (Machine, error) { return Machine{}, errors.ErrUnsupported }

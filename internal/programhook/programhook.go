@@ -1,4 +1,5 @@
-// Package programhook installs and removes boards/program on a node. It runs there, in a temporary pod.
+// Package programhook installs and removes the boot hook in boards/program, which upgrades a single program such as the kubelet or k3s.
+// The package runs on the node, in a temporary pod.
 package programhook
 
 import (
@@ -19,7 +20,7 @@ const (
 	VerbRemove  = "remove"
 )
 
-// Plan is what a verb does to a node. It travels in a pod's termination message.
+// Plan describes what a verb does to a node. The pod returns the Plan to the CLI in its termination message.
 type Plan struct {
 	Program string `json:"program,omitempty"`
 	// Paths are the paths that the verb writes or removes. The list is empty if the node needs no change.
@@ -28,7 +29,7 @@ type Plan struct {
 	Problem string `json:"problem,omitempty"`
 }
 
-// Machine is a node.
+// Machine gives access to a node's files and programs.
 type Machine struct {
 	// Root is the path of the node's file system.
 	Root string
@@ -44,23 +45,23 @@ type Space struct {
 	ReadOnly  bool
 }
 
-// boards/program/boot-hook has these names too.
+// These values must match the values in the script boards/program/boot-hook.
 const (
 	programLink = "/etc/monok8s/program"
 	slotsName   = ".monok8s-slots"
 	onTrial     = "/run/monok8s-trial"
-	// marker is a line in this project's hook, which distinguishes it from any other hook.
+	// marker is text that appears in this project's hook, and distinguishes that hook from any other boot hook.
 	marker = "This is the monok8s program hook"
 )
 
-// step is one atomic change to a node: after a power cut, it is either done or not done.
+// step is one change to a node. If a power cut interrupts a step, the next run of the same verb plans the step again.
 type step struct {
 	path string
 	do   func() error
 }
 
-// Do carries out a verb or, in a dry run, only plans it. If program is "", Do finds the program itself. All checks run before the
-// first change.
+// Do carries out a verb, and returns the Plan. In a dry run, Do changes nothing. If program is "", Do detects which program runs
+// Kubernetes. All checks run before the first change.
 func (m Machine) Do(verb, program string, dryRun bool) (plan Plan) {
 	var steps []step
 	err := m.checkNoOtherHook()
@@ -101,7 +102,7 @@ func (m Machine) checkNoTrial() error {
 	return nil
 }
 
-// hookedProgram returns the program that an earlier install has chosen, or "".
+// hookedProgram returns the path of the program that the hook was installed for, or "" if the hook is not installed.
 func (m Machine) hookedProgram() string {
 	program, _ := os.Readlink(m.resolveParent(programLink)) // there is no link before the first install
 	return program
@@ -112,7 +113,7 @@ func slotsOf(program string) string { return filepath.Join(filepath.Dir(program)
 // resolve converts a path on the node to a path under Root, and follows every link.
 func (m Machine) resolve(path string) string {
 	resolved, err := securejoin.SecureJoin(m.Root, path)
-	if err != nil { // whatever opens the path fails with the same cause
+	if err != nil { // the caller gets the same error when it opens the path
 		return filepath.Join(m.Root, path)
 	}
 	return resolved

@@ -20,7 +20,7 @@ const (
 	wantsDir = unitDir + "sysinit.target.wants/"
 )
 
-// supportFiles are what the hook needs, by their paths in boards/.
+// supportFiles are the files that the hook needs. Each source is a path in boards/, and each target is a path on the node.
 var supportFiles = []struct{ source, target string }{
 	{"shared/deadline-lib.sh", "/etc/monok8s/deadline-lib.sh"},
 	{"shared/monok8s-boot-deadline.service", unitDir + "monok8s-boot-deadline.service"},
@@ -30,8 +30,8 @@ var supportFiles = []struct{ source, target string }{
 
 var enabledUnits = []string{"monok8s-boot-deadline.timer", "monok8s-program-trial.service"}
 
-// installation returns the steps that are still to be done. None of them touches the program.
-// The hook comes last, because the node counts as upgradable once the hook is there.
+// installation returns the steps that are still needed to install the hook. No step changes the program. The hook itself is written last,
+// because the node counts as upgradable once the hook exists.
 func (m Machine) installation(named string) (program string, steps []step, err error) {
 	if !m.has("/run/systemd/system") {
 		return "", nil, errors.New("it does not run systemd, which this hook needs")
@@ -59,8 +59,8 @@ func (m Machine) installation(named string) (program string, steps []step, err e
 	return program, append(steps, m.fileStep("program/boot-hook", component.BootHook, 0o755)...), nil
 }
 
-// removal returns the steps that undo an installation, in reverse order. The link to the program is removed last, so that a second
-// run still finds the slots.
+// removal returns the steps that undo an installation, in reverse order. The link to the program is removed last, so that if the removal
+// is interrupted, the next run can still find the slots.
 func (m Machine) removal() (steps []step) {
 	program := m.hookedProgram()
 	if program == "" {
@@ -106,8 +106,8 @@ func (m Machine) checkSpace(program string) error {
 	return nil
 }
 
-// adopt hard-links the program as slot a. It first removes any slots that are left from before a package manager replaced the
-// program.
+// adopt makes the current program the content of slot "a", with a hard link. It first removes any existing slots, which are out of date
+// if, for example, a package manager has replaced the program.
 func (m Machine) adopt(program string) error {
 	slots := slotsOf(program)
 	if err := os.RemoveAll(m.resolveParent(slots)); err != nil {
@@ -116,10 +116,11 @@ func (m Machine) adopt(program string) error {
 	return m.replace(slots+"/a", func(temporary string) error { return os.Link(m.resolve(program), temporary) })
 }
 
-// fileStep returns no step if the node already has the file.
+// fileStep returns the step that writes an embedded file to the node, or no step if the node's copy already has the same content and
+// mode.
 func (m Machine) fileStep(source, target string, mode fs.FileMode) []step {
 	content, readErr := boards.Program.ReadFile(source)
-	old, _ := os.ReadFile(m.resolveParent(target)) // a missing file differs too
+	old, _ := os.ReadFile(m.resolveParent(target)) // a missing file is handled by the Stat below
 	if info, err := os.Stat(m.resolveParent(target)); err == nil && info.Mode() == mode && bytes.Equal(old, content) {
 		return nil
 	}
@@ -130,7 +131,7 @@ func (m Machine) fileStep(source, target string, mode fs.FileMode) []step {
 	}}}
 }
 
-// symlinkStep returns no step if the node already has the link.
+// symlinkStep returns the step that creates a symbolic link, or no step if the link already points to target.
 func (m Machine) symlinkStep(link, target string) []step {
 	if old, _ := os.Readlink(m.resolveParent(link)); old == target {
 		return nil
@@ -140,8 +141,8 @@ func (m Machine) symlinkStep(link, target string) []step {
 	}}}
 }
 
-// replace replaces the file at path atomically. create makes the file under a hidden name, which systemd ignores, and replace then
-// renames it.
+// replace replaces the file at path atomically. The callback must create the new file at the temporary path, whose hidden name systemd
+// ignores. That file is then renamed to path.
 func (m Machine) replace(path string, create func(temporary string) error) error {
 	final := m.resolveParent(path)
 	dir := filepath.Dir(final)

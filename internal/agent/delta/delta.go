@@ -1,5 +1,6 @@
-// Package delta fills a slot with a chunked image, and takes each chunk from the nearest source. It stores no state: a scan of the
-// slot finds the chunks that an earlier attempt has written.
+// Package delta fills a slot with a chunked image. It takes each chunk from the nearest source: the node's own slots, then peers, then a
+// patch, and last the image's server. The package stores no state, because a scan of the slot finds the chunks that an earlier attempt
+// has written.
 package delta
 
 import (
@@ -23,14 +24,14 @@ type Places struct {
 		io.ReaderAt
 		io.WriterAt
 	}
-	// Running may be nil.
+	// Running is the running slot. It is nil if that slot cannot be read.
 	Running io.ReaderAt
 	// Peers serve the raw image. Server serves the compressed, chunked file.
 	Peers  []Remote
 	Server Remote
 	// Patches build chunks from the content of the running slot. At most one patch is used.
 	Patches []Patch
-	// Moved is called whenever work has been done.
+	// Moved is called after each piece of work, so that the caller can tell slow progress from a hang.
 	Moved func()
 	// SourceFailed is called with the error when a peer or a patch is abandoned.
 	SourceFailed func(error)
@@ -42,9 +43,11 @@ type Staging struct {
 
 	index  *chunk.Index
 	chunks []state
-	// byKey holds the first chunk of each set of duplicates, sorted by key. Duplicates are chunks with the same content.
+	// byKey holds the number of the first chunk in each set of duplicates, sorted by the chunk's key. Duplicates are chunks with the same
+	// content.
 	byKey []int32
-	// oldChunks holds the offsets in the running slot of chunks that the image does not have. Scan fills it only if there is a patch.
+	// oldChunks maps the key of each chunk that is in the running slot, but not in the new image, to the chunk's offset in that slot.
+	// Scan fills the map only if there is a patch.
 	oldChunks map[chunk.Key]int64
 
 	idleSlot, runningSlot, peers, server, left atomic.Int64
@@ -52,15 +55,16 @@ type Staging struct {
 
 // state is what is known about one chunk of the image.
 type state struct {
-	// first is the first chunk with the same content, which may be this chunk. next is the next such chunk, or 0 if there is none.
+	// The fields first and next link the chunks that have the same content (duplicates). first is the number of the first duplicate,
+	// which may be this chunk. next is the number of the next duplicate, or 0 if there is none.
 	first, next int32
-	// at and where are the offset and the slot in which Scan found the content. They are set only on the first duplicate.
+	// The fields at and where give the offset and the slot in which Scan found the content. They are set only on the first duplicate.
 	at    int64
 	where place
 	// inPlace is set while the chunk appears to be at its final offset in the idle slot, and so must not be written.
 	inPlace bool
-	// obtained is set on the first duplicate once verified content is available. done is set once this chunk is written, or is verified
-	// in place.
+	// The flag obtained is set on the first duplicate once verified content is available. The flag done is set once this chunk has been
+	// written, or has been verified at its final offset.
 	obtained, done atomic.Bool
 }
 
@@ -74,7 +78,7 @@ const (
 	atDuplicate
 )
 
-// New prepares to stage the image of an index.
+// New returns a Staging that writes the image described by index to places.Idle. Call Scan, and then Fill.
 func New(index *chunk.Index, places Places) *Staging {
 	s := &Staging{Places: places, index: index, chunks: make([]state, index.Len()), oldChunks: map[chunk.Key]int64{}}
 	order := make([]int32, index.Len())
@@ -101,7 +105,7 @@ func (s *Staging) Progress() (sources v1alpha1.Sources, left int64) {
 	return v1alpha1.Sources{IdleSlot: s.idleSlot.Load(), RunningSlot: s.runningSlot.Load(), Peers: s.peers.Load(), Server: s.server.Load()}, s.left.Load()
 }
 
-// Fill writes every chunk that Scan has not found in place.
+// Fill writes every chunk that is not yet at its final offset in the idle slot. Scan must have run first.
 func (s *Staging) Fill(ctx context.Context) error {
 	if err := s.move(ctx); err != nil {
 		return err
@@ -115,7 +119,8 @@ func (s *Staging) Fill(ctx context.Context) error {
 		return err
 	}
 
-	// Any chunk that is still missing was not where Scan had found it, so it is fetched.
+	// A chunk that is still missing failed verification at the place where Scan had found it. Such chunks are now fetched from the peers
+	// or the server.
 	for i := range s.chunks {
 		s.chunks[i].inPlace = false
 		s.chunks[i].obtained.Store(false)
@@ -123,7 +128,8 @@ func (s *Staging) Fill(ctx context.Context) error {
 	return s.fetch(ctx, s.missing(func(*state) bool { return true }), nil)
 }
 
-// missing returns the first duplicate of each chunk that still has to be written, if matches accepts that duplicate's state.
+// missing returns the numbers of the chunks whose content still has to be written, in ascending order. Each set of duplicates is
+// represented by its first chunk, and is included only if the function matches returns true for that chunk's state.
 func (s *Staging) missing(matches func(first *state) bool) (firsts []int32) {
 	for i := range s.chunks {
 		if c := &s.chunks[i]; !c.done.Load() && !c.inPlace && matches(&s.chunks[c.first]) {
@@ -134,8 +140,8 @@ func (s *Staging) missing(matches func(first *state) bool) (firsts []int32) {
 	return slices.Compact(firsts)
 }
 
-// put writes verified data to every chunk of the image that has the same content as chunk i. The first chunk
-// that it writes is added to the byte counter source. The others needed no download, so they are added to the counter s.idleSlot.
+// put writes verified data to every chunk of the image that has the same content as chunk i. The compressed size of the first chunk
+// written is added to the counter that source points to. The other duplicates needed no download, so their sizes are added to s.idleSlot.
 func (s *Staging) put(i int32, data []byte, source *atomic.Int64) error {
 	s.Moved()
 	i = s.chunks[i].first

@@ -13,10 +13,12 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/osimage/chunk"
 )
 
-// Scan reads both slots once, and records where it finds chunks by their keys. It writes nothing, and returns how many chunks are
-// already in place. A read error only ends the scan of that slot early.
+// Scan reads both slots once, and records where they hold chunks of the image. It identifies chunks by their keys, and leaves the SHA-256
+// check to Fill. Scan writes nothing, and returns how many chunks are already at their final offset in the idle slot. A read error is not
+// returned: it only ends the scan of that slot early.
 func (s *Staging) Scan(ctx context.Context) (inPlace int, err error) {
-	// Only the start of each slot is scanned. A slot may be far larger than its image, and the old image is about as large as the new.
+	// Each slot is scanned only up to twice the size of the new image. A slot may be far larger than its image, and the old image is
+	// usually about as large as the new image.
 	reach := 2 * s.index.Offset(s.index.Len())
 	var mu sync.Mutex
 	search := func(slot io.Reader, where place) {
@@ -58,9 +60,9 @@ func (s *Staging) Scan(ctx context.Context) (inPlace int, err error) {
 	return inPlace, ctx.Err()
 }
 
-// move moves the chunks that only the idle slot has to their new offsets, before other writes can overwrite them. As in memmove,
-// chunks that move to a lower offset go in ascending order, and the others in descending order. A chunk that is overwritten even so
-// is fetched later.
+// move copies the chunks that only the idle slot has to their new offsets, before other writes can overwrite them. As in memmove, chunks
+// that move to a lower offset are copied in ascending order, and the other chunks in descending order. If a chunk is overwritten despite
+// this order, it is fetched later.
 func (s *Staging) move(ctx context.Context) error {
 	var down, up []int32
 	for _, i := range s.missing(func(c *state) bool { return c.where == inIdle }) {
@@ -104,12 +106,12 @@ func (s *Staging) copy(ctx context.Context) (err error) {
 	return nil
 }
 
-// reader reads and verifies chunks, and keeps the last verified chunk. Free space is a long run of duplicates, and comparing bytes
-// costs far less than SHA-256.
+// reader reads and verifies chunks. It keeps the last verified chunk, so that a duplicate can be verified by comparing bytes, which costs
+// far less than SHA-256. This matters because the free space in an image is a long run of duplicates.
 type reader struct {
 	index            *chunk.Index
 	buffer, verified []byte
-	// last is the number of the chunk in verified, or -1.
+	// last is the number of the chunk whose content is in the field verified, or -1 if there is none.
 	last int
 }
 
@@ -117,7 +119,7 @@ func (s *Staging) newReader() *reader {
 	return &reader{index: s.index, buffer: make([]byte, chunk.MaxSize), verified: make([]byte, chunk.MaxSize), last: -1}
 }
 
-// read returns the content of chunk i if the slot has it at the offset at, and otherwise nil.
+// read returns the content of chunk i if the slot holds that content at the given offset, and otherwise nil.
 func (r *reader) read(slot io.ReaderAt, i int32, at int64) []byte {
 	n, _ := slot.ReadAt(r.buffer[:r.index.Key(int(i)).Size()], at)
 	data := r.buffer[:n]
@@ -129,8 +131,8 @@ func (r *reader) read(slot io.ReaderAt, i int32, at int64) []byte {
 	return data
 }
 
-// keyer is a writer that splits its input at the index's chunk boundaries, and calls each with the key of every piece. It ignores
-// input beyond the end of the image.
+// keyer is a writer that splits its input at the index's chunk boundaries, and passes the number and the key of every piece to a
+// callback. Input beyond the end of the image is ignored.
 type keyer struct {
 	index *chunk.Index
 	each  func(i int, key chunk.Key) error

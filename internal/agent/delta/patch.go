@@ -13,9 +13,10 @@ import (
 )
 
 const (
-	// maxOldChunks limits the memory that a scan uses. It is enough for about 8 GiB of files that the new image does not have.
+	// maxOldChunks limits the size of Staging.oldChunks, and so the memory that Scan uses. The limit is enough for about 8 GiB of files
+	// that the new image does not have.
 	maxOldChunks = 1 << 17
-	// minPatchedBytes is the least that must be missing for a patch's index to be worth fetching.
+	// minPatchedBytes is the smallest remaining download for which a patch's index is worth fetching.
 	minPatchedBytes = 128 << 10
 )
 
@@ -34,8 +35,8 @@ type patchPlan struct {
 	saving int64
 }
 
-// fromPatches builds as many of the wanted chunks as it can from the best patch. A failed patch only wastes some download, so
-// fromPatches returns an error only if the slot cannot be written or ctx has ended.
+// fromPatches builds as many of the wanted chunks as possible from the patch that saves the most download. A missing or damaged patch is
+// not an error, because the chunks can still come from the server. A failed write to the slot is an error, and so is the end of ctx.
 func (s *Staging) fromPatches(ctx context.Context, patches []Patch, wanted []int32) error {
 	var missingBytes int64
 	for _, i := range wanted {
@@ -69,7 +70,7 @@ func (s *Staging) fromPatches(ctx context.Context, patches []Patch, wanted []int
 		return err
 	}
 	defer applier.Close()
-	defer s.left.Store(0) // fetch then counts the chunks that the patch has not built
+	defer s.left.Store(0) // Staging.fetch then adds the size of the chunks that are still missing
 	for _, segment := range best.segments {
 		s.left.Add(segment.End - segment.Start)
 	}
@@ -82,8 +83,9 @@ func (s *Staging) fromPatches(ctx context.Context, patches []Patch, wanted []int
 	})
 }
 
-// retryPatch calls try until it succeeds. It waits out an outage of the server, but abandons a patch that is missing or damaged. The
-// patch is taken to be at fault if try makes no progress just after the server has sent a byte of the image.
+// retryPatch calls the function try until that call succeeds. It waits out an outage of the server, but abandons a patch that is missing
+// or damaged. To tell the two cases apart, retryPatch requests one byte of the image after each failure. If the server sends that byte
+// and the next call still makes no progress, the patch is at fault.
 func (s *Staging) retryPatch(ctx context.Context, try func() (progressed bool, err error)) error {
 	for serverIsUp := false; ; serverIsUp = true {
 		progressed, err := try()
@@ -123,8 +125,8 @@ func (s *Staging) planPatch(file Patch, index *chunkpatch.Index, wanted []int32)
 	return plan
 }
 
-// applyRun fetches the plan's first run of adjacent segments in one request, and applies them. It removes each segment from the plan
-// once that segment has arrived.
+// applyRun fetches the first run of adjacent segments in the plan with one request, and applies those segments. Each segment is removed
+// from the plan as soon as it has arrived, so that a retry does not fetch it again.
 func (s *Staging) applyRun(ctx context.Context, plan *patchPlan, applier *chunkpatch.Applier) error {
 	count := 1
 	for count < len(plan.segments) && plan.segments[count].Start == plan.segments[count-1].End {
@@ -157,7 +159,8 @@ func (s *Staging) applyRun(ctx context.Context, plan *patchPlan, applier *chunkp
 	return nil
 }
 
-// putTargets writes those of a segment's chunks that match the image's index.
+// putTargets writes the chunks that a segment has built. It skips a chunk that does not match the image's index, and a chunk that Scan
+// has found in a slot.
 func (s *Staging) putTargets(segment chunkpatch.Segment, output []byte) error {
 	var built atomic.Int64
 	for _, target := range segment.Targets {
@@ -170,14 +173,17 @@ func (s *Staging) putTargets(segment chunkpatch.Segment, output []byte) error {
 			return err
 		}
 	}
-	s.runningSlot.Add(max(built.Load()-(segment.End-segment.Start), 0)) // the rest is already counted as the server's
+	// The segment's own size has already been counted as downloaded from the server. Only the bytes saved are credited to the running
+	// slot.
+	s.runningSlot.Add(max(built.Load()-(segment.End-segment.Start), 0))
 	return nil
 }
 
-// patchBase reads a patch's base out of the running slot.
+// patchBase reads a patch's base out of the running slot. The base is the concatenation of the old chunks that the patch copies from.
 type patchBase struct {
 	slot io.ReaderAt
-	// starts holds each chunk's offset in the base, and then the base's size. places holds each chunk's offset in the slot, or -1.
+	// The slice starts holds each chunk's offset in the base, followed by the size of the base. The slice places holds each chunk's
+	// offset in the slot, or -1 if the slot lacks the chunk.
 	starts, places []int64
 }
 
@@ -197,13 +203,15 @@ func (b *patchBase) size() int64 { return b.starts[len(b.places)] }
 
 func (b *patchBase) lacks(i int32) bool { return b.places[i] < 0 }
 
-// ReadAt leaves p as it is where the slot lacks a chunk, or cannot be read. The range must lie within the base.
+// ReadAt reads a range that must lie within the base. It never fails: where the slot lacks a chunk or cannot be read, that part of p is
+// left unchanged.
 func (b *patchBase) ReadAt(p []byte, offset int64) (int, error) {
 	next, _ := slices.BinarySearch(b.starts, offset+1)
 	for rest := p; len(rest) > 0; next++ {
 		part := rest[:min(int64(len(rest)), b.starts[next]-offset)]
 		if place := b.places[next-1]; place >= 0 {
-			_, _ = b.slot.ReadAt(part, place+offset-b.starts[next-1]) // every chunk that is built is checked
+			// A read error can be ignored, because putTargets verifies every chunk that is built from this data.
+			_, _ = b.slot.ReadAt(part, place+offset-b.starts[next-1])
 		}
 		rest, offset = rest[len(part):], offset+int64(len(part))
 	}

@@ -21,21 +21,22 @@ type Remote interface {
 }
 
 const (
-	// inFlight is the number of concurrent long requests. They keep a high-latency link busy, because few servers accept several ranges
-	// in one request.
+	// inFlight is the number of concurrent requests for more than shortRequest bytes. Concurrent requests keep a high-latency link busy.
+	// One request for several ranges would do so too, but few servers support that.
 	inFlight = 4
-	// A request of up to shortRequest bytes, such as a directory block, spends nearly all its time on latency. Short requests have their
-	// own workers: one at first, and one more for each response within quickAnswer, up to shortInFlight. The number grows gradually
-	// because many simultaneous handshakes would all time out on a very slow link.
+	// A request for at most shortRequest bytes, such as one directory block, spends nearly all its time on latency, so short requests
+	// have their own workers. There is one such worker at first. Each request that completes within quickAnswer adds a worker, up to
+	// shortInFlight workers. The number grows gradually, because many simultaneous handshakes would all time out on a very slow link.
 	shortRequest, shortInFlight, quickAnswer = 16 << 10, 28, time.Second
-	// maxRequest splits a long run of chunks between the workers, and limits how much data in flight a power cut can lose.
+	// maxRequest is the approximate size limit of one request, in bytes. The limit spreads a long run of chunks over the workers, and
+	// bounds how much data in flight a power cut can lose.
 	maxRequest = 2 << 20
-	// peerTimeout is how long a peer may take for one request before it is abandoned as too slow.
+	// peerTimeout is how long one request to a peer may take. A peer that takes longer is abandoned as too slow.
 	peerTimeout = 30 * time.Second
 )
 
-// fetch gets the wanted chunks. It asks each peer in turn for those that are still missing, then tries a patch, and then asks the
-// server.
+// fetch downloads and writes the wanted chunks. It asks each peer in turn for the chunks that are still missing, then tries a patch, and
+// gets the remaining chunks from the server.
 func (s *Staging) fetch(ctx context.Context, wanted []int32, patches []Patch) error {
 	for _, peer := range s.Peers {
 		err := s.request(ctx, wanted, s.index.Offset, func(ctx context.Context, run []int32, buffer []byte) error {
@@ -69,8 +70,8 @@ func (s *Staging) stillWanted(wanted []int32) []int32 {
 	return slices.DeleteFunc(wanted, func(i int32) bool { return s.chunks[i].obtained.Load() })
 }
 
-// request groups the wanted chunks into runs of adjacent chunks, and calls get for the runs concurrently. start returns a chunk's
-// offset in the remote file.
+// request groups the wanted chunks into runs of adjacent chunks, and calls the function get for several runs concurrently. The function
+// start must return a chunk's offset in the remote file.
 func (s *Staging) request(ctx context.Context, wanted []int32, start func(int) int64, get func(context.Context, []int32, []byte) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	long, short := make(chan []int32, len(wanted)), make(chan []int32, len(wanted))
@@ -117,8 +118,8 @@ func span(run []int32, start func(int) int64) (from, to int64) {
 	return start(int(run[0])), start(int(run[len(run)-1]) + 1)
 }
 
-// fromPeer fetches a run of chunks from a peer. It skips a wrong chunk, because parts of a peer's running slot differ from its
-// image.
+// fromPeer fetches a run of chunks from a peer. A chunk that does not match the index is skipped, and is not an error: the peer may be
+// serving its running slot, parts of which have changed since the image was written.
 func (s *Staging) fromPeer(ctx context.Context, peer Remote, run []int32, buffer []byte) error {
 	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
 	defer cancel()

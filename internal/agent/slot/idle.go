@@ -9,8 +9,9 @@ import (
 	"strings"
 )
 
-// checkIdle fails, and names the cause, if the medium or anything that a write to it would change is in use. The kernel refuses to
-// open a device in some of these cases, but it gives no reason, and it never refuses a file.
+// checkIdle returns an error that names the cause if the medium is in use, or if a write to the medium would change something else that
+// is in use. The kernel refuses an exclusive open of a device in some of these cases, but it gives no reason, and it never refuses a
+// regular file.
 func (m medium) checkIdle(runningPath string) error {
 	reached := m.reach()
 	if runningPath != "" {
@@ -37,8 +38,8 @@ func (m medium) checkIdle(runningPath string) error {
 	return nil
 }
 
-// reach returns what a write to the medium would change: the medium, its partitions and, for a loop device, its backing store. It
-// leaves out the devices under a device-mapper device, because the device mapper holds those exclusively, and may give each slot a
+// reach returns everything that a write to the medium would change: the medium, its partitions and, for a loop device, its backing store.
+// The devices underneath a device-mapper device are left out, because the device mapper holds them exclusively, and may give each slot a
 // separate part of the same device.
 func (m medium) reach() []medium {
 	if m.number == "" {

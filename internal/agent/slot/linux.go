@@ -22,8 +22,8 @@ func space(f *os.File) (free, total int64, err error) {
 	return int64(fs.Bavail) * fs.Bsize, int64(fs.Blocks) * fs.Bsize, err
 }
 
-// flush starts the writeback of the length bytes that end at end. It then waits for the writeback of the length bytes before those,
-// and drops them from the page cache.
+// flush starts the writeback of the byte range [end-length, end). It then waits for the writeback of the preceding range of the same
+// length, and drops that range from the page cache.
 func flush(f *os.File, end, length int64) error {
 	if err := unix.SyncFileRange(int(f.Fd()), end-length, length, unix.SYNC_FILE_RANGE_WRITE); err != nil || end < 2*length {
 		return err
@@ -39,5 +39,5 @@ func flushAll(f *os.File) error {
 
 // dropCache drops a byte range from the page cache. A length of 0 means up to the end of the file.
 func dropCache(f *os.File, offset, length int64) {
-	_ = unix.Fadvise(int(f.Fd()), offset, length, unix.FADV_DONTNEED) // this is only advice, and some file systems reject it
+	_ = unix.Fadvise(int(f.Fd()), offset, length, unix.FADV_DONTNEED) // fadvise is only a hint, and some file systems reject it
 }

@@ -14,7 +14,7 @@ import (
 // medium is a block device or a regular file on the host.
 type medium struct {
 	root string
-	// path is where this process finds the medium. It is "" for a device that was found through sysfs.
+	// path is the medium's path as this process sees it, under root. It is "" for a device that was found through sysfs.
 	path string
 	// number is a device's "MAJOR:MINOR", and "" for a file.
 	number string
@@ -68,7 +68,7 @@ func (m medium) sysfs(name string) string {
 func (m medium) attribute(name string) string { return readLine(m.sysfs(name)) }
 
 func readLine(path string) string {
-	content, _ := os.ReadFile(path) // which attributes there are depends on the driver
+	content, _ := os.ReadFile(path) // a missing attribute reads as "", because each driver has different attributes
 	return strings.TrimSpace(string(content))
 }
 
@@ -86,8 +86,8 @@ func (m medium) disk() (disk medium, isPartition bool) {
 	return medium{root: m.root, number: m.attribute("../dev")}, m.number != "" && m.attribute("partition") != ""
 }
 
-// id returns an identifier that is the same in every boot. It prefers what is stored on the disk or in its firmware, because device
-// names and numbers depend on the order in which the kernel finds the devices.
+// id returns an identifier of the medium that is the same in every boot. It prefers values that are stored on the disk or in the disk's
+// firmware, because device names and numbers depend on the order in which the kernel finds the devices.
 func (m medium) id() string {
 	if m.number == "" {
 		return m.path

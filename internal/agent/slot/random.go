@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// syncEvery limits how much of a slow download a power cut can lose.
+// syncEvery is how often WriteAt syncs the slot. The interval limits how much of a slow download a power cut can lose.
 const syncEvery = 5 * time.Second
 
 // unsynced tracks the writes of WriteAt that may not have reached the medium yet.
@@ -16,10 +16,11 @@ type unsynced struct {
 	since time.Time
 }
 
-// ReadAt may be called from several goroutines.
+// ReadAt reads from the slot. It may be called from several goroutines.
 func (s *Slot) ReadAt(p []byte, offset int64) (int, error) { return s.file.ReadAt(p, offset) }
 
-// WriteAt may be called from several goroutines. It syncs after each syncEvery, and starts writeback after each flushEvery bytes.
+// WriteAt writes to the slot. It may be called from several goroutines. It syncs the slot if the last sync is at least syncEvery ago, and
+// starts writeback after every flushEvery bytes.
 func (s *Slot) WriteAt(p []byte, offset int64) (int, error) {
 	n, err := s.file.WriteAt(p, offset)
 	if err != nil {

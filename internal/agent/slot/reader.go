@@ -15,10 +15,10 @@ func OpenReader(root, path string) (Reader, error) {
 	return Reader{file}, err
 }
 
-// ReadAt may be called from several goroutines.
+// ReadAt reads from the slot. It may be called from several goroutines.
 func (r Reader) ReadAt(p []byte, offset int64) (int, error) { return r.file.ReadAt(p, offset) }
 
-// Close also drops the slot from the page cache, where it would displace the files that a small board needs.
+// Close closes the slot, and drops its content from the page cache, where that content would displace the files that a small board needs.
 func (r Reader) Close() error {
 	dropCache(r.file, 0, 0)
 	return r.file.Close()

@@ -13,8 +13,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
-// Save copies a source, unchanged, to a new file at a path under root. It leaves a tenth of the file system free, because a kubelet
-// evicts pods below that threshold.
+// Save copies a source, unchanged, to a new file at a path under root. It fails if less than a tenth of the file system would remain
+// free, because a kubelet evicts pods below that threshold.
 func Save(ctx context.Context, root, path string, source osimage.Source, moved func()) error {
 	resolved, err := securejoin.SecureJoin(root, path)
 	if err != nil {

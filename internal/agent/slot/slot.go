@@ -14,7 +14,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
-// Slot is an open slot. A device is held exclusively, so it cannot be mounted meanwhile.
+// Slot is an open slot. If the slot is a device, it is opened exclusively, so that it cannot be mounted while it is open.
 type Slot struct {
 	Info
 
@@ -24,7 +24,8 @@ type Slot struct {
 
 // Info describes a slot.
 type Info struct {
-	// ID identifies the slot, regardless of the link that led to it and of its device number in this boot.
+	// ID identifies the slot. The ID does not depend on the symbolic link through which the slot was found, or on the slot's device
+	// number in this boot.
 	ID   string
 	Path string
 	// Target is Path with its links followed.
@@ -37,16 +38,16 @@ type Info struct {
 	number string
 }
 
-// Is reports whether id identifies this slot. The device number matches too, because a stored journal may hold that instead of the
-// ID.
+// Is reports whether id identifies this slot. It also accepts the slot's device number, because a stored journal may hold that number
+// instead of the ID.
 func (i Info) Is(id string) bool { return id != "" && (id == i.ID || id == i.number) }
 
-// Open opens the slot at a path under root, the host's file system. It refuses a slot that is in use, or that overlaps the running
-// slot. running is the running slot's path, or "" if that is unknown.
+// Open opens the slot at a path under root, the host's file system. It refuses a slot that is in use, or that overlaps the running slot.
+// The parameter running is the running slot's path, or "" if that path is unknown.
 func Open(root, path, running string) (*Slot, error) { return open(root, path, running, os.O_RDWR) }
 
-// Inspect describes a slot, and refuses the same slots as Open. It opens the slot read-only, because udev probes a device whenever a
-// writer closes it.
+// Inspect describes a slot, and refuses the same slots as Open. It opens the slot read-only, because closing a device that was open for
+// writing makes udev probe the device again.
 func Inspect(root, path, running string) (Info, error) {
 	s, err := open(root, path, running, os.O_RDONLY)
 	if err != nil {
@@ -87,7 +88,8 @@ func open(root, path, running string, flags int) (*Slot, error) {
 	return s, nil
 }
 
-// explainPath wraps err with the slot's path as the hook gave it, in place of its path in this container.
+// explainPath prefixes err with the slot's path as the hook reported it. If err names the slot's path inside this container, that path is
+// removed.
 func explainPath(path string, err error) error {
 	if failed, ok := errors.AsType[*os.PathError](err); ok {
 		err = failed.Err
@@ -112,7 +114,7 @@ type Content struct {
 	CRC uint64 `json:"crc"`
 }
 
-// Verify compares the slot with what was written.
+// Verify reads the slot back, and fails unless its content has the wanted size and CRC.
 func (s *Slot) Verify(ctx context.Context, want Content, moved func()) error {
 	got, err := s.ReadBack(ctx, want.Size, io.Discard, moved)
 	if err == nil && got != want {

@@ -14,7 +14,8 @@ const (
 	bufferSize = 1 << 20
 	// buffers is how many buffers may be queued between unpacking and writing.
 	buffers = 4
-	// flushEvery bounds the dirty pages, which count against the pod's memory.
+	// flushEvery is how many bytes are written before writeback is started. This bounds the dirty pages, which count against the pod's
+	// memory.
 	flushEvery = 16 << 20
 )
 
@@ -26,7 +27,7 @@ func (s *Slot) Holds(size int64) error {
 	return nil
 }
 
-// Write fills the slot with an image, and syncs it. After an error the slot holds nothing bootable.
+// Write fills the slot with an image, and syncs the slot. After an error, the slot's content is undefined and must not be booted.
 func (s *Slot) Write(ctx context.Context, image io.Reader, moved func()) (Content, error) {
 	content, err := s.fill(ctx, image, moved)
 	if err != nil {
@@ -35,7 +36,8 @@ func (s *Slot) Write(ctx context.Context, image io.Reader, moved func()) (Conten
 	return content, s.Sync()
 }
 
-// fill unpacks on this goroutine and writes on another goroutine, so that the two can overlap.
+// fill copies the image to the slot. It reads, and so decompresses, on the calling goroutine and writes on another goroutine, so that
+// decompression and writing overlap.
 func (s *Slot) fill(ctx context.Context, unpacked io.Reader, moved func()) (Content, error) {
 	free, full := make(chan []byte, buffers), make(chan []byte, buffers)
 	for range buffers {
@@ -76,8 +78,8 @@ func (s *Slot) fill(ctx context.Context, unpacked io.Reader, moved func()) (Cont
 	return sum.content(), err
 }
 
-// fillBuffer reads until the buffer is full or r fails. io.ReadFull would return the same error for a short last buffer and for a
-// truncated stream.
+// fillBuffer reads until the buffer is full or r returns an error. io.ReadFull is not used, because it would return io.ErrUnexpectedEOF
+// both for a short last buffer and for a truncated stream.
 func fillBuffer(r io.Reader, buffer []byte) (n int, err error) {
 	for n < len(buffer) && err == nil {
 		var more int
@@ -102,7 +104,7 @@ func (s *Slot) append(sum *digest, buffer []byte) error {
 	return nil
 }
 
-// digest joins two CRCs that processors compute in hardware.
+// digest computes a Content. Its 64-bit checksum consists of two different CRC-32 values, because processors compute those in hardware.
 type digest struct {
 	size             int64
 	ieee, castagnoli uint32

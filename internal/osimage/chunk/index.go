@@ -19,13 +19,13 @@ const (
 
 	signature     = "monok8s"
 	formatVersion = 1
-	// hasChecksums is the seek table's descriptor.
+	// hasChecksums is the value of the seek table's descriptor byte. It says that each entry includes a checksum.
 	hasChecksums = 0x80
 
 	frameHeaderSize = 8
 	hashesStart     = frameHeaderSize + len(signature) + 1
 	entrySize       = 12
-	// FooterSize is the size of the footer at the end of a file, which gives the size of the index.
+	// FooterSize is the size of the footer at the end of a file. The size of the index can be computed from the footer.
 	FooterSize = 9
 )
 
@@ -34,7 +34,7 @@ const (
 	maxChunks = 1 << 19
 	// maxIndexSize is the size of an index with maxChunks chunks.
 	maxIndexSize = int64(hashesStart + maxChunks*sha256.Size + frameHeaderSize + (maxChunks+1)*entrySize + FooterSize)
-	// maxFrameSize allows for a chunk that does not compress.
+	// maxFrameSize is the size limit of a compressed chunk. It exceeds MaxSize, because a chunk that does not compress grows slightly.
 	maxFrameSize = MaxSize + 1<<10
 )
 
@@ -48,7 +48,7 @@ func IndexSize(footer []byte) (int64, error) {
 	if len(footer) != FooterSize || footer[4] != hasChecksums || le.Uint32(footer[5:]) != footerMagic {
 		return 0, errNoIndex
 	}
-	chunks := int64(le.Uint32(footer)) - 1 // the frame of hashes has an entry too
+	chunks := int64(le.Uint32(footer)) - 1 // the seek table has one extra entry, for the frame that holds the hashes
 	if chunks < 1 || chunks > maxChunks {
 		return 0, fmt.Errorf("its index has %d chunks, and the limit is from 1 to %d", chunks, maxChunks)
 	}
@@ -58,12 +58,13 @@ func IndexSize(footer []byte) (int64, error) {
 // Index lists the chunks of an image. Chunks are numbered from 0.
 type Index struct {
 	encoded, hashes, table []byte
-	// offsets holds where each chunk starts in the image, and frames where its compressed frame starts in the file. The last element of
-	// each is the total size.
+	// The slice offsets holds where each chunk starts in the image. The slice frames holds where each chunk's compressed frame starts in
+	// the file. Each slice has one extra element at the end, which is the total size.
 	offsets, frames []int64
 }
 
-// ParseIndex verifies encoded against checksum, "sha256:HEX", and parses it. The Index keeps a reference to encoded.
+// ParseIndex verifies an encoded index against a checksum of the form "sha256:HEX", and parses the index. The returned Index keeps a
+// reference to the encoded bytes.
 func ParseIndex(encoded []byte, checksum string) (*Index, error) {
 	if got := Sum(encoded); !strings.EqualFold(got, checksum) {
 		return nil, fmt.Errorf("its index is wrong: it has %s, and the catalog says %s", got, checksum)
@@ -121,8 +122,8 @@ func (x *Index) Holds(i int, data []byte) bool {
 	return len(data) == x.Key(i).Size() && sha256.Sum256(data) == [sha256.Size]byte(x.Hash(i))
 }
 
-// Key is a chunk's size and 32 bits of its XXH64. A key finds a chunk at a fraction of SHA-256's cost on a small board, and detects
-// a bad write, but it can be forged.
+// Key is a chunk's size, combined with 32 bits of the chunk's XXH64 hash. On a small board, a key costs far less to compute than SHA-256.
+// A key is good enough to look up a chunk and to detect a bad write, but it can be forged.
 type Key uint64
 
 // KeyOf returns the key of some data.

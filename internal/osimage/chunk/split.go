@@ -1,5 +1,5 @@
-// Package chunk reads and writes the file format of catalog add: an image that is cut into separately compressed chunks, followed by
-// an index of the chunks. docs/formats.md gives the format.
+// Package chunk reads and writes the file format that the command "catalog add" produces: an image that is cut into separately compressed
+// chunks, followed by an index of the chunks. docs/formats.md describes the format.
 package chunk
 
 import (
@@ -10,17 +10,19 @@ import (
 )
 
 const (
-	// blockSize is the block size of a file system, so that a file is cut at the same places wherever it lies in the image.
+	// blockSize is the usual block size of a file system. Chunks end only at multiples of blockSize, so that a file is cut at the same
+	// places wherever it lies in the image.
 	blockSize = 4 << 10
 	// On average, one block in blocksPerChunk ends a chunk.
 	blocksPerChunk = 16
 	// MaxSize is the largest size of a chunk, in bytes.
 	MaxSize = 256 << 10
-	// directoryTail is an ext4_dir_entry_tail, up to its checksum.
+	// directoryTail is the start of an ext4_dir_entry_tail, the structure that ends an ext4 directory block. The 4-byte checksum that
+	// follows is left out.
 	directoryTail = "\x00\x00\x00\x00\x0c\x00\x00\xde"
 )
 
-// Split cuts a raw image into chunks, and calls each for every chunk. The slice is valid only during that call.
+// Split cuts a raw image into chunks, and passes every chunk to the callback. The chunk's slice is valid only during that call.
 func Split(image io.Reader, each func(chunk []byte) error) error {
 	r := bufio.NewReaderSize(image, 4*MaxSize)
 	for {

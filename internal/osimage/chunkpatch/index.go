@@ -1,5 +1,5 @@
-// Package chunkpatch reads and writes the patch format of catalog add --from. A patch uses an old image's chunks to build the chunks
-// that only the new image has. docs/formats.md gives the format. Nothing in a patch is trusted.
+// Package chunkpatch reads and writes the patch format that the command "catalog add --from" produces. A patch uses an old image's chunks
+// to build the chunks that only the new image has. docs/formats.md describes the format. Nothing in a patch is trusted.
 package chunkpatch
 
 import (
@@ -21,16 +21,18 @@ const (
 	FooterSize = 4 + len(signature) + 1
 )
 
-// These limits bound an agent's memory. If two images differ by more, the remaining chunks are downloaded without the patch.
+// These limits bound an agent's memory. If two images differ by more than a patch can hold within the limits, the remaining chunks are
+// downloaded without the patch.
 const (
-	// maxIndexBytes is the limit of the index, both compressed and not.
+	// maxIndexBytes is the size limit of the index, both before and after compression.
 	maxIndexBytes = 4 << 20
 	maxBases      = 1 << 17
 	maxTargets    = 1 << 17
 	maxNeeds      = 1 << 20
-	// maxSegmentOutput is the most that one segment builds. It also bounds what is fetched again after a power cut.
+	// maxSegmentOutput is the most bytes that one segment may build. The limit also bounds how much is fetched again after a power cut.
 	maxSegmentOutput = 1 << 20
-	// maxStreamBytes is the limit of each stream in a segment, and maxSegmentBytes that of the compressed segment.
+	// maxStreamBytes is the size limit of each decompressed stream in a segment. maxSegmentBytes is the size limit of the compressed
+	// segment.
 	maxStreamBytes, maxSegmentBytes = 2 * maxSegmentOutput, 2 * maxSegmentOutput
 )
 
@@ -38,7 +40,8 @@ var errDamaged = errors.New("the patch is damaged")
 
 // Index lists what a patch needs and what it builds.
 type Index struct {
-	// Bases are the keys of the old image's chunks that the patch copies from. Their contents, end to end, are the patch's base.
+	// Bases are the keys of the old image's chunks that the patch copies from. The concatenation of those chunks is called the patch's
+	// base.
 	Bases    []chunk.Key
 	Segments []Segment
 }
@@ -72,7 +75,8 @@ func IndexSize(footer []byte) (int64, error) {
 	return size + int64(FooterSize), nil
 }
 
-// ParseIndex verifies encoded against checksum, "sha256:HEX", and parses it. It refuses a patch that was made for another image.
+// ParseIndex verifies an encoded index against a checksum of the form "sha256:HEX", and parses the index. It refuses a patch that was
+// made for another image.
 func ParseIndex(encoded []byte, checksum string, image *chunk.Index) (*Index, error) {
 	if got := chunk.Sum(encoded); !strings.EqualFold(got, checksum) {
 		return nil, fmt.Errorf("the patch's index has %s, and the catalog says %s", got, checksum)

@@ -5,24 +5,26 @@ import (
 	"math/bits"
 )
 
-// As in bsdiff, the matcher follows one alignment of the output with the base for as long as most bytes match. In place of bsdiff's
-// suffix sort, it finds better alignments through a hash table of short samples of the base.
+// An alignment is a fixed distance between offsets in the output and offsets in the base. Like bsdiff, the matcher keeps one alignment
+// for as long as most bytes match. To find a better alignment, it uses a hash table of short samples of the base, where bsdiff uses a
+// suffix sort.
 const (
-	// sampleSize bytes are hashed at every sampleStride-th byte of the base.
+	// A sample is sampleSize bytes long, and one sample starts every sampleStride bytes in the base.
 	sampleSize, sampleStride = 8, 4
 	// maxCandidates is how many places with the same hash are tried.
 	maxCandidates = 16
-	// switchCost is how many more bytes another alignment must match to be chosen. It stands for the size of a copy's control numbers.
+	// switchCost is the margin, in matching bytes, by which another alignment must beat the current alignment. It approximates the size
+	// of the three numbers that each new copy adds to the control stream.
 	switchCost = 8
-	// lookAhead is how far alignments are compared.
+	// lookAhead is the number of bytes over which two alignments are compared.
 	lookAhead = 256
 )
 
 // matcher finds data in a base. It is safe for concurrent use.
 type matcher struct {
 	base []byte
-	// newest maps a hash to the last sample that has the hash. earlier maps a sample to the previous sample with the same hash. Samples
-	// are numbered from 1, so that 0 ends a chain.
+	// The table newest maps a hash to the last sample that has the hash. The table earlier maps a sample to the previous sample with the
+	// same hash. Samples are numbered from 1, so that 0 ends a chain.
 	newest, earlier []uint32
 	hashShift       int
 }
@@ -33,7 +35,8 @@ func newMatcher(base []byte) *matcher {
 	m := &matcher{base: base, newest: make([]uint32, 1<<hashBits), earlier: make([]uint32, samples+1), hashShift: 64 - hashBits}
 	lastHash := ^uint64(0)
 	for sample := 1; sample <= samples; sample++ {
-		// A run of one byte would fill a chain with useless candidates.
+		// A sample with the same hash as the sample before is skipped. Otherwise, a long run of one byte value would fill a chain with
+		// useless candidates.
 		if hash := m.hash(base[(sample-1)*sampleStride:]); hash != lastHash {
 			m.earlier[sample], m.newest[hash], lastHash = m.newest[hash], uint32(sample), hash
 		}
@@ -46,11 +49,12 @@ func (m *matcher) hash(data []byte) uint64 {
 	return binary.LittleEndian.Uint64(data) * goldenRatio >> m.hashShift
 }
 
-// find returns the copies that output is best built from, in order.
+// find returns the approximate copies from the base that best build output, ordered by their offset in output.
 func (m *matcher) find(output []byte) (matches []match) {
-	// The current alignment puts output[i] beside base[i+shift]. It has been followed since start.
+	// The current alignment pairs output[i] with base[i+shift], and has been in use since output[start].
 	start, shift := 0, len(m.base)
-	// finish records the current alignment as a match, which stops where the bytes no longer match well, and no later than end.
+	// finish records the current alignment as a match. The match stops where the bytes no longer match well, and at output[end] at the
+	// latest.
 	finish := func(end int) {
 		if length := m.extent(output[start:end], start+shift); length > 0 {
 			matches = append(matches, match{start, start + shift, length})
@@ -77,7 +81,7 @@ func (m *matcher) find(output []byte) (matches []match) {
 // from returns the base from an offset on. The result is empty if the offset is beyond the end of the base.
 func (m *matcher) from(place int) []byte { return m.base[min(place, len(m.base)):] }
 
-// betterPlace returns an offset in the base at which data matches clearly better than at the offset current.
+// betterPlace returns an offset in the base at which data matches clearly better than at the current offset.
 func (m *matcher) betterPlace(data []byte, current int) (place int, found bool) {
 	data = data[:min(len(data), lookAhead)]
 	best := -1
@@ -95,8 +99,8 @@ func (m *matcher) betterPlace(data []byte, current int) (place int, found bool) 
 	return place, best >= 0
 }
 
-// boundary returns the offset in output at which the new alignment should replace the old alignment. The old alignment began at the
-// offset start, and the new alignment matches from the offset at. Between them, there may be bytes that match neither.
+// boundary returns the offset in output at which the new alignment should replace the old alignment. The old alignment began at
+// output[start], and the new alignment matches from output[at]. Some of the bytes in between may match neither alignment.
 func (m *matcher) boundary(output []byte, start, at, oldShift, newShift int) int {
 	oldEnd := start + m.extent(output[start:at], start+oldShift)
 	boundary, best, score := at, 0, 0
@@ -112,7 +116,7 @@ func (m *matcher) boundary(output []byte, start, at, oldShift, newShift int) int
 	return boundary
 }
 
-// worth returns 1 if the base has the byte b at the offset place, and otherwise -1.
+// worth returns 1 if base[place] equals b, and otherwise -1.
 func (m *matcher) worth(b byte, place int) int {
 	if m.base[place] == b {
 		return 1
@@ -120,13 +124,14 @@ func (m *matcher) worth(b byte, place int) int {
 	return -1
 }
 
-// extent returns the length of the prefix of data that is worth copying from the offset place in the base.
+// extent returns the length of the prefix of data that is worth copying from base[place:].
 func (m *matcher) extent(data []byte, place int) int {
 	length, _ := bestPrefix(data, m.from(place))
 	return length
 }
 
-// bestPrefix returns the length of the prefix in which equal bytes outnumber unequal bytes by the most, and the size of that lead.
+// bestPrefix compares a and b, and scores each prefix as its equal bytes minus its unequal bytes. It returns the length and the score of
+// the best prefix.
 func bestPrefix(a, b []byte) (length, lead int) {
 	score := 0
 	for i, n := 0, min(len(a), len(b)); i < n; i, score = i+1, score-1 {

@@ -2,14 +2,14 @@ package chunkpatch
 
 import "encoding/binary"
 
-// reader decodes numbers and bytes from data that may be damaged. After the first error it returns only zero values, so the caller
-// needs to check failed only once.
+// reader decodes numbers and bytes from data that may be damaged. After the first error, its methods return only zero values, so the
+// caller needs to check the field failed only once, at the end.
 type reader struct {
 	rest   []byte
 	failed bool
 }
 
-// count returns an unsigned varint that is at most limit.
+// count reads an unsigned varint. A value above limit is an error.
 func (r *reader) count(limit int) int {
 	value, size := binary.Uvarint(r.rest)
 	inRange := limit >= 0 && value <= uint64(limit)
@@ -21,7 +21,7 @@ func (r *reader) count(limit int) int {
 	return int(value)
 }
 
-// signed returns a signed varint whose magnitude is at most limit.
+// signed reads a signed varint. A value whose magnitude is above limit is an error.
 func (r *reader) signed(limit int64) int64 {
 	value, size := binary.Varint(r.rest)
 	inRange := -limit <= value && value <= limit
@@ -33,7 +33,7 @@ func (r *reader) signed(limit int64) int64 {
 	return value
 }
 
-// take returns the next n bytes, or nil.
+// take returns the next n bytes. If fewer remain, that is an error, and the result is nil.
 func (r *reader) take(n int) []byte {
 	if r.failed || n > len(r.rest) {
 		r.failed = true
@@ -44,7 +44,8 @@ func (r *reader) take(n int) []byte {
 	return taken
 }
 
-// ascending returns n ascending numbers below end. Each number is stored as the count of numbers skipped since the previous number.
+// ascending reads n ascending numbers, each of which must be less than end. Each number is stored as the count of numbers skipped since
+// the previous number.
 func (r *reader) ascending(n, end int) (numbers []int32) {
 	for last := -1; len(numbers) < n && !r.failed; {
 		last += 1 + r.count(end-last-2)

@@ -7,13 +7,15 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
-// A segment describes its output as bsdiff does: approximate copies from the base, their differences, and the literal bytes between them.
-// Each of its streams is compressed by itself, because their statistics differ.
+// A segment describes its output as bsdiff does: as approximate copies from the base, the differences between each copy and the output,
+// and the literal bytes between the copies. These kinds of data are kept in separate streams, because each kind compresses better by
+// itself.
 const (
 	// controlStream has three numbers for each copy: the count of literal bytes before the copy, the copy's length, and the change in
 	// its alignment with the base.
 	controlStream = iota
-	// gapStream has, for each byte in differenceStream, how many copied bytes before it are unchanged.
+	// gapStream has one number for each byte in differenceStream: how many copied bytes are unchanged between the previous difference and
+	// this difference.
 	gapStream
 	differenceStream
 	literalStream
@@ -23,8 +25,9 @@ const (
 // match is an approximate copy from the base.
 type match struct{ output, base, length int }
 
-// addDifference returns a byte of the output, and the carry into the next byte. In compiled code, many addresses move by
-// one amount. With the carry, that amount gives the same differences whatever the address was, and so compresses well.
+// addDifference adds a difference and a carry to a byte of the base. It returns the resulting output byte, and the carry into the next
+// byte. In compiled code, many multi-byte addresses move by the same amount. Because of the carry, all those addresses get the same
+// difference bytes, which compress well.
 func addDifference(base, difference byte, carry int) (output byte, nextCarry int) {
 	sum := int(base) + int(int8(difference)) + carry
 	return byte(sum), sum >> 8
@@ -34,7 +37,7 @@ func addDifference(base, difference byte, carry int) (output byte, nextCarry int
 func encodeSegment(encoder *zstd.Encoder, base, output []byte, matches []match) (segment []byte) {
 	var streams [streamCount][]byte
 	var done, shift, gap int
-	// A last copy of no bytes carries the literals at the end.
+	// A final copy of length 0 is added, so that the literal bytes after the last real copy are encoded too.
 	for _, m := range append(matches, match{output: len(output)}) {
 		streams[controlStream] = binary.AppendUvarint(streams[controlStream], uint64(m.output-done))
 		streams[controlStream] = binary.AppendUvarint(streams[controlStream], uint64(m.length))
@@ -72,7 +75,8 @@ type Applier struct {
 	streams  [streamCount][]byte
 }
 
-// NewApplier returns an Applier that must be closed. Where base cannot be read, the output is wrong, and no error says so.
+// NewApplier returns an Applier, which the caller must close. Errors from reading base are not reported: they only make the output wrong,
+// so the caller must verify the output.
 func NewApplier(base io.ReaderAt, baseSize int64) (*Applier, error) {
 	decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxStreamBytes))
 	return &Applier{base: base, baseSize: baseSize, decoder: decoder}, err
@@ -81,7 +85,8 @@ func NewApplier(base io.ReaderAt, baseSize int64) (*Applier, error) {
 // Close frees the decompressor.
 func (a *Applier) Close() { a.decoder.Close() }
 
-// Apply fills output, which must have the size of the segment's targets together. The caller must check each target against the image's index.
+// Apply decodes a segment into output, whose length must be the total size of the segment's targets. The caller must check each target
+// against the image's index.
 func (a *Applier) Apply(segment, output []byte) (err error) {
 	frames := &reader{rest: segment}
 	for i := range a.streams {
@@ -92,7 +97,7 @@ func (a *Applier) Apply(segment, output []byte) (err error) {
 	return a.build(output)
 }
 
-// build is Apply for streams that are already decompressed.
+// build fills output from a.streams, which Apply has decompressed.
 func (a *Applier) build(output []byte) error {
 	control, literals := &reader{rest: a.streams[controlStream]}, &reader{rest: a.streams[literalStream]}
 	differences := newDifferenceReader(a.streams[gapStream], a.streams[differenceStream])
@@ -119,7 +124,7 @@ func (a *Applier) build(output []byte) error {
 	return nil
 }
 
-// differenceReader hands out the differences of one copy after another.
+// differenceReader applies a segment's differences to its copies, which must be passed in order.
 type differenceReader struct {
 	gaps   *reader
 	values []byte
@@ -140,7 +145,7 @@ func (d *differenceReader) readGap() {
 	}
 }
 
-// addTo turns bytes that were copied from the base into output.
+// addTo adds the next differences, in place, to bytes that were copied from the base. Those bytes then equal the output.
 func (d *differenceReader) addTo(copied []byte) {
 	carry := 0
 	for i := 0; i < len(copied); {

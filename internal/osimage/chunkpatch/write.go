@@ -12,7 +12,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/osimage/chunk"
 )
 
-// maxBaseBytes bounds the memory that Write takes, which is a little over twice the base. Old chunks beyond it are not used.
+// maxBaseBytes is the size limit of the base. It bounds the memory that Write takes, which is a little over twice the size of the base.
+// Old chunks that do not fit are not used.
 const maxBaseBytes = 640 << 20
 
 // batchSize is how many segments are collected and then encoded in parallel.
@@ -46,7 +47,7 @@ func Write(file io.Writer, oldImage, newImage io.Reader, index *chunk.Index) (ch
 		} else if !w.lacking[hash(index.Hash(i))] {
 			continue
 		}
-		w.lacking[hash(index.Hash(i))] = false // a later chunk with the same content is copied from this one
+		w.lacking[hash(index.Hash(i))] = false // the patch builds each content once, and the node copies it to any duplicates
 		if err := w.add(i, data); err != nil {
 			return "", err
 		}
@@ -64,7 +65,8 @@ type writer struct {
 	encoder *zstd.Encoder
 	matcher *matcher
 	index   *indexWriter
-	// lacking is true for each chunk of the new image that a node would not have yet, and false for the new image's other chunks.
+	// lacking has an entry for each chunk of the new image, by SHA-256. The value is true if the chunk is neither in the old image nor
+	// already added to the patch.
 	lacking map[hash]bool
 	// baseEnds holds where each chunk of the base ends.
 	baseEnds []int
@@ -74,7 +76,8 @@ type writer struct {
 // draft is a segment that has not been written to the file yet.
 type draft struct {
 	targets []Target
-	// output is the content of all the targets, and ends holds where each target ends in output. encoded is the finished segment.
+	// The field output is the content of all the targets, and the field ends holds the offset in that content at which each target ends.
+	// The field encoded is the finished segment.
 	output, encoded []byte
 	ends            []int
 }
@@ -136,7 +139,7 @@ func (w *writer) flush() error {
 	return nil
 }
 
-// noteNeeds lists, for each target, the chunks of the base that it copies from.
+// noteNeeds sets the field Needs of each target to the chunks of the base that the target is copied from.
 func (w *writer) noteNeeds(d *draft, matches []match) {
 	for _, m := range matches {
 		for done := 0; done < m.length; {
