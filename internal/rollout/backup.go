@@ -6,10 +6,11 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// A backup tool restores objects with new UIDs, and by default without their status. An upgrade that has run would then
-// look new, and would boot its image again. So the controller notes in each upgrade's annotations that it has run.
+// A backup tool restores objects with new UIDs, and by default without their status. A restored upgrade that has already run would look
+// new, and would install its image again. To prevent that, the controller records in each upgrade's annotations that the upgrade has run.
 
-// withHistory returns a copy of an upgrade with the annotations that record that it has run and, once it has ended, its result.
+// withHistory returns a copy of an upgrade with an annotation that records that the upgrade has run. If the upgrade has ended, a second
+// annotation records its final phase.
 func withHistory(u *v1alpha1.OSUpgrade) *v1alpha1.OSUpgrade {
 	u = u.DeepCopy()
 	metav1.SetMetaDataAnnotation(&u.ObjectMeta, v1alpha1.RanAsAnnotation, string(u.UID))
@@ -30,7 +31,7 @@ func isRestored(u *v1alpha1.OSUpgrade) bool {
 	return ranAs != "" && ranAs != string(u.UID)
 }
 
-// endRestored gives a restored upgrade its old result.
+// endRestored sets the phase of a restored upgrade to the result that its annotation records.
 // An upgrade that had not ended before the backup is marked as aborted, and sweep then releases its nodes.
 func endRestored(w World, u *v1alpha1.OSUpgrade) transition {
 	phase := v1alpha1.UpgradePhase(u.Annotations[v1alpha1.ResultAnnotation])

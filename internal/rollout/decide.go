@@ -72,7 +72,8 @@ func ownedBy(u *v1alpha1.OSUpgrade) func(*v1alpha1.OSUpgradeProgress) bool {
 	return func(p *v1alpha1.OSUpgradeProgress) bool { return p.Labels[v1alpha1.UpgradeUIDLabel] == string(u.UID) }
 }
 
-// start takes an upgrade from its creation to the head of the queue. It touches no node.
+// start handles an upgrade that has not started: it resolves the version in the catalog, waits in the queue, selects the nodes, and finally
+// marks the upgrade as started. It changes no node.
 func start(w World, u *v1alpha1.OSUpgrade, left leftovers) transition {
 	status := *u.Status.DeepCopy()
 	status.AwaitingCatalog = false
@@ -123,7 +124,8 @@ func start(w World, u *v1alpha1.OSUpgrade, left leftovers) transition {
 	return reportAs(kindConclude, runningPhase(u.Spec, status), "starting")
 }
 
-// finish removes the finalizers of an upgrade that has ended. The upgrade's own finalizer goes last.
+// finish tidies up an upgrade that has ended. It removes the finalizers of the progress objects first, and the upgrade's own finalizer
+// last. Once that finalizer is gone, finish only keeps the upgrade's result annotation and conditions up to date.
 func finish(w World, u *v1alpha1.OSUpgrade) []transition {
 	if !hasFinalizer(u) && lacksResult(u) {
 		return []transition{update(kindPrepare, u, withHistory(u))}

@@ -10,8 +10,9 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// A drill is an upgrade of one node whose slot is never confirmed. Once the node has passed its gate, it is rolled back like any other node, except that
-// its agent waits for the board's own deadline to reboot it. If the deadline does not fire, the agent reboots the node itself.
+// A drill tests that a board falls back to its old image by itself. It is an upgrade of one node whose new slot is never confirmed. Once
+// the node has passed its gate, it is sent back like any other node, except that the agent waits for the board's own deadline to reboot the
+// node. If the deadline does not fire, the agent reboots the node.
 
 var errNoNodeToDrill = errors.New("no selected node would get a trial, so none can be drilled: pass --reinstall to drill with the running version, " +
 	"and keep the minor version of Kubernetes for a control-plane node")
@@ -41,7 +42,7 @@ func drillWait(n *nodeView) time.Duration {
 	return time.Duration(cmp.Or(n.progress.Spec.GoBack, &v1alpha1.GoBack{}).AwaitDeadlineSeconds) * time.Second
 }
 
-// concludeDrill gives the result of a node that is back on its old image, with its pods.
+// concludeDrill records the result of a drill, after the node is back on its old image and its pods have recovered.
 func concludeDrill(n *nodeView) transition {
 	report, version := n.progress.Status.Agent, n.progress.Spec.GoBack.Version
 	if report.DrillPassed {

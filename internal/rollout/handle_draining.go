@@ -17,8 +17,9 @@ const drainPoll = time.Second
 // That node may first have to pull the controller's container image.
 const moveTimeout = 3 * time.Minute
 
-// handleDraining evicts the pods of a cordoned node. Pinned pods, which may be unable to run on another node, are evicted last, after the other
-// pods are ready elsewhere. Otherwise an app that has only lost its database would look as if the new image had broken it.
+// handleDraining evicts the pods of a cordoned node. Pinned pods, which may be unable to run on another node, are evicted last, after the
+// other pods are ready elsewhere. Otherwise an app could fail only because its pinned database is down, and the new image would get the
+// blame.
 func handleDraining(r *run, n *nodeView) transition { return renewTrialOr(r, n, drain(r, n)) }
 
 func drain(r *run, n *nodeView) transition {
@@ -33,12 +34,13 @@ func drain(r *run, n *nodeView) transition {
 	pods := podsDueToLeave(n, workload)
 	controller := awaitController(r, n, workload.Controller)
 	waitingFor := cmp.Or(describeRemains(n, workload), controller.waitingFor)
-	uncordoned := !n.node.Spec.Unschedulable // by someone else
+	uncordoned := !n.node.Spec.Unschedulable // someone else has lifted the cordon
 	if waitingFor == "" && !uncordoned {
 		return awaitWorkloads(r, n, workload)
 	}
 
-	// A disruption budget stalls the drain if the replicas that have already left fail on the new image.
+	// If an eviction was refused, check whether the new image is the cause. A PodDisruptionBudget refuses further evictions when the
+	// replicas that have already moved are failing on upgraded nodes.
 	suspect := controller.fault
 	if suspect.None() && !n.isGoingBack() && slices.ContainsFunc(pods, func(pod Pod) bool { return pod.Refusal != "" }) {
 		result := r.cluster.AfterDrain(n.name, copyOfGate(n.progress), n.progress.Status.Draining, false)
@@ -70,8 +72,8 @@ func drain(r *run, n *nodeView) transition {
 	return t
 }
 
-// inspectDrain returns the pods of a cordoned node, or else a transition that must come first.
-// If the reasons for cordoning the node no longer hold, that transition returns the node to service.
+// inspectDrain returns the pods of a cordoned node. If it returns a non-nil transition, the caller must return that transition instead of
+// continuing the drain. The transition either asks for the pod list, or returns the node to service because the drain may not continue.
 func inspectDrain(r *run, n *nodeView) (Workload, *transition) {
 	returnToService := releaseThen(n, reportPhase(n, v1alpha1.NodeStaged, ""))
 	if !mayKeepDraining(r, n) {
@@ -90,7 +92,7 @@ func inspectDrain(r *run, n *nodeView) (Workload, *transition) {
 	return workload, nil
 }
 
-// mayKeepDraining reports whether the reasons for cordoning a node still hold.
+// mayKeepDraining reports whether the conditions that allowed the node to be cordoned still hold.
 func mayKeepDraining(r *run, n *nodeView) bool {
 	justCordoned := n.phase() == v1alpha1.NodeStaged && n.node.Spec.Unschedulable
 	if (n.phase() != v1alpha1.NodeDraining && !justCordoned) || !n.isStaged() {
@@ -108,12 +110,14 @@ func podsDueToLeave(n *nodeView, workload Workload) []Pod {
 
 // describeRemains describes the pods or volumes that must still leave the node at this point of the drain. It returns "" if there are none.
 func describeRemains(n *nodeView, workload Workload) string {
-	// A disruption budget also protects pods that the bad image has broken. Such pods serve no traffic, so they do not block a rollback.
+	// A PodDisruptionBudget can also refuse the eviction of pods that the bad image has broken. Such pods serve no traffic, so a node that
+	// is going back does not wait for them.
 	pods := slices.DeleteFunc(podsDueToLeave(n, workload), func(pod Pod) bool { return n.isGoingBack() && pod.Refusal != "" && !pod.Ready })
 	return cmp.Or(workload.Obstacle, describePods(pods), describeVolumes(workload.Volumes))
 }
 
-// beginDrain records which pods are on the node, and what its gate will expect.
+// beginDrain puts the node in the phase Draining. It records which pods are on the node, and the baseline: the pods and replicas that the
+// gate will expect to be ready again.
 func beginDrain(kind transitionKind, r *run, n *nodeView, workload Workload) transition {
 	status := n.statusIn(v1alpha1.NodeDraining, "", "")
 	status.Draining = workload.podUIDs()
@@ -142,10 +146,10 @@ type controllerWait struct {
 	fault gate.Fault
 }
 
-// awaitController moves the controller off a node that may not come back from its reboot. The
-// controller's pod is not evicted, because its replacement might never start.
-// If no replacement starts in time on a node with the old image, the drain goes on, and the controller goes down with the node.
-// If the replacement does not start on a node with the new image, the image is blamed.
+// awaitController moves the controller off a node that is about to reboot, because the node may not come back. The controller's pod is not
+// evicted, because its replacement might never start.
+// If no replacement starts in time on a node with the old image, the drain continues, and the controller goes down with the node.
+// If the replacement is on a node with the new image and does not become ready, that counts as a fault of the new image.
 func awaitController(r *run, n *nodeView, pod *ControllerPod) controllerWait {
 	move := Move{From: n.name, For: fmt.Sprintf("%s/%d", n.progress.Name, n.progress.Spec.Attempt)}
 	hadItsChance := !n.isGoingBack() && copyOfGate(n.progress).DrainedAt != nil
@@ -154,7 +158,9 @@ func awaitController(r *run, n *nodeView, pod *ControllerPod) controllerWait {
 	}
 	wait := controllerWait{waitingFor: "waiting for the controller to move to another node", move: &move}
 	if next := pod.Successor; next != nil && r.world.Nodes[next.Node] != nil && Ready(r.world.Nodes[next.Node]) {
-		if next.MadeBy != move { // a second replica is on its way, and a move would only put both replicas on one node
+		if next.MadeBy != move {
+			// This move did not create the successor, so the successor is a second replica that is already starting. A move would only put
+			// both replicas on one node.
 			wait.move = nil
 		}
 		if r.cluster.Upgraded(next.Node) && !n.isGoingBack() {

@@ -32,7 +32,7 @@ func handleRebooting(r *run, n *nodeView) transition {
 	return renewTrialOr(r, n, reportUntil(n, n.statusIn(phase, "", waitingFor), n.rebootOrder().At.Add(timeout), timeoutMessage))
 }
 
-// describeReboot says how far a node has come since its agent accepted the request.
+// describeReboot returns the phase and the message that show how far the reboot has progressed since the agent accepted the request.
 func describeReboot(n *nodeView) (v1alpha1.NodePhase, string) {
 	agent := n.progress.Status.Agent
 	agentIsBack := agent.State != v1alpha1.AgentRebooting

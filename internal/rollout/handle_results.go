@@ -7,7 +7,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// This file has the handlers that give a node its result, or look after a node that has one.
+// This file has the handlers that record a node's result, and the handlers for nodes that already have a result.
 
 // handleFailing records the failure that the agent's report shows.
 func handleFailing(_ *run, n *nodeView) transition {
@@ -41,23 +41,27 @@ func handleFinished(r *run, n *nodeView) transition {
 	rebooted := accepted(p) || midReboot(p) || p.Spec.GoBack != nil || retriedAfterReboot
 	switch {
 	case failed && midReboot(p) && (n.reasonToLeave() == "" || n.isLost()):
-		// The node went missing in mid-reboot, and may yet go down or come up. The cordon stays until a person decides.
+		// The node failed while its reboot was unfinished, so it may still go down or come back. The cordon stays until a person retries
+		// the node, skips it, or aborts the rollout.
 		return stay()
 	case failed && (n.skipped || (n.node == nil && !HasRebooted(p))):
-		// If the node had booted the image, the image may be why its Node is gone, so only a person may skip the node.
+		// A failed node becomes Skipped if a person skips it, or if its Node was deleted and it was never told to reboot. After a reboot,
+		// the new image may be the reason why the Node is gone, so the failure stands until a person skips the node.
 		return releaseThen(n, reportPhase(n, v1alpha1.NodeSkipped, n.reasonToLeave()+", after: "+p.Status.Message))
 	case hasFinalizer(p) && (!rebooted || r.upgrade.Status.StartedAt == nil):
-		// The progress object of a rebooted node keeps its finalizer until the upgrade ends or is deleted, so that the node is not flashed again.
+		// The progress object of a rebooted node keeps its finalizer until the upgrade ends or is deleted. If the object were deleted
+		// earlier, the rollout would create a new object, and could write the image to the node again.
 		return releaseThen(n, update(kindWithdraw, p, WithoutFinalizer(p)))
 	}
 	return releaseThen(n, stay())
 }
 
-// handleRechecking follows a node that has rebooted since it was done, until its agent says what it runs.
+// handleRechecking handles a node that has rebooted since it was done. It waits for the agent to report the running version, and fails the
+// node if that version is not the target.
 func handleRechecking(r *run, n *nodeView) transition {
 	switch {
 	case n.failure() != "":
-		// This needs a fresh read, because a stale cache may show an earlier boot as the current boot.
+		// Failing the node needs a fresh read, because a stale cache may show an earlier boot as the current boot.
 		return updateStatus(kindConclude, n, n.statusIn(v1alpha1.NodeFailed, "", n.failure()))
 	case n.running.Unknown():
 		status := n.statusIn(n.phase(), v1alpha1.ReasonAwaitingAgent, "it has rebooted since, and its agent has not said what it runs")

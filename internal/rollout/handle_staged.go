@@ -7,13 +7,14 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// handleStaged cordons a staged node, once every rule allows that. A wait that must come before the cordon belongs here.
+// handleStaged cordons a staged node as soon as every rule allows the disruption. Add any new wait that must come before the cordon here.
 func handleStaged(r *run, n *nodeView) transition {
 	if why := r.scheduler.whyNotDisrupt(n); why != "" {
-		if r.upgrade.Spec.Paused && !n.isGoingBack() { // a pause restarts no clock
+		if r.upgrade.Spec.Paused && !n.isGoingBack() { // leave the status unchanged, so that a pause does not restart a timeout
 			return stay().waiting(why)
 		}
-		// It is no longer this node's turn. Clearing the status's reason gives a blocked drain its full timeout in the next turn.
+		// It is not this node's turn. waitInService clears status.Reason, so that a drain which was blocked gets its full timeout again
+		// when the node's turn comes.
 		return waitInService(r, n, v1alpha1.NodeStaged, why)
 	}
 	if n.running.AgentProblem() != "" && !n.isGoingBack() {
@@ -22,7 +23,7 @@ func handleStaged(r *run, n *nodeView) transition {
 	if why := whyStepIsForbidden(r, n); why != "" {
 		return fail(n, why)
 	}
-	// The node takes its share of the budget even if it has to wait for something, so that the order is kept.
+	// The node claims its share of the budget even if prepareCordon makes it wait, so that no later node overtakes it.
 	return prepareCordon(r, n).claiming(claim{budget: true})
 }
 
@@ -31,7 +32,7 @@ func prepareCordon(r *run, n *nodeView) transition {
 	if t, waiting := r.watch.hold(n); waiting {
 		return t
 	}
-	// The Job runs before anything is asked of the node's pods, because the Job may be what moves them.
+	// The user's beforeNode Job runs before the node's pods are checked, because the Job may be what moves the pods off the node.
 	if t, waiting := awaitJobBefore(r, n); waiting {
 		return t
 	}
@@ -40,21 +41,23 @@ func prepareCordon(r *run, n *nodeView) transition {
 	case !known:
 		return lookUp(Lookups{NeedsPods: []string{n.name}})
 	case workload.Obstacle != "" && !n.isLeavingTrial():
-		// A pod that may not be evicted gets as long to go away as a drain would give it.
+		// A pod that may not be evicted blocks the drain. Wait up to the drain timeout for the pod to go away, and then fail the node.
 		status := n.statusIn(v1alpha1.NodeStaged, v1alpha1.ReasonDrainBlocked, "cannot be drained: "+workload.Obstacle)
 		return reportUntil(n, status, status.Since.Add(r.drainTimeout()), status.Message).recheckAt(n.now.Add(5 * drainPoll))
 	}
 	if t, waiting := awaitUnsettledPods(r, n); waiting {
 		return t
 	}
-	if n.node.Spec.Unschedulable { // someone else has cordoned the node, so we neither mark nor lift that cordon
+	if n.node.Spec.Unschedulable {
+		// Someone else has cordoned the node. The rollout does not annotate that cordon as its own, and so never lifts it.
 		return beginDrain(kindDisrupt, r, n, workload)
 	}
 	return cordon(n)
 }
 
-// awaitUnsettledPods waits for a pod that has only just started to prove steady, or to crash again.
-// Otherwise the gate would ignore the very pod that the last bad image broke.
+// awaitUnsettledPods delays the cordon while a pod on the node has only just started, until the pod has stayed up or crashed again. The
+// gate ignores pods that were not steady before the drain. Without this wait, it would ignore a pod that is still recovering from an
+// earlier bad image, although that pod is the most likely to break again.
 func awaitUnsettledPods(r *run, n *nodeView) (_ transition, waiting bool) {
 	if r.upgrade.Spec.Gate.Skip || n.isGoingBack() {
 		return stay(), false

@@ -40,7 +40,7 @@ func handleLeftCordoned(_ *run, n *nodeView) transition {
 	return uncordon(n).claiming(claim{place: true})
 }
 
-// handleUpToDate skips a node that needs nothing.
+// handleUpToDate marks a node that needs no work as skipped.
 func handleUpToDate(_ *run, n *nodeView) transition {
 	return updateStatus(kindConclude, n, upToDateStatus(n))
 }
@@ -112,7 +112,7 @@ func whyRequestIsImpossible(r *run, n *nodeView) string {
 }
 
 // whyStepIsForbidden repeats the checks for downgrades and version skew, and returns "" if they pass.
-// The node may turn out to run a different version than it seemed to when the rollout started.
+// The checks are repeated because the node may turn out to run a different version than the rollout assumed when it started.
 func whyStepIsForbidden(r *run, n *nodeView) string {
 	if action, _ := n.progress.Request(); action != v1alpha1.ActionUpgrade || n.running.Unknown() {
 		return ""
@@ -146,8 +146,8 @@ func handleStaging(r *run, n *nodeView) transition {
 	return followStaging(n, r.nodeTimeout()).waiting(wait).claiming(keepPlace)
 }
 
-// followStaging records the download's progress a few times per timeout, and fails the node if there was no progress for a whole timeout.
-// It uses the controller's clock, because a board's clock may be wrong.
+// followStaging records the download's progress at most four times per timeout period, and fails the node if there was no progress for a
+// whole period. It uses the controller's clock, because a board's clock may be wrong.
 func followStaging(n *nodeView, timeout time.Duration) transition {
 	status := n.statusIn(v1alpha1.NodeStaging, "", "")
 	var bytes int64

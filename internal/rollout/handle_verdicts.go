@@ -42,7 +42,8 @@ func handleConfirming(r *run, n *nodeView) transition {
 	return report(n, n.statusIn(v1alpha1.NodeVerifying, v1alpha1.ReasonConfirming, waitingFor)).recheckAt(trial.RenewedAt.Add(timeout))
 }
 
-// handleWentBack returns a node that is on its previous image again to service, and waits to see whether its pods recover.
+// handleWentBack handles a node that runs its previous image again. It uncordons the node, and waits to see whether the node's pods
+// recover.
 func handleWentBack(r *run, n *nodeView) transition {
 	switch {
 	case n.hasOurCordon():

@@ -11,8 +11,9 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// handleVerifying takes a rebooted node through its gate and its soak, up to the verdict. A trial always reaches its verdict: a
-// pause, an abort or a skip neither makes an unproven image permanent nor rolls a good image back.
+// handleVerifying takes a rebooted node through its gate and its soak, up to the verdict. A trial continues to its verdict even if the
+// rollout is paused or aborted, or the node is skipped. Ending the trial early would either make an unproven image permanent or roll a good
+// image back.
 func handleVerifying(r *run, n *nodeView) transition {
 	if n.isOnTrial() && r.watch.condemned != "" {
 		return goBack(n, gate.Fault{Message: r.watch.condemned})
@@ -76,7 +77,8 @@ type finding struct {
 	restarts map[string]int32
 }
 
-// inspect returns the first fault, in the order: the node itself, a new pod, its workloads, the nodes that have passed, the user's Job.
+// inspect returns the first fault that it finds. It checks, in this order: the node itself, the test pod, the node's workloads, the nodes
+// that have already passed, and the user's afterNode Job.
 func inspect(r *run, n *nodeView, wait gateWait) finding {
 	if fault := nodeFault(n); !fault.None() {
 		return finding{fault: fault}
@@ -116,7 +118,7 @@ func inspect(r *run, n *nodeView, wait gateWait) finding {
 	return found
 }
 
-// nodeFault returns what the Node and the agent's report show to be wrong.
+// nodeFault returns the fault that the Node or the agent's report shows, or the zero Fault if they show none.
 func nodeFault(n *nodeView) gate.Fault {
 	p := n.progress
 	_, target := p.Request()
@@ -133,7 +135,8 @@ func nodeFault(n *nodeView) gate.Fault {
 	return gate.Fault{}
 }
 
-// displacedReplicas counts, by workload, the pods that were evicted from nodes which are still cordoned. Such a pod may have nowhere to go.
+// displacedReplicas counts, by workload, the pods that were evicted from nodes which are still cordoned. The replacements of those pods may
+// be unschedulable until the cordon is lifted.
 func displacedReplicas(r *run) map[gate.Query]int32 {
 	displaced := map[gate.Query]int32{}
 	for _, n := range r.nodes {
@@ -172,14 +175,15 @@ func soakThenPass(r *run, n *nodeView, wait gateWait, restarts map[string]int32)
 	case !n.hasPassed(end):
 		status.Gate.FinalCheck = nil
 		return report(n, status).recheckAt(end).recheckAt(n.now.Add(gate.Poll))
-	case r.soak() == 0: // the first test pod has only just run
+	case r.soak() == 0:
+		// With no soak configured, the first test pod has only just run, so the final check is not needed.
 		return pass(r, n, restarts)
 	}
 	return finalCheck(r, n, status)
 }
 
-// finalCheck passes a node at the end of its soak, once its kubelet has shown that it is still alive.
-// When a kubelet dies, its node and its pods stay Ready for most of a minute.
+// finalCheck passes a node at the end of its soak, once the kubelet has renewed its Lease and, unless the gate is skipped, has run a second
+// test pod. The check is needed because a node and its pods stay Ready for most of a minute after the kubelet dies.
 // The Lease's renewal time is compared with its earlier value and not with the current time, because a board's clock may be wrong.
 func finalCheck(r *run, n *nodeView, status v1alpha1.OSUpgradeProgressStatus) transition {
 	lease, known := r.world.Leases[n.name]
@@ -212,7 +216,8 @@ func finalCheck(r *run, n *nodeView, status v1alpha1.OSUpgradeProgressStatus) tr
 func pass(r *run, n *nodeView, restarts map[string]int32) transition {
 	status := n.progress.Status
 	switch {
-	case !maps.Equal(restarts, status.Gate.Restarts): // no soak has recorded the restart counts, which the watch needs
+	case !maps.Equal(restarts, status.Gate.Restarts):
+		// No soak has recorded the current restart counts. Record them first, because newWatch compares later counts with them.
 		status.Gate = status.Gate.DeepCopy()
 		status.Gate.Restarts = restarts
 		return report(n, status)
@@ -226,7 +231,8 @@ func pass(r *run, n *nodeView, restarts map[string]int32) transition {
 	return confirm(r, n, "").withTestPods(removeTestPods(r, n))
 }
 
-// failGate gives the verdict on a final fault. The rollout halts, whether the node goes back or stays on the new image.
+// failGate decides what happens to a node whose fault is final: the node either goes back or stays on the new image. The rollout halts in
+// both cases.
 func failGate(r *run, n *nodeView, fault gate.Fault) transition {
 	others, sendsBack := blameFor(r, n, fault), workloadsSendBack(r.upgrade.Spec)
 	failsHere := slices.Contains(fault.Nodes, n.name)

@@ -11,20 +11,22 @@ import (
 )
 
 // handleAwaitingWorkloads keeps a drained node from rebooting until its workloads are ready elsewhere.
-// During this wait the node still runs the old image, so it can take the workloads back if the new image breaks them.
+// During this wait the node still runs the old image, so the workloads can return to the node if they fail on nodes with the new image.
 func handleAwaitingWorkloads(r *run, n *nodeView) transition {
 	workload, first := inspectDrain(r, n)
 	switch {
 	case first != nil:
 		return *first
-	case !n.node.Spec.Unschedulable || describeRemains(n, workload) != "": // someone has uncordoned the node
+	case !n.node.Spec.Unschedulable || describeRemains(n, workload) != "":
+		// Someone has uncordoned the node, or a pod or a volume still has to leave it, so the drain resumes.
 		return reportPhase(n, v1alpha1.NodeDraining, "")
 	}
 	return awaitWorkloads(r, n, workload)
 }
 
-// awaitWorkloads waits for a drained node's workloads, and then requests the reboot. Every reboot is requested here, except that of a node
-// which leaves its trial without a complete drain. A wait that must come between the drain and the reboot belongs here.
+// awaitWorkloads waits until a drained node's workloads are ready elsewhere, and then requests the reboot. Every reboot is requested here,
+// with one exception: drain requests the reboot of a node that must leave its trial although its drain is incomplete.
+// Add any new wait that must come between the drain and the reboot here.
 func awaitWorkloads(r *run, n *nodeView, workload Workload) transition {
 	if n.isGoingBack() {
 		return requestReboot(r, n)
@@ -62,7 +64,7 @@ func awaitWorkloads(r *run, n *nodeView, workload Workload) transition {
 		return report(n, status).recheckAt(end).recheckAt(nextLook)
 	}
 	if t, waiting := r.watch.hold(n); waiting {
-		if t.waitingFor == "" { // the watch needs a lookup first
+		if t.waitingFor == "" { // watch.hold needs a lookup before it can judge the other nodes
 			return t
 		}
 		status.Message = "waiting: " + t.waitingFor
@@ -79,7 +81,8 @@ func awaitWorkloads(r *run, n *nodeView, workload Workload) transition {
 }
 
 // failDrain halts the rollout because a drained node's workloads do not recover. The node is then returned to service without a reboot.
-// If they fail on nodes that this rollout has upgraded, the image is to blame, and those nodes go back.
+// If the workloads fail on nodes that this rollout has upgraded, the new image is taken to be the cause. Those nodes are then sent back, if
+// they may go back, and the drained node is not marked as failed.
 func failDrain(r *run, n *nodeView, fault gate.Fault) transition {
 	if b := blameFor(r, n, fault); len(b.nodes) > 0 {
 		return transition{blame: b}

@@ -13,7 +13,7 @@ import (
 // Job is a Job to create from a CronJob's template, for one attempt on one node.
 type Job struct {
 	Name, CronJob string
-	// Progress owns the Job.
+	// Progress is the progress object that owns the Job.
 	Progress *v1alpha1.OSUpgradeProgress
 	// From and To are the node's versions before and after its reboot.
 	From, To string
@@ -26,7 +26,8 @@ type JobState struct {
 	Problem string
 }
 
-// newJob describes the Job that runs "before" or "after" a node. The same attempt always gets the same name.
+// newJob describes the Job that runs before or after a node's upgrade. The parameter when is "before" or "after".
+// The Job's name is deterministic, so that one attempt never creates the same Job twice.
 func newJob(p *v1alpha1.OSUpgradeProgress, cronJob, when, fromVersion string) Job {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%s/%d/%s", p.Name, p.Spec.Attempt, cronJob))
 	name := fmt.Sprintf("%s-%s-%x", strings.TrimRight(cronJob[:min(len(cronJob), 45)], ".-"), when, sum[:5])
@@ -35,7 +36,8 @@ func newJob(p *v1alpha1.OSUpgradeProgress, cronJob, when, fromVersion string) Jo
 
 // fault returns the reason why the Job is not complete, or the zero Fault if it is complete.
 func (s JobState) fault(job Job) gate.Fault {
-	node := []string{job.Progress.Spec.NodeName} // an image is not confirmed unless the Job has passed on it
+	// The fault names the node, so that failGate counts a Job that has not passed as a failure on the new image.
+	node := []string{job.Progress.Spec.NodeName}
 	switch {
 	case s.Complete:
 		return gate.Fault{}
@@ -47,7 +49,8 @@ func (s JobState) fault(job Job) gate.Fault {
 	return gate.Fault{Message: fmt.Sprintf("job/%s has not completed", job.Name), Nodes: node}
 }
 
-// startJob creates a Job. Jobs are not watched, so the transition asks for the next decision itself.
+// startJob returns a transition that creates a Job. The controller does not watch Jobs, so the transition also asks for another decision at
+// once.
 func startJob(n *nodeView, job Job) transition {
 	return transition{kind: kindStartJob, newJob: &job, recheck: n.now}
 }

@@ -31,7 +31,7 @@ type nodeView struct {
 	skipped bool
 	// busyWith names an unfinished progress object for this node that does not belong to this rollout.
 	busyWith string
-	// ailment describes the fault that the watch has found on a node that had passed its gate, or is "".
+	// ailment describes the fault that newWatch has found on a node that had already passed its gate. It is "" if there is no such fault.
 	ailment string
 }
 
@@ -94,7 +94,8 @@ func (n *nodeView) hasBooted() bool {
 	return p.Status.Agent.BootID != n.rebootOrder().BootID && inBoot(n.node, p.Status.Agent.BootID)
 }
 
-// isUnconfirmed reports whether the node was told to reboot, in any attempt, and has not been seen to confirm a slot since.
+// isUnconfirmed reports whether the node may be running from a slot that is not confirmed. That is the case if the node's OSNode says so,
+// or if the agent began a reboot, in any attempt, and has not been seen to confirm a slot since.
 func (n *nodeView) isUnconfirmed() bool {
 	if n.running.Unconfirmed() {
 		// The agent reports Booted only after it has confirmed the slot. An OSNode that still says otherwise is out of date.
@@ -107,14 +108,14 @@ func (n *nodeView) isUnconfirmed() bool {
 	return upgradable == nil || upgradable.Status != metav1.ConditionTrue || n.running.OSNode.BootID == n.progress.Status.Agent.BootID
 }
 
-// isLost reports whether the Node was deleted in mid-reboot, and nobody has said to go on without it.
-// A bad image can cause this in a cluster that deletes the Nodes which stay down.
+// isLost reports whether the Node was deleted during its reboot, and the user has neither skipped the node nor aborted the rollout.
+// A bad image can cause this in a cluster that automatically deletes Nodes which stay down.
 func (n *nodeView) isLost() bool {
 	deletedInReboot := n.node == nil && n.progress != nil && midReboot(n.progress)
 	return deletedInReboot && !n.skipped && !stopping(n.upgrade)
 }
 
-// isGoingBack reports whether the node is on its way back from an image that failed the gate.
+// isGoingBack reports whether the controller has sent the node back to its previous image, and that attempt has not ended yet.
 func (n *nodeView) isGoingBack() bool {
 	return n.progress != nil && n.progress.Spec.GoBack != nil && !n.hasResult()
 }
@@ -125,12 +126,13 @@ func (n *nodeView) isOnTrial() bool {
 	return p != nil && !n.hasResult() && p.CurrentState() == v1alpha1.AgentTrial && inBoot(n.node, p.Status.Agent.BootID)
 }
 
-// isLeavingTrial reports whether the node is going back from an image that was never confirmed, and its agent has not answered that yet.
+// isLeavingTrial reports whether the node has been sent back from an image that was never confirmed, while the agent's latest report still
+// says that the node is on trial.
 func (n *nodeView) isLeavingTrial() bool {
 	return n.isGoingBack() && n.progress.Status.Agent != nil && n.progress.Status.Agent.State == v1alpha1.AgentTrial
 }
 
-// runsNewImage reports whether this rollout has rebooted the node into the new image, and is not taking it back.
+// runsNewImage reports whether this rollout has rebooted the node into the new image, and has not sent the node back.
 func (n *nodeView) runsNewImage() bool {
 	if n.node == nil || n.progress == nil || n.progress.Spec.GoBack != nil {
 		return false
@@ -152,18 +154,20 @@ func (n *nodeView) retriesGate() bool {
 	if gate == nil || p.Spec.Step != "" || n.isGoingBack() || n.upgrade.Spec.Action == v1alpha1.ActionReboot {
 		return false
 	}
-	// After a reinstall, only the slots tell whether the node has gone back.
+	// A reinstall does not change the version, so the version cannot show whether the node still runs the new image. In that case the node
+	// has moved if its gate began and its idle slot holds the previous image.
 	moved := !SameVersion(gate.FromVersion, p.Spec.Image.Version) || (gate.Since != nil && n.running.Previous() != "")
 	return n.gateHasBegun() || (moved && n.running.Is(p.Spec.Image.Version) && !n.isUnconfirmed())
 }
 
-// mustRunTarget reports whether the node is done, and its result says that it runs the target version.
+// mustRunTarget reports whether the node is expected to run the target version, because it has succeeded or was skipped as up to date.
 func (n *nodeView) mustRunTarget() bool {
 	switch {
 	case n.node == nil || n.skipped || stopping(n.upgrade) || n.upgrade.Spec.Action == v1alpha1.ActionReboot:
 		return false
 	case n.phase() == v1alpha1.NodeSkipped:
-		return n.progress.Status.Reason != "" // only a node that was skipped as up to date has a reason
+		// Of the skipped nodes, only those that were up to date have a status.Reason.
+		return n.progress.Status.Reason != ""
 	}
 	return n.phase() == v1alpha1.NodeSucceeded
 }
@@ -208,7 +212,8 @@ func (n *nodeView) statusIn(phase v1alpha1.NodePhase, reason v1alpha1.NodeReason
 // phasesWith returns the node's history of phases, including the phase that the node is entering.
 // Going back continues the history, and a retry starts a new history.
 func (n *nodeView) phasesWith(phase v1alpha1.NodePhase) []v1alpha1.PhaseTime {
-	const maxPhases = 24 // a node that keeps rebooting moves between two phases
+	// The history needs a limit, because a node that keeps rebooting alternates between two phases.
+	const maxPhases = 24
 	p, phases := n.progress, n.progress.Status.Phases
 	if p.Status.Attempt != p.Spec.Attempt && p.Spec.GoBack == nil {
 		phases = nil
@@ -222,7 +227,7 @@ func (n *nodeView) phasesWith(phase v1alpha1.NodePhase) []v1alpha1.PhaseTime {
 // hasPassed reports whether a deadline has come.
 func (n *nodeView) hasPassed(deadline time.Time) bool { return !n.now.Before(deadline) }
 
-// microTime rounds a time as the API server stores it, so that a status compares equal once it is read back.
+// microTime truncates a time to the precision that the API server stores, so that a status compares equal after it is read back.
 func microTime(t time.Time) *metav1.MicroTime {
 	return &metav1.MicroTime{Time: t.Truncate(time.Microsecond)}
 }

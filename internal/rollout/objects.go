@@ -36,12 +36,13 @@ func newProgress(u *v1alpha1.OSUpgrade, node string, image v1alpha1.Image) *v1al
 	}
 }
 
-// InFlight reports whether an object's node is about to reboot, may be rebooting, or is on trial.
+// InFlight reports whether a progress object's node is about to reboot, may be rebooting, or is on trial.
 func InFlight(p *v1alpha1.OSUpgradeProgress) bool {
 	return midReboot(p) || (p.Spec.Step == v1alpha1.StepReboot && !p.Finished())
 }
 
-// midReboot reports whether the agent's last report, in any attempt, was of a reboot that has not ended on a permanent slot.
+// midReboot reports whether the agent's last report, in any attempt, says that the node is rebooting or on trial. In both cases the node
+// has not yet been seen on a confirmed slot.
 func midReboot(p *v1alpha1.OSUpgradeProgress) bool {
 	return p.Status.Agent != nil && (p.Status.Agent.State == v1alpha1.AgentRebooting || p.Status.Agent.State == v1alpha1.AgentTrial)
 }
@@ -57,7 +58,7 @@ func accepted(p *v1alpha1.OSUpgradeProgress) bool {
 	return false
 }
 
-// Withdrawn returns p without its request to reboot, unless the agent has accepted it.
+// Withdrawn returns a copy of p without its request to reboot. If the agent has already accepted the request, the copy is unchanged.
 func Withdrawn(p *v1alpha1.OSUpgradeProgress) *v1alpha1.OSUpgradeProgress {
 	p = p.DeepCopy()
 	if p.Spec.Step == v1alpha1.StepReboot && !accepted(p) {
@@ -69,7 +70,7 @@ func Withdrawn(p *v1alpha1.OSUpgradeProgress) *v1alpha1.OSUpgradeProgress {
 	return p
 }
 
-// Retried returns p at the start of its next attempt.
+// Retried returns a copy of p whose spec is reset for the next attempt.
 func Retried(p *v1alpha1.OSUpgradeProgress) *v1alpha1.OSUpgradeProgress {
 	p = p.DeepCopy()
 	p.Spec.Attempt++
@@ -84,7 +85,7 @@ func cordoned(node *corev1.Node, upgrade string) *corev1.Node {
 	return node
 }
 
-// Uncordoned returns a node without our cordon.
+// Uncordoned returns a copy of a node that is schedulable, and lacks the annotation that marks a rollout's cordon.
 func Uncordoned(node *corev1.Node) *corev1.Node {
 	node = node.DeepCopy()
 	node.Spec.Unschedulable = false
@@ -145,7 +146,8 @@ func TrimNode(node *corev1.Node) *corev1.Node {
 		ObjectMeta: metav1.ObjectMeta{Name: node.Name, UID: node.UID, ResourceVersion: node.ResourceVersion, Labels: node.Labels},
 		Spec:       corev1.NodeSpec{Unschedulable: node.Spec.Unschedulable},
 	}
-	// Keep all annotations. If ours were the only annotation in the copy, the patch that removes it would set the whole map to null.
+	// Keep all annotations. If the cordon annotation were the only annotation in the copy, the patch that removes it would set the whole
+	// map to null, and so delete the Node's other annotations too.
 	trimmed.Annotations = node.Annotations
 	trimmed.Status.NodeInfo.BootID = node.Status.NodeInfo.BootID
 	trimmed.Status.NodeInfo.KubeletVersion = node.Status.NodeInfo.KubeletVersion

@@ -11,13 +11,14 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Plan is what to do now. Its writes and evictions may happen in any order, or not at all.
+// Plan is the result of a decision: what the controller should do now. It is safe to carry out the writes and evictions in any order, and
+// to leave any of them undone.
 type Plan struct {
 	Writes    []Write
 	Evictions []Pod
 	NewJobs   []Job
 	Move      *Move
-	// NewTestPods are to be created, and OldTestPods deleted.
+	// NewTestPods lists the test pods to create, and OldTestPods names the test pods to delete.
 	NewTestPods []TestPod
 	OldTestPods []string
 	// CleanUp asks for the removal of all test pods, and of whatever a Move has left behind. The removal must come before the plan's writes.
@@ -26,11 +27,11 @@ type Plan struct {
 	Lookups
 
 	// NeedsFresh forbids carrying the plan out unless the World was just read from the API server.
-	// It follows from the kinds of the plan's transitions.
+	// It is set if any transition in the plan has a kind that needs a fresh read.
 	NeedsFresh bool
 	// RequeueAfter is when to decide again even if no object changes. Zero means never.
 	RequeueAfter time.Duration
-	// Waits says, by node, what each node that could otherwise move on is waiting for.
+	// Waits maps a node's name to a message that says what the node is waiting for. Only nodes that could otherwise proceed have an entry.
 	Waits map[string]string
 }
 
@@ -47,26 +48,28 @@ type Write struct {
 	Status bool
 }
 
-// Lookups ask for another decision, in a World that has the answers. The controller does not watch these things.
+// Lookups lists data that a decision needs, and that the controller does not watch. The caller fetches the data, adds it to the World, and
+// decides again.
 type Lookups struct {
 	// NeedsImage asks for World.Resolution.
 	NeedsImage bool
-	// NeedsPods names the nodes for World.Workloads.
+	// NeedsPods names the nodes whose pods must be looked up for World.Workloads.
 	NeedsPods []string
-	// NeedsLists has the queries for World.Lists.
+	// NeedsLists holds the queries whose results must be added to World.Lists.
 	NeedsLists []gate.Query
-	// NeedsJobs has the Jobs for World.Jobs.
+	// NeedsJobs holds the Jobs whose state must be added to World.Jobs.
 	NeedsJobs []Job
-	// NeedsOwners has the owners for World.Wanted.
+	// NeedsOwners holds the owners whose desired number of pods must be added to World.Wanted.
 	NeedsOwners []v1alpha1.PodOwner
-	// NeedsLeases names the nodes for World.Leases.
+	// NeedsLeases names the nodes whose kubelet Lease must be looked up for World.Leases.
 	NeedsLeases []string
 	// NeedsTestPods asks for World.TestPods.
 	NeedsTestPods bool
 }
 
-// MaxLookupRounds is the longest chain of lookups in which each answer leads to the next lookup. The chain is: the upgraded
-// nodes' pods, their owners, a Job, a drain's pods, the node's other pods, and their replicas.
+// MaxLookupRounds is the most rounds of lookups that one decision can need, because the answer to one lookup can lead to another lookup.
+// The longest chain is: the pods on the upgraded nodes, the owners of those pods, a Job, the pods that a drain must evict, all pods on the
+// node to be drained, and the other replicas of those pods.
 const MaxLookupRounds = 6
 
 // NeedsLookups reports whether anything must be read from the API server. NeedsImage does not count.

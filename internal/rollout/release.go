@@ -17,7 +17,7 @@ type Release struct {
 	Version string
 	// Kubernetes is the release's Kubernetes version. It is set only if Version is a name, such as 2026.12.1, and not a Kubernetes version.
 	Kubernetes string
-	// Images are by architecture. There are none if the catalog is yet to be read.
+	// Images maps an architecture to its image. It is empty if the catalog has not been read yet.
 	Images map[string]v1alpha1.Image
 }
 
@@ -47,7 +47,8 @@ func (r Release) pin(status *v1alpha1.OSUpgradeStatus) {
 	}
 }
 
-// with sets a key in a map, and creates the map if it is nil. An empty map thus stays nil, as it is when read back from the API server.
+// with sets a key in a map, and creates the map if it is nil. A map that never gets a key therefore stays nil, and compares equal to the
+// same field read back from the API server.
 func with(m map[string]string, key, value string) map[string]string {
 	if m == nil {
 		m = map[string]string{}
@@ -57,12 +58,13 @@ func with(m map[string]string, key, value string) map[string]string {
 }
 
 // Pinned returns the release that an upgrade's status records, with the URLs and patches of r. The indexes come only from the status.
-// same is false if the checksums of r differ from the recorded checksums.
+// The result named same is false if the checksums of r differ from the recorded checksums.
 func (r Release) Pinned(status v1alpha1.OSUpgradeStatus) (_ Release, same bool) {
 	pinned := ReleaseOf(status)
 	same = maps.EqualFunc(r.Images, pinned.Images, func(a, b v1alpha1.Image) bool { return a.Checksum == b.Checksum })
 	for arch, image := range pinned.Images {
-		image.URL, image.Patches = r.Images[arch].URL, r.Images[arch].Patches // whatever a patch builds is checked against the pinned index
+		// The patches need not be pinned, because the image that a patch produces is checked against the pinned index.
+		image.URL, image.Patches = r.Images[arch].URL, r.Images[arch].Patches
 		pinned.Images[arch] = image
 	}
 	return pinned, same
@@ -85,7 +87,7 @@ func architecture(node *corev1.Node) string {
 	return node.Status.NodeInfo.Architecture
 }
 
-// imageUsers holds, by checksum, the first node that gets each image.
+// imageUsers maps an image's checksum to the first node that gets that image.
 type imageUsers map[string]*corev1.Node
 
 // check fails if a node has no image, or if a node of another architecture gets the same image.

@@ -11,11 +11,11 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// A node returns to its previous image in only one way: through an attempt whose Request is a Rollback, which
-// goes through the same states as any other attempt. With `upgrade rollback`, the rollback is each node's first
-// attempt. After a failed gate, it is the failed node's next attempt.
+// The controller returns a node to its previous image in only one way: through an attempt whose Request is a Rollback. Such an attempt goes
+// through the same states as any other attempt. With `upgrade rollback`, the rollback is each node's first attempt. After a failed gate,
+// the rollback is the failed node's next attempt.
 
-// whyNotRollBack says why a node cannot boot the image in its idle slot as the given version, or is "".
+// whyNotRollBack returns the reason why a node cannot roll back to the given version from its idle slot, or "" if it can.
 func whyNotRollBack(running Running, version string) string {
 	var changed string
 	if running.Previous() != version {
@@ -29,7 +29,8 @@ func goBack(n *nodeView, cause gate.Fault) transition {
 	back := Retried(n.progress)
 	back.Spec.GoBack = &v1alpha1.GoBack{Version: n.running.Previous(), Cause: text.Clip(cause.Message, maxMessage/2), Pod: cause.Pod}
 	if n.isOnTrial() {
-		// The old slot is still the default, so there is nothing to stage. The agent's deadline keeps running until the node is drained.
+		// The old slot is still the default, so there is nothing to stage. The trial is kept and renewed, so that the agent does not reboot
+		// the node before the node is drained.
 		back.Spec.GoBack.Version, back.Spec.Step = VersionBefore(n.progress), v1alpha1.StepStage
 		if trial := n.progress.Spec.Trial; trial != nil {
 			back.Spec.Trial = &v1alpha1.Trial{Timeout: trial.Timeout, Soak: trial.Soak, RenewedAt: metav1.Time{Time: n.now}}
@@ -41,7 +42,7 @@ func goBack(n *nodeView, cause gate.Fault) transition {
 }
 
 // waitInService keeps a node in a phase while it waits for time to pass or for a person to act.
-// A node that is going back fails after the node timeout, so that the rollout shows as halted.
+// A node that is going back does not wait forever. It fails after the node timeout, so that the rollout's status shows the halt.
 func waitInService(r *run, n *nodeView, phase v1alpha1.NodePhase, why string) transition {
 	status := n.statusIn(phase, "", "")
 	if n.isGoingBack() {
@@ -55,7 +56,7 @@ func workloadsSendBack(spec v1alpha1.OSUpgradeSpec) bool {
 	return spec.Action.OrDefault() == v1alpha1.ActionUpgrade && spec.Gate.OnFailure != v1alpha1.GateHalt
 }
 
-// whyNotGoBack says why a node that runs the new image must not be sent back by the controller, or is "".
+// whyNotGoBack returns the reason why the controller must not send back a node that runs the new image, or "" if it may.
 func whyNotGoBack(r *run, n *nodeView) string {
 	running, before := n.running, n.progress.Status.Gate
 	switch {
@@ -73,7 +74,7 @@ func whyNotGoBack(r *run, n *nodeView) string {
 	return whyNotRollBack(running, running.Previous())
 }
 
-// blame names the upgraded nodes on which one node's workloads fail.
+// blame lists the upgraded nodes that must go back because the workloads from another node fail on them.
 type blame struct {
 	nodes []*nodeView
 	// finder is the node whose gate found the failing workloads, and fault is the failure that the gate found.
@@ -81,7 +82,7 @@ type blame struct {
 	fault  gate.Fault
 }
 
-// blameFor returns the other nodes that a final fault sends back.
+// blameFor returns the upgraded nodes, other than n, that must go back because of a final fault in the gate of n.
 func blameFor(r *run, n *nodeView, fault gate.Fault) blame {
 	b := blame{finder: n.name, fault: fault}
 	for _, name := range fault.Nodes {

@@ -12,7 +12,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// These repeat the defaults of the CRD's schema. They are needed for the nodes of a deleted upgrade, whose spec is gone.
+// These constants repeat the defaults in the CRD's schema. They are needed for the nodes of a deleted upgrade, whose spec is gone.
 const (
 	DefaultNodeTimeout  = 30 * time.Minute
 	DefaultDrainTimeout = 10 * time.Minute
@@ -20,7 +20,7 @@ const (
 	DefaultSoak         = 2 * time.Minute
 )
 
-// run is one decision about a rollout that has started.
+// run holds the data for one decision about a rollout that has started.
 type run struct {
 	world   World
 	upgrade *v1alpha1.OSUpgrade
@@ -42,7 +42,7 @@ type step struct {
 	state state
 }
 
-// newRun gathers what is known of each selected node. The rollout's progress objects are those for which owns is true.
+// newRun gathers what is known about each selected node. The function owns reports whether a progress object belongs to this rollout.
 func newRun(w World, u *v1alpha1.OSUpgrade, owns func(*v1alpha1.OSUpgradeProgress) bool) *run {
 	ours := make(map[string]*v1alpha1.OSUpgradeProgress, len(u.Status.Nodes))
 	for _, p := range w.Progress {
@@ -67,8 +67,8 @@ func newRun(w World, u *v1alpha1.OSUpgrade, owns func(*v1alpha1.OSUpgradeProgres
 	return r
 }
 
-// foreignRequests returns, by node, an unfinished progress object that does not belong to this rollout.
-// If a node has several, an object that is rebooting the node takes precedence.
+// foreignRequests returns, by node name, an unfinished progress object that does not belong to this rollout.
+// If a node has several such objects, an object that is rebooting the node takes precedence.
 func foreignRequests(w World, ours map[string]*v1alpha1.OSUpgradeProgress) map[string]*v1alpha1.OSUpgradeProgress {
 	foreign := map[string]*v1alpha1.OSUpgradeProgress{}
 	for _, p := range w.Progress {
@@ -77,7 +77,8 @@ func foreignRequests(w World, ours map[string]*v1alpha1.OSUpgradeProgress) map[s
 		switch {
 		case p == our || w.Nodes[name] == nil || p.Finished():
 		case p.CurrentState() == "" && our != nil && our.CurrentState() != "" && !our.Finished():
-			// The agent works on our object until our object is finished, so the foreign object is the one that waits.
+			// The agent has begun this rollout's progress object, and will finish it before starting another. The foreign object therefore
+			// has to wait, and does not block this rollout.
 		case InFlight(p):
 			foreign[name] = p
 		case p.Spec.Step != "" && (found == nil || (!InFlight(found) && found.Name < p.Name)):
@@ -87,7 +88,7 @@ func foreignRequests(w World, ours map[string]*v1alpha1.OSUpgradeProgress) map[s
 	return foreign
 }
 
-// advance runs each node's handler in the rollout's order, so that an earlier node's claim binds the later ones.
+// advance runs each node's handler in the rollout's order, so that whatever an earlier node claims is no longer available to later nodes.
 func (r *run) advance() []step {
 	steps := make([]step, len(r.nodes))
 	for i, n := range r.nodes {
@@ -100,7 +101,7 @@ func (r *run) advance() []step {
 			steps[slices.Index(r.nodes, culprit)].transition = goBack(culprit, s.blame.cause())
 		}
 	}
-	// A failure that this very decision has found must be stored before anything else starts.
+	// If this decision has found a failure, the failure must be stored before any other work starts. So drop the other nodes' actions.
 	if slices.ContainsFunc(steps, step.haltsRollout) {
 		for i, s := range steps {
 			if !s.haltsRollout() {

@@ -10,7 +10,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Running is what a node runs in the boot that its Node shows.
+// Running describes what a node runs in its current boot, which is the boot whose ID the Node object shows.
 type Running struct {
 	Version, Kubelet string
 	// FromKubelet is set if no agent has reported the version in this boot, so that Version is the kubelet's version.
@@ -64,10 +64,11 @@ func inBoot(node *corev1.Node, bootID string) bool {
 	return node != nil && node.Status.NodeInfo.BootID == bootID
 }
 
-// Unknown reports whether no agent has reported this boot's version. Version is then the kubelet's, which does not prove which OS image runs.
+// Unknown reports whether no agent has reported the OS version in this boot. Version then holds the kubelet's version, which does not prove
+// which OS image runs.
 func (r Running) Unknown() bool { return r.FromKubelet }
 
-// AgentProblem says why the node's agent cannot be given any work, or is "".
+// AgentProblem returns the reason why the node's agent cannot be given any work, or "" if it can.
 func (r Running) AgentProblem() string {
 	switch {
 	case r.Stale:
@@ -94,12 +95,12 @@ func (r Running) Unconfirmed() bool {
 	return c != nil && c.Reason == v1alpha1.ReasonUnconfirmed
 }
 
-// Is reports whether the node is known to run a version from a confirmed slot.
+// Is reports whether the node is known to run the given version from a confirmed slot.
 func (r Running) Is(version string) bool {
 	return !r.Unknown() && SameVersion(r.Version, version) && !r.Unconfirmed()
 }
 
-// OtherImage reports whether the node is known to run an image with another checksum.
+// OtherImage reports whether the node is known to run an image whose checksum or index differs from that of the given image.
 func (r Running) OtherImage(image v1alpha1.Image) bool {
 	differ := func(a, b string) bool { return a != "" && b != "" && !strings.EqualFold(a, b) }
 	return r.OSNode != nil && (differ(r.OSNode.Checksum, image.Checksum) || differ(r.OSNode.Index, image.Index))
@@ -122,7 +123,7 @@ func (r Running) Previous() string {
 	return r.OSNode.IdleSlot.Version
 }
 
-// Cannot says why the node cannot do a rollback or a reboot, or is "".
+// Cannot returns the reason why the node cannot do a rollback or a reboot, or "" if it can. It always returns "" for an upgrade.
 func (r Running) Cannot(action v1alpha1.Action) string {
 	upgradable := r.Upgradable()
 	notUpgradable := upgradable != nil && upgradable.Status != metav1.ConditionTrue
@@ -145,7 +146,8 @@ func UpToDate(spec v1alpha1.OSUpgradeSpec, node *corev1.Node, running Running, t
 		return false
 	case spec.Action == v1alpha1.ActionReboot:
 		return spec.IfRequired && running.OSNode != nil && !running.OSNode.RebootRequired
-	case spec.Action == v1alpha1.ActionRollback: // both slots may hold the same version
+	case spec.Action == v1alpha1.ActionRollback:
+		// Both slots may hold the same version, so the node is up to date only if it also has no previous image to go back to.
 		return running.Is(target) && running.Previous() == ""
 	}
 	return !spec.Reinstall && running.Is(target)

@@ -9,11 +9,13 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// stagedAhead is how far staging runs ahead of the budget, so that one node's image is ready while another node reboots.
+// stagedAhead limits how many nodes may hold or fetch an image at once, as a multiple of the number that may be out of service. Staging
+// runs ahead of the reboots so that the next node's image is ready while another node reboots.
 const stagedAhead = 2
 
-// scheduler decides whose turn it is. It alone owns the budget, the order, the canary and the peers.
-// Handlers ask it questions, and return a claim. Only grant changes a scheduler once it is built.
+// scheduler decides which node may stage or be disrupted next. It is the only code that applies the maxUnavailable budget, the order of the
+// nodes, the canary limit and the choice of peers to copy from. Handlers query the scheduler, and return a claim. Once a scheduler is
+// built, only its grant method changes it.
 type scheduler struct {
 	world World
 	spec  v1alpha1.OSUpgradeSpec
@@ -28,9 +30,9 @@ type scheduler struct {
 
 	// halted is set if a node has failed or is going back.
 	halted bool
-	// holdAll says why no disruption may start.
+	// holdAll is the reason why no node's disruption may start, or "" if there is no such reason.
 	holdAll string
-	// holdFollowers says why no disruption may start on a follower, or is "".
+	// holdFollowers is the reason why no follower's disruption may start, or "" if there is no such reason.
 	holdFollowers string
 	// windowOpens is when the next maintenance window opens, if the rollout waits for one.
 	windowOpens time.Time
@@ -38,22 +40,23 @@ type scheduler struct {
 	succeeded int
 	// unfinishedLeaders counts the leaders that are not done.
 	unfinishedLeaders int
-	// stagedLeaders and stagedFollowers count the nodes that hold or fetch an image.
+	// stagedLeaders and stagedFollowers count the leaders and the followers that have had their turn to stage, and are not done yet.
 	stagedLeaders, stagedFollowers int
-	// stagingAhead are the nodes handled so far that are still staging. Later nodes do not overtake them.
+	// stagingAhead lists the nodes that this decision has handled so far and that have not finished staging. Nodes that come later in the
+	// order must not overtake them.
 	stagingAhead []string
 }
 
-// claim is what a node takes from the scheduler for the rest of one decision.
+// claim is what a node reserves in the scheduler for the rest of one decision.
 type claim struct {
-	// place keeps later nodes from overtaking this node while it stages.
-	// After a retry, this ensures that the retried node tries a possibly bad image again before any second node does.
+	// place reserves the node's place in the order, so that later nodes do not overtake the node while it stages.
+	// After a retry, the retried node is therefore the first to try a possibly bad image again.
 	place bool
-	// stagingSlot counts the node among those that stage.
+	// stagingSlot counts the node against the limit on how many nodes may stage at once. It has nothing to do with the A/B slots.
 	stagingSlot bool
 	// download is how the node is told to fetch its image in this decision, or nil.
 	download *v1alpha1.Download
-	// budget counts the node as unavailable.
+	// budget is set to count the node against maxUnavailable.
 	budget bool
 }
 
@@ -100,7 +103,8 @@ func newScheduler(r *run, running map[string]Running, foreign map[string]*v1alph
 	return s
 }
 
-// hasFailed reports whether a node halts the rollout. It does so from the first sign of its failure, and not only once its phase shows that.
+// hasFailed reports whether a node has failed, and so halts the rollout. It returns true at the first sign of a failure, even before the
+// failure is recorded in the node's phase.
 func hasFailed(n *nodeView) bool {
 	if n.progress == nil {
 		return false
@@ -121,14 +125,15 @@ func (s *scheduler) whyFollowersWait(r *run, unfinishedLeader string) string {
 		return ""
 	}
 	behind := s.world.controlPlaneBehind(r.target, s.running, nil)
-	// Unless the rollout was to bring the API server along, the check at its start stands.
+	// Check the API server's version again only if this rollout includes a node that runs an API server, and so was expected to upgrade it.
+	// Otherwise the check that was made when the rollout started is enough.
 	if behind == "" && slices.ContainsFunc(r.nodes, func(n *nodeView) bool { return runsAPIServer(n.node) }) {
 		return s.world.apiServerBehind(r.target)
 	}
 	return behind
 }
 
-// grant records a node's claim, so that it binds the nodes which are handled after it.
+// grant records a node's claim, so that the nodes which are handled later in this decision must respect the claim.
 func (s *scheduler) grant(n *nodeView, c claim) {
 	if c.place && n.ready() && s.budget.isAvailable(n.name) {
 		s.stagingAhead = append(s.stagingAhead, n.name)
@@ -153,7 +158,7 @@ func (s *scheduler) countStaged(n *nodeView) {
 	}
 }
 
-// nextLook returns when to decide again even if nothing changes. That is at most a minute away, because the wall clock may jump.
+// nextLook returns when to decide again even if nothing changes. The result is at most a minute away, because the wall clock may jump.
 func (s *scheduler) nextLook() time.Time {
 	soon := s.world.Now.Add(time.Minute)
 	if !s.windowOpens.IsZero() && s.windowOpens.Before(soon) {
@@ -162,7 +167,7 @@ func (s *scheduler) nextLook() time.Time {
 	return soon
 }
 
-// halts reports whether a halt of the rollout applies to a node. A node that is going back goes on.
+// halts reports whether the rollout is halted and the halt stops this node. A halt does not stop a node that is going back.
 func (s *scheduler) halts(n *nodeView) bool { return s.halted && !n.isGoingBack() }
 
 // mayStage reports whether it is the node's turn to stage.
@@ -170,9 +175,11 @@ func (s *scheduler) mayStage(n *nodeView) bool {
 	switch {
 	case s.halts(n):
 		return false
-	case s.spec.Action.OrDefault() != v1alpha1.ActionUpgrade: // nothing is downloaded
+	case s.spec.Action.OrDefault() != v1alpha1.ActionUpgrade: // a rollback or a reboot downloads nothing, so staging needs no limit
 		return true
-	case n.progress.Spec.Attempt > 1: // while a retried node was down, nodes that now wait for it may have taken its staging slot
+	case n.progress.Spec.Attempt > 1:
+		// A retried node ignores the staging limit. While the node was down, other nodes may have used up the limit, and those nodes now
+		// wait for the retried node.
 		return true
 	case s.stagesAfterCanary(n):
 		return false
@@ -183,11 +190,13 @@ func (s *scheduler) mayStage(n *nodeView) bool {
 	case ControlPlane(n.node):
 		return s.stagedLeaders < stagedAhead
 	}
-	// The leaders have staging slots of their own. Otherwise the followers, which wait for the leaders, could fill every slot.
+	// The nodes that go first (the leaders) are counted only against each other. Otherwise the followers, which wait for the leaders, could
+	// use up the staging limit, and no leader could ever stage.
 	return s.stagedLeaders < stagedAhead*s.budget.size
 }
 
-// stagesAfterCanary reports whether a node must not stage until the canary has passed. Staging would overwrite the node's rollback image.
+// stagesAfterCanary reports whether a node must wait to stage until the canary nodes have passed. The node waits because staging overwrites
+// the idle slot, which holds the image that a rollback would boot.
 func (s *scheduler) stagesAfterCanary(n *nodeView) bool {
 	canary, ahead := int(s.spec.Canary), s.stagedLeaders
 	if !s.leads(n) {
@@ -201,17 +210,18 @@ func (s *scheduler) imageProblem(n *nodeView) error {
 	return s.images.check(n.node, n.progress.Spec.Image)
 }
 
-// downloadFor says how a node is to fetch its image now, or else names a peer to wait for.
+// downloadFor returns how a node should fetch its image now. If the node should wait for a peer instead, awaitedPeer names that peer.
 func (s *scheduler) downloadFor(n *nodeView) (download v1alpha1.Download, awaitedPeer string) {
 	download, awaitedPeer = s.peers.downloadFor(n, s.budget)
 	download.LimitRate = s.spec.LimitRate
 	return download, awaitedPeer
 }
 
-// whyNotDisrupt says why a node's disruption may not start, or is "".
+// whyNotDisrupt returns the reason why a node's disruption may not start yet, or "" if it may start.
 func (s *scheduler) whyNotDisrupt(n *nodeView) string {
 	switch {
-	case n.isLeavingTrial(): // the node reboots at its deadline in any case, so it is better to drain it first
+	case n.isLeavingTrial():
+		// The node reboots at its trial's deadline in any case, so it is better to drain the node first.
 		return ""
 	case s.holdAll != "" && !n.isGoingBack():
 		return s.holdAll
@@ -219,7 +229,8 @@ func (s *scheduler) whyNotDisrupt(n *nodeView) string {
 		return skipAdvice(n.name)
 	case n.busyWith != "":
 		return fmt.Sprintf("node %s is busy with osupgradeprogress/%s", n.name, n.busyWith)
-	case n.isGoingBack(): // the node is already under way, so only the budget applies
+	case n.isGoingBack():
+		// A node that is going back has already had its turn, so only the budget applies.
 		return s.whyNoRoom(n)
 	case !s.leads(n) && s.holdFollowers != "":
 		return s.holdFollowers
@@ -244,12 +255,13 @@ func (s *scheduler) isBeyondCanary(n *nodeView) bool {
 	return s.spec.Canary > 0 && s.succeeded+len(s.budget.disruptedExcept(n.name)) >= int(s.spec.Canary)
 }
 
-// isImageUntried reports whether this is an upgrade that no node has passed yet.
+// isImageUntried reports whether the rollout's action is Upgrade, and no node has succeeded with the new image yet.
 func (s *scheduler) isImageUntried() bool {
 	return s.succeeded == 0 && s.spec.Action.OrDefault() == v1alpha1.ActionUpgrade
 }
 
-// whyFirstNodeGoesAlone says why a node must wait while another node is the first to try the image, or is "". The rule holds for any budget.
+// whyFirstNodeGoesAlone returns a reason to wait if another node is currently the first to try the image, and "" otherwise. The first node
+// goes alone however large the budget is.
 func (s *scheduler) whyFirstNodeGoesAlone(n *nodeView) string {
 	if !s.isImageUntried() {
 		return ""
@@ -260,7 +272,7 @@ func (s *scheduler) whyFirstNodeGoesAlone(n *nodeView) string {
 	return ""
 }
 
-// whyNoRoom says why the budget does not allow this node to become unavailable, or is "".
+// whyNoRoom returns the reason why the budget does not allow the node to become unavailable, or "" if the budget allows it.
 func (s *scheduler) whyNoRoom(n *nodeView) string { return s.budget.whyNoRoom(n) }
 
 // hasNodeInService reports whether some Ready node is not counted against the budget.

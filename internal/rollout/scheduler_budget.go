@@ -73,14 +73,15 @@ func (b *budget) count(n *nodeView) {
 	case !n.ready() && !n.skipped && b.isAvailable(n.name):
 		b.unavailable[n.name] = notReady
 	}
-	// A Node that is deleted, or has registered again, has lost its role along with its other labels. It may be a control-plane node.
+	// A Node that was deleted, or has registered again, has lost its labels, including the role label. To be safe, treat such a node as a
+	// control-plane node until its reboot has ended.
 	roleUnknown := n.node == nil || !component.ManagedNode(n.node.Labels)
 	if roleUnknown && n.progress != nil && !n.phase().Done() && midReboot(n.progress) {
 		b.controlPlaneDown.Insert(n.name)
 	}
 }
 
-// isDisrupted reports whether this rollout has a node out of service.
+// isDisrupted reports whether this rollout has taken the node out of service.
 func isDisrupted(n *nodeView) bool {
 	switch {
 	case n.phase().Active() || n.hasOurCordon():
@@ -102,7 +103,7 @@ func (b *budget) isAvailable(node string) bool { return b.unavailable[node] == a
 
 func (b *budget) left() int { return b.size - len(b.unavailable) }
 
-// disruptedExcept returns the nodes that this rollout has out of service, except the given node, in no particular order.
+// disruptedExcept returns the nodes that this rollout has taken out of service, except the given node, in no particular order.
 func (b *budget) disruptedExcept(node string) (others []string) {
 	for name, why := range b.unavailable {
 		if why == disrupted && name != node {
@@ -112,7 +113,7 @@ func (b *budget) disruptedExcept(node string) (others []string) {
 	return others
 }
 
-// whyNoRoom says why the budget does not allow this node to become unavailable, or is "".
+// whyNoRoom returns the reason why the budget does not allow the node to become unavailable, or "" if the budget allows it.
 func (b *budget) whyNoRoom(n *nodeView) string {
 	if ControlPlane(n.node) {
 		for _, other := range sets.List(b.controlPlaneDown) {
@@ -123,7 +124,7 @@ func (b *budget) whyNoRoom(n *nodeView) string {
 	}
 	left := b.left()
 	if !b.isAvailable(n.name) {
-		left++ // the node's own share
+		left++ // the node is already counted as unavailable, and must not block itself
 	}
 	if left > 0 {
 		return ""
@@ -140,7 +141,7 @@ func (b *budget) whyNoRoom(n *nodeView) string {
 	return fmt.Sprintf("maxUnavailable is %d, and %s", b.size, b.describe(cmp.Or(firstNotReady, firstOther)))
 }
 
-// describe names a node, and what keeps it out of service.
+// describe returns a message that names a node and says why the node is out of service.
 func (b *budget) describe(node string) string {
 	switch b.unavailable[node] {
 	case disrupted:

@@ -11,25 +11,27 @@ import (
 const (
 	// maxCopiers is how many nodes may copy from one node at a time. Each of those nodes can later serve the same number.
 	maxCopiers = 4
-	// maxPeers is how many peers a node is told of.
+	// maxPeers is the most peers that a node is offered to copy from.
 	maxPeers = 3
 )
 
-// peers is the part of the scheduler that decides which node copies an image from which.
+// peers is the part of the scheduler that decides from which other nodes a node copies its image.
 type peers struct {
-	// token is "" if the nodes of this rollout do not share chunks.
+	// token is the rollout's peer token. It is "" if the nodes of this rollout do not share chunks.
 	token string
 	sites map[Site]site
-	// copiers holds, by node, the nodes that are copying from it.
+	// copiers maps the name of a source node to the nodes that are copying from that source.
 	copiers map[string][]string
 }
 
 // site holds the nodes of one zone or network that get the same image.
 // The first node downloads the image from the server, and the other nodes wait to copy it.
 type site struct {
-	// sources can serve the image now. Nodes that are done come first, because serving delays no reboot of theirs.
+	// sources lists the nodes that can serve the image now. Nodes that have succeeded come first. A node's reboot waits while other nodes
+	// copy from it, and a node that has succeeded has no reboot left to delay.
 	sources []*nodeView
-	// nextSource is a node that is downloading or being upgraded. It will become a source without help from the nodes that wait.
+	// nextSource names a node that is downloading the image or is being upgraded. That node will become a source without depending on the
+	// nodes that wait to copy, so they can safely wait for it.
 	nextSource string
 }
 
@@ -72,11 +74,12 @@ func (p *peers) shares(n *nodeView) bool {
 	if n.progress.Spec.Image.Index == "" || n.isGoingBack() {
 		return false
 	}
-	// A peer sends chunks uncompressed and with no rate limit, so both nodes must be known to be on the same side of the slow link.
+	// A peer sends chunks uncompressed and with no rate limit. Copying is therefore allowed only between nodes that are known to share a
+	// zone or a network, where the traffic is not expected to cross a slow link.
 	if !siteOf(n).IsKnown() {
 		return false
 	}
-	// A node that is rebooting has no address until its slot is confirmed.
+	// A node that is rebooting has no peer address until its slot is confirmed, but it still counts because it will serve the image later.
 	return n.phase().Active() || (n.running.OSNode != nil && n.running.OSNode.PeerAddress != "")
 }
 
@@ -89,7 +92,7 @@ func SiteOf(node *corev1.Node, running Running, image v1alpha1.Image) Site {
 	return site
 }
 
-// IsKnown reports whether the nodes are known to be near each other.
+// IsKnown reports whether the Site has a zone or a network, so that its nodes are known to be near each other.
 func (s Site) IsKnown() bool { return s.zone != "" || s.network != "" }
 
 func siteOf(n *nodeView) Site { return SiteOf(n.node, n.running, n.progress.Spec.Image) }
@@ -118,10 +121,10 @@ func (p *peers) addDownload(n *nodeView, download v1alpha1.Download) {
 	}
 }
 
-// copyingFrom names a node that is copying from this one, or is "".
+// copyingFrom returns the name of a node that is copying from the given node, or "" if there is none.
 func (p *peers) copyingFrom(node string) string { return cmp.Or(p.copiers[node]...) }
 
-// downloadFor says where a node is to fetch its image now, or else names a peer to wait for.
+// downloadFor returns where a node should fetch its image now. If the node should wait for a peer instead, awaitedPeer names that peer.
 func (p *peers) downloadFor(n *nodeView, b *budget) (download v1alpha1.Download, awaitedPeer string) {
 	if !p.shares(n) {
 		return download, ""
@@ -131,7 +134,7 @@ func (p *peers) downloadFor(n *nodeView, b *budget) (download v1alpha1.Download,
 	for _, source := range s.sources {
 		switch {
 		case len(download.Peers) == maxPeers:
-		case source.phase() != v1alpha1.NodeSucceeded && !b.isAvailable(source.name): // it is about to reboot
+		case source.phase() != v1alpha1.NodeSucceeded && !b.isAvailable(source.name): // the source is about to reboot
 			awaitedPeer = source.name
 		case len(p.copiers[source.name]) < maxCopiers:
 			download.Peers = append(download.Peers, v1alpha1.Peer{NodeName: source.name, Address: source.running.OSNode.PeerAddress})

@@ -21,7 +21,8 @@ func (w World) Select(spec v1alpha1.OSUpgradeSpec, target Release) ([]string, er
 	switch {
 	case err != nil:
 		return nil, err
-	case len(selected) == 0 && spec.Undo != "": // the nodes that were on trial have gone back by themselves
+	case len(selected) == 0 && spec.Undo != "":
+		// An empty selection is not an error here: the nodes that were on trial have gone back while the rollback was queued.
 		return nil, nil
 	case len(selected) == 0 && spec.Drill:
 		return nil, errNoNodeToDrill
@@ -56,7 +57,7 @@ func (w World) whyNoneIsSelected(spec v1alpha1.OSUpgradeSpec) error {
 	return fmt.Errorf("no node is selected: a node needs the label %s=true, and to match any selector", component.ManagedNodeLabel)
 }
 
-// PastTense says what has become of a node after an action.
+// PastTense returns the word that messages use for a completed action, such as "upgraded".
 func PastTense(action v1alpha1.Action) string {
 	switch action {
 	case v1alpha1.ActionRollback:
@@ -100,8 +101,8 @@ func (w World) checkUpgrade(spec v1alpha1.OSUpgradeSpec, target Release, running
 	return nil
 }
 
-// workersGoFirst reports whether the control plane waits for the workers. A worker is the cheaper node
-// to risk, but a new minor version of Kubernetes must reach the control plane first.
+// workersGoFirst reports whether the control-plane nodes wait for the workers. Workers normally go first, because losing a worker to a bad
+// image does less harm. But an upgrade to another minor version of Kubernetes must reach the control plane first.
 func (w World) workersGoFirst(spec v1alpha1.OSUpgradeSpec, target Release, nodes []string) bool {
 	if spec.Action.OrDefault() != v1alpha1.ActionUpgrade {
 		return true
@@ -111,7 +112,8 @@ func (w World) workersGoFirst(spec v1alpha1.OSUpgradeSpec, target Release, nodes
 }
 
 // Matching returns the nodes that a rollout selects, in order. These are the managed nodes that match its selector.
-// A rollback selects only those of them that the undone upgrade has moved.
+// A rollback selects only the matching nodes that the undone upgrade has moved to its image (see MovedBy). A drill selects at most one
+// node.
 func (w World) Matching(spec v1alpha1.OSUpgradeSpec, target Release) ([]string, error) {
 	nodes, err := w.MatchingSelector(spec)
 	if err != nil {
@@ -139,7 +141,7 @@ func (w World) Matching(spec v1alpha1.OSUpgradeSpec, target Release) ([]string, 
 	return slices.Concat(leaders, followers), nil
 }
 
-// MatchingSelector returns the managed nodes that match a rollout's selector, by name.
+// MatchingSelector returns the sorted names of the managed nodes that match a rollout's selector.
 func (w World) MatchingSelector(spec v1alpha1.OSUpgradeSpec) ([]string, error) {
 	selector, err := metav1.LabelSelectorAsSelector(cmp.Or(spec.NodeSelector, &metav1.LabelSelector{}))
 	if err != nil {
@@ -152,7 +154,8 @@ func (w World) MatchingSelector(spec v1alpha1.OSUpgradeSpec) ([]string, error) {
 
 // Joined returns the nodes that a started upgrade would select now, but did not select when it started.
 func (w World) Joined(u *v1alpha1.OSUpgrade) []string {
-	if u.Spec.Action == v1alpha1.ActionRollback || u.Spec.Drill { // neither takes all the nodes that match
+	if u.Spec.Action == v1alpha1.ActionRollback || u.Spec.Drill {
+		// A rollback or a drill selects only some of the matching nodes, so an unselected node has not necessarily joined late.
 		return nil
 	}
 	matching, _ := w.MatchingSelector(u.Spec) // a selector that became invalid after the start matches no node

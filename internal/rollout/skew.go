@@ -13,7 +13,8 @@ import (
 
 const skewAdvice = "upgrade it first, or set allowSkew (--allow-skew)"
 
-// controlPlaneBehind describes a control-plane node that a worker at target would be a minor version ahead of.
+// controlPlaneBehind returns a message about a node that runs an API server and is at least one minor version of Kubernetes behind the
+// target, or "" if there is no such node. The nodes listed in the parameter except are ignored.
 func (w World) controlPlaneBehind(target Release, running map[string]Running, except []string) string {
 	var first string
 	for name, node := range w.Nodes {
@@ -27,7 +28,7 @@ func (w World) controlPlaneBehind(target Release, running map[string]Running, ex
 	return fmt.Sprintf("workers at %s would be ahead of control-plane node %s, which runs %s: %s", target.kubernetes(), first, running[first].kubernetes(target), skewAdvice)
 }
 
-// apiServerBehind describes the skew if a node at target would be a minor version ahead of the API server, or is "".
+// apiServerBehind returns a message if the API server is at least one minor version behind the target, and "" otherwise.
 // The API server needs a check of its own, because it may not run on any Node, or may not be part of its node's image.
 func (w World) apiServerBehind(target Release) string {
 	if !minorBehind(w.APIServer, target.kubernetes()) {
@@ -36,14 +37,17 @@ func (w World) apiServerBehind(target Release) string {
 	return fmt.Sprintf("nodes at %s would be ahead of the API server, which runs %s: %s", target.kubernetes(), w.APIServer, skewAdvice)
 }
 
-// madeByKubeadm reports whether a control-plane node runs its API server as a static pod, which a new OS image leaves as it is.
-// kubeadm gives the role's label no value. k3s, RKE2 and k0s, whose API server comes with their program, set it to "true".
+// madeByKubeadm reports whether kubeadm set up a control-plane node. Such a node runs its API server as a static pod, which a new OS image
+// does not upgrade.
+// kubeadm leaves the value of the control-plane role label empty. k3s, RKE2 and k0s, which bring their own API server, set the value to
+// "true".
 func madeByKubeadm(node *corev1.Node) bool {
 	value, found := node.Labels["node-role.kubernetes.io/control-plane"]
 	return found && value == ""
 }
 
-// kubeadmBehind describes the step that a kubeadm cluster lacks before any kubelet may have the target's minor version, or is "".
+// kubeadmBehind returns a message that asks for `kubeadm upgrade` if kubeadm set up one of the given nodes, and the API server is at least
+// one minor version behind the target. Otherwise it returns "".
 func (w World) kubeadmBehind(target Release, nodes []string) string {
 	i := slices.IndexFunc(nodes, func(name string) bool { return madeByKubeadm(w.Nodes[name]) })
 	if i < 0 || !minorBehind(w.APIServer, target.kubernetes()) {
@@ -53,7 +57,9 @@ func (w World) kubeadmBehind(target Release, nodes []string) string {
 		"if the image does that itself when it boots, set allowSkew (--allow-skew)", target.kubernetes(), nodes[i], w.APIServer)
 }
 
-// workerAhead describes a worker that would be left a minor version ahead if a node were rolled back.
+// workerAhead returns a message about a worker that would be a minor version ahead of the given control-plane node after that node's
+// rollback, or "" if there is no such worker. The nodes listed in the parameter except are being rolled back too, so their previous version
+// is compared.
 func (w World) workerAhead(spec v1alpha1.OSUpgradeSpec, node string, running map[string]Running, except []string) string {
 	previous := running[node].PreviousKubernetes()
 	if spec.Action != v1alpha1.ActionRollback || spec.AllowSkew || !runsAPIServer(w.Nodes[node]) {

@@ -13,7 +13,7 @@ import (
 type gateWait struct {
 	node  *nodeView
 	phase v1alpha1.NodePhase
-	// faultReason is the reason while there is a fault.
+	// faultReason is the value of status.Reason while there is a fault.
 	faultReason v1alpha1.NodeReason
 	start       time.Time
 	timeout     time.Duration
@@ -30,7 +30,8 @@ func (w gateWait) isSoaking() bool {
 	return w.node.phase() == w.phase && w.node.progress.Status.Reason == v1alpha1.ReasonSoaking
 }
 
-// faultStatus returns the status that shows a fault, and the fault made final if its time has run out.
+// faultStatus returns the node's status with the fault as its message. It also returns the fault, marked as final if the wait has timed
+// out.
 func (w gateWait) faultStatus(fault gate.Fault, prefix string) (v1alpha1.OSUpgradeProgressStatus, gate.Fault) {
 	status := w.node.statusIn(w.phase, w.faultReason, prefix+fault.Message)
 	status.Gate = w.gate.DeepCopy()

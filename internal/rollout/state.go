@@ -6,17 +6,17 @@ import "github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 // in every decision. The phase in a node's status is a coarser summary for people.
 type state string
 
-// The states. docs/architecture.md draws them.
+// These are the states of a node. docs/architecture.md has a diagram of them.
 const (
 	// stateNew: the node has no progress object yet.
 	stateNew state = "New"
 	// statePending: the node waits for its turn to stage.
 	statePending state = "Pending"
-	// stateUpToDate: the node turns out to need nothing.
+	// stateUpToDate: the node needs no work, for example because it already runs the target version.
 	stateUpToDate state = "UpToDate"
-	// stateLeftCordoned: an earlier attempt left our cordon on the node.
+	// stateLeftCordoned: the node still has the cordon that this rollout set in an earlier attempt.
 	stateLeftCordoned state = "LeftCordoned"
-	// stateStaging: the agent has been told to stage.
+	// stateStaging: the agent has been told to stage, which for an upgrade means to write the image to the idle slot.
 	stateStaging state = "Staging"
 	// stateStaged: the node is in service, and waits for its turn to be cordoned.
 	stateStaged state = "Staged"
@@ -34,15 +34,15 @@ const (
 	stateConfirming state = "Confirming"
 	// stateWentBack: the node is back on its previous image, and its pods get time to recover.
 	stateWentBack state = "WentBack"
-	// stateFailing: the agent has shown a failure that the node's phase does not show yet.
+	// stateFailing: the agent's report shows a failure that has not been recorded in the node's phase yet.
 	stateFailing state = "Failing"
-	// stateLost: the node was retried after its Node was deleted in mid-reboot.
+	// stateLost: the Node object was deleted during the node's reboot, and a person has retried the node while the Node is still missing.
 	stateLost state = "Lost"
 	// stateLeaving: the node is skipped or deleted, or the rollout is aborted.
 	stateLeaving state = "Leaving"
-	// stateFinished: the node has its result.
+	// stateFinished: the node's attempt has ended. The node has succeeded, failed, been rolled back or been skipped.
 	stateFinished state = "Finished"
-	// stateRechecking: the node was done, and has rebooted since.
+	// stateRechecking: the node was done but has rebooted since, so the version that it runs must be checked again.
 	stateRechecking state = "Rechecking"
 	// stateDegraded: the node had passed its gate, and has become unhealthy.
 	stateDegraded state = "Degraded"
@@ -51,7 +51,7 @@ const (
 // handler returns what should happen to a node in one state. A handler only reads its arguments.
 type handler func(*run, *nodeView) transition
 
-// handlers has the one handler of each state.
+// handlers maps each state to its handler.
 var handlers = map[state]handler{
 	stateNew:               handleNew,
 	statePending:           handlePending,
@@ -100,7 +100,7 @@ func observe(n *nodeView) state {
 	return observeInService(n)
 }
 
-// observeInService returns the state of a node that this attempt has not disrupted.
+// observeInService returns the state of a node that the current attempt has not cordoned, drained or rebooted.
 func observeInService(n *nodeView) state {
 	p := n.progress
 	switch {
@@ -116,7 +116,7 @@ func observeInService(n *nodeView) state {
 	return stateStaging
 }
 
-// observeOutOfService returns the state of a node between its cordon and its agent's acceptance of the reboot.
+// observeOutOfService returns the state of a node that has been cordoned, and whose agent has not accepted a request to reboot yet.
 func observeOutOfService(n *nodeView) state {
 	switch {
 	case n.progress.Spec.Step == v1alpha1.StepReboot:
@@ -131,7 +131,7 @@ func observeOutOfService(n *nodeView) state {
 func observeAfterReboot(n *nodeView) state {
 	trial := n.progress.Spec.Trial
 	isBack := n.isOnTrial() || (n.hasBooted() && n.ready())
-	// Once the gate has begun, a node that becomes NotReady stays in the gate, which treats that as a fault.
+	// Once the gate has begun, a node that becomes NotReady does not return to stateRebooting. The gate treats NotReady as a fault.
 	gateGoesOn := n.gateHasBegun() && (n.reasonToLeave() == "" || midReboot(n.progress))
 	switch {
 	case n.node == nil:

@@ -18,8 +18,8 @@ import (
 // reportInterval is the shortest time between two writes of an upgrade's status while its nodes keep changing and its phase does not.
 const reportInterval = 2 * time.Second
 
-// summarize returns the write of the upgrade's status. A result waits until the nodes need no
-// more writes, so that whoever reads the result finds the cordons lifted.
+// summarize returns the transition that updates the upgrade's status. The upgrade's result is written only after the nodes need no more
+// writes, so that the cordons have been lifted by the time anyone sees the result.
 func summarize(r *run, steps []step) transition {
 	u, status := r.upgrade, countNodes(r)
 	phase := runningPhase(u.Spec, status)
@@ -70,7 +70,7 @@ func summarize(r *run, steps []step) transition {
 }
 
 // unprovenWorkloads returns a note on the workloads that the canary has not tested, for the person who is about to resume the rollout.
-// It lists the pods of a limited number of nodes.
+// To limit the requests to the API server, it lists the pods of at most maxNodes upgraded nodes and maxNodes waiting nodes.
 func unprovenWorkloads(r *run) (note string, missing gate.Missing) {
 	const maxNodes = 10
 	var upgraded, waiting []string
@@ -126,7 +126,8 @@ func runningPhase(spec v1alpha1.OSUpgradeSpec, status v1alpha1.OSUpgradeStatus) 
 	return v1alpha1.UpgradeRunning
 }
 
-// tally returns a rollout's final message: the counts of nodes, and notes on anything that the counts would hide.
+// tally returns the summary for a rollout that has ended or whose canary has passed. The summary has the counts of nodes, and notes on
+// anything that the counts do not show.
 func tally(r *run, status v1alpha1.OSUpgradeStatus) string {
 	if len(r.nodes) == 0 {
 		return "no node was left to roll back"
@@ -164,7 +165,7 @@ func tally(r *run, status v1alpha1.OSUpgradeStatus) string {
 	return message
 }
 
-// activity describes the node that is furthest along.
+// activity returns the status message of a running rollout. The message describes the node that has progressed furthest without finishing.
 func activity(r *run, steps []step) string {
 	for _, relevant := range []func(step) bool{
 		func(s step) bool { return s.node.phase().Active() },
@@ -197,7 +198,8 @@ var upgradeConditions = []struct {
 	{v1alpha1.ConditionStalled, []v1alpha1.UpgradePhase{v1alpha1.UpgradeFailed, v1alpha1.UpgradeAborted}},
 }
 
-// hasStaleConditions reports whether kstatus would misread an upgrade that has ended, as it would after an edit of the spec.
+// hasStaleConditions reports whether an upgrade's status lacks a condition or describes an older generation, as it does after an edit of
+// the spec. Tools that use the kstatus library would then misread an upgrade that has ended.
 func hasStaleConditions(u *v1alpha1.OSUpgrade) bool {
 	return u.Status.ObservedGeneration != u.Generation || len(u.Status.Conditions) < len(upgradeConditions)
 }

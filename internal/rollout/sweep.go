@@ -10,11 +10,13 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// leftovers maps the name of an upgrade that was deleted with its finalizer stripped to the sorted nodes that it was still working on.
+// leftovers maps the name of a deleted upgrade to the sorted names of the nodes that the upgrade was still working on.
+// An upgrade leaves nodes behind if someone removes its finalizer to force the deletion.
 type leftovers map[string][]string
 
 // leftovers finds the nodes that deleted upgrades have left behind. Upgrades are matched by name, because a cordon records only the name.
-// An upgrade that has not started has touched no node, so anything that bears its name comes from an earlier upgrade of the same name.
+// An upgrade that has not started has touched no node, so a cordon or a progress object with its name must come from an earlier upgrade of
+// the same name.
 func (w World) leftovers() leftovers {
 	left := leftovers{}
 	gone := func(name string) bool {
@@ -46,7 +48,7 @@ func (l leftovers) first() string {
 	return fmt.Sprintf("node %s of the deleted upgrade %s", l[name][0], name)
 }
 
-// sweep tidies up after a deleted upgrade, as if it were aborted.
+// sweep cleans up the nodes that a deleted upgrade has left behind. It handles them as if the upgrade had been aborted.
 func sweep(w World, name string, nodes []string) []transition {
 	aborted := &v1alpha1.OSUpgrade{
 		ObjectMeta: metav1.ObjectMeta{Name: name},

@@ -14,14 +14,15 @@ import (
 const (
 	// TestPodPoll is how often a newly created test pod is checked. A test pod usually finishes in a second or two.
 	TestPodPoll = 500 * time.Millisecond
-	// testPodRetry is how old a test pod must be before it is replaced because the kubelet has refused it.
+	// testPodRetry is how old a failed test pod, such as a pod that the kubelet has refused, must be before it is replaced.
 	testPodRetry = 10 * time.Second
 )
 
-// TestPod is a small unprivileged pod that proves that new pods start on a node, and reach the API server through its Service.
+// TestPod is a small unprivileged pod. It proves that a new pod can start on a node, and can reach the API server through the kubernetes
+// Service.
 type TestPod struct {
 	Name string
-	// Progress owns the pod, and names its node.
+	// Progress is the progress object that owns the pod. The pod runs on that object's node.
 	Progress *v1alpha1.OSUpgradeProgress
 }
 
@@ -42,7 +43,7 @@ const (
 	finalRound testRound = "final"
 )
 
-// testPodChanges are the test pods that a transition creates and deletes. Neither disrupts anything.
+// testPodChanges lists the test pods that a transition creates and deletes. Creating or deleting a test pod disrupts nothing.
 type testPodChanges struct {
 	create []TestPod
 	remove []string

@@ -17,14 +17,14 @@ type transition struct {
 	newJob    *Job
 	move      *Move
 	testPods  testPodChanges
-	// halts is set if the write records a failure.
+	// halts is set if the write halts the rollout, because it records a failure or sends a node back.
 	halts bool
-	// blame sends other nodes back, in place of whatever their own handlers have returned.
+	// blame names other nodes to send back to their previous image. run.advance replaces the transitions of those nodes.
 	blame blame
 
-	// claim is what the node takes from the scheduler for the rest of this decision.
+	// claim is what the node reserves in the scheduler, such as a share of the budget, for the rest of this decision.
 	claim claim
-	// waitingFor tells people what holds the node back.
+	// waitingFor is a message for users that says what the node is waiting for.
 	waitingFor string
 	// lookups are what the handler must know before it can decide.
 	lookups Lookups
@@ -32,13 +32,15 @@ type transition struct {
 	recheck time.Time
 }
 
-// transitionKind says what a transition does, and therefore whether it may be based on a cache that lags.
+// transitionKind says what a transition does. The kind determines whether the transition may be based on cached objects, which can be out
+// of date.
 type transitionKind int
 
 const (
 	// kindStay writes nothing.
 	kindStay transitionKind = iota
-	// kindReport updates a status with what the same object shows, or with the passing of time.
+	// kindReport updates a status in a way that needs no fresh read, for example because of the object's own fields or because a timeout
+	// has passed.
 	kindReport
 	// kindPrepare creates or edits an object in a way that disrupts no node.
 	kindPrepare
@@ -52,7 +54,8 @@ const (
 	kindStartJob
 	// kindDisrupt cordons a node, begins its drain, or requests its reboot.
 	kindDisrupt
-	// kindUncordon lifts our cordon. It needs a fresh read, because the Node's resource version does not show whether a request to reboot is still open.
+	// kindUncordon lifts the rollout's cordon. It needs a fresh read, because a request to reboot is stored in the progress object. The
+	// write is conditional only on the Node, so the write would succeed even if the cache had missed such a request.
 	kindUncordon
 	// kindVerdict makes a node's new image permanent, or sends the node back to its previous image.
 	kindVerdict
@@ -71,10 +74,10 @@ func (k transitionKind) needsFreshRead() bool {
 	return true
 }
 
-// stay leaves a node as it is.
+// stay returns a transition that changes nothing.
 func stay() transition { return transition{} }
 
-// lookUp asks for another decision, in a World that has the answers.
+// lookUp returns a transition that asks the caller to do the lookups, add the answers to the World, and decide again.
 func lookUp(lookups Lookups) transition { return transition{lookups: lookups} }
 
 // lookUpMissing asks for the pod lists and owners that a gate needs.
@@ -82,7 +85,7 @@ func lookUpMissing(missing gate.Missing) transition {
 	return lookUp(Lookups{NeedsLists: missing.Lists, NeedsOwners: missing.Owners})
 }
 
-// update changes an object, except for its status.
+// update returns a transition that writes an object, except for its status. If old is nil, the object is created.
 func update(kind transitionKind, old, changed Object) transition {
 	return transition{kind: kind, write: Write{Old: old, New: changed}}
 }
@@ -97,17 +100,17 @@ func updateStatus(kind transitionKind, n *nodeView, status v1alpha1.OSUpgradePro
 	return transition{kind: kind, write: Write{Old: n.progress, New: changed.DeepCopy(), Status: true}, halts: status.Phase.Troubled()}
 }
 
-// report is updateStatus for a status that needs no fresh read.
+// report calls updateStatus with kindReport, so the write needs no fresh read.
 func report(n *nodeView, status v1alpha1.OSUpgradeProgressStatus) transition {
 	return updateStatus(kindReport, n, status)
 }
 
-// reportPhase puts a node in a phase that needs no reason.
+// reportPhase sets a node's phase and message, with an empty status.Reason.
 func reportPhase(n *nodeView, phase v1alpha1.NodePhase, message string) transition {
 	return report(n, n.statusIn(phase, "", message))
 }
 
-// fail ends the node's attempt, which halts the rollout.
+// fail puts the node in the phase Failed, which ends the node's attempt and halts the rollout.
 func fail(n *nodeView, message string) transition {
 	return reportPhase(n, v1alpha1.NodeFailed, message)
 }
@@ -126,8 +129,8 @@ func cordon(n *nodeView) transition {
 
 func uncordon(n *nodeView) transition { return update(kindUncordon, n.node, Uncordoned(n.node)) }
 
-// releaseThen returns the node to service one step at a time, and returns next once nothing is left to release.
-// It withdraws a request to reboot that the agent has not accepted, and only then lifts our cordon.
+// releaseThen returns the node to service, with one write per decision. It first withdraws any request to reboot that the agent has not
+// accepted, and then lifts the rollout's cordon. When neither write is needed, releaseThen returns the transition given as next.
 func releaseThen(n *nodeView, next transition) transition {
 	switch p := n.progress; {
 	case p.Spec.Step == v1alpha1.StepReboot && !accepted(p):
@@ -157,7 +160,7 @@ func (t transition) waiting(reason string) transition {
 	return t
 }
 
-// recheckAt asks for another decision no later than a time.
+// recheckAt asks for another decision no later than the given time.
 func (t transition) recheckAt(at time.Time) transition {
 	if t.recheck.IsZero() || at.Before(t.recheck) {
 		t.recheck = at

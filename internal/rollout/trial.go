@@ -11,23 +11,26 @@ import (
 )
 
 // A node's new slot stays unconfirmed until the controller has passed the node, so that any reboot boots the old image.
-// The agent reboots the node by itself if it hears nothing for the trial's timeout. A controller that is
-// alive therefore renews the trial, and a good image never falls back because its gate or its soak is long.
+// The agent reboots the node by itself if the trial is not renewed within the trial's timeout. A running controller keeps renewing the
+// trial, so a long gate or soak never makes a good image fall back.
 
 const (
-	// minTrialTimeout leaves a controller that went down with the node the time to start again and take the lease.
+	// minTrialTimeout is the shortest timeout of a trial. It gives a controller that went down with the node enough time to start again and
+	// win the leader election.
 	minTrialTimeout = time.Minute
 	// renewalsPerTimeout is how often a trial is renewed within its timeout. With 4, the controller may be down for three quarters of the timeout.
 	renewalsPerTimeout = 4
 )
 
-// PointOfNoReturn reports whether a node is confirmed as soon as it is Ready. That is so for a control-plane or etcd node
-// that changes its minor version of Kubernetes, because the old version may not read what the new one has stored.
+// PointOfNoReturn reports whether a node gets no trial, so that its new slot is confirmed as soon as the node is Ready. This applies to a
+// control-plane or etcd node that changes its minor version of Kubernetes, because the old version may be unable to read the data that the
+// new version has stored.
 func PointOfNoReturn(node *corev1.Node, running Running, target Release) bool {
 	return ControlPlane(node) && ChangesMinor(running, target)
 }
 
-// needsTrial reports whether the reboot that is about to be requested is into a slot that must prove itself.
+// needsTrial reports whether the reboot that is about to be requested starts a trial, in which the new slot stays unconfirmed until the
+// verdict.
 func needsTrial(r *run, n *nodeView) bool {
 	target := r.target
 	action, _ := n.progress.Request()
@@ -47,7 +50,8 @@ func newTrial(r *run) *v1alpha1.Trial {
 	}
 }
 
-// renewTrialOr renews the node's trial if that is due, and otherwise returns next. A failure is never put off for a renewal.
+// renewTrialOr renews the node's trial if a renewal is due, and otherwise returns the transition given as next.
+// A transition that records a failure or a verdict takes precedence over a renewal.
 func renewTrialOr(r *run, n *nodeView, next transition) transition {
 	trial := n.progress.Spec.Trial
 	if trial == nil || !midReboot(n.progress) || next.halts || next.kind == kindVerdict {
@@ -60,7 +64,8 @@ func renewTrialOr(r *run, n *nodeView, next transition) transition {
 	changed := n.progress.DeepCopy()
 	changed.Spec.Trial = renewed
 	t := update(kindPrepare, n.progress, changed)
-	t.move = next.move // a move is withdrawn as soon as a plan does not repeat it
+	// Keep any request to move the controller's pod, because the request is withdrawn as soon as a plan does not repeat it.
+	t.move = next.move
 	return t
 }
 

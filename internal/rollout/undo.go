@@ -8,12 +8,13 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// This file works out which upgrade a rollback undoes, and which nodes that makes it take.
+// This file works out which upgrade a rollback undoes, and therefore which nodes the rollback selects.
 
-// Undone returns the upgrade that a rollback undoes. It is nil for another action, and if no upgrade on record has rebooted a node.
+// Undone returns the upgrade that a rollback undoes. It returns nil if the action is not Rollback, or if spec.Undo is empty and no existing
+// upgrade has rebooted a node.
 //
-// The default is the last upgrade that rebooted a node, even if all its nodes have gone back since.
-// Otherwise a rollback after a bad image would undo the good upgrade before that.
+// If spec.Undo is empty, the result is the last upgrade that rebooted a node, even if all of that upgrade's nodes have gone back since.
+// Otherwise a rollback that follows a failed upgrade would undo the earlier, good upgrade.
 func (w World) Undone(spec v1alpha1.OSUpgradeSpec) (*v1alpha1.OSUpgrade, error) {
 	switch named := w.Upgrades[spec.Undo]; {
 	case spec.Action != v1alpha1.ActionRollback:
@@ -59,7 +60,7 @@ func VersionBefore(p *v1alpha1.OSUpgradeProgress) string {
 	return ""
 }
 
-// MovedNode is a node that an upgrade has taken to its image, and that has not gone back.
+// MovedNode describes a node that an upgrade has rebooted into the new image, and that has not gone back.
 type MovedNode struct {
 	// From is the version that the node ran before.
 	From string
@@ -67,7 +68,7 @@ type MovedNode struct {
 	InFlight bool
 }
 
-// MovedBy returns the nodes that an upgrade has moved.
+// MovedBy returns, by name, the nodes that an upgrade has rebooted into the new image and that have not gone back.
 func (w World) MovedBy(u *v1alpha1.OSUpgrade) map[string]MovedNode {
 	moved, running := map[string]MovedNode{}, w.Running()
 	for _, name := range u.Status.Nodes {
@@ -76,7 +77,8 @@ func (w World) MovedBy(u *v1alpha1.OSUpgrade) map[string]MovedNode {
 			continue
 		}
 		node := MovedNode{From: VersionBefore(p), InFlight: u.Status.Underway() && InFlight(p) && !p.CurrentPhase().Troubled()}
-		// After a reinstall, only the slots tell whether the node has gone back.
+		// A reinstall does not change the version, so the version cannot show whether the node has gone back. The node still runs the
+		// reinstalled image if its idle slot holds the previous image.
 		reinstalled := SameVersion(node.From, u.Status.Version) && running[name].Previous() != ""
 		isBack := p.CurrentPhase() == v1alpha1.NodeRolledBack || (!running[name].Unknown() && SameVersion(running[name].Version, node.From) && !reinstalled)
 		if node.InFlight || !isBack {
@@ -86,7 +88,7 @@ func (w World) MovedBy(u *v1alpha1.OSUpgrade) map[string]MovedNode {
 	return moved
 }
 
-// NothingToUndo is the refusal of a rollback that would take no node.
+// NothingToUndo returns the error for a rollback that selects no node.
 func NothingToUndo(u *v1alpha1.OSUpgrade) error {
 	return fmt.Errorf("no selected node runs the image of upgrade %s, so there is nothing to go back from: to undo an earlier upgrade, name it", u.Name)
 }
@@ -101,7 +103,8 @@ func (w World) checkRollback(spec v1alpha1.OSUpgradeSpec, running map[string]Run
 	for _, name := range nodes {
 		version, first := running[name].Version, running[nodes[0]].Version
 		switch why := running[name].Cannot(spec.Action); {
-		case moved[name].InFlight: // the abort will send it back
+		case moved[name].InFlight:
+			// The rollback aborts the upgrade that it undoes, and that upgrade then sends this node back.
 			continue
 		case why != "":
 			return fmt.Errorf("node %s cannot be rolled back: %s", name, why)
@@ -117,7 +120,7 @@ func (w World) checkRollback(spec v1alpha1.OSUpgradeSpec, running map[string]Run
 	return nil
 }
 
-// undoOf returns a queued rollback that names an upgrade, or nil.
+// undoOf returns a queued rollback whose spec.undo names the upgrade u, or nil if there is none.
 func (w World) undoOf(u *v1alpha1.OSUpgrade) *v1alpha1.OSUpgrade {
 	if u.Spec.Action.OrDefault() != v1alpha1.ActionUpgrade {
 		return nil

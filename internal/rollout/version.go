@@ -17,7 +17,7 @@ import (
 func SameVersion(a, b string) bool { return strings.TrimPrefix(a, "v") == strings.TrimPrefix(b, "v") }
 
 // kubernetes returns the node's Kubernetes version, for the checks of skew and downgrades.
-// That is the OS version if the OS is named after Kubernetes, and otherwise the kubelet's version.
+// The result is the OS version if the OS is named after its Kubernetes version, and otherwise the kubelet's version.
 func (r Running) kubernetes(target Release) string {
 	if !r.namedAfterKubernetes(target) {
 		r.Version, r.FromKubelet = r.Kubelet, true
@@ -25,10 +25,12 @@ func (r Running) kubernetes(target Release) string {
 	return r.comparedWith(target.kubernetes())
 }
 
-// namedAfterKubernetes reports whether the node's OS version is the version of the Kubernetes in it, and not a name such as 2026.12.1 or 1.4.0.
-// A catalog says which of the two kinds its versions are. Without a catalog, as in a rollback, the minor version must equal the kubelet's.
+// namedAfterKubernetes reports whether the node's OS version is the version of the Kubernetes that the OS contains, and not an independent
+// name such as 2026.12.1 or 1.4.0. A target from a catalog shows which kind is in use, because only a release with an independent name sets
+// Kubernetes. Without a target, as in a rollback, the OS version counts as a Kubernetes version only if its minor version equals that of
+// the kubelet.
 func (r Running) namedAfterKubernetes(target Release) bool {
-	const maxSkew = 3 // the most that a kubelet may be behind its control plane
+	const maxSkew = 3 // the most minor versions that a kubelet may be behind its control plane
 	os, osErr := version.ParseGeneric(r.Version)
 	kubelet, kubeletErr := version.ParseGeneric(r.Kubelet)
 	switch {
@@ -55,7 +57,7 @@ func (r Release) kubernetes() string { return cmp.Or(r.Kubernetes, r.Version) }
 // IsKubernetes reports whether a version looks like a Kubernetes version, which starts with "1." or "v1.".
 func IsKubernetes(v string) bool { return strings.HasPrefix(strings.TrimPrefix(v, "v"), "1.") }
 
-// checkStep fails unless the spec allows a node to go from what it runs to the target.
+// checkStep returns an error if moving the node to the target is a downgrade or skips a minor version, unless the spec allows that.
 func checkStep(spec v1alpha1.OSUpgradeSpec, node string, running Running, target Release) error {
 	step := fmt.Sprintf("node %s runs %s, so %s", node, running.Version, target.Version)
 	if target.Kubernetes != "" && !olderName(running, target) {
@@ -70,7 +72,8 @@ func checkStep(spec v1alpha1.OSUpgradeSpec, node string, running Running, target
 	return nil
 }
 
-// IsDowngrade reports whether a release is known to be older than what a node runs, by its Kubernetes or by its name.
+// IsDowngrade reports whether a release is known to be older than what a node runs, judging by the Kubernetes version or by the release's
+// name.
 func IsDowngrade(running Running, target Release) bool {
 	from, fromErr := version.ParseSemantic(running.kubernetes(target))
 	to, toErr := version.ParseSemantic(target.kubernetes())
@@ -89,15 +92,16 @@ func (r Release) Before(other Release) bool {
 	return IsDowngrade(Running{Version: other.Version, Kubelet: other.kubernetes()}, r)
 }
 
-// IsNextMinor reports whether a release has the minor version of Kubernetes after the one that a node runs, and is no pre-release.
+// IsNextMinor reports whether a release is exactly one minor version of Kubernetes ahead of what a node runs, and is not a pre-release.
 func IsNextMinor(running Running, release Release) bool {
 	v, err := version.ParseSemantic(release.kubernetes())
 	return err == nil && v.PreRelease() == "" && minorBehind(running.kubernetes(release), release.kubernetes()) && !SkipsMinor(running, release)
 }
 
-// olderName reports whether a release has a name that comes before the name of what a node runs.
+// olderName reports whether a release's name, such as 2026.12.1, is older than the name of the OS version that a node runs.
+// Two names are compared only if they differ only in their numbers, or if both consist of numbers separated by dots.
 func olderName(running Running, target Release) bool {
-	// A site that moves from versions of Kubernetes to names has nothing to compare.
+	// A name cannot be compared with a Kubernetes version, as when a cluster switches from Kubernetes versions to independent names.
 	if target.Kubernetes == "" || running.Unknown() || running.namedAfterKubernetes(Release{}) {
 		return false
 	}
@@ -148,7 +152,7 @@ func minorBehind(at, target string) bool {
 // OtherMinor reports whether two versions are known to be of different minor versions of Kubernetes.
 func OtherMinor(a, b string) bool { return minorBehind(a, b) || minorBehind(b, a) }
 
-// ChangesMinor reports whether a node would get another minor version of Kubernetes from a release.
+// ChangesMinor reports whether installing a release would change a node's minor version of Kubernetes.
 func ChangesMinor(running Running, target Release) bool {
 	return OtherMinor(running.kubernetes(target), target.kubernetes())
 }

@@ -9,26 +9,28 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// watchedAtEachEnd limits the pod lists in a large rollout: pods are listed on only this many of the first nodes that passed, and of the last.
-// The first nodes have run the image longest, and the last have the newest workloads. The Ready condition is watched on every node that passed.
+// watchedAtEachEnd limits how many pod lists a large rollout needs. Of the nodes that have passed, pods are listed only on the first
+// watchedAtEachEnd nodes, on the last watchedAtEachEnd nodes, and on any node that is marked Degraded. The first nodes have run the image
+// longest, and the last nodes have the newest workloads. The Ready condition is checked on every node that has passed.
 const watchedAtEachEnd = 5
 
-// watch holds the health of the nodes that run the new image. While any of them is unhealthy, no further node is disrupted.
-// While a node that had passed is unhealthy, no further node is confirmed either.
+// watch holds the result of a health check of the nodes that run the new image. It is unrelated to a watch of the Kubernetes API.
+// While any of those nodes is unhealthy, no further node is disrupted.
+// While a node that had already passed is unhealthy, no further node is confirmed either.
 type watch struct {
 	// missing is what must be looked up before all the nodes can be called healthy.
 	missing gate.Missing
 	// ailing is the first unhealthy node, whether it has passed or is still in its gate.
 	ailing *ailing
-	// broken is the first node that is itself unhealthy, as opposed to the workloads on it.
+	// broken is the first node that is NotReady or whose agent is failing, as opposed to a node on which only workloads fail.
 	broken *ailing
 	// degraded is the first node that became unhealthy after it had passed.
 	degraded *nodeView
-	// condemned says why no node may stay on trial any longer, or is "".
+	// condemned is the reason why every node that is on trial must go back now, or "" if there is no such reason.
 	condemned string
 }
 
-// ailing is a node and what is wrong with it.
+// ailing holds the name of an unhealthy node, and a description of its fault.
 type ailing struct{ node, ailment string }
 
 // newWatch checks the nodes that run the new image. As a side effect, it sets nodeView.ailment on each unhealthy node that had passed.
@@ -73,7 +75,8 @@ func newWatch(r *run) watch {
 		if fault.Broken {
 			w.broken = cmp.Or(w.broken, found)
 		}
-		// While pinned pods are down, a workload may fail only because it has lost its database. Its node is then not to blame.
+		// While a drain has stopped pinned pods, such as a database, a workload may fail only because it depends on them. The node that
+		// runs the failing workload is then not marked as degraded.
 		if pods.Passed && (fault.Broken || !pinnedPodsAreDown) {
 			n.ailment, w.degraded = fault.Message, cmp.Or(w.degraded, n)
 		}
@@ -81,7 +84,8 @@ func newWatch(r *run) watch {
 	return w
 }
 
-// dependsOnWatch reports whether the rollout may be about to disrupt a node, confirm one, or succeed. No pods are listed otherwise.
+// dependsOnWatch reports whether the rollout may be about to disrupt a node, confirm a node's slot, or succeed. At other times, newWatch
+// lists pods only on the nodes that are marked Degraded.
 func dependsOnWatch(r *run) bool {
 	allDone := true
 	for _, n := range r.nodes {
@@ -112,7 +116,7 @@ func watchesWorkload(r *run, query gate.Query) bool {
 	})
 }
 
-// whyCondemned says why the image must not be confirmed on any further node, or is "".
+// whyCondemned returns the reason why the image must not be confirmed on any further node, or "" if there is no such reason.
 func whyCondemned(r *run) string {
 	if undo := r.world.undoOf(r.upgrade); undo != nil {
 		return "rollback " + undo.Name + " undoes this upgrade"
@@ -126,10 +130,13 @@ func whyCondemned(r *run) string {
 	return ""
 }
 
-// hold keeps a node from its cordon or its reboot until every node on the new image is known to be healthy.
+// hold delays a node's cordon or reboot until every node on the new image is known to be healthy. A node that is going back is never
+// delayed.
 func (w watch) hold(n *nodeView) (_ transition, waiting bool) {
 	unwell := w.ailing
-	if hasStoppedPinnedPods(n) { // workloads that depend on those pods recover only after this node's reboot
+	if hasStoppedPinnedPods(n) {
+		// Workloads that depend on this node's pinned pods cannot recover until this node has rebooted. So wait only for nodes that are
+		// themselves broken, and not for failing workloads.
 		unwell = w.broken
 	}
 	switch {

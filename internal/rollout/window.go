@@ -8,18 +8,18 @@ import (
 	"slices"
 	"strings"
 	"time"
-	_ "time/tzdata" // the image has no zone files
+	_ "time/tzdata" // the container image has no time zone files
 
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
 const clockLayout = "15:04"
 
-// closed returns why no disruption may start now, and when the next window opens. Inside a window, why is "".
+// closed returns the reason why the maintenance windows allow no disruption now, and the time when the next window opens. The reason is ""
+// if a window is open, or if there are no windows.
 //
-// A window is open whenever the wall clock in its zone reads a time within it.
-// So on a daylight-saving night an hour that is skipped is lost, and one that
-// is repeated counts twice.
+// A window is open whenever the wall clock in the window's time zone shows a time between its start and its end. When daylight saving time
+// begins, a window therefore loses the skipped hour. When it ends, a window that covers the repeated hour is open both times.
 func closed(windows []v1alpha1.Window, now time.Time) (why string, opens time.Time) {
 	if len(windows) == 0 {
 		return "", now
@@ -31,7 +31,7 @@ func closed(windows []v1alpha1.Window, now time.Time) (why string, opens time.Ti
 			return fmt.Sprintf("spec.windows[%d] has the unknown time zone %q", i, w.TimeZone), now.Add(time.Hour)
 		}
 	}
-	// Two weeks, since a weekly window can fall wholly in a skipped hour.
+	// Search just over two weeks ahead, because a weekly window can fall entirely within the hour that daylight saving time skips.
 	for t := now.Truncate(time.Minute); t.Sub(now) < 15*24*time.Hour; t = t.Add(time.Minute) {
 		for i, w := range windows {
 			local := t.In(zones[i])
@@ -55,7 +55,8 @@ func within(w v1alpha1.Window, local time.Time) bool {
 		})
 	}
 	today, yesterday := local.Weekday(), (local.Weekday()+6)%7
-	// Times in the form HH:MM can be compared as strings. The string is built by hand, because Format would dominate the search in closed.
+	// Times in the form HH:MM can be compared as strings. The string is built by hand, because the function closed calls this function for
+	// every minute that it searches, and time.Format would take most of that time.
 	hour, minute, _ := local.Clock()
 	clock := string([]byte{'0' + byte(hour/10), '0' + byte(hour%10), ':', '0' + byte(minute/10), '0' + byte(minute%10)})
 	if w.Start < w.End {
@@ -66,7 +67,7 @@ func within(w v1alpha1.Window, local time.Time) bool {
 
 var windowPattern = regexp.MustCompile(`^(?:([A-Za-z,-]+) )?(\d\d?:\d\d)-(\d\d?:\d\d)(?: (\S+))?$`)
 
-// FormatWindow writes a window as ParseWindow reads it, and always with its zone.
+// FormatWindow formats a window in the syntax that ParseWindow accepts. The result always includes the time zone.
 func FormatWindow(w v1alpha1.Window) string {
 	return strings.TrimSpace(fmt.Sprintf("%s %s-%s %s", strings.Join(w.Days, ","), w.Start, w.End, cmp.Or(w.TimeZone, "UTC")))
 }
@@ -100,7 +101,7 @@ func ParseWindow(s string) (v1alpha1.Window, error) {
 	return w, nil
 }
 
-// parseDays reads a day or a range, which may go round the end of the week.
+// parseDays parses a day such as "Sat", or a range such as "Mon-Fri". A range may wrap around the end of the week, as in "Fri-Mon".
 func parseDays(days string) (first, last time.Weekday, ok bool) {
 	parse := func(name string) (day time.Weekday) {
 		for day <= time.Saturday && !strings.EqualFold(name, day.String()) && !strings.EqualFold(name, day.String()[:3]) {
@@ -116,7 +117,7 @@ func parseDays(days string) (first, last time.Weekday, ok bool) {
 	return first, last, max(first, last) <= time.Saturday
 }
 
-// WindowsClosed says why no disruption may start now, or is "".
+// WindowsClosed returns the reason why the maintenance windows allow no disruption now, or "" if they allow it.
 func WindowsClosed(windows []v1alpha1.Window, now time.Time) string {
 	why, _ := closed(windows, now)
 	return why

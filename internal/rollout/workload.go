@@ -13,9 +13,10 @@ import (
 // Workload is what a drain would have to move off a node.
 type Workload struct {
 	Pods []Pod
-	// Obstacle says why some pod may not be evicted at all.
+	// Obstacle is the reason why one of the pods may not be evicted at all, or "" if there is no such pod.
 	Obstacle string
-	// Volumes are still attached to the node, though no pod there uses them. They are looked up only after the pods have left.
+	// Volumes lists the volumes that are still attached to the node although no pod there uses them. They are looked up only after the pods
+	// have left.
 	Volumes []string
 	// Controller is set if every controller pod that is ready runs on the node.
 	Controller *ControllerPod
@@ -37,9 +38,11 @@ type Successor struct {
 	MadeBy     Move
 }
 
-// Move asks for the controller's pods to be replaced, on other nodes if there are any. The request is withdrawn as soon as a plan does not repeat it.
+// Move asks for the controller's pods to be replaced, on other nodes if there are any. The request is withdrawn as soon as a plan does not
+// repeat it.
 type Move struct {
-	// From is the node to leave. For identifies the progress object and the attempt, so that two moves from the same node differ.
+	// From is the node that the controller must leave.
+	// The field For identifies the progress object and the attempt, so that two moves from the same node differ.
 	From, For string
 }
 
@@ -48,12 +51,12 @@ type Pod struct {
 	types.NamespacedName
 
 	UID types.UID
-	// IgnoresCordon is set if the pod tolerates a cordon, or names its node itself.
+	// IgnoresCordon is set if the pod tolerates a cordon, or bypassed the scheduler because it was created with spec.nodeName already set.
 	IgnoresCordon bool
 	// Pinned is set if the pod may be unable to run on another node.
 	Pinned             bool
 	Ready, Terminating bool
-	// Refusal is why the pod's last eviction was refused.
+	// Refusal is the reason why the pod's last eviction was refused, or "".
 	Refusal string
 	// Stopped is set if the pod's containers have ended. Finalizers are the pod's finalizers.
 	Stopped    bool
@@ -62,7 +65,7 @@ type Pod struct {
 
 // workloadOf returns what a drain would have to move off a node, if that has been looked up.
 func (w World) workloadOf(node string) (_ Workload, known bool) {
-	if len(w.Nodes) == 1 { // the pods have nowhere to go
+	if len(w.Nodes) == 1 { // in a cluster with one node the pods have nowhere to go, so nothing is drained
 		return Workload{}, true
 	}
 	workload, known := w.Workloads[node]
@@ -77,7 +80,8 @@ func (w Workload) podUIDs() (uids []types.UID) {
 	return uids
 }
 
-// podsToEvict leaves out the pods that arrived in spite of the cordon, since they would only arrive again.
+// podsToEvict returns the pods that the drain must evict. It leaves out pods that ignore the cordon and arrived after the drain began,
+// because their replacements would land on the node again.
 func (w Workload) podsToEvict(foundAtStart []types.UID) []Pod {
 	return slices.DeleteFunc(slices.Clone(w.Pods), func(pod Pod) bool { return pod.IgnoresCordon && !slices.Contains(foundAtStart, pod.UID) })
 }

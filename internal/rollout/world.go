@@ -1,5 +1,5 @@
-// Package rollout decides what an OS rollout does next. The decision is a pure
-// function of the objects and the clock, and keeps the rules that docs/rollouts.md numbers.
+// Package rollout decides what an OS rollout does next. The decision is a pure function of the objects and the clock, and it obeys the
+// numbered rules in docs/rollouts.md.
 //
 // A decision goes through four steps for each node:
 //
@@ -8,8 +8,8 @@
 //  3. The scheduler (scheduler.go) grants what the transition claims. Handlers only ask the scheduler questions.
 //  4. Plan.add (plan.go) collects the transition. Its kind (transition.go) decides whether the plan needs a fresh read.
 //
-// A plan holds at most one write per node, each conditional on what was read,
-// so stopping between any two writes leaves a state that the next plan takes up.
+// A plan holds at most one write per node, and each write fails if its object has changed since it was read. The controller can therefore
+// stop between any two writes, and the next plan continues from the objects as they are.
 package rollout
 
 import (
@@ -30,21 +30,23 @@ type World struct {
 	OSNodes  map[string]*v1alpha1.OSNode
 	// APIServer is the API server's version.
 	APIServer string
-	// Build is the controller's version, which every agent must share. It is "" if that is not known.
+	// Build is the controller's version, or "" if the version is not known. An agent gets work only if it has the same version.
 	Build string
 
-	// Resolution is supplied when a plan has NeedsImage.
+	// Resolution is the result of the catalog lookup. The caller supplies it after a plan has set NeedsImage.
 	Resolution *Resolution
-	// Workloads are supplied, by node, for a plan's NeedsPods.
+	// Workloads holds, by node name, what a drain would have to move. The caller supplies it for the nodes in a plan's NeedsPods.
 	Workloads map[string]Workload
-	// Lists are supplied for a plan's NeedsLists, and Jobs, by name, for its NeedsJobs.
+	// Lists holds the pod lists that a plan has asked for in NeedsLists.
+	// Jobs holds, by name, the state of the Jobs that a plan has asked for in NeedsJobs.
 	Lists gate.Lists
 	Jobs  map[string]JobState
-	// Wanted is supplied for a plan's NeedsOwners. It holds how many pods each owner wants.
+	// Wanted holds how many pods each owner (such as a ReplicaSet) wants. The caller supplies it for the owners in a plan's NeedsOwners.
 	Wanted map[v1alpha1.PodOwner]int32
-	// Leases are supplied, by node, for a plan's NeedsLeases. Each is the renewal time of the kubelet's Lease, or "" if there is none.
+	// Leases holds, by node name, the renewal time of the kubelet's Lease, or "" if the node has no Lease. The caller supplies it for the
+	// nodes in a plan's NeedsLeases.
 	Leases map[string]string
-	// TestPods is nil until it is supplied for a plan's NeedsTestPods. It holds all test pods by name.
+	// TestPods holds all test pods by name. It is nil until the caller supplies it, after a plan has set NeedsTestPods.
 	TestPods map[string]TestPodState
 }
 
@@ -53,8 +55,8 @@ type Resolution struct {
 	Release
 	// Problem is set instead of Release if the catalog is invalid or a CronJob is missing.
 	Problem string
-	// RetryAt is set as well if the catalog cannot be reached. It is when the catalog will be tried again.
+	// RetryAt is when the catalog will be tried again. It is set, together with Problem, only if the catalog cannot be reached.
 	RetryAt time.Time
-	// PeerToken is a random token with which the rollout's nodes copy chunks from each other.
+	// PeerToken is a random token that authorizes the rollout's nodes to copy chunks of the image from each other.
 	PeerToken string
 }

@@ -57,7 +57,7 @@ func (c *Cache) Run(ctx context.Context) error {
 // Changed returns a channel that signals when an object has changed since the last receive. The channel must have only one reader.
 func (c *Cache) Changed() <-chan struct{} { return c.changed }
 
-// Err says why the cache cannot be relied on, or is nil.
+// Err returns the reason why the cache cannot be relied on, or nil if it can.
 func (c *Cache) Err() error {
 	return errors.Join(c.upgrades.Err(), c.progress.Err(), c.nodes.Err(), c.osNodes.Err())
 }
@@ -74,12 +74,14 @@ func (c *Cache) World() rollout.World {
 }
 
 // Refresh reads the upgrades, progress objects and Nodes from the API server again.
-// OSNodes need no refresh: a stale OSNode names an earlier boot, and decisions do not trust it.
+// OSNodes are not refreshed. Each OSNode names the boot that it describes, and decisions do not trust an OSNode from an earlier boot.
 func (c *Cache) Refresh(ctx context.Context) error {
 	return all(ctx, c.upgrades.Refresh, c.progress.Refresh, c.nodes.Refresh)
 }
 
-// Sync does the work of Refresh for the controller. The controller may write, and its traffic must not grow with the square of the node count.
+// Sync brings the same objects up to date as Refresh, and is meant for the controller. Listing every object before each node's steps would
+// make the controller's traffic grow with the square of the node count. In a large cluster, Sync therefore uses writer to annotate one Node
+// and one progress object, and waits for the watches to deliver those changes (see kube.Cache.Sync).
 func (c *Cache) Sync(ctx context.Context, writer *kube.Client) error {
 	return kube.Together(
 		func() error { return c.upgrades.Refresh(ctx) },
@@ -92,12 +94,12 @@ func (c *Cache) Sync(ctx context.Context, writer *kube.Client) error {
 	)
 }
 
-// Load fills the cache once, for a command.
+// Load fills the cache once, for a command that does not need to watch for changes.
 func (c *Cache) Load(ctx context.Context) error {
 	return all(ctx, c.upgrades.Load, c.progress.Load, c.nodes.Load, c.osNodes.Load, c.AskVersion)
 }
 
-// AskVersion brings the API server's version up to date.
+// AskVersion reads the API server's version into the cache, unless the cached version is younger than serverVersionTTL.
 func (c *Cache) AskVersion(ctx context.Context) error {
 	if last := c.server.Load(); last != nil && time.Since(last.at) < serverVersionTTL {
 		return nil
@@ -113,7 +115,7 @@ func all(ctx context.Context, calls ...func(context.Context) error) error {
 	return kube.Each(calls, func(_ int, call func(context.Context) error) error { return call(ctx) })
 }
 
-// Observe stores an object that the API server returned.
+// Observe stores an object that the API server returned, so that the cache shows a write before the watch delivers it.
 func (c *Cache) Observe(o rollout.Object) {
 	switch o := o.(type) {
 	case *v1alpha1.OSUpgrade:

@@ -21,7 +21,7 @@ func Add(catalog string, e Entry, stable bool, oldChecksum string) (edited strin
 	}
 	e.Arch = e.architecture()
 	if err := e.addTo(&rollout.Release{Images: map[string]v1alpha1.Image{}}, e.Version); err != nil {
-		return "", false, fmt.Errorf("the new entry: %w", err)
+		return "", false, fmt.Errorf("cannot add the entry: %w", err)
 	}
 	edited, err = edit(catalog, func(root *yaml.Node) (err error) {
 		if stable {
@@ -75,7 +75,8 @@ func (e Entry) sameAs(item *yaml.Node) bool {
 	return item.Kind == yaml.MappingNode && rollout.SameVersion(version, e.Version) && other.architecture() == e.Arch
 }
 
-// checkOwnFile fails if the entry's file would take the place of the file that another entry names.
+// checkOwnFile returns an error if the new entry's image file would replace the file of a different, existing entry, which is given as
+// item.
 func (e Entry) checkOwnFile(item *yaml.Node, oldChecksum string) error {
 	var other Entry
 	_ = item.Decode(&other) // a field of the wrong type stays empty

@@ -1,4 +1,5 @@
-// Package catalog reads lists of OS images, and picks one.
+// Package catalog fetches, verifies, parses and edits catalogs, which are lists of OS images. It also finds the images for a version or a
+// channel.
 package catalog
 
 import (
@@ -20,13 +21,13 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// MaxBytes is the most that a catalog may hold.
+// MaxBytes is the maximum size of a catalog.
 const MaxBytes = 1 << 20
 
 // Stable is the name of the channel that the catalog's top-level key "stable" defines.
 const Stable = "stable"
 
-// The limits of the resources' schema.
+// These limits repeat the limits in the CRDs' schema.
 const (
 	maxURLBytes     = 4096
 	maxVersionBytes = 64
@@ -40,7 +41,7 @@ type document struct {
 	Images   []yaml.Node
 }
 
-// Entry is one image, as a catalog has it.
+// Entry is one item in a catalog's list of images.
 type Entry struct {
 	Version, Kubernetes, Arch, URL, Checksum, Index string
 	Withdrawn                                       bool
@@ -50,7 +51,7 @@ type Entry struct {
 // ErrWithdrawn is the error for a version that the catalog has withdrawn.
 var ErrWithdrawn = errors.New("it is withdrawn")
 
-// Parsed is a catalog whose text has been read.
+// Parsed is a catalog that Parse has decoded.
 type Parsed struct {
 	// Serial is 0 if the catalog has none.
 	Serial int64
@@ -59,7 +60,7 @@ type Parsed struct {
 	entries []listedEntry
 }
 
-// listedEntry is an entry as far as it could be read. A field of the wrong type stays empty.
+// listedEntry is an entry together with its YAML node and any error from decoding it. A field of the wrong type stays empty.
 type listedEntry struct {
 	Entry
 
@@ -119,7 +120,7 @@ func Resolve(content, want string) (rollout.Release, error) {
 // IsChannel reports whether a name is that of a channel, and not of a version.
 func (c *Parsed) IsChannel(name string) bool { return name == Stable || c.doc.Channels[name] != "" }
 
-// Releases returns every version that can be resolved.
+// Releases returns the release of every version whose entries are valid and not withdrawn.
 func (c *Parsed) Releases() (releases []rollout.Release) {
 	entries := map[string][]listedEntry{}
 	for _, e := range c.entries {
@@ -170,8 +171,9 @@ func resolveAmong(entries []listedEntry, want string) (release rollout.Release, 
 		case v != "":
 			listed = append(listed, v)
 		case strings.TrimSpace(e.Version) == want:
-			return release, fmt.Errorf("entry %s on line %d: its version is not one of Kubernetes, such as v1.35.3, so give the entry the key kubernetes", want, item.Line)
-		case item.Kind == yaml.MappingNode: // the decoding error for any other kind of node would quote the node's content
+			return release, fmt.Errorf("entry %s on line %d: its version is not a Kubernetes version such as v1.35.3, so give the entry the key kubernetes", want, item.Line)
+		case item.Kind == yaml.MappingNode:
+			// Report a decoding error only for a mapping. For any other kind of YAML node, the error would quote the node's content.
 			unread = cmp.Or(unread, err)
 		}
 	}
@@ -210,7 +212,7 @@ func (e Entry) addTo(release *rollout.Release, version string) (err error) {
 	}
 	switch {
 	case !archPattern.MatchString(e.architecture()):
-		return fmt.Errorf("its arch %q is not one such as arm64 or amd64", text.Clip(e.Arch, 40))
+		return fmt.Errorf("its arch %q is not an architecture such as arm64 or amd64", text.Clip(e.Arch, 40))
 	case len(release.Images) > 0 && kubernetes != release.Kubernetes:
 		return errors.New("its kubernetes differs from that of another entry of the version")
 	}
@@ -262,7 +264,8 @@ func usable(u *url.URL) bool {
 	return (u.Scheme == "http" || u.Scheme == "https") && u.Host != ""
 }
 
-// Spell gives a Kubernetes version its leading "v", and leaves any other name as it is.
+// Spell returns the canonical form of a version. A Kubernetes version gets a leading "v", and any other valid name is only trimmed of
+// spaces.
 func Spell(v string) (string, error) {
 	normal, err := normalize(v)
 	v = strings.TrimSpace(v)

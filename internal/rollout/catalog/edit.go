@@ -13,7 +13,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
-// edit changes a catalog, which may be empty, and raises its serial. Comments stay, and JSON stays JSON.
+// edit applies a change to a catalog, which may be empty, and increments the catalog's serial number.
+// YAML comments are preserved, and a catalog in JSON is written back as JSON.
 func edit(content string, change func(root *yaml.Node) error) (string, error) {
 	document, err := editable(content)
 	if err != nil {

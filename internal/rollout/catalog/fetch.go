@@ -14,7 +14,7 @@ import (
 
 const (
 	fetchTimeout = 10 * time.Second
-	// There are only a few tries, because a user or the controller's other work is waiting.
+	// A download is tried only a few times, because it keeps a user waiting or delays the controller's other work.
 	fetchTries, fetchBackoff = 3, 500 * time.Millisecond
 )
 
@@ -23,11 +23,12 @@ func Fetch(ctx context.Context, address, caBundle, publicKey string) (string, er
 	return (&Fetcher{URL: address, CABundle: caBundle, PublicKey: publicKey}).Fetch(ctx)
 }
 
-// Fetcher downloads one catalog again and again. While the catalog is unchanged, that takes one conditional request.
+// Fetcher downloads the same catalog repeatedly. While the catalog is unchanged, each fetch costs only one conditional request.
 type Fetcher struct {
 	URL, CABundle, PublicKey string
 
-	// content is the last good catalog, and conditions are the headers that ask whether it has changed.
+	// content is the last catalog that was fetched successfully. conditions holds the request headers that ask the server whether the
+	// catalog has changed since then.
 	content    string
 	conditions http.Header
 }
@@ -37,7 +38,7 @@ type temporaryError struct{ error }
 
 func (e temporaryError) Unwrap() error { return e.error }
 
-// IsTemporary reports whether an error of Fetch says only that the server cannot be reached now.
+// IsTemporary reports whether an error from Fetch means only that the server is unavailable for now, so that a later fetch may succeed.
 func IsTemporary(err error) bool {
 	_, temporary := errors.AsType[temporaryError](err)
 	return temporary

@@ -13,7 +13,7 @@ import (
 
 var suffixPattern = regexp.MustCompile(`^[-.0-9A-Za-z_]{1,64}$`)
 
-// patches returns the entry's patches in the spelling that the resources' schema takes.
+// patches validates the entry's patches, and returns them normalized to the form that the CRDs' schema accepts.
 func (e Entry) patches() (patches []v1alpha1.Patch, err error) {
 	if len(e.Patches) > v1alpha1.MaxPatches {
 		return nil, fmt.Errorf("it has %d patches, and the limit is %d", len(e.Patches), v1alpha1.MaxPatches)

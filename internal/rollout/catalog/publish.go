@@ -15,7 +15,7 @@ import (
 
 var channelPattern = regexp.MustCompile(`^[a-z][a-z0-9-]{0,31}$`)
 
-// Promote returns a catalog in which a channel names a version.
+// Promote returns the catalog's text, edited so that the channel points to the given version.
 func Promote(content, version, channel string) (string, error) {
 	c, err := Parse(content)
 	if err != nil {
@@ -43,13 +43,14 @@ func setChannel(root *yaml.Node, channel, version string) error {
 		return fmt.Errorf("its channels, on line %d, are not a mapping", holder.Line)
 	}
 	if anchored(value(holder, channel)) {
-		return fmt.Errorf("its %s has an anchor, so entries would change with it: edit it by hand", channel)
+		return fmt.Errorf("its channel %s has an anchor, so entries would change with it: edit it by hand", channel)
 	}
 	set(holder, channel, version)
 	return nil
 }
 
-// Withdraw returns a catalog in which every entry of a version is withdrawn, and the channels that still name that version.
+// Withdraw returns the catalog's text, edited so that every entry of the given version is marked as withdrawn. It also returns the channels
+// that still point to that version.
 func Withdraw(content, version string) (edited string, channels []string, err error) {
 	c, err := Parse(content)
 	if err != nil {
@@ -81,7 +82,7 @@ func Withdraw(content, version string) (edited string, channels []string, err er
 	return edited, channels, err
 }
 
-// Of returns a catalog that lists one release alone.
+// Of returns the text of a catalog that lists only the given release.
 func Of(release rollout.Release) string {
 	var entries []map[string]any
 	for _, arch := range slices.Sorted(maps.Keys(release.Images)) {

@@ -29,7 +29,7 @@ func ParseKey(file string) (string, error) {
 }
 
 // Read returns a catalog's text. If a public key is given, the catalog's bytes must match its signature.
-// load returns the content of the file whose name is the catalog's name followed by suffix.
+// The function load must return the content of the file whose name is the catalog's name followed by suffix.
 func Read(publicKey string, load func(suffix string) ([]byte, error)) (string, error) {
 	raw, err := load("")
 	if err != nil {
@@ -57,7 +57,8 @@ func verify(catalog, file []byte, publicKey string) error {
 	if len(file) > maxSignatureBytes {
 		return fmt.Errorf("it is larger than the limit of %s", text.Bytes(maxSignatureBytes))
 	}
-	// The signature covers the raw bytes of the trusted comment, so the file is decoded only if it starts with a byte order mark.
+	// Convert the file to UTF-8 only if it starts with a byte order mark. Otherwise its bytes must stay as they are, because the signature
+	// covers the raw bytes of minisign's "trusted comment" line.
 	file, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), file)
 	if err != nil {
 		return err

@@ -10,8 +10,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Unsettled returns the name of a pod for which it is too early to tell whether the gate should expect it to be ready, or "".
-// Such a pod has only just restarted, or is still starting on a node that has only just become Ready.
+// Unsettled returns the name of a pod that has only just restarted, or that is still starting on a node that has only just become Ready. It
+// is too early to tell whether the gate should expect such a pod to be ready. Unsettled returns "" if there is no such pod.
 func Unsettled(pods []Pod, nodeReadySince, now time.Time) string {
 	justBooted := now.Sub(nodeReadySince) <= SteadyAfter
 	for _, pod := range pods {
@@ -41,7 +41,8 @@ func (c Cluster) Baseline(node string, evicted []types.UID, earlier *v1alpha1.Ga
 		} else {
 			expectPod(&baseline, pod, c.Now)
 		}
-		// A pod that stays may be replaced too, if the shutdown ends it or the reboot takes long.
+		// Record the replicas even for a pod that is not evicted. Such a pod may also be replaced, if the node's shutdown terminates it or
+		// the reboot takes a long time.
 		if pod.Replicas.Owner != "" {
 			r.expectReplicas(&baseline, pod, leaving[pod.Replicas])
 		}
@@ -86,7 +87,8 @@ func (r *reader) expectReplicas(baseline *v1alpha1.GateStatus, pod Pod, leaving 
 	e := &baseline.Replicas[i]
 	e.Kind, e.Name, e.Pinned, e.Proven = pod.Owner.Kind, pod.Owner.Name, pod.Pinned, proven
 	e.Ready, e.Unready = max(e.Ready, ready), min(e.Unready, unready)
-	e.Evicted = max(e.Evicted, leaving) // a pod that an earlier drain evicted may still have nowhere to go
+	// Keep the count from an earlier drain, because the replacements of the pods that it evicted may still be unschedulable.
+	e.Evicted = max(e.Evicted, leaving)
 }
 
 // Coverage groups workloads by whether a gate would watch them. Each list is sorted, and holds names for display.
@@ -96,7 +98,7 @@ type Coverage struct {
 	Ignored []string
 }
 
-// CoverageOf tells which workloads the gates of some nodes would watch, given the pods on those nodes.
+// CoverageOf takes the pods on some nodes, and returns which of their workloads the nodes' gates would watch and which they would ignore.
 func CoverageOf(pods []Pod, now time.Time) Coverage {
 	watched, ignored := sets.New[string](), sets.New[string]()
 	for _, pod := range pods {
@@ -111,7 +113,8 @@ func CoverageOf(pods []Pod, now time.Time) Coverage {
 	return Coverage{Watched: sets.List(watched), Ignored: sets.List(ignored.Difference(watched))}
 }
 
-// Unproven returns the sorted workloads that have a ready pod on some of the given nodes, but not on any of those nodes that is upgraded.
+// Unproven returns the sorted names of the workloads that have not been seen to work on the new image. Among the given nodes, such a
+// workload has ready pods only on nodes that are not upgraded.
 func (c Cluster) Unproven(nodes []string) ([]string, Missing) {
 	r := &reader{Cluster: c}
 	proven, all := sets.New[string](), sets.New[string]()

@@ -36,8 +36,9 @@ func (c Cluster) AfterDrain(node string, expected *v1alpha1.GateStatus, evicted 
 	return k.result(expected, soaking)
 }
 
-// AfterReboot checks that the node's agent and all that its baseline expects are ready again. displaced says, by workload,
-// how many replicas may lack a node because a node is cordoned. If soaking is set, a restart since the soak began is a fault.
+// AfterReboot checks that the node's agent, and every pod and workload in the node's baseline, are ready again.
+// The map displaced says, by workload, how many replicas may be unschedulable because some node is cordoned.
+// If soaking is set, a restart since the soak began is a fault.
 func (c Cluster) AfterReboot(node string, expected *v1alpha1.GateStatus, displaced map[Query]int32, soaking bool) Result {
 	k := &checker{reader: reader{Cluster: c}, node: node, rebooted: true}
 	if pods, known := k.list(Query{Node: node}); known {
@@ -63,7 +64,7 @@ type checker struct {
 	rebooted bool
 	evicted  []types.UID
 
-	// unready are the pods that should be ready, and absent describes the workloads whose pods do not exist.
+	// unready holds the pods that should be ready and are not. absent holds a message for each workload whose expected pods do not exist.
 	unready []Pod
 	absent  []string
 	// onNewImage are the watched pods that run on the new image.
@@ -98,7 +99,8 @@ func (k *checker) checkPod(before v1alpha1.ExpectedPod, pods []Pod) {
 	k.unready = append(k.unready, unready...)
 }
 
-// checkReplicas checks a workload whose pods may be on any node. Up to displaced of those pods may be unschedulable.
+// checkReplicas checks a workload whose pods may be on any node. The parameter displaced is how many of those pods may be unschedulable
+// without causing a fault.
 func (k *checker) checkReplicas(before v1alpha1.ExpectedReplicas, displaced int32) {
 	pods, known := k.list(QueryFor(before))
 	var ready, excused int32
@@ -122,14 +124,16 @@ func (k *checker) checkReplicas(before v1alpha1.ExpectedReplicas, displaced int3
 	case !known || ready+excused >= before.Ready: // replicas that were added since are not waited for
 	case len(unready) > int(before.Unready):
 		k.unready = append(k.unready, newlyUnready(unready, int(before.Unready), k.Upgraded)...)
-	case excused > 0: // a StatefulSet creates no further pod while one is pending
+	case excused > 0:
+		// Missing replicas are not a fault here, because a StatefulSet creates no further pods while one of its pods is pending.
 	default:
 		k.checkScale(before, ready)
 	}
 }
 
 // newlyUnready returns the unready pods to report.
-// The pods on the new image are left out if there are so few that they may be the replicas that were already failing.
+// If no more pods are unready on upgraded nodes than were failing before the drain, those pods are left out, because they may be the
+// replicas that were already failing.
 func newlyUnready(unready []Pod, failingBefore int, upgraded func(string) bool) []Pod {
 	elsewhere := slices.DeleteFunc(slices.Clone(unready), func(pod Pod) bool { return upgraded(pod.Node) })
 	if len(unready)-len(elsewhere) <= failingBefore {
@@ -138,7 +142,8 @@ func newlyUnready(unready []Pod, failingBefore int, upgraded func(string) bool) 
 	return unready
 }
 
-// checkScale checks a workload that has fewer pods than before. That is a fault unless someone has deleted, scaled or edited the workload.
+// checkScale checks a workload that has fewer pods than before. The shortfall is a fault unless someone has deleted, scaled or edited the
+// workload.
 func (k *checker) checkScale(before v1alpha1.ExpectedReplicas, ready int32) {
 	_, revision, _ := strings.Cut(before.Revision, "=")
 	owner := v1alpha1.PodOwner{Kind: before.Kind, Namespace: before.Namespace, Name: before.Name, UID: before.Owner, Revision: revision}
@@ -161,10 +166,11 @@ func (k *checker) result(expected *v1alpha1.GateStatus, soaking bool) Result {
 			result.Fault = Fault{Message: pod.describe(k.node) + " has restarted" + pod.details(""), Pod: pod.Name, Nodes: []string{pod.Node}, Broken: pod.Agent}
 		}
 	}
-	if len(restarts) > 0 { // an empty map must stay nil, as it is when read back from the API server
+	if len(restarts) > 0 {
+		// Leave Restarts nil if there are no restarts, so that the status compares equal after it is read back from the API server.
 		result.Restarts = restarts
 	}
-	// Of several faults, one that points to the new image must not be hidden by one that does not.
+	// If there are several faults, prefer a fault on a node with the new image, so that an unrelated fault cannot hide a bad image.
 	var faults []Fault
 	if len(k.unready) > 0 {
 		faults = append(faults, k.unreadyFault())
@@ -182,10 +188,10 @@ func (k *checker) result(expected *v1alpha1.GateStatus, soaking bool) Result {
 	return result
 }
 
-// unreadyFault returns the fault for the unready pods. Its message names the pod that says most about the
-// image: the agent, or else a pod on this node, or else a pod on another upgraded node.
+// unreadyFault returns the fault for the unready pods. The message names the pod that is the strongest evidence against the image: the
+// agent's pod, or else a pod on this node, or else a pod on another upgraded node.
 func (k *checker) unreadyFault() Fault {
-	// After the reboot, a replica that has no node counts against the node that it came from.
+	// After the reboot, a replica that is not scheduled on any node counts as failing on the node that is being checked.
 	nodeOf := func(pod Pod) string {
 		if pod.Node == "" && k.rebooted {
 			return k.node

@@ -1,5 +1,6 @@
 // Package gate judges whether a node and its workloads are healthy: before a drain, after the drain, after the reboot, and later on.
-// Its functions are pure. A function that lacks an input returns what is missing, and is called again with the answer.
+// The package's functions are pure. A function that lacks an input returns a Missing value. The caller then looks that input up, and calls
+// the function again.
 package gate
 
 import (
@@ -12,14 +13,15 @@ import (
 const (
 	// Poll is how often a gate looks at its pods and its Job.
 	Poll = 2 * time.Second
-	// MinSoak is the shortest soak for pods. It is longer than the moment for which a crashing pod is ready, and than the gap before a pod is replaced.
+	// MinSoak is the shortest soak for pods. It is chosen to outlast both the brief time for which a crashing pod can be ready, and the
+	// delay before a failed pod is replaced.
 	MinSoak = 10 * time.Second
 )
 
-// Lists holds the answers to queries.
+// Lists maps each Query that has been looked up to the pods that it selects.
 type Lists map[Query][]Pod
 
-// Cluster is what a gate has been told about the cluster.
+// Cluster holds the facts about the cluster that the caller supplies to a gate.
 type Cluster struct {
 	Now   time.Time
 	Lists Lists
@@ -29,7 +31,8 @@ type Cluster struct {
 	Upgraded func(node string) bool
 }
 
-// Missing is what a gate needs and was not told. While anything is missing, the gate's answer means nothing.
+// Missing lists the inputs that a gate needs and that the Cluster does not hold. While anything is missing, the gate's other results must
+// be ignored.
 type Missing struct {
 	Lists  []Query
 	Owners []v1alpha1.PodOwner
@@ -53,10 +56,11 @@ func (r *reader) list(query Query) (pods []Pod, known bool) {
 	return pods, known
 }
 
-// wanted returns how many pods an owner wants, or 0 if the gate cannot look up owners of that kind.
+// wanted returns how many pods an owner wants. It returns 0 for a kind of owner that the gate cannot look up.
 func (r *reader) wanted(owner v1alpha1.PodOwner) int32 {
 	switch owner.Kind {
-	case KindNode: // no edit through the API removes a static pod for good
+	case KindNode:
+		// A static pod is always wanted: if its mirror pod is deleted through the API, the kubelet recreates it.
 		return 1
 	case KindDaemonSet, KindReplicaSet, KindStatefulSet:
 		wanted, known := r.Wanted[owner]
@@ -68,16 +72,17 @@ func (r *reader) wanted(owner v1alpha1.PodOwner) int32 {
 	return 0
 }
 
-// Fault is what keeps a node from going on. The zero Fault is none.
+// Fault describes a problem that keeps a node from proceeding. The zero Fault means that there is no problem.
 type Fault struct {
 	Message string
-	// Pod is the namespace and the name of the pod that Message is about, if it is about one.
+	// Pod names the pod that Message is about, as NAMESPACE/NAME. It may be "".
 	Pod string
 	// Nodes are the nodes on which something fails.
 	Nodes []string
 	// Broken is set if the node itself does not work, as opposed to a workload on it.
 	Broken bool
-	// Since is the earliest time at which the thing that fails could have been ready, if that is known.
+	// Since is when the failing pod was created, and so the earliest time at which it could have been ready. It is zero if that time is not
+	// known.
 	Since time.Time
 	// Final is set if there is no point in waiting any longer.
 	Final bool
@@ -86,7 +91,8 @@ type Fault struct {
 // None reports whether there is no fault.
 func (f Fault) None() bool { return f.Message == "" }
 
-// maxLapses is how often a soak may be interrupted before the next fault is final. Without it, a pod that keeps crashing would restart the soak forever.
+// maxLapses is the number of interruptions of the soak at which a fault becomes final, provided that the gate's timeout has also passed.
+// Without this limit, a pod that keeps crashing would restart the soak forever.
 const maxLapses = 3
 
 // Clock holds the times from which Judge decides whether a gate's wait has timed out.
@@ -98,8 +104,10 @@ type Clock struct {
 	Timeout time.Duration
 }
 
-// Judge makes a fault final once it has lasted for the timeout, or the timeout has passed and faults keep interrupting the soak.
-// A pod that was created late still gets the whole timeout, but a series of such pods can no more than double the wait.
+// Judge marks a fault as final in two cases: the fault has lasted for c.Timeout, or c.Timeout has passed since the wait began and the soak
+// has been interrupted at least maxLapses times.
+// A failing pod that was created during the wait gets the whole timeout, counted from its creation. So that a series of new pods cannot
+// extend the wait forever, this extension ends once the fault has lasted for twice the timeout.
 func (c Clock) Judge(fault Fault, now time.Time) Fault {
 	switch {
 	case fault.None() || fault.Final:

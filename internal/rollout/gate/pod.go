@@ -21,7 +21,7 @@ const (
 	KindDaemonSet   = "DaemonSet"
 	KindReplicaSet  = "ReplicaSet"
 	KindStatefulSet = "StatefulSet"
-	// KindNode owns the static pods.
+	// KindNode is the kind of owner that a static pod has.
 	KindNode = "Node"
 )
 
@@ -35,18 +35,21 @@ type Query struct {
 	Revision string
 }
 
-// Pod is all that a gate needs of a pod.
+// Pod holds the facts about a pod that a gate needs.
 type Pod struct {
 	// Name has the form namespace/name.
 	Name, Node string
 	UID        types.UID
 	Created    time.Time
-	// Workload names what the pod belongs to, for people: "deployment shop/web".
+	// Workload names the pod's workload for use in messages, such as "deployment shop/web".
 	Workload string
 	Owner    v1alpha1.PodOwner
-	// Key and Container are as in an ExpectedPod.
+	// Key identifies the pod across a reboot. It is NAMESPACE/NAME, or NAMESPACE/daemonset/NAME for a DaemonSet's pod. "@REVISION" is
+	// appended if the pod has a revision label.
+	// Container is a prefix of the ID of the pod's first container. If the ID is unchanged after a reboot, the pod's status is out of date.
 	Key, Container string
-	// Replicas is the query for the pod and its siblings. Its Owner is set only if a pod on any other node could replace this pod.
+	// Replicas is the query that selects this pod and the other replicas of the same owner and revision. Replicas.Owner is set only if a
+	// replacement could run on another node, so it is empty for a DaemonSet's pod, a static pod, and a pod with no owner.
 	Replicas Query
 	// Agent is set for the pod of our own node agent.
 	Agent bool
@@ -60,11 +63,11 @@ type Pod struct {
 	Crashing bool
 	// Restarts is the sum of the restart counts of the pod's containers.
 	Restarts int32
-	// Restarted is the last time that a running container was restarted.
-	// RanBriefly is set if that container's previous run was short, and was not ended by a reboot.
+	// Restarted is the time of the most recent restart among the pod's running containers.
+	// RanBriefly is set if that container's previous run was shorter than SteadyAfter, and was not ended by a reboot.
 	Restarted  time.Time
 	RanBriefly bool
-	// Cause is Kubernetes' word for why the pod is not ready, if there is one.
+	// Cause is the reason that Kubernetes gives for the pod not being ready, such as "CrashLoopBackOff", or "".
 	Cause string
 	// Exit says how a container last failed, such as "exit code 137, OOMKilled", or is "".
 	Exit string
@@ -107,7 +110,7 @@ func Trim(pod *corev1.Pod) (Pod, bool) {
 	return p, true
 }
 
-// identify fills in what the pod belongs to, and how its successor can be recognized.
+// identify sets the fields that name the pod's owner and workload, and the fields by which the pod's replacement can be recognized.
 func (p *Pod) identify(pod *corev1.Pod, owner *metav1.OwnerReference) {
 	var revision string
 	p.Replicas.Namespace = pod.Namespace
@@ -131,7 +134,8 @@ func (p *Pod) identify(pod *corev1.Pod, owner *metav1.OwnerReference) {
 	}
 }
 
-// describeOwner names a ReplicaSet by its Deployment, whose name lacks the revision.
+// describeOwner returns an owner's kind and name for use in messages. A ReplicaSet whose name ends in the revision is described as its
+// Deployment, whose name is the same without that suffix.
 func describeOwner(owner v1alpha1.PodOwner, revision string) string {
 	if name, found := strings.CutSuffix(owner.Name, "-"+revision); found && owner.Kind == KindReplicaSet {
 		return "deployment " + owner.Namespace + "/" + name
@@ -139,10 +143,10 @@ func describeOwner(owner v1alpha1.PodOwner, revision string) string {
 	return strings.ToLower(owner.Kind) + " " + owner.Namespace + "/" + owner.Name
 }
 
-// crashReasons are the kubelet's words for a container that has failed, or that the runtime cannot start.
+// crashReasons are the waiting reasons that the kubelet reports for a container that has failed, or that the runtime cannot start.
 var crashReasons = []string{"CrashLoopBackOff", "RunContainerError", "CreateContainerError"}
 
-// endedByReboot is the runtime's reason for a container that it found dead after a reboot.
+// endedByReboot is the termination reason that the container runtime reports for a container that it found dead after a reboot.
 const endedByReboot = "Unknown"
 
 func (p *Pod) noteContainer(c corev1.ContainerStatus) {
@@ -162,7 +166,8 @@ func (p *Pod) noteContainer(c corev1.ContainerStatus) {
 	}
 }
 
-// IsPinned reports whether a pod may be unable to run on another node: it has a volume claim, or it selects its node.
+// IsPinned reports whether a pod may be unable to run on another node. That is the case if the pod has a PersistentVolumeClaim, a required
+// node affinity, or a node selector on any label other than the OS and the architecture.
 func IsPinned(pod *corev1.Pod) bool {
 	for key := range pod.Spec.NodeSelector {
 		if key != corev1.LabelOSStable && key != corev1.LabelArchStable {
@@ -186,7 +191,8 @@ func (p Pod) justRestarted(now time.Time) bool {
 // IsSteady reports whether a gate can expect the pod to be ready again after a reboot.
 func (p Pod) IsSteady(now time.Time) bool { return p.Ready && !p.justRestarted(now) }
 
-// describe returns the pod's name for a message about a node. The pod's own node is added if it is a different node.
+// describe returns the pod's name for use in a message about the node that the parameter names. If the pod runs on a different node, the
+// result names that node too.
 func (p Pod) describe(about string) string {
 	name := "pod " + p.Name
 	if p.Agent {
@@ -202,7 +208,7 @@ func (p Pod) notReady(about string) string {
 	return p.describe(about) + " is not ready" + p.details(p.Cause)
 }
 
-// details puts a cause, which may be "", and the pod's last exit in parentheses.
+// details returns the cause and the pod's last exit in parentheses, for appending to a message. It returns "" if both are empty.
 func (p Pod) details(cause string) string {
 	switch {
 	case cause == "" && p.Exit == "":

@@ -7,7 +7,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// recoveryTime is how long a pod on a node that has passed must run after a restart before the rollout goes on.
+// recoveryTime applies to a pod that restarts on a node that has already passed. The pod must run for this long before the rollout
+// continues.
 const recoveryTime = 2 * time.Minute
 
 // Watch holds the inputs for checking a node that runs the new image while other nodes are upgraded.
@@ -20,7 +21,8 @@ type Watch struct {
 	Watches func(Query) bool
 }
 
-// Ailment returns what is wrong with the pods on a node that runs the new image. A fault of the agent comes first.
+// Ailment returns a fault of the pods on a node that runs the new image, or the zero Fault if the pods are healthy. A fault of the agent's
+// pod takes precedence over other faults.
 func (c Cluster) Ailment(w Watch) (fault Fault, _ Missing) {
 	r := &reader{Cluster: c}
 	pods, _ := r.list(Query{Node: w.Node})
@@ -30,7 +32,7 @@ func (c Cluster) Ailment(w Watch) (fault Fault, _ Missing) {
 			continue
 		}
 		stays := pod.Agent || (w.Expected != nil && slices.ContainsFunc(w.Expected.Pods, func(e v1alpha1.ExpectedPod) bool { return e.Key == pod.Key }))
-		// A replica that is not ready may just have arrived from a node that is being drained.
+		// A replica that is merely not ready is not a fault, because it may just have arrived from a node that is being drained.
 		ails := restarted || pod.Crashing || (stays && w.Passed)
 		switch {
 		case !ails || (!stays && !w.Watches(pod.Replicas)):
@@ -46,7 +48,8 @@ func (c Cluster) Ailment(w Watch) (fault Fault, _ Missing) {
 	return fault, r.missing
 }
 
-// disappeared describes an expected pod that is no longer among a node's pods, though nobody has deleted or edited its owner, or is "".
+// disappeared returns a message about an expected pod that is no longer on the node although its owner still wants it. It returns "" if
+// there is no such pod.
 func (r *reader) disappeared(expected []v1alpha1.ExpectedPod, pods []Pod) string {
 	for _, before := range expected {
 		switch {
