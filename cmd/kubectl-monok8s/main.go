@@ -1,4 +1,4 @@
-// Command kubectl-monok8s is the kubectl plugin, and the program that it installs in the cluster.
+// Command kubectl-monok8s is the kubectl plugin. The same binary runs in the cluster as the controller and as the agent.
 package main
 
 import (
@@ -17,7 +17,7 @@ func main() {
 	// With SIGPIPE caught, a write to a closed pipe returns an error, instead of ending the process before it has cleaned up.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
-	if !signal.Ignored(syscall.SIGHUP) { // nohup ignores SIGHUP, and that choice is respected
+	if !signal.Ignored(syscall.SIGHUP) { // under nohup, SIGHUP is ignored and must stay ignored
 		signals = append(signals, syscall.SIGHUP)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), signals...)

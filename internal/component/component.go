@@ -2,29 +2,29 @@
 // manifests, the commands and the programs in the cluster must agree on.
 package component
 
-// The components, as users name them.
+// These are the names of the components, as users type them on the command line.
 const (
 	Controller = "controller"
 	SSHD       = "sshd"
 	Agent      = "agent"
 )
 
-// These are the component labels of temporary pods, such as those of ssh, image load and a node's
-// trial. They are not components that can be installed.
+// These are the values of ComponentLabel on temporary pods, such as the pods that the commands "ssh" and "image load" create, and the test
+// pod of a node's trial. They are not components that can be installed.
 const (
 	TestPod = "test-pod"
 	Shell   = "ssh"
 	Loader  = "image-load"
-	// Hook is the pod of hook install and hook remove.
+	// Hook labels the pod that the commands "hook install" and "hook remove" create.
 	Hook = "hook"
-	// ImageCheck is the pod that shows whether the image starts on a node.
+	// ImageCheck labels the pod that checks whether the components' container image starts on a node.
 	ImageCheck = "image-check"
 )
 
 // All returns the components in the order in which they are installed.
 func All() []string { return []string{Controller, SSHD, Agent} }
 
-// Names shared by every component.
+// These names are shared by every component.
 const (
 	Product          = "monok8s"
 	DefaultNamespace = "mono-system"
@@ -37,28 +37,28 @@ const (
 	ImageRepository = "localhost/monok8s/node-control"
 	// Reader names the ClusterRole that may read metrics, and the service account whose token probe --metrics uses.
 	Reader = Product + "-" + Controller + "-reader"
-	// Viewer is the ClusterRole for the commands that only read.
+	// Viewer names the read-only ClusterRole for drift checks and dashboards.
 	Viewer = Product + "-" + Controller + "-viewer"
-	// EvidenceReader is the service account whose token the report command uses. It may read the agents'
-	// evidence, and nothing else.
+	// EvidenceReader names the service account whose token the report command uses. The account may read only the agents' evidence, which
+	// is the saved logs of a boot that failed its trial.
 	EvidenceReader = Product + "-" + Agent + "-evidence"
 	// Outbox is the ConfigMap in which the controller keeps the notifications that it has yet to deliver.
 	Outbox = Product + "-" + Controller + "-notifications"
-	// NodeNameEnv tells a pod which node it is on.
+	// NodeNameEnv is the environment variable that holds the name of the pod's node.
 	NodeNameEnv = "NODE_NAME"
 	// ProxyEnv and NoProxyEnv set the proxy for downloads. The usual names, such as HTTPS_PROXY, would
 	// also send requests to the API server through the proxy.
 	ProxyEnv   = "MONOK8S_PROXY"
 	NoProxyEnv = "MONOK8S_NO_PROXY"
-	// ProxySecretEnv names the folder in which the proxy's login is mounted.
+	// ProxySecretEnv holds the path at which the Secret with the proxy's username and password is mounted.
 	ProxySecretEnv = "MONOK8S_PROXY_SECRET"
-	// DownloadSecretEnv names the folder in which the download secret is mounted.
+	// DownloadSecretEnv holds the path at which the Secret with the credentials for downloads is mounted.
 	DownloadSecretEnv = "MONOK8S_DOWNLOAD_SECRET"
-	// PodIPEnv tells an agent the IP address at which its peers can reach it.
+	// PodIPEnv holds the IP address of an agent's pod, at which the other agents can reach that agent.
 	PodIPEnv = "POD_IP"
 )
 
-// Ports inside the pods.
+// These are the ports on which the pods listen, and the names of those ports.
 const (
 	HealthPort      = 8080
 	HealthPortName  = "http"
@@ -69,7 +69,7 @@ const (
 	SSHPort         = 22
 )
 
-// Routes of the health and control listeners.
+// These are the URL paths that the health listener and the control listener serve.
 const (
 	LivenessPath  = "/healthz"
 	ReadinessPath = "/readyz"
@@ -80,10 +80,10 @@ const (
 	ProfilingPath = "/debug/pprof/"
 )
 
-// Paths on a node.
+// These are paths in a node's file system.
 const (
-	// DefaultHostVar is the source of /var on monok8s. /var itself is a bind
-	// mount that may be private, and so look empty from a pod.
+	// DefaultHostVar is the directory that a monok8s node bind-mounts at /var. Pods mount this directory instead of /var, because the bind
+	// mount may have private propagation, and /var would then look empty from a pod.
 	DefaultHostVar = "/data/var"
 	BootHook       = "/etc/monok8s/boot-hook"
 	AgentStateDir  = "/var/lib/monok8s/agent"

@@ -1,6 +1,6 @@
 package component
 
-// Keys of the labels on everything that is rendered.
+// These are the keys of the labels that every rendered object has.
 const (
 	NameLabel      = "app.kubernetes.io/name"
 	ComponentLabel = "app.kubernetes.io/component"

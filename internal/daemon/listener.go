@@ -20,7 +20,8 @@ type Listener struct {
 	name string
 }
 
-// Listen binds the address that the flag --NAME-addr gave.
+// Listen binds an address, or returns a nil Listener if the address is Off. Its errors refer to the flag --NAME-addr, where NAME is the
+// argument name.
 func Listen(ctx context.Context, name, address string) (*Listener, error) {
 	if address == Off {
 		return nil, nil
@@ -35,7 +36,7 @@ func Listen(ctx context.Context, name, address string) (*Listener, error) {
 	return &Listener{l, name}, nil
 }
 
-// Release frees the port, whether or not it was served.
+// Release closes the listener, whether or not Serve was called for it. It does nothing if l is nil.
 func (l *Listener) Release() {
 	if l != nil {
 		_ = l.Close()

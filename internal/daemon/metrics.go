@@ -14,8 +14,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/version"
 )
 
-// Metrics returns a handler for the metrics that all daemons share, and for the metrics that own collects. It
-// also sets pool.Observe. The handler has a private registry, and so leaves no global state.
+// Metrics returns a handler that serves the metrics that all daemons share, and the metrics from the daemon's own collector, which is the
+// last argument. It also sets pool.Observe. The handler has a private registry, and so changes no global state.
 func Metrics(pool *Pool, readiness []health.Check, own prometheus.CollectorFunc) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), uncheckedCollector{own})

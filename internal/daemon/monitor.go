@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// Every test uses the network, so after a success the next test waits for healthyInterval. After a
-	// failure, or while Alarmed returns true, the test is repeated every retryInterval.
+	// Monitor.Test uses the network, so after a success it is not run again for healthyInterval. After a failure, or while Monitor.Alarmed
+	// returns true, it is run every retryInterval.
 	healthyInterval, retryInterval = 20 * time.Second, 2 * time.Second
 
 	monitorTimeout = 5 * time.Second

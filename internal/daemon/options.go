@@ -13,7 +13,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// The defaults that the controller and the agent share.
+// These are the defaults of the fields of Limits, for both the controller and the agent.
 const (
 	DefaultStuckAfter       = 10 * time.Minute
 	DefaultReconcileTimeout = 3 * time.Minute
@@ -23,8 +23,9 @@ const (
 // HealthTimeout is how long a request to a health listener may take.
 const HealthTimeout = 10 * time.Second
 
-// Connect returns a client whose requests have a timeout. Commands rely on the client's limit on a silent connection
-// instead, but a daemon cannot, because its watches keep the connection from ever falling silent.
+// Connect returns a client whose requests have a timeout. The plugin's commands need no timeout, because kube.Client cancels a request when
+// nothing arrives on the connection for a while. A daemon cannot rely on that, because its watches keep data arriving even while a request
+// hangs.
 func Connect(config *rest.Config) (*kube.Client, error) {
 	config = rest.CopyConfig(config)
 	config.Timeout = cmp.Or(config.Timeout, 30*time.Second)

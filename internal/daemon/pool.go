@@ -23,8 +23,8 @@ type Pool struct {
 	Workers int
 	// Kind is the prefix of an object's name in logs and health reports, as in KIND/KEY.
 	Kind string
-	// Reconcile reconciles a key once. It returns the longest time to wait before the next reconcile, or 0 if none
-	// is due. A long reconcile calls moved whenever it makes progress, which restarts Timeout.
+	// Reconcile reconciles a key once. It returns the longest time to wait before the next reconcile, or 0 if no further reconcile is due.
+	// A long reconcile should call the function moved whenever it makes progress, which restarts the Timeout.
 	Reconcile func(ctx context.Context, key string, moved func()) (time.Duration, error)
 	Timeout   time.Duration
 	Tracker   *health.Tracker
@@ -36,8 +36,8 @@ type Pool struct {
 	waiters map[string][]chan error
 }
 
-// Run reconciles keys until ctx ends, and then gives the reconciles in flight DrainTimeout to finish. When abort ends, those
-// reconciles are cancelled at once. feed adds keys to the queue, and must return when its context ends.
+// Run reconciles keys until ctx ends, and then waits up to DrainTimeout for the reconciles in flight. If the second context, abort, ends,
+// Run stops too, and cancels those reconciles at once. The function feed adds keys to the queue, and must return when its context ends.
 func (p *Pool) Run(ctx, abort context.Context, feed func(ctx context.Context, add func(key string))) error {
 	queue := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](50*time.Millisecond, 10*time.Second))
 	p.setQueue(queue)
@@ -50,7 +50,7 @@ func (p *Pool) Run(ctx, abort context.Context, feed func(ctx context.Context, ad
 	var workers sync.WaitGroup
 	workers.Go(func() {
 		feed(ctx, func(key string) {
-			// A key that keeps failing waits out its backoff, however busy the cluster is.
+			// A key whose last reconcile failed is not added, so that frequent changes in the cluster cannot cut its backoff short.
 			if queue.NumRequeues(key) == 0 {
 				queue.Add(key)
 			}
@@ -120,7 +120,8 @@ func (p *Pool) reconcile(ctx context.Context, queue workqueue.TypedRateLimitingI
 		queue.AddRateLimited(key)
 	case queue.NumRequeues(key) > 0:
 		queue.Forget(key)
-		queue.Add(key) // feed skips a key that is in backoff, so a change during this reconcile may have been missed
+		// Run drops the notifications for a key that is in backoff, so a change during this reconcile may have been missed.
+		queue.Add(key)
 	case requeueAfter > 0:
 		queue.AddAfter(key, requeueAfter)
 	}

@@ -21,7 +21,7 @@ const DrainTimeout = 10 * time.Second
 // work overruns DrainTimeout can still clean up and report its own error.
 const stopTimeout = DrainTimeout + 3*time.Second
 
-// Tasks are the parts of a program, by name. Each runs until its context ends.
+// Tasks holds the concurrent parts of a program, by name. Each task must run until its context ends.
 type Tasks map[string]func(context.Context) error
 
 // Run runs all tasks until ctx ends or any task returns, even without an error. It then stops the

@@ -46,8 +46,8 @@ func (tasks Tasks) Secure(l *Listener, certFile, keyFile, host string) error {
 	return nil
 }
 
-// selfSigned makes a certificate with an ECDSA key. The helper in client-go is not used, because it generates two RSA keys, which
-// takes longer on a small board than a TLS handshake may.
+// selfSigned makes a self-signed certificate with an ECDSA key. The helper in client-go is not used, because it generates two RSA keys. On
+// a small board, that takes longer than a client's timeout for the TLS handshake.
 func selfSigned(host string) (tls.Certificate, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
@@ -58,7 +58,7 @@ func selfSigned(host string) (tls.Certificate, error) {
 		DNSNames:    []string{host, "localhost"},
 		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback},
 		NotBefore:   time.Now().Add(-time.Hour),
-		NotAfter:    time.Now().AddDate(10, 0, 0), // the key never leaves this process
+		NotAfter:    time.Now().AddDate(10, 0, 0), // a long validity is safe, because the key never leaves this process
 		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	}

@@ -14,7 +14,8 @@ import (
 	"syscall"
 )
 
-// Commit moves the copy to its destination. It first checks every entry for conflicts, so that a refusal changes nothing.
+// Commit moves the copy to its destination. It first checks every entry for a conflict with an existing file or folder, and changes nothing
+// if it finds a conflict.
 func (a *Arrival) Commit() error {
 	if err := a.checkFit(itemName); err != nil {
 		return fmt.Errorf("%w, so nothing was copied", err)
@@ -22,7 +23,7 @@ func (a *Arrival) Commit() error {
 	if err := a.place(itemName); err != nil {
 		return err
 	}
-	// Inner folders get their modes first, because an outer folder's mode may block access to them.
+	// Inner folders get their modes first, because an outer folder's mode may block access to the folders inside it.
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(a.folders))) {
 		if err := a.root.Chmod(a.finalName(name), a.folders[name]); err != nil {
 			a.warn(fmt.Sprintf("the mode of %s is not kept: %v", a.displayPath(a.finalName(name)), errors.Unwrap(err)))
@@ -34,7 +35,7 @@ func (a *Arrival) Commit() error {
 	return nil
 }
 
-// eachChild calls visit for each entry of a folder that has arrived.
+// eachChild calls the function visit for each entry of a received folder. All names are names in the stream.
 func (a *Arrival) eachChild(name string, visit func(name string) error) error {
 	folder, err := a.root.Open(filepath.Join(a.work, name))
 	if err != nil {
@@ -73,7 +74,7 @@ func (a *Arrival) checkFit(name string) error {
 	return nil
 }
 
-// place moves one entry to its final name, with all that is in it.
+// place moves one received entry to its final name. A folder is moved with its content, or merged into an existing folder of that name.
 func (a *Arrival) place(name string) error {
 	arrived, final := filepath.Join(a.work, name), a.finalName(name)
 	if _, isFolder := a.folders[name]; !isFolder {
@@ -106,9 +107,9 @@ func (a *Arrival) placeFile(arrived, final string) error {
 	return err
 }
 
-// isMountPoint reports whether a file is bind-mounted. Trying the rename would not show that: from a pod, Linux lets the
-// rename succeed, and unmounts the file on the node. So the test is to create a hard link in the file's own folder, which
-// fails with EXDEV if the file is a mount point.
+// isMountPoint reports whether a file is a bind mount. A rename over the file cannot serve as the test: when it is done from a pod, Linux
+// lets the rename succeed, and removes the mount on the node. Instead, isMountPoint creates a hard link to the file in the file's own
+// folder, which fails with EXDEV if the file is a mount point.
 func (a *Arrival) isMountPoint(name string) bool {
 	probe := filepath.Join(filepath.Dir(name), a.work+".link")
 	err := a.root.Link(name, probe)
@@ -118,7 +119,8 @@ func (a *Arrival) isMountPoint(name string) bool {
 	return errors.Is(err, syscall.EXDEV)
 }
 
-// replace renames a file. If that replaces a file, the new one first gets the old one's owner, mode and extended attributes.
+// replace renames a received file to its final name. If a regular file replaces another regular file, the new file first gets the owner,
+// the mode and the extended attributes of the old file.
 func (a *Arrival) replace(arrived, final string) error {
 	old, oldErr := a.root.Lstat(final)
 	replacement, err := a.root.Lstat(arrived)

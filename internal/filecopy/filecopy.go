@@ -1,13 +1,14 @@
 // Package filecopy implements both sides of cp: it packs a file or a folder into a stream, and unpacks a stream at its
 // destination. The same code runs on the user's machine and in the sshd pod. A receiver trusts nothing in the stream.
 //
-// The stream is a tar archive. It holds the source under the name "item", and then an empty file "end", which shows that nothing was cut off.
+// The stream is a tar archive. It holds the source under the name "item", followed by an empty file named "end". The receiver knows from
+// that last file that the stream was not truncated.
 package filecopy
 
 import "errors"
 
-// Protocol is the version of the stream format, and must be raised when the format changes. The plugin passes it to the node's
-// side, which may be another build.
+// Protocol is the version of the stream format, and must be raised when the format changes. The plugin passes the version to the program on
+// the node, which may be a different build, and which refuses any other version.
 const Protocol = "1"
 
 const itemName, endName = "item", "end"
@@ -17,13 +18,14 @@ var ErrCutOff = errors.New("the copy was cut off")
 
 // Observer receives the progress and the warnings of a copy.
 type Observer struct {
-	// Progress is given the bytes of file content so far. total is 0 for a folder.
+	// Progress is called with the number of bytes of file content copied so far, and with the total size. The total is 0 if a folder is
+	// copied.
 	Progress func(done, total int64)
 	// Warn is called for anything that is not copied exactly.
 	Warn func(string)
 }
 
-// meter reports what is written to it as progress.
+// meter is an io.Writer that counts the bytes written to it, and reports the count as progress.
 type meter struct {
 	done, total int64
 	report      func(done, total int64)

@@ -19,7 +19,7 @@ const (
 
 type fileID struct{ device, inode uint64 }
 
-// hardLinkID identifies a file, and reports whether it has more than one name.
+// hardLinkID returns a file's device and inode numbers, and reports whether the file has more than one hard link.
 func hardLinkID(info fs.FileInfo) (id fileID, hasLinks bool) {
 	stat := info.Sys().(*syscall.Stat_t)
 	return fileID{uint64(stat.Dev), stat.Ino}, stat.Nlink > 1 //nolint:unconvert // its type differs between systems
@@ -45,7 +45,8 @@ func inherit(root *os.Root, from, to string, old fs.FileInfo) (lost []string) {
 	return lost
 }
 
-// copyAttributes copies capabilities, ACLs, security labels and the like.
+// copyAttributes copies a file's extended attributes, which hold its capabilities, ACLs and security labels. It returns a description of
+// each attribute that it could not copy.
 func copyAttributes(root *os.Root, from, to string) (lost []string) {
 	source, err := root.Open(from)
 	if err != nil {
@@ -54,7 +55,7 @@ func copyAttributes(root *os.Root, from, to string) (lost []string) {
 	defer source.Close()
 	buffer := make([]byte, maxAttributeBytes)
 	size, err := unix.Flistxattr(int(source.Fd()), buffer)
-	if err != nil || size == 0 { // the file system may have none
+	if err != nil || size == 0 { // the file system may not support extended attributes
 		return nil
 	}
 	target, err := root.Open(to)

@@ -16,5 +16,5 @@ func hasCapabilities(*os.File) bool { return false }
 
 func inherit(*os.Root, string, string, fs.FileInfo) (lost []string) { return nil }
 
-// EnterNode works only in a pod.
+// EnterNode always fails on Windows. It is needed only in a pod on a Linux node.
 func EnterNode() error { return errors.ErrUnsupported }

@@ -18,7 +18,8 @@ import (
 
 // Target says where a stream goes.
 type Target struct {
-	// Path is what the user gave. If it is a folder, the copy goes inside it, under Name.
+	// Path is the target path as the user typed it. If Path is an existing folder, the copy is created inside that folder, and is called
+	// Name.
 	Path, Name string
 	// Recursive allows the stream to hold a folder.
 	Recursive bool
@@ -26,10 +27,10 @@ type Target struct {
 
 // Arrival is a copy that has been received in full, and is still in a hidden folder.
 type Arrival struct {
-	// root is the folder that holds both the hidden copy and its destination. No name and no link can lead out of it.
+	// root is the folder that holds both the hidden copy and its destination. os.Root keeps paths and symlinks from escaping this folder.
 	root *os.Root
-	// work is the name of the hidden folder in root. destination is the copy's final name in root, or "." if root itself is
-	// the destination.
+	// The field work is the name of the hidden folder in a.root. The field destination is the copy's final name in a.root, or "." if a.root
+	// itself is the destination.
 	work, destination string
 	// folders holds the mode of each received folder, by its name in the stream. Commit applies the modes last, so that the
 	// folders stay writable until they are filled.
@@ -37,7 +38,8 @@ type Arrival struct {
 	warn    func(string)
 }
 
-// Receive reads a stream to its end, and changes nothing that a user can see. Call Commit on the result, and Discard in any case.
+// Receive unpacks a whole stream into a hidden temporary folder, and changes no existing file. Call Commit on the result to put the copy in
+// place. Always call Discard afterward, to remove the temporary folder.
 func Receive(stream io.Reader, target Target, observer Observer) (*Arrival, error) {
 	archive := tar.NewReader(stream)
 	header, err := archive.Next()
@@ -46,7 +48,7 @@ func Receive(stream io.Reader, target Target, observer Observer) (*Arrival, erro
 	}
 	isFolder := header.Typeflag == tar.TypeDir
 	if header.Name != itemName || (isFolder && !target.Recursive) || (!isFolder && header.Typeflag != tar.TypeReg) {
-		return nil, errors.New("the stream holds something else than was asked for")
+		return nil, errors.New("the stream holds something other than what was asked for")
 	}
 	a, err := newArrival(target, isFolder, observer.Warn)
 	if err != nil {
@@ -66,7 +68,8 @@ func cutOff(err error) error {
 	return err
 }
 
-// resolve returns the path that the copy will have. A link is followed only if the user has named it.
+// resolve returns the path that the copy will have. Symlinks in t.Path are followed, because the user typed that path. If t.Path is a
+// folder and t.Name is a symlink inside it, resolve fails.
 func (t Target) resolve(isFolder bool) (string, error) {
 	resolved, err := filepath.EvalSymlinks(t.Path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -80,7 +83,7 @@ func (t Target) resolve(isFolder bool) (string, error) {
 	} else if err != nil {
 		return "", err
 	}
-	// A source such as "dir/." has no name of its own, and stands for what is in it.
+	// A source such as "dir/." has no name of its own, so its content is copied directly into the target folder.
 	if info, err := os.Stat(resolved); err != nil || !info.IsDir() || !filepath.IsLocal(t.Name) {
 		return resolved, err
 	}
@@ -98,7 +101,7 @@ func newArrival(target Target, isFolder bool, warn func(string)) (*Arrival, erro
 	}
 	parent, name := filepath.Split(destination)
 	switch old, err := os.Lstat(destination); {
-	case err != nil: // the destination does not exist, or else the next step fails too
+	case err != nil: // the destination does not exist; any other error recurs below, and is reported there
 	case isFolder && old.IsDir():
 		parent, name = destination, "."
 	case isFolder:
@@ -117,7 +120,7 @@ func newArrival(target Target, isFolder bool, warn func(string)) (*Arrival, erro
 	return a, nil
 }
 
-// unpack writes the entries into the hidden folder, from header up to the stream's end.
+// unpack writes the entries of the stream into the hidden folder. The argument header is the first entry, which has already been read.
 func (a *Arrival) unpack(archive *tar.Reader, header *tar.Header, received *meter) error {
 	work, err := a.root.OpenRoot(a.work)
 	if err != nil {
@@ -149,7 +152,8 @@ func (a *Arrival) unpackEntry(work *os.Root, header *tar.Header, content io.Read
 	case tar.TypeLink:
 		return work.Link(header.Linkname, name)
 	case tar.TypeReg:
-		if mode&(fs.ModeSetuid|fs.ModeSetgid) != 0 { // the copy has a new owner, whose rights these bits would give away
+		// The copy belongs to the receiving user, so these bits would let others run the file with that user's rights.
+		if mode&(fs.ModeSetuid|fs.ModeSetgid) != 0 {
 			a.warn("the setuid and setgid bits of " + a.displayPath(a.finalName(name)) + " are not kept")
 		}
 		return writeFile(work, name, mode.Perm(), header.ModTime, content)
@@ -167,12 +171,12 @@ func writeFile(root *os.Root, name string, mode fs.FileMode, modified time.Time,
 	return cmp.Or(err, file.Sync(), file.Close())
 }
 
-// finalName turns a name in the stream into a name in root.
+// finalName converts the name of an entry in the stream to the entry's final path, relative to a.root.
 func (a *Arrival) finalName(name string) string {
 	return filepath.Join(a.destination, strings.TrimPrefix(name, itemName))
 }
 
-// displayPath returns the path that messages show for a name in root.
+// displayPath returns the path to show in messages for a path that is relative to a.root.
 func (a *Arrival) displayPath(name string) string { return filepath.Join(a.root.Name(), name) }
 
 // Discard removes whatever Commit has not put in place.

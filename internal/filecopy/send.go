@@ -18,9 +18,10 @@ import (
 )
 
 const (
-	// A file that claims to be this small is read before its header is written, because files in /proc and /sys misstate their size.
+	// A file whose reported size is at most smallFile is read into memory before its tar header is written, because files in /proc and /sys
+	// report a wrong size.
 	smallFile = 64 << 10
-	// maxUnstatedSize is the limit on the real size of such a file.
+	// maxUnstatedSize limits the real size of a file that is read into memory in this way.
 	maxUnstatedSize = 32 << 20
 )
 
@@ -60,7 +61,7 @@ type sender struct {
 	archive *tar.Writer
 	warn    func(string)
 	sent    meter
-	// linked holds the name under which each file with several hard links was sent.
+	// linked maps each file that has several hard links to the name under which its content was sent.
 	linked map[fileID]string
 }
 
@@ -93,7 +94,8 @@ func (s *sender) addFolder(header *tar.Header, folder string) error {
 		return err
 	}
 	for _, entry := range entries {
-		file := folder + string(filepath.Separator) + entry.Name() // Join would resolve ".." without regard to links
+		// filepath.Join is not used, because it removes ".." lexically, which gives the wrong path after a symlink.
+		file := folder + string(filepath.Separator) + entry.Name()
 		info, err := entry.Info()
 		if err == nil {
 			err = s.add(path.Join(header.Name, entry.Name()), file, info)
@@ -152,7 +154,8 @@ func (s *sender) addFile(header *tar.Header, name string, info fs.FileInfo) erro
 	return nil
 }
 
-// tarMode returns a mode as tar spells it. Windows has no modes, and reports every file as writable by all.
+// tarMode converts a file mode to the bits of a tar header. Windows reports every writable file as writable by all users, so on Windows the
+// write bits for the group and for others are cleared.
 func tarMode(mode fs.FileMode) int64 {
 	bits := int64(mode.Perm())
 	if runtime.GOOS == "windows" {

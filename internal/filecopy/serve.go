@@ -6,16 +6,17 @@ import (
 	"strconv"
 )
 
-// The node's end of a copy prints these lines on stderr, beside any error.
+// The node's side of a copy prints these lines on stderr, in addition to any error message.
 const (
 	// WarningPrefix is followed by a warning, quoted as in Go.
 	WarningPrefix = "monok8s warning: "
-	// DoneLine shows that the copy is complete, and that the key had no forced command.
+	// DoneLine is printed when the copy is complete. An exit code of 0 does not prove that, because sshd runs a different program if the
+	// user's authorized key has a command= option.
 	DoneLine = "monok8s: done"
 )
 
-// The verbs of the node's side. The arguments of send are a path and "true" or "false" for -r. The arguments of receive are a
-// path and a name.
+// These are the verbs that Serve accepts. VerbSend takes a path, and "true" or "false" to say whether the copy is recursive. VerbReceive
+// takes the Path and the Name of a Target.
 const (
 	VerbSend    = "send"
 	VerbReceive = "receive"

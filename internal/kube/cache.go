@@ -17,8 +17,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Cache is a watched copy of the objects of one cluster-scoped kind. Unlike an informer, it can show its owner's writes at once
-// (see Observe), and can be brought up to date on demand (see Refresh). Callers must not change the objects that it returns.
+// Cache holds a copy of the objects of one kind, by name, and keeps the copy current with a watch. Unlike an informer, a Cache can reflect
+// the caller's own writes at once (see Observe), and can be brought up to date on demand (see Refresh). Callers must not change the objects
+// that a Cache returns.
 type Cache[T client.Object] struct {
 	CacheOptions[T]
 
@@ -26,9 +27,9 @@ type Cache[T client.Object] struct {
 
 	mu      sync.Mutex
 	objects map[string]T
-	// snapshot is a copy of objects, or nil if objects has changed since the copy was made.
+	// snapshot is a copy of c.objects, or nil if c.objects has changed since the copy was made.
 	snapshot map[string]T
-	// floor is a resource version up to which objects is known to be complete.
+	// floor is a resource version. c.objects is known to reflect every change up to that version.
 	floor  string
 	synced bool
 	err    error
@@ -37,9 +38,9 @@ type Cache[T client.Object] struct {
 // CacheOptions says what a Cache holds.
 type CacheOptions[T client.Object] struct {
 	Kind string
-	// FieldSelector narrows the objects.
+	// FieldSelector, if set, limits the cache to the objects that match it.
 	FieldSelector string
-	// Trim, if set, drops what the owner does not need.
+	// Trim, if set, is applied to each object before it is cached, to remove the fields that the caller does not need.
 	Trim func(T) T
 	// Changed, if set, receives a signal after any change. The signal is dropped if the channel is full.
 	Changed chan<- struct{}
@@ -54,7 +55,7 @@ func NewCache[T client.Object](api *Client, options CacheOptions[T]) *Cache[T] {
 func (c *Cache[T]) Run(ctx context.Context) error {
 	source := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
-			// The reflector's own options would get an unpaged list, which may also be stale.
+			// The reflector's list options are ignored, because they would request an unpaged list, which may also be stale.
 			list, err := c.list(ctx)
 			return list, c.note(err)
 		},
@@ -66,7 +67,7 @@ func (c *Cache[T]) Run(ctx context.Context) error {
 			return w, c.note(err)
 		},
 	}
-	// The default backoff grows to a minute, which is too long for a node in mid-upgrade to miss all changes.
+	// The reflector's default backoff grows to a minute. That is too long to miss all changes while a node is being upgraded.
 	backoff := &wait.Backoff{Duration: 500 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: math.MaxInt32, Cap: 3 * time.Second}
 	options := cache.ReflectorOptions{Name: c.Kind, Backoff: backoff}
 	cache.NewReflectorWithOptions(source, c.empty(""), cacheStore[T]{c}, options).RunWithContext(ctx)
@@ -105,7 +106,7 @@ func (c *Cache[T]) Observe(o T) {
 	})
 }
 
-// Load fills the cache now.
+// Load lists all objects, and replaces the content of the cache with them.
 func (c *Cache[T]) Load(ctx context.Context) error {
 	list, err := c.list(ctx)
 	if err != nil {
@@ -192,7 +193,7 @@ func (c *Cache[T]) empty(suffix string) runtime.Object {
 	kind.Kind += suffix
 	o, err := c.client.Scheme().New(kind)
 	if err != nil {
-		panic(err) // kinds are constants of this program
+		panic(err) // c.Kind is always a constant in this program, so an unknown kind is a bug
 	}
 	return o
 }

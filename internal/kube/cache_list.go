@@ -13,7 +13,7 @@ import (
 // pageSize limits the objects in one response. An unpaged list of nodes would be the peak of a controller's memory use.
 const pageSize = 250
 
-// list returns every object, trimmed.
+// list returns all objects from the API server, without the fields that c.trim removes.
 func (c *Cache[T]) list(ctx context.Context) (list *internalversion.List, err error) {
 	list = &internalversion.List{}
 	list.ResourceVersion, err = c.scan(ctx, c.empty("List"), func(o client.Object) { list.Items = append(list.Items, c.trim(o.(T))) })
@@ -29,8 +29,8 @@ func (c *Cache[T]) listVersions(ctx context.Context) (versions map[string]string
 	return versions, at, err
 }
 
-// scan visits a consistent snapshot of the objects, and returns the resource version of that snapshot.
-// It reads each page into a copy of the blank list.
+// scan lists the objects page by page, and calls the function visit for each object. All pages come from one consistent snapshot, whose
+// resource version is returned. The argument blank is an empty list of the type to decode each page into.
 func (c *Cache[T]) scan(ctx context.Context, blank runtime.Object, visit func(client.Object)) (at string, err error) {
 	options := metav1.ListOptions{Limit: pageSize}
 	for {

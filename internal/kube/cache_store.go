@@ -24,8 +24,8 @@ func (s cacheStore[T]) Delete(o any) error {
 	return nil
 }
 
-// event applies a watch event, unless a Refresh has already read a later state. Events arrive in order, so each event raises
-// the floor. The floor keeps a stale response that is passed to Observe from re-adding a deleted object.
+// event applies a watch event, unless Refresh has already read a later state. Events arrive in order, so each event raises s.floor to the
+// event's resource version. Observe ignores objects that are not newer than s.floor, so a stale response cannot re-add a deleted object.
 func (s cacheStore[T]) event(o T, apply func(T)) {
 	s.update(func() {
 		if before(s.floor, o.GetResourceVersion()) {
@@ -35,7 +35,8 @@ func (s cacheStore[T]) event(o T, apply func(T)) {
 	})
 }
 
-// Replace replaces all objects. It accepts even an earlier resource version, which follows a restore of etcd.
+// Replace replaces all objects. It accepts a resource version that is older than s.floor, because versions go backward when etcd is
+// restored from a backup.
 func (s cacheStore[T]) Replace(items []any, resourceVersion string) error {
 	s.update(func() {
 		s.objects, s.floor, s.synced = make(map[string]T, len(items)), resourceVersion, true

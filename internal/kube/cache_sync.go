@@ -13,7 +13,7 @@ import (
 
 const (
 	markAnnotation = "monok8s.io/mark"
-	// markTimeout is how long Sync waits for the watch to deliver its mark, before it falls back to a list.
+	// markTimeout is how long Sync waits for the watch to deliver the change of markAnnotation, before Sync falls back to Refresh.
 	markTimeout = 2 * time.Second
 )
 
@@ -49,7 +49,8 @@ func (c *Cache[T]) Sync(ctx context.Context, writer *Client, eligible func(T) bo
 	return nil
 }
 
-// mark sets the annotation to a JSON value, and returns the object's resource version.
+// mark sets markAnnotation on the named object, and returns the object's new resource version. The value is JSON, and null removes the
+// annotation.
 func (c *Cache[T]) mark(ctx context.Context, writer *Client, name, value string) (string, error) {
 	o := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: name}}
 	o.SetGroupVersionKind(Ref{Kind: c.Kind}.GroupVersionKind())

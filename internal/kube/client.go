@@ -33,21 +33,21 @@ type Client struct {
 
 	// Typed serves the requests that the generic client cannot make, such as those for logs.
 	Typed kubernetes.Interface
-	// Config and HTTP are for requests made by hand.
+	// Config and HTTP are for callers that build their own HTTP requests.
 	Config *rest.Config
 	HTTP   *http.Client
 
-	// streaming is the client for watches. It has no request timeout, which would cut every watch short.
+	// streaming is the client for watches. It has no request timeout, because a timeout would cut every watch short.
 	streaming client.WithWatch
 }
 
-// New returns a client, and leaves config as it is. It sends no request.
+// New returns a client. It does not modify config, and sends no request.
 func New(config *rest.Config) (*Client, error) {
 	config = rest.CopyConfig(config)
 	// The API server derives a write's field manager from the user agent. Flux takes over the fields of any manager whose
 	// name starts with "kubectl", and would then strip our finalizer from an OSUpgrade that is kept in git.
 	config.UserAgent = component.Product + "/" + version.String()
-	config.QPS = -1 // callers bound their concurrency, and the server has its own fairness
+	config.QPS = -1 // no client-side rate limit: callers bound their concurrency, and the server has API Priority and Fairness
 	if config.Dial == nil {
 		config.Dial = (&net.Dialer{Timeout: dialTimeout, KeepAlive: 30 * time.Second}).DialContext
 	}
@@ -60,7 +60,7 @@ func New(config *rest.Config) (*Client, error) {
 	return newWithTransport(config, l)
 }
 
-// Through returns a client on the same connection, whose requests pass through wrap.
+// Through returns a client that shares c's connection, and whose transport is wrapped by the given function.
 func (c *Client) Through(wrap func(http.RoundTripper) http.RoundTripper) (*Client, error) {
 	return newWithTransport(c.Config, wrap(c.HTTP.Transport))
 }
@@ -90,8 +90,8 @@ var knownTypes = sync.OnceValue(func() *runtime.Scheme {
 	return s
 })
 
-// Change sends the difference between old and changed as a patch. It fails with a conflict if the object
-// has been modified since old was read. It sends nothing if old and changed are equal.
+// Change patches an object with the difference between its two given states. It fails with a conflict if the object has been modified on
+// the server since the old state was read. It sends nothing if the two states are equal.
 func (c *Client) Change(ctx context.Context, old, changed client.Object) error {
 	if equality.Semantic.DeepEqual(old, changed) {
 		return nil
@@ -99,7 +99,7 @@ func (c *Client) Change(ctx context.Context, old, changed client.Object) error {
 	return c.Patch(ctx, changed, client.MergeFromWithOptions(old, client.MergeFromWithOptimisticLock{}))
 }
 
-// RetryOnConflict repeats readAndWrite while it fails with a conflict, for up to about half a minute.
+// RetryOnConflict repeats readAndWrite while it fails with a conflict. It gives up after 30 attempts, which take 10 to 20 seconds.
 func RetryOnConflict(readAndWrite func() error) error {
 	return retry.RetryOnConflict(wait.Backoff{Steps: 30, Duration: 10 * time.Millisecond, Factor: 1.2, Jitter: 1}, readAndWrite)
 }

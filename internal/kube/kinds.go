@@ -69,7 +69,7 @@ func RefOf(o client.Object) Ref {
 	return Ref{o.GetObjectKind().GroupVersionKind().Kind, o.GetNamespace(), o.GetName()}
 }
 
-// CRDs identifies the definitions of this program's resources.
+// CRDs returns the Refs of this program's CustomResourceDefinitions.
 func CRDs() []Ref {
 	return []Ref{
 		{Kind: CRD, Name: v1alpha1.UpgradeResource + "." + v1alpha1.Group},
@@ -82,12 +82,12 @@ func CRDs() []Ref {
 // String returns the form that kubectl takes, such as deployment/web.
 func (r Ref) String() string { return strings.ToLower(r.Kind) + "/" + r.Name }
 
-// GroupVersionKind returns the object's full kind.
+// GroupVersionKind returns the object's API group, version and kind.
 func (r Ref) GroupVersionKind() schema.GroupVersionKind {
 	return schema.FromAPIVersionAndKind(kinds[r.Kind].apiVersion, r.Kind)
 }
 
-// Object returns an object with nothing but this identity.
+// Object returns an object in which only the API version, the kind, the namespace and the name are set.
 func (r Ref) Object() *unstructured.Unstructured {
 	o := &unstructured.Unstructured{}
 	o.SetGroupVersionKind(r.GroupVersionKind())

@@ -27,11 +27,12 @@ type Leader struct {
 	Build string
 }
 
-// Identity returns a unique holder identity for the lease. Client.Leader parses the pod and the build out of it.
+// Identity returns a unique holder identity for the lease, in the form POD_RANDOM_BUILD. Client.Leader parses this form.
 func (l Leader) Identity() string { return l.Pod + "_" + rand.Text()[:8] + "_" + l.Build }
 
-// Leader returns the controller that holds the lease in a namespace, or the zero Leader if the lease is missing or has
-// expired. It uses only the API server's clock, because the clock of a board or a laptop may be wrong.
+// Leader returns the controller that holds the lease in a namespace, or the zero Leader if the lease is missing or has expired. The clock
+// of a node or a laptop may be wrong, so Leader prefers two times from the API server: the response's Date header as the current time, and
+// the time in the lease's managed fields as the last renewal.
 func (c *Client) Leader(ctx context.Context, namespace string) (Leader, error) {
 	now := time.Now()
 	dated, err := c.Through(func(next http.RoundTripper) http.RoundTripper {

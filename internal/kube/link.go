@@ -32,12 +32,12 @@ func (e LoginError) Unwrap() error { return e.error }
 // It cancels a request only when nothing has arrived on any of its connections for silenceLimit.
 type link struct {
 	next http.RoundTripper
-	// lastRead is when a read from a connection last returned, as the time since epoch.
+	// lastRead is the time at which a read from any connection last returned, in nanoseconds since l.epoch.
 	lastRead atomic.Int64
 	epoch    time.Time
 
 	mu sync.Mutex
-	// first is the connection attempt that all other requests wait for. It is reset to nil if the attempt fails.
+	// first is the initial connection attempt, which all other requests wait for. The field is reset to nil if the attempt fails.
 	first *attempt
 }
 
@@ -71,7 +71,7 @@ func (c trackedConn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// WrappedRoundTripper lets client-go find the connections, to close them.
+// WrappedRoundTripper returns the underlying transport, so that client-go can close its idle connections.
 func (l *link) WrappedRoundTripper() http.RoundTripper { return l.next }
 
 func (l *link) RoundTrip(r *http.Request) (*http.Response, error) {
@@ -83,7 +83,8 @@ func (l *link) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	ctx, cancel := context.WithCancelCause(r.Context())
-	// The silence timer starts only after the login, because a login may wait for a person at a browser.
+	// The wait for silenceLimit starts only after the login, because a credential plugin may wait for the user to log in with a browser.
+	// The transport asks for a connection only once the login is done.
 	var loggedIn atomic.Bool
 	watching, stopWatching := context.WithCancel(ctx)
 	startClock := func() {
@@ -113,8 +114,8 @@ func (l *link) RoundTrip(r *http.Request) (*http.Response, error) {
 	return response, nil
 }
 
-// awaitTurn blocks a request while the first request connects, and returns the first request's error if
-// that fails. The first request is not blocked, and must call connected with its result.
+// awaitTurn blocks a request while the first request connects, and returns the first request's error if connecting fails. The first request
+// itself is not blocked. Its caller must report the result of connecting through the returned function.
 func (l *link) awaitTurn(ctx context.Context) (connected func(error), err error) {
 	l.mu.Lock()
 	first := l.first
@@ -137,8 +138,8 @@ func (l *link) awaitTurn(ctx context.Context) (connected func(error), err error)
 	return func(error) {}, first.err
 }
 
-// finish publishes the result of the first request. After a failure, it lets the next request try again. A failed login is
-// remembered for 2 seconds, because requests that start together do not all get here at the same moment.
+// finish publishes the result of the first request. After a failure, it lets the next request try again. A failed login is remembered for 2
+// seconds, so that concurrent requests that start slightly later share the error, and do not each run the login again.
 func (l *link) finish(first *attempt, err error) {
 	forget := func() {
 		l.mu.Lock()
@@ -154,7 +155,7 @@ func (l *link) finish(first *attempt, err error) {
 	close(first.done)
 }
 
-// watch cancels a request once the link has been silent for too long, unless ctx ends first.
+// watch cancels a request once nothing has arrived on any connection for silenceLimit, unless ctx ends first.
 func (l *link) watch(ctx context.Context, cancel context.CancelCauseFunc) {
 	for left := silenceLimit; left > 0; left = silenceLimit - (time.Since(l.epoch) - time.Duration(l.lastRead.Load())) {
 		select {
@@ -166,7 +167,7 @@ func (l *link) watch(ctx context.Context, cancel context.CancelCauseFunc) {
 	cancel(errSilence)
 }
 
-// body is a response body that stops the silence timer of its request when it is closed.
+// body wraps a response body. Closing it stops the request's link.watch goroutine, and releases the request's context.
 type body struct {
 	io.ReadCloser
 

@@ -32,8 +32,8 @@ var kubectlFlags = strings.NewReplacer(
 	"cannot delete ", "",
 )
 
-// PodsToDrain returns the pods that a drain must wait for, selected as kubectl drain would select
-// them. obstacle says why other pods on the node may not be evicted.
+// PodsToDrain returns the pods that a drain must wait for. It selects them as kubectl drain would, but leaves out this program's own pods.
+// If other pods on the node may not be evicted, the result obstacle says why.
 func (c *Client) PodsToDrain(ctx context.Context, node string, options v1alpha1.Drain) (pods []corev1.Pod, obstacle string, err error) {
 	helper := drain.Helper{
 		Ctx: ctx, Client: c.Typed, IgnoreAllDaemonSets: true,

@@ -21,9 +21,11 @@ import (
 const (
 	// A failed check is retried with exponential backoff, which is based on firstRetry and capped at the policy's interval.
 	firstRetry = 5 * time.Second
-	// maxJitter is the share of the interval by which a check may be late, so that many sites do not ask at the same moment.
+	// maxJitter is the largest random delay of a check, as a fraction of the wait before that check. The delay keeps many clusters from
+	// fetching the catalog at the same moment.
 	maxJitter = 0.1
-	// A catalog that has been out of reach for this many intervals, and for at least minOutage, stalls the policy.
+	// A policy becomes Stalled when its catalog has been unreachable for outageIntervals times the policy's interval, and for at least
+	// minOutage.
 	outageIntervals, minOutage = 3, 15 * time.Minute
 )
 
@@ -35,11 +37,12 @@ type CatalogCheck struct {
 	// Jitter is a random number from 0 to 1.
 	Jitter float64
 
-	// Catalog is nil if there is a Problem. Unreachable is set if the Problem is only that the server gave no answer.
+	// Catalog is nil if Problem is set. Unreachable is true if Problem is a temporary failure to fetch the catalog (see
+	// catalog.IsTemporary).
 	Catalog     *catalog.Parsed
 	Problem     error
 	Unreachable bool
-	// Failures counts the checks in a row that had a problem.
+	// Failures is the number of consecutive checks, including this check, that had a Problem.
 	Failures int
 }
 
@@ -74,13 +77,15 @@ func imageID(release rollout.Release) string {
 	return fmt.Sprintf("%.8x", hash.Sum(nil))
 }
 
-// sourceID returns a hash of where a catalog comes from. The URL's query is left out, because it may be a signature that gets renewed.
+// sourceID returns a hash of a catalog's URL, public key and ConfigMap name. The URL's query is left out, because the query of a presigned
+// URL changes whenever the URL is renewed.
 func sourceID(source v1alpha1.CatalogSource) string {
 	address, _, _ := strings.Cut(source.URL, "?")
 	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendln(nil, address, source.PublicKey, cmp.Or(source.ConfigMapRef, &v1alpha1.ConfigMapRef{}).Name)))
 }
 
-// readCatalog records a successful check in the status, and chooses the site's version. It returns a verdict if the catalog must not be acted on.
+// readCatalog records a successful check in the status, and chooses status.Version, the version that the nodes should run. If the policy
+// must not act on the catalog, readCatalog returns the state to report. Otherwise it returns nil.
 func (d *decision) readCatalog() (problem *verdict) {
 	c, s := d.Check, &d.status
 	if source := sourceID(d.policy.Spec.Catalog); source != s.SerialSource {
@@ -103,12 +108,13 @@ func (d *decision) readCatalog() (problem *verdict) {
 		return new(stalled("BadCatalog", "the catalog: %v", err))
 	}
 
-	// The elapsed time is capped, so that neither a jump of the clock nor a long gap between checks cuts the delay short.
+	// The time since the last successful check counts towards spec.delay. That time is capped, so that neither a jump of the clock nor a
+	// long gap between checks cuts the delay short.
 	checkedAt := metav1.NewTime(c.At).Rfc3339Copy()
 	elapsed := min(max(checkedAt.Sub(lastGood.Time), 0), 2*d.interval())
 	s.LastCheckedAt = &checkedAt
 	if current, err := c.Catalog.Resolve(s.Version); s.Version != "" && (err != nil || imageID(current) != s.Image) {
-		s.Version, s.Image = "", "" // the site's version has been withdrawn, removed or rebuilt
+		s.Version, s.Image = "", "" // the chosen version has been withdrawn, removed from the catalog or rebuilt
 	}
 	if err != nil {
 		s.Pending = nil
@@ -124,7 +130,8 @@ func (d *decision) readCatalog() (problem *verdict) {
 	return new(reconciling("Delayed", "%s", d.describePending()))
 }
 
-// adopt makes a release the site's version once its delay is over.
+// adopt stores the release that spec.version resolves to in status.Version. If spec.version is a channel, the release first waits in
+// status.Pending until the channel has pointed at it for spec.delay, unless every node already runs the release.
 func (d *decision) adopt(named rollout.Release, elapsed time.Duration) {
 	s, image := &d.status, imageID(named)
 	isChannel := d.Check.Catalog.IsChannel(d.policy.Spec.Version)
@@ -143,8 +150,9 @@ func (d *decision) adopt(named rollout.Release, elapsed time.Duration) {
 	}
 }
 
-// isCommittedBeyond reports whether the channel now names an older release than the site's version, which some node already runs or is about to boot.
-// The site then keeps its version, so that the other nodes follow that node.
+// isCommittedBeyond reports whether the channel has moved back to a release that is older than status.Version, while some node already runs
+// status.Version or is about to boot it. The policy then keeps status.Version, so that all nodes end up with the same version. The result
+// is false if status.Version has been rejected.
 func (d *decision) isCommittedBeyond(named rollout.Release) bool {
 	current, err := d.Check.Catalog.Resolve(d.status.Version)
 	if err != nil || !named.Before(current) || d.rejectionOf(current) != nil {

@@ -31,22 +31,25 @@ type World struct {
 	Check *CatalogCheck
 }
 
-// Plan is what to do now. A plan with a Status changes no upgrade, so that what a policy has learned is stored before it is acted on.
+// Plan says what the reconciler must do next. If Status is set, the plan changes no upgrade, so that the policy's new status is always
+// stored before the policy acts on that status.
 type Plan struct {
-	// NeedsCheck asks for another decision, with a new World.Check.
+	// NeedsCheck asks the caller to read the catalog, and to call Decide again with the result in World.Check.
 	NeedsCheck bool
 	// Status is the policy with a new status, or nil.
 	Status *v1alpha1.OSUpgradePolicy
 	// Create is an upgrade to create, Abort is an upgrade with spec.abort set, and Delete is an old upgrade to delete. Each may be nil.
 	Create, Abort, Delete *v1alpha1.OSUpgrade
-	// RequeueAfter is when to decide again even if no object changes.
+	// RequeueAfter is how long to wait before the next decision, if no object changes sooner.
 	RequeueAfter time.Duration
 }
 
-// Acts reports whether the plan changes an upgrade. Such a plan must rest on a fresh read.
+// Acts reports whether the plan creates, aborts or deletes an upgrade. Before the caller carries out such a plan, it must refresh its cache
+// and decide again.
 func (p Plan) Acts() bool { return p.Create != nil || p.Abort != nil || p.Delete != nil }
 
-// verdict is the state that a policy reports. condition names the condition that is true: Ready, Reconciling or Stalled.
+// verdict is the state that a policy reports in its status. Its first field is the type of the condition that is true: Ready, Reconciling
+// or Stalled.
 type verdict struct{ condition, reason, message string }
 
 func ready(reason, format string, args ...any) verdict {
@@ -61,7 +64,7 @@ func stalled(reason, format string, args ...any) verdict {
 	return verdict{v1alpha1.ConditionStalled, reason, fmt.Sprintf(format, args...)}
 }
 
-// decision is one call of Decide. It builds the policy's next status.
+// decision holds the state of one call of Decide, including the policy's next status.
 type decision struct {
 	World
 
@@ -69,7 +72,8 @@ type decision struct {
 	status  v1alpha1.OSUpgradePolicyStatus
 	nodes   []string
 	running map[string]rollout.Running
-	// own holds the policy's upgrades, the oldest first. active is the first of them that has not ended, or nil.
+	// The field own holds the upgrades that the policy created, the oldest first. The field active is the oldest of those upgrades that has
+	// not ended, or nil.
 	own    []*v1alpha1.OSUpgrade
 	active *v1alpha1.OSUpgrade
 }
@@ -109,7 +113,8 @@ func Decide(w World, name string) Plan {
 	if changed := d.withStatus(v); changed != nil {
 		plan = Plan{Status: changed}
 	}
-	// A window or a retry may come due, and the wall clock may jump.
+	// Decide again at least once a minute, because a maintenance window may open, a retry may become due, or the wall clock may jump,
+	// without a change to any object.
 	plan.RequeueAfter = time.Minute
 	if d.upgrades() {
 		plan.RequeueAfter = min(plan.RequeueAfter, max(d.untilCheck(), time.Millisecond))
@@ -123,8 +128,8 @@ func (d *decision) interval() time.Duration {
 	return cmp.Or(d.policy.Spec.Interval, &metav1.Duration{Duration: DefaultInterval}).Duration
 }
 
-// hasWaited reports whether at least wait has passed since a time.
-// It is also true if the time is nil, or is over a minute in the future, which means that the clock has jumped back.
+// hasWaited reports whether the given duration has passed since the given time. It also returns true if the time is nil, or if the time is
+// over a minute in the future, which means that the clock has jumped back.
 func (d *decision) hasWaited(since *metav1.Time, wait time.Duration) bool {
 	return since == nil || d.Now.Sub(since.Time) >= wait || since.Sub(d.Now) > time.Minute
 }
@@ -152,7 +157,7 @@ func Overlap(w World, p *v1alpha1.OSUpgradePolicy) string {
 	return cmp.Or(found...)
 }
 
-// withStatus returns the policy with its new status, or nil if that is unchanged.
+// withStatus returns a copy of the policy with its new status, or nil if the status is unchanged.
 func (d *decision) withStatus(v verdict) *v1alpha1.OSUpgradePolicy {
 	status, generation := d.status, d.policy.Generation
 	status.Message, status.ObservedGeneration = text.Clip(v.message, maxMessage), generation

@@ -32,10 +32,11 @@ func (d *decision) keepRebooted() (Plan, verdict) {
 		return Plan{}, ready("UpToDate", "no node asks for a reboot")
 	case rejection != nil:
 		return Plan{}, stalled("Rejected", "%s", describeRejection(*rejection))
-	case closed != "": // a reboot has nothing to stage, so creating it before its window would only block other rollouts
+	case closed != "": // a reboot has no image to stage, so creating the upgrade before its window opens would only block other rollouts
 		return Plan{}, reconciling("AwaitingWindow", "a reboot is due on %s, and %s", asking, closed)
 	case len(d.own) > 0 && !slices.Contains(s.Forgiven, d.own[len(d.own)-1].Name) && !d.hasWaited(d.own[len(d.own)-1].Status.UpdatedAt, d.interval()):
-		// A node that asks again straight after each boot must not be rebooted in a loop.
+		// Rollouts are at least one interval apart, so that a node that requests a reboot straight after each boot is not rebooted in a
+		// loop.
 		return Plan{}, reconciling("Delayed", "a reboot is due on %s, once the interval since the last one has passed", asking)
 	case refusal != nil:
 		return Plan{}, stalled("Refused", "%v", refusal)

@@ -9,13 +9,14 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// A rejection is derived from an upgrade for as long as the upgrade exists, no matter who created it. A retry that succeeds
-// therefore lifts the rejection. After the upgrade has been deleted, the policy's status keeps the rejection.
+// A rejection records that an image failed, was aborted or was rolled back, so that the policy does not try the image again. While the
+// upgrade that caused a rejection exists, each decision derives the rejection from that upgrade anew, no matter who created the upgrade. A
+// retry that succeeds therefore lifts the rejection. After the upgrade has been deleted, the policy's status keeps the rejection.
 
 // maxRejections is the most rejections that the status keeps. The oldest are dropped first.
 const maxRejections = 32
 
-// Why an image is rejected.
+// These are the reasons why an image is rejected. They are worded to fit into the message of describeRejection.
 const (
 	outcomeFailed     = "failed"
 	outcomeAborted    = "was aborted"
@@ -35,7 +36,8 @@ func (d *decision) updateRejections() {
 	if retries := d.policy.Spec.Retries; retries != s.ObservedRetries {
 		s.Rejected, s.Active, s.Forgiven, s.ObservedRetries = nil, nil, names, retries
 	}
-	// Only an upgrade that has ended, halted or been aborted stays forgiven. Any other upgrade may still fail, and that failure must count.
+	// status.Forgiven lists the upgrades that cause no rejection, because the user has asked for a retry. Only an upgrade that has ended,
+	// halted or been aborted stays in the list. Any other upgrade may still fail, and that failure must cause a rejection.
 	s.Forgiven = slices.DeleteFunc(slices.Clone(s.Forgiven), func(name string) bool {
 		u := d.Upgrades[name]
 		hasStopped := u != nil && (u.Status.Phase.Final() || u.Status.Phase == v1alpha1.UpgradeFailed || u.Spec.Abort)
@@ -76,7 +78,7 @@ func (d *decision) rejectionsFrom(u *v1alpha1.OSUpgrade) (rejections []v1alpha1.
 	isStopped := u.Status.Phase == v1alpha1.UpgradeAborted || (!u.Status.Phase.Final() && (u.Spec.Abort || u.DeletionTimestamp != nil))
 	switch {
 	case u.Spec.Action.OrDefault() != d.policy.Spec.Action.OrDefault():
-	case !d.upgrades() && u.Labels[v1alpha1.PolicyLabel] != d.policy.Name: // a reboot that this policy did not create rejects no later reboot
+	case !d.upgrades() && u.Labels[v1alpha1.PolicyLabel] != d.policy.Name: // a reboot that this policy did not create causes no rejection
 	case endedBy == endedImageFailed || d.hasFailedAfterReboot(u):
 		rejections = append(rejections, attemptOf(u, outcomeFailed))
 	case isStopped && endedBy == "" && !u.Spec.Drill:
@@ -95,7 +97,7 @@ func (d *decision) progressOf(u *v1alpha1.OSUpgrade) (objects []*v1alpha1.OSUpgr
 	return objects
 }
 
-// hasFailedAfterReboot reports whether a node has booted an upgrade's image, or was told to, and has not passed.
+// hasFailedAfterReboot reports whether some node of an upgrade has failed after it rebooted, or after it was told to reboot.
 func (d *decision) hasFailedAfterReboot(u *v1alpha1.OSUpgrade) bool {
 	return slices.ContainsFunc(d.progressOf(u), func(p *v1alpha1.OSUpgradeProgress) bool {
 		givenUp := p.CurrentPhase() == v1alpha1.NodeSkipped && p.Status.Reason == "" && d.Nodes[p.Spec.NodeName] != nil // a person has skipped a node that had failed
@@ -103,7 +105,7 @@ func (d *decision) hasFailedAfterReboot(u *v1alpha1.OSUpgrade) bool {
 	})
 }
 
-// versionsLeftBy returns the versions from which a rollback or a downgrade takes nodes away.
+// versionsLeftBy returns the versions that a rollback or a downgrade replaces on its nodes.
 func (d *decision) versionsLeftBy(u *v1alpha1.OSUpgrade) (versions []string) {
 	if undone := d.Upgrades[u.Spec.Undo]; undone != nil {
 		versions = append(versions, attemptOf(undone, "").Version)
@@ -116,7 +118,8 @@ func (d *decision) versionsLeftBy(u *v1alpha1.OSUpgrade) (versions []string) {
 	return versions
 }
 
-// isOverruled reports whether a later upgrade, which only a person can have started, has succeeded with the same version.
+// isOverruled reports whether a rejection no longer applies, because a person has since started an upgrade to the same image, and that
+// upgrade has succeeded.
 func (d *decision) isOverruled(rejection v1alpha1.Attempt) bool {
 	for _, u := range d.Upgrades {
 		succeeded := u.Status.Phase == v1alpha1.UpgradeSucceeded && u.Status.Succeeded > 0 && u.Spec.Action.OrDefault() == d.policy.Spec.Action.OrDefault()
@@ -129,7 +132,8 @@ func (d *decision) isOverruled(rejection v1alpha1.Attempt) bool {
 	return false
 }
 
-// rejectionOf returns why a release must not be tried, or nil. The zero release stands for a reboot.
+// rejectionOf returns the newest rejection of a release, or nil if the release may be tried. A policy whose action is Reboot passes the
+// zero Release.
 func (d *decision) rejectionOf(release rollout.Release) *v1alpha1.Attempt {
 	for i, a := range slices.Backward(d.status.Rejected) {
 		if rollout.SameVersion(a.Version, release.Version) && (a.Image == "" || a.Image == imageID(release)) {

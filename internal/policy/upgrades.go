@@ -16,7 +16,7 @@ import (
 // keptUpgrades is how many of its upgrades a policy keeps.
 const keptUpgrades = 10
 
-// The values of v1alpha1.EndedByPolicyAnnotation.
+// These are the values of v1alpha1.EndedByPolicyAnnotation, which says why a policy aborted its upgrade.
 const (
 	endedWithdrawn   = "Withdrawn"
 	endedSuperseded  = "Superseded"
@@ -42,7 +42,8 @@ func numberOf(u *v1alpha1.OSUpgrade) int {
 	return number
 }
 
-// newUpgrade returns the policy's next upgrade. Its name follows from the last upgrade's name, so a decision on stale data cannot create a duplicate.
+// newUpgrade returns the policy's next upgrade, named POLICY-NUMBER. The number follows the number of the last upgrade. A decision on stale
+// data therefore chooses a name that already exists, and cannot create a duplicate upgrade.
 func (d *decision) newUpgrade() *v1alpha1.OSUpgrade {
 	number := 1
 	if len(d.own) > 0 {
@@ -60,7 +61,7 @@ func (d *decision) newUpgrade() *v1alpha1.OSUpgrade {
 	}
 }
 
-// abort aborts the active upgrade, and records in an annotation that the policy did so, and not a person.
+// abort returns a plan that aborts the active upgrade. An annotation records that the policy aborted the upgrade, and not a person.
 func (d *decision) abort(why string) Plan {
 	if d.active.Spec.Abort || d.active.DeletionTimestamp != nil {
 		return Plan{}
@@ -74,7 +75,8 @@ func (d *decision) abort(why string) Plan {
 	return Plan{Abort: aborted}
 }
 
-// oldUpgrade returns an upgrade that the policy no longer keeps, or nil.
+// oldUpgrade returns the policy's oldest upgrade if that upgrade has ended and the policy has more than keptUpgrades upgrades. Otherwise it
+// returns nil.
 func (d *decision) oldUpgrade() *v1alpha1.OSUpgrade {
 	if len(d.own) > keptUpgrades && d.own[0].Status.Phase.Final() && d.own[0].DeletionTimestamp == nil {
 		return d.own[0]
@@ -82,7 +84,8 @@ func (d *decision) oldUpgrade() *v1alpha1.OSUpgrade {
 	return nil
 }
 
-// createUnlessHeld creates an upgrade, unless the policy is suspended or another rollout comes first.
+// createUnlessHeld returns a plan that creates u, unless the policy is suspended, or another rollout is under way or queued. The argument
+// doing describes u in the status, such as "upgrading to v1.35.3".
 func (d *decision) createUnlessHeld(u *v1alpha1.OSUpgrade, doing string) (Plan, verdict) {
 	if d.policy.Spec.Suspend {
 		return Plan{}, reconciling("Suspended", "the policy is suspended; otherwise it would be %s", doing)
@@ -103,12 +106,12 @@ func (d *decision) createUnlessHeld(u *v1alpha1.OSUpgrade, doing string) (Plan, 
 	return Plan{}, reconciling("Queued", "waiting for upgrade %s to end", first)
 }
 
-// describeActive is the verdict while the policy's upgrade has not ended.
+// describeActive returns the state that the policy reports while its upgrade has not ended.
 func (d *decision) describeActive() verdict {
 	u := d.active
 	if u.Status.Phase == v1alpha1.UpgradeFailed && !u.Spec.Abort {
 		return stalled("Halted", "upgrade %s: %s", u.Name, u.Status.Message)
 	}
-	// The upgrade's own message changes every few seconds, and each change would be a write.
+	// The upgrade's own message is not copied. It changes every few seconds, and each change would cause a write of the policy's status.
 	return reconciling("Progressing", "upgrade %s is %s", u.Name, strings.ToLower(string(cmp.Or(u.Status.Phase, v1alpha1.UpgradeQueued))))
 }

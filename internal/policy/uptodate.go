@@ -58,7 +58,8 @@ func (d *decision) keepUpToDate() (Plan, verdict) {
 	return Plan{}, ready("UpToDate", "every node runs %s", target.Version)
 }
 
-// isActiveWithdrawn reports whether a catalog that can be trusted has withdrawn the version of the policy's upgrade.
+// isActiveWithdrawn reports whether the catalog has withdrawn the version of the active upgrade. It ignores a catalog that could not be
+// read, or whose serial is lower than the highest serial seen.
 func (d *decision) isActiveWithdrawn() bool {
 	c := d.Check.Catalog
 	if d.active == nil || c == nil || c.Serial < d.status.Serial {
@@ -105,8 +106,8 @@ func (d *decision) isRetryDue() bool {
 	return !disturbed && d.hasWaited(d.active.Status.UpdatedAt, d.interval()<<min(earlier, maxDoublings))
 }
 
-// nextUpgrade returns the upgrade to create and its release, or else what keeps the nodes that are behind from moving.
-// The nodes that can take the target go first, so that a node which has to catch up holds up no other.
+// nextUpgrade returns the upgrade to create, and its release. If no upgrade can be created, the last result says why. Nodes that can
+// upgrade directly to the target go first, so that they do not wait for nodes that need an intermediate version.
 func (d *decision) nextUpgrade(target rollout.Release) (_ *v1alpha1.OSUpgrade, _ rollout.Release, obstacle verdict) {
 	steps := []step{{release: target}}
 	note := func(v verdict) {
@@ -132,7 +133,8 @@ func (d *decision) nextUpgrade(target rollout.Release) (_ *v1alpha1.OSUpgrade, _
 			continue
 		}
 		u := d.upgradeFor(s)
-		// A rollout does not count a skipped node against its budget. Only a person may decide to go on without a node that is down.
+		// A rollout does not count a skipped node against maxUnavailable, so skipping a node that is down could leave too many nodes out of
+		// service. Only a person may take that risk.
 		isSkippedAndDown := func(name string) bool {
 			return slices.Contains(u.Spec.SkipNodes, name) && !rollout.Ready(d.Nodes[name])
 		}
@@ -149,7 +151,7 @@ func (d *decision) nextUpgrade(target rollout.Release) (_ *v1alpha1.OSUpgrade, _
 	return nil, rollout.Release{}, obstacle
 }
 
-// nextRelease returns what a node that is behind should run next, or else why it cannot move.
+// nextRelease returns the release that an outdated node should run next, or else the reason why the node cannot be upgraded now.
 func (d *decision) nextRelease(name string, target rollout.Release) (release rollout.Release, obstacle *verdict) {
 	node, running := d.Nodes[name], d.running[name]
 	upgradable := running.Upgradable()
@@ -181,7 +183,8 @@ func describeRejection(a v1alpha1.Attempt) string {
 	return fmt.Sprintf("%s %s here (see upgrade %s), so it is not tried again unless you run kubectl monok8s upgrade retry", cmp.Or(a.Version, "the last reboot"), a.Outcome, a.Upgrade)
 }
 
-// intermediateRelease returns the newest usable release of the minor version after a node's.
+// intermediateRelease returns the newest release whose minor version is one higher than the minor version that the node runs. It ignores
+// releases that are rejected, or that have no image for the node's architecture.
 func (d *decision) intermediateRelease(name string) (best rollout.Release, found bool) {
 	for _, release := range d.Check.Catalog.Releases() {
 		usable := rollout.IsNextMinor(d.running[name], release) && release.For(d.Nodes[name]).URL != "" && d.rejectionOf(release) == nil
@@ -192,13 +195,13 @@ func (d *decision) intermediateRelease(name string) (best rollout.Release, found
 	return best, found
 }
 
-// upgradeFor returns an upgrade of only the step's nodes. The upgrade has an inline catalog with only the step's release,
-// which the policy has already checked, so no later change to a channel can affect the upgrade.
+// upgradeFor returns an upgrade that changes only the nodes in s.nodes. The upgrade has an inline catalog that lists only s.release, which
+// the policy has already checked, so no later change to a channel can affect the upgrade.
 func (d *decision) upgradeFor(s step) *v1alpha1.OSUpgrade {
 	u := d.newUpgrade()
 	u.Spec.Version, u.Spec.Catalog.Inline = s.release.Version, catalog.Of(s.release)
 	for _, name := range d.nodes {
-		// A node that has the version stays in, so that it counts against the budget while it is down.
+		// A node that already runs the version is not skipped, so that it counts against maxUnavailable while it is down.
 		if !slices.Contains(s.nodes, name) && !d.running[name].Is(s.release.Version) {
 			u.Spec.SkipNodes = append(u.Spec.SkipNodes, name)
 		}

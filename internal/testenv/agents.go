@@ -20,22 +20,23 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Agents plays the agent and the kubelet of every node, with no image and no delay.
+// Agents simulates the agent and the kubelet of every node. It downloads and writes no image, and answers without delay.
 type Agents struct {
 	Client *kube.Client
-	// Build is the version that the agents report. The default is this process's.
+	// Build is the version that the agents report. The default is the version of the test binary.
 	Build string
-	// Allow, if set, is called before each report is written. Allow may change the report, or hold it back by returning false.
-	// Allow sees the state Booted when a node comes back, even into a trial, and again when the node confirms its slot.
+	// Allow, if set, is called before each status report is written. Allow may change the report, or hold it back by returning false. Allow
+	// sees the state Booted when a node has rebooted, even if the report is then written with the state Trial. It sees Booted again when
+	// the node confirms its slot.
 	Allow func(node string, report *v1alpha1.AgentStatus) bool
-	// SilentKubelet, if it returns true, keeps a node's new boot from being reported in its Node.
+	// SilentKubelet, if set, reports whether a node's kubelet should fail to report a new boot in the Node object.
 	SilentKubelet func(node string) bool
 	// TestPodFails, if set, returns why a node's test pod cannot start, or "".
 	TestPodFails func(node string) string
-	// DeadKubelet keeps a node's Lease from being renewed.
+	// DeadKubelet, if set, reports whether a node's kubelet should stop renewing its Lease.
 	DeadKubelet func(node string) bool
 
-	// boots holds a Boot by node, and osNodes the OSNode that was last written.
+	// boots maps a node's name to its current Boot. osNodes maps a node's name to the OSNode that was last written.
 	boots, osNodes sync.Map
 }
 
@@ -66,7 +67,7 @@ func (a *Agents) Add(ctx context.Context, node *corev1.Node) error {
 func (a *Agents) Boot(ctx context.Context, name string, boot Boot) error {
 	if a.SilentKubelet == nil || !a.SilentKubelet(name) {
 		info := map[string]string{"bootID": boot.ID}
-		if strings.HasPrefix(boot.Version, "v1.") { // an image that is named after Kubernetes brings that kubelet
+		if strings.HasPrefix(boot.Version, "v1.") { // an image whose version is a Kubernetes version contains the kubelet of that version
 			info["kubeletVersion"] = boot.Version
 		}
 		patch, err := json.Marshal(map[string]any{"status": map[string]any{"nodeInfo": info}})
@@ -111,7 +112,7 @@ func (a *Agents) describe(ctx context.Context, name string, boot Boot) (err erro
 	return err
 }
 
-// Run answers requests until ctx ends.
+// Run carries out the steps that the controller requests in OSUpgradeProgress objects, and simulates the test pods, until ctx ends.
 func (a *Agents) Run(ctx context.Context) error {
 	changed := make(chan struct{}, 1)
 	objects := kube.NewCache(a.Client, kube.CacheOptions[*v1alpha1.OSUpgradeProgress]{Kind: "OSUpgradeProgress", Changed: changed})
@@ -129,7 +130,7 @@ func (a *Agents) Run(ctx context.Context) error {
 				a.renewLease(ctx, p.Spec.NodeName)
 			}
 		}
-		// A report that loses a race is made again in the next round.
+		// If a status update fails, for example with a conflict, the next iteration repeats it.
 		_ = kube.Each(open, func(_ int, p *v1alpha1.OSUpgradeProgress) error {
 			if a.step(ctx, p) == nil {
 				objects.Observe(p)
@@ -199,7 +200,8 @@ func (a *Agents) step(ctx context.Context, p *v1alpha1.OSUpgradeProgress) error 
 	return a.Client.Status().Update(ctx, p)
 }
 
-// settle puts a node in the given boot. The node may be in that boot already, because a report that lost a race is repeated.
+// settle makes the given Boot the node's current boot. The node may already have that boot ID, because a status update that fails with a
+// conflict is repeated, and because confirming a slot does not change the ID.
 func (a *Agents) settle(ctx context.Context, node string, boot Boot) error {
 	switch now := a.boot(node); {
 	case now.ID != boot.ID:

@@ -1,4 +1,4 @@
-// Package testenv gives tests a real API server, the built plugin, and ways to wait on them.
+// Package testenv gives tests a real API server, the built plugin, and helpers that wait for conditions.
 package testenv
 
 import (

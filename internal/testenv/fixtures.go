@@ -24,7 +24,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/render"
 )
 
-// The versions that test nodes start from, and are upgraded to. Neither is ahead of the API server.
+// Test nodes start with OldVersion, and are upgraded to NewVersion. Neither version is too new for the API server.
 var (
 	OldVersion = "v" + cmp.Or(os.Getenv("KUBERNETES"), "1.34.3")
 	NewVersion = "v" + version.MustParse(OldVersion).WithPatch(version.MustParse(OldVersion).Patch()+1).String()
@@ -33,7 +33,7 @@ var (
 // FirstBoot is the boot ID that test nodes start with.
 const FirstBoot = "boot-0"
 
-// PublicKey returns an authorized_keys line, and its fingerprint, that depend on the comment alone.
+// PublicKey returns an authorized_keys line and the fingerprint of its key. The same comment always gives the same key.
 func PublicKey(comment string) (line, fingerprint string) {
 	seed := sha256.Sum256([]byte(comment))
 	key, _ := ssh.NewPublicKey(ed25519.NewKeyFromSeed(seed[:]).Public()) // this cannot fail for an ed25519 key
@@ -43,7 +43,7 @@ func PublicKey(comment string) (line, fingerprint string) {
 // Checksum returns the checksum of an image.
 func Checksum(image []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(image)) }
 
-// Catalog lists one image as NewVersion.
+// Catalog returns a catalog that lists one image, with the version NewVersion, and makes that version the stable version.
 func Catalog(url string, image []byte) string {
 	return fmt.Sprintf("stable: %s\nimages:\n- {version: %[1]s, url: %q, checksum: %q}\n", NewVersion, url, Checksum(image))
 }
@@ -80,7 +80,7 @@ func Edit(ctx context.Context, c client.Client, o client.Object, change func()) 
 	return edit(ctx, c, o, change, func() error { return c.Update(ctx, o) })
 }
 
-// EditStatus is Edit for the status.
+// EditStatus is like Edit, but writes the status subresource.
 func EditStatus(ctx context.Context, c client.Client, o client.Object, change func()) error {
 	return edit(ctx, c, o, change, func() error { return c.Status().Update(ctx, o) })
 }

@@ -8,7 +8,7 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the golden files")
 
-// Golden fails the test unless the file holds got. With -update it writes the file first.
+// Golden fails the test unless the content of the file at path equals the string got. With -update, it first writes got to the file.
 func Golden(t testing.TB, path, got string) {
 	t.Helper()
 	if *update {

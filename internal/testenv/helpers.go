@@ -32,7 +32,7 @@ func Check(t testing.TB, err error) {
 	}
 }
 
-// Must is Check for a call that also returns a value: Must(f())(t).
+// Must is like Check, for a call that also returns a value. Use it as in value := Must(f())(t).
 func Must[T any](value T, err error) func(testing.TB) T {
 	return func(t testing.TB) T {
 		t.Helper()
@@ -41,7 +41,7 @@ func Must[T any](value T, err error) func(testing.TB) T {
 	}
 }
 
-// Equal ends the test unless got is want.
+// Equal ends the test if the two values differ. The argument what names the value in the failure message.
 func Equal[T comparable](t testing.TB, what string, got, want T) {
 	t.Helper()
 	if got != want {
@@ -55,7 +55,7 @@ func Contains(t testing.TB, s string, parts ...string) {
 	Check(t, Holds(s, parts...))
 }
 
-// Holds is Contains as an error, for use in Eventually.
+// Holds is like Contains, but returns an error instead of ending the test. Use it inside Eventually.
 func Holds(s string, parts ...string) error {
 	for _, part := range parts {
 		if unwanted, ok := strings.CutPrefix(part, "!"); ok && strings.Contains(s, unwanted) {
@@ -76,7 +76,7 @@ func Eventually(t testing.TB, check func() error) {
 	EventuallyWithin(t, Patience, check)
 }
 
-// EventuallyWithin is Eventually for something that takes many steps.
+// EventuallyWithin is like Eventually, but with the given timeout instead of Patience.
 func EventuallyWithin(t testing.TB, limit time.Duration, check func() error) {
 	t.Helper()
 	deadline := time.Now().Add(limit)
@@ -90,7 +90,7 @@ func EventuallyWithin(t testing.TB, limit time.Duration, check func() error) {
 	}
 }
 
-// Throughout ends the test if check fails at any time within d.
+// Throughout calls the function check every 100 ms for the duration d, and ends the test on the first error.
 func Throughout(t testing.TB, d time.Duration, check func() error) {
 	t.Helper()
 	for end := time.Now().Add(d); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
@@ -98,7 +98,7 @@ func Throughout(t testing.TB, d time.Duration, check func() error) {
 	}
 }
 
-// File writes a file that lasts as long as the test.
+// File writes a temporary file that lasts as long as the test, and returns its path.
 func File(t testing.TB, content string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "file")
@@ -114,7 +114,7 @@ func Listen(t testing.TB, host string) net.Listener {
 	return l
 }
 
-// Buffer collects output that is still being written.
+// Buffer collects output. It is safe to read while another goroutine writes to it.
 type Buffer struct {
 	mu     sync.Mutex
 	buffer bytes.Buffer
@@ -138,7 +138,7 @@ func (b *Buffer) Await(t testing.TB, parts ...string) {
 	Eventually(t, func() error { return Holds(b.String(), parts...) })
 }
 
-// Address waits for a log to tell where the named listener is.
+// Address waits until the output has the log line for the start of the named listener, and returns the listener's address.
 func (b *Buffer) Address(t testing.TB, listener string) string {
 	t.Helper()
 	mark := "listener=" + listener + " address="

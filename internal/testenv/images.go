@@ -38,8 +38,8 @@ func (c counting) Write(p []byte) (int, error) {
 	return n, err
 }
 
-// Relinked returns an image as a rebuild would change a program in it: a few bytes are inserted at the start, and one in every 200 is raised.
-// No chunk of the image is left as it was.
+// Relinked returns a copy of an image with the kind of changes that relinking a program makes: a few bytes are inserted at the start, and
+// every 200th byte is changed. As a result, the copy shares no chunk with the original.
 func Relinked(image []byte) []byte {
 	changed := append([]byte("a few new bytes"), image...)
 	for i := 100; i < len(changed); i += 200 {

@@ -17,7 +17,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// runTestPods plays the kubelets for the test pods, until ctx ends.
+// runTestPods simulates the kubelets that run the test pods, until ctx ends.
 func (a *Agents) runTestPods(ctx context.Context) {
 	changed := make(chan struct{}, 1)
 	pods := kube.NewCache(a.Client, kube.CacheOptions[*corev1.Pod]{Kind: "Pod", FieldSelector: "status.phase=Pending,metadata.namespace=" + component.DefaultNamespace, Changed: changed})

@@ -28,8 +28,8 @@ func (l *Link) Cut() {
 	}
 }
 
-// NewLink starts a link to target, which delays both the handshake and the data.
-// rate is the bytes per second that all connections share in each direction. A rate of 0 means no limit.
+// NewLink starts a Link that forwards to the target address, and delays both the handshake and the data. The argument rate is the bytes per
+// second that all connections share in each direction. A rate of 0 means no limit.
 func NewLink(t testing.TB, target string, roundTrip time.Duration, rate int) *Link {
 	listener := Listen(t, "127.0.0.1")
 	l := &Link{Address: listener.Addr().String()}

@@ -9,13 +9,13 @@ import (
 	"testing"
 )
 
-// Live is the cluster with real kubelets that hack/cluster runs this process in.
+// Live is a cluster with real kubelets. The script hack/cluster starts the cluster, and runs the test process.
 type Live struct {
 	Shell
 
 	// Image is the name of a container image that every node has.
 	Image string
-	// Dir is a folder that the nodes see too.
+	// Dir is a folder that the test process shares with the nodes.
 	Dir string
 }
 
@@ -24,7 +24,7 @@ const Gateway = "10.240.0.1"
 
 var loadImage sync.Once
 
-// NewLive returns the cluster, and purges any install when the test ends.
+// NewLive returns the running cluster. When the test ends, the components, the CRDs, and the pods and Jobs in mono-system are deleted.
 func NewLive(t testing.TB) Live {
 	t.Helper()
 	l := Live{Shell: Shell{T: t}.With("HOME=" + t.TempDir()), Image: os.Getenv("IMAGE"), Dir: os.Getenv("CLUSTER_DIR")}
@@ -33,7 +33,8 @@ func NewLive(t testing.TB) Live {
 	}
 	loadImage.Do(func() { l.Cluster("load", filepath.Join(Root(), "dist", "image.tar")).Want(0) })
 	t.Cleanup(func() {
-		if t.Failed() { // on stderr, so that it does not come between the failure and its verdict
+		// The cluster's state goes to stderr instead of t.Log, so that it does not separate the failure message from the FAIL line.
+		if t.Failed() {
 			log.Printf("the cluster after %s:\n%s%s", t.Name(),
 				l.Kubectl("get", "nodes,pods,monok8s", "-A", "-o", "wide").Out.String(),
 				l.Kubectl("logs", "-l", "app.kubernetes.io/part-of=monok8s", "--prefix", "--tail=25").Out.String())
@@ -57,7 +58,7 @@ func (l Live) Kubectl(args ...string) *Process {
 	return l.Run("kubectl", append([]string{"-n", "mono-system"}, args...)...)
 }
 
-// Get returns a JSONPath of some objects.
+// Get runs kubectl get with the given arguments, and returns the output of the JSONPath template in path.
 func (l Live) Get(path string, what ...string) string {
 	l.T.Helper()
 	return l.Kubectl(append([]string{"get", "-o", "jsonpath=" + path}, what...)...).Want(0)

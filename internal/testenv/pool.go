@@ -20,7 +20,7 @@ var pool struct {
 	idle []*ControlPlane
 }
 
-// Main runs a package's tests, and stops what they started.
+// Main runs a package's tests, and then stops the control planes that Borrow started.
 func Main(m *testing.M) {
 	klog.SetLogger(logr.Discard())
 	ctrllog.SetLogger(logr.Discard())

@@ -19,7 +19,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// Meddler may answer a request itself, or pass it on to the API server.
+// Meddler intercepts a request to the Proxy. It may answer the request itself, or call next to pass the request on to the API server.
 type Meddler func(w http.ResponseWriter, r *http.Request, next http.Handler)
 
 // Proxy sits in front of an API server, to count requests and to inject faults. Every client of the proxy is an admin.
@@ -78,13 +78,13 @@ func IsWrite(r *http.Request) bool {
 // Meddle passes every later request through m. Meddle(nil) removes the meddler.
 func (p *Proxy) Meddle(m Meddler) { p.meddler.Store(&m) }
 
-// Outage breaks every connection and request, until Meddle is called.
+// Outage closes all open connections, and aborts every new request until Meddle is called.
 func (p *Proxy) Outage() {
 	p.Meddle(func(http.ResponseWriter, *http.Request, http.Handler) { panic(http.ErrAbortHandler) })
 	p.server.CloseClientConnections()
 }
 
-// Writes returns the writes since the last call.
+// Writes returns the write requests since the last call, each as "METHOD PATH".
 func (p *Proxy) Writes() []string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -93,7 +93,7 @@ func (p *Proxy) Writes() []string {
 	return writes
 }
 
-// As returns the proxy's config, for a service account.
+// As returns a copy of the proxy's config that impersonates a service account.
 func (p *Proxy) As(namespace, serviceAccount string) *rest.Config {
 	config := rest.CopyConfig(p.Config)
 	config.Impersonate.UserName = "system:serviceaccount:" + namespace + ":" + serviceAccount

@@ -43,7 +43,7 @@ func (p *Publisher) Publish(catalog string) {
 	p.catalog, p.signature = catalog, string(minisign.Sign(p.private, []byte(catalog)))
 }
 
-// Tamper serves another catalog beside the last signature.
+// Tamper replaces the served catalog but keeps the old signature, so that the signature no longer matches.
 func (p *Publisher) Tamper(catalog string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

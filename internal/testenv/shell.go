@@ -14,20 +14,20 @@ import (
 	"time"
 )
 
-// Shell runs programs as a user would, with an environment of its own.
+// Shell runs programs as a user would. The programs inherit the environment of the test process, with Env added.
 type Shell struct {
 	T     testing.TB
 	Env   []string
 	Stdin io.Reader
 }
 
-// With returns the shell with more variables.
+// With returns a copy of the shell with additional environment variables, each given as NAME=VALUE.
 func (s Shell) With(env ...string) Shell {
 	s.Env = slices.Concat(s.Env, env)
 	return s
 }
 
-// Feed returns the shell with something on stdin.
+// Feed returns a copy of the shell whose programs read the given text on stdin.
 func (s Shell) Feed(stdin string) Shell {
 	s.Stdin = strings.NewReader(stdin)
 	return s
@@ -63,13 +63,14 @@ func (s Shell) Run(program string, args ...string) *Process {
 	return p
 }
 
-// Code waits for the exit code, which is -1 after a signal.
+// Code waits for the program to end, and returns its exit code. The code is -1 if a signal ended the program.
 func (p *Process) Code() int {
 	_ = p.wait() // the exit code reports any failure
 	return p.ProcessState.ExitCode()
 }
 
-// Is checks the exit code, and that stdout and stderr together hold the parts, as Holds does.
+// Is waits for the program to end. It returns an error unless the exit code matches, and stdout and stderr together match the parts as in
+// Holds.
 func (p *Process) Is(code int, parts ...string) error {
 	got := p.Code()
 	output := p.Out.String() + p.Err.String()
@@ -82,7 +83,7 @@ func (p *Process) Is(code int, parts ...string) error {
 	return nil
 }
 
-// Want ends the test if Is returns an error, and otherwise returns stdout.
+// Want ends the test if p.Is returns an error, and otherwise returns stdout.
 func (p *Process) Want(code int, parts ...string) string {
 	p.t.Helper()
 	Check(p.t, p.Is(code, parts...))
@@ -91,7 +92,7 @@ func (p *Process) Want(code int, parts ...string) string {
 
 var builds sync.Map
 
-// Plugin returns the plugin, built once for each version.
+// Plugin returns the path of a plugin binary that is stamped with the given version. Each version is built only once per test process.
 func Plugin(t testing.TB, version string) string {
 	t.Helper()
 	build, _ := builds.LoadOrStore(version, sync.OnceValues(func() (string, error) {

@@ -2,7 +2,7 @@ package text
 
 import "strings"
 
-// Head keeps the start of what a program prints.
+// Head is an io.Writer that keeps the first 2 KiB that are written to it, and discards the rest.
 type Head struct{ data []byte }
 
 func (h *Head) Write(p []byte) (int, error) {
@@ -17,7 +17,7 @@ func (h *Head) String() string {
 	return strings.TrimSpace(strings.ToValidUTF8(string(h.data), "\ufffd"))
 }
 
-// Tail keeps the end of what is written to it.
+// Tail is an io.Writer that keeps only the last Limit bytes that are written to it.
 type Tail struct {
 	// Limit is how many bytes are kept.
 	Limit int

@@ -20,7 +20,7 @@ type jsonParser struct {
 
 func parseJSON(content string) (*yaml.Node, error) {
 	p := &jsonParser{decoder: json.NewDecoder(strings.NewReader(content)), content: content, line: 1}
-	p.decoder.UseNumber() // which keeps 2026.10 as it is written
+	p.decoder.UseNumber() // numbers keep their spelling, so that a version such as 2026.10 does not become 2026.1
 	return p.value()
 }
 
@@ -64,7 +64,7 @@ func (p *jsonParser) collection(node *yaml.Node, opening json.Delim) error {
 	return err
 }
 
-// AsJSON writes a tree that was read from JSON as JSON again. Keys keep their order, and numbers their spelling.
+// AsJSON converts a tree that was parsed from JSON back to indented JSON. Keys keep their order, and numbers keep their spelling.
 func AsJSON(node *yaml.Node) (string, error) {
 	var compact, indented bytes.Buffer
 	writeJSON(&compact, node)

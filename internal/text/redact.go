@@ -2,7 +2,7 @@ package text
 
 import "regexp"
 
-// Hidden stands in for a secret.
+// Hidden is the text that replaces a redacted secret.
 const Hidden = "***"
 
 var (
@@ -21,12 +21,12 @@ func HideCredentials(s string) string {
 	return urlQuery.ReplaceAllString(HideLogins(s), "${1}"+Hidden)
 }
 
-// HideLogins replaces only the user and the password.
+// HideLogins replaces the user and the password of every URL in s, and leaves the query as it is.
 func HideLogins(s string) string { return urlLogin.ReplaceAllString(s, "${1}"+Hidden+"@") }
 
-// HideSecrets redacts the logs of other programs. It replaces what HideCredentials does, and also
-// bearer tokens, JSON web tokens, k3s tokens, private keys, and any value after a name such as
-// "password=". It cannot recognize a secret that is logged in any other form.
+// HideSecrets redacts text from other programs, such as their logs. It replaces everything that HideCredentials replaces, and also bearer
+// tokens, JSON web tokens, k3s tokens, private keys, and any value after a name such as "password=". It cannot recognize a secret in any
+// other form.
 func HideSecrets(s string) string {
 	s = knownToken.ReplaceAllString(HideCredentials(s), Hidden)
 	return namedSecret.ReplaceAllString(authorization.ReplaceAllString(s, "${1}"+Hidden), "${1}"+Hidden)

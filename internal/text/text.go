@@ -41,7 +41,7 @@ func Line(s string) string { return escape(s, "", goEscape) }
 // Block is like Line, but keeps line breaks and tabs.
 func Block(s string) string { return escape(s, "\n\t", goEscape) }
 
-// JSON escapes, in encoded JSON, the control characters that its encoder lets through.
+// JSON takes encoded JSON, and escapes the control characters that encoding/json leaves unescaped, such as bidirectional controls.
 func JSON(s string) string {
 	return escape(s, "\n", func(r rune) string { return fmt.Sprintf(`\u%04x`, r) })
 }
@@ -68,7 +68,7 @@ func Clip(s string, n int) string {
 	return s
 }
 
-// List joins names, and gives only a count of those past the first few.
+// List joins the first five names with commas, and summarizes any others as "and N more".
 func List(names []string) string {
 	const shown = 5
 	if len(names) <= shown {
@@ -77,7 +77,7 @@ func List(names []string) string {
 	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
 }
 
-// Count returns "1 node" or "2 nodes".
+// Count returns a number followed by a noun in the singular or the plural, such as "1 node" or "2 nodes".
 func Count(n int, noun string) string {
 	if n != 1 {
 		noun += "s"

@@ -12,8 +12,8 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// YAML parses YAML or JSON text from Read, and returns the root node of each document that is not
-// empty. It limits the expansion of aliases, so the nodes are always quick to decode.
+// YAML parses YAML or JSON text, as returned by the function Read. It returns the root node of each document that is not empty. It limits
+// the expansion of aliases, so the nodes are always quick to decode.
 func YAML(content string) ([]*yaml.Node, error) {
 	documents, err := YAMLDocuments(content)
 	for i, document := range documents {
@@ -46,7 +46,8 @@ func YAMLDocuments(content string) (documents []*yaml.Node, err error) {
 	}
 }
 
-// layoutSpaces matches the spaces that give a line of YAML its structure. Text that is pasted from a web page has no-break spaces there.
+// layoutSpaces matches the spaces that give a line of YAML its structure, such as its indentation. In text that was pasted from a web page,
+// these may be no-break spaces, which YAML does not treat as white space.
 var layoutSpaces = regexp.MustCompile(`(?m)(^|[:,{\[-])[ \x{a0}-]+|\x{a0}+[#}\]]`)
 
 // documentReader returns a function that yields one document after another, and then io.EOF.
@@ -88,9 +89,9 @@ func YAMLMapping(content string) (*yaml.Node, error) {
 }
 
 const (
-	// maxValues is more than a file of 1 MiB can hold without aliases.
+	// maxValues limits the number of values after aliases are expanded. A file of 1 MiB cannot reach this limit without aliases.
 	maxValues = 2 << 20
-	// maxKeys bounds a mapping, as the decoder compares each of its keys with every other.
+	// maxKeys limits the keys of one mapping, because the decoder compares every key with every other key to find duplicates.
 	maxKeys = 256
 	// maxDepth bounds nesting, because the memory to indent a tree is quadratic in its depth.
 	maxDepth = 64
@@ -118,7 +119,8 @@ func measure(n *yaml.Node, sizes map[*yaml.Node]treeSize) treeSize {
 	return size
 }
 
-// hint names the likely cause of a syntax error, where the parser's own words do not.
+// hint returns advice to append to a syntax error, for common mistakes that the parser's message does not explain. It returns "" for other
+// mistakes.
 func hint(content string) string {
 	switch {
 	case strings.Contains(content, "```"):

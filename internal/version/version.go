@@ -25,7 +25,7 @@ func String() string {
 	return unknown
 }
 
-// Tag returns the version as an image tag, which cannot hold a "+".
+// Tag returns the version as a container image tag. A tag cannot hold a "+", so each "+" is replaced with "-".
 func Tag() string {
 	return strings.ReplaceAll(String(), "+", "-")
 }

@@ -39,10 +39,11 @@ Exit codes: 0 stopped on request; 2 it could not start, or a part failed.`,
 		}
 		o.Limits, o.NodeName, o.Logger = *limits, cmp.Or(o.NodeName, os.Getenv(component.NodeNameEnv)), a.logger()
 		o.PodIP = os.Getenv(component.PodIPEnv)
-		if o.PodIP != "" { // an agent that is run by hand opens these ports only on request
+		if o.PodIP != "" { // outside a pod, the agent opens these ports only if their flags are given
 			o.ControlAddr, o.PeerAddr = cmp.Or(o.ControlAddr, fmt.Sprint(":", component.ControlPort)), cmp.Or(o.PeerAddr, fmt.Sprint(":", component.PeerPort))
 		}
-		// Frequent garbage collection is cheap here, because most of the agent's heap is an index without pointers.
+		// Frequent garbage collection saves memory. It costs little here, because most of the agent's heap is an index of chunks, which has
+		// no pointers to scan.
 		defer debug.SetGCPercent(debug.SetGCPercent(25))
 		return agent.Run(cmd.Context(), config, o)
 	}

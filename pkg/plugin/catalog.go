@@ -88,7 +88,8 @@ Exit codes: 0 all the files were written; 2 no file was written.`,
 	return cmd
 }
 
-// percentages returns a function that shows how far a step has come: live on a terminal, and otherwise every 10 seconds.
+// percentages returns a function that shows the progress of a step as a percentage. On a terminal, the function redraws one line. Otherwise
+// it prints a new line at most every 10 seconds.
 func (a *app) percentages() func(step string, done, total int64) {
 	interval, shown := 10*time.Second, time.Now()
 	if a.err.Terminal {

@@ -51,7 +51,7 @@ func completeFlag(cmd *cobra.Command, flag string, complete cobra.CompletionFunc
 func (a *app) completeConnection(root *cobra.Command) {
 	completeFlag(root, "namespace", a.completeObjects("Namespace"))
 	completeFlag(root, "context", func(_ *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
-		raw, _ := a.connection.ToRawKubeConfigLoader().RawConfig() // a broken file has nothing to offer
+		raw, _ := a.connection.ToRawKubeConfigLoader().RawConfig() // an unreadable kubeconfig yields no completions
 		return offer(slices.Sorted(maps.Keys(raw.Contexts)), prefix)
 	})
 }
@@ -62,7 +62,7 @@ func completeComponents(_ *cobra.Command, named []string, prefix string) ([]stri
 
 func (a *app) completeObjects(kind string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
-		ctx, cancel := context.WithTimeout(cmd.Context(), 3*time.Second) // someone is waiting at a prompt
+		ctx, cancel := context.WithTimeout(cmd.Context(), 3*time.Second) // the timeout is short, because the user's shell blocks until completion ends
 		defer cancel()
 		list := &metav1.PartialObjectMetadataList{}
 		list.SetGroupVersionKind(kube.Ref{Kind: kind}.GroupVersionKind())

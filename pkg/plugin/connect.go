@@ -21,8 +21,8 @@ import (
 
 func (a *app) namespace() string { return *a.connection.Namespace }
 
-// config loads the kubeconfig or, if there is none, the pod's own credentials. kubectl's loader is not used for that fallback:
-// it would dial localhost:8080, even in a pod once any flag is given.
+// config loads the kubeconfig. If the kubeconfig selects no cluster, config falls back to the pod's service account. kubectl's loader is
+// not used for that fallback, because it defaults to localhost:8080. It does so even inside a pod, if any connection flag is given.
 func (a *app) config() (*rest.Config, error) {
 	if _, err := render.Namespace(a.namespace()); err != nil {
 		return nil, err
@@ -64,7 +64,7 @@ func (a *app) config() (*rest.Config, error) {
 }
 
 func (a *app) contextName() string {
-	raw, _ := a.connection.ToRawKubeConfigLoader().RawConfig() // config reports the error
+	raw, _ := a.connection.ToRawKubeConfigLoader().RawConfig() // a.config reports any error in the kubeconfig
 	return cmp.Or(*a.connection.Context, raw.CurrentContext)
 }
 
@@ -76,8 +76,8 @@ func (a *app) cluster() string {
 	return a.client.Config.Host
 }
 
-// clusterFlags returns the flags that another command needs to reach the same install. An empty context means the current
-// context.
+// clusterFlags returns the flags to add to a suggested command, so that the command reaches the same cluster and namespace. An empty
+// context means the current context.
 func (a *app) clusterFlags(context string) string {
 	var flags []string
 	if file := *a.connection.KubeConfig; file != "" {

@@ -23,7 +23,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/render"
 )
 
-// contextFlags choose the clusters of a command that can ask many.
+// contextFlags holds --all-contexts and --contexts, which choose the clusters for a command that can query several clusters.
 type contextFlags struct {
 	all  bool
 	glob string
@@ -41,7 +41,8 @@ func (f *contextFlags) many() bool { return f.all || f.glob != "" }
 
 // contexts returns the names of the chosen contexts, sorted.
 func (a *app) contexts(cmd *cobra.Command, f *contextFlags) (names []string, err error) {
-	// Any other flag would send one cluster's login to all, or all requests to one cluster.
+	// Only the inherited flags that are listed here are allowed. Any other connection flag would send one cluster's credentials to every
+	// cluster, or send every request to the same cluster.
 	cmd.InheritedFlags().VisitAll(func(f *pflag.Flag) {
 		if f.Changed && !slices.Contains([]string{"kubeconfig", "namespace", "request-timeout", "v"}, f.Name) {
 			err = fmt.Errorf("--%s is for one cluster, and does not go with --all-contexts or --contexts", f.Name)

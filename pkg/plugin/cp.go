@@ -78,7 +78,7 @@ Exit codes: 0 copied; 2 it could not be done.`,
 	return cmd
 }
 
-// splitNodePath splits NODE:PATH. For a path on this machine, node is "".
+// splitNodePath splits an argument of the form NODE:PATH. For a local path, the returned node is "".
 func splitNodePath(argument string) (node, path string) {
 	node, path, found := strings.Cut(argument, ":")
 	if !found || filepath.VolumeName(argument) != "" || len(validation.IsDNS1123Subdomain(node)) > 0 {

@@ -9,7 +9,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/filecopy"
 )
 
-// nodeCopyCommand is what cp runs in the sshd pod.
+// nodeCopyCommand returns the hidden command that cp runs in the sshd pod.
 func (a *app) nodeCopyCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:                component.CopyCommand + " PROTOCOL VERB PATH ARGUMENT",

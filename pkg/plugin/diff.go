@@ -75,7 +75,7 @@ Exit codes: 0 no differences; 1 differences; 2 it could not tell.`,
 	return cmd
 }
 
-// objectDiff is one object as it is and as it will be. Scripts rely on its JSON form.
+// objectDiff is the difference between the live state and the planned state of one object. Users' scripts rely on its JSON form.
 type objectDiff struct {
 	Action    string `json:"action"`
 	Kind      string `json:"kind"`
@@ -83,7 +83,8 @@ type objectDiff struct {
 	Name      string `json:"name"`
 	Diff      string `json:"diff"`
 
-	// live is empty for a new object, and planned is empty for a deleted object.
+	// The fields live and planned hold the two states as YAML. The live state is empty for a new object, and the planned state is empty for
+	// a deleted object.
 	ref, live, planned string
 }
 
@@ -104,8 +105,9 @@ func diffsOf(changes []apply.Change) ([]objectDiff, error) {
 	return diffs, nil
 }
 
-// readable returns an object as YAML, with its secrets hidden. version ("old" or "new") is added to a Secret's hidden data, so
-// that a changed Secret still shows a difference.
+// readable returns an object as YAML for a diff. It hides the data of a Secret and the usernames and passwords in URLs, and shortens SSH
+// keys to their fingerprints. The argument version, "old" or "new", is added to the placeholder for a Secret's data, so that a changed
+// Secret still shows a difference.
 func readable(o apply.Object, version string) (string, error) {
 	if o == nil {
 		return "", nil
@@ -133,7 +135,8 @@ func (a *app) show(diffs []objectDiff) {
 	a.out.Printf("%s", b.String())
 }
 
-// showWith runs a program on two folders, as kubectl diff does.
+// showWith writes the live and the planned objects to two temporary folders, and runs an external diff program on them, as kubectl diff
+// does.
 func (a *app) showWith(ctx context.Context, program []string, diffs []objectDiff) error {
 	dir, err := os.MkdirTemp("", "monok8s-diff-")
 	if err != nil {

@@ -22,7 +22,7 @@ func refuseEmptyValues(cmd *cobra.Command, args []string) (err error) {
 			err = errors.Join(err, emptyFlagError(flag.Name))
 		}
 	})
-	if dash := cmd.ArgsLenAtDash(); dash >= 0 && cmd.Name() == "ssh" { // the rest is a command for the node
+	if dash := cmd.ArgsLenAtDash(); dash >= 0 && cmd.Name() == "ssh" { // the arguments after "--" are a command for the node, and may be empty
 		args = args[:dash]
 	}
 	if slices.ContainsFunc(args, isBlank) {

@@ -49,14 +49,15 @@ Exit codes: 0 no node has the hook; 2 it could not be removed from some node.`,
 	return cmd
 }
 
-// hookTarget is one node of a hook command.
+// hookTarget holds the plan of "hook install" or "hook remove" for one node, or the error on that node.
 type hookTarget struct {
 	node *corev1.Node
 	plan programhook.Plan
 	err  error
 }
 
-// withHookVerb adds the flags and the RunE of hook install or hook remove. The command's name is the verb that it runs.
+// withHookVerb adds the flags and the RunE of "hook install" or "hook remove" to cmd. The name of cmd decides which of the two operations
+// runs.
 func (a *app) withHookVerb(cmd *cobra.Command) *cobra.Command {
 	f, program := cmd.Flags(), new("")
 	selector := f.StringP("selector", "l", "", "change only the nodes that match `SELECTOR`")
@@ -140,7 +141,7 @@ func (a *app) applyHookPlans(ctx context.Context, runner hook.Runner, targets []
 	var failures []error
 	for _, t := range targets {
 		switch {
-		case t.err != nil: // the error is not wrapped, so that it stays an error about this node, whatever its cause
+		case t.err != nil: // the error is not wrapped, because app.explain would replace a wrapped connection error, and drop the node's name
 			failures = append(failures, fmt.Errorf("node %s: %s", t.node.Name, a.client.Explain(t.err).Error()))
 		case runner.Verb == programhook.VerbRemove:
 			a.out.Say("node/%s has no hook", t.node.Name)

@@ -12,8 +12,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
-// nodeHookCommand is the command that hook install and hook remove run in their temporary pod. It writes its result as the
-// pod's termination message.
+// nodeHookCommand returns the hidden command that "hook install" and "hook remove" run in their temporary pod. The command writes its
+// result as the pod's termination message.
 func (a *app) nodeHookCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:       component.HookCommand + " VERB",
@@ -25,7 +25,8 @@ func (a *app) nodeHookCommand() *cobra.Command {
 	program := cmd.Flags().String("program", "", "the path of the program, if the user gave one")
 	dryRun := cmd.Flags().Bool("dry-run", false, "change nothing")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		// The file exists only in a pod, and is out of reach once this process has entered the node.
+		// The file for the termination message is opened first. It exists only in the container's file system, which this process can no
+		// longer reach after programhook.Enter.
 		answer, err := os.OpenFile(corev1.TerminationMessagePathDefault, os.O_WRONLY, 0)
 		if err != nil {
 			return err
@@ -36,7 +37,7 @@ func (a *app) nodeHookCommand() *cobra.Command {
 			return err
 		}
 		plan := machine.Do(args[0], *program, *dryRun)
-		plan.Problem = text.Clip(plan.Problem, 600) // a kubelet cuts the message at 4 KiB
+		plan.Problem = text.Clip(plan.Problem, 600) // the kubelet truncates a termination message at 4 KiB
 		return json.NewEncoder(answer).Encode(plan)
 	}
 	return cmd

@@ -19,7 +19,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/render"
 )
 
-// loadsAtOnce is how many nodes are loaded concurrently. It is small, because the nodes probably share one link.
+// loadsAtOnce is how many nodes receive the image concurrently. The number is small, because the nodes probably share one network link.
 const loadsAtOnce = 3
 
 func (a *app) imageCommand() *cobra.Command {
@@ -30,7 +30,7 @@ func (a *app) imageCommand() *cobra.Command {
 arm64. Use image load if the cluster has no registry, and image push if it has.`,
 		Example: `  kubectl monok8s image load
   kubectl monok8s image push registry.example/monok8s:v1`,
-		Args: cobra.NoArgs, // with RunE, a mistyped subcommand is then an error
+		Args: cobra.NoArgs, // cobra rejects a mistyped subcommand only if both Args and RunE are set
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(a.imageLoadCommand(), a.imagePushCommand())
@@ -131,7 +131,8 @@ func (a *app) load(ctx context.Context, loader image.Loader, targets []image.Tar
 	next := "kubectl monok8s install"
 	for i, t := range targets {
 		if errs[i] != nil {
-			// The error is not wrapped, so that it stays an error about this node, whatever its cause.
+			// The error is not wrapped, because app.explain would replace a wrapped connection error with a general message, and drop the
+			// node's name.
 			errs[i] = fmt.Errorf("node %s: %s", t.Node, a.client.Explain(errs[i]).Error())
 			continue
 		}

@@ -79,7 +79,7 @@ Exit codes: 0 ready; 1 applied, but not ready; 2 refused or failed.`,
 	return cmd
 }
 
-// plan makes the plan that diff shows and install runs.
+// plan computes the changes that the diff command shows and the install command applies. It also prints the plan's warnings.
 func (a *app) plan(ctx context.Context, request install.Request) (*install.Plan, error) {
 	installer, err := a.installer()
 	if err != nil {

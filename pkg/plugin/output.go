@@ -21,7 +21,7 @@ const (
 	formatYAML = "yaml"
 )
 
-// format is the value of -o.
+// format is the value of the flag --output (-o).
 type format struct {
 	value   string
 	choices []string
@@ -80,7 +80,7 @@ func (a *app) confirm(ctx context.Context, question string) error {
 	a.err.Printf("%s [y/N] ", text.Line(question))
 	answers := make(chan string, 1)
 	go func() {
-		answer, _ := bufio.NewReader(io.LimitReader(a.In, 64)).ReadString('\n') // no answer is a no
+		answer, _ := bufio.NewReader(io.LimitReader(a.In, 64)).ReadString('\n') // a read error leaves the answer empty or partial, and only "y" or "yes" confirms
 		answers <- answer
 	}()
 	var answer string

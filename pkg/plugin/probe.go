@@ -121,7 +121,8 @@ func (a *app) prober(name string, direct bool, address string) (prober, error) {
 	return func(ctx context.Context) probe.Report { return probe.Pods(ctx, client, a.namespace(), name) }, err
 }
 
-// awaitHealth repeats the probe until its report is final or ctx ends. It returns the last report that ctx did not cut short.
+// awaitHealth repeats the probe until Report.Final is true or ctx ends. It returns the report of the last probe that finished before ctx
+// ended.
 func (a *app) awaitHealth(ctx context.Context, ask prober, report probe.Report) probe.Report {
 	defer a.err.Erase()
 	shown := screen.Progress{Screen: a.err}

@@ -1,4 +1,5 @@
-// Package plugin implements the command line: it parses the flags and prints the results. No other package prints.
+// Package plugin implements the command line: it parses the flags and prints the results. Other packages write only to the streams and
+// loggers that they are given.
 package plugin
 
 import (
@@ -22,12 +23,12 @@ import (
 )
 
 const (
-	exitNo     = 1 // the answer is no
-	exitFailed = 2 // it could not be done
+	exitNo     = 1 // the command worked, and its result is negative: for example, there are differences, or a pod is not ready
+	exitFailed = 2 // the command could not do its work: for example, the input is bad, or there is no connection
 	exitSSH    = 255
 )
 
-// exitError ends the program with a code of its own. Without a cause it prints nothing.
+// exitError makes the program exit with the given code. If its cause is nil, no error message is printed.
 type exitError struct {
 	code  int
 	cause error
@@ -40,7 +41,7 @@ type outputError struct{ error }
 
 var errNo = exitError{code: exitNo}
 
-// app is what the subcommands share.
+// app holds the streams and the connection that all subcommands share.
 type app struct {
 	genericiooptions.IOStreams
 
@@ -56,7 +57,8 @@ type app struct {
 
 // Run runs a command line, whose first word is the program's name, and returns the exit code.
 func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams) int {
-	// The libraries' logs would only repeat our errors. serve and agent turn them on.
+	// The logs of the Kubernetes libraries are discarded, because they would only repeat our errors. The flag -v and the commands "serve"
+	// and "agent" turn them on again.
 	klog.SetLogger(logr.Discard())
 	ctrllog.SetLogger(klog.NewKlogr())
 
@@ -68,7 +70,7 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 }
 
 func (a *app) execute(ctx context.Context, words []string) int {
-	// Output that cannot be written ends a command as an interrupt does, so that the command cleans up.
+	// A failed write to stdout cancels the context, as an interrupt does, so that the command stops and cleans up.
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	a.out.Failed = func(err error) { cancel(outputError{err}) }

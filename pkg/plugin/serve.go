@@ -53,7 +53,7 @@ Exit codes: 0 stopped on request; 2 it could not start, or a part failed.`,
 	return cmd
 }
 
-// addHealthFlags adds the flags that serve and agent share.
+// addHealthFlags adds the flags that the commands "serve" and "agent" share.
 func addHealthFlags(cmd *cobra.Command, address *string) *daemon.Limits {
 	var limits daemon.Limits
 	f := cmd.Flags()
@@ -63,7 +63,7 @@ func addHealthFlags(cmd *cobra.Command, address *string) *daemon.Limits {
 	f.Var(positiveDuration(&limits.StuckAfter, daemon.DefaultStuckAfter), "stuck-after", "fail /healthz when a reconcile runs this long")
 	f.IntVar(&limits.ErrorThreshold, "error-threshold", daemon.DefaultErrorThreshold, fmt.Sprintf("fail /healthz when `N` of the last %d reconciles failed", health.Window))
 	cmd.PreRunE = func(*cobra.Command, []string) error {
-		if limits.ErrorThreshold == 0 { // 0 would be read as "use the default"
+		if limits.ErrorThreshold == 0 { // daemon.Limits would silently treat 0 as "use the default"
 			return fmt.Errorf("--error-threshold 0 is not from 1 to %d", health.Window)
 		}
 		return nil
@@ -71,7 +71,7 @@ func addHealthFlags(cmd *cobra.Command, address *string) *daemon.Limits {
 	return &limits
 }
 
-// logger returns the log of a long-running command, and sends the libraries' logs there too.
+// logger returns the logger of a long-running command, and sends the output of klog to that logger too.
 func (a *app) logger() *slog.Logger {
 	log := slog.New(slog.NewTextHandler(a.ErrOut, nil))
 	klog.SetSlogLogger(log)

@@ -18,7 +18,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/render"
 )
 
-// setting ties a flag to a field of render.Settings, whose type says how the flag is read.
+// setting ties a flag to a field of render.Settings. The type of the field decides how the flag's value is parsed.
 type setting struct {
 	flag       string
 	components []string
@@ -52,7 +52,8 @@ func settingsOf(s *render.Settings) []setting {
 	}
 }
 
-// The values of these flags are file names. setting.set receives the content of the files instead.
+// The values of these two flags are file names. settingsFlags.readFiles replaces each name with the file's content before setting.set is
+// called.
 const keysFlag, patchFlag = "authorized-keys", "patch"
 
 // removal is the value that resets a setting to its default. An empty value does not reset it, because an empty value more
@@ -62,7 +63,7 @@ const removal = "-"
 // set applies all the values that the flag was given to the setting's field.
 func (s setting) set(values []string) (err error) {
 	last, items := values[len(values)-1], strings.FieldsFunc(strings.Join(values, ","), func(r rune) bool { return r == ',' })
-	// For the proxy, empty means none, as it does in the usual environment variables.
+	// For --proxy and --no-proxy, an empty value is allowed and clears the setting, as it does for HTTPS_PROXY and NO_PROXY.
 	if mayBeEmpty := s.flag == "proxy" || s.flag == "no-proxy"; !mayBeEmpty && slices.ContainsFunc(values, isBlank) {
 		return emptyFlagError(s.flag)
 	}
@@ -96,7 +97,7 @@ func (s setting) set(values []string) (err error) {
 	return nil
 }
 
-// editLabels applies K=V and K- in order, to a copy.
+// editLabels applies edits to a map of labels, in order: K=V sets a label, and K- removes a label. It replaces the map with an edited copy.
 func editLabels(flag string, field *map[string]string, edits []string) error {
 	labels := map[string]string{}
 	maps.Copy(labels, *field)
@@ -106,7 +107,8 @@ func editLabels(flag string, field *map[string]string, edits []string) error {
 		} else if key, removes := strings.CutSuffix(edit, "-"); !removes {
 			return fmt.Errorf("--%s %q is not K=V, or K- to remove a key", flag, edit)
 		} else if _, ours := component.Labels("")[key]; (ours && flag == "label") || len(validation.IsQualifiedName(key)) > 0 {
-			labels[key] = "" // the key is kept, so that Validate refuses its removal as it would refuse setting it
+			// The key is reserved or malformed. It is added instead of removed, so that Settings.Validate reports it as an error.
+			labels[key] = ""
 		} else {
 			delete(labels, key)
 		}
@@ -115,7 +117,8 @@ func editLabels(flag string, field *map[string]string, edits []string) error {
 	return nil
 }
 
-// editTolerations adds KEY[=VALUE][:EFFECT] and removes KEY-, in order, in a copy.
+// editTolerations applies edits to a list of tolerations, in order: KEY[=VALUE][:EFFECT] adds a toleration, and KEY- removes the
+// tolerations with that key. It replaces the list with an edited copy.
 func editTolerations(field *[]corev1.Toleration, edits []string) error {
 	tolerations := slices.Clone(*field)
 	for edit := range strings.SplitSeq(strings.Join(edits, ","), ",") {
@@ -139,7 +142,8 @@ func editTolerations(field *[]corev1.Toleration, edits []string) error {
 	return nil
 }
 
-// editPatches replaces the patches for each object that the files name, and leaves the rest.
+// editPatches replaces the stored patches for each object that the given files have a patch for, and keeps the patches for other objects. A
+// patch that only names its object removes the stored patches for that object.
 func editPatches(field *[]map[string]any, files []string) error {
 	var given []map[string]any
 	for _, content := range files {

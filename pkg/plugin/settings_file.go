@@ -35,7 +35,7 @@ func (s *settingsFlags) readSettings() (map[string]install.FileSettings, error) 
 	return settings, nil
 }
 
-// parseSettings reads a file with a key for each component. Its errors name the line.
+// parseSettings parses a settings file, whose top-level keys are component names. An error about a key or a value gives its line number.
 func parseSettings(content string) (map[string]install.FileSettings, error) {
 	root, err := text.YAMLMapping(content)
 	if err != nil {
@@ -64,7 +64,7 @@ func parseSettings(content string) (map[string]install.FileSettings, error) {
 	return all, err
 }
 
-// fieldsOf returns pointers to the fields that a component has, by their keys.
+// fieldsOf returns pointers to the fields of s that apply to the named component, indexed by their keys in a settings file.
 func fieldsOf(s *render.Settings, name string) map[string]any {
 	fields, settings := map[string]any{}, settingsOf(s)
 	for field, value := range reflect.ValueOf(s).Elem().Fields() {
@@ -77,7 +77,8 @@ func fieldsOf(s *render.Settings, name string) map[string]any {
 	return fields
 }
 
-// eachKey visits a mapping, which may be null, and refuses a key that is not known.
+// eachKey calls the function visit for each key of a YAML mapping, and treats null as an empty mapping. A key that is not in the list of
+// known keys is an error. The argument what describes a valid key in error messages, such as "a component".
 func eachKey(mapping *yaml.Node, known []string, what string, visit func(key string, value *yaml.Node) error) error {
 	var values map[string]yaml.Node
 	if target := cmp.Or(mapping.Alias, mapping); target.Kind != yaml.MappingNode && target.Tag != "!!null" {

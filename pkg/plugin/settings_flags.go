@@ -22,7 +22,8 @@ type settingsFlags struct {
 	app *app
 	cmd *cobra.Command
 
-	// given holds the values of each flag. They are applied later, to what the cluster remembers.
+	// given maps each flag's name to the values from the command line. The values are applied later, on top of the settings that are stored
+	// in the cluster.
 	given                 map[string][]string
 	file                  string
 	reset, allowDowngrade bool
@@ -51,7 +52,7 @@ func (a *app) addSettings(cmd *cobra.Command) *settingsFlags {
 	return s
 }
 
-// addRemembered adds the flags that concern what the cluster remembers.
+// addRemembered adds --reset and --allow-downgrade, which apply only to commands that read the settings stored in the cluster.
 func (s *settingsFlags) addRemembered() *settingsFlags {
 	s.cmd.Flags().BoolVar(&s.reset, "reset", false, "forget the remembered settings")
 	s.cmd.Flags().BoolVar(&s.allowDowngrade, "allow-downgrade", false, "allow replacing components that a newer plugin installed")
@@ -94,15 +95,15 @@ func (s *settingsFlags) request(components []string) (r install.Request, err err
 	case err != nil:
 		return r, err
 	case download.IsLoopback(given.Proxy):
-		return r, errors.New("--proxy is on this machine's loopback address, which no pod can reach: give an address that the nodes can")
+		return r, errors.New("--proxy is on this machine's loopback address, which no pod can reach: give an address that the nodes can reach")
 	case s.given["replicas"] != nil && given.Replicas < 1:
 		return r, fmt.Errorf("--replicas %d is less than 1: use uninstall to stop the controller", given.Replicas)
 	}
 	return r, errors.Join(r.Validate(s.app.namespace()), given.Validate())
 }
 
-// patchEdits returns one edit for each patch. An edit gives a component only the patches for its own objects. A run fails if
-// it covers none of the components that a patch is for.
+// patchEdits returns one edit for each patch in the files. Applying an edit to a component gives that component only the patches for its
+// own objects. Each edit lists the components that its patch is for, so that the command fails if it covers none of those components.
 func patchEdits(files []string) (edits []install.Edit) {
 	for _, content := range files {
 		patches, _ := parsePatches(content) // readFiles has already checked the content

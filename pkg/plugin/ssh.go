@@ -23,7 +23,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/render"
 )
 
-// shellFlags say how a node is reached.
+// shellFlags holds the flags of ssh and cp that say how to reach a node.
 type shellFlags struct {
 	image, identity string
 	ttl             time.Duration
@@ -138,7 +138,8 @@ func (a *app) shell(ctx context.Context, o *shellFlags) (ssh.Runner, error) {
 	}, nil
 }
 
-// shellSettings takes a temporary pod's image and patches from what is installed.
+// shellSettings returns the image, the pull secret and the patches for a temporary pod, taken from the installed sshd and controller. A
+// non-empty image argument overrides the installed image.
 func shellSettings(ctx context.Context, installer install.Installer, image string) (render.Settings, error) {
 	installed, err := installer.Settings(ctx)
 	if _, forbidden := errors.AsType[*kube.MissingPermissionsError](err); forbidden || errors.Is(err, record.ErrNewer) {

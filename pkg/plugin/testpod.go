@@ -8,7 +8,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 )
 
-// testPodCommand is the command that the test pod of a trial runs. If the command fails, the kubelet restarts it.
+// testPodCommand returns the hidden command that the test pod of a trial runs. If the command fails, the kubelet restarts the container.
 func (a *app) testPodCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:    component.TestPod,

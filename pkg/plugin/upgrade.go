@@ -23,7 +23,7 @@ Exit codes: 0 fine; 1 the rollout halted, was aborted or ran out of time;
 2 it could not be done.`,
 		Example: `  kubectl monok8s upgrade start v1.35.3 --catalog catalog.yaml
   kubectl monok8s upgrade status --watch`,
-		Args: cobra.NoArgs, // with RunE, a mistyped subcommand is then an error
+		Args: cobra.NoArgs, // cobra rejects a mistyped subcommand only if both Args and RunE are set
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(
@@ -44,7 +44,8 @@ Exit codes: 0 fine; 1 the rollout halted, was aborted or ran out of time;
 	return cmd
 }
 
-// action returns a subcommand that calls do on one upgrade, and prints the text that do returns.
+// action returns a subcommand that acts on one upgrade. The subcommand calls the given function with the upgrade's name, or with "" if the
+// user named no upgrade, and prints the text that the function returns.
 func (a *app) action(verb, short string, do func(ctx context.Context, c upgrade.Client, name string) (string, error)) *cobra.Command {
 	return &cobra.Command{
 		Use:               verb + " [NAME]",

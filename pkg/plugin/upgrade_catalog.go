@@ -70,14 +70,15 @@ func (s *specFlags) resolve(ctx context.Context, spec *v1alpha1.OSUpgradeSpec, v
 	return nil
 }
 
-// checkReachable refuses an address that works only on this machine, unless the cluster may be on this machine too.
+// checkReachable refuses a catalog URL or an image URL with a loopback address, which the cluster could not reach. Such a URL is allowed if
+// the API server has a loopback address too, because the cluster may then run on this machine.
 func (s *specFlags) checkReachable(source v1alpha1.CatalogSource, apiServer string) error {
 	addresses := []string{source.URL}
 	for _, image := range s.release.Images {
 		addresses = append(addresses, image.URL)
 	}
 	if i := slices.IndexFunc(addresses, download.IsLoopback); i >= 0 && !download.IsLoopback(apiServer) {
-		return fmt.Errorf("%s is on this machine's loopback address, which the cluster cannot reach: serve it at an address that the nodes can", download.Redact(addresses[i]))
+		return fmt.Errorf("%s is on this machine's loopback address, which the cluster cannot reach: serve it at an address that the nodes can reach", download.Redact(addresses[i]))
 	}
 	return nil
 }

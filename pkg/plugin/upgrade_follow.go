@@ -16,7 +16,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// followFlags are the flags that make a policy.
+// followFlags holds the flags from which an OSUpgradePolicy is built.
 type followFlags struct {
 	*specFlags
 

@@ -21,7 +21,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// specFlags are the flags that make a rollout's object.
+// specFlags holds the flags from which an OSUpgrade is built.
 type specFlags struct {
 	app *app
 
@@ -33,7 +33,7 @@ type specFlags struct {
 
 	// wanted is the channel or the version that was asked for.
 	wanted string
-	// release has no images if the catalog could not be reached from here.
+	// release is the catalog's entry for the version. It has no images if the catalog could not be fetched from this machine.
 	release rollout.Release
 }
 
@@ -95,9 +95,9 @@ var (
 	notInName     = regexp.MustCompile(`[^a-z0-9]+`)
 )
 
-// upgrade validates the flags, and builds the OSUpgrade from them. argument is a version or a channel or, for a rollback, the
-// name of the upgrade to undo. A channel is resolved to a version now if the catalog can be reached, so that the controller
-// rolls out exactly what the user confirms.
+// upgrade validates the flags, and builds the OSUpgrade from them. For an upgrade, the argument is a version or a channel. For a rollback,
+// it is the name of the upgrade to undo. A channel is resolved to a version now if the catalog can be reached, so that the controller rolls
+// out exactly what the user confirms.
 func (s *specFlags) upgrade(ctx context.Context, argument string) (u *v1alpha1.OSUpgrade, err error) {
 	spec := s.spec
 	switch {

@@ -72,7 +72,8 @@ func exitFor(rollout upgrade.View) error {
 	return nil
 }
 
-// follow shows progress on stderr until the rollout ends or halts. It then prints the outcome to the screen results.
+// follow shows progress on stderr until the rollout ends, halts or has passed its canary. It then prints the outcome on the screen that is
+// passed as the last argument.
 func (a *app) follow(ctx context.Context, upgrades upgrade.Client, name string, results *screen.Screen) error {
 	shown := screen.Progress{Screen: a.err}
 	rollout, err := upgrades.Follow(ctx, name, func(rollout upgrade.View) {
@@ -83,8 +84,8 @@ func (a *app) follow(ctx context.Context, upgrades upgrade.Client, name string, 
 		for _, node := range rollout.Nodes {
 			shown.Update(node.Name, strings.TrimSuffix(string(node.Phase)+": "+node.Detail(), ": "))
 		}
-		// The rollout's message is shown only before the start. After that, it repeats a node's message, which was printed
-		// above.
+		// The rollout's message is shown only until the rollout starts. From then on, the message only repeats a node's message, which was
+		// printed above.
 		state := view.Phase(rollout.Phase, rollout.Started)
 		if rollout.Outage != "" {
 			state = rollout.Outage

@@ -55,7 +55,8 @@ func usage(cmd *cobra.Command) error {
 	return err
 }
 
-// rolloutFlagGroups sorts the flags of the commands that start rollouts, with the common ones first.
+// rolloutFlagGroups lists the headings under which the help shows the flags of the commands that start rollouts. The common flags come
+// first.
 var rolloutFlagGroups = []struct{ title, flags string }{
 	{"Common flags", "catalog catalog-key delay reboots if-required selector canary window dry-run yes"},
 	{"Which nodes go, and how many at once", "skip-node max-unavailable paused allow-downgrade allow-skew reinstall"},
@@ -69,7 +70,8 @@ type flagGroup struct {
 	flags *pflag.FlagSet
 }
 
-// groupFlags returns a command's own flags under their headings. Only a command that starts rollouts has enough of them to need several.
+// groupFlags returns a command's own flags, grouped under headings. A command that starts rollouts is recognized by its flag --soak, and
+// uses rolloutFlagGroups. Any other command has a single group.
 func groupFlags(cmd *cobra.Command) (groups []flagGroup) {
 	all, grouped, restTitle := cmd.LocalFlags(), map[string]bool{}, "Flags"
 	newGroup := func(title string) *pflag.FlagSet {

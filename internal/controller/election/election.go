@@ -18,7 +18,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// LeaseDuration is how long a standby waits for a leader that has gone silent.
+// LeaseDuration is how long a standby waits before it takes over from a leader that has stopped renewing the lease.
 const LeaseDuration = 15 * time.Second
 
 const (
@@ -26,7 +26,7 @@ const (
 	// retryPeriod is how often the leader renews the lease. Renewals are most of an idle controller's traffic.
 	// With jitter, a standby reads the lease at intervals of up to 2.2 times retryPeriod.
 	retryPeriod = 4 * time.Second
-	// writeWindow is how long after a renewal this replica may still write.
+	// writeWindow is how long after renewing the lease this replica may still write to the API server.
 	writeWindow = LeaseDuration - 2*time.Second
 )
 
@@ -45,8 +45,9 @@ func New(leases coordinationv1.LeasesGetter, namespace, name, identity string, l
 	}}}
 }
 
-// Run calls lead for each term that this replica wins, until ctx ends or lead fails. The term's context ends only when
-// the lease is lost. When ctx ends, Run keeps the lease until lead returns, and then releases the lease.
+// Run calls the function lead each time this replica becomes the leader, until ctx ends or lead returns an error. The context that is
+// passed to lead is canceled when the lease is lost, but not when ctx ends. When ctx ends, Run keeps the lease until lead returns, and then
+// releases the lease.
 func (e *Election) Run(ctx context.Context, lead func(term context.Context) error) error {
 	for ctx.Err() == nil {
 		if err := e.term(ctx, lead); err != nil {
@@ -59,7 +60,8 @@ func (e *Election) Run(ctx context.Context, lead func(term context.Context) erro
 
 func (e *Election) term(ctx context.Context, lead func(context.Context) error) error {
 	won := make(chan context.Context, 1)
-	// ReleaseOnCancel is not set, because after a lost lease it would delay the end of the term by a whole renewDeadline.
+	// ReleaseOnCancel is not set. With that option, an elector that has lost the lease would first try to release it, for up to
+	// renewDeadline, and only then cancel the context of the term.
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
 		Lock: e.lock, LeaseDuration: LeaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod,
 		Callbacks: leaderelection.LeaderCallbacks{
@@ -116,8 +118,8 @@ func (e *Election) Leader() string {
 	return ""
 }
 
-// Fence wraps a transport so that it refuses every request except GET while another replica may hold the lease. A process
-// that was frozen resumes as if it were still the leader, and takes renewDeadline to find out otherwise.
+// Fence wraps a transport so that it refuses every request except GET while another replica may hold the lease. Without the fence, a leader
+// that was frozen and has resumed would keep writing for up to renewDeadline, until it noticed that the lease is lost.
 func (e *Election) Fence(next http.RoundTripper) http.RoundTripper {
 	return kube.RoundTripperFunc(func(r *http.Request) (*http.Response, error) {
 		if r.Method != http.MethodGet && !e.Holds() {

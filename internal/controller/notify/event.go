@@ -39,8 +39,8 @@ type event struct {
 	Time    time.Time `json:"time"`
 }
 
-// eventsOf returns the events that an object's status shows. The events are derived from the object
-// alone, so that a new leader finds the same events.
+// eventsOf returns the events that an object's status shows. The events are derived from the object alone, so that a new leader derives the
+// same events, with the same IDs, as the previous leader.
 func eventsOf(object client.Object) []event {
 	switch o := object.(type) {
 	case *v1alpha1.OSUpgrade:
@@ -105,7 +105,8 @@ func trueCondition(conditions []metav1.Condition, name string) *metav1.Condition
 	return meta.FindStatusCondition(conditions, name)
 }
 
-// newID identifies one occurrence of one kind of event of an object.
+// newID returns the ID of an event. The argument occurrence, a timestamp or an attempt number, tells apart events of the same kind on the
+// same object.
 func newID(o client.Object, kind string, occurrence int64) string {
 	sum := sha256.Sum256(fmt.Appendln(nil, o.GetUID(), kind, occurrence))
 	return fmt.Sprintf("%x", sum[:8])
@@ -115,8 +116,10 @@ func newID(o client.Object, kind string, occurrence int64) string {
 // zero-width space after "@" prevents a mention.
 var markup = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "`", "'", "@", "@\u200b")
 
-// literal puts text from the cluster in a code span, so that it cannot become formatting, a link or a mention.
+// literal wraps text from the cluster in a Markdown code span, so that a chat program cannot interpret the text as formatting, a link or a
+// mention. It also redacts recognizable secrets, and shortens long text.
 func literal(s string) string {
-	const maxLength = 380 // with the worst escaping, a full outbox still fits in a ConfigMap
+	// At this length a full outbox still fits in a ConfigMap, even if every character has to be escaped.
+	const maxLength = 380
 	return "`" + markup.Replace(text.Clip(text.Line(text.HideSecrets(s)), maxLength)) + "`"
 }

@@ -25,7 +25,7 @@ const (
 	scanInterval = time.Second
 	// maxBackoff is the longest pause between two attempts to reach a webhook that is down.
 	maxBackoff = time.Minute
-	// errorPause is the pause after the outbox could not be read or written. It also limits each attempt at that.
+	// errorPause is the pause after the outbox could not be read or written. It is also the timeout of each update of the outbox.
 	errorPause = 10 * time.Second
 )
 
@@ -40,11 +40,11 @@ type Notifier struct {
 	pending atomic.Int64
 
 	mu sync.Mutex
-	// noticed holds, by ID, the events that Notice has seen and the stored outbox may lack.
+	// noticed holds, by ID, the events that Notice has recorded and that may not be in the stored outbox yet.
 	noticed map[string]event
 
 	updating sync.Mutex
-	// stored is the outbox's ConfigMap as it was last read or written, or nil. It is guarded by updating.
+	// stored is the outbox's ConfigMap as it was last read or written, or nil. The mutex n.updating guards this field.
 	stored *corev1.ConfigMap
 }
 
@@ -56,8 +56,8 @@ func New(c *kube.Client, objects *cache.Cache, namespace, secretDir string, log 
 	}
 }
 
-// Notice remembers the events in a status that has just been written. The next scan could miss a
-// short-lived event, such as the halt of a rollout that is retried at once.
+// Notice records the events in a status that has just been written. Without Notice, the periodic scan of the cache could miss a short-lived
+// event, such as the halt of a rollout that is retried at once.
 func (n *Notifier) Notice(o client.Object) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -66,15 +66,17 @@ func (n *Notifier) Notice(o client.Object) {
 	}
 }
 
-// Pending returns how many events wait for the webhook, stored or not. It is 0 on a replica that does not lead.
+// Pending returns the number of undelivered events, including events that are not in the stored outbox yet. It returns 0 on a replica that
+// is not the leader.
 func (n *Notifier) Pending() int {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return int(n.pending.Load()) + len(n.noticed)
 }
 
-// Start begins to store and deliver events. Only the leader may call it, and must call stop before it gives up the lease.
-// Both store what is known at that moment, so that a change of leader loses no event which a later status replaces.
+// Start begins to store and deliver events. Only the leader may call Start, and the leader must call the returned stop function before it
+// gives up the lease. Start and stop each write the current events to the outbox. Otherwise an event could be lost during a change of
+// leader, if the status that shows the event were overwritten before the next scan.
 func (n *Notifier) Start(term context.Context) (stop func()) {
 	n.stored = nil // another leader may have written the outbox since our last term
 	n.sync(term, "")
@@ -94,7 +96,8 @@ func (n *Notifier) Start(term context.Context) (stop func()) {
 	}
 }
 
-// keepStoring runs beside keepSending, so that a webhook which hangs keeps no event out of the outbox.
+// keepStoring writes new events to the outbox until ctx ends. It runs concurrently with keepSending, so that events are still stored while
+// a request to the webhook hangs.
 func (n *Notifier) keepStoring(ctx context.Context) {
 	for pause := scanInterval; sleep(ctx, pause); {
 		pause = scanInterval
@@ -123,7 +126,7 @@ func (n *Notifier) keepSending(ctx context.Context) {
 	}
 }
 
-// sleep reports false if ctx has ended.
+// sleep waits until d has passed or ctx ends. It returns false if ctx has ended.
 func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-time.After(d):
@@ -132,7 +135,7 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	return ctx.Err() == nil
 }
 
-// sync runs one update at a time, and logs a failure.
+// sync calls n.update while holding n.updating, and logs any failure. The result stored reports whether the update succeeded.
 func (n *Notifier) sync(ctx context.Context, delivered string) (next *event, stored bool) {
 	n.updating.Lock()
 	defer n.updating.Unlock()
@@ -148,8 +151,8 @@ func (n *Notifier) sync(ctx context.Context, delivered string) (next *event, sto
 	return next, err == nil
 }
 
-// update adds any new events to the outbox, removes the event whose ID is delivered, and stores the
-// outbox. It returns the next event to send, or nil if none is pending.
+// update adds any new events to the outbox, and stores the outbox. If the argument delivered is not empty, it is the ID of an event that
+// the webhook has accepted, and update removes that event. update returns the next event to send, or nil if no event is pending.
 func (n *Notifier) update(ctx context.Context, delivered string) (*event, error) {
 	if n.stored == nil {
 		stored := &corev1.ConfigMap{}

@@ -19,14 +19,15 @@ const (
 
 // outbox is the notifier's state that must survive a restart of the controller.
 type outbox struct {
-	// Seen holds the IDs of the events that were queued before, for as long as a status still shows them.
+	// Seen holds the IDs of events that have already been queued, so that they are not queued again. An ID is kept for as long as some
+	// object's status still shows its event.
 	Seen []string `json:"seen,omitempty"`
 	// Pending holds the events that the webhook has yet to accept, oldest first.
 	Pending []event `json:"pending,omitempty"`
 }
 
-// readOutbox decodes the stored outbox. If the ConfigMap holds no outbox yet, the events that are
-// older than the ConfigMap are marked as seen, so that no history is sent.
+// readOutbox decodes the stored outbox. If the ConfigMap holds no outbox yet, the events that are older than the ConfigMap are marked as
+// seen, so that events from before notifications were enabled are not sent.
 func readOutbox(stored *corev1.ConfigMap, current []event) (o outbox, err error) {
 	data, used := stored.Data[outboxKey]
 	if !used {

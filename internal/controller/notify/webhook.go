@@ -26,8 +26,8 @@ type webhook struct {
 	transport *http.Transport
 }
 
-// send posts one event. Its errors contain no part of the URL, because for most webhooks the URL is the credential. send
-// follows no redirect, since a redirect could turn the POST into a GET, or send the token to another host.
+// send posts one event to the webhook. The returned error does not reveal the URL, because for most webhooks the URL is the credential.
+// Redirects are not followed, because a redirect could turn the POST into a GET, or send the token to another host.
 func (w webhook) send(ctx context.Context, e event) error {
 	address, urlErr := download.ReadSecretKey(filepath.Join(w.secretDir, "url"))
 	token, tokenErr := download.ReadSecretKey(filepath.Join(w.secretDir, "token"))

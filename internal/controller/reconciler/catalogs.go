@@ -19,7 +19,7 @@ import (
 type reading struct {
 	catalog *catalog.Parsed
 	problem error
-	// name is what messages call the catalog.
+	// name describes the catalog in messages, such as "the catalog at URL".
 	name string
 }
 
@@ -27,8 +27,8 @@ func newFetcher(source v1alpha1.CatalogSource, caBundle string) *catalog.Fetcher
 	return &catalog.Fetcher{URL: source.URL, CABundle: caBundle, PublicKey: source.PublicKey}
 }
 
-// readCatalog reads and parses a catalog. It returns an error only if a request to the API server
-// fails or ctx ends. A problem with the catalog itself is part of the reading.
+// readCatalog reads and parses a catalog. It returns an error only if a request to the API server fails or ctx ends. A problem with the
+// catalog itself is returned in the field reading.problem.
 func (r *Reconciler) readCatalog(ctx context.Context, source v1alpha1.CatalogSource, fetcher *catalog.Fetcher) (reading, error) {
 	read, content := reading{name: "the catalog"}, source.Inline
 	_, problem := download.NewClient(fetcher.CABundle)

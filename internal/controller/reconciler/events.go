@@ -12,8 +12,9 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// announce passes a written status to StatusWritten, and logs any change of phase. It also records an
-// Event on the upgrade when the upgrade changes phase, or when a node reaches its result.
+// announce is called after each successful write, and acts only on writes of a status. It passes the object to StatusWritten, and logs any
+// change of phase. It also records an Event on the upgrade when the upgrade changes phase, or when a node enters a phase that is Done or
+// Troubled.
 func (r *Reconciler) announce(ctx context.Context, w rollout.Write) {
 	if !w.Status {
 		return

@@ -21,8 +21,8 @@ func refused(err error) bool {
 	return apierrors.IsNotFound(err) || apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
 }
 
-// findJob returns the state of a Job. If the Job does not exist yet, findJob creates it as a dry run. A
-// refusal is then reported as the node's problem, and is not an error of the reconcile.
+// findJob returns the state of a Job. If the Job does not exist yet, findJob checks with a dry run that it could be created. If the API
+// server refuses a request, the reason is returned in JobState.Problem, and the reconcile does not fail.
 func (r *Reconciler) findJob(ctx context.Context, job rollout.Job) (rollout.JobState, error) {
 	var live batchv1.Job
 	err := r.client.Get(ctx, client.ObjectKey{Namespace: r.namespace, Name: job.Name}, &live)
@@ -69,10 +69,11 @@ func (r *Reconciler) createJob(ctx context.Context, job rollout.Job, options ...
 		OwnerReferences: []metav1.OwnerReference{{APIVersion: v1alpha1.GroupVersion.String(), Kind: "OSUpgradeProgress", Name: p.Name, UID: p.UID}},
 	}}
 	metav1.SetMetaDataLabel(&made.ObjectMeta, v1alpha1.UpgradeLabel, p.Labels[v1alpha1.UpgradeLabel])
-	made.Spec.TTLSecondsAfterFinished = nil // a Job that was deleted before its result was read would be run again
+	// The TTL is removed, because a Job that was deleted before the controller read its result would be created and run again.
+	made.Spec.TTLSecondsAfterFinished = nil
 
-	// Our variables come first, so that the template's own variables can refer to them. A version is text
-	// from a node, so "$" is escaped to keep the kubelet from expanding it.
+	// The controller's variables come first, so that the template's own variables can refer to them. A version may be arbitrary text that a
+	// node reported, so "$" is escaped to keep the kubelet from expanding $(NAME) in the version.
 	literal := strings.NewReplacer("$", "$$").Replace
 	env := []corev1.EnvVar{{Name: "NODE_NAME", Value: p.Spec.NodeName}, {Name: "FROM_VERSION", Value: literal(job.From)}, {Name: "TO_VERSION", Value: literal(job.To)}}
 	ours := func(v corev1.EnvVar) bool {

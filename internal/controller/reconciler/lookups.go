@@ -31,8 +31,8 @@ func lookUpEach[K comparable, V any](ctx context.Context, keys []K, into map[K]V
 	return nil
 }
 
-// wantedBy returns how many pods of a revision an owner wants: per node for a DaemonSet, and in total for
-// other kinds. The result is 0 if the owner has been deleted, or if its template has changed.
+// wantedBy returns the desired number of pods of a workload at the revision owner.Revision. The number is per node for a DaemonSet, and a
+// total for other kinds. It is 0 if the workload has been deleted, or if its pod template has changed since that revision.
 func (r *Reconciler) wantedBy(ctx context.Context, owner v1alpha1.PodOwner) (int32, error) {
 	var live client.Object
 	switch owner.Kind {
@@ -58,13 +58,14 @@ func (r *Reconciler) wantedBy(ctx context.Context, owner v1alpha1.PodOwner) (int
 		if live.Status.UpdateRevision == owner.Revision {
 			return ptr.Deref(live.Spec.Replicas, 1), nil
 		}
-	case *appsv1.ReplicaSet: // a Deployment that is edited scales its old ReplicaSet down
+	case *appsv1.ReplicaSet: // no revision check is needed, because an edited Deployment scales its old ReplicaSet down
 		return ptr.Deref(live.Spec.Replicas, 1), nil
 	}
 	return 0, nil
 }
 
-// leaseOf returns when a node's kubelet last renewed its Lease, by the node's own clock, or "" if it never has.
+// leaseOf returns the time at which a node's kubelet last renewed its Lease, according to the node's own clock. It returns "" if the Lease
+// is missing or has never been renewed.
 func (r *Reconciler) leaseOf(ctx context.Context, node string) (string, error) {
 	var lease coordinationv1.Lease
 	if err := client.IgnoreNotFound(r.client.Get(ctx, client.ObjectKey{Namespace: corev1.NamespaceNodeLease, Name: node}, &lease)); err != nil {

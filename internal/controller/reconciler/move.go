@@ -17,7 +17,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// These annotations on the controller's pods record the Move that created the pods.
+// The controller patches its own Deployment to move its pod off a node that is about to reboot (see rollout.Move). These annotations
+// record, on each of the controller's pods, the Move that created the pod.
 const (
 	movedFromAnnotation = v1alpha1.Group + "/moved-from"
 	movedForAnnotation  = v1alpha1.Group + "/moved-for"
@@ -60,7 +61,8 @@ func (r *Reconciler) findController(ctx context.Context) (node string, found *ro
 	return node, found, err
 }
 
-// undoMoves removes the node affinity that a Move has left, once a rollout has ended. The Deployment then spreads its replicas again.
+// undoMoves removes the node affinity that a Move added to the controller's Deployment, so that the replicas can spread over all nodes
+// again. It is called when a rollout has ended.
 func (r *Reconciler) undoMoves(ctx context.Context) error {
 	pods, err := r.controllerPods(ctx)
 	if slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return moveOf(&pod).From != "" }) {
@@ -69,9 +71,9 @@ func (r *Reconciler) undoMoves(ctx context.Context) error {
 	return err
 }
 
-// follow carries out a plan's Move. When the upgrade no longer asks for the Move, follow resets the
-// pod template to the Move that created the running pod, which undoes a Move that has not succeeded.
-// Otherwise the Deployment would retry forever a new pod that cannot start.
+// follow moves the controller's pod if the plan has a Move. When the upgrade no longer asks for the Move, follow restores the pod template
+// that created the running pod. That changes nothing if the Move succeeded, and undoes the Move otherwise. If a failed Move were not
+// undone, the Deployment would try forever to start the new pod.
 func (r *Reconciler) follow(ctx context.Context, upgrade string, plan rollout.Plan) error {
 	if plan.Move != nil {
 		r.moving = upgrade
@@ -88,9 +90,10 @@ func (r *Reconciler) follow(ctx context.Context, upgrade string, plan rollout.Pl
 	return nil
 }
 
-// move changes the controller's pod template, so that its Deployment starts a new pod before it stops the current pod.
-// The pods tolerate a cordon, so they need a node affinity to prefer another node. move uses a different field manager
-// from install, so the change does not count as drift, and takes no field from another manager.
+// move changes the controller's pod template, so that the Deployment starts a new pod on another node before it stops the current pod. The
+// pods tolerate a cordon, so only a node affinity makes them prefer another node. The zero Move removes the affinity.
+// The change is applied under the controller's own field manager, and without force. The diff command therefore does not report it as
+// drift, and it takes over no field that another manager owns.
 func (r *Reconciler) move(ctx context.Context, move rollout.Move) {
 	deployment := appsv1apply.Deployment(component.Name(component.Controller), r.namespace)
 	if move.From != "" {
@@ -103,6 +106,6 @@ func (r *Reconciler) move(ctx context.Context, move rollout.Move) {
 	}
 	options := metav1.ApplyOptions{FieldManager: component.Name(component.Controller)}
 	if _, err := r.client.Typed.AppsV1().Deployments(r.namespace).Apply(ctx, deployment, options); err != nil {
-		r.log.WarnContext(ctx, "the controller cannot move", "error", err) // the drain soon continues without the move
+		r.log.WarnContext(ctx, "the controller cannot move", "error", err) // after a timeout, the drain continues without the move
 	}
 }

@@ -61,8 +61,9 @@ func (r *Reconciler) findPods(ctx context.Context, nodes []string, options v1alp
 	})
 }
 
-// findVolumes finds the volumes that have yet to be detached from each node. Volume attachments cannot be listed by node,
-// so the list is requested only once some node has no pods left, other than pods that ignore a cordon.
+// findVolumes finds the volumes that have yet to be detached from each node. VolumeAttachments cannot be listed by node, so findVolumes has
+// to list all of them. To save requests, it does so only once some node has no pods left to evict, apart from pods that can be scheduled on
+// a cordoned node.
 func (r *Reconciler) findVolumes(ctx context.Context, nodes []string, found []rollout.Workload) error {
 	mayBeDrained := func(w rollout.Workload) bool {
 		return !slices.ContainsFunc(w.Pods, func(pod rollout.Pod) bool { return !pod.IgnoresCordon })
@@ -97,15 +98,16 @@ func (r *Reconciler) describe(pod *corev1.Pod) rollout.Pod {
 	return p
 }
 
-// namesItsNode reports whether a pod was created with spec.nodeName already set. Only then do its
-// managed fields include nodeName, because a scheduler's binding is not recorded there.
+// namesItsNode reports whether a pod was created with spec.nodeName already set. Only such a pod has nodeName in its managed fields,
+// because the API server does not record a scheduler's binding in the managed fields.
 func namesItsNode(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
 		return entry.FieldsV1 != nil && strings.Contains(entry.FieldsV1.String(), `"f:nodeName"`)
 	})
 }
 
-// evict sends one eviction request. A refusal is recorded for the node's status, and is not an error of the reconcile.
+// evict sends one eviction request, unless the pod's eviction was refused within the last evictionRetry. A refusal is recorded so that the
+// node's status can show it, and does not fail the reconcile.
 func (r *Reconciler) evict(ctx context.Context, pod rollout.Pod) error {
 	if refused, ok := r.refusals.Load(pod.UID); ok && time.Since(refused.(refusal).at) < evictionRetry {
 		return nil
@@ -116,7 +118,7 @@ func (r *Reconciler) evict(ctx context.Context, pod rollout.Pod) error {
 			ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
 			DeleteOptions: metav1.NewPreconditionDeleteOptions(string(pod.UID)),
 		}).
-		MaxRetries(0). // a disruption budget's refusal can carry Retry-After, and a reconcile must not wait for that
+		MaxRetries(0). // a refusal can carry a Retry-After header, and client-go would block the reconcile while it waits to retry
 		Do(ctx).Error()
 	status, answered := errors.AsType[*apierrors.StatusError](err)
 	switch {

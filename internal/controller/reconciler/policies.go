@@ -30,7 +30,7 @@ func (r *Reconciler) ReconcilePolicy(ctx context.Context, name string) (time.Dur
 		r.checks.Delete(name)
 		return 0, nil
 	}
-	// The version skew rules need the API server's version. A policy with no nodes behind does not request it.
+	// The version skew rules need the API server's version. The request is skipped if no node needs an upgrade.
 	if len(p.Status.Behind) > 0 {
 		if err := r.cache.AskVersion(ctx); err != nil {
 			return 0, err

@@ -34,11 +34,12 @@ type Reconciler struct {
 	namespace string
 	log       *slog.Logger
 
-	// turn is a lock that allows one decision at a time, because each decision depends on what earlier decisions wrote.
+	// turn is a channel that serves as a mutex. It allows one decision at a time, because each decision depends on what earlier decisions
+	// wrote.
 	turn chan struct{}
-	// moving is the upgrade for which the controller is being moved. It is guarded by turn.
+	// moving names the upgrade for which the controller's pod is being moved to another node, or is empty. It is guarded by r.turn.
 	moving string
-	// lists caches the pod lists that gates have asked for recently. It is also guarded by turn.
+	// lists caches the pod lists that gates have asked for recently. It is guarded by r.turn.
 	lists    map[gate.Query]podList
 	testPods *testPods
 	// releases maps an upgrade's UID to its rollout.Release, and outages maps an upgrade's UID to its
@@ -81,8 +82,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, name string) (time.Duration,
 	return plan.RequeueAfter, err
 }
 
-// step makes a plan, does the lookups that the plan asks for, plans again, and carries the plan out.
-// If inform is not nil, it amends the World before each decision.
+// step makes a plan, does the lookups that the plan asks for, plans again, and carries the plan out. If the function inform is not nil,
+// step calls it to amend the World before each decision.
 func (r *Reconciler) step(ctx context.Context, name string, inform func(*rollout.World)) (rollout.Plan, error) {
 	select {
 	case r.turn <- struct{}{}:
@@ -121,8 +122,8 @@ func (r *Reconciler) step(ctx context.Context, name string, inform func(*rollout
 	reused := slices.Collect(maps.Keys(learned.Lists))
 	plan, err := decideWithLookups()
 	if err == nil && plan.NeedsFresh && len(reused) > 0 {
-		// A pod list from an earlier step is recent enough for a decision to keep waiting. It is too old for a
-		// decision to disrupt a node, or to let a node pass its gate.
+		// A pod list that was cached by an earlier call of step is recent enough for a decision to keep waiting. A decision to disrupt a
+		// node, or to let a node pass its gate, needs current data, so the cached lists are dropped and read again.
 		for _, query := range reused {
 			delete(learned.Lists, query)
 		}
@@ -143,7 +144,7 @@ func (r *Reconciler) step(ctx context.Context, name string, inform func(*rollout
 	r.forget(world)
 	if plan.CleanUp {
 		if err := errors.Join(r.testPods.removeAll(ctx), r.undoMoves(ctx)); err != nil {
-			// The leftovers are harmless, and must not keep an upgrade from being deleted.
+			// A leftover test pod or node affinity is harmless, and must not keep an upgrade from being deleted.
 			r.log.WarnContext(ctx, "the cleanup after an upgrade is incomplete", "upgrade", name, "error", err)
 		}
 	}
@@ -205,15 +206,17 @@ func (r *Reconciler) write(ctx context.Context, w rollout.Write) (err error) {
 	return nil
 }
 
-// untrack asks the API server to stop tracking the managed fields of a progress object. Nobody uses server-side apply on these
-// objects, and managed fields are much of the cost of writing and listing them. A create request cannot turn the tracking off.
+// untrack asks the API server to stop tracking the managed fields of an OSUpgradeProgress. Nobody uses server-side apply on these objects,
+// and managed fields are much of the cost of writing and listing them. The API server ignores this request in a create, so it is made in a
+// later patch.
 func untrack(o rollout.Object) {
 	if p, ok := o.(*v1alpha1.OSUpgradeProgress); ok {
 		p.ManagedFields = []metav1.ManagedFieldsEntry{{}} // an empty list would mean "unchanged"
 	}
 }
 
-// forget drops the releases and outages of upgrades that have ended, and eviction refusals that are over a minute old.
+// forget deletes the entries of r.releases and r.outages for upgrades that have ended or been deleted. It also deletes the eviction
+// refusals that are over a minute old.
 func (r *Reconciler) forget(w rollout.World) {
 	live := map[any]bool{}
 	for _, u := range w.Upgrades {

@@ -11,8 +11,9 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// resolve finds an upgrade's images. A problem with the catalog is reported in the Resolution, and is not an error of the
-// reconcile. The status pins the version and the checksum but has no URL, so after a restart the catalog may be read again.
+// resolve finds an upgrade's images in its catalog. Before the upgrade starts, resolve also checks that the CronJobs that the upgrade names
+// exist. A problem with the catalog or a CronJob is reported in the Resolution, and does not fail the reconcile. The upgrade's status pins
+// the version and the checksums but holds no URLs, so the catalog may have to be read again after the controller restarts.
 func (r *Reconciler) resolve(ctx context.Context, u *v1alpha1.OSUpgrade) (rollout.Resolution, error) {
 	for _, name := range []string{u.Spec.BeforeNode, u.Spec.AfterNode} {
 		if name == "" || u.Status.StartedAt != nil {
@@ -75,7 +76,8 @@ type catalogOutage struct {
 	pause      time.Duration
 }
 
-// recall recovers the URLs of an upgrade's images from its progress objects. whole reports whether every image was found.
+// recall recovers the URLs of an upgrade's images from its OSUpgradeProgress objects, without reading the catalog. The result whole is true
+// if every image was found.
 func (r *Reconciler) recall(u *v1alpha1.OSUpgrade) (release rollout.Release, whole bool) {
 	known := map[string]v1alpha1.Image{}
 	for _, p := range r.cache.World().Progress {

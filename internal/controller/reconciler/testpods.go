@@ -24,7 +24,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// imageTTL is how long the image of our own pods is remembered.
+// imageTTL is how long findImage caches the pod template from which the test pods take their container image.
 const imageTTL = 10 * time.Second
 
 // testPods lists, creates and deletes the test pods of trials. The caller must hold Reconciler.turn.
@@ -36,7 +36,7 @@ type testPods struct {
 	listedAt time.Time
 	// refusals maps a pod's name to the reason why the API server last refused to create that pod.
 	refusals map[string]refusal
-	// ours is the pod template whose image the test pods run.
+	// ours is the pod spec of the agents or of the controller. The test pods run the same container image.
 	ours   corev1.PodSpec
 	readAt time.Time
 }
@@ -117,8 +117,8 @@ func (t *testPods) create(ctx context.Context, pods []rollout.TestPod) error {
 	})
 }
 
-// findImage chooses the image of the test pods. It prefers the agents' image, which is already on every node. If
-// the agents are run by hand, there is no DaemonSet, and the controller's image is used instead.
+// findImage chooses the container image of the test pods. It prefers the agents' image, which is already on every node. If there is no
+// agent DaemonSet, as when the agents are started manually, it uses the controller's image instead.
 func (t *testPods) findImage(ctx context.Context) error {
 	if time.Since(t.readAt) < imageTTL {
 		return nil
@@ -144,7 +144,7 @@ func (t *testPods) remove(ctx context.Context, names []string) error {
 	})
 }
 
-// atOnce deletes a test pod without waiting for its kubelet, which a bad image may have killed.
+// atOnce is the option that deletes a test pod without waiting for its kubelet, which a bad OS image may have broken.
 const atOnce = client.GracePeriodSeconds(0)
 
 func (t *testPods) removeAll(ctx context.Context) error {

@@ -37,7 +37,8 @@ func attachedVolumes(ctx context.Context, c *kube.Client, nodes []string) (map[s
 	}
 }
 
-// unusedVolumes describes those of a node's volumes that no pod there uses, and that will therefore be detached.
+// unusedVolumes returns a description of each given volume that no pod on the node still uses. Kubernetes is going to detach these volumes
+// from the node.
 func unusedVolumes(ctx context.Context, c *kube.Client, node string, volumes []string) (unused []string, err error) {
 	var pods corev1.PodList
 	if err := c.List(ctx, &pods, client.MatchingFields{"spec.nodeName": node}); err != nil {

@@ -25,8 +25,8 @@ const (
 	reviewTimeout = 5 * time.Second
 	maxTokenBytes = 16 << 10
 	maxPathBytes  = 256
-	// reviewRate is how many reviews a second are allowed, with bursts of twice as many. New tokens and
-	// known tokens are limited separately.
+	// reviewRate is how many requests per second may be checked with the API server, with bursts of twice as many. Tokens that were allowed
+	// within the last knownTTL share one such limit, and all other tokens share a second limit.
 	reviewRate = 10
 )
 

@@ -17,7 +17,7 @@ type Check struct {
 	Run  func() error
 }
 
-// Handler serves the two sets of checks in the format of the Kubernetes health endpoints.
+// Handler serves the liveness and readiness checks in the format of the Kubernetes health endpoints.
 func Handler(liveness, readiness []Check) http.Handler {
 	routes := map[string][]Check{}
 	for path, checks := range map[string][]Check{component.LivenessPath: liveness, component.ReadinessPath: readiness} {

@@ -17,7 +17,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
-// Window is how many reconciles the error rate is taken over.
+// Window is the number of recent reconciles from which the error rate is computed.
 const Window = 100
 
 const recentErrors = 10
@@ -25,7 +25,7 @@ const recentErrors = 10
 // Outcome is how a reconcile ended.
 type Outcome string
 
-// The outcomes.
+// These are the possible outcomes of a reconcile.
 const (
 	Succeeded Outcome = "succeeded"
 	Failed    Outcome = "failed"
@@ -78,14 +78,14 @@ func (t *Tracker) Begin(object string) *Reconcile {
 	return reconcile
 }
 
-// Moved records that a long reconcile has made progress, and so is not stuck.
+// Moved records that a long reconcile has made progress, which restarts the time that counts towards Tracker.StuckAfter.
 func (p *Reconcile) Moved() {
 	p.tracker.mu.Lock()
 	defer p.tracker.mu.Unlock()
 	p.since = time.Now()
 }
 
-// End notes the end of a reconcile.
+// End records the end of a reconcile, logs any error, and returns the outcome.
 func (p *Reconcile) End(err error) Outcome {
 	t, outcome := p.tracker, classify(err)
 	switch {
@@ -127,9 +127,9 @@ func (t *Tracker) record(p *Reconcile, outcome Outcome, err error) error {
 	return t.errorRate()
 }
 
-// classify returns the outcome of a reconcile that returned err. A joined error is Ignored only if all of its parts are.
+// classify returns the outcome of a reconcile that returned err. A joined error is Ignored only if every error in it is Ignored.
 func classify(err error) Outcome {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok { // only a top-level join counts as several failures
+	if joined, ok := err.(interface{ Unwrap() []error }); ok { // errors.As is not used, because a wrapped join counts as one failure
 		if slices.ContainsFunc(joined.Unwrap(), func(err error) bool { return classify(err) == Failed }) {
 			return Failed
 		}

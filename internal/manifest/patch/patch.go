@@ -24,7 +24,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// MaxBytes is the most that the patches of one component may hold.
+// MaxBytes limits the total size of one component's patches.
 const MaxBytes = 256 << 10
 
 // maxListItems limits the total number of list items in a set of patches, because the time to merge
@@ -92,7 +92,7 @@ func (p Patch) Empty() bool {
 	return only(p, "apiVersion", "kind", "metadata") && only(metadata, "name", "namespace")
 }
 
-// Validate does the checks of patches that do not need the rendered objects.
+// Validate runs the checks on patches that are possible without the rendered objects.
 func Validate(patches []map[string]any) error {
 	for _, content := range patches {
 		p := Patch(content)
@@ -129,8 +129,8 @@ func Objects(patches []map[string]any, objects []*unstructured.Unstructured) (er
 	return nil
 }
 
-// Shell patches the Job of a temporary ssh pod. It applies the pod template of any patch for the sshd
-// Deployment first, and then the patches for the Job itself.
+// Shell patches the Job of a temporary ssh pod. If there are patches for the sshd Deployment, it first applies their spec.template to the
+// Job. It then applies the patches for the Job itself.
 func Shell(patches []map[string]any, job *batchv1.Job) (_ *batchv1.Job, err error) {
 	for _, content := range patches {
 		template, found, _ := unstructured.NestedFieldNoCopy(content, "spec", "template")
@@ -200,7 +200,7 @@ func (p Patch) apply(o *unstructured.Unstructured) (*unstructured.Unstructured, 
 func (p Patch) merge(o *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	typed, err := scheme.Scheme.New(o.GroupVersionKind())
 	if err != nil {
-		typed = &apiextensionsv1.CustomResourceDefinition{} // the one kind that client-go lacks
+		typed = &apiextensionsv1.CustomResourceDefinition{} // this is the only rendered kind that is not in client-go's scheme
 	}
 	if namespace := p.object().GetNamespace(); namespace != "" && namespace != o.GetNamespace() {
 		return nil, fmt.Errorf("it names namespace %s, and the object is not there: leave the namespace out", namespace)

@@ -9,7 +9,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 )
 
-// ImageCheck returns a Job that succeeds if the image of one of our own pods starts on a node. Its pod mounts the given volumes, and has no privileges.
+// ImageCheck returns a Job that succeeds if a component's container image starts on a node. The argument ours is the pod spec of that
+// component. The Job's pod mounts the given volumes read-only, and has no privileges.
 func ImageCheck(namespace, node string, ours corev1.PodSpec, volumes []corev1.Volume) *batchv1.Job {
 	pod := corev1.PodTemplateSpec{Spec: TestPod(ours, node).Spec}
 	pod.Labels = component.Labels(component.ImageCheck)
@@ -20,6 +21,7 @@ func ImageCheck(namespace, node string, ours corev1.PodSpec, volumes []corev1.Vo
 		c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: volume.Name, MountPath: "/mnt/" + volume.Name, ReadOnly: true})
 	}
 	job := Job(namespace, node, time.Hour, pod)
-	job.Spec.TTLSecondsAfterFinished = new(int32(60)) // the result must still be there when it is read over a slow link
+	// The finished Job is kept long enough for the plugin to read its result over a slow network.
+	job.Spec.TTLSecondsAfterFinished = new(int32(60))
 	return job
 }

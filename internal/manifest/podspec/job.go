@@ -19,7 +19,7 @@ func Job(namespace, node string, ttl time.Duration, pod corev1.PodTemplateSpec) 
 		Spec: batchv1.JobSpec{
 			BackoffLimit:            new(int32(0)),
 			ActiveDeadlineSeconds:   new(int64(math.Ceil(ttl.Seconds()))),
-			TTLSecondsAfterFinished: new(int32(3)), // long enough to read why it failed
+			TTLSecondsAfterFinished: new(int32(3)), // long enough for the plugin to read why the Job failed
 			Template:                pod,
 		},
 	}

@@ -27,7 +27,8 @@ func (b Base) Pod(container corev1.Container) corev1.PodTemplateSpec {
 	if b.Image == "" {
 		container.Image, container.ImagePullPolicy = component.ImageRepository+":"+version.Tag(), corev1.PullNever
 	}
-	// The end of a crashed container's log then shows in the pod's status, for users who may not read logs.
+	// With this policy, the end of a crashed container's log appears in the pod's status, where users without the permission to read logs
+	// can see it.
 	container.TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
 
 	pod := corev1.PodTemplateSpec{
@@ -54,10 +55,11 @@ func Resources(memoryRequest, memoryLimit string) corev1.ResourceRequirements {
 // Literal escapes s, so that the kubelet does not expand $(NAME) or $$ in a command or an environment variable.
 func Literal(s string) string { return strings.NewReplacer("$$", "$$$$", "$(", "$$(").Replace(s) }
 
-// CriticalPriority is the class of the pods that must run on any node.
+// CriticalPriority is the PriorityClass of the pods that must be able to run on any node.
 const CriticalPriority = "system-node-critical"
 
-// MakeCritical gets a pod admitted on a node that is tainted, full or under pressure.
+// MakeCritical sets a pod's priority and tolerations so that the pod is admitted even on a node that is tainted, full or under resource
+// pressure.
 func MakeCritical(pod *corev1.PodSpec) {
 	pod.PriorityClassName = CriticalPriority
 	pod.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}

@@ -23,8 +23,9 @@ func Unprivileged() *corev1.SecurityContext {
 	}
 }
 
-// TestPod returns a pod that succeeds once it has started on a node and has reached the API server. It runs the image of
-// one of our own pods. It requests no resources, so that the kubelet admits it on a node that is full.
+// TestPod returns a pod that succeeds once it has started on a node and has reached the API server. The pod takes its container image from
+// the argument ours, which is the pod spec of a component. The pod requests no resources, so that the kubelet admits it on a node that is
+// full.
 func TestPod(ours corev1.PodSpec, node string) *corev1.Pod {
 	isOurs := func(c corev1.Container) bool { return slices.Contains(component.All(), c.Name) } // a patch may have added a sidecar
 	source := ours.Containers[max(slices.IndexFunc(ours.Containers, isOurs), 0)]

@@ -1,5 +1,4 @@
-// Package record is the stored format in which a component's settings and
-// objects are remembered: the data of one ConfigMap.
+// Package record defines the format of the ConfigMap that stores a component's settings and the list of its installed objects.
 package record
 
 import (

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/crypto/ssh"
 )
 
-// parseBlock reads a key that stands between a BEGIN and an END line.
+// parseBlock parses a key that is enclosed in a BEGIN line and an END line. It also returns the number of lines that it consumed.
 func parseBlock(lines []string) (key Key, used int, err error) {
 	var block []string
 	for _, line := range lines {

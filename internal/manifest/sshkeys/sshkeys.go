@@ -16,7 +16,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
-// MaxBytes is the most that a list of keys may hold.
+// MaxBytes limits the size of a file of keys.
 const MaxBytes = 256 << 10
 
 // Key is one authorized key.
@@ -25,7 +25,7 @@ type Key struct {
 	Fingerprint string   `json:"fingerprint"`
 	Comment     string   `json:"comment,omitempty"`
 	Options     []string `json:"options,omitempty"`
-	// Expired is set by At.
+	// Expired is true if the key's expiry-time option is in the past or malformed. Only the method Key.At sets this field.
 	Expired bool `json:"expired,omitempty"`
 
 	public ssh.PublicKey
@@ -43,7 +43,8 @@ func (k Key) String() string {
 	return k.line(k.Fingerprint)
 }
 
-// At returns a copy of the key with Expired set as of now. sshd's pod has no time zone, so an expiry-time is in UTC.
+// At returns a copy of the key in which Expired says whether the key has expired at the given time. An expiry-time option is read as UTC,
+// because sshd's pod has no time zone configured.
 func (k Key) At(now time.Time) Key {
 	k.Expired = slices.ContainsFunc(k.Options, func(option string) bool {
 		expiry, err := expiryOf(option) // sshd rejects a key whose expiry time is malformed
@@ -119,7 +120,7 @@ func parseNext(lines []string) (key Key, used int, err error) {
 	if strings.HasPrefix(line, "----") {
 		return parseBlock(lines)
 	}
-	// Web pages and word processors put in no-break spaces.
+	// A key that was pasted from a web page or a word processor may have no-break spaces in place of spaces.
 	line = strings.NewReplacer("\u00a0", " ", "\u202f", " ").Replace(line)
 	public, comment, options, _, err := ssh.ParseAuthorizedKey([]byte(line))
 	if err != nil {
@@ -147,7 +148,8 @@ var knownOption = regexp.MustCompile(`(?i)^(restrict|cert-authority|` +
 	`(no-)?(agent-forwarding|port-forwarding|pty|user-rc|x11-forwarding|touch-required|verify-required)|` +
 	`(command|environment|expiry-time|from|permitlisten|permitopen|principals|tunnel)="[^\x00-\x1f]*")$`)
 
-// usable refuses keys that would be listed as having access, yet never let anyone in.
+// usable returns an error for a key that parses, but that sshd would never accept for a login. Such a key would otherwise be listed as
+// having access.
 func usable(key Key) error {
 	if _, ok := key.public.(*ssh.Certificate); ok {
 		return errors.New("this is a certificate; give the key itself, or its authority's key with the cert-authority option")
