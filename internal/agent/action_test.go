@@ -96,7 +96,7 @@ func TestARebootNeedsNoHook(t *testing.T) {
 	b.write("run/reboot-required", "")
 	b.start(nil)
 	Equal(t, "rebootRequired", b.awaitOSNode("NoHook").Status.RebootRequired, true)
-	b.await(b.ask(v1alpha1.ActionReboot, reboot, ""), "Failed", "neither a boot hook nor a reboot program")
+	b.await(b.ask(v1alpha1.ActionReboot, reboot, ""), "Failed", "no reboot program, and no boot hook")
 	b.write("sbin/reboot", "#!/bin/sh\ntouch "+filepath.Join(b.root, "board", "rebooting"))
 	b.await(b.ask(v1alpha1.ActionReboot, reboot, ""), "Booted")
 	Equal(t, "boots", b.boots, 2)

@@ -79,7 +79,7 @@ func (h host) hook(ctx context.Context, verb string, args ...string) (string, er
 func (h host) reboot(ctx context.Context) error {
 	program := h.findProgram("reboot")
 	if program == "" {
-		return errors.New("the node has neither a boot hook nor a reboot program")
+		return errors.New("the node has no reboot program, and no boot hook that can reboot it")
 	}
 	if err := h.exec(ctx, h.hookTimeout, io.Discard, program); err != nil {
 		return fmt.Errorf("%s: %w", program, err)

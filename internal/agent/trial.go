@@ -207,12 +207,10 @@ func (r *reconciliation) abandonTrial(ctx context.Context, why string) (time.Dur
 		journalErr = r.record(ctx, armed) // if this write fails, only the explanation is lost
 	}
 	r.Logger.WarnContext(ctx, "rebooting into the old image", "why", why)
-	err := r.run(ctx, "reboot")
-	if !rebootIsUnderWay(ctx, err) {
-		err = r.host.reboot(ctx)
-	}
-	if !rebootIsUnderWay(ctx, err) {
-		return 0, errors.Join(journalErr, err)
+	if hookErr := r.run(ctx, "reboot"); !rebootIsUnderWay(ctx, hookErr) {
+		if err := r.host.reboot(ctx); !rebootIsUnderWay(ctx, err) {
+			return 0, errors.Join(journalErr, hookErr, err)
+		}
 	}
 	r.rebootAsked = time.Now()
 	return poll, nil

@@ -67,9 +67,9 @@ func (a *Arrival) checkFit(name string) error {
 	case isFolder && old.IsDir():
 		return a.eachChild(name, a.checkFit)
 	case isFolder:
-		return fmt.Errorf("%s is not a folder, and the source has one of that name", a.displayPath(final))
+		return fmt.Errorf("%s is not a folder, but the source has a folder with that name", a.displayPath(final))
 	case !old.Mode().IsRegular() && old.Mode().Type() != fs.ModeSymlink:
-		return fmt.Errorf("%s is not a regular file, and the source has one of that name", a.displayPath(final))
+		return fmt.Errorf("%s is not a regular file, but the source has a regular file with that name", a.displayPath(final))
 	}
 	return nil
 }

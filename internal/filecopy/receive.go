@@ -89,7 +89,7 @@ func (t Target) resolve(isFolder bool) (string, error) {
 	}
 	inside := filepath.Join(resolved, t.Name)
 	if _, err := os.Readlink(inside); err == nil {
-		return "", fmt.Errorf("%s is a link: remove it, or name where it leads as the target", inside)
+		return "", fmt.Errorf("%s is a link: remove the link, or copy to the path that the link points to", inside)
 	}
 	return inside, nil
 }

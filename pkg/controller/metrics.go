@@ -14,7 +14,7 @@ var (
 	phaseGauge   = daemon.Gauge("monok8s_upgrade_phase", "The phase that each upgrade is in.", "upgrade", "version", "phase")
 	nodesGauge   = daemon.Gauge("monok8s_upgrade_nodes", "Each upgrade's nodes, by state.", "upgrade", "state")
 	refusedGauge = daemon.Gauge("monok8s_upgrade_refused", "The latest upgrade, if it was refused before it started.", "upgrade")
-	policyGauge  = daemon.Gauge("monok8s_policy_condition", "The one of Ready, Reconciling and Stalled that is true of each policy.", "policy", "condition", "reason")
+	policyGauge  = daemon.Gauge("monok8s_policy_condition", "The true condition of each policy: Ready, Reconciling or Stalled.", "policy", "condition", "reason")
 	unsentGauge  = daemon.Gauge("monok8s_notifications_pending", "How many notifications the webhook has yet to accept.")
 	troubleGauge = daemon.Gauge("monok8s_upgrade_node_trouble", "The nodes that halt a rollout.", "upgrade", "node", "phase")
 )

@@ -38,7 +38,7 @@ Exit codes: 0 copied; 2 it could not be done.`,
 		to, target := splitNodePath(args[1])
 		switch {
 		case (from == "") == (to == ""):
-			return errors.New("one of the two must be NODE:PATH, and the other a path on this machine; write ./a:b for a name with a colon")
+			return errors.New("one argument must be NODE:PATH, and the other a path on this machine; write ./a:b for a name with a colon")
 		case (from != "" && !strings.HasPrefix(source, "/")) || (to != "" && !strings.HasPrefix(target, "/")):
 			return fmt.Errorf("give the whole path on the node, as in %s:/var/tmp/file", from+to)
 		}

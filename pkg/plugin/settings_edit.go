@@ -175,7 +175,7 @@ func parsePatches(content string) (patches []map[string]any, err error) {
 	for _, document := range documents {
 		var p map[string]any
 		if document.Kind != yaml.MappingNode {
-			return nil, fmt.Errorf("line %d: this is no strategic merge patch, with a kind and a metadata.name", document.Line)
+			return nil, fmt.Errorf("line %d: this is not a strategic merge patch, which needs a kind and a metadata.name", document.Line)
 		}
 		if err = decodeAsJSON(document, &p); err == nil {
 			err = patch.Validate([]map[string]any{p})

@@ -44,7 +44,7 @@ func TestABadSettingsFileOrPatchIsRefusedByLineOrByName(t *testing.T) {
 		{"-f", strings.Repeat("#", maxSettingsBytes+1), "limit of 1 MiB"},
 		{"--patch", controller + "spec: {template: {spec: {containers: [{name: controller, env: [" + strings.Repeat("{name: A},", 12000) + "]}]}}}", "12001 list items in all, and the limit is 1000"},
 		{"--patch", "# nothing", "it is empty"},
-		{"--patch", "- {op: add, path: /a}", "line 1: this is no strategic merge patch"},
+		{"--patch", "- {op: add, path: /a}", "line 1: this is not a strategic merge patch"},
 		{"--patch", controller + "---\nspec: {replicas: 2}", "line 4: --patch needs a kind and a metadata.name"},
 		{"--patch", "{kind: Deployment, metadata: {name: web}}", "deployment/web matches nothing"},
 		{"--patch", "{kind: StatefulSet, metadata: {name: monok8s-controller}, spec: {}}", "statefulset/monok8s-controller matches nothing"},

@@ -52,5 +52,5 @@ func (a *app) runOnMany(ctx context.Context, shell ssh.Runner, selector string, 
 	if len(failures) == 0 || err != nil || ctx.Err() != nil {
 		return cmp.Or(err, ctx.Err())
 	}
-	return exitError{exitNo, fmt.Errorf("it failed on %d of %s:\n  %s", len(failures), text.Count(len(nodes.Items), "node"), strings.Join(failures, "\n  "))}
+	return exitError{exitNo, fmt.Errorf("the command failed on %d of %s:\n  %s", len(failures), text.Count(len(nodes.Items), "node"), strings.Join(failures, "\n  "))}
 }

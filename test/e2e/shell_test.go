@@ -111,7 +111,7 @@ func TestShellOnManyNodesNamesThoseThatFail(t *testing.T) {
 	l := NewLive(t)
 	l.PowerOff("node-3")
 	run := l.Plugin("ssh", "-l", "kubernetes.io/hostname", "--image", l.Image, "--", `printf 'a\033[2J\nlast'; echo oh >&2; [ $(hostname) = node-1 ] || exit 7`)
-	run.Want(1, "it failed on 2 of 3 nodes", "  node-2: exit code 7\n", "  node-3: node node-3 is down", "node-1: oh\n", "!pods/log")
+	run.Want(1, "the command failed on 2 of 3 nodes", "  node-2: exit code 7\n", "  node-3: node node-3 is down", "node-1: oh\n", "!pods/log")
 	for _, node := range []string{"node-1", "node-2"} {
 		Contains(t, run.Out.String(), node+`: a\x1b[2J`+"\n", node+": last\n", "!oh")
 	}

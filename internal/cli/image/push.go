@@ -60,7 +60,7 @@ func Push(ctx context.Context, ref string, archives []*Archive, progress func(se
 
 // withOwnID adds a label with the repository's name to an image. The label gives the pushed image a different ID from the image that the
 // "image load" command sends. The IDs must differ because, in Kubernetes 1.35 and later, a kubelet that has pulled an image refuses to
-// run an image with the same ID under any other name.
+// run an image with the same ID under any other name (kubernetes/kubernetes#138175).
 func withOwnID(image v1.Image, tag name.Tag) (v1.Image, error) {
 	file, err := image.ConfigFile()
 	if err != nil {

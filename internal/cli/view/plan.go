@@ -86,7 +86,7 @@ func describeChange(spec v1alpha1.OSUpgradeSpec, node upgrade.PreviewNode) strin
 // describeGate describes the checks that a node must pass after its reboot. The gate timeout and the soak are never nil,
 // because the flags always set them.
 func describeGate(spec v1alpha1.OSUpgradeSpec, coverage *gate.Coverage) (facts [][]string) {
-	timeout, outcome := duration.HumanDuration(spec.Gate.Timeout.Duration), "it goes back"
+	timeout, outcome := duration.HumanDuration(spec.Gate.Timeout.Duration), "the node goes back"
 	if spec.Gate.OnFailure == v1alpha1.GateHalt || spec.Action.OrDefault() != v1alpha1.ActionUpgrade {
 		outcome = "the rollout halts"
 	}

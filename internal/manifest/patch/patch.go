@@ -227,7 +227,7 @@ func (p Patch) merge(o *unstructured.Unstructured) (*unstructured.Unstructured, 
 // checkIdentity refuses a change to the kind, name, selector or labels by which the plugin finds its objects and pods.
 func checkIdentity(before, after *unstructured.Unstructured) error {
 	if after.GroupVersionKind() != before.GroupVersionKind() || after.GetName() != before.GetName() {
-		return fmt.Errorf("it must leave the object in place, as %s", before.GetAPIVersion())
+		return fmt.Errorf("a patch must leave the object in place, with the apiVersion %s", before.GetAPIVersion())
 	}
 	paths := [][]string{{"spec", "selector"}}
 	for _, key := range slices.Sorted(maps.Keys(component.Labels(""))) {

@@ -207,14 +207,14 @@ func (e Entry) addTo(release *rollout.Release, version string) (err error) {
 	var kubernetes string
 	if e.Kubernetes != "" {
 		if kubernetes, err = normalize(e.Kubernetes); err != nil {
-			return fmt.Errorf("its kubernetes: %w", err)
+			return fmt.Errorf("its kubernetes field is invalid: %w", err)
 		}
 	}
 	switch {
 	case !archPattern.MatchString(e.architecture()):
 		return fmt.Errorf("its arch %q is not an architecture such as arm64 or amd64", text.Clip(e.Arch, 40))
 	case len(release.Images) > 0 && kubernetes != release.Kubernetes:
-		return errors.New("its kubernetes differs from that of another entry of the version")
+		return errors.New("its kubernetes field differs from that of another entry with the same version")
 	}
 	release.Version, release.Kubernetes = version, kubernetes
 	release.Images[e.architecture()], err = e.image(version)

@@ -27,7 +27,7 @@ func (e Entry) patches() (patches []v1alpha1.Patch, err error) {
 		case err != nil:
 			return nil, fmt.Errorf("its patch %d: %w", i+1, err)
 		case !suffixPattern.MatchString(patch.Suffix):
-			return nil, fmt.Errorf("its patch %d has the suffix %q, which is not up to 64 letters, digits, dots and dashes", i+1, text.Clip(patch.Suffix, 80))
+			return nil, fmt.Errorf("its patch %d has the suffix %q, which is not up to 64 letters, digits, dots, dashes and underscores", i+1, text.Clip(patch.Suffix, 80))
 		case !checksumPattern.MatchString(patch.Index) || patch.Size < 1:
 			return nil, fmt.Errorf("its patch %d lacks the index or the size that catalog add gave it", i+1)
 		}

@@ -129,7 +129,7 @@ func (a Action) OrDefault() Action { return cmp.Or(a, ActionUpgrade) }
 // CatalogSource says where the catalog is.
 //
 // +kubebuilder:validation:XValidation:rule="[has(self.inline), has(self.configMapRef), has(self.url)].exists_one(x, x)",message="must have exactly one of inline, configMapRef and url"
-// +kubebuilder:validation:XValidation:rule="!has(self.publicKey) || !has(self.inline)",message="an inline catalog has no signature beside it",fieldPath=".publicKey"
+// +kubebuilder:validation:XValidation:rule="!has(self.publicKey) || !has(self.inline)",message="cannot be used with an inline catalog, which has no signature",fieldPath=".publicKey"
 type CatalogSource struct {
 	// Inline is the catalog itself, as YAML or JSON.
 	// +kubebuilder:validation:MinLength=1

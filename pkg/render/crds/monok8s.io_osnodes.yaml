@@ -38,8 +38,8 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          OSNode says what a node runs. It has its Node's name, and is deleted with it.
-          Only that node's agent writes it, and only when something has changed.
+          OSNode reports what a node runs. It has the same name as the Node, and is deleted with the Node. Only the node's agent writes the OSNode,
+          and only when something has changed.
         properties:
           apiVersion:
             description: |-
@@ -75,25 +75,27 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               agentVersion:
-                description: AgentVersion is the agent's build. The node is upgradable
-                  only if the controller is the same build.
+                description: AgentVersion is the agent's build version. The node is
+                  upgradable only if the controller has the same version.
                 maxLength: 128
                 type: string
               architecture:
-                description: Architecture is spelled as in the label kubernetes.io/arch.
+                description: Architecture is the node's CPU architecture, spelled
+                  as in the label kubernetes.io/arch.
                 maxLength: 32
                 type: string
               bootID:
-                description: BootID is the boot that this describes.
+                description: BootID is the node's boot ID when the agent wrote this
+                  status.
                 maxLength: 128
                 type: string
               checksum:
-                description: Checksum is that of the image in the running slot, if
-                  the agent put it there from a whole file.
+                description: Checksum is the checksum of the running image, if the
+                  agent wrote the image from a whole file.
                 maxLength: 71
                 type: string
               conditions:
-                description: Conditions holds Upgradable.
+                description: Conditions holds the Upgradable condition.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -157,30 +159,30 @@ spec:
                 description: IdleSlot is the slot that an upgrade would write.
                 properties:
                   bytes:
-                    description: Bytes is its size.
+                    description: Bytes is the slot's size.
                     format: int64
                     type: integer
                   checksum:
-                    description: Checksum is that of the image in it, if the agent
-                      put it there from a whole file.
+                    description: Checksum is the checksum of the slot's image, if
+                      the agent wrote the image from a whole file.
                     maxLength: 71
                     type: string
                   index:
-                    description: Index is the checksum of that image's index, if the
-                      agent put the image there from chunks.
+                    description: Index is the checksum of the index of the slot's
+                      image, if the agent wrote the image from chunks.
                     maxLength: 71
                     type: string
                   path:
-                    description: Path is its device or file. Path and Bytes are empty
-                      if the boot hook writes the slots itself.
+                    description: Path is the slot's device or file. Path and Bytes
+                      are empty if the boot hook writes the slots itself.
                     maxLength: 4096
                     type: string
                   previous:
-                    description: Previous is set if the node ran this image before
-                      its last upgrade, and the slot has not been written since.
+                    description: Previous is set if the node ran the slot's image
+                      before its last upgrade, and the slot has not been written since.
                     type: boolean
                   version:
-                    description: Version is that of the image in it, if that is known.
+                    description: Version is the version of the slot's image, if known.
                     maxLength: 128
                     type: string
                 required:
@@ -188,15 +190,16 @@ spec:
                 - path
                 type: object
               index:
-                description: Index is the checksum of that image's index, if the agent
-                  put the image there from chunks.
+                description: Index is the checksum of the running image's index, if
+                  the agent wrote the image from chunks.
                 maxLength: 71
                 type: string
               lastDrill:
                 description: LastDrill is the outcome of the node's last drill.
                 properties:
                   at:
-                    description: At is when the node was back, by its own clock.
+                    description: At is when the node came back from the drill, by
+                      the node's clock.
                     format: date-time
                     type: string
                   passed:
@@ -206,8 +209,9 @@ spec:
                 - passed
                 type: object
               network:
-                description: Network identifies the node's router. Nodes with no zone
-                  label copy images only from nodes with the same Network.
+                description: Network is a hash that identifies the node's default
+                  router. A node with no zone label copies images only from nodes
+                  with the same hash.
                 maxLength: 64
                 type: string
               peerAddress:
@@ -219,7 +223,8 @@ spec:
                 description: RebootRequired is whether the node has the file /run/reboot-required.
                 type: boolean
               version:
-                description: Version is what the boot hook says is running.
+                description: Version is the running OS version, as the boot hook reports
+                  it.
                 maxLength: 128
                 type: string
             type: object

@@ -37,8 +37,8 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: OSUpgradePolicy states what a site should run, and creates OSUpgrades
-          as needed.
+        description: OSUpgradePolicy states what a cluster's nodes should run. The
+          controller creates OSUpgrades for the policy as needed.
         properties:
           apiVersion:
             description: |-
@@ -75,8 +75,8 @@ spec:
                     description: ConfigMapRef is a ConfigMap in the controller's namespace.
                     properties:
                       key:
-                        description: Key may be left out if the ConfigMap has only
-                          one.
+                        description: Key is the ConfigMap key that holds the catalog.
+                          It may be left out if the ConfigMap has only one key.
                         maxLength: 253
                         type: string
                       name:
@@ -93,8 +93,9 @@ spec:
                     minLength: 1
                     type: string
                   publicKey:
-                    description: PublicKey is a minisign key. The catalog's signature
-                      must then be at the catalog's name plus ".minisig".
+                    description: |-
+                      PublicKey is a minisign public key. If it is set, the catalog must be signed. The signature is read from the
+                      catalog's URL path or ConfigMap key plus ".minisig".
                     maxLength: 56
                     pattern: ^RW[A-Za-z0-9+/]{54}$
                     type: string
@@ -112,11 +113,11 @@ spec:
                   rule: '[has(self.inline), has(self.configMapRef), has(self.url)].exists_one(x,
                     x)'
                 - fieldPath: .publicKey
-                  message: an inline catalog has no signature beside it
+                  message: cannot be used with an inline catalog, which has no signature
                   rule: '!has(self.publicKey) || !has(self.inline)'
               delay:
                 description: Delay is how long a channel must have named a version
-                  before this site takes it.
+                  before the policy adopts that version.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -124,15 +125,17 @@ spec:
                   rule: duration(self) >= duration('0s')
               interval:
                 default: 1h
-                description: Interval is how often the catalog is checked, and the
-                  least time between two reboots of the site.
+                description: Interval is how often the catalog is checked. For the
+                  action Reboot, it is the minimum time between two of the policy's
+                  rollouts.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
                 - message: must be a duration from 1s to 8760h, such as 1h
                   rule: duration(self) >= duration('1s') && duration(self) <= duration('8760h')
               nodeSelector:
-                description: NodeSelector picks among the managed nodes.
+                description: NodeSelector selects the managed nodes that the policy
+                  applies to.
                 properties:
                   matchExpressions:
                     description: matchExpressions is a list of label selector requirements.
@@ -190,14 +193,16 @@ spec:
                 description: Template is copied into each new OSUpgrade.
                 properties:
                   afterNode:
-                    description: AfterNode also names a CronJob. Its Job must complete
-                      once the node's pods are ready again.
+                    description: |-
+                      AfterNode names a CronJob in the controller's namespace. A Job from its template runs once a rebooted node's pods
+                      are ready, and must complete.
                     maxLength: 52
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
                   allowSkew:
-                    description: AllowSkew permits skipping a minor version, and a
-                      worker ahead of the control plane.
+                    description: AllowSkew permits skipping a Kubernetes minor version,
+                      and running workers on a newer minor version than the control
+                      plane.
                     type: boolean
                   beforeNode:
                     description: BeforeNode names a CronJob in the controller's namespace.
@@ -206,14 +211,14 @@ spec:
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
                   caBundle:
-                    description: CABundle is PEM certificates to trust, beside the
-                      system's, for the catalog and the image.
+                    description: CABundle holds PEM certificates to trust when fetching
+                      the catalog and the image, in addition to the system's certificates.
                     maxLength: 65536
                     type: string
                   canary:
                     description: Canary pauses the rollout once this many nodes have
-                      succeeded. No other node stages until then. Remove or raise
-                      it to go on.
+                      succeeded. No other node stages the image until you remove or
+                      raise the number.
                     format: int32
                     minimum: 0
                     type: integer
@@ -277,7 +282,7 @@ spec:
                         type: object
                         x-kubernetes-map-type: atomic
                       skip:
-                        description: Skip reboots a node with its pods on it.
+                        description: Skip reboots each node without evicting its pods.
                         type: boolean
                       timeout:
                         default: 10m
@@ -290,27 +295,26 @@ spec:
                     type: object
                   gate:
                     default: {}
-                    description: Gate says what happens if a node's pods are not ready
-                      after its reboot.
+                    description: Gate configures the checks that a node's pods are
+                      ready again after the drain and after the reboot.
                     properties:
                       onFailure:
                         description: |-
-                          OnFailure is whether failing workloads roll a node back before the rollout halts. The default is
-                          Rollback. A node that is itself unhealthy is always rolled back.
+                          OnFailure says whether a node whose workloads fail is rolled back (Rollback, the default) or keeps the new image (Halt). The rollout
+                          halts either way. A node that is itself unhealthy is always rolled back.
                         enum:
                         - Rollback
                         - Halt
                         type: string
                       skip:
-                        description: Skip lets a node pass whatever becomes of its
-                          pods, and runs no test pod. The node must still stay Ready
-                          for the soak.
+                        description: Skip turns off the checks of pods, and the test
+                          pod. The node must still stay Ready for the soak.
                         type: boolean
                       timeout:
                         default: 10m
-                        description: 'Timeout is how long pods may take to be ready
-                          again: after the drain, and again after the reboot, including
-                          the afterNode Job.'
+                        description: |-
+                          Timeout is how long pods may take to be ready again. It applies once after the drain, and once after the reboot,
+                          where it also covers the afterNode Job.
                         maxLength: 32
                         type: string
                         x-kubernetes-validations:
@@ -318,8 +322,8 @@ spec:
                           rule: duration(self) >= duration('1s')
                     type: object
                   limitRate:
-                    description: LimitRate is the most bytes a second that each node
-                      takes from the image's server. It may be changed at any time.
+                    description: LimitRate limits each node's download from the image's
+                      server, in bytes per second. It may be changed at any time.
                     format: int64
                     type: integer
                     x-kubernetes-validations:
@@ -331,8 +335,8 @@ spec:
                     - type: string
                     default: 1
                     description: |-
-                      MaxUnavailable is how many nodes may be disrupted or NotReady at once: a
-                      number, or a percentage of the selected nodes, rounded down to at least 1.
+                      MaxUnavailable is how many nodes may be disrupted or NotReady at once: a number, or a percentage of the selected nodes. A percentage is
+                      rounded down, but never below 1 node.
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a number from 1 to 100000, or a percentage
@@ -345,21 +349,21 @@ spec:
                   nodeTimeout:
                     default: 30m
                     description: |-
-                      NodeTimeout limits a node's time from the reboot request until it is Ready, the time that its
-                      staging makes no progress, and its beforeNode Job.
+                      NodeTimeout limits each of these: the time from a reboot request until the node is Ready, the time for which
+                      staging makes no progress, and the beforeNode Job.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration of at least 1s, such as 30m
                       rule: duration(self) >= duration('1s')
                   paused:
-                    description: Paused keeps further nodes from being disrupted.
-                      A node under way finishes. Staging goes on, and overwrites the
-                      image that a rollback would boot.
+                    description: |-
+                      Paused keeps further nodes from being disrupted. A node that is already disrupted finishes. Staging continues, and overwrites the image
+                      that a rollback would boot.
                     type: boolean
                   skipNodes:
-                    description: SkipNodes are left as they are, and no longer count
-                      against maxUnavailable.
+                    description: SkipNodes names nodes to leave as they are. They
+                      do not count against maxUnavailable.
                     items:
                       maxLength: 253
                       type: string
@@ -376,15 +380,15 @@ spec:
                     - message: must be a duration such as 5m
                       rule: duration(self) >= duration('0s')
                   windows:
-                    description: Windows are the times at which a disruption may start.
-                      None means any time.
+                    description: Windows are the times at which a node's disruption
+                      may start. An empty list means any time.
                     items:
                       description: Window is a weekly maintenance window, in wall-clock
                         time.
                       properties:
                         days:
                           description: Days are the days on which the window opens,
-                            such as Sat or Mon-Fri. None means every day.
+                            such as Sat or Mon-Fri. An empty list means every day.
                           items:
                             pattern: ^(Mon|Tue|Wed|Thu|Fri|Sat|Sun)(-(Mon|Tue|Wed|Thu|Fri|Sat|Sun))?$
                             type: string
@@ -392,12 +396,13 @@ spec:
                           type: array
                           x-kubernetes-list-type: atomic
                         end:
-                          description: End is when it closes, as HH:MM. If End is
-                            not after Start, it is on the next day.
+                          description: End is when the window closes, as HH:MM. If
+                            End is not after Start, the window closes on the next
+                            day.
                           pattern: ^([01][0-9]|2[0-3]):[0-5][0-9]$
                           type: string
                         start:
-                          description: Start is when it opens, as HH:MM.
+                          description: Start is when the window opens, as HH:MM.
                           pattern: ^([01][0-9]|2[0-3]):[0-5][0-9]$
                           type: string
                         timeZone:
@@ -418,7 +423,7 @@ spec:
                 type: object
               version:
                 description: Version is a channel of the catalog, such as "stable",
-                  or one version.
+                  or a fixed version.
                 maxLength: 64
                 pattern: ^[0-9A-Za-z][0-9A-Za-z._+-]*$
                 type: string
@@ -436,18 +441,18 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: Status is the site's current state.
+            description: Status is the policy's current state.
             properties:
               active:
-                description: Active is the policy's upgrade that has not ended.
+                description: Active is the policy's unfinished upgrade, if any.
                 properties:
                   createdAt:
                     description: CreatedAt is when the upgrade was created.
                     format: date-time
                     type: string
                   image:
-                    description: Image is a hash of the checksums. If it is empty,
-                      every image of the version is meant.
+                    description: Image is a hash of the checksums of the version's
+                      images. An empty value matches every image of the version.
                     type: string
                   outcome:
                     description: Outcome says why the image is rejected.
@@ -457,15 +462,16 @@ spec:
                       deleted.
                     type: string
                   version:
-                    description: Version is empty for a reboot.
+                    description: Version is the image's version. It is empty for a
+                      reboot.
                     type: string
                 required:
                 - createdAt
                 - upgrade
                 type: object
               behind:
-                description: Behind are the selected nodes that do not run Version
-                  yet, or that ask for a reboot.
+                description: Behind lists the selected nodes that do not run status.version
+                  yet or, for the action Reboot, that need a reboot.
                 items:
                   type: string
                 type: array
@@ -531,19 +537,19 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               forgiven:
-                description: Forgiven names the upgrades whose outcome no longer counts,
-                  because retries was raised since.
+                description: Forgiven names the upgrades that no longer cause an image
+                  to be rejected, because spec.retries has since been raised.
                 items:
                   type: string
                 type: array
                 x-kubernetes-list-type: atomic
               image:
-                description: Image is a hash of the checksums that Version had when
-                  the site took it.
+                description: Image is a hash of the checksums that the version's images
+                  had when the policy adopted the version.
                 type: string
               lastCheckedAt:
-                description: LastCheckedAt is when the catalog was last read, and
-                  was good.
+                description: LastCheckedAt is when the catalog was last read and found
+                  valid.
                 format: date-time
                 type: string
               message:
@@ -555,22 +561,24 @@ spec:
                 format: int64
                 type: integer
               observedRetries:
-                description: ObservedRetries is the value of spec.retries that Rejected
-                  is about.
+                description: ObservedRetries is the last value of spec.retries that
+                  the controller acted on.
                 format: int32
                 type: integer
               pending:
-                description: Pending is a version that waits out the delay.
+                description: Pending is the version that the policy will adopt once
+                  spec.delay has passed.
                 properties:
                   image:
-                    description: Image is a hash of its checksums.
+                    description: Image is a hash of the checksums of the version's
+                      images.
                     type: string
                   namedFor:
-                    description: NamedFor is how long the channel has named it, added
-                      up from one check to the next.
+                    description: NamedFor is how long the channel has named the version,
+                      summed over the checks of the catalog.
                     type: string
                   version:
-                    description: Version is what the channel names.
+                    description: Version is the version that the channel names.
                     type: string
                 required:
                 - image
@@ -578,18 +586,20 @@ spec:
                 - version
                 type: object
               rejected:
-                description: Rejected are the images that are not tried again until
-                  a person asks.
+                description: Rejected lists the images that failed, were aborted or
+                  were rolled back. The policy does not try them again until spec.retries
+                  is raised.
                 items:
-                  description: Attempt is one upgrade's try at an image.
+                  description: Attempt records one upgrade's attempt to roll out an
+                    image.
                   properties:
                     createdAt:
                       description: CreatedAt is when the upgrade was created.
                       format: date-time
                       type: string
                     image:
-                      description: Image is a hash of the checksums. If it is empty,
-                        every image of the version is meant.
+                      description: Image is a hash of the checksums of the version's
+                        images. An empty value matches every image of the version.
                       type: string
                     outcome:
                       description: Outcome says why the image is rejected.
@@ -599,7 +609,8 @@ spec:
                         deleted.
                       type: string
                     version:
-                      description: Version is empty for a reboot.
+                      description: Version is the image's version. It is empty for
+                        a reboot.
                       type: string
                   required:
                   - createdAt
@@ -612,11 +623,12 @@ spec:
                 format: int64
                 type: integer
               serialSource:
-                description: SerialSource identifies the catalog that Serial is from.
-                  Another catalog starts from its own serial.
+                description: SerialSource identifies the catalog that status.serial
+                  is from. The serial is reset if the policy switches to another catalog.
                 type: string
               version:
-                description: Version is the version that the site should run now.
+                description: Version is the version that the selected nodes should
+                  run now.
                 type: string
             type: object
         required:

@@ -42,8 +42,8 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          OSUpgradeProgress is a request to one node's agent, and what came of it.
-          The controller makes one per selected node; one written by hand works too.
+          OSUpgradeProgress holds a request to one node's agent, and the result. The controller creates such an object for each selected node. You
+          can also write one by hand.
         properties:
           apiVersion:
             description: |-
@@ -86,28 +86,29 @@ spec:
                 description: Download says how the image is to be fetched.
                 properties:
                   limitRate:
-                    description: LimitRate is the most bytes a second to download
-                      from the server. A change applies at once.
+                    description: LimitRate limits the download from the server, in
+                      bytes per second. 0 means no limit. A change applies at once.
                     format: int64
                     minimum: 0
                     type: integer
                   peerToken:
                     description: PeerToken authenticates the agent and its peers to
-                      each other. Without it the agent serves nothing.
+                      each other. Without a token, the agent serves nothing to peers.
                     maxLength: 64
                     type: string
                   peers:
-                    description: Peers have the image, and are tried in order before
-                      the server. The first peer is not disrupted meanwhile.
+                    description: |-
+                      Peers are nodes that have the image. They are tried in order, before the server. The controller does not disrupt
+                      the first peer during the download.
                     items:
                       description: Peer is another node's agent.
                       properties:
                         address:
-                          description: Address is its IP and port.
+                          description: Address is the peer's IP address and port.
                           maxLength: 64
                           type: string
                         nodeName:
-                          description: NodeName is its node.
+                          description: NodeName is the name of the peer's node.
                           maxLength: 253
                           type: string
                       required:
@@ -120,12 +121,12 @@ spec:
                 type: object
               goBack:
                 description: GoBack makes this attempt a Rollback. The controller
-                  sets it for a node that has failed its gate.
+                  sets the field for a node that has failed its gate.
                 properties:
                   awaitDeadlineSeconds:
-                    description: AwaitDeadlineSeconds is set in a drill. The agent
-                      then waits that long for the board's own deadline, before it
-                      reboots the node itself.
+                    description: |-
+                      AwaitDeadlineSeconds is set in a drill. The agent waits this long for the board's own deadline to reboot the
+                      node, and then reboots the node itself.
                     format: int64
                     minimum: 0
                     type: integer
@@ -133,12 +134,12 @@ spec:
                     description: Cause is why the gate failed.
                     type: string
                   pod:
-                    description: Pod is the namespace and the name of the pod that
-                      failed, if one did. The agent keeps the end of its log.
+                    description: Pod is the NAMESPACE/NAME of the pod that failed,
+                      if any. The agent keeps the end of that pod's log.
                     maxLength: 317
                     type: string
                   version:
-                    description: Version is that of the image which the node ran before.
+                    description: Version is the OS version that the node ran before.
                     maxLength: 128
                     type: string
                 required:
@@ -146,31 +147,33 @@ spec:
                 - version
                 type: object
               image:
-                description: Image is what to write to the idle slot. A Rollback has
-                  only its version, and a Reboot has none.
+                description: Image is the image to write to the idle slot. For a Rollback,
+                  only its version is set. For a Reboot, it is empty.
                 properties:
                   caBundle:
-                    description: CABundle is PEM certificates to trust beside the
-                      system's.
+                    description: CABundle holds PEM certificates to trust in addition
+                      to the system's certificates.
                     maxLength: 65536
                     type: string
                   checksum:
-                    description: Checksum is "sha256:HEX", of the file as served.
+                    description: Checksum is the checksum of the file as served, as
+                      "sha256:HEX".
                     maxLength: 71
                     pattern: ^sha256:[0-9a-fA-F]{64}$
                     type: string
                   index:
-                    description: Index is "sha256:HEX", of the index in a file that
-                      catalog add wrote. With it, only the chunks that the node lacks
-                      are fetched.
+                    description: |-
+                      Index is the checksum of the chunk index in a file that "catalog add" wrote, as "sha256:HEX". If it is set, the
+                      node fetches only the chunks that it lacks.
                     maxLength: 71
                     pattern: ^sha256:[0-9a-fA-F]{64}$
                     type: string
                   patches:
-                    description: Patches build the chunks that a node lacks from an
-                      older image. They need Index.
+                    description: Patches let a node build the chunks that it lacks
+                      from an older image. They are used only if index is set.
                     items:
-                      description: Patch is a file that catalog add --from wrote.
+                      description: Patch describes a file that builds an image from
+                        an older image. "catalog add --from" writes such files.
                       properties:
                         from:
                           description: From is the version of the older image, if
@@ -178,8 +181,8 @@ spec:
                           maxLength: 128
                           type: string
                         index:
-                          description: Index is "sha256:HEX", of the index at the
-                            end of the patch.
+                          description: Index is the checksum of the index at the end
+                            of the patch, as "sha256:HEX".
                           maxLength: 71
                           pattern: ^sha256:[0-9a-fA-F]{64}$
                           type: string
@@ -195,8 +198,8 @@ spec:
                           pattern: ^[-.0-9A-Za-z_]+$
                           type: string
                         total:
-                          description: 'Total is what a node that runs the older image
-                            fetches: the patch, and the image''s index.'
+                          description: 'Total is how many bytes a node that runs the
+                            older image fetches: the patch plus the image''s index.'
                           format: int64
                           type: integer
                       required:
@@ -234,15 +237,16 @@ spec:
                 - message: is immutable
                   rule: self == oldSelf
               order:
-                description: Order is set by the controller in the write that sets
-                  step to Reboot.
+                description: Order records the node's state at the reboot request.
+                  The controller sets it together with step Reboot.
                 properties:
                   at:
                     description: At is when the request was made.
                     format: date-time
                     type: string
                   bootID:
-                    description: BootID is the boot that the request ends.
+                    description: BootID is the node's boot ID when the request was
+                      made.
                     type: string
                   fromVersion:
                     description: FromVersion is the version that the node would fall
@@ -252,27 +256,28 @@ spec:
                 - at
                 type: object
               step:
-                description: Step is how far the agent may go. Without one it does
-                  nothing yet.
+                description: Step is how far the agent may go. While no step is set,
+                  the agent waits.
                 enum:
                 - Stage
                 - Reboot
                 type: string
               trial:
-                description: Trial is set by the controller in the same write. Without
-                  it, the agent confirms the slot as soon as the node is Ready.
+                description: |-
+                  Trial makes the agent wait for the controller's verdict before it confirms the new slot. The controller sets it together with step
+                  Reboot. Without a trial, the agent confirms the slot as soon as the node is Ready.
                 properties:
                   afterNode:
-                    description: AfterNode is the rollout's afterNode, repeated for
-                      the same reason.
+                    description: AfterNode is a copy of the OSUpgrade's spec.afterNode.
                     type: string
                   confirm:
-                    description: Confirm is the verdict that makes the slot permanent.
-                      The other verdict is a new attempt with goBack.
+                    description: Confirm tells the agent to make the slot permanent.
+                      To reject the slot, the controller instead starts a new attempt
+                      with spec.goBack.
                     type: boolean
                   drill:
-                    description: Drill is set if the slot must never be confirmed.
-                      It is repeated here for the same reason.
+                    description: Drill is a copy of the OSUpgrade's spec.drill. In
+                      a drill, the slot is never confirmed.
                     type: boolean
                   failure:
                     description: Failure says why the gate failed, if the slot is
@@ -284,9 +289,8 @@ spec:
                     format: date-time
                     type: string
                   soak:
-                    description: Soak is the rollout's soak. It is repeated here so
-                      that the trial can be finished if the OSUpgrade is removed by
-                      force.
+                    description: Soak is a copy of the OSUpgrade's spec.soak, so that
+                      the trial can finish if the OSUpgrade is removed by force.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -339,7 +343,8 @@ spec:
                     format: int32
                     type: integer
                   bootID:
-                    description: BootID is the boot in which the report was made.
+                    description: BootID is the node's boot ID when the agent made
+                      the report.
                     maxLength: 128
                     type: string
                   bytes:
@@ -348,45 +353,50 @@ spec:
                     format: int64
                     type: integer
                   bytesPerSecond:
-                    description: BytesPerSecond is how fast the server has sent lately.
+                    description: BytesPerSecond is the recent rate of the download
+                      from the server.
                     format: int64
                     type: integer
                   drillPassed:
-                    description: DrillPassed is set, in Booted, if the board came
-                      back by itself while the agent waited for its deadline.
+                    description: DrillPassed is set, in the state Booted, if the board
+                      rebooted by itself while the agent waited for the board's deadline.
                     type: boolean
                   message:
                     description: Message says what the agent is doing, or why it failed.
                     maxLength: 4096
                     type: string
                   runningVersion:
-                    description: RunningVersion is the OS version of that boot.
+                    description: RunningVersion is the OS version that the node ran
+                      when the agent made the report.
                     maxLength: 128
                     type: string
                   secondsLeft:
-                    description: SecondsLeft is how long the rest would take at that
-                      rate.
+                    description: SecondsLeft is how long the rest of the download
+                      would take at the recent rate.
                     format: int64
                     type: integer
                   sources:
-                    description: Sources says where those bytes came from.
+                    description: Sources says where the bytes obtained so far came
+                      from.
                     properties:
                       idleSlot:
-                        description: IdleSlot is what the idle slot already held,
-                          such as from an earlier attempt or before a restart.
+                        description: IdleSlot counts the bytes that the idle slot
+                          already held, such as from an earlier attempt.
                         format: int64
                         type: integer
                       peers:
-                        description: Peers is what other nodes sent.
+                        description: Peers counts the bytes that other nodes sent.
                         format: int64
                         type: integer
                       runningSlot:
-                        description: RunningSlot is what was copied from the running
-                          slot, or saved by patching its data.
+                        description: RunningSlot counts the bytes that were copied
+                          from the running slot, or that a patch made unnecessary
+                          to download.
                         format: int64
                         type: integer
                       server:
-                        description: Server is what was downloaded.
+                        description: Server counts the bytes that were downloaded
+                          from the server.
                         format: int64
                         type: integer
                     type: object
@@ -401,8 +411,7 @@ spec:
                     - Failed
                     type: string
                   totalBytes:
-                    description: TotalBytes is the size of the download, if the server
-                      gave it.
+                    description: TotalBytes is the size of the image's file, if known.
                     format: int64
                     type: integer
                 type: object
@@ -422,12 +431,12 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               gate:
-                description: Gate is what the node must show after its reboot. It
-                  is kept across attempts.
+                description: Gate records what must be ready again after the node's
+                  reboot, and the progress of those checks. It is kept across attempts.
                 properties:
                   attempt:
-                    description: Attempt is the last attempt in which the gate after
-                      the reboot began.
+                    description: Attempt is the last attempt that reached the checks
+                      after the reboot.
                     format: int32
                     type: integer
                   drainedAt:
@@ -443,8 +452,8 @@ spec:
                     description: FinalCheck is set at the end of the soak.
                     properties:
                       lease:
-                        description: Lease is the renewal time that the Lease had
-                          then, or "" if there was no Lease.
+                        description: Lease is the renewal time of the node's Lease
+                          when the wait began, or "" if there was no Lease.
                         type: string
                       since:
                         description: Since is when the wait began.
@@ -454,10 +463,11 @@ spec:
                     - since
                     type: object
                   fromKubelet:
-                    description: FromKubelet is the version of the node's kubelet.
+                    description: FromKubelet is the node's kubelet version before
+                      the drain.
                     type: string
                   fromVersion:
-                    description: FromVersion is the version of the node's OS.
+                    description: FromVersion is the node's OS version before the drain.
                     type: string
                   lapses:
                     description: Lapses counts how often a fault has interrupted the
@@ -465,22 +475,25 @@ spec:
                     format: int32
                     type: integer
                   pods:
-                    description: Pods were ready on the node, and stay there.
+                    description: Pods lists the pods that were ready on the node,
+                      and that the drain does not evict.
                     items:
-                      description: ExpectedPod is a pod that must be ready again,
-                        unless it is deleted or redeployed.
+                      description: ExpectedPod is a pod that must be ready again after
+                        the reboot, unless someone deletes or redeploys it.
                       properties:
                         container:
-                          description: Container is a prefix of one of its container
-                            IDs. A pod status with that ID predates the reboot.
+                          description: Container is a prefix of the ID that the pod's
+                            first container had before the reboot. A pod status that
+                            still shows this ID is stale.
                           type: string
                         key:
-                          description: Key is its namespace and name, or its DaemonSet's,
-                            and its revision.
+                          description: |-
+                            Key identifies the pod across a reboot. It is NAMESPACE/NAME, or NAMESPACE/daemonset/NAME for a DaemonSet's pod. "@REVISION" is
+                            appended if the pod has a revision label.
                           type: string
                         owner:
-                          description: Owner is its DaemonSet, or the Node if it is
-                            a static pod.
+                          description: Owner is the pod's DaemonSet, or the Node for
+                            a static pod. Otherwise it is empty.
                           properties:
                             kind:
                               type: string
@@ -489,8 +502,9 @@ spec:
                             namespace:
                               type: string
                             revision:
-                              description: Revision is a DaemonSet's template generation,
-                                or a StatefulSet's revision.
+                              description: Revision is the DaemonSet template generation
+                                or the StatefulSet revision from which the pod was
+                                created.
                               type: string
                             uid:
                               description: |-
@@ -509,8 +523,8 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   replicas:
-                    description: Replicas are the workloads that had a ready pod on
-                      the node, and may replace it on any node.
+                    description: Replicas lists the workloads that had a ready pod
+                      on the node, and that may replace the pod on any node.
                     items:
                       description: ExpectedReplicas counts the pods of one owner and
                         revision before the drain.
@@ -539,15 +553,15 @@ spec:
                             run on another node.
                           type: boolean
                         proven:
-                          description: Proven is set if a pod was already ready on
-                            a node that this rollout had upgraded.
+                          description: Proven is set if, before the drain, one of
+                            the pods was ready on a node that this rollout had upgraded.
                           type: boolean
                         ready:
                           format: int32
                           type: integer
                         revision:
-                          description: Revision is a label selector, if the pods have
-                            a label for it.
+                          description: Revision is a label selector for the pods'
+                            revision, or "" if they have no revision label.
                           type: string
                         unready:
                           format: int32
@@ -563,23 +577,24 @@ spec:
                     additionalProperties:
                       format: int32
                       type: integer
-                    description: Restarts holds, by pod, how often the watched pods
-                      had restarted when the soak last began.
+                    description: Restarts holds each watched pod's restart count at
+                      the time when the soak last began.
                     type: object
                   since:
-                    description: Since is when that gate began.
+                    description: Since is when the checks after the reboot began.
                     format: date-time
                     type: string
                   soaked:
-                    description: Soaked is set once the soak has begun in this gate.
+                    description: Soaked is set once the soak has begun, even if it
+                      is later interrupted.
                     type: boolean
                 type: object
               message:
                 description: Message says what the node waits for, or what went wrong.
                 type: string
               phase:
-                description: Phase is the controller's result. An object written by
-                  hand has none.
+                description: Phase summarizes the node's progress, as the controller
+                  sees it. An object written by hand has no phase.
                 enum:
                 - Pending
                 - Staging
@@ -602,7 +617,8 @@ spec:
                       format: date-time
                       type: string
                     phase:
-                      description: NodePhase is the controller's result on one node.
+                      description: NodePhase summarizes a node's progress, as the
+                        controller sees it.
                       enum:
                       - Pending
                       - Staging
@@ -622,17 +638,18 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               reason:
-                description: Reason refines the phase, where that matters.
+                description: Reason gives more detail about some phases.
                 maxLength: 64
                 type: string
               seenBytes:
-                description: SeenBytes is how far staging had come at the time in
-                  Since.
+                description: SeenBytes is the value of agent.bytes that the controller
+                  last noted. It is used to detect stalled staging.
                 format: int64
                 type: integer
               since:
-                description: Since is when the phase or the reason last changed. Timeouts
-                  and the soak count from it.
+                description: |-
+                  Since is when the phase, reason or attempt last changed, or when the controller last noted progress in staging.
+                  Timeouts and the soak count from this time.
                 format: date-time
                 type: string
             type: object

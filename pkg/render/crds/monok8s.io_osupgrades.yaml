@@ -64,7 +64,7 @@ spec:
             description: Spec is the desired rollout.
             properties:
               abort:
-                description: Abort ends the rollout for good, once the nodes that
+                description: Abort ends the rollout permanently, once the nodes that
                   are rebooting are back and their trials have ended.
                 type: boolean
               action:
@@ -75,17 +75,19 @@ spec:
                 - Reboot
                 type: string
               afterNode:
-                description: AfterNode also names a CronJob. Its Job must complete
-                  once the node's pods are ready again.
+                description: |-
+                  AfterNode names a CronJob in the controller's namespace. A Job from its template runs once a rebooted node's pods
+                  are ready, and must complete.
                 maxLength: 52
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
               allowDowngrade:
-                description: AllowDowngrade permits a version older than a node's.
+                description: AllowDowngrade permits a version that is older than the
+                  version that a node runs.
                 type: boolean
               allowSkew:
-                description: AllowSkew permits skipping a minor version, and a worker
-                  ahead of the control plane.
+                description: AllowSkew permits skipping a Kubernetes minor version,
+                  and running workers on a newer minor version than the control plane.
                 type: boolean
               beforeNode:
                 description: BeforeNode names a CronJob in the controller's namespace.
@@ -94,13 +96,13 @@ spec:
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
               caBundle:
-                description: CABundle is PEM certificates to trust, beside the system's,
-                  for the catalog and the image.
+                description: CABundle holds PEM certificates to trust when fetching
+                  the catalog and the image, in addition to the system's certificates.
                 maxLength: 65536
                 type: string
               canary:
                 description: Canary pauses the rollout once this many nodes have succeeded.
-                  No other node stages until then. Remove or raise it to go on.
+                  No other node stages the image until you remove or raise the number.
                 format: int32
                 minimum: 0
                 type: integer
@@ -111,8 +113,8 @@ spec:
                     description: ConfigMapRef is a ConfigMap in the controller's namespace.
                     properties:
                       key:
-                        description: Key may be left out if the ConfigMap has only
-                          one.
+                        description: Key is the ConfigMap key that holds the catalog.
+                          It may be left out if the ConfigMap has only one key.
                         maxLength: 253
                         type: string
                       name:
@@ -129,8 +131,9 @@ spec:
                     minLength: 1
                     type: string
                   publicKey:
-                    description: PublicKey is a minisign key. The catalog's signature
-                      must then be at the catalog's name plus ".minisig".
+                    description: |-
+                      PublicKey is a minisign public key. If it is set, the catalog must be signed. The signature is read from the
+                      catalog's URL path or ConfigMap key plus ".minisig".
                     maxLength: 56
                     pattern: ^RW[A-Za-z0-9+/]{54}$
                     type: string
@@ -148,7 +151,7 @@ spec:
                   rule: '[has(self.inline), has(self.configMapRef), has(self.url)].exists_one(x,
                     x)'
                 - fieldPath: .publicKey
-                  message: an inline catalog has no signature beside it
+                  message: cannot be used with an inline catalog, which has no signature
                   rule: '!has(self.publicKey) || !has(self.inline)'
               drain:
                 default: {}
@@ -209,7 +212,7 @@ spec:
                     type: object
                     x-kubernetes-map-type: atomic
                   skip:
-                    description: Skip reboots a node with its pods on it.
+                    description: Skip reboots each node without evicting its pods.
                     type: boolean
                   timeout:
                     default: 10m
@@ -221,32 +224,32 @@ spec:
                       rule: duration(self) >= duration('1s')
                 type: object
               drill:
-                description: Drill takes one node through its trial, and then tests
-                  that the board's own deadline restores the old image.
+                description: |-
+                  Drill tests the fallback on one node. The node boots the image without confirming it, and the board's own
+                  deadline must then restore the old image.
                 type: boolean
               gate:
                 default: {}
-                description: Gate says what happens if a node's pods are not ready
-                  after its reboot.
+                description: Gate configures the checks that a node's pods are ready
+                  again after the drain and after the reboot.
                 properties:
                   onFailure:
                     description: |-
-                      OnFailure is whether failing workloads roll a node back before the rollout halts. The default is
-                      Rollback. A node that is itself unhealthy is always rolled back.
+                      OnFailure says whether a node whose workloads fail is rolled back (Rollback, the default) or keeps the new image (Halt). The rollout
+                      halts either way. A node that is itself unhealthy is always rolled back.
                     enum:
                     - Rollback
                     - Halt
                     type: string
                   skip:
-                    description: Skip lets a node pass whatever becomes of its pods,
-                      and runs no test pod. The node must still stay Ready for the
-                      soak.
+                    description: Skip turns off the checks of pods, and the test pod.
+                      The node must still stay Ready for the soak.
                     type: boolean
                   timeout:
                     default: 10m
-                    description: 'Timeout is how long pods may take to be ready again:
-                      after the drain, and again after the reboot, including the afterNode
-                      Job.'
+                    description: |-
+                      Timeout is how long pods may take to be ready again. It applies once after the drain, and once after the reboot,
+                      where it also covers the afterNode Job.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -258,8 +261,8 @@ spec:
                   /run/reboot-required.
                 type: boolean
               limitRate:
-                description: LimitRate is the most bytes a second that each node takes
-                  from the image's server. It may be changed at any time.
+                description: LimitRate limits each node's download from the image's
+                  server, in bytes per second. It may be changed at any time.
                 format: int64
                 type: integer
                 x-kubernetes-validations:
@@ -271,8 +274,8 @@ spec:
                 - type: string
                 default: 1
                 description: |-
-                  MaxUnavailable is how many nodes may be disrupted or NotReady at once: a
-                  number, or a percentage of the selected nodes, rounded down to at least 1.
+                  MaxUnavailable is how many nodes may be disrupted or NotReady at once: a number, or a percentage of the selected nodes. A percentage is
+                  rounded down, but never below 1 node.
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: must be a number from 1 to 100000, or a percentage from
@@ -283,8 +286,8 @@ spec:
                   from another node.
                 type: boolean
               nodeSelector:
-                description: NodeSelector picks among the managed nodes. It is read
-                  once, when the rollout starts.
+                description: NodeSelector selects the managed nodes that take part.
+                  It is read once, when the rollout starts.
                 properties:
                   matchExpressions:
                     description: matchExpressions is a list of label selector requirements.
@@ -332,20 +335,21 @@ spec:
               nodeTimeout:
                 default: 30m
                 description: |-
-                  NodeTimeout limits a node's time from the reboot request until it is Ready, the time that its
-                  staging makes no progress, and its beforeNode Job.
+                  NodeTimeout limits each of these: the time from a reboot request until the node is Ready, the time for which
+                  staging makes no progress, and the beforeNode Job.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
                 - message: must be a duration of at least 1s, such as 30m
                   rule: duration(self) >= duration('1s')
               paused:
-                description: Paused keeps further nodes from being disrupted. A node
-                  under way finishes. Staging goes on, and overwrites the image that
-                  a rollback would boot.
+                description: |-
+                  Paused keeps further nodes from being disrupted. A node that is already disrupted finishes. Staging continues, and overwrites the image
+                  that a rollback would boot.
                 type: boolean
               reinstall:
-                description: Reinstall flashes nodes that already have the version.
+                description: Reinstall also upgrades the nodes that already run the
+                  version.
                 type: boolean
               retries:
                 description: Retries can be raised to retry an upgrade that failed
@@ -354,8 +358,8 @@ spec:
                 minimum: 0
                 type: integer
               skipNodes:
-                description: SkipNodes are left as they are, and no longer count against
-                  maxUnavailable.
+                description: SkipNodes names nodes to leave as they are. They do not
+                  count against maxUnavailable.
                 items:
                   maxLength: 253
                   type: string
@@ -373,8 +377,8 @@ spec:
                   rule: duration(self) >= duration('0s')
               undo:
                 description: |-
-                  Undo names the upgrade that a Rollback undoes. That upgrade is aborted first, if it has not ended.
-                  The default is the last upgrade that rebooted a node, once that has ended.
+                  Undo names the upgrade that a Rollback undoes. The named upgrade is aborted first, if it has not ended. By default, a Rollback waits
+                  for any rollout in progress, and then undoes the last upgrade that rebooted a node.
                 maxLength: 63
                 minLength: 1
                 type: string
@@ -393,15 +397,15 @@ spec:
                     for a version that changes'
                   rule: self == oldSelf
               windows:
-                description: Windows are the times at which a disruption may start.
-                  None means any time.
+                description: Windows are the times at which a node's disruption may
+                  start. An empty list means any time.
                 items:
                   description: Window is a weekly maintenance window, in wall-clock
                     time.
                   properties:
                     days:
                       description: Days are the days on which the window opens, such
-                        as Sat or Mon-Fri. None means every day.
+                        as Sat or Mon-Fri. An empty list means every day.
                       items:
                         pattern: ^(Mon|Tue|Wed|Thu|Fri|Sat|Sun)(-(Mon|Tue|Wed|Thu|Fri|Sat|Sun))?$
                         type: string
@@ -409,12 +413,12 @@ spec:
                       type: array
                       x-kubernetes-list-type: atomic
                     end:
-                      description: End is when it closes, as HH:MM. If End is not
-                        after Start, it is on the next day.
+                      description: End is when the window closes, as HH:MM. If End
+                        is not after Start, the window closes on the next day.
                       pattern: ^([01][0-9]|2[0-3]):[0-5][0-9]$
                       type: string
                     start:
-                      description: Start is when it opens, as HH:MM.
+                      description: Start is when the window opens, as HH:MM.
                       pattern: ^([01][0-9]|2[0-3]):[0-5][0-9]$
                       type: string
                     timeZone:
@@ -475,16 +479,18 @@ spec:
                 type: integer
               awaitingCatalog:
                 description: AwaitingCatalog is set while the upgrade is queued because
-                  its catalog is unreachable. It then blocks no other upgrade.
+                  its catalog is unreachable. Such an upgrade blocks no other upgrade.
                 type: boolean
               checksum:
-                description: Checksum is that of the version's image that names no
-                  architecture. The URL is omitted, as it may hold a password.
+                description: |-
+                  Checksum is the checksum of the image for which the catalog names no architecture. Image URLs are not stored
+                  here, as they may hold passwords.
                 type: string
               checksums:
                 additionalProperties:
                   type: string
-                description: Checksums are those of its other images, by architecture.
+                description: Checksums maps each architecture to the checksum of its
+                  image.
                 type: object
               conditions:
                 description: Conditions are Progressing, Succeeded and Failed, and
@@ -554,18 +560,19 @@ spec:
               indexes:
                 additionalProperties:
                   type: string
-                description: Indexes are the checksums of those images' indexes, by
-                  the checksum of the image.
+                description: Indexes maps each image's checksum to the checksum of
+                  that image's index.
                 type: object
               kubernetes:
-                description: Kubernetes is the version of Kubernetes in that image,
-                  if the catalog gives one.
+                description: Kubernetes is the Kubernetes version in the target image,
+                  if the catalog states it.
                 type: string
               message:
                 description: Message says what the rollout does or waits for.
                 type: string
               nodes:
-                description: Nodes are the nodes selected at the start, in their order.
+                description: Nodes lists the nodes that were selected at the start,
+                  in rollout order.
                 items:
                   type: string
                 type: array
@@ -615,8 +622,8 @@ spec:
                   it.
                 type: string
               workersFirst:
-                description: WorkersFirst is set if the control-plane nodes wait for
-                  the workers, and not the other way round.
+                description: WorkersFirst is set if the workers go before the control-plane
+                  nodes.
                 type: boolean
             type: object
         required:
