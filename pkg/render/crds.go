@@ -27,7 +27,25 @@ func (b builder) crds() ([]runtime.Object, error) {
 		}
 		crd.SetAnnotations(nil) // the only annotation is controller-gen's version, which would add noise to diffs
 		crd.SetLabels(b.labels())
+		if err := dropTypeMetaDescriptions(crd); err != nil {
+			return nil, fmt.Errorf("CRD %s: %w", resource, err)
+		}
 		crds = append(crds, crd)
 	}
 	return crds, nil
+}
+
+// dropTypeMetaDescriptions removes the descriptions of the apiVersion and kind fields. The API server publishes its own descriptions of
+// these fields, so sending ours would only cost bytes on a thin link.
+func dropTypeMetaDescriptions(crd *unstructured.Unstructured) error {
+	versions, _, err := unstructured.NestedSlice(crd.Object, "spec", "versions")
+	if err != nil {
+		return err
+	}
+	for _, version := range versions {
+		for _, field := range []string{"apiVersion", "kind"} {
+			unstructured.RemoveNestedField(version.(map[string]any), "schema", "openAPIV3Schema", "properties", field, "description")
+		}
+	}
+	return unstructured.SetNestedSlice(crd.Object, versions, "spec", "versions")
 }
