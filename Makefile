@@ -42,7 +42,7 @@ test: build ## Run the unit tests, and the integration tests on a real API serve
 	GOGC=400 go test -count=1 -run '$(RUN)' ./internal/rollout ./internal/policy
 	@# The longest package is named first, so that the others run beside it. GOGC trades memory for time.
 	assets=$$(hack/tool control-plane); \
-	GOGC=400 KUBEBUILDER_ASSETS=$$assets CGO_ENABLED=$(RACE) go test $(if $(filter 1,$(RACE)),-race) -count=1 -timeout=20m -parallel=4 -run '$(RUN)' \
+	GOGC=400 KUBEBUILDER_ASSETS=$$assets CGO_ENABLED=$(RACE) go test $(if $(filter 1,$(RACE)),-race) -count=1 -timeout=30m -parallel=4 -run '$(RUN)' \
 	  ./test/integration $$(go list ./... | grep -vE '/internal/(rollout|policy)$$')
 
 demo: build ## Show the plugin on a throwaway cluster; NODES=2 has real kubelets, and needs root

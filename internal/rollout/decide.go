@@ -10,7 +10,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// finishBatch is the most finalizers that one plan removes. The limit bounds memory, because each write holds a copy of its object.
+// finishBatch is the most finalizers that one plan removes from the progress objects of an upgrade that has ended. The limit
+// bounds memory, because each write holds a copy of its object.
 const finishBatch = 100
 
 // Decide returns the next steps of the named upgrade, which may no longer exist.

@@ -26,7 +26,7 @@ func handleFailing(_ *run, n *nodeView) transition {
 func handleLeaving(_ *run, n *nodeView) transition {
 	switch p := n.progress; {
 	case n.isGoingBack() && n.node != nil:
-		return releaseThen(n, fail(n, n.reasonToLeave()+", and it stays on "+n.running.Version))
+		return releaseThen(n, fail(n, n.reasonToLeave()+", so the node was not rolled back, and stays on "+n.running.Version))
 	case p.DeletionTimestamp != nil && hasFinalizer(p) && !accepted(p):
 		// The progress object gets no result, because a new progress object will be created in its place.
 		return releaseThen(n, update(kindWithdraw, p, WithoutFinalizer(p)))
@@ -87,7 +87,7 @@ func handleDegraded(r *run, n *nodeView) transition {
 	}
 	message := fmt.Sprintf("%s, and it has not recovered within %s", status.Message, r.gateTimeout())
 	if _, version := n.progress.Request(); version != "" {
-		message += fmt.Sprintf("; it stays on %s, and that image is the likely cause", version)
+		message += fmt.Sprintf("; the node stays on %s, and that image is the likely cause", version)
 	}
 	return updateStatus(kindConclude, n, n.statusIn(v1alpha1.NodeFailed, v1alpha1.ReasonDegraded, message))
 }

@@ -33,7 +33,7 @@ func handleConfirming(r *run, n *nodeView) transition {
 	case timedOut && n.isOnTrial():
 		return goBack(n, gate.Fault{Message: fmt.Sprintf("after %s, %s", timeout, waitingFor)})
 	case timedOut && n.hasBooted():
-		return fail(n, fmt.Sprintf("after %s, %s; it stays on %s", timeout, waitingFor, n.running.Version))
+		return fail(n, fmt.Sprintf("after %s, %s; the node stays on %s", timeout, waitingFor, n.running.Version))
 	case timedOut:
 		return fail(n, fmt.Sprintf("it rebooted while its slot was being confirmed, and its agent has not said within %s what it runs", timeout))
 	case !n.hasPassed(trial.RenewedAt.Add(confirmQuietly)):

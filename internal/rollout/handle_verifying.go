@@ -26,7 +26,7 @@ func verify(r *run, n *nodeView) transition {
 	case n.hasOurCordon(): // uncordon before the gate, because some pods can run only on this node
 		return uncordon(n)
 	case leaving != "" && !midReboot(n.progress):
-		return reportPhase(n, v1alpha1.NodeSkipped, fmt.Sprintf("%s, after its reboot and before it had passed its gate; it stays on %s", leaving, n.running.Version))
+		return reportPhase(n, v1alpha1.NodeSkipped, fmt.Sprintf("%s, after its reboot and before it had passed its gate; the node stays on %s", leaving, n.running.Version))
 	case !n.gateHasBegun() && r.upgrade.Spec.Gate.Skip:
 		return beginGate(n, "")
 	case !n.gateHasBegun():
@@ -236,7 +236,7 @@ func pass(r *run, n *nodeView, restarts map[string]int32) transition {
 func failGate(r *run, n *nodeView, fault gate.Fault) transition {
 	others, sendsBack := blameFor(r, n, fault), workloadsSendBack(r.upgrade.Spec)
 	failsHere := slices.Contains(fault.Nodes, n.name)
-	stays := fault.Message + "; it stays on " + n.running.Version
+	stays := fault.Message + "; the node stays on " + n.running.Version
 	if sendsBack {
 		stays += ", as " + cmp.Or(whyNotGoBack(r, n), "the new image may not be the cause")
 	}

@@ -46,7 +46,7 @@ func goBack(n *nodeView, cause gate.Fault) transition {
 func waitInService(r *run, n *nodeView, phase v1alpha1.NodePhase, why string) transition {
 	status := n.statusIn(phase, "", "")
 	if n.isGoingBack() {
-		return reportUntil(n, status, status.Since.Add(r.nodeTimeout()), why+"; it stays on "+n.running.Version).waiting(why)
+		return reportUntil(n, status, status.Since.Add(r.nodeTimeout()), why+"; the node stays on "+n.running.Version).waiting(why)
 	}
 	return report(n, status).waiting(why)
 }

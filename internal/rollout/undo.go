@@ -14,7 +14,7 @@ import (
 // upgrade has rebooted a node.
 //
 // If spec.Undo is empty, the result is the last upgrade that rebooted a node, even if all of that upgrade's nodes have gone back since.
-// Otherwise a rollback that follows a failed upgrade would undo the earlier, good upgrade.
+// Without this rule, a rollback that follows a failed upgrade would undo the earlier, good upgrade.
 func (w World) Undone(spec v1alpha1.OSUpgradeSpec) (*v1alpha1.OSUpgrade, error) {
 	switch named := w.Upgrades[spec.Undo]; {
 	case spec.Action != v1alpha1.ActionRollback:

@@ -53,7 +53,7 @@ Exit codes: 0 all the files were written; 2 no file was written.`,
 	f.StringVar(&r.Output, "output", "", "write the packed image to `FILE`")
 	f.StringArrayVar(&r.From, "from", nil, "also write a patch from `OLD_IMAGE`; repeat it for more")
 	f.StringVar(&r.Arch, "arch", "", "the image's architecture `A`, such as arm64")
-	f.StringVar(&r.Kubernetes, "kubernetes", "", "the version `V` of Kubernetes in the image, if --version is only a name")
+	f.StringVar(&r.Kubernetes, "kubernetes", "", "the version `V` of Kubernetes in the image; required if --version is not a Kubernetes version such as v1.35.3")
 	f.BoolVar(&r.Stable, "stable", false, "make this version the catalog's stable version")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -30,7 +30,7 @@ Exit codes: 0 removed, or nothing to remove; 2 refused or failed.`,
 	var removal install.Removal
 	dryRun := cmd.Flags().Bool("dry-run", false, "list what would be removed")
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask for confirmation")
-	cmd.Flags().BoolVar(&removal.Purge, "purge", false, "also remove the CRDs with all upgrades, the nodes' managed label, and the namespace if monok8s created it and it is empty")
+	cmd.Flags().BoolVar(&removal.Purge, "purge", false, "also remove the CRDs (which deletes all upgrades and policies), the node label monok8s.io/node-control, and the namespace if monok8s created it and it is empty")
 	cmd.Flags().BoolVar(&removal.Force, "force", false, "abort a rollout that is under way, and lift its cordons")
 
 	cmd.RunE = func(cmd *cobra.Command, components []string) error {

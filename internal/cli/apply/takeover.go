@@ -16,8 +16,9 @@ import (
 // same way as it takes over kubectl's fields.
 const replacer = "kubectl-monok8s-replace"
 
-// fromKubectl reports whether a managed-fields entry comes from kubectl applying the whole object, or from replaceSpec. It returns false
-// for a partial apply, a kubectl scale or a kubectl edit, so the fields that those set are not taken over.
+// fromKubectl reports whether a managed-fields entry comes from replaceSpec, from a client-side kubectl apply, or from a server-side
+// kubectl apply that sets the managed-by label. Fields that were set in another way, such as by kubectl scale or kubectl edit, are not
+// taken over.
 func fromKubectl(entry metav1.ManagedFieldsEntry) bool {
 	if entry.Subresource != "" || entry.FieldsV1 == nil {
 		return false

@@ -14,7 +14,8 @@ import (
 
 // Add adds an entry to a catalog, which may be empty, and returns the new text. If stable is set, the entry's version becomes the stable version.
 // An existing entry of the same version and architecture is replaced, but keeps any keys that this package does not set.
-// oldChecksum is the checksum of the file that the new entry's file will overwrite, or "".
+// If the caller will write the new image over an existing file, oldChecksum is that file's checksum; otherwise it is "". Add fails if an
+// entry for another version or architecture has that checksum, because that entry would lose its image.
 func Add(catalog string, e Entry, stable bool, oldChecksum string) (edited string, replaced bool, err error) {
 	if e.Version, err = e.version(); err != nil {
 		return "", false, fmt.Errorf("%w; any other name needs --kubernetes", err)

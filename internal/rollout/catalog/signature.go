@@ -23,7 +23,7 @@ func ParseKey(file string) (string, error) {
 	words := append([]string{""}, strings.Fields(file)...)
 	var key minisign.PublicKey
 	if key.UnmarshalText([]byte(words[len(words)-1])) != nil {
-		return "", errors.New("it is not a minisign public key, such as minisign.pub")
+		return "", errors.New("the file is not a minisign public key, such as minisign.pub")
 	}
 	return key.String(), nil
 }
@@ -44,7 +44,7 @@ func Read(publicKey string, load func(suffix string) ([]byte, error)) (string, e
 		err = verify(raw, signature, publicKey)
 	}
 	if err != nil { // the error is not wrapped, so that callers do not mistake it for an unreachable catalog
-		return "", fmt.Errorf("its signature, in the %s beside it: %s", SignatureSuffix, err.Error())
+		return "", fmt.Errorf("its signature file (%s) cannot be verified: %s", SignatureSuffix, err.Error())
 	}
 	return content, nil
 }
@@ -55,7 +55,7 @@ func verify(catalog, file []byte, publicKey string) error {
 		return err
 	}
 	if len(file) > maxSignatureBytes {
-		return fmt.Errorf("it is larger than the limit of %s", text.Bytes(maxSignatureBytes))
+		return fmt.Errorf("the file is larger than the limit of %s", text.Bytes(maxSignatureBytes))
 	}
 	// Convert the file to UTF-8 only if it starts with a byte order mark. Otherwise its bytes must stay as they are, because the signature
 	// covers the raw bytes of minisign's "trusted comment" line.
@@ -73,11 +73,11 @@ func verify(catalog, file []byte, publicKey string) error {
 	var signature minisign.Signature
 	switch {
 	case signature.UnmarshalText(file) != nil:
-		return errors.New("it is not a minisign signature")
+		return errors.New("the file is not a minisign signature")
 	case signature.KeyID != key.ID():
 		return fmt.Errorf("the catalog was signed with key %X, but the configured public key is %X", signature.KeyID, key.ID())
 	case !minisign.Verify(key, catalog, file):
-		return errors.New("it does not match the catalog, which may have changed, even if only in its line endings: sign the catalog again")
+		return errors.New("the signature does not match the catalog: sign the catalog again after any change, even a change of line endings")
 	}
 	return nil
 }
