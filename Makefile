@@ -11,6 +11,7 @@ ARCHIVE ?= dist/image.tar
 NODES ?= 0
 PLATFORMS ?=
 RUN ?= .
+SKIP ?=
 
 # One set of flags for every build, so that they share Go's cache.
 export GOFLAGS += -trimpath
@@ -64,11 +65,11 @@ e2e: build image ## Run the end-to-end tests on real kubelets, as root [RUN=rege
 e2e-oldest: ## Run them on the oldest Kubernetes that is supported [RUN=regexp]
 	KUBERNETES=1.31.4 $(MAKE) e2e
 
-boot: ## Boot good and bad images on the emulated boards, with no kubelet [RUN=regexp]
+boot: ## Boot good and bad images on the emulated boards, with no kubelet [RUN=regexp] [SKIP=regexp]
 	GOARCH=amd64 go test -c -ldflags '-s -w' -tags boards -o bin/slot.test ./internal/agent/slot
 	go test -c -ldflags '-s -w' -tags boards -o bin/boards.test ./test/boards
 	hack/os prepare
-	cd test/boards && ../../bin/boards.test -test.v -test.timeout 30m -test.parallel 2 -test.run '$(if $(filter .,$(RUN)),^TestBoot,$(RUN))'
+	cd test/boards && ../../bin/boards.test -test.v -test.timeout 30m -test.parallel 2 -test.skip '$(SKIP)' -test.run '$(if $(filter .,$(RUN)),^TestBoot,$(RUN))'
 
 boards: build image extras ## Run whole rollouts, and cut the power, on the emulated boards, as root [RUN=regexp]
 	go test -c -ldflags '-s -w' -tags boards -o bin/boards.test ./test/boards
