@@ -40,9 +40,10 @@ func BenchmarkFleet(b *testing.B) {
 			Check(b, clientcmd.WriteToFile(*config, path))
 			medians := race(b, 3, func(int) {},
 				contender{"one-dead", func() { run(2, "status", "--kubeconfig", path) }},
+				contender{"one-live", func() { run(1, "status", "--context=site-49", "--kubeconfig", path) }},
 				contender{"all", func() { run(1, "status", "--all-contexts", "--kubeconfig", path) }},
 			)
-			b.ReportMetric(medians["all"]-medians["one-dead"], "s-more")
+			b.ReportMetric(medians["all"]-max(medians["one-dead"], medians["one-live"]), "s-over-the-slowest")
 		})
 	}
 }
