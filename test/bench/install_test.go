@@ -23,6 +23,7 @@ func TestMain(m *testing.M) {
 		log.Fatal(http.ListenAndServe(address, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})))
 	}
 	_ = os.Setenv("PATH", filepath.Join(Root(), "bin")+":"+os.Getenv("PATH"))
+	Patience = 5 * time.Minute // a process is killed after six times this, and the largest rollout needs more than ten minutes
 	Main(m)
 }
 
