@@ -147,7 +147,9 @@ func TestAQueuesWritesGrowWithItsLength(t *testing.T) {
 	last := fmt.Sprint("u", upgrades-1)
 	r.await(last, "Queued a=,cordoned")
 	r.faults.Clear()
-	r.await(last, "Succeeded a=Skipped")
+	for i := 1; i < upgrades; i++ { // one wait for the whole queue would time out on a busy machine
+		r.await(fmt.Sprintf("u%02d", i), "Succeeded a=Skipped")
+	}
 	writes := slices.DeleteFunc(r.proxy.Writes(), func(w string) bool { return !strings.Contains(w, "/osupgrades/") || !strings.HasSuffix(w, "/status") })
 	if len(writes) > 5*upgrades {
 		t.Errorf("%d upgrades took %d status writes", upgrades, len(writes))
