@@ -22,7 +22,7 @@ import (
 
 const stage, reboot = v1alpha1.StepStage, v1alpha1.StepReboot
 
-// Each run dies at one checkpoint, by a power cut or by the agent's crash alone.
+// Each run is interrupted at one checkpoint, either by a power cut or by a crash of only the agent.
 func TestTheNodeSurvivesACutAtEveryStep(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
@@ -63,7 +63,7 @@ func (b *board) cutAt(p *v1alpha1.OSUpgradeProgress, at string, powerCut bool, f
 	})
 	b.restart(powerCut)
 
-	// A cut between the journal and the arming, or in the trial boot, is a fallback.
+	// The node falls back if the power is cut between the journal write and the arming of the slot, or during the trial boot.
 	want := to
 	if powerCut && (at == "after journal armed" || at == "before hook activate" || at == "before hook confirm") {
 		want = from
@@ -94,7 +94,7 @@ func TestEveryFormatAndSourceIsStaged(t *testing.T) {
 	Check(t, writer.Close())
 	b.write("data/image", string(served))
 
-	// Each connection breaks after a while. One server can resume, and the other gets further each time.
+	// Each connection breaks after a while. One server supports resuming. The other restarts the file, but sends more of it each time.
 	flaky := func(ranges bool) string {
 		var connections atomic.Int32
 		return b.serve(func(w http.ResponseWriter, r *http.Request) {
@@ -230,7 +230,7 @@ func TestAStagedSlotIsProvedAgain(t *testing.T) {
 
 	b.write("board/b", "X"+b.read("b")[1:])
 	b.edit(p, func() { p.Spec.Step = reboot })
-	b.await(p, "Failed", "does not hold what was written")
+	b.await(p, "Failed", "differs from the data that was written")
 	Equal(t, "activations", b.calls("activate"), 0)
 }
 
@@ -262,7 +262,7 @@ func TestAClaimLosesToAWithdrawal(t *testing.T) {
 	Eventually(t, func() error { return Holds(b.read("held"), "yes") })
 	b.edit(p, func() { p.Spec.Step = stage })
 	b.take("held")
-	b.log.Await(t, "reporting Rebooting")
+	b.log.Await(t, "cannot report the state Rebooting")
 	b.await(p, "Staged")
 	Equal(t, "activations", b.calls("activate"), 0)
 }

@@ -49,7 +49,7 @@ case $1 in
 esac
 `
 
-// board is a folder that stands for a node, with files for slots. The test is its bootloader and its kubelet.
+// board simulates a node with a folder, in which files serve as the slots. The test acts as the node's bootloader and kubelet.
 type board struct {
 	*ControlPlane
 
@@ -133,7 +133,7 @@ func (b *board) wantImage(what, slot string, image []byte) {
 // take removes a file from the folder "board", and reports whether the file existed.
 func (b *board) take(name string) bool { return os.Remove(filepath.Join(b.root, "board", name)) == nil }
 
-// boot is a power-on. The slot that it picks must hold a whole image.
+// boot simulates a power-on, and checks that the slot that boots holds a complete image.
 func (b *board) boot() {
 	b.t.Helper()
 	slot := b.read("permanent")
@@ -193,7 +193,7 @@ func (b *board) create(spec v1alpha1.OSUpgradeProgressSpec) *v1alpha1.OSUpgradeP
 	return p
 }
 
-// report returns "STATE VERSION MESSAGE" for the present attempt.
+// report returns "STATE VERSION MESSAGE" for the current attempt.
 func (b *board) report(p *v1alpha1.OSUpgradeProgress) string {
 	Check(b.t, b.Get(b.t.Context(), client.ObjectKeyFromObject(p), p))
 	if p.CurrentState() == "" {

@@ -74,7 +74,7 @@ func (r *reconciliation) verifyIdleSlot(ctx context.Context) error {
 }
 
 // reboot activates the idle slot and reboots the node. It runs in the same boot in which the journal's step became "armed". If the agent
-// restarts, reboot may run again, but the node still reboots only once. If the reboot fails or is called off, reboot disarms the slot and
+// restarts, reboot may run again, but the node still reboots only once. If the reboot fails or is canceled, reboot disarms the slot and
 // fails the attempt.
 func (r *reconciliation) reboot(ctx context.Context) (time.Duration, error) {
 	if !r.rebootAsked.IsZero() {
@@ -82,7 +82,7 @@ func (r *reconciliation) reboot(ctx context.Context) (time.Duration, error) {
 		if time.Since(r.rebootAsked) < timeout {
 			return poll, nil
 		}
-		r.journal.Failure = fmt.Sprintf("boot hook reboot: the node is still up after %s", timeout)
+		r.journal.Failure = fmt.Sprintf("the node did not reboot within %s of the reboot command", timeout)
 	}
 	if r.journal.Failure == "" {
 		// Refresh the cache before rebooting. The controller may have withdrawn the request after a timeout, and pods may be running on
@@ -91,7 +91,7 @@ func (r *reconciliation) reboot(ctx context.Context) (time.Duration, error) {
 			return 0, err
 		}
 		if !wanted(r.choose()) {
-			r.journal.Failure = "the reboot was called off"
+			r.journal.Failure = "the reboot request was canceled"
 		} else if err := r.run(ctx, "activate"); err != nil {
 			r.journal.Failure = err.Error()
 		} else if err := r.run(ctx, "reboot"); rebootIsUnderWay(ctx, err) {
@@ -106,7 +106,7 @@ func (r *reconciliation) reboot(ctx context.Context) (time.Duration, error) {
 	// new image.
 	r.rebootAsked = time.Time{}
 	if err := errors.Join(r.record(ctx, armed), r.run(ctx, "confirm")); err != nil {
-		return 10 * poll, r.refuse(ctx, fmt.Errorf("%s; and the slot may still be armed: %w", r.journal.Failure, err))
+		return 10 * poll, r.refuse(ctx, fmt.Errorf("%s; the idle slot may still be armed, because the cleanup failed: %w", r.journal.Failure, err))
 	}
 	return next, r.record(ctx, failed)
 }
@@ -223,7 +223,7 @@ func (r *reconciliation) recoverJournal(ctx context.Context) error {
 		r.journal.BootID, r.journal.FromVersion = order.BootID, order.FromVersion
 	}
 	if r.journal.BootID == r.bootID {
-		r.journal.Failure = "the journal was lost before the reboot"
+		r.journal.Failure = "the agent's journal was lost before the reboot, so the reboot was canceled"
 	}
 	return r.record(ctx, armed)
 }

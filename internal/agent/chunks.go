@@ -27,7 +27,7 @@ var indexPath = path.Join(component.AgentStateDir, "index")
 // writeChunks stages a chunked image. It does not write to the slot until the index matches the catalog and the image is known to
 // fit.
 func (r *reconciliation) writeChunks(ctx context.Context, l layout, idle *slot.Slot, t *transfer) error {
-	t.setActivity("fetching the index")
+	t.setActivity("fetching the image's chunk index")
 	index, err := r.findIndex(ctx, t.file)
 	if err != nil {
 		return err
@@ -56,7 +56,7 @@ func (r *reconciliation) writeChunks(ctx context.Context, l layout, idle *slot.S
 		return sources, index.Frame(index.Len()) + indexBytes, left
 	})
 
-	t.setActivity("looking for chunks in its own slots")
+	t.setActivity("searching the node's slots for reusable chunks")
 	inPlace, err := staging.Scan(ctx)
 	if err != nil {
 		return err
@@ -69,7 +69,7 @@ func (r *reconciliation) writeChunks(ctx context.Context, l layout, idle *slot.S
 	}
 	t.setActivity(downloading)
 	if err := r.act("slot write", func() error { return errors.Join(staging.Fill(ctx), idle.Sync()) }); err != nil {
-		return fmt.Errorf("%w; the chunks that have arrived are kept", err)
+		return fmt.Errorf("%w; the chunks that were already written are kept for a retry", err)
 	}
 	t.setActivity(readingBack)
 	r.journal.Content, err = idle.ReadBack(ctx, size, staging.Checker(), r.moved)
@@ -121,7 +121,7 @@ func fetchIndex(ctx context.Context, file *download.Remote, checksum string) (in
 		index, err = chunk.ParseIndex(encoded, checksum)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the image at %s: %w", download.Redact(file.URL), err)
+		return nil, fmt.Errorf("cannot use the image at %s: %w", download.Redact(file.URL), err)
 	}
 	return index, nil
 }

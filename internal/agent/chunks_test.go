@@ -19,7 +19,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// chunked is an image as catalog add packs it.
+// chunked is an image in the packed format that "catalog add" writes.
 type chunked struct {
 	*Served
 
@@ -104,7 +104,7 @@ func TestAChunkedDownloadGoesOnWhereItWas(t *testing.T) {
 	b.await(p, "Staging", "waiting for the server (HTTP 503")
 	b.restart(true)
 	refusal.Store(http.StatusForbidden)
-	b.await(p, "Failed", "HTTP 403", "the chunks that have arrived are kept")
+	b.await(p, "Failed", "HTTP 403", "the chunks that were already written are kept")
 	refusal.Store(0)
 	b.edit(p, func() { p.Spec.Attempt++ })
 	b.staged(p, "b", file, whole>>10+2*chunk.MaxSize>>10)
@@ -227,5 +227,5 @@ func TestACrashLoopEnds(t *testing.T) {
 			panic("out of memory")
 		}
 	})
-	b.await(b.orderChunks(stage, b.serve(file.ServeHTTP), file, v1alpha1.Download{}), "Failed", "cut short 10 times")
+	b.await(b.orderChunks(stage, b.serve(file.ServeHTTP), file, v1alpha1.Download{}), "Failed", "interrupted 10 times")
 }

@@ -32,7 +32,7 @@ func (d drillRecord) result() v1alpha1.DrillResult {
 // seconds.
 func (r *reconciliation) beginDrill(ctx context.Context, now int64) error {
 	wait := r.object.Spec.GoBack.AwaitDeadlineSeconds
-	message := fmt.Sprintf("waiting up to %s for the board's deadline to reboot it", time.Duration(wait)*time.Second)
+	message := fmt.Sprintf("waiting up to %s for the board's deadline to reboot the node", time.Duration(wait)*time.Second)
 	if err := r.report(ctx, v1alpha1.AgentStatus{State: v1alpha1.AgentRebooting, Message: message}); err != nil {
 		return err
 	}
@@ -46,14 +46,15 @@ func (r *reconciliation) stepDrill(ctx context.Context, now int64) (time.Duratio
 	if now < t.Deadline {
 		return poll, nil
 	}
-	return r.abandonTrial(ctx, fmt.Sprintf("the board's deadline did not reboot it within %s, so its agent did", time.Duration(t.DrillWait)*time.Second))
+	return r.abandonTrial(ctx, fmt.Sprintf("the board's deadline did not reboot the node within %s, so the agent rebooted the node",
+		time.Duration(t.DrillWait)*time.Second))
 }
 
 // drillOutcome returns the result of a drill, once the node runs its old slot again.
 func (t trial) drillOutcome() drillRecord {
 	outcome := drillRecord{At: time.Now().Unix(), Failure: t.Abandoned}
 	if t.DrillWait == 0 && t.Abandoned == "" {
-		outcome.Failure = "it rebooted before its agent had begun to wait for the board's deadline"
+		outcome.Failure = "the node rebooted before the agent had started to wait for the board's deadline"
 	}
 	return outcome
 }

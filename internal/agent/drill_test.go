@@ -23,7 +23,7 @@ func TestADrillPassesOnlyIfTheBoardComesBackWithoutTheAgent(t *testing.T) {
 		message       string
 	}{
 		{"the deadline comes", 3600, true, 1, ""},
-		{"the deadline is disabled", 2, false, 2, "the board's deadline did not reboot it within 2s"},
+		{"the deadline is disabled", 2, false, 2, "the board's deadline did not reboot the node within 2s"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			b := newBoard(t, c)

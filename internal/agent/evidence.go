@@ -42,7 +42,7 @@ const (
 	logTimeout = 10 * time.Second
 )
 
-// A kubelet logs to one of these files, or to the journal of one of these units.
+// A kubelet logs to one of these files, or to the systemd journal under one of these units.
 var (
 	kubeletLogFiles = []string{"/var/log/kubelet.log", "/var/log/kubelet/kubelet.log", "/var/log/k3s.log", "/var/log/k3s-agent.log"}
 	kubeletUnits    = []string{"--unit=kubelet", "--unit=k3s*", "--unit=k0s*", "--unit=rke2*"}
@@ -106,7 +106,7 @@ func (r *reconciliation) saveEvidence(ctx context.Context, logs map[string]*text
 		}
 	}
 	if err != nil {
-		r.Logger.WarnContext(ctx, "the logs of the failed boot were not saved", "error", err)
+		r.Logger.WarnContext(ctx, "cannot save the logs of the failed boot", "error", err)
 	}
 }
 

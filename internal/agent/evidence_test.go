@@ -69,5 +69,5 @@ func TestASecretInAHooksErrorIsHidden(t *testing.T) {
 	b := newBoard(t, newCluster(t))
 	b.write("board/slot", "echo 'curl -H Authorization: Bearer hunter2-of-the-hook has failed' >&2; exit 1")
 	b.start(nil)
-	b.await(b.orderTrial(time.Hour), "Failed", "Bearer *** has failed") // which also searches the agent's log
+	b.await(b.orderTrial(time.Hour), "Failed", "Bearer *** has failed") // await also searches the agent's log for the secret
 }

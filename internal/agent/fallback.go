@@ -10,11 +10,11 @@ func (r *reconciliation) fallbackReason() string {
 	j := r.journal
 	switch {
 	case j.Unhealthy != "":
-		return "the board's own test failed: " + j.Unhealthy
+		return "the board's health check failed: " + j.Unhealthy
 	case !j.FellBack || j.Trial.Timeout == 0: // without a trial, the journal says nothing about the failed boot
 		return ""
 	case j.Trial.Ready:
-		return cmp.Or(j.Trial.Abandoned, "it rebooted during its trial, from a power cut, a crash or the board's deadline")
+		return cmp.Or(j.Trial.Abandoned, "the node rebooted during its trial, because of a power cut, a crash or the board's deadline")
 	case j.Trial.BootID != "":
 		return "the new image started the agent, but its kubelet never became Ready"
 	}
@@ -24,5 +24,5 @@ func (r *reconciliation) fallbackReason() string {
 	case "kubelet running":
 		return "the new image booted and ran its kubelet, but had not started the agent by the board's deadline"
 	}
-	return "the new image never started the agent and left no logs, as after a kernel panic, a hang early in the boot or a power cut"
+	return "the new image never started the agent and left no logs; likely causes are a kernel panic, an early boot hang or a power cut"
 }

@@ -23,11 +23,11 @@ const (
 )
 
 var (
-	errHookHung = errors.New("it did not finish")
+	errHookHung = errors.New("the command did not finish")
 	errNoHook   = errors.New("the boot hook " + component.BootHook + " is missing")
 )
 
-// features are the optional verbs that a hook has.
+// features records which optional verbs a boot hook supports.
 type features struct {
 	check, healthy, running, install, extend, idleVersion bool
 	// refusal is the hook's error if the "features" verb failed. Such a hook is treated as having no optional verbs.
@@ -54,7 +54,7 @@ func (h host) features(ctx context.Context) (features, error) {
 func (h host) ask(ctx context.Context, verb string) (string, error) {
 	answer, err := h.hook(ctx, verb)
 	if err == nil && (answer == "" || strings.Contains(answer, "\n") || (verb == "version" && len(answer) > 128)) {
-		return "", fmt.Errorf("boot hook %s: it must print one short line, and printed %q", verb, text.Clip(answer, 80))
+		return "", fmt.Errorf("boot hook %s: the hook must print one short line, but printed %q", verb, text.Clip(answer, 80))
 	}
 	return answer, err
 }
@@ -79,7 +79,7 @@ func (h host) hook(ctx context.Context, verb string, args ...string) (string, er
 func (h host) reboot(ctx context.Context) error {
 	program := h.findProgram("reboot")
 	if program == "" {
-		return errors.New("the node has no reboot program, and no boot hook that can reboot it")
+		return errors.New("cannot reboot: the node has no reboot program, and no boot hook with a working reboot verb")
 	}
 	if err := h.exec(ctx, h.hookTimeout, io.Discard, program); err != nil {
 		return fmt.Errorf("%s: %w", program, err)

@@ -56,7 +56,7 @@ func TestTheRunningSlotIsRefusedThoughItIsNotMounted(t *testing.T) {
 	b.write("proc/1/mountinfo", "1 0 0:2 / / rw - tmpfs root rw\n")
 	b.write("board/slot", "ln -f a twin; echo /board/twin; exit")
 	b.start(nil)
-	b.await(b.order(stage, b.serveFile(served), served), "Failed", "it is the running slot /board/a")
+	b.await(b.order(stage, b.serveFile(served), served), "Failed", "this slot is the running slot /board/a")
 }
 
 func TestASlotIsNotConfirmedUntilItIsHealthy(t *testing.T) {

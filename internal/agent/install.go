@@ -38,7 +38,7 @@ func (r *reconciliation) install(ctx context.Context, l layout, t *transfer) err
 		return err
 	}
 
-	t.setActivity("downloaded, and the boot hook is installing it")
+	t.setActivity("the boot hook is installing the downloaded image")
 	ctx, done := context.WithCancel(ctx)
 	defer done()
 	// Keep reporting progress, so that the reconcile does not time out. The "install" verb has a timeout of its own.
@@ -56,7 +56,7 @@ func (r *reconciliation) checkIdleVersion(ctx context.Context, l layout) error {
 	}
 	found, err := r.host.ask(ctx, "idle-version")
 	if err == nil && !rollout.SameVersion(found, r.journal.Version) {
-		return fmt.Errorf("the staged file has version %s, and the rollout expects %s", found, r.journal.Version)
+		return fmt.Errorf("the idle slot has version %s, but the rollout expects %s", found, r.journal.Version)
 	}
 	return err
 }

@@ -42,8 +42,8 @@ type journal struct {
 	Step    step      `json:"step"`
 	// Action may be empty in a stored journal, and then means Upgrade.
 	Action v1alpha1.Action `json:"action,omitempty"`
-	// Starts counts how often staging has begun since it last made progress. InPlace is the highest number of chunks that staging has
-	// found already in place in the idle slot. When a new start finds more chunks than InPlace, Starts is reset to 1.
+	// Starts counts how many times staging has begun since it last made progress. InPlace is the highest number of chunks that staging
+	// has found already in place in the idle slot. When a new start finds more chunks than InPlace, Starts is reset to 1.
 	Starts  int `json:"starts,omitempty"`
 	InPlace int `json:"inPlace,omitempty"`
 
@@ -165,10 +165,10 @@ func readJournal(path string) (j journal, err error) {
 		return j, err
 	}
 	if err := json.Unmarshal(data, &j); err != nil || j.Format < 1 {
-		return j, fmt.Errorf("the journal %s is damaged: run the boot hook's confirm by hand, then remove the file", path)
+		return j, fmt.Errorf("the journal %s is damaged: run the boot hook's confirm verb on the node, then remove the journal", path)
 	}
 	if j.Format > journalFormat {
-		return j, fmt.Errorf("the journal %s is in format %d, and this agent reads up to %d: upgrade the agent", path, j.Format, journalFormat)
+		return j, fmt.Errorf("the journal %s is in format %d, but this agent supports only formats up to %d: upgrade the agent", path, j.Format, journalFormat)
 	}
 	if j.Slots.Written.Version != "" { // a stored journal may have Slots.Index without Written.Index
 		j.Slots.Written.Index = j.Slots.Index

@@ -12,8 +12,8 @@ import (
 var (
 	infoGauge       = daemon.Gauge("monok8s_node_info", "The OS version that the node runs.", "node", "version")
 	upgradableGauge = daemon.Gauge("monok8s_node_upgradable", "Whether the node can be upgraded.", "node", "reason")
-	stagingGauge    = daemon.Gauge("monok8s_staging_bytes", "How much of the image that is being staged has come from each source.", "node", "source")
-	totalGauge      = daemon.Gauge("monok8s_staging_size_bytes", "The size of that image's file, or 0 while it is unknown.", "node")
+	stagingGauge    = daemon.Gauge("monok8s_staging_bytes", "The bytes that each source has supplied for the image that is being staged.", "node", "source")
+	totalGauge      = daemon.Gauge("monok8s_staging_size_bytes", "The size of the image file that is being staged, or 0 while the size is unknown.", "node")
 )
 
 func (a *agent) collect(out chan<- prometheus.Metric) {

@@ -92,7 +92,7 @@ func (r *reconciliation) describe(ctx context.Context, found *inspection, journa
 	case journalErr != nil:
 		return v1alpha1.ReasonBadJournal, journalErr
 	case r.journal.Step == armed && !r.plainReboot():
-		return v1alpha1.ReasonUnconfirmed, errors.New("the slot that it has booted is on trial, and not confirmed yet")
+		return v1alpha1.ReasonUnconfirmed, errors.New("the running slot is on trial, and is not confirmed yet")
 	}
 	l, err := r.host.checkedLayout(ctx)
 	if _, failed := errors.AsType[checkError](err); failed {
@@ -157,7 +157,7 @@ func (a *agent) writeOSNode(ctx context.Context) (err error) {
 	if err != nil {
 		return fmt.Errorf("writing osnode/%s: %w", a.NodeName, err)
 	}
-	a.Logger.InfoContext(ctx, "node described", "version", osNode.Status.Version, "reason", conditions[0].Reason, "message", conditions[0].Message)
+	a.Logger.InfoContext(ctx, "OSNode updated", "version", osNode.Status.Version, "reason", conditions[0].Reason, "message", conditions[0].Message)
 	a.osNode.Observe(osNode)
 	return nil
 }

@@ -67,7 +67,7 @@ func TestTheOSNodeFollowsTheSlots(t *testing.T) {
 	b.await(b.order(stage, b.serveFile(served), nil), "Failed", "checksum is wrong")
 	b.awaitOSNode("runs "+written, "idle /,")
 
-	b.write("board/b", string(oldImage)) // by hand
+	b.write("board/b", string(oldImage)) // simulates a manual write to the slot
 	b.restart(true)
 	b.awaitOSNode("boot 4 runs "+old, "idle /,")
 }
@@ -81,7 +81,7 @@ func TestTheOSNodeSaysWhyANodeCannotBeUpgraded(t *testing.T) {
 	b.awaitOSNode("NoHook: the boot hook /etc/monok8s/boot-hook is missing")
 	b.write("board/version", "exit 0")
 	b.write(component.BootHook, hook)
-	b.awaitOSNode("HookFailed: boot hook version: it must print one short line")
+	b.awaitOSNode("HookFailed: boot hook version: the hook must print one short line")
 	b.take("version")
 	b.awaitOSNode("SlotIdle")
 	b.write("board/version", `printf 'caf\351 %s' $$ >&2; exit 1`)
@@ -89,7 +89,7 @@ func TestTheOSNodeSaysWhyANodeCannotBeUpgraded(t *testing.T) {
 	Throughout(t, 4*time.Second, func() error { return Holds(b.awaitOSNode().ResourceVersion+".", garbled.ResourceVersion+".") })
 	b.write("board/slot", "echo /board/a; exit")
 	b.take("version")
-	b.awaitOSNode("runs "+OldVersion, "SlotUnusable: slot /board/a: it is mounted on /")
+	b.awaitOSNode("runs "+OldVersion, "SlotUnusable: slot /board/a: the slot is mounted on /")
 	b.take("slot")
 	Check(t, b.Delete(t.Context(), b.awaitOSNode("SlotIdle")))
 	b.awaitOSNode("SlotIdle")
@@ -101,7 +101,7 @@ func TestAnIdleAgentWritesNothing(t *testing.T) {
 	proxy := NewProxy(t, c.Client)
 	c.Client = Must(kube.New(proxy.Config))(t)
 	b := newBoard(t, &c)
-	b.peerAddr = daemon.Off // a pod keeps its address through a restart, and a test does not
+	b.peerAddr = daemon.Off // a pod keeps its address across a restart, but this test's agent would get a new port
 	b.start(nil)
 	b.awaitOSNode("SlotIdle")
 	proxy.Writes()

@@ -43,7 +43,7 @@ func (r *reconciliation) peerFile(peer v1alpha1.Peer, route string) *download.Re
 }
 
 func (r *reconciliation) sourceFailed(ctx context.Context, err error) {
-	r.Logger.WarnContext(ctx, "a peer or a patch was given up", "error", err)
+	r.Logger.WarnContext(ctx, "cannot use a peer or a patch, continuing with the other sources", "error", err)
 }
 
 // peerAddress returns the address at which other nodes reach the listener. The result is "" if the listener is off or its address is
@@ -107,7 +107,7 @@ func (a *agent) peerHandler() http.Handler {
 				err = serve(w, r, o, index)
 			}
 			if err != nil {
-				a.Logger.WarnContext(r.Context(), "a peer was not served", "error", err)
+				a.Logger.WarnContext(r.Context(), "cannot serve a peer's request", "error", err)
 				http.NotFound(w, r)
 			}
 		})

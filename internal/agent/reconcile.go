@@ -174,9 +174,9 @@ func (r *reconciliation) prepare(ctx context.Context) error {
 func (r *reconciliation) record(ctx context.Context, to step) error {
 	r.journal.Step = to
 	if err := r.act("journal "+string(to), func() error { return writeJournal(r.journalPath, r.journal) }); err != nil {
-		return fmt.Errorf("writing the journal: %w", err)
+		return fmt.Errorf("cannot write the journal: %w", err)
 	}
-	r.Logger.InfoContext(ctx, "step recorded", "object", r.journal.Name, "attempt", r.journal.Attempt, "step", to, "failure", r.journal.Failure)
+	r.Logger.InfoContext(ctx, "journal updated", "object", r.journal.Name, "attempt", r.journal.Attempt, "step", to, "failure", r.journal.Failure)
 	return nil
 }
 
@@ -194,7 +194,7 @@ func (r *reconciliation) fail(ctx context.Context, cause error) error {
 	// The journal cannot be written, so the failure is reported in the status only. That is safe even after the agent has accepted the
 	// reboot request, because no slot is armed.
 	if message := cause.Error(); message != err.Error() {
-		r.journal.Failure = message + "; and " + err.Error()
+		r.journal.Failure = message + "; in addition, the agent " + err.Error()
 	}
 	return r.report(ctx, v1alpha1.AgentStatus{State: v1alpha1.AgentFailed, Message: r.journal.Failure})
 }
@@ -203,7 +203,7 @@ func (r *reconciliation) fail(ctx context.Context, cause error) error {
 // The reported state is Failed, except for an object whose reboot the agent has accepted. Such an object keeps its state, because the
 // node may still be on trial, and so must stay cordoned.
 func (r *reconciliation) refuse(ctx context.Context, cause error) error {
-	r.Logger.ErrorContext(ctx, "the agent cannot go on", "error", cause)
+	r.Logger.ErrorContext(ctx, "the agent cannot continue", "error", cause)
 	for _, o := range r.objects.Snapshot() {
 		reporter, state := reconciliation{agent: r.agent, object: o, bootID: r.bootID}, v1alpha1.AgentFailed
 		if midReboot(o.CurrentState()) {
@@ -247,7 +247,7 @@ func (r *reconciliation) report(ctx context.Context, status v1alpha1.AgentStatus
 	written := &v1alpha1.OSUpgradeProgress{}
 	written.Name = o.Name
 	if err := r.client.Status().Patch(ctx, written, client.RawPatch(types.JSONPatchType, patch)); err != nil {
-		return fmt.Errorf("reporting %s on %s: %w", status.State, o.Name, err)
+		return fmt.Errorf("cannot report the state %s in osupgradeprogress/%s: %w", status.State, o.Name, err)
 	}
 	r.objects.Observe(written)
 	return nil

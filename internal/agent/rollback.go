@@ -22,7 +22,7 @@ func (r *reconciliation) findPrevious(ctx context.Context) error {
 		return err
 	}
 	if slots := r.journal.Slots; !slots.previous(idle, r.version) || !rollout.SameVersion(slots.Other.Version, r.journal.Version) {
-		return fmt.Errorf("its idle slot does not hold %s, or has changed since the last upgrade", r.journal.Version)
+		return fmt.Errorf("cannot roll back: the idle slot does not hold %s, or has changed since the last upgrade", r.journal.Version)
 	}
 	r.journal.Slot = idle.ID
 	return r.checkIdleVersion(ctx, l)

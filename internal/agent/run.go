@@ -87,7 +87,7 @@ type attemptID struct {
 // Run runs the agent until ctx ends.
 func Run(ctx context.Context, config *rest.Config, options Options) error {
 	if options.NodeName == "" {
-		return fmt.Errorf("the agent does not know its node: set %s, or pass --node-name", component.NodeNameEnv)
+		return fmt.Errorf("the node name is not set: set the environment variable %s, or pass --node-name", component.NodeNameEnv)
 	}
 	if options.HookTimeout < 0 {
 		return errors.New("--hook-timeout must be positive")

@@ -19,19 +19,19 @@ import (
 
 const (
 	stallTimeout = 30 * time.Second
-	// maxStarts is how often staging may begin without making progress. The limit keeps an agent in a crash loop from wearing out the
+	// maxStarts is how many times staging may begin without making progress. The limit keeps an agent in a crash loop from wearing out the
 	// flash storage.
 	maxStarts = 10
 )
 
-var errCalledOff = errors.New("called off")
+var errCalledOff = errors.New("the request was canceled")
 
 // stage downloads the object's image and writes it to the idle slot.
 func (r *reconciliation) stage(ctx context.Context) error {
 	o := r.object
 	r.journal.Starts++
 	if r.journal.Starts > maxStarts {
-		return r.fail(ctx, fmt.Errorf("staging was cut short %d times: check whether the agent crashes or runs out of memory", maxStarts))
+		return r.fail(ctx, fmt.Errorf("staging was interrupted %d times without progress: check whether the agent crashes or runs out of memory", maxStarts))
 	}
 	if err := r.learnVersion(ctx); err != nil {
 		return r.fail(ctx, err)
@@ -131,7 +131,7 @@ func (r *reconciliation) stillStaged(ctx context.Context, idle *slot.Slot, t *tr
 	} else if slots.Index != "" && slots.Index != r.object.Spec.Image.Index {
 		return false
 	}
-	t.setActivity("checking what the idle slot holds")
+	t.setActivity("checking whether the idle slot already holds the image")
 	r.journal.Content = slots.Content
 	if idle.Verify(ctx, slots.Content, r.moved) != nil {
 		return false
@@ -170,9 +170,9 @@ func (r *reconciliation) writeWhole(ctx context.Context, idle *slot.Slot, t *tra
 func (r *reconciliation) openWhole(ctx context.Context, t *transfer) *download.Stream {
 	switch {
 	case t.noRanges:
-		t.setActivity("downloading the whole file, because the server serves no ranges")
+		t.setActivity("downloading the whole file, because the server does not support range requests")
 	case r.journal.Starts > 1:
-		t.setActivity("downloading again, after a restart")
+		t.setActivity("downloading the image again from the beginning, because staging was interrupted")
 	default:
 		t.setActivity(downloading)
 	}

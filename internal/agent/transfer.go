@@ -12,7 +12,7 @@ import (
 
 const (
 	downloading = "downloading"
-	readingBack = "downloaded, and reading it back"
+	readingBack = "verifying the image in the idle slot"
 
 	// A status update costs a few kilobytes, perhaps on the same link as the download, so updates become less frequent over time.
 	minReportInterval, maxReportInterval = 2 * time.Second, 20 * time.Second
@@ -100,7 +100,7 @@ func (r *reconciliation) keepReporting(ctx context.Context, cancel context.Cance
 		// A failed report is only logged, because staging can continue without the API server. The request is never canceled, because a
 		// canceled request could still reach the API server, and overwrite a later report.
 		if err := reporter.report(context.WithoutCancel(ctx), status); err != nil {
-			r.Logger.WarnContext(ctx, "progress not reported", "error", err)
+			r.Logger.WarnContext(ctx, "cannot report the staging progress", "error", err)
 		}
 	}
 }

@@ -52,7 +52,7 @@ type extension struct {
 }
 
 func trialOf(o *v1alpha1.OSUpgradeProgress) trial {
-	if o.Spec.Trial == nil || o.Spec.GoBack != nil { // the image that a node goes back to has already proved itself
+	if o.Spec.Trial == nil || o.Spec.GoBack != nil { // the image that a node goes back to has run before, and needs no trial
 		return trial{}
 	}
 	return trial{Timeout: int64(o.Spec.Trial.Timeout.Seconds()), RenewedAt: o.Spec.Trial.RenewedAt.Unix()}
@@ -99,9 +99,10 @@ func (r *reconciliation) stepTrial(ctx context.Context) (time.Duration, error) {
 		if err := r.record(ctx, armed); err == nil || now < deadline {
 			return next, err
 		}
-		return r.abandonTrial(ctx, "the journal cannot be written")
+		return r.abandonTrial(ctx, "the agent could not record the renewal of the trial in the journal, so the agent rebooted the node")
 	case now >= t.Deadline:
-		return r.abandonTrial(ctx, fmt.Sprintf("no verdict on its trial arrived within %s, so its agent rebooted it", time.Duration(t.Timeout)*time.Second))
+		return r.abandonTrial(ctx, fmt.Sprintf("no verdict on the trial arrived from the controller within %s, so the agent rebooted the node",
+			time.Duration(t.Timeout)*time.Second))
 	}
 
 	left := time.Duration(t.Deadline-now) * time.Second
@@ -114,7 +115,7 @@ func (r *reconciliation) stepTrial(ctx context.Context) (time.Duration, error) {
 	r.object = o
 	requeueAfter, err := r.followVerdict(ctx, now)
 	if err != nil {
-		r.Logger.WarnContext(ctx, "the trial cannot go on yet", "error", err)
+		r.Logger.WarnContext(ctx, "cannot take the next step of the trial, will retry", "error", err)
 		requeueAfter = poll
 	}
 	return min(requeueAfter, left), nil
@@ -153,7 +154,7 @@ func (r *reconciliation) followVerdict(ctx context.Context, now int64) (time.Dur
 		if err := r.report(ctx, v1alpha1.AgentStatus{State: v1alpha1.AgentRebooting}); err != nil {
 			return 0, err
 		}
-		return r.abandonTrial(ctx, "it failed its trial")
+		return r.abandonTrial(ctx, "the new image failed its trial")
 	case !r.journal.isAbout(o) || !wanted(o):
 		// Either the node is being drained before it goes back, or the request has ended and no verdict will come. In both cases the
 		// agent waits.
@@ -181,7 +182,7 @@ func (r *reconciliation) extendDeadline(ctx context.Context, left time.Duration)
 	}
 	has, err := r.host.features(ctx)
 	if err == nil && !has.extend {
-		err = errors.New("its boot hook has no extend verb")
+		err = errors.New("the boot hook has no extend verb")
 	} else if err == nil {
 		// The controller may renew the trial before the next extension is due. So each extension lasts at least until then, even if less
 		// of the trial is left.
@@ -190,7 +191,7 @@ func (r *reconciliation) extendDeadline(ctx context.Context, left time.Duration)
 	}
 	r.extension = extension{at: time.Now()}
 	if err != nil {
-		r.extension.warning = fmt.Sprintf("the board's own deadline may end the trial first: %v", err)
+		r.extension.warning = fmt.Sprintf("the board's boot deadline cannot be extended, and may reboot the node before the trial ends: %v", err)
 	}
 }
 

@@ -68,7 +68,7 @@ func TestASlotIsConfirmedOnlyOnTheVerdict(t *testing.T) {
 func TestATrialSaysWhenTheBoardsDeadlineCannotBeMoved(t *testing.T) {
 	t.Parallel()
 	b := newBoard(t, newCluster(t))
-	b.await(b.beginTrial(), "the board's own deadline may end the trial first", "has no extend")
+	b.await(b.beginTrial(), "may reboot the node before the trial ends", "has no extend")
 }
 
 func TestATrialLastsForAsLongAsItIsRenewed(t *testing.T) {
@@ -80,7 +80,7 @@ func TestATrialLastsForAsLongAsItIsRenewed(t *testing.T) {
 		b.edit(p, func() { p.Spec.Trial.Timeout.Duration, p.Spec.Trial.RenewedAt = timeout, metav1.Now() })
 		return Holds(fmt.Sprintf("%d reboot", b.calls("reboot")), "1 reboot")
 	})
-	b.await(p, "Booted "+OldVersion, "no verdict on its trial arrived within 5s")
+	b.await(p, "Booted "+OldVersion, "no verdict on the trial arrived from the controller within 5s")
 	b.wantSlots("a", "a")
 }
 
@@ -136,7 +136,7 @@ func TestAPowerCutDuringATrialFallsBack(t *testing.T) {
 	b := newBoard(t, newCluster(t))
 	p := b.beginTrial()
 	b.restart(true)
-	b.await(p, "Booted "+OldVersion, "it rebooted during its trial")
+	b.await(p, "Booted "+OldVersion, "the node rebooted during its trial")
 	b.wantSlots("a", "a")
 }
 

@@ -15,8 +15,8 @@ import (
 )
 
 var (
-	errWrongPlace = errors.New("the server resumed at the wrong place")
-	errWebPage    = errors.New("a web page has come in place of the file, as from a captive portal")
+	errWrongPlace = errors.New("the server resumed the download at the wrong offset")
+	errWebPage    = errors.New("received a web page instead of the file, perhaps from a captive portal")
 )
 
 // connect opens the stream's body, and returns how many bytes at the start of that body must be skipped.
@@ -48,7 +48,7 @@ func (s *Stream) connect(ctx context.Context) (skip int64, err error) {
 		s.restarts++
 		// A cache that does not have the file yet may ignore a range. If this server has sent a range before, the request is retried.
 		if f.size.Load() > 0 && s.restarts < maxRestarts {
-			return 0, errors.New("the server has answered a range with a whole file")
+			return 0, errors.New("the server answered a range request with the whole file")
 		}
 		return 0, ErrNoRanges
 	} else if response.StatusCode == http.StatusPartialContent {
@@ -146,7 +146,7 @@ func (s *Stream) openFile(path string, at int64) error {
 	case err == nil && !info.Mode().IsRegular(): // opening a pipe would hang
 		err = &os.PathError{Op: "open", Path: path, Err: errors.New("not a regular file")}
 	case err == nil && info.Size() < s.end:
-		err = &os.PathError{Op: "read", Path: path, Err: errors.New("it is too short")}
+		err = &os.PathError{Op: "read", Path: path, Err: errors.New("the file is shorter than expected")}
 	case err == nil:
 		err = s.file.checkSize(info.Size())
 	}

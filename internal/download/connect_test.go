@@ -15,7 +15,7 @@ func serveFile(w http.ResponseWriter, r *http.Request) {
 	http.ServeContent(w, r, "", time.Time{}, strings.NewReader(file))
 }
 
-// cutOnce breaks the first reply after four bytes. The next three requests meet the fault, and later ones get the file.
+// cutOnce breaks the first reply after four bytes. The next three requests get the faulty reply, and later requests get the file.
 func cutOnce(fault http.HandlerFunc) http.HandlerFunc {
 	var requests atomic.Int32
 	return func(w http.ResponseWriter, r *http.Request) {
@@ -70,7 +70,7 @@ func TestAFaultInMidDownloadIsWaitedOut(t *testing.T) {
 func TestAServerThatIsSlowToBeginGetsLonger(t *testing.T) {
 	got, err := fetch(t, func(w http.ResponseWriter, r *http.Request) {
 		select {
-		case <-time.After(250 * time.Millisecond): // the first limit is 200
+		case <-time.After(250 * time.Millisecond): // the first stall timeout is 200 ms
 			serveFile(w, r)
 		case <-r.Context().Done():
 		}

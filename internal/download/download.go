@@ -50,8 +50,8 @@ type Remote struct {
 	location atomic.Pointer[string]
 }
 
-// ErrNoRanges says that a server sends only whole files.
-var ErrNoRanges = errors.New("the server does not take ranges")
+// ErrNoRanges means that a server sends only whole files.
+var ErrNoRanges = errors.New("the server does not support range requests")
 
 // New returns the Remote that options describe. It sends no request.
 func New(options Options) *Remote {

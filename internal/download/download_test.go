@@ -50,7 +50,7 @@ func TestAStalledDownloadGoesOnWhereItWas(t *testing.T) {
 func TestAFailureIsNamedWithoutTheSecret(t *testing.T) {
 	for want, handler := range map[string]http.HandlerFunc{
 		"HTTP 404": http.NotFound,
-		"HTTP 401 Unauthorized: give a login for that host with install --download-secret": func(w http.ResponseWriter, _ *http.Request) {
+		"HTTP 401 Unauthorized: set or correct the credentials for this server with install --download-secret": func(w http.ResponseWriter, _ *http.Request) {
 			w.WriteHeader(http.StatusUnauthorized)
 		},
 		"HTTP 403 Forbidden: if a signed URL has expired": func(w http.ResponseWriter, r *http.Request) {
@@ -65,7 +65,7 @@ func TestAFailureIsNamedWithoutTheSecret(t *testing.T) {
 			w.Header().Set("Location", "/100%?token=hunter2")
 			w.WriteHeader(http.StatusFound)
 		},
-		"wrong place": func(w http.ResponseWriter, _ *http.Request) {
+		"wrong offset": func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Range", "bytes 5-9/10")
 			w.WriteHeader(http.StatusPartialContent)
 		},
@@ -96,7 +96,7 @@ func TestAProxysRefusalIsNotTheServers(t *testing.T) {
 		t.Cleanup(proxy.Close)
 		t.Setenv(component.ProxyEnv, proxy.URL)
 		_, err := Stat(t.Context(), Must(NewClient(""))(t), "https://os.example/image")
-		Contains(t, fmt.Sprint(err), fmt.Sprint("the proxy answers HTTP ", code))
+		Contains(t, fmt.Sprint(err), fmt.Sprint("the proxy refused the connection with HTTP ", code))
 		Equal(t, "permanent, unreachable, denied", [3]bool{Permanent(err), Unreachable(err), Denied(err)}, [3]bool{permanent, true, false})
 	}
 }
@@ -112,7 +112,7 @@ func TestARangeIsAllThatIsFetched(t *testing.T) {
 	Equal(t, "the error", err, ErrNoRanges)
 }
 
-// inMemory answers with no network, so that a test can run on a fake clock.
+// inMemory answers requests without a network, so that a test can run on a fake clock.
 type inMemory http.HandlerFunc
 
 func (m inMemory) RoundTrip(r *http.Request) (*http.Response, error) {

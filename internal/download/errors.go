@@ -21,7 +21,7 @@ type setupError struct{ error }
 type proxyError struct{ code int }
 
 func (e proxyError) Error() string {
-	return fmt.Sprintf("the proxy answers HTTP %d %s", e.code, http.StatusText(e.code))
+	return fmt.Sprintf("the proxy refused the connection with HTTP %d %s", e.code, http.StatusText(e.code))
 }
 
 // StatusError is an HTTP response with a status other than 200 or 206.
@@ -47,17 +47,17 @@ func newStatusError(response *http.Response) *StatusError {
 
 func (e *StatusError) Error() string {
 	if e.RetryAfter > 0 {
-		return fmt.Sprintf("HTTP %d %s, with a request to wait", e.Code, http.StatusText(e.Code))
+		return fmt.Sprintf("HTTP %d %s: the server asked the client to retry later", e.Code, http.StatusText(e.Code))
 	}
 	return fmt.Sprintf("HTTP %d %s%s", e.Code, http.StatusText(e.Code), advice[e.Code])
 }
 
 var advice = map[int]string{
-	http.StatusUnauthorized: ": give a login for that host with install --download-secret, or correct the existing login, and retry",
-	http.StatusForbidden:    ": if a signed URL has expired, abort the upgrade, and start again with a new URL. If the server needs a login, set it with install --download-secret. S3 also answers 403 for a missing file",
+	http.StatusUnauthorized: ": set or correct the credentials for this server with install --download-secret, then retry",
+	http.StatusForbidden:    ": if a signed URL has expired, abort the upgrade, and start again with a new URL. If the server needs credentials, set them with install --download-secret. S3 also returns 403 for a missing file",
 }
 
-// Denied reports whether err says that the server requires credentials. For the CLI, such an error need not be fatal, because the pods in
+// Denied reports whether err means that the server requires credentials. For the CLI, such an error need not be fatal, because the pods in
 // the cluster may have credentials that the CLI lacks.
 func Denied(err error) bool {
 	status, ok := errors.AsType[*StatusError](err)
@@ -72,7 +72,7 @@ func declinesRange(err error) bool {
 	}, status.Code)
 }
 
-// Unreachable reports whether err says that the server did not answer. The server may still be reachable from another machine.
+// Unreachable reports whether err means that the server did not answer. The server may still be reachable from another machine.
 func Unreachable(err error) bool {
 	_, failed := errors.AsType[*net.OpError](err)
 	_, refused := errors.AsType[proxyError](err)

@@ -31,7 +31,7 @@ func NewClient(caBundle string) (*http.Client, error) {
 			roots = x509.NewCertPool()
 		}
 		if !roots.AppendCertsFromPEM([]byte(caBundle)) {
-			return nil, errors.New("caBundle holds no PEM certificate")
+			return nil, errors.New("caBundle contains no PEM certificate")
 		}
 		config.RootCAs = roots
 	}
@@ -122,9 +122,9 @@ func GetDocument(ctx context.Context, client *http.Client, address string, heade
 	return response, nil
 }
 
-// FileInfo is what a server says about a file.
+// FileInfo is what a server reports about a file.
 type FileInfo struct {
-	// Size is 0 if the server does not say.
+	// Size is 0 if the server does not report the size.
 	Size int64
 	// Ranges is set if the server supports range requests for the file.
 	Ranges bool

@@ -31,7 +31,7 @@ func (l login) RoundTrip(r *http.Request) (*http.Response, error) {
 	for _, key := range []string{"host", "token", "username", "password"} {
 		var err error
 		if secret[key], err = ReadSecretKey(filepath.Join(l.dir, key)); err != nil {
-			return nil, setupError{fmt.Errorf("the download secret's %s: %w", key, err)}
+			return nil, setupError{fmt.Errorf("cannot read the key %s of the download secret: %w", key, err)}
 		}
 	}
 	validHost := secret["host"] != "" && !strings.Contains(secret["host"], "/")
@@ -61,7 +61,7 @@ func ReadSecretKey(path string) (string, error) {
 	defer file.Close()
 	value, err := text.Read(file, maxSecretBytes)
 	if value = strings.TrimSpace(value); strings.Contains(value, "\n") {
-		return "", errors.New("it has more than one line")
+		return "", errors.New("the value has more than one line")
 	}
 	return value, err
 }
@@ -94,7 +94,7 @@ func withProxyLogin(proxy url.URL, dir string) (*url.URL, error) {
 	username, usernameErr := ReadSecretKey(filepath.Join(dir, corev1.BasicAuthUsernameKey))
 	password, passwordErr := ReadSecretKey(filepath.Join(dir, corev1.BasicAuthPasswordKey))
 	if err := cmp.Or(usernameErr, passwordErr); err != nil {
-		return nil, setupError{fmt.Errorf("the proxy's secret: %w", err)}
+		return nil, setupError{fmt.Errorf("cannot read the proxy's secret: %w", err)}
 	} else if username+password == "" {
 		return nil, setupError{errors.New("the proxy's secret must have a username and a password")}
 	}

@@ -71,7 +71,7 @@ func (s *Stream) explain(err error) error {
 		return err
 	}
 	if read, total := s.Progress(); read > 0 && s.end == 0 {
-		err = fmt.Errorf("cut off after %d of %d bytes: %w", read, total, err)
+		err = fmt.Errorf("the download was cut off after %d of %d bytes: %w", read, total, err)
 	}
 	// The error is not wrapped, because a decompressor would take a wrapped io.ErrUnexpectedEOF for a truncated file.
 	return fmt.Errorf("downloading %s: %s", Redact(s.file.URL), err.Error())
@@ -92,7 +92,7 @@ func (s *Stream) sleep(d time.Duration, why error) error {
 // try makes one attempt to read. If there is no open connection, it connects first.
 func (s *Stream) try(p []byte) (n int, err error) {
 	if s.body == nil {
-		if err := s.sleep(time.Until(time.Unix(0, s.file.notBefore.Load())), errors.New("the server has asked for a pause")); err != nil {
+		if err := s.sleep(time.Until(time.Unix(0, s.file.notBefore.Load())), errors.New("the server asked the client to retry later")); err != nil {
 			return 0, err
 		}
 		ctx, hangUp := context.WithCancel(s.ctx)

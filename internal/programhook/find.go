@@ -32,13 +32,13 @@ func (m Machine) findProgram(named string) (string, error) {
 	case named != "":
 		named = m.realPath(named)
 		if !slices.Contains(candidates, named) && !m.isRunning(named) {
-			return "", fmt.Errorf("no service or process on it runs %s, so upgrading that file would have no effect", named)
+			return "", fmt.Errorf("no service or process on the node runs %s, so upgrading that file would have no effect", named)
 		}
 		candidates = []string{named}
 	case len(candidates) == 0:
-		return "", errors.New("no kubelet, k3s or k0s service is running or enabled on it: name the program with --program")
+		return "", errors.New("no kubelet, k3s or k0s service is running or enabled on the node: name the program with --program")
 	case len(candidates) > 1:
-		return "", fmt.Errorf("its services start %s: choose one with --program", strings.Join(candidates, " and "))
+		return "", fmt.Errorf("the node's services start %s: choose one of these programs with --program", strings.Join(candidates, " and "))
 	}
 
 	program := candidates[0]
@@ -47,7 +47,7 @@ func (m Machine) findProgram(named string) (string, error) {
 	}
 	file, err := elf.Open(m.resolve(program))
 	if err != nil {
-		return "", fmt.Errorf("%s is not a compiled program (%w): if it is a wrapper, name the real program with --program", program, err)
+		return "", fmt.Errorf("%s is not a compiled program (%w): if the file is a wrapper script, name the real program with --program", program, err)
 	}
 	return program, file.Close()
 }
@@ -56,7 +56,7 @@ func (m Machine) findProgram(named string) (string, error) {
 func (m Machine) startedPrograms() (programs []string, err error) {
 	shown, err := m.Command("systemctl", append([]string{"show", "--all", "--property=ActiveState,UnitFileState,ExecStart"}, unitPatterns...)...)
 	if err != nil {
-		return nil, fmt.Errorf("asking systemd for its services: %w", err)
+		return nil, fmt.Errorf("cannot list the systemd services: %w", err)
 	}
 	for unit := range strings.SplitSeq(shown, "\n\n") {
 		if started := execStart.FindStringSubmatch(unit); started != nil && inUse.MatchString(unit) {

@@ -90,14 +90,14 @@ func (m Machine) checkNoOtherHook() error {
 		return nil
 	}
 	if content, _ := os.ReadFile(m.resolve(component.BootHook)); !strings.Contains(string(content), marker) {
-		return errors.New("it has another boot hook at " + component.BootHook + ", which is never replaced or removed")
+		return errors.New("the node has another boot hook at " + component.BootHook + ", which this command will not replace or remove")
 	}
 	return nil
 }
 
 func (m Machine) checkNoTrial() error {
 	if program := m.hookedProgram(); m.has(onTrial) || (program != "" && m.has(slotsOf(program)+"/armed")) {
-		return errors.New("a trial is armed or running on it: wait for the rollout, and see kubectl monok8s upgrade status")
+		return errors.New("a trial is armed or running on the node: wait for the rollout to finish; see kubectl monok8s upgrade status")
 	}
 	return nil
 }

@@ -14,12 +14,12 @@ import (
 
 const k3s = "/usr/local/bin/k3s"
 
-// unit is what systemctl show prints for one service.
+// unit returns what "systemctl show" prints for one service.
 func unit(program, state string) string {
 	return fmt.Sprintf("ExecStart={ path=%s ; argv[]=%[1]s server ; ignore_errors=no ; pid=0 }\nActiveState=%s\nUnitFileState=disabled\n", program, state)
 }
 
-// testMachine is a folder with a k3s in it.
+// testMachine is a folder that simulates a node with k3s installed.
 type testMachine struct {
 	Machine
 
@@ -65,8 +65,8 @@ func TestAnUnfitNodeIsLeftAsItIs(t *testing.T) {
 		"read-only file system":                         func(m *testMachine) string { m.space.ReadOnly = true; return "" },
 		"another boot hook":                             func(m *testMachine) string { return m.sh("echo theirs >etc/monok8s/boot-hook") },
 		"another boot hook at":                          func(m *testMachine) string { return m.sh("ln -s /not/mounted etc/monok8s/boot-hook") },
-		"if it is a wrapper":                            func(m *testMachine) string { return m.sh("echo '#!/bin/sh' >." + k3s) },
-		"process on it runs /usr/bin/kubelet":           func(*testMachine) string { return "/usr/bin/kubelet" },
+		"if the file is a wrapper":                      func(m *testMachine) string { return m.sh("echo '#!/bin/sh' >." + k3s) },
+		"process on the node runs /usr/bin/kubelet":     func(*testMachine) string { return "/usr/bin/kubelet" },
 		"a trial is armed": func(m *testMachine) string {
 			m.do(VerbInstall)
 			return m.sh("touch usr/local/bin/.monok8s-slots/armed")

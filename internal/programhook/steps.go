@@ -34,13 +34,13 @@ var enabledUnits = []string{"monok8s-boot-deadline.timer", "monok8s-program-tria
 // because the node counts as upgradable once the hook exists.
 func (m Machine) installation(named string) (program string, steps []step, err error) {
 	if !m.has("/run/systemd/system") {
-		return "", nil, errors.New("it does not run systemd, which this hook needs")
+		return "", nil, errors.New("the node does not run systemd, which this hook needs")
 	}
 	if program, err = m.findProgram(named); err != nil {
 		return "", nil, err
 	}
 	if hooked := m.hookedProgram(); hooked != "" && hooked != program {
-		return "", nil, fmt.Errorf("its hook is for %s, and not for %s: run kubectl monok8s hook remove first", hooked, program)
+		return "", nil, fmt.Errorf("the hook is already installed for %s, not for %s: run kubectl monok8s hook remove first", hooked, program)
 	}
 	if err := m.checkSpace(program); err != nil {
 		return "", nil, err
@@ -100,7 +100,7 @@ func (m Machine) checkSpace(program string) error {
 		case space.ReadOnly:
 			return fmt.Errorf("%s is on a read-only file system", need.dir)
 		case space.FreeBytes < need.bytes:
-			return fmt.Errorf("%s has %s free, and an upgrade needs %s", need.dir, text.Bytes(space.FreeBytes), text.Bytes(need.bytes))
+			return fmt.Errorf("%s has %s free, but an upgrade needs %s", need.dir, text.Bytes(space.FreeBytes), text.Bytes(need.bytes))
 		}
 	}
 	return nil

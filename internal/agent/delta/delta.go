@@ -179,7 +179,7 @@ type writeError struct{ error }
 func (s *Staging) Checker() io.Writer {
 	return newKeyer(s.index, func(i int, key chunk.Key) error {
 		if key != s.index.Key(i) {
-			return fmt.Errorf("it does not hold what was written to it at byte %d", s.index.Offset(i))
+			return fmt.Errorf("the chunk at byte %d differs from the data that was written", s.index.Offset(i))
 		}
 		return nil
 	})

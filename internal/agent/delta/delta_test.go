@@ -25,7 +25,7 @@ type memory struct {
 	data     []byte
 	written  int
 	requests atomic.Int64
-	// failAfter, unless it is 0, is how many bytes may be written.
+	// failAfter is how many bytes may be written before writes fail. 0 means no limit.
 	failAfter int
 }
 
@@ -72,7 +72,7 @@ func pack(t *testing.T, content ...[]byte) packed {
 	return packed{image, &memory{data: file.Bytes()}, Must(chunk.ParseIndex(file.Bytes()[file.Len()-int(size):], sum))(t)}
 }
 
-// stage returns how many KiB came from the server. Unless it fails, the slot must hold the image.
+// stage stages an image, and returns how many KiB came from the server. If staging succeeds, the slot must hold the image.
 func (p packed) stage(t *testing.T, idle *memory, places Places) (int, error) {
 	t.Helper()
 	places.Idle, places.Server, places.Moved, places.SourceFailed = idle, cmp.Or[Remote](places.Server, p.file), func() {}, func(error) {}
@@ -196,7 +196,7 @@ func TestAWrongChunkIsNeverTaken(t *testing.T) {
 	_, err := p.stage(t, slot(), Places{})
 	Contains(t, fmt.Sprint(err), "the image is corrupt")
 
-	// A slot changes between the scan and the copy, also in a run of duplicates.
+	// A slot changes between the scan and the copy, including within a run of duplicate chunks.
 	p, idle, running := pack(t, a, zeros, b), slot(a, zeros), slot(b)
 	s := New(p.index, Places{Idle: idle, Running: running, Server: p.file, Moved: func() {}})
 	Must(s.Scan(t.Context()))(t)
@@ -207,7 +207,7 @@ func TestAWrongChunkIsNeverTaken(t *testing.T) {
 	p.wantImageIn(t, idle)
 	idle.data[100]++
 	_, err = s.Checker().Write(idle.data)
-	Contains(t, fmt.Sprint(err), "does not hold what was written")
+	Contains(t, fmt.Sprint(err), "differs from the data that was written")
 }
 
 func TestAnyMixOfSlotsAndCutsEndsInTheImage(t *testing.T) {

@@ -93,7 +93,7 @@ func (s *Staging) retryPatch(ctx context.Context, try func() (progressed bool, e
 			return err
 		}
 		if (serverIsUp && !progressed) || !s.awaitServer(ctx) {
-			s.SourceFailed(fmt.Errorf("the patch: %w", err))
+			s.SourceFailed(fmt.Errorf("cannot fetch the patch: %w", err))
 			return nil
 		}
 	}
@@ -151,7 +151,7 @@ func (s *Staging) applyRun(ctx context.Context, plan *patchPlan, applier *chunkp
 		}
 		output = slices.Grow(output[:0], outputSize)[:outputSize]
 		if err := applier.Apply(encoded, output); err != nil {
-			s.SourceFailed(fmt.Errorf("the segment at byte %d: %w", segment.Start, err))
+			s.SourceFailed(fmt.Errorf("cannot apply the patch segment at byte %d: %w", segment.Start, err))
 		} else if err := s.putTargets(segment, output); err != nil {
 			return err
 		}

@@ -151,7 +151,7 @@ func (s *Staging) fromServer(ctx context.Context, decoder *zstd.Decoder, run []i
 		}
 		data, err := decoder.DecodeAll(frame, buffer[len(frame):][:0])
 		if err != nil || !s.index.Holds(int(i), data) {
-			return fmt.Errorf("the image is corrupt: the server's chunk at byte %d is not the one in the index", s.index.Frame(int(i)))
+			return fmt.Errorf("the image is corrupt: the chunk at byte %d of the server's file does not match the chunk index", s.index.Frame(int(i)))
 		}
 		if err := s.put(i, data, &s.server); err != nil {
 			return err

@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-// The tests of test/boards run this on an emulated board, whose slot a is running.
+// The tests in test/boards run this test on an emulated board that has booted slot "a".
 func TestRealDevices(t *testing.T) {
 	const disk, running, idle, spare = "/dev/nvme0n1", "/dev/nvme0n1p4", "/dev/nvme0n1p5", "/dev/nvme0n1p7"
 	if serial := readLine("/sys/block/nvme0n1/device/serial"); serial != "board" {
@@ -36,7 +36,7 @@ func TestRealDevices(t *testing.T) {
 		{name: "running from memory, by the device mapper", before: mapped(spare), slot: "/dev/mapper/over", running: spare, want: "the running slot", after: unmap},
 		{name: "a part of what is running", slot: spare, running: disk, want: "the running slot"},
 		{name: "swap", before: "mkswap " + spare + "; swapon " + spare, slot: spare, want: "in use as swap", after: "swapoff " + spare},
-		{name: "under the device mapper", before: mapped(spare), slot: spare, want: "device mapper, for over", after: unmap},
+		{name: "under the device mapper", before: mapped(spare), slot: spare, want: "device-mapper device over", after: unmap},
 		{name: "made by the device mapper", before: mapped(spare), slot: "/dev/mapper/over", running: running, after: unmap},
 		{name: "under a loop device", before: "losetup /dev/loop1 " + spare, slot: spare, want: "loop device", after: "losetup -d /dev/loop1"},
 		{name: "a loop device", before: "losetup /dev/loop2 " + spare, slot: "/dev/loop2", running: running, after: "losetup -d /dev/loop2"},

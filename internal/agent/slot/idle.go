@@ -17,18 +17,18 @@ func (m medium) checkIdle(runningPath string) error {
 	if runningPath != "" {
 		running, err := find(m.root, runningPath)
 		if err != nil {
-			return fmt.Errorf("cannot compare it with the running %s", explainPath(runningPath, err).Error())
+			return fmt.Errorf("cannot check for overlap with the running %s", explainPath(runningPath, err).Error())
 		}
 		disk, isPartition := m.disk()
 		containsRunning := slices.ContainsFunc(slices.Concat(reached, m.devices("slaves/*")), running.is)
 		insideRunning := slices.ContainsFunc(running.reach(), m.is) || (isPartition && running.is(disk))
 		if containsRunning || insideRunning {
-			return fmt.Errorf("it is the running slot %s, or shares its space", runningPath)
+			return fmt.Errorf("this slot is the running slot %s, or overlaps the running slot", runningPath)
 		}
 	}
 	mounts, err := os.ReadFile(filepath.Join(m.root, "proc/1/mountinfo"))
 	if err != nil {
-		return fmt.Errorf("cannot tell whether it is mounted: %s", err.Error())
+		return fmt.Errorf("cannot check whether the slot is mounted: %s", err.Error())
 	}
 	for _, part := range reached {
 		if err := part.checkUnused(string(mounts), reached); err != nil {
@@ -62,24 +62,24 @@ func (m medium) checkUnused(mounts string, slot []medium) error {
 		mount, filesystem, _ := strings.Cut(line, " - ")
 		where, what := strings.Fields(mount), strings.Fields(filesystem)
 		if len(where) > 4 && len(what) > 1 && (where[2] == m.number || m.isAt(what[1])) {
-			return errors.New("it is mounted on " + where[4])
+			return errors.New("the slot is mounted on " + where[4])
 		}
 	}
 	for line := range strings.Lines(readLine(filepath.Join(m.root, "proc/swaps"))) {
 		if path, _, _ := strings.Cut(line, " "); m.isAt(path) {
-			return errors.New("it is in use as swap")
+			return errors.New("the slot is in use as swap")
 		}
 	}
 	for _, holder := range m.devices("holders/*") {
 		if name := holder.attribute("dm/name"); name != "" {
-			return errors.New("it is in use by the device mapper, for " + name)
+			return errors.New("the slot is in use by the device-mapper device " + name)
 		}
 	}
 	loops, _ := filepath.Glob(filepath.Join(m.root, "sys/block/loop*"))
 	for _, loop := range loops {
 		self := slices.ContainsFunc(slot, func(part medium) bool { return part.number != "" && part.number == readLine(loop+"/dev") })
 		if !self && m.isAt(readLine(loop+"/loop/backing_file")) {
-			return errors.New("it is mounted, or otherwise in use, through a loop device")
+			return errors.New("the slot is in use by a loop device")
 		}
 	}
 	return nil

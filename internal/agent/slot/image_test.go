@@ -123,7 +123,7 @@ func TestWhatIsNoImageIsRefusedByNameBeforeTheSlotIsTouched(t *testing.T) {
 		"is empty":                                 nil,
 		"the image is empty":                       gzipped(nil),
 		"is too small":                             make([]byte, slotSize+1),
-		"larger than its 1 MiB":                    Must(zstd.NewWriter(nil))(t).EncodeAll(make([]byte, 2*slotSize), nil),
+		"larger than the slot's 1 MiB":             Must(zstd.NewWriter(nil))(t).EncodeAll(make([]byte, 2*slotSize), nil),
 	} {
 		if _, touched, err := stage(t, file); touched || Holds(fmt.Sprint(err), want) != nil {
 			t.Errorf("got %v, want %q; the slot was touched: %v", err, want, touched)

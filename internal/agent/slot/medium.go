@@ -33,7 +33,7 @@ func find(root, path string) (m medium, err error) {
 	if m.file.Mode().Type() == os.ModeDevice {
 		m.number = deviceNumber(m.file)
 	} else if !m.file.Mode().IsRegular() {
-		return m, errors.New("it is neither a block device nor a file")
+		return m, errors.New("the path is neither a block device nor a regular file")
 	}
 	return m, nil
 }
@@ -50,11 +50,11 @@ func (m medium) isAt(path string) bool {
 
 func (m medium) open(flags int) (*os.File, error) {
 	if m.number != "" {
-		flags |= os.O_EXCL // the kernel then refuses a device that anything holds, in any namespace
+		flags |= os.O_EXCL // the kernel then refuses a device that is in use in any namespace
 	}
 	file, err := os.OpenFile(m.path, flags, 0)
 	if errors.Is(err, syscall.EBUSY) {
-		return nil, errors.New("it is mounted, or otherwise in use")
+		return nil, errors.New("the device is mounted, or otherwise in use")
 	}
 	return file, err
 }

@@ -19,8 +19,8 @@ type unsynced struct {
 // ReadAt reads from the slot. It may be called from several goroutines.
 func (s *Slot) ReadAt(p []byte, offset int64) (int, error) { return s.file.ReadAt(p, offset) }
 
-// WriteAt writes to the slot. It may be called from several goroutines. It syncs the slot if the last sync is at least syncEvery ago, and
-// starts writeback after every flushEvery bytes.
+// WriteAt writes to the slot. It may be called from several goroutines. It syncs the slot if syncEvery has passed since the last sync,
+// and starts writeback after every flushEvery bytes.
 func (s *Slot) WriteAt(p []byte, offset int64) (int, error) {
 	n, err := s.file.WriteAt(p, offset)
 	if err != nil {

@@ -39,7 +39,7 @@ func Save(ctx context.Context, root, path string, source osimage.Source, moved f
 		_, err = s.Write(ctx, content, moved)
 	}
 	if errors.Is(err, errTooSmall) {
-		return fmt.Errorf("the image does not fit into %s: %s can be spared there, with a tenth of the file system left free", path, text.Bytes(s.Size))
+		return fmt.Errorf("the image does not fit into %s: only %s is available, because 10%% of the file system must stay free", path, text.Bytes(s.Size))
 	}
 	return err
 }

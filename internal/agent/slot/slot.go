@@ -1,4 +1,4 @@
-// Package slot writes an OS image to a partition, or to a file that stands for a partition, and verifies what was written.
+// Package slot writes an OS image to a partition, or to a file that is used in place of a partition, and verifies what was written.
 package slot
 
 import (
@@ -103,7 +103,7 @@ func (s *Slot) Close() error { return s.file.Close() }
 var errTooSmall = errors.New("too small")
 
 func (s *Slot) tooSmall() error {
-	return fmt.Errorf("slot %s is %w: the image is larger than its %s", s.Path, errTooSmall, text.Bytes(s.Size))
+	return fmt.Errorf("slot %s is %w: the image is larger than the slot's %s", s.Path, errTooSmall, text.Bytes(s.Size))
 }
 
 // Content identifies what was written to a slot.
@@ -118,7 +118,7 @@ type Content struct {
 func (s *Slot) Verify(ctx context.Context, want Content, moved func()) error {
 	got, err := s.ReadBack(ctx, want.Size, io.Discard, moved)
 	if err == nil && got != want {
-		return fmt.Errorf("slot %s does not hold what was written to it", s.Path)
+		return fmt.Errorf("the content of slot %s differs from the data that was written", s.Path)
 	}
 	return err
 }
@@ -138,7 +138,7 @@ func (s *Slot) ReadBack(ctx context.Context, size int64, to io.Writer, moved fun
 			_, err = to.Write(buffer[:n])
 		}
 		if err != nil {
-			return Content{}, fmt.Errorf("reading slot %s back: %w", s.Path, err)
+			return Content{}, fmt.Errorf("verifying slot %s: %w", s.Path, err)
 		}
 		dropCache(s.file, sum.size, int64(n))
 		sum.add(buffer[:n])
