@@ -1,4 +1,5 @@
-// Package boards carries the files that hook install writes on a node. The other boards go into OS images.
+// Package boards embeds the files that the command "hook install" writes on a node. The files for the other boards are not embedded,
+// because users install them into their OS images.
 package boards
 
 import "embed"

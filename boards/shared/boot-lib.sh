@@ -1,10 +1,10 @@
 # Shared code for the boot hooks of the A/B boards. It finds the slots, and keeps the boot state that the bootloader's script reads.
-# It needs a shell, and tr, grep, dd, cat, mv, tail and sleep as busybox has them.
+# It needs a shell, and tr, grep, dd, cat, mv, tail and sleep. The busybox versions of these tools are enough.
 #
-# The state is one of four words, which each name both slots, so that one corrupt byte cannot turn a state into another:
+# The state is one of four words. Each word names both slots, so that one corrupt byte cannot turn one state into another:
 #
-#   boot-a-not-b   boot-b-not-a   that slot is the default
-#   try-a-else-b   try-b-else-a   the bootloader writes the default back, and then boots the other slot
+#   boot-a-not-b   boot-b-not-a   the first slot in the word is the default
+#   try-a-else-b   try-b-else-a   the bootloader resets the state to boot the second slot, and then boots the first slot once
 #
 # The partitions bootstate-1 and bootstate-2 each begin with a copy of the state, and the first undamaged copy is used. If there is
 # no such copy, as on a new disk, slot a is the default.
@@ -30,11 +30,11 @@ if [ "$running" = a ]; then idle=b; else idle=a; fi
 counted() {
   if [ -z "$running" ] || [ -z "$boot" ]; then
     fail "this boot did not come through a bootloader that counts trials, so a bad image would not fall back:" \
-      "the kernel's command line lacks the monok8s.slot and monok8s.boot that the board's boot script passes"
+      "the kernel's command line lacks the arguments monok8s.slot and monok8s.boot, which the board's boot script passes"
   fi
 }
 
-# partition NAME: prints the device that has that name in its GPT. It needs no udev.
+# partition NAME: prints the device of the partition with that GPT name. It does not need udev.
 partition() {
   # shellcheck disable=SC2046,SC2086 # DISK is a pattern
   set -- "$1" $(grep -lx "PARTNAME=$1" /sys/block/$DISK/*/uevent 2>/dev/null)
@@ -44,9 +44,9 @@ partition() {
   echo "/dev/${1##*/}"
 }
 
-# GRUB saves its environment only to a file, so a copy is the smallest file system that it reads: a cpio archive,
-# with an environment block in it. U-Boot skips the two headers, and writes the word back without them.
-# entry NAME SIZE
+# GRUB can save its environment only to a file. So each copy of the state is a cpio archive, the smallest file system that GRUB reads,
+# which holds a GRUB environment block. U-Boot skips the cpio header and the block's header, and writes the state back without them.
+# entry NAME SIZE: prints the cpio header for a file.
 entry() { printf '070707%012o100644%012o000001%017o%06o%011o%s\0' 0 0 0 $((${#1} + 1)) "$2" "$1"; }
 headers() { entry grubenv 1024; echo '# GRUB Environment Block'; }
 
@@ -72,7 +72,7 @@ load() {
   case $state in boot-a-* | try-b-*) default=a ;; *) default=b ;; esac
 }
 
-# This file exists if this boot has written the disk's first state.
+# This file exists if the disk had no valid state until this boot wrote one.
 begun=/run/monok8s-state-begun
 
 # store WORD: writes both copies. The copy that is in use is written last, so that a power cut leaves the old state or the new
@@ -86,11 +86,11 @@ store() {
   for device in $order; do
     { headers; printf 'monok8s_state=%s\n%s' "$1" "$padding"; entry 'TRAILER!!!' 0; } |
       dd of="$device" obs=4096 conv=fsync 2>/dev/null || fail "cannot write $device"
-    [ "$(copy "$device")" = "$1" ] || fail "$device does not keep what is written to it"
+    [ "$(copy "$device")" = "$1" ] || fail "the boot state that was written to $device did not read back correctly"
   done
 }
 
-# The verbs that are the same for every board.
+# The functions below implement the hook verbs that are the same for every board.
 
 features() {
   printf '%s\n' check running extend "$@"
@@ -99,18 +99,18 @@ features() {
 
 version() {
   eval "$(tr -d '\r' </etc/os-release)"
-  echo "${IMAGE_VERSION:-${VERSION_ID:?/etc/os-release has neither it nor IMAGE_VERSION}}"
+  echo "${IMAGE_VERSION:-${VERSION_ID:?/etc/os-release sets neither VERSION_ID nor IMAGE_VERSION}}"
 }
 
 check() {
   counted
-  [ "$panic" != 0 ] || fail "the kernel's command line has no panic=N, so an image that panics would stay down"
-  dd if=/dev/null of=/dev/null obs=4096 2>/dev/null || fail "dd lacks obs= and conv=: add coreutils, or busybox's FEATURE_DD_IBS_OBS"
+  [ "$panic" != 0 ] || fail "the kernel's command line has no panic=N, so the node would not reboot after a kernel panic in a new image"
+  dd if=/dev/null of=/dev/null obs=4096 2>/dev/null || fail "dd does not support obs= and conv=: install coreutils, or build busybox with FEATURE_DD_IBS_OBS"
   load
   if [ "$seen" = 0 ] && [ -n "$in_first$in_second" ] && [ ! -e $begun ]; then
-    fail "the bootloader could read neither $first nor $second, so it would begin no trial: see the first lines of its script"
+    fail "the bootloader could read neither $first nor $second, so it cannot start a trial: check the settings at the top of its boot script"
   fi
-  [ "$default" = "$running" ] || fail "slot $running is not confirmed, and slot $idle may be the only good one: run $0 confirm, or reboot"
+  [ "$default" = "$running" ] || fail "slot $running is not confirmed, and slot $idle may hold the only working image: run $0 confirm, or reboot"
 }
 
 arm() { check; store "try-$idle-else-$running"; }

@@ -1,19 +1,19 @@
-# Shared code for every boot hook: the settings, and the deadline that reboots a trial which nobody has confirmed.
+# Shared code for every boot hook: the settings, and the deadline that reboots the node if a trial is not confirmed in time.
 # The hook must set $running to the running slot, set $boot to "trial" in a trial boot, and define the function unconfirmed.
 # shellcheck shell=sh disable=SC2034,SC2154 # the variables are shared with the hook
 set -eu
 PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 
-# /etc/monok8s/boot-hook.conf may change these.
+# /etc/monok8s/boot-hook.conf may override these settings.
 REBOOT=reboot                # the command for an orderly reboot
-GRACE=60                     # the seconds that REBOOT gets at the deadline, before a reboot is forced
-HEALTHY=/etc/monok8s/healthy # a program of yours; if it is there, a slot is not confirmed until it passes
+GRACE=60                     # how many seconds to wait for REBOOT at the deadline, before a reboot is forced
+HEALTHY=/etc/monok8s/healthy # your own health check; if this program exists, it must succeed before a slot is confirmed
 # shellcheck disable=SC1091
 [ ! -e /etc/monok8s/boot-hook.conf ] || . /etc/monok8s/boot-hook.conf
 
 fail() { echo "$*" >&2; exit 1; }
 
-# This file holds the uptime, in seconds, before which the deadline does nothing. It is in memory, so it ends with the boot.
+# This file holds the uptime, in seconds, before which the deadline does nothing. /run is in memory, so a reboot removes the file.
 extended=/run/monok8s-deadline
 
 uptime_seconds() { read -r up _ </proc/uptime; echo "${up%.*}"; }
@@ -25,8 +25,8 @@ extend() {
   mv $extended.new $extended
 }
 
-# keep_evidence: saves the ends of this boot's logs for "kubectl monok8s report", up to 64 KiB each.
-# It writes nothing unless the agent's journal is there, which shows that the data partition is mounted.
+# keep_evidence: saves the last lines of this boot's logs for "kubectl monok8s report", up to 64 KiB each.
+# It writes nothing unless the agent's journal exists, which shows that the data partition is mounted.
 keep_evidence() {
   [ -e /var/lib/monok8s/agent/journal.json ] || return 0
   umask 077

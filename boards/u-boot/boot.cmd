@@ -5,7 +5,7 @@
 #
 # A slot holds /boot/Image, and may hold /boot/initrd.img and /boot/board.dtb.
 
-# You may change these: extra kernel arguments, and a watchdog as "wdt list" names it.
+# You may change these settings: extra kernel arguments, and the name of a watchdog device as "wdt list" prints it.
 setenv monok8s_args "quiet"
 setenv monok8s_watchdog ""
 
@@ -74,7 +74,7 @@ if part number ${devtype} ${devnum} rootfs-${monok8s_slot} monok8s_part; then
   setenv monok8s_fdt ${fdtcontroladdr}
   setenv monok8s_initrd -
   if test -e ${monok8s_root} /boot/board.dtb; then
-    # A U-Boot that gets its tree from the firmware may lack fdt_addr_r. The area for PXE files always exists, and is unused here.
+    # A U-Boot that gets its device tree from the firmware may lack fdt_addr_r. The area for PXE files always exists, and is unused here.
     setenv monok8s_fdt ${pxefile_addr_r}
     if test -n "${fdt_addr_r}"; then setenv monok8s_fdt ${fdt_addr_r}; fi
     load ${monok8s_root} ${monok8s_fdt} /boot/board.dtb || reset
@@ -86,5 +86,5 @@ if part number ${devtype} ${devnum} rootfs-${monok8s_slot} monok8s_part; then
   load ${monok8s_root} ${kernel_addr_r} /boot/Image && booti ${kernel_addr_r} ${monok8s_initrd} ${monok8s_fdt}
 fi
 
-# Without this, U-Boot would try other media, and then wait at its prompt.
+# The boot has failed. Without this reset, U-Boot would try other media, and then wait at its prompt.
 reset

@@ -102,5 +102,5 @@ func Name(component string) string { return Product + "-" + component }
 // a component's --proxy URL.
 func ProxySecretName(component string) string { return Name(component) + "-proxy" }
 
-// RecordName returns the name of the ConfigMap that remembers a component's settings.
+// RecordName returns the name of the ConfigMap that stores a component's settings.
 func RecordName(component string) string { return Name(component) + "-settings" }

@@ -26,7 +26,7 @@ func (a *Arrival) Commit() error {
 	// Inner folders get their modes first, because an outer folder's mode may block access to the folders inside it.
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(a.folders))) {
 		if err := a.root.Chmod(a.finalName(name), a.folders[name]); err != nil {
-			a.warn(fmt.Sprintf("the mode of %s is not kept: %v", a.displayPath(a.finalName(name)), errors.Unwrap(err)))
+			a.warn(fmt.Sprintf("cannot set the permissions of %s: %v", a.displayPath(a.finalName(name)), errors.Unwrap(err)))
 		}
 	}
 	if folder, err := a.root.Open("."); err == nil {
@@ -35,7 +35,7 @@ func (a *Arrival) Commit() error {
 	return nil
 }
 
-// eachChild calls the function visit for each entry of a received folder. All names are names in the stream.
+// eachChild calls the function visit for each entry of a received folder. Entries are identified by their names in the stream.
 func (a *Arrival) eachChild(name string, visit func(name string) error) error {
 	folder, err := a.root.Open(filepath.Join(a.work, name))
 	if err != nil {
@@ -81,7 +81,7 @@ func (a *Arrival) place(name string) error {
 		return a.placeFile(arrived, final)
 	}
 	if _, err := a.root.Lstat(final); err == nil {
-		delete(a.folders, name) // a folder that exists keeps its mode
+		delete(a.folders, name) // an existing folder keeps its mode
 	} else if err := a.root.Rename(arrived, final); !errors.Is(err, syscall.EXDEV) {
 		return err
 	} else if err := a.root.Mkdir(final, 0o700); err != nil {
@@ -135,10 +135,10 @@ func (a *Arrival) replace(arrived, final string) error {
 		return err
 	}
 	for _, what := range lost {
-		a.warn(a.displayPath(final) + " has lost " + what)
+		a.warn(a.displayPath(final) + " was replaced, and has lost " + what)
 	}
 	if _, hadLinks := hardLinkID(old); hadLinks {
-		a.warn("the other hard links of " + a.displayPath(final) + " keep the old content")
+		a.warn("the other hard links of " + a.displayPath(final) + " still have the old content")
 	}
 	return nil
 }

@@ -1,8 +1,8 @@
 // Package filecopy implements both sides of cp: it packs a file or a folder into a stream, and unpacks a stream at its
 // destination. The same code runs on the user's machine and in the sshd pod. A receiver trusts nothing in the stream.
 //
-// The stream is a tar archive. It holds the source under the name "item", followed by an empty file named "end". The receiver knows from
-// that last file that the stream was not truncated.
+// The stream is a tar archive. It holds the source under the name "item", followed by an empty file named "end". That last file shows the
+// receiver that the stream was not truncated.
 package filecopy
 
 import "errors"
@@ -13,8 +13,8 @@ const Protocol = "1"
 
 const itemName, endName = "item", "end"
 
-// ErrCutOff says that a stream ended before its last entry.
-var ErrCutOff = errors.New("the copy was cut off")
+// ErrCutOff means that a stream ended before its last entry.
+var ErrCutOff = errors.New("the copy was interrupted before all data had arrived")
 
 // Observer receives the progress and the warnings of a copy.
 type Observer struct {

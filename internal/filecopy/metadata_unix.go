@@ -50,7 +50,7 @@ func inherit(root *os.Root, from, to string, old fs.FileInfo) (lost []string) {
 func copyAttributes(root *os.Root, from, to string) (lost []string) {
 	source, err := root.Open(from)
 	if err != nil {
-		return []string{"any extended attributes, which could not be read"}
+		return []string{"any extended attributes that it had, because they could not be read"}
 	}
 	defer source.Close()
 	buffer := make([]byte, maxAttributeBytes)
@@ -66,7 +66,7 @@ func copyAttributes(root *os.Root, from, to string) (lost []string) {
 	for name := range strings.SplitSeq(strings.TrimSuffix(string(buffer[:size]), "\x00"), "\x00") {
 		size, err := unix.Fgetxattr(int(source.Fd()), name, buffer)
 		if err != nil || unix.Fsetxattr(int(target.Fd()), name, buffer[:size], 0) != nil {
-			lost = append(lost, "its attribute "+name)
+			lost = append(lost, "its extended attribute "+name)
 		}
 	}
 	return lost
@@ -76,7 +76,7 @@ func copyAttributes(root *os.Root, from, to string) (lost []string) {
 // must share the node's PID namespace.
 func EnterNode() error {
 	if err := unix.Chroot("/proc/1/root"); err != nil {
-		return os.NewSyscallError("entering the node's files", err)
+		return os.NewSyscallError("cannot chroot into the node's root file system", err)
 	}
 	return os.Chdir("/")
 }

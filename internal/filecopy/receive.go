@@ -16,7 +16,7 @@ import (
 	"unicode/utf8"
 )
 
-// Target says where a stream goes.
+// Target describes where the content of a stream is unpacked.
 type Target struct {
 	// Path is the target path as the user typed it. If Path is an existing folder, the copy is created inside that folder, and is called
 	// Name.
@@ -48,7 +48,7 @@ func Receive(stream io.Reader, target Target, observer Observer) (*Arrival, erro
 	}
 	isFolder := header.Typeflag == tar.TypeDir
 	if header.Name != itemName || (isFolder && !target.Recursive) || (!isFolder && header.Typeflag != tar.TypeReg) {
-		return nil, errors.New("the stream holds something other than what was asked for")
+		return nil, errors.New("the received data is not the requested file or folder")
 	}
 	a, err := newArrival(target, isFolder, observer.Warn)
 	if err != nil {
@@ -75,7 +75,7 @@ func (t Target) resolve(isFolder bool) (string, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		trimmed := strings.TrimRightFunc(t.Path, func(r rune) bool { return r < utf8.RuneSelf && os.IsPathSeparator(byte(r)) })
 		if _, err := os.Lstat(trimmed); err == nil {
-			return "", fmt.Errorf("%s is a link that leads nowhere", t.Path)
+			return "", fmt.Errorf("%s is a symbolic link whose target does not exist", t.Path)
 		} else if trimmed != t.Path && !isFolder {
 			return "", fmt.Errorf("there is no folder %s", t.Path)
 		}
@@ -141,7 +141,7 @@ func (a *Arrival) unpack(archive *tar.Reader, header *tar.Header, received *mete
 func (a *Arrival) unpackEntry(work *os.Root, header *tar.Header, content io.Reader) error {
 	name, mode := header.Name, header.FileInfo().Mode()
 	if _, inFolder := a.folders[path.Dir(name)]; name != itemName && (!inFolder || name != path.Clean(name)) {
-		return fmt.Errorf("the stream has an entry %q outside the copy", name)
+		return fmt.Errorf("the received data has the path %q, which is outside the folder that is being copied", name)
 	}
 	switch header.Typeflag {
 	case tar.TypeDir:
@@ -154,11 +154,11 @@ func (a *Arrival) unpackEntry(work *os.Root, header *tar.Header, content io.Read
 	case tar.TypeReg:
 		// The copy belongs to the receiving user, so these bits would let others run the file with that user's rights.
 		if mode&(fs.ModeSetuid|fs.ModeSetgid) != 0 {
-			a.warn("the setuid and setgid bits of " + a.displayPath(a.finalName(name)) + " are not kept")
+			a.warn("the setuid and setgid bits of " + a.displayPath(a.finalName(name)) + " are not copied")
 		}
 		return writeFile(work, name, mode.Perm(), header.ModTime, content)
 	}
-	return fmt.Errorf("the stream has an entry %q that is neither a file, a folder nor a link", name)
+	return fmt.Errorf("the received entry %q is neither a file, a folder nor a link", name)
 }
 
 func writeFile(root *os.Root, name string, mode fs.FileMode, modified time.Time, content io.Reader) error {

@@ -38,7 +38,7 @@ func OpenSource(name string, recursive bool) (Source, error) {
 	case err != nil:
 		return Source{}, err
 	case info.IsDir() && !recursive:
-		return Source{}, fmt.Errorf("%s is a folder: pass -r", name)
+		return Source{}, fmt.Errorf("%s is a folder: pass -r to copy it", name)
 	case !info.IsDir() && !info.Mode().IsRegular():
 		return Source{}, fmt.Errorf("%s is neither a file nor a folder", name)
 	}
@@ -80,7 +80,7 @@ func (s *sender) add(name, file string, info fs.FileInfo) (err error) {
 	case 0:
 		return s.addFile(header, file, info)
 	}
-	s.warn(file + " is left out, as it is neither a file, a folder nor a link")
+	s.warn(file + " is skipped, because it is neither a file, a folder nor a link")
 	return nil
 }
 
@@ -101,7 +101,7 @@ func (s *sender) addFolder(header *tar.Header, folder string) error {
 			err = s.add(path.Join(header.Name, entry.Name()), file, info)
 		}
 		if errors.Is(err, fs.ErrNotExist) {
-			s.warn(file + " is left out, as it was deleted during the copy")
+			s.warn(file + " is skipped, because it was deleted during the copy")
 		} else if err != nil {
 			return err
 		}
@@ -134,7 +134,7 @@ func (s *sender) addFile(header *tar.Header, name string, info fs.FileInfo) erro
 		if err != nil {
 			return err
 		} else if len(whole) > maxUnstatedSize {
-			return fmt.Errorf("%s misstates its size, and holds more than the limit of %s for such a file", name, text.Bytes(maxUnstatedSize))
+			return fmt.Errorf("%s is larger than its reported size, and such a file can be copied only up to %s", name, text.Bytes(maxUnstatedSize))
 		}
 		content, header.Size = bytes.NewReader(whole), int64(len(whole))
 	}

@@ -8,7 +8,7 @@ import (
 
 // The node's side of a copy prints these lines on stderr, in addition to any error message.
 const (
-	// WarningPrefix is followed by a warning, quoted as in Go.
+	// WarningPrefix is followed by a warning, which is quoted as a Go string literal.
 	WarningPrefix = "monok8s warning: "
 	// DoneLine is printed when the copy is complete. An exit code of 0 does not prove that, because sshd runs a different program if the
 	// user's authorized key has a command= option.

@@ -35,7 +35,7 @@ type Cache[T client.Object] struct {
 	err    error
 }
 
-// CacheOptions says what a Cache holds.
+// CacheOptions configures which objects a Cache holds.
 type CacheOptions[T client.Object] struct {
 	Kind string
 	// FieldSelector, if set, limits the cache to the objects that match it.
@@ -51,7 +51,7 @@ func NewCache[T client.Object](api *Client, options CacheOptions[T]) *Cache[T] {
 	return &Cache[T]{CacheOptions: options, client: api, objects: map[string]T{}}
 }
 
-// Run keeps the cache current until ctx ends, through any outage.
+// Run keeps the cache current until ctx ends. It reconnects after any outage of the API server.
 func (c *Cache[T]) Run(ctx context.Context) error {
 	source := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
@@ -82,7 +82,7 @@ func (c *Cache[T]) Err() error {
 	case c.err != nil:
 		return fmt.Errorf("cannot list %s: %w", Ref{Kind: c.Kind}.Permission("").target(), c.err)
 	case !c.synced:
-		return fmt.Errorf("%s are still being listed", Ref{Kind: c.Kind}.Permission("").target())
+		return fmt.Errorf("the initial list of %s has not been loaded yet", Ref{Kind: c.Kind}.Permission("").target())
 	}
 	return nil
 }

@@ -10,7 +10,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// pageSize limits the objects in one response. An unpaged list of nodes would be the peak of a controller's memory use.
+// pageSize limits the number of objects in one response. Without paging, listing the nodes would take more memory than anything else that
+// the controller does.
 const pageSize = 250
 
 // list returns all objects from the API server, without the fields that c.trim removes.

@@ -1,5 +1,5 @@
-// Package kube connects to a cluster. It knows every kind that this program
-// touches, so it never asks for discovery or OpenAPI documents.
+// Package kube connects to a cluster. It has a built-in table of every kind that this program uses, so it never requests discovery or
+// OpenAPI documents.
 package kube
 
 import (
@@ -112,7 +112,7 @@ func (c *Client) ServerVersion(ctx context.Context) (string, error) {
 		err = json.Unmarshal(body, &info)
 	}
 	if err != nil {
-		return "", fmt.Errorf("asking for the API server's version: %w", err)
+		return "", fmt.Errorf("cannot get the API server's version: %w", err)
 	}
 	return info.GitVersion, nil
 }

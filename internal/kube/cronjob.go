@@ -8,11 +8,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// CronJob gets a CronJob, whose template a rollout uses to create Jobs. An error names the CronJob.
+// CronJob gets a CronJob, whose template a rollout uses to create Jobs. A returned error includes the CronJob's name.
 func (c *Client) CronJob(ctx context.Context, namespace, name string) (*batchv1.CronJob, error) {
 	cronJob, err := c.Typed.BatchV1().CronJobs(namespace).Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
-		return nil, fmt.Errorf("cronjob %s/%s: %w", namespace, name, err)
+		return nil, fmt.Errorf("cannot get cronjob %s/%s: %w", namespace, name, err)
 	}
 	return cronJob, nil
 }

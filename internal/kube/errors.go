@@ -33,8 +33,8 @@ func Stale(err error) bool {
 	return apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err)
 }
 
-// Explain turns a failure to connect or to log in into a one-line error, however many requests failed
-// in that way. It returns any other error unchanged.
+// Explain turns a failure to connect or to log in into a one-line error, even if err joins the errors of
+// many requests. It returns any other error unchanged.
 func (c *Client) Explain(err error) error {
 	if apierrors.IsUnauthorized(err) {
 		return fmt.Errorf("the API server at %s does not accept your credentials; log in again, or check --context", c.Config.Host)

@@ -79,7 +79,7 @@ func CRDs() []Ref {
 	}
 }
 
-// String returns the form that kubectl takes, such as deployment/web.
+// String returns the reference in the KIND/NAME form that kubectl accepts, such as deployment/web.
 func (r Ref) String() string { return strings.ToLower(r.Kind) + "/" + r.Name }
 
 // GroupVersionKind returns the object's API group, version and kind.

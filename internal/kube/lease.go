@@ -71,5 +71,6 @@ func (c *Client) Leader(ctx context.Context, namespace string) (Leader, error) {
 
 // NoLeader returns the message that every status command shows when Client.Leader finds no leader.
 func NoLeader(namespace string) string {
-	return fmt.Sprintf("no controller holds the lease in namespace %s, so no upgrade can make progress: see kubectl monok8s probe, or pass --namespace", namespace)
+	return fmt.Sprintf("no controller holds the lease in namespace %s, so no upgrade can make progress: "+
+		"check the controller with kubectl monok8s probe, or pass --namespace if it is installed elsewhere", namespace)
 }

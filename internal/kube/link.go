@@ -16,7 +16,7 @@ import (
 
 const (
 	dialTimeout = 5 * time.Second
-	// silenceLimit is how long a request waits while nothing arrives. It is less than the 30 seconds after
+	// silenceLimit is how long a request waits while no data arrives from the server. It is less than the 30 seconds after
 	// which HTTP/2 sends a ping, because the reply to the ping would count as traffic.
 	silenceLimit = 25 * time.Second
 )
@@ -28,8 +28,8 @@ type LoginError struct{ error }
 
 func (e LoginError) Unwrap() error { return e.error }
 
-// link is a transport for slow networks. It logs in and connects only once, however many requests start together.
-// It cancels a request only when nothing has arrived on any of its connections for silenceLimit.
+// link is a transport for slow networks. It logs in and connects only once, even if many requests start together.
+// It cancels a request only when no data has arrived on any of its connections for silenceLimit.
 type link struct {
 	next http.RoundTripper
 	// lastRead is the time at which a read from any connection last returned, in nanoseconds since l.epoch.
@@ -132,7 +132,7 @@ func (l *link) awaitTurn(ctx context.Context) (connected func(error), err error)
 		return nil, ctx.Err()
 	case <-first.done:
 	}
-	if errors.Is(first.err, context.Canceled) { // the first request was cancelled, which says nothing about the connection
+	if errors.Is(first.err, context.Canceled) { // the first request was canceled, which does not mean that connecting would fail
 		return l.awaitTurn(ctx)
 	}
 	return func(error) {}, first.err

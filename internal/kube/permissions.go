@@ -49,7 +49,7 @@ func (c *Client) Lacks(ctx context.Context, permissions []Permission) ([]Permiss
 		}
 		review, err := c.Typed.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
 		if err != nil {
-			return fmt.Errorf("checking the permission to %s %s: %w", r.Verb, r.target(), err)
+			return fmt.Errorf("cannot check the permission to %s %s: %w", r.Verb, r.target(), err)
 		}
 		if !review.Status.Allowed {
 			lacking[i] = r

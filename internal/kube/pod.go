@@ -27,13 +27,13 @@ func PodReady(pod *corev1.Pod) bool {
 
 // kubectlFlags rewrites the messages of kubectl's drain library to name our flags and fields.
 var kubectlFlags = strings.NewReplacer(
-	"use --force to override", "drain.force, or --drain-force, evicts them",
-	"use --delete-emptydir-data to override", "drain.deleteEmptyDirData, or --delete-emptydir-data, evicts them",
+	"use --force to override", "to evict them, set drain.force or pass --drain-force",
+	"use --delete-emptydir-data to override", "to evict them, set drain.deleteEmptyDirData or pass --delete-emptydir-data",
 	"cannot delete ", "",
 )
 
 // PodsToDrain returns the pods that a drain must wait for. It selects them as kubectl drain would, but leaves out this program's own pods.
-// If other pods on the node may not be evicted, the result obstacle says why.
+// If the node has pods that the options do not allow to be evicted, the return value obstacle explains why.
 func (c *Client) PodsToDrain(ctx context.Context, node string, options v1alpha1.Drain) (pods []corev1.Pod, obstacle string, err error) {
 	helper := drain.Helper{
 		Ctx: ctx, Client: c.Typed, IgnoreAllDaemonSets: true,
@@ -43,13 +43,13 @@ func (c *Client) PodsToDrain(ctx context.Context, node string, options v1alpha1.
 	if options.PodSelector != nil {
 		selector, err := metav1.LabelSelectorAsSelector(options.PodSelector)
 		if err != nil {
-			return nil, "spec.drain.podSelector: " + err.Error(), nil
+			return nil, "invalid spec.drain.podSelector: " + err.Error(), nil
 		}
 		helper.PodSelector = strings.TrimSuffix(helper.PodSelector+","+selector.String(), ",")
 	}
 	list, errs := helper.GetPodsForDeletion(node)
 	if list == nil {
-		return nil, "", fmt.Errorf("listing the pods on %s: %w", node, errors.Join(errs...))
+		return nil, "", fmt.Errorf("cannot list the pods on %s: %w", node, errors.Join(errs...))
 	}
 	obstacles := make([]string, len(errs))
 	for i, err := range errs {

@@ -40,7 +40,7 @@ type Agents struct {
 	boots, osNodes sync.Map
 }
 
-// Boot is what a node runs from one power-on to the next.
+// Boot describes one boot of a simulated node: its ID, and the image that the node runs.
 type Boot struct {
 	ID, Version, Checksum string
 	// Previous is the version in the node's idle slot, if the node can go back to that version.
@@ -182,7 +182,7 @@ func (a *Agents) step(ctx context.Context, p *v1alpha1.OSUpgradeProgress) error 
 		report.State, report.RunningVersion, report.BootID = v1alpha1.AgentBooted, next.Version, fmt.Sprintf("boot-%s-%d", p.UID, p.Spec.Attempt)
 	}
 	if a.Allow != nil && !a.Allow(node, &report) {
-		return errors.New("held back")
+		return errors.New("the test held back the agent's report")
 	}
 	if report.State == v1alpha1.AgentBooted {
 		_, target := p.Request()

@@ -41,7 +41,7 @@ func Start(apiServerFlags ...string) (*ControlPlane, error) {
 	if programs == "" {
 		out, err := exec.CommandContext(context.Background(), filepath.Join(Root(), "hack", "tool"), "control-plane").Output()
 		if err != nil {
-			return nil, fmt.Errorf("hack/tool control-plane: %w", err)
+			return nil, fmt.Errorf("cannot get the control plane's binaries with hack/tool control-plane: %w", err)
 		}
 		programs = strings.TrimSpace(string(out))
 	}

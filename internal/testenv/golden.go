@@ -15,6 +15,6 @@ func Golden(t testing.TB, path, got string) {
 		Check(t, os.WriteFile(path, []byte(got), 0o644))
 	}
 	if got != string(Must(os.ReadFile(path))(t)) {
-		t.Errorf("%s differs: run make generate, and read the diff", path)
+		t.Errorf("the output differs from the golden file %s: run make generate, and review the diff", path)
 	}
 }

@@ -32,7 +32,7 @@ func (a *Agents) runTestPods(ctx context.Context) {
 				pending = append(pending, pod.DeepCopy())
 			}
 		}
-		// An update that fails is made again in the next round.
+		// If an update fails, the next iteration repeats it.
 		_ = kube.Each(pending, func(_ int, pod *corev1.Pod) error {
 			var problem string
 			if a.TestPodFails != nil {
@@ -57,7 +57,7 @@ func (a *Agents) runTestPods(ctx context.Context) {
 	}
 }
 
-// renewLease renews a node's Lease. It ignores errors, because the next round tries again.
+// renewLease renews a node's Lease. It ignores errors, because the next iteration of Run tries again.
 func (a *Agents) renewLease(ctx context.Context, node string) {
 	if a.DeadKubelet != nil && a.DeadKubelet(node) {
 		return

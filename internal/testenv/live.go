@@ -19,7 +19,7 @@ type Live struct {
 	Dir string
 }
 
-// Gateway is this process's address, as the nodes see it.
+// Gateway is the IP address at which the nodes can reach the test process.
 const Gateway = "10.240.0.1"
 
 var loadImage sync.Once

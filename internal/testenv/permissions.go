@@ -11,7 +11,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 )
 
-// DocumentedPermissions returns the rules that the table in docs/permissions.md gives a command.
+// DocumentedPermissions returns the RBAC rules that the table in docs/permissions.md lists for a command.
 func DocumentedPermissions(t testing.TB, command string) (rules []rbacv1.PolicyRule) {
 	t.Helper()
 	code := regexp.MustCompile("`([^`]+)`")

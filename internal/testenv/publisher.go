@@ -23,7 +23,7 @@ type Publisher struct {
 	requests           []string
 }
 
-// NewPublisher listens on a host's address until the test ends. It answers 503 while it has no catalog.
+// NewPublisher starts a Publisher that listens on the given host address until the test ends. It answers 503 while it has no catalog.
 func NewPublisher(t testing.TB, host string) *Publisher {
 	t.Helper()
 	public, private, err := minisign.GenerateKey(nil)

@@ -55,7 +55,7 @@ func (s Shell) Start(program string, args ...string) *Process {
 	return p
 }
 
-// Run runs a program to its end.
+// Run starts a program, and waits for it to exit.
 func (s Shell) Run(program string, args ...string) *Process {
 	s.T.Helper()
 	p := s.Start(program, args...)

@@ -31,5 +31,5 @@ func (t *Tail) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// Bytes returns what was kept.
+// Bytes returns the bytes that were kept.
 func (t *Tail) Bytes() []byte { return t.data }

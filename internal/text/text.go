@@ -22,11 +22,11 @@ func Read(r io.Reader, limit int64) (string, error) {
 	if err != nil {
 		return "", err
 	} else if int64(len(data)) > limit {
-		return "", fmt.Errorf("it is larger than the limit of %s", Bytes(limit))
+		return "", fmt.Errorf("the file is larger than the limit of %s", Bytes(limit))
 	}
 	s, _, err := transform.String(xunicode.BOMOverride(xunicode.UTF8.NewDecoder()), string(data))
 	if strings.Contains(s, "\x00") {
-		return "", errors.New("it is not a text file: save it as UTF-8")
+		return "", errors.New("the file contains NUL bytes, so it is not a text file: save it as UTF-8")
 	}
 	// Concatenated files have several byte order marks, and DOS ends a file with Ctrl-Z.
 	return strings.NewReplacer("\ufeff", "", "\r\r\n", "\n", "\r\n", "\n", "\r", "\n").Replace(strings.TrimSuffix(s, "\x1a")), err
@@ -85,7 +85,7 @@ func Count(n int, noun string) string {
 	return fmt.Sprintf("%d %s", n, noun)
 }
 
-// Bytes returns a size in binary units.
+// Bytes formats a size in binary units, such as "1.5 KiB".
 func Bytes(n int64) string {
 	size, units := float64(n), []string{"B", "KiB", "MiB", "GiB", "TiB"}
 	for size >= 1024 && len(units) > 1 {
@@ -96,7 +96,7 @@ func Bytes(n int64) string {
 
 var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 
-// ShellWord quotes s, if need be, so that a POSIX shell reads it as one word.
+// ShellWord quotes s, if necessary, so that a POSIX shell reads it as one word.
 func ShellWord(s string) string {
 	if plainWord.MatchString(s) {
 		return s

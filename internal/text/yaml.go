@@ -31,14 +31,14 @@ func YAMLDocuments(content string) (documents []*yaml.Node, err error) {
 		if errors.Is(err, io.EOF) {
 			return documents, nil
 		} else if err != nil {
-			return nil, fmt.Errorf("it is not YAML or JSON: %w%s", err, hint(content))
+			return nil, fmt.Errorf("the content is not YAML or JSON: %w%s", err, hint(content))
 		}
 		size := measure(document, map[*yaml.Node]treeSize{})
 		values += size.values
 		if values > maxValues {
-			return nil, fmt.Errorf("its aliases expand to more than %d values, or a mapping has more than %d keys", maxValues, maxKeys)
+			return nil, fmt.Errorf("the YAML aliases expand to more than %d values, or a mapping has more than %d keys", maxValues, maxKeys)
 		} else if size.depth > maxDepth {
-			return nil, fmt.Errorf("its values are nested more than %d deep", maxDepth)
+			return nil, fmt.Errorf("the values are nested more than %d levels deep", maxDepth)
 		}
 		if len(document.Content) > 0 && document.Content[0].Tag != "!!null" {
 			documents = append(documents, document)
@@ -78,11 +78,11 @@ func YAMLMapping(content string) (*yaml.Node, error) {
 	case err != nil:
 		return nil, err
 	case len(documents) == 0:
-		return nil, errors.New("it is empty")
+		return nil, errors.New("the file is empty")
 	case len(documents) > 1:
-		return nil, fmt.Errorf("a second document starts on line %d: there must be one", documents[1].Line)
+		return nil, fmt.Errorf("a second document starts on line %d, but only one YAML document is allowed", documents[1].Line)
 	case documents[0].Kind != yaml.MappingNode:
-		return nil, errors.New("it is not a mapping of keys to values")
+		return nil, errors.New("the content is not a mapping of keys to values")
 	default:
 		return documents[0], nil
 	}
@@ -124,9 +124,9 @@ func measure(n *yaml.Node, sizes map[*yaml.Node]treeSize) treeSize {
 func hint(content string) string {
 	switch {
 	case strings.Contains(content, "```"):
-		return "; remove the ``` lines around it"
+		return "; remove the ``` lines around the content"
 	case strings.Contains(content, "\n\t") && !strings.HasPrefix(strings.TrimSpace(content), "{"):
-		return "; indent it with spaces, not tabs"
+		return "; indent with spaces, not tabs"
 	}
 	return ""
 }

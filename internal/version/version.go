@@ -8,10 +8,10 @@ import (
 	utilversion "k8s.io/apimachinery/pkg/util/version"
 )
 
-// unknown is the version of a build that neither the linker nor Go stamped.
+// unknown is the version of a build that got no version from the linker flags or from Go's build information.
 const unknown = "v0.0.0-dev"
 
-// stamp is set by the linker in release builds.
+// stamp is the version that the linker sets in release builds.
 var stamp string
 
 // String returns the program's semantic version, which starts with "v".

@@ -23,12 +23,12 @@ func (b builder) crds() ([]runtime.Object, error) {
 		}
 		crd := &unstructured.Unstructured{}
 		if err := yaml.Unmarshal(data, crd); err != nil {
-			return nil, fmt.Errorf("CRD %s: %w", resource, err)
+			return nil, fmt.Errorf("cannot parse the built-in CRD %s: %w", resource, err)
 		}
 		crd.SetAnnotations(nil) // the only annotation is controller-gen's version, which would add noise to diffs
 		crd.SetLabels(b.labels())
 		if err := dropTypeMetaDescriptions(crd); err != nil {
-			return nil, fmt.Errorf("CRD %s: %w", resource, err)
+			return nil, fmt.Errorf("cannot remove descriptions from the built-in CRD %s: %w", resource, err)
 		}
 		crds = append(crds, crd)
 	}
@@ -36,7 +36,7 @@ func (b builder) crds() ([]runtime.Object, error) {
 }
 
 // dropTypeMetaDescriptions removes the descriptions of the apiVersion and kind fields. The API server publishes its own descriptions of
-// these fields, so sending ours would only cost bytes on a thin link.
+// these fields, so sending ours would only waste bandwidth on a slow network.
 func dropTypeMetaDescriptions(crd *unstructured.Unstructured) error {
 	versions, _, err := unstructured.NestedSlice(crd.Object, "spec", "versions")
 	if err != nil {

@@ -12,7 +12,7 @@ import (
 )
 
 // agentPolicy returns an admission policy that lets an agent write only its own node's OSNode, and status.agent of its own
-// node's progress objects. The API server knows the node from the pod that the agent's token is bound to.
+// node's progress objects. The API server identifies the node from the pod that the agent's token is bound to.
 func (b builder) agentPolicy() *admissionv1.ValidatingAdmissionPolicy {
 	const (
 		agentsNode = "request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])"

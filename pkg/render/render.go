@@ -53,7 +53,8 @@ func Objects(name, namespace string, settings Settings) ([]*unstructured.Unstruc
 		return nil, err
 	}
 	if hasLogin(settings.Proxy) {
-		return nil, fmt.Errorf("--proxy has a password, which must not be printed: leave it out of the URL, and name a Secret with --proxy-secret. To make one:\n"+
+		return nil, fmt.Errorf("--proxy has a password, which must not be printed in a manifest: remove the credentials from the URL, "+
+			"and name a Secret that holds them with --proxy-secret. To create the Secret:\n"+
 			"  kubectl -n %s create secret generic proxy-login --from-literal=username=USER --from-literal=password=PASSWORD", namespace)
 	}
 	b := builder{component: name, namespace: namespace, Settings: settings}
@@ -164,7 +165,7 @@ func convert(o runtime.Object) (*unstructured.Unstructured, error) {
 
 func validNamespace(name string) error {
 	if name == "" {
-		return errors.New("the namespace is empty: give one with --namespace, or leave the flag out")
+		return errors.New("the namespace is empty: pass a name to --namespace, or omit the flag")
 	}
 	if len(validation.IsDNS1123Label(name)) > 0 {
 		return fmt.Errorf("namespace %q is not valid: use up to 63 lower-case letters, digits and dashes", name)

@@ -28,7 +28,7 @@ const (
 	maxPathBytes = 4096
 )
 
-// Settings is what a user chose for one component. A zero field means the default.
+// Settings holds the options that a user chose for one component. A zero field means the default.
 type Settings struct {
 	// Image defaults to the image that is preloaded on monok8s nodes, which is never pulled.
 	Image           string            `json:"image,omitempty"`
@@ -107,7 +107,7 @@ func (s Settings) Validate() error {
 		checkName("--download-secret", s.DownloadSecret)
 	}
 
-	check(s.Replicas >= 0 && s.Replicas <= maxReplicas, "--replicas %d is not from 1 to %d", s.Replicas, maxReplicas)
+	check(s.Replicas >= 0 && s.Replicas <= maxReplicas, "--replicas %d is out of range: use a number from 1 to %d", s.Replicas, maxReplicas)
 	if s.TLSSecret != "" {
 		checkName("--tls-secret", s.TLSSecret)
 	}
@@ -125,8 +125,8 @@ func (s Settings) Validate() error {
 	for _, node := range s.SSHDNodes {
 		checkName("--sshd-node", node)
 	}
-	check(s.SSHDHostPort >= 0 && s.SSHDHostPort <= 65535, "--sshd-host-port %d is not from 1 to 65535", s.SSHDHostPort)
-	check(s.HostVar == "" || validPath(s.HostVar), `--host-var %q is not an absolute path without ".."`, s.HostVar)
+	check(s.SSHDHostPort >= 0 && s.SSHDHostPort <= 65535, "--sshd-host-port %d is out of range: use a port from 1 to 65535", s.SSHDHostPort)
+	check(s.HostVar == "" || validPath(s.HostVar), `--host-var %q must be an absolute path that does not contain ".."`, s.HostVar)
 	return errors.Join(errs...)
 }
 
@@ -152,9 +152,9 @@ func validTolerations(tolerations []corev1.Toleration) error {
 		exists := t.Operator == corev1.TolerationOpExists
 		switch {
 		case !slices.Contains(effects, t.Effect):
-			return fmt.Errorf("--toleration %q has the effect %q: choose NoSchedule, PreferNoSchedule or NoExecute", t.Key, t.Effect)
+			return fmt.Errorf("--toleration %q has the unknown effect %q: choose NoSchedule, PreferNoSchedule or NoExecute", t.Key, t.Effect)
 		case (exists && t.Value != "") || (!exists && t.Operator != "" && t.Operator != corev1.TolerationOpEqual):
-			return fmt.Errorf("--toleration %q must have the operator Equal, or Exists and no value", t.Key)
+			return fmt.Errorf("--toleration %q must have either the operator Equal, or the operator Exists with no value", t.Key)
 		case t.TolerationSeconds != nil && t.Effect != corev1.TaintEffectNoExecute:
 			return fmt.Errorf("--toleration %q has tolerationSeconds, which needs the effect NoExecute", t.Key)
 		case t.Key != "" || !exists:

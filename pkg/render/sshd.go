@@ -17,7 +17,7 @@ import (
 
 func (b builder) sshd() ([]runtime.Object, error) {
 	if b.AuthorizedKeys == "" {
-		return nil, errors.New("sshd has no keys: give it some with --authorized-keys FILE")
+		return nil, errors.New("sshd has no keys: pass a file of SSH public keys with --authorized-keys FILE")
 	}
 	pod := b.customized(b.base().SSHD(cmp.Or(b.HostVar, component.DefaultHostVar), "/host/var/lib/monok8s/sshd"))
 	hash := fmt.Sprintf("%x", sha256.Sum256([]byte(b.AuthorizedKeys)))

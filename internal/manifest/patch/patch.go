@@ -58,7 +58,7 @@ func countListItems(value any) (items int) {
 	return items
 }
 
-// Patch is one patch. Its kind and metadata.name say which object it is for.
+// Patch is one strategic merge patch. Its kind and metadata.name identify the object to patch.
 type Patch map[string]any
 
 // shellJob is the target by which a patch refers to the Job of a temporary ssh pod. The Job's real name is generated each time.
@@ -66,7 +66,7 @@ var shellJob = "job/" + component.Name(component.Shell)
 
 func (p Patch) object() *unstructured.Unstructured { return &unstructured.Unstructured{Object: p} }
 
-// Target names the patch's object, as in deployment/monok8s-controller.
+// Target returns the kind and name of the object to patch, such as deployment/monok8s-controller.
 func (p Patch) Target() string {
 	return strings.ToLower(p.object().GetKind()) + "/" + p.object().GetName()
 }
@@ -83,7 +83,7 @@ func (p Patch) Components() []string {
 	}
 }
 
-// Empty reports whether the patch does no more than name its object.
+// Empty reports whether the patch only identifies its object, and changes no field.
 func (p Patch) Empty() bool {
 	metadata, _ := p["metadata"].(map[string]any)
 	only := func(m map[string]any, keys ...string) bool {
@@ -103,13 +103,14 @@ func Validate(patches []map[string]any) error {
 		}
 	}
 	if data, err := json.Marshal(patches); err != nil || len(data) > MaxBytes {
-		return errors.Join(fmt.Errorf("--patch must come to at most %d bytes of JSON", MaxBytes), err)
+		return errors.Join(fmt.Errorf("--patch is too large: the patches may total at most %d bytes as JSON", MaxBytes), err)
 	}
 	return nil
 }
 
 func (p Patch) unmatched() error {
-	return fmt.Errorf("the patch for %s matches nothing: see kubectl monok8s render for the objects; a patch with only a kind and a name removes a remembered one", p.Target())
+	return fmt.Errorf("the patch for %s matches nothing that the plugin installs: list the objects with kubectl monok8s render; "+
+		"to remove a stored patch, pass a patch that has only its kind and name", p.Target())
 }
 
 // Objects applies patches to objects in place. It refuses a patch whose target is neither one of the
@@ -151,7 +152,7 @@ func Shell(patches []map[string]any, job *batchv1.Job) (_ *batchv1.Job, err erro
 }
 
 // applySSHDTemplate applies the pod template from a patch for the sshd Deployment to the Job of a temporary
-// ssh pod. It drops what suits only the Deployment: placement, sidecars, ports and probes.
+// ssh pod. It drops the parts that apply only to the Deployment: placement, sidecars, ports and probes.
 func applySSHDTemplate(template any, job *batchv1.Job) (*batchv1.Job, error) {
 	job.Spec.Template.Spec.Containers[0].Name = component.SSHD
 	job, err := Patch{"kind": "Job", "metadata": map[string]any{"name": component.Name(component.Shell)}, "spec": map[string]any{"template": template}}.applyToJob(job)
@@ -190,7 +191,7 @@ func (p Patch) apply(o *unstructured.Unstructured) (*unstructured.Unstructured, 
 		err = checkIdentity(o, patched)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the patch for %s: %w", p.Target(), err)
+		return nil, fmt.Errorf("cannot apply the patch for %s: %w", p.Target(), err)
 	}
 	return patched, nil
 }
@@ -203,7 +204,7 @@ func (p Patch) merge(o *unstructured.Unstructured) (*unstructured.Unstructured, 
 		typed = &apiextensionsv1.CustomResourceDefinition{} // this is the only rendered kind that is not in client-go's scheme
 	}
 	if namespace := p.object().GetNamespace(); namespace != "" && namespace != o.GetNamespace() {
-		return nil, fmt.Errorf("it names namespace %s, and the object is not there: leave the namespace out", namespace)
+		return nil, fmt.Errorf("the patch names namespace %s, but the object is not in that namespace: remove metadata.namespace from the patch", namespace)
 	}
 	changes := maps.Clone(p)
 	delete(changes, "kind")
@@ -227,7 +228,7 @@ func (p Patch) merge(o *unstructured.Unstructured) (*unstructured.Unstructured, 
 // checkIdentity refuses a change to the kind, name, selector or labels by which the plugin finds its objects and pods.
 func checkIdentity(before, after *unstructured.Unstructured) error {
 	if after.GroupVersionKind() != before.GroupVersionKind() || after.GetName() != before.GetName() {
-		return fmt.Errorf("a patch must leave the object in place, with the apiVersion %s", before.GetAPIVersion())
+		return fmt.Errorf("a patch must not delete or rename the object, or change its apiVersion from %s", before.GetAPIVersion())
 	}
 	paths := [][]string{{"spec", "selector"}}
 	for _, key := range slices.Sorted(maps.Keys(component.Labels(""))) {
@@ -237,7 +238,7 @@ func checkIdentity(before, after *unstructured.Unstructured) error {
 		old, _, _ := unstructured.NestedFieldNoCopy(before.Object, path...)
 		changed, _, _ := unstructured.NestedFieldNoCopy(after.Object, path...)
 		if !reflect.DeepEqual(old, changed) {
-			return fmt.Errorf("it changes %s, which the plugin relies on", strings.Join(path, "."))
+			return fmt.Errorf("the patch changes %s, which the plugin needs to find its objects and pods", strings.Join(path, "."))
 		}
 	}
 	return nil

@@ -8,7 +8,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 )
 
-// The scripts are the same for every install: no setting is ever spliced into them.
+// The scripts are the same for every install: no setting is ever inserted into their text.
 var (
 	//go:embed sshd.sh
 	sshdScript string

@@ -46,11 +46,11 @@ func (r Record[Settings]) Data() (map[string]string, error) {
 
 // When Parse returns one of these errors, it also returns as much of the record as it could read.
 var (
-	// ErrSettings says that the settings are damaged.
-	ErrSettings = errors.New("its settings cannot be read")
-	// ErrNewer says that a setting or the format is unknown to this plugin.
-	ErrNewer = errors.New("a newer plugin is needed to change it")
-	// ErrFormat wraps ErrNewer, and says that the format is unknown, so not even the list of objects can be trusted.
+	// ErrSettings means that the settings are damaged.
+	ErrSettings = errors.New("the stored settings cannot be read")
+	// ErrNewer means that a setting or the format is unknown to this plugin.
+	ErrNewer = errors.New("a newer plugin is needed to change this component")
+	// ErrFormat wraps ErrNewer, and means that the format is unknown, so not even the list of objects can be trusted.
 	ErrFormat = fmt.Errorf("%w", ErrNewer)
 )
 
@@ -59,7 +59,7 @@ func Parse[Settings any](data map[string]string) (Record[Settings], error) {
 	var r Record[Settings]
 	n, err := strconv.Atoi(data["format"])
 	if err != nil || n < 1 {
-		return r, fmt.Errorf("its format %q is not a format number; delete it, and install again", data["format"])
+		return r, fmt.Errorf("the format key holds %q, which is not a format number; delete this ConfigMap, and install again", data["format"])
 	}
 	r.Version = data["version"]
 	for line := range strings.FieldsSeq(data["objects"]) {
@@ -70,7 +70,7 @@ func Parse[Settings any](data map[string]string) (Record[Settings], error) {
 	err = yaml.Unmarshal(settings, &r.Settings)
 	switch {
 	case n > latestFormat:
-		return r, fmt.Errorf("it is in format %d, and this plugin reads up to %d: %w", n, latestFormat, ErrFormat)
+		return r, fmt.Errorf("the settings are stored in format %d, but this plugin reads only formats up to %d: %w", n, latestFormat, ErrFormat)
 	case err != nil:
 		return r, fmt.Errorf("%w: %w", ErrSettings, err)
 	}
@@ -78,7 +78,7 @@ func Parse[Settings any](data map[string]string) (Record[Settings], error) {
 	if err := yaml.UnmarshalStrict(settings, &keys); err != nil {
 		return r, fmt.Errorf("%w: %w", ErrSettings, err)
 	} else if yaml.UnmarshalStrict(settings, new(Settings)) != nil {
-		return r, fmt.Errorf("it has a setting from plugin %s that this plugin does not know: %w", r.Version, ErrNewer)
+		return r, fmt.Errorf("plugin version %s stored a setting that this plugin does not support: %w", r.Version, ErrNewer)
 	}
 	return r, nil
 }

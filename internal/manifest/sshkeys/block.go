@@ -23,14 +23,14 @@ func parseBlock(lines []string) (key Key, used int, err error) {
 			parse = parseRFC4716
 		}
 		if key, err = parse(block); err != nil {
-			return Key{}, 0, errors.New("the block that starts here is not a whole public key")
+			return Key{}, 0, errors.New("the block that starts on this line is not a complete, valid public key")
 		}
 		return key, len(block), nil
 	}
-	return Key{}, 0, errors.New("the block that starts here has no END line; is it cut off?")
+	return Key{}, 0, errors.New("the block that starts on this line has no END line; the key may be cut off")
 }
 
-// parseRFC4716 reads what PuTTYgen and "ssh-keygen -e" write.
+// parseRFC4716 parses a key in the format that PuTTYgen and "ssh-keygen -e" write.
 func parseRFC4716(block []string) (Key, error) {
 	unfolded := strings.ReplaceAll(strings.Join(block[1:len(block)-1], "\n"), "\\\n", "")
 	var comment string
@@ -50,11 +50,11 @@ func parseRFC4716(block []string) (Key, error) {
 	return newKey(public, comment, nil), nil
 }
 
-// parsePEM reads what "ssh-keygen -e -m PKCS8" and "-m PEM" write.
+// parsePEM parses a key in the formats that "ssh-keygen -e -m PKCS8" and "-m PEM" write.
 func parsePEM(lines []string) (Key, error) {
 	block, _ := pem.Decode([]byte(strings.Join(lines, "\n")))
 	if block == nil {
-		return Key{}, errors.New("not PEM")
+		return Key{}, errors.New("invalid PEM block")
 	}
 	raw, err := x509.ParsePKIXPublicKey(block.Bytes)
 	if block.Type == "RSA PUBLIC KEY" {

@@ -90,7 +90,7 @@ var privateKey = regexp.MustCompile(`BEGIN [A-Z0-9 ]*PRIVATE KEY|^PuTTY-User-Key
 func Parse(file string) ([]Key, error) {
 	lines := strings.Split(file, "\n")
 	if i := slices.IndexFunc(lines, privateKey.MatchString); i >= 0 {
-		return nil, fmt.Errorf("line %d: this is a private key; give its public half, the .pub file", i+1)
+		return nil, fmt.Errorf("line %d: this is a private key; use the public key (the .pub file) instead", i+1)
 	}
 	var keys []Key
 	for i := 0; i < len(lines); {
@@ -110,7 +110,7 @@ func Parse(file string) ([]Key, error) {
 		i += used
 	}
 	if len(keys) == 0 {
-		return nil, errors.New("it holds no public key: it is empty, or all comments")
+		return nil, errors.New("no public key was found: the input is empty, or has only comments")
 	}
 	return keys, nil
 }
@@ -124,10 +124,10 @@ func parseNext(lines []string) (key Key, used int, err error) {
 	line = strings.NewReplacer("\u00a0", " ", "\u202f", " ").Replace(line)
 	public, comment, options, _, err := ssh.ParseAuthorizedKey([]byte(line))
 	if err != nil {
-		return Key{}, 0, errors.New("not a whole public key; is it cut off, or wrapped onto the next line?")
+		return Key{}, 0, errors.New("not a complete, valid public key; the key may be cut off, or wrapped onto the next line")
 	}
 	if !slices.Contains(strings.Fields(line), public.Type()) {
-		return Key{}, 0, fmt.Errorf("the key is of type %s, but the line does not say so", public.Type())
+		return Key{}, 0, fmt.Errorf("the key is of type %s, but the line names a different key type", public.Type())
 	}
 	if Abridge(comment) != comment {
 		return Key{}, 0, errors.New("there are two keys on this line; put a line break between them")
@@ -137,7 +137,7 @@ func parseNext(lines []string) (key Key, used int, err error) {
 			return Key{}, 0, errors.New("an option has a character that is not UTF-8; save the file as UTF-8")
 		}
 		if !knownOption.MatchString(option) {
-			return Key{}, 0, errors.New("the text before the key is not a list of options that sshd knows")
+			return Key{}, 0, errors.New("the text before the key is not a list of options that sshd accepts")
 		}
 	}
 	return newKey(public, comment, options), 1, nil
@@ -152,14 +152,14 @@ var knownOption = regexp.MustCompile(`(?i)^(restrict|cert-authority|` +
 // having access.
 func usable(key Key) error {
 	if _, ok := key.public.(*ssh.Certificate); ok {
-		return errors.New("this is a certificate; give the key itself, or its authority's key with the cert-authority option")
+		return errors.New("this is a certificate; use the plain public key, or the certificate authority's key with the cert-authority option")
 	}
 	if key.Type == "ssh-dss" {
-		return errors.New("OpenSSH no longer accepts DSA keys; make another with ssh-keygen -t ed25519")
+		return errors.New("OpenSSH no longer accepts DSA keys; create a new key with ssh-keygen -t ed25519")
 	}
 	if crypto, ok := key.public.(ssh.CryptoPublicKey); ok {
 		if k, ok := crypto.CryptoPublicKey().(*rsa.PublicKey); ok && k.N.BitLen() < 1024 {
-			return errors.New("OpenSSH does not accept RSA keys of under 1024 bits")
+			return errors.New("OpenSSH does not accept RSA keys shorter than 1024 bits")
 		}
 	}
 	return nil

@@ -57,14 +57,14 @@ func TestABadFileIsRefusedByLineAndNeverQuoted(t *testing.T) {
 		"":                             "no public key",
 		strings.TrimSpace(line) + line: "line 1: there are two keys",
 		"# nobody\n":                   "no public key",
-		line + line[:40]:               "line 2: not a whole public key",
+		line + line[:40]:               "line 2: not a complete, valid public key",
 		"host.example " + line:         "line 1: the text before the key",
 		"command=\"\xe9\" " + line:     "line 1: an option has a character that is not UTF-8",
 		"ssh-rsa " + blob:              "line 1",
 		"\x7fELF\x00\x00":              "not a text file",
 		line + "-----BEGIN OPENSSH PRIVATE KEY-----\nsecret\n": "line 2: this is a private key",
 		"PuTTY-User-Key-File-3: ssh-ed25519\nsecret\n":         "line 1: this is a private key",
-		"---- BEGIN SSH2 PUBLIC KEY ----\n" + blob:             "line 1: the block that starts here has no END",
+		"---- BEGIN SSH2 PUBLIC KEY ----\n" + blob:             "line 1: the block that starts on this line has no END",
 		strings.Repeat(line, MaxBytes/len(line)+1):             "limit of 256 KiB",
 	} {
 		if _, err := read(file); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
