@@ -75,7 +75,7 @@ func (a Applier) Preview(ctx context.Context, desired, live Object) (Change, err
 		c.dryRunFailed = true
 		if status, ok := errors.AsType[*apierrors.StatusError](err); ok && live == nil && apierrors.IsNotFound(err) {
 			if details := status.ErrStatus.Details; details == nil || details.Name == "" || apierrors.IsUnexpectedServerError(err) {
-				return c, fmt.Errorf("%s: this cluster does not serve %s; it is too old", c.Ref, desired.GetAPIVersion())
+				return c, fmt.Errorf("%s: this cluster does not serve %s; its Kubernetes version is too old", c.Ref, desired.GetAPIVersion())
 			}
 			return c, nil // the namespace, or a binding's role, has not been created yet
 		}

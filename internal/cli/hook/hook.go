@@ -32,7 +32,7 @@ type Runner struct {
 // "".
 func (r Runner) Plan(ctx context.Context, node *corev1.Node, program string) (programhook.Plan, error) {
 	if !rollout.Ready(node) {
-		return programhook.Plan{}, errors.New("it is NotReady: run this again once it is back")
+		return programhook.Plan{}, errors.New("the node is NotReady: run the command again once the node is Ready")
 	}
 	return r.run(ctx, node.Name, program, true)
 }
@@ -58,7 +58,7 @@ func (r Runner) run(ctx context.Context, node, program string, dryRun bool) (pla
 		return plan, err
 	}
 	if err := json.Unmarshal([]byte(answer), &plan); err != nil {
-		return plan, fmt.Errorf("the answer of the hook's pod cannot be read: %w", err)
+		return plan, fmt.Errorf("cannot parse the result from the hook's pod: %w", err)
 	}
 	if plan.Problem != "" {
 		return plan, errors.New(plan.Problem)

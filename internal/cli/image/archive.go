@@ -71,7 +71,7 @@ func Open(paths []string) (archives []*Archive, err error) {
 		}
 		for _, a := range found {
 			if i := slices.IndexFunc(archives, func(other *Archive) bool { return other.Architecture == a.Architecture }); i >= 0 {
-				return nil, fmt.Errorf("archives %s and %s are both for %s: give one", archives[i].Path, path, a.Architecture)
+				return nil, fmt.Errorf("archives %s and %s are both for %s: pass only one archive for each architecture", archives[i].Path, path, a.Architecture)
 			}
 			archives = append(archives, a)
 		}
@@ -92,9 +92,9 @@ func read(path string) (archives []*Archive, err error) {
 	case err != nil:
 		return nil, err
 	case !info.Mode().IsRegular():
-		return nil, errors.New("it is not a regular file")
+		return nil, errors.New("the path is not a regular file")
 	case info.Size() > MaxBytes:
-		return nil, fmt.Errorf("it is larger than the limit of %s", text.Bytes(MaxBytes))
+		return nil, fmt.Errorf("the file is larger than the limit of %s", text.Bytes(MaxBytes))
 	}
 	open := func() (io.ReadCloser, error) { return openUnpacked(path) }
 	images, err := readDocker(open)
@@ -131,14 +131,14 @@ type readCloser struct {
 	io.Closer
 }
 
-var errNotAnArchive = errors.New("it is cut off, unpacks to more than 1 GiB, or is neither a Docker nor an OCI archive")
+var errNotAnArchive = errors.New("the file is truncated, unpacks to more than 1 GiB, or is neither a Docker nor an OCI archive")
 
 func readDocker(open tarball.Opener) ([]taggedImage, error) {
 	manifest, err := tarball.LoadManifest(open)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errNotAnArchive, err)
 	} else if len(manifest) != 1 || len(manifest[0].RepoTags) == 0 {
-		return nil, errors.New("it must hold one image, with a tag")
+		return nil, errors.New("the archive must hold one image, with a tag")
 	}
 	image, err := tarball.Image(open, nil)
 	return []taggedImage{{image, manifest[0].RepoTags[0]}}, err
@@ -154,10 +154,10 @@ func newArchive(path string, image taggedImage) (*Archive, error) {
 	if err := cmp.Or(configErr, idErr); err != nil {
 		return nil, err
 	} else if config.OS != "linux" {
-		return nil, fmt.Errorf("its image is for %q, not linux", config.OS)
+		return nil, fmt.Errorf("the image is for %q, not linux", config.OS)
 	}
 	if err := checkLayers(image, config.RootFS.DiffIDs); err != nil {
-		return nil, fmt.Errorf("it is damaged: %w", err)
+		return nil, fmt.Errorf("the image is damaged: %w", err)
 	}
 	a := &Archive{Path: path, Tag: tag.String(), ID: id.String(), Architecture: config.Architecture, image: image.Image}
 	if a.tag, err = name.NewTag(a.Tag); err != nil {

@@ -37,11 +37,11 @@ func TestABadArchiveIsRefusedByName(t *testing.T) {
 	flipped := bytes.Clone(good)
 	flipped[len(flipped)/2] ^= 1
 	for want, files := range map[string][][]byte{
-		"it is cut off":       {good[:len(good)/2]},
-		"it is damaged":       {flipped},
-		"must hold one image": {dockerArchive(t, "linux", "arm64", "a:1", "b:1")},
-		`is for "windows"`:    {dockerArchive(t, "windows", "amd64", "a:1")},
-		"are both for arm64":  {good, good},
+		"the file is truncated": {good[:len(good)/2]},
+		"the image is damaged":  {flipped},
+		"must hold one image":   {dockerArchive(t, "linux", "arm64", "a:1", "b:1")},
+		`is for "windows"`:      {dockerArchive(t, "windows", "amd64", "a:1")},
+		"are both for arm64":    {good, good},
 	} {
 		var paths []string
 		for _, file := range files {

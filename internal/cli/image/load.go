@@ -69,15 +69,15 @@ func newTarget(node *corev1.Node, archives []*Archive, borrow string) Target {
 	}
 	switch {
 	case !rollout.Ready(node):
-		t.Problem = errors.New("it is NotReady: run this again once it is back")
+		t.Problem = errors.New("the node is NotReady: run the command again once the node is Ready")
 	case t.Archive == nil || info.OperatingSystem != "linux":
 		t.Problem = fmt.Errorf("there is no image for %s/%s: pass one with --archive", info.OperatingSystem, info.Architecture)
 	case t.runtime != "containerd" && t.runtime != "cri-o":
-		t.Problem = fmt.Errorf("its runtime %q is neither containerd nor CRI-O: use kubectl monok8s image push", t.runtime)
+		t.Problem = fmt.Errorf("the node's container runtime %q is neither containerd nor CRI-O: use kubectl monok8s image push", t.runtime)
 	case t.Borrowed == "":
-		t.Problem = errors.New("it lists no pause image for the privileged loading pod to run in: name an image that you trust with --borrow")
+		t.Problem = errors.New("the node lists no pause image for the privileged loading pod to run in: name an image that you trust with --borrow")
 	case t.runtime == "cri-o":
-		t.Caveat = "CRI-O may collect the image while no pod uses it: add it to pinned_images in crio.conf"
+		t.Caveat = "CRI-O may garbage-collect the image while no pod uses it: add the image to pinned_images in crio.conf"
 	}
 	return t
 }
@@ -91,9 +91,9 @@ func (l Loader) Load(ctx context.Context, t Target, progress func(state string))
 	if sent, err = l.send(ctx, t, progress); err != nil {
 		return sent, err
 	}
-	progress("checking that it starts")
-	if err := nodejob.Run(ctx, l.Client, "a pod from the image", newCheck(l.Namespace, t)); err != nil && t.runtime == "cri-o" {
-		return sent, fmt.Errorf("%w; CRI-O takes an archive only through a podman that shares its store, so use kubectl monok8s image push", err)
+	progress("checking that the image starts")
+	if err := nodejob.Run(ctx, l.Client, "the pod that tests the image", newCheck(l.Namespace, t)); err != nil && t.runtime == "cri-o" {
+		return sent, fmt.Errorf("%w; loading an archive into CRI-O needs a podman that shares CRI-O's image store, so use kubectl monok8s image push", err)
 	} else if err != nil || t.managed {
 		return sent, err
 	}
@@ -106,7 +106,7 @@ func (l Loader) send(ctx context.Context, t Target, progress func(state string))
 	runner := nodejob.Runner{
 		Client: l.Client, What: "the loading pod",
 		Ready:  func(_ context.Context, running *corev1.Pod) (bool, error) { pod = running; return true, nil },
-		Report: func(ready.State) { progress("starting its pod") },
+		Report: func(ready.State) { progress("starting the loading pod") },
 	}
 	stop, err := runner.Start(ctx, newJob(l.Namespace, t, true))
 	if stuck, ok := errors.AsType[*ready.Error](err); ok && stuck.Cause.Reason == ready.FailedMount {
@@ -159,7 +159,7 @@ func (l Loader) stream(ctx context.Context, pod *corev1.Pod, archive *Archive, p
 	case err != nil:
 		return sent, fmt.Errorf("attaching to pod %s: %w", pod.Name, err)
 	}
-	return sent, errors.New(cmp.Or(text.Clip(strings.TrimSpace(stderr.String()), 1024), "the connection broke: run this again"))
+	return sent, errors.New(cmp.Or(text.Clip(strings.TrimSpace(stderr.String()), 1024), "the connection broke during the transfer: run the command again"))
 }
 
 // copyInTenths copies a stream in blocks. Before each block, it calls reached with the number of tenths of size copied so far. After each

@@ -56,7 +56,7 @@ func readOCI(open tarball.Opener, notOCI error) (images []taggedImage, err error
 		}
 	}
 	if err == nil && (len(images) == 0 || images[0].tag == "") {
-		err = errors.New("it must hold a Linux image, with a tag")
+		err = errors.New("the archive must hold a Linux image, with a tag")
 	}
 	return images, err
 }

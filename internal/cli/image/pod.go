@@ -54,7 +54,7 @@ func borrowable(node *corev1.Node) string {
 func newJob(namespace string, t Target, mountLib64 bool) *batchv1.Job {
 	container := corev1.Container{
 		Command: []string{"nsenter", "-t", "1", "-m", "--", "/bin/sh", "-c", podspec.Literal(loadScript), "load", t.runtime, t.Archive.Tag, t.Archive.ID},
-		// Flatcar keeps programs in /opt/bin.
+		// PATH includes /opt/bin, because Flatcar Linux keeps programs there.
 		Env:             []corev1.EnvVar{{Name: "PATH", Value: "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin"}, {Name: "LD_PRELOAD"}, {Name: "LD_LIBRARY_PATH"}, {Name: "BASH_ENV"}},
 		WorkingDir:      "/",
 		Stdin:           true,

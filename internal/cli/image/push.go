@@ -23,7 +23,7 @@ func Push(ctx context.Context, ref string, archives []*Archive, progress func(se
 	// Validation is strict, so that a typo cannot publish the image on Docker Hub, which is the default registry.
 	tag, err := name.NewTag(ref, name.StrictValidation)
 	if err != nil {
-		return "", fmt.Errorf("%q is not a registry, a repository and a tag, such as registry.example/monok8s:v1", ref)
+		return "", fmt.Errorf("%q must include a registry, a repository and a tag, such as registry.example/monok8s:v1", ref)
 	}
 	index := mutate.IndexMediaType(empty.Index, types.DockerManifestList)
 	for _, a := range archives {

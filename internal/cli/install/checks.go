@@ -32,10 +32,11 @@ func (s *liveState) checkVersion() error {
 // checkNamespace fails if the namespace is terminating, or if monok8s is already installed in another namespace.
 func (s *liveState) checkNamespace(components []string) error {
 	if ns := s.live[s.ref("Namespace", s.Namespace)]; ns != nil && ns.GetDeletionTimestamp() != nil {
-		return fmt.Errorf("namespace %s is terminating: wait until it is gone, then run this again", s.Namespace)
+		return fmt.Errorf("namespace %s is terminating: wait until it is gone, then run the command again", s.Namespace)
 	}
 	if home := s.otherInstallNamespace(components); home != "" {
-		return fmt.Errorf("monok8s is already installed in namespace %s, and a cluster has one install: pass --namespace %[1]s, or uninstall there first", home)
+		return fmt.Errorf("monok8s is already installed in namespace %s, and a cluster can have only one install: "+
+			"pass --namespace %[1]s, or uninstall from that namespace first", home)
 	}
 	return nil
 }
@@ -66,7 +67,7 @@ func (s *liveState) otherInstallNamespace(components []string) string {
 func (p *Plan) checkWorkloads() {
 	s := p.state
 	if s.nodes == nil {
-		p.Warnings = append(p.Warnings, "you may not list nodes, so node selectors were not checked")
+		p.Warnings = append(p.Warnings, "you lack permission to list nodes, so node selectors were not checked")
 	}
 	for _, name := range p.Components {
 		i := slices.IndexFunc(p.Changes, func(c apply.Change) bool { return c.Ref == s.workloadRef(name) })
@@ -97,11 +98,11 @@ func (s *liveState) checkNodes(name string, selector labels.Set, pinned []string
 	if selector.Has(component.ManagedNodeLabel) && name == component.Controller {
 		other = "pass --image to run on any node"
 	} else if selector.Has(component.ManagedNodeLabel) && name == component.SSHD {
-		other = "pick one with --sshd-node"
+		other = "choose a node with --sshd-node"
 	}
-	first := fmt.Sprintf("label one (kubectl label node NODE %s)", strings.ReplaceAll(selector.String(), ",", " "))
+	first := fmt.Sprintf("label a node (kubectl label node NODE %s)", strings.ReplaceAll(selector.String(), ",", " "))
 	if len(selector) == 1 && selector.Has(component.ManagedNodeLabel) {
-		first = "run kubectl monok8s image load, or if the image is there, " + first
+		first = "run kubectl monok8s image load, or if a node already has the image, " + first
 	}
 	return fmt.Errorf("no node matches the node selector of %s, %s: %s, or %s", name, selector, first, other)
 }
@@ -123,7 +124,7 @@ func (p *Plan) checkCRDs(name string) error {
 		if live := p.state.live[ref]; live == nil && !slices.Contains(p.state.forbidden, ref) {
 			return fmt.Errorf("%s needs %s, which is missing: install the controller without --skip-crds", name, ref)
 		} else if live != nil && !component.OurCRD(live.GetLabels()) {
-			return fmt.Errorf("%s cannot become ready while %s is not ours: replace that CRD, or pass --wait=false", name, ref)
+			return fmt.Errorf("%s cannot become ready while %s belongs to another program: replace that CRD, or pass --wait=false", name, ref)
 		}
 	}
 	return nil
@@ -141,7 +142,7 @@ func (p *Plan) Conflicts() error {
 	if b.Len() == 0 {
 		return nil
 	}
-	return fmt.Errorf("conflict with changes made by others:%s\nPass --force-conflicts to install to take these fields back", b.String())
+	return fmt.Errorf("conflict with changes made by others:%s\nTo overwrite these fields, run install with --force-conflicts", b.String())
 }
 
 // Check returns an error that joins every reason not to start the install, or nil if there is no such reason.

@@ -13,7 +13,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-var errRaced = errors.New("another install changed the settings at the same time, and its settings were kept: see kubectl monok8s diff, and then run this again")
+var errRaced = errors.New("another install changed the settings at the same time, and its settings were kept: " +
+	"see kubectl monok8s diff, and then run the command again")
 
 // Install carries out a plan that has passed Check. It calls done after each change is made.
 func (p *Plan) Install(ctx context.Context, done func(apply.Change)) error {
@@ -22,7 +23,7 @@ func (p *Plan) Install(ctx context.Context, done func(apply.Change)) error {
 		return err
 	}
 	if err != nil && !apierrors.IsConflict(err) {
-		return fmt.Errorf("%w\nThe install is unfinished: run it again to finish it", err)
+		return fmt.Errorf("%w\nThe install is unfinished: run the same command again to finish it", err)
 	}
 	if convergeErr := p.converge(ctx, done); convergeErr != nil {
 		return convergeErr
@@ -44,7 +45,7 @@ func (p *Plan) converge(ctx context.Context, done func(apply.Change)) error {
 		}
 		again, err := p.state.plan(ctx, Request{Components: installed}, made)
 		if err != nil {
-			return fmt.Errorf("checking the result: %w", err)
+			return fmt.Errorf("checking the result of the install: %w", err)
 		}
 		if !equality.Semantic.DeepEqual(again.Settings, p.Settings) {
 			outcome = errRaced

@@ -164,7 +164,7 @@ func (s *liveState) installed(name string) bool {
 func (s *liveState) unrecorded(name string) error {
 	ref := s.workloadRef(name)
 	if live := s.live[ref]; live != nil && component.Ours(live.GetLabels()) && !s.installed(name) && s.unreadable([]kube.Ref{s.recordRef(name)}) == nil {
-		return fmt.Errorf("%s exists, but its record %s is gone: install %s again to get it back", ref, s.recordRef(name), name)
+		return fmt.Errorf("%s exists, but its settings record %s is gone: install %s again to recreate the record", ref, s.recordRef(name), name)
 	}
 	return nil
 }

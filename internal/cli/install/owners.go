@@ -81,12 +81,13 @@ func (s *liveState) checkOwners(desired []apply.Object) error {
 		switch live := s.live[ref]; {
 		case live == nil:
 		case ref.Kind == kube.CRD && !component.OurCRD(live.GetLabels()):
-			errs = append(errs, fmt.Errorf("%s is not ours, and another schema would drop fields of its stored objects: "+
-				"pass --skip-crds to leave it alone (the controller is not ready until the CRD is ours)", ref))
+			errs = append(errs, fmt.Errorf("%s belongs to another program, and replacing its schema would drop fields of its stored objects: "+
+				"pass --skip-crds to leave the CRD unchanged (the controller will not be ready until this plugin's CRD is installed)", ref))
 		case live.GetDeletionTimestamp() != nil && ref.Kind != "Namespace":
 			errs = append(errs, fmt.Errorf("%s is being deleted: wait until it is gone", ref))
 		case !component.Ours(live.GetLabels()) && deployer(live) == "":
-			errs = append(errs, fmt.Errorf("%s exists without our labels, so it is not ours to change: remove it, or use another --namespace", ref))
+			errs = append(errs, fmt.Errorf("%s exists without this plugin's labels, so the plugin will not change it: "+
+				"remove the object, or use another --namespace", ref))
 		}
 	}
 	return errors.Join(errs...)
@@ -104,10 +105,10 @@ func (p *Plan) noteDeployers() {
 		}
 	}
 	for _, tool := range slices.Sorted(maps.Keys(same)) {
-		p.Warnings = append(p.Warnings, fmt.Sprintf("managed by %s, and left to it: %s", tool, text.List(same[tool])))
+		p.Warnings = append(p.Warnings, fmt.Sprintf("these objects are managed by %s, so the plugin leaves them unchanged: %s", tool, text.List(same[tool])))
 	}
 	for _, tool := range slices.Sorted(maps.Keys(different)) {
-		p.Blockers = append(p.Blockers, fmt.Errorf("%s manages %s, so the change is left to it: give it the output of render",
+		p.Blockers = append(p.Blockers, fmt.Errorf("%s manages %s, so the plugin will not make the change: deploy the output of kubectl monok8s render with %[1]s",
 			tool, text.List(different[tool])))
 	}
 }

@@ -83,7 +83,8 @@ func (s *liveState) compareWith(ctx context.Context, r Request, made []kube.Ref)
 	p.checkWorkloads()
 	for _, name := range component.All() {
 		if r.File != nil && len(r.Components) == 0 && s.installed(name) && !slices.Contains(p.Components, name) {
-			p.Warnings = append(p.Warnings, fmt.Sprintf("%s is installed and is not in the file, so it keeps running: to remove it, run kubectl monok8s uninstall %[1]s", name))
+			p.Warnings = append(p.Warnings, fmt.Sprintf("%s is installed but is not in the settings file, and will keep running: "+
+				"to remove it, run kubectl monok8s uninstall %[1]s", name))
 		}
 	}
 	return p, nil
@@ -107,7 +108,7 @@ func (p *Plan) render(r Request) (desired []apply.Object, listed []kube.Ref, err
 			return nil, nil, err
 		}
 		if version.Older(version.String(), old.Version) && !r.AllowDowngrade {
-			return nil, nil, fmt.Errorf("%s was installed by plugin %s, and this is the older %s: upgrade the plugin, or pass --allow-downgrade",
+			return nil, nil, fmt.Errorf("%s was installed by plugin %s, which is newer than this plugin (%s): upgrade the plugin, or pass --allow-downgrade",
 				name, old.Version, version.String())
 		}
 		secret, err := p.resolveSettings(r, name, old.Settings)
@@ -168,7 +169,7 @@ func (p *Plan) compare(ctx context.Context, desired []apply.Object, unreadable [
 	}
 	for i, err := range errs {
 		if apierrors.IsInvalid(err) && p.Changes[i].Live != nil {
-			errs[i] = fmt.Errorf("%w\nNothing was changed. If the field is immutable, delete %s yourself and run this again", err, p.Changes[i].Ref)
+			errs[i] = fmt.Errorf("%w\nNothing was changed. If the field is immutable, delete %s yourself and run the command again", err, p.Changes[i].Ref)
 		}
 	}
 	p.noteDeployers()
@@ -191,9 +192,9 @@ func (p *Plan) removals(refs []kube.Ref) (changes []apply.Change) {
 		switch live := p.state.live[ref]; {
 		case live == nil:
 		case deployer(live) != "":
-			p.Warnings = append(p.Warnings, fmt.Sprintf("%s is managed by %s, and is left to it", ref, deployer(live)))
+			p.Warnings = append(p.Warnings, fmt.Sprintf("%s is managed by %s, so the plugin does not delete it", ref, deployer(live)))
 		case !component.Ours(live.GetLabels()):
-			p.Warnings = append(p.Warnings, fmt.Sprintf("%s does not have our labels, and is left alone", ref))
+			p.Warnings = append(p.Warnings, fmt.Sprintf("%s does not have this plugin's labels, and is left alone", ref))
 		default:
 			changes = append(changes, apply.Removal(live))
 		}

@@ -84,7 +84,7 @@ func (r Request) cover(installed func(string) bool) ([]string, error) {
 	})
 	for _, edit := range r.Edits {
 		if !slices.ContainsFunc(edit.Components, func(name string) bool { return slices.Contains(covered, name) }) {
-			return nil, fmt.Errorf("--%s is a setting of %s, and this run covers only %s: name %s, or drop the flag",
+			return nil, fmt.Errorf("--%s is a setting of %s, but this command covers only %s: add %s as an argument, or drop the flag",
 				edit.Flag, strings.Join(edit.Components, " and "), strings.Join(covered, " and "), edit.Components[0])
 		}
 	}

@@ -24,7 +24,7 @@ type rollouts struct {
 	cordoned []string
 }
 
-// readRollouts reads the state of all rollouts. It finds no objects if the CRDs are missing or are not ours.
+// readRollouts reads the state of all rollouts. It finds no objects if the CRDs are missing or belong to another program.
 func (s *liveState) readRollouts(ctx context.Context) (*rollouts, error) {
 	r := &rollouts{}
 	if s.nodes != nil {
@@ -65,10 +65,10 @@ func (p *Plan) checkRollouts(ctx context.Context, force bool) ([]kube.Permission
 	for _, u := range r.upgrades.Items {
 		switch {
 		case rollout.Queued(&u):
-			p.Warnings = append(p.Warnings, fmt.Sprintf("this aborts the queued rollout %s, which would otherwise start after the next install", u.Name))
+			p.Warnings = append(p.Warnings, fmt.Sprintf("uninstalling aborts the queued rollout %s, which would otherwise start after the next install", u.Name))
 		case !u.Status.Underway():
 		case force:
-			p.Warnings = append(p.Warnings, fmt.Sprintf("this aborts rollout %s, and lifts its cordons", u.Name))
+			p.Warnings = append(p.Warnings, fmt.Sprintf("uninstalling aborts rollout %s, and uncordons the nodes that the rollout cordoned", u.Name))
 		case u.Status.Phase == v1alpha1.UpgradeFailed:
 			return nil, fmt.Errorf("rollout %s is halted, but has not ended: run upgrade abort, or pass --force", u.Name)
 		default:
@@ -82,7 +82,7 @@ func (p *Plan) checkRollouts(ctx context.Context, force bool) ([]kube.Permission
 		}
 	}
 	if len(rebooting) > 0 && !force {
-		return nil, fmt.Errorf("an upgrade has %s rebooting or on trial: let it finish, or pass --force", text.List(rebooting))
+		return nil, fmt.Errorf("an upgrade still has nodes that are rebooting or on trial (%s): let the upgrade finish, or pass --force", text.List(rebooting))
 	} else if len(rebooting) > 0 {
 		p.Warnings = append(p.Warnings, fmt.Sprintf("the new image will not be confirmed on %s: each such node reboots into its old image at its deadline, without a drain", text.List(rebooting)))
 	}

@@ -153,7 +153,7 @@ func (p *Plan) Uninstall(ctx context.Context, done func(apply.Change)) error {
 	for _, c := range p.Changes[removed:] {
 		remaining = append(remaining, c.String())
 	}
-	return errors.Join(err, fmt.Errorf("these remain, until uninstall is run again: %s", text.List(remaining)))
+	return errors.Join(err, fmt.Errorf("these objects were not removed (run uninstall again to remove them): %s", text.List(remaining)))
 }
 
 func (p *Plan) unlabel(ctx context.Context) error {

@@ -99,13 +99,13 @@ func (c Copy) run(ctx context.Context, in io.Reader, out io.Writer, verb, path, 
 	case err != nil || ctx.Err() != nil:
 		return cmp.Or(ctx.Err(), err)
 	case code == sshFailed:
-		return fmt.Errorf("the connection to %s broke, so the copy is not done: %s", c.Node, why)
+		return fmt.Errorf("the connection to %s broke, so the copy did not finish: %s", c.Node, why)
 	case code != 0 && stderr.isFromAnotherBuild():
-		return fmt.Errorf("the sshd pod on %s runs another build than this plugin: run kubectl monok8s install, or pass --temporary and --image", c.Node)
+		return fmt.Errorf("the sshd pod on %s runs a different build from this plugin: run kubectl monok8s install, or pass --temporary and --image", c.Node)
 	case code != 0:
 		return fmt.Errorf("%s: %s", c.Node, cmp.Or(why, fmt.Sprint("exit code ", code)))
 	case !stderr.done:
-		return fmt.Errorf("%s did not run the copy, as happens with a key that has a forced command", c.Node)
+		return fmt.Errorf("%s did not run the copy: check whether your SSH key has a forced command (command= in its authorized_keys line)", c.Node)
 	}
 	return nil
 }

@@ -29,7 +29,7 @@ const (
 )
 
 // ErrIgnored says that the node's kubelet has not acknowledged the pod.
-var ErrIgnored = errors.New("its kubelet does not start new pods")
+var ErrIgnored = errors.New("the node's kubelet does not start new pods")
 
 // Runner starts Jobs that each run a single pod.
 type Runner struct {
@@ -84,7 +84,7 @@ func Run(ctx context.Context, c *kube.Client, what string, job *batchv1.Job) err
 
 func (r Runner) start(ctx context.Context, job *batchv1.Job) (stop func(), err error) {
 	if err := r.Client.Create(ctx, job); err != nil {
-		return func() {}, fmt.Errorf("making the temporary pod: %w", err)
+		return func() {}, fmt.Errorf("creating the Job for the temporary pod: %w", err)
 	}
 	stop = func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
@@ -92,7 +92,7 @@ func (r Runner) start(ctx context.Context, job *batchv1.Job) (stop func(), err e
 		_ = r.Client.Delete(ctx, job, client.PropagationPolicy(metav1.DeletePropagationBackground))
 	}
 	timeout := startTimeout
-	if seconds := job.Spec.ActiveDeadlineSeconds; seconds != nil { // a slow image pull also counts towards the Job's deadline
+	if seconds := job.Spec.ActiveDeadlineSeconds; seconds != nil { // a slow image pull also counts toward the Job's deadline
 		timeout = min(timeout, time.Duration(*seconds)*time.Second)
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
@@ -110,7 +110,7 @@ func (r Runner) look(ctx context.Context, job *batchv1.Job, waited time.Duration
 		return ready.State{}, err
 	}
 	if len(pods.Items) == 0 {
-		return ready.State{Progress: "waiting for its pod", Cause: ready.Refusal(ctx, r.Client, job)}, nil
+		return ready.State{Progress: "waiting for the pod to be created", Cause: ready.Refusal(ctx, r.Client, job)}, nil
 	}
 	pod := &pods.Items[0]
 	switch {

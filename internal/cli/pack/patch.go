@@ -24,7 +24,7 @@ func checkOldImages(paths []string) error {
 		if info, err := os.Stat(path); err != nil {
 			return fmt.Errorf("--from %s: %w", path, errors.Unwrap(err))
 		} else if !info.Mode().IsRegular() {
-			return fmt.Errorf("--from %s is not a regular file, and must be read more than once", path)
+			return fmt.Errorf("--from %s is not a regular file: a regular file is needed because the image is read more than once", path)
 		}
 		for _, earlier := range paths[:i] {
 			if sameFile(earlier, path) {
@@ -44,7 +44,7 @@ func (r Request) writePatch(ctx context.Context, old string, packed *io.SectionR
 	}
 	checksum := checksumOf(old)
 	if checksum == "" {
-		return patch, nil, errors.New("it cannot be read")
+		return patch, nil, errors.New("the file cannot be read")
 	}
 	// The file name is derived from the checksums of both images. If either image changes, so does the name, and an HTTP cache cannot
 	// serve a stale patch.

@@ -17,9 +17,9 @@ import (
 )
 
 const (
-	// proxyTimeout limits a query through the API server's pod proxy. It is short, because a port-forward is tried next. lastRouteTimeout
-	// limits a query through a port-forward or to a URL. It is longer, because nothing else is tried afterward.
-	proxyTimeout     = 4 * time.Second
+	// proxyTimeout limits a query through the API server's pod proxy. It is short, because a port-forward is tried next.
+	proxyTimeout = 4 * time.Second
+	// lastRouteTimeout limits a query through a port-forward or to a URL. It is longer, because nothing else is tried afterward.
 	lastRouteTimeout = 15 * time.Second
 	maxBodyBytes     = 64 << 10
 )
@@ -79,7 +79,7 @@ func ParseURL(address string) (*url.URL, error) {
 	}
 	u, err := url.Parse(address)
 	if err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https") {
-		return nil, errors.New("it is not an address such as http://127.0.0.1:8080")
+		return nil, errors.New("expected an address such as http://127.0.0.1:8080")
 	}
 	for _, suffix := range []string{"/", component.LivenessPath, component.ReadinessPath} {
 		u.Path = strings.TrimSuffix(u.Path, suffix)

@@ -55,7 +55,7 @@ func borrowToken(ctx context.Context, c *kube.Client, namespace, account string)
 func getFromControlPort(ctx context.Context, c *kube.Client, pod *corev1.Pod, token, path string) (_ []byte, err error) {
 	port, declared := portOf(pod, component.ControlPortName)
 	if !declared {
-		return nil, errors.New("it has no control port: run kubectl monok8s install")
+		return nil, errors.New("the pod has no control port: run kubectl monok8s install")
 	}
 	conn, err := portforward.Dial(ctx, c, pod, port)
 	if err != nil {
@@ -89,7 +89,7 @@ func getFromControlPort(ctx context.Context, c *kube.Client, pod *corev1.Pod, to
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("it answers HTTP %d: see kubectl monok8s status", response.StatusCode)
+		return nil, fmt.Errorf("the pod answers HTTP %d: see kubectl monok8s status", response.StatusCode)
 	}
 	return io.ReadAll(http.MaxBytesReader(nil, response.Body, maxControlBytes))
 }

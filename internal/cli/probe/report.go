@@ -41,7 +41,7 @@ type Target struct {
 	// Via is "proxy", "port-forward" or "url".
 	Via     string  `json:"via,omitempty"`
 	Verdict Verdict `json:"verdict"`
-	// Message says why the target could not be asked.
+	// Message says why the target could not be queried.
 	Message string  `json:"message,omitempty"`
 	Checks  []Check `json:"checks"`
 }

@@ -75,7 +75,7 @@ func containerCause(status corev1.ContainerStatus) Cause {
 	if waiting := status.State.Waiting; waiting != nil {
 		switch waiting.Reason {
 		case "ErrImageNeverPull":
-			return because("has no image %s: run kubectl monok8s image load, or name another with --image", status.Image)
+			return because("cannot start, because the node has no image %s: run kubectl monok8s image load, or name another image with --image", status.Image)
 		case "ErrImagePull", "ImagePullBackOff", "InvalidImageName":
 			return because("cannot pull image %s (%s): %s; check --image and --image-pull-secret, or see kubectl monok8s image --help", status.Image, waiting.Reason, waiting.Message)
 		case "CreateContainerConfigError", "CreateContainerError":
@@ -93,7 +93,7 @@ func containerCause(status corev1.ContainerStatus) Cause {
 
 // Refusal returns the reason why a ReplicaSet, DaemonSet or Job cannot create its pods, or the zero Cause.
 func Refusal(ctx context.Context, c *kube.Client, owner client.Object) Cause {
-	const refused = "the cluster refuses its pod: "
+	const refused = "the cluster refuses to create the pod: "
 	set, ok := owner.(*appsv1.ReplicaSet)
 	if !ok {
 		return lastWarning(ctx, c, owner, refused, FailedCreate)

@@ -33,7 +33,7 @@ func tolerationAdvice(ctx context.Context, c *kube.Client, pod *corev1.Pod) stri
 			// ends.
 			if taint.Effect != corev1.TaintEffectPreferNoSchedule && !strings.HasPrefix(taint.Key, "node.kubernetes.io/") &&
 				!schedulinghelpers.TolerationsTolerateTaint(logr.Discard(), pod.Spec.Tolerations, &taint, false) {
-				return fmt.Sprintf(" To run it on %s, pass --toleration %s", node.Name, taint.ToString())
+				return fmt.Sprintf(" To run the pod on %s, pass --toleration %s", node.Name, taint.ToString())
 			}
 		}
 	}

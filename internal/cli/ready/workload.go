@@ -82,14 +82,15 @@ func Workload(ctx context.Context, c *kube.Client, ref kube.Ref, selector map[st
 		}
 	}
 	if r.complete && r.want == 0 {
-		return State{Progress: "0 of 0 pods ready", Cause: because("it has no pods: no node matches its node selector, or it is scaled to 0")}, nil
+		return State{Progress: "0 of 0 pods ready", Cause: because("the workload has no pods: no node matches its node selector, or it is scaled to 0")}, nil
 	}
 	state.Done = r.complete && up >= r.want && len(state.Lingering) == 0
 	state.Ready, state.Desired, state.Progress = up, r.want, fmt.Sprintf("%d of %d pods ready", up, r.want)
 	behind = slices.Compact(slices.Sorted(slices.Values(behind)))
 	switch {
 	case r.perNode && int(up)+len(behind) >= int(r.want) && allDown(ctx, c, behind):
-		state.Unready, state.Cause = nil, Cause{Reason: NodeNotReady, Message: fmt.Sprintf("%s, and the rest follow when these NotReady nodes are back: %s", state.Progress, text.List(behind))}
+		state.Unready, state.Cause = nil, Cause{Reason: NodeNotReady, Message: fmt.Sprintf(
+			"%s; the remaining pods will start when these NotReady nodes are back: %s", state.Progress, text.List(behind))}
 	case len(state.Lingering) > 0:
 		state.Progress += fmt.Sprintf(", old pods still to stop: %d", len(state.Lingering))
 	case !state.Cause.Known() && made < r.want && r.podOwner != nil:

@@ -98,7 +98,8 @@ func (t *Target) run(ctx context.Context, shell Runner, s Session) (int, error) 
 	case !ok || !exit.Exited():
 		return 0, err
 	case exit.ExitCode() == 255 && t.Standing() && notLoggedIn != nil:
-		return 0, fmt.Errorf("ssh could not log in on %s. If the sshd took none of your keys, pass -i with one that kubectl monok8s status lists, or --temporary", t.node.Name)
+		return 0, fmt.Errorf("ssh could not log in on %s. "+
+			"If sshd accepted none of your keys, pass -i with a key that kubectl monok8s status lists, or pass --temporary", t.node.Name)
 	default:
 		return exit.ExitCode(), nil
 	}

@@ -126,7 +126,7 @@ func (t *Target) pin(ctx context.Context) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, kubeletTimeout)
 	defer cancel()
 	if t.hostKey, err = t.readHostKey(ctx, t.pod); err == nil && t.hostKey == "" {
-		return fmt.Errorf("pod %s has no host key in its log, which may just have been rotated: try again in 10 minutes, or delete the pod", t.pod.Name)
+		return fmt.Errorf("pod %s has no host key in its log, perhaps because the log was just rotated: try again in 10 minutes, or delete the pod", t.pod.Name)
 	}
 	return t.explain(err)
 }

@@ -18,7 +18,7 @@ func advise(w rollout.World, u *v1alpha1.OSUpgrade, v View) []Advice {
 	verb := func(verb string) string { return "kubectl monok8s upgrade " + verb + " " + u.Name }
 	giveUp := Advice{"To end the rollout, and leave each node as it is", verb("abort")}
 	if v.Action == v1alpha1.ActionUpgrade && v.Started && len(w.MovedBy(u)) > 0 {
-		giveUp = Advice{"To end the rollout, and take the upgraded nodes back", verb("rollback")}
+		giveUp = Advice{"To end the rollout, and roll back the upgraded nodes", verb("rollback")}
 	}
 	switch {
 	case v.CanaryPassed:
@@ -39,12 +39,13 @@ func advise(w rollout.World, u *v1alpha1.OSUpgrade, v View) []Advice {
 	retry := func(purpose string) Advice { return Advice{purpose, verb("retry")} }
 	switch state := p.CurrentState(); {
 	case p.CurrentPhase() == v1alpha1.NodeRolledBack && p.Spec.GoBack.IsDrill():
-		return []Advice{{"A bad image might not fall back on this board. End the drill, and fix the deadline", verb("abort")}, report}
+		return []Advice{{"This board might not fall back from a bad image, so fix the deadline that should have rebooted it. " +
+			"To end the drill", verb("abort")}, report}
 	case p.CurrentPhase() == v1alpha1.NodeRolledBack:
-		report.Purpose = "To collect the logs that the node has kept of the failed boot"
-		return []Advice{report, giveUp, retry("If the image was not the cause, as after a power cut")}
+		report.Purpose = "To collect the logs that the node saved from the failed boot"
+		return []Advice{report, giveUp, retry("If the image was not the cause (for example, after a power cut)")}
 	case state == v1alpha1.AgentRebooting || state == v1alpha1.AgentTrial:
-		return []Advice{retry("Have the node's power cycled, which boots its old image. Once it is back"), skip, giveUp}
+		return []Advice{retry("Power-cycle the node, so that it boots its old image. Once the node is back"), skip, giveUp}
 	case rollout.HasRebooted(p) && state != v1alpha1.AgentFailed && state != v1alpha1.AgentStaged:
 		return []Advice{giveUp, report, retry("If the node and its pods have recovered")}
 	case failedInDrain(p):

@@ -28,14 +28,14 @@ func (c Client) drainBlockers(ctx context.Context, nodes []string, options v1alp
 		}
 		for _, pod := range slices.DeleteFunc(pods, managedByOperator) {
 			if j := slices.IndexFunc(budgets.Items, func(b policyv1.PodDisruptionBudget) bool { return forbids(&b, &pod) }); j >= 0 {
-				blockers[i] = append(blockers[i], fmt.Sprintf("node %s cannot be drained yet: the disruption budget %s does not let pod %s/%s go",
+				blockers[i] = append(blockers[i], fmt.Sprintf("node %s cannot be drained yet: the disruption budget %s does not allow the eviction of pod %s/%s",
 					node, budgets.Items[j].Name, pod.Namespace, pod.Name))
 			}
 		}
 		return nil
 	})
 	if err := cmp.Or(append(errs, budgetsErr)...); err != nil {
-		blockers = append(blockers, []string{fmt.Sprintf("not every pod that would block a drain could be found: %v", err)})
+		blockers = append(blockers, []string{fmt.Sprintf("cannot finish checking for pods that would block a drain: %v", err)})
 	}
 	return slices.Concat(blockers...)
 }

@@ -110,18 +110,18 @@ func (in inventory) node(name string, action v1alpha1.Action) Node {
 	agentReady, hasAgent := in.agents[name]
 	switch upgradable := running.Upgradable(); {
 	case !n.Managed:
-		n.Reason = fmt.Sprintf("it lacks the label %s=true", component.ManagedNodeLabel)
+		n.Reason = fmt.Sprintf("the node lacks the label %s=true", component.ManagedNodeLabel)
 	case !rollout.Ready(node):
-		n.Reason = "it is NotReady"
+		n.Reason = "the node is NotReady"
 	case !hasAgent:
-		n.Reason = "no agent runs on it: run kubectl monok8s install agent"
+		n.Reason = "no agent runs on the node: run kubectl monok8s install agent"
 	case upgradable != nil && upgradable.Status != metav1.ConditionTrue && (action != v1alpha1.ActionReboot || running.Unconfirmed()):
 		n.Reason, n.starting = cmp.Or(upgradable.Message, upgradable.Reason), running.Unconfirmed()
 		if upgradable.Reason == v1alpha1.ReasonNoHook {
 			n.Reason += ": for k3s, k0s or a kubelet under systemd, run kubectl monok8s hook install"
 		}
 	case !agentReady:
-		n.Reason, n.starting = "its agent is not ready; if that lasts, see kubectl monok8s status", true
+		n.Reason, n.starting = "the node's agent is not ready; if it stays unready, see kubectl monok8s status", true
 	case running.AgentProblem() != "":
 		n.Reason, n.starting = running.AgentProblem(), running.Stale
 	case running.Cannot(action) != "":

@@ -40,7 +40,7 @@ func (c Client) PreviewPolicy(ctx context.Context, p *v1alpha1.OSUpgradePolicy) 
 		return nil, err
 	}
 	if old := others[p.Name]; old != nil && old.Spec.Action.OrDefault() != p.Spec.Action.OrDefault() {
-		return nil, fmt.Errorf("policy %s exists, with the action %s: pass another --name", p.Name, old.Spec.Action.OrDefault())
+		return nil, fmt.Errorf("policy %s already exists with a different action (%s): pass another --name", p.Name, old.Spec.Action.OrDefault())
 	}
 	if overlap := policy.Overlap(policy.World{World: in.World, Policies: others}, p); overlap != "" {
 		return nil, errors.New(overlap)
@@ -93,7 +93,7 @@ func (c Client) Unfollow(ctx context.Context, name string) (deleted, active stri
 	case err != nil:
 		return "", "", err
 	case len(names) == 0:
-		return "", "", errors.New("there is no policy")
+		return "", "", errors.New("there is no policy to delete")
 	case name == "" && len(names) == 1:
 		name = names[0]
 	case policies[name] == nil:

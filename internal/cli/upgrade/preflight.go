@@ -123,15 +123,16 @@ func (c Client) Preflight(ctx context.Context, u *v1alpha1.OSUpgrade, release ro
 	}
 	if !u.Spec.Gate.Skip {
 		if preview.Coverage, err = c.coverage(ctx, names(changing)); err != nil {
-			preview.Warnings = append(preview.Warnings, fmt.Sprintf("it is not known which workloads the gate will watch: %v", err))
+			preview.Warnings = append(preview.Warnings, fmt.Sprintf("cannot determine which workloads the gate will watch: %v", err))
 		}
 	}
 	if !in.controllerReady {
-		preview.Warnings = append(preview.Warnings, fmt.Sprintf("no controller pod is ready in %s, and nothing happens without one", c.Namespace))
+		preview.Warnings = append(preview.Warnings, fmt.Sprintf("no controller pod is ready in namespace %s, "+
+			"and the rollout cannot start without a controller", c.Namespace))
 	}
 	for _, other := range in.Upgrades {
 		if other.Status.Underway() && other.Name != u.Spec.Undo {
-			preview.Warnings = append(preview.Warnings, fmt.Sprintf("this will wait for upgrade %s to end: %s", other.Name, other.Status.Message))
+			preview.Warnings = append(preview.Warnings, fmt.Sprintf("the new rollout will wait for upgrade %s to end: %s", other.Name, other.Status.Message))
 		}
 	}
 	return preview, nil
@@ -142,7 +143,7 @@ func (c Client) Preflight(ctx context.Context, u *v1alpha1.OSUpgrade, release ro
 func (c Client) tryCreate(ctx context.Context, u *v1alpha1.OSUpgrade) error {
 	err := c.API.Create(ctx, u.DeepCopy(), client.DryRunAll, client.FieldValidation(metav1.FieldValidationStrict))
 	if apierrors.IsBadRequest(err) {
-		return fmt.Errorf("%w\nThe install may be older than this plugin: run kubectl monok8s install", err)
+		return fmt.Errorf("%w\nThe installed CRDs may be older than this plugin: run kubectl monok8s install", err)
 	}
 	return err
 }
@@ -153,11 +154,12 @@ func (c Client) checkCronJobs(ctx context.Context, spec v1alpha1.OSUpgradeSpec) 
 			continue
 		}
 		switch cronJob, err := c.API.CronJob(ctx, c.Namespace, name); {
-		case apierrors.IsForbidden(err): // skip the check, which the controller also makes
+		case apierrors.IsForbidden(err): // the user may not read the CronJob, so leave this check to the controller
 		case err != nil:
 			return nil, err
 		case !ptr.Deref(cronJob.Spec.Suspend, false):
-			warnings = append(warnings, fmt.Sprintf("cronjob %s is not suspended, so it also runs on its own schedule, with no node", name))
+			warnings = append(warnings, fmt.Sprintf("cronjob %s is not suspended, so it also runs on its own schedule, without NODE_NAME: "+
+				"set suspend: true in its spec", name))
 		}
 	}
 	return warnings, nil
@@ -238,9 +240,9 @@ func minorRollbacks(spec v1alpha1.OSUpgradeSpec, nodes []PreviewNode) []string {
 		switch {
 		case spec.Action != v1alpha1.ActionRollback || !n.ControlPlane:
 		case rollout.OtherMinor(n.Version, n.targetKubernetes):
-			return "an older control plane may not read what the newer one has stored in etcd; have a backup"
+			return "an older control plane may be unable to read what the newer version has stored in etcd; back up etcd first"
 		case n.targetKubernetes == "":
-			return "the version of Kubernetes in the idle slot is not known; if it is an older minor one, roll the workers back too, and have a backup of etcd"
+			return "the version of Kubernetes in the idle slot is not known; if it is an older minor version, back up etcd first, and roll the workers back too"
 		}
 		return ""
 	})

@@ -93,7 +93,7 @@ func describe(w rollout.World, name string) (View, error) {
 		Total: len(u.Status.Nodes), Nodes: []NodeView{}, Started: u.Status.StartedAt != nil,
 	}
 	if v.Phase == "" || (!v.Started && v.Phase == v1alpha1.UpgradeFailed && u.Status.ObservedGeneration != u.Generation) {
-		v.Phase, v.Message = v1alpha1.UpgradeQueued, "the controller has not looked at it yet"
+		v.Phase, v.Message = v1alpha1.UpgradeQueued, "the controller has not processed the upgrade yet"
 	}
 	waits, running := rollout.Decide(w, name).Waits, w.Running()
 	var began time.Time
@@ -103,13 +103,13 @@ func describe(w rollout.World, name string) (View, error) {
 			row.fill(p)
 			wasUpgraded := v.Phase.Final() && row.Phase == v1alpha1.NodeSucceeded && u.Status.Version != "" && !v.Drill
 			if wasUpgraded && !running[node].Unknown() && !rollout.SameVersion(row.Version, u.Status.Version) {
-				row.Message = "it no longer runs " + u.Status.Version
+				row.Message = "the node no longer runs " + u.Status.Version
 			}
 			if order := p.Spec.Order; order != nil && (began.IsZero() || order.At.Time.Before(began)) {
 				began = order.At.Time
 			}
 		} else if v.Phase.Final() {
-			row.Phase, row.Message = "", "its osupgradeprogress is gone, or was never made"
+			row.Phase, row.Message = "", "the node's OSUpgradeProgress was deleted, or was never created"
 		}
 		if row.Phase == v1alpha1.NodePending && !v.Phase.Final() {
 			row.Message = cmp.Or(row.Message, "waiting for its turn")
@@ -195,7 +195,7 @@ func (row *NodeView) Detail() string {
 			parts = append(parts, text.Bytes(s.Peers)+" from peers")
 		}
 		if local := s.IdleSlot + s.RunningSlot; local > 0 {
-			parts = append(parts, text.Bytes(local)+" from its slots")
+			parts = append(parts, text.Bytes(local)+" from the node's own slots")
 		}
 	}
 	return strings.TrimPrefix(strings.Join(parts, ", "), ", ")
