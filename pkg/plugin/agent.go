@@ -20,7 +20,7 @@ func (a *app) agentCommand() *cobra.Command {
 ` + component.BootHook + `. The agent's pods run this command. To deploy
 the agent, use install agent.
 
-Exit codes: 0 stopped on request; 2 it could not start, or a part failed.`,
+Exit codes: 0 stopped on request; 2 the agent could not start, or failed.`,
 		Example: `  kubectl monok8s agent --node-name node-1 --host-root /`,
 		Args:    cobra.NoArgs,
 	}

@@ -51,14 +51,14 @@ Exit codes: 0 all the files were written; 2 no file was written.`,
 	f.StringVar(&r.Version, "version", "", "the version `V` that a node reports when it runs the image")
 	f.StringVar(&r.URL, "url", "", "the `URL` at which you will serve the packed image")
 	f.StringVar(&r.Output, "output", "", "write the packed image to `FILE`")
-	f.StringArrayVar(&r.From, "from", nil, "also write a patch from `OLD_IMAGE`; repeat it for more")
+	f.StringArrayVar(&r.From, "from", nil, "also write a patch from `OLD_IMAGE`; can be repeated")
 	f.StringVar(&r.Arch, "arch", "", "the image's architecture `A`, such as arm64")
 	f.StringVar(&r.Kubernetes, "kubernetes", "", "the version `V` of Kubernetes in the image; required if --version is not a Kubernetes version such as v1.35.3")
 	f.BoolVar(&r.Stable, "stable", false, "make this version the catalog's stable version")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if r.Version == "" || r.URL == "" || r.Output == "" {
-			return fmt.Errorf("--version, --url and --output are all needed; see %s --help", cmd.CommandPath())
+			return fmt.Errorf("--version, --url and --output are all required; see %s --help", cmd.CommandPath())
 		}
 		r.Catalog, r.Image, r.Output = expandHome(args[0]), expandHome(args[1]), expandHome(r.Output)
 		for i, old := range r.From {
@@ -74,7 +74,7 @@ Exit codes: 0 all the files were written; 2 no file was written.`,
 		for i, patch := range result.Patches {
 			a.out.Say("%s written, %s, from %s", r.Output+patch.Suffix, text.Bytes(patch.Size), cmp.Or(patch.From, r.From[i]))
 			if patch.From == "" {
-				a.warn("the catalog does not list " + r.From[i] + ", so a plan cannot count its patch; nodes will still use the patch")
+				a.warn("the catalog does not list " + r.From[i] + ", so download estimates will ignore the patch from that image; nodes will still use the patch")
 			}
 		}
 		outcome := "listed"
@@ -122,7 +122,7 @@ func (a *app) promoteCommand() *cobra.Command {
 catalog's serial number. Every site that follows the channel then upgrades to
 the version, after the delay of the site's policy.
 
-Exit codes: 0 the catalog is written; 2 it is unchanged.`,
+Exit codes: 0 the catalog was written; 2 failed, and the catalog is unchanged.`,
 		Example: `  kubectl monok8s catalog promote catalog.yaml v1.35.3 --channel beta
   kubectl monok8s catalog promote catalog.yaml v1.35.3`,
 		Args: cobra.ExactArgs(2),
@@ -148,7 +148,7 @@ func (a *app) withdrawCommand() *cobra.Command {
 When a policy next checks the catalog, it aborts its upgrade to that version.
 Nodes that already run the version keep it.
 
-Exit codes: 0 the catalog is written; 2 it is unchanged.`,
+Exit codes: 0 the catalog was written; 2 failed, and the catalog is unchanged.`,
 		Example: `  kubectl monok8s catalog withdraw catalog.yaml v1.35.3`,
 		Args:    cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -31,8 +31,8 @@ type contextFlags struct {
 
 func addContextFlags(cmd *cobra.Command) *contextFlags {
 	f := &contextFlags{}
-	cmd.Flags().BoolVar(&f.all, "all-contexts", false, "ask every context of the kubeconfig")
-	cmd.Flags().StringVar(&f.glob, "contexts", "", "ask the contexts whose names match `GLOB`, such as 'shop-*'")
+	cmd.Flags().BoolVar(&f.all, "all-contexts", false, "query every context in the kubeconfig")
+	cmd.Flags().StringVar(&f.glob, "contexts", "", "query the contexts whose names match `GLOB`, such as 'shop-*'")
 	cmd.MarkFlagsMutuallyExclusive("all-contexts", "contexts")
 	return f
 }
@@ -45,7 +45,7 @@ func (a *app) contexts(cmd *cobra.Command, f *contextFlags) (names []string, err
 	// cluster, or send every request to the same cluster.
 	cmd.InheritedFlags().VisitAll(func(f *pflag.Flag) {
 		if f.Changed && !slices.Contains([]string{"kubeconfig", "namespace", "request-timeout", "v"}, f.Name) {
-			err = fmt.Errorf("--%s is for one cluster, and does not go with --all-contexts or --contexts", f.Name)
+			err = fmt.Errorf("--%s is for one cluster, and cannot be combined with --all-contexts or --contexts", f.Name)
 		}
 	})
 	_, badNamespace := render.Namespace(a.namespace())
@@ -81,7 +81,7 @@ func (a *app) inManyContexts(cmd *cobra.Command, output *format) {
 		if !flags.many() || a.fleetContext != "" {
 			return runOnce(cmd, args)
 		} else if watch := cmd.Flags().Lookup("watch"); watch != nil && watch.Changed {
-			return errors.New("--watch follows one cluster, and does not go with --all-contexts or --contexts")
+			return errors.New("--watch follows one cluster, and cannot be combined with --all-contexts or --contexts")
 		}
 		names, err := a.contexts(cmd, flags)
 		if err != nil {

@@ -17,7 +17,7 @@ import (
 func (a *app) copyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "cp [-r] SOURCE TARGET",
-		Short: "Copy a file or a folder to a node, or from one",
+		Short: "Copy a file or a folder to or from a node",
 		Long: `Copies SOURCE to TARGET. One of them must be NODE:PATH, where PATH is an
 absolute path on the node. cp reaches the node in the same way as ssh, so it
 needs no installed sshd.
@@ -25,7 +25,7 @@ needs no installed sshd.
 If TARGET is a folder, the copy goes inside it. No file gets its final name
 until the whole copy has arrived.
 
-Exit codes: 0 copied; 2 it could not be done.`,
+Exit codes: 0 copied; 2 the copy failed.`,
 		Example: `  kubectl monok8s cp os.zst node-1:/var/tmp/
   kubectl monok8s cp -r node-1:/etc/kubernetes backup`,
 		Args: cobra.ExactArgs(2),
@@ -38,9 +38,9 @@ Exit codes: 0 copied; 2 it could not be done.`,
 		to, target := splitNodePath(args[1])
 		switch {
 		case (from == "") == (to == ""):
-			return errors.New("one argument must be NODE:PATH, and the other a path on this machine; write ./a:b for a name with a colon")
+			return errors.New("one argument must be NODE:PATH, and the other a path on this machine; if a local name contains a colon, write it as ./a:b")
 		case (from != "" && !strings.HasPrefix(source, "/")) || (to != "" && !strings.HasPrefix(target, "/")):
-			return fmt.Errorf("give the whole path on the node, as in %s:/var/tmp/file", from+to)
+			return fmt.Errorf("give an absolute path on the node, such as %s:/var/tmp/file", from+to)
 		}
 		shell, err := a.shell(cmd.Context(), o)
 		if err != nil {

@@ -19,7 +19,7 @@ func (a *app) nodeCopyCommand() *cobra.Command {
 		Args:               cobra.ExactArgs(4),
 		RunE: func(_ *cobra.Command, args []string) error {
 			if args[0] != filecopy.Protocol {
-				return fmt.Errorf("%q speaks protocol %s, not %s", component.CopyCommand, filecopy.Protocol, args[0])
+				return fmt.Errorf("%q on the node supports protocol %s, but the plugin uses protocol %s", component.CopyCommand, filecopy.Protocol, args[0])
 			}
 			if err := filecopy.EnterNode(); err != nil {
 				return err

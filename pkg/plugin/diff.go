@@ -28,9 +28,9 @@ func (a *app) diffCommand() *cobra.Command {
 		Long: `Shows what install would change, given the same components and settings.
 ` + externalDiffEnv + ` can name another program to show the differences.
 
-Exit codes: 0 no differences; 1 differences; 2 it could not tell.`,
+Exit codes: 0 no differences; 1 differences; 2 the comparison failed.`,
 		Example: `  kubectl monok8s diff --image registry.example/monok8s:v2
-  kubectl monok8s diff --server-side=false   # needs only the permission to read`,
+  kubectl monok8s diff --server-side=false   # needs only read permission`,
 	}
 	settings := a.addSettings(cmd).addRemembered()
 	serverSide := cmd.Flags().Bool("server-side", true, "compute the differences with a server-side dry-run, which needs write permission")
@@ -173,7 +173,7 @@ func tally(changes []apply.Change) string {
 	}
 	line := fmt.Sprintf("%d to create, %d to update, %d to delete, %d unchanged", counts[apply.Create], counts[apply.Update], counts[apply.Delete], counts[apply.Unchanged])
 	if n := counts[apply.TakeOver]; n > 0 {
-		line += fmt.Sprintf(", %d to take over from kubectl as they are", n)
+		line += fmt.Sprintf(", %d to take over from kubectl without changes", n)
 	}
 	return line
 }

@@ -52,7 +52,7 @@ func TestReference(t *testing.T) {
 	Golden(t, filepath.Join(Root(), "docs", "commands.md"), page.String())
 }
 
-// A command stands at the start of a line, or after a prompt, a backquote, a quote or a bracket.
+// documentedCommand matches a command at the start of a line, or after a prompt, a backquote, a quote or a bracket.
 var documentedCommand = regexp.MustCompile("(?m)(?:^\\s*(?:\\$ |- run: )?|[`(]|=')kubectl monok8s ((?:'[^'\n]*'|[^`'|>)#\n])*)")
 
 func TestEveryDocumentedCommandParses(t *testing.T) {
@@ -79,7 +79,7 @@ func TestEveryDocumentedCommandParses(t *testing.T) {
 }
 
 func parse(line string) error {
-	words, err := shlex.Split(strings.ReplaceAll(line, "%h", "node-1")) // as ssh would
+	words, err := shlex.Split(strings.ReplaceAll(line, "%h", "node-1")) // ssh replaces %h with the host name
 	if err != nil {
 		return err
 	}
@@ -89,7 +89,7 @@ func parse(line string) error {
 	}
 	cmd.InitDefaultHelpFlag()
 	if err := cmd.ParseFlags(args); err != nil || len(args) == 0 || slices.Contains(args, "--help") {
-		return err // a bare name is a mention
+		return err // a command name without arguments only mentions the command, so its arguments are not checked
 	}
 	return cmd.ValidateArgs(cmd.Flags().Args())
 }
@@ -137,7 +137,7 @@ func TestEveryLinkInTheManualLeadsSomewhere(t *testing.T) {
 	}
 }
 
-// anchorsOf spells a page's headings as GitHub does in links.
+// anchorsOf returns the link anchors that GitHub generates for a page's headings.
 func anchorsOf(t *testing.T, page string) (anchors []string) {
 	for _, title := range heading.FindAllStringSubmatch(string(Must(os.ReadFile(page))(t)), -1) {
 		anchors = append(anchors, strings.ReplaceAll(notInAnchors.ReplaceAllString(strings.ToLower(title[1]), ""), " ", "-"))

@@ -26,7 +26,7 @@ func refuseEmptyValues(cmd *cobra.Command, args []string) (err error) {
 		args = args[:dash]
 	}
 	if slices.ContainsFunc(args, isBlank) {
-		err = errors.Join(err, fmt.Errorf("an argument is empty, as it is if a shell variable is not set; see %s --help", cmd.CommandPath()))
+		err = errors.Join(err, fmt.Errorf("an argument is empty (is a shell variable unset?); see %s --help", cmd.CommandPath()))
 	}
 	return err
 }
@@ -34,5 +34,5 @@ func refuseEmptyValues(cmd *cobra.Command, args []string) (err error) {
 func isBlank(value string) bool { return strings.TrimSpace(value) == "" }
 
 func emptyFlagError(name string) error {
-	return fmt.Errorf("--%s is empty, as it is if a shell variable is not set: give a value, or leave the flag out", name)
+	return fmt.Errorf("--%s is empty (is a shell variable unset?): give a value, or leave the flag out", name)
 }

@@ -30,9 +30,10 @@ func (a *app) hookCommand() *cobra.Command {
 		Use:   "install [NODE...]",
 		Short: "Give a node's k3s, k0s or kubelet two slots and a fallback",
 		Long: `Finds the k3s, k0s or kubelet program that systemd starts on every node, or on
-the named nodes. It shows what it will write, and asks for confirmation. It
-needs no reboot, leaves the program as it is, and never replaces another hook.
-If the command is interrupted, run it again.
+the named nodes, and installs a boot hook for that program. The command first
+shows what it will write, and asks for confirmation. It needs no reboot, leaves
+the program unchanged, and never replaces another hook. If the command is
+interrupted, run it again.
 
 Exit codes: 0 every node has the hook; 2 some node does not have it.`,
 		Example: `  kubectl monok8s hook install
@@ -43,7 +44,7 @@ Exit codes: 0 every node has the hook; 2 some node does not have it.`,
 		Long: `Removes what hook install wrote, and the idle slot. The running version stays
 in place as an ordinary file.
 
-Exit codes: 0 no node has the hook; 2 it could not be removed from some node.`,
+Exit codes: 0 no node has the hook; 2 the removal failed on some node.`,
 		Example: `  kubectl monok8s hook remove node-1`,
 	}))
 	return cmd
@@ -64,7 +65,7 @@ func (a *app) withHookVerb(cmd *cobra.Command) *cobra.Command {
 	if cmd.Name() == programhook.VerbInstall {
 		f.StringVar(program, "program", "", "install the hook for the program at `PATH` on the node")
 	}
-	image := f.String("image", "", "run the temporary pod in the image `REF`, instead of the installed image")
+	image := f.String("image", "", "use the image `REF` for the temporary pod, instead of the installed image")
 	yes := f.BoolP("yes", "y", false, "do not ask for confirmation")
 	cmd.ValidArgsFunction = a.completeObjects("Node")
 
@@ -74,7 +75,7 @@ func (a *app) withHookVerb(cmd *cobra.Command) *cobra.Command {
 		if err != nil {
 			return fmt.Errorf("--selector %q: %w", *selector, err)
 		} else if *program != "" && !path.IsAbs(*program) {
-			return fmt.Errorf("--program %q is not a whole path on the node, such as /usr/local/bin/k3s", *program)
+			return fmt.Errorf("--program %q is not an absolute path on the node, such as /usr/local/bin/k3s", *program)
 		} else if err := (render.Settings{Image: *image}).Validate(); err != nil {
 			return err
 		}
@@ -100,7 +101,7 @@ func (a *app) withHookVerb(cmd *cobra.Command) *cobra.Command {
 			return err
 		}
 		if changes := a.showHookPlans(runner.Verb, targets); changes && !*yes {
-			if err := a.confirm(ctx, "Go on? No node reboots."); err != nil {
+			if err := a.confirm(ctx, "Continue? No node will reboot."); err != nil {
 				return err
 			}
 		}
@@ -120,7 +121,7 @@ func (a *app) showHookPlans(verb string, targets []hookTarget) (changes bool) {
 			continue
 		}
 		changes = true
-		a.err.Say("On node %s in %s, this %s the hook for %s:", t.node.Name, a.cluster(), action, t.plan.Program)
+		a.err.Say("On node %s in %s, this command %s the hook for %s:", t.node.Name, a.cluster(), action, t.plan.Program)
 		for _, path := range t.plan.Paths {
 			a.err.Say("  %s", path)
 		}

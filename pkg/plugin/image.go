@@ -27,7 +27,7 @@ func (a *app) imageCommand() *cobra.Command {
 		Use:   "image",
 		Short: "Get the components' image to the nodes",
 		Long: `A release comes with the container image that the components run, for amd64 and
-arm64. Use image load if the cluster has no registry, and image push if it has.`,
+arm64. Use image push if the cluster has a registry, and image load otherwise.`,
 		Example: `  kubectl monok8s image load
   kubectl monok8s image push registry.example/monok8s:v1`,
 		Args: cobra.NoArgs, // cobra rejects a mistyped subcommand only if both Args and RunE are set
@@ -40,7 +40,7 @@ arm64. Use image load if the cluster has no registry, and image push if it has.`
 // addArchives adds --archive. It returns a function that opens the named archives, or the archives that came with the plugin
 // if none is named.
 func addArchives(cmd *cobra.Command) func() ([]*image.Archive, error) {
-	given := cmd.Flags().StringArray("archive", nil, "use the image in `FILE` instead of the image that came with the plugin; repeat it for each architecture")
+	given := cmd.Flags().StringArray("archive", nil, "use the image in `FILE` instead of the image that came with the plugin; give the flag once for each architecture")
 	return func() (_ []*image.Archive, err error) {
 		paths := *given
 		if len(paths) == 0 {
@@ -70,8 +70,8 @@ Exit codes: 0 every node has the image; 2 some node does not have it.`,
 		ValidArgsFunction: a.completeObjects("Node"),
 	}
 	open := addArchives(cmd)
-	selector := cmd.Flags().StringP("selector", "l", "", "load only the nodes that match `SELECTOR`")
-	borrow := cmd.Flags().String("borrow", "", "run the loading pod in the image `REF`, instead of the node's pause image")
+	selector := cmd.Flags().StringP("selector", "l", "", "load the image only on the nodes that match `SELECTOR`")
+	borrow := cmd.Flags().String("borrow", "", "use the image `REF` for the loading pod, instead of the node's pause image")
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask for confirmation")
 
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
@@ -98,11 +98,11 @@ Exit codes: 0 every node has the image; 2 some node does not have it.`,
 		if loadable := slices.DeleteFunc(slices.Clone(targets), func(t image.Target) bool { return t.Problem != nil }); !*yes && len(loadable) > 0 {
 			var rows [][]string
 			for _, t := range loadable {
-				rows = append(rows, []string{"", t.Node, t.Archive.Architecture, text.Bytes(t.Archive.Size), "by a privileged pod in " + t.Borrowed})
+				rows = append(rows, []string{"", t.Node, t.Archive.Architecture, text.Bytes(t.Archive.Size), "through a privileged pod that runs " + t.Borrowed})
 			}
 			a.err.Say("Nodes in %s:", a.cluster())
 			a.err.SayAll(screen.Table(rows))
-			if err := a.confirm(ctx, "Load the image where it is missing, and label them as managed?"); err != nil {
+			if err := a.confirm(ctx, "Load the image on the nodes that lack it, and label all these nodes as managed?"); err != nil {
 				return err
 			}
 		}
@@ -158,7 +158,7 @@ func (a *app) imagePushCommand() *cobra.Command {
 		Long: `Writes one multi-platform image to a registry, with the credentials that
 docker login keeps. It needs neither Docker nor a cluster.
 
-Exit codes: 0 pushed; 2 it could not be done.`,
+Exit codes: 0 pushed; 2 the push failed.`,
 		Example:           `  kubectl monok8s image push registry.example/monok8s:v1`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,

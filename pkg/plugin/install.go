@@ -38,7 +38,7 @@ Exit codes: 0 ready; 1 applied, but not ready; 2 refused or failed.`,
 	}
 	settings := a.addSettings(cmd).addRemembered()
 	dryRun := cmd.Flags().Bool("dry-run", false, "check everything, and write nothing")
-	force := cmd.Flags().Bool("force-conflicts", false, "take back fields that others have changed")
+	force := cmd.Flags().Bool("force-conflicts", false, "overwrite fields that other field managers have changed")
 	wait := cmd.Flags().Bool("wait", true, "wait until the pods are ready")
 	var timeout time.Duration
 	cmd.Flags().Var(positiveDuration(&timeout, 5*time.Minute), "timeout", "how long to wait for the pods to be ready")
@@ -64,7 +64,7 @@ Exit codes: 0 ready; 1 applied, but not ready; 2 refused or failed.`,
 			return a.reportAccess(plan, "would have")
 		}
 		if *wait {
-			if err := plan.CheckImages(ctx, func(image, node string) { a.err.Say("trying %s on %s first", image, node) }); err != nil {
+			if err := plan.CheckImages(ctx, func(image, node string) { a.err.Say("testing image %s on node %s before installing it", image, node) }); err != nil {
 				return err
 			}
 		}
@@ -87,7 +87,7 @@ func (a *app) plan(ctx context.Context, request install.Request) (*install.Plan,
 	}
 	plan, err := installer.Plan(ctx, request)
 	if _, forbidden := errors.AsType[*kube.MissingPermissionsError](err); forbidden && !request.ReadOnly {
-		return nil, errors.Join(err, errors.New("With the permission to read alone, diff --server-side=false shows the differences")) //nolint:staticcheck // a line of its own
+		return nil, errors.Join(err, errors.New("If you have only read permission, use diff --server-side=false to see the differences")) //nolint:staticcheck // a line of its own
 	} else if err != nil {
 		return nil, err
 	}

@@ -18,7 +18,7 @@ idle slot, and whether it needs a reboot. For a node that cannot be upgraded, it
 shows the reason. If no agent has reported a node's OS version, the kubelet's
 version is shown instead.
 
-Exit codes: 0 they are listed; 2 it could not tell.`,
+Exit codes: 0 the nodes were listed; 2 the nodes could not be read.`,
 		Example: `  kubectl monok8s nodes
   kubectl monok8s nodes -l zone=a -o json`,
 		Args: cobra.NoArgs,

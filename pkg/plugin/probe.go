@@ -33,12 +33,12 @@ Exit codes: 0 healthy; 1 unhealthy, or no pod; 2 unreachable or forbidden.`,
 		ValidArgs: []string{component.Controller, component.Agent},
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 1 || (len(args) == 1 && !slices.Contains(cmd.ValidArgs, args[0])) {
-				return fmt.Errorf("%q cannot be probed: name controller or agent", strings.Join(args, " "))
+				return fmt.Errorf("%q cannot be probed: choose controller or agent", strings.Join(args, " "))
 			}
 			return nil
 		},
 	}
-	address := cmd.Flags().String("url", "", "ask the health listener at `URL` directly")
+	address := cmd.Flags().String("url", "", "query the health listener at `URL` directly")
 	keepAsking := cmd.Flags().Bool("wait", false, "repeat the probe until the result is healthy")
 	var timeout time.Duration
 	cmd.Flags().Var(positiveDuration(&timeout, time.Minute), "timeout", "how long the probe may take, including --wait")

@@ -14,13 +14,14 @@ import (
 func (a *app) reportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "report",
-		Short: "Collect objects, logs and a failed boot's evidence in one file",
+		Short: "Collect objects, pod logs and logs of failed boots in one file",
 		Long: `Writes a .tar.gz with the objects, events, logs, health checks and versions of
-monok8s. It includes the logs that a node has kept of a boot that failed its
+monok8s. It includes the logs that a node has saved from a boot that failed its
 trial. Passwords and tokens are hidden. The command uses your own permissions,
 needs no running controller, and lists whatever it could not collect.
 
-Exit codes: 0 the file was written, even if parts are missing; 2 it was not.`,
+Exit codes: 0 the file was written, even if parts are missing; 2 no file was
+written.`,
 		Example: `  kubectl monok8s report
   kubectl monok8s report --node node-2 --output node-2.tar.gz`,
 		Args: cobra.NoArgs,
@@ -52,7 +53,7 @@ Exit codes: 0 the file was written, even if parts are missing; 2 it was not.`,
 			return err
 		}
 		for _, missed := range collected.Missed {
-			a.warn("missed " + missed)
+			a.warn("the report missed " + missed)
 		}
 		a.out.Say("%s written, with %s", path, text.Count(collected.Files(), "file"))
 		return nil

@@ -111,7 +111,7 @@ func newApp(streams genericiooptions.IOStreams) *app {
 
 func (a *app) explain(ctx context.Context, err error) error {
 	if ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, context.Cause(ctx))) {
-		return errors.New("interrupted; run the command again to go on")
+		return errors.New("interrupted; run the command again to continue")
 	}
 	if a.client != nil {
 		return a.client.Explain(err)
@@ -125,12 +125,12 @@ func (a *app) root() *cobra.Command {
 		Annotations: map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl monok8s"},
 		Short:       "Install, check and upgrade small remote clusters",
 		Long: `Installs a controller, an sshd and a node agent, checks them remotely, and
-rolls an OS image over the nodes.
+rolls out an OS image to the nodes.
 
 Exit codes:
-  0  fine
-  1  the answer is no: differences, unhealthy, not ready, rollout halted
-  2  it could not be done: bad input, no connection, forbidden, conflict`,
+  0  success
+  1  a negative result: differences, unhealthy, not ready, rollout halted
+  2  the command failed: bad input, no connection, forbidden, conflict`,
 		Example: `  kubectl monok8s image load
   kubectl monok8s install controller agent
   kubectl monok8s diff
@@ -156,7 +156,7 @@ Exit codes:
 	})
 	a.connection.AddFlags(root.PersistentFlags())
 	a.completeConnection(root)
-	root.PersistentFlags().FuncP("v", "v", "log at level `N`: 6 shows requests, and 8 their bodies", a.setVerbosity)
+	root.PersistentFlags().FuncP("v", "v", "log at level `N`: 6 shows API requests, and 8 also shows their bodies", a.setVerbosity)
 
 	for _, group := range []struct {
 		title    string

@@ -24,17 +24,17 @@ func (a *app) serveCommand() *cobra.Command {
 listener. The controller's pod runs this command. It also works outside the
 cluster, with a kubeconfig.
 
-Exit codes: 0 stopped on request; 2 it could not start, or a part failed.`,
+Exit codes: 0 stopped on request; 2 the controller could not start, or failed.`,
 		Example: `  kubectl monok8s serve --health-addr 127.0.0.1:8080 --control-addr 0`,
 		Args:    cobra.NoArgs,
 	}
 	o := controller.Options{NodeName: os.Getenv(component.NodeNameEnv)}
 	f := cmd.Flags()
 	limits := addHealthFlags(cmd, &o.HealthAddr)
-	f.StringVar(&o.ControlAddr, "control-addr", fmt.Sprintf(":%d", component.ControlPort), "serve status and metrics on `ADDR`; 0 is off")
+	f.StringVar(&o.ControlAddr, "control-addr", fmt.Sprintf(":%d", component.ControlPort), "serve status and metrics on `ADDR`; 0 disables the listener")
 	f.StringVar(&o.TLSCertFile, "tls-cert-file", "", "serve status and metrics with the certificate in `FILE`, instead of a self-signed certificate")
 	f.StringVar(&o.TLSKeyFile, "tls-private-key-file", "", "read the private key for --tls-cert-file from `FILE`")
-	f.StringVar(&o.NotifyDir, "notify-dir", "", "post events to the webhook whose url, token and site are files in `DIR`")
+	f.StringVar(&o.NotifyDir, "notify-dir", "", "post events to the webhook that the files url, token and site in `DIR` describe")
 	f.BoolVar(&o.Profiling, "profiling", false, "also serve "+component.ProfilingPath+" on the control listener")
 	elect := f.Bool("leader-elect", true, "reconcile only while holding the leader lease")
 
@@ -58,13 +58,13 @@ func addHealthFlags(cmd *cobra.Command, address *string) *daemon.Limits {
 	var limits daemon.Limits
 	f := cmd.Flags()
 	f.SortFlags = false
-	f.StringVar(address, "health-addr", fmt.Sprintf(":%d", component.HealthPort), "serve /healthz and /readyz on `ADDR`; 0 is off")
+	f.StringVar(address, "health-addr", fmt.Sprintf(":%d", component.HealthPort), "serve /healthz and /readyz on `ADDR`; 0 disables the listener")
 	f.Var(positiveDuration(&limits.ReconcileTimeout, daemon.DefaultReconcileTimeout), "reconcile-timeout", "cancel a reconcile after this long")
 	f.Var(positiveDuration(&limits.StuckAfter, daemon.DefaultStuckAfter), "stuck-after", "fail /healthz when a reconcile runs this long")
 	f.IntVar(&limits.ErrorThreshold, "error-threshold", daemon.DefaultErrorThreshold, fmt.Sprintf("fail /healthz when `N` of the last %d reconciles failed", health.Window))
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if limits.ErrorThreshold == 0 { // daemon.Limits would silently treat 0 as "use the default"
-			return fmt.Errorf("--error-threshold 0 is not from 1 to %d", health.Window)
+			return fmt.Errorf("--error-threshold 0 is out of range: give a number from 1 to %d", health.Window)
 		}
 		return nil
 	}

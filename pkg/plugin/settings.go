@@ -22,8 +22,8 @@ func (a *app) settingsCommand() *cobra.Command {
 all installed components. You can pass the output to render, diff or install
 with -f.
 
-Exit codes: 0 printed; 1 a named component is not installed, or nothing is; 2
-the settings could not be read.`,
+Exit codes: 0 printed; 1 nothing is installed, or a named component is not
+installed; 2 the settings could not be read.`,
 		Example: `  kubectl monok8s settings > monok8s.yaml
   kubectl monok8s diff -f monok8s.yaml`,
 		ValidArgsFunction: completeComponents,

@@ -33,9 +33,9 @@ func settingsOf(s *render.Settings) []setting {
 	return []setting{
 		{"image", all, &s.Image, "run the image `REF`, instead of the image that image load sends"},
 		{"image-pull-secret", all, &s.ImagePullSecret, "pull the container image with the Secret `NAME`"},
-		{"node-selector", all, &s.NodeSelector, "run only on nodes with the label `K=V`; K- removes it"},
-		{"label", all, &s.Labels, "put the label `K=V` on every object; K- removes it"},
-		{"toleration", all, &s.Tolerations, "tolerate the taint `KEY[=VALUE][:EFFECT]`; KEY- removes it"},
+		{"node-selector", all, &s.NodeSelector, "run only on nodes with the label `K=V`; K- removes the requirement"},
+		{"label", all, &s.Labels, "put the label `K=V` on every object; K- removes the label"},
+		{"toleration", all, &s.Tolerations, "tolerate the taint `KEY[=VALUE][:EFFECT]`; KEY- removes the toleration"},
 		{patchFlag, all, &s.Patches, "apply the strategic merge patches in `FILE`"},
 		{"proxy", downloaders, &s.Proxy, "fetch catalogs and OS images through the proxy at `URL`"},
 		{"proxy-secret", downloaders, &s.ProxySecret, "log in to the proxy with the Secret `NAME`"},
@@ -46,8 +46,8 @@ func settingsOf(s *render.Settings) []setting {
 		{"notify-secret", controller, &s.NotifySecret, "post events to the webhook in the Secret `NAME`"},
 		{"skip-crds", controller, &s.SkipCRDs, "leave the CRDs out"},
 		{keysFlag, sshd, &s.AuthorizedKeys, "allow logins with the public keys in `FILE`; - is stdin"},
-		{"sshd-node", sshd, &s.SSHDNodes, "run on `NODE`; repeat it for more"},
-		{"sshd-host-port", sshd, &s.SSHDHostPort, "also listen on port `N` of the node; 0 closes it"},
+		{"sshd-node", sshd, &s.SSHDNodes, "run on `NODE`; can be repeated"},
+		{"sshd-host-port", sshd, &s.SSHDHostPort, "also listen on port `N` of the node; 0 closes the port"},
 		{"host-var", sshd, &s.HostVar, "mount the node's `PATH` as /host/var (default \"" + component.DefaultHostVar + `")`},
 	}
 }
@@ -131,7 +131,7 @@ func editTolerations(field *[]corev1.Toleration, edits []string) error {
 		}
 		switch {
 		case key == "":
-			return fmt.Errorf("--toleration %q is not KEY[=VALUE][:EFFECT], or KEY- to remove one", edit)
+			return fmt.Errorf("--toleration %q is not KEY[=VALUE][:EFFECT], or KEY- to remove a toleration", edit)
 		case removes:
 			tolerations = slices.DeleteFunc(tolerations, func(old corev1.Toleration) bool { return old.Key == key && (effect == "" || old.Effect == t.Effect) })
 		case !slices.Contains(tolerations, t):
@@ -170,12 +170,12 @@ func editPatches(field *[]map[string]any, files []string) error {
 func parsePatches(content string) (patches []map[string]any, err error) {
 	documents, err := text.YAML(content)
 	if err == nil && len(documents) == 0 {
-		err = errors.New("it is empty")
+		err = errors.New("the file is empty")
 	}
 	for _, document := range documents {
 		var p map[string]any
 		if document.Kind != yaml.MappingNode {
-			return nil, fmt.Errorf("line %d: this is not a strategic merge patch, which needs a kind and a metadata.name", document.Line)
+			return nil, fmt.Errorf("line %d: the document is not a strategic merge patch, which needs a kind and a metadata.name", document.Line)
 		}
 		if err = decodeAsJSON(document, &p); err == nil {
 			err = patch.Validate([]map[string]any{p})

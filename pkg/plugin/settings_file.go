@@ -59,7 +59,7 @@ func parseSettings(content string) (map[string]install.FileSettings, error) {
 		return err
 	})
 	if err == nil && len(all) == 0 {
-		err = errors.New("it names no component")
+		err = errors.New("the file names no component")
 	}
 	return all, err
 }
@@ -82,7 +82,7 @@ func fieldsOf(s *render.Settings, name string) map[string]any {
 func eachKey(mapping *yaml.Node, known []string, what string, visit func(key string, value *yaml.Node) error) error {
 	var values map[string]yaml.Node
 	if target := cmp.Or(mapping.Alias, mapping); target.Kind != yaml.MappingNode && target.Tag != "!!null" {
-		return fmt.Errorf("line %d: this must be a mapping, in which each key is %s", mapping.Line, what)
+		return fmt.Errorf("line %d: the value must be a mapping in which each key is %s", mapping.Line, what)
 	} else if err := mapping.Decode(&values); err != nil {
 		return err
 	}
@@ -125,9 +125,9 @@ func decodeAsJSON(node *yaml.Node, into any) error {
 	}
 	data, err := json.Marshal(plain)
 	if err != nil {
-		return errors.New("every key must be a string: put quotes around it")
+		return errors.New("every key must be a string: put quotes around keys such as numbers")
 	} else if text.Garbled(string(data)) {
-		return errors.New("it has a character that is not UTF-8: save the file as UTF-8")
+		return errors.New("the value has a character that is not UTF-8: save the file as UTF-8")
 	}
 	strict, err := kjson.UnmarshalStrict(data, into)
 	return errors.Join(append(strict, err)...)
@@ -141,7 +141,7 @@ func checkSettings(name, key string, s *render.Settings) (err error) {
 	case key == "authorizedKeys":
 		s.AuthorizedKeys, err = cleanKeys(s.AuthorizedKeys)
 	case text.Garbled(s.HostVar + s.Proxy):
-		return errors.New("it has a character that is not UTF-8: save the file as UTF-8")
+		return errors.New("the value has a character that is not UTF-8: save the file as UTF-8")
 	}
 	if err = cmp.Or(err, patch.CheckSize(s.Patches), s.Validate()); err != nil {
 		return err

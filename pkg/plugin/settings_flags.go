@@ -33,7 +33,7 @@ func (a *app) addSettings(cmd *cobra.Command) *settingsFlags {
 	s := &settingsFlags{app: a, cmd: cmd, given: map[string][]string{}}
 	f := cmd.Flags()
 	f.SortFlags = false
-	f.StringVarP(&s.file, "filename", "f", "", "take the settings from `FILE`, as the settings command prints them; other flags override the file")
+	f.StringVarP(&s.file, "filename", "f", "", "read the settings from `FILE`, in the format that the settings command prints; other flags override the file")
 	for _, setting := range settingsOf(&render.Settings{}) {
 		define := f.Func
 		if _, isBool := setting.field.(*bool); isBool {

@@ -32,9 +32,9 @@ type shellFlags struct {
 
 func addShellFlags(cmd *cobra.Command, ttl time.Duration) *shellFlags {
 	o := &shellFlags{}
-	cmd.Flags().StringVar(&o.image, "image", "", "if a temporary pod is made, run the image `REF` in it")
+	cmd.Flags().StringVar(&o.image, "image", "", "use the image `REF` if a temporary pod is needed")
 	cmd.Flags().Var(positiveDuration(&o.ttl, ttl), "ttl", "how long a temporary pod may live")
-	cmd.Flags().BoolVar(&o.temporary, "temporary", false, "make a temporary pod even where sshd is installed")
+	cmd.Flags().BoolVar(&o.temporary, "temporary", false, "use a temporary pod even if sshd is installed on the node")
 	cmd.Flags().StringVarP(&o.identity, "identity", "i", "", "log in to the installed sshd with the private key in `FILE`")
 	return o
 }
@@ -49,13 +49,13 @@ runs in the node's own namespaces. If the installed sshd runs on the node, you
 log in there with your keys. Otherwise a temporary pod is created, which the
 cluster removes afterwards.
 
-A COMMAND of one word is a line for the node's shell. Several words are a
-program and its arguments, and no shell interprets them.
+If COMMAND is a single argument, the node's shell interprets it. Several
+arguments are run as a program and its arguments, without a shell.
 
 With -l, each line of output starts with its node's name, and there is no stdin.
 
-Exit codes: the command's own, or 255 if it could not be run. With -l, 1 if it
-failed or could not be run on any node.`,
+Exit codes: the exit code of COMMAND, or 255 if COMMAND could not be run. With
+-l, 1 if COMMAND failed or could not be run on at least one node.`,
 		Example: `  kubectl monok8s ssh node-1
   kubectl monok8s ssh node-1 -- journalctl -u kubelet -n 20
   kubectl monok8s ssh -l zone=a -- df -h /data
@@ -73,9 +73,9 @@ failed or could not be run on any node.`,
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		switch dash, many := cmd.ArgsLenAtDash(), cmd.Flags().Changed("selector"); {
 		case many && (dash != 0 || len(args) == 0):
-			return errors.New("with -l, name no node, and give a command: kubectl monok8s ssh -l SELECTOR -- COMMAND")
+			return errors.New("with -l, give a command but no node name: kubectl monok8s ssh -l SELECTOR -- COMMAND")
 		case *parallel < 1 || *parallel > maxParallel:
-			return fmt.Errorf("--parallel %d is not from 1 to %d", *parallel, maxParallel)
+			return fmt.Errorf("--parallel %d is out of range: give a number from 1 to %d", *parallel, maxParallel)
 		case many:
 		case len(args) == 0 || dash == 0:
 			return errors.New("name a node: kubectl monok8s ssh NODE")
@@ -84,7 +84,7 @@ failed or could not be run on any node.`,
 		case len(args) > 1 && *stdio:
 			return errors.New("--stdio takes no command")
 		case len(validation.IsDNS1123Subdomain(args[0])) > 0:
-			return fmt.Errorf("%q is not a node's name: see kubectl get nodes", args[0])
+			return fmt.Errorf("%q is not a valid node name: see kubectl get nodes", args[0])
 		}
 		return nil
 	}
@@ -163,7 +163,7 @@ func (a *app) proxy(ctx context.Context, node string) error {
 		return err
 	}
 	if !target.Standing() {
-		return fmt.Errorf("--stdio needs a ready sshd on %s: run kubectl monok8s install sshd, with an --sshd-node for it and for each node that has one now", node)
+		return fmt.Errorf("--stdio needs a ready sshd on %s: run kubectl monok8s install sshd, with --sshd-node for this node and for each node that already runs sshd", node)
 	}
 	conn, err := target.Dial(ctx)
 	if err != nil {

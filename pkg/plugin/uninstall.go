@@ -31,7 +31,7 @@ Exit codes: 0 removed, or nothing to remove; 2 refused or failed.`,
 	dryRun := cmd.Flags().Bool("dry-run", false, "list what would be removed")
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask for confirmation")
 	cmd.Flags().BoolVar(&removal.Purge, "purge", false, "also remove the CRDs (which deletes all upgrades and policies), the node label monok8s.io/node-control, and the namespace if monok8s created it and it is empty")
-	cmd.Flags().BoolVar(&removal.Force, "force", false, "abort a rollout that is under way, and lift its cordons")
+	cmd.Flags().BoolVar(&removal.Force, "force", false, "abort a rollout that is under way, and uncordon the nodes that it cordoned")
 
 	cmd.RunE = func(cmd *cobra.Command, components []string) error {
 		ctx := cmd.Context()
@@ -56,7 +56,7 @@ Exit codes: 0 removed, or nothing to remove; 2 refused or failed.`,
 				a.err.Say("  %s", c.Ref)
 			}
 			if slices.ContainsFunc(plan.Changes, func(c apply.Change) bool { return c.Kind == kube.CRD }) {
-				a.warn("the history of every upgrade goes with the CRDs")
+				a.warn("deleting the CRDs also deletes the history of every upgrade")
 			}
 			if err := a.confirm(ctx, fmt.Sprintf("Delete %s from %s?", text.Count(len(plan.Changes), "object"), a.cluster())); err != nil {
 				return err
@@ -80,7 +80,7 @@ Exit codes: 0 removed, or nothing to remove; 2 refused or failed.`,
 }
 
 // leftOnNodes lists what a purge cannot remove from the nodes, because our own pods are gone by then.
-const leftOnNodes = `These stay on each node. To remove them, run as root there:
+const leftOnNodes = `Some files and images stay on each node. To remove them, run as root on the node:
   # the agent's journal, and sshd's private host key and audit log
   rm -r /var/lib/monok8s
   # the pinned images; on k3s and k0s the program is "k3s ctr" or "k0s ctr"

@@ -19,8 +19,8 @@ func (a *app) upgradeCommand() *cobra.Command {
 		Long: `Starts, shows and controls rollouts. Where a command takes the NAME of a
 rollout, the default is the current rollout.
 
-Exit codes: 0 fine; 1 the rollout halted, was aborted or ran out of time;
-2 it could not be done.`,
+Exit codes: 0 success; 1 the rollout halted, was aborted or ran out of time;
+2 the command failed.`,
 		Example: `  kubectl monok8s upgrade start v1.35.3 --catalog catalog.yaml
   kubectl monok8s upgrade status --watch`,
 		Args: cobra.NoArgs, // cobra rejects a mistyped subcommand only if both Args and RunE are set
@@ -28,7 +28,7 @@ Exit codes: 0 fine; 1 the rollout halted, was aborted or ran out of time;
 	}
 	cmd.AddCommand(
 		a.upgradeStartCommand(), a.followCommand(), a.unfollowCommand(), a.rollbackCommand(), a.rebootCommand(), a.upgradeStatusCommand(), a.upgradeListCommand(), a.retryCommand(), a.skipCommand(), a.limitRateCommand(),
-		a.action("pause", "Pause the rollout; a node that is being disrupted still finishes", func(ctx context.Context, c upgrade.Client, name string) (string, error) {
+		a.action("pause", "Pause the rollout; a node already in progress still finishes", func(ctx context.Context, c upgrade.Client, name string) (string, error) {
 			name, err := c.Pause(ctx, name, true)
 			return name + " paused", err
 		}),
@@ -36,9 +36,9 @@ Exit codes: 0 fine; 1 the rollout halted, was aborted or ran out of time;
 			name, err := c.Pause(ctx, name, false)
 			return name + " resumed", err
 		}),
-		a.action("abort", "End the rollout; a node on trial still gets its verdict", func(ctx context.Context, c upgrade.Client, name string) (string, error) {
+		a.action("abort", "End the rollout; a node on trial still finishes its trial", func(ctx context.Context, c upgrade.Client, name string) (string, error) {
 			name, err := c.Abort(ctx, name)
-			return name + " told to abort; it ends once any node that is rebooting or on trial has its verdict", err
+			return name + " is being aborted; the rollout ends once every node that is rebooting or on trial has been confirmed or rolled back", err
 		}),
 	)
 	return cmd
@@ -85,7 +85,7 @@ func (a *app) retryCommand() *cobra.Command {
 	cmd := a.action("retry", "Try the failed nodes again", func(ctx context.Context, c upgrade.Client, name string) (string, error) {
 		name, nodes, err := c.Retry(ctx, name, node)
 		if len(nodes) == 0 {
-			return name + " will be looked at again", err
+			return name + " will be checked again by the controller", err
 		}
 		return fmt.Sprintf("%s retries %s", name, text.List(nodes)), err
 	})
@@ -105,7 +105,7 @@ instead makes each policy retry the images that the policy has rejected.`
 			return retryUpgrade(cmd, args)
 		}
 		for _, name := range policies {
-			a.out.Say("osupgradepolicy/%s tries its rejected images again", name)
+			a.out.Say("osupgradepolicy/%s will retry the images that it rejected", name)
 		}
 		return err
 	}
@@ -116,7 +116,7 @@ instead makes each policy retry the images that the policy has rejected.`
 
 func (a *app) skipCommand() *cobra.Command {
 	var node string
-	cmd := a.action("skip", "Leave a node as it is, and go on without it", func(ctx context.Context, c upgrade.Client, name string) (string, error) {
+	cmd := a.action("skip", "Leave a node as it is, and continue without it", func(ctx context.Context, c upgrade.Client, name string) (string, error) {
 		name, err := c.Skip(ctx, name, node)
 		return name + " skips " + node, err
 	})
@@ -136,7 +136,7 @@ func (a *app) limitRateCommand() *cobra.Command {
 	var rate int64
 	cmd := a.action("limit-rate", "Change how many bytes a second each node may download", func(ctx context.Context, c upgrade.Client, name string) (string, error) {
 		name, err := c.LimitRate(ctx, name, rate)
-		return name + " lets each node take " + view.Rate(rate), err
+		return name + " lets each node download " + view.Rate(rate), err
 	})
 	act := cmd.RunE
 	cmd.Use = "limit-rate RATE [NAME]"
@@ -145,7 +145,7 @@ func (a *app) limitRateCommand() *cobra.Command {
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if rate, err = parseRate(args[0]); err != nil {
-			return fmt.Errorf("the rate %q: %w", args[0], err)
+			return fmt.Errorf("invalid rate %q: %w", args[0], err)
 		}
 		return act(cmd, args[1:])
 	}

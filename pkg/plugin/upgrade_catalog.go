@@ -50,10 +50,10 @@ func (s *specFlags) resolve(ctx context.Context, spec *v1alpha1.OSUpgradeSpec, v
 		spec.Catalog.URL, spec.Catalog.PublicKey, source = source, key, download.Redact(source)
 		content, err = catalog.Fetch(ctx, spec.Catalog.URL, spec.CABundle, key)
 		if catalog.IsTemporary(err) || download.Unreachable(err) {
-			s.app.warn(fmt.Sprintf("%s cannot be reached from here (%v), so only the controller will check it", source, err))
+			s.app.warn(fmt.Sprintf("%s cannot be reached from this machine (%v), so only the controller will check it", source, err))
 			return nil
 		} else if download.Denied(err) {
-			s.app.warn(source + " is missing or wants a login, so only the controller will check it, with its download secret")
+			s.app.warn(source + " is missing or requires a login, so only the controller will check it, using the Secret set by install --download-secret")
 			return nil
 		}
 	} else {

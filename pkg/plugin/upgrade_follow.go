@@ -108,7 +108,7 @@ func (f *followFlags) policy(ctx context.Context, version string) (*v1alpha1.OSU
 	case f.delay < 0:
 		return nil, fmt.Errorf("--delay %s is negative", f.delay)
 	case strings.HasPrefix(strings.ToLower(f.catalog), "http://") && f.catalogKey == "":
-		return nil, errors.New("a catalog at a plain http address could be changed on its way: sign it and pass --catalog-key, or use https")
+		return nil, errors.New("a catalog at a plain http address could be tampered with in transit: sign it and pass --catalog-key, or use https")
 	}
 	name := "default"
 	if f.reboots {
@@ -137,7 +137,7 @@ func (a *app) unfollowCommand() *cobra.Command {
 		Long: `Deletes the named policy. If the cluster has only one policy, NAME is optional.
 An upgrade that the policy has started continues, unless you abort it.
 
-Exit codes: 0 deleted; 2 it could not be done.`,
+Exit codes: 0 deleted; 2 the policy could not be deleted.`,
 		Example:           "  kubectl monok8s upgrade unfollow",
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: firstArgument(a.completeObjects("OSUpgradePolicy")),
@@ -152,7 +152,7 @@ Exit codes: 0 deleted; 2 it could not be done.`,
 			}
 			a.out.Say("osupgradepolicy/%s deleted", name)
 			if active != "" {
-				a.warn(fmt.Sprintf("upgrade %s goes on; to end it, run kubectl monok8s upgrade abort %[1]s", active))
+				a.warn(fmt.Sprintf("upgrade %s continues; to end it, run kubectl monok8s upgrade abort %[1]s", active))
 			}
 			return nil
 		},

@@ -18,7 +18,7 @@ func (a *app) upgradeListCommand() *cobra.Command {
 		Short: "List the rollouts, the oldest first",
 		Long: `Lists every upgrade, rollback and reboot that has not been deleted.
 
-Exit codes: 0 they are listed; 2 it could not tell.`,
+Exit codes: 0 the rollouts were listed; 2 the rollouts could not be read.`,
 		Example: `  kubectl monok8s upgrade list
   kubectl monok8s upgrade list -o json`,
 		Args: cobra.NoArgs,

@@ -23,7 +23,7 @@ func (a *app) showPreview(ctx context.Context, spec v1alpha1.OSUpgradeSpec, prev
 		files[image.URL] = upgrade.ServedFile{Size: file.Size, Ranges: file.Ranges}
 		facts = append(facts, []string{"Image:", description})
 		if err != nil {
-			unfetchable = append(unfetchable, fmt.Sprintf("the image cannot be fetched from here, though the nodes may fare better: %v", err))
+			unfetchable = append(unfetchable, fmt.Sprintf("the image cannot be fetched from this machine, but the nodes may still be able to fetch it: %v", err))
 		}
 	}
 	if total, known := preview.Download(spec, files); known {
@@ -54,11 +54,11 @@ func describeImage(ctx context.Context, image v1alpha1.Image, caBundle string) (
 		if file.Size == 0 {
 			size = "the whole file"
 		}
-		return file, fmt.Sprintf("%s, %s for each node, because the server serves no ranges", address, size), nil
+		return file, fmt.Sprintf("%s, %s for each node, because the server does not support range requests", address, size), nil
 	case file.Size > 0:
 		return file, fmt.Sprintf("%s, %s for each node", address, size), nil
 	case download.Unreachable(err):
-		return file, address + ", which cannot be reached from here", nil
+		return file, address + ", which cannot be reached from this machine", nil
 	}
 	return file, address + ", of unknown size", err
 }

@@ -53,7 +53,7 @@ func (a *app) addSpec(cmd *cobra.Command, action v1alpha1.Action) *specFlags {
 		f.BoolVar(&s.spec.NoPeers, "no-peers", false, "do not let nodes copy the image from each other")
 		f.BoolVar(&s.spec.AllowDowngrade, "allow-downgrade", false, "allow a version that is older than the version a node runs")
 		f.BoolVar(&s.spec.AllowSkew, "allow-skew", false, "allow skipping a minor version, and workers ahead of the control plane")
-		f.BoolVar(&s.spec.Reinstall, "reinstall", false, "flash nodes that already have the version")
+		f.BoolVar(&s.spec.Reinstall, "reinstall", false, "also write the image to nodes that already run the version")
 	case v1alpha1.ActionRollback:
 		s.spec.Action = action
 		f.BoolVar(&s.spec.AllowSkew, "allow-skew", false, "allow workers ahead of the control plane")
@@ -61,13 +61,13 @@ func (a *app) addSpec(cmd *cobra.Command, action v1alpha1.Action) *specFlags {
 		s.spec.Action = action
 		f.BoolVar(&s.spec.IfRequired, "if-required", false, "reboot only the nodes that have /run/reboot-required")
 	}
-	pausedHelp := "disrupt nothing until resumed"
+	pausedHelp := "drain and reboot no node until the rollout is resumed"
 	if action == v1alpha1.ActionUpgrade {
 		pausedHelp += "; staging still overwrites the image that a rollback would boot"
 	}
 	f.StringVar(&s.name, "name", "", "name the rollout `NAME`")
 	f.StringVarP(&s.selector, "selector", "l", "", "include only the managed nodes that match `SELECTOR`")
-	f.StringArrayVar(&s.spec.SkipNodes, "skip-node", nil, "leave `NODE` as it is; repeat it for more")
+	f.StringArrayVar(&s.spec.SkipNodes, "skip-node", nil, "leave `NODE` as it is; can be repeated")
 	f.StringVar(&s.maxUnavailable, "max-unavailable", "1", "let `N` nodes, or N%, be out of service at once")
 	f.BoolVar(&s.spec.Paused, "paused", false, pausedHelp)
 	f.Int32Var(&s.spec.Canary, "canary", 0, "pause once `N` nodes have passed; no other node stages until then")
@@ -83,9 +83,9 @@ func (a *app) addSpec(cmd *cobra.Command, action v1alpha1.Action) *specFlags {
 		f.StringVar(&s.onGateFailure, "on-gate-failure", "", "take `ACTION` on a node whose pods are not ready within --gate-timeout: Rollback (the default) or Halt")
 	}
 	f.StringVar(&s.spec.BeforeNode, "before-node", "", "run a Job from the CronJob `NAME` before each node is cordoned")
-	f.StringVar(&s.spec.AfterNode, "after-node", "", "run a Job from the CronJob `NAME` once each node's pods are back")
-	f.DurationVar(&s.soak, "soak", rollout.DefaultSoak, "a node and its pods must stay Ready for `D` before the node has passed")
-	f.StringArrayVar(&s.windows, "window", nil, "start disruptions only within `WHEN`, such as 'Mon-Fri 22:00-02:00 Europe/Berlin'; repeat it for more")
+	f.StringVar(&s.spec.AfterNode, "after-node", "", "run a Job from the CronJob `NAME` once each node's pods are ready again")
+	f.DurationVar(&s.soak, "soak", rollout.DefaultSoak, "a node and its pods must stay Ready for `D` before the node passes")
+	f.StringArrayVar(&s.windows, "window", nil, "start to drain or reboot a node only within `WHEN`, such as 'Mon-Fri 22:00-02:00 Europe/Berlin'; can be repeated")
 	completeFlag(cmd, "skip-node", a.completeObjects("Node"))
 	return s
 }
@@ -102,9 +102,9 @@ func (s *specFlags) upgrade(ctx context.Context, argument string) (u *v1alpha1.O
 	spec := s.spec
 	switch {
 	case s.catalog == "" && spec.Action == "":
-		return nil, errors.New("name the list of images with --catalog FILE or --catalog URL")
+		return nil, errors.New("name the catalog of OS images with --catalog FILE or --catalog URL")
 	case !budgetPattern.MatchString(s.maxUnavailable):
-		return nil, fmt.Errorf("--max-unavailable %q is not a number from 1, or a percentage from 1%% to 100%%", s.maxUnavailable)
+		return nil, fmt.Errorf("--max-unavailable %q must be a whole number from 1 to 99999, or a percentage from 1%% to 100%%", s.maxUnavailable)
 	case s.soak < 0:
 		return nil, fmt.Errorf("--soak %s is negative", s.soak)
 	case spec.Canary < 0:
@@ -118,7 +118,7 @@ func (s *specFlags) upgrade(ctx context.Context, argument string) (u *v1alpha1.O
 		spec.SkipNodes = slices.Compact(slices.Sorted(strings.SplitSeq(strings.Join(spec.SkipNodes, ","), ",")))
 	}
 	if i := slices.IndexFunc(spec.SkipNodes, func(node string) bool { return len(validation.IsDNS1123Subdomain(node)) > 0 }); i >= 0 {
-		return nil, fmt.Errorf("--skip-node %q is not a node's name: see kubectl monok8s nodes", spec.SkipNodes[i])
+		return nil, fmt.Errorf("--skip-node %q is not a valid node name: see kubectl monok8s nodes", spec.SkipNodes[i])
 	}
 	spec.Soak = &metav1.Duration{Duration: s.soak}
 	spec.Gate.Timeout = &metav1.Duration{Duration: s.gateTimeout}
@@ -172,7 +172,7 @@ func parseRate(rate string) (int64, error) {
 	if n := quantity.AsApproximateFloat64(); err == nil && (n == 0 || (n >= 1e3 && n <= 1e12)) {
 		return quantity.Value(), nil
 	}
-	return 0, errors.New("give bytes a second from 1k to 1T, such as 500k or 2M, or 0 for no limit")
+	return 0, errors.New("give a rate in bytes per second from 1k to 1T, such as 500k or 2M, or 0 for no limit")
 }
 
 // parseSelector parses a label selector. It rewrites "k!=v" as "k notin (v)", because a LabelSelector has no != operator.

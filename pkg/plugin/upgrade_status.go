@@ -98,7 +98,7 @@ func (a *app) follow(ctx context.Context, upgrades upgrade.Client, name string, 
 		}
 	})
 	a.err.Erase()
-	const goesOn = "the rollout goes on: see kubectl monok8s upgrade status --watch"
+	const goesOn = "the rollout continues: see kubectl monok8s upgrade status --watch"
 	switch {
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
 		results.SayAll(view.Rollout(results, rollout))

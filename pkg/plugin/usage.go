@@ -59,7 +59,7 @@ func usage(cmd *cobra.Command) error {
 // first.
 var rolloutFlagGroups = []struct{ title, flags string }{
 	{"Common flags", "catalog catalog-key delay reboots if-required selector canary window dry-run yes"},
-	{"Which nodes go, and how many at once", "skip-node max-unavailable paused allow-downgrade allow-skew reinstall"},
+	{"Which nodes take part, and how many at once", "skip-node max-unavailable paused allow-downgrade allow-skew reinstall"},
 	{"The download", "ca-file limit-rate no-peers"},
 	{"The drain", "drain-timeout skip-drain drain-force delete-emptydir-data drain-pod-selector before-node"},
 	{"The trial", "soak gate-timeout node-timeout on-gate-failure skip-gate after-node drill"},

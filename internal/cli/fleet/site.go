@@ -98,7 +98,7 @@ func describePolicy(p *v1alpha1.OSUpgradePolicy) Policy {
 		Ready: meta.IsStatusConditionTrue(p.Status.Conditions, v1alpha1.ConditionReady), Stalled: meta.IsStatusConditionTrue(p.Status.Conditions, v1alpha1.ConditionStalled),
 	}
 	if p.Status.ObservedGeneration != p.Generation {
-		described.Ready, described.Message = false, "the controller has not looked at it yet"
+		described.Ready, described.Message = false, "the controller has not processed the latest change to this policy yet"
 	}
 	if checked := p.Status.LastCheckedAt; checked != nil {
 		described.LastCheckedAt = new(checked.UTC())

@@ -65,7 +65,7 @@ func (c *Collector) list(ctx context.Context, file, kind string, options ...clie
 		return nil, false
 	}
 	if list.GetContinue() != "" {
-		c.miss(file, fmt.Errorf("only the first %d are included", maxObjects))
+		c.miss(file, fmt.Errorf("only the first %d objects are included", maxObjects))
 	}
 	items := make([]any, len(list.Items))
 	for i, item := range list.Items {
@@ -83,7 +83,7 @@ func (c *Collector) collectSettings(ctx context.Context) {
 		err := c.Client.Get(ctx, client.ObjectKey{Namespace: c.Namespace, Name: component.RecordName(name)}, &record)
 		var settings map[string]any
 		if err == nil && yaml.Unmarshal([]byte(record.Data["settings"]), &settings) != nil {
-			err = errors.New("the record is damaged") // the parser's error could quote secrets from the record
+			err = errors.New("the ConfigMap that stores the settings holds invalid YAML") // the parser's error could quote secrets from the record
 		}
 		if err == nil {
 			c.addYAML("settings/"+name+".yaml", map[string]any{"installedBy": record.Data["version"], "settings": settings})

@@ -37,14 +37,14 @@ func (c *Collector) collectFromPods(ctx context.Context, found inventory) {
 	others := slices.DeleteFunc(slices.Clone(pods), isController)
 	pods = append(slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !isController(pod) }), others...)
 	if len(pods) > maxPods {
-		c.miss(text.Count(len(pods)-maxPods, "further pod"), fmt.Errorf("a report asks only %d pods, so choose a node with --node", maxPods))
+		c.miss(text.Count(len(pods)-maxPods, "more pod"), fmt.Errorf("a report covers at most %d pods, so choose a node with --node", maxPods))
 		pods = pods[:maxPods]
 	}
 	var health []any
 	for i := range pods {
 		pod, node := &pods[i], pods[i].Spec.NodeName
 		if ready, known := found.nodeIsReady[node]; known && !ready {
-			c.miss("the logs, the health and any evidence of pod "+pod.Name, fmt.Errorf("node %s is not Ready", node))
+			c.miss("the logs, health checks and saved boot logs of pod "+pod.Name, fmt.Errorf("node %s is not Ready", node))
 			continue
 		}
 		c.Progress("pod " + pod.Name + " on " + node)
@@ -99,7 +99,7 @@ func (c *Collector) collectLog(ctx context.Context, pod *corev1.Pod, file string
 func (c *Collector) collectEvidence(ctx context.Context, agent *corev1.Pod) {
 	files, err := probe.Evidence(ctx, c.Client, agent)
 	if err != nil {
-		c.miss("the evidence on node "+agent.Spec.NodeName, err)
+		c.miss("the saved boot logs on node "+agent.Spec.NodeName, err)
 	}
 	for name, content := range files {
 		// Only the base name is used, so that a node cannot choose where its files are written when the user unpacks the report.
@@ -111,7 +111,7 @@ func (c *Collector) collectEvidence(ctx context.Context, agent *corev1.Pod) {
 func (c *Collector) checkHealth(ctx context.Context, pod *corev1.Pod) any {
 	target := probe.Pod(ctx, c.Client, pod)
 	if target.Verdict == probe.Unreachable || target.Verdict == probe.Forbidden {
-		c.miss("the health of pod "+pod.Name, errors.New(target.Message))
+		c.miss("the health checks of pod "+pod.Name, errors.New(target.Message))
 	}
 	value, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(&target) // a Target holds only plain data, so this cannot fail
 	return value

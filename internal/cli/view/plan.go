@@ -50,7 +50,7 @@ func Plan(s *screen.Screen, spec v1alpha1.OSUpgradeSpec, preview *upgrade.Previe
 	}
 
 	if !spec.NoPeers && len(preview.Nodes) > 1 && slices.ContainsFunc(preview.Images(), func(image v1alpha1.Image) bool { return image.Index != "" }) {
-		facts = append(facts, []string{"Peers:", "nodes in one zone, or with no zone label and one router, copy from each other"})
+		facts = append(facts, []string{"Peers:", "nodes copy from each other if they share a zone, or have no zone label and share a router"})
 	}
 
 	title := fmt.Sprintf("%s of %s%s, %d at a time, in %s:", spec.Action.OrDefault(), text.Count(len(preview.Nodes), "node"), toVersion(spec.Version), preview.Budget, cluster)
@@ -59,7 +59,7 @@ func Plan(s *screen.Screen, spec v1alpha1.OSUpgradeSpec, preview *upgrade.Previe
 		warnings = append(warnings, "staging overwrites the image that a rollback would boot, even if this upgrade is paused or aborted, on "+text.List(overwritten))
 	}
 	if len(noReturn) > 0 {
-		warnings = append(warnings, fmt.Sprintf("point of no return on %s: a control-plane node that changes its minor version of Kubernetes is confirmed once it is Ready, and never goes back by itself; have a backup of etcd", text.List(noReturn)))
+		warnings = append(warnings, fmt.Sprintf("point of no return on %s: a control-plane node that changes its minor version of Kubernetes is confirmed once it is Ready, and is never rolled back automatically; back up etcd first", text.List(noReturn)))
 	}
 	if len(otherImage) > 0 {
 		warnings = append(warnings, fmt.Sprintf("an image with the same version and another checksum stays on %s: pass --reinstall to replace it", text.List(otherImage)))
@@ -94,18 +94,18 @@ func describeGate(spec v1alpha1.OSUpgradeSpec, coverage *gate.Coverage) (facts [
 	case !spec.Gate.Skip:
 		facts = append(facts, []string{"Gate:", "a node's pods get " + timeout + " to be ready again, or " + outcome})
 	case spec.AfterNode != "":
-		facts = append(facts, []string{"Gate:", "the Job after a node gets " + timeout + " to complete, or " + outcome})
+		facts = append(facts, []string{"Gate:", "the --after-node Job gets " + timeout + " to complete, or " + outcome})
 	default:
 		facts = append(facts, []string{"Gate:", "off"})
 	}
 	if coverage != nil {
-		facts = append(facts, []string{"Watches:", cmp.Or(text.List(coverage.Watched), "no workload, as none is ready on these nodes")})
+		facts = append(facts, []string{"Watches:", cmp.Or(text.List(coverage.Watched), "nothing, because no workload is ready on these nodes")})
 		if len(coverage.Ignored) > 0 {
 			facts = append(facts, []string{"Ignores:", strings.Join(coverage.Ignored, ", ") + ", already failing"})
 		}
 	}
 	if soak := spec.Soak.Duration; soak > 0 {
-		facts = append(facts, []string{"Soak:", "each node must stay well for " + duration.HumanDuration(soak) + " before it has passed"})
+		facts = append(facts, []string{"Soak:", "each node must stay healthy for " + duration.HumanDuration(soak) + " to pass"})
 	}
 	return facts
 }
@@ -118,13 +118,13 @@ func describeSafeguards(spec v1alpha1.OSUpgradeSpec) (facts [][]string) {
 		}
 	}
 	if spec.Drill {
-		facts = append(facts, []string{"Drill:", "the node is then drained again, and waits up to " + duration.HumanDuration(spec.NodeTimeout.Duration) + " for the board's deadline to bring its old image back"})
+		facts = append(facts, []string{"Drill:", "the node is then drained again, and waits up to " + duration.HumanDuration(spec.NodeTimeout.Duration) + " for the board's deadline to reboot it into the old image"})
 	}
 	if spec.LimitRate > 0 {
-		facts = append(facts, []string{"Limit:", "each node takes up to " + Rate(spec.LimitRate)})
+		facts = append(facts, []string{"Limit:", "each node downloads " + Rate(spec.LimitRate)})
 	}
 	if spec.Canary > 0 {
-		facts = append(facts, []string{"Canary:", "it pauses after " + text.Count(int(spec.Canary), "node")})
+		facts = append(facts, []string{"Canary:", "the rollout pauses after " + text.Count(int(spec.Canary), "node")})
 	}
 	for _, window := range spec.Windows {
 		facts = append(facts, []string{"Window:", rollout.FormatWindow(window)})
@@ -143,7 +143,7 @@ func Download(d upgrade.Download) string {
 // Rate describes a download rate limit, given in bytes per second. A rate of 0 means no limit.
 func Rate(rate int64) string {
 	if rate == 0 {
-		return "as much as it can"
+		return "with no rate limit"
 	}
-	return text.Bytes(rate) + " a second from the server"
+	return "at most " + text.Bytes(rate) + " a second from the server"
 }

@@ -15,7 +15,7 @@ func TestThePlanSaysWhenANodeWouldGoBack(t *testing.T) {
 	for want, spec := range map[string]v1alpha1.OSUpgradeSpec{
 		"a node's pods get 10m to be ready again, or the node goes back":   {},
 		"a node's pods get 10m to be ready again, or the rollout halts":    {Action: v1alpha1.ActionReboot},
-		"the Job after a node gets 10m to complete, or the node goes back": {RolloutOptions: v1alpha1.RolloutOptions{Gate: skip, AfterNode: "smoke-test"}},
+		"the --after-node Job gets 10m to complete, or the node goes back": {RolloutOptions: v1alpha1.RolloutOptions{Gate: skip, AfterNode: "smoke-test"}},
 		"off": {RolloutOptions: v1alpha1.RolloutOptions{Gate: skip}},
 	} {
 		spec.Gate.Timeout, spec.Soak = &metav1.Duration{Duration: 10 * time.Minute}, &metav1.Duration{}

@@ -23,9 +23,9 @@ func Policy(s *screen.Screen, p *v1alpha1.OSUpgradePolicy, nodes []upgrade.Node,
 	}
 	facts := [][]string{{"Reboots:", "any node that has /run/reboot-required"}}
 	if p.Spec.Action != v1alpha1.ActionReboot {
-		source := "a copy of the file, so run this again when the file changes"
+		source := "a copy of the local file; run this command again when the file changes"
 		if address := p.Spec.Catalog.URL; address != "" {
-			source = fmt.Sprintf("%s, every %s", download.Redact(address), duration.HumanDuration(p.Spec.Interval.Duration))
+			source = fmt.Sprintf("%s, checked every %s", download.Redact(address), duration.HumanDuration(p.Spec.Interval.Duration))
 		}
 		facts = [][]string{{"Follows:", p.Spec.Version}, {"Catalog:", source}}
 		if resolved != p.Spec.Version {
@@ -33,7 +33,7 @@ func Policy(s *screen.Screen, p *v1alpha1.OSUpgradePolicy, nodes []upgrade.Node,
 		}
 	}
 	if delay := p.Spec.Delay; delay != nil {
-		facts = append(facts, []string{"Delay:", "a version is taken once the channel has named it for " + duration.HumanDuration(delay.Duration)})
+		facts = append(facts, []string{"Delay:", "an upgrade starts only after the channel has pointed at the new version for " + duration.HumanDuration(delay.Duration)})
 	}
 	spec := v1alpha1.OSUpgradeSpec{Action: p.Spec.Action, RolloutOptions: p.Spec.Template}
 	return slices.Concat(s.Fit(title, 2), s.FitTable(rows), s.FitTable(slices.Concat(facts, describeGate(spec, nil), describeSafeguards(spec))))

@@ -23,7 +23,7 @@ func Site(s *screen.Screen, site *fleet.Site, now time.Time) (lines []string) {
 	if len(site.Components) == 0 {
 		lines = s.Fit("Nothing is installed in "+site.Namespace+": see kubectl monok8s install --help", 2)
 		if r := site.Rollout; r != nil && !r.Phase.Final() {
-			lines = append(lines, s.Fit(fmt.Sprintf("Rollout %s is %s, but %s", r.Name, Phase(r.Phase, r.Started), cmp.Or(r.Problem, "its controller is not on record")), 2)...)
+			lines = append(lines, s.Fit(fmt.Sprintf("Rollout %s is %s, but %s", r.Name, Phase(r.Phase, r.Started), cmp.Or(r.Problem, "no controller is recorded as installed in this namespace")), 2)...)
 		}
 		return lines
 	}
@@ -61,12 +61,12 @@ func siteFacts(site *fleet.Site, now time.Time) [][]string {
 	facts := [][]string{{"Namespace:", site.Namespace}, {"Plugin:", site.PluginVersion}}
 	for _, c := range site.Components {
 		if c.Version != "" && c.Version != site.PluginVersion {
-			facts = append(facts, []string{"", c.Name + " was installed by " + c.Version})
+			facts = append(facts, []string{"", c.Name + " was installed by plugin version " + c.Version})
 		}
 	}
 	facts = append(facts, []string{"Leader:", cmp.Or(site.Leader, "none")})
 	for _, p := range site.Policies {
-		summary := p.Name + " reboots the nodes that ask"
+		summary := p.Name + " reboots the nodes that have /run/reboot-required"
 		if p.Action != v1alpha1.ActionReboot {
 			summary = fmt.Sprintf("%s follows %s, last checked %s", p.Name, p.Follows, ago(p.LastCheckedAt, now))
 		}
