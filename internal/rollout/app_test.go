@@ -11,13 +11,13 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// app is what really runs on a machine of the simulation. Of its faults, only allergic is caused by the new image.
+// app describes the pods that really run on a simulated machine. Only the fault that the field allergic injects is caused by the new image.
 type app struct {
 	// daemon is set if a pod stays on the machine through a drain. allergic is set if the new image breaks that pod for as long as faults are injected.
 	daemon, allergic bool
-	// brokenBefore adds a pod that is never ready. homeless makes the evicted pods wait for their own node.
+	// brokenBefore adds a pod that is never ready. homeless keeps the evicted pods unschedulable until their node is back.
 	brokenBefore, homeless bool
-	// revision and extra go up as the apps are redeployed and scaled, with pods that never start.
+	// revision and extra increase when the app is redeployed or scaled up. The pods that these changes add never start.
 	revision, extra int
 	// seenVersion is the OS version of the boot that the machine's kubelet last reported.
 	seenVersion string
@@ -80,7 +80,8 @@ func (s *sim) checkGoBack(u upgrade, p progress) {
 	name := p.Spec.NodeName
 	m := s.machines[name]
 	if p.CurrentState() == v1alpha1.AgentTrial {
-		// Here a node on trial may be NotReady, or its agent away, for any length of time. The simulation of bad images says when it may go back.
+		// In this simulation, a node on trial may be NotReady, or lose its agent, for any length of time.
+		// The site simulation checks when such a node may go back.
 		s.require(s.hadFaults, "rule 9: %s is sent back from its trial with no fault", name)
 		return
 	}

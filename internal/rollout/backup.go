@@ -38,7 +38,8 @@ func endRestored(w World, u *v1alpha1.OSUpgrade) transition {
 	if !phase.Final() {
 		phase = v1alpha1.UpgradeAborted
 	}
-	message := "restored from a backup, and not run again; to run a copy of an upgrade, remove its annotation " + v1alpha1.RanAsAnnotation
+	message := "this upgrade was restored from a backup, so it was not run again; " +
+		"to run a copy of an upgrade, create the copy without the annotation " + v1alpha1.RanAsAnnotation
 	return updateUpgradeStatus(kindConclude, w.Now, u, v1alpha1.OSUpgradeStatus{}, phase, message)
 }
 

@@ -89,7 +89,7 @@ func start(w World, u *v1alpha1.OSUpgrade, left leftovers) transition {
 	}
 	switch {
 	case stopping(u):
-		return reportAs(kindReport, v1alpha1.UpgradeAborted, "aborted before it started")
+		return reportAs(kindReport, v1alpha1.UpgradeAborted, "the upgrade was aborted before it started")
 	case u.Status.Phase == v1alpha1.UpgradeFailed && u.Status.ObservedGeneration == u.Generation:
 		if u.Annotations[v1alpha1.RanAsAnnotation] == "" {
 			return update(kindPrepare, u, withHistory(u))

@@ -14,8 +14,8 @@ import (
 // the node has passed its gate, it is sent back like any other node, except that the agent waits for the board's own deadline to reboot the
 // node. If the deadline does not fire, the agent reboots the node.
 
-var errNoNodeToDrill = errors.New("no selected node would get a trial, so none can be drilled: pass --reinstall to drill with the running version, " +
-	"and keep the minor version of Kubernetes for a control-plane node")
+var errNoNodeToDrill = errors.New("cannot run a drill, because no selected node would get a trial: pass --reinstall to drill with the running version; " +
+	"a control-plane node gets a trial only if its minor version of Kubernetes stays the same")
 
 // drillNode returns a list that holds only the first node that would get a trial, or nil if no node would.
 func (w World) drillNode(spec v1alpha1.OSUpgradeSpec, target Release, nodes []string) []string {
@@ -32,7 +32,7 @@ func (w World) drillNode(spec v1alpha1.OSUpgradeSpec, target Release, nodes []st
 
 // withholdConfirmation sends a drilled node back at the point where a normal upgrade would confirm the node's slot.
 func withholdConfirmation(r *run, n *nodeView) transition {
-	t := goBack(n, gate.Fault{Message: "it has passed its trial, and this drill leaves the reboot to the board's deadline"})
+	t := goBack(n, gate.Fault{Message: "the node has passed its trial, and the drill now tests whether the board's deadline reboots the node"})
 	t.write.New.(*v1alpha1.OSUpgradeProgress).Spec.GoBack.AwaitDeadlineSeconds = max(int64(r.nodeTimeout().Seconds()), 1)
 	return t
 }
@@ -46,7 +46,8 @@ func drillWait(n *nodeView) time.Duration {
 func concludeDrill(n *nodeView) transition {
 	report, version := n.progress.Status.Agent, n.progress.Spec.GoBack.Version
 	if report.DrillPassed {
-		return reportPhase(n, v1alpha1.NodeSucceeded, "the board's deadline brought "+version+" back")
+		return reportPhase(n, v1alpha1.NodeSucceeded, "the board's deadline rebooted the node back to "+version)
 	}
-	return reportPhase(n, v1alpha1.NodeRolledBack, "the drill has failed: "+cmp.Or(report.Message, "its agent cannot tell what rebooted it")+"; it is back on "+version)
+	cause := cmp.Or(report.Message, "the agent cannot determine what rebooted the node")
+	return reportPhase(n, v1alpha1.NodeRolledBack, "the drill has failed: "+cause+"; the node is back on "+version)
 }

@@ -18,8 +18,8 @@ const drainPoll = time.Second
 const moveTimeout = 3 * time.Minute
 
 // handleDraining evicts the pods of a cordoned node. Pinned pods, which may be unable to run on another node, are evicted last, after the
-// other pods are ready elsewhere. Otherwise an app could fail only because its pinned database is down, and the new image would get the
-// blame.
+// other pods are ready elsewhere. Otherwise an app could fail only because its pinned database is down, and the gate would blame the
+// new image.
 func handleDraining(r *run, n *nodeView) transition { return renewTrialOr(r, n, drain(r, n)) }
 
 func drain(r *run, n *nodeView) transition {
@@ -61,7 +61,7 @@ func drain(r *run, n *nodeView) transition {
 	case n.isLeavingTrial() && !uncordoned && (timedOut || !n.ready()): // a failed drain must not keep the node on its trial image
 		return requestReboot(r, n)
 	case timedOut:
-		return fail(n, fmt.Sprintf("not drained within %s: %s", r.drainTimeout(), cmp.Or(waitingFor, "something keeps uncordoning it")))
+		return fail(n, fmt.Sprintf("the node was not drained within %s: %s", r.drainTimeout(), cmp.Or(waitingFor, "something keeps uncordoning the node")))
 	case uncordoned: // cordon again and stay in Draining, because a new drain would restart the timeout
 		t = cordon(n)
 	default:
@@ -121,7 +121,7 @@ func describeRemains(n *nodeView, workload Workload) string {
 func beginDrain(kind transitionKind, r *run, n *nodeView, workload Workload) transition {
 	status := n.statusIn(v1alpha1.NodeDraining, "", "")
 	status.Draining = workload.podUIDs()
-	if n.isGoingBack() { // keep the baseline that was recorded before the bad image
+	if n.isGoingBack() { // keep the baseline that was recorded before the node booted the bad image
 		return updateStatus(kind, n, status)
 	}
 	var baseline v1alpha1.GateStatus

@@ -13,10 +13,10 @@ func handleRebootRequested(r *run, n *nodeView) transition {
 	if r.scheduler.halts(n) || !n.node.Spec.Unschedulable || !n.phase().Active() {
 		return update(kindWithdraw, n.progress, Withdrawn(n.progress))
 	}
-	waitingFor, timeoutMessage := "its agent has not begun the reboot yet", fmt.Sprintf("the agent did not begin the reboot within %s", r.nodeTimeout())
+	waitingFor, timeoutMessage := "the agent has not begun the reboot yet", fmt.Sprintf("the agent did not begin the reboot within %s", r.nodeTimeout())
 	if n.isLeavingTrial() {
 		waitingFor += "; if the agent is dead, the board's deadline will reboot the node"
-		timeoutMessage += "; its slot is not confirmed, so a power cycle boots " + n.progress.Spec.GoBack.Version
+		timeoutMessage += "; the new slot is not confirmed, so a power cycle will boot " + n.progress.Spec.GoBack.Version
 	}
 	return reportUntil(n, n.statusIn(v1alpha1.NodeRebooting, "", waitingFor), n.rebootOrder().At.Add(r.nodeTimeout()), timeoutMessage)
 }
@@ -27,7 +27,7 @@ func handleRebooting(r *run, n *nodeView) transition {
 	timeout := r.nodeTimeout() + drillWait(n)
 	timeoutMessage := fmt.Sprintf("timed out after %s: %s", timeout, waitingFor)
 	if n.progress.Spec.Trial != nil && midReboot(n.progress) {
-		timeoutMessage += "; its slot is not confirmed, so its next boot is of " + VersionBefore(n.progress)
+		timeoutMessage += "; the new slot is not confirmed, so the next reboot returns the node to " + VersionBefore(n.progress)
 	}
 	return renewTrialOr(r, n, reportUntil(n, n.statusIn(phase, "", waitingFor), n.rebootOrder().At.Add(timeout), timeoutMessage))
 }
@@ -41,22 +41,24 @@ func describeReboot(n *nodeView) (v1alpha1.NodePhase, string) {
 	case n.node == nil:
 		return v1alpha1.NodeRebooting, lostAdvice(n.name)
 	case agentIsBack && readyInOtherBoot && !inBoot(n.node, n.rebootOrder().BootID):
-		return v1alpha1.NodeVerifying, "it has rebooted again, and its agent has not answered since"
+		return v1alpha1.NodeVerifying, "the node has rebooted again, and its agent has not answered since"
 	case agentIsBack:
-		return v1alpha1.NodeVerifying, "its kubelet has not reported Ready from the new boot"
+		return v1alpha1.NodeVerifying, "the kubelet has not reported Ready since the reboot"
 	case !component.ManagedNode(n.node.Labels):
-		return v1alpha1.NodeRebooting, fmt.Sprintf("its new slot is not confirmed, as no agent runs there: run kubectl label node %s %s=true", n.name, component.ManagedNodeLabel)
+		return v1alpha1.NodeRebooting, fmt.Sprintf("the new slot is not confirmed, because no agent runs on the node: "+
+			"run kubectl label node %s %s=true", n.name, component.ManagedNodeLabel)
 	case agent.Message != "":
 		return v1alpha1.NodeRebooting, agent.Message
 	case readyInOtherBoot:
-		return v1alpha1.NodeRebooting, "it is back, and its agent has not answered yet"
+		return v1alpha1.NodeRebooting, "the node is back, but its agent has not answered yet"
 	}
-	return v1alpha1.NodeRebooting, "it has not come back yet"
+	return v1alpha1.NodeRebooting, "the node has not come back yet"
 }
 
 // handleLost fails a retried node again while its Node is still missing.
 func handleLost(_ *run, n *nodeView) transition { return fail(n, lostAdvice(n.name)) }
 
 func lostAdvice(node string) string {
-	return "its Node was deleted, and its new slot is not confirmed: let it register again, or run kubectl monok8s upgrade skip --node " + node
+	return "the Node object was deleted, and the new slot is not confirmed: " +
+		"wait for the node to register again, or run kubectl monok8s upgrade skip --node " + node
 }

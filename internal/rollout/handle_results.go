@@ -14,7 +14,7 @@ func handleFailing(_ *run, n *nodeView) transition {
 	action, _ := n.progress.Request()
 	message := n.failure()
 	if status := n.progress.Status; n.gateHasBegun() && status.Reason == v1alpha1.ReasonGate && status.Message != "" {
-		message += "; before that, " + status.Message
+		message += "; the gate's last status was: " + status.Message
 	}
 	if action == v1alpha1.ActionUpgrade && n.hasBooted() && SameVersion(n.progress.Status.Agent.RunningVersion, n.rebootOrder().FromVersion) {
 		return reportPhase(n, v1alpha1.NodeRolledBack, message)
@@ -47,7 +47,7 @@ func handleFinished(r *run, n *nodeView) transition {
 	case failed && (n.skipped || (n.node == nil && !HasRebooted(p))):
 		// A failed node becomes Skipped if a person skips it, or if its Node was deleted and it was never told to reboot. After a reboot,
 		// the new image may be the reason why the Node is gone, so the failure stands until a person skips the node.
-		return releaseThen(n, reportPhase(n, v1alpha1.NodeSkipped, n.reasonToLeave()+", after: "+p.Status.Message))
+		return releaseThen(n, reportPhase(n, v1alpha1.NodeSkipped, n.reasonToLeave()+"; the earlier failure was: "+p.Status.Message))
 	case hasFinalizer(p) && (!rebooted || r.upgrade.Status.StartedAt == nil):
 		// The progress object of a rebooted node keeps its finalizer until the upgrade ends or is deleted. If the object were deleted
 		// earlier, the rollout would create a new object, and could write the image to the node again.
@@ -56,15 +56,16 @@ func handleFinished(r *run, n *nodeView) transition {
 	return releaseThen(n, stay())
 }
 
-// handleRechecking handles a node that has rebooted since it was done. It waits for the agent to report the running version, and fails the
-// node if that version is not the target.
+// handleRechecking handles a node that has rebooted after it succeeded or was skipped as up to date. It waits for the agent to report the
+// running version, and fails the node if that version is not the target.
 func handleRechecking(r *run, n *nodeView) transition {
 	switch {
 	case n.failure() != "":
 		// Failing the node needs a fresh read, because a stale cache may show an earlier boot as the current boot.
 		return updateStatus(kindConclude, n, n.statusIn(v1alpha1.NodeFailed, "", n.failure()))
 	case n.running.Unknown():
-		status := n.statusIn(n.phase(), v1alpha1.ReasonAwaitingAgent, "it has rebooted since, and its agent has not said what it runs")
+		status := n.statusIn(n.phase(), v1alpha1.ReasonAwaitingAgent,
+			"the node has rebooted since it reached the target version, and its agent has not reported the running version")
 		return reportUntil(n, status, status.Since.Add(r.nodeTimeout()), fmt.Sprintf("%s within %s", status.Message, r.nodeTimeout()))
 	case n.phase() == v1alpha1.NodeSkipped:
 		return report(n, upToDateStatus(n))
@@ -81,13 +82,13 @@ func handleDegraded(r *run, n *nodeView) transition {
 	case n.ailment == "":
 		return reportPhase(n, v1alpha1.NodeSucceeded, "")
 	}
-	status := n.statusIn(v1alpha1.NodeSucceeded, v1alpha1.ReasonDegraded, "it had passed its gate, but now "+n.ailment)
+	status := n.statusIn(v1alpha1.NodeSucceeded, v1alpha1.ReasonDegraded, "the node had passed its gate, but now "+n.ailment)
 	if !n.hasPassed(status.Since.Add(r.gateTimeout())) {
 		return report(n, status).recheckAt(n.now.Add(gate.Poll))
 	}
-	message := fmt.Sprintf("%s, and it has not recovered within %s", status.Message, r.gateTimeout())
+	message := fmt.Sprintf("%s; the node has not recovered within %s", status.Message, r.gateTimeout())
 	if _, version := n.progress.Request(); version != "" {
-		message += fmt.Sprintf("; the node stays on %s, and that image is the likely cause", version)
+		message += fmt.Sprintf(" and stays on %s; that image is the likely cause", version)
 	}
 	return updateStatus(kindConclude, n, n.statusIn(v1alpha1.NodeFailed, v1alpha1.ReasonDegraded, message))
 }

@@ -42,7 +42,7 @@ func prepareCordon(r *run, n *nodeView) transition {
 		return lookUp(Lookups{NeedsPods: []string{n.name}})
 	case workload.Obstacle != "" && !n.isLeavingTrial():
 		// A pod that may not be evicted blocks the drain. Wait up to the drain timeout for the pod to go away, and then fail the node.
-		status := n.statusIn(v1alpha1.NodeStaged, v1alpha1.ReasonDrainBlocked, "cannot be drained: "+workload.Obstacle)
+		status := n.statusIn(v1alpha1.NodeStaged, v1alpha1.ReasonDrainBlocked, "the node cannot be drained: "+workload.Obstacle)
 		return reportUntil(n, status, status.Since.Add(r.drainTimeout()), status.Message).recheckAt(n.now.Add(5 * drainPoll))
 	}
 	if t, waiting := awaitUnsettledPods(r, n); waiting {

@@ -9,7 +9,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// This file has the handlers from a node's selection until its image is staged. The node is in service throughout.
+// This file has the handlers for the states between a node's selection and the end of its staging. The node is in service throughout.
 
 // agentStartTimeout is how long an agent gets to start after a boot.
 const agentStartTimeout = 2 * time.Minute
@@ -51,7 +51,7 @@ func upToDateStatus(n *nodeView) v1alpha1.OSUpgradeProgressStatus {
 	if n.upgrade.Spec.Action == v1alpha1.ActionReboot {
 		message = "needs no reboot"
 	} else if n.running.OtherImage(image) {
-		message += ", but from an image with another checksum: --reinstall would replace it"
+		message += ", but from an image with another checksum: pass --reinstall to replace the image"
 	}
 	return n.statusIn(v1alpha1.NodeSkipped, v1alpha1.ReasonUpToDate, message)
 }
@@ -63,7 +63,7 @@ func handlePending(r *run, n *nodeView) transition {
 	case !n.ready():
 		return waitInService(r, n, v1alpha1.NodePending, skipAdvice(n.name))
 	case n.busyWith != "":
-		return pending.waiting(fmt.Sprintf("node %s is busy with osupgradeprogress/%s: let that finish, or delete it", n.name, n.busyWith))
+		return pending.waiting(fmt.Sprintf("node %s is busy with osupgradeprogress/%s: wait for that request to finish, or delete the request", n.name, n.busyWith))
 	case !r.scheduler.mayStage(n):
 		return pending
 	}
@@ -72,7 +72,7 @@ func handlePending(r *run, n *nodeView) transition {
 	// A node that has just booted gets time for its agent to report the running version, because the node may already be up to date.
 	// If the agent stays silent, the node is told to stage anyway, and the staging timeout then applies.
 	if (n.running.Unknown() && n.running.OSNode == nil) || n.running.Unconfirmed() {
-		status := n.statusIn(v1alpha1.NodePending, v1alpha1.ReasonAwaitingAgent, "its agent has not finished starting")
+		status := n.statusIn(v1alpha1.NodePending, v1alpha1.ReasonAwaitingAgent, "the agent has not finished starting")
 		if deadline := status.Since.Add(min(agentStartTimeout, r.nodeTimeout())); !n.hasPassed(deadline) {
 			return report(n, status).recheckAt(deadline).claiming(turn)
 		}
@@ -85,7 +85,7 @@ func handlePending(r *run, n *nodeView) transition {
 	}
 	download, awaitedPeer := r.scheduler.downloadFor(n)
 	if awaitedPeer != "" {
-		return pending.waiting("it will copy the image from a peer, such as node " + awaitedPeer).claiming(turn)
+		return pending.waiting("the node will copy the image from a peer, such as node " + awaitedPeer).claiming(turn)
 	}
 	requested := n.progress.DeepCopy()
 	requested.Spec.Step, requested.Spec.Download = v1alpha1.StepStage, download
@@ -154,7 +154,7 @@ func followStaging(n *nodeView, timeout time.Duration) transition {
 	timeoutMessage := fmt.Sprintf("the agent did not answer within %s; see kubectl monok8s status", timeout)
 	if agent := n.progress.Status.Agent; n.progress.CurrentState() != "" {
 		bytes = agent.Bytes
-		timeoutMessage = strings.TrimSuffix(fmt.Sprintf("staging has not moved for %s: %s", timeout, agent.Message), ": ")
+		timeoutMessage = strings.TrimSuffix(fmt.Sprintf("staging has made no progress for %s: %s", timeout, agent.Message), ": ")
 	}
 	status.SeenBytes = min(status.SeenBytes, bytes) // a download that restarts does not count as progress
 	if bytes == status.SeenBytes {

@@ -8,7 +8,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// This file has the handlers that follow a node after its verdict.
+// This file has the handlers for the states after the verdict, which either confirms a node's slot or sends the node back.
 
 // confirmQuietly is how long a confirmation may take before the status mentions it. Most confirmations finish at once.
 const confirmQuietly = 5 * time.Second
@@ -17,9 +17,9 @@ const confirmQuietly = 5 * time.Second
 func handleConfirming(r *run, n *nodeView) transition {
 	trial := n.progress.Spec.Trial
 	timeout := max(r.gateTimeout(), minTrialTimeout)
-	waitingFor := "its agent has not confirmed the slot"
+	waitingFor := "the agent has not confirmed the slot"
 	if n.hasBooted() {
-		waitingFor = "its slot is confirmed, and it is NotReady"
+		waitingFor = "the slot is confirmed, but the node is NotReady"
 	} else if message := n.progress.Status.Agent.Message; message != "" {
 		waitingFor += ": " + message
 	}
@@ -35,7 +35,7 @@ func handleConfirming(r *run, n *nodeView) transition {
 	case timedOut && n.hasBooted():
 		return fail(n, fmt.Sprintf("after %s, %s; the node stays on %s", timeout, waitingFor, n.running.Version))
 	case timedOut:
-		return fail(n, fmt.Sprintf("it rebooted while its slot was being confirmed, and its agent has not said within %s what it runs", timeout))
+		return fail(n, fmt.Sprintf("the node rebooted while its slot was being confirmed, and its agent has not reported the running version within %s", timeout))
 	case !n.hasPassed(trial.RenewedAt.Add(confirmQuietly)):
 		return stay().recheckAt(trial.RenewedAt.Add(confirmQuietly))
 	}
@@ -60,14 +60,14 @@ func handleWentBack(r *run, n *nodeView) transition {
 		fault = result.Fault
 	}
 	back := n.progress.Spec.GoBack
-	message := back.Cause + "; it went back to " + back.Version
+	message := back.Cause + "; the node went back to " + back.Version
 	status, judged := wait.faultStatus(fault, "")
 	switch {
 	case fault.None() && back.IsDrill():
 		return concludeDrill(n)
 	case fault.None():
 	case judged.Final || n.reasonToLeave() != "":
-		message += ", and still " + fault.Message
+		message += ", but a fault remains: " + fault.Message
 	default:
 		return report(n, status).recheckAt(n.now.Add(gate.Poll))
 	}

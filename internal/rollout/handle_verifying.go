@@ -26,7 +26,7 @@ func verify(r *run, n *nodeView) transition {
 	case n.hasOurCordon(): // uncordon before the gate, because some pods can run only on this node
 		return uncordon(n)
 	case leaving != "" && !midReboot(n.progress):
-		return reportPhase(n, v1alpha1.NodeSkipped, fmt.Sprintf("%s, after its reboot and before it had passed its gate; the node stays on %s", leaving, n.running.Version))
+		return reportPhase(n, v1alpha1.NodeSkipped, fmt.Sprintf("%s; the node has rebooted but has not passed its gate, and stays on %s", leaving, n.running.Version))
 	case !n.gateHasBegun() && r.upgrade.Spec.Gate.Skip:
 		return beginGate(n, "")
 	case !n.gateHasBegun():
@@ -124,13 +124,13 @@ func nodeFault(n *nodeView) gate.Fault {
 	_, target := p.Request()
 	switch {
 	case n.isOnTrial() && !SameVersion(p.Status.Agent.RunningVersion, target):
-		return gate.Fault{Message: fmt.Sprintf("it came back with %s, not %s", p.Status.Agent.RunningVersion, target), Broken: true, Final: true}
+		return gate.Fault{Message: fmt.Sprintf("the node came back with %s, not %s", p.Status.Agent.RunningVersion, target), Broken: true, Final: true}
 	case !n.ready():
-		return gate.Fault{Message: "it is NotReady", Broken: true}
+		return gate.Fault{Message: "the node is NotReady", Broken: true}
 	case accepted(p) && !n.hasBooted() && !n.isOnTrial():
-		return gate.Fault{Message: "it has rebooted again, and its agent has not answered since", Broken: true}
+		return gate.Fault{Message: "the node has rebooted again, and its agent has not answered since", Broken: true}
 	case !accepted(p) && !n.running.Is(target):
-		return gate.Fault{Message: "it is no longer known to run " + target, Broken: true}
+		return gate.Fault{Message: "the node is no longer known to run " + target, Broken: true}
 	}
 	return gate.Fault{}
 }
@@ -152,9 +152,9 @@ func displacedReplicas(r *run) map[gate.Query]int32 {
 
 // soakThenPass runs the soak of a node that has no fault at the moment, and passes the node when the soak is over.
 func soakThenPass(r *run, n *nodeView, wait gateWait, restarts map[string]int32) transition {
-	soak, subject := r.soak(), "it"
+	soak, subject := r.soak(), "the node"
 	if gate.WatchesPods(wait.gate) && !r.upgrade.Spec.Gate.Skip {
-		soak, subject = max(soak, gate.MinSoak), "it and its pods"
+		soak, subject = max(soak, gate.MinSoak), "the node and its pods"
 	}
 	if soak == 0 {
 		return pass(r, n, restarts)
@@ -197,7 +197,7 @@ func finalCheck(r *run, n *nodeView, status v1alpha1.OSUpgradeProgressStatus) tr
 		fault, testPods = checkTestPod(r, n, finalRound)
 	}
 	if lease == status.Gate.FinalCheck.Lease {
-		fault = gate.Fault{Message: "its kubelet has not renewed its Lease", Broken: true}
+		fault = gate.Fault{Message: "the kubelet has not renewed its Lease", Broken: true}
 	}
 	since := status.Gate.FinalCheck.Since.Time
 	clock := gate.Clock{Start: since, FaultSince: since, Timeout: r.gateTimeout()}
@@ -208,7 +208,7 @@ func finalCheck(r *run, n *nodeView, status v1alpha1.OSUpgradeProgressStatus) tr
 	case fault.Final:
 		return failGate(r, n, fault)
 	}
-	status.Message = "the soak is over, and " + fault.Message
+	status.Message = "the soak is over, but " + fault.Message
 	return report(n, status).withTestPods(testPods).recheckAt(nextPoll(n, fault))
 }
 
@@ -238,7 +238,7 @@ func failGate(r *run, n *nodeView, fault gate.Fault) transition {
 	failsHere := slices.Contains(fault.Nodes, n.name)
 	stays := fault.Message + "; the node stays on " + n.running.Version
 	if sendsBack {
-		stays += ", as " + cmp.Or(whyNotGoBack(r, n), "the new image may not be the cause")
+		stays += ", because " + cmp.Or(whyNotGoBack(r, n), "the new image may not be the cause")
 	}
 	var t transition
 	switch {
@@ -247,7 +247,7 @@ func failGate(r *run, n *nodeView, fault gate.Fault) transition {
 	case n.isOnTrial():
 		t = confirm(r, n, stays)
 	case midReboot(n.progress):
-		t = fail(n, fault.Message+"; its slot was not confirmed, so it has booted "+VersionBefore(n.progress))
+		t = fail(n, fault.Message+"; the new slot was not confirmed, so the node has fallen back to "+VersionBefore(n.progress))
 	case sendsBack && failsHere && whyNotGoBack(r, n) == "":
 		t = goBack(n, fault)
 	default:

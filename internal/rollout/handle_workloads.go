@@ -46,7 +46,7 @@ func awaitWorkloads(r *run, n *nodeView, workload Workload) transition {
 		return lookUpMissing(result.Missing)
 	}
 	if !result.Fault.None() {
-		status, fault := wait.faultStatus(result.Fault, "waiting for its workloads: ")
+		status, fault := wait.faultStatus(result.Fault, "waiting for the evicted workloads: ")
 		if fault.Final {
 			return failDrain(r, n, fault)
 		}
@@ -59,7 +59,7 @@ func awaitWorkloads(r *run, n *nodeView, workload Workload) transition {
 	if result.FirstOnNewImage {
 		soak = min(max(r.soak(), gate.MinSoak), DefaultSoak)
 	}
-	status := wait.soakStatus(fmt.Sprintf("its workloads must stay ready on the new image for %s", soak), result.Restarts)
+	status := wait.soakStatus(fmt.Sprintf("the evicted workloads must stay ready on the new image for %s", soak), result.Restarts)
 	if end := status.Since.Add(soak); result.OnNewImage && !n.hasPassed(end) {
 		return report(n, status).recheckAt(end).recheckAt(nextLook)
 	}
@@ -87,10 +87,10 @@ func failDrain(r *run, n *nodeView, fault gate.Fault) transition {
 	if b := blameFor(r, n, fault); len(b.nodes) > 0 {
 		return transition{blame: b}
 	}
-	message := fault.Message + "; it was not rebooted"
+	message := fault.Message + "; the drained node was not rebooted"
 	if i := slices.IndexFunc(fault.Nodes, r.cluster.Upgraded); i >= 0 {
 		culprit := r.byName[fault.Nodes[i]]
-		message += fmt.Sprintf(", and node %s stays on %s, which is the likely cause", culprit.name, culprit.running.Version)
+		message += fmt.Sprintf("; node %s stays on %s, and that image is the likely cause", culprit.name, culprit.running.Version)
 	}
 	return fail(n, message)
 }

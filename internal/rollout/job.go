@@ -44,7 +44,7 @@ func (s JobState) fault(job Job) gate.Fault {
 	case s.Failed:
 		return gate.Fault{Message: fmt.Sprintf("job/%s failed: %s", job.Name, s.Problem), Nodes: node, Final: true}
 	case s.Problem != "":
-		return gate.Fault{Message: fmt.Sprintf("job/%s cannot be made: %s", job.Name, s.Problem), Nodes: node, Final: true}
+		return gate.Fault{Message: fmt.Sprintf("job/%s cannot be created: %s", job.Name, s.Problem), Nodes: node, Final: true}
 	}
 	return gate.Fault{Message: fmt.Sprintf("job/%s has not completed", job.Name), Nodes: node}
 }

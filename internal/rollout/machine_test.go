@@ -24,7 +24,7 @@ type machine struct {
 	// rebootingTo is the version that the machine will come back with.
 	rebootingTo string
 	pods        []Pod
-	bare        bool // it has a pod that may not be evicted
+	bare        bool // set if the machine has a pod that may not be evicted
 	adminCordon bool
 	// quorum is set if the machine runs an API server or etcd.
 	quorum bool
@@ -34,13 +34,13 @@ type machine struct {
 	reimaged bool
 	// trial is set from the request to reboot until the slot is confirmed or has fallen back.
 	trial     *machineTrial
-	evictions map[string]int // by name, since the cordon
+	evictions map[string]int // the number of evictions since the cordon, by pod name
 }
 
 // machineTrial is a slot that waits for a verdict.
 type machineTrial struct {
 	progress string
-	// version and previous are what the machine has if it falls back.
+	// version and previous replace machine.version and machine.previous if the machine falls back.
 	version, previous   string
 	renewedAt, deadline time.Time
 }
@@ -119,7 +119,7 @@ func (s *sim) live(name string) {
 		s.kubelet(name, true)
 	}
 	m.bare = s.fault(10)
-	if s.fault(3) { // the agent is away
+	if s.fault(3) { // the agent is not running
 		return
 	}
 	if m.onTrial() {
@@ -135,7 +135,7 @@ func (s *sim) live(name string) {
 			return
 		}
 	}
-	if m.rebootingTo != "" { // with nobody left to tell
+	if m.rebootingTo != "" { // the reboot happens although no progress object is left to report it in
 		s.comeBack(m)
 	}
 }
@@ -163,7 +163,7 @@ func (s *sim) act(m *machine, p progress) bool {
 		state, m.trial = v1alpha1.AgentBooted, nil
 	case m.onTrial():
 		return false
-	case !p.Finished() && (state == v1alpha1.AgentTrial || (p.Spec.GoBack != nil && p.Status.Agent.State == v1alpha1.AgentTrial)): // it has fallen back
+	case !p.Finished() && (state == v1alpha1.AgentTrial || (p.Spec.GoBack != nil && p.Status.Agent.State == v1alpha1.AgentTrial)): // the machine has fallen back
 		if state = v1alpha1.AgentBooted; p.Spec.GoBack == nil && m.version == target {
 			state = v1alpha1.AgentFailed // after a reinstall, the agent detects the fallback by the slot
 		}
@@ -181,7 +181,7 @@ func (s *sim) act(m *machine, p progress) bool {
 	default:
 		s.checkReboot(p)
 		switch state, m.rebootingTo, m.nextPrevious = v1alpha1.AgentRebooting, target, ""; {
-		case action == v1alpha1.ActionReboot || s.fault(8): // it falls back
+		case action == v1alpha1.ActionReboot || s.fault(8): // the machine falls back
 			m.rebootingTo, m.nextPrevious = m.version, m.previous
 		default:
 			if action == v1alpha1.ActionUpgrade {

@@ -62,7 +62,7 @@ func (n *nodeView) reasonToLeave() string {
 	case stopping(n.upgrade):
 		return "the rollout was aborted"
 	case n.progress != nil && n.progress.DeletionTimestamp != nil && !accepted(n.progress):
-		return "its osupgradeprogress is being deleted"
+		return "the node's osupgradeprogress is being deleted"
 	}
 	return ""
 }
@@ -85,7 +85,7 @@ func (n *nodeView) rebootOrder() v1alpha1.RebootOrder {
 	return v1alpha1.RebootOrder{At: metav1.Time(*cmp.Or(n.progress.Status.Since, microTime(n.now)))}
 }
 
-// hasBooted reports whether the agent and the kubelet both report from one boot that came after the request.
+// hasBooted reports whether the agent has reported Booted after the request to reboot, and the kubelet reports the same new boot ID.
 func (n *nodeView) hasBooted() bool {
 	p := n.progress
 	if !accepted(p) || p.CurrentState() != v1alpha1.AgentBooted {
@@ -155,7 +155,7 @@ func (n *nodeView) retriesGate() bool {
 		return false
 	}
 	// A reinstall does not change the version, so the version cannot show whether the node still runs the new image. In that case the node
-	// has moved if its gate began and its idle slot holds the previous image.
+	// runs the new image if its gate began and its idle slot holds the previous image.
 	moved := !SameVersion(gate.FromVersion, p.Spec.Image.Version) || (gate.Since != nil && n.running.Previous() != "")
 	return n.gateHasBegun() || (moved && n.running.Is(p.Spec.Image.Version) && !n.isUnconfirmed())
 }
@@ -179,13 +179,13 @@ func (n *nodeView) failure() string {
 	switch {
 	case n.phase().Done():
 		if n.mustRunTarget() && !n.running.FromKubelet && !SameVersion(n.running.Version, target) {
-			return fmt.Sprintf("it was done, but now runs %s, not %s", n.running.Version, target)
+			return fmt.Sprintf("the node had reached the target version, but now runs %s, not %s", n.running.Version, target)
 		}
 	case p.CurrentState() == v1alpha1.AgentFailed:
 		return cmp.Or(p.Status.Agent.Message, "the agent failed, and gave no reason")
 	case n.hasBooted() && target != "" && !SameVersion(p.Status.Agent.RunningVersion, target):
 		report := p.Status.Agent
-		return strings.TrimSuffix(fmt.Sprintf("it came back with %s, not %s: %s", report.RunningVersion, target, report.Message), ": ")
+		return strings.TrimSuffix(fmt.Sprintf("the node came back with %s, not %s: %s", report.RunningVersion, target, report.Message), ": ")
 	}
 	return ""
 }
@@ -203,7 +203,7 @@ func (n *nodeView) statusIn(phase v1alpha1.NodePhase, reason v1alpha1.NodeReason
 		}
 	}
 	if back := n.progress.Spec.GoBack; back != nil && phase == v1alpha1.NodeFailed {
-		message = back.Cause + "; it could not go back: " + message
+		message = back.Cause + "; the node could not go back to its previous image: " + message
 	}
 	status.Message = text.Clip(message, maxMessage)
 	return status
@@ -224,7 +224,7 @@ func (n *nodeView) phasesWith(phase v1alpha1.NodePhase) []v1alpha1.PhaseTime {
 	return slices.Concat(phases[max(len(phases)+1-maxPhases, 0):], []v1alpha1.PhaseTime{{Phase: phase, At: metav1.Time{Time: n.now.Truncate(time.Second)}}})
 }
 
-// hasPassed reports whether a deadline has come.
+// hasPassed reports whether the given deadline has been reached.
 func (n *nodeView) hasPassed(deadline time.Time) bool { return !n.now.Before(deadline) }
 
 // microTime truncates a time to the precision that the API server stores, so that a status compares equal after it is read back.

@@ -37,7 +37,7 @@ func (s *sim) operate(hadFaults bool) {
 			edit(func(u upgrade) { u.Spec.SkipNodes = append(u.Spec.SkipNodes, s.names[s.rand.IntN(len(s.names))]) })
 		case s.fault(200):
 			edit(func(u upgrade) { u.DeletionTimestamp = &metav1.Time{Time: s.Now} })
-		case s.fault(250): // deleted with its finalizer stripped, and perhaps applied again
+		case s.fault(250): // someone removes the upgrade's finalizer, deletes the upgrade, and may apply it again
 			if delete(s.Upgrades, name); s.chance(2) {
 				s.create(name)
 			}
@@ -62,9 +62,9 @@ func (s *sim) operate(hadFaults bool) {
 	}
 }
 
-// needsAbort reports whether an upgrade is right to be stuck, such as when it selects no node, or skips a control-plane node.
+// needsAbort reports whether an upgrade is stuck for a valid reason, for example because it selects no node or skips a control-plane node.
 func (s *sim) needsAbort(u upgrade) bool {
-	if u.Spec.Action == v1alpha1.ActionRollback { // a node that has nothing to go back to blocks a rollback
+	if u.Spec.Action == v1alpha1.ActionRollback { // a node that has no previous image blocks a rollback
 		return u.Status.Phase == v1alpha1.UpgradeFailed || strings.Contains(u.Status.Message, "would be ahead")
 	}
 	return (u.Status.Phase == v1alpha1.UpgradeFailed && u.Status.StartedAt == nil) ||

@@ -96,7 +96,8 @@ func (u imageUsers) check(node *corev1.Node, image v1alpha1.Image) error {
 	case image.Checksum == "":
 		return fmt.Errorf("the catalog has no image of %s for %s, the architecture of node %s: add an image, or exclude the node", image.Version, architecture(node), node.Name)
 	case first != nil && architecture(first) != architecture(node):
-		return fmt.Errorf("node %s (%s) and node %s (%s) would get one image: set arch on each entry of the catalog, or select the nodes of one architecture",
+		return fmt.Errorf("node %s (%s) and node %s (%s) would get the same image, but their architectures differ: "+
+			"set arch on each entry of the catalog, or select the nodes of one architecture",
 			first.Name, architecture(first), node.Name, architecture(node))
 	}
 	return nil

@@ -19,7 +19,7 @@ import (
 func whyNotRollBack(running Running, version string) string {
 	var changed string
 	if running.Previous() != version {
-		changed = "its idle slot has changed since the rollout began: skip the node, and start a new rollback"
+		changed = "the idle slot has changed since the rollout began: skip the node, and start a new rollback"
 	}
 	return cmp.Or(running.Cannot(v1alpha1.ActionRollback), changed)
 }
@@ -41,7 +41,7 @@ func goBack(n *nodeView, cause gate.Fault) transition {
 	return t
 }
 
-// waitInService keeps a node in a phase while it waits for time to pass or for a person to act.
+// waitInService keeps a node in the given phase, without disrupting the node, and reports why the node is waiting.
 // A node that is going back does not wait forever. It fails after the node timeout, so that the rollout's status shows the halt.
 func waitInService(r *run, n *nodeView, phase v1alpha1.NodePhase, why string) transition {
 	status := n.statusIn(phase, "", "")
@@ -63,13 +63,13 @@ func whyNotGoBack(r *run, n *nodeView) string {
 	case n.isOnTrial():
 		return ""
 	case !n.ready():
-		return "it is NotReady"
+		return "the node is NotReady"
 	case n.progress.DeletionTimestamp != nil:
-		return "its osupgradeprogress is being deleted"
+		return "the node's osupgradeprogress is being deleted"
 	case before == nil:
-		return "it is not known what it ran before"
+		return "the node's previous version is not known"
 	case ControlPlane(n.node) && (OtherMinor(before.FromKubelet, running.Kubelet) || ChangesMinor(Running{Version: before.FromVersion, Kubelet: before.FromKubelet}, r.target)):
-		return "a control-plane node never goes back a minor version of Kubernetes by itself"
+		return "a control-plane node is never rolled back automatically to another minor version of Kubernetes"
 	}
 	return whyNotRollBack(running, running.Previous())
 }

@@ -79,7 +79,7 @@ func (s *sim) checkProgress(u upgrade, old, p progress) {
 		}), "rule 5: %s succeeded, and was not seen Ready from a new boot", name)
 	case p.Spec.Step == v1alpha1.StepReboot && old.Spec.Step != v1alpha1.StepReboot:
 		s.require(node.Spec.Unschedulable, "rule 1: %s was told to reboot without a cordon", name)
-		if leavesTrial(p) { // it reboots at its deadline in any case, drained or not
+		if leavesTrial(p) { // the node reboots at its trial's deadline whether or not it is drained
 			return
 		}
 		s.require(len(s.Nodes) == 1 || !slices.ContainsFunc(m.pods, func(pod Pod) bool { return m.evictions[pod.Name] == 0 }),

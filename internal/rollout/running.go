@@ -72,11 +72,11 @@ func (r Running) Unknown() bool { return r.FromKubelet }
 func (r Running) AgentProblem() string {
 	switch {
 	case r.Stale:
-		return "its agent has not reported since the node booted"
+		return "the agent has not reported since the node booted"
 	case r.OSNode == nil:
-		return "no agent has reported on it: run kubectl monok8s install controller agent"
+		return "no agent has reported from the node: run kubectl monok8s install controller agent"
 	case r.OtherBuild:
-		return "its agent is from another build than the controller: run kubectl monok8s install"
+		return "the agent is from another build than the controller: run kubectl monok8s install"
 	}
 	return ""
 }
@@ -134,7 +134,7 @@ func (r Running) Cannot(action v1alpha1.Action) string {
 	case notUpgradable && (action == v1alpha1.ActionRollback || r.Unconfirmed() || upgradable.Reason == v1alpha1.ReasonBadJournal):
 		return upgradable.Message
 	case action == v1alpha1.ActionRollback && r.Previous() == "":
-		return "its idle slot has nothing to go back to: no upgrade has left an image there, or the slot has been written since"
+		return "the idle slot holds no previous image: either the node has not been upgraded yet, or the slot has been overwritten since the last upgrade"
 	}
 	return ""
 }

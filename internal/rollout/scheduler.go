@@ -235,13 +235,13 @@ func (s *scheduler) whyNotDisrupt(n *nodeView) string {
 	case !s.leads(n) && s.holdFollowers != "":
 		return s.holdFollowers
 	case s.isBeyondCanary(n):
-		return "the canary comes first, and then kubectl monok8s upgrade resume"
+		return "the canary nodes go first; after they have passed, run kubectl monok8s upgrade resume"
 	}
 	if why := cmp.Or(s.whyNoRoom(n), s.whyFirstNodeGoesAlone(n), s.world.workerAhead(s.spec, n.name, s.running, nil)); why != "" {
 		return why
 	}
 	if copier := s.peers.copyingFrom(n.name); copier != "" {
-		return fmt.Sprintf("node %s is copying the image from it", copier)
+		return fmt.Sprintf("node %s is copying the image from this node", copier)
 	}
 	goesAlone := ControlPlane(n.node) || s.isImageUntried()
 	if len(s.stagingAhead) > 0 && (goesAlone || s.budget.left() <= len(s.stagingAhead)) {
@@ -292,5 +292,5 @@ func CanaryPassed(spec v1alpha1.OSUpgradeSpec, status v1alpha1.OSUpgradeStatus) 
 }
 
 func skipAdvice(node string) string {
-	return fmt.Sprintf("node %s is NotReady: bring it back, or run kubectl monok8s upgrade skip --node %[1]s", node)
+	return fmt.Sprintf("node %s is NotReady: repair the node, or run kubectl monok8s upgrade skip --node %[1]s", node)
 }

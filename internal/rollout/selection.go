@@ -30,7 +30,7 @@ func (w World) Select(spec v1alpha1.OSUpgradeSpec, target Release) ([]string, er
 		return nil, w.whyNoneIsSelected(spec)
 	}
 	if _, err := metav1.LabelSelectorAsSelector(spec.Drain.PodSelector); err != nil {
-		return nil, fmt.Errorf("spec.drain.podSelector: %w", err)
+		return nil, fmt.Errorf("invalid spec.drain.podSelector: %w", err)
 	}
 	running := w.Running()
 	changing := slices.DeleteFunc(slices.Clone(selected), func(name string) bool {
@@ -54,7 +54,7 @@ func (w World) whyNoneIsSelected(spec v1alpha1.OSUpgradeSpec) error {
 	if undone, _ := w.Undone(spec); undone != nil {
 		return NothingToUndo(undone)
 	}
-	return fmt.Errorf("no node is selected: a node needs the label %s=true, and to match any selector", component.ManagedNodeLabel)
+	return fmt.Errorf("no node is selected: a node must have the label %s=true, and must match the node selector if one is set", component.ManagedNodeLabel)
 }
 
 // PastTense returns the word that messages use for a completed action, such as "upgraded".
@@ -145,7 +145,7 @@ func (w World) Matching(spec v1alpha1.OSUpgradeSpec, target Release) ([]string, 
 func (w World) MatchingSelector(spec v1alpha1.OSUpgradeSpec) ([]string, error) {
 	selector, err := metav1.LabelSelectorAsSelector(cmp.Or(spec.NodeSelector, &metav1.LabelSelector{}))
 	if err != nil {
-		return nil, fmt.Errorf("spec.nodeSelector: %w", err)
+		return nil, fmt.Errorf("invalid spec.nodeSelector: %w", err)
 	}
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(w.Nodes)), func(name string) bool {
 		return !component.ManagedNode(w.Nodes[name].Labels) || !selector.Matches(labels.Set(w.Nodes[name].Labels))

@@ -31,13 +31,13 @@ type (
 	progress = *v1alpha1.OSUpgradeProgress
 )
 
-// sim is a cluster in memory: an API server with preconditions, machines with
-// agents and pods, a controller that crashes and reads late, and an operator.
+// sim is a cluster in memory. It has an API server with preconditions, machines with agents and pods, a controller that crashes and reads
+// stale data, and a human operator.
 type sim struct {
-	World // the truth
+	World // the real state of the cluster
 
 	rand *rand.Rand
-	// faulty is set while faults happen, and hadFaults if they ever do.
+	// faulty is set while faults are being injected. hadFaults is set if this run injects faults at any time.
 	faulty, hadFaults bool
 	// chunked is set if the image has an index, so that nodes copy it from each other.
 	chunked  bool
@@ -45,7 +45,7 @@ type sim struct {
 	machines map[string]*machine
 	past     []World
 	serial   int
-	// fetched holds the zones in which an upgrade has had a node go to the server.
+	// fetched holds the zones in which a node of an upgrade has downloaded the image from the server.
 	fetched map[[2]string]bool
 	// closed is whether the operator has set a window that is not open.
 	closed map[string]bool
@@ -55,7 +55,7 @@ type sim struct {
 	// states holds the last state of each progress object, and stateMoves the changes of state so far. Both are nil unless they are traced.
 	states     map[string]state
 	stateMoves map[stateMove]bool
-	// seen holds the outcomes that this run has reached. checkOutcomes requires each listed outcome of at least one run.
+	// seen holds the outcomes that this run has reached. checkOutcomes requires that at least one run reaches each outcome.
 	seen      map[string]bool
 	violation string
 }
@@ -119,7 +119,7 @@ func storeKeys[K comparable](into *sync.Map, set map[K]bool) {
 	}
 }
 
-// checkOutcomes fails if the simulation has never got as far as one of the outcomes.
+// checkOutcomes fails if any of the outcomes was not reached by any run of the simulation.
 func checkOutcomes(t *testing.T, seen *sync.Map, outcomes ...string) {
 	for _, outcome := range outcomes {
 		if _, ok := seen.Load(outcome); !ok && !t.Failed() {
@@ -189,7 +189,7 @@ func (s *sim) create(name string) {
 	s.store(u)
 }
 
-// run lets faults happen for a while, then has an operator see every upgrade to its end.
+// run injects faults for a while, and then simulates an operator who takes every upgrade to a final phase.
 func (s *sim) run() {
 	s.hadFaults = s.faulty
 	hadFaults := s.hadFaults
@@ -226,7 +226,7 @@ func (s *sim) snapshot() World {
 func (s *sim) control(name string) {
 	s.traceStates(name)
 	view := s.World
-	if s.fault(3) { // each watch lags by itself
+	if s.fault(3) { // each watch lags independently of the others
 		late := func() World { return s.past[s.rand.IntN(len(s.past))] }
 		view.Upgrades, view.Progress, view.Nodes, view.OSNodes = late().Upgrades, late().Progress, late().Nodes, late().OSNodes
 	}
@@ -247,7 +247,7 @@ func (s *sim) control(name string) {
 				view.Jobs[job.Name] = JobState{}
 			}
 			for _, node := range plan.NeedsLeases {
-				view.Leases[node] = s.id() // every kubelet is quick to renew it
+				view.Leases[node] = s.id() // every kubelet renews its Lease at once
 			}
 			plan = Decide(view, name)
 		}
@@ -261,7 +261,7 @@ func (s *sim) control(name string) {
 	s.rand.Shuffle(len(plan.Writes), func(i, j int) { plan.Writes[i], plan.Writes[j] = plan.Writes[j], plan.Writes[i] })
 	for _, w := range plan.Writes {
 		if s.fault(10) {
-			return // a crash
+			return // the controller crashes
 		}
 		if live := s.get(w.New); (w.Old == nil && live == nil) || (w.Old != nil && live != nil && live.GetResourceVersion() == w.Old.GetResourceVersion()) {
 			s.checkWrite(name, w)

@@ -9,19 +9,19 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// oracle judges the controller's writes by the truth of the simulation: which image is bad, and what it has
+// oracle judges the controller's writes by the real state of the simulation: which image is bad, and what it has
 // really done to boards and pods. It never reads which pods the controller has chosen to watch.
 type oracle struct {
-	// first is the first board to boot the new image, and firstBootedAt when it did.
+	// first is the first board to boot the new image, and firstBootedAt is the time of that boot.
 	first         *board
 	firstBootedAt time.Time
-	// doomed is set if the flaw struck that board before its soak could have ended.
+	// doomed is set if the flaw appeared on the first board before that board's soak could have ended.
 	doomed bool
 	// shownSince is the time since which Kubernetes has shown the flaw without a break, or zero.
 	shownSince time.Time
 	// committedAt holds, by board, when the controller decided to stop the pods that can run nowhere else.
 	committedAt map[*board]time.Time
-	// deadlinePassed is set once a workload or the controller has really been away for too long.
+	// deadlinePassed is set once a workload or the controller has really been unavailable for too long.
 	deadlinePassed bool
 }
 
@@ -57,7 +57,7 @@ func (s *siteSim) observeFlaw() {
 		hangs := s.flaw == podsHang && slices.ContainsFunc(s.pods, func(pod *simPod) bool { return pod.board == b && pod.of == s.victim })
 		s.doomed = s.doomed || hangs || s.shows(b) || s.suffers(b, kubeletDies) || s.suffers(b, newPodsFail)
 	}
-	// On a board that is still on trial, only a failure can be told from a slow start.
+	// On a board that is still on trial, only an explicit failure can be distinguished from a slow start.
 	shown := slices.ContainsFunc(s.boards, func(b *board) bool {
 		return s.shows(b) && (!b.unconfirmed() || (s.flaw != daemonVanishes && s.flaw != podsCrash) ||
 			slices.ContainsFunc(s.pods, func(pod *simPod) bool { return pod.board == b && pod.crashing && s.breaksPod(pod) }))
@@ -144,7 +144,7 @@ func (s *siteSim) checkForwardReboot(b *board) {
 func (s *siteSim) isAtRest() bool {
 	for _, u := range s.Upgrades {
 		waitsForPerson := u.Status.Phase == v1alpha1.UpgradeFailed && u.Status.Active == 0
-		// A rollback cannot take a node that the image has left NotReady.
+		// A rollback cannot work on a node that the image has left NotReady.
 		stuck := u.Name == "back" && s.flaw != noFlaw && s.Now.Sub(u.CreationTimestamp.Time) > 2*time.Hour
 		if !u.Status.Phase.Final() && !waitsForPerson && !stuck {
 			return false

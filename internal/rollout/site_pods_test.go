@@ -10,7 +10,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// This file has the workloads of the simulation of bad images, and plays their controllers, the scheduler and the kubelets.
+// This file has the workloads of the simulation of bad images, and simulates their controllers, the scheduler and the kubelets.
 
 // service is a Deployment, a StatefulSet or a DaemonSet.
 type service struct {
@@ -32,10 +32,10 @@ type simPod struct {
 	of    *service
 	name  string
 	board *board
-	// started is when its container last started, and backoff when it will be started again after a crash.
+	// started is when the pod's container last started. backoff is when the container will be started again after a crash.
 	created, started, backoff time.Time
 	restarts                  int32
-	// crashedByImage is set once the image has crashed it in this boot, and stillborn if the runtime cannot start it.
+	// crashedByImage is set once the image has crashed the pod in this boot. stillborn is set if the runtime cannot start the pod.
 	crashedByImage, stillborn bool
 	terminating, refused      bool
 
@@ -136,7 +136,7 @@ func (s *siteSim) runPod(pod *simPod) {
 	pod.ready = !pod.crashing && age >= pod.of.startTime && (!isVictim || s.flaw != podsHang)
 }
 
-// evictPod honours the disruption budget as the API server does, which also protects an unready pod while the budget is not met.
+// evictPod honors the disruption budget as the API server does, which also protects an unready pod while the budget is not met.
 func (s *siteSim) evictPod(uid types.UID) {
 	for _, pod := range s.pods {
 		if pod.name != string(uid) {

@@ -18,13 +18,13 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// siteSim is a small site with real workloads, and an image that may be bad. It borrows the API server of the other simulation.
+// siteSim is a small site with real workloads, and an image that may be bad. It reuses the in-memory API server of sim.
 type siteSim struct {
 	*sim
 	oracle
 
 	flaw flaw
-	// onset is how long after a boot, or after a container's start, the flaw sets in.
+	// onset is how long after a boot, or after a container's start, the flaw appears.
 	onset time.Duration
 	// victim is the workload that podsCrash and podsHang break.
 	victim *service
@@ -37,7 +37,7 @@ type siteSim struct {
 	testPodBoards map[string]*board
 
 	soak, gateTimeout time.Duration
-	// controllerBackAt is the end of the controller's present absence, and controllerSeenAt when it last worked.
+	// controllerBackAt is when the controller's current outage ends. controllerSeenAt is when the controller last ran.
 	controllerBackAt, controllerSeenAt time.Time
 	// meddles is set if an operator pauses, skips, aborts or rolls back.
 	meddles bool
@@ -135,7 +135,7 @@ func (s *siteSim) addServices(since time.Time) {
 	}
 }
 
-// runSite goes on until the rollout can do no more, and every board is on a permanent slot.
+// runSite runs the simulation until the rollout can do no more, and every board is on a permanent slot.
 func (s *siteSim) runSite() {
 	for step := 0; step < 3000 && s.violation == ""; step++ {
 		s.Now = s.Now.Add(tick)
@@ -184,7 +184,7 @@ func (s *siteSim) meddle() {
 		changed.Spec.Paused = !u.Spec.Paused
 	case s.chance(300):
 		changed.Spec.Abort = true
-	case s.chance(300) && s.flaw == noFlaw: // skipping a bad node would tell the next node to try the image
+	case s.chance(300) && s.flaw == noFlaw: // skipping a bad node would let the next node try the image
 		changed.Spec.SkipNodes = append(slices.Clone(u.Spec.SkipNodes), s.boards[s.rand.IntN(len(s.boards))].name)
 	case s.chance(200) && s.Upgrades["back"] == nil:
 		s.store(&v1alpha1.OSUpgrade{

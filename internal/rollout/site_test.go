@@ -15,7 +15,7 @@ import (
 
 const (
 	patchedVersion = "v1.34.4"
-	// gracePeriod is how long Kubernetes takes to call a silent node NotReady.
+	// gracePeriod is how long Kubernetes takes to mark a node as NotReady after its kubelet stops reporting.
 	gracePeriod   = 40 * time.Second
 	boardDeadline = 15 * time.Minute
 )
@@ -52,7 +52,7 @@ type board struct {
 
 func (b *board) unconfirmed() bool { return b.running != "" && b.running != b.permanent }
 
-// suffers reports whether a flaw that counts from the boot has set in on a board.
+// suffers reports whether a flaw that appears some time after the boot is now affecting a board.
 func (s *siteSim) suffers(b *board, f flaw) bool {
 	return s.flaw == f && b.running == patchedVersion && s.Now.Sub(b.bootedAt) >= s.onset
 }
@@ -77,7 +77,7 @@ func (s *siteSim) runBoard(b *board) {
 		s.reboot(b)
 	}
 	node := s.Nodes[b.name]
-	alive := s.kubeletRuns(b) || (b.running != "" && node.Status.NodeInfo.BootID != b.bootID) // even a doomed kubelet reports once
+	alive := s.kubeletRuns(b) || (b.running != "" && node.Status.NodeInfo.BootID != b.bootID) // even a kubelet that the image kills reports once after the boot
 	if alive {
 		b.lastHeartbeat = s.Now
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-const skewAdvice = "upgrade it first, or set allowSkew (--allow-skew)"
+const skewAdvice = "upgrade the control plane first, or set allowSkew (--allow-skew)"
 
 // controlPlaneBehind returns a message about a node that runs an API server and is at least one minor version of Kubernetes behind the
 // target, or "" if there is no such node. The nodes listed in the parameter except are ignored.
@@ -53,8 +53,8 @@ func (w World) kubeadmBehind(target Release, nodes []string) string {
 	if i < 0 || !minorBehind(w.APIServer, target.kubernetes()) {
 		return ""
 	}
-	return fmt.Sprintf("the kubelet of %s on node %s would be ahead of its API server, which runs %s: under kubeadm, run kubeadm upgrade first; "+
-		"if the image does that itself when it boots, set allowSkew (--allow-skew)", target.kubernetes(), nodes[i], w.APIServer)
+	return fmt.Sprintf("the kubelet of %s on node %s would be ahead of its API server, which runs %s: the node was set up by kubeadm, so "+
+		"run kubeadm upgrade first; if the image runs that command at boot, set allowSkew (--allow-skew)", target.kubernetes(), nodes[i], w.APIServer)
 }
 
 // workerAhead returns a message about a worker that would be a minor version ahead of the given control-plane node after that node's
@@ -71,7 +71,8 @@ func (w World) workerAhead(spec v1alpha1.OSUpgradeSpec, node string, running map
 			at = running[name].PreviousKubernetes()
 		}
 		if !ControlPlane(w.Nodes[name]) && minorBehind(previous, at) {
-			return fmt.Sprintf("node %s at %s would be ahead of control-plane node %s at %s: roll it back first, or set allowSkew (--allow-skew)", name, at, node, previous)
+			return fmt.Sprintf("node %s at %s would be ahead of control-plane node %s at %s: "+
+				"roll back the worker first, or set allowSkew (--allow-skew)", name, at, node, previous)
 		}
 	}
 	return ""

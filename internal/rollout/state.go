@@ -42,7 +42,7 @@ const (
 	stateLeaving state = "Leaving"
 	// stateFinished: the node's attempt has ended. The node has succeeded, failed, been rolled back or been skipped.
 	stateFinished state = "Finished"
-	// stateRechecking: the node was done but has rebooted since, so the version that it runs must be checked again.
+	// stateRechecking: the node had succeeded or was up to date, but has rebooted since, so its version must be checked again.
 	stateRechecking state = "Rechecking"
 	// stateDegraded: the node had passed its gate, and has become unhealthy.
 	stateDegraded state = "Degraded"

@@ -52,7 +52,8 @@ func summarize(r *run, steps []step) transition {
 	case failed != nil:
 		return reportAs(kindReport, v1alpha1.UpgradeFailed, fmt.Sprintf("halted by node %s (%s): %s", failed.name, failed.phase(), failed.progress.Status.Message))
 	case allHaveResults && silent != nil:
-		return reportAs(kindReport, phase, fmt.Sprintf("waiting: node %s has rebooted since it was done, and its agent has not said what it runs", silent.name))
+		return reportAs(kindReport, phase, fmt.Sprintf("waiting: node %s has rebooted since it reached the target version, "+
+			"and its agent has not reported the running version", silent.name))
 	case degraded != nil:
 		return reportAs(kindReport, phase, fmt.Sprintf("waiting for node %s to recover: %s", degraded.name, degraded.progress.Status.Message))
 	case allHaveResults && r.watch.missing.Any():
@@ -88,7 +89,7 @@ func unprovenWorkloads(r *run) (note string, missing gate.Missing) {
 	if len(workloads) == 0 {
 		return "", missing
 	}
-	return "; these have not run on the new image yet: " + text.List(workloads), missing
+	return "; these workloads have not run on the new image yet: " + text.List(workloads), missing
 }
 
 // findNode returns the first node whose step matches, or nil.
@@ -158,10 +159,10 @@ func tally(r *run, status v1alpha1.OSUpgradeStatus) string {
 			message += "; " + fmt.Sprintf(format, text.List(nodes))
 		}
 	}
-	note("%s went back", wentBack)
-	note("the new slot was not confirmed on %s, so the next boot there is of the old image", unconfirmed)
-	note("an image with the same version and another checksum stays on %s, which --reinstall would replace", otherImage)
-	note("%s joined after the start, and so took no part", r.world.Joined(r.upgrade))
+	note("%s went back to the previous image", wentBack)
+	note("the new slot was not confirmed on %s, so the next reboot will boot the old image", unconfirmed)
+	note("an image with the same version and another checksum stays on %s: pass --reinstall to replace the image", otherImage)
+	note("%s joined after the start of the rollout, and so took no part", r.world.Joined(r.upgrade))
 	return message
 }
 

@@ -45,7 +45,7 @@ func open(p *v1alpha1.OSUpgradeProgress) bool { return hasFinalizer(p) || !p.Fin
 // first describes the first leftover node in sorted order, so that the message is stable. l must not be empty.
 func (l leftovers) first() string {
 	name := slices.Min(slices.Collect(maps.Keys(l)))
-	return fmt.Sprintf("node %s of the deleted upgrade %s", l[name][0], name)
+	return fmt.Sprintf("node %s of the deleted upgrade %s to be cleaned up", l[name][0], name)
 }
 
 // sweep cleans up the nodes that a deleted upgrade has left behind. It handles them as if the upgrade had been aborted.

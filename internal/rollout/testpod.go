@@ -54,7 +54,7 @@ func newTestPod(p *v1alpha1.OSUpgradeProgress, round testRound) TestPod {
 	return TestPod{Name: fmt.Sprintf("%s-%x", component.Name(component.TestPod), sum[:5]), Progress: p}
 }
 
-const awaitingTestPod = "a new pod has not run on it yet"
+const awaitingTestPod = "the test pod has not succeeded on the node yet"
 
 // checkTestPod returns a fault until the test pod has succeeded, along with the pods to create or delete. World.TestPods must not be nil.
 func checkTestPod(r *run, n *nodeView, round testRound) (gate.Fault, testPodChanges) {

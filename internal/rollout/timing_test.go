@@ -11,7 +11,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// single is a simulation of one node without faults, taken step by step.
+// single is a simulation of one node without faults, which a test advances step by step.
 type single struct{ *sim }
 
 func newSingle(soak time.Duration) single {
@@ -27,7 +27,7 @@ func newSingle(soak time.Duration) single {
 
 func (s single) node() progress { return s.Progress[ProgressName(s.Upgrades["first"], "n0")] }
 
-// after lets time pass in which the node does nothing but confirm its slot on request, and returns its phase.
+// after advances the clock, and returns the node's phase. Meanwhile, the node does nothing except confirm its slot on request.
 func (s single) after(d time.Duration) v1alpha1.NodePhase {
 	s.Now = s.Now.Add(d)
 	s.past = []World{s.snapshot()}
@@ -51,7 +51,7 @@ func TestStagingFailsOnlyWhenItStopsMoving(t *testing.T) {
 			t.Fatalf("a slow download is %s", phase)
 		}
 	}
-	if s.after(DefaultNodeTimeout) != v1alpha1.NodeFailed || !strings.Contains(s.node().Status.Message, "has not moved") {
+	if s.after(DefaultNodeTimeout) != v1alpha1.NodeFailed || !strings.Contains(s.node().Status.Message, "has made no progress") {
 		t.Errorf("a stalled download is %+v", s.node().Status)
 	}
 }

@@ -39,16 +39,16 @@ type transitionKind int
 const (
 	// kindStay writes nothing.
 	kindStay transitionKind = iota
-	// kindReport updates a status in a way that needs no fresh read, for example because of the object's own fields or because a timeout
-	// has passed.
+	// kindReport updates a status in a way that needs no fresh read. For example, the new status follows from the object's own fields, or
+	// from a timeout that has passed.
 	kindReport
 	// kindPrepare creates or edits an object in a way that disrupts no node.
 	kindPrepare
 	// kindWithdraw takes back a request to reboot, or removes a finalizer from a progress object.
 	kindWithdraw
 
-	// kindConclude records a conclusion that depends on other objects: that a node is up to date or
-	// has failed after it was done, or that an upgrade starts or ends.
+	// kindConclude records a conclusion that depends on other objects: that a node is up to date, that a node has failed after it had
+	// finished, or that an upgrade starts or ends.
 	kindConclude
 	// kindStartJob runs a user's Job.
 	kindStartJob

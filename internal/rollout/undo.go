@@ -90,10 +90,10 @@ func (w World) MovedBy(u *v1alpha1.OSUpgrade) map[string]MovedNode {
 
 // NothingToUndo returns the error for a rollback that selects no node.
 func NothingToUndo(u *v1alpha1.OSUpgrade) error {
-	return fmt.Errorf("no selected node runs the image of upgrade %s, so there is nothing to go back from: to undo an earlier upgrade, name it", u.Name)
+	return fmt.Errorf("no selected node runs the image of upgrade %s, so there is nothing to roll back: to undo an earlier upgrade, give its name", u.Name)
 }
 
-// checkRollback fails unless every one of the nodes can go back.
+// checkRollback returns an error unless all of the given nodes can be rolled back.
 func (w World) checkRollback(spec v1alpha1.OSUpgradeSpec, running map[string]Running, nodes []string) error {
 	undone, _ := w.Undone(spec) // Select has already returned any error from this call
 	var moved map[string]MovedNode
@@ -109,9 +109,11 @@ func (w World) checkRollback(spec v1alpha1.OSUpgradeSpec, running map[string]Run
 		case why != "":
 			return fmt.Errorf("node %s cannot be rolled back: %s", name, why)
 		case undone != nil && !SameVersion(version, undone.Status.Version):
-			return fmt.Errorf("node %s has moved on to %s since upgrade %s: undo that first, or leave the node out", name, version, undone.Name)
+			return fmt.Errorf("node %s has moved on to %s since upgrade %s: "+
+				"undo the later upgrade first, or exclude the node with --skip-node", name, version, undone.Name)
 		case undone == nil && !SameVersion(version, first):
-			return fmt.Errorf("node %s runs %s and node %s runs %s, and no upgrade on record says which of them to take back: choose the nodes with a selector", nodes[0], first, name, version)
+			return fmt.Errorf("node %s runs %s and node %s runs %s, and no upgrade on record shows which node to roll back: "+
+				"choose the nodes with a selector", nodes[0], first, name, version)
 		}
 		if why := w.workerAhead(spec, name, running, nodes); why != "" {
 			return errors.New(why)

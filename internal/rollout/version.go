@@ -65,9 +65,9 @@ func checkStep(spec v1alpha1.OSUpgradeSpec, node string, running Running, target
 	}
 	switch {
 	case IsDowngrade(running, target) && !spec.AllowDowngrade:
-		return errors.New(step + " is a downgrade: set allowDowngrade (--allow-downgrade) if you mean it")
+		return errors.New(step + " is a downgrade: set allowDowngrade (--allow-downgrade) to allow the downgrade")
 	case SkipsMinor(running, target) && !spec.AllowSkew:
-		return errors.New(step + " skips a minor version: go one at a time, or set allowSkew (--allow-skew)")
+		return errors.New(step + " skips a minor version: change one minor version at a time, or set allowSkew (--allow-skew)")
 	}
 	return nil
 }

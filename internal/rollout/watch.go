@@ -61,7 +61,7 @@ func newWatch(r *run) watch {
 		needsList := n.progress.Status.Reason == v1alpha1.ReasonDegraded || (decisionIsDue && (!pods.Passed || slices.Contains(passed, n)))
 		var fault gate.Fault
 		if !n.ready() {
-			fault = gate.Fault{Message: "it is NotReady", Broken: true}
+			fault = gate.Fault{Message: "the node is NotReady", Broken: true}
 		} else if needsList && !r.upgrade.Spec.Gate.Skip {
 			var missing gate.Missing
 			fault, missing = r.cluster.Ailment(pods)
@@ -142,7 +142,7 @@ func (w watch) hold(n *nodeView) (_ transition, waiting bool) {
 	switch {
 	case n.isGoingBack():
 	case unwell != nil:
-		return stay().waiting(fmt.Sprintf("node %s is unwell since its reboot: %s", unwell.node, unwell.ailment)).recheckAt(n.now.Add(gate.Poll)), true
+		return stay().waiting(fmt.Sprintf("node %s is unhealthy after its reboot: %s", unwell.node, unwell.ailment)).recheckAt(n.now.Add(gate.Poll)), true
 	case w.missing.Any():
 		return lookUpMissing(w.missing), true
 	}
@@ -154,5 +154,5 @@ func (w watch) faultFor(n *nodeView) gate.Fault {
 	if w.degraded == nil || !n.isOnTrial() {
 		return gate.Fault{}
 	}
-	return gate.Fault{Message: fmt.Sprintf("node %s, which has the same image, is unwell", w.degraded.name), Nodes: []string{n.name}}
+	return gate.Fault{Message: fmt.Sprintf("node %s, which runs the same image, is unhealthy", w.degraded.name), Nodes: []string{n.name}}
 }

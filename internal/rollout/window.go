@@ -44,7 +44,7 @@ func closed(windows []v1alpha1.Window, now time.Time) (why string, opens time.Ti
 			return "", now
 		}
 	}
-	return "no window ever opens", now.Add(time.Hour)
+	return "no maintenance window ever opens", now.Add(time.Hour)
 }
 
 func within(w v1alpha1.Window, local time.Time) bool {
@@ -76,13 +76,13 @@ func FormatWindow(w v1alpha1.Window) string {
 func ParseWindow(s string) (v1alpha1.Window, error) {
 	parts := windowPattern.FindStringSubmatch(strings.Join(strings.Fields(s), " "))
 	if parts == nil {
-		return v1alpha1.Window{}, errors.New("write it as [DAY,...] HH:MM-HH:MM [ZONE]")
+		return v1alpha1.Window{}, errors.New("the format must be [DAY,...] HH:MM-HH:MM [ZONE]")
 	}
 	start, startErr := time.Parse(clockLayout, parts[2])
 	end, endErr := time.Parse(clockLayout, parts[3])
 	w := v1alpha1.Window{Start: start.Format(clockLayout), End: end.Format(clockLayout), TimeZone: parts[4]}
 	if startErr != nil || endErr != nil {
-		return w, errors.New("times run from 00:00 to 23:59")
+		return w, errors.New("times must be between 00:00 and 23:59")
 	}
 	if _, err := time.LoadLocation(w.TimeZone); err != nil || w.TimeZone == "Local" {
 		return w, fmt.Errorf("%q is not a time zone such as Europe/Berlin", w.TimeZone)

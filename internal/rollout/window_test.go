@@ -16,8 +16,8 @@ func TestWindowsFollowTheWallClock(t *testing.T) {
 		{night, "2026-01-10T22:00:00+01:00", ""},
 		{night, "2026-01-11T01:00:00+01:00", ""},
 		{night, "2026-01-11T02:00:00+01:00", "the next window opens Sat 17 Jan 22:00 CET"},
-		{short, "2026-03-29T01:30:00+01:00", "the next window opens Sun 5 Apr 02:00 CEST"}, // the hour is skipped
-		{short, "2026-10-25T02:30:00+02:00", ""},                                           // and here it comes twice
+		{short, "2026-03-29T01:30:00+01:00", "the next window opens Sun 5 Apr 02:00 CEST"}, // daylight saving time skips this hour
+		{short, "2026-10-25T02:30:00+02:00", ""},                                           // daylight saving time repeats this hour
 		{short, "2026-10-25T02:30:00+01:00", ""},
 		{"9:00-9:00", "2026-01-10T08:59:00Z", ""},
 	} {
@@ -38,7 +38,7 @@ func FuzzParseWindow(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if why, _ := closed([]v1alpha1.Window{w}, time.Unix(0, 0)); len(w.Start) != 5 || len(w.End) != 5 || why == "no window ever opens" {
+		if why, _ := closed([]v1alpha1.Window{w}, time.Unix(0, 0)); len(w.Start) != 5 || len(w.End) != 5 || why == "no maintenance window ever opens" {
 			t.Error(fmt.Sprint(w), why)
 		}
 	})

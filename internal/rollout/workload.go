@@ -96,9 +96,9 @@ func describePods(pods []Pod) string {
 	case pod.Refusal != "":
 		message = fmt.Sprintf("pod %s cannot be evicted: %s", pod.NamespacedName, pod.Refusal)
 	case pod.Stopped:
-		message = fmt.Sprintf("pod %s has stopped, and the kubelet has yet to release its volumes", pod.NamespacedName)
+		message = fmt.Sprintf("pod %s has stopped, but the kubelet has not released the pod's volumes yet", pod.NamespacedName)
 	case pod.Terminating && len(pod.Finalizers) > 0:
-		message += "; it has the finalizer " + text.List(pod.Finalizers)
+		message += "; the pod has the finalizer " + text.List(pod.Finalizers)
 	}
 	if len(pods) > 1 {
 		message += fmt.Sprintf(" (%d pods left)", len(pods))

@@ -16,7 +16,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// The kinds of owner that the gate knows.
+// These are the kinds of pod owner that the gate can look up.
 const (
 	KindDaemonSet   = "DaemonSet"
 	KindReplicaSet  = "ReplicaSet"
