@@ -58,7 +58,7 @@ func TestAPanicOrATimeoutIsAFailedPassThatIsRetried(t *testing.T) {
 		if err := pool.Run(ctx, t.Context(), once); err != nil {
 			t.Fatal(err)
 		}
-		if _, recent := pool.Tracker.Snapshot(); len(recent) != 2 || recent[0].Message != "panic: oops" || recent[1].Message != "timed out after 3m0s" {
+		if _, recent := pool.Tracker.Snapshot(); len(recent) != 2 || recent[0].Message != "panic: oops" || recent[1].Message != "the reconcile timed out after 3m0s" {
 			t.Errorf("recent errors: got %v, want the panic and then the timeout after 3m0s", recent)
 		}
 	})

@@ -27,7 +27,7 @@ func Listen(ctx context.Context, name, address string) (*Listener, error) {
 		return nil, nil
 	}
 	if _, _, err := net.SplitHostPort(address); err != nil {
-		return nil, fmt.Errorf("--%s-addr %q is not HOST:PORT, :PORT or %s", name, address, Off)
+		return nil, fmt.Errorf("--%s-addr %q is not HOST:PORT, :PORT or %s (which turns the listener off)", name, address, Off)
 	}
 	l, err := (&net.ListenConfig{}).Listen(ctx, "tcp", address)
 	if err != nil {

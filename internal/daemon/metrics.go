@@ -21,7 +21,8 @@ func Metrics(pool *Pool, readiness []health.Check, own prometheus.CollectorFunc)
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), uncheckedCollector{own})
 	factory := promauto.With(registry)
 	factory.NewGauge(prometheus.GaugeOpts{
-		Name: "monok8s_build_info", Help: "The build that is running.", ConstLabels: prometheus.Labels{"version": version.String(), "goversion": runtime.Version()},
+		Name: "monok8s_build_info", Help: "The version of the running build, in labels. The value is always 1.",
+		ConstLabels: prometheus.Labels{"version": version.String(), "goversion": runtime.Version()},
 	}).Set(1)
 	for endpoint, checks := range map[string][]health.Check{"healthz": pool.Tracker.Checks(), "readyz": readiness} {
 		for _, check := range checks {
@@ -31,11 +32,11 @@ func Metrics(pool *Pool, readiness []health.Check, own prometheus.CollectorFunc)
 		}
 	}
 
-	reconciles := factory.NewCounterVec(prometheus.CounterOpts{Name: "monok8s_reconcile_passes_total", Help: "Reconciles, by outcome."}, []string{"outcome"})
+	reconciles := factory.NewCounterVec(prometheus.CounterOpts{Name: "monok8s_reconcile_passes_total", Help: "The number of reconciles, by outcome."}, []string{"outcome"})
 	for _, outcome := range []health.Outcome{health.Succeeded, health.Failed, health.Ignored} {
 		reconciles.WithLabelValues(string(outcome))
 	}
-	failures := factory.NewCounter(prometheus.CounterOpts{Name: "monok8s_reconcile_errors_total", Help: "Reconciles that ended in any error."})
+	failures := factory.NewCounter(prometheus.CounterOpts{Name: "monok8s_reconcile_errors_total", Help: "The number of reconciles that ended in any error."})
 	durations := factory.NewHistogram(prometheus.HistogramOpts{
 		Name: "monok8s_reconcile_duration_seconds", Help: "How long reconciles take.", Buckets: prometheus.ExponentialBuckets(0.001, 4, 10),
 	})

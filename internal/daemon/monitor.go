@@ -46,5 +46,5 @@ func (m *Monitor) Err() error {
 	if last := m.last.Load(); last != nil {
 		return *last
 	}
-	return errors.New("not tried yet")
+	return errors.New("the first check has not finished yet")
 }

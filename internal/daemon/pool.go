@@ -16,7 +16,7 @@ import (
 )
 
 // ErrIdle is returned by Pool.Now if the pool is not running.
-var ErrIdle = errors.New("no workers are running here")
+var ErrIdle = errors.New("no reconcile workers are running in this process")
 
 // Pool runs reconciles concurrently, but never two at once for the same key. It can be run again after it has stopped.
 type Pool struct {
@@ -98,7 +98,7 @@ func (p *Pool) reconcile(ctx context.Context, queue workqueue.TypedRateLimitingI
 
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	timedOut := fmt.Errorf("timed out after %s", p.Timeout)
+	timedOut := fmt.Errorf("the reconcile timed out after %s", p.Timeout)
 	timer := time.AfterFunc(p.Timeout, func() { cancel(timedOut) })
 	defer timer.Stop()
 

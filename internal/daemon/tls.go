@@ -29,7 +29,7 @@ func (tasks Tasks) Secure(l *Listener, certFile, keyFile, host string) error {
 	case certFile != "":
 		watcher, err := certwatcher.New(certFile, keyFile)
 		if err != nil {
-			return fmt.Errorf("--tls-cert-file %s with --tls-private-key-file %s: %w", certFile, keyFile, err)
+			return fmt.Errorf("cannot load --tls-cert-file %s with --tls-private-key-file %s: %w", certFile, keyFile, err)
 		}
 		config.GetCertificate = watcher.GetCertificate
 		tasks["certificate watcher"] = watcher.WithWatchInterval(2 * time.Second).Start

@@ -38,7 +38,7 @@ func (c checked) Read(p []byte) (int, error) {
 	c.hash.Write(p[:n])
 	if errors.Is(err, io.EOF) {
 		if got := fmt.Sprintf("sha256:%x", c.hash.Sum(nil)); got != c.want {
-			err = fmt.Errorf("the checksum is wrong: the image has %s, not %s", got, c.want)
+			err = fmt.Errorf("the image's checksum is wrong: got %s, expected %s", got, c.want)
 		}
 	}
 	return n, err
@@ -64,7 +64,7 @@ func Unpack(source Source) (*Image, error) {
 }
 
 func (i *Image) open(source Source) error {
-	const remedy = "serve the slot's raw content, as it is or packed once with gzip, zstd, xz or bzip2"
+	const remedy = "use a raw image of the root partition, either uncompressed or compressed once with gzip, zstd, xz or bzip2"
 	head, _ := i.packed.Peek(headSize) // a short file is fine, and preferSourceError reports a read error
 	outer := detect(head)
 	var frame zstd.Header

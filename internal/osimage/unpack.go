@@ -56,15 +56,15 @@ func unpacker(f format, packed *bufio.Reader) (io.Reader, error) {
 	return nil, nil
 }
 
-// explain rewords a decoder's error, to distinguish an image that cannot be unpacked here from a damaged image.
+// explain rewords a decoder's error, to distinguish an image with unsupported compression settings from a damaged image.
 func explain(err error) error {
 	switch {
 	case errors.Is(err, zstd.ErrWindowSizeExceeded), errors.Is(err, zstd.ErrDecoderSizeExceeded):
-		return fmt.Errorf("the image's zstd window is past the limit of %s: pack it again with at most --long=27", text.Bytes(maxWindow))
+		return fmt.Errorf("the image's zstd window is past the limit of %s: compress the image again with zstd --long=27 or lower", text.Bytes(maxWindow))
 	case errors.Is(err, xz.ErrMemlimit):
-		return fmt.Errorf("the image's xz dictionary is past the limit of %s: pack it again with xz -9 or lower", text.Bytes(maxWindow))
+		return fmt.Errorf("the image's xz dictionary is past the limit of %s: compress the image again with xz -9 or lower", text.Bytes(maxWindow))
 	case errors.Is(err, xz.ErrOptions):
-		return errors.New("the image uses an xz filter that cannot be unpacked here: pack it again with plain xz")
+		return errors.New("the image uses an unsupported xz filter: compress the image again with the default xz options")
 	}
 	return fmt.Errorf("the image is corrupt: %w", err)
 }

@@ -100,12 +100,13 @@ func (d *decision) readCatalog() (problem *verdict) {
 	case c.Problem != nil:
 		return new(stalled("BadCatalog", "%v", c.Problem))
 	case c.Catalog.Serial < s.Serial:
-		return new(stalled("OldCatalog", "the catalog has serial %d, and this site has seen %d: it is an old copy, so publish a newer one", c.Catalog.Serial, s.Serial))
+		return new(stalled("OldCatalog", "the catalog is an old copy: it has serial %d, but this policy has already seen serial %d; "+
+			"publish a catalog with a higher serial", c.Catalog.Serial, s.Serial))
 	}
 	s.Serial = c.Catalog.Serial
 	named, err := c.Catalog.Resolve(d.policy.Spec.Version)
 	if err != nil && !errors.Is(err, catalog.ErrWithdrawn) {
-		return new(stalled("BadCatalog", "the catalog: %v", err))
+		return new(stalled("BadCatalog", "cannot resolve spec.version in the catalog: %v", err))
 	}
 
 	// The time since the last successful check counts towards spec.delay. That time is capped, so that neither a jump of the clock nor a
@@ -125,7 +126,7 @@ func (d *decision) readCatalog() (problem *verdict) {
 	case s.Version != "":
 		return nil
 	case err != nil:
-		return new(stalled("Withdrawn", "the catalog has withdrawn %s, and names no other version for this site yet", named.Version))
+		return new(stalled("Withdrawn", "the catalog has withdrawn %s, and offers no other version for this policy yet", named.Version))
 	}
 	return new(reconciling("Delayed", "%s", d.describePending()))
 }
@@ -164,5 +165,6 @@ func (d *decision) isCommittedBeyond(named rollout.Release) bool {
 
 func (d *decision) describePending() string {
 	pending := d.status.Pending
-	return fmt.Sprintf("%s names %s, which this site takes in about %s", d.policy.Spec.Version, pending.Version, duration.HumanDuration(d.delay()-pending.NamedFor.Duration))
+	return fmt.Sprintf("channel %s points to %s, which this policy will roll out when its delay ends in about %s",
+		d.policy.Spec.Version, pending.Version, duration.HumanDuration(d.delay()-pending.NamedFor.Duration))
 }

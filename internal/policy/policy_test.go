@@ -18,14 +18,14 @@ func following(t *testing.T, delay time.Duration, versions ...string) *site {
 	return newSite(t, 1, v1alpha1.OSUpgradePolicySpec{Version: catalog.Stable, Delay: &metav1.Duration{Duration: delay}}, versions...)
 }
 
-// publish serves a catalog from now on, and lets the site check it.
+// publish replaces the catalog that is served, and advances the clock far enough for the policy to read the new catalog.
 func (s *site) publish(serial int, stable string, versions ...string) {
 	c := published(s.t, serial, stable, versions...)
 	s.serve = func() *catalog.Parsed { return c }
 	s.wait(2*time.Hour, time.Hour)
 }
 
-// is checks the nodes' versions, the policy's true condition with its reason, and parts of its message.
+// is asserts the nodes' versions, the type and reason of the policy's True condition, and substrings of the policy's message.
 func (s *site) is(want string, message ...string) {
 	s.t.Helper()
 	got := fmt.Sprint(s.versions())
@@ -73,7 +73,7 @@ func TestAWithdrawalStopsASiteThatHasNotFinished(t *testing.T) {
 	s.is("[v1.34.2 v1.34.1] Stalled/Withdrawn")
 	Equal(t, "the upgrade", s.Upgrades["default-1"].Status.Phase, v1alpha1.UpgradeAborted)
 	s.publish(1, "v1.34.2", "v1.34.2")
-	s.is("[v1.34.2 v1.34.1] Stalled/OldCatalog", "serial 1, and this site has seen 2")
+	s.is("[v1.34.2 v1.34.1] Stalled/OldCatalog", "serial 1, but this policy has already seen serial 2")
 }
 
 func TestAFailedImageWaitsForAPersonOrAFix(t *testing.T) {
@@ -86,7 +86,7 @@ func TestAFailedImageWaitsForAPersonOrAFix(t *testing.T) {
 	clear(s.Upgrades)
 	clear(s.Progress)
 	s.wait(day, time.Hour)
-	s.is("[v1.34.1 v1.34.1] Stalled/Rejected", "v1.34.2 failed here", "upgrade retry")
+	s.is("[v1.34.1 v1.34.1] Stalled/Rejected", "v1.34.2 failed in this cluster", "upgrade retry")
 	Equal(t, "tries", tries, 1)
 
 	s.edit(func(spec *v1alpha1.OSUpgradePolicySpec) { spec.Retries++ })
@@ -109,7 +109,7 @@ func TestWhatAPersonAbortedOrRolledBackIsNotTriedAgain(t *testing.T) {
 		s.publish(1, "v1.34.2", "v1.34.2")
 		undo(s)
 		s.wait(day, time.Hour)
-		Contains(t, s.policy().Status.Message, "v1.34.2 "+outcome+" here")
+		Contains(t, s.policy().Status.Message, "v1.34.2 "+outcome+" in this cluster")
 		Equal(t, "the second node", s.versions()[1], "v1.34.1")
 	}
 }
@@ -119,7 +119,7 @@ func TestAJumpOfTheClockDoesNotCutTheDelayShort(t *testing.T) {
 	s.publish(1, "v1.34.2", "v1.34.2")
 	s.wait(365*day, 365*day)
 	s.wait(day, time.Hour)
-	s.is("[v1.34.1] Reconciling/Delayed", "stable names v1.34.2")
+	s.is("[v1.34.1] Reconciling/Delayed", "stable points to v1.34.2")
 	s.wait(day, time.Hour)
 	s.is("[v1.34.2] Ready/UpToDate")
 }

@@ -29,7 +29,7 @@ func (d *decision) keepRebooted() (Plan, verdict) {
 	case d.active != nil:
 		return Plan{}, d.describeActive()
 	case len(s.Behind) == 0:
-		return Plan{}, ready("UpToDate", "no node asks for a reboot")
+		return Plan{}, ready("UpToDate", "no node requires a reboot")
 	case rejection != nil:
 		return Plan{}, stalled("Rejected", "%s", describeRejection(*rejection))
 	case closed != "": // a reboot has no image to stage, so creating the upgrade before its window opens would only block other rollouts
@@ -37,7 +37,7 @@ func (d *decision) keepRebooted() (Plan, verdict) {
 	case len(d.own) > 0 && !slices.Contains(s.Forgiven, d.own[len(d.own)-1].Name) && !d.hasWaited(d.own[len(d.own)-1].Status.UpdatedAt, d.interval()):
 		// Rollouts are at least one interval apart, so that a node that requests a reboot straight after each boot is not rebooted in a
 		// loop.
-		return Plan{}, reconciling("Delayed", "a reboot is due on %s, once the interval since the last one has passed", asking)
+		return Plan{}, reconciling("Delayed", "a reboot is due on %s, but must wait until spec.interval has passed since the last reboot rollout", asking)
 	case refusal != nil:
 		return Plan{}, stalled("Refused", "%v", refusal)
 	}

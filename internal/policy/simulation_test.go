@@ -21,8 +21,9 @@ type history struct {
 	catalogs []*catalog.Parsed
 }
 
-// newHistory publishes about every three weeks, with a new minor version every fifth time. Some releases are bad, some
-// are withdrawn a few days later, and now and then the channel moves back for a day. The last release of each minor version is good.
+// newHistory generates a release about every three weeks, and every fifth release starts a new minor version. Some releases are bad, and
+// some are withdrawn a few days later. Occasionally the channel points to an older release for a day. The last release of each minor
+// version is good.
 func newHistory(t *testing.T, random *rand.Rand) *history {
 	h := &history{releases: []string{"v1.30.4"}, bad: map[string]bool{}}
 	listed := []string{"v1.30.4"}

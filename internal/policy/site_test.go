@@ -19,7 +19,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// site is a cluster in memory. The real decisions of policies and of rollouts run on it, and its nodes boot at once.
+// site is a simulated cluster in memory. It runs the real decision code of policies and rollouts, and its nodes reboot instantly.
 type site struct {
 	World
 
@@ -27,7 +27,7 @@ type site struct {
 	random *rand.Rand
 	// serve returns the catalog that the site gets now, or nil in an outage.
 	serve func() *catalog.Parsed
-	// isBad says which images fail to boot, and onBoot is told of each try.
+	// isBad reports whether an image fails to boot. onBoot is called for each attempt to boot an image.
 	isBad  func(version string) bool
 	onBoot func(node, from, to string)
 	serial int
@@ -168,7 +168,7 @@ func (s *site) stepAgents() (acted bool) {
 	return acted
 }
 
-// wait lets time pass in steps.
+// wait advances the clock by d in increments of step, and calls settle after each increment.
 func (s *site) wait(d, step time.Duration) {
 	for ; d > 0; d -= step {
 		s.Now = s.Now.Add(step)

@@ -101,7 +101,7 @@ func (d *decision) createUnlessHeld(u *v1alpha1.OSUpgrade, doing string) (Plan, 
 	}
 	first := slices.Min(others)
 	if d.Upgrades[first].Status.Phase == v1alpha1.UpgradeFailed {
-		return Plan{}, stalled("Blocked", "upgrade %s is halted, and comes first: see kubectl monok8s upgrade status %[1]s", first)
+		return Plan{}, stalled("Blocked", "this policy is blocked by the halted upgrade %s: see kubectl monok8s upgrade status %[1]s", first)
 	}
 	return Plan{}, reconciling("Queued", "waiting for upgrade %s to end", first)
 }

@@ -49,7 +49,7 @@ func (d *decision) keepUpToDate() (Plan, verdict) {
 	case next != nil:
 		return d.createUnlessHeld(next, "upgrading to "+release.Version)
 	case len(d.nodes) == 0:
-		return Plan{}, stalled("NoNodes", "no managed node is selected: see kubectl monok8s nodes")
+		return Plan{}, stalled("NoNodes", "the policy selects no managed node: see kubectl monok8s nodes")
 	case !upToDate:
 		return Plan{}, obstacle
 	case d.status.Pending != nil:
@@ -157,7 +157,7 @@ func (d *decision) nextRelease(name string, target rollout.Release) (release rol
 	upgradable := running.Upgradable()
 	switch {
 	case rollout.Ready(node) && (running.Unconfirmed() || running.AgentProblem() != ""):
-		return release, new(reconciling("AwaitingAgent", "waiting for node %s: %s", name, cmp.Or(running.AgentProblem(), "its slot is on trial")))
+		return release, new(reconciling("AwaitingAgent", "waiting for node %s: %s", name, cmp.Or(running.AgentProblem(), "the node's running slot is still on trial")))
 	case rollout.Ready(node) && upgradable != nil && upgradable.Status != metav1.ConditionTrue:
 		return release, new(stalled("NotUpgradable", "node %s cannot be upgraded: %s", name, upgradable.Message))
 	case rollout.IsDowngrade(running, target):
@@ -167,7 +167,8 @@ func (d *decision) nextRelease(name string, target rollout.Release) (release rol
 	if rollout.SkipsMinor(running, target) && !d.policy.Spec.Template.AllowSkew {
 		var found bool
 		if release, found = d.intermediateRelease(name); !found {
-			return release, new(stalled("NoPath", "node %s runs %s, and the catalog has no usable image of the next minor version on the way to %s", name, running.Version, target.Version))
+			return release, new(stalled("NoPath", "node %s runs %s, and cannot skip a minor version to reach %s, "+
+				"but the catalog has no usable image of the next minor version", name, running.Version, target.Version))
 		}
 	}
 	if rejection := d.rejectionOf(release); rejection != nil {
@@ -180,7 +181,8 @@ func (d *decision) nextRelease(name string, target rollout.Release) (release rol
 }
 
 func describeRejection(a v1alpha1.Attempt) string {
-	return fmt.Sprintf("%s %s here (see upgrade %s), so it is not tried again unless you run kubectl monok8s upgrade retry", cmp.Or(a.Version, "the last reboot"), a.Outcome, a.Upgrade)
+	return fmt.Sprintf("%s %s in this cluster (see upgrade %s), so the policy will not try it again unless you run kubectl monok8s upgrade retry",
+		cmp.Or(a.Version, "the last reboot"), a.Outcome, a.Upgrade)
 }
 
 // intermediateRelease returns the newest release whose minor version is one higher than the minor version that the node runs. It ignores

@@ -10,13 +10,13 @@ import (
 )
 
 var (
-	leaderGauge  = daemon.Gauge("monok8s_leader", "Whether this replica leads.")
+	leaderGauge  = daemon.Gauge("monok8s_leader", "Whether this replica is the leader.")
 	phaseGauge   = daemon.Gauge("monok8s_upgrade_phase", "The phase that each upgrade is in.", "upgrade", "version", "phase")
-	nodesGauge   = daemon.Gauge("monok8s_upgrade_nodes", "Each upgrade's nodes, by state.", "upgrade", "state")
-	refusedGauge = daemon.Gauge("monok8s_upgrade_refused", "The latest upgrade, if it was refused before it started.", "upgrade")
-	policyGauge  = daemon.Gauge("monok8s_policy_condition", "The true condition of each policy: Ready, Reconciling or Stalled.", "policy", "condition", "reason")
+	nodesGauge   = daemon.Gauge("monok8s_upgrade_nodes", "The number of nodes in each upgrade, by state.", "upgrade", "state")
+	refusedGauge = daemon.Gauge("monok8s_upgrade_refused", "1 if the latest upgrade was refused before it started.", "upgrade")
+	policyGauge  = daemon.Gauge("monok8s_policy_condition", "1 for each policy's True condition: Ready, Reconciling or Stalled.", "policy", "condition", "reason")
 	unsentGauge  = daemon.Gauge("monok8s_notifications_pending", "How many notifications the webhook has yet to accept.")
-	troubleGauge = daemon.Gauge("monok8s_upgrade_node_trouble", "The nodes that halt a rollout.", "upgrade", "node", "phase")
+	troubleGauge = daemon.Gauge("monok8s_upgrade_node_trouble", "1 for each failed or rolled-back node that halts a rollout.", "upgrade", "node", "phase")
 )
 
 func (c *controller) collect(out chan<- prometheus.Metric) {

@@ -27,7 +27,7 @@ type Options struct {
 	// NoLeaderElection turns leader election off. Set it only if no other controller can be running.
 	NoLeaderElection bool
 
-	// ReconcileTimeout is how long a reconcile may run before its context is cancelled. The default is 3 minutes.
+	// ReconcileTimeout is how long a reconcile may run before its context is canceled. The default is 3 minutes.
 	ReconcileTimeout time.Duration
 	// StuckAfter is how long a reconcile may run before liveness fails. The default is 10 minutes.
 	StuckAfter time.Duration

@@ -195,13 +195,13 @@ func (c *controller) checkCRDs(ctx context.Context) error {
 		crd.SetGroupVersionKind(ref.GroupVersionKind())
 		switch err := c.client.Get(ctx, client.ObjectKey{Name: ref.Name}, crd); {
 		case apierrors.IsNotFound(err):
-			return errors.New("CRD " + ref.Name + " is missing")
+			return errors.New("CRD " + ref.Name + " is missing: run kubectl monok8s install")
 		case kube.Unreachable(err):
 			return errors.New("CRD " + ref.Name + " cannot be read, because the API server is unreachable")
 		case err != nil:
 			return err
 		case !component.OurCRD(crd.Labels):
-			return errors.New("CRD " + ref.Name + " is not ours")
+			return errors.New("CRD " + ref.Name + " was not installed by monok8s, so its schema may be incompatible")
 		}
 		return nil
 	})

@@ -100,7 +100,7 @@ func (e *Election) release(ctx context.Context) {
 		err = e.lock.Update(ctx, *record)
 	}
 	if err != nil {
-		e.log.WarnContext(ctx, "lease not released", "error", err)
+		e.log.WarnContext(ctx, "cannot release the leader lease, so a standby must wait for it to expire", "error", err)
 	}
 }
 

@@ -146,7 +146,7 @@ func (n *Notifier) sync(ctx context.Context, delivered string) (next *event, sto
 		n.stored = nil
 	}
 	if err != nil && ctx.Err() == nil {
-		n.log.WarnContext(ctx, "notifications are delayed, because the outbox cannot be read or written", "error", err)
+		n.log.WarnContext(ctx, "notifications are delayed, because their outbox ConfigMap cannot be read or written", "error", err)
 	}
 	return next, err == nil
 }
@@ -157,7 +157,7 @@ func (n *Notifier) update(ctx context.Context, delivered string) (*event, error)
 	if n.stored == nil {
 		stored := &corev1.ConfigMap{}
 		if err := n.client.Get(ctx, n.key, stored); err != nil {
-			return nil, fmt.Errorf("reading the outbox: %w", err)
+			return nil, fmt.Errorf("reading the notification outbox: %w", err)
 		}
 		n.stored = stored
 	}
@@ -171,10 +171,10 @@ func (n *Notifier) update(ctx context.Context, delivered string) (*event, error)
 	}
 	box.Pending = slices.DeleteFunc(box.Pending, func(e event) bool { return e.ID == delivered })
 	if dropped := box.queue(current); dropped > 0 {
-		n.log.WarnContext(ctx, "the outbox is full, so its oldest notifications are dropped", "count", dropped)
+		n.log.WarnContext(ctx, "the notification outbox is full, so the oldest notifications are dropped", "count", dropped)
 	}
 	if err := n.store(ctx, box); err != nil {
-		return nil, fmt.Errorf("writing the outbox: %w", err)
+		return nil, fmt.Errorf("writing the notification outbox: %w", err)
 	}
 
 	n.mu.Lock()

@@ -37,7 +37,7 @@ func readOutbox(stored *corev1.ConfigMap, current []event) (o outbox, err error)
 			}
 		}
 	} else if err := json.Unmarshal([]byte(data), &o); err != nil {
-		return o, fmt.Errorf("the ConfigMap %s is damaged, so delete it and run install: %w", stored.Name, err)
+		return o, fmt.Errorf("the ConfigMap %s is damaged (delete it, and run kubectl monok8s install to recreate it): %w", stored.Name, err)
 	}
 	return o, nil
 }

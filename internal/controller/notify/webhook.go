@@ -33,11 +33,11 @@ func (w webhook) send(ctx context.Context, e event) error {
 	token, tokenErr := download.ReadSecretKey(filepath.Join(w.secretDir, "token"))
 	site, siteErr := download.ReadSecretKey(filepath.Join(w.secretDir, "site"))
 	if err := cmp.Or(urlErr, tokenErr, siteErr); err != nil {
-		return fmt.Errorf("a key of the notify secret cannot be read: %w", err)
+		return fmt.Errorf("cannot read a key of the webhook's Secret (--notify-secret): %w", err)
 	}
 	target, err := url.Parse(address)
 	if err != nil || target.Hostname() == "" || (target.Scheme != "http" && target.Scheme != "https") {
-		return errors.New("the notify secret needs the key url, with an http or https address")
+		return errors.New(`the webhook's Secret (--notify-secret) must have the key "url", with an http or https URL`)
 	}
 	e.Site = site
 	if site != "" {
@@ -52,7 +52,7 @@ func (w webhook) send(ctx context.Context, e event) error {
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(body))
 	if err != nil {
-		return errors.New("the notify secret's url is malformed")
+		return errors.New("the URL in the webhook's Secret (--notify-secret) is malformed")
 	}
 	request.Header.Set("Content-Type", "application/json")
 	password, hasLogin := target.User.Password()

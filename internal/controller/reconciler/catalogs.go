@@ -70,12 +70,12 @@ func entry(configMap *corev1.ConfigMap, key, publicKey string) (string, error) {
 		key = keys[0]
 	}
 	if _, ok := entries[key]; !ok {
-		return "", fmt.Errorf("configMapRef.key is %q, and must be one of %q", key, keys)
+		return "", fmt.Errorf("configMapRef.key is %q, but must be one of the ConfigMap's keys: %q", key, keys)
 	}
 	return catalog.Read(publicKey, func(suffix string) ([]byte, error) {
 		content, ok := entries[key+suffix]
 		if !ok {
-			return nil, fmt.Errorf("there is no key %q", key+suffix)
+			return nil, fmt.Errorf("the ConfigMap has no key %q", key+suffix)
 		}
 		return []byte(content), nil
 	})

@@ -55,6 +55,6 @@ func (r *Reconciler) event(ctx context.Context, upgrade metav1.OwnerReference, w
 		event.Type = corev1.EventTypeWarning
 	}
 	if err := r.client.Create(ctx, event); err != nil {
-		r.log.WarnContext(ctx, "event not recorded", "upgrade", upgrade.Name, "reason", reason, "error", err)
+		r.log.WarnContext(ctx, "cannot record a Kubernetes Event", "upgrade", upgrade.Name, "reason", reason, "error", err)
 	}
 }

@@ -106,6 +106,7 @@ func (r *Reconciler) move(ctx context.Context, move rollout.Move) {
 	}
 	options := metav1.ApplyOptions{FieldManager: component.Name(component.Controller)}
 	if _, err := r.client.Typed.AppsV1().Deployments(r.namespace).Apply(ctx, deployment, options); err != nil {
-		r.log.WarnContext(ctx, "the controller cannot move", "error", err) // after a timeout, the drain continues without the move
+		// The error is only logged, because the drain continues without the move after a timeout.
+		r.log.WarnContext(ctx, "cannot update the controller's Deployment to move its pod, or to undo a move", "error", err)
 	}
 }

@@ -101,7 +101,7 @@ func (f *Filter) decide(r *http.Request) int {
 	code, err := f.review(r.Context(), token, q)
 	switch {
 	case err != nil:
-		f.log.WarnContext(r.Context(), "request refused, as it cannot be reviewed", "error", err)
+		f.log.WarnContext(r.Context(), "request refused, because its token or permissions cannot be checked with the API server", "error", err)
 		return http.StatusServiceUnavailable
 	case code == http.StatusOK:
 		f.allowed.Add(q, code, decisionTTL)

@@ -38,7 +38,7 @@ func TestOnlyWhatTheAPIServerAllowsGetsThrough(t *testing.T) {
 	}
 	metrics, evidence := bearer(component.Reader), bearer(component.EvidenceReader)
 	for authorization, path := range map[string]string{metrics: component.MetricsPath, evidence: component.EvidencePath} {
-		// The authorizer learns of a new binding by a watch.
+		// A new binding takes effect only after the authorizer's watch has delivered it.
 		Eventually(t, func() error { return Holds(strconv.Itoa(ask(http.MethodGet, path, authorization)), "418") })
 	}
 

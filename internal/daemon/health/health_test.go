@@ -45,7 +45,7 @@ func TestOnlyAReconcileThatStandsStillIsStuck(t *testing.T) { synctest.Test(t, t
 
 func testStuck(t *testing.T) {
 	tracker := newTracker()
-	for range 1000 { // days of backlog
+	for range 1000 { // the reconciles add up to days of work, but none of them stalls
 		reconcile := tracker.Begin("osupgrade/busy")
 		time.Sleep(9 * time.Minute)
 		reconcile.Moved()
@@ -81,7 +81,7 @@ func TestTheErrorRateCountsWhatARestartMightCure(t *testing.T) {
 	}
 	ask(t, tracker, http.MethodGet, "/healthz", "200")
 	run(1, errors.New("the last straw"))
-	ask(t, tracker, http.MethodGet, "/healthz/error-rate", "500 [-]error-rate failed: 95 of the last 100 reconciles failed; the latest, for osupgrade/u: the last straw\n")
+	ask(t, tracker, http.MethodGet, "/healthz/error-rate", "500 [-]error-rate failed: 95 of the last 100 reconciles failed; the latest error was for osupgrade/u: the last straw\n")
 	run(6, nil)
 	ask(t, tracker, http.MethodGet, "/healthz", "200")
 }

@@ -97,7 +97,7 @@ func (p *Reconcile) End(err error) Outcome {
 		t.Log.Warn("reconcile will be retried", "object", p.object, "error", err)
 	}
 	if tripped := t.record(p, outcome, err); tripped != nil {
-		t.Log.Error("liveness check tripped", "check", "error-rate", "reason", tripped)
+		t.Log.Error("liveness check started failing", "check", "error-rate", "reason", tripped)
 	}
 	return outcome
 }
@@ -170,7 +170,7 @@ func (t *Tracker) errorRate() error {
 	if failures < t.ErrorThreshold {
 		return nil
 	}
-	return fmt.Errorf("%d of the last %d reconciles failed; the latest, for %s: %s", failures, Window, t.latest.Object, t.latest.Message)
+	return fmt.Errorf("%d of the last %d reconciles failed; the latest error was for %s: %s", failures, Window, t.latest.Object, t.latest.Message)
 }
 
 // Snapshot returns the reconciles in flight and the recent errors, each with the oldest first.

@@ -71,7 +71,7 @@ func TestADirectoryWithANewChecksumSpoilsNoFile(t *testing.T) {
 	Equal(t, "the bytes that only one image has", differ, 2*blockSize)
 }
 
-// The sample also pins where chunks are cut, which an agent must do as the packer did.
+// The stored sample also pins the chunk boundaries, because an agent must cut an image at the same places as Pack did.
 func TestFormat1StillOpens(t *testing.T) {
 	image := make([]byte, blockSize)
 	for i := range 40_000 {
@@ -84,11 +84,11 @@ func TestABadIndexIsRefusedByName(t *testing.T) {
 	file, checksum := pack(t, Noise(1, 300))
 	good := tail(t, file)
 	_, err := ParseIndex(good[1:], checksum)
-	Contains(t, fmt.Sprint(err), "its index is wrong")
+	Contains(t, fmt.Sprint(err), "the chunk index is wrong")
 	firstEntry := len(good) - FooterSize - (Must(ParseIndex(good, checksum))(t).Len()+1)*entrySize
 	for at, want := range map[int]string{
 		frameHeaderSize: "has no index", hashesStart - 1: "in format 129", firstEntry + 3: "is damaged", firstEntry + 7: "is damaged",
-		len(good) - FooterSize: "has no index", len(good) - FooterSize + 3: "the limit is", len(good) - 1: "has no index",
+		len(good) - FooterSize: "has no index", len(good) - FooterSize + 3: "but must list from 1 to", len(good) - 1: "has no index",
 	} {
 		bad := bytes.Clone(good)
 		bad[at] ^= 0x80
@@ -104,7 +104,7 @@ func FuzzParseIndex(f *testing.F) {
 	}
 	f.Add([]byte{})
 	f.Fuzz(func(t *testing.T, encoded []byte) {
-		// A fuzzer seldom gets the length and the footer's count to agree, so the count is made to fit.
+		// Fuzzed input rarely has a chunk count in its footer that matches its length, so the test corrects the count.
 		if chunks := (len(encoded) - hashesStart - frameHeaderSize - entrySize - FooterSize) / (sha256.Size + entrySize); chunks > 0 {
 			_, _ = ParseIndex(encoded, Sum(encoded))
 			encoded = bytes.Clone(encoded[:hashesStart+frameHeaderSize+entrySize+chunks*(sha256.Size+entrySize)])

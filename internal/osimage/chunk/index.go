@@ -41,7 +41,7 @@ const (
 var le = binary.LittleEndian
 
 // errNoIndex says that a file was not written by Pack.
-var errNoIndex = errors.New("it has no index: serve the file that catalog add wrote, as it is")
+var errNoIndex = errors.New("the file has no index of its chunks: serve the unmodified file that kubectl monok8s catalog add wrote")
 
 // IndexSize returns the size of the index at the end of a file, given the file's footer. The size includes the footer.
 func IndexSize(footer []byte) (int64, error) {
@@ -50,7 +50,7 @@ func IndexSize(footer []byte) (int64, error) {
 	}
 	chunks := int64(le.Uint32(footer)) - 1 // the seek table has one extra entry, for the frame that holds the hashes
 	if chunks < 1 || chunks > maxChunks {
-		return 0, fmt.Errorf("its index has %d chunks, and the limit is from 1 to %d", chunks, maxChunks)
+		return 0, fmt.Errorf("the chunk index lists %d chunks, but must list from 1 to %d", chunks, maxChunks)
 	}
 	return maxIndexSize - (maxChunks-chunks)*(sha256.Size+entrySize), nil
 }
@@ -67,7 +67,7 @@ type Index struct {
 // reference to the encoded bytes.
 func ParseIndex(encoded []byte, checksum string) (*Index, error) {
 	if got := Sum(encoded); !strings.EqualFold(got, checksum) {
-		return nil, fmt.Errorf("its index is wrong: it has %s, and the catalog says %s", got, checksum)
+		return nil, fmt.Errorf("the chunk index is wrong: its checksum is %s, but the catalog expects %s", got, checksum)
 	}
 	size, err := IndexSize(encoded[max(len(encoded)-FooterSize, 0):])
 	if err != nil {
@@ -75,7 +75,7 @@ func ParseIndex(encoded []byte, checksum string) (*Index, error) {
 	} else if size != int64(len(encoded)) || !bytes.HasPrefix(encoded[frameHeaderSize:], []byte(signature)) {
 		return nil, errNoIndex
 	} else if version := encoded[hashesStart-1]; version != formatVersion {
-		return nil, fmt.Errorf("its index is in format %d, and this agent reads format %d: upgrade the agent", version, formatVersion)
+		return nil, fmt.Errorf("the chunk index is in format %d, but this agent reads only format %d: upgrade the agent", version, formatVersion)
 	}
 	n := int(le.Uint32(encoded[len(encoded)-FooterSize:])) - 1
 	tableStart := hashesStart + n*sha256.Size + frameHeaderSize
@@ -86,7 +86,7 @@ func ParseIndex(encoded []byte, checksum string) (*Index, error) {
 	for i := range n {
 		frame, size := int64(le.Uint32(x.table[i*entrySize:])), int64(le.Uint32(x.table[i*entrySize+4:]))
 		if frame < 1 || frame > maxFrameSize || size < 1 || size > MaxSize {
-			return nil, fmt.Errorf("its index is damaged: chunk %d has %d bytes, in a frame of %d", i, size, frame)
+			return nil, fmt.Errorf("the chunk index is damaged: chunk %d has an invalid size (%d bytes, or %d bytes compressed)", i, size, frame)
 		}
 		x.frames[i+1], x.offsets[i+1] = x.frames[i]+frame, x.offsets[i]+size
 	}

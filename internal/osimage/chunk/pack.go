@@ -48,7 +48,7 @@ type packer struct {
 func (p *packer) add(chunk []byte) error {
 	p.chunks++
 	if p.chunks > maxChunks {
-		return fmt.Errorf("it is too large: the limit is %d chunks, or about 32 GiB", maxChunks)
+		return fmt.Errorf("the image is too large: the limit is %d chunks, or about 32 GiB", maxChunks)
 	}
 	p.batch = append(p.batch, slices.Clone(chunk))
 	if len(p.batch) < batchSize {

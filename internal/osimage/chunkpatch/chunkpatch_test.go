@@ -31,7 +31,7 @@ func encodedIndex(t testing.TB, file []byte) []byte {
 	return file[len(file)-int(Must(IndexSize(file[len(file)-FooterSize:]))(t)):]
 }
 
-// rebuild returns the image that a patch and the old image's chunks give.
+// rebuild applies a patch to the old image's chunks, and returns the resulting image.
 func rebuild(t *testing.T, file []byte, checksum string, oldImage []byte, image *chunk.Index) (rebuilt []byte) {
 	t.Helper()
 	chunks := map[chunk.Key][]byte{}
@@ -64,7 +64,7 @@ func rebuild(t *testing.T, file []byte, checksum string, oldImage []byte, image 
 	return rebuilt
 }
 
-// edited inserts, deletes, moves, changes and zeroes stretches of an image.
+// edited returns an image in which ranges of bytes have been inserted, deleted, moved, changed and zeroed.
 func edited(random *rand.Rand, image []byte) []byte {
 	image = bytes.Clone(image)
 	for range random.IntN(40) {
@@ -111,7 +111,7 @@ func TestARelinkedProgramCostsLittleAndAlwaysTheSame(t *testing.T) {
 	_, err := ParseIndex(encodedIndex(t, file), checksum, indexOf(t, oldImage))
 	Contains(t, fmt.Sprint(err), "made for another image")
 	_, err = ParseIndex(encodedIndex(t, file)[1:], checksum, indexOf(t, newImage))
-	Contains(t, fmt.Sprint(err), "and the catalog says")
+	Contains(t, fmt.Sprint(err), "but the catalog expects")
 	_, err = IndexSize(file[:FooterSize])
 	Contains(t, fmt.Sprint(err), "is not a patch")
 }
@@ -123,7 +123,7 @@ func TestFormat1StillOpens(t *testing.T) {
 	Equal(t, "the image", Checksum(rebuild(t, file, chunk.Sum(encodedIndex(t, file)), Noise(1, 100), image)), Checksum(Relinked(Noise(1, 100))))
 }
 
-// FuzzPatch takes its inputs both as they are and as if they had been decompressed, because a fuzzer seldom gets through zstd.
+// FuzzPatch uses each input both as compressed data and as already decompressed data, because fuzzed input is rarely valid zstd.
 func FuzzPatch(f *testing.F) {
 	oldImage := Noise(1, 300)
 	base, output := oldImage[:2000], edited(rand.New(rand.NewPCG(3, 0)), oldImage[:2000])[:500]

@@ -66,7 +66,7 @@ func IndexSize(footer []byte) (int64, error) {
 	if len(footer) != FooterSize || string(footer[4:FooterSize-1]) != signature {
 		return 0, errors.New("the file is not a patch, or is truncated")
 	} else if version := footer[FooterSize-1]; version != formatVersion {
-		return 0, fmt.Errorf("the patch is in format %d, and this agent reads format %d", version, formatVersion)
+		return 0, fmt.Errorf("the patch is in format %d, but this agent reads only format %d", version, formatVersion)
 	}
 	size := int64(binary.LittleEndian.Uint32(footer))
 	if size > maxIndexBytes {
@@ -79,7 +79,7 @@ func IndexSize(footer []byte) (int64, error) {
 // made for another image.
 func ParseIndex(encoded []byte, checksum string, image *chunk.Index) (*Index, error) {
 	if got := chunk.Sum(encoded); !strings.EqualFold(got, checksum) {
-		return nil, fmt.Errorf("the patch's index has %s, and the catalog says %s", got, checksum)
+		return nil, fmt.Errorf("the checksum of the patch's index is %s, but the catalog expects %s", got, checksum)
 	}
 	size, err := IndexSize(encoded[max(len(encoded)-FooterSize, 0):])
 	if err != nil {

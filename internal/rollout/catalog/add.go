@@ -18,7 +18,7 @@ import (
 // entry for another version or architecture has that checksum, because that entry would lose its image.
 func Add(catalog string, e Entry, stable bool, oldChecksum string) (edited string, replaced bool, err error) {
 	if e.Version, err = e.version(); err != nil {
-		return "", false, fmt.Errorf("%w; any other name needs --kubernetes", err)
+		return "", false, fmt.Errorf("%w; a version with a custom name needs --kubernetes, to give the image's Kubernetes version", err)
 	}
 	e.Arch = e.architecture()
 	if err := e.addTo(&rollout.Release{Images: map[string]v1alpha1.Image{}}, e.Version); err != nil {
@@ -45,7 +45,7 @@ func Add(catalog string, e Entry, stable bool, oldChecksum string) (edited strin
 func (e Entry) addEntry(root *yaml.Node, oldChecksum string) (replaced bool, err error) {
 	images := value(root, "images")
 	if images.Kind != yaml.SequenceNode && images.Tag != "!!null" {
-		return false, fmt.Errorf("its images, on line %d, are not a list", images.Line)
+		return false, fmt.Errorf(`the value of "images" on line %d is not a list`, images.Line)
 	} else if len(images.Content) == 0 {
 		images.Kind, images.Tag, images.Value, images.Style = yaml.SequenceNode, "", "", 0
 	}
@@ -61,7 +61,7 @@ func (e Entry) addEntry(root *yaml.Node, oldChecksum string) (replaced bool, err
 		images.Content = append(images.Content, &yaml.Node{Kind: yaml.MappingNode})
 	}
 	if replaced && anchored(images.Content[i]) {
-		return false, fmt.Errorf("the entry on line %d has an anchor, so others would change with it: edit it by hand", images.Content[i].Line)
+		return false, fmt.Errorf("the entry on line %d has a YAML anchor, so other entries could change too: edit the catalog by hand", images.Content[i].Line)
 	}
 	for _, field := range [][2]string{{"version", e.Version}, {"kubernetes", e.Kubernetes}, {"arch", e.Arch}, {"url", e.URL}, {"checksum", e.Checksum}, {"index", e.Index}} {
 		set(images.Content[i], field[0], field[1])
@@ -85,9 +85,9 @@ func (e Entry) checkOwnFile(item *yaml.Node, oldChecksum string) error {
 	switch {
 	case e.sameAs(item):
 	case strings.TrimSpace(other.URL) == strings.TrimSpace(e.URL):
-		return fmt.Errorf("entry %s on line %d has the same url: give each image a --url of its own", name, item.Line)
+		return fmt.Errorf("entry %s on line %d has the same url as the new image: give each image a different --url", name, item.Line)
 	case oldChecksum != "" && strings.EqualFold(strings.TrimSpace(other.Checksum), oldChecksum):
-		return fmt.Errorf("--output would overwrite the file of entry %s on line %d: name another file", name, item.Line)
+		return fmt.Errorf("--output would overwrite the file of entry %s on line %d: choose another file name", name, item.Line)
 	}
 	return nil
 }

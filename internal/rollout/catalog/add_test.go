@@ -38,7 +38,7 @@ func TestAddKeepsWhatIsThere(t *testing.T) {
 	}
 
 	for before, want := range map[string]string{
-		"stable: &v v1.0.0\nimages: [{version: *v}]": "has an anchor", "kind: Pod": "not a catalog", "images: 3": "not a list", "images: [": "not YAML", "# caf\ufffd\nimages: []": "not UTF-8",
+		"stable: &v v1.0.0\nimages: [{version: *v}]": "has a YAML anchor", "kind: Pod": "not a catalog", "images: 3": "not a list", "images: [": "not YAML", "# caf\ufffd\nimages: []": "not UTF-8",
 		"images: [{version: v1.35.3, arch: amd64, url: 'https://os.example/a?b&c'}]":                                      "entry v1.35.3 amd64 on line 1 has the same url",
 		`{"images": ` + strings.Repeat("[", 9000) + strings.Repeat("]", 9000) + "}":                                       "nested more than 64 deep",
 		"images:\n- {version: v1.35.3, arch: amd64, kubernetes: v1.34.0, url: 'file:///a', checksum: " + e.Checksum + "}": "kubernetes field differs",
@@ -48,7 +48,7 @@ func TestAddKeepsWhatIsThere(t *testing.T) {
 	}
 }
 
-// The files in testdata are from minisign itself.
+// The keys and the signature in testdata were made with the real minisign program.
 func TestOnlyTheSignedBytesPass(t *testing.T) {
 	file := func(name string) string { return string(Must(os.ReadFile("testdata/" + name))(t)) }
 	content, signature, key := file("signed.yaml"), file("signed.yaml.minisig"), Must(ParseKey(file("minisign.pub")))(t)

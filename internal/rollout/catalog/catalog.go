@@ -49,7 +49,7 @@ type Entry struct {
 }
 
 // ErrWithdrawn is the error for a version that the catalog has withdrawn.
-var ErrWithdrawn = errors.New("it is withdrawn")
+var ErrWithdrawn = errors.New("the catalog marks this version as withdrawn")
 
 // Parsed is a catalog that Parse has decoded.
 type Parsed struct {
@@ -103,7 +103,7 @@ func serialOf(node *yaml.Node) (int64, error) {
 	}
 	serial, err := strconv.ParseUint(node.Value, 10, 62)
 	if err != nil {
-		return 0, fmt.Errorf("its serial, on line %d, is not a whole number", node.Line)
+		return 0, fmt.Errorf(`the value of "serial" on line %d is not a whole number`, node.Line)
 	}
 	return int64(serial), nil
 }
@@ -139,7 +139,7 @@ func (c *Parsed) Resolve(want string) (rollout.Release, error) {
 	if want == Stable {
 		want = strings.TrimSpace(c.doc.Stable)
 		if want == "" {
-			return rollout.Release{}, errors.New("it names no stable version: ask for a version by its number")
+			return rollout.Release{}, errors.New(`the catalog has no "stable" channel: specify a version instead`)
 		}
 	} else if c.IsChannel(want) {
 		want = c.doc.Channels[want]
@@ -162,7 +162,8 @@ func resolveAmong(entries []listedEntry, want string) (release rollout.Release, 
 		case v != "" && rollout.SameVersion(v, want):
 			arch := e.architecture()
 			if lines[arch] != 0 {
-				return release, fmt.Errorf("version %s is listed twice, on lines %d and %d: remove one, or give each its arch", v, lines[arch], item.Line)
+				return release, fmt.Errorf("version %s is listed twice, on lines %d and %d: remove one entry, or give each entry a different arch",
+					v, lines[arch], item.Line)
 			}
 			if err := cmp.Or(e.addTo(&release, v), err); err != nil {
 				return release, fmt.Errorf("entry %s on line %d: %w", v, item.Line, err)
@@ -171,7 +172,8 @@ func resolveAmong(entries []listedEntry, want string) (release rollout.Release, 
 		case v != "":
 			listed = append(listed, v)
 		case strings.TrimSpace(e.Version) == want:
-			return release, fmt.Errorf("entry %s on line %d: its version is not a Kubernetes version such as v1.35.3, so give the entry the key kubernetes", want, item.Line)
+			return release, fmt.Errorf("entry %s on line %d: the version is not a Kubernetes version such as v1.35.3, "+
+				`so the entry needs a "kubernetes" field with the image's Kubernetes version`, want, item.Line)
 		case item.Kind == yaml.MappingNode:
 			// Report a decoding error only for a mapping. For any other kind of YAML node, the error would quote the node's content.
 			unread = cmp.Or(unread, err)
@@ -181,7 +183,7 @@ func resolveAmong(entries []listedEntry, want string) (release rollout.Release, 
 		if _, err := normalize(want); err != nil && rollout.IsKubernetes(want) {
 			return release, err
 		}
-		return release, errors.Join(fmt.Errorf("it has no image for %s; it lists [%s]", want, text.List(slices.Compact(listed))), unread)
+		return release, errors.Join(fmt.Errorf("the catalog has no image for %s; it lists the versions [%s]", want, text.List(slices.Compact(listed))), unread)
 	}
 	if withdrawn {
 		return release, fmt.Errorf("version %s: %w", release.Version, ErrWithdrawn)
@@ -207,14 +209,14 @@ func (e Entry) addTo(release *rollout.Release, version string) (err error) {
 	var kubernetes string
 	if e.Kubernetes != "" {
 		if kubernetes, err = normalize(e.Kubernetes); err != nil {
-			return fmt.Errorf("its kubernetes field is invalid: %w", err)
+			return fmt.Errorf("the kubernetes field is invalid: %w", err)
 		}
 	}
 	switch {
 	case !archPattern.MatchString(e.architecture()):
-		return fmt.Errorf("its arch %q is not an architecture such as arm64 or amd64", text.Clip(e.Arch, 40))
+		return fmt.Errorf("the arch %q is not an architecture such as arm64 or amd64", text.Clip(e.Arch, 40))
 	case len(release.Images) > 0 && kubernetes != release.Kubernetes:
-		return errors.New("its kubernetes field differs from that of another entry with the same version")
+		return errors.New("the kubernetes field differs from that of another entry with the same version")
 	}
 	release.Version, release.Kubernetes = version, kubernetes
 	release.Images[e.architecture()], err = e.image(version)
@@ -228,7 +230,7 @@ func parse(catalog string) (doc document, err error) {
 	}
 	err = root.Decode(&doc)
 	if doc.Images == nil {
-		return doc, errors.Join(errors.New("it has no list of images"), err)
+		return doc, errors.Join(errors.New(`the catalog has no list of images under the key "images"`), err)
 	}
 	return doc, nil
 }
@@ -242,15 +244,15 @@ func (e Entry) image(version string) (v1alpha1.Image, error) {
 	u, err := url.Parse(image.URL)
 	switch {
 	case len(image.URL) > maxURLBytes:
-		return image, fmt.Errorf("its url is longer than %d bytes", maxURLBytes)
+		return image, fmt.Errorf("the url is longer than %d bytes", maxURLBytes)
 	case text.Garbled(image.URL):
-		return image, errors.New("its url has a character that is not UTF-8: save the catalog as UTF-8")
+		return image, errors.New("the url has a character that is not UTF-8: save the catalog as UTF-8")
 	case err != nil || !usable(u):
-		return image, errors.New("its url is not an http://, https:// or file:/// address")
+		return image, errors.New("the url is not an http://, https:// or file:/// address")
 	case !checksumPattern.MatchString(image.Checksum):
-		return image, fmt.Errorf("its checksum %q is not sha256: and 64 hex digits", text.Clip(image.Checksum, 80))
+		return image, fmt.Errorf(`the checksum %q must be "sha256:" followed by 64 hex digits`, text.Clip(image.Checksum, 80))
 	case image.Index != "" && !checksumPattern.MatchString(image.Index):
-		return image, fmt.Errorf("its index %q is not sha256: and 64 hex digits", text.Clip(image.Index, 80))
+		return image, fmt.Errorf(`the index %q must be "sha256:" followed by 64 hex digits`, text.Clip(image.Index, 80))
 	}
 	image.URL = u.Scheme + image.URL[len(u.Scheme):] // url.Parse has put the scheme in lower case
 	image.Patches, err = e.patches()

@@ -35,7 +35,7 @@ func edit(content string, change func(root *yaml.Node) error) (string, error) {
 
 func editable(catalog string) (*yaml.Node, error) {
 	if text.Garbled(catalog) {
-		return nil, errors.New("it has a character that is not UTF-8, and that would be lost: save it as UTF-8")
+		return nil, errors.New("the catalog has a character that is not UTF-8, which an edit would lose: save the catalog as UTF-8")
 	}
 	documents, err := text.YAMLDocuments(catalog)
 	if err == nil && len(documents) == 0 { // an empty catalog may still have comments
@@ -45,7 +45,7 @@ func editable(catalog string) (*yaml.Node, error) {
 	if err != nil {
 		return nil, err
 	} else if len(root.Content) > 0 && find(root, "images") < 0 && find(root, "stable") < 0 {
-		return nil, errors.New("it has no list of images, so it is not a catalog")
+		return nil, errors.New("the file has no list of images, so it is not a catalog")
 	}
 	return documents[0], nil
 }

@@ -111,7 +111,7 @@ func get(ctx context.Context, client *http.Client, address string, header http.H
 		}
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
-		return response{}, fmt.Errorf("it did not arrive within %s%.0w", fetchTimeout, err) // %.0w wraps the error without printing it
+		return response{}, fmt.Errorf("the file did not arrive within %s%.0w", fetchTimeout, err) // %.0w wraps the error without printing it
 	}
 	return content, err
 }

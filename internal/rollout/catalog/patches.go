@@ -16,7 +16,7 @@ var suffixPattern = regexp.MustCompile(`^[-.0-9A-Za-z_]{1,64}$`)
 // patches validates the entry's patches, and returns them normalized to the form that the CRDs' schema accepts.
 func (e Entry) patches() (patches []v1alpha1.Patch, err error) {
 	if len(e.Patches) > v1alpha1.MaxPatches {
-		return nil, fmt.Errorf("it has %d patches, and the limit is %d", len(e.Patches), v1alpha1.MaxPatches)
+		return nil, fmt.Errorf("the entry has %d patches, but the limit is %d", len(e.Patches), v1alpha1.MaxPatches)
 	}
 	for i, patch := range e.Patches {
 		patch.Suffix, patch.Index = strings.TrimSpace(patch.Suffix), strings.ToLower(strings.TrimSpace(patch.Index))
@@ -25,11 +25,11 @@ func (e Entry) patches() (patches []v1alpha1.Patch, err error) {
 		}
 		switch {
 		case err != nil:
-			return nil, fmt.Errorf("its patch %d: %w", i+1, err)
+			return nil, fmt.Errorf(`patch %d has an invalid "from" version: %w`, i+1, err)
 		case !suffixPattern.MatchString(patch.Suffix):
-			return nil, fmt.Errorf("its patch %d has the suffix %q, which is not up to 64 letters, digits, dots, dashes and underscores", i+1, text.Clip(patch.Suffix, 80))
+			return nil, fmt.Errorf("patch %d has the invalid suffix %q: use 1 to 64 letters, digits, dots, dashes and underscores", i+1, text.Clip(patch.Suffix, 80))
 		case !checksumPattern.MatchString(patch.Index) || patch.Size < 1:
-			return nil, fmt.Errorf("its patch %d lacks the index or the size that catalog add gave it", i+1)
+			return nil, fmt.Errorf(`patch %d has a missing or invalid "index" or "size": keep the values that kubectl monok8s catalog add wrote`, i+1)
 		}
 		patches = append(patches, patch)
 	}

@@ -23,7 +23,8 @@ func Promote(content, version, channel string) (string, error) {
 	}
 	isVersion := slices.ContainsFunc(c.Releases(), func(r rollout.Release) bool { return r.Version == channel })
 	if !channelPattern.MatchString(channel) || isVersion {
-		return "", fmt.Errorf("%q cannot be a channel's name: use up to 32 lower-case letters, digits and dashes, and no version's name", channel)
+		return "", fmt.Errorf("invalid channel name %q: use up to 32 lower-case letters, digits and dashes, start with a letter, "+
+			"and do not use the name of a version", channel)
 	}
 	release, err := c.Resolve(version)
 	if err != nil {
@@ -40,10 +41,10 @@ func setChannel(root *yaml.Node, channel, version string) error {
 	if holder.Tag == "!!null" {
 		holder.Kind, holder.Tag, holder.Value = yaml.MappingNode, "", ""
 	} else if holder.Kind != yaml.MappingNode {
-		return fmt.Errorf("its channels, on line %d, are not a mapping", holder.Line)
+		return fmt.Errorf(`the value of "channels" on line %d is not a mapping`, holder.Line)
 	}
 	if anchored(value(holder, channel)) {
-		return fmt.Errorf("its channel %s has an anchor, so entries would change with it: edit it by hand", channel)
+		return fmt.Errorf("channel %s has a YAML anchor, so entries could change too: edit the catalog by hand", channel)
 	}
 	set(holder, channel, version)
 	return nil
@@ -72,7 +73,7 @@ func Withdraw(content, version string) (edited string, channels []string, err er
 			if v, _ := e.version(); !rollout.SameVersion(v, release.Version) {
 				continue
 			} else if item.Kind != yaml.MappingNode || item.Anchor != "" {
-				return fmt.Errorf("the entry on line %d has an anchor, so others would change with it: edit it by hand", item.Line)
+				return fmt.Errorf("the entry on line %d has a YAML anchor or alias, so other entries could change too: edit the catalog by hand", item.Line)
 			}
 			flag := value(item, "withdrawn")
 			flag.Tag, flag.Style, flag.Value = "!!bool", 0, "true"

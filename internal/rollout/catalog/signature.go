@@ -44,7 +44,7 @@ func Read(publicKey string, load func(suffix string) ([]byte, error)) (string, e
 		err = verify(raw, signature, publicKey)
 	}
 	if err != nil { // the error is not wrapped, so that callers do not mistake it for an unreachable catalog
-		return "", fmt.Errorf("its signature file (%s) cannot be verified: %s", SignatureSuffix, err.Error())
+		return "", fmt.Errorf("the catalog's signature file (%s) cannot be verified: %s", SignatureSuffix, err.Error())
 	}
 	return content, nil
 }
