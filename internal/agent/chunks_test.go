@@ -138,9 +138,9 @@ func TestABadChunkedFileIsNeverStaged(t *testing.T) {
 		reason string
 		file   chunked
 	}{
-		{"its index is wrong", chunked{Served: newChunked(t, goodImage).Served, index: good.index}},
-		{"it has no index", chunked{Served: &Served{Content: served}, index: good.index}},
-		{"it has no index", chunked{Served: &Served{Content: []byte{1}}, index: good.index}},
+		{"the chunk index is wrong", chunked{Served: newChunked(t, goodImage).Served, index: good.index}},
+		{"the file has no index", chunked{Served: &Served{Content: served}, index: good.index}},
+		{"the file has no index", chunked{Served: &Served{Content: []byte{1}}, index: good.index}},
 		{"too small", newChunked(t, make([]byte, slotSize+1))},
 		{"the image is corrupt", chunked{Served: &Served{Content: corrupt}, index: good.index}},
 	} {
@@ -216,7 +216,7 @@ func TestAnEntryWithTheLastImagesIndexIsRefused(t *testing.T) {
 	b.await(p, "Staged")
 	Check(t, b.Delete(t.Context(), p))
 	next.index = last.index
-	b.await(b.orderChunks(stage, b.serve(next.ServeHTTP), next, v1alpha1.Download{}), "Failed", "its index is wrong")
+	b.await(b.orderChunks(stage, b.serve(next.ServeHTTP), next, v1alpha1.Download{}), "Failed", "the chunk index is wrong")
 }
 
 func TestACrashLoopEnds(t *testing.T) {

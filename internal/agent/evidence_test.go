@@ -71,3 +71,12 @@ func TestASecretInAHooksErrorIsHidden(t *testing.T) {
 	b.start(nil)
 	b.await(b.orderTrial(time.Hour), "Failed", "Bearer *** has failed") // await also searches the agent's log for the secret
 }
+
+func TestAFallbackDoesNotBlameOnlyTheKubeletForABrokenHook(t *testing.T) {
+	t.Parallel()
+	b := newBoard(t, newCluster(t))
+	b.write("board/features", `[ "$(cat running)" = a ] || exit 1; echo healthy; exit`)
+	p := b.orderTrial(3 * time.Second)
+	b.start(nil)
+	b.await(p, "Booted "+OldVersion, "the new image started the agent", "the boot hook failed")
+}

@@ -71,7 +71,11 @@ func (s *Stream) explain(err error) error {
 		return err
 	}
 	if read, total := s.Progress(); read > 0 && s.end == 0 {
-		err = fmt.Errorf("the download was cut off after %d of %d bytes: %w", read, total, err)
+		received := fmt.Sprint(read)
+		if total > 0 { // a server need not state the size
+			received += fmt.Sprintf(" of %d", total)
+		}
+		err = fmt.Errorf("the download was cut off after %s bytes: %w", received, err)
 	}
 	// The error is not wrapped, because a decompressor would take a wrapped io.ErrUnexpectedEOF for a truncated file.
 	return fmt.Errorf("downloading %s: %s", Redact(s.file.URL), err.Error())

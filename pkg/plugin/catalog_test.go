@@ -50,7 +50,7 @@ func TestCatalogAddWritesBothFilesOrNeither(t *testing.T) {
 	for reason, args := range map[string][]string{
 		"is corrupt": {File(t, zipped.String()[:zipped.Len()/2])}, "a qcow2 disk": {File(t, "QFI\xfb...")}, "is empty": {File(t, "")},
 		"no such file": {raw + "x"}, "is a directory": {dir}, "would replace": {raw, "--output", catalog}, "needs --kubernetes": {raw, "--version=winter"},
-		"its url is not": {raw, "--url=ftp://x"}, "cannot write": {raw, "--output", output + "/x/y"}, "--url is empty": {raw, "--url="},
+		"the url is not": {raw, "--url=ftp://x"}, "cannot write": {raw, "--output", output + "/x/y"}, "--url is empty": {raw, "--url="},
 		"has the same url": {raw, "--arch=arm64"}, "would overwrite the file of entry v1.35.3": {raw, "--arch=arm64", "--url=https://os.example/other"},
 	} {
 		Contains(t, add(2, args[0], args[1:]...), reason)
@@ -77,8 +77,8 @@ func TestPromoteAndWithdrawRaiseTheSerial(t *testing.T) {
 	Contains(t, start(0, "beta"), "version: "+NewVersion)
 	Contains(t, want(t, 2, "catalog", "promote", path, "v1.99.0"), "no image for v1.99.0")
 	Contains(t, want(t, 0, "catalog", "withdraw", path, NewVersion), "stable still points at", "beta still points at")
-	Contains(t, start(2, "stable"), "it is withdrawn")
-	Contains(t, want(t, 2, "catalog", "promote", path, NewVersion), "it is withdrawn")
+	Contains(t, start(2, "stable"), "marks this version as withdrawn")
+	Contains(t, want(t, 2, "catalog", "promote", path, NewVersion), "marks this version as withdrawn")
 	Contains(t, want(t, 2, "catalog", "withdraw", path+".missing", NewVersion), "no such file")
 	Contains(t, string(Must(os.ReadFile(path))(t)), "# ours", "serial: 2")
 }

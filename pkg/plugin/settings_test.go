@@ -26,7 +26,7 @@ func TestEverySpellingOfASettingsFileRendersTheSame(t *testing.T) {
 func TestABadSettingsFileOrPatchIsRefusedByLineOrByName(t *testing.T) {
 	const controller = "kind: Deployment\nmetadata: {name: monok8s-controller}\n"
 	for _, test := range []struct{ flag, file, want string }{
-		{"-f", "", "it is empty"},
+		{"-f", "", "the file is empty"},
 		{"-f", "- controller", "not a mapping"},
 		{"-f", "agent:\ncontroler:\n  replicas: 2", `line 2: "controler" is not a component`},
 		{"-f", "controller:\n  image: a\n  label:\n    a: b", `line 3: "label" is not a setting of controller`},
@@ -48,12 +48,12 @@ func TestABadSettingsFileOrPatchIsRefusedByLineOrByName(t *testing.T) {
 		{"--patch", controller + "---\nspec: {replicas: 2}", "line 4: --patch needs a kind and a metadata.name"},
 		{"--patch", "{kind: Deployment, metadata: {name: web}}", "deployment/web matches nothing"},
 		{"--patch", "{kind: StatefulSet, metadata: {name: monok8s-controller}, spec: {}}", "statefulset/monok8s-controller matches nothing"},
-		{"--patch", "{kind: DaemonSet, metadata: {name: monok8s-agent}, spec: {}}", "is a setting of agent, and this run covers only controller"},
+		{"--patch", "{kind: DaemonSet, metadata: {name: monok8s-agent}, spec: {}}", "is a setting of agent, but this command covers only controller"},
 		{"--patch", "{kind: ConfigMap, metadata: {name: monok8s-controller-settings}, data: {format: '9'}}", "matches nothing"},
 		{"--patch", controller + "spec: {replica: 2}", `unknown field "spec.replica"`},
-		{"--patch", controller + "spec: {selector: {matchLabels: {a: b}}}", "it changes spec.selector"},
-		{"--patch", controller + "spec: {template: {metadata: {labels: {app.kubernetes.io/part-of: null}}}}", "it changes spec.template.metadata.labels.app.kubernetes.io/part-of"},
-		{"--patch", controller + "$patch: delete", "must leave the object in place"},
+		{"--patch", controller + "spec: {selector: {matchLabels: {a: b}}}", "the patch changes spec.selector"},
+		{"--patch", controller + "spec: {template: {metadata: {labels: {app.kubernetes.io/part-of: null}}}}", "the patch changes spec.template.metadata.labels.app.kubernetes.io/part-of"},
+		{"--patch", controller + "$patch: delete", "must not delete or rename the object"},
 		{"--patch", "{kind: Service, metadata: {name: monok8s-controller, namespace: other}, spec: {}}", "names namespace other"},
 		{"--patch", "{kind: Job, metadata: {name: monok8s-ssh}, spec: {backoffLimit: never}}", "the patch for job/monok8s-ssh"},
 	} {

@@ -90,7 +90,7 @@ func newMachine(b *testing.B, c *ControlPlane, name, running, size string) *mach
 	Check(b, c.Create(b.Context(), node))
 	b.Cleanup(func() { Check(b, c.Delete(context.Background(), Node(name))) })
 	m.start()
-	Eventually(b, func() error { return Holds(m.agent.Err.String(), "node described") })
+	Eventually(b, func() error { return Holds(m.agent.Err.String(), "OSNode updated") })
 	return m
 }
 

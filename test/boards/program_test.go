@@ -60,7 +60,7 @@ func TestProgramIsHookedDrilledUpgradedRolledBackAndUnhooked(t *testing.T) {
 	}
 	logged(n.Plugin("nodes"), 0, "run kubectl monok8s hook install")
 	began := time.Now()
-	logged(n.Plugin("hook", "install", "--yes"), 2, "node/board has the hook for /usr/bin/kubelet", "/usr/bin/.monok8s-slots", "node node-1: it does not run systemd")
+	logged(n.Plugin("hook", "install", "--yes"), 2, "node/board has the hook for /usr/bin/kubelet", "/usr/bin/.monok8s-slots", "node node-1: the node does not run systemd")
 	n.runsKubelet(oldKubelet)
 	t.Logf("the node was upgradable after %s", time.Since(began))
 
@@ -102,7 +102,7 @@ func TestProgramThatIsBadIsRefusedOrFallsBack(t *testing.T) {
 	}
 	n.news()
 	halts(n.badKubelet("arm64", newKubelet, "exits"), nil, "another architecture", "!Draining")
-	halts(n.badKubelet("amd64", "v1.34.2", "exits"), nil, "has version v1.34.2, and the rollout expects "+newKubelet, "!Draining")
+	halts(n.badKubelet("amd64", "v1.34.2", "exits"), nil, "has version v1.34.2, but the rollout expects "+newKubelet, "!Draining")
 	Equal(t, "boots", boots(n.news()), "")
 
 	halts(n.badKubelet("amd64", newKubelet, "exits"), nil, "RolledBack", "its kubelet was not running")
@@ -111,7 +111,7 @@ func TestProgramThatIsBadIsRefusedOrFallsBack(t *testing.T) {
 	halts(n.badKubelet("amd64", newKubelet, "hangs"), nil, "RolledBack", "ran its kubelet, but had not started the agent")
 
 	n.run(`printf '[Timer]\nOnBootSec=\nOnBootSec=1year\n' >/etc/systemd/system/monok8s-boot-deadline.timer.d/soon.conf; sync`, 0)
-	halts(n.catalogs[newKubelet], []string{"--drill", "--node-timeout=4m"}, "the drill has failed: the board's deadline did not reboot it within 4m")
+	halts(n.catalogs[newKubelet], []string{"--drill", "--node-timeout=4m"}, "the drill has failed: the board's deadline did not reboot the node within 4m")
 	n.Plugin("nodes").Want(0, "failed 20")
 }
 

@@ -146,7 +146,7 @@ func rollout(t *testing.T, kind string) {
 	n := newNode(t, kind)
 	n.news()
 	bad := n.start(n.catalog(NewVersion, n.image("bad", NewVersion, "panic")))
-	bad.Want(1, "RolledBack", "it came back with "+OldVersion)
+	bad.Want(1, "RolledBack", "the node came back with "+OldVersion)
 	t.Log(&bad.Out, &bad.Err)
 	Equal(t, "boots", boots(n.news()), "trial b, default a")
 	n.runsForGood(OldVersion)
@@ -228,7 +228,7 @@ func powerCuts(t *testing.T, seed uint64) {
 
 			outcome := n.Plugin("upgrade", "status", "--watch")
 			if halted = outcome.Code() != 0; halted {
-				outcome.Want(1, "RolledBack", "it came back with "+from+", not "+to)
+				outcome.Want(1, "RolledBack", "the node came back with "+from+", not "+to)
 			} else {
 				outcome.Want(0, "1 of 1 node upgraded")
 				from, to = to, from

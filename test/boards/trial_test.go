@@ -59,7 +59,7 @@ func TestTrialSurvivesPowerCuts(t *testing.T) {
 
 	n.startTrial(n.catalogs[NewVersion], "--soak=30s")
 	Equal(t, "the version after a cut in the soak", cutWithin(20*time.Second), OldVersion)
-	n.Plugin("upgrade", "status", "--watch").Want(1, "RolledBack", "it rebooted during its trial")
+	n.Plugin("upgrade", "status", "--watch").Want(1, "RolledBack", "the node rebooted during its trial")
 	n.runsForGood(OldVersion)
 
 	// The hook announces its verb before it writes, so the first cut comes before the state is written. Each later cut may come later.

@@ -99,7 +99,7 @@ func TestInstallNamesWhyPodsAreNotReady(t *testing.T) {
 
 	l.Kubectl("create", "quota", "none", "--hard=pods=0").Want(0)
 	t.Cleanup(func() { l.Kubectl("delete", "quota", "none").Want(0) })
-	stop(names([]string{"refuses its pod", "quota"}, "--image", l.Image, "--label=new=pods"))
+	stop(names([]string{"refuses to create the pod", "quota"}, "--image", l.Image, "--label=new=pods"))
 }
 
 func TestInstallUpdatesTheLiveAgentsAndNamesTheDeadNode(t *testing.T) {

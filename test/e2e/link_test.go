@@ -50,10 +50,10 @@ func TestRolloutOverAThinLinkFetchesASignedImageOnce(t *testing.T) {
 	}
 
 	sign([]byte("another catalog"))
-	start().Want(1, "wants a login, so only the controller will check it", "sign the catalog again", "No node was touched")
+	start().Want(1, "requires a login, so only the controller will check it", "sign the catalog again", "No node was touched")
 	sign(Must(os.ReadFile(catalog))(t))
 	following := start()
-	following.Err.Await(t, "KiB/s, about", "node-2: Pending: it will copy the image from a peer, such as node node-1")
+	following.Err.Await(t, "KiB/s, about", "node-2: Pending: the node will copy the image from a peer, such as node node-1")
 	b.Plugin("upgrade", "limit-rate", "0").Want(0)
 	following.Want(0, "2 of 2 nodes upgraded", "8 MiB from peers")
 	t.Log(&following.Err, &following.Out)

@@ -62,6 +62,6 @@ func TestRebootPolicyWaitsForItsWindow(t *testing.T) {
 	b.policySays("reboots", "a reboot is due on node-2", "the next window opens")
 	b.Plugin("nodes").Want(0, "pending")
 	follow(-time.Hour, time.Hour)
-	b.policySays("reboots", "no node asks for a reboot")
+	b.policySays("reboots", "no node requires a reboot")
 	Equal(t, "boots", b.boots("node-1")+"|"+b.boots("node-2"), "|"+OldVersion)
 }

@@ -60,7 +60,7 @@ func TestSSHDServesStockClients(t *testing.T) {
 	Equal(t, "a pipe", Checksum([]byte(l.Feed(binary).Run("kubectl", "monok8s", "ssh", "node-1", as, "-i", key, "--", "cat").Want(0))), Checksum([]byte(binary)))
 	Equal(t, "arguments", l.Plugin("ssh", "node-2", "-i", key, "--", "printf", "%s|", "a b", "$(id)", "it's").Want(0), "a b|$(id)|it's|")
 	l.Plugin("ssh", "node-2", "-i", key, "--", "hostname; exit 42").Want(42, "node-2")
-	l.Plugin("ssh", "node-2", "-i", stranger, "--", "true").Want(255, "Permission denied", "could not log in on node-2. If the sshd took none of your keys")
+	l.Plugin("ssh", "node-2", "-i", stranger, "--", "true").Want(255, "Permission denied", "could not log in on node-2. If sshd accepted none of your keys")
 	l.Plugin("ssh", "node-2", "-i", key, "--", "echo its own >&2; exit 255").Want(255, "its own", "!your keys")
 	l.Plugin("ssh", "node-3").Want(255, `no node "node-3"`)
 

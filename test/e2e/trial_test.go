@@ -77,7 +77,7 @@ func TestReplicasThatFailOnlyOnTheNewImage(t *testing.T) {
 func TestDaemonThatCrashesSendsTheNodeBackAgainOnAQuickRetry(t *testing.T) {
 	b := newBoards(t, "node-1", "node-2")
 	b.daemon("cni", fussyPod(2))
-	b.haltsAtTheFirstNode(b.start(b.badImage("nasty"), shortGate), "pod mono-system/cni-", "it went back to "+OldVersion, "!, and still ")
+	b.haltsAtTheFirstNode(b.start(b.badImage("nasty"), shortGate), "pod mono-system/cni-", "the node went back to "+OldVersion, "!a fault remains")
 	downloads := b.downloads.Load()
 
 	b.Plugin("upgrade", "retry").Want(0)
@@ -95,7 +95,7 @@ func TestDaemonThatCrashesLateFailsTheDefaultSoak(t *testing.T) {
 
 func TestFaultyRuntimeThatStartsOnlyPrivilegedPods(t *testing.T) {
 	b := newBoards(t, "node-1", "node-2")
-	b.haltsAtTheFirstNode(b.start(b.badImage("no-seccomp"), shortGate), "a new pod has not run on it")
+	b.haltsAtTheFirstNode(b.start(b.badImage("no-seccomp"), shortGate), "the test pod has not succeeded on the node")
 	b.Plugin("probe").Want(0)
 }
 
@@ -115,7 +115,7 @@ func TestOneNodeFallsBackWhenItsControllerCannotStart(t *testing.T) {
 	b.start(b.badImage("no-seccomp"), shortGate, "--wait=false").Want(0)
 	Eventually(t, func() error { return Holds(b.Get("{..agent.state}", "osupgradeprogresses"), "Trial") })
 	Eventually(t, func() error { return b.Plugin("upgrade", "status").Is(1, "no controller holds the lease") })
-	b.Plugin("upgrade", "status", "--watch").Want(1, "halted by node node-1 (RolledBack)", "no verdict on its trial arrived within 1m0s, so its agent rebooted it")
+	b.Plugin("upgrade", "status", "--watch").Want(1, "halted by node node-1 (RolledBack)", "no verdict on the trial arrived from the controller within 1m0s, so the agent rebooted the node")
 	b.onlyTheFirstNodeTriedTheImage()
 }
 

@@ -28,19 +28,19 @@ func (s server) succeeded(upgrade string) (nodes string) {
 func TestACanaryPausesAndARollbackTakesWorkersFirst(t *testing.T) {
 	r := newReadyRollout(t, "a", "b", "master")
 	s := r.serve()
-	r.run("upgrade", "rollback", "--yes", "--soak=0s").Want(2, "3 nodes cannot be rolled back", "a, b, master: its idle slot has nothing to go back to")
+	r.run("upgrade", "rollback", "--yes", "--soak=0s").Want(2, "3 nodes cannot be rolled back", "a, b, master: the idle slot holds no previous image")
 	r.createUpgrade("early", "action: Rollback").Want(0)
 	r.await("early", "Failed", "node a cannot be rolled back")
 
 	r.run("upgrade", "start", "stable", "--name=u", "--yes", "--soak=0s", "--canary=2", "--max-unavailable=3", "--catalog", File(t, catalog)).
-		Want(0, "it pauses after 2 nodes", "Paused", "the canary has passed", "upgrade resume")
+		Want(0, "the rollout pauses after 2 nodes", "Paused", "the canary has passed", "upgrade resume")
 	r.stays("u", "Paused a=Succeeded b=Succeeded master=Staged")
 	r.run("upgrade", "resume").Want(0)
 	r.run("upgrade", "status", "--watch").Want(0, "3 of 3 nodes upgraded")
 
 	r.run("upgrade", "rollback", "--yes", "--soak=0s", "--name=back").Want(0, NewVersion+" -> "+OldVersion, "Rollback back: Succeeded", "3 of 3 nodes rolled back")
 	Equal(t, "the order", s.succeeded("back"), "a b master ")
-	r.run("upgrade", "rollback", "--yes", "--soak=0s").Want(2, "nothing to go back from")
+	r.run("upgrade", "rollback", "--yes", "--soak=0s").Want(2, "nothing to roll back")
 	r.run("upgrade", "list").Want(0, "u      Upgrade   "+NewVersion+"  Succeeded  3 of 3", "back   Rollback  -")
 	r.run("upgrade", "list", "-o", "json").Want(0, `"upgrades"`, `"action": "Rollback"`, `"succeeded": 3`)
 }
@@ -51,7 +51,7 @@ func TestARollbackLeavesNoWorkerAheadOfTheControlPlane(t *testing.T) {
 		Check(t, r.agents.Boot(t.Context(), node, Boot{ID: "2", Version: "v1.35.0", Previous: OldVersion}))
 	}
 	r.run("upgrade", "rollback", "--dry-run", "--skip-node=a").Want(2, "node a at v1.35.0 would be ahead of control-plane node master")
-	r.run("upgrade", "rollback", "--dry-run").Want(0, "master: an older control plane may not read")
+	r.run("upgrade", "rollback", "--dry-run").Want(0, "master: an older control plane may be unable to read")
 }
 
 func TestARebootTakesTheNodesThatAskForOne(t *testing.T) {
@@ -66,7 +66,7 @@ func TestAnAgentFromAnotherBuildIsAskedForNothing(t *testing.T) {
 	r := newRolloutWith(t, &Agents{Build: "v0.0.1"}, "a")
 	r.readyAgentPod("a")
 	r.lead()
-	const advice = "its agent is from another build than the controller: run kubectl monok8s install"
+	const advice = "the agent is from another build than the controller: run kubectl monok8s install"
 	r.run("nodes").Want(0, "no: "+advice)
 	r.run("upgrade", "reboot", "--yes", "--soak=0s").Want(2, "a: "+advice)
 	r.plan(NewVersion).Want(2, "a: "+advice)
@@ -87,11 +87,11 @@ func TestEachArchitectureGetsItsOwnImage(t *testing.T) {
 		return r.run("upgrade", "start", "2026.12.1", "--yes", "--soak=0s", "--catalog", File(t, "images:\n"+strings.Join(entries, "")))
 	}
 	r.serve()
-	r.plan(NewVersion).Want(2, "node arm (arm64) and node x86 (amd64) would get one image")
+	r.plan(NewVersion).Want(2, "node arm (arm64) and node x86 (amd64) would get the same image")
 	start(entry("aarch64", NewVersion)).Want(2, "no image of 2026.12.1 for amd64, the architecture of node x86")
 	start(entry("aarch64", "v1.36.0"), entry("x86_64", "v1.36.0")).Want(2, "runs Kubernetes "+OldVersion, "skips a minor version")
 	r.start("u", "")
-	r.await("u", "Failed", "would get one image")
+	r.await("u", "Failed", "would get the same image")
 
 	start(entry("aarch64", NewVersion), entry("x86_64", NewVersion)).Want(0, "file:///aarch64", "file:///x86_64", "2 of 2 nodes upgraded to 2026.12.1")
 	Equal(t, "the images", r.progress("arm").Spec.Image.URL+" "+r.progress("x86").Spec.Image.URL, "file:///aarch64 file:///x86_64")

@@ -133,7 +133,7 @@ func TestComponentsInAFileInheritFromItsController(t *testing.T) {
 
 	c.install("agent", "--image=-").Want(0)
 	Equal(t, "diff -f", c.run("diff", "-f", File(t, c.run("settings").Want(0, `image: ""`))).Want(0), "")
-	c.run("diff", "-f", File(t, "controller: {image: "+image+"}")).Want(0, "agent is installed and is not in the file")
+	c.run("diff", "-f", File(t, "controller: {image: "+image+"}")).Want(0, "agent is installed but is not in the settings file")
 }
 
 func TestPurgeRemovesTheLabelsAndSaysWhatStays(t *testing.T) {
@@ -148,7 +148,7 @@ func TestThePlanSaysWhatAServerWithNoRangesCosts(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(Noise(1, 1)) }))
 	t.Cleanup(server.Close)
 	packed := strings.Replace(Catalog(server.URL, nil), "checksum:", "index: '"+Checksum(nil)+"', checksum:", 1)
-	r.run("upgrade", "start", "stable", "--dry-run", "--catalog", File(t, packed)).Want(0, "1 KiB for each node, because the server serves no ranges")
+	r.run("upgrade", "start", "stable", "--dry-run", "--catalog", File(t, packed)).Want(0, "1 KiB for each node, because the server does not support range requests")
 }
 
 func TestNoKubeletGetsAheadOfAnAPIServerThatKubeadmRuns(t *testing.T) {

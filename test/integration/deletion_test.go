@@ -109,7 +109,7 @@ func TestANodeThatIsDeletedWhileItRebootsIsNoSuccess(t *testing.T) {
 	r.start("u", "")
 	r.await("u", "Running a=Rebooting,cordoned b=Staged", "has not come back")
 	r.kubectl("delete", "node", "a").Want(0)
-	r.stays("u", "Running a=Rebooting b=Staged", "its Node was deleted, and its new slot is not confirmed")
+	r.stays("u", "Running a=Rebooting b=Staged", "the Node object was deleted, and the new slot is not confirmed")
 	unlabelled := Node("a")
 	unlabelled.Labels = nil
 	Check(t, r.Create(t.Context(), unlabelled))
@@ -120,12 +120,12 @@ func TestANodeThatIsDeletedWhileItRebootsIsNoSuccess(t *testing.T) {
 	r.await("u", "Running a=Succeeded b=Rebooting,cordoned", "has not come back")
 	r.kubectl("delete", "node", "b").Want(0)
 	r.editSpec(`"nodeTimeout":"1s"`)
-	r.stays("u", "Failed a=Succeeded b=Failed", "its Node was deleted")
+	r.stays("u", "Failed a=Succeeded b=Failed", "the Node object was deleted")
 	r.run("upgrade", "retry").Want(0)
 	Eventually(t, func() error {
 		return Holds(fmt.Sprint(r.progress("b").Status.Attempt, r.progress("b").Status.Phase), "2Failed")
 	})
-	r.stays("u", "Failed a=Succeeded b=Failed", "its Node was deleted")
+	r.stays("u", "Failed a=Succeeded b=Failed", "the Node object was deleted")
 	r.run("upgrade", "skip", "--node=b").Want(0)
 	r.await("u", "Succeeded a=Succeeded b=Skipped", "the new slot was not confirmed on b")
 }

@@ -43,7 +43,7 @@ func TestADrainEvictsEachPodOnceAndNeverOurs(t *testing.T) {
 	Eventually(t, func() error { return r.evicted(late) })
 	r.remove(late)
 	Check(t, EditStatus(t.Context(), r.Client, web, func() { web.Status.Phase = corev1.PodFailed }))
-	r.stays("u", "Running a=Draining,cordoned b=Staged", "pod mono-system/web has stopped, and the kubelet has yet to release")
+	r.stays("u", "Running a=Draining,cordoned b=Staged", "pod mono-system/web has stopped, but the kubelet has not released")
 	r.remove(web)
 	r.await("u", "Succeeded a=Succeeded b=Succeeded")
 	if r.evicted(back) == nil || r.evicted(ours) == nil {
@@ -91,7 +91,7 @@ func TestADrainDoesNotWaitForTheFinalizerOfAPodThatHasStopped(t *testing.T) {
 	web := r.pod("web", "a", func(pod *corev1.Pod) { pod.Finalizers = []string{"example.com/backup"} })
 	r.serve()
 	r.start("u", "")
-	r.await("u", "Running a=Draining,cordoned b=Staged", "to stop; it has the finalizer example.com/backup")
+	r.await("u", "Running a=Draining,cordoned b=Staged", "to stop; the pod has the finalizer example.com/backup")
 	Check(t, EditStatus(t.Context(), r.Client, web, func() { web.Status.Phase = corev1.PodSucceeded }))
 	r.remove(web) // as the kubelet does once it has released the volumes
 	r.await("u", "Succeeded a=Succeeded b=Succeeded")

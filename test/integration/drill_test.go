@@ -21,7 +21,7 @@ func TestADrillTakesOneNodeThereAndBack(t *testing.T) {
 		return true
 	}))
 	r.start("u", "drill: true, skipNodes: [a]")
-	r.await("u", "Succeeded b=Succeeded", "the drill has passed on node b: the board's deadline brought "+OldVersion+" back")
+	r.await("u", "Succeeded b=Succeeded", "the drill has passed on node b: the board's deadline rebooted the node back to "+OldVersion)
 	r.run("upgrade", "status").Want(0, "1 of 1 drilled", "!no longer runs")
 	r.run("nodes").Want(0, "!"+NewVersion)
 	Contains(t, r.run("status").Out.String(), "!Behind")

@@ -55,7 +55,7 @@ func TestAnImageThatBreaksAPodGoesBackAndReachesNoOtherNode(t *testing.T) {
 	r.breaks("a")
 	r.serve()
 	r.start("u", quickGate)
-	r.stays("u", "Failed a=RolledBack b=Staged", "after 3s, pod mono-system/cni-a is not ready; it went back to "+OldVersion)
+	r.stays("u", "Failed a=RolledBack b=Staged", "after 3s, pod mono-system/cni-a is not ready; the node went back to "+OldVersion)
 	r.run("nodes").Want(0, "!"+NewVersion)
 
 	r.faults.Delete("a")
@@ -69,7 +69,7 @@ func TestAFailedGateOnlyHaltsWhereGoingBackIsNotSafe(t *testing.T) {
 		node, version, spec, why string
 	}{
 		"on request":       {node: "a", version: NewVersion, spec: "gate: {timeout: 3s, onFailure: Halt}"},
-		"etcd and a minor": {node: "etcd", version: "v1.35.0", spec: quickGate + ", allowSkew: true", why: "never goes back a minor version"},
+		"etcd and a minor": {node: "etcd", version: "v1.35.0", spec: quickGate + ", allowSkew: true", why: "never rolled back automatically to another minor version"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRollout(t, test.node)
@@ -136,7 +136,7 @@ func TestAReplicaThatFailsElsewhereHaltsAndBlamesNoNode(t *testing.T) {
 	Eventually(t, func() error { return r.evicted(web) })
 	r.setPodReady(r.pod("web2", "b", func(pod *corev1.Pod) { pod.OwnerReferences = web.OwnerReferences }), false)
 	r.remove(web)
-	r.await("u", "Failed a=Failed b=Staged", "pod mono-system/web2, on node b, is not ready; it was not rebooted")
+	r.await("u", "Failed a=Failed b=Staged", "pod mono-system/web2, on node b, is not ready; the drained node was not rebooted")
 }
 
 func TestAStatusFromBeforeTheRebootPassesNoGate(t *testing.T) {

@@ -88,9 +88,9 @@ func TestRefusalsComeBeforeAnyWrite(t *testing.T) {
 		"a terminating namespace": {setup: ours, then: []string{"delete", "namespace", namespace, "--wait=false"}, want: []string{"terminating"}},
 		"a stranger with our name": {
 			setup: ours + `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"monok8s-controller-settings"}}`,
-			want:  []string{"configmap/monok8s-controller-settings", "not ours"},
+			want:  []string{"configmap/monok8s-controller-settings", "the plugin will not change it"},
 		},
-		"a foreign CRD":    {setup: foreignCRD, want: []string{"osupgrades.monok8s.io is not ours", "--skip-crds"}},
+		"a foreign CRD":    {setup: foreignCRD, want: []string{"osupgrades.monok8s.io belongs to another program", "--skip-crds"}},
 		"no matching node": {setup: ours, args: []string{"--wait", "--node-selector=disk=ssd"}, want: []string{"no node matches", "kubectl label node NODE disk=ssd"}},
 		"an unknown sshd node": {
 			setup: ours, args: []string{"--wait", "--authorized-keys", keysFile(t, "one"), "--sshd-node=typo"}, want: []string{"--sshd-node typo"},

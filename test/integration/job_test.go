@@ -70,10 +70,10 @@ func TestJobsRunBeforeAndAfterEachNode(t *testing.T) {
 
 	Contains(t, r.finishJob(true), "quiet-before-", variables("b"))
 	r.finishJob(false)
-	r.await("u", "Failed a=Succeeded b=RolledBack", "job/smoke-after-", "it went back to "+OldVersion)
+	r.await("u", "Failed a=Succeeded b=RolledBack", "job/smoke-after-", "the node went back to "+OldVersion)
 
 	r.kubectl("delete", "cronjob", "quiet").Want(0)
 	r.run("upgrade", "retry").Want(0)
-	r.await("u", "Failed a=Succeeded b=Failed", "cannot be made: cronjob mono-system/quiet")
+	r.await("u", "Failed a=Succeeded b=Failed", "cannot be created: cronjob mono-system/quiet")
 	Contains(t, s.log.String(), "!reconcile failed")
 }

@@ -51,9 +51,9 @@ func TestABadCatalogChangesNoNodeAndAGoodOneGoesOnByItself(t *testing.T) {
 	Equal(t, "the checks of an unchanged catalog", fmt.Sprint(asked[:2]), "[/catalog.yaml? /catalog.yaml?]")
 
 	publisher.Tamper("serial: 6\n" + catalog)
-	r.kstatusIs("OSUpgradePolicy", "default", kstatus.FailedStatus, "its signature", "does not match")
+	r.kstatusIs("OSUpgradePolicy", "default", kstatus.FailedStatus, "the catalog's signature", "does not match")
 	publisher.Publish("serial: 4\n" + catalog)
-	r.kstatusIs("OSUpgradePolicy", "default", kstatus.FailedStatus, "serial 4, and this site has seen 5")
+	r.kstatusIs("OSUpgradePolicy", "default", kstatus.FailedStatus, "serial 4, but this policy has already seen serial 5")
 	publisher.Publish("serial: 7\nimages: none")
 	r.kstatusIs("OSUpgradePolicy", "default", kstatus.FailedStatus, "no list of images")
 	r.run("status").Want(1, "policy default is stalled")
@@ -115,7 +115,7 @@ func TestAReplacedNodeIsShownAsUnmanagedAndThenAsBehind(t *testing.T) {
 	r.run("status").Want(1, "Unmanaged:  a", "!Behind")
 	r.kubectl("label", "node", "a", component.ManagedNodeLabel+"=true").Want(0)
 	r.run("status", "-o", "json").Want(1, "\"behind\": [\n    \"a\"", "!unmanaged")
-	r.run("upgrade", "status").Want(0, "it no longer runs "+NewVersion)
+	r.run("upgrade", "status").Want(0, "the node no longer runs "+NewVersion)
 	r.run("nodes").Want(0, "REBOOT", "pending")
 }
 

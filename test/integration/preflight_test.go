@@ -29,10 +29,10 @@ func TestANodeThatCannotBeUpgradedIsNamedBeforeAnythingIsCreated(t *testing.T) {
 	}))
 
 	r.writesNothing(func() {
-		r.plan(NewVersion).Want(2, "3 nodes cannot be upgraded", "silent: no agent has reported on it", `hookless: the boot hook is missing\n\x1b`, "agentless: no agent runs", "!\x1b")
+		r.plan(NewVersion).Want(2, "3 nodes cannot be upgraded", "silent: no agent has reported from the node", `hookless: the boot hook is missing\n\x1b`, "agentless: no agent runs", "!\x1b")
 		r.run("upgrade", "start", "stable", "--yes", "--soak=0s", "--catalog", File(t, catalog)).Want(2, "hookless: the boot hook")
 		r.plan(NewVersion, "--skip-node=hookless,agentless,silent").Want(0)
-		r.run("nodes").Want(0, "no: no agent runs", "yes", "no: the boot hook is missing", "no: no agent has reported", "no: it lacks the label", "!\x1b")
+		r.run("nodes").Want(0, "no: no agent runs", "yes", "no: the boot hook is missing", "no: no agent has reported", "no: the node lacks the label", "!\x1b")
 	})
 	listed := decode[map[string][]map[string]any](t, r.run("nodes", "-o", "json", "-l", "monok8s.io/node-control").Want(0))["nodes"]
 	Equal(t, "nodes", len(listed), 4)
@@ -43,7 +43,7 @@ func TestANodeThatCannotBeUpgradedIsNamedBeforeAnythingIsCreated(t *testing.T) {
 func TestNodesNeedsNoInstall(t *testing.T) {
 	c := newCluster(t)
 	Check(t, c.Create(t.Context(), Node("a")))
-	c.run("nodes").Want(0, OldVersion, "no: no agent runs on it")
+	c.run("nodes").Want(0, OldVersion, "no: no agent runs on the node")
 }
 
 func TestThePlanShowsWhatAPersonAgreesTo(t *testing.T) {
@@ -66,7 +66,7 @@ func TestThePlanShowsWhatAPersonAgreesTo(t *testing.T) {
 		return r.run(append([]string{"upgrade", "start", "stable", "--dry-run", "--catalog", File(t, Catalog(server.URL+path+"?token=secret", nil))}, args...)...)
 	}
 	plan("/os.img", "--window=sat 22:00-2:00").Want(0, "arm64  "+OldVersion+" -> "+NewVersion, server.URL+"/os.img, 3 MiB", "Sat 22:00-02:00 UTC", "!secret",
-		"warning: node a cannot be drained yet", "mono-system/bare", "--drain-force", "budget strict does not let pod mono-system/web go", "!pod mono-system/free")
+		"warning: node a cannot be drained yet", "mono-system/bare", "--drain-force", "budget strict does not allow the eviction of pod mono-system/web", "!pod mono-system/free")
 	plan("/typo", "--skip-drain").Want(0, "of unknown size", "HTTP 404", "!drained")
 }
 

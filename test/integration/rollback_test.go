@@ -28,7 +28,7 @@ func TestARollbackTakesOnlyTheNodesThatItsUpgradeMoved(t *testing.T) {
 	r.rollback("typo").Want(2, `there is no upgrade "typo"`)
 	r.rollback("--name=back").Want(0, "Undoes:", "upgrade third", "1 of 1 node rolled back")
 	Equal(t, "versions", r.versions(), NewVersion+" "+NewVersion)
-	r.rollback().Want(2, "upgrade third", "nothing to go back from")
+	r.rollback().Want(2, "upgrade third", "nothing to roll back")
 	r.rollback("back").Want(2, "only an upgrade can be undone")
 }
 
@@ -40,7 +40,7 @@ func TestARollbackAfterABadImageSparesTheUpgradeBefore(t *testing.T) {
 	r.noNewPods.Store("a", true)
 	r.startTo("bad", "v1.34.99", "gate: {timeout: 1s}")
 	r.await("bad", "Failed a=RolledBack b=Staged")
-	r.rollback().Want(2, "upgrade bad", "nothing to go back from")
+	r.rollback().Want(2, "upgrade bad", "nothing to roll back")
 	Equal(t, "versions", r.versions(), NewVersion+" "+NewVersion)
 }
 
@@ -68,6 +68,6 @@ func TestARollbackEndsATrialAtOnce(t *testing.T) {
 	r.awaitTrial("")
 	r.rollback("--name=back").Want(0, NewVersion+" -> "+OldVersion, "Succeeded")
 	r.await("u", "Aborted a=RolledBack b=Skipped")
-	Contains(t, r.progress("a").Status.Message, "rollback back undoes this upgrade; it went back to "+OldVersion)
+	Contains(t, r.progress("a").Status.Message, "rollback back undoes this upgrade; the node went back to "+OldVersion)
 	Equal(t, "versions", r.versions(), OldVersion+" "+OldVersion)
 }

@@ -66,7 +66,7 @@ func TestReadinessNamesWhatIsMissing(t *testing.T) {
 	}
 	notReady("CRD osupgrades.monok8s.io is missing")
 	c.kubectlIn(foreignCRD, "create", "-f", "-").Want(0)
-	notReady("CRD osupgrades.monok8s.io is not ours")
+	notReady("CRD osupgrades.monok8s.io was not installed by monok8s")
 	Check(t, s.stop())
 
 	c.kubectl("delete", "crd", "--all").Want(0)
@@ -92,7 +92,7 @@ func TestRepeatedFailuresTripLiveness(t *testing.T) {
 	Eventually(t, func() error {
 		return s.health(t, "/healthz", "500", "[-]error-rate", "osupgrade/u", "[+]stuck-reconcile ok")
 	})
-	Contains(t, s.log.String(), "rejects this pod's credentials", "liveness check tripped")
+	Contains(t, s.log.String(), "rejects this pod's credentials", "liveness check started failing")
 }
 
 func TestOneReplicaWorksAndTheOtherTakesOver(t *testing.T) {

@@ -102,14 +102,14 @@ func TestUpgradeStartWaitsForAnAgentThatIsStarting(t *testing.T) {
 	setReady(r.readyAgentPod("never"), corev1.ConditionFalse)
 	setReady(r.readyAgentPod("down"), corev1.ConditionFalse)
 	r.setReady("down", corev1.ConditionUnknown)
-	start("late,never").Want(2, "down: it is NotReady", "!waiting")
+	start("late,never").Want(2, "down: the node is NotReady", "!waiting")
 
 	patient, refused := start("down,never"), start("down")
 	patient.Err.Await(t, "waiting for the agent on late to be ready")
 	refused.Err.Await(t, "waiting for the agent on late, never to be ready")
 	setReady(late, corev1.ConditionTrue)
 	patient.Want(0, "(dry run)")
-	refused.Want(2, "never: its agent is not ready", "!late:")
+	refused.Want(2, "never: the node's agent is not ready", "!late:")
 }
 
 func TestUpgradeStartChecksAsksAndFollows(t *testing.T) {
@@ -122,7 +122,7 @@ func TestUpgradeStartChecksAsksAndFollows(t *testing.T) {
 	}
 	r.writesNothing(func() {
 		r.run("upgrade", "status").Want(1, "there is no upgrade")
-		start("", "stable").Want(2, "a, master: no agent runs on it", "!waiting")
+		start("", "stable").Want(2, "a, master: no agent runs on the node", "!waiting")
 		r.readyAgentPod("a")
 		r.readyAgentPod("master")
 		start("", "1.37.0").Want(2, "skips a minor version", "--allow-skew")

@@ -24,7 +24,7 @@ func (r *rollout) awaitTrial(spec string) {
 
 func TestTheSoakIsTwoMinutesByDefault(t *testing.T) {
 	r := newReadyRollout(t, "a")
-	r.plan(NewVersion).Want(0, "must stay well for 2m")
+	r.plan(NewVersion).Want(0, "must stay healthy for 2m")
 	r.kubectlIn(`{apiVersion: monok8s.io/v1alpha1, kind: OSUpgrade, metadata: {name: u}, spec: {action: Reboot}}`, "create", "-f", "-", "-o", "jsonpath={.spec.soak}").Want(0, "2m")
 }
 
@@ -77,16 +77,16 @@ func TestAForcedUninstallSaysThatATrialFallsBack(t *testing.T) {
 
 func TestANodeThatDoesNotWorkGoesBackEvenWithHalt(t *testing.T) {
 	for want, breakNode := range map[string]func(*rollout){
-		"a new pod has not run on it yet":       func(r *rollout) { r.noNewPods.Store("a", true) },
-		"its kubelet has not renewed its Lease": func(r *rollout) { r.deadKubelets.Store("a", true) },
-		"the agent's pod mono-system/agent-a":   func(r *rollout) { r.setPodReady(r.readyAgentPod("a"), false) },
+		"the test pod has not succeeded on the node yet": func(r *rollout) { r.noNewPods.Store("a", true) },
+		"the kubelet has not renewed its Lease":          func(r *rollout) { r.deadKubelets.Store("a", true) },
+		"the agent's pod mono-system/agent-a":            func(r *rollout) { r.setPodReady(r.readyAgentPod("a"), false) },
 	} {
 		t.Run(want, func(t *testing.T) {
 			r := newRollout(t, "a", "b")
 			breakNode(r)
 			r.serve()
 			r.start("u", "soak: 1s, gate: {timeout: 3s, onFailure: Halt}")
-			r.await("u", "Failed a=RolledBack b=Staged", want, "it went back to "+OldVersion)
+			r.await("u", "Failed a=RolledBack b=Staged", want, "the node went back to "+OldVersion)
 			r.run("upgrade", "abort").Want(0)
 			Eventually(t, func() error { return r.kubectl("get", "pods").Is(0, "!test-pod") })
 		})
@@ -113,7 +113,7 @@ func TestAnImageWithAnotherVersionThanTheCatalogsGoesBack(t *testing.T) {
 	}))
 	r.serve()
 	r.start("u", "")
-	r.await("u", "Failed a=RolledBack b=Staged", "it came back with v1.0.0, not "+NewVersion+"; it went back")
+	r.await("u", "Failed a=RolledBack b=Staged", "the node came back with v1.0.0, not "+NewVersion+"; the node went back")
 }
 
 func TestAReplicaThatFailsOnTheNewImageSendsThatNodeBack(t *testing.T) {
@@ -141,7 +141,7 @@ func TestPinnedPodsLeaveOnceTheOthersAreReadyElsewhere(t *testing.T) {
 	successor := r.replica(web, 2, "b")
 	r.setPodReady(successor, false)
 	r.remove(web)
-	r.stays("u", "Running a=Draining,cordoned b=Staged", "waiting for its workloads: pod mono-system/web2, on node b, is not ready")
+	r.stays("u", "Running a=Draining,cordoned b=Staged", "waiting for the evicted workloads: pod mono-system/web2, on node b, is not ready")
 	Contains(t, fmt.Sprint(r.evicted(db)), "was not evicted")
 	r.setPodReady(successor, true)
 	Eventually(t, func() error { return r.evicted(db) })
@@ -234,7 +234,7 @@ func TestThePlanAndTheCanarySayWhatIsNotTested(t *testing.T) {
 	r.start("u", "canary: 1, maxUnavailable: 3")
 	r.stays("u", "Running a=Rebooting,cordoned b=Pending master=Pending")
 	r.faults.Clear()
-	r.await("u", "Paused a=Succeeded b=Staged master=Staged", "these have not run on the new image yet: replicaset mono-system/web")
+	r.await("u", "Paused a=Succeeded b=Staged master=Staged", "these workloads have not run on the new image yet: replicaset mono-system/web")
 }
 
 func TestDeletingTheNodeThatFailedDoesNotLetTheImageSpread(t *testing.T) {
@@ -255,7 +255,7 @@ func TestAJobThatHangsAfterTheRebootSendsTheNodeBack(t *testing.T) {
 	r.cronJob("smoke")
 	r.serve()
 	r.start("u", "afterNode: smoke, gate: {skip: true, timeout: 1s}")
-	r.await("u", "Failed a=RolledBack b=Staged", "has not completed", "it went back to "+OldVersion)
+	r.await("u", "Failed a=RolledBack b=Staged", "has not completed", "the node went back to "+OldVersion)
 }
 
 func TestANodeThatFallsBackByItselfTakesTheOthersOnTrialBack(t *testing.T) {

@@ -13,7 +13,7 @@ func TestUninstallSparesStrangers(t *testing.T) {
 	c.kubectl("label", "configmap", "lookalike", "app.kubernetes.io/part-of=monok8s", "app.kubernetes.io/managed-by=kubectl-monok8s",
 		"app.kubernetes.io/name=monok8s-controller", "app.kubernetes.io/component=controller").Want(0)
 	c.kubectl("create", "configmap", "monok8s-sshd").Want(0)
-	c.install("sshd", "--authorized-keys", keysFile(t, "one")).Want(2, "configmap/monok8s-sshd exists without our labels")
+	c.install("sshd", "--authorized-keys", keysFile(t, "one")).Want(2, "configmap/monok8s-sshd exists without this plugin's labels")
 
 	c.writesNothing(func() { c.run("uninstall", "--dry-run").Want(0, deployment+" deleted (dry run)") })
 	c.run("uninstall").Want(0, deployment+" deleted", "!customresourcedefinition", "!namespace/")
@@ -27,7 +27,7 @@ func TestPurgeSparesWhatIsNotOurs(t *testing.T) {
 	c.kubectl("create", "namespace", namespace).Want(0)
 	c.kubectlIn(foreignCRD, "create", "-f", "-").Want(0)
 	c.install("--image", image, "--skip-crds").Want(0, "!namespace/")
-	c.run("uninstall", "--purge").Want(0, "osupgrades.monok8s.io does not have our labels", "!namespace/")
+	c.run("uninstall", "--purge").Want(0, "osupgrades.monok8s.io does not have this plugin's labels", "!namespace/")
 	c.kubectl("get", "crd", "osupgrades.monok8s.io").Want(0)
 	c.kubectl("get", "namespace", namespace, "-o", "yaml").Want(0, "Active", "!pod-security")
 }
@@ -44,7 +44,7 @@ func TestALostRecordHidesNothing(t *testing.T) {
 	c := newCluster(t)
 	c.install("sshd", "--authorized-keys", keysFile(t, "laptop")).Want(0)
 	c.kubectl("delete", "configmap", "monok8s-sshd-settings").Want(0)
-	c.run("status").Want(1, "its record", "laptop")
+	c.run("status").Want(1, "its settings record", "laptop")
 	c.run("uninstall").Want(2, "deployment/monok8s-sshd exists", "install sshd again")
 }
 

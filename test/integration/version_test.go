@@ -44,9 +44,9 @@ func TestANodeThatIsPutBackInMidRolloutHaltsIt(t *testing.T) {
 	node := Node("a")
 	Check(t, EditStatus(t.Context(), r.Client, node, func() { node.Status.NodeInfo.BootID = "its agent is not up yet" }))
 	r.faults.Clear()
-	r.stays("u", "Running a=Succeeded b=Succeeded", "node a has rebooted since it was done")
+	r.stays("u", "Running a=Succeeded b=Succeeded", "node a has rebooted since it reached the target version")
 	r.boot("a", "") // with a hook that does not answer
-	r.stays("u", "Running a=Succeeded b=Succeeded", "node a has rebooted since it was done")
+	r.stays("u", "Running a=Succeeded b=Succeeded", "node a has rebooted since it reached the target version")
 	r.boot("a", OldVersion)
 	r.await("u", "Failed a=Failed b=Succeeded", "now runs "+OldVersion)
 	r.run("upgrade", "retry").Want(0)

@@ -19,7 +19,7 @@ import (
 
 const (
 	oldVersion, newVersion = "v1.34.3+k3s2", "v1.35.3+k3s1"
-	fallback               = "it came back with " + oldVersion + ", not " + newVersion + ": the new image booted, but its kubelet was not running at the board's deadline"
+	fallback               = "the node came back with " + oldVersion + ", not " + newVersion + ": the new image booted, but its kubelet was not running at the board's deadline"
 	halt                   = "halted by node quarry-worker-2 (RolledBack): " + fallback
 )
 
@@ -78,7 +78,7 @@ func TestGoldenViewsFitIn80Columns(t *testing.T) {
 		"plan":   planLines(s),
 		"nodes": Nodes(s, []upgrade.Node{
 			{Name: "quarry-server", Architecture: "arm64", Version: oldVersion, Upgradable: true, RebootRequired: true},
-			{Name: "quarry-worker-1", Architecture: "arm64", Version: newVersion, IdleVersion: oldVersion, Reason: "its agent is from another build: run kubectl monok8s install"},
+			{Name: "quarry-worker-1", Architecture: "arm64", Version: newVersion, IdleVersion: oldVersion, Reason: "the agent is from another build than the controller: run kubectl monok8s install"},
 		}),
 		"rollout": Rollout(s, upgrade.View{
 			Name: "default-7", Action: v1alpha1.ActionUpgrade, Version: newVersion, Phase: v1alpha1.UpgradeFailed, Started: true, Message: halt, Total: 2, Succeeded: 1,

@@ -40,7 +40,7 @@ func TestAddKeepsWhatIsThere(t *testing.T) {
 	for before, want := range map[string]string{
 		"stable: &v v1.0.0\nimages: [{version: *v}]": "has a YAML anchor", "kind: Pod": "not a catalog", "images: 3": "not a list", "images: [": "not YAML", "# caf\ufffd\nimages: []": "not UTF-8",
 		"images: [{version: v1.35.3, arch: amd64, url: 'https://os.example/a?b&c'}]":                                      "entry v1.35.3 amd64 on line 1 has the same url",
-		`{"images": ` + strings.Repeat("[", 9000) + strings.Repeat("]", 9000) + "}":                                       "nested more than 64 deep",
+		`{"images": ` + strings.Repeat("[", 9000) + strings.Repeat("]", 9000) + "}":                                       "nested more than 64 levels deep",
 		"images:\n- {version: v1.35.3, arch: amd64, kubernetes: v1.34.0, url: 'file:///a', checksum: " + e.Checksum + "}": "kubernetes field differs",
 	} {
 		_, _, err := Add(before, e, true, "")
