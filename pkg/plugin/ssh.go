@@ -44,10 +44,10 @@ func (a *app) sshCommand() *cobra.Command {
 		Use:                   "ssh (NODE | -l SELECTOR) [flags] [-- COMMAND...]",
 		DisableFlagsInUseLine: true,
 		Short:                 "Open a root shell on a node, or run a command on several nodes",
-		Long: `Runs your own ssh through the API server, with the host key pinned. The session
-runs in the node's own namespaces. If the installed sshd runs on the node, you
-log in there with your keys. Otherwise a temporary pod is created, which the
-cluster removes afterwards.
+		Long: `Runs your local ssh client through the API server, with the host key pinned. The
+session runs in the node's own Linux namespaces. If the sshd component runs on
+the node, you log in to it with your keys. Otherwise a temporary pod is created,
+which the cluster removes afterwards.
 
 If COMMAND is a single argument, the node's shell interprets it. Several
 arguments are run as a program and its arguments, without a shell.
@@ -163,7 +163,7 @@ func (a *app) proxy(ctx context.Context, node string) error {
 		return err
 	}
 	if !target.Standing() {
-		return fmt.Errorf("--stdio needs a ready sshd on %s: run kubectl monok8s install sshd, with --sshd-node for this node and for each node that already runs sshd", node)
+		return fmt.Errorf("--stdio needs a ready sshd on %s: run kubectl monok8s install sshd --sshd-node %[1]s. The flag replaces the list of nodes, so repeat it for each node that already runs sshd", node)
 	}
 	conn, err := target.Dial(ctx)
 	if err != nil {

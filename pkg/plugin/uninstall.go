@@ -80,7 +80,7 @@ Exit codes: 0 removed, or nothing to remove; 2 refused or failed.`,
 }
 
 // leftOnNodes lists what a purge cannot remove from the nodes, because our own pods are gone by then.
-const leftOnNodes = `Some files and images stay on each node. To remove them, run as root on the node:
+const leftOnNodes = `Some files and images stay on each node. To remove them, run these commands as root on each node:
   # the agent's journal, and sshd's private host key and audit log
   rm -r /var/lib/monok8s
   # the pinned images; on k3s and k0s the program is "k3s ctr" or "k0s ctr"

@@ -53,7 +53,7 @@ func (s *specFlags) resolve(ctx context.Context, spec *v1alpha1.OSUpgradeSpec, v
 			s.app.warn(fmt.Sprintf("%s cannot be reached from this machine (%v), so only the controller will check it", source, err))
 			return nil
 		} else if download.Denied(err) {
-			s.app.warn(source + " is missing or requires a login, so only the controller will check it, using the Secret set by install --download-secret")
+			s.app.warn(source + " is missing or requires a login, so only the controller will check it. To log in, the controller uses the Secret named by install --download-secret")
 			return nil
 		}
 	} else {

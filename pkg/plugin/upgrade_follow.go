@@ -78,7 +78,7 @@ Exit codes: 0 the policy is in place; 2 refused.`,
 			return nil
 		}
 		if !*yes {
-			if err := a.confirm(ctx, "Apply this policy? These nodes will then reboot without confirmation."); err != nil {
+			if err := a.confirm(ctx, "Apply this policy? It will reboot these nodes whenever needed, without asking again."); err != nil {
 				return err
 			}
 		}
@@ -100,7 +100,7 @@ func (f *followFlags) policy(ctx context.Context, version string) (*v1alpha1.OSU
 	case f.reboots && (version != "" || f.catalog != "" || f.delay != 0):
 		return nil, errors.New("--reboots cannot be combined with a version, a catalog or a delay: to automate both upgrades and reboots, run follow once for each")
 	case !f.reboots && version == "":
-		return nil, errors.New("name a channel or a version, such as stable, or pass --reboots")
+		return nil, errors.New("name a channel (such as stable) or a version, or pass --reboots")
 	case f.spec.AllowDowngrade || f.spec.Reinstall:
 		return nil, errors.New("a policy never downgrades or reinstalls: use kubectl monok8s upgrade start for that")
 	case f.reboots && (f.catalogKey != "" || f.caFile != ""):

@@ -39,7 +39,7 @@ func (a *app) showPreview(ctx context.Context, spec v1alpha1.OSUpgradeSpec, prev
 func describeImage(ctx context.Context, image v1alpha1.Image, caBundle string) (file download.FileInfo, description string, err error) {
 	address := download.Redact(image.URL)
 	if strings.HasPrefix(image.URL, "file:") {
-		return file, address + ", on each node", nil
+		return file, address + ", a local file on each node", nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
@@ -49,7 +49,7 @@ func describeImage(ctx context.Context, image v1alpha1.Image, caBundle string) (
 	}
 	switch size := text.Bytes(file.Size); {
 	case file.Ranges && image.Index != "":
-		return file, fmt.Sprintf("%s, %s, of which each node fetches what it lacks", address, size), nil
+		return file, fmt.Sprintf("%s, %s, of which each node fetches only the parts that it lacks", address, size), nil
 	case err == nil && image.Index != "":
 		if file.Size == 0 {
 			size = "the whole file"

@@ -52,16 +52,16 @@ func (a *app) addSpec(cmd *cobra.Command, action v1alpha1.Action) *specFlags {
 		})
 		f.BoolVar(&s.spec.NoPeers, "no-peers", false, "do not let nodes copy the image from each other")
 		f.BoolVar(&s.spec.AllowDowngrade, "allow-downgrade", false, "allow a version that is older than the version a node runs")
-		f.BoolVar(&s.spec.AllowSkew, "allow-skew", false, "allow skipping a minor version, and workers ahead of the control plane")
+		f.BoolVar(&s.spec.AllowSkew, "allow-skew", false, "allow skipping a minor version, and allow workers to run a newer minor version than the control plane")
 		f.BoolVar(&s.spec.Reinstall, "reinstall", false, "also write the image to nodes that already run the version")
 	case v1alpha1.ActionRollback:
 		s.spec.Action = action
-		f.BoolVar(&s.spec.AllowSkew, "allow-skew", false, "allow workers ahead of the control plane")
+		f.BoolVar(&s.spec.AllowSkew, "allow-skew", false, "allow workers to run a newer minor version than the control plane")
 	case v1alpha1.ActionReboot:
 		s.spec.Action = action
 		f.BoolVar(&s.spec.IfRequired, "if-required", false, "reboot only the nodes that have /run/reboot-required")
 	}
-	pausedHelp := "drain and reboot no node until the rollout is resumed"
+	pausedHelp := "do not drain or reboot any node until the rollout is resumed"
 	if action == v1alpha1.ActionUpgrade {
 		pausedHelp += "; staging still overwrites the image that a rollback would boot"
 	}
@@ -70,13 +70,13 @@ func (a *app) addSpec(cmd *cobra.Command, action v1alpha1.Action) *specFlags {
 	f.StringArrayVar(&s.spec.SkipNodes, "skip-node", nil, "leave `NODE` as it is; can be repeated")
 	f.StringVar(&s.maxUnavailable, "max-unavailable", "1", "let `N` nodes, or N%, be out of service at once")
 	f.BoolVar(&s.spec.Paused, "paused", false, pausedHelp)
-	f.Int32Var(&s.spec.Canary, "canary", 0, "pause once `N` nodes have passed; no other node stages until then")
+	f.Int32Var(&s.spec.Canary, "canary", 0, "pause once `N` nodes have passed; until then, no other node stages the image")
 	f.Var(positiveDuration(&s.drainTimeout, rollout.DefaultDrainTimeout), "drain-timeout", "how long the drain of a node may take")
 	f.BoolVar(&s.spec.Drain.Skip, "skip-drain", false, "reboot nodes without draining them")
 	f.BoolVar(&s.spec.Drain.Force, "drain-force", false, "also evict pods that no controller would replace")
-	f.BoolVar(&s.spec.Drain.DeleteEmptyDirData, "delete-emptydir-data", false, "also evict pods that would lose an emptyDir")
+	f.BoolVar(&s.spec.Drain.DeleteEmptyDirData, "delete-emptydir-data", false, "also evict pods that would lose the data in an emptyDir")
 	f.StringVar(&s.podSelector, "drain-pod-selector", "", "evict only the pods that match `SELECTOR`")
-	f.Var(positiveDuration(&s.nodeTimeout, rollout.DefaultNodeTimeout), "node-timeout", "how long a node may take to be Ready again after it is told to reboot; also limits stalled staging and the --before-node Job")
+	f.Var(positiveDuration(&s.nodeTimeout, rollout.DefaultNodeTimeout), "node-timeout", "how long a node may take to be Ready again after it is told to reboot; also how long staging may stall, and how long the --before-node Job may run")
 	f.BoolVar(&s.spec.Gate.Skip, "skip-gate", false, "run no test pod, and do not wait for a node's pods to be ready again")
 	f.Var(positiveDuration(&s.gateTimeout, rollout.DefaultGateTimeout), "gate-timeout", "how long pods may take to be ready again, after the drain and after the reboot")
 	if action == v1alpha1.ActionUpgrade { // a rollback or a reboot can only halt

@@ -165,7 +165,7 @@ func convert(o runtime.Object) (*unstructured.Unstructured, error) {
 
 func validNamespace(name string) error {
 	if name == "" {
-		return errors.New("the namespace is empty: pass a name to --namespace, or omit the flag")
+		return errors.New("the value of --namespace is empty: pass a name, or omit the flag")
 	}
 	if len(validation.IsDNS1123Label(name)) > 0 {
 		return fmt.Errorf("namespace %q is not valid: use up to 63 lower-case letters, digits and dashes", name)
