@@ -39,8 +39,11 @@ func main() {
 			lines = append(lines, line{text, clock})
 		}
 	}
-	if input.Err() != nil || len(lines) == 0 {
-		log.Fatal("nothing was recorded: ", input.Err())
+	if err := input.Err(); err != nil {
+		log.Fatal("cannot read the recording: ", err)
+	}
+	if len(lines) == 0 {
+		log.Fatal("nothing was recorded")
 	}
 	fmt.Print(svg(lines, clock+finalPause))
 }

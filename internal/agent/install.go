@@ -22,7 +22,7 @@ var downloadPath = path.Join(component.AgentStateDir, "download")
 // the file to the hook's "install" verb.
 func (r *reconciliation) install(ctx context.Context, l layout, t *transfer) error {
 	if l.running == "" && rollout.SameVersion(r.version, r.journal.Version) {
-		return errors.New(`the running version cannot be reinstalled, because the boot hook needs the verb "running" to detect a fallback`)
+		return errors.New(`the running version cannot be reinstalled, because the boot hook has no "running" verb, which the agent needs to detect a fallback`)
 	}
 	idle, err := r.identifyIdle(l)
 	if err != nil {

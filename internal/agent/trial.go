@@ -191,7 +191,7 @@ func (r *reconciliation) extendDeadline(ctx context.Context, left time.Duration)
 	}
 	r.extension = extension{at: time.Now()}
 	if err != nil {
-		r.extension.warning = fmt.Sprintf("the board's boot deadline cannot be extended, and may reboot the node before the trial ends: %v", err)
+		r.extension.warning = fmt.Sprintf("the board's boot deadline cannot be extended, so the board may reboot the node before the trial ends: %v", err)
 	}
 }
 

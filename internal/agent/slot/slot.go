@@ -103,7 +103,7 @@ func (s *Slot) Close() error { return s.file.Close() }
 var errTooSmall = errors.New("too small")
 
 func (s *Slot) tooSmall() error {
-	return fmt.Errorf("slot %s is %w: the image is larger than the slot's %s", s.Path, errTooSmall, text.Bytes(s.Size))
+	return fmt.Errorf("slot %s is %w: the image is larger than the slot's %s capacity", s.Path, errTooSmall, text.Bytes(s.Size))
 }
 
 // Content identifies what was written to a slot.

@@ -75,7 +75,7 @@ func newTarget(node *corev1.Node, archives []*Archive, borrow string) Target {
 	case t.runtime != "containerd" && t.runtime != "cri-o":
 		t.Problem = fmt.Errorf("the node's container runtime %q is neither containerd nor CRI-O: use kubectl monok8s image push", t.runtime)
 	case t.Borrowed == "":
-		t.Problem = errors.New("the node lists no pause image for the privileged loading pod to run in: name an image that you trust with --borrow")
+		t.Problem = errors.New("the privileged loading pod needs an image that is already on the node, but the node lists no pause image: use --borrow to name an image that you trust")
 	case t.runtime == "cri-o":
 		t.Caveat = "CRI-O may garbage-collect the image while no pod uses it: add the image to pinned_images in crio.conf"
 	}

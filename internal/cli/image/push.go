@@ -50,7 +50,7 @@ func Push(ctx context.Context, ref string, archives []*Archive, progress func(se
 	}
 	err = <-done
 	if refused, ok := errors.AsType[*transport.Error](err); ok && (refused.StatusCode == http.StatusUnauthorized || refused.StatusCode == http.StatusForbidden) {
-		return "", fmt.Errorf("%s refuses the push (HTTP %d): run docker login %[1]s, or check the repository's name", tag.RegistryStr(), refused.StatusCode)
+		return "", fmt.Errorf("%s refused the push (HTTP %d): run docker login %[1]s, or check the repository's name", tag.RegistryStr(), refused.StatusCode)
 	} else if err != nil {
 		// The error is not wrapped, because the caller would mistake a wrapped network error for a problem with the API server.
 		return "", fmt.Errorf("pushing %s: %s", ref, err.Error())

@@ -102,9 +102,9 @@ func (s *liveState) checkNodes(name string, selector labels.Set, pinned []string
 	}
 	first := fmt.Sprintf("label a node (kubectl label node NODE %s)", strings.ReplaceAll(selector.String(), ",", " "))
 	if len(selector) == 1 && selector.Has(component.ManagedNodeLabel) {
-		first = "run kubectl monok8s image load, or if a node already has the image, " + first
+		first = "run kubectl monok8s image load or, if a node already has the image, " + first
 	}
-	return fmt.Errorf("no node matches the node selector of %s, %s: %s, or %s", name, selector, first, other)
+	return fmt.Errorf("no node matches the node selector of %s (%s): %s. Alternatively, %s", name, selector, first, other)
 }
 
 func (s *liveState) checkPodSecurity(name string) error {

@@ -24,7 +24,7 @@ func checkOldImages(paths []string) error {
 		if info, err := os.Stat(path); err != nil {
 			return fmt.Errorf("--from %s: %w", path, errors.Unwrap(err))
 		} else if !info.Mode().IsRegular() {
-			return fmt.Errorf("--from %s is not a regular file: a regular file is needed because the image is read more than once", path)
+			return fmt.Errorf("--from %s is not a regular file: the image is read more than once, so save it to a file first", path)
 		}
 		for _, earlier := range paths[:i] {
 			if sameFile(earlier, path) {

@@ -89,7 +89,7 @@ func getFromControlPort(ctx context.Context, c *kube.Client, pod *corev1.Pod, to
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("the pod answers HTTP %d: see kubectl monok8s status", response.StatusCode)
+		return nil, fmt.Errorf("the pod responded with HTTP %d: see kubectl monok8s status", response.StatusCode)
 	}
 	return io.ReadAll(http.MaxBytesReader(nil, response.Body, maxControlBytes))
 }
