@@ -31,13 +31,13 @@ func (l login) RoundTrip(r *http.Request) (*http.Response, error) {
 	for _, key := range []string{"host", "token", "username", "password"} {
 		var err error
 		if secret[key], err = ReadSecretKey(filepath.Join(l.dir, key)); err != nil {
-			return nil, setupError{fmt.Errorf("cannot read the key %s of the download secret: %w", key, err)}
+			return nil, setupError{fmt.Errorf("cannot read the key %q of the download secret: %w", key, err)}
 		}
 	}
 	validHost := secret["host"] != "" && !strings.Contains(secret["host"], "/")
 	hasToken, hasUsername := secret["token"] != "", secret["username"] != ""
 	if !validHost || hasToken == hasUsername {
-		return nil, setupError{errors.New("the download secret must have a host, such as os.example or os.example:8443, and either a token, or a username and a password")}
+		return nil, setupError{errors.New("the download secret must have a host, such as os.example or os.example:8443. It must also have either a token or a username and password, but not both")}
 	}
 	if stayedAt(r, secret["host"]) {
 		r = r.Clone(r.Context())

@@ -77,7 +77,7 @@ func (t Target) resolve(isFolder bool) (string, error) {
 		if _, err := os.Lstat(trimmed); err == nil {
 			return "", fmt.Errorf("%s is a symbolic link whose target does not exist", t.Path)
 		} else if trimmed != t.Path && !isFolder {
-			return "", fmt.Errorf("there is no folder %s", t.Path)
+			return "", fmt.Errorf("the folder %s does not exist", t.Path)
 		}
 		return trimmed, nil
 	} else if err != nil {

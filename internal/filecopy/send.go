@@ -134,7 +134,7 @@ func (s *sender) addFile(header *tar.Header, name string, info fs.FileInfo) erro
 		if err != nil {
 			return err
 		} else if len(whole) > maxUnstatedSize {
-			return fmt.Errorf("%s is larger than its reported size, and such a file can be copied only up to %s", name, text.Bytes(maxUnstatedSize))
+			return fmt.Errorf("cannot copy %s: the file is larger than its reported size, and exceeds the limit of %s for such files", name, text.Bytes(maxUnstatedSize))
 		}
 		content, header.Size = bytes.NewReader(whole), int64(len(whole))
 	}
@@ -149,7 +149,7 @@ func (s *sender) addFile(header *tar.Header, name string, info fs.FileInfo) erro
 	case err != nil || statErr != nil:
 		return cmp.Or(err, statErr)
 	case after.Size() != info.Size() || !after.ModTime().Equal(info.ModTime()):
-		s.warn(fmt.Sprintf("%s changed during the copy, so only its first %s were copied", name, text.Bytes(header.Size)))
+		s.warn(fmt.Sprintf("%s changed during the copy, so the copy (%s) may be incomplete or inconsistent", name, text.Bytes(header.Size)))
 	}
 	return nil
 }

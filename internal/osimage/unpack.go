@@ -60,9 +60,9 @@ func unpacker(f format, packed *bufio.Reader) (io.Reader, error) {
 func explain(err error) error {
 	switch {
 	case errors.Is(err, zstd.ErrWindowSizeExceeded), errors.Is(err, zstd.ErrDecoderSizeExceeded):
-		return fmt.Errorf("the image's zstd window is past the limit of %s: compress the image again with zstd --long=27 or lower", text.Bytes(maxWindow))
+		return fmt.Errorf("the image's zstd window exceeds the limit of %s: compress the image again with zstd --long=27 or lower", text.Bytes(maxWindow))
 	case errors.Is(err, xz.ErrMemlimit):
-		return fmt.Errorf("the image's xz dictionary is past the limit of %s: compress the image again with xz -9 or lower", text.Bytes(maxWindow))
+		return fmt.Errorf("the image's xz dictionary exceeds the limit of %s: compress the image again with xz -9 or lower", text.Bytes(maxWindow))
 	case errors.Is(err, xz.ErrOptions):
 		return errors.New("the image uses an unsupported xz filter: compress the image again with the default xz options")
 	}

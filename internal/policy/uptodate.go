@@ -167,8 +167,8 @@ func (d *decision) nextRelease(name string, target rollout.Release) (release rol
 	if rollout.SkipsMinor(running, target) && !d.policy.Spec.Template.AllowSkew {
 		var found bool
 		if release, found = d.intermediateRelease(name); !found {
-			return release, new(stalled("NoPath", "node %s runs %s, and cannot skip a minor version to reach %s, "+
-				"but the catalog has no usable image of the next minor version", name, running.Version, target.Version))
+			return release, new(stalled("NoPath", "node %s runs %s, and cannot go directly to %s, because that would skip a minor version. "+
+				"The catalog has no usable image of the next minor version to install first", name, running.Version, target.Version))
 		}
 	}
 	if rejection := d.rejectionOf(release); rejection != nil {

@@ -59,7 +59,7 @@ func Parse[Settings any](data map[string]string) (Record[Settings], error) {
 	var r Record[Settings]
 	n, err := strconv.Atoi(data["format"])
 	if err != nil || n < 1 {
-		return r, fmt.Errorf("the format key holds %q, which is not a format number; delete this ConfigMap, and install again", data["format"])
+		return r, fmt.Errorf(`the key "format" has the value %q, which is not a format number; delete this ConfigMap, and install again`, data["format"])
 	}
 	r.Version = data["version"]
 	for line := range strings.FieldsSeq(data["objects"]) {

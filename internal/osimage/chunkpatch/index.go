@@ -70,7 +70,7 @@ func IndexSize(footer []byte) (int64, error) {
 	}
 	size := int64(binary.LittleEndian.Uint32(footer))
 	if size > maxIndexBytes {
-		return 0, fmt.Errorf("the patch's index has %d bytes, and the limit is %d", size, maxIndexBytes)
+		return 0, fmt.Errorf("the patch's index is too large: it has %d bytes, but the limit is %d", size, maxIndexBytes)
 	}
 	return size + int64(FooterSize), nil
 }

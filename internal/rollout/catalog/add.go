@@ -18,7 +18,7 @@ import (
 // entry for another version or architecture has that checksum, because that entry would lose its image.
 func Add(catalog string, e Entry, stable bool, oldChecksum string) (edited string, replaced bool, err error) {
 	if e.Version, err = e.version(); err != nil {
-		return "", false, fmt.Errorf("%w; a version with a custom name needs --kubernetes, to give the image's Kubernetes version", err)
+		return "", false, fmt.Errorf("%w; a custom version name also needs --kubernetes, set to the image's Kubernetes version", err)
 	}
 	e.Arch = e.architecture()
 	if err := e.addTo(&rollout.Release{Images: map[string]v1alpha1.Image{}}, e.Version); err != nil {
