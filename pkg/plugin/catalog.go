@@ -120,7 +120,7 @@ func (a *app) promoteCommand() *cobra.Command {
 		Short: "Point a channel at a version",
 		Long: `Points a channel of CATALOG at a version that the catalog lists, and raises the
 catalog's serial number. Every site that follows the channel then upgrades to
-the version, after the delay of the site's policy.
+the version, after the delay that the site's policy sets.
 
 Exit codes: 0 the catalog was written; 2 failed, and the catalog is unchanged.`,
 		Example: `  kubectl monok8s catalog promote catalog.yaml v1.35.3 --channel beta
@@ -133,7 +133,7 @@ Exit codes: 0 the catalog was written; 2 failed, and the catalog is unchanged.`,
 		if err := pack.Edit(cmd.Context(), path, func(content string) (string, error) { return catalog.Promote(content, version, *channel) }); err != nil {
 			return err
 		}
-		a.out.Say("%s is now %s in %s", *channel, version, path)
+		a.out.Say("channel %s now points at %s in %s", *channel, version, path)
 		a.remindToSign(path)
 		return nil
 	}

@@ -24,8 +24,8 @@ func (a *app) completionCommand() *cobra.Command {
 		Short: "Print a completion script for kubectl-monok8s",
 		Long: `Prints a shell completion script for the program's own name, kubectl-monok8s.
 
-To have kubectl's own completion complete "kubectl monok8s", put a link to this
-program on the PATH, and name the link ` + completerName + `.`,
+To get completion for "kubectl monok8s" too, put a link to this program on the
+PATH, and name the link ` + completerName + `.`,
 		Example:   `  source <(kubectl monok8s completion bash)`,
 		ValidArgs: []string{"bash", "zsh", "fish", "powershell"},
 		Args:      cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),

@@ -19,8 +19,8 @@ func (a *app) copyCommand() *cobra.Command {
 		Use:   "cp [-r] SOURCE TARGET",
 		Short: "Copy a file or a folder to or from a node",
 		Long: `Copies SOURCE to TARGET. One of them must be NODE:PATH, where PATH is an
-absolute path on the node. cp reaches the node in the same way as ssh, so it
-needs no installed sshd.
+absolute path on the node. cp reaches the node in the same way as this plugin's
+ssh command, so the sshd component does not have to be installed.
 
 If TARGET is a folder, the copy goes inside it. No file gets its final name
 until the whole copy has arrived.

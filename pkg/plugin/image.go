@@ -60,9 +60,9 @@ func (a *app) imageLoadCommand() *cobra.Command {
 		Use:   "load [NODE...]",
 		Short: "Load the image into the nodes' container runtimes",
 		Long: `Streams the image through the API server to every node, or to the named nodes,
-and labels the nodes as managed. It needs no registry and no install. Nothing is
-sent to a node that already has the image, so you can finish an interrupted load
-by running it again.
+and labels the nodes as managed. It needs no registry, and works before any
+component is installed. Nothing is sent to a node that already has the image, so
+you can finish an interrupted load by running it again.
 
 Exit codes: 0 every node has the image; 2 some node does not have it.`,
 		Example: `  kubectl monok8s image load

@@ -12,7 +12,7 @@ import (
 func (a *app) renderCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "render [COMPONENT...]",
-		Short: "Print the objects, without a cluster",
+		Short: "Print the manifests, without contacting a cluster",
 		Long: `Prints the objects that install would apply, using only the flags and -f. The
 same input gives the same bytes, in an order that kubectl apply accepts.
 

@@ -53,7 +53,7 @@ written.`,
 			return err
 		}
 		for _, missed := range collected.Missed {
-			a.warn("the report missed " + missed)
+			a.warn("the report could not collect " + missed)
 		}
 		a.out.Say("%s written, with %s", path, text.Count(collected.Files(), "file"))
 		return nil

@@ -34,7 +34,7 @@ Exit codes: 0 stopped on request; 2 the controller could not start, or failed.`,
 	f.StringVar(&o.ControlAddr, "control-addr", fmt.Sprintf(":%d", component.ControlPort), "serve status and metrics on `ADDR`; 0 disables the listener")
 	f.StringVar(&o.TLSCertFile, "tls-cert-file", "", "serve status and metrics with the certificate in `FILE`, instead of a self-signed certificate")
 	f.StringVar(&o.TLSKeyFile, "tls-private-key-file", "", "read the private key for --tls-cert-file from `FILE`")
-	f.StringVar(&o.NotifyDir, "notify-dir", "", "post events to the webhook that the files url, token and site in `DIR` describe")
+	f.StringVar(&o.NotifyDir, "notify-dir", "", "post events to a webhook, whose settings are in the files url, token and site in `DIR`")
 	f.BoolVar(&o.Profiling, "profiling", false, "also serve "+component.ProfilingPath+" on the control listener")
 	elect := f.Bool("leader-elect", true, "reconcile only while holding the leader lease")
 
@@ -61,7 +61,7 @@ func addHealthFlags(cmd *cobra.Command, address *string) *daemon.Limits {
 	f.StringVar(address, "health-addr", fmt.Sprintf(":%d", component.HealthPort), "serve /healthz and /readyz on `ADDR`; 0 disables the listener")
 	f.Var(positiveDuration(&limits.ReconcileTimeout, daemon.DefaultReconcileTimeout), "reconcile-timeout", "cancel a reconcile after this long")
 	f.Var(positiveDuration(&limits.StuckAfter, daemon.DefaultStuckAfter), "stuck-after", "fail /healthz when a reconcile runs this long")
-	f.IntVar(&limits.ErrorThreshold, "error-threshold", daemon.DefaultErrorThreshold, fmt.Sprintf("fail /healthz when `N` of the last %d reconciles failed", health.Window))
+	f.IntVar(&limits.ErrorThreshold, "error-threshold", daemon.DefaultErrorThreshold, fmt.Sprintf("fail /healthz when at least `N` of the last %d reconciles failed", health.Window))
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if limits.ErrorThreshold == 0 { // daemon.Limits would silently treat 0 as "use the default"
 			return fmt.Errorf("--error-threshold 0 is out of range: give a number from 1 to %d", health.Window)

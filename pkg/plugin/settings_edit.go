@@ -31,7 +31,7 @@ func settingsOf(s *render.Settings) []setting {
 	all, controller, sshd := component.All(), []string{component.Controller}, []string{component.SSHD}
 	downloaders := []string{component.Controller, component.Agent}
 	return []setting{
-		{"image", all, &s.Image, "run the image `REF`, instead of the image that image load sends"},
+		{"image", all, &s.Image, "run the container image `REF`, instead of the one that \"image load\" sends"},
 		{"image-pull-secret", all, &s.ImagePullSecret, "pull the container image with the Secret `NAME`"},
 		{"node-selector", all, &s.NodeSelector, "run only on nodes with the label `K=V`; K- removes the requirement"},
 		{"label", all, &s.Labels, "put the label `K=V` on every object; K- removes the label"},
@@ -40,15 +40,15 @@ func settingsOf(s *render.Settings) []setting {
 		{"proxy", downloaders, &s.Proxy, "fetch catalogs and OS images through the proxy at `URL`"},
 		{"proxy-secret", downloaders, &s.ProxySecret, "log in to the proxy with the Secret `NAME`"},
 		{"no-proxy", downloaders, &s.NoProxy, "bypass the proxy for the hosts in `LIST`"},
-		{"download-secret", downloaders, &s.DownloadSecret, "log in to the server of catalogs and OS images with the Secret `NAME`"},
+		{"download-secret", downloaders, &s.DownloadSecret, "download catalogs and OS images with the credentials in the Secret `NAME`"},
 		{"replicas", controller, &s.Replicas, "run `N` pods (default 1)"},
 		{"tls-secret", controller, &s.TLSSecret, "serve the control port with the TLS Secret `NAME`"},
-		{"notify-secret", controller, &s.NotifySecret, "post events to the webhook in the Secret `NAME`"},
+		{"notify-secret", controller, &s.NotifySecret, "post events to the webhook that the Secret `NAME` describes"},
 		{"skip-crds", controller, &s.SkipCRDs, "leave the CRDs out"},
-		{keysFlag, sshd, &s.AuthorizedKeys, "allow logins with the public keys in `FILE`; - is stdin"},
+		{keysFlag, sshd, &s.AuthorizedKeys, "allow logins with the public keys in `FILE`; use - to read stdin"},
 		{"sshd-node", sshd, &s.SSHDNodes, "run on `NODE`; can be repeated"},
 		{"sshd-host-port", sshd, &s.SSHDHostPort, "also listen on port `N` of the node; 0 closes the port"},
-		{"host-var", sshd, &s.HostVar, "mount the node's `PATH` as /host/var (default \"" + component.DefaultHostVar + `")`},
+		{"host-var", sshd, &s.HostVar, "mount the node's directory `PATH` as /host/var (default \"" + component.DefaultHostVar + `")`},
 	}
 }
 
@@ -105,7 +105,7 @@ func editLabels(flag string, field *map[string]string, edits []string) error {
 		if key, value, sets := strings.Cut(edit, "="); sets {
 			labels[key] = value
 		} else if key, removes := strings.CutSuffix(edit, "-"); !removes {
-			return fmt.Errorf("--%s %q is not K=V, or K- to remove a key", flag, edit)
+			return fmt.Errorf("--%s %q is not K=V: give K=V to set a label, or K- to remove one", flag, edit)
 		} else if _, ours := component.Labels("")[key]; (ours && flag == "label") || len(validation.IsQualifiedName(key)) > 0 {
 			// The key is reserved or malformed. It is added instead of removed, so that Settings.Validate reports it as an error.
 			labels[key] = ""
@@ -131,7 +131,7 @@ func editTolerations(field *[]corev1.Toleration, edits []string) error {
 		}
 		switch {
 		case key == "":
-			return fmt.Errorf("--toleration %q is not KEY[=VALUE][:EFFECT], or KEY- to remove a toleration", edit)
+			return fmt.Errorf("--toleration %q is not KEY[=VALUE][:EFFECT]: use that form to add a toleration, or KEY- to remove one", edit)
 		case removes:
 			tolerations = slices.DeleteFunc(tolerations, func(old corev1.Toleration) bool { return old.Key == key && (effect == "" || old.Effect == t.Effect) })
 		case !slices.Contains(tolerations, t):

@@ -137,7 +137,7 @@ func decodeAsJSON(node *yaml.Node, into any) error {
 func checkSettings(name, key string, s *render.Settings) (err error) {
 	switch {
 	case key == "replicas" && s.Replicas == 0:
-		return errors.New("0 is less than 1: use uninstall to stop the controller")
+		return errors.New("0 is less than 1, which is the minimum: use uninstall to stop the controller")
 	case key == "authorizedKeys":
 		s.AuthorizedKeys, err = cleanKeys(s.AuthorizedKeys)
 	case text.Garbled(s.HostVar + s.Proxy):

@@ -95,9 +95,9 @@ func (s *settingsFlags) request(components []string) (r install.Request, err err
 	case err != nil:
 		return r, err
 	case download.IsLoopback(given.Proxy):
-		return r, errors.New("--proxy is on this machine's loopback address, which no pod can reach: give an address that the nodes can reach")
+		return r, errors.New("--proxy points at this machine's loopback address, which no pod can reach: give an address that the nodes can reach")
 	case s.given["replicas"] != nil && given.Replicas < 1:
-		return r, fmt.Errorf("--replicas %d is less than 1: use uninstall to stop the controller", given.Replicas)
+		return r, fmt.Errorf("--replicas %d is less than 1, which is the minimum: use uninstall to stop the controller", given.Replicas)
 	}
 	return r, errors.Join(r.Validate(s.app.namespace()), given.Validate())
 }
