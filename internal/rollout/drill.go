@@ -14,8 +14,8 @@ import (
 // the node has passed its gate, it is sent back like any other node, except that the agent waits for the board's own deadline to reboot the
 // node. If the deadline does not fire, the agent reboots the node.
 
-var errNoNodeToDrill = errors.New("cannot run a drill, because no selected node would get a trial: pass --reinstall to drill with the running version; " +
-	"a control-plane node gets a trial only if its minor version of Kubernetes stays the same")
+var errNoNodeToDrill = errors.New("cannot run a drill, because no selected node would get a trial. " +
+	"To drill with the running version, pass --reinstall. A control-plane node gets a trial only if its minor version of Kubernetes stays the same")
 
 // drillNode returns a list that holds only the first node that would get a trial, or nil if no node would.
 func (w World) drillNode(spec v1alpha1.OSUpgradeSpec, target Release, nodes []string) []string {

@@ -71,7 +71,7 @@ func awaitUnsettledPods(r *run, n *nodeView) (_ transition, waiting bool) {
 	if pod == "" {
 		return stay(), false
 	}
-	status := n.statusIn(v1alpha1.NodeStaged, v1alpha1.ReasonAwaitingPods, fmt.Sprintf("pod %s has only just started, and the gate waits to see whether it stays up", pod))
+	status := n.statusIn(v1alpha1.NodeStaged, v1alpha1.ReasonAwaitingPods, fmt.Sprintf("pod %s has only just started, so the drain waits to see whether the pod stays up", pod))
 	return report(n, status).recheckAt(n.now.Add(gate.Poll)), !n.hasPassed(status.Since.Add(2 * gate.SteadyAfter))
 }
 

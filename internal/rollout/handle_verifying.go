@@ -130,7 +130,7 @@ func nodeFault(n *nodeView) gate.Fault {
 	case accepted(p) && !n.hasBooted() && !n.isOnTrial():
 		return gate.Fault{Message: "the node has rebooted again, and its agent has not answered since", Broken: true}
 	case !accepted(p) && !n.running.Is(target):
-		return gate.Fault{Message: "the node is no longer known to run " + target, Broken: true}
+		return gate.Fault{Message: "the controller can no longer verify that the node runs " + target, Broken: true}
 	}
 	return gate.Fault{}
 }

@@ -58,7 +58,7 @@ func (n *nodeView) reasonToLeave() string {
 	case n.node == nil:
 		return "the node was deleted"
 	case n.skipped:
-		return "skipped on request"
+		return "the node was skipped on request"
 	case stopping(n.upgrade):
 		return "the rollout was aborted"
 	case n.progress != nil && n.progress.DeletionTimestamp != nil && !accepted(n.progress):

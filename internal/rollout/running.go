@@ -76,7 +76,7 @@ func (r Running) AgentProblem() string {
 	case r.OSNode == nil:
 		return "no agent has reported from the node: run kubectl monok8s install controller agent"
 	case r.OtherBuild:
-		return "the agent is from another build than the controller: run kubectl monok8s install"
+		return "the agent is from a different build than the controller: run kubectl monok8s install"
 	}
 	return ""
 }

@@ -149,7 +149,7 @@ func (b *budget) describe(node string) string {
 	case rebootingForOther:
 		return "node " + node + " is rebooting for osupgradeprogress/" + b.foreign[node].Name
 	case deletedInReboot:
-		return "node " + node + " was deleted while it rebooted"
+		return "node " + node + " was deleted while it was rebooting"
 	}
 	return skipAdvice(node)
 }

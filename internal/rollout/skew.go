@@ -25,7 +25,8 @@ func (w World) controlPlaneBehind(target Release, running map[string]Running, ex
 	if first == "" {
 		return ""
 	}
-	return fmt.Sprintf("workers at %s would be ahead of control-plane node %s, which runs %s: %s", target.kubernetes(), first, running[first].kubernetes(target), skewAdvice)
+	return fmt.Sprintf("the workers would get Kubernetes %s, and so would be ahead of control-plane node %s, which runs %s: %s",
+		target.kubernetes(), first, running[first].kubernetes(target), skewAdvice)
 }
 
 // apiServerBehind returns a message if the API server is at least one minor version behind the target, and "" otherwise.
@@ -34,7 +35,8 @@ func (w World) apiServerBehind(target Release) string {
 	if !minorBehind(w.APIServer, target.kubernetes()) {
 		return ""
 	}
-	return fmt.Sprintf("nodes at %s would be ahead of the API server, which runs %s: %s", target.kubernetes(), w.APIServer, skewAdvice)
+	return fmt.Sprintf("the nodes would get Kubernetes %s, and so would be ahead of the API server, which runs %s: %s",
+		target.kubernetes(), w.APIServer, skewAdvice)
 }
 
 // madeByKubeadm reports whether kubeadm set up a control-plane node. Such a node runs its API server as a static pod, which a new OS image
@@ -53,8 +55,9 @@ func (w World) kubeadmBehind(target Release, nodes []string) string {
 	if i < 0 || !minorBehind(w.APIServer, target.kubernetes()) {
 		return ""
 	}
-	return fmt.Sprintf("the kubelet of %s on node %s would be ahead of its API server, which runs %s: the node was set up by kubeadm, so "+
-		"run kubeadm upgrade first; if the image runs that command at boot, set allowSkew (--allow-skew)", target.kubernetes(), nodes[i], w.APIServer)
+	return fmt.Sprintf("node %s would get kubelet %s, which would be ahead of its API server (%s). The node was set up by kubeadm, so "+
+		"run kubeadm upgrade first. If the image runs that command at boot, set allowSkew (--allow-skew) instead",
+		nodes[i], target.kubernetes(), w.APIServer)
 }
 
 // workerAhead returns a message about a worker that would be a minor version ahead of the given control-plane node after that node's
@@ -71,7 +74,7 @@ func (w World) workerAhead(spec v1alpha1.OSUpgradeSpec, node string, running map
 			at = running[name].PreviousKubernetes()
 		}
 		if !ControlPlane(w.Nodes[name]) && minorBehind(previous, at) {
-			return fmt.Sprintf("node %s at %s would be ahead of control-plane node %s at %s: "+
+			return fmt.Sprintf("node %s at %s would be ahead of control-plane node %s, which would go back to %s: "+
 				"roll back the worker first, or set allowSkew (--allow-skew)", name, at, node, previous)
 		}
 	}

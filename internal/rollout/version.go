@@ -59,9 +59,9 @@ func IsKubernetes(v string) bool { return strings.HasPrefix(strings.TrimPrefix(v
 
 // checkStep returns an error if moving the node to the target is a downgrade or skips a minor version, unless the spec allows that.
 func checkStep(spec v1alpha1.OSUpgradeSpec, node string, running Running, target Release) error {
-	step := fmt.Sprintf("node %s runs %s, so %s", node, running.Version, target.Version)
+	step := fmt.Sprintf("node %s runs %s, so moving to %s", node, running.Version, target.Version)
 	if target.Kubernetes != "" && !olderName(running, target) {
-		step = fmt.Sprintf("node %s runs Kubernetes %s, so %s with %s", node, running.Kubelet, target.Version, target.Kubernetes)
+		step = fmt.Sprintf("node %s runs Kubernetes %s, so moving to %s (Kubernetes %s)", node, running.Kubelet, target.Version, target.Kubernetes)
 	}
 	switch {
 	case IsDowngrade(running, target) && !spec.AllowDowngrade:

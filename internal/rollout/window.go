@@ -85,12 +85,12 @@ func ParseWindow(s string) (v1alpha1.Window, error) {
 		return w, errors.New("times must be between 00:00 and 23:59")
 	}
 	if _, err := time.LoadLocation(w.TimeZone); err != nil || w.TimeZone == "Local" {
-		return w, fmt.Errorf("%q is not a time zone such as Europe/Berlin", w.TimeZone)
+		return w, fmt.Errorf("%q is not a known time zone: use a name such as Europe/Berlin", w.TimeZone)
 	}
 	for name := range strings.FieldsFuncSeq(parts[1], func(r rune) bool { return r == ',' }) {
 		first, last, ok := parseDays(name)
 		if !ok {
-			return w, fmt.Errorf("%q is not a day such as Sat, or a range such as Mon-Fri", name)
+			return w, fmt.Errorf("%q is not a day or a range of days: use a form such as Sat or Mon-Fri", name)
 		}
 		for i := range (last-first+7)%7 + 1 {
 			if day := ((first + i) % 7).String()[:3]; !slices.Contains(w.Days, day) {

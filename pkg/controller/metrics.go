@@ -14,7 +14,7 @@ var (
 	phaseGauge   = daemon.Gauge("monok8s_upgrade_phase", "The phase that each upgrade is in.", "upgrade", "version", "phase")
 	nodesGauge   = daemon.Gauge("monok8s_upgrade_nodes", "The number of nodes in each upgrade, by state.", "upgrade", "state")
 	refusedGauge = daemon.Gauge("monok8s_upgrade_refused", "1 if the latest upgrade was refused before it started.", "upgrade")
-	policyGauge  = daemon.Gauge("monok8s_policy_condition", "1 for each policy's True condition: Ready, Reconciling or Stalled.", "policy", "condition", "reason")
+	policyGauge  = daemon.Gauge("monok8s_policy_condition", "1 for each condition of a policy (Ready, Reconciling or Stalled) that is True.", "policy", "condition", "reason")
 	unsentGauge  = daemon.Gauge("monok8s_notifications_pending", "How many notifications the webhook has yet to accept.")
 	troubleGauge = daemon.Gauge("monok8s_upgrade_node_trouble", "1 for each failed or rolled-back node that halts a rollout.", "upgrade", "node", "phase")
 )

@@ -18,7 +18,7 @@ func (a *app) agentCommand() *cobra.Command {
 		Short: "Run the node agent",
 		Long: `Runs the node agent, which writes the idle slot and reboots into it through
 ` + component.BootHook + `. The agent's pods run this command. To deploy
-the agent, use install agent.
+the agent, run kubectl monok8s install agent.
 
 Exit codes: 0 stopped on request; 2 the agent could not start, or failed.`,
 		Example: `  kubectl monok8s agent --node-name node-1 --host-root /`,

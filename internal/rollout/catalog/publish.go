@@ -44,7 +44,7 @@ func setChannel(root *yaml.Node, channel, version string) error {
 		return fmt.Errorf(`the value of "channels" on line %d is not a mapping`, holder.Line)
 	}
 	if anchored(value(holder, channel)) {
-		return fmt.Errorf("channel %s has a YAML anchor, so entries could change too: edit the catalog by hand", channel)
+		return fmt.Errorf("channel %s has a YAML anchor, so changing the channel could also change the entries that refer to the anchor: edit the catalog by hand", channel)
 	}
 	set(holder, channel, version)
 	return nil

@@ -23,7 +23,7 @@ func ParseKey(file string) (string, error) {
 	words := append([]string{""}, strings.Fields(file)...)
 	var key minisign.PublicKey
 	if key.UnmarshalText([]byte(words[len(words)-1])) != nil {
-		return "", errors.New("the file is not a minisign public key, such as minisign.pub")
+		return "", errors.New("the file is not a minisign public key (the key file is usually named minisign.pub)")
 	}
 	return key.String(), nil
 }

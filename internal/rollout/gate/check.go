@@ -148,7 +148,7 @@ func (k *checker) checkScale(before v1alpha1.ExpectedReplicas, ready int32) {
 	_, revision, _ := strings.Cut(before.Revision, "=")
 	owner := v1alpha1.PodOwner{Kind: before.Kind, Namespace: before.Namespace, Name: before.Name, UID: before.Owner, Revision: revision}
 	if expected := min(before.Ready, k.wanted(owner)-before.Unready); ready < expected {
-		k.absent = append(k.absent, fmt.Sprintf("%s has only %d of the expected %d pods ready", describeOwner(owner, revision), ready, expected))
+		k.absent = append(k.absent, fmt.Sprintf("%s has too few ready pods (%d instead of %d)", describeOwner(owner, revision), ready, expected))
 	}
 }
 
