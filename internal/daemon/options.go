@@ -44,7 +44,7 @@ func (l Limits) NewPool(log *slog.Logger) (*Pool, error) {
 		return nil, errors.New("--stuck-after and --reconcile-timeout must be positive")
 	}
 	if l.ErrorThreshold < 0 || l.ErrorThreshold > health.Window {
-		return nil, fmt.Errorf("--error-threshold %d must be from 1 to %d", l.ErrorThreshold, health.Window)
+		return nil, fmt.Errorf("--error-threshold %d is out of range: give a number from 1 to %d", l.ErrorThreshold, health.Window)
 	}
 	return &Pool{
 		Timeout: cmp.Or(l.ReconcileTimeout, DefaultReconcileTimeout),

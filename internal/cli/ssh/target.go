@@ -80,15 +80,15 @@ func (t *Target) kubeletDownError(how string) error {
 	if addresses := t.node.Status.Addresses; len(addresses) > 0 {
 		address = addresses[0].Address
 	}
-	way := "a direct connection needs an sshd that was installed beforehand with --sshd-host-port, and this node has none"
+	way := "A direct connection is not possible either, because the node has no sshd that was installed with --sshd-host-port"
 	if t.standing != nil {
 		for _, container := range t.standing.Spec.Containers {
 			if container.Name == component.SSHD && len(container.Ports) > 0 && container.Ports[0].HostPort != 0 {
-				way = fmt.Sprintf("you may still be able to connect directly, on the host port of the node's sshd: ssh -p %d root@%s", container.Ports[0].HostPort, address)
+				way = fmt.Sprintf("You may still be able to connect directly, on the host port of the node's sshd: ssh -p %d root@%s", container.Ports[0].HostPort, address)
 			}
 		}
 	}
-	return fmt.Errorf("node %s is down, rebooting or disconnected: the kubelet on %[1]s %s, so ssh cannot connect through the API server; %s", t.node.Name, how, way)
+	return fmt.Errorf("node %s is down, rebooting or disconnected: the kubelet on %[1]s %s, so ssh cannot connect through the API server. %s", t.node.Name, how, way)
 }
 
 // readHostKey returns the SSH host key that the pod has printed in its log, or "" if the log does not contain the key.

@@ -19,7 +19,7 @@ import (
 // ErrNone says that the cluster has no upgrade at all.
 var ErrNone = errors.New("there is no upgrade: begin one with kubectl monok8s upgrade start")
 
-var errNoCRD = errors.New("the cluster has no OSUpgrade resource: run kubectl monok8s install")
+var errNoCRD = errors.New("the OSUpgrade CRD is not installed: run kubectl monok8s install")
 
 // Client carries out a user's commands on upgrades. It controls an upgrade only by changing the spec of API objects, which the controller
 // then acts on.
@@ -78,7 +78,7 @@ func (c Client) edit(ctx context.Context, name string, change func(*v1alpha1.OSU
 func (c Client) Pause(ctx context.Context, name string, paused bool) (string, error) {
 	return c.edit(ctx, name, func(u *v1alpha1.OSUpgrade) error {
 		if !paused && !u.Spec.Paused && u.Status.Phase == v1alpha1.UpgradeFailed {
-			return fmt.Errorf("upgrade %s is not paused but halted: use retry, skip or abort", u.Name)
+			return fmt.Errorf("upgrade %s is halted, not paused, so it cannot be resumed: use retry, skip or abort", u.Name)
 		}
 		// Resuming clears spec.canary only if the canary nodes have already passed. A rollout that is paused and resumed before then
 		// still pauses after its canary nodes.

@@ -17,7 +17,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-var errNoPolicyCRD = errors.New("the cluster has no OSUpgradePolicy resource: run kubectl monok8s install")
+var errNoPolicyCRD = errors.New("the OSUpgradePolicy CRD is not installed: run kubectl monok8s install")
 
 func (c Client) policies(ctx context.Context) (map[string]*v1alpha1.OSUpgradePolicy, error) {
 	policies := cache.New(c.API).Policies
@@ -97,7 +97,7 @@ func (c Client) Unfollow(ctx context.Context, name string) (deleted, active stri
 	case name == "" && len(names) == 1:
 		name = names[0]
 	case policies[name] == nil:
-		return "", "", fmt.Errorf("name one of the policies: %s", text.List(names))
+		return "", "", fmt.Errorf("specify which of the existing policies to delete: %s", text.List(names))
 	}
 	if attempt := policies[name].Status.Active; attempt != nil {
 		active = attempt.Upgrade

@@ -50,13 +50,13 @@ func Plan(s *screen.Screen, spec v1alpha1.OSUpgradeSpec, preview *upgrade.Previe
 	}
 
 	if !spec.NoPeers && len(preview.Nodes) > 1 && slices.ContainsFunc(preview.Images(), func(image v1alpha1.Image) bool { return image.Index != "" }) {
-		facts = append(facts, []string{"Peers:", "nodes copy from each other if they share a zone, or have no zone label and share a router"})
+		facts = append(facts, []string{"Peers:", "nodes copy the image from each other within a zone (or, if they have no zone label, behind the same router)"})
 	}
 
 	title := fmt.Sprintf("%s of %s%s, %d at a time, in %s:", spec.Action.OrDefault(), text.Count(len(preview.Nodes), "node"), toVersion(spec.Version), preview.Budget, cluster)
 	lines = slices.Concat(s.Fit(title, 2), s.FitTable(rows), s.FitTable(slices.Concat(facts, describeGate(spec, preview.Coverage), describeSafeguards(spec))))
 	if len(overwritten) > 0 {
-		warnings = append(warnings, "staging overwrites the image that a rollback would boot, even if this upgrade is paused or aborted, on "+text.List(overwritten))
+		warnings = append(warnings, "staging overwrites the image that a rollback would boot on "+text.List(overwritten)+", even if this upgrade is paused or aborted")
 	}
 	if len(noReturn) > 0 {
 		warnings = append(warnings, fmt.Sprintf("point of no return on %s: a control-plane node that changes its minor version of Kubernetes is confirmed once it is Ready, and is never rolled back automatically; back up etcd first", text.List(noReturn)))
@@ -118,7 +118,7 @@ func describeSafeguards(spec v1alpha1.OSUpgradeSpec) (facts [][]string) {
 		}
 	}
 	if spec.Drill {
-		facts = append(facts, []string{"Drill:", "the node is then drained again, and waits up to " + duration.HumanDuration(spec.NodeTimeout.Duration) + " for the board's deadline to reboot it into the old image"})
+		facts = append(facts, []string{"Drill:", "after the node passes, it is drained again, and waits up to " + duration.HumanDuration(spec.NodeTimeout.Duration) + " for the board's deadline to reboot it into the old image"})
 	}
 	if spec.LimitRate > 0 {
 		facts = append(facts, []string{"Limit:", "each node downloads " + Rate(spec.LimitRate)})

@@ -23,7 +23,7 @@ func Site(s *screen.Screen, site *fleet.Site, now time.Time) (lines []string) {
 	if len(site.Components) == 0 {
 		lines = s.Fit("Nothing is installed in "+site.Namespace+": see kubectl monok8s install --help", 2)
 		if r := site.Rollout; r != nil && !r.Phase.Final() {
-			lines = append(lines, s.Fit(fmt.Sprintf("Rollout %s is %s, but %s", r.Name, Phase(r.Phase, r.Started), cmp.Or(r.Problem, "no controller is recorded as installed in this namespace")), 2)...)
+			lines = append(lines, s.Fit(fmt.Sprintf("Rollout %s is %s, but %s", r.Name, cmp.Or(Phase(r.Phase, r.Started), "waiting to start"), cmp.Or(r.Problem, "no controller is recorded as installed in this namespace")), 2)...)
 		}
 		return lines
 	}
@@ -68,7 +68,11 @@ func siteFacts(site *fleet.Site, now time.Time) [][]string {
 	for _, p := range site.Policies {
 		summary := p.Name + " reboots the nodes that have /run/reboot-required"
 		if p.Action != v1alpha1.ActionReboot {
-			summary = fmt.Sprintf("%s follows %s, last checked %s", p.Name, p.Follows, ago(p.LastCheckedAt, now))
+			checked := "not checked yet"
+			if p.LastCheckedAt != nil {
+				checked = "last checked " + ago(p.LastCheckedAt, now)
+			}
+			summary = fmt.Sprintf("%s follows %s, %s", p.Name, p.Follows, checked)
 		}
 		facts = append(facts, []string{"Policy:", summary})
 		if !p.Stalled { // a stalled policy's message is listed with the problems
