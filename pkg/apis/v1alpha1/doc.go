@@ -25,23 +25,23 @@ const (
 )
 
 const (
-	// UpgradeLabel names the OSUpgrade that made an OSUpgradeProgress.
+	// UpgradeLabel holds the name of the OSUpgrade that created an OSUpgradeProgress.
 	UpgradeLabel = Group + "/upgrade"
-	// UpgradeUIDLabel holds the UID of the OSUpgrade that made an OSUpgradeProgress. An OSUpgradeProgress that was written by hand has
+	// UpgradeUIDLabel holds the UID of the OSUpgrade that created an OSUpgradeProgress. An OSUpgradeProgress that was written by hand has
 	// neither this label nor UpgradeLabel.
 	UpgradeUIDLabel = Group + "/upgrade-uid"
-	// PolicyLabel names the OSUpgradePolicy that made an OSUpgrade.
+	// PolicyLabel holds the name of the OSUpgradePolicy that created an OSUpgrade.
 	PolicyLabel = Group + "/policy"
 	// EndedByPolicyAnnotation says why a policy aborted an OSUpgrade. The annotation is absent if a person aborted the upgrade.
 	EndedByPolicyAnnotation = Group + "/ended-by-policy"
-	// CordonAnnotation names the OSUpgrade that cordoned a Node.
+	// CordonAnnotation is set on a Node that the controller has cordoned. It holds the name of the OSUpgrade that needed the cordon.
 	CordonAnnotation = Group + "/cordoned-by"
 	// RanAsAnnotation holds the UID that an OSUpgrade had when it started or was refused. An upgrade whose UID differs from the annotation is
 	// a copy, such as one restored from a backup, and never runs.
 	RanAsAnnotation = Group + "/ran-as"
 	// ResultAnnotation holds the phase in which the upgrade ended, since a backup may drop the status.
 	ResultAnnotation = Group + "/result"
-	// Finalizer delays the deletion of an object until its nodes are in a safe state.
+	// Finalizer delays the deletion of an OSUpgrade or an OSUpgradeProgress until the affected nodes are in a safe state.
 	Finalizer = Group + "/rollout"
 )
 

@@ -1,6 +1,6 @@
 package v1alpha1
 
-// Download says how an agent is to fetch an image.
+// Download configures how an agent fetches an image.
 type Download struct {
 	// LimitRate limits the download from the server, in bytes per second. 0 means no limit. A change applies at once.
 	// +kubebuilder:validation:Minimum=0
@@ -20,7 +20,7 @@ type Download struct {
 	Peers []Peer `json:"peers,omitempty"`
 }
 
-// Peer is another node's agent.
+// Peer is the agent of another node, from which the image can be copied.
 type Peer struct {
 	// NodeName is the name of the peer's node.
 	// +kubebuilder:validation:MaxLength=253
@@ -35,7 +35,7 @@ type Sources struct {
 	// IdleSlot counts the bytes that the idle slot already held, such as from an earlier attempt.
 	// +optional
 	IdleSlot int64 `json:"idleSlot,omitempty"`
-	// RunningSlot counts the bytes that were copied from the running slot, or that a patch made unnecessary to download.
+	// RunningSlot counts the bytes that were copied from the running slot, or that a patch saved.
 	// +optional
 	RunningSlot int64 `json:"runningSlot,omitempty"`
 	// Peers counts the bytes that other nodes sent.
@@ -46,10 +46,10 @@ type Sources struct {
 	Server int64 `json:"server,omitempty"`
 }
 
-// MaxPatches is how many patches an image may have.
+// MaxPatches is the maximum number of patches for one image.
 const MaxPatches = 8
 
-// Patch describes a file that builds an image from an older image. "catalog add --from" writes such files.
+// Patch describes a file from which a node can build an image out of an older one. "catalog add --from" writes such files.
 type Patch struct {
 	// From is the version of the older image, if the catalog knows it.
 	// +kubebuilder:validation:MaxLength=128
@@ -66,7 +66,7 @@ type Patch struct {
 	// Size is the file's size in bytes.
 	// +kubebuilder:validation:Minimum=1
 	Size int64 `json:"size"`
-	// Total is how many bytes a node that runs the older image fetches: the patch plus the image's index.
+	// Total is the download size in bytes for a node on the older image: the patch plus the image's index.
 	// +optional
 	Total int64 `json:"total,omitempty"`
 }

@@ -7,8 +7,10 @@ import (
 
 // Trial makes the agent leave the newly booted slot unconfirmed until the controller gives its verdict.
 type Trial struct {
-	// Timeout is how long the agent waits for a verdict before it reboots the node into the old image.
-	// The agent counts by the node's own uptime, from the last change to this trial that it has seen.
+	// Timeout is how long the agent waits for a verdict before it reboots the node into the old image. The wait restarts whenever the agent
+	// sees this trial change.
+	// ---
+	// The agent measures the wait by the node's uptime, not by the wall clock.
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s')",message="must be a duration of at least 1s"
@@ -24,12 +26,12 @@ type Trial struct {
 	// AfterNode is a copy of the OSUpgrade's spec.afterNode.
 	// +optional
 	AfterNode string `json:"afterNode,omitempty"`
-	// RenewedAt is when the controller last showed that it is still working on the verdict.
+	// RenewedAt is when the controller last renewed the trial, which restarts the timeout.
 	RenewedAt metav1.Time `json:"renewedAt"`
 	// Confirm tells the agent to make the slot permanent. To reject the slot, the controller instead starts a new attempt with spec.goBack.
 	// +optional
 	Confirm bool `json:"confirm,omitempty"`
-	// Failure says why the gate failed, if the slot is confirmed anyway. The node is then Failed.
+	// Failure is set if the gate failed but the slot is confirmed anyway. It gives the cause, and the node becomes Failed.
 	// +optional
 	Failure string `json:"failure,omitempty"`
 }
@@ -40,7 +42,7 @@ type GateStatus struct {
 	// +listType=atomic
 	// +optional
 	Pods []ExpectedPod `json:"pods,omitempty"`
-	// Replicas lists the workloads that had a ready pod on the node, and that may replace the pod on any node.
+	// Replicas lists the workloads that had a ready pod on the node. Their replicas may recover on any node.
 	// +listType=atomic
 	// +optional
 	Replicas []ExpectedReplicas `json:"replicas,omitempty"`
@@ -51,34 +53,36 @@ type GateStatus struct {
 	// +optional
 	FromKubelet string `json:"fromKubelet,omitempty"`
 
-	// EvictPinned is set once the drain reaches the pods that may be tied to the node. They are evicted last.
+	// EvictPinned is set once the drain may evict pinned pods, which go last.
+	// ---
+	// A pod is pinned if it may be unable to run on another node, because it has a volume claim or selects its node.
 	// +optional
 	EvictPinned bool `json:"evictPinned,omitempty"`
 	// DrainedAt is when the wait for the evicted workloads began.
 	// +optional
 	DrainedAt *metav1.MicroTime `json:"drainedAt,omitempty"`
 
-	// Attempt is the last attempt that reached the checks after the reboot.
+	// Attempt is the last attempt that reached the post-reboot checks.
 	// +optional
 	Attempt int32 `json:"attempt,omitempty"`
-	// Since is when the checks after the reboot began.
+	// Since is when the post-reboot checks began.
 	// +optional
 	Since *metav1.MicroTime `json:"since,omitempty"`
 	// Soaked is set once the soak has begun, even if it is later interrupted.
 	// +optional
 	Soaked bool `json:"soaked,omitempty"`
-	// Lapses counts how often a fault has interrupted the soak.
+	// Lapses counts how many times a fault has interrupted the soak.
 	// +optional
 	Lapses int32 `json:"lapses,omitempty"`
-	// Restarts holds each watched pod's restart count at the time when the soak last began.
+	// Restarts holds each watched pod's restart count at the start of the latest soak.
 	// +optional
 	Restarts map[string]int32 `json:"restarts,omitempty"`
-	// FinalCheck is set at the end of the soak.
+	// FinalCheck tracks the check, after the soak, that the kubelet still works.
 	// +optional
 	FinalCheck *FinalCheck `json:"finalCheck,omitempty"`
 }
 
-// FinalCheck is the wait, at the end of a soak, for the kubelet to renew its Lease and run a second test pod.
+// FinalCheck tracks the last step of a gate: after the soak, the kubelet must renew its Lease and run a second test pod.
 type FinalCheck struct {
 	// Since is when the wait began.
 	Since metav1.MicroTime `json:"since"`
@@ -100,7 +104,7 @@ type ExpectedPod struct {
 	Owner PodOwner `json:"owner,omitzero"`
 }
 
-// ExpectedReplicas counts the pods of one owner and revision before the drain.
+// ExpectedReplicas records how many pods of one owner and revision were ready and unready before the drain.
 type ExpectedReplicas struct {
 	Namespace string    `json:"namespace"`
 	Owner     types.UID `json:"owner"`
@@ -116,7 +120,7 @@ type ExpectedReplicas struct {
 	Ready    int32  `json:"ready"`
 	// +optional
 	Unready int32 `json:"unready,omitempty"`
-	// Evicted counts the pods that the drain takes off the node.
+	// Evicted counts the pods that the drain evicts.
 	// +optional
 	Evicted int32 `json:"evicted,omitempty"`
 	// Pinned is set if the pods may be unable to run on another node.

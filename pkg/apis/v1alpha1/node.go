@@ -16,7 +16,7 @@ type OSNode struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
-	// Status is valid only while the Node shows the same boot ID.
+	// Status is the agent's report. It is valid only while its bootID matches the Node's.
 	// +optional
 	Status OSNodeStatus `json:"status,omitzero"`
 }
@@ -31,7 +31,7 @@ type OSNodeList struct {
 	Items []OSNode `json:"items"`
 }
 
-// OSNodeStatus is what an agent has found out about its node.
+// OSNodeStatus is a node's state, as its agent reports it.
 type OSNodeStatus struct {
 	// BootID is the node's boot ID when the agent wrote this status.
 	// +kubebuilder:validation:MaxLength=128
@@ -41,7 +41,7 @@ type OSNodeStatus struct {
 	// +kubebuilder:validation:MaxLength=128
 	// +optional
 	Version string `json:"version,omitempty"`
-	// Checksum is the checksum of the running image, if the agent wrote the image from a whole file.
+	// Checksum is the running image's checksum, if the agent wrote the image from a whole file.
 	// +kubebuilder:validation:MaxLength=71
 	// +optional
 	Checksum string `json:"checksum,omitempty"`
@@ -57,14 +57,16 @@ type OSNodeStatus struct {
 	// +kubebuilder:validation:MaxLength=32
 	// +optional
 	Architecture string `json:"architecture,omitempty"`
-	// IdleSlot is the slot that an upgrade would write.
+	// IdleSlot is the slot that is not running, which an upgrade overwrites.
 	// +optional
 	IdleSlot *IdleSlot `json:"idleSlot,omitempty"`
 	// AgentVersion is the agent's build version. The node is upgradable only if the controller has the same version.
 	// +kubebuilder:validation:MaxLength=128
 	// +optional
 	AgentVersion string `json:"agentVersion,omitempty"`
-	// Actions is unused. It stays in the schema so that stored OSNodes still decode in full.
+	// Actions is unused.
+	// ---
+	// The field stays in the schema so that stored OSNodes still decode in full.
 	// +kubebuilder:validation:MaxItems=8
 	// +listType=atomic
 	// +optional
@@ -73,7 +75,7 @@ type OSNodeStatus struct {
 	// +kubebuilder:validation:MaxLength=64
 	// +optional
 	PeerAddress string `json:"peerAddress,omitempty"`
-	// RebootRequired is whether the node has the file /run/reboot-required.
+	// RebootRequired is set if the node has the file /run/reboot-required.
 	// +optional
 	RebootRequired bool `json:"rebootRequired,omitempty"`
 	// LastDrill is the outcome of the node's last drill.
@@ -94,7 +96,7 @@ type DrillResult struct {
 	At metav1.Time `json:"at"`
 }
 
-// IdleSlot is the slot that a node does not run from.
+// IdleSlot describes the slot that a node is not running from. An upgrade writes the new image to this slot.
 type IdleSlot struct {
 	// Path is the slot's device or file. Path and Bytes are empty if the boot hook writes the slots itself.
 	// +kubebuilder:validation:MaxLength=4096
@@ -109,16 +111,16 @@ type IdleSlot struct {
 	// +kubebuilder:validation:MaxLength=71
 	// +optional
 	Checksum string `json:"checksum,omitempty"`
-	// Index is the checksum of the index of the slot's image, if the agent wrote the image from chunks.
+	// Index is the checksum of the image's chunk index, if the agent wrote the image from chunks.
 	// +kubebuilder:validation:MaxLength=71
 	// +optional
 	Index string `json:"index,omitempty"`
-	// Previous is set if the node ran the slot's image before its last upgrade, and the slot has not been written since.
+	// Previous is set if the slot still holds the image that the node ran before its last upgrade.
 	// +optional
 	Previous bool `json:"previous,omitempty"`
 }
 
-// ConditionUpgradable is the condition that is True if the node's boot hook answers and the idle slot may be written.
+// ConditionUpgradable is the type of an OSNode's condition. It is True if the node's boot hook works and the idle slot may be written.
 const ConditionUpgradable = "Upgradable"
 
 // The reasons of the Upgradable condition. The condition is True with ReasonSlotIdle, and False with every other reason.

@@ -7,7 +7,7 @@ import (
 
 // RolloutOptions control a rollout's downloads, pace and safety checks.
 type RolloutOptions struct {
-	// CABundle holds PEM certificates to trust when fetching the catalog and the image, in addition to the system's certificates.
+	// CABundle holds PEM certificates to trust, in addition to the system's, when fetching the catalog and the image.
 	// +kubebuilder:validation:MaxLength=65536
 	// +optional
 	CABundle string `json:"caBundle,omitempty"`
@@ -29,12 +29,12 @@ type RolloutOptions struct {
 	// +optional
 	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
 
-	// Paused keeps further nodes from being disrupted. A node that is already disrupted finishes. Staging continues, and overwrites the image
+	// Paused keeps further nodes from being disrupted. Nodes that are already disrupted finish. Staging continues, and overwrites the image
 	// that a rollback would boot.
 	// +optional
 	Paused bool `json:"paused,omitempty"`
 
-	// Drain says how pods leave a node.
+	// Drain configures how pods are evicted from a node.
 	// +kubebuilder:default={}
 	// +optional
 	Drain Drain `json:"drain,omitzero"`
@@ -50,8 +50,8 @@ type RolloutOptions struct {
 	// +optional
 	BeforeNode string `json:"beforeNode,omitempty"`
 
-	// AfterNode names a CronJob in the controller's namespace. A Job from its template runs once a rebooted node's pods
-	// are ready, and must complete.
+	// AfterNode names a CronJob in the controller's namespace. A Job from its template runs once a rebooted node's pods are ready. The node
+	// passes only if the Job completes.
 	// +kubebuilder:validation:MaxLength=52
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
 	// +optional
@@ -62,8 +62,8 @@ type RolloutOptions struct {
 	// +optional
 	Canary int32 `json:"canary,omitempty"`
 
-	// NodeTimeout limits each of these: the time from a reboot request until the node is Ready, the time for which
-	// staging makes no progress, and the beforeNode Job.
+	// NodeTimeout limits how long a node may take to be Ready after a reboot request, how long staging may stall, and how long the
+	// beforeNode Job may run.
 	// +kubebuilder:default="30m"
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
@@ -71,7 +71,7 @@ type RolloutOptions struct {
 	// +optional
 	NodeTimeout *metav1.Duration `json:"nodeTimeout,omitempty"`
 
-	// Soak is how long a node, and the pods that its gate waits for, must stay Ready before its new image is made permanent.
+	// Soak is how long a rebooted node and its workloads must stay Ready before the new image is made permanent.
 	// +kubebuilder:default="2m"
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
@@ -89,7 +89,7 @@ type RolloutOptions struct {
 	// +optional
 	AllowSkew bool `json:"allowSkew,omitempty"`
 
-	// SkipNodes names nodes to leave as they are. They do not count against maxUnavailable.
+	// SkipNodes lists nodes to exclude. They do not count against maxUnavailable.
 	// +kubebuilder:validation:MaxItems=5000
 	// +kubebuilder:validation:items:MaxLength=253
 	// +listType=set
@@ -97,14 +97,14 @@ type RolloutOptions struct {
 	SkipNodes []string `json:"skipNodes,omitempty"`
 }
 
-// Gate configures the checks that keep a node from passing until the pods that were ready before its drain are ready again.
+// Gate configures the health checks that each node must pass. The pods that were ready before the node's drain must become ready again.
 type Gate struct {
-	// Skip turns off the checks of pods, and the test pod. The node must still stay Ready for the soak.
+	// Skip turns off the test pod and all pod checks. The node must still stay Ready for the soak.
 	// +optional
 	Skip bool `json:"skip,omitempty"`
 
-	// Timeout is how long pods may take to be ready again. It applies once after the drain, and once after the reboot,
-	// where it also covers the afterNode Job.
+	// Timeout is how long pods may take to be ready again. It applies separately after the drain and after the reboot, and also limits the
+	// afterNode Job.
 	// +kubebuilder:default="10m"
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
@@ -118,7 +118,7 @@ type Gate struct {
 	OnFailure GateFailurePolicy `json:"onFailure,omitempty"`
 }
 
-// GateFailurePolicy is what becomes of a node that fails its gate.
+// GateFailurePolicy says whether a node whose workloads fail the gate is rolled back or keeps the new image.
 //
 // +kubebuilder:validation:Enum=Rollback;Halt
 type GateFailurePolicy string
@@ -129,9 +129,9 @@ const (
 	GateHalt     GateFailurePolicy = "Halt"
 )
 
-// Drain says how pods leave a node.
+// Drain configures how pods are evicted from a node.
 type Drain struct {
-	// Timeout is how long the pods may take to leave.
+	// Timeout is how long a node's drain may take.
 	// +kubebuilder:default="10m"
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
@@ -147,11 +147,11 @@ type Drain struct {
 	// +optional
 	Force bool `json:"force,omitempty"`
 
-	// DeleteEmptyDirData also evicts pods that would lose an emptyDir.
+	// DeleteEmptyDirData also evicts pods with an emptyDir, whose data is lost.
 	// +optional
 	DeleteEmptyDirData bool `json:"deleteEmptyDirData,omitempty"`
 
-	// PodSelector narrows the pods that are evicted. The others stay through the reboot.
+	// PodSelector limits eviction to the pods that match. Other pods remain on the node during the reboot.
 	// +optional
 	PodSelector *metav1.LabelSelector `json:"podSelector,omitempty"`
 }
@@ -173,7 +173,7 @@ type Window struct {
 	// +kubebuilder:validation:Pattern=`^([01][0-9]|2[0-3]):[0-5][0-9]$`
 	End string `json:"end"`
 
-	// TimeZone is an IANA name. The default is UTC.
+	// TimeZone is an IANA name, such as Europe/Berlin. The default is UTC.
 	// +kubebuilder:validation:MaxLength=64
 	// +kubebuilder:validation:XValidation:rule="self != 'Local' && !self.contains(':') && timestamp('2026-01-01T00:00:00Z').getHours(self) >= 0",message="must be an IANA time zone such as Europe/Berlin"
 	// +optional

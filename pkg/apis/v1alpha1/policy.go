@@ -41,7 +41,7 @@ type OSUpgradePolicyList struct {
 // +kubebuilder:validation:XValidation:rule="has(self.version) == (!has(self.action) || self.action == 'Upgrade')",message="is required for an Upgrade, and for no other action",fieldPath=".version"
 // +kubebuilder:validation:XValidation:rule="has(self.catalog) == (!has(self.action) || self.action == 'Upgrade')",message="is required for an Upgrade, and for no other action",fieldPath=".catalog"
 type OSUpgradePolicySpec struct {
-	// Action is Upgrade, the default, or Reboot, which reboots nodes whenever they have /run/reboot-required.
+	// Action is Upgrade (the default) or Reboot. Reboot reboots each node that has /run/reboot-required.
 	// +optional
 	Action Action `json:"action,omitempty"`
 
@@ -51,7 +51,7 @@ type OSUpgradePolicySpec struct {
 	// +optional
 	Version string `json:"version,omitempty"`
 
-	// Catalog lists the images.
+	// Catalog is the source of the list of OS releases.
 	// +kubebuilder:validation:XValidation:rule="!has(self.url) || self.url.startsWith('https://') || has(self.publicKey)",message="a catalog at a plain http address needs a publicKey (--catalog-key)"
 	// +optional
 	Catalog CatalogSource `json:"catalog,omitzero"`
@@ -68,7 +68,7 @@ type OSUpgradePolicySpec struct {
 	// +optional
 	Interval *metav1.Duration `json:"interval,omitempty"`
 
-	// Delay is how long a channel must have named a version before the policy adopts that version.
+	// Delay is how long a channel must keep pointing to a new version before the policy adopts it.
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('0s')",message="must be a duration such as 48h"
@@ -79,31 +79,31 @@ type OSUpgradePolicySpec struct {
 	// +optional
 	Suspend bool `json:"suspend,omitempty"`
 
-	// Retries can be raised to retry the rejected images.
+	// Retries is a counter. Increase it to retry the images in status.rejected.
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	Retries int32 `json:"retries,omitempty"`
 
-	// Template is copied into each new OSUpgrade.
+	// Template holds the options for each new OSUpgrade.
 	// +optional
 	Template RolloutOptions `json:"template,omitzero"`
 }
 
 // OSUpgradePolicyStatus is a policy's state, as the controller reports it.
 type OSUpgradePolicyStatus struct {
-	// Message says what the policy does or waits for.
+	// Message says what the policy is doing or waiting for.
 	// +optional
 	Message string `json:"message,omitempty"`
 	// Version is the version that the selected nodes should run now.
 	// +optional
 	Version string `json:"version,omitempty"`
-	// Image is a hash of the checksums that the version's images had when the policy adopted the version.
+	// Image is a hash of the adopted version's image checksums. It is used to detect a rebuilt image.
 	// +optional
 	Image string `json:"image,omitempty"`
 	// Pending is the version that the policy will adopt once spec.delay has passed.
 	// +optional
 	Pending *PendingVersion `json:"pending,omitempty"`
-	// Behind lists the selected nodes that do not run status.version yet or, for the action Reboot, that need a reboot.
+	// Behind lists the selected nodes that do not run status.version yet. For the action Reboot, it lists those that need a reboot.
 	// +listType=atomic
 	// +optional
 	Behind []string `json:"behind,omitempty"`
@@ -114,7 +114,7 @@ type OSUpgradePolicyStatus struct {
 	// +listType=atomic
 	// +optional
 	Rejected []Attempt `json:"rejected,omitempty"`
-	// Forgiven names the upgrades that no longer cause an image to be rejected, because spec.retries has since been raised.
+	// Forgiven lists the upgrades whose failure, abort or rollback is ignored, because spec.retries was raised afterward.
 	// +listType=atomic
 	// +optional
 	Forgiven []string `json:"forgiven,omitempty"`
@@ -124,10 +124,10 @@ type OSUpgradePolicyStatus struct {
 	// LastCheckedAt is when the catalog was last read and found valid.
 	// +optional
 	LastCheckedAt *metav1.Time `json:"lastCheckedAt,omitempty"`
-	// Serial is the highest catalog serial seen.
+	// Serial is the highest catalog serial number seen. A catalog with a lower one is refused.
 	// +optional
 	Serial int64 `json:"serial,omitempty"`
-	// SerialSource identifies the catalog that status.serial is from. The serial is reset if the policy switches to another catalog.
+	// SerialSource is a hash of spec.catalog's location and key. When it changes, status.serial is reset.
 	// +optional
 	SerialSource string `json:"serialSource,omitempty"`
 	// ObservedGeneration is the generation that this status describes.
@@ -140,17 +140,17 @@ type OSUpgradePolicyStatus struct {
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
 
-// PendingVersion is a version that a channel has not named for long enough yet.
+// PendingVersion is the channel's new version, which the policy will adopt once spec.delay has passed.
 type PendingVersion struct {
-	// Version is the version that the channel names.
+	// Version is the channel's new version.
 	Version string `json:"version"`
 	// Image is a hash of the checksums of the version's images.
 	Image string `json:"image"`
-	// NamedFor is how long the channel has named the version, summed over the checks of the catalog.
+	// NamedFor is how long the channel has pointed to this version, as of the last catalog check.
 	NamedFor metav1.Duration `json:"namedFor"`
 }
 
-// Attempt records one upgrade's attempt to roll out an image.
+// Attempt identifies an OSUpgrade and the image that it tried to roll out or rolled back.
 type Attempt struct {
 	// Upgrade names the OSUpgrade, which may have been deleted.
 	Upgrade string `json:"upgrade"`
@@ -162,7 +162,7 @@ type Attempt struct {
 	// Image is a hash of the checksums of the version's images. An empty value matches every image of the version.
 	// +optional
 	Image string `json:"image,omitempty"`
-	// Outcome says why the image is rejected.
+	// Outcome says why the image was rejected, if it was.
 	// +optional
 	Outcome string `json:"outcome,omitempty"`
 }

@@ -40,7 +40,7 @@ type OSUpgradeProgressList struct {
 	Items []OSUpgradeProgress `json:"items"`
 }
 
-// Step is how far an agent may go.
+// Step is the last step that an agent is allowed to perform: staging the image, or also rebooting the node.
 //
 // +kubebuilder:validation:Enum=Stage;Reboot
 type Step string
@@ -64,7 +64,7 @@ type OSUpgradeProgressSpec struct {
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable"
 	NodeName string `json:"nodeName"`
 
-	// Action is what the agent is to do. The default is Upgrade.
+	// Action is what the agent must do. The default is Upgrade.
 	// +optional
 	Action Action `json:"action,omitempty"`
 
@@ -73,26 +73,26 @@ type OSUpgradeProgressSpec struct {
 	// +optional
 	Image Image `json:"image,omitzero"`
 
-	// Download says how the image is to be fetched.
+	// Download configures how the image is fetched.
 	// +optional
 	Download Download `json:"download,omitzero"`
 
-	// GoBack makes this attempt a Rollback. The controller sets the field for a node that has failed its gate.
+	// GoBack turns this attempt into a Rollback. The controller sets it after a failed gate, and in a drill.
 	// +optional
 	GoBack *GoBack `json:"goBack,omitempty"`
 
-	// Step is how far the agent may go. While no step is set, the agent waits.
+	// Step is the last step that the agent may perform. If it is not set, the agent waits.
 	// +optional
 	Step Step `json:"step,omitempty"`
 
-	// Attempt is raised to try again. Each attempt reboots the node at most once.
+	// Attempt is a counter. Increase it to try again. Each attempt reboots the node at most once.
 	// +kubebuilder:default=1
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:XValidation:rule="self >= oldSelf",message="can only be raised"
 	// +optional
 	Attempt int32 `json:"attempt,omitempty"`
 
-	// Order records the node's state at the reboot request. The controller sets it together with step Reboot.
+	// Order records the node's state when the reboot was requested. The controller sets it together with step Reboot.
 	// +optional
 	Order *RebootOrder `json:"order,omitempty"`
 
@@ -104,10 +104,10 @@ type OSUpgradeProgressSpec struct {
 
 // GoBack describes a node's rollback from a bad image.
 type GoBack struct {
-	// Version is the OS version that the node ran before.
+	// Version is the OS version to return to.
 	// +kubebuilder:validation:MaxLength=128
 	Version string `json:"version"`
-	// Cause is why the gate failed.
+	// Cause is why the node is rolled back.
 	Cause string `json:"cause"`
 	// Pod is the NAMESPACE/NAME of the pod that failed, if any. The agent keeps the end of that pod's log.
 	// +kubebuilder:validation:MaxLength=317
@@ -124,7 +124,7 @@ type GoBack struct {
 // returns false if b is nil.
 func (b *GoBack) IsDrill() bool { return b != nil && b.AwaitDeadlineSeconds > 0 }
 
-// RebootOrder is a node's state when it was told to reboot.
+// RebootOrder records a node's state at the time when the controller requested its reboot.
 type RebootOrder struct {
 	// At is when the request was made.
 	At metav1.Time `json:"at"`
@@ -138,7 +138,7 @@ type RebootOrder struct {
 
 // Image is one OS image.
 type Image struct {
-	// Version is what the node reports when it runs the image.
+	// Version is the OS version that a node reports when it runs the image.
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=128
 	Version string `json:"version"`
@@ -149,7 +149,7 @@ type Image struct {
 	// +optional
 	URL string `json:"url,omitempty"`
 
-	// Checksum is the checksum of the file as served, as "sha256:HEX".
+	// Checksum is the checksum of the file before decompression, as "sha256:HEX".
 	// +kubebuilder:validation:MaxLength=71
 	// +kubebuilder:validation:Pattern=`^sha256:[0-9a-fA-F]{64}$`
 	// +optional
@@ -198,20 +198,20 @@ func (p NodePhase) Active() bool {
 	return p == NodeDraining || p == NodeRebooting || p == NodeVerifying
 }
 
-// Done reports whether the rollout needs nothing more of the node.
+// Done reports whether the node has succeeded or been skipped.
 func (p NodePhase) Done() bool { return p == NodeSucceeded || p == NodeSkipped }
 
 // Troubled reports whether the node has failed or rolled back, which halts the rollout.
 func (p NodePhase) Troubled() bool { return p == NodeFailed || p == NodeRolledBack }
 
-// NodeReason says why a node is in its phase. More may be added.
+// NodeReason says why a node is in its phase. Later releases may add values.
 type NodeReason string
 
 // The values of NodeReason. Each comment lists, in parentheses, the phases in which the reason occurs.
 const (
 	// ReasonAwaitingAgent (Pending, Succeeded, Skipped): the agent has not yet reported on the node's current boot.
 	ReasonAwaitingAgent NodeReason = "AwaitingAgent"
-	// ReasonDrainBlocked (Staged): one of the node's pods may not be evicted.
+	// ReasonDrainBlocked (Staged): the drain cannot start, because it is not allowed to evict one of the node's pods.
 	ReasonDrainBlocked NodeReason = "DrainBlocked"
 	// ReasonAwaitingJob (Staged): the beforeNode Job has not completed yet.
 	ReasonAwaitingJob NodeReason = "AwaitingJob"
@@ -237,7 +237,7 @@ type OSUpgradeProgressStatus struct {
 	// Phase summarizes the node's progress, as the controller sees it. An object written by hand has no phase.
 	// +optional
 	Phase NodePhase `json:"phase,omitempty"`
-	// Attempt is the attempt that the phase is about.
+	// Attempt is the spec.attempt that the phase describes.
 	// +optional
 	Attempt int32 `json:"attempt,omitempty"`
 	// Reason gives more detail about some phases.
@@ -251,14 +251,14 @@ type OSUpgradeProgressStatus struct {
 	// Timeouts and the soak count from this time.
 	// +optional
 	Since *metav1.MicroTime `json:"since,omitempty"`
-	// Phases lists when the node entered each phase, since it was last retried.
+	// Phases lists when the node entered each phase. A retry clears the list.
 	// +listType=atomic
 	// +optional
 	Phases []PhaseTime `json:"phases,omitempty"`
 	// SeenBytes is the value of agent.bytes that the controller last noted. It is used to detect stalled staging.
 	// +optional
 	SeenBytes int64 `json:"seenBytes,omitempty"`
-	// Draining holds the UIDs of the pods found when the drain began.
+	// Draining holds the UIDs of the pods to evict, as of the start of the drain.
 	// +listType=atomic
 	// +optional
 	Draining []types.UID `json:"draining,omitempty"`
@@ -270,13 +270,13 @@ type OSUpgradeProgressStatus struct {
 	Agent *AgentStatus `json:"agent,omitempty"`
 }
 
-// PhaseTime is when a node entered a phase.
+// PhaseTime records when a node entered a phase.
 type PhaseTime struct {
 	Phase NodePhase   `json:"phase"`
 	At    metav1.Time `json:"at"`
 }
 
-// AgentState is how far an agent has come.
+// AgentState is an agent's progress in carrying out a request.
 //
 // +kubebuilder:validation:Enum=Staging;Staged;Rebooting;Trial;Booted;Failed
 type AgentState string
@@ -292,12 +292,12 @@ const (
 	AgentFailed    AgentState = "Failed"
 )
 
-// AgentStatus is a report from a node.
+// AgentStatus is an agent's report on its progress with a request.
 type AgentStatus struct {
-	// State is how far the agent has come.
+	// State is the agent's progress.
 	// +optional
 	State AgentState `json:"state,omitempty"`
-	// Attempt is the attempt that the report is about.
+	// Attempt is the spec.attempt that the report describes.
 	// +optional
 	Attempt int32 `json:"attempt,omitempty"`
 	// BootID is the node's boot ID when the agent made the report.
@@ -312,10 +312,10 @@ type AgentStatus struct {
 	// +kubebuilder:validation:MaxLength=4096
 	// +optional
 	Message string `json:"message,omitempty"`
-	// DrillPassed is set, in the state Booted, if the board rebooted by itself while the agent waited for the board's deadline.
+	// DrillPassed is set, in the state Booted, if the board's own deadline rebooted the node during a drill.
 	// +optional
 	DrillPassed bool `json:"drillPassed,omitempty"`
-	// Bytes is how much of the image's file has been obtained, from any source.
+	// Bytes counts the bytes of the image file obtained so far, from any source.
 	// +optional
 	Bytes int64 `json:"bytes,omitempty"`
 	// TotalBytes is the size of the image's file, if known.

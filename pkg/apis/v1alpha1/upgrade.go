@@ -40,7 +40,7 @@ type OSUpgradeList struct {
 	Items []OSUpgrade `json:"items"`
 }
 
-// OSUpgradeSpec says which image goes to which nodes, and with what pace and safety checks.
+// OSUpgradeSpec says which image to roll out to which nodes, how fast, and with which safety checks.
 //
 // +kubebuilder:validation:XValidation:rule="!has(oldSelf.abort) || !oldSelf.abort || (has(self.abort) && self.abort)",message="an abort cannot be taken back",fieldPath=".abort"
 // +kubebuilder:validation:XValidation:rule="has(self.action) ? (has(oldSelf.action) ? self.action == oldSelf.action : self.action == 'Upgrade') : (!has(oldSelf.action) || oldSelf.action == 'Upgrade')",message="is immutable",fieldPath=".action"
@@ -62,8 +62,8 @@ type OSUpgradeSpec struct {
 	// +optional
 	Version string `json:"version,omitempty"`
 
-	// Undo names the upgrade that a Rollback undoes. The named upgrade is aborted first, if it has not ended. By default, a Rollback waits
-	// for any rollout in progress, and then undoes the last upgrade that rebooted a node.
+	// Undo names the upgrade that a Rollback undoes, and aborts that upgrade if it has not ended. By default, a Rollback waits for any
+	// rollout in progress, and then undoes the last upgrade that rebooted a node.
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable"
@@ -74,14 +74,14 @@ type OSUpgradeSpec struct {
 	// +optional
 	NodeSelector *metav1.LabelSelector `json:"nodeSelector,omitempty"`
 
-	// Catalog lists the images.
+	// Catalog is the source of the list of OS releases.
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable"
 	// +optional
 	Catalog CatalogSource `json:"catalog,omitzero"`
 
 	RolloutOptions `json:",inline"`
 
-	// AllowDowngrade permits a version that is older than the version that a node runs.
+	// AllowDowngrade permits moving a node to an older version.
 	// +optional
 	AllowDowngrade bool `json:"allowDowngrade,omitempty"`
 
@@ -89,8 +89,8 @@ type OSUpgradeSpec struct {
 	// +optional
 	Reinstall bool `json:"reinstall,omitempty"`
 
-	// Drill tests the fallback on one node. The node boots the image without confirming it, and the board's own
-	// deadline must then restore the old image.
+	// Drill tests the fallback on one node. The node boots the image but never confirms it, so the board's own deadline must reboot the node
+	// into the old image.
 	// +optional
 	Drill bool `json:"drill,omitempty"`
 
@@ -102,13 +102,13 @@ type OSUpgradeSpec struct {
 	// +optional
 	Abort bool `json:"abort,omitempty"`
 
-	// Retries can be raised to retry an upgrade that failed before it started.
+	// Retries is a counter. Increase it to retry an upgrade that failed before it started.
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	Retries int32 `json:"retries,omitempty"`
 }
 
-// Action is what is done to a node.
+// Action is the operation that a rollout performs on each node.
 //
 // +kubebuilder:validation:Enum=Upgrade;Rollback;Reboot
 type Action string
@@ -117,7 +117,7 @@ type Action string
 const (
 	// ActionUpgrade writes an image to the idle slot, and boots from that slot.
 	ActionUpgrade Action = "Upgrade"
-	// ActionRollback boots the image that ran before, which is still in the idle slot.
+	// ActionRollback boots the node's previous image, which is still in the idle slot.
 	ActionRollback Action = "Rollback"
 	// ActionReboot reboots the node without changing its image. It needs no boot hook and no slots.
 	ActionReboot Action = "Reboot"
@@ -137,7 +137,7 @@ type CatalogSource struct {
 	// +optional
 	Inline string `json:"inline,omitempty"`
 
-	// ConfigMapRef is a ConfigMap in the controller's namespace.
+	// ConfigMapRef selects a ConfigMap in the controller's namespace.
 	// +optional
 	ConfigMapRef *ConfigMapRef `json:"configMapRef,omitempty"`
 
@@ -147,8 +147,8 @@ type CatalogSource struct {
 	// +optional
 	URL string `json:"url,omitempty"`
 
-	// PublicKey is a minisign public key. If it is set, the catalog must be signed. The signature is read from the
-	// catalog's URL path or ConfigMap key plus ".minisig".
+	// PublicKey is a minisign public key. If it is set, the catalog must be signed. To locate the signature, ".minisig" is appended to the
+	// URL's path or the ConfigMap key.
 	// +kubebuilder:validation:MaxLength=56
 	// +kubebuilder:validation:Pattern=`^RW[A-Za-z0-9+/]{54}$`
 	// +optional
@@ -162,7 +162,7 @@ type ConfigMapRef struct {
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
 	Name string `json:"name"`
 
-	// Key is the ConfigMap key that holds the catalog. It may be left out if the ConfigMap has only one key.
+	// Key is the key that holds the catalog. It is optional if the ConfigMap has only one key.
 	// +kubebuilder:validation:MaxLength=253
 	// +optional
 	Key string `json:"key,omitempty"`

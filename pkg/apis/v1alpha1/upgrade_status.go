@@ -2,7 +2,7 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// UpgradePhase sums up an OSUpgrade.
+// UpgradePhase summarizes the state of an OSUpgrade.
 //
 // +kubebuilder:validation:Enum=Queued;Running;Paused;Succeeded;Failed;Aborted
 type UpgradePhase string
@@ -17,7 +17,7 @@ const (
 	UpgradeAborted   UpgradePhase = "Aborted"
 )
 
-// Final reports whether the upgrade can never do anything again.
+// Final reports whether the upgrade has ended permanently. Failed is not final, because a failed upgrade can be retried.
 func (p UpgradePhase) Final() bool { return p == UpgradeSucceeded || p == UpgradeAborted }
 
 // The conditions of an OSUpgrade. Progressing is True in the phase Running. Succeeded and Failed are each True in the phase of the same name.
@@ -39,26 +39,27 @@ type OSUpgradeStatus struct {
 	// Phase summarizes the rollout.
 	// +optional
 	Phase UpgradePhase `json:"phase,omitempty"`
-	// Message says what the rollout does or waits for.
+	// Message says what the rollout is doing or waiting for.
 	// +optional
 	Message string `json:"message,omitempty"`
 	// AwaitingCatalog is set while the upgrade is queued because its catalog is unreachable. Such an upgrade blocks no other upgrade.
 	// +optional
 	AwaitingCatalog bool `json:"awaitingCatalog,omitempty"`
-	// Version is spec.version as the catalog first resolved it.
+	// Version is the version that spec.version resolved to when the rollout started.
 	// +optional
 	Version string `json:"version,omitempty"`
 	// Kubernetes is the Kubernetes version in the target image, if the catalog states it.
 	// +optional
 	Kubernetes string `json:"kubernetes,omitempty"`
-	// Checksum is the checksum of the image for which the catalog names no architecture. Image URLs are not stored
-	// here, as they may hold passwords.
+	// Checksum is the checksum of the image that the catalog lists without an architecture.
+	// ---
+	// The status holds no image URLs, because they may contain passwords.
 	// +optional
 	Checksum string `json:"checksum,omitempty"`
 	// Checksums maps each architecture to the checksum of its image.
 	// +optional
 	Checksums map[string]string `json:"checksums,omitempty"`
-	// Indexes maps each image's checksum to the checksum of that image's index.
+	// Indexes maps each image's checksum to the checksum of its chunk index.
 	// +optional
 	Indexes map[string]string `json:"indexes,omitempty"`
 	// PeerToken authenticates the rollout's agents to each other.
@@ -81,10 +82,10 @@ type OSUpgradeStatus struct {
 	// Succeeded counts the nodes that were upgraded, rolled back or rebooted, as the action says.
 	// +optional
 	Succeeded int32 `json:"succeeded"`
-	// Skipped counts the nodes that were left as they were.
+	// Skipped counts the nodes that were skipped or needed no change.
 	// +optional
 	Skipped int32 `json:"skipped"`
-	// Failed counts the nodes that failed or rolled back.
+	// Failed counts the nodes in the phase Failed or RolledBack.
 	// +optional
 	Failed int32 `json:"failed"`
 
@@ -97,7 +98,7 @@ type OSUpgradeStatus struct {
 	// ObservedGeneration is the generation that this status describes.
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
-	// Conditions are Progressing, Succeeded and Failed, and also Ready, Reconciling and Stalled.
+	// Conditions are Progressing, Succeeded, Failed, Ready, Reconciling and Stalled.
 	// +listType=map
 	// +listMapKey=type
 	// +optional
@@ -107,5 +108,5 @@ type OSUpgradeStatus struct {
 // Underway reports whether the rollout has started and not ended. A halted rollout counts as under way, because it can be retried.
 func (s *OSUpgradeStatus) Underway() bool { return s.StartedAt != nil && !s.Phase.Final() }
 
-// Refused reports whether the upgrade has failed before it started.
+// Refused reports whether the upgrade failed before it started, for example because its catalog is invalid.
 func (s *OSUpgradeStatus) Refused() bool { return s.StartedAt == nil && s.Phase == UpgradeFailed }
