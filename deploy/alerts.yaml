@@ -38,7 +38,7 @@ groups:
           summary: "Staging on node {{ $labels.node }} stands still: see kubectl monok8s upgrade status"
 
       - alert: Monok8sNoLeader
-        # One cluster of many that has gone silent is missed for a day.
+        # If one of many clusters stops reporting, this alert fires for that cluster for one day.
         expr: |
           max without (instance, pod) (max_over_time(monok8s_leader[1d])) unless max without (instance, pod) (monok8s_leader) == 1
           or absent(max_over_time(monok8s_leader[1d]))

@@ -90,7 +90,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		return fmt.Errorf("the node name is not set: set the environment variable %s, or pass --node-name", component.NodeNameEnv)
 	}
 	if options.HookTimeout < 0 {
-		return errors.New("--hook-timeout must be positive")
+		return errors.New("--hook-timeout must not be negative")
 	}
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 	a := &agent{

@@ -133,16 +133,16 @@ func whyCondemned(r *run) string {
 // hold delays a node's cordon or reboot until every node on the new image is known to be healthy. A node that is going back is never
 // delayed.
 func (w watch) hold(n *nodeView) (_ transition, waiting bool) {
-	unwell := w.ailing
+	unhealthy := w.ailing
 	if hasStoppedPinnedPods(n) {
 		// Workloads that depend on this node's pinned pods cannot recover until this node has rebooted. So wait only for nodes that are
 		// themselves broken, and not for failing workloads.
-		unwell = w.broken
+		unhealthy = w.broken
 	}
 	switch {
 	case n.isGoingBack():
-	case unwell != nil:
-		return stay().waiting(fmt.Sprintf("node %s is unhealthy after its reboot: %s", unwell.node, unwell.ailment)).recheckAt(n.now.Add(gate.Poll)), true
+	case unhealthy != nil:
+		return stay().waiting(fmt.Sprintf("node %s is unhealthy after its reboot: %s", unhealthy.node, unhealthy.ailment)).recheckAt(n.now.Add(gate.Poll)), true
 	case w.missing.Any():
 		return lookUpMissing(w.missing), true
 	}

@@ -67,7 +67,7 @@ func (c *controller) serveReconcile(w http.ResponseWriter, r *http.Request) {
 		Error      string   `json:"error,omitempty"`
 	}
 	if _, err := io.Copy(io.Discard, http.MaxBytesReader(w, r.Body, maxBodyBytes)); err != nil {
-		reply(w, http.StatusRequestEntityTooLarge, result{[]string{}, "this endpoint does not accept a request body"})
+		reply(w, http.StatusRequestEntityTooLarge, result{[]string{}, "the request body is too large or unreadable; this endpoint needs no body"})
 		return
 	}
 	done, err := []string{}, c.cachesErr()

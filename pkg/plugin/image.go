@@ -148,6 +148,7 @@ func (a *app) load(ctx context.Context, loader image.Loader, targets []image.Tar
 		return err
 	}
 	a.err.Say("Next: %s", next)
+	a.err.Say("To upgrade nodes, a first install must name the agent too, as in: install controller agent")
 	return nil
 }
 

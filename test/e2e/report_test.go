@@ -25,7 +25,7 @@ func TestReportWorksOverAThinLinkAndWithADeadNode(t *testing.T) {
 	cluster := config.Clusters[config.Contexts[config.CurrentContext].Cluster]
 	server := Must(url.Parse(cluster.Server))(t)
 	link := NewLink(t, server.Host, 0, 2000)
-	b.Plugin("report", "--output", file, "--server=https://"+link.Address, "--tls-server-name="+server.Hostname(), asUser(b.Live, "reporter", "report")).Want(0, "!missed")
+	b.Plugin("report", "--output", file, "--server=https://"+link.Address, "--tls-server-name="+server.Hostname(), asUser(b.Live, "reporter", "report")).Want(0, "!could not collect")
 	Contains(t, ReadReport(t, file), "!planted", "the end of kernel", "the end of pstore", "logs/node-3/monok8s-agent-", `msg="controller started"`, "name: osnode", "kind: OSNode")
 	size := Must(os.Stat(file))(t).Size()
 	if t.Logf("the report has %d bytes", size); size > 1e6 {
@@ -38,6 +38,6 @@ func TestReportWorksOverAThinLinkAndWithADeadNode(t *testing.T) {
 	b.Run("curl", "-sk", "--oauth2-bearer", token, "https://"+address+":8443/v1/evidence").Want(0, "Forbidden")
 
 	b.PowerOff("node-3")
-	b.Plugin("report", "--output", file).Want(0, "missed", "node-3")
+	b.Plugin("report", "--output", file).Want(0, "could not collect", "node-3")
 	Contains(t, ReadReport(t, file), "the end of kernel")
 }

@@ -66,7 +66,7 @@ func TestAnAgentFromAnotherBuildIsAskedForNothing(t *testing.T) {
 	r := newRolloutWith(t, &Agents{Build: "v0.0.1"}, "a")
 	r.readyAgentPod("a")
 	r.lead()
-	const advice = "the agent is from another build than the controller: run kubectl monok8s install"
+	const advice = "the agent is from a different build than the controller: run kubectl monok8s install"
 	r.run("nodes").Want(0, "no: "+advice)
 	r.run("upgrade", "reboot", "--yes", "--soak=0s").Want(2, "a: "+advice)
 	r.plan(NewVersion).Want(2, "a: "+advice)

@@ -55,7 +55,7 @@ func TestAReportHoldsNoSecretAndListsWhatItMissed(t *testing.T) {
 	Equal(t, "the file's mode", Must(os.Stat(file))(t).Mode(), 0o600)
 
 	reader := r.user("reader", DocumentedPermissions(t, "nodes")...)
-	r.run("report", "--output", file, "--node=a", reader).Want(0, "missed events:", "missed the settings of controller")
+	r.run("report", "--output", file, "--node=a", reader).Want(0, "could not collect events:", "could not collect the settings of controller")
 	Contains(t, ReadReport(t, file), "!planted", "halted by node a", "### monok8s-report/missed.txt\nosupgradepolicies: ")
 
 	before := Must(os.ReadFile(file))(t)

@@ -45,6 +45,26 @@ func (c *cluster) controllerIsReady() {
 	})
 }
 
+func TestStatusIsHealthyWhileTheControllersPodIsReplaced(t *testing.T) {
+	c := newCluster(t)
+	c.controllerIsReady()
+	var old corev1.Pod
+	Check(t, c.Get(t.Context(), client.ObjectKey{Namespace: namespace, Name: "controller"}, &old))
+	successor := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "successor", Labels: old.Labels, OwnerReferences: old.OwnerReferences}}
+	successor.Spec = corev1.PodSpec{NodeName: "elsewhere", Containers: []corev1.Container{{Name: "c", Image: "i"}}}
+	Check(t, c.Create(t.Context(), successor))
+	c.kubectl("patch", deployment, "--subresource=status", "--type=merge", "-p", `{"status":{"replicas":2}}`).Want(0)
+	c.run("status").Want(0, "updating")
+
+	c.kubectl("patch", "pod/successor", "--subresource=status", "--type=merge", "-p",
+		`{"status":{"containerStatuses":[{"name":"c","image":"i","state":{"waiting":{"reason":"ErrImageNeverPull"}}}]}}`).Want(0)
+	c.run("status").Want(1, "the node has no image i")
+
+	Check(t, c.Delete(t.Context(), successor, client.GracePeriodSeconds(0)))
+	c.kubectl("patch", "pod/controller", "--subresource=status", "--type=merge", "-p", `{"status":{"conditions":[]}}`).Want(0)
+	c.run("status").Want(1, "0 of 1 pods ready")
+}
+
 func TestEveryStatusSaysThatNoControllerIsAlive(t *testing.T) {
 	r := newRolloutWith(t, &Agents{Build: version}, "a")
 	r.controllerIsReady()

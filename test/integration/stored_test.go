@@ -27,5 +27,5 @@ func TestAStoredOSNodeOpensWhole(t *testing.T) {
 	Check(t, r.Create(t.Context(), Node("a")))
 	r.readyAgentPod("a")
 	r.kubectl("create", "--validate=strict", "-f", "testdata/osnode-v1alpha1.yaml").Want(0)
-	r.run("nodes").Want(0, "a     arm64  v1.35.3+k3s1  v1.34.3+k3s2  no: the agent is from another build")
+	r.run("nodes").Want(0, "a     arm64  v1.35.3+k3s1  v1.34.3+k3s2  no: the agent is from a different build")
 }

@@ -117,9 +117,9 @@ func TestWhatIsNoImageIsRefusedByNameBeforeTheSlotIsTouched(t *testing.T) {
 		"is a gzip file inside a gzip file":        gzipped(sample(t, "ext4.gz")),
 		"perhaps a login page":                     []byte("<!DOCTYPE html><html><body><form>Sign in</form></body></html>"),
 		"is a file of type application/json":       []byte(`{"error": "expired"}`),
-		"zstd window is past the limit of 128 MiB": sample(t, "ext4.long30.zst"),
+		"zstd window exceeds the limit of 128 MiB": sample(t, "ext4.long30.zst"),
 		"zstd window":                              []byte("\x28\xb5\x2f\xfd\xa0\x00\x00\x00\x40\x01\x00\x00"), // one segment of 1 GiB
-		"xz dictionary is past the limit":          sample(t, "ext4.dict256.xz"),
+		"xz dictionary exceeds the limit":          sample(t, "ext4.dict256.xz"),
 		"is empty":                                 nil,
 		"the image is empty":                       gzipped(nil),
 		"is too small":                             make([]byte, slotSize+1),
@@ -143,5 +143,5 @@ func TestADamagedImageIsNeverStaged(t *testing.T) {
 		}
 	}
 	_, _, err := stage(t, slices.Concat(sample(t, "ext4.xz"), sample(t, "ext4.dict256.xz")))
-	Contains(t, fmt.Sprint(err), "xz dictionary is past the limit")
+	Contains(t, fmt.Sprint(err), "xz dictionary exceeds the limit")
 }

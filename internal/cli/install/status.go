@@ -168,6 +168,11 @@ func (s *liveState) componentStatus(ctx context.Context, name string) (Component
 		}
 	}
 	state, err := ready.Workload(ctx, s.Client, ref, component.Selector(name))
+	if state.Replacing {
+		// The controller replaces its own pod at the end of a rollout, so a monitor must not take a replacement for a fault.
+		status.Ready, status.Pods, status.Count = true, state.Progress+", during a rolling update", "updating"
+		return status, err
+	}
 	state.Cause = cmp.Or(state.Cause, s.failingCheck(ctx, state.Unready))
 	status.Ready, status.Pods, status.Problem = state.Done, state.Progress, state.Cause.String()
 	status.Count = fmt.Sprintf("%d of %d ready", state.Ready, state.Desired)

@@ -195,7 +195,7 @@ func TestAFileThatChangesDuringTheCopy(t *testing.T) {
 	for _, test := range []struct {
 		newSize int64
 		want    string
-	}{{2 << 20, "log changed during the copy, so only its first 1 MiB were copied\n<nil>"}, {1000, "log was truncated during the copy"}} {
+	}{{2 << 20, "log changed during the copy, so the copy (1 MiB) may be incomplete or inconsistent\n<nil>"}, {1000, "log was truncated during the copy"}} {
 		dir := t.TempDir()
 		sh(t, dir, "mkdir src; head -c 1048576 /dev/zero >src/log")
 		var said Buffer

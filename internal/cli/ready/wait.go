@@ -16,6 +16,8 @@ import (
 // State is the state of a workload at one moment.
 type State struct {
 	Done bool
+	// Replacing is set during a rolling update that is going well: enough old and new pods are ready, and no new pod seems to be stuck.
+	Replacing bool
 	// Ready is the number of the workload's up-to-date pods that are ready. Desired is the number of pods that the workload should have.
 	Ready, Desired int32
 	// Progress is a short description of the state, such as "1 of 2 pods ready".

@@ -31,6 +31,8 @@ type workload struct {
 	complete bool
 	// exclusive is set if the workload counts as ready only once its old pods are gone, and not merely terminating.
 	exclusive bool
+	// surges is set if the workload's old pods keep running until its new pods are ready.
+	surges bool
 	// perNode is set for a DaemonSet whose status is up to date.
 	perNode bool
 	current func(*corev1.Pod) bool
@@ -96,7 +98,24 @@ func Workload(ctx context.Context, c *kube.Client, ref kube.Ref, selector map[st
 	case !state.Cause.Known() && made < r.want && r.podOwner != nil:
 		state.Cause = Refusal(ctx, c, r.podOwner)
 	}
+	state.Replacing = r.surges && !state.Done && !state.Cause.Known() && staysAvailable(pods.Items, r.want)
 	return state, nil
+}
+
+// staysAvailable reports whether at least want pods are ready, old or new, and every pod that is not ready has only just been created.
+func staysAvailable(pods []corev1.Pod, want int32) bool {
+	const startTime = time.Minute
+	var ready int32
+	for i := range pods {
+		switch pod := &pods[i]; {
+		case kube.PodStopped(pod) || pod.DeletionTimestamp != nil:
+		case kube.PodReady(pod):
+			ready++
+		case time.Since(pod.CreationTimestamp.Time) > startTime:
+			return false
+		}
+	}
+	return want > 0 && ready >= want
 }
 
 func overdue(pod *corev1.Pod) Cause {
@@ -122,6 +141,7 @@ func deployment(ctx context.Context, c *kube.Client, ref kube.Ref, options []cli
 		want:      want,
 		complete:  observed && d.Status.UpdatedReplicas == want && d.Status.Replicas == want && d.Status.AvailableReplicas == want,
 		exclusive: d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType,
+		surges:    d.Spec.Strategy.Type == appsv1.RollingUpdateDeploymentStrategyType,
 	}
 	for i := range sets.Items {
 		if set := &sets.Items[i]; observed && metav1.IsControlledBy(set, &d) && set.Annotations[revision] == d.Annotations[revision] {

@@ -65,7 +65,7 @@ func (c *Collector) list(ctx context.Context, file, kind string, options ...clie
 		return nil, false
 	}
 	if list.GetContinue() != "" {
-		c.miss(file, fmt.Errorf("only the first %d objects are included", maxObjects))
+		c.miss("all of "+file, fmt.Errorf("only the first %d objects are included", maxObjects))
 	}
 	items := make([]any, len(list.Items))
 	for i, item := range list.Items {

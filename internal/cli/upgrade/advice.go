@@ -43,6 +43,9 @@ func advise(w rollout.World, u *v1alpha1.OSUpgrade, v View) []Advice {
 			"To end the drill", verb("abort")}, report}
 	case p.CurrentPhase() == v1alpha1.NodeRolledBack:
 		report.Purpose = "To collect the logs that the node saved from the failed boot"
+		if u.Labels[v1alpha1.PolicyLabel] != "" {
+			giveUp.Purpose = "If you publish a fixed release, the policy takes that release by itself. " + giveUp.Purpose
+		}
 		return []Advice{report, giveUp, retry("If the image was not the cause (for example, after a power cut)")}
 	case state == v1alpha1.AgentRebooting || state == v1alpha1.AgentTrial:
 		return []Advice{retry("Power-cycle the node, so that it boots its old image. Once the node is back"), skip, giveUp}

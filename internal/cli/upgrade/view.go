@@ -99,6 +99,9 @@ func describe(w rollout.World, name string) (View, error) {
 	var began time.Time
 	for _, node := range u.Status.Nodes {
 		row := NodeView{Name: node, Phase: v1alpha1.NodePending, Version: running[node].Version, Message: waits[node]}
+		if running[node].Stale && running[node].Unknown() {
+			row.Version = "" // the node has just booted, and its kubelet's version may differ from its OS version
+		}
 		if p := w.Progress[rollout.ProgressName(u, node)]; p != nil {
 			row.fill(p)
 			wasUpgraded := v.Phase.Final() && row.Phase == v1alpha1.NodeSucceeded && u.Status.Version != "" && !v.Drill

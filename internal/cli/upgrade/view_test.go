@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/monok8s/kubectl-monok8s/internal/rollout"
@@ -26,4 +27,16 @@ func TestAViewHasTroubleFirstAndAnEstimate(t *testing.T) {
 	testenv.Equal(t, "rows", fmt.Sprint(view.Nodes[0].Name, view.Nodes[1].Name, view.Nodes[2].Name), "cba")
 	testenv.Equal(t, "seconds left", view.SecondsLeft, 120)
 	testenv.Equal(t, "seconds left in an outage", view.during("away").SecondsLeft, 0)
+}
+
+func TestANodeThatHasJustBootedDoesNotShowItsKubeletsVersion(t *testing.T) {
+	u := &v1alpha1.OSUpgrade{Status: v1alpha1.OSUpgradeStatus{Phase: v1alpha1.UpgradeRunning, StartedAt: new(metav1.Now()), Nodes: []string{"a"}}}
+	osNode := &v1alpha1.OSNode{Status: v1alpha1.OSNodeStatus{BootID: "first", Version: "2026.1"}}
+	w := rollout.World{
+		Upgrades: map[string]*v1alpha1.OSUpgrade{"u": u}, OSNodes: map[string]*v1alpha1.OSNode{"a": osNode},
+		Nodes: map[string]*corev1.Node{"a": {Status: corev1.NodeStatus{NodeInfo: corev1.NodeSystemInfo{BootID: "second", KubeletVersion: "v1.34.3"}}}},
+	}
+	testenv.Equal(t, "the version before the agent reports", testenv.Must(describe(w, "u"))(t).Nodes[0].Version, "")
+	osNode.Status.BootID = "second"
+	testenv.Equal(t, "the version after the agent reports", testenv.Must(describe(w, "u"))(t).Nodes[0].Version, "2026.1")
 }

@@ -78,7 +78,7 @@ func TestGoldenViewsFitIn80Columns(t *testing.T) {
 		"plan":   planLines(s),
 		"nodes": Nodes(s, []upgrade.Node{
 			{Name: "quarry-server", Architecture: "arm64", Version: oldVersion, Upgradable: true, RebootRequired: true},
-			{Name: "quarry-worker-1", Architecture: "arm64", Version: newVersion, IdleVersion: oldVersion, Reason: "the agent is from another build than the controller: run kubectl monok8s install"},
+			{Name: "quarry-worker-1", Architecture: "arm64", Version: newVersion, IdleVersion: oldVersion, Reason: "the agent is from a different build than the controller: run kubectl monok8s install"},
 		}),
 		"rollout": Rollout(s, upgrade.View{
 			Name: "default-7", Action: v1alpha1.ActionUpgrade, Version: newVersion, Phase: v1alpha1.UpgradeFailed, Started: true, Message: halt, Total: 2, Succeeded: 1,

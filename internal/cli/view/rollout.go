@@ -60,7 +60,7 @@ func Rollout(s *screen.Screen, v upgrade.View) []string {
 		}
 		rows := [][]string{{"NODE", "PHASE", "VERSION", "DETAIL"}}
 		for _, node := range v.Nodes {
-			rows = append(rows, []string{node.Name, cmp.Or(string(node.Phase), "-"), node.Version, node.Detail()})
+			rows = append(rows, []string{node.Name, cmp.Or(string(node.Phase), "-"), cmp.Or(node.Version, "-"), node.Detail()})
 		}
 		for _, node := range v.Joined {
 			rows = append(rows, []string{node, "-", "-", JoinedLate})

@@ -101,7 +101,7 @@ func TestAfterDrain(t *testing.T) {
 		want          string
 	}{
 		"the replica is ready elsewhere":         {before: one, after: []Pod{web("2", "old")}, wanted: 1},
-		"the evicted pod counts for nothing":     {before: one, after: one, wanted: 1, want: "replicaset shop/web has only 0 of the expected 1 pods ready []"},
+		"the evicted pod counts for nothing":     {before: one, after: one, wanted: 1, want: "replicaset shop/web has too few ready pods (0 instead of 1) []"},
 		"the replica crashes on the new image":   {before: one, after: []Pod{web("2", "new", crashing)}, wanted: 1, want: "pod 2, on node new, is not ready (CrashLoopBackOff) [new]"},
 		"the replica has nowhere to go":          {before: one, after: []Pod{web("2", "", unschedulable)}, wanted: 1},
 		"the workload was scaled to zero":        {before: one},

@@ -59,13 +59,14 @@ spec:
           metadata:
             type: object
           status:
-            description: Status is valid only while the Node shows the same boot ID.
+            description: Status is the agent's report. It is valid only while its
+              bootID matches the Node's.
             properties:
               actions:
-                description: Actions is unused. It stays in the schema so that stored
-                  OSNodes still decode in full.
+                description: Actions is unused.
                 items:
-                  description: Action is what is done to a node.
+                  description: Action is the operation that a rollout performs on
+                    each node.
                   enum:
                   - Upgrade
                   - Rollback
@@ -90,8 +91,8 @@ spec:
                 maxLength: 128
                 type: string
               checksum:
-                description: Checksum is the checksum of the running image, if the
-                  agent wrote the image from a whole file.
+                description: Checksum is the running image's checksum, if the agent
+                  wrote the image from a whole file.
                 maxLength: 71
                 type: string
               conditions:
@@ -156,7 +157,8 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               idleSlot:
-                description: IdleSlot is the slot that an upgrade would write.
+                description: IdleSlot is the slot that is not running, which an upgrade
+                  overwrites.
                 properties:
                   bytes:
                     description: Bytes is the slot's size.
@@ -168,8 +170,8 @@ spec:
                     maxLength: 71
                     type: string
                   index:
-                    description: Index is the checksum of the index of the slot's
-                      image, if the agent wrote the image from chunks.
+                    description: Index is the checksum of the image's chunk index,
+                      if the agent wrote the image from chunks.
                     maxLength: 71
                     type: string
                   path:
@@ -178,8 +180,8 @@ spec:
                     maxLength: 4096
                     type: string
                   previous:
-                    description: Previous is set if the node ran the slot's image
-                      before its last upgrade, and the slot has not been written since.
+                    description: Previous is set if the slot still holds the image
+                      that the node ran before its last upgrade.
                     type: boolean
                   version:
                     description: Version is the version of the slot's image, if known.
@@ -220,7 +222,7 @@ spec:
                 maxLength: 64
                 type: string
               rebootRequired:
-                description: RebootRequired is whether the node has the file /run/reboot-required.
+                description: RebootRequired is set if the node has the file /run/reboot-required.
                 type: boolean
               version:
                 description: Version is the running OS version, as the boot hook reports

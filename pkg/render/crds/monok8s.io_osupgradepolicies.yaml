@@ -61,22 +61,23 @@ spec:
             description: Spec is the desired state. Every field may be edited.
             properties:
               action:
-                description: Action is Upgrade, the default, or Reboot, which reboots
-                  nodes whenever they have /run/reboot-required.
+                description: Action is Upgrade (the default) or Reboot. Reboot reboots
+                  each node that has /run/reboot-required.
                 enum:
                 - Upgrade
                 - Rollback
                 - Reboot
                 type: string
               catalog:
-                description: Catalog lists the images.
+                description: Catalog is the source of the list of OS releases.
                 properties:
                   configMapRef:
-                    description: ConfigMapRef is a ConfigMap in the controller's namespace.
+                    description: ConfigMapRef selects a ConfigMap in the controller's
+                      namespace.
                     properties:
                       key:
-                        description: Key is the ConfigMap key that holds the catalog.
-                          It may be left out if the ConfigMap has only one key.
+                        description: Key is the key that holds the catalog. It is
+                          optional if the ConfigMap has only one key.
                         maxLength: 253
                         type: string
                       name:
@@ -94,8 +95,8 @@ spec:
                     type: string
                   publicKey:
                     description: |-
-                      PublicKey is a minisign public key. If it is set, the catalog must be signed. The signature is read from the
-                      catalog's URL path or ConfigMap key plus ".minisig".
+                      PublicKey is a minisign public key. If it is set, the catalog must be signed. To locate the signature, ".minisig" is appended to the
+                      URL's path or the ConfigMap key.
                     maxLength: 56
                     pattern: ^RW[A-Za-z0-9+/]{54}$
                     type: string
@@ -116,8 +117,8 @@ spec:
                   message: cannot be used with an inline catalog, which has no signature
                   rule: '!has(self.publicKey) || !has(self.inline)'
               delay:
-                description: Delay is how long a channel must have named a version
-                  before the policy adopts that version.
+                description: Delay is how long a channel must keep pointing to a new
+                  version before the policy adopts it.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -181,7 +182,8 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
               retries:
-                description: Retries can be raised to retry the rejected images.
+                description: Retries is a counter. Increase it to retry the images
+                  in status.rejected.
                 format: int32
                 minimum: 0
                 type: integer
@@ -190,12 +192,12 @@ spec:
                   upgrade continues.
                 type: boolean
               template:
-                description: Template is copied into each new OSUpgrade.
+                description: Template holds the options for each new OSUpgrade.
                 properties:
                   afterNode:
                     description: |-
-                      AfterNode names a CronJob in the controller's namespace. A Job from its template runs once a rebooted node's pods
-                      are ready, and must complete.
+                      AfterNode names a CronJob in the controller's namespace. A Job from its template runs once a rebooted node's pods are ready. The node
+                      passes only if the Job completes.
                     maxLength: 52
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
@@ -211,8 +213,8 @@ spec:
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
                   caBundle:
-                    description: CABundle holds PEM certificates to trust when fetching
-                      the catalog and the image, in addition to the system's certificates.
+                    description: CABundle holds PEM certificates to trust, in addition
+                      to the system's, when fetching the catalog and the image.
                     maxLength: 65536
                     type: string
                   canary:
@@ -224,19 +226,19 @@ spec:
                     type: integer
                   drain:
                     default: {}
-                    description: Drain says how pods leave a node.
+                    description: Drain configures how pods are evicted from a node.
                     properties:
                       deleteEmptyDirData:
-                        description: DeleteEmptyDirData also evicts pods that would
-                          lose an emptyDir.
+                        description: DeleteEmptyDirData also evicts pods with an emptyDir,
+                          whose data is lost.
                         type: boolean
                       force:
                         description: Force also evicts pods that no controller would
                           replace.
                         type: boolean
                       podSelector:
-                        description: PodSelector narrows the pods that are evicted.
-                          The others stay through the reboot.
+                        description: PodSelector limits eviction to the pods that
+                          match. Other pods remain on the node during the reboot.
                         properties:
                           matchExpressions:
                             description: matchExpressions is a list of label selector
@@ -286,7 +288,7 @@ spec:
                         type: boolean
                       timeout:
                         default: 10m
-                        description: Timeout is how long the pods may take to leave.
+                        description: Timeout is how long a node's drain may take.
                         maxLength: 32
                         type: string
                         x-kubernetes-validations:
@@ -307,14 +309,14 @@ spec:
                         - Halt
                         type: string
                       skip:
-                        description: Skip turns off the checks of pods, and the test
-                          pod. The node must still stay Ready for the soak.
+                        description: Skip turns off the test pod and all pod checks.
+                          The node must still stay Ready for the soak.
                         type: boolean
                       timeout:
                         default: 10m
                         description: |-
-                          Timeout is how long pods may take to be ready again. It applies once after the drain, and once after the reboot,
-                          where it also covers the afterNode Job.
+                          Timeout is how long pods may take to be ready again. It applies separately after the drain and after the reboot, and also limits the
+                          afterNode Job.
                         maxLength: 32
                         type: string
                         x-kubernetes-validations:
@@ -349,8 +351,8 @@ spec:
                   nodeTimeout:
                     default: 30m
                     description: |-
-                      NodeTimeout limits each of these: the time from a reboot request until the node is Ready, the time for which
-                      staging makes no progress, and the beforeNode Job.
+                      NodeTimeout limits how long a node may take to be Ready after a reboot request, how long staging may stall, and how long the
+                      beforeNode Job may run.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -358,12 +360,12 @@ spec:
                       rule: duration(self) >= duration('1s')
                   paused:
                     description: |-
-                      Paused keeps further nodes from being disrupted. A node that is already disrupted finishes. Staging continues, and overwrites the image
+                      Paused keeps further nodes from being disrupted. Nodes that are already disrupted finish. Staging continues, and overwrites the image
                       that a rollback would boot.
                     type: boolean
                   skipNodes:
-                    description: SkipNodes names nodes to leave as they are. They
-                      do not count against maxUnavailable.
+                    description: SkipNodes lists nodes to exclude. They do not count
+                      against maxUnavailable.
                     items:
                       maxLength: 253
                       type: string
@@ -372,8 +374,8 @@ spec:
                     x-kubernetes-list-type: set
                   soak:
                     default: 2m
-                    description: Soak is how long a node, and the pods that its gate
-                      waits for, must stay Ready before its new image is made permanent.
+                    description: Soak is how long a rebooted node and its workloads
+                      must stay Ready before the new image is made permanent.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -406,7 +408,8 @@ spec:
                           pattern: ^([01][0-9]|2[0-3]):[0-5][0-9]$
                           type: string
                         timeZone:
-                          description: TimeZone is an IANA name. The default is UTC.
+                          description: TimeZone is an IANA name, such as Europe/Berlin.
+                            The default is UTC.
                           maxLength: 64
                           type: string
                           x-kubernetes-validations:
@@ -455,7 +458,7 @@ spec:
                       images. An empty value matches every image of the version.
                     type: string
                   outcome:
-                    description: Outcome says why the image is rejected.
+                    description: Outcome says why the image was rejected, if it was.
                     type: string
                   upgrade:
                     description: Upgrade names the OSUpgrade, which may have been
@@ -471,7 +474,7 @@ spec:
                 type: object
               behind:
                 description: Behind lists the selected nodes that do not run status.version
-                  yet or, for the action Reboot, that need a reboot.
+                  yet. For the action Reboot, it lists those that need a reboot.
                 items:
                   type: string
                 type: array
@@ -537,15 +540,15 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               forgiven:
-                description: Forgiven names the upgrades that no longer cause an image
-                  to be rejected, because spec.retries has since been raised.
+                description: Forgiven lists the upgrades whose failure, abort or rollback
+                  is ignored, because spec.retries was raised afterward.
                 items:
                   type: string
                 type: array
                 x-kubernetes-list-type: atomic
               image:
-                description: Image is a hash of the checksums that the version's images
-                  had when the policy adopted the version.
+                description: Image is a hash of the adopted version's image checksums.
+                  It is used to detect a rebuilt image.
                 type: string
               lastCheckedAt:
                 description: LastCheckedAt is when the catalog was last read and found
@@ -553,7 +556,7 @@ spec:
                 format: date-time
                 type: string
               message:
-                description: Message says what the policy does or waits for.
+                description: Message says what the policy is doing or waiting for.
                 type: string
               observedGeneration:
                 description: ObservedGeneration is the generation that this status
@@ -574,11 +577,11 @@ spec:
                       images.
                     type: string
                   namedFor:
-                    description: NamedFor is how long the channel has named the version,
-                      summed over the checks of the catalog.
+                    description: NamedFor is how long the channel has pointed to this
+                      version, as of the last catalog check.
                     type: string
                   version:
-                    description: Version is the version that the channel names.
+                    description: Version is the channel's new version.
                     type: string
                 required:
                 - image
@@ -590,8 +593,8 @@ spec:
                   were rolled back. The policy does not try them again until spec.retries
                   is raised.
                 items:
-                  description: Attempt records one upgrade's attempt to roll out an
-                    image.
+                  description: Attempt identifies an OSUpgrade and the image that
+                    it tried to roll out or rolled back.
                   properties:
                     createdAt:
                       description: CreatedAt is when the upgrade was created.
@@ -602,7 +605,8 @@ spec:
                         images. An empty value matches every image of the version.
                       type: string
                     outcome:
-                      description: Outcome says why the image is rejected.
+                      description: Outcome says why the image was rejected, if it
+                        was.
                       type: string
                     upgrade:
                       description: Upgrade names the OSUpgrade, which may have been
@@ -619,12 +623,13 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               serial:
-                description: Serial is the highest catalog serial seen.
+                description: Serial is the highest catalog serial number seen. A catalog
+                  with a lower one is refused.
                 format: int64
                 type: integer
               serialSource:
-                description: SerialSource identifies the catalog that status.serial
-                  is from. The serial is reset if the policy switches to another catalog.
+                description: SerialSource is a hash of spec.catalog's location and
+                  key. When it changes, status.serial is reset.
                 type: string
               version:
                 description: Version is the version that the selected nodes should

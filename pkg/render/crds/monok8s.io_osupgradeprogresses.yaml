@@ -66,7 +66,7 @@ spec:
             description: Spec is the request.
             properties:
               action:
-                description: Action is what the agent is to do. The default is Upgrade.
+                description: Action is what the agent must do. The default is Upgrade.
                 enum:
                 - Upgrade
                 - Rollback
@@ -74,8 +74,8 @@ spec:
                 type: string
               attempt:
                 default: 1
-                description: Attempt is raised to try again. Each attempt reboots
-                  the node at most once.
+                description: Attempt is a counter. Increase it to try again. Each
+                  attempt reboots the node at most once.
                 format: int32
                 minimum: 1
                 type: integer
@@ -83,7 +83,7 @@ spec:
                 - message: can only be raised
                   rule: self >= oldSelf
               download:
-                description: Download says how the image is to be fetched.
+                description: Download configures how the image is fetched.
                 properties:
                   limitRate:
                     description: LimitRate limits the download from the server, in
@@ -101,7 +101,8 @@ spec:
                       Peers are nodes that have the image. They are tried in order, before the server. The controller does not disrupt
                       the first peer during the download.
                     items:
-                      description: Peer is another node's agent.
+                      description: Peer is the agent of another node, from which the
+                        image can be copied.
                       properties:
                         address:
                           description: Address is the peer's IP address and port.
@@ -120,8 +121,8 @@ spec:
                     x-kubernetes-list-type: atomic
                 type: object
               goBack:
-                description: GoBack makes this attempt a Rollback. The controller
-                  sets the field for a node that has failed its gate.
+                description: GoBack turns this attempt into a Rollback. The controller
+                  sets it after a failed gate, and in a drill.
                 properties:
                   awaitDeadlineSeconds:
                     description: |-
@@ -131,7 +132,7 @@ spec:
                     minimum: 0
                     type: integer
                   cause:
-                    description: Cause is why the gate failed.
+                    description: Cause is why the node is rolled back.
                     type: string
                   pod:
                     description: Pod is the NAMESPACE/NAME of the pod that failed,
@@ -139,7 +140,7 @@ spec:
                     maxLength: 317
                     type: string
                   version:
-                    description: Version is the OS version that the node ran before.
+                    description: Version is the OS version to return to.
                     maxLength: 128
                     type: string
                 required:
@@ -156,8 +157,8 @@ spec:
                     maxLength: 65536
                     type: string
                   checksum:
-                    description: Checksum is the checksum of the file as served, as
-                      "sha256:HEX".
+                    description: Checksum is the checksum of the file before decompression,
+                      as "sha256:HEX".
                     maxLength: 71
                     pattern: ^sha256:[0-9a-fA-F]{64}$
                     type: string
@@ -172,8 +173,9 @@ spec:
                     description: Patches let a node build the chunks that it lacks
                       from an older image. They are used only if index is set.
                     items:
-                      description: Patch describes a file that builds an image from
-                        an older image. "catalog add --from" writes such files.
+                      description: Patch describes a file from which a node can build
+                        an image out of an older one. "catalog add --from" writes
+                        such files.
                       properties:
                         from:
                           description: From is the version of the older image, if
@@ -198,8 +200,8 @@ spec:
                           pattern: ^[-.0-9A-Za-z_]+$
                           type: string
                         total:
-                          description: 'Total is how many bytes a node that runs the
-                            older image fetches: the patch plus the image''s index.'
+                          description: 'Total is the download size in bytes for a
+                            node on the older image: the patch plus the image''s index.'
                           format: int64
                           type: integer
                       required:
@@ -217,8 +219,8 @@ spec:
                     pattern: ^(https?|file)://.+
                     type: string
                   version:
-                    description: Version is what the node reports when it runs the
-                      image.
+                    description: Version is the OS version that a node reports when
+                      it runs the image.
                     maxLength: 128
                     minLength: 1
                     type: string
@@ -237,7 +239,7 @@ spec:
                 - message: is immutable
                   rule: self == oldSelf
               order:
-                description: Order records the node's state at the reboot request.
+                description: Order records the node's state when the reboot was requested.
                   The controller sets it together with step Reboot.
                 properties:
                   at:
@@ -256,8 +258,8 @@ spec:
                 - at
                 type: object
               step:
-                description: Step is how far the agent may go. While no step is set,
-                  the agent waits.
+                description: Step is the last step that the agent may perform. If
+                  it is not set, the agent waits.
                 enum:
                 - Stage
                 - Reboot
@@ -280,12 +282,12 @@ spec:
                       a drill, the slot is never confirmed.
                     type: boolean
                   failure:
-                    description: Failure says why the gate failed, if the slot is
-                      confirmed anyway. The node is then Failed.
+                    description: Failure is set if the gate failed but the slot is
+                      confirmed anyway. It gives the cause, and the node becomes Failed.
                     type: string
                   renewedAt:
-                    description: RenewedAt is when the controller last showed that
-                      it is still working on the verdict.
+                    description: RenewedAt is when the controller last renewed the
+                      trial, which restarts the timeout.
                     format: date-time
                     type: string
                   soak:
@@ -298,8 +300,8 @@ spec:
                       rule: duration(self) >= duration('0s')
                   timeout:
                     description: |-
-                      Timeout is how long the agent waits for a verdict before it reboots the node into the old image.
-                      The agent counts by the node's own uptime, from the last change to this trial that it has seen.
+                      Timeout is how long the agent waits for a verdict before it reboots the node into the old image. The wait restarts whenever the agent
+                      sees this trial change.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -339,7 +341,7 @@ spec:
                 description: Agent is the agent's last report.
                 properties:
                   attempt:
-                    description: Attempt is the attempt that the report is about.
+                    description: Attempt is the spec.attempt that the report describes.
                     format: int32
                     type: integer
                   bootID:
@@ -348,8 +350,8 @@ spec:
                     maxLength: 128
                     type: string
                   bytes:
-                    description: Bytes is how much of the image's file has been obtained,
-                      from any source.
+                    description: Bytes counts the bytes of the image file obtained
+                      so far, from any source.
                     format: int64
                     type: integer
                   bytesPerSecond:
@@ -358,8 +360,8 @@ spec:
                     format: int64
                     type: integer
                   drillPassed:
-                    description: DrillPassed is set, in the state Booted, if the board
-                      rebooted by itself while the agent waited for the board's deadline.
+                    description: DrillPassed is set, in the state Booted, if the board's
+                      own deadline rebooted the node during a drill.
                     type: boolean
                   message:
                     description: Message says what the agent is doing, or why it failed.
@@ -390,8 +392,7 @@ spec:
                         type: integer
                       runningSlot:
                         description: RunningSlot counts the bytes that were copied
-                          from the running slot, or that a patch made unnecessary
-                          to download.
+                          from the running slot, or that a patch saved.
                         format: int64
                         type: integer
                       server:
@@ -401,7 +402,7 @@ spec:
                         type: integer
                     type: object
                   state:
-                    description: State is how far the agent has come.
+                    description: State is the agent's progress.
                     enum:
                     - Staging
                     - Staged
@@ -416,12 +417,12 @@ spec:
                     type: integer
                 type: object
               attempt:
-                description: Attempt is the attempt that the phase is about.
+                description: Attempt is the spec.attempt that the phase describes.
                 format: int32
                 type: integer
               draining:
-                description: Draining holds the UIDs of the pods found when the drain
-                  began.
+                description: Draining holds the UIDs of the pods to evict, as of the
+                  start of the drain.
                 items:
                   description: |-
                     UID is a type that holds unique ID values, including UUIDs.  Because we
@@ -435,8 +436,8 @@ spec:
                   reboot, and the progress of those checks. It is kept across attempts.
                 properties:
                   attempt:
-                    description: Attempt is the last attempt that reached the checks
-                      after the reboot.
+                    description: Attempt is the last attempt that reached the post-reboot
+                      checks.
                     format: int32
                     type: integer
                   drainedAt:
@@ -445,11 +446,12 @@ spec:
                     format: date-time
                     type: string
                   evictPinned:
-                    description: EvictPinned is set once the drain reaches the pods
-                      that may be tied to the node. They are evicted last.
+                    description: EvictPinned is set once the drain may evict pinned
+                      pods, which go last.
                     type: boolean
                   finalCheck:
-                    description: FinalCheck is set at the end of the soak.
+                    description: FinalCheck tracks the check, after the soak, that
+                      the kubelet still works.
                     properties:
                       lease:
                         description: Lease is the renewal time of the node's Lease
@@ -470,8 +472,8 @@ spec:
                     description: FromVersion is the node's OS version before the drain.
                     type: string
                   lapses:
-                    description: Lapses counts how often a fault has interrupted the
-                      soak.
+                    description: Lapses counts how many times a fault has interrupted
+                      the soak.
                     format: int32
                     type: integer
                   pods:
@@ -524,14 +526,13 @@ spec:
                     x-kubernetes-list-type: atomic
                   replicas:
                     description: Replicas lists the workloads that had a ready pod
-                      on the node, and that may replace the pod on any node.
+                      on the node. Their replicas may recover on any node.
                     items:
-                      description: ExpectedReplicas counts the pods of one owner and
-                        revision before the drain.
+                      description: ExpectedReplicas records how many pods of one owner
+                        and revision were ready and unready before the drain.
                       properties:
                         evicted:
-                          description: Evicted counts the pods that the drain takes
-                            off the node.
+                          description: Evicted counts the pods that the drain evicts.
                           format: int32
                           type: integer
                         kind:
@@ -578,10 +579,10 @@ spec:
                       format: int32
                       type: integer
                     description: Restarts holds each watched pod's restart count at
-                      the time when the soak last began.
+                      the start of the latest soak.
                     type: object
                   since:
-                    description: Since is when the checks after the reboot began.
+                    description: Since is when the post-reboot checks began.
                     format: date-time
                     type: string
                   soaked:
@@ -608,10 +609,10 @@ spec:
                 - Failed
                 type: string
               phases:
-                description: Phases lists when the node entered each phase, since
-                  it was last retried.
+                description: Phases lists when the node entered each phase. A retry
+                  clears the list.
                 items:
-                  description: PhaseTime is when a node entered a phase.
+                  description: PhaseTime records when a node entered a phase.
                   properties:
                     at:
                       format: date-time

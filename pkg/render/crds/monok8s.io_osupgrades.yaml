@@ -76,14 +76,13 @@ spec:
                 type: string
               afterNode:
                 description: |-
-                  AfterNode names a CronJob in the controller's namespace. A Job from its template runs once a rebooted node's pods
-                  are ready, and must complete.
+                  AfterNode names a CronJob in the controller's namespace. A Job from its template runs once a rebooted node's pods are ready. The node
+                  passes only if the Job completes.
                 maxLength: 52
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
               allowDowngrade:
-                description: AllowDowngrade permits a version that is older than the
-                  version that a node runs.
+                description: AllowDowngrade permits moving a node to an older version.
                 type: boolean
               allowSkew:
                 description: AllowSkew permits skipping a Kubernetes minor version,
@@ -96,8 +95,8 @@ spec:
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
               caBundle:
-                description: CABundle holds PEM certificates to trust when fetching
-                  the catalog and the image, in addition to the system's certificates.
+                description: CABundle holds PEM certificates to trust, in addition
+                  to the system's, when fetching the catalog and the image.
                 maxLength: 65536
                 type: string
               canary:
@@ -107,14 +106,15 @@ spec:
                 minimum: 0
                 type: integer
               catalog:
-                description: Catalog lists the images.
+                description: Catalog is the source of the list of OS releases.
                 properties:
                   configMapRef:
-                    description: ConfigMapRef is a ConfigMap in the controller's namespace.
+                    description: ConfigMapRef selects a ConfigMap in the controller's
+                      namespace.
                     properties:
                       key:
-                        description: Key is the ConfigMap key that holds the catalog.
-                          It may be left out if the ConfigMap has only one key.
+                        description: Key is the key that holds the catalog. It is
+                          optional if the ConfigMap has only one key.
                         maxLength: 253
                         type: string
                       name:
@@ -132,8 +132,8 @@ spec:
                     type: string
                   publicKey:
                     description: |-
-                      PublicKey is a minisign public key. If it is set, the catalog must be signed. The signature is read from the
-                      catalog's URL path or ConfigMap key plus ".minisig".
+                      PublicKey is a minisign public key. If it is set, the catalog must be signed. To locate the signature, ".minisig" is appended to the
+                      URL's path or the ConfigMap key.
                     maxLength: 56
                     pattern: ^RW[A-Za-z0-9+/]{54}$
                     type: string
@@ -155,18 +155,18 @@ spec:
                   rule: '!has(self.publicKey) || !has(self.inline)'
               drain:
                 default: {}
-                description: Drain says how pods leave a node.
+                description: Drain configures how pods are evicted from a node.
                 properties:
                   deleteEmptyDirData:
-                    description: DeleteEmptyDirData also evicts pods that would lose
-                      an emptyDir.
+                    description: DeleteEmptyDirData also evicts pods with an emptyDir,
+                      whose data is lost.
                     type: boolean
                   force:
                     description: Force also evicts pods that no controller would replace.
                     type: boolean
                   podSelector:
-                    description: PodSelector narrows the pods that are evicted. The
-                      others stay through the reboot.
+                    description: PodSelector limits eviction to the pods that match.
+                      Other pods remain on the node during the reboot.
                     properties:
                       matchExpressions:
                         description: matchExpressions is a list of label selector
@@ -216,7 +216,7 @@ spec:
                     type: boolean
                   timeout:
                     default: 10m
-                    description: Timeout is how long the pods may take to leave.
+                    description: Timeout is how long a node's drain may take.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -225,8 +225,8 @@ spec:
                 type: object
               drill:
                 description: |-
-                  Drill tests the fallback on one node. The node boots the image without confirming it, and the board's own
-                  deadline must then restore the old image.
+                  Drill tests the fallback on one node. The node boots the image but never confirms it, so the board's own deadline must reboot the node
+                  into the old image.
                 type: boolean
               gate:
                 default: {}
@@ -242,14 +242,14 @@ spec:
                     - Halt
                     type: string
                   skip:
-                    description: Skip turns off the checks of pods, and the test pod.
-                      The node must still stay Ready for the soak.
+                    description: Skip turns off the test pod and all pod checks. The
+                      node must still stay Ready for the soak.
                     type: boolean
                   timeout:
                     default: 10m
                     description: |-
-                      Timeout is how long pods may take to be ready again. It applies once after the drain, and once after the reboot,
-                      where it also covers the afterNode Job.
+                      Timeout is how long pods may take to be ready again. It applies separately after the drain and after the reboot, and also limits the
+                      afterNode Job.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -335,8 +335,8 @@ spec:
               nodeTimeout:
                 default: 30m
                 description: |-
-                  NodeTimeout limits each of these: the time from a reboot request until the node is Ready, the time for which
-                  staging makes no progress, and the beforeNode Job.
+                  NodeTimeout limits how long a node may take to be Ready after a reboot request, how long staging may stall, and how long the
+                  beforeNode Job may run.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -344,7 +344,7 @@ spec:
                   rule: duration(self) >= duration('1s')
               paused:
                 description: |-
-                  Paused keeps further nodes from being disrupted. A node that is already disrupted finishes. Staging continues, and overwrites the image
+                  Paused keeps further nodes from being disrupted. Nodes that are already disrupted finish. Staging continues, and overwrites the image
                   that a rollback would boot.
                 type: boolean
               reinstall:
@@ -352,14 +352,14 @@ spec:
                   version.
                 type: boolean
               retries:
-                description: Retries can be raised to retry an upgrade that failed
-                  before it started.
+                description: Retries is a counter. Increase it to retry an upgrade
+                  that failed before it started.
                 format: int32
                 minimum: 0
                 type: integer
               skipNodes:
-                description: SkipNodes names nodes to leave as they are. They do not
-                  count against maxUnavailable.
+                description: SkipNodes lists nodes to exclude. They do not count against
+                  maxUnavailable.
                 items:
                   maxLength: 253
                   type: string
@@ -368,8 +368,8 @@ spec:
                 x-kubernetes-list-type: set
               soak:
                 default: 2m
-                description: Soak is how long a node, and the pods that its gate waits
-                  for, must stay Ready before its new image is made permanent.
+                description: Soak is how long a rebooted node and its workloads must
+                  stay Ready before the new image is made permanent.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -377,8 +377,8 @@ spec:
                   rule: duration(self) >= duration('0s')
               undo:
                 description: |-
-                  Undo names the upgrade that a Rollback undoes. The named upgrade is aborted first, if it has not ended. By default, a Rollback waits
-                  for any rollout in progress, and then undoes the last upgrade that rebooted a node.
+                  Undo names the upgrade that a Rollback undoes, and aborts that upgrade if it has not ended. By default, a Rollback waits for any
+                  rollout in progress, and then undoes the last upgrade that rebooted a node.
                 maxLength: 63
                 minLength: 1
                 type: string
@@ -422,7 +422,8 @@ spec:
                       pattern: ^([01][0-9]|2[0-3]):[0-5][0-9]$
                       type: string
                     timeZone:
-                      description: TimeZone is an IANA name. The default is UTC.
+                      description: TimeZone is an IANA name, such as Europe/Berlin.
+                        The default is UTC.
                       maxLength: 64
                       type: string
                       x-kubernetes-validations:
@@ -482,9 +483,8 @@ spec:
                   its catalog is unreachable. Such an upgrade blocks no other upgrade.
                 type: boolean
               checksum:
-                description: |-
-                  Checksum is the checksum of the image for which the catalog names no architecture. Image URLs are not stored
-                  here, as they may hold passwords.
+                description: Checksum is the checksum of the image that the catalog
+                  lists without an architecture.
                 type: string
               checksums:
                 additionalProperties:
@@ -493,8 +493,8 @@ spec:
                   image.
                 type: object
               conditions:
-                description: Conditions are Progressing, Succeeded and Failed, and
-                  also Ready, Reconciling and Stalled.
+                description: Conditions are Progressing, Succeeded, Failed, Ready,
+                  Reconciling and Stalled.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -554,21 +554,21 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               failed:
-                description: Failed counts the nodes that failed or rolled back.
+                description: Failed counts the nodes in the phase Failed or RolledBack.
                 format: int32
                 type: integer
               indexes:
                 additionalProperties:
                   type: string
                 description: Indexes maps each image's checksum to the checksum of
-                  that image's index.
+                  its chunk index.
                 type: object
               kubernetes:
                 description: Kubernetes is the Kubernetes version in the target image,
                   if the catalog states it.
                 type: string
               message:
-                description: Message says what the rollout does or waits for.
+                description: Message says what the rollout is doing or waiting for.
                 type: string
               nodes:
                 description: Nodes lists the nodes that were selected at the start,
@@ -597,7 +597,8 @@ spec:
                 - Aborted
                 type: string
               skipped:
-                description: Skipped counts the nodes that were left as they were.
+                description: Skipped counts the nodes that were skipped or needed
+                  no change.
                 format: int32
                 type: integer
               startedAt:
@@ -618,8 +619,8 @@ spec:
                 format: date-time
                 type: string
               version:
-                description: Version is spec.version as the catalog first resolved
-                  it.
+                description: Version is the version that spec.version resolved to
+                  when the rollout started.
                 type: string
               workersFirst:
                 description: WorkersFirst is set if the workers go before the control-plane
