@@ -1,4 +1,5 @@
-// Command controlplane becomes another command, beside an etcd and a kube-apiserver that end with it.
+// Command controlplane starts etcd and kube-apiserver, and then replaces itself with the command in its arguments, with KUBECONFIG set to
+// the new control plane. Both servers stop when that command exits.
 package main
 
 import (

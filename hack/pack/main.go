@@ -1,4 +1,4 @@
-// Command pack makes the image's archive from the tar file of its base and the program, which is a layer of its own.
+// Command pack builds the archive of our container image. The image has two layers: the tar file BASE, and the binary PROGRAM.
 //
 //	pack TAG ARCHIVE ARCH BASE PROGRAM
 package main
@@ -42,7 +42,7 @@ func pack(ref, archive, architecture, basePath, programPath string) error {
 		return err
 	}
 	for _, content := range [][]byte{base, program} {
-		// A layer is read several times, and this packs it once.
+		// The library reads each layer several times. Compress the layer here, so that it is not compressed again on every read.
 		var packed bytes.Buffer
 		packer := gzip.NewWriter(&packed)
 		_, err := packer.Write(content)

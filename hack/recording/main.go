@@ -21,7 +21,7 @@ const (
 	longestPause, finalPause = 1200 * time.Millisecond, 10 * time.Second
 )
 
-// line is one row of the terminal, and when it appears.
+// line is one row of text in the terminal, and the time at which that row appears in the animation.
 type line struct {
 	text string
 	at   time.Duration
@@ -34,7 +34,8 @@ func main() {
 	input := bufio.NewScanner(os.Stdin)
 	for input.Scan() {
 		clock, last = clock+min(time.Since(last), longestPause), time.Now()
-		// A command is folded like any other text here, so that it stays in view.
+		// Fit never wraps a kubectl command, so a long command would run off the screen. A no-break space after "kubectl" keeps Fit from
+		// recognizing the command.
 		for _, text := range terminal.Fit(strings.ReplaceAll(input.Text(), "$ kubectl ", "$ kubectl\u00a0"), 2) {
 			lines = append(lines, line{text, clock})
 		}
@@ -48,7 +49,8 @@ func main() {
 	fmt.Print(svg(lines, clock+finalPause))
 }
 
-// svg scrolls all the lines behind a window, and uncovers them one by one.
+// svg returns the animated SVG. The SVG holds all the lines from the start, hidden by a rectangle that moves down to reveal one line at a
+// time. Once the terminal is full, the text scrolls up.
 func svg(lines []line, duration time.Duration) string {
 	var texts strings.Builder
 	times, scrolls, covers := []string{"0"}, []string{"0 0"}, []string{"0"}

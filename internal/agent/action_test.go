@@ -21,7 +21,8 @@ func (b *board) ask(action v1alpha1.Action, step v1alpha1.Step, version string) 
 	return p
 }
 
-// upgraded leaves the board on the new image, with its agent stopped.
+// upgraded upgrades the board to the new image, stops its agent, and clears the list of hook calls. It returns the upgrade's progress
+// object.
 func (b *board) upgraded() *v1alpha1.OSUpgradeProgress {
 	p := b.order(reboot, b.serveFile(served), served)
 	b.start(nil)
@@ -72,7 +73,8 @@ func TestARollbackNeedsTheSlotAsTheUpgradeLeftIt(t *testing.T) {
 	b.awaitPrevious(true)
 	b.await(b.ask(v1alpha1.ActionRollback, reboot, "v1.0.0"), "Failed", "does not hold v1.0.0")
 
-	// Something changes the idle slot between the staging and the reboot, and later restores it.
+	// The rollback must fail if the idle slot is modified between staging and the reboot. The test then restores the slot for the next
+	// case.
 	kept := b.read("a")
 	late := b.ask(v1alpha1.ActionRollback, stage, OldVersion)
 	b.await(late, "Staged")

@@ -38,8 +38,8 @@ func TestTheNodeSurvivesACutAtEveryStep(t *testing.T) {
 	}
 }
 
-// dieAt returns a checkpoint function that panics at the named checkpoint and at every later checkpoint, so that the agent can no
-// longer change the node.
+// dieAt returns a checkpoint function that simulates the agent's death. At the checkpoint named at, the function sets dead and panics. It
+// also panics at every later checkpoint, so that the agent can no longer change the node.
 func dieAt(at string, dead *atomic.Bool) func(string) {
 	return func(name string) {
 		if dead.Load() || name == at {
@@ -63,7 +63,8 @@ func (b *board) cutAt(p *v1alpha1.OSUpgradeProgress, at string, powerCut bool, f
 	})
 	b.restart(powerCut)
 
-	// The node falls back if the power is cut between the journal write and the arming of the slot, or during the trial boot.
+	// The node falls back if the power is cut after the journal says "armed" but before the slot is activated, or after the new image has
+	// booted but before it is confirmed.
 	want := to
 	if powerCut && (at == "after journal armed" || at == "before hook activate" || at == "before hook confirm") {
 		want = from
@@ -94,7 +95,8 @@ func TestEveryFormatAndSourceIsStaged(t *testing.T) {
 	Check(t, writer.Close())
 	b.write("data/image", string(served))
 
-	// Each connection breaks after a while. One server supports resuming. The other restarts the file, but sends more of it each time.
+	// flaky starts a server that breaks each connection after a number of bytes. If ranges is true, a download can resume where it broke
+	// off. Otherwise, the server sends the file from its start, and gets further on each connection.
 	flaky := func(ranges bool) string {
 		var connections atomic.Int32
 		return b.serve(func(w http.ResponseWriter, r *http.Request) {
@@ -211,7 +213,7 @@ func TestAFallbackIsReportedAndNotFlashedAgain(t *testing.T) {
 	b.edit(p, func() { p.Spec.Attempt++ })
 	b.await(p, "Booted "+NewVersion)
 
-	// A reinstall that falls back still runs the requested version, so only the slot shows the fallback.
+	// In a reinstall, both slots hold the requested version. The agent must therefore detect the fallback from which slot is running.
 	b.write("board/wont-boot", "")
 	b.edit(p, func() { p.Spec.Attempt++ })
 	b.await(p, "Failed", "fell back")
@@ -254,7 +256,8 @@ func TestAClaimLosesToAWithdrawal(t *testing.T) {
 	p := b.order(stage, b.serveFile(served), served)
 	b.start(nil)
 	b.await(p, "Staged")
-	// After the agent has inspected its node, it sees the reboot request, and blocks in the hook just before it accepts that request.
+	// Make the hook's "version" verb block on its second call. The first call comes when the agent inspects its node. The second comes just
+	// before the agent accepts the reboot request, so the test can withdraw the request at that moment.
 	Check(t, b.stop())
 	b.write("board/version", "if [ -e inspected ]; then echo yes >held; while [ -e held ]; do sleep 0.05; done; rm version; fi; touch inspected")
 	b.edit(p, func() { p.Spec.Step = reboot })
@@ -273,7 +276,8 @@ func TestNothingIsStagedOverAnUnconfirmedBoot(t *testing.T) {
 	b.write("board/confirm", "exit 1")
 	first := b.order(reboot, b.serveFile(served), served)
 	b.start(nil)
-	b.await(first, "Rebooting "+OldVersion, "hook confirm") // so that the node stays cordoned
+	// While the slot is unconfirmed, the agent must keep reporting Rebooting, so that the controller keeps the node cordoned.
+	b.await(first, "Rebooting "+OldVersion, "hook confirm")
 	b.await(b.order(stage, b.serveFile(served), served), "Failed", "hook confirm")
 	b.wantImage("the old slot", "a", oldImage)
 }

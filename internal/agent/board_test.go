@@ -31,8 +31,8 @@ func TestMain(m *testing.M) { Main(m) }
 
 const slotSize = 4 << 20
 
-// hook is a boot hook that keeps its state in the folder "board". It first runs any file there that is named after the verb, so that
-// a test can make that verb misbehave.
+// hook is a boot hook that keeps its state in the folder "board". For every verb except "running", the hook first sources the file in that
+// folder that is named after the verb, if there is one. A test writes such a file to change what the verb does.
 const hook = `#!/bin/sh
 cd "$(dirname "$0")/../../board"
 echo "$1" >>calls
@@ -49,7 +49,8 @@ case $1 in
 esac
 `
 
-// board simulates a node with a folder, in which files serve as the slots. The test acts as the node's bootloader and kubelet.
+// board simulates a node. A temporary folder serves as the node's file system, and two files in it serve as the slots. The test acts as the
+// node's bootloader and kubelet.
 type board struct {
 	*ControlPlane
 
@@ -113,8 +114,8 @@ func newBoard(t *testing.T, c *ControlPlane) *board {
 func (b *board) write(path, content string) {
 	path = filepath.Join(b.root, path)
 	Check(b.t, os.MkdirAll(filepath.Dir(path), 0o755))
-	// A child process writes the file. If this process did, a concurrent fork could hold the file open, and running it would fail with
-	// ETXTBSY.
+	// A child process writes the file. If this process opened the file for writing, a process forked by a parallel test could inherit the
+	// descriptor, and executing the file would then fail with ETXTBSY.
 	Shell{T: b.t}.Feed(content).Run("sh", "-c", `cat >"$0" && chmod 755 "$0"`, path).Want(0)
 }
 
@@ -123,7 +124,7 @@ func (b *board) read(name string) string {
 	return string(content)
 }
 
-// wantImage ends the test unless the slot starts with the image.
+// wantImage fails the test unless the slot's content begins with the image.
 func (b *board) wantImage(what, slot string, image []byte) {
 	b.t.Helper()
 	content := []byte(b.read(slot))
@@ -193,7 +194,8 @@ func (b *board) create(spec v1alpha1.OSUpgradeProgressSpec) *v1alpha1.OSUpgradeP
 	return p
 }
 
-// report returns "STATE VERSION MESSAGE" for the current attempt.
+// report reloads p, and returns the agent's status as "STATE VERSION MESSAGE". It returns "" if the agent has not yet reported on the
+// current attempt.
 func (b *board) report(p *v1alpha1.OSUpgradeProgress) string {
 	Check(b.t, b.Get(b.t.Context(), client.ObjectKeyFromObject(p), p))
 	if p.CurrentState() == "" {
@@ -202,7 +204,8 @@ func (b *board) report(p *v1alpha1.OSUpgradeProgress) string {
 	return fmt.Sprint(p.Status.Agent.State, " ", p.Status.Agent.RunningVersion, " ", p.Status.Agent.Message)
 }
 
-// await waits for a report, and reboots the board whenever the hook asks.
+// await waits until the agent's report matches all the parts, and meanwhile reboots the board whenever the hook requests a reboot. It then
+// checks that the test secret "hunter2" is in neither the report nor the agent's log.
 func (b *board) await(p *v1alpha1.OSUpgradeProgress, parts ...string) {
 	b.t.Helper()
 	Eventually(b.t, func() error {

@@ -17,7 +17,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// rebootTimeoutFactor is how long a node may stay up after it was told to reboot, as a multiple of the hook timeout.
+// rebootTimeoutFactor is how long the agent waits for the node to go down after the reboot command, as a multiple of the hook timeout.
 const rebootTimeoutFactor = 10
 
 // arm accepts the reboot request, verifies the idle slot again, and records in the journal that the slot is about to be armed.
@@ -40,8 +40,8 @@ func (r *reconciliation) arm(ctx context.Context) error {
 	return nil
 }
 
-// verifyIdleSlot fails unless the idle slot still holds the image that the node is about to boot. If the hook wrote the slot, the agent
-// checks at most the slot's version, and the hook itself must verify the content.
+// verifyIdleSlot fails unless the idle slot still holds the image that the node is about to boot. A plain reboot needs no check. If the
+// hook's "install" verb wrote the slot, the agent does not read the content back, so the hook itself must verify the content.
 func (r *reconciliation) verifyIdleSlot(ctx context.Context) error {
 	switch r.journal.Action {
 	case v1alpha1.ActionReboot:
@@ -73,9 +73,9 @@ func (r *reconciliation) verifyIdleSlot(ctx context.Context) error {
 	return err
 }
 
-// reboot activates the idle slot and reboots the node. It runs in the same boot in which the journal's step became "armed". If the agent
-// restarts, reboot may run again, but the node still reboots only once. If the reboot fails or is canceled, reboot disarms the slot and
-// fails the attempt.
+// reboot activates the idle slot and reboots the node. It is called while the journal's step is "armed" and the node has not yet rebooted.
+// If the agent restarts in that time, the hook may be called again, but the node still reboots only once. If the reboot fails, times out or
+// is canceled, this method disarms the slot and fails the attempt.
 func (r *reconciliation) reboot(ctx context.Context) (time.Duration, error) {
 	if !r.rebootAsked.IsZero() {
 		timeout := rebootTimeoutFactor * r.host.hookTimeout
@@ -85,8 +85,8 @@ func (r *reconciliation) reboot(ctx context.Context) (time.Duration, error) {
 		r.journal.Failure = fmt.Sprintf("the node did not reboot within %s of the reboot command", timeout)
 	}
 	if r.journal.Failure == "" {
-		// Refresh the cache before rebooting. The controller may have withdrawn the request after a timeout, and pods may be running on
-		// the node again.
+		// Refresh the cache, to check that the reboot is still wanted. The controller may have withdrawn the request after a timeout, and
+		// pods may be running on the node again.
 		if err := r.objects.Refresh(ctx); err != nil {
 			return 0, err
 		}
@@ -111,7 +111,8 @@ func (r *reconciliation) reboot(ctx context.Context) (time.Duration, error) {
 	return next, r.record(ctx, failed)
 }
 
-// confirm runs after the reboot, whichever slot has booted. It makes the running slot permanent once the node works.
+// confirm waits until the node works, then makes the running slot permanent and ends the attempt. It is called after the reboot, whether
+// the node runs the new slot or has fallen back to the old slot.
 func (r *reconciliation) confirm(ctx context.Context) (time.Duration, error) {
 	if works, requeueAfter, err := r.nodeWorks(ctx); !works {
 		return requeueAfter, err
@@ -122,8 +123,8 @@ func (r *reconciliation) confirm(ctx context.Context) (time.Duration, error) {
 	if r.journal.FellBack {
 		r.keepPstore(ctx)
 	}
-	// The old and the new image have the same version, so the controller would take this fallback for a success unless the agent reports
-	// a failure.
+	// If the old and the new image have the same version, the controller cannot tell a fallback from a success, so the agent must report
+	// the fallback as a failure.
 	if r.journal.FellBack && rollout.SameVersion(r.journal.FromVersion, r.journal.Version) {
 		r.journal.Failure = cmp.Or(r.journal.Failure, strings.TrimSuffix("the node fell back to its old slot: "+r.fallbackReason(), ": "))
 	}
@@ -133,8 +134,8 @@ func (r *reconciliation) confirm(ctx context.Context) (time.Duration, error) {
 	return next, r.record(ctx, booted)
 }
 
-// nodeWorks reports whether the node is Ready in this boot and passes the board's health check. If the node does not work yet,
-// requeueAfter says when to check again.
+// nodeWorks reports whether the Node is Ready with the current boot ID, and checkBoot finds no reason to delay confirming the slot. If the
+// node does not work yet, requeueAfter says when to check again.
 func (r *reconciliation) nodeWorks(ctx context.Context) (works bool, requeueAfter time.Duration, err error) {
 	var node corev1.Node
 	if err := r.client.Get(ctx, client.ObjectKey{Name: r.NodeName}, &node); err != nil {
@@ -149,8 +150,9 @@ func (r *reconciliation) nodeWorks(ctx context.Context) (works bool, requeueAfte
 	return true, 0, nil
 }
 
-// checkBoot returns an error if the running slot must not be confirmed yet. It also sets journal.FellBack. After a fallback, the old slot
-// need not pass the board's health check, because there is no other slot to fall back to.
+// checkBoot returns an error if the running slot must not be confirmed yet, for example because the board's health check fails. It also
+// sets journal.FellBack. Nothing is checked after a plain reboot. The health check is skipped after a fallback, because there is no other
+// slot to fall back to.
 func (r *reconciliation) checkBoot(ctx context.Context) (err error) {
 	if r.plainReboot() {
 		return nil
@@ -167,8 +169,8 @@ func (r *reconciliation) checkBoot(ctx context.Context) (err error) {
 		// broken, and may have a health check that must not be skipped.
 		return has.refusal
 	case r.journal.Action != v1alpha1.ActionRollback:
-		// This is skipped for a rollback. If the rollback failed because the previous slot had been modified, a new checksum would make
-		// that slot look intact.
+		// Record a checksum of the slot that the node ran before, so that a later rollback can detect changes to that slot. Do not do so
+		// during a rollback: if the rollback failed because that slot had been modified, a new checksum would make the slot look intact.
 		r.recordPreviousHead(ctx, has)
 	}
 	if has.healthy {
@@ -183,7 +185,8 @@ func (r *reconciliation) runsOldSlot(ctx context.Context) (bool, error) {
 	if err := r.learnVersion(ctx); err != nil || r.version != r.journal.FromVersion {
 		return false, err
 	}
-	if r.journal.Slot == "" { // recoverJournal has rebuilt the journal, so only the versions can be compared
+	// A journal that recoverJournal has rebuilt does not name the slot, so only the versions can be compared.
+	if r.journal.Slot == "" {
 		return !rollout.SameVersion(r.journal.FromVersion, r.journal.Version), nil
 	}
 	has, err := r.host.features(ctx)
@@ -198,8 +201,8 @@ func (r *reconciliation) runsOldSlot(ctx context.Context) (bool, error) {
 	return idle.Is(r.journal.Slot), err
 }
 
-// testHealth runs the board's health check. It saves the first failure in the journal, so that the agent can report it after the
-// fallback.
+// testHealth runs the board's health check. It saves the first failure in the journal, so that the agent can report that failure if the
+// node later falls back. A successful check clears the saved failure.
 func (r *reconciliation) testHealth(ctx context.Context) error {
 	_, err := r.host.hook(ctx, "healthy")
 	if err == nil {
@@ -211,14 +214,14 @@ func (r *reconciliation) testHealth(ctx context.Context) error {
 	return err
 }
 
-// recoverJournal rebuilds a lost journal from the status in which the agent accepted the request. The agent must not stage again:
-// the running slot may be on trial, and the idle slot may hold the only good image.
+// recoverJournal rebuilds a lost journal from the agent's last status, which shows that the agent had accepted a reboot request. Starting
+// over with staging would be unsafe: the running slot may be on trial, and the idle slot may hold the only good image.
 func (r *reconciliation) recoverJournal(ctx context.Context) error {
 	report := r.object.Status.Agent
 	r.journal = r.journal.begin(r.object)
 	r.journal.BootID, r.journal.FromVersion, r.journal.Trial = report.BootID, report.RunningVersion, trialOf(r.object)
-	// A Trial status was written after the reboot, so it describes the new boot. The old boot ID and version come from spec.order
-	// instead.
+	// The journal needs the boot ID and version from before the reboot. A status in the Trial state was written after the reboot, so in
+	// that case take both values from spec.order.
 	if order := r.object.Spec.Order; order != nil && report.State == v1alpha1.AgentTrial {
 		r.journal.BootID, r.journal.FromVersion = order.BootID, order.FromVersion
 	}

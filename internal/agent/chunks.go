@@ -61,7 +61,8 @@ func (r *reconciliation) writeChunks(ctx context.Context, l layout, idle *slot.S
 	if err != nil {
 		return err
 	} else if inPlace > r.journal.InPlace {
-		// The previous run of staging wrote more chunks before it was interrupted, so the agent is not stuck in a crash loop.
+		// More chunks are in place than at any earlier start, so staging is making progress and the agent is not in a crash loop. Reset the
+		// count of starts.
 		r.journal.InPlace, r.journal.Starts = inPlace, 1
 	}
 	if err := r.forgetIdle(ctx, idle.Info); err != nil {
@@ -76,7 +77,8 @@ func (r *reconciliation) writeChunks(ctx context.Context, l layout, idle *slot.S
 	return err
 }
 
-// findIndex returns the chunk index from the nearest source that has it: the local cache, then a peer, then the server.
+// findIndex returns the chunk index from the first source that has it: the local cache, then each peer, then the server. It saves a
+// downloaded index in the cache.
 func (r *reconciliation) findIndex(ctx context.Context, server *download.Remote) (index *chunk.Index, err error) {
 	image, checksum := r.object.Spec.Image, r.object.Spec.Image.Index
 	if index, err = r.host.readIndex(image); err == nil {
@@ -126,9 +128,8 @@ func fetchIndex(ctx context.Context, file *download.Remote, checksum string) (in
 	return index, nil
 }
 
-// readIndex returns the cached index, and fails if the index was cached for another image. Both the image's checksum and the index's
-// checksum must match. The index's checksum alone is not enough, because a user may have copied an older catalog entry and forgotten to
-// update that field.
+// readIndex returns the cached index, and fails unless both image.Checksum and image.Index match the cached file. Checking image.Index
+// alone is not enough, because a user may have copied an older catalog entry and forgotten to update its index checksum.
 func (h host) readIndex(image v1alpha1.Image) (*chunk.Index, error) {
 	path, err := h.path(indexPath)
 	if err != nil {

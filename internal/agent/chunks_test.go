@@ -40,7 +40,8 @@ func (b *board) orderChunks(step v1alpha1.Step, url string, c chunked, download 
 	return b.create(v1alpha1.OSUpgradeProgressSpec{Step: step, Download: download, Image: v1alpha1.Image{URL: url, Checksum: Checksum(c.Content), Index: c.index}})
 }
 
-// staged waits until the slot holds an image, and checks how many KiB its server has sent so far.
+// staged waits for the state Staged. It then checks that the slot holds the image of c, and that the server of c has sent no more than
+// atMostKiB in total.
 func (b *board) staged(p *v1alpha1.OSUpgradeProgress, slot string, c chunked, atMostKiB int64) {
 	b.t.Helper()
 	b.await(p, "Staged")
@@ -76,7 +77,8 @@ func TestOnlyWhatTheNodeLacksIsFetched(t *testing.T) {
 	}
 	Equal(t, "what the OSNode vouches for", b.awaitOSNode("idle "+NewVersion+"/,").Status.IdleSlot.Index, file.index)
 
-	// A hook with only the required verbs does not name the running slot, but the agent knows that slot's path from having written it.
+	// Without the optional "running" verb, the hook cannot name the running slot. The agent must still copy chunks from that slot, using
+	// the path that it recorded when it wrote the slot.
 	b.take("features")
 	b.edit(p, func() { p.Spec.Step = reboot })
 	b.await(p, "Booted "+NewVersion)

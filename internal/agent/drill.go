@@ -10,14 +10,15 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// A drill tests that a board can fall back without the agent's help. The board's deadline is a timer on the node that reboots an
-// unconfirmed slot. In a drill, the agent stops extending that deadline, and waits for the deadline to reboot the node.
+// A drill tests that a board can fall back without the agent's help. The board's deadline is a timer that reboots the node if the running
+// slot is still unconfirmed when the timer expires. In a drill, the agent stops extending that deadline, and waits for the reboot.
 
 // drillRecord is the result of the last drill. It stays in the journal after the attempt has ended.
 type drillRecord struct {
-	// At is when the node came back, in Unix seconds. It is 0 if there has been no drill.
+	// At is when the agent recorded the result, after the node had rebooted, in Unix seconds. It is 0 if there has been no drill.
 	At int64 `json:"at"`
-	// Failure says why the drill failed. It is "" if the board's deadline rebooted the node.
+	// Failure says why the drill failed. It is "" if the drill passed, which means that the node rebooted while the agent was waiting for
+	// the board's deadline.
 	Failure string `json:"failure,omitempty"`
 }
 
@@ -50,7 +51,7 @@ func (r *reconciliation) stepDrill(ctx context.Context, now int64) (time.Duratio
 		time.Duration(t.DrillWait)*time.Second))
 }
 
-// drillOutcome returns the result of a drill, once the node runs its old slot again.
+// drillOutcome returns the result of a drill. Call it only after the node has booted its old slot again.
 func (t trial) drillOutcome() drillRecord {
 	outcome := drillRecord{At: time.Now().Unix(), Failure: t.Abandoned}
 	if t.DrillWait == 0 && t.Abandoned == "" {

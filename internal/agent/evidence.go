@@ -20,8 +20,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Evidence is the set of logs that a failed trial boot leaves for the operator. To limit flash wear, the logs are written only when
-// a node is about to go back to its old image, or has just done so. The next upgrade removes them before it reboots the node.
+// Evidence is the set of logs that a failed trial boot leaves for the operator. To limit flash wear, the logs are written only just before
+// or just after a node returns to its old image. The next upgrade removes them before it reboots the node.
 
 // These are the names of the evidence files. When the board's deadline expires, boards/shared/deadline-lib.sh writes the first three.
 const (
@@ -38,7 +38,7 @@ var evidenceFiles = []string{kernelLog, kubeletLog, deadlineNote, podLog, pstore
 const (
 	// maxEvidenceBytes is the size limit of each file.
 	maxEvidenceBytes = 64 << 10
-	// logTimeout keeps a program that hangs on a bad image from holding up the fallback.
+	// logTimeout limits how long dmesg or journalctl may run. On a bad image, either program may hang, which must not block the fallback.
 	logTimeout = 10 * time.Second
 )
 
@@ -48,8 +48,8 @@ var (
 	kubeletUnits    = []string{"--unit=kubelet", "--unit=k3s*", "--unit=k0s*", "--unit=rke2*"}
 )
 
-// keepEvidenceIfSentBack saves the logs as soon as the controller tells the node to go back. Saving them just before the reboot would be
-// too late, because the drain removes the failing pod's log.
+// keepEvidenceIfSentBack saves the logs as soon as the controller tells a node that runs the new image to go back, unless this is a drill.
+// Saving them just before the reboot would be too late, because the drain removes the failing pod's log.
 func (r *reconciliation) keepEvidenceIfSentBack(ctx context.Context) {
 	j, o := r.journal, r.trialObject()
 	sentBack := wanted(o) && o.Spec.GoBack != nil && !o.Spec.GoBack.IsDrill() && !j.isAbout(o)
@@ -96,7 +96,8 @@ func (r *reconciliation) keepPstore(ctx context.Context) {
 	}
 }
 
-// saveEvidence writes the logs that are not empty. A write error is only logged, because nothing may stop a node from going back.
+// saveEvidence writes the logs that are not empty, and stops at the first write error. That error is only logged, because nothing may keep
+// a node from going back.
 func (r *reconciliation) saveEvidence(ctx context.Context, logs map[string]*text.Tail) {
 	dir, err := r.host.path(component.EvidenceDir)
 	for name, log := range logs {
@@ -110,9 +111,9 @@ func (r *reconciliation) saveEvidence(ctx context.Context, logs map[string]*text
 	}
 }
 
-// clearEvidence removes the evidence files before a reboot, so that the logs of an earlier failure are not attributed to this attempt.
-// For a rollback or a plain reboot, only the file deadlineNote is removed, because the logs may explain the failure that led the operator
-// to order that action.
+// clearEvidence removes the evidence files before an upgrade's reboot, so that the logs of an earlier failure are not attributed to this
+// attempt. Before a rollback or a plain reboot, it removes only the file deadlineNote, because the logs may explain the failure that led
+// the operator to order that action.
 func (h host) clearEvidence(action v1alpha1.Action) {
 	for _, name := range evidenceFiles {
 		if file, err := h.path(path.Join(component.EvidenceDir, name)); err == nil && (action == v1alpha1.ActionUpgrade || name == deadlineNote) {
@@ -139,7 +140,8 @@ func (h host) serveEvidence(w http.ResponseWriter, _ *http.Request) {
 	w.Header().Set("Content-Encoding", "gzip")
 	compressed := gzip.NewWriter(w)
 	defer compressed.Close()
-	_ = json.NewEncoder(compressed).Encode(h.evidence()) // after a write error, the client sees a truncated response
+	// An error cannot be reported once the response has begun. The client then sees a truncated response.
+	_ = json.NewEncoder(compressed).Encode(h.evidence())
 }
 
 func newLogTail() *text.Tail { return &text.Tail{Limit: maxEvidenceBytes} }
@@ -147,12 +149,13 @@ func newLogTail() *text.Tail { return &text.Tail{Limit: maxEvidenceBytes} }
 // tailProgram runs one of the host's programs, and copies its standard output to a writer. It does nothing if the host lacks the program.
 func (h host) tailProgram(ctx context.Context, to io.Writer, name string, args ...string) {
 	if program := h.findProgram(name); program != "" {
-		_ = h.exec(ctx, logTimeout, to, program, args...) // the output is useful even if the program fails
+		// Ignore the error, because any output is useful even if the program fails.
+		_ = h.exec(ctx, logTimeout, to, program, args...)
 	}
 }
 
-// tailFiles copies the tails of the newest few files that match any of the patterns in a folder of the host. Each file gets an equal
-// share of maxEvidenceBytes.
+// tailFiles finds the files in the host's folder dir that match any of the patterns, and copies the tails of the newest maxFiles files to a
+// writer, oldest first. Each file gets a heading with its name, and an equal share of maxEvidenceBytes.
 func (h host) tailFiles(to io.Writer, dir string, patterns ...string) {
 	const maxFiles = 4
 	dir, err := h.path(dir)
@@ -174,7 +177,8 @@ func (h host) tailFiles(to io.Writer, dir string, patterns ...string) {
 	for _, file := range files {
 		heading := "==> " + strings.TrimPrefix(file, dir+"/") + " <==\n"
 		_, _ = io.WriteString(to, heading)
-		_ = copyEnd(to, file, int64(maxEvidenceBytes/len(files)-len(heading))) // the file may have been rotated away
+		// Ignore the error, because log rotation may have removed the file.
+		_ = copyEnd(to, file, int64(maxEvidenceBytes/len(files)-len(heading)))
 	}
 }
 
@@ -185,7 +189,8 @@ func copyEnd(to io.Writer, path string, limit int64) error {
 		return err
 	}
 	defer file.Close()
-	_, _ = file.Seek(-limit, io.SeekEnd) // Seek fails for a shorter file, which is then read from its start
+	// If the file is shorter than limit, Seek fails and the file is read from its start.
+	_, _ = file.Seek(-limit, io.SeekEnd)
 	_, err = io.Copy(to, io.LimitReader(file, limit))
 	return err
 }

@@ -50,7 +50,8 @@ func TestAFallbackSaysHowFarTheImageGot(t *testing.T) {
 		"kubelet running": "ran its kubelet, but had not started the agent",
 	} {
 		b := newBoard(t, c)
-		b.write(component.EvidenceDir+"/deadline", "kubelet absent\n") // from an earlier failure
+		// This note is left over from an earlier failure, and must not be used to explain this fallback.
+		b.write(component.EvidenceDir+"/deadline", "kubelet absent\n")
 		b.write("board/wont-boot", "")
 		b.write("sys/fs/pstore/dmesg-ramoops-0", "last year's oops")
 		p := b.orderTrial(time.Hour)
@@ -69,7 +70,8 @@ func TestASecretInAHooksErrorIsHidden(t *testing.T) {
 	b := newBoard(t, newCluster(t))
 	b.write("board/slot", "echo 'curl -H Authorization: Bearer hunter2-of-the-hook has failed' >&2; exit 1")
 	b.start(nil)
-	b.await(b.orderTrial(time.Hour), "Failed", "Bearer *** has failed") // await also searches the agent's log for the secret
+	// await also checks that the secret "hunter2" is not in the agent's log.
+	b.await(b.orderTrial(time.Hour), "Failed", "Bearer *** has failed")
 }
 
 func TestAFallbackDoesNotBlameOnlyTheKubeletForABrokenHook(t *testing.T) {

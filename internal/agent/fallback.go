@@ -5,13 +5,15 @@ import (
 	"strings"
 )
 
-// fallbackReason says how far the new image got before the node fell back to its old slot. It is "" if the agent cannot tell.
+// fallbackReason explains a fallback: it returns the failure of the board's health check, or else says how far the new image got. It
+// returns "" if no health check has failed, and the node either has not fallen back or had no trial.
 func (r *reconciliation) fallbackReason() string {
 	j := r.journal
 	switch {
 	case j.Unhealthy != "":
 		return "the board's health check failed: " + j.Unhealthy
-	case !j.FellBack || j.Trial.Timeout == 0: // without a trial, the journal says nothing about the failed boot
+	// The journal records how far the new image got only if the attempt has a trial. Trial.Timeout is 0 if there is no trial.
+	case !j.FellBack || j.Trial.Timeout == 0:
 		return ""
 	case j.Trial.Ready:
 		return cmp.Or(j.Trial.Abandoned, "the node rebooted during its trial, because of a power cut, a crash or the board's deadline")

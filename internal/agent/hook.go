@@ -30,7 +30,7 @@ var (
 // features records which optional verbs a boot hook supports.
 type features struct {
 	check, healthy, running, install, extend, idleVersion bool
-	// refusal is the hook's error if the "features" verb failed. Such a hook is treated as having no optional verbs.
+	// refusal is the hook's error if the "features" verb exited with a non-zero status. Such a hook is treated as having no optional verbs.
 	refusal error
 }
 
@@ -38,8 +38,9 @@ func (f features) any() bool {
 	return f.check || f.healthy || f.running || f.install || f.extend || f.idleVersion
 }
 
-// features asks the hook for its optional verbs. A hook that exits with an error is treated as having none. If the hook hangs or is
-// killed, this method returns an error instead, because the hook may have a "check" verb that must not be skipped.
+// features asks the hook for its optional verbs. A hook that exits with a non-zero status is treated as having none. If the hook is missing,
+// this method returns an error. It also returns an error if the hook hangs or is killed, because such a hook may have a "check"
+// verb that must not be skipped.
 func (h host) features(ctx context.Context) (features, error) {
 	answer, err := h.hook(ctx, "features")
 	if _, refused := errors.AsType[*exec.ExitError](err); refused && !killed(err) {
@@ -50,7 +51,8 @@ func (h host) features(ctx context.Context) (features, error) {
 	return features{check: has("check"), healthy: has("healthy"), running: has("running"), install: has("install"), extend: has("extend"), idleVersion: has("idle-version")}, err
 }
 
-// ask runs a hook verb that must print exactly one line, and returns that line.
+// ask runs a hook verb that must print exactly one non-empty line, and returns that line. For the "version" verb, the line must also be at
+// most 128 bytes long.
 func (h host) ask(ctx context.Context, verb string) (string, error) {
 	answer, err := h.hook(ctx, verb)
 	if err == nil && (answer == "" || strings.Contains(answer, "\n") || (verb == "version" && len(answer) > 128)) {
@@ -59,7 +61,8 @@ func (h host) ask(ctx context.Context, verb string) (string, error) {
 	return answer, err
 }
 
-// hook runs a verb of the boot hook in the host's namespaces, and returns the hook's standard output.
+// hook runs a verb of the boot hook in the host's namespaces, and returns the first 2 KiB of the hook's standard output, without
+// leading or trailing white space.
 func (h host) hook(ctx context.Context, verb string, args ...string) (string, error) {
 	if !h.has(component.BootHook) {
 		return "", errNoHook
@@ -75,7 +78,8 @@ func (h host) hook(ctx context.Context, verb string, args ...string) (string, er
 	return answer.String(), nil
 }
 
-// reboot runs the host's own reboot program. It is used if the node has no hook, or if the hook fails to reboot out of a trial.
+// reboot runs the host's own reboot program. It is used for a plain reboot of a node that has no hook, and if the hook's "reboot" verb
+// fails when the agent abandons a trial.
 func (h host) reboot(ctx context.Context) error {
 	program := h.findProgram("reboot")
 	if program == "" {
@@ -120,22 +124,23 @@ func (h host) exec(ctx context.Context, timeout time.Duration, stdout io.Writer,
 	case ctx.Err() != nil:
 		return fmt.Errorf("%w within %s", errHookHung, timeout)
 	case err != nil && !errors.Is(err, exec.ErrWaitDelay):
-		// ErrWaitDelay is not a failure. It means that the program succeeded but left a child process running, such as one that reboots
-		// the node.
-		return fmt.Errorf("%w: %s", err, text.HideSecrets(stderr.String())) // the error appears in a status and in logs
+		// The condition above excludes ErrWaitDelay, which means that the program succeeded but left a child process running, such as one
+		// that reboots the node. Secrets in stderr are hidden, because this error appears in a status and in logs.
+		return fmt.Errorf("%w: %s", err, text.HideSecrets(stderr.String()))
 	}
 	return nil
 }
 
-// killed reports whether a signal ended a program. A shell whose child was killed exits with 128 plus the signal's number.
+// killed reports whether err shows that a signal ended a program. An exit status of 128 plus a signal's number also counts, because a shell
+// exits with that status when its child was killed.
 func killed(err error) bool {
 	const firstSignal, lastSignal = 128 + 1, 128 + 31
 	exit, ok := errors.AsType[*exec.ExitError](err)
 	return ok && (!exit.Exited() || (exit.ExitCode() >= firstSignal && exit.ExitCode() <= lastSignal))
 }
 
-// rebootIsUnderWay reports whether a reboot command that returned err has started a reboot. A command that was killed or timed out counts
-// as successful, because the node's shutdown can cause either result.
+// rebootIsUnderWay reports whether a reboot command that returned err is assumed to have started a reboot. That is the case if the command
+// succeeded, was killed or timed out, or if ctx is done. The node's shutdown can cause any of the last three.
 func rebootIsUnderWay(ctx context.Context, err error) bool {
 	return err == nil || killed(err) || errors.Is(err, errHookHung) || ctx.Err() != nil
 }

@@ -68,7 +68,8 @@ func TestASlotIsNotConfirmedUntilItIsHealthy(t *testing.T) {
 	b.start(nil)
 	b.await(p, "Rebooting", "the modem is gone")
 	Equal(t, "confirmations", b.calls("confirm"), 0)
-	b.restart(true) // as the board's deadline would; the old slot need not pass the health check
+	// Reboot the node, as the board's deadline would. The node falls back, and the old slot need not pass the health check.
+	b.restart(true)
 	b.await(p, "Booted "+OldVersion, "the modem is gone")
 
 	b.edit(p, func() { p.Spec.Attempt++ })
@@ -102,7 +103,8 @@ func TestAHookThatInstallsGetsTheCheckedFile(t *testing.T) {
 	b.await(b.order(reboot, b.serveFile(served), served), "Failed", "boot hook install", "bad signature")
 	gone()
 
-	b.write("board/install", "sleep 6") // longer than any other verb may take
+	// This exceeds the hook timeout of 5 seconds. Only the "install" verb may take that long.
+	b.write("board/install", "sleep 6")
 	p := b.order(reboot, b.serveFile(goodImage), goodImage)
 	b.await(p, "Booted "+NewVersion)
 	b.awaitOSNode("runs "+NewVersion+"/"+Checksum(goodImage), "idle "+OldVersion+"/,")

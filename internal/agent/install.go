@@ -41,7 +41,8 @@ func (r *reconciliation) install(ctx context.Context, l layout, t *transfer) err
 	t.setActivity("the boot hook is installing the downloaded image")
 	ctx, done := context.WithCancel(ctx)
 	defer done()
-	// Keep reporting progress, so that the reconcile does not time out. The "install" verb has a timeout of its own.
+	// Keep signaling progress while the hook runs, so that the reconcile does not time out. This cannot hide a hang, because the "install"
+	// verb has a timeout of its own.
 	go wait.Until(r.moved, poll, ctx.Done())
 	if err := r.run(ctx, "install", downloadPath); err != nil {
 		return err
@@ -63,6 +64,7 @@ func (r *reconciliation) checkIdleVersion(ctx context.Context, l layout) error {
 
 func (h host) removeDownload() {
 	if file, err := h.path(downloadPath); err == nil {
-		_ = os.Remove(file) // the file may not exist, and the next download overwrites a leftover file
+		// Ignore the error: the file may not exist, and if it cannot be removed, the next download overwrites it.
+		_ = os.Remove(file)
 	}
 }

@@ -18,7 +18,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Places are the slot that an image is written to, and the sources that may have its chunks. No source is trusted.
+// Places holds the slot that an image is written to (Idle), and the sources that may have the image's chunks. No source is trusted: every
+// chunk is verified against the index.
 type Places struct {
 	Idle interface {
 		io.ReaderAt
@@ -29,11 +30,12 @@ type Places struct {
 	// Peers serve the raw image. Server serves the compressed, chunked file.
 	Peers  []Remote
 	Server Remote
-	// Patches build chunks from the content of the running slot. At most one patch is used.
+	// Patches are the available patch files. A patch builds chunks from the content of the running slot. At most one patch is used.
 	Patches []Patch
 	// Moved is called after each piece of work, so that the caller can tell slow progress from a hang.
 	Moved func()
-	// SourceFailed is called with the error when a peer or a patch is abandoned.
+	// SourceFailed is called with the error when a peer, a patch or one segment of a patch is abandoned. Staging then continues with the
+	// other sources.
 	SourceFailed func(error)
 }
 
@@ -43,11 +45,11 @@ type Staging struct {
 
 	index  *chunk.Index
 	chunks []state
-	// byKey holds the number of the first chunk in each set of duplicates, sorted by the chunk's key. Duplicates are chunks with the same
-	// content.
+	// byKey lists one chunk number for each distinct content, sorted by the chunk's key. Of several chunks with the same content
+	// (duplicates), only the first is listed.
 	byKey []int32
-	// oldChunks maps the key of each chunk that is in the running slot, but not in the new image, to the chunk's offset in that slot.
-	// Scan fills the map only if there is a patch.
+	// oldChunks holds the chunks that are in the running slot but not in the new image, for a patch to build on. It maps each chunk's key
+	// to the chunk's offset in that slot. Scan fills the map only if there is a patch, and adds at most maxOldChunks entries.
 	oldChunks map[chunk.Key]int64
 
 	idleSlot, runningSlot, peers, server, left atomic.Int64
@@ -58,7 +60,8 @@ type state struct {
 	// The fields first and next link the chunks that have the same content (duplicates). first is the number of the first duplicate,
 	// which may be this chunk. next is the number of the next duplicate, or 0 if there is none.
 	first, next int32
-	// The fields at and where give the offset and the slot in which Scan found the content. They are set only on the first duplicate.
+	// The field where says in which place Scan found the content. For inIdle and inRunning, the field at is the content's offset in that
+	// slot. Both fields are set only on the first duplicate.
 	at    int64
 	where place
 	// inPlace is set while the chunk appears to be at its final offset in the idle slot, and so must not be written.
@@ -68,7 +71,8 @@ type state struct {
 	obtained, done atomic.Bool
 }
 
-// place is where Scan found a chunk's content. A higher value is preferred.
+// place is where Scan found a chunk's content. If the content is in several places, the highest value wins. atDuplicate means that the
+// chunk, or one of its duplicates, appears to be at its final offset in the idle slot.
 type place uint8
 
 const (
@@ -100,7 +104,8 @@ func New(index *chunk.Index, places Places) *Staging {
 	return s
 }
 
-// Progress returns how many bytes each source has supplied so far, and how many bytes are known to be left to download.
+// Progress returns how many bytes each source has supplied so far, and how many bytes are known to be left to download. Chunks count with
+// their compressed size, even if they were copied from a slot or a peer.
 func (s *Staging) Progress() (sources v1alpha1.Sources, left int64) {
 	return v1alpha1.Sources{IdleSlot: s.idleSlot.Load(), RunningSlot: s.runningSlot.Load(), Peers: s.peers.Load(), Server: s.server.Load()}, s.left.Load()
 }
@@ -119,8 +124,7 @@ func (s *Staging) Fill(ctx context.Context) error {
 		return err
 	}
 
-	// A chunk that is still missing failed verification at the place where Scan had found it. Such chunks are now fetched from the peers
-	// or the server.
+	// Any chunk that is still missing was found by Scan, but then failed verification. Fetch those chunks from the peers or the server.
 	for i := range s.chunks {
 		s.chunks[i].inPlace = false
 		s.chunks[i].obtained.Store(false)
@@ -128,8 +132,8 @@ func (s *Staging) Fill(ctx context.Context) error {
 	return s.fetch(ctx, s.missing(func(*state) bool { return true }), nil)
 }
 
-// missing returns the numbers of the chunks whose content still has to be written, in ascending order. Each set of duplicates is
-// represented by its first chunk, and is included only if the function matches returns true for that chunk's state.
+// missing returns, in ascending order, the numbers of the chunks that are neither done nor in place. A set of duplicates is listed once,
+// under the number of its first chunk, and only if the function matches returns true for the state of that first chunk.
 func (s *Staging) missing(matches func(first *state) bool) (firsts []int32) {
 	for i := range s.chunks {
 		if c := &s.chunks[i]; !c.done.Load() && !c.inPlace && matches(&s.chunks[c.first]) {
@@ -140,8 +144,9 @@ func (s *Staging) missing(matches func(first *state) bool) (firsts []int32) {
 	return slices.Compact(firsts)
 }
 
-// put writes verified data to every chunk of the image that has the same content as chunk i. The compressed size of the first chunk
-// written is added to the counter that source points to. The other duplicates needed no download, so their sizes are added to s.idleSlot.
+// put writes verified data to chunk i and its duplicates, except those that are done or in place. It writes nothing if this content has
+// already been obtained. The compressed size of the first chunk written is added to the counter that source points to. The other duplicates
+// needed no download, so their sizes are added to s.idleSlot.
 func (s *Staging) put(i int32, data []byte, source *atomic.Int64) error {
 	s.Moved()
 	i = s.chunks[i].first
@@ -175,7 +180,8 @@ func (s *Staging) frameSize(i int32) int64 { return s.index.Frame(int(i)+1) - s.
 // writeError is a failure to write the idle slot, as opposed to a failure of a chunk's source.
 type writeError struct{ error }
 
-// Checker returns a writer for the image as it is read back from the slot. The writer fails on a chunk that differs from the index.
+// Checker returns a writer that verifies the image. The caller reads the image back from the slot and copies it to this writer, which fails
+// at the first chunk whose key differs from the key in the index.
 func (s *Staging) Checker() io.Writer {
 	return newKeyer(s.index, func(i int, key chunk.Key) error {
 		if key != s.index.Key(i) {

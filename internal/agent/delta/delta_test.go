@@ -72,7 +72,8 @@ func pack(t *testing.T, content ...[]byte) packed {
 	return packed{image, &memory{data: file.Bytes()}, Must(chunk.ParseIndex(file.Bytes()[file.Len()-int(size):], sum))(t)}
 }
 
-// stage stages an image, and returns how many KiB came from the server. If staging succeeds, the slot must hold the image.
+// stage writes the image to idle, and returns how many KiB came from the server. If staging succeeds, stage also checks the slot's content
+// and the byte counts.
 func (p packed) stage(t *testing.T, idle *memory, places Places) (int, error) {
 	t.Helper()
 	places.Idle, places.Server, places.Moved, places.SourceFailed = idle, cmp.Or[Remote](places.Server, p.file), func() {}, func(error) {}
@@ -88,7 +89,7 @@ func (p packed) stage(t *testing.T, idle *memory, places Places) (int, error) {
 	return int(from.Server >> 10), err
 }
 
-// wantImageIn ends the test unless the slot starts with the image.
+// wantImageIn fails the test unless the slot's content begins with the image.
 func (p packed) wantImageIn(t *testing.T, idle *memory) {
 	t.Helper()
 	if got := idle.data[:len(p.image)]; !bytes.Equal(got, p.image) {
@@ -102,7 +103,9 @@ func TestEachChunkComesFromTheNearestPlace(t *testing.T) {
 	p := pack(t, a, zeros, b, a[:1<<20])
 	damaged := slot(p.image)
 	damaged.data[3<<20+5]++
-	const seams = 700 // a chunk that lies across two parts is new
+	// A chunk that spans the boundary between two parts of the image may be in neither slot, and must then be downloaded. seams is the
+	// allowance for such chunks, in KiB.
+	const seams = 700
 	for name, test := range map[string]struct {
 		idle     *memory
 		places   Places
@@ -141,7 +144,7 @@ func TestASilentPeerCostsOnlyItsTimeout(t *testing.T) {
 	})
 }
 
-// farServer delays each request, and records the most requests that were open at once.
+// farServer simulates a server with high latency. It delays each request, and records the highest number of concurrent requests.
 type farServer struct {
 	*memory
 
@@ -196,7 +199,8 @@ func TestAWrongChunkIsNeverTaken(t *testing.T) {
 	_, err := p.stage(t, slot(), Places{})
 	Contains(t, fmt.Sprint(err), "the image is corrupt")
 
-	// A slot changes between the scan and the copy, including within a run of duplicate chunks.
+	// Both slots are modified between Scan and Fill, and one of the changes is inside a run of duplicate chunks. Fill must still produce
+	// the correct image.
 	p, idle, running := pack(t, a, zeros, b), slot(a, zeros), slot(b)
 	s := New(p.index, Places{Idle: idle, Running: running, Server: p.file, Moved: func() {}})
 	Must(s.Scan(t.Context()))(t)

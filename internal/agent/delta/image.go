@@ -15,7 +15,7 @@ func Image(index *chunk.Index, slot io.ReaderAt) io.ReadSeeker {
 type checkedImage struct {
 	index *chunk.Index
 	slot  io.ReaderAt
-	// held is the number of the chunk in buffer, or -1.
+	// held is the number of the chunk that buffer holds, or -1 before the first read.
 	held   int
 	buffer []byte
 }

@@ -14,8 +14,8 @@ import (
 )
 
 // Scan reads both slots once, and records where they hold chunks of the image. It identifies chunks by their keys, and leaves the SHA-256
-// check to Fill. Scan writes nothing, and returns how many chunks are already at their final offset in the idle slot. A read error is not
-// returned: it only ends the scan of that slot early.
+// check to Fill. Scan writes to neither slot, and returns how many chunks appear to be at their final offset in the idle slot. A read error
+// is not returned: it only ends the scan of that slot early.
 func (s *Staging) Scan(ctx context.Context) (inPlace int, err error) {
 	// Each slot is scanned only up to twice the size of the new image. A slot may be far larger than its image, and the old image is
 	// usually about as large as the new image.
@@ -60,9 +60,9 @@ func (s *Staging) Scan(ctx context.Context) (inPlace int, err error) {
 	return inPlace, ctx.Err()
 }
 
-// move copies the chunks that only the idle slot has to their new offsets, before other writes can overwrite them. As in memmove, chunks
-// that move to a lower offset are copied in ascending order, and the other chunks in descending order. If a chunk is overwritten despite
-// this order, it is fetched later.
+// move handles the chunks that Scan found only in the idle slot, and at the wrong offset. It copies them to their final offsets before
+// other writes can overwrite them. As in memmove, chunks that move to a lower offset are copied in ascending order, and the other chunks in
+// descending order. If a chunk is overwritten despite this order, it is fetched later.
 func (s *Staging) move(ctx context.Context) error {
 	var down, up []int32
 	for _, i := range s.missing(func(c *state) bool { return c.where == inIdle }) {
@@ -84,7 +84,8 @@ func (s *Staging) move(ctx context.Context) error {
 	return nil
 }
 
-// copy verifies the chunks that are already in place, and copies the chunks that the running slot has.
+// copy verifies the chunks that are already in place, and writes their content to any duplicates that are not. It also copies the chunks
+// that the running slot has. A chunk that fails verification is skipped, and Fill fetches it later.
 func (s *Staging) copy(ctx context.Context) (err error) {
 	r := s.newReader()
 	for i := range int32(len(s.chunks)) {

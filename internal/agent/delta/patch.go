@@ -13,10 +13,11 @@ import (
 )
 
 const (
-	// maxOldChunks limits the size of Staging.oldChunks, and so the memory that Scan uses. The limit is enough for about 8 GiB of files
-	// that the new image does not have.
+	// maxOldChunks limits the size of Staging.oldChunks, and so the memory that Scan uses. The limit covers about 8 GiB of data that is in
+	// the running slot but not in the new image.
 	maxOldChunks = 1 << 17
-	// minPatchedBytes is the smallest remaining download for which a patch's index is worth fetching.
+	// minPatchedBytes is the smallest download for which patches are tried. If fewer bytes are missing, fetching a patch's index costs too
+	// much to be worthwhile.
 	minPatchedBytes = 128 << 10
 )
 
@@ -35,8 +36,8 @@ type patchPlan struct {
 	saving int64
 }
 
-// fromPatches builds as many of the wanted chunks as possible from the patch that saves the most download. A missing or damaged patch is
-// not an error, because the chunks can still come from the server. A failed write to the slot is an error, and so is the end of ctx.
+// fromPatches picks the patch that saves the most bytes of download, and uses it to build wanted chunks. A missing or damaged patch is not
+// an error, because the chunks can still come from the server. A failed write to the slot is an error, and so is the cancellation of ctx.
 func (s *Staging) fromPatches(ctx context.Context, patches []Patch, wanted []int32) error {
 	var missingBytes int64
 	for _, i := range wanted {
@@ -70,7 +71,9 @@ func (s *Staging) fromPatches(ctx context.Context, patches []Patch, wanted []int
 		return err
 	}
 	defer applier.Close()
-	defer s.left.Store(0) // Staging.fetch then adds the size of the chunks that are still missing
+	// On return, drop any segments that were not fetched from the count of bytes left. The caller, Staging.fetch, then adds the size of the
+	// chunks that are still missing.
+	defer s.left.Store(0)
 	for _, segment := range best.segments {
 		s.left.Add(segment.End - segment.Start)
 	}
@@ -83,9 +86,10 @@ func (s *Staging) fromPatches(ctx context.Context, patches []Patch, wanted []int
 	})
 }
 
-// retryPatch calls the function try until that call succeeds. It waits out an outage of the server, but abandons a patch that is missing
-// or damaged. To tell the two cases apart, retryPatch requests one byte of the image after each failure. If the server sends that byte
-// and the next call still makes no progress, the patch is at fault.
+// retryPatch calls the function try until that call succeeds or the patch is abandoned. To tell a server outage from a missing or damaged
+// patch, retryPatch requests one byte of the image after a failure, which waits out an outage. The patch is abandoned if that request
+// fails, or if the next call of try fails without making progress. Abandoning a patch is not an error: retryPatch fails only if a write to
+// the slot has failed or ctx is done.
 func (s *Staging) retryPatch(ctx context.Context, try func() (progressed bool, err error)) error {
 	for serverIsUp := false; ; serverIsUp = true {
 		progressed, err := try()
@@ -173,8 +177,8 @@ func (s *Staging) putTargets(segment chunkpatch.Segment, output []byte) error {
 			return err
 		}
 	}
-	// The segment's own size has already been counted as downloaded from the server. Only the bytes saved are credited to the running
-	// slot.
+	// The segment's size has already been counted as downloaded from the server. So credit the running slot only with the saving, which is
+	// the compressed size of the built chunks minus the size of the segment.
 	s.runningSlot.Add(max(built.Load()-(segment.End-segment.Start), 0))
 	return nil
 }

@@ -24,12 +24,13 @@ const (
 	// inFlight is the number of concurrent requests for more than shortRequest bytes. Concurrent requests keep a high-latency link busy.
 	// One request for several ranges would do so too, but few servers support that.
 	inFlight = 4
-	// A request for at most shortRequest bytes, such as one directory block, spends nearly all its time on latency, so short requests
-	// have their own workers. There is one such worker at first. Each request that completes within quickAnswer adds a worker, up to
-	// shortInFlight workers. The number grows gradually, because many simultaneous handshakes would all time out on a very slow link.
+	// A request for at most shortRequest bytes, such as one directory block of a file system, spends nearly all its time on latency, so
+	// short requests have their own workers. There is one such worker at first. Each short request that completes within quickAnswer adds a
+	// worker, up to shortInFlight workers. The number grows gradually, because many simultaneous handshakes would all time out on a very
+	// slow link.
 	shortRequest, shortInFlight, quickAnswer = 16 << 10, 28, time.Second
 	// maxRequest is the approximate size limit of one request, in bytes. The limit spreads a long run of chunks over the workers, and
-	// bounds how much data in flight a power cut can lose.
+	// limits how much of a download is lost in a power cut.
 	maxRequest = 2 << 20
 	// peerTimeout is how long one request to a peer may take. A peer that takes longer is abandoned as too slow.
 	peerTimeout = 30 * time.Second
