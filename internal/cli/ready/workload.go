@@ -29,14 +29,16 @@ type workload struct {
 	want int32
 	// complete is set if the workload's status is up to date and shows every pod as updated and available.
 	complete bool
-	// exclusive is set if the workload counts as ready only once its old pods are gone, and not merely terminating.
+	// exclusive is set for a Deployment with the Recreate strategy. Such a workload is not ready while an old pod is still running or
+	// terminating.
 	exclusive bool
-	// surges is set if the workload's old pods keep running until its new pods are ready.
+	// surges is set for a Deployment with the RollingUpdate strategy, which keeps its old pods running until its new pods are ready.
 	surges bool
 	// perNode is set for a DaemonSet whose status is up to date.
 	perNode bool
 	current func(*corev1.Pod) bool
-	// podOwner is the ReplicaSet or DaemonSet that creates the pods. Its conditions or events say why a pod cannot be created.
+	// podOwner is the DaemonSet, or the Deployment's current ReplicaSet, or nil if that ReplicaSet is not known yet. When a pod cannot be
+	// created, the owner's conditions or events say why.
 	podOwner client.Object
 }
 
@@ -102,7 +104,8 @@ func Workload(ctx context.Context, c *kube.Client, ref kube.Ref, selector map[st
 	return state, nil
 }
 
-// staysAvailable reports whether at least want pods are ready, old or new, and every pod that is not ready has only just been created.
+// staysAvailable reports whether want is positive, at least want pods (old or new) are ready, and no unready pod is more than a minute old.
+// It ignores pods that have stopped or are terminating.
 func staysAvailable(pods []corev1.Pod, want int32) bool {
 	const startTime = time.Minute
 	var ready int32

@@ -22,7 +22,7 @@ const maxObjects = 500
 // inventory holds the pods and nodes from which the rest of a report is collected.
 type inventory struct {
 	pods []corev1.Pod
-	// nodeIsReady is nil if the nodes could not all be listed.
+	// nodeIsReady says, by node name, whether each node is Ready. It is nil if listing the nodes failed or exceeded maxObjects.
 	nodeIsReady map[string]bool
 }
 
@@ -83,7 +83,8 @@ func (c *Collector) collectSettings(ctx context.Context) {
 		err := c.Client.Get(ctx, client.ObjectKey{Namespace: c.Namespace, Name: component.RecordName(name)}, &record)
 		var settings map[string]any
 		if err == nil && yaml.Unmarshal([]byte(record.Data["settings"]), &settings) != nil {
-			err = errors.New("the ConfigMap that stores the settings holds invalid YAML") // the parser's error could quote secrets from the record
+			// The parser's own error is not reported, because it could quote secrets from the settings.
+			err = errors.New("the ConfigMap that stores the settings holds invalid YAML")
 		}
 		if err == nil {
 			c.addYAML("settings/"+name+".yaml", map[string]any{"installedBy": record.Data["version"], "settings": settings})
@@ -105,7 +106,8 @@ func (c *Collector) addYAML(name string, value any) {
 func typed[T any](objects []unstructured.Unstructured) []T {
 	all := make([]T, len(objects))
 	for i, o := range objects {
-		_ = runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, &all[i]) // the API server has already validated the object
+		// The conversion is not expected to fail, because the API server has already validated the object.
+		_ = runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, &all[i])
 	}
 	return all
 }

@@ -25,8 +25,8 @@ const (
 	maxLogLines, maxLogBytes = 300, 128 << 10
 )
 
-// collectFromPods adds each pod's logs and health checks to the report. It also adds each agent's evidence: the logs that the agent has
-// saved from a failed boot.
+// collectFromPods adds the pods' logs to the report, with the health checks of the agents and the controller. It also adds each agent's
+// evidence: the logs that the agent has saved from a failed boot. It skips pods that are unscheduled or on a NotReady node.
 func (c *Collector) collectFromPods(ctx context.Context, found inventory) {
 	pods := slices.DeleteFunc(found.pods, func(pod corev1.Pod) bool {
 		onOtherNode := c.Node != "" && pod.Spec.NodeName != c.Node && componentOf(&pod) != component.Controller
@@ -62,8 +62,8 @@ func (c *Collector) collectFromPods(ctx context.Context, found inventory) {
 
 func componentOf(pod *corev1.Pod) string { return pod.Labels[component.ComponentLabel] }
 
-// collectLogs adds the logs of the pod's monok8s container only. The log of sshd is left out, because it lists the commands
-// that people have run.
+// collectLogs adds the log of the pod's monok8s container to the report, and also the previous log if the container has restarted. It
+// ignores any other container. It adds nothing for an sshd pod, because that log lists the commands that people have run.
 func (c *Collector) collectLogs(ctx context.Context, pod *corev1.Pod) {
 	name := componentOf(pod)
 	if name == component.SSHD || name == component.Shell {

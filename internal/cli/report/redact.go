@@ -15,8 +15,8 @@ var (
 	bulkyFields = map[string]bool{"managedFields": true, "images": true, "caBundle": true}
 )
 
-// redact returns a copy of a JSON value in which secret fields are hidden, bulky fields are left out, and strings are redacted by
-// pattern. The field argument is the key under which the value is stored in its parent.
+// redact returns a copy of a JSON value in which secret fields are hidden and bulky fields are left out. In the remaining strings, any text
+// that looks like a secret is hidden. The field argument is the key of the value, or of the list that contains the value.
 func redact(field string, value any) any {
 	switch v := value.(type) {
 	case string:
@@ -41,8 +41,9 @@ func redact(field string, value any) any {
 	return value
 }
 
-// isSecret reports whether a field's whole value must be hidden. Other programs' annotations are hidden because they can hold secrets:
-// kubectl copies a whole object into one annotation, and k3s stores its command-line flags in another.
+// isSecret reports whether a field's whole value must be hidden, given the field's name and its parent's key. Besides secretFields, it
+// covers the values of environment variables, and the annotations of other programs. Those annotations can hold secrets: kubectl copies a
+// whole object into one annotation, and k3s stores its command-line flags in another.
 func isSecret(parent, name string) bool {
 	switch parent {
 	case "annotations":

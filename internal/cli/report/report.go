@@ -34,7 +34,7 @@ type Collector struct {
 	// Node, if it is set, limits the report to the named node: the OSNodes, progress objects, logs and health checks of other nodes are
 	// left out. The controller's pods are included wherever they run.
 	Node string
-	// Progress is called with a description of each item before the item is collected.
+	// Progress is called with a description of each step before the step begins: once for all the API objects, and then once for each pod.
 	Progress func(what string)
 
 	report Report

@@ -10,7 +10,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
-// minColumn is the narrowest width to which FitTable wraps the last column. With less room, the cell moves to a line of its own.
+// minColumn is the narrowest width to which FitTable wraps the last column. If there is less room and a row's last cell does not fit, that
+// cell moves to a line of its own.
 const minColumn = 24
 
 // Table returns one line for each row, with the cells aligned in columns. It escapes control characters in the cells.
@@ -47,8 +48,8 @@ func (s *Screen) Fit(line string, indent int) (lines []string) {
 	return append(lines, line)
 }
 
-// breakBefore returns the index of the last space after start at which the line can be broken to fit in width. If no break
-// fits, it returns the first possible break, or -1 if there is none.
+// breakBefore returns the index of the space at which to break the line. It considers only the spaces that come after start and are not
+// inside a kubectl command. It picks the last such space within width, or else the first one beyond width, or -1 if there is none.
 func breakBefore(line string, start, width int) (cut int) {
 	cut = -1
 	inCommand := strings.HasPrefix(line[start:], "kubectl ")

@@ -43,7 +43,7 @@ type Screen struct {
 
 	mu     sync.Mutex
 	writer io.Writer
-	// drawn is the number of lines that the next write erases.
+	// drawn is the number of temporary lines that Redraw has left on the screen. The next write erases them.
 	drawn int
 }
 
@@ -63,7 +63,7 @@ func IsTerminal(stream any) bool {
 	return ok && term.IsTerminal(int(file.Fd()))
 }
 
-// size returns the terminal's columns and rows.
+// size returns the terminal's width and height in characters, or 80 by 24 if the size is not known.
 func (s *Screen) size() (width, height int) {
 	if file, ok := s.writer.(*os.File); ok {
 		if width, height, err := term.GetSize(int(file.Fd())); err == nil && width > 0 && height > 0 {
@@ -73,7 +73,7 @@ func (s *Screen) size() (width, height int) {
 	return 80, 24
 }
 
-// Paint escapes the control characters in a text, and applies c to the text if color is enabled.
+// Paint returns the text with its control characters escaped, except for line breaks and tabs. If color is enabled, it also applies c.
 func (s *Screen) Paint(c Colour, unsafe string) string {
 	safe := text.Block(unsafe)
 	if !s.coloured || c == Plain {
@@ -88,7 +88,7 @@ func (s *Screen) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// Printf writes text without escaping it. Untrusted text must first pass through Paint or package text.
+// Printf writes text without escaping it. The caller must first escape any untrusted text, with Paint, text.Line or text.Block.
 func (s *Screen) Printf(format string, args ...any) {
 	s.draw(fmt.Sprintf(format, args...), 0)
 }
@@ -114,8 +114,8 @@ func (s *Screen) Announce(c Colour, label, message string) {
 	s.Printf("%s%s\n", s.Paint(c, label), text.Block(strings.TrimPrefix(strings.Join(lines, "\n"), label)))
 }
 
-// suggestion matches the start of each suggested command to which ClusterFlags are added: a plugin command that contacts the cluster, or
-// a kubectl command whose result does not depend on the namespace.
+// suggestion matches the start of the commands in a message that get ClusterFlags added. These are the plugin's commands that contact the
+// cluster, and a few plain kubectl commands whose result does not depend on the namespace.
 var suggestion = regexp.MustCompile(`kubectl (monok8s (install|diff|settings|uninstall|status|nodes|probe|ssh|cp|report|upgrade|hook|image load)|get pods --all-namespaces|(label|uncordon) node)\b`)
 
 func (s *Screen) withClusterFlags(message string) string {
@@ -124,7 +124,8 @@ func (s *Screen) withClusterFlags(message string) string {
 	}
 	return suggestion.ReplaceAllStringFunc(message, func(command string) string {
 		program := "kubectl "
-		if strings.HasPrefix(command, "kubectl monok8s ") { // kubectl takes no flags before a plugin's name
+		// For a plugin command, the flags must follow the plugin's name, because kubectl rejects flags that come before it.
+		if strings.HasPrefix(command, "kubectl monok8s ") {
 			program += "monok8s "
 		}
 		return program + s.ClusterFlags + " " + strings.TrimPrefix(command, program)

@@ -17,7 +17,8 @@ type Runner struct {
 	// client tries this key in addition to its usual keys.
 	Program, Identity string
 
-	// Temporary starts a temporary sshd even if sshd is installed. The fields below apply only to a temporary sshd.
+	// If Temporary is set, Run starts a temporary sshd even if the installed sshd is ready. The fields below apply only to a temporary
+	// sshd.
 	Temporary bool
 	TTL       time.Duration
 	Settings  func() (render.Settings, error)

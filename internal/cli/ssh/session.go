@@ -35,8 +35,8 @@ type Session struct {
 	Out, Err io.Writer
 }
 
-// loggedInEnv is the environment variable with the path of a file that ssh creates once it has logged in. The file is needed
-// because exit code 255 can mean a failed login, or be the remote command's own code.
+// loggedInEnv names an environment variable that holds a file path. After logging in to the installed sshd, ssh creates that file through
+// its LocalCommand option. If ssh exits with code 255, the file tells a failed login apart from a remote command that returned 255.
 const loggedInEnv = "MONOK8S_LOGGED_IN"
 
 // hostAlias is the host name under which the node's host key is listed in the temporary known_hosts file.
@@ -73,7 +73,8 @@ func (t *Target) run(ctx context.Context, shell Runner, s Session) (int, error) 
 	go func() {
 		if local, err := listener.Accept(); err == nil {
 			_ = listener.Close()
-			_ = conn.Pipe(local, local) // ssh itself reports a broken connection
+			// The error is ignored, because ssh itself reports a broken connection.
+			_ = conn.Pipe(local, local)
 			_ = local.Close()
 		}
 	}()
@@ -105,8 +106,8 @@ func (t *Target) run(ctx context.Context, shell Runner, s Session) (int, error) 
 	}
 }
 
-// arguments returns ssh's command line. Its options override the user's ssh_config in everything that decides where the
-// connection goes and which host key is trusted.
+// arguments returns ssh's command line, and writes into dir the known_hosts file and any temporary key that the command line refers to. The
+// options override every setting in the user's ssh_config that decides where the connection goes or which host key is trusted.
 func (t *Target) arguments(s Session, usersKey, dir string, port int) ([]string, error) {
 	knownHosts, identity := filepath.Join(dir, "known_hosts"), filepath.Join(dir, "identity")
 	if err := os.WriteFile(knownHosts, []byte(hostAlias+" "+t.hostKey), 0o600); err != nil {
@@ -150,7 +151,7 @@ func (t *Target) arguments(s Session, usersKey, dir string, port int) ([]string,
 	return append(args, "--", t.node.Name, remoteCommand(s)), nil
 }
 
-// configPath quotes a path for ssh, which splits an option at spaces and expands "%".
+// configPath quotes and escapes a path for use in an ssh option. Otherwise, ssh would split the path at spaces and expand any "%".
 func configPath(path string) string {
 	return `"` + strings.NewReplacer("%", "%%", `"`, `\"`).Replace(filepath.ToSlash(path)) + `"`
 }

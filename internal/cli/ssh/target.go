@@ -20,7 +20,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/manifest/sshkeys"
 )
 
-// kubeletTimeout is how long a kubelet gets to answer.
+// kubeletTimeout limits each request that passes through a kubelet to an existing sshd pod: opening the port-forward, and reading the host
+// key from the log.
 const kubeletTimeout = 10 * time.Second
 
 // Target is a node, and the sshd on it.
@@ -28,16 +29,16 @@ type Target struct {
 	client    *kube.Client
 	namespace string
 	node      corev1.Node
-	// pod is the sshd pod to connect to, or nil if there is none yet. The standing field is the installed sshd's pod on the node, whether
-	// or not that pod is ready.
+	// pod is the sshd pod to connect to, or nil if there is none yet. standing is the installed sshd's pod on the node, even if that pod is
+	// not ready, or nil if there is none.
 	pod, standing *corev1.Pod
 	hostKey       string
 	port          int
-	// identity is the private key for a temporary pod.
+	// identity is the private key for logging in to a temporary sshd. It is nil if the installed sshd is used.
 	identity []byte
 }
 
-// Find looks up a node, and the installed sshd's pod on that node, if any.
+// Find looks up a node, and the installed sshd's pod on that node, if any. It fails if the node's kubelet has stopped reporting.
 func Find(ctx context.Context, c *kube.Client, namespace, node string) (*Target, error) {
 	t := &Target{client: c, namespace: namespace, port: component.SSHPort}
 	var pods corev1.PodList
@@ -60,7 +61,8 @@ func Find(ctx context.Context, c *kube.Client, namespace, node string) (*Target,
 			break
 		}
 	}
-	// A kubelet that reports NotReady can still forward to an installed sshd. A kubelet that has stopped reporting cannot.
+	// Only Ready=Unknown is an error, because it means that the kubelet has stopped reporting. With Ready=False, the kubelet is running and
+	// can still forward a connection to the installed sshd.
 	for _, condition := range t.node.Status.Conditions {
 		if condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionUnknown {
 			return nil, t.kubeletDownError("has stopped reporting")

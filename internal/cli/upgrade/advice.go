@@ -12,8 +12,8 @@ type Advice struct {
 	Command string `json:"command"`
 }
 
-// advise returns the steps that an operator can take on an upgrade that is waiting for a person. The step that is most likely to be right
-// comes first.
+// advise returns the steps that an operator can take on an upgrade that has failed, or is paused after its canary nodes. The step that is
+// most likely to be right comes first. For any other upgrade, it returns nil.
 func advise(w rollout.World, u *v1alpha1.OSUpgrade, v View) []Advice {
 	verb := func(verb string) string { return "kubectl monok8s upgrade " + verb + " " + u.Name }
 	giveUp := Advice{"To end the rollout, and leave each node as it is", verb("abort")}

@@ -54,7 +54,8 @@ func (c Client) Find(ctx context.Context, name string) (*v1alpha1.OSUpgrade, err
 	return &list.Items[i], nil
 }
 
-// edit changes an upgrade that has not ended, and returns its name.
+// edit applies change to the named upgrade, or to the current upgrade if name is "", and returns the upgrade's name. It fails if the
+// upgrade has ended. After a write conflict, it reads the upgrade and calls change again.
 func (c Client) edit(ctx context.Context, name string, change func(*v1alpha1.OSUpgrade) error) (string, error) {
 	err := kube.RetryOnConflict(func() error {
 		old, err := c.Find(ctx, name)
@@ -98,7 +99,7 @@ func (c Client) LimitRate(ctx context.Context, name string, bytesPerSecond int64
 	})
 }
 
-// Abort ends an upgrade.
+// Abort asks the controller to end an upgrade permanently. It does not wait for the upgrade to end.
 func (c Client) Abort(ctx context.Context, name string) (string, error) {
 	return c.edit(ctx, name, func(u *v1alpha1.OSUpgrade) error {
 		u.Spec.Abort = true
@@ -106,7 +107,8 @@ func (c Client) Abort(ctx context.Context, name string) (string, error) {
 	})
 }
 
-// Skip excludes a node from an upgrade. The node may also be a control-plane node that the upgrade only waits for.
+// Skip excludes a node from an upgrade. Before the upgrade has started, any existing node is accepted. After that, the node must be part of
+// the upgrade, or be a control-plane node, because an upgrade can wait for a control-plane node that it did not select.
 func (c Client) Skip(ctx context.Context, name, node string) (string, error) {
 	return c.edit(ctx, name, func(u *v1alpha1.OSUpgrade) error {
 		if !slices.Contains(u.Status.Nodes, node) {
@@ -125,8 +127,9 @@ func (c Client) Skip(ctx context.Context, name, node string) (string, error) {
 	})
 }
 
-// Retry begins a new attempt on the named failed node, or on every failed node if node is "". It returns the upgrade's name and the nodes
-// that are retried. If the upgrade failed before it started, Retry makes the controller check the upgrade again.
+// Retry begins a new attempt on the named node, which must have failed or rolled back. If node is "", it retries every such node. It
+// returns the upgrade's name and the retried nodes. If node is "" and the upgrade failed before it started, Retry instead makes the
+// controller check the upgrade again.
 func (c Client) Retry(ctx context.Context, name, node string) (upgrade string, nodes []string, err error) {
 	upgrade, err = c.edit(ctx, name, func(u *v1alpha1.OSUpgrade) error {
 		if u.Status.StartedAt == nil && u.Status.Phase == v1alpha1.UpgradeFailed && node == "" {

@@ -12,7 +12,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
 )
 
-// coverage returns the workloads that the gates of the given nodes would watch if the upgrade started now.
+// coverage returns which workloads on the given nodes the gate would watch, and which it would ignore, if the upgrade started now.
 func (c Client) coverage(ctx context.Context, nodes []string) (*gate.Coverage, error) {
 	found := make([][]gate.Pod, len(nodes))
 	if err := kube.Each(nodes, func(i int, node string) error {

@@ -7,11 +7,11 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Download is how much a rollout will fetch from the images' servers.
+// Download is the amount of data that a rollout will fetch from the servers that host its images.
 type Download struct {
 	Bytes int64
-	// AtMost is set if Bytes is only an upper bound. That is the case if some node has no patch and fetches only the chunks that it
-	// lacks, because Bytes then counts the whole file for that node.
+	// AtMost is set if Bytes is only an upper bound. This happens when a node fetches a chunked image without a patch: the node downloads
+	// only the chunks that it lacks, but Bytes counts the whole file.
 	AtMost bool
 }
 
@@ -22,8 +22,9 @@ type ServedFile struct {
 	Ranges bool
 }
 
-// Download adds up the bytes that the nodes will fetch from the servers. The files map describes each image file, by URL. The known
-// result is false if a needed file size is unknown, or if there is nothing to fetch.
+// Download adds up the bytes that the nodes will fetch from the servers. If the nodes of a site can copy an image from each other, only the
+// first of them is counted. The files map describes each image file, by URL. The result named known is false if a needed file size is
+// unknown, or if there is nothing to fetch.
 func (p *Preview) Download(spec v1alpha1.OSUpgradeSpec, files map[string]ServedFile) (total Download, known bool) {
 	supplied := map[rollout.Site]bool{}
 	for _, node := range p.Nodes {

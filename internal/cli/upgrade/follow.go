@@ -31,7 +31,7 @@ const (
 	noAnswer
 )
 
-// outage describes the outage that a lease state shows, or returns "" if there is none.
+// outage returns the message that tells the user about a missing leader or an unreachable API server. It returns "" if state is alive.
 func (c Client) outage(state leaseState) string {
 	switch state {
 	case noLeader:
@@ -64,11 +64,12 @@ func (c Client) readLease(ctx context.Context) leaseState {
 	case err == nil && leader.Pod == "":
 		return noLeader
 	}
-	return alive // a user who may not read the lease also gets this result
+	// Any other error, such as a lack of permission to read the lease, is no evidence of an outage, so it also counts as alive.
+	return alive
 }
 
-// during returns a copy of the view with Outage set and the time estimate cleared. It returns the view unchanged if outage is "" or the
-// upgrade has ended.
+// during returns the view as it should be shown during an outage: with Outage set and the time estimate cleared. It returns the view
+// unchanged if outage is "" or the upgrade has ended.
 func (v View) during(outage string) View {
 	if outage != "" && !v.Phase.Final() {
 		v.Outage, v.SecondsLeft = outage, 0
@@ -89,7 +90,8 @@ func (c Client) Follow(ctx context.Context, name string, show func(View)) (View,
 	defer cancel()
 	var latest atomic.Value
 	latest.Store(c.readLease(ctx))
-	background.Go(func() { _ = objects.Run(ctx) }) // errors are read from objects.Err
+	// The result of Run is ignored, because the polling loop below gets the cache's errors from objects.Err.
+	background.Go(func() { _ = objects.Run(ctx) })
 	background.Go(func() {
 		last, at := latest.Load().(leaseState), time.Now()
 		wait.UntilWithContext(ctx, func(ctx context.Context) {
@@ -109,8 +111,8 @@ func (c Client) Follow(ctx context.Context, name string, show func(View)) (View,
 	var view View
 	err := wait.PollUntilContextCancel(ctx, 250*time.Millisecond, true, func(ctx context.Context) (done bool, err error) {
 		view, err = describe(objects.World(), name)
-		// The watches of different kinds can lag behind each other, so an error or a final result is confirmed by a fresh
-		// read.
+		// Each kind of object has its own watch, and one watch can lag behind another. So before an error or an at-rest view ends the loop,
+		// try to confirm it by refreshing the cache.
 		if (err != nil || view.AtRest()) && objects.Refresh(ctx) == nil {
 			view, err = describe(objects.World(), name)
 		}

@@ -49,7 +49,8 @@ type inventory struct {
 	controllerReady bool
 }
 
-// inventory reads the nodes and the monok8s pods. The result is usable even if the error is errNoCRD.
+// inventory reads the nodes, the upgrade resources, the controller's lease and the monok8s pods. The result is usable even if the error is
+// errNoCRD.
 func (c Client) inventory(ctx context.Context) (inventory, error) {
 	objects := cache.New(c.API)
 	var pods corev1.PodList
@@ -58,8 +59,8 @@ func (c Client) inventory(ctx context.Context) (inventory, error) {
 	err := kube.Together(
 		func() error { loadErr = noCRD(objects.Load(ctx)); return nil },
 		func() error {
-			// The lease says which build the controller runs, and the agents must run the same build. If the user may not read the lease,
-			// that check is skipped here. The controller makes the same check itself.
+			// The lease names the controller's build, which is needed to detect agents from a different build. If the lease cannot be read,
+			// that check is skipped here. The controller still makes the same check itself.
 			leader, _ = c.API.Leader(ctx, c.Namespace)
 			return nil
 		},

@@ -77,7 +77,8 @@ func (c Client) SetPolicy(ctx context.Context, p *v1alpha1.OSUpgradePolicy, dryR
 		} else if err != nil {
 			return err
 		}
-		retries := live.Spec.Retries // changing Retries would clear the policy's rejected images
+		// Keep the existing value of Retries, because a change would make the controller retry the images that the policy has rejected.
+		retries := live.Spec.Retries
 		live.Spec = *p.Spec.DeepCopy()
 		live.Spec.Retries = retries
 		return writer.Update(ctx, live)
@@ -112,7 +113,9 @@ func (c Client) RetryPolicies(ctx context.Context) (retried []string, err error)
 		return nil, nil
 	}
 	err = kube.RetryOnConflict(func() error {
-		policies, _ := c.policies(ctx) // if the policies cannot be read, the caller retries the upgrade instead
+		// If the policies cannot be read, none is retried and no error is returned. The retry command then retries the current upgrade
+		// instead.
+		policies, _ := c.policies(ctx)
 		for _, name := range slices.Sorted(maps.Keys(policies)) {
 			if old := policies[name]; len(old.Status.Rejected) > 0 && !slices.Contains(retried, name) {
 				p := old.DeepCopy()

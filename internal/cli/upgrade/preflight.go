@@ -30,13 +30,13 @@ type Preview struct {
 	Budget int
 	// Undone is the upgrade that a rollback undoes, or nil.
 	Undone *v1alpha1.OSUpgrade
-	// Coverage is nil if the gate is skipped, or the pods could not be listed.
+	// Coverage lists the workloads that the gate would watch or ignore. It is nil if the gate is skipped, or the pods could not be listed.
 	Coverage *gate.Coverage
 	// Warnings are reasons why the upgrade might not go as the user expects.
 	Warnings []string
 }
 
-// Images returns the images that the nodes would fetch, without duplicates.
+// Images returns the target images of the selected nodes, without duplicates. Nodes that are skipped or up to date are included.
 func (p *Preview) Images() (images []v1alpha1.Image) {
 	for _, node := range p.Nodes {
 		if node.Target.URL != "" && !slices.ContainsFunc(images, func(image v1alpha1.Image) bool { return image.URL == node.Target.URL }) {
@@ -53,10 +53,10 @@ type PreviewNode struct {
 	ControlPlane, Skipped, UpToDate bool
 	// Target is the image that the node would get. For a rollback, only its version is set.
 	Target v1alpha1.Image
-	// OtherImage is set if the node has the target version, but with a checksum that differs from the catalog's.
+	// OtherImage is set if the node already runs the target version, but from an image whose checksum or index differs from Target's.
 	OtherImage bool
-	// RollbackImage is the version that a rollback would boot now. Staging the new image will overwrite that version in the idle slot.
-	// RollbackImage is "" if no such version would be overwritten.
+	// RollbackImage is the previous version that the idle slot holds for a rollback, and that staging the new image would overwrite. It is
+	// "" if the slot holds no such version, or if no image would be staged on the node.
 	RollbackImage string
 	// PointOfNoReturn is set for a control-plane node whose minor version of Kubernetes would change. Such a node gets no trial, so it is
 	// never sent back to its old image automatically.
@@ -186,7 +186,8 @@ func (in inventory) preview(spec v1alpha1.OSUpgradeSpec, release rollout.Release
 	}
 	preview := &Preview{Budget: rollout.Budget(spec, len(selected))}
 	var moved map[string]rollout.MovedNode
-	if preview.Undone, _ = in.Undone(spec); preview.Undone != nil { // in.Matching above would already have returned this error
+	// The error is ignored, because in.Matching makes the same call and has succeeded above.
+	if preview.Undone, _ = in.Undone(spec); preview.Undone != nil {
 		moved = in.MovedBy(preview.Undone)
 	}
 	for _, name := range selected {
@@ -198,8 +199,12 @@ func (in inventory) preview(spec v1alpha1.OSUpgradeSpec, release rollout.Release
 		n.Site = rollout.SiteOf(node, running, n.Target)
 		n.OtherImage = n.UpToDate && running.OtherImage(n.Target)
 		switch {
-		case moved[name].InFlight: // aborting the upgrade sends this node back to its old image
-			n.Target.Version, n.Upgradable, n.targetKubernetes = moved[name].From, true, running.Kubelet // a control-plane node on trial keeps its minor version
+		// The node is still rebooting or on trial in the upgrade that is being undone. The rollback aborts that upgrade, which sends the
+		// node back to its old image.
+		case moved[name].InFlight:
+			// The kubelet's current version stands in for the old one. Only the minor version of control-plane nodes is compared, and such
+			// a node gets a trial only if its minor version does not change.
+			n.Target.Version, n.Upgradable, n.targetKubernetes = moved[name].From, true, running.Kubelet
 		case spec.Action == v1alpha1.ActionRollback:
 			n.Target.Version, n.targetKubernetes = running.Previous(), running.PreviousKubernetes()
 		case spec.Action != v1alpha1.ActionReboot && n.changes():
@@ -217,8 +222,7 @@ func names(nodes []PreviewNode) (names []string) {
 	return names
 }
 
-// group groups the nodes by key, and returns one line for each key with the names of its nodes. Nodes whose key is "" are left
-// out.
+// group returns one line for each distinct key, in the form "NODE NAMES: KEY", sorted by key. Nodes whose key is "" are left out.
 func group(nodes []PreviewNode, key func(PreviewNode) string) (lines []string) {
 	groups := map[string][]string{}
 	for _, n := range nodes {

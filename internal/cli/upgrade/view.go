@@ -28,13 +28,14 @@ type View struct {
 	Succeeded int                   `json:"succeeded"`
 	Skipped   int                   `json:"skipped"`
 	Failed    int                   `json:"failed"`
-	// SecondsLeft is estimated from the pace so far. It is 0 if there is no estimate.
+	// SecondsLeft estimates the time until the rollout ends, from its pace so far. It is 0 if there is no estimate.
 	SecondsLeft int `json:"secondsLeft,omitempty"`
-	// Nodes lists the failed nodes first, then the nodes that are under way, then the rest.
+	// Nodes lists the failed and rolled-back nodes first, then the nodes that are under way, then the rest.
 	Nodes []NodeView `json:"nodes"`
 	// Outage says why the view may be out of date.
 	Outage string `json:"outage,omitempty"`
-	// Joined lists the nodes that the upgrade would select now, but did not select when it started. They take no part in the upgrade.
+	// Joined lists the nodes that the upgrade would select now, but did not select when it started. They take no part in the upgrade. The
+	// list is empty for a rollback, a drill, or an upgrade that has ended.
 	Joined []string `json:"joined,omitempty"`
 
 	// CreatedAt is when the upgrade was queued, StartedAt when it left the queue, and StoppedAt when it ended or halted.
@@ -47,7 +48,7 @@ type View struct {
 	// CanaryPassed is set while the upgrade is paused because its canary nodes have passed.
 	CanaryPassed bool `json:"canaryPassed,omitempty"`
 
-	// NoController is set if no controller holds the leader lease.
+	// NoController is set if no controller holds the leader lease. Only Client.View sets this field; Client.Follow does not.
 	NoController bool `json:"-"`
 	// Started is set once the upgrade has left the queue.
 	Started bool `json:"-"`
@@ -63,15 +64,15 @@ type NodeView struct {
 	Message    string `json:"message,omitempty"`
 	Bytes      int64  `json:"bytes,omitempty"`
 	TotalBytes int64  `json:"totalBytes,omitempty"`
-	// Sources counts the bytes of the node's image by where they came from. BytesPerSecond and SecondsLeft cover only the download from
-	// the server.
+	// Sources counts the bytes of the node's image by where they came from: the server, peers, or the node's own slots. BytesPerSecond and
+	// SecondsLeft cover only the download from the server.
 	Sources        v1alpha1.Sources `json:"sources,omitzero"`
 	BytesPerSecond int64            `json:"bytesPerSecond,omitempty"`
 	SecondsLeft    int64            `json:"secondsLeft,omitempty"`
 	// Phases lists when the node entered each phase, since it was last retried.
 	Phases []v1alpha1.PhaseTime `json:"phases,omitempty"`
 
-	// chunked is set if the node was meant to fetch only the chunks that it lacks.
+	// chunked is set if the node's image has a chunk index, which lets the node fetch only the chunks that it lacks.
 	chunked bool
 }
 
@@ -100,7 +101,9 @@ func describe(w rollout.World, name string) (View, error) {
 	for _, node := range u.Status.Nodes {
 		row := NodeView{Name: node, Phase: v1alpha1.NodePending, Version: running[node].Version, Message: waits[node]}
 		if running[node].Stale && running[node].Unknown() {
-			row.Version = "" // the node has just booted, and its kubelet's version may differ from its OS version
+			// The agent has not reported since the node booted, so only the kubelet's version is known. That may differ from the OS
+			// version, so show no version.
+			row.Version = ""
 		}
 		if p := w.Progress[rollout.ProgressName(u, node)]; p != nil {
 			row.fill(p)
@@ -132,7 +135,8 @@ func describe(w rollout.World, name string) (View, error) {
 	} else if v.Started {
 		v.Joined = w.Joined(u)
 	}
-	// Right after a retry, skip or abort, the status still says Failed, because the controller has not processed the change yet.
+	// Right after a retry, skip or abort, the status still says Failed, because the controller has not processed the change yet. Show the
+	// upgrade as Running, so that the user does not see an outdated failure.
 	if v.Started && v.Phase == v1alpha1.UpgradeFailed && (u.Status.ObservedGeneration != u.Generation || v.Failed == 0) {
 		v.Phase, v.Message = v1alpha1.UpgradeRunning, "the controller has not seen the last change yet"
 	}
@@ -190,7 +194,8 @@ func (row *NodeView) Detail() string {
 	if row.SecondsLeft > 0 {
 		parts = append(parts, "about "+duration.HumanDuration(time.Duration(row.SecondsLeft)*time.Second)+" left")
 	}
-	// The sources are left out for a file that is not chunked, because all of its bytes come from the server.
+	// List the sources only if the image is chunked, or some bytes did not come from the server. Even then, leave them out if the node has
+	// a message and no download progress.
 	s := row.Sources
 	if worthSaying := s != (v1alpha1.Sources{Server: s.Server}) || (row.chunked && s.Server > 0); worthSaying && (row.Bytes > 0 || row.Message == "") {
 		parts = append(parts, text.Bytes(s.Server)+" from the server")
