@@ -20,8 +20,8 @@ type Listener struct {
 	name string
 }
 
-// Listen binds an address, or returns a nil Listener if the address is Off. Its errors refer to the flag --NAME-addr, where NAME is the
-// argument name.
+// Listen binds a TCP address, or returns a nil Listener if the address is Off. The argument name identifies the listener in logs, and
+// selects the flag that errors mention: for example, "health" gives --health-addr.
 func Listen(ctx context.Context, name, address string) (*Listener, error) {
 	if address == Off {
 		return nil, nil
@@ -57,7 +57,7 @@ func (tasks Tasks) Serve(l *Listener, handler http.Handler, timeout time.Duratio
 			WriteTimeout:      timeout,
 			IdleTimeout:       90 * time.Second,
 			MaxHeaderBytes:    1 << 20,
-			// Any client can cause these messages, for example with a failed handshake, so they are logged at debug level.
+			// Any client can make the server log an error, for example by failing a TLS handshake, so these errors go to the debug level.
 			ErrorLog:    slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 			BaseContext: func(net.Listener) context.Context { return ctx },
 		}
@@ -71,8 +71,8 @@ func (tasks Tasks) Serve(l *Listener, handler http.Handler, timeout time.Duratio
 			return errors.Join(err, server.Close())
 		case <-ctx.Done():
 		}
-		// Handlers return when ctx ends, so only a slow client can outlast the grace period. A slow client is
-		// not an error of this task.
+		// Handlers return when ctx ends, so only a slow client can make Shutdown time out. In that case the client's connection is closed, and
+		// the task still succeeds.
 		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 		defer cancel()
 		if server.Shutdown(grace) != nil {

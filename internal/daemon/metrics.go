@@ -14,8 +14,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/version"
 )
 
-// Metrics returns a handler that serves the metrics that all daemons share, and the metrics from the daemon's own collector, which is the
-// last argument. It also sets pool.Observe. The handler has a private registry, and so changes no global state.
+// Metrics returns a handler that serves the metrics common to all daemons, and the daemon-specific metrics from the collector own. Metrics
+// sets pool.Observe in order to count and time the reconciles. The handler has a private registry, so no global state changes.
 func Metrics(pool *Pool, readiness []health.Check, own prometheus.CollectorFunc) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), uncheckedCollector{own})
@@ -50,8 +50,8 @@ func Metrics(pool *Pool, readiness []health.Check, own prometheus.CollectorFunc)
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true})
 }
 
-// uncheckedCollector describes no metrics to the registry, so it may later collect metrics that it did
-// not have when it was registered.
+// uncheckedCollector wraps a collector, and declares none of its metrics to the registry. The registry then accepts any metric from the
+// collector, including metrics that did not exist yet when the collector was registered.
 type uncheckedCollector struct{ prometheus.Collector }
 
 func (uncheckedCollector) Describe(chan<- *prometheus.Desc) {}

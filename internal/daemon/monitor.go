@@ -10,17 +10,18 @@ import (
 )
 
 const (
-	// Monitor.Test uses the network, so after a success it is not run again for healthyInterval. After a failure, or while Monitor.Alarmed
-	// returns true, it is run every retryInterval.
+	// Monitor.Test uses the network, so it runs only every healthyInterval while it succeeds. It runs every retryInterval while it fails, or
+	// while Monitor.Alarmed returns true.
 	healthyInterval, retryInterval = 20 * time.Second, 2 * time.Second
 
 	monitorTimeout = 5 * time.Second
 )
 
-// Monitor repeats a test that needs the network, so that a health check can answer from memory.
+// Monitor repeats a test that needs the network, and stores the last result, so that a health check can answer without waiting.
 type Monitor struct {
 	Test func(context.Context) error
-	// Alarmed reports whether there is reason to repeat the test soon. It must not use the network.
+	// Alarmed reports whether the last successful test may be out of date, in which case the test is repeated early. Alarmed must not use the
+	// network.
 	Alarmed func() bool
 
 	last atomic.Pointer[error]

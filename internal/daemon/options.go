@@ -23,22 +23,22 @@ const (
 // HealthTimeout is how long a request to a health listener may take.
 const HealthTimeout = 10 * time.Second
 
-// Connect returns a client whose requests have a timeout. The plugin's commands need no timeout, because kube.Client cancels a request when
-// nothing arrives on the connection for a while. A daemon cannot rely on that, because its watches keep data arriving even while a request
-// hangs.
+// Connect returns a client whose requests have a timeout, which is 30 seconds unless config sets another. The CLI needs no such timeout,
+// because kube.Client cancels a request when its connection has been silent for a while. A daemon cannot rely on that, because its watches
+// share the connection, and keep it busy even while a request hangs.
 func Connect(config *rest.Config) (*kube.Client, error) {
 	config = rest.CopyConfig(config)
 	config.Timeout = cmp.Or(config.Timeout, 30*time.Second)
 	return kube.New(config)
 }
 
-// Limits say when a reconcile loop is unhealthy. A zero field means the default.
+// Limits holds the timeout of a reconcile, and the thresholds at which a reconcile loop is unhealthy. A zero field selects the default.
 type Limits struct {
 	StuckAfter, ReconcileTimeout time.Duration
 	ErrorThreshold               int
 }
 
-// NewPool returns a pool and its health tracker, both configured with the limits.
+// NewPool returns a pool whose Timeout and Tracker are configured from l. It fails if a limit is out of range.
 func (l Limits) NewPool(log *slog.Logger) (*Pool, error) {
 	if l.StuckAfter < 0 || l.ReconcileTimeout < 0 {
 		return nil, errors.New("--stuck-after and --reconcile-timeout must be positive")

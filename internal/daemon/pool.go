@@ -15,7 +15,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// ErrIdle is returned by Pool.Now if the pool is not running.
+// ErrIdle is returned by Pool.Now if the pool is not running, or stops before the requested reconcile starts.
 var ErrIdle = errors.New("no reconcile workers are running in this process")
 
 // Pool runs reconciles concurrently, but never two at once for the same key. It can be run again after it has stopped.
@@ -23,8 +23,9 @@ type Pool struct {
 	Workers int
 	// Kind is the prefix of an object's name in logs and health reports, as in KIND/KEY.
 	Kind string
-	// Reconcile reconciles a key once. It returns the longest time to wait before the next reconcile, or 0 if no further reconcile is due.
-	// A long reconcile should call the function moved whenever it makes progress, which restarts the Timeout.
+	// Reconcile reconciles a key once. It returns the longest time to wait before the next reconcile, or 0 to schedule none. After an error,
+	// that time is ignored, and the key is retried with backoff. A long reconcile should call the function moved whenever it makes progress,
+	// which restarts the Timeout.
 	Reconcile func(ctx context.Context, key string, moved func()) (time.Duration, error)
 	Timeout   time.Duration
 	Tracker   *health.Tracker
@@ -36,8 +37,9 @@ type Pool struct {
 	waiters map[string][]chan error
 }
 
-// Run reconciles keys until ctx ends, and then waits up to DrainTimeout for the reconciles in flight. If the second context, abort, ends,
-// Run stops too, and cancels those reconciles at once. The function feed adds keys to the queue, and must return when its context ends.
+// Run reconciles keys until ctx or abort ends, and then waits up to DrainTimeout for the reconciles in flight. When ctx ends, those
+// reconciles may use that time to finish. When abort ends, they are canceled at once. The function feed adds keys to the queue, and must
+// return when its context ends.
 func (p *Pool) Run(ctx, abort context.Context, feed func(ctx context.Context, add func(key string))) error {
 	queue := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](50*time.Millisecond, 10*time.Second))
 	p.setQueue(queue)
@@ -85,7 +87,7 @@ func (p *Pool) Run(ctx, abort context.Context, feed func(ctx context.Context, ad
 	cancelWork()
 	select {
 	case <-drained:
-	case <-time.After(time.Second): // a reconcile is ignoring its context
+	case <-time.After(time.Second): // stop waiting for a reconcile that ignores its canceled context
 	}
 	return fmt.Errorf("the reconcile of %s did not finish within %s", strings.Join(objects, ", "), DrainTimeout)
 }
@@ -120,7 +122,8 @@ func (p *Pool) reconcile(ctx context.Context, queue workqueue.TypedRateLimitingI
 		queue.AddRateLimited(key)
 	case queue.NumRequeues(key) > 0:
 		queue.Forget(key)
-		// Run drops the notifications for a key that is in backoff, so a change during this reconcile may have been missed.
+		// This reconcile was a successful retry. While it ran, the key still counted as failed, so Run ignored any attempt by feed to add the
+		// key. Reconcile once more, in case a change was missed.
 		queue.Add(key)
 	case requeueAfter > 0:
 		queue.AddAfter(key, requeueAfter)
@@ -130,7 +133,8 @@ func (p *Pool) reconcile(ctx context.Context, queue workqueue.TypedRateLimitingI
 	}
 }
 
-// Now queues key without any backoff, waits for its reconcile, and returns the error of that reconcile.
+// Now queues key at once, even if the key is in backoff. It waits for the next reconcile of key that starts, and returns the error of that
+// reconcile. It returns early if ctx ends, and returns ErrIdle if the pool is not running.
 func (p *Pool) Now(ctx context.Context, key string) error {
 	done := make(chan error, 1)
 	p.mu.Lock()
@@ -149,7 +153,7 @@ func (p *Pool) Now(ctx context.Context, key string) error {
 	}
 }
 
-// Running reports whether the pool has workers.
+// Running reports whether a call to Run is in progress.
 func (p *Pool) Running() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()

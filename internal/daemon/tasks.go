@@ -14,7 +14,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// DrainTimeout is how long work may go on after the signal to stop.
+// DrainTimeout is how long work in progress may continue after the program has been told to stop.
 const DrainTimeout = 10 * time.Second
 
 // stopTimeout is how long tasks may take to stop. It is longer than DrainTimeout, so that a task whose
@@ -24,8 +24,8 @@ const stopTimeout = DrainTimeout + 3*time.Second
 // Tasks holds the concurrent parts of a program, by name. Each task must run until its context ends.
 type Tasks map[string]func(context.Context) error
 
-// Run runs all tasks until ctx ends or any task returns, even without an error. It then stops the
-// other tasks, and returns the errors of all tasks, joined.
+// Run runs all tasks until ctx ends or any task returns. It then cancels the remaining tasks, waits up to stopTimeout for them, and returns
+// all errors, joined. A task that returns nil before it is canceled, or that does not stop in time, counts as an error.
 func (tasks Tasks) Run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

@@ -16,11 +16,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/certwatcher"
 )
 
-// maxConnections bounds the memory that unauthenticated clients can consume on the control port.
+// maxConnections limits the concurrent connections to a TLS listener, and so the memory that unauthenticated clients can consume.
 const maxConnections = 512
 
-// Secure makes a listener serve TLS. The listener may be nil. If certFile and keyFile are empty,
-// Secure uses a self-signed certificate for host.
+// Secure makes l serve TLS with the certificate in certFile and keyFile, and adds a task that reloads those files when they change. If both
+// names are empty, Secure uses a self-signed certificate for host instead. l may be nil.
 func (tasks Tasks) Secure(l *Listener, certFile, keyFile, host string) error {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	switch {

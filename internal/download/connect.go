@@ -19,7 +19,8 @@ var (
 	errWebPage    = errors.New("received a web page instead of the file, perhaps from a captive portal")
 )
 
-// connect opens the stream's body, and returns how many bytes at the start of that body must be skipped.
+// connect opens s.body in order to read from the stream's current position. If the body starts before that position, connect returns how
+// many bytes the caller must skip.
 func (s *Stream) connect(ctx context.Context) (skip int64, err error) {
 	f, at := s.file, s.start+s.read.Load()
 	if u, err := url.Parse(f.URL); err == nil && u.Scheme == "file" {
@@ -46,13 +47,14 @@ func (s *Stream) connect(ctx context.Context) (skip int64, err error) {
 	var first int64
 	if response.StatusCode == http.StatusOK && s.end > 0 {
 		s.restarts++
-		// A cache that does not have the file yet may ignore a range. If this server has sent a range before, the request is retried.
+		// The server ignored the Range header, as an HTTP cache may do until it has stored the file. A known size suggests that an earlier range
+		// request worked, so in that case the request is retried, within the limit of maxRestarts.
 		if f.size.Load() > 0 && s.restarts < maxRestarts {
 			return 0, errors.New("the server answered a range request with the whole file")
 		}
 		return 0, ErrNoRanges
 	} else if response.StatusCode == http.StatusPartialContent {
-		// A cache may send a wider range than was requested, which does no harm.
+		// An HTTP cache may send a range that starts earlier than requested. That is accepted, because the extra bytes are skipped.
 		if _, err := fmt.Sscanf(response.Header.Get("Content-Range"), "bytes %d-", &first); err != nil || first > at || first < 0 {
 			return s.afterRefusal(ctx, at, errWrongPlace)
 		}
@@ -61,7 +63,8 @@ func (s *Stream) connect(ctx context.Context) (skip int64, err error) {
 	return at - first, nil
 }
 
-// rangeFrom returns the value of the Range header, or "" if the request needs none.
+// rangeFrom returns the Range header that requests the rest of the stream, given the file offset of the next byte. It returns "" if the
+// whole file is to be requested.
 func (s *Stream) rangeFrom(at int64) string {
 	switch {
 	case s.end > 0:
@@ -72,8 +75,9 @@ func (s *Stream) rangeFrom(at int64) string {
 	return ""
 }
 
-// afterRefusal finishes the work of Stream.connect after the server has refused the requested range, or has sent the wrong range. A
-// stream of the whole file reconnects without a Range header. A stream of a range fails with ErrNoRanges.
+// afterRefusal finishes the work of Stream.connect after the server has refused the requested range, or has sent the wrong range. Unless the
+// response shows that the file has changed size or is already complete, a stream of a range fails with ErrNoRanges. A stream of the whole
+// file reconnects without a Range header, or fails if the request already had none.
 func (s *Stream) afterRefusal(ctx context.Context, at int64, refusal error) (skip int64, err error) {
 	if s.body != nil {
 		_ = s.body.Close()
@@ -99,7 +103,7 @@ func (s *Stream) afterRefusal(ctx context.Context, at int64, refusal error) (ski
 	return s.connect(ctx)
 }
 
-// checkSize fails if size differs from the size that the file had when its download began. A size of 0 is unknown, and always passes.
+// checkSize fails if size differs from the size that the file had when its download began. It passes if either size is 0 (unknown).
 func (f *Remote) checkSize(size int64) error {
 	if known := f.size.Load(); known > 0 && size > 0 && size != known {
 		return setupError{fmt.Errorf("the file has changed on the server, from %d bytes to %d", known, size)}
@@ -111,8 +115,8 @@ func isWebPage(response *http.Response) bool {
 	return response.StatusCode == http.StatusOK && strings.HasPrefix(response.Header.Get("Content-Type"), "text/html")
 }
 
-// get requests the file. It tries the target of the last redirect first, and returns to the original URL if that target stops
-// working.
+// get requests the file, from the saved redirect target in f.location if there is one. If that request fails, the target is forgotten. After
+// an HTTP error status, get tries the original URL at once. After any other error, it leaves the retry to the caller.
 func (f *Remote) get(ctx context.Context, byteRange string) (*http.Response, error) {
 	header := http.Header{}
 	maps.Copy(header, f.Header)
@@ -143,7 +147,7 @@ func (s *Stream) openFile(path string, at int64) error {
 	}
 	info, err := os.Stat(resolved)
 	switch {
-	case err == nil && !info.Mode().IsRegular(): // opening a pipe would hang
+	case err == nil && !info.Mode().IsRegular(): // opening a named pipe, for example, would hang
 		err = &os.PathError{Op: "open", Path: path, Err: errors.New("not a regular file")}
 	case err == nil && info.Size() < s.end:
 		err = &os.PathError{Op: "read", Path: path, Err: errors.New("the file is shorter than expected")}

@@ -15,7 +15,8 @@ func serveFile(w http.ResponseWriter, r *http.Request) {
 	http.ServeContent(w, r, "", time.Time{}, strings.NewReader(file))
 }
 
-// cutOnce breaks the first reply after four bytes. The next three requests get the faulty reply, and later requests get the file.
+// cutOnce returns a handler that cuts off its first response after four bytes. It passes the next three requests to the handler fault, and
+// serves the file normally after that.
 func cutOnce(fault http.HandlerFunc) http.HandlerFunc {
 	var requests atomic.Int32
 	return func(w http.ResponseWriter, r *http.Request) {
@@ -31,7 +32,7 @@ func cutOnce(fault http.HandlerFunc) http.HandlerFunc {
 	}
 }
 
-// declining refuses every request that has a range.
+// declining returns a handler that answers range requests with the given status code, and other requests with the whole file.
 func declining(code int) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Range") != "" {
@@ -70,7 +71,8 @@ func TestAFaultInMidDownloadIsWaitedOut(t *testing.T) {
 func TestAServerThatIsSlowToBeginGetsLonger(t *testing.T) {
 	got, err := fetch(t, func(w http.ResponseWriter, r *http.Request) {
 		select {
-		case <-time.After(250 * time.Millisecond): // the first stall timeout is 200 ms
+		// This delay exceeds the first stall timeout of 200 ms, but not the doubled timeout of the second attempt.
+		case <-time.After(250 * time.Millisecond):
 			serveFile(w, r)
 		case <-r.Context().Done():
 		}

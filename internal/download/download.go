@@ -1,5 +1,5 @@
-// Package download fetches files from user-supplied URLs, and keeps any credentials in those URLs out of its errors. It reads a large
-// file, or a range of the file, as one stream, and reconnects whenever the connection fails.
+// Package download fetches files from user-supplied URLs, and keeps any credentials in those URLs out of its errors. It reads a large file,
+// or a range of the file, as one stream, and reconnects after temporary failures.
 package download
 
 import (
@@ -14,7 +14,7 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// Options configure a file's address and the retries.
+// Options configure where a file is downloaded from, and how failures are retried.
 type Options struct {
 	URL string
 	// Client sends the requests, and usually comes from NewClient. Header is added to each request.
@@ -25,12 +25,13 @@ type Options struct {
 	// Stall is how long a connection may be silent before it is replaced. To allow for a server that is slow to start sending, the wait
 	// for a new connection's first data doubles after each stall, up to four times Stall.
 	Stall time.Duration
-	// Backoff is the first pause between retries. The pause doubles after each failure, up to 16 times Backoff.
+	// Backoff is the first pause between retries. The pause doubles after each consecutive failure, up to 16 times Backoff. A server can
+	// request a longer pause with Retry-After.
 	Backoff time.Duration
 	// Patience is how long a read is retried while no new data arrives.
 	Patience time.Duration
-	// Tried is a callback that shows that the download is alive. It is called with nil after every read from the connection. During a
-	// pause between retries, it is called every second with the error that caused the pause.
+	// Tried lets the caller see that the download is not stuck, and must be set. It is called with nil after every read from the connection.
+	// During a pause between retries, it is called every second with the error that caused the pause.
 	Tried func(error)
 }
 
@@ -39,14 +40,14 @@ type Remote struct {
 	Options
 
 	limit *rate.Limiter
-	// notBefore is when the pause that the server requested with Retry-After ends, in Unix nanoseconds. size is the file's size, or 0
-	// while the size is unknown.
+	// notBefore is the earliest time for a new request, in Unix nanoseconds, as set by the server's Retry-After header. size is the file's
+	// size, or 0 while the size is unknown.
 	notBefore, size atomic.Int64
 	// received counts the bytes that have arrived. The counter is shared with every Remote that the method Beside returns.
 	received *atomic.Int64
 	// stalls counts the connections that were replaced because they were silent.
 	stalls atomic.Int64
-	// location is the target of the last redirect. Later requests go there directly, until a request fails.
+	// location is the URL to which a successful range request was redirected, or nil. Later requests go there directly, until one fails.
 	location atomic.Pointer[string]
 }
 
@@ -60,7 +61,7 @@ func New(options Options) *Remote {
 
 const maxBurst = 32 << 10
 
-// Limit sets the combined rate limit of all the file's streams. 0 means no limit.
+// Limit sets the combined rate limit of all streams of f, and of the Remotes that Beside returns. 0 means no limit.
 func (f *Remote) Limit(bytesPerSecond int64) {
 	limit := rate.Inf
 	if bytesPerSecond > 0 {
@@ -69,7 +70,8 @@ func (f *Remote) Limit(bytesPerSecond int64) {
 	f.limit.SetLimit(limit)
 }
 
-// Received returns how many bytes of the file have arrived, in all streams.
+// Received returns how many bytes have arrived in all streams of f, and of the Remotes that Beside returns. Bytes that arrive twice are
+// counted twice.
 func (f *Remote) Received() int64 { return f.received.Load() }
 
 // Whole returns a stream of the whole file. The stream connects on the first read.
@@ -81,7 +83,7 @@ func (f *Remote) Range(ctx context.Context, start, end int64) io.ReadCloser {
 	return &Stream{file: f, ctx: ctx, start: start, end: end}
 }
 
-// ReadRange reads the bytes in [start, end) into memory. It fails in the same cases as Range.
+// ReadRange reads the bytes in [start, end) into memory. It fails with ErrNoRanges if the server does not support ranges.
 func (f *Remote) ReadRange(ctx context.Context, start, end int64) ([]byte, error) {
 	stream, data := f.Range(ctx, start, end), make([]byte, end-start)
 	defer stream.Close()
@@ -89,7 +91,9 @@ func (f *Remote) ReadRange(ctx context.Context, start, end int64) ([]byte, error
 	return data, err
 }
 
-// Size returns the file's size. It requests the first byte, because not every server supports a range that counts from the end.
+// Size returns the file's size, which it learns from the response to a range request. It requests the first byte rather than the last,
+// because not every server supports a range that counts from the end. It fails with ErrNoRanges if the server does not support ranges, or
+// does not report the size.
 func (f *Remote) Size(ctx context.Context) (int64, error) {
 	if _, err := f.ReadRange(ctx, 0, 1); err != nil {
 		return 0, err

@@ -37,7 +37,7 @@ func newStatusError(response *http.Response) *StatusError {
 	if seconds, err := strconv.ParseUint(after, 10, 31); err == nil {
 		e.RetryAfter = time.Duration(seconds) * time.Second
 	} else if at, err := http.ParseTime(after); err == nil {
-		// The time is compared with the server's Date header, because a board's own clock may be far off.
+		// Retry-After holds a date. The delay is measured from the server's Date header, because a board's own clock may be far off.
 		if now, err := http.ParseTime(response.Header.Get("Date")); err == nil {
 			e.RetryAfter = at.Sub(now)
 		}
@@ -57,14 +57,14 @@ var advice = map[int]string{
 	http.StatusForbidden:    ": if a signed URL has expired, abort the upgrade, and start again with a new URL. If the server needs credentials, set them with install --download-secret. S3 also returns 403 for a missing file",
 }
 
-// Denied reports whether err means that the server requires credentials. For the CLI, such an error need not be fatal, because the pods in
-// the cluster may have credentials that the CLI lacks.
+// Denied reports whether err is an HTTP 401 or 403, which usually means that credentials are missing or wrong. For the CLI, such an error
+// need not be fatal, because the pods in the cluster may have credentials that the CLI lacks.
 func Denied(err error) bool {
 	status, ok := errors.AsType[*StatusError](err)
 	return ok && (status.Code == http.StatusUnauthorized || status.Code == http.StatusForbidden)
 }
 
-// declinesRange reports whether err is one of the ways in which servers refuse a Range header.
+// declinesRange reports whether err has one of the HTTP status codes with which servers refuse a Range header.
 func declinesRange(err error) bool {
 	status, ok := errors.AsType[*StatusError](err)
 	return ok && slices.Contains([]int{
@@ -72,7 +72,8 @@ func declinesRange(err error) bool {
 	}, status.Code)
 }
 
-// Unreachable reports whether err means that the server did not answer. The server may still be reachable from another machine.
+// Unreachable reports whether err means that the server did not answer, or that the proxy refused to connect to the server. The server may
+// still be reachable from another machine.
 func Unreachable(err error) bool {
 	_, failed := errors.AsType[*net.OpError](err)
 	_, refused := errors.AsType[proxyError](err)

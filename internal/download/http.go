@@ -21,8 +21,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 )
 
-// NewClient returns a client that trusts the system's certificates and the certificates in caBundle. In a pod, the client also uses the
-// proxy and the download secret that are configured for that pod.
+// NewClient returns a client that trusts the system's certificates and the certificates in caBundle. The client also uses the proxy and the
+// download secret, if environment variables configure them.
 func NewClient(caBundle string) (*http.Client, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	if caBundle != "" {
@@ -42,7 +42,8 @@ func NewClient(caBundle string) (*http.Client, error) {
 	return &http.Client{CheckRedirect: redirect, Transport: transport}, nil
 }
 
-// NewTransport returns a transport that uses the pod's proxy, but never sends the download secret. config may be nil.
+// NewTransport returns a transport that uses the proxy that environment variables configure. Unlike the client from NewClient, it never
+// sends the download secret. config may be nil.
 func NewTransport(config *tls.Config) *http.Transport {
 	return &http.Transport{
 		Proxy:                  proxy(),
@@ -55,8 +56,8 @@ func NewTransport(config *tls.Config) *http.Transport {
 	}
 }
 
-// proxy returns the function that picks a request's proxy. This project's environment variables override HTTP_PROXY, HTTPS_PROXY and
-// NO_PROXY.
+// proxy returns the function that picks a request's proxy. MONOK8S_PROXY overrides HTTP_PROXY and HTTPS_PROXY, and MONOK8S_NO_PROXY
+// overrides NO_PROXY.
 func proxy() func(*http.Request) (*url.URL, error) {
 	config := httpproxy.FromEnvironment()
 	if address := os.Getenv(component.ProxyEnv); address != "" {
@@ -108,7 +109,8 @@ func GetDocument(ctx context.Context, client *http.Client, address string, heade
 	maps.Copy(request.Header, header)
 	response, err := client.Do(request)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
-		if strings.HasPrefix(failed.Err.Error(), "failed to parse Location header") { // this error has no type of its own, and quotes the URL
+		// This error quotes the redirect's URL, which may contain credentials. It has no type of its own, so its text is matched.
+		if strings.HasPrefix(failed.Err.Error(), "failed to parse Location header") {
 			return nil, setupError{errors.New("the server redirects to a malformed URL")}
 		}
 		return nil, failed.Err
@@ -126,11 +128,12 @@ func GetDocument(ctx context.Context, client *http.Client, address string, heade
 type FileInfo struct {
 	// Size is 0 if the server does not report the size.
 	Size int64
-	// Ranges is set if the server supports range requests for the file.
+	// Ranges is set if the server supports range requests for the file, and also reports its size.
 	Ranges bool
 }
 
-// Stat describes a file. It sends a GET for one byte instead of a HEAD, because a signed URL is valid only for GET.
+// Stat asks the server about a file. It sends a GET for one byte instead of a HEAD, because a signed URL is valid only for GET. If the
+// server refuses the range, Stat repeats the GET without a range, and reads only the headers.
 func Stat(ctx context.Context, client *http.Client, address string) (FileInfo, error) {
 	response, err := getFile(ctx, client, address, http.Header{"Range": {"bytes=0-0"}})
 	if declinesRange(err) {
@@ -163,7 +166,8 @@ func Redact(address string) string {
 	return u.String()
 }
 
-// IsLoopback reports whether a URL names the local machine. Each node that used such a URL would connect to itself.
+// IsLoopback reports whether a URL's host is localhost, a loopback address, or an unspecified address such as 0.0.0.0. Each node that used
+// such a URL would connect to itself. The result is false for a file:// URL.
 func IsLoopback(address string) bool {
 	u, err := url.Parse(address)
 	if err != nil || u.Scheme == "file" {

@@ -18,8 +18,8 @@ import (
 
 const maxSecretBytes = 16 << 10
 
-// login is a transport that adds the credentials of a mounted Secret to requests for the Secret's host. It reads the files for each
-// request, because a kubelet replaces them when the Secret changes.
+// login is a transport that adds the credentials of a mounted Secret to requests for the host that the Secret's "host" key names. It reads
+// the Secret's files again for each request, because the kubelet replaces them when the Secret changes.
 type login struct {
 	*http.Transport
 
@@ -50,7 +50,8 @@ func (l login) RoundTrip(r *http.Request) (*http.Response, error) {
 	return l.Transport.RoundTrip(r)
 }
 
-// ReadSecretKey returns the value in one file of a mounted Secret, or "" if the Secret has no such key. The value must be a single line.
+// ReadSecretKey returns the value in one file of a mounted Secret, without surrounding white space, or "" if the Secret has no such key. It
+// fails if the value has more than one line.
 func ReadSecretKey(path string) (string, error) {
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -66,8 +67,8 @@ func ReadSecretKey(path string) (string, error) {
 	return value, err
 }
 
-// stayedAt reports whether r and every earlier request in its redirect chain are for host. The result is also false if r uses plain HTTP
-// and an earlier request used TLS. A host with no port means port 443.
+// stayedAt reports whether r and every earlier request in its redirect chain are for the given host and port. If the argument host has no
+// port, 443 is assumed. The result is also false if r uses plain HTTP and an earlier request used TLS.
 func stayedAt(r *http.Request, host string) bool {
 	want, endsInTLS := hostAndPort(&url.URL{Scheme: "https", Host: host}), r.URL.Scheme == "https"
 	for {
@@ -84,7 +85,7 @@ func stayedAt(r *http.Request, host string) bool {
 
 var defaultPorts = map[string]string{"http": "80", "https": "443"}
 
-// hostAndPort returns a URL's host and port in a form that can be compared.
+// hostAndPort returns a URL's host and port as one string for comparisons. A missing port is replaced by the scheme's default port.
 func hostAndPort(u *url.URL) string {
 	return u.Hostname() + " " + cmp.Or(u.Port(), defaultPorts[u.Scheme])
 }

@@ -10,10 +10,11 @@ import (
 	"time"
 )
 
-// maxRestarts is how many times in a row a server that cannot resume may start the file again without sending any new data.
+// maxRestarts limits the retries when a server sends earlier bytes than those requested, usually the file from its start. A stream fails
+// after this many such responses in a row have delivered no new data.
 const maxRestarts = 6
 
-// Stream is a file being read. Progress may be called from any goroutine.
+// Stream reads a file, or a range of a file, and reconnects after temporary failures. Only Progress is safe for concurrent use.
 type Stream struct {
 	file *Remote
 	ctx  context.Context //nolint:containedctx // a Reader has no other place for it
@@ -25,12 +26,12 @@ type Stream struct {
 	// flowing is set once the current connection has delivered data.
 	flowing  bool
 	restarts int
-	// noRanges is set once the server has refused a range request to resume the download.
+	// noRanges is set once the server has refused a request to resume, or has resumed at the wrong offset. Later requests have no Range.
 	noRanges bool
 	read     atomic.Int64
 }
 
-// Progress returns how many bytes have been read, and the total. The total is 0 if it is unknown.
+// Progress returns how many bytes have been read, and the stream's total length, which is 0 if it is unknown.
 func (s *Stream) Progress() (read, total int64) {
 	return s.read.Load(), cmp.Or(s.end, s.file.size.Load()) - s.start
 }
@@ -72,12 +73,12 @@ func (s *Stream) explain(err error) error {
 	}
 	if read, total := s.Progress(); read > 0 && s.end == 0 {
 		received := fmt.Sprint(read)
-		if total > 0 { // a server need not state the size
+		if total > 0 { // the total is 0 if the server did not report the size
 			received += fmt.Sprintf(" of %d", total)
 		}
 		err = fmt.Errorf("the download was cut off after %s bytes: %w", received, err)
 	}
-	// The error is not wrapped, because a decompressor would take a wrapped io.ErrUnexpectedEOF for a truncated file.
+	// Only the error's text is kept, without %w, because a decompressor would mistake a wrapped io.ErrUnexpectedEOF for a truncated file.
 	return fmt.Errorf("downloading %s: %s", Redact(s.file.URL), err.Error())
 }
 
@@ -134,7 +135,8 @@ func (s *Stream) try(p []byte) (n int, err error) {
 // receive reads from the body no faster than the rate limit. TCP flow control then slows the server down.
 func (s *Stream) receive(p []byte) (n int, err error) {
 	limit := s.file.limit
-	p = p[:int(min(float64(len(p)), maxBurst, 1+float64(limit.Limit())/8))] // small reads let a new limit take effect quickly
+	// Read only about an eighth of a second's worth of data at a time, so that a change of the rate limit takes effect quickly.
+	p = p[:int(min(float64(len(p)), maxBurst, 1+float64(limit.Limit())/8))]
 	err = s.withStallTimeout(func() (err error) {
 		n, err = s.body.Read(p)
 		return err
@@ -143,7 +145,8 @@ func (s *Stream) receive(p []byte) (n int, err error) {
 	s.file.Tried(nil)
 	if n > 0 {
 		s.flowing = true
-		_ = limit.WaitN(s.ctx, n) // if the context has ended, the next read reports that
+		// WaitN fails only because of the context, and a later read reports the end of the context.
+		_ = limit.WaitN(s.ctx, n)
 	}
 	return n, err
 }

@@ -14,8 +14,8 @@ import (
 	"syscall"
 )
 
-// Commit moves the copy to its destination. It first checks every entry for a conflict with an existing file or folder, and changes nothing
-// if it finds a conflict.
+// Commit moves the copy to its destination, and replaces existing files. It first checks that no entry conflicts with the type of what it
+// would replace, such as a file with a folder. If there is a conflict, Commit changes nothing.
 func (a *Arrival) Commit() error {
 	if err := a.checkFit(itemName); err != nil {
 		return fmt.Errorf("%w, so nothing was copied", err)
@@ -53,8 +53,8 @@ func (a *Arrival) eachChild(name string, visit func(name string) error) error {
 	return nil
 }
 
-// checkFit fails if a folder would replace something that is not a folder, or if a file or a link would replace a folder or a
-// special file.
+// checkFit checks a received entry, and everything inside it, against the destination. It fails if a folder would replace something that is
+// not a folder, or if a file or a link would replace a folder or a special file.
 func (a *Arrival) checkFit(name string) error {
 	final := a.finalName(name)
 	old, err := a.root.Lstat(final)
@@ -74,7 +74,8 @@ func (a *Arrival) checkFit(name string) error {
 	return nil
 }
 
-// place moves one received entry to its final name. A folder is moved with its content, or merged into an existing folder of that name.
+// place moves one received entry to its final name. A folder is moved as a whole if possible. Its entries are moved one by one if a folder
+// of that name exists, or if the final name is on another file system.
 func (a *Arrival) place(name string) error {
 	arrived, final := filepath.Join(a.work, name), a.finalName(name)
 	if _, isFolder := a.folders[name]; !isFolder {
@@ -97,7 +98,9 @@ func (a *Arrival) placeFile(arrived, final string) error {
 		return a.overwrite(arrived, final)
 	}
 	err := a.replace(arrived, final)
-	if errors.Is(err, syscall.EXDEV) { // another file system is mounted inside the target
+	// A rename fails with EXDEV if the final name is on another file system, which is mounted inside the target folder. In that case, copy the
+	// file to a temporary name on that file system, and rename that copy.
+	if errors.Is(err, syscall.EXDEV) {
 		beside := filepath.Join(filepath.Dir(final), a.work+".part")
 		defer a.root.Remove(beside) //nolint:errcheck // it is gone after a successful rename
 		if err = a.duplicate(arrived, beside); err == nil {
@@ -107,9 +110,9 @@ func (a *Arrival) placeFile(arrived, final string) error {
 	return err
 }
 
-// isMountPoint reports whether a file is a bind mount. A rename over the file cannot serve as the test: when it is done from a pod, Linux
-// lets the rename succeed, and removes the mount on the node. Instead, isMountPoint creates a hard link to the file in the file's own
-// folder, which fails with EXDEV if the file is a mount point.
+// isMountPoint reports whether a file is a bind mount. It tries to create a hard link to the file in the file's own folder, which fails with
+// EXDEV if the file is a mount point. Simply trying to rename another file over it would be unsafe: from a pod, Linux lets that rename
+// succeed, and removes the mount on the node.
 func (a *Arrival) isMountPoint(name string) bool {
 	probe := filepath.Join(filepath.Dir(name), a.work+".link")
 	err := a.root.Link(name, probe)

@@ -7,8 +7,8 @@ package filecopy
 
 import "errors"
 
-// Protocol is the version of the stream format, and must be raised when the format changes. The plugin passes the version to the program on
-// the node, which may be a different build, and which refuses any other version.
+// Protocol is the version of the stream format, and must be raised when the format changes. The plugin passes its version to the program on
+// the node, which may be a different build. That program refuses the copy unless the version matches its own.
 const Protocol = "1"
 
 const itemName, endName = "item", "end"
@@ -21,7 +21,7 @@ type Observer struct {
 	// Progress is called with the number of bytes of file content copied so far, and with the total size. The total is 0 if a folder is
 	// copied.
 	Progress func(done, total int64)
-	// Warn is called for anything that is not copied exactly.
+	// Warn is called for a problem that does not stop the copy, such as a skipped file or a setuid bit that is not copied.
 	Warn func(string)
 }
 

@@ -13,7 +13,7 @@ import (
 
 const (
 	capabilitiesAttribute = "security.capability"
-	// maxAttributeBytes is Linux's limit on the value of an extended attribute, and on the list of their names.
+	// maxAttributeBytes is Linux's size limit for the value of one extended attribute, and also for a file's list of attribute names.
 	maxAttributeBytes = 64 << 10
 )
 
@@ -30,8 +30,9 @@ func hasCapabilities(file *os.File) bool {
 	return err == nil && size > 0
 }
 
-// inherit copies the owner, the extended attributes and the mode from one file to another, and returns what it could not copy.
-// The owner is set first, because changing the owner clears capabilities and the setuid bit.
+// inherit copies the owner, the extended attributes and the mode from one file to another, and returns descriptions of what it could not
+// copy. The owner is set first, because changing the owner clears capabilities and the setuid bit. If the owner cannot be set, the setuid,
+// setgid and sticky bits are dropped.
 func inherit(root *os.Root, from, to string, old fs.FileInfo) (lost []string) {
 	stat := old.Sys().(*syscall.Stat_t)
 	mode := old.Mode()

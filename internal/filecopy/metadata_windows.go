@@ -6,7 +6,7 @@ import (
 	"os"
 )
 
-// Windows has no owners, modes or capabilities of the kind that a node has.
+// The following declarations are stubs, because Windows has no Unix owners, modes or capabilities. Hard links are not detected either.
 
 type fileID struct{}
 

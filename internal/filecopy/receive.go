@@ -18,14 +18,14 @@ import (
 
 // Target describes where the content of a stream is unpacked.
 type Target struct {
-	// Path is the target path as the user typed it. If Path is an existing folder, the copy is created inside that folder, and is called
-	// Name.
+	// Path is the target path as the user typed it. Name is the base name of the source. If Path is an existing folder, the copy is created as
+	// Path/Name. Otherwise Name is ignored.
 	Path, Name string
 	// Recursive allows the stream to hold a folder.
 	Recursive bool
 }
 
-// Arrival is a copy that has been received in full, and is still in a hidden folder.
+// Arrival is a copy that has been received in full. It stays in a hidden temporary folder until Commit moves it to its destination.
 type Arrival struct {
 	// root is the folder that holds both the hidden copy and its destination. os.Root keeps paths and symlinks from escaping this folder.
 	root *os.Root
@@ -68,8 +68,8 @@ func cutOff(err error) error {
 	return err
 }
 
-// resolve returns the path that the copy will have. Symlinks in t.Path are followed, because the user typed that path. If t.Path is a
-// folder and t.Name is a symlink inside it, resolve fails.
+// resolve returns the path that the copy will have. Symlinks in t.Path are followed, because the user typed that path. The user did not type
+// the path t.Path/t.Name, so resolve fails if that path is a symlink.
 func (t Target) resolve(isFolder bool) (string, error) {
 	resolved, err := filepath.EvalSymlinks(t.Path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -83,7 +83,8 @@ func (t Target) resolve(isFolder bool) (string, error) {
 	} else if err != nil {
 		return "", err
 	}
-	// A source such as "dir/." has no name of its own, so its content is copied directly into the target folder.
+	// t.Name is ignored if the target is not a folder, or if t.Name would lead outside the target, as ".." does. With such a name, or with the
+	// name "." from a source such as "dir/.", the source's content is copied directly into the target folder.
 	if info, err := os.Stat(resolved); err != nil || !info.IsDir() || !filepath.IsLocal(t.Name) {
 		return resolved, err
 	}
@@ -101,7 +102,8 @@ func newArrival(target Target, isFolder bool, warn func(string)) (*Arrival, erro
 	}
 	parent, name := filepath.Split(destination)
 	switch old, err := os.Lstat(destination); {
-	case err != nil: // the destination does not exist; any other error recurs below, and is reported there
+	case err != nil:
+		// Usually the destination does not exist yet, which is fine. Any other cause makes a later step fail, which reports the error.
 	case isFolder && old.IsDir():
 		parent, name = destination, "."
 	case isFolder:
@@ -152,7 +154,8 @@ func (a *Arrival) unpackEntry(work *os.Root, header *tar.Header, content io.Read
 	case tar.TypeLink:
 		return work.Link(header.Linkname, name)
 	case tar.TypeReg:
-		// The copy belongs to the receiving user, so these bits would let others run the file with that user's rights.
+		// The setuid and setgid bits are dropped. The copy belongs to the receiving user, so they would let others run the file with that user's
+		// rights.
 		if mode&(fs.ModeSetuid|fs.ModeSetgid) != 0 {
 			a.warn("the setuid and setgid bits of " + a.displayPath(a.finalName(name)) + " are not copied")
 		}
@@ -167,7 +170,8 @@ func writeFile(root *os.Root, name string, mode fs.FileMode, modified time.Time,
 		return err
 	}
 	_, err = io.Copy(file, content)
-	_, _ = file.Chmod(mode), root.Chtimes(name, modified, modified) // some file systems support neither modes nor times
+	// Errors are ignored, because some file systems cannot store modes or modification times.
+	_, _ = file.Chmod(mode), root.Chtimes(name, modified, modified)
 	return cmp.Or(err, file.Sync(), file.Close())
 }
 
@@ -179,7 +183,7 @@ func (a *Arrival) finalName(name string) string {
 // displayPath returns the path to show in messages for a path that is relative to a.root.
 func (a *Arrival) displayPath(name string) string { return filepath.Join(a.root.Name(), name) }
 
-// Discard removes whatever Commit has not put in place.
+// Discard removes the hidden folder, with anything that Commit has not moved out of it. The Arrival cannot be used afterward.
 func (a *Arrival) Discard() {
 	_ = a.root.RemoveAll(a.work)
 	_ = a.root.Close()

@@ -21,7 +21,7 @@ const (
 	// A file whose reported size is at most smallFile is read into memory before its tar header is written, because files in /proc and /sys
 	// report a wrong size.
 	smallFile = 64 << 10
-	// maxUnstatedSize limits the real size of a file that is read into memory in this way.
+	// maxUnstatedSize is the most that is read into memory from a file whose reported size is at most smallFile. More content is an error.
 	maxUnstatedSize = 32 << 20
 )
 
@@ -65,7 +65,8 @@ type sender struct {
 	linked map[fileID]string
 }
 
-// add sends a file, a link or a whole folder under the given name.
+// add sends the file, link or whole folder that is at the local path file. The argument name is the entry's name in the stream. Special
+// files, such as devices, are skipped with a warning.
 func (s *sender) add(name, file string, info fs.FileInfo) (err error) {
 	header := &tar.Header{Name: name, Mode: tarMode(info.Mode()), ModTime: info.ModTime(), Format: tar.FormatGNU}
 	switch info.Mode().Type() {

@@ -10,13 +10,13 @@ import (
 const (
 	// WarningPrefix is followed by a warning, which is quoted as a Go string literal.
 	WarningPrefix = "monok8s warning: "
-	// DoneLine is printed when the copy is complete. An exit code of 0 does not prove that, because sshd runs a different program if the
+	// DoneLine is printed when the copy is complete. An exit code of 0 is no proof of completion, because sshd runs a different program if the
 	// user's authorized key has a command= option.
 	DoneLine = "monok8s: done"
 )
 
-// These are the verbs that Serve accepts. VerbSend takes a path, and "true" or "false" to say whether the copy is recursive. VerbReceive
-// takes the Path and the Name of a Target.
+// These are the verbs that Serve accepts. For VerbSend, Serve's path is the source, and its argument is "true" for a recursive copy, or
+// "false". For VerbReceive, path and argument are the Path and the Name of a Target.
 const (
 	VerbSend    = "send"
 	VerbReceive = "receive"

@@ -27,7 +27,7 @@ type Cache[T client.Object] struct {
 
 	mu      sync.Mutex
 	objects map[string]T
-	// snapshot is a copy of c.objects, or nil if c.objects has changed since the copy was made.
+	// snapshot is the copy of c.objects that Snapshot returns. Every update resets it to nil, and Snapshot then makes a new copy.
 	snapshot map[string]T
 	// floor is a resource version. c.objects is known to reflect every change up to that version.
 	floor  string
@@ -42,7 +42,8 @@ type CacheOptions[T client.Object] struct {
 	FieldSelector string
 	// Trim, if set, is applied to each object before it is cached, to remove the fields that the caller does not need.
 	Trim func(T) T
-	// Changed, if set, receives a signal after any change. The signal is dropped if the channel is full.
+	// Changed, if set, receives a signal after every update of the cache, even one that changed no object. The signal is dropped if the
+	// channel is full.
 	Changed chan<- struct{}
 }
 
@@ -62,12 +63,14 @@ func (c *Cache[T]) Run(ctx context.Context) error {
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			w, err := c.client.streaming.Watch(ctx, c.empty("List").(client.ObjectList), c.listOptions(options))
 			if options.SendInitialEvents != nil && err != nil {
-				return nil, err // the server may not support streaming lists, so the plain list that follows sets c.err
+				// A streaming list failed, perhaps because the server does not support it. The error is not stored in c.err, because the reflector
+				// falls back to a plain list, whose result is stored.
+				return nil, err
 			}
 			return w, c.note(err)
 		},
 	}
-	// The reflector's default backoff grows to a minute. That is too long to miss all changes while a node is being upgraded.
+	// The reflector's default backoff grows to a minute, which is too long for the cache to be stale while a node is being upgraded.
 	backoff := &wait.Backoff{Duration: 500 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: math.MaxInt32, Cap: 3 * time.Second}
 	options := cache.ReflectorOptions{Name: c.Kind, Backoff: backoff}
 	cache.NewReflectorWithOptions(source, c.empty(""), cacheStore[T]{c}, options).RunWithContext(ctx)
@@ -97,7 +100,8 @@ func (c *Cache[T]) Snapshot() map[string]T {
 	return c.snapshot
 }
 
-// Observe stores an object that the API server returned, unless the cache already knows a later state.
+// Observe stores an object that the API server returned, such as the result of a write, without waiting for the watch to deliver it. The
+// object is ignored if the cache already reflects that state or a later one.
 func (c *Cache[T]) Observe(o T) {
 	c.update(func() {
 		if before(c.floor, o.GetResourceVersion()) {
@@ -126,7 +130,8 @@ func (c *Cache[T]) Refresh(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if before(at, floor) { // etcd was restored from a backup
+	if before(at, floor) {
+		// Resource versions have gone backward, which means that etcd was restored from a backup. Reload everything.
 		return c.Load(ctx)
 	}
 	known := c.Snapshot()
@@ -144,7 +149,8 @@ func (c *Cache[T]) Refresh(ctx context.Context) error {
 		return err
 	}
 	c.update(func() {
-		if before(at, c.floor) { // the watch has delivered a later state in the meantime
+		if before(at, c.floor) {
+			// The watch has advanced past the list in the meantime, so the cache is already up to date.
 			return
 		}
 		for _, o := range fetched {
@@ -198,7 +204,8 @@ func (c *Cache[T]) empty(suffix string) runtime.Object {
 	return o
 }
 
-// before reports whether resource version a is older than b. The empty version is older than all others.
+// before reports whether resource version a is older than b. The empty version is older than all others. If either version is malformed, the
+// result is true unless b is empty.
 func before(a, b string) bool {
 	order, err := resourceversion.CompareResourceVersion(a, b)
 	if err != nil {
