@@ -17,14 +17,15 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// rollouts holds the upgrades, their progress objects, and the nodes that they have cordoned.
+// rollouts holds the cluster's OSUpgrades, their progress objects, and the names of the nodes that a rollout has cordoned.
 type rollouts struct {
 	upgrades v1alpha1.OSUpgradeList
 	progress v1alpha1.OSUpgradeProgressList
 	cordoned []string
 }
 
-// readRollouts reads the state of all rollouts. It finds no objects if the CRDs are missing or belong to another program.
+// readRollouts reads the state of all rollouts. The list of upgrades or of progress objects is left empty if its CRD is missing or belongs
+// to another program. The cordoned nodes are taken from s.nodes, which is not read again.
 func (s *liveState) readRollouts(ctx context.Context) (*rollouts, error) {
 	r := &rollouts{}
 	if s.nodes != nil {
@@ -43,12 +44,13 @@ func (s *liveState) readRollouts(ctx context.Context) (*rollouts, error) {
 	})
 }
 
-// checkRollouts refuses to remove a component that a rollout needs, unless force is set. If the uninstall can go ahead and affects
-// rollouts, checkRollouts sets p.release, and returns the permissions that p.release needs.
+// checkRollouts does nothing unless the plan removes the controller, the agent or the CRDs. It then fails if a rollout is under way or a
+// node is rebooting or on trial, unless force is set. If the uninstall can go ahead, checkRollouts sets p.release to the function that
+// cleans up the rollouts, and returns the permissions for that cleanup.
 func (p *Plan) checkRollouts(ctx context.Context, force bool) ([]kube.Permission, error) {
 	s := p.state
-	// A workload that another tool manages is not removed. A controller that is already gone counts as removed, because it may
-	// have left cordons and finalizers behind.
+	// isRemoved checks p.Changes too, because the plan does not delete a workload that another tool manages. A controller that is already
+	// gone counts as removed, because it may have left cordons and finalizers behind.
 	isRemoved := func(name string) bool {
 		ref := s.workloadRef(name)
 		return slices.Contains(p.Components, name) &&

@@ -27,15 +27,17 @@ func (p *Plan) resolveSettings(r Request, name string, remembered render.Setting
 	if secret != nil || err != nil {
 		return secret, err
 	}
-	// A record may hold the proxy password itself. The settings command then prints the name of a Secret in place of the password,
-	// although that Secret does not exist yet. If the user installs from that output, the Secret is made from the stored password.
+	// An existing record may have a proxy URL that includes the password. For such a record, the settings command prints the name of a
+	// Secret in place of the password, although that Secret does not exist yet. So that the user can install from that output, build the
+	// Secret from the password in the record.
 	if p.Settings[name].ProxySecret == component.ProxySecretName(name) {
 		_, secret, _ = render.SplitProxyLogin(name, s.Namespace, remembered)
 	}
 	return secret, nil
 }
 
-// controllerSettings returns the controller's settings, from which the other components inherit values.
+// controllerSettings returns the controller's settings, from which the other components inherit values. It takes them from the first source
+// that has them: this plan, the settings file, or the controller's record.
 func (p *Plan) controllerSettings(r Request) (render.Settings, error) {
 	if settings, covered := p.Settings[component.Controller]; covered {
 		return settings, nil
@@ -46,12 +48,13 @@ func (p *Plan) controllerSettings(r Request) (render.Settings, error) {
 	return stored.Settings, err
 }
 
-// unusedProxySecrets returns the proxy Secrets that this plugin created and that are about to become unused: a record names them now, but
-// no record will name them once the settings in the changed map are stored.
+// unusedProxySecrets returns the plugin's own proxy Secrets that are about to become unused: a record refers to them now, but none will
+// after the change. The changed map holds the new settings by component name. A component that is not in the map keeps its settings.
 func (s *liveState) unusedProxySecrets(changed map[string]render.Settings) (unused []kube.Ref) {
 	before, after := sets.New[string](), sets.New[string]()
 	for _, name := range component.All() {
-		stored, _ := s.record(name, true) // a record that cannot be read names no Secret
+		// The error is ignored, so an unreadable record is treated as if it referred to no Secret.
+		stored, _ := s.record(name, true)
 		settings, isChanged := changed[name]
 		if !isChanged {
 			settings = stored.Settings

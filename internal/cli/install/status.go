@@ -44,7 +44,8 @@ type ComponentStatus struct {
 	// Pods describes how many of the component's pods are ready, such as "1 of 2 pods ready". Problem says why some pods are not ready.
 	Pods    string `json:"pods"`
 	Problem string `json:"problem,omitempty"`
-	// Count is a short form of the Pods field, such as "1 of 2 ready". It is empty if the workload does not exist.
+	// Count is a short form of the Pods field, such as "1 of 2 ready" or "updating". It is empty if the workload or the component's record
+	// does not exist.
 	Count string `json:"-"`
 	// Drift lists the objects that would change if the user ran the install command with this version of the plugin.
 	Drift []string `json:"drift"`
@@ -52,14 +53,15 @@ type ComponentStatus struct {
 	DriftUnknown string `json:"driftUnknown,omitempty"`
 }
 
-// RolloutStatus is the state of the current or latest OSUpgrade.
+// RolloutStatus is the state of one OSUpgrade: the one that is under way, or else the next in the queue, or else the newest.
 type RolloutStatus struct {
 	Name    string                `json:"name"`
 	Version string                `json:"version"`
 	Phase   v1alpha1.UpgradePhase `json:"phase"`
 	Message string                `json:"message"`
 	Started bool                  `json:"-"`
-	// Problem says why an unfinished rollout makes no progress: it is halted or was refused, or no controller is alive.
+	// Problem says why an unfinished rollout makes no progress: it is halted, it was refused before it started, or no controller holds the
+	// leader lease.
 	Problem string `json:"problem,omitempty"`
 }
 
@@ -90,7 +92,8 @@ func (in Installer) Status(ctx context.Context) (*Status, error) {
 		return status, cmp.Or(s.checkNamespace(component.All()), s.readActivity(ctx, status))
 	}
 
-	// The objects that a newer plugin installed cannot be compared with the objects that this plugin would install.
+	// Look for drift only in the components whose records this plugin understands. The objects that a newer plugin installed cannot be
+	// compared with the objects that this plugin would install.
 	known := slices.DeleteFunc(slices.Clone(installed), func(name string) bool {
 		_, err := s.record(name, false)
 		return errors.Is(err, record.ErrNewer)
@@ -114,7 +117,8 @@ func (in Installer) Status(ctx context.Context) (*Status, error) {
 	}
 	for _, c := range plan.Changes {
 		if c.Differs() {
-			i := max(slices.Index(installed, componentOf(c)), 0) // drift in the namespace is reported under the first component
+			// An object that belongs to no component, such as the Namespace, is reported under the first component.
+			i := max(slices.Index(installed, componentOf(c)), 0)
 			status.Components[i].Drift = append(status.Components[i].Drift, c.String())
 		}
 	}
@@ -124,7 +128,8 @@ func (in Installer) Status(ctx context.Context) (*Status, error) {
 // keys returns every SSH key that is in sshd's record or in the ConfigMap that sshd's pods mount. Both are read because, if they differ,
 // a running pod may have the keys from either source.
 func (s *liveState) keys() []sshkeys.Key {
-	r, _ := s.record(component.SSHD, true) // componentStatus reports a damaged record
+	// The error is ignored here, because componentStatus reports a damaged record.
+	r, _ := s.record(component.SSHD, true)
 	lines := r.Settings.AuthorizedKeys
 	if live := s.live[s.ref("ConfigMap", component.Name(component.SSHD))]; live != nil && (s.installed(component.SSHD) || component.Ours(live.GetLabels())) {
 		mounted, _, _ := unstructured.NestedString(live.Object, "data", "authorized_keys")
@@ -169,7 +174,8 @@ func (s *liveState) componentStatus(ctx context.Context, name string) (Component
 	}
 	state, err := ready.Workload(ctx, s.Client, ref, component.Selector(name))
 	if state.Replacing {
-		// The controller replaces its own pod at the end of a rollout, so a monitor must not take a replacement for a fault.
+		// A healthy rolling update counts as ready. The controller replaces its own pod at the end of a rollout, and monitoring tools must
+		// not report that as a fault.
 		status.Ready, status.Pods, status.Count = true, state.Progress+", during a rolling update", "updating"
 		return status, err
 	}
@@ -182,7 +188,8 @@ func (s *liveState) componentStatus(ctx context.Context, name string) (Component
 // readActivity fills in status.Leader and status.Rollout. A leader and a rollout can exist even if the records have been deleted.
 func (s *liveState) readActivity(ctx context.Context, status *Status) error {
 	if crd := s.live[kube.CRDs()[0]]; crd == nil || !component.OurCRD(crd.GetLabels()) {
-		return nil // without our CRD, no controller can be the leader
+		// Without our OSUpgrade CRD, there are no rollouts, and no controller can become the leader.
+		return nil
 	}
 	var upgrades v1alpha1.OSUpgradeList
 	if err := kube.Together(

@@ -20,10 +20,10 @@ import (
 type Removal struct {
 	// Components lists the components that the user named. An empty list means all components.
 	Components []string
-	// Purge also removes the CRDs and the nodes' managed-node label. It removes the namespace too, if the namespace has our labels and
-	// holds no other objects.
+	// Purge also removes the CRDs, if the controller or the agent is uninstalled. If no component stays installed, it removes the nodes'
+	// managed-node label too, and the namespace if that has our labels and holds no other objects.
 	Purge bool
-	// Force allows the uninstall while a rollout is under way.
+	// Force allows the uninstall even while a rollout is under way, or a node is rebooting or on trial.
 	Force bool
 }
 
@@ -50,7 +50,8 @@ func (in Installer) PlanRemoval(ctx context.Context, r Removal) (*Plan, error) {
 			return nil, err
 		}
 		refs = append(refs, in.recordRef(name))
-		// The record may have been deleted with its namespace, which leaves the cluster-scoped objects behind.
+		// A missing record may have been deleted along with its namespace, which leaves the component's cluster-scoped objects behind. Look
+		// for those objects under their usual names.
 		if !s.installed(name) {
 			refs = append(refs, slices.DeleteFunc(in.likely(name), func(ref kube.Ref) bool {
 				return ref.Namespace != "" || s.live[ref] == nil || !component.Ours(s.live[ref].GetLabels())
@@ -87,8 +88,9 @@ func (in Installer) PlanRemoval(ctx context.Context, r Removal) (*Plan, error) {
 	return p, nil
 }
 
-// purge adds the CRDs and the namespace to refs, and fills in p.Unlabelled. It fails if a component that stays installed needs the CRDs.
-// It leaves the namespace out unless the namespace has our labels and would be empty.
+// purge extends the plan for --purge, and returns refs with the additional objects to delete. It adds the CRDs if the controller or the
+// agent is being uninstalled, and fails if either of them stays installed. If no component stays installed, it also lists the managed nodes
+// in p.Unlabelled, and adds the namespace if that has our labels and would be left empty.
 func (p *Plan) purge(ctx context.Context, refs []kube.Ref) ([]kube.Ref, error) {
 	s := p.state
 	staying := slices.DeleteFunc(component.All(), func(name string) bool { return slices.Contains(p.Components, name) || !s.installed(name) })

@@ -16,10 +16,10 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// startupGrace is how long a pod may run without being ready before its health checks are read to find the reason.
+// startupGrace is how long Wait lets a running pod stay unready before it queries the pod's health checks to find out why.
 const startupGrace = 10 * time.Second
 
-// Wait waits until every component's pods are ready. If some pods do not become ready, it returns an error that says why.
+// Wait waits until the pods of every component in the plan are ready. If some pods do not become ready, it returns an error that says why.
 func (p *Plan) Wait(ctx context.Context, report func(component string, state ready.State)) error {
 	s := p.state
 	return kube.Each(p.Components, func(_ int, name string) error {
@@ -51,7 +51,8 @@ func (p *Plan) Wait(ctx context.Context, report func(component string, state rea
 	})
 }
 
-// failingCheck returns the first failing health check of a pod that is running but not ready. The pod may be nil.
+// failingCheck queries a running but unready pod, and returns its first failing health check as a Cause. It returns the zero Cause if pod
+// is nil, is an sshd pod, cannot be queried, or passes every check.
 func (in Installer) failingCheck(ctx context.Context, pod *corev1.Pod) ready.Cause {
 	if pod == nil || pod.Labels[component.ComponentLabel] == component.SSHD {
 		return ready.Cause{}

@@ -21,7 +21,8 @@ type File struct {
 // Replace creates a temporary file that will replace the file at path. If path is a symlink, the file that it points to is replaced. An
 // existing file keeps its permissions, and a new file gets the permissions in the mode argument.
 func Replace(path string, mode fs.FileMode) (*File, error) {
-	resolved, _ := filepath.EvalSymlinks(path) // there may be no file yet
+	// The error is ignored, because the file may not exist yet.
+	resolved, _ := filepath.EvalSymlinks(path)
 	target := cmp.Or(resolved, path)
 	old, err := os.Stat(target)
 	if err == nil && !old.Mode().IsRegular() {
@@ -32,12 +33,13 @@ func Replace(path string, mode fs.FileMode) (*File, error) {
 		return nil, fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
 	}
 	if old != nil {
-		_ = file.Chmod(old.Mode()) // some file systems do not support permissions
+		// The error is ignored, because some file systems do not support permissions.
+		_ = file.Chmod(old.Mode())
 	}
 	return &File{file, target}, nil
 }
 
-// Commit syncs the temporary file, and renames it to the target.
+// Commit syncs and closes the temporary file, and then renames it over the file that it replaces.
 func (f *File) Commit() error {
 	if err := cmp.Or(f.Sync(), f.Close()); err != nil {
 		return err

@@ -20,5 +20,6 @@ func tryLock(path string) (lock *os.File, busy bool, err error) {
 	if err := unix.Flock(int(folder.Fd()), unix.LOCK_EX|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
 		return nil, true, folder.Close()
 	}
-	return folder, false, nil // any other error is taken to mean that the file system has no locks, so continue without a lock
+	// Any other error from Flock is taken to mean that the file system does not support locks. The caller then continues without a lock.
+	return folder, false, nil
 }

@@ -12,8 +12,8 @@ import (
 
 const maxLineBytes = 64 << 10
 
-// messages is an io.Writer that parses the stderr of the copy command on the node. It passes each warning to the warn callback, notes the
-// line that marks success, and keeps the beginning of all other output.
+// messages is an io.Writer that parses the stderr of the copy command on the node. It passes each warning to the warn callback, sets done
+// when it sees the line that marks success, and keeps the beginning of all other output for use in an error message.
 type messages struct {
 	warn func(string)
 	done bool
@@ -50,8 +50,8 @@ func (m *messages) failure() string {
 	return strings.TrimSpace(m.other.String() + "\n" + string(m.pending))
 }
 
-// isFromAnotherBuild reports whether the copy failed because the pod runs a build that lacks the copy command. The error output then
-// contains either the quoted name of the command, or the shell's "not found" message for the program.
+// isFromAnotherBuild reports whether the copy failed because the pod runs a build that lacks the copy command. It recognizes two messages
+// on stderr: an error that quotes the name of the copy command, and the shell's "not found" for our program.
 func (m *messages) isFromAnotherBuild() bool {
 	return strings.Contains(m.failure(), `"`+component.CopyCommand+`"`) || strings.Contains(m.failure(), component.Program+": not found")
 }

@@ -51,7 +51,8 @@ func (c Copy) ToNode(ctx context.Context) error {
 	}()
 	err = c.run(ctx, r, io.Discard, filecopy.VerbReceive, c.Target, filepath.Base(c.Source))
 	select {
-	case sendErr := <-sent: // if sending failed first, sendErr is the cause of the failure on the node
+	case sendErr := <-sent:
+		// The sender finished before the session ended. If the sender failed, its error is the root cause, so prefer it to the node's.
 		err = cmp.Or(sendErr, err)
 		_ = r.Close()
 	default:
@@ -61,7 +62,7 @@ func (c Copy) ToNode(ctx context.Context) error {
 	return err
 }
 
-// FromNode copies Source, on the node, to Target on this machine. The node cannot influence where the files are written.
+// FromNode copies Source, on the node, to Target on this machine. The node cannot make it write outside Target.
 func (c Copy) FromNode(ctx context.Context) error {
 	session, hangUp := context.WithCancel(ctx)
 	defer hangUp()

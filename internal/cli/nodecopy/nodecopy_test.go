@@ -25,7 +25,7 @@ type runner func(context.Context, ssh.Session) (int, error)
 
 func (r runner) Run(ctx context.Context, _ string, s ssh.Session) (int, error) { return r(ctx, s) }
 
-// runLocally runs the node's side of a copy on this machine, in the test's own folders.
+// runLocally stands in for an ssh session. It runs the node's side of the copy in the test process, on the local file system.
 func runLocally(_ context.Context, s ssh.Session) (int, error) {
 	if err := filecopy.Serve(s.Command[3], s.Command[4], s.Command[5], s.In, s.Out, s.Err); err != nil {
 		fmt.Fprintln(s.Err, "error:", err)

@@ -28,7 +28,7 @@ const (
 	pickUpTimeout = 15 * time.Second
 )
 
-// ErrIgnored says that the node's kubelet has not acknowledged the pod.
+// ErrIgnored is returned if the node's kubelet has not acknowledged the pod within pickUpTimeout.
 var ErrIgnored = errors.New("the node's kubelet does not start new pods")
 
 // Runner starts Jobs that each run a single pod.
@@ -135,8 +135,9 @@ func hasSucceeded(pod *corev1.Pod) bool {
 	return len(statuses) == 1 && statuses[0].State.Terminated != nil && statuses[0].State.Terminated.ExitCode == 0
 }
 
-// prepareNamespace creates the namespace if it is missing, and otherwise checks that it allows privileged pods. If the user may not read
-// the namespace, the check is skipped, and any problem shows up when the Job is started.
+// prepareNamespace creates the namespace if it is missing, and otherwise checks that it allows privileged pods. If the namespace is new, it
+// also waits for the default service account. If the user lacks permission to read the namespace, prepareNamespace does nothing, and any
+// problem shows up when the Job is started.
 func (r Runner) prepareNamespace(ctx context.Context, name string) error {
 	live := kube.Ref{Kind: "Namespace", Name: name}.Object()
 	switch err := r.Client.Get(ctx, client.ObjectKeyFromObject(live), live); {

@@ -25,7 +25,7 @@ type Request struct {
 	catalog.Entry
 
 	Catalog, Image, Output string
-	// From names the older images from which patches are made.
+	// From lists the paths of older images. Add makes a patch from each of them to the new image.
 	From   []string
 	Stable bool
 	// Progress is called with the name of the current step, the number of bytes read from that step's input file, and the file's size.
@@ -91,7 +91,8 @@ func Add(ctx context.Context, r Request) (result Result, err error) {
 	return result, commit(append(files, list))
 }
 
-// commit syncs all the temporary files before it renames any of them, so that a full disk is detected before anything has changed.
+// commit moves the temporary files into place. It syncs all of them before it renames any, so that a full disk is detected before anything
+// has changed.
 func commit(files []*localfile.File) error {
 	for _, step := range []func(*localfile.File) error{(*localfile.File).Sync, (*localfile.File).Commit} {
 		for _, file := range files {
@@ -104,7 +105,8 @@ func commit(files []*localfile.File) error {
 }
 
 func sameFile(a, b string) bool {
-	first, _ := os.Stat(a) // either file may not exist yet
+	// The errors are ignored, because the files need not exist yet. os.SameFile returns false for a missing file.
+	first, _ := os.Stat(a)
 	second, _ := os.Stat(b)
 	return filepath.Clean(a) == filepath.Clean(b) || os.SameFile(first, second)
 }

@@ -35,8 +35,8 @@ func checkOldImages(paths []string) error {
 	return nil
 }
 
-// writePatch writes the patch from the image at the path old to the newly packed image. The caller must commit or discard the returned
-// file.
+// writePatch creates a patch that turns an older image into the newly packed image. The argument old is the path of the older image. On
+// success, the caller must commit or discard the returned temporary file.
 func (r Request) writePatch(ctx context.Context, old string, packed *io.SectionReader) (patch v1alpha1.Patch, file *localfile.File, err error) {
 	index, err := readIndex(packed, r.Index)
 	if err != nil {
@@ -56,7 +56,8 @@ func (r Request) writePatch(ctx context.Context, old string, packed *io.SectionR
 		return patch, nil, err
 	}
 
-	debug.FreeOSMemory() // free the memory of the previous old image before the next old image is loaded
+	// Making a patch loads the old image into memory. First release the memory that the previous patch used, if there was one.
+	debug.FreeOSMemory()
 	err = r.readImage(ctx, "reading "+old, old, func(oldImage io.Reader) error {
 		newImage, err := r.unpack(ctx, "making the patch from "+old, io.NewSectionReader(packed, 0, packed.Size()), packed.Size())
 		if err == nil {
@@ -93,10 +94,12 @@ func readIndex(packed *io.SectionReader, checksum string) (*chunk.Index, error) 
 	return chunk.ParseIndex(encoded, checksum)
 }
 
-// versionOf returns the version under which the catalog lists the image at the path old, or "" if the image is not listed. That path may
-// hold the very file that the catalog lists, or the same image in another format.
+// versionOf returns the catalog's version for the image file whose path is old, or "" if the catalog does not list that image. It first
+// looks up the file's checksum. In case the file holds a listed image in another format, it then packs the image, and looks up the checksum
+// of the resulting chunk index.
 func (r Request) versionOf(ctx context.Context, old, checksum string) (version string, err error) {
-	content, _ := os.ReadFile(r.Catalog) // Add has already checked the catalog, which may not exist yet
+	// The errors are ignored: Add has already checked that the catalog is either valid or does not exist yet.
+	content, _ := os.ReadFile(r.Catalog)
 	listed, _ := catalog.Parse(string(content))
 	if listed == nil {
 		return "", nil

@@ -67,8 +67,8 @@ func dial(c *kube.Client, pod *corev1.Pod, port int) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	// If the server refuses the connection, the dialer's error holds only the text of the response. So this transport records the HTTP
-	// status code.
+	// If the server refuses the connection, the dialer's error holds only the text of the response. Wrap the transport to record the HTTP
+	// status code too, so that callers can recognize errors such as Forbidden.
 	var code int
 	noting := kube.RoundTripperFunc(func(r *http.Request) (*http.Response, error) {
 		response, err := transport.RoundTrip(r)
@@ -129,14 +129,17 @@ func (c *Conn) Write(p []byte) (int, error) { return c.data.Write(p) }
 
 // Close ends the connection in both directions.
 func (c *Conn) Close() error {
-	_ = c.data.Reset() // unread data would block the session's shutdown
+	// Reset the data stream first, because unread data would block the session's shutdown.
+	_ = c.data.Reset()
 	return c.session.Close()
 }
 
 // Pipe copies data in both directions between the pod and a local peer, until the pod closes the connection.
 func (c *Conn) Pipe(from io.Reader, to io.Writer) error {
 	go func() {
-		_, _ = io.Copy(c, from) // after a read or write error, the stream is closed, which also ends the copy below
+		// When this copy ends, at EOF or on an error, close the sending half of the stream so that the pod sees EOF. The copy in the other
+		// direction continues until the pod closes its half.
+		_, _ = io.Copy(c, from)
 		_ = c.data.Close()
 	}()
 	_, err := io.Copy(to, c)

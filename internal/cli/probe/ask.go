@@ -32,7 +32,8 @@ type answer struct {
 // getter sends a GET request to one target. The path may include a query string.
 type getter func(ctx context.Context, path string) (answer, error)
 
-// ask queries the target's liveness and readiness endpoints, and stores the checks and the verdict in t.
+// ask queries the target's liveness and readiness endpoints, and stores via, the checks and the verdict in t. If either endpoint cannot be
+// queried, it returns an error and leaves t unchanged. A failing check is not an error.
 func (t *Target) ask(ctx context.Context, via string, timeout time.Duration, get getter) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -72,7 +73,8 @@ func fetch(ctx context.Context, do func(*http.Request) (*http.Response, error), 
 	return answer{response.StatusCode, string(body)}, err
 }
 
-// ParseURL parses the address of a health listener. The scheme is optional, and a trailing /healthz or /readyz is removed.
+// ParseURL parses the address of a server that has health endpoints. The scheme defaults to http. A trailing /healthz or /readyz is
+// removed, as are the query and the fragment.
 func ParseURL(address string) (*url.URL, error) {
 	if !strings.Contains(address, "://") {
 		address = "http://" + address

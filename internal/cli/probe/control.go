@@ -38,10 +38,12 @@ func Evidence(ctx context.Context, c *kube.Client, agent *corev1.Pod) (files map
 	return files, err
 }
 
-// borrowToken returns a short-lived token for one of our service accounts. The user's own credentials are not used, for two reasons: they
-// may be a client certificate, which cannot be sent as a token, and they must never reach a node.
+// borrowToken returns a short-lived token for one of our service accounts, with which to authenticate to a pod's control port. The user's
+// own credentials are not used, for two reasons: they may be a client certificate, which cannot be sent as a token, and they must never
+// reach a node.
 func borrowToken(ctx context.Context, c *kube.Client, namespace, account string) (string, error) {
-	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(600))}} // the shortest lifetime that Kubernetes allows
+	// 600 seconds is the shortest token lifetime that Kubernetes allows.
+	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(600))}}
 	token, err := c.Typed.CoreV1().ServiceAccounts(namespace).CreateToken(ctx, account, request, metav1.CreateOptions{})
 	if apierrors.IsNotFound(err) {
 		return "", fmt.Errorf("serviceaccount %s is missing: run kubectl monok8s install", account)

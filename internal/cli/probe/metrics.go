@@ -58,7 +58,7 @@ func Metrics(ctx context.Context, c *kube.Client, namespace, name string) (strin
 	return out.String(), err
 }
 
-// NoTarget is the error for a component with no running pod to query, or whose pods could not be listed.
+// NoTarget is the error that Metrics returns if the component has no running pod, or if its pods cannot be listed.
 type NoTarget struct{ Report }
 
 func (e NoTarget) Error() string { return e.Message }

@@ -20,8 +20,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// running returns a component's running pods and, in others, its pods that are not running. Terminating pods are left out of both lists.
-// If no pod is running, the problem result says why.
+// running lists a component's pods. It returns the running ones in pods and the rest in others, and leaves terminating pods out of both. If
+// no pod is running, or the pods cannot be listed, problem says why.
 func running(ctx context.Context, c *kube.Client, namespace, name string) (pods, others []corev1.Pod, problem Report) {
 	var list corev1.PodList
 	if err := c.List(ctx, &list, client.InNamespace(namespace), client.MatchingLabels(component.Selector(name))); err != nil {
@@ -67,7 +67,7 @@ func Pods(ctx context.Context, c *kube.Client, namespace, name string) Report {
 	}); err != nil {
 		return Report{Verdict: Unreachable, Message: err.Error(), Targets: []Target{}}
 	}
-	// No other agent can stand in for a node's agent, so an agent pod that is not running is reported as unhealthy.
+	// Each node depends on its own agent, so an agent pod that is not running is reported as unhealthy, even if the others are healthy.
 	if name == component.Agent {
 		for _, pod := range others {
 			targets = append(targets, Target{Name: pod.Name, Node: pod.Spec.NodeName, Verdict: Unhealthy, Message: whyNotRunning(ctx, c, &pod), Checks: []Check{}})
@@ -97,7 +97,8 @@ func Pod(ctx context.Context, c *kube.Client, pod *corev1.Pod) Target {
 	return target
 }
 
-// healthPort returns the pod's health port as a number, because the pod proxy does not resolve port names.
+// healthPort returns the number of the pod's health port, or the default port if the pod declares none. A number is needed because the API
+// server's pod proxy does not resolve port names.
 func healthPort(pod *corev1.Pod) int {
 	port, _ := portOf(pod, component.HealthPortName)
 	return cmp.Or(port, component.HealthPort)
@@ -120,7 +121,7 @@ func viaProxy(c *kube.Client, pod *corev1.Pod) getter {
 	base.RawQuery = ""
 	return func(ctx context.Context, path string) (answer, error) {
 		a, err := fetch(ctx, c.HTTP.Do, base.String()+path)
-		// The API server reports its own failures as a Status object. The pod answers in plain text.
+		// A Status object in the body means that the API server itself failed the request, because the pod answers only in plain text.
 		var status metav1.Status
 		if json.Unmarshal([]byte(a.body), &status) == nil && status.Kind == "Status" {
 			return a, &apierrors.StatusError{ErrStatus: status}

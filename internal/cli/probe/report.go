@@ -38,7 +38,7 @@ func (r Report) Final() bool { return r.Verdict == Healthy || r.Verdict == Forbi
 type Target struct {
 	Name string `json:"name"`
 	Node string `json:"node,omitempty"`
-	// Via is "proxy", "port-forward" or "url".
+	// Via is the route over which the target answered: "proxy", "port-forward" or "url". It is empty if the target did not answer.
 	Via     string  `json:"via,omitempty"`
 	Verdict Verdict `json:"verdict"`
 	// Message says why the target could not be queried.
@@ -67,8 +67,8 @@ func summarize(targets []Target) Report {
 	return Report{Verdict: Healthy, Targets: targets}
 }
 
-// parse reads an answer in the format of the Kubernetes health endpoints. A status code other than 200 is a failure, whatever
-// the body says.
+// parse converts a response in the verbose format of the Kubernetes health endpoints into checks. A status code other than 200 always
+// results in a failed check, whatever the body says. A 200 response that lists no checks results in one passing check.
 func parse(endpoint string, a answer) []Check {
 	var checks []Check
 	for line := range strings.Lines(a.body) {

@@ -14,16 +14,17 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// Reason identifies a kind of Cause that a caller acts on. The values are spelled as in Kubernetes Events.
+// Reason classifies a Cause, so that callers can handle certain causes specially. The values match the reasons of Kubernetes Events. All
+// other causes have an empty Reason.
 type Reason string
 
-// These are the reasons that callers act on.
+// These are the possible values of a Reason that is not empty.
 const (
 	FailedCreate  Reason = "FailedCreate"
 	FailedMount   Reason = "FailedMount"
 	FailedSandbox Reason = "FailedCreatePodSandBox"
-	// NodeNotReady means that the remaining pods of a DaemonSet are all on NotReady nodes. It is reported only once every other pod is
-	// ready, so there is no point in waiting longer.
+	// NodeNotReady means that a DaemonSet is waiting only for pods on NotReady nodes. All of its other pods are ready, so there is no point
+	// in waiting longer.
 	NodeNotReady Reason = "NodeNotReady"
 )
 
@@ -106,8 +107,8 @@ func Refusal(ctx context.Context, c *kube.Client, owner client.Object) Cause {
 	return Cause{}
 }
 
-// lastWarning returns the object's latest event as a Cause, if the event has one of the given reasons. If the events cannot be
-// listed, it returns the zero Cause.
+// lastWarning returns the object's latest event as a Cause, with prefix in front of its message. It returns the zero Cause if that event
+// has none of the given reasons, if there are no events, or if the events cannot be listed.
 func lastWarning(ctx context.Context, c *kube.Client, o client.Object, prefix string, reasons ...Reason) Cause {
 	var events corev1.EventList
 	if c.List(ctx, &events, client.InNamespace(o.GetNamespace()), client.MatchingFields{"involvedObject.uid": string(o.GetUID())}) != nil || len(events.Items) == 0 {

@@ -16,14 +16,14 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/rollout"
 )
 
-// The functions in this file only add detail to a message, so they ignore errors. A user who may not list nodes gets less
-// detail.
+// The functions in this file only help to explain why a workload is stuck, so they do not return errors. A user who lacks permission to
+// list nodes gets a less detailed explanation.
 
 // maxNodes bounds how many nodes are read to explain one workload.
 const maxNodes = 10
 
-// tolerationAdvice suggests a --toleration for a taint that keeps a pod off a node. The scheduler's message may not name the
-// taint.
+// tolerationAdvice returns a sentence that suggests a --toleration flag for a taint that keeps the pod off a node, or "" if it finds no
+// such taint. It reads the taints from the nodes, because the scheduler's message does not always name them.
 func tolerationAdvice(ctx context.Context, c *kube.Client, pod *corev1.Pod) string {
 	var nodes corev1.NodeList
 	_ = c.List(ctx, &nodes, client.MatchingLabels(pod.Spec.NodeSelector), client.Limit(maxNodes))
@@ -40,7 +40,8 @@ func tolerationAdvice(ctx context.Context, c *kube.Client, pod *corev1.Pod) stri
 	return ""
 }
 
-// allDown reports whether all the named nodes are NotReady. It returns false if names is empty or has more than maxNodes entries.
+// allDown reports whether all the named nodes are NotReady. It returns false if names is empty or has more than maxNodes entries, or if a
+// node is missing or cannot be read.
 func allDown(ctx context.Context, c *kube.Client, names []string) bool {
 	return len(names) > 0 && len(names) <= maxNodes && !slices.ContainsFunc(names, func(name string) bool {
 		var nodes corev1.NodeList

@@ -8,9 +8,9 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 )
 
-// AllowsPrivileged fails if a namespace's Pod Security level would refuse a privileged pod. The "what" argument describes the pod in the
-// error. The check is needed because the API server accepts a workload with such a pod template, at most with a warning, and refuses only
-// the pods.
+// AllowsPrivileged returns an error if the namespace's Pod Security label forbids privileged pods. The "what" argument names, in that
+// error, the thing that needs such a pod. The check is needed because the API server accepts a workload with a privileged pod template, at
+// most with a warning, and only later refuses to create its pods.
 func AllowsPrivileged(namespace metav1.Object, what string) error {
 	level := namespace.GetLabels()[component.PodSecurityLabel]
 	if level == "" || level == "privileged" {

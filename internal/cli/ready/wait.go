@@ -16,7 +16,8 @@ import (
 // State is the state of a workload at one moment.
 type State struct {
 	Done bool
-	// Replacing is set during a rolling update that is going well: enough old and new pods are ready, and no new pod seems to be stuck.
+	// Replacing is set during a Deployment's rolling update that is going well: counting both old and new pods, at least Desired pods are
+	// ready, and no new pod seems to be stuck.
 	Replacing bool
 	// Ready is the number of the workload's up-to-date pods that are ready. Desired is the number of pods that the workload should have.
 	Ready, Desired int32
@@ -26,7 +27,7 @@ type State struct {
 	Cause Cause
 	// Lingering lists the nodes on which an old pod may still be running. It is set only for a Deployment with the Recreate strategy.
 	Lingering []string
-	// Unready is one of the pods that are running but not ready, or nil.
+	// Unready is one of the up-to-date pods that are running but not ready. It is nil if there is none, or if Cause.Reason is NodeNotReady.
 	Unready *corev1.Pod
 }
 
@@ -50,15 +51,15 @@ type Waiter struct {
 	// Look returns the workload's current state.
 	Look     func(context.Context) (State, error)
 	Interval time.Duration
-	// Patience is how long the workload must stay stuck before the wait fails. The wait does not fail at once, because the cluster
-	// retries by itself, and the cause that it reports may already have been fixed.
+	// Patience is how long the workload must stay stuck before the wait fails. The delay is needed because Kubernetes retries by itself,
+	// and the cause that it reports may already have been fixed. The exception is NodeNotReady, which fails the wait at once.
 	Patience time.Duration
 	// Report is called with the latest state after every poll.
 	Report func(State)
 }
 
-// Wait returns nil when the workload is ready. It returns an *Error when the workload is stuck, or when ctx reaches its deadline. It
-// keeps polling while the API server is unreachable.
+// Wait returns nil when the workload is ready. It returns an *Error when the workload stays stuck (see Patience), or when ctx reaches its
+// deadline. It keeps polling while the API server is unreachable, but returns any other error from Look at once.
 func (w Waiter) Wait(ctx context.Context) error {
 	last := State{Progress: "the API server has not answered"}
 	var stuckSince time.Time
