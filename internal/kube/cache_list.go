@@ -14,14 +14,15 @@ import (
 // the controller does.
 const pageSize = 250
 
-// list returns all objects from the API server, without the fields that c.trim removes.
+// list lists the cache's objects from the API server, and applies c.trim to each object to remove the fields that are not cached.
 func (c *Cache[T]) list(ctx context.Context) (list *internalversion.List, err error) {
 	list = &internalversion.List{}
 	list.ResourceVersion, err = c.scan(ctx, c.empty("List"), func(o client.Object) { list.Items = append(list.Items, c.trim(o.(T))) })
 	return list, err
 }
 
-// listVersions returns the resource version of every object by name, and the resource version of the list.
+// listVersions lists only the metadata of the cache's objects. It returns a map from each object's name to its resource version, and the
+// resource version of the list itself.
 func (c *Cache[T]) listVersions(ctx context.Context) (versions map[string]string, at string, err error) {
 	blank := &metav1.PartialObjectMetadataList{}
 	blank.SetGroupVersionKind(Ref{Kind: c.Kind}.GroupVersionKind())

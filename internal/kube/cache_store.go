@@ -24,8 +24,9 @@ func (s cacheStore[T]) Delete(o any) error {
 	return nil
 }
 
-// event applies a watch event, unless Refresh has already read a later state. Events arrive in order, so each event raises s.floor to the
-// event's resource version. Observe ignores objects that are not newer than s.floor, so a stale response cannot re-add a deleted object.
+// event applies a watch event, unless the cache already reflects it, as can happen after a Refresh. s.floor is the resource version up to
+// which the cache reflects every change. Events arrive in order, so applying an event raises s.floor to the event's version. Observe
+// ignores objects that are not newer than s.floor, so a stale response cannot re-add a deleted object.
 func (s cacheStore[T]) event(o T, apply func(T)) {
 	s.update(func() {
 		if before(s.floor, o.GetResourceVersion()) {
@@ -35,8 +36,8 @@ func (s cacheStore[T]) event(o T, apply func(T)) {
 	})
 }
 
-// Replace replaces all objects. It accepts a resource version that is older than s.floor, because versions go backward when etcd is
-// restored from a backup.
+// Replace replaces all cached objects with items. It does so even if resourceVersion is older than the version that the cache has already
+// reached, because versions go backward when etcd is restored from a backup.
 func (s cacheStore[T]) Replace(items []any, resourceVersion string) error {
 	s.update(func() {
 		s.objects, s.floor, s.synced = make(map[string]T, len(items)), resourceVersion, true
@@ -49,7 +50,8 @@ func (s cacheStore[T]) Replace(items []any, resourceVersion string) error {
 
 func (cacheStore[T]) Resync() error { return nil }
 
-// Transformer trims each object of a streamed list as it arrives, rather than after the whole list has arrived.
+// Transformer returns the function with which the reflector trims each object of a streamed list as it arrives. Without it, the reflector
+// would keep the full objects in memory until the whole list had arrived.
 func (s cacheStore[T]) Transformer() cache.TransformFunc {
 	return func(o any) (any, error) { return s.trim(o.(T)), nil }
 }

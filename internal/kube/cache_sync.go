@@ -17,10 +17,12 @@ const (
 	markTimeout = 2 * time.Second
 )
 
-// Sync brings the cache up to date like Refresh, but its traffic does not grow with the number of objects. It adds
-// and removes an annotation (the mark) on one eligible object, and waits for the watch to deliver that change.
-// Events arrive in order, so every earlier change has then arrived too. Sync falls back to Refresh if all objects
-// fit in one page, if no object is eligible, if the mark fails, or if the watch lags.
+// Sync brings the cache up to date like Refresh, but its traffic does not grow with the number of objects. It uses writer to add and then
+// remove an annotation (the mark) on one object for which eligible returns true, and waits for the watch to deliver the removal. Events
+// arrive in order, so every earlier change has then arrived too.
+//
+// Sync falls back to Refresh if all objects fit in one page of a list, if no object is eligible, if the mark cannot be added or removed, if
+// etcd was restored from a backup, or if the watch does not deliver the removal within markTimeout.
 func (c *Cache[T]) Sync(ctx context.Context, writer *Client, eligible func(T) bool) error {
 	objects, name := c.Snapshot(), ""
 	for _, o := range objects {
@@ -38,7 +40,8 @@ func (c *Cache[T]) Sync(ctx context.Context, writer *Client, eligible func(T) bo
 		return c.Refresh(ctx)
 	}
 	etcdRestored := !before(floor, at)
-	markDropped := !before(marked, at) // the version does not advance if an admission webhook removes the mark
+	// If an admission webhook strips the mark, removing the mark changes nothing, so the resource version does not advance.
+	markDropped := !before(marked, at)
 	if etcdRestored || markDropped {
 		return c.Refresh(ctx)
 	}

@@ -27,11 +27,11 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Client is one connection to an API server.
+// Client is a client for one API server. All its requests share one transport.
 type Client struct {
 	client.WithWatch
 
-	// Typed serves the requests that the generic client cannot make, such as those for logs.
+	// Typed is client-go's clientset, for the requests that the embedded controller-runtime client cannot make, such as reading logs.
 	Typed kubernetes.Interface
 	// Config and HTTP are for callers that build their own HTTP requests.
 	Config *rest.Config
@@ -44,10 +44,12 @@ type Client struct {
 // New returns a client. It does not modify config, and sends no request.
 func New(config *rest.Config) (*Client, error) {
 	config = rest.CopyConfig(config)
-	// The API server derives a write's field manager from the user agent. Flux takes over the fields of any manager whose
-	// name starts with "kubectl", and would then strip our finalizer from an OSUpgrade that is kept in git.
+	// The user agent must not start with "kubectl", because the API server uses it as the default field manager of a write. Flux takes over
+	// the fields of any manager whose name starts with "kubectl", and would then strip our finalizer from an OSUpgrade that is kept in git.
 	config.UserAgent = component.Product + "/" + version.String()
-	config.QPS = -1 // no client-side rate limit: callers bound their concurrency, and the server has API Priority and Fairness
+	// Turn off the client-side rate limit. Callers limit their own concurrency, and the server protects itself with API Priority and
+	// Fairness.
+	config.QPS = -1
 	if config.Dial == nil {
 		config.Dial = (&net.Dialer{Timeout: dialTimeout, KeepAlive: 30 * time.Second}).DialContext
 	}
@@ -60,7 +62,8 @@ func New(config *rest.Config) (*Client, error) {
 	return newWithTransport(config, l)
 }
 
-// Through returns a client that shares c's connection, and whose transport is wrapped by the given function.
+// Through returns a client that sends its requests through c's transport, wrapped by the function wrap. The two clients share their
+// connections.
 func (c *Client) Through(wrap func(http.RoundTripper) http.RoundTripper) (*Client, error) {
 	return newWithTransport(c.Config, wrap(c.HTTP.Transport))
 }
@@ -90,8 +93,8 @@ var knownTypes = sync.OnceValue(func() *runtime.Scheme {
 	return s
 })
 
-// Change patches an object with the difference between its two given states. It fails with a conflict if the object has been modified on
-// the server since the old state was read. It sends nothing if the two states are equal.
+// Change patches an object on the server with the difference between the arguments old and changed. It fails with a conflict if the object
+// has been modified on the server since old was read. It sends nothing if old and changed are equal.
 func (c *Client) Change(ctx context.Context, old, changed client.Object) error {
 	if equality.Semantic.DeepEqual(old, changed) {
 		return nil

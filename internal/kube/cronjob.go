@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// CronJob gets a CronJob, whose template a rollout uses to create Jobs. A returned error includes the CronJob's name.
+// CronJob reads a CronJob from the API server, so that a rollout can create Jobs from its template. An error names the CronJob.
 func (c *Client) CronJob(ctx context.Context, namespace, name string) (*batchv1.CronJob, error) {
 	cronJob, err := c.Typed.BatchV1().CronJobs(namespace).Get(ctx, name, metav1.GetOptions{})
 	if err != nil {

@@ -8,11 +8,12 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// concurrency is high enough to send all requests of an install at once, and low enough for one HTTP/2 connection.
+// concurrency is the most calls that Each runs at once. It is high enough to send all requests of an install together, and low enough for
+// those requests to share one HTTP/2 connection.
 const concurrency = 48
 
-// Each calls f on all items concurrently, and joins the errors in the order of the items. A panic is
-// returned as an error, because the caller cannot recover a panic in another goroutine.
+// Each calls f on every item, with up to 48 calls running at once, and joins the errors in the order of the items. A panic in f is returned
+// as an error, because the caller cannot recover a panic in another goroutine.
 func Each[T any](items []T, f func(int, T) error) error { return EachAtMost(concurrency, items, f) }
 
 // EachAtMost is like Each, but runs at most limit calls at once.
@@ -26,16 +27,16 @@ func EachAtMost[T any](limit int, items []T, f func(int, T) error) error {
 			return nil
 		})
 	}
-	_ = group.Wait() // the errors are in errs
+	_ = group.Wait() // the goroutines always return nil, and store their errors in errs
 	return errors.Join(errs...)
 }
 
-// Together runs requests concurrently, so that together they take the time of one round trip.
+// Together runs requests concurrently, so that their round trips overlap. It waits for all of them, and joins their errors.
 func Together(requests ...func() error) error {
 	return Each(requests, func(_ int, request func() error) error { return request() })
 }
 
-// Recover calls f, and returns a panic as an error.
+// Recover calls f, and returns its error. If f panics, Recover returns an error that holds the panic's value and the stack trace.
 func Recover(f func() error) (err error) {
 	defer func() {
 		if r := recover(); r != nil {

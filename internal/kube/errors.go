@@ -18,7 +18,7 @@ func Unreachable(err error) bool {
 		case http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
 			return true
 		}
-		// The API server passes on an error from etcd as a status 500 with no reason.
+		// When a request to etcd fails, the API server responds with status 500 and an empty Reason field.
 		return apierrors.IsServerTimeout(err) || (status.ErrStatus.Code == http.StatusInternalServerError && status.ErrStatus.Reason == "")
 	}
 	if _, login := errors.AsType[LoginError](err); login {
@@ -28,7 +28,8 @@ func Unreachable(err error) bool {
 	return transport || utilnet.IsConnectionReset(err) || utilnet.IsHTTP2ConnectionLost(err)
 }
 
-// Stale reports whether a write failed because it was based on an outdated read, so that a retry after a new read can succeed.
+// Stale reports whether err is a Conflict, NotFound or AlreadyExists error. For a write, these errors mean that the write was based on an
+// outdated read, so a retry after a new read can succeed.
 func Stale(err error) bool {
 	return apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err)
 }
@@ -48,14 +49,16 @@ func (c *Client) Explain(err error) error {
 	return err
 }
 
-// Ping fails unless the API server is ready and accepts our credentials. A Forbidden response counts as success.
+// Ping returns an error unless the API server is ready and accepts our credentials. As an exception, a Forbidden response counts as
+// success: the server has answered, but does not let this user read /readyz.
 func (c *Client) Ping(ctx context.Context) error {
 	err := c.Typed.Discovery().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
 	if apierrors.IsForbidden(err) {
 		return nil
 	}
 	if apierrors.IsInternalError(err) {
-		return errors.New("the API server is not ready") // the server's own message lists every readiness check
+		// Replace the server's error, which is long because it lists every readiness check.
+		return errors.New("the API server is not ready")
 	}
 	return c.Explain(err)
 }

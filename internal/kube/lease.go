@@ -27,12 +27,15 @@ type Leader struct {
 	Build string
 }
 
-// Identity returns a unique holder identity for the lease, in the form POD_RANDOM_BUILD. Client.Leader parses this form.
+// Identity returns a holder identity for the lease, in the form POD_RANDOM_BUILD, which Client.Leader parses. Each call returns a different
+// identity.
 func (l Leader) Identity() string { return l.Pod + "_" + rand.Text()[:8] + "_" + l.Build }
 
-// Leader returns the controller that holds the lease in a namespace, or the zero Leader if the lease is missing or has expired. The clock
-// of a node or a laptop may be wrong, so Leader prefers two times from the API server: the response's Date header as the current time, and
-// the time in the lease's managed fields as the last renewal.
+// Leader returns the controller that holds the lease in a namespace. It returns the zero Leader if the lease is missing, has no holder or
+// has expired.
+//
+// The clock of a node or a laptop may be wrong, so Leader judges expiry by the API server's clock where it can. It takes the current time
+// from the response's Date header, and the time of the last renewal from the lease's managed fields.
 func (c *Client) Leader(ctx context.Context, namespace string) (Leader, error) {
 	now := time.Now()
 	dated, err := c.Through(func(next http.RoundTripper) http.RoundTripper {
@@ -69,7 +72,7 @@ func (c *Client) Leader(ctx context.Context, namespace string) (Leader, error) {
 	return Leader{Pod: pod, Build: build}, nil
 }
 
-// NoLeader returns the message that every status command shows when Client.Leader finds no leader.
+// NoLeader returns the message to show to the user when Client.Leader finds no leader.
 func NoLeader(namespace string) string {
 	return fmt.Sprintf("no controller holds the lease in namespace %s, so no upgrade can make progress: "+
 		"check the controller with kubectl monok8s probe, or pass --namespace if it is installed elsewhere", namespace)

@@ -16,8 +16,9 @@ import (
 
 const (
 	dialTimeout = 5 * time.Second
-	// silenceLimit is how long a request waits while no data arrives from the server. It is less than the 30 seconds after
-	// which HTTP/2 sends a ping, because the reply to the ping would count as traffic.
+	// silenceLimit is how long a request waits while no data arrives from the server. It must be less than 30 seconds, after which
+	// client-go sends an HTTP/2 ping on a silent connection. Otherwise the replies to the pings would count as data, and a stuck request
+	// would never be canceled.
 	silenceLimit = 25 * time.Second
 )
 
@@ -28,8 +29,9 @@ type LoginError struct{ error }
 
 func (e LoginError) Unwrap() error { return e.error }
 
-// link is a transport for slow networks. It logs in and connects only once, even if many requests start together.
-// It cancels a request only when no data has arrived on any of its connections for silenceLimit.
+// link is a transport for slow networks. If many requests start together, the first logs in and connects while the others wait, so that
+// this work is done only once. A link does not limit the total time of a request. Instead, it cancels a request when no data has arrived on
+// any of the link's connections for silenceLimit.
 type link struct {
 	next http.RoundTripper
 	// lastRead is the time at which a read from any connection last returned, in nanoseconds since l.epoch.
@@ -83,8 +85,8 @@ func (l *link) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	ctx, cancel := context.WithCancelCause(r.Context())
-	// The wait for silenceLimit starts only after the login, because a credential plugin may wait for the user to log in with a browser.
-	// The transport asks for a connection only once the login is done.
+	// Start the silenceLimit timer only after the login, because a credential plugin may wait for the user to log in with a browser. The
+	// transport asks for a connection only once the login is done, so the GetConn and GotConn hooks below start the timer.
 	var loggedIn atomic.Bool
 	watching, stopWatching := context.WithCancel(ctx)
 	startClock := func() {
@@ -107,15 +109,17 @@ func (l *link) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	connected(nil)
-	if r.URL.Query().Has("watch") { // a healthy watch can be silent for a long time
+	// A healthy Kubernetes watch can be silent for a long time, so silenceLimit does not apply to its response body.
+	if r.URL.Query().Has("watch") {
 		stopWatching()
 	}
 	response.Body = body{response.Body, func() { stopWatching(); cancel(nil) }}
 	return response, nil
 }
 
-// awaitTurn blocks a request while the first request connects, and returns the first request's error if connecting fails. The first request
-// itself is not blocked. Its caller must report the result of connecting through the returned function.
+// awaitTurn lets the first request proceed at once, and blocks every other request until the first has connected. If connecting fails, the
+// blocked requests get the same error. The caller must pass the result of connecting to the returned function, which for the first request
+// unblocks the others.
 func (l *link) awaitTurn(ctx context.Context) (connected func(error), err error) {
 	l.mu.Lock()
 	first := l.first
@@ -132,14 +136,16 @@ func (l *link) awaitTurn(ctx context.Context) (connected func(error), err error)
 		return nil, ctx.Err()
 	case <-first.done:
 	}
-	if errors.Is(first.err, context.Canceled) { // the first request was canceled, which does not mean that connecting would fail
+	// A canceled first request does not show that connecting would fail, so try again. This request may now become the first.
+	if errors.Is(first.err, context.Canceled) {
 		return l.awaitTurn(ctx)
 	}
 	return func(error) {}, first.err
 }
 
-// finish publishes the result of the first request. After a failure, it lets the next request try again. A failed login is remembered for 2
-// seconds, so that concurrent requests that start slightly later share the error, and do not each run the login again.
+// finish passes the first request's result to the requests that wait in awaitTurn. After a failure, the next request tries to connect
+// again. The exception is a failed login, which is remembered for 2 seconds, so that requests that start slightly later share the error,
+// and do not each run the login again.
 func (l *link) finish(first *attempt, err error) {
 	forget := func() {
 		l.mu.Lock()

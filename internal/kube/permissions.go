@@ -34,7 +34,7 @@ func (r Permission) target() string {
 	return s
 }
 
-// Lacks asks the API server about every permission, and returns those that the user does not hold.
+// Lacks asks the API server about each of the given permissions, and returns those that the user does not hold.
 func (c *Client) Lacks(ctx context.Context, permissions []Permission) ([]Permission, error) {
 	lacking := make([]Permission, len(permissions))
 	err := Each(permissions, func(i int, r Permission) error {

@@ -32,8 +32,9 @@ var kubectlFlags = strings.NewReplacer(
 	"cannot delete ", "",
 )
 
-// PodsToDrain returns the pods that a drain must wait for. It selects them as kubectl drain would, but leaves out this program's own pods.
-// If the node has pods that the options do not allow to be evicted, the return value obstacle explains why.
+// PodsToDrain returns the pods that a drain must wait for. It selects them as kubectl drain would, but leaves out this program's own pods,
+// and stopped pods that no longer hold volumes. The return value obstacle, if not empty, explains why the drain cannot proceed: the options
+// forbid evicting some of the node's pods, or their pod selector is invalid.
 func (c *Client) PodsToDrain(ctx context.Context, node string, options v1alpha1.Drain) (pods []corev1.Pod, obstacle string, err error) {
 	helper := drain.Helper{
 		Ctx: ctx, Client: c.Typed, IgnoreAllDaemonSets: true,
@@ -55,9 +56,9 @@ func (c *Client) PodsToDrain(ctx context.Context, node string, options v1alpha1.
 	for i, err := range errs {
 		obstacles[i] = kubectlFlags.Replace(err.Error())
 	}
-	// A reboot does not harm a pod that has stopped, so the drain does not wait for it. But an evicted pod stops
-	// before its volumes are released, so the drain waits until the kubelet signals the release by setting the
-	// grace period to 0. After that, only a finalizer can keep the pod in the API server.
+	// A reboot does not harm a pod that has stopped, so the drain does not wait for such a pod. The exception is an evicted pod, which
+	// stops before its volumes are released. The drain waits for that pod until the kubelet signals the release by setting the pod's
+	// deletion grace period to 0. If the pod still exists after that, only a finalizer is keeping it, so the drain need not wait.
 	return slices.DeleteFunc(list.Pods(), func(pod corev1.Pod) bool {
 		return PodStopped(&pod) && (pod.DeletionGracePeriodSeconds == nil || *pod.DeletionGracePeriodSeconds == 0)
 	}), strings.Join(slices.Sorted(slices.Values(obstacles)), "; "), nil

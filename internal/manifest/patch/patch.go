@@ -61,7 +61,8 @@ func countListItems(value any) (items int) {
 // Patch is one strategic merge patch. Its kind and metadata.name identify the object to patch.
 type Patch map[string]any
 
-// shellJob is the target by which a patch refers to the Job of a temporary ssh pod. The Job's real name is generated each time.
+// shellJob is the fixed KIND/NAME that a patch uses to refer to the Job of a temporary ssh pod, because the Job's real name is generated
+// each time.
 var shellJob = "job/" + component.Name(component.Shell)
 
 func (p Patch) object() *unstructured.Unstructured { return &unstructured.Unstructured{Object: p} }
@@ -71,7 +72,7 @@ func (p Patch) Target() string {
 	return strings.ToLower(p.object().GetKind()) + "/" + p.object().GetName()
 }
 
-// Components returns the components whose settings may hold the patch.
+// Components returns the components in whose settings the patch can be stored, judging by the object that the patch names.
 func (p Patch) Components() []string {
 	switch name := p.object().GetName(); {
 	case p.Target() == shellJob:
@@ -92,7 +93,8 @@ func (p Patch) Empty() bool {
 	return only(p, "apiVersion", "kind", "metadata") && only(metadata, "name", "namespace")
 }
 
-// Validate runs the checks on patches that are possible without the rendered objects.
+// Validate checks that each patch has a kind and a name, that the name can belong to a component, and that the patches together do not
+// exceed MaxBytes. These checks do not need the rendered objects.
 func Validate(patches []map[string]any) error {
 	for _, content := range patches {
 		p := Patch(content)
@@ -113,8 +115,8 @@ func (p Patch) unmatched() error {
 		"to remove a stored patch, pass a patch that has only its kind and name", p.Target())
 }
 
-// Objects applies patches to objects in place. It refuses a patch whose target is neither one of the
-// objects nor the Job of the temporary ssh pod.
+// Objects applies each patch to its target in objects, and replaces that element of the slice with the result. It skips the patches for the
+// Job of the temporary ssh pod, which Shell applies. It returns an error for any other patch whose target is not in objects.
 func Objects(patches []map[string]any, objects []*unstructured.Unstructured) (err error) {
 	for _, content := range patches {
 		p := Patch(content)
@@ -151,8 +153,8 @@ func Shell(patches []map[string]any, job *batchv1.Job) (_ *batchv1.Job, err erro
 	return job, nil
 }
 
-// applySSHDTemplate applies the pod template from a patch for the sshd Deployment to the Job of a temporary
-// ssh pod. It drops the parts that apply only to the Deployment: placement, sidecars, ports and probes.
+// applySSHDTemplate applies the pod template from a patch for the sshd Deployment to the Job of a temporary ssh pod. It then drops the
+// parts that suit only the Deployment: the node selector, the affinity, sidecar containers, ports, and the readiness and liveness probes.
 func applySSHDTemplate(template any, job *batchv1.Job) (*batchv1.Job, error) {
 	job.Spec.Template.Spec.Containers[0].Name = component.SSHD
 	job, err := Patch{"kind": "Job", "metadata": map[string]any{"name": component.Name(component.Shell)}, "spec": map[string]any{"template": template}}.applyToJob(job)
@@ -161,7 +163,8 @@ func applySSHDTemplate(template any, job *batchv1.Job) (*batchv1.Job, error) {
 	}
 	pod := &job.Spec.Template.Spec
 	pod.NodeSelector, pod.Affinity, pod.RestartPolicy = nil, nil, corev1.RestartPolicyNever
-	pod.Containers = slices.DeleteFunc(pod.Containers, func(c corev1.Container) bool { return c.Name != component.SSHD }) // a sidecar would keep the Job running
+	// Remove every container except sshd's, because a sidecar would keep the Job running.
+	pod.Containers = slices.DeleteFunc(pod.Containers, func(c corev1.Container) bool { return c.Name != component.SSHD })
 	for i := range pod.Containers {
 		c := &pod.Containers[i]
 		c.Name, c.Ports, c.ReadinessProbe, c.LivenessProbe = component.Shell, nil, nil, nil
@@ -196,12 +199,13 @@ func (p Patch) apply(o *unstructured.Unstructured) (*unstructured.Unstructured, 
 	return patched, nil
 }
 
-// merge applies the patch to o. It decodes the result into the object's Go type, which rejects unknown
-// fields and normalizes each value as the API server would.
+// merge returns a patched copy of o. It decodes the copy into the object's Go type, in order to reject unknown fields and to normalize each
+// value as the API server would.
 func (p Patch) merge(o *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	typed, err := scheme.Scheme.New(o.GroupVersionKind())
 	if err != nil {
-		typed = &apiextensionsv1.CustomResourceDefinition{} // this is the only rendered kind that is not in client-go's scheme
+		// Of the kinds that the plugin installs, only CustomResourceDefinition is missing from client-go's scheme.
+		typed = &apiextensionsv1.CustomResourceDefinition{}
 	}
 	if namespace := p.object().GetNamespace(); namespace != "" && namespace != o.GetNamespace() {
 		return nil, fmt.Errorf("the patch names namespace %s, but the object is not in that namespace: remove metadata.namespace from the patch", namespace)

@@ -21,7 +21,7 @@ func ImageCheck(namespace, node string, ours corev1.PodSpec, volumes []corev1.Vo
 		c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: volume.Name, MountPath: "/mnt/" + volume.Name, ReadOnly: true})
 	}
 	job := Job(namespace, node, time.Hour, pod)
-	// The finished Job is kept long enough for the plugin to read its result over a slow network.
+	// Keep the finished Job for longer than our other Jobs, so that the plugin can read its result even over a slow network.
 	job.Spec.TTLSecondsAfterFinished = new(int32(60))
 	return job
 }

@@ -11,7 +11,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 )
 
-// Job returns a Job that runs a pod once on a node. The cluster stops the Job after ttl, and deletes the Job once it has ended.
+// Job returns a Job that runs a pod once on a node. The cluster stops the Job if it is still running after ttl, and deletes the Job 3
+// seconds after it has ended.
 func Job(namespace, node string, ttl time.Duration, pod corev1.PodTemplateSpec) *batchv1.Job {
 	pod.Spec.NodeName, pod.Spec.RestartPolicy = node, corev1.RestartPolicyNever
 	return &batchv1.Job{
@@ -19,7 +20,7 @@ func Job(namespace, node string, ttl time.Duration, pod corev1.PodTemplateSpec) 
 		Spec: batchv1.JobSpec{
 			BackoffLimit:            new(int32(0)),
 			ActiveDeadlineSeconds:   new(int64(math.Ceil(ttl.Seconds()))),
-			TTLSecondsAfterFinished: new(int32(3)), // long enough for the plugin to read why the Job failed
+			TTLSecondsAfterFinished: new(int32(3)), // if the Job fails, this gives the plugin time to read the reason
 			Template:                pod,
 		},
 	}

@@ -16,11 +16,12 @@ import (
 // Base holds the settings that all our pods have in common.
 type Base struct {
 	Component string
-	// Image defaults to the image that is preloaded on monok8s nodes, which is never pulled.
+	// If Image is empty, the pod uses the container image of this build with the pull policy Never, so that image must already be on the
+	// node.
 	Image, PullSecret string
 }
 
-// Pod returns a template with one container.
+// Pod returns a pod template that holds only the given container. It sets the container's name and image from b.
 func (b Base) Pod(container corev1.Container) corev1.PodTemplateSpec {
 	container.Name = b.Component
 	container.Image, container.ImagePullPolicy = b.Image, corev1.PullIfNotPresent

@@ -18,8 +18,8 @@ var (
 	auditScript string
 )
 
-// SSHD returns the pod template that the installed sshd and a temporary ssh pod share. sshd keeps its host key in hostKeyDir,
-// which is a path in the pod. The node's directory hostVar is mounted at /host/var, unless hostVar is "".
+// SSHD returns the pod template that the installed sshd and a temporary ssh pod share. sshd keeps its host key in hostKeyDir, which is a
+// path in the pod. hostVar is the directory on the node to mount at /host/var. If hostVar is empty, nothing is mounted there.
 func (b Base) SSHD(hostVar, hostKeyDir string) corev1.PodTemplateSpec {
 	pod := b.Pod(corev1.Container{
 		Command: []string{"sh", "-c", Literal(sshdScript), "sshd"},

@@ -9,7 +9,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 )
 
-// Unprivileged returns the security context of the controller and of the test pod. It passes the restricted Pod Security level.
+// Unprivileged returns the security context of the containers that need no privileges, such as the controller's and the test pod's. The
+// context meets the "restricted" Pod Security Standard.
 func Unprivileged() *corev1.SecurityContext {
 	const user = 65532
 	return &corev1.SecurityContext{
@@ -27,7 +28,8 @@ func Unprivileged() *corev1.SecurityContext {
 // the argument ours, which is the pod spec of a component. The pod requests no resources, so that the kubelet admits it on a node that is
 // full.
 func TestPod(ours corev1.PodSpec, node string) *corev1.Pod {
-	isOurs := func(c corev1.Container) bool { return slices.Contains(component.All(), c.Name) } // a patch may have added a sidecar
+	// Find the component's container by name, because a user's patch may have added a sidecar before it.
+	isOurs := func(c corev1.Container) bool { return slices.Contains(component.All(), c.Name) }
 	source := ours.Containers[max(slices.IndexFunc(ours.Containers, isOurs), 0)]
 	resources := Resources("0", "128Mi")
 	resources.Requests[corev1.ResourceCPU] = resources.Requests[corev1.ResourceMemory]

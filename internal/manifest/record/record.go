@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// latestFormat is the format that is written. Format 1 differs only in having fewer keys, so it is read in the same way.
+// latestFormat is the format that Data writes. Format 1 only lacks some of the settings, so Parse reads both formats in the same way.
 const latestFormat = 2
 
 // Record holds the settings and the objects of the last install of one component.
@@ -19,7 +19,7 @@ type Record[Settings any] struct {
 	Version string
 	// Settings holds only what the user set, without defaults.
 	Settings Settings
-	// Objects lists the only objects that the plugin may prune or delete.
+	// Objects lists the installed objects. The plugin may prune or delete only objects that are in this list.
 	Objects []Object
 }
 
@@ -48,13 +48,13 @@ func (r Record[Settings]) Data() (map[string]string, error) {
 var (
 	// ErrSettings means that the settings are damaged.
 	ErrSettings = errors.New("the stored settings cannot be read")
-	// ErrNewer means that a setting or the format is unknown to this plugin.
+	// ErrNewer means that a newer plugin wrote the record, with a setting or in a format that this plugin does not know.
 	ErrNewer = errors.New("a newer plugin is needed to change this component")
 	// ErrFormat wraps ErrNewer, and means that the format is unknown, so not even the list of objects can be trusted.
 	ErrFormat = fmt.Errorf("%w", ErrNewer)
 )
 
-// Parse reads the data of a ConfigMap.
+// Parse decodes a record from the data of a ConfigMap.
 func Parse[Settings any](data map[string]string) (Record[Settings], error) {
 	var r Record[Settings]
 	n, err := strconv.Atoi(data["format"])

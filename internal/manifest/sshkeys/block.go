@@ -9,7 +9,8 @@ import (
 	"golang.org/x/crypto/ssh"
 )
 
-// parseBlock parses a key that is enclosed in a BEGIN line and an END line. It also returns the number of lines that it consumed.
+// parseBlock parses the key at the start of lines, from its BEGIN line to its END line. It also returns the number of lines that it
+// consumed.
 func parseBlock(lines []string) (key Key, used int, err error) {
 	var block []string
 	for _, line := range lines {

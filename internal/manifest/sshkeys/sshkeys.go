@@ -35,7 +35,8 @@ func newKey(public ssh.PublicKey, comment string, options []string) Key {
 	return Key{public.Type(), ssh.FingerprintSHA256(public), text.Line(strings.TrimSpace(comment)), options, false, public}
 }
 
-// String describes the key by its fingerprint.
+// String returns the key's authorized_keys line, with the fingerprint in place of the key data. If k.Expired is set, the line starts with
+// "expired: ".
 func (k Key) String() string {
 	if k.Expired {
 		return "expired: " + k.line(k.Fingerprint)
@@ -43,11 +44,12 @@ func (k Key) String() string {
 	return k.line(k.Fingerprint)
 }
 
-// At returns a copy of the key in which Expired says whether the key has expired at the given time. An expiry-time option is read as UTC,
-// because sshd's pod has no time zone configured.
+// At returns a copy of the key, with the field Expired set for the time now. An expiry-time option is read as UTC, because sshd's pod has
+// no time zone configured.
 func (k Key) At(now time.Time) Key {
 	k.Expired = slices.ContainsFunc(k.Options, func(option string) bool {
-		expiry, err := expiryOf(option) // sshd rejects a key whose expiry time is malformed
+		// A malformed expiry time counts as expired, because sshd rejects such a key.
+		expiry, err := expiryOf(option)
 		return err != nil || (!expiry.IsZero() && now.After(expiry))
 	})
 	return k
@@ -148,8 +150,8 @@ var knownOption = regexp.MustCompile(`(?i)^(restrict|cert-authority|` +
 	`(no-)?(agent-forwarding|port-forwarding|pty|user-rc|x11-forwarding|touch-required|verify-required)|` +
 	`(command|environment|expiry-time|from|permitlisten|permitopen|principals|tunnel)="[^\x00-\x1f]*")$`)
 
-// usable returns an error for a key that parses, but that sshd would never accept for a login. Such a key would otherwise be listed as
-// having access.
+// usable returns an error for a key that parses, but that sshd would never accept for a login. Without this check, the plugin would list
+// such a key as one that can log in.
 func usable(key Key) error {
 	if _, ok := key.public.(*ssh.Certificate); ok {
 		return errors.New("this is a certificate; use the plain public key, or the certificate authority's key with the cert-authority option")
@@ -167,7 +169,7 @@ func usable(key Key) error {
 
 var keyBlob = regexp.MustCompile(`AAAA[0-9A-Za-z+/]{40,}=*`)
 
-// Abridge replaces each public key in s with its fingerprint.
+// Abridge replaces the base64 data of each public key in s with the key's fingerprint.
 func Abridge(s string) string {
 	return keyBlob.ReplaceAllStringFunc(s, func(blob string) string {
 		if public, err := parseBlob(blob); err == nil {

@@ -40,7 +40,7 @@ func TestEveryWayOfSavingAKeyGivesTheSameLine(t *testing.T) {
 			t.Errorf("%s: got %q, %v; want %q", name, got, err, line)
 		}
 	}
-	// A byte that is not UTF-8 garbles only its own character, and does not affect other lines.
+	// A byte that is not valid UTF-8 becomes U+FFFD. The valid UTF-8 characters on the other line must stay unchanged.
 	command := `command="echo é" ` + line
 	want := command + strings.Replace(line, "ë", "\ufffd", 1)
 	if got, err := read(command + latin1); got != want {

@@ -71,7 +71,8 @@ func TestADirectoryWithANewChecksumSpoilsNoFile(t *testing.T) {
 	Equal(t, "the bytes that only one image has", differ, 2*blockSize)
 }
 
-// The stored sample also pins the chunk boundaries, because an agent must cut an image at the same places as Pack did.
+// This test also fails if Split starts to cut at other places than it did for the stored sample. The boundaries must never change, because
+// an agent must cut an image at the same places as Pack did, even if an older release packed the image.
 func TestFormat1StillOpens(t *testing.T) {
 	image := make([]byte, blockSize)
 	for i := range 40_000 {
@@ -104,7 +105,8 @@ func FuzzParseIndex(f *testing.F) {
 	}
 	f.Add([]byte{})
 	f.Fuzz(func(t *testing.T, encoded []byte) {
-		// Fuzzed input rarely has a chunk count in its footer that matches its length, so the test corrects the count.
+		// The chunk count in a fuzzed footer rarely matches the input's length, so parsing would stop early. Parse the input as it is, then
+		// truncate it to a whole number of chunk entries, and append a valid footer with the matching count.
 		if chunks := (len(encoded) - hashesStart - frameHeaderSize - entrySize - FooterSize) / (sha256.Size + entrySize); chunks > 0 {
 			_, _ = ParseIndex(encoded, Sum(encoded))
 			encoded = bytes.Clone(encoded[:hashesStart+frameHeaderSize+entrySize+chunks*(sha256.Size+entrySize)])

@@ -30,7 +30,8 @@ const (
 )
 
 const (
-	// maxChunks limits the memory that an agent needs. It is enough for about 32 GiB of files.
+	// maxChunks limits the number of chunks in an image, and so the memory that an agent needs for the index. At the average chunk size, it
+	// is enough for about 32 GiB.
 	maxChunks = 1 << 19
 	// maxIndexSize is the size of an index with maxChunks chunks.
 	maxIndexSize = int64(hashesStart + maxChunks*sha256.Size + frameHeaderSize + (maxChunks+1)*entrySize + FooterSize)
@@ -58,8 +59,8 @@ func IndexSize(footer []byte) (int64, error) {
 // Index lists the chunks of an image. Chunks are numbered from 0.
 type Index struct {
 	encoded, hashes, table []byte
-	// The slice offsets holds where each chunk starts in the image. The slice frames holds where each chunk's compressed frame starts in
-	// the file. Each slice has one extra element at the end, which is the total size.
+	// offsets[i] is where chunk i starts in the image, and frames[i] is where its compressed frame starts in the file. Each slice has one
+	// extra element, which is where the last chunk or frame ends.
 	offsets, frames []int64
 }
 
@@ -122,8 +123,9 @@ func (x *Index) Holds(i int, data []byte) bool {
 	return len(data) == x.Key(i).Size() && sha256.Sum256(data) == [sha256.Size]byte(x.Hash(i))
 }
 
-// Key is a chunk's size, combined with 32 bits of the chunk's XXH64 hash. On a small board, a key costs far less to compute than SHA-256.
-// A key is good enough to look up a chunk and to detect a bad write, but it can be forged.
+// Key identifies a chunk's content by its size and 32 bits of its XXH64 hash. On a small board, a key costs far less to compute than
+// SHA-256. A key is good enough to look up a chunk and to detect a corrupted disk write, but an attacker can craft other data that has the
+// same key.
 type Key uint64
 
 // KeyOf returns the key of some data.

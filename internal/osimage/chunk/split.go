@@ -10,15 +10,16 @@ import (
 )
 
 const (
-	// blockSize is the usual block size of a file system. Chunks end only at multiples of blockSize, so that a file is cut at the same
-	// places wherever it lies in the image.
+	// blockSize is the usual block size of a file system. Every chunk except the last ends at a multiple of blockSize. The files inside an
+	// image start at such multiples too, so a file is cut at the same places wherever it lies in the image.
 	blockSize = 4 << 10
-	// On average, one block in blocksPerChunk ends a chunk.
+	// blocksPerChunk is the average length of a chunk, in blocks. A block ends its chunk if the block's CRC-32 is a multiple of this
+	// number.
 	blocksPerChunk = 16
 	// MaxSize is the largest size of a chunk, in bytes.
 	MaxSize = 256 << 10
-	// directoryTail is the start of an ext4_dir_entry_tail, the structure that ends an ext4 directory block. The 4-byte checksum that
-	// follows is left out.
+	// directoryTail is the fixed first 8 bytes of an ext4_dir_entry_tail, the 12-byte structure that ends an ext4 directory block. The
+	// other 4 bytes are a checksum, which varies.
 	directoryTail = "\x00\x00\x00\x00\x0c\x00\x00\xde"
 )
 
@@ -49,9 +50,9 @@ func cut(ahead []byte) int {
 	return len(ahead)
 }
 
-// isDirectory reports whether data starts with a block of an ext4 directory. Such blocks lie between the files, and end in a
-// checksum that changes with every mkfs. They get chunks of their own, because otherwise they would change the chunks of the files
-// around them.
+// isDirectory reports whether data starts with a block of an ext4 directory. Directory blocks lie between the files, and end in a checksum
+// that changes with every mkfs. Split gives them chunks of their own, so that the chunks of the neighboring files stay the same from one
+// build of an image to the next.
 func isDirectory(data []byte) bool {
 	return len(data) >= blockSize && string(data[blockSize-12:blockSize-4]) == directoryTail
 }

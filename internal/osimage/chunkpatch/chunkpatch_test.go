@@ -64,7 +64,7 @@ func rebuild(t *testing.T, file []byte, checksum string, oldImage []byte, image 
 	return rebuilt
 }
 
-// edited returns an image in which ranges of bytes have been inserted, deleted, moved, changed and zeroed.
+// edited returns a copy of image with up to 39 random edits. Each edit inserts, deletes, duplicates, changes or zeroes a range of bytes.
 func edited(random *rand.Rand, image []byte) []byte {
 	image = bytes.Clone(image)
 	for range random.IntN(40) {
@@ -116,14 +116,16 @@ func TestARelinkedProgramCostsLittleAndAlwaysTheSame(t *testing.T) {
 	Contains(t, fmt.Sprint(err), "is not a patch")
 }
 
-// The samples are what catalog add wrote for Relinked(Noise(1, 100)), with Noise(1, 100) as the old image.
+// The files in testdata are the patch and the new image's chunk index, as "catalog add --from" wrote them. The old image was Noise(1, 100),
+// and the new image was Relinked(Noise(1, 100)).
 func TestFormat1StillOpens(t *testing.T) {
 	file, encoded := Must(os.ReadFile("testdata/format1.patch"))(t), Must(os.ReadFile("testdata/format1.index"))(t)
 	image := Must(chunk.ParseIndex(encoded, chunk.Sum(encoded)))(t)
 	Equal(t, "the image", Checksum(rebuild(t, file, chunk.Sum(encodedIndex(t, file)), Noise(1, 100), image)), Checksum(Relinked(Noise(1, 100))))
 }
 
-// FuzzPatch uses each input both as compressed data and as already decompressed data, because fuzzed input is rarely valid zstd.
+// FuzzPatch fuzzes the parsing of an index and the applying of a segment. Fuzzed input is rarely valid zstd, so the test also passes the
+// input directly to the code that runs after decompression.
 func FuzzPatch(f *testing.F) {
 	oldImage := Noise(1, 300)
 	base, output := oldImage[:2000], edited(rand.New(rand.NewPCG(3, 0)), oldImage[:2000])[:500]
@@ -164,7 +166,7 @@ func checkLimits(t *testing.T, index *Index, image *chunk.Index) {
 	}
 }
 
-// boundedBase fails the test on a read outside the base.
+// boundedBase is an io.ReaderAt for a patch's base (the old data that the patch copies from). It fails the test if a read is out of bounds.
 type boundedBase struct {
 	t    *testing.T
 	data []byte

@@ -1,5 +1,6 @@
 // Package chunkpatch reads and writes the patch format that the command "catalog add --from" produces. A patch uses an old image's chunks
-// to build the chunks that only the new image has. docs/formats.md describes the format. Nothing in a patch is trusted.
+// to build the chunks that only the new image has. docs/formats.md describes the format. A patch is untrusted input, so the caller must
+// verify each chunk that a patch builds against the new image's index.
 package chunkpatch
 
 import (
@@ -17,7 +18,7 @@ import (
 const (
 	signature     = "monok8s-patch"
 	formatVersion = 1
-	// FooterSize is the size of the footer at the end of a patch, which gives the size of the index.
+	// FooterSize is the size of the footer at the end of a patch. The footer holds the size of the index.
 	FooterSize = 4 + len(signature) + 1
 )
 
@@ -29,7 +30,8 @@ const (
 	maxBases      = 1 << 17
 	maxTargets    = 1 << 17
 	maxNeeds      = 1 << 20
-	// maxSegmentOutput is the most bytes that one segment may build. The limit also bounds how much is fetched again after a power cut.
+	// maxSegmentOutput is the most bytes of the new image that one segment may build. A segment that a power cut interrupts is fetched
+	// again in full, so this limit also keeps that repeated download small.
 	maxSegmentOutput = 1 << 20
 	// maxStreamBytes is the size limit of each decompressed stream in a segment. maxSegmentBytes is the size limit of the compressed
 	// segment.
@@ -48,7 +50,7 @@ type Index struct {
 
 // Segment is a part of a patch that can be fetched and applied by itself.
 type Segment struct {
-	// Start and End are where the segment lies in the file.
+	// Start and End are the segment's byte offsets in the patch file. End is exclusive.
 	Start, End int64
 	Targets    []Target
 }
@@ -57,7 +59,7 @@ type Segment struct {
 type Target struct {
 	// Chunk is the chunk's number in the new image's index.
 	Chunk int32
-	// Needs are the positions in Index.Bases of the chunks that the target is built from, in ascending order.
+	// Needs lists the old chunks that the target is built from, as indexes into Index.Bases, in ascending order.
 	Needs []int32
 }
 
@@ -75,8 +77,8 @@ func IndexSize(footer []byte) (int64, error) {
 	return size + int64(FooterSize), nil
 }
 
-// ParseIndex verifies an encoded index against a checksum of the form "sha256:HEX", and parses the index. It refuses a patch that was
-// made for another image.
+// ParseIndex verifies an encoded index against a checksum of the form "sha256:HEX", and parses the index. The argument image is the chunk
+// index of the new image. ParseIndex refuses a patch that was made to build any other image.
 func ParseIndex(encoded []byte, checksum string, image *chunk.Index) (*Index, error) {
 	if got := chunk.Sum(encoded); !strings.EqualFold(got, checksum) {
 		return nil, fmt.Errorf("the checksum of the patch's index is %s, but the catalog expects %s", got, checksum)
@@ -149,7 +151,8 @@ func newIndexWriter(image *chunk.Index, bases []chunk.Key) *indexWriter {
 	return &indexWriter{plain: plain, lastChunk: -1}
 }
 
-// add adds a segment to the index, unless that would exceed a limit.
+// add adds a segment of the given compressed size to the index, and reports whether it did. It adds nothing if the segment or the index
+// would exceed a size or count limit.
 func (w *indexWriter) add(size int, targets []Target) (added bool) {
 	grown := *w
 	number := func(n int) { grown.plain = binary.AppendUvarint(grown.plain, uint64(n)) }
@@ -173,7 +176,7 @@ func (w *indexWriter) add(size int, targets []Target) (added bool) {
 	return true
 }
 
-// encode returns the index, with the footer.
+// encode returns the compressed index, followed by the footer.
 func (w *indexWriter) encode(encoder *zstd.Encoder) []byte {
 	encoded := encoder.EncodeAll(w.plain, nil)
 	encoded = binary.LittleEndian.AppendUint32(encoded, uint32(len(encoded)))
