@@ -16,7 +16,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// orderTrial asks for an upgrade that waits for a verdict, as the controller does.
+// orderTrial creates a progress object, as the controller would, that tells the agent to upgrade, reboot and wait for a verdict.
 func (b *board) orderTrial(timeout time.Duration) *v1alpha1.OSUpgradeProgress {
 	b.t.Helper()
 	return b.create(v1alpha1.OSUpgradeProgressSpec{
@@ -27,7 +27,7 @@ func (b *board) orderTrial(timeout time.Duration) *v1alpha1.OSUpgradeProgress {
 	})
 }
 
-// beginTrial returns once the board runs the new image unconfirmed.
+// beginTrial orders a trial and starts the agent. It returns once the board runs the new image, which is not yet confirmed.
 func (b *board) beginTrial() *v1alpha1.OSUpgradeProgress {
 	b.t.Helper()
 	p := b.orderTrial(time.Hour)
@@ -183,7 +183,8 @@ func TestAHookThatLosesItsFeaturesOnTheNewImageIsNotConfirmed(t *testing.T) {
 	t.Parallel()
 	b := newBoard(t, newCluster(t))
 	b.write("board/features", `[ "$(cat running)" = a ] || exit 1; echo healthy; exit`)
-	p := b.order(reboot, b.serveFile(served), served) // without spec.trial, the agent would confirm the slot by itself
+	// This order has no spec.trial, so the agent would normally confirm the new slot without waiting for a verdict.
+	p := b.order(reboot, b.serveFile(served), served)
 	b.start(nil)
 	b.await(p, "Rebooting", "boot hook features: exit status 1")
 	b.wantSlots("b", "a")

@@ -41,10 +41,11 @@ type Change struct {
 	// Conflicts lists the fields that another field manager owns and that the change would overwrite. Result assumes that the apply is
 	// forced, and so overwrites them.
 	Conflicts []Conflict
-	// Exclusive makes the write fail if the object has changed since it was read.
+	// Exclusive makes an Update or a TakeOver fail if the object has changed since it was read.
 	Exclusive bool
 
-	// owners, if set, replaces the object's managed fields before the apply.
+	// owners holds the object's managed fields as they will be once our field manager has taken over kubectl's fields. It is nil if there
+	// is nothing to take over.
 	owners []metav1.ManagedFieldsEntry
 	// replace is set if an apply alone would produce an invalid object, so the whole spec must be replaced first. See previewReplace.
 	replace bool

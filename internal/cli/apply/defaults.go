@@ -20,8 +20,8 @@ func (a Applier) IgnoreDefaults(c *Change) {
 	}
 }
 
-// wasEdited reports whether a field that differs from c.Desired is owned by a field manager other than the tool that applied the whole
-// object. That tool is recognized by its ownership of the part-of label.
+// wasEdited reports whether someone has edited a field of c.Desired in the cluster. A field counts as edited if its live value differs, and
+// its field manager is not a tool that applied the whole object. Such a tool is recognized by its ownership of the part-of label.
 func (a Applier) wasEdited(c Change) bool {
 	var appliers []string
 	for _, entry := range c.Live.GetManagedFields() {
@@ -33,7 +33,8 @@ func (a Applier) wasEdited(c Change) bool {
 	return slices.ContainsFunc(conflictsIn(err), func(conflict Conflict) bool { return !slices.Contains(appliers, conflict.Manager) })
 }
 
-// covers reports whether live contains every value of wanted. The maps in live may have extra keys, at any depth.
+// covers reports whether live contains every value of wanted. The maps in live may have extra keys, at any depth. Lists must have the same
+// length and order.
 func covers(live, wanted any) bool {
 	switch wanted := wanted.(type) {
 	case nil:

@@ -56,8 +56,9 @@ func (a Applier) write(ctx context.Context, c Change) (err error) {
 	return err
 }
 
-// handOver patches the object's managed fields so that our field manager owns kubectl's fields. It reads the object again,
-// because a workload's resource version changes with every status update. It fails if more than the status has changed.
+// handOver patches the object's managed fields so that our field manager owns the fields that kubectl or replaceSpec wrote. It first reads
+// the object again, because a workload's resource version changes with every status update. It fails if the object was recreated, or if
+// anything has changed other than the status and the metadata that Clean removes. If c.Exclusive is set, it fails after any change.
 func (a Applier) handOver(ctx context.Context, c Change) (Object, error) {
 	live := c.Object()
 	if err := a.Client.Get(ctx, client.ObjectKeyFromObject(live), live); err != nil {

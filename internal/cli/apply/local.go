@@ -24,7 +24,8 @@ var (
 	crdTypes     = sync.OnceValue(func() managedfields.TypeConverter { return crdconfigurations.NewTypeConverter(crdscheme.Scheme) })
 )
 
-// applyLocally runs the API server's own apply code on a copy of live.
+// applyLocally returns the result of applying desired to a copy of live. It runs the API server's apply code in this process, and sends no
+// request.
 func (a Applier) applyLocally(desired, live Object, force bool) (Object, error) {
 	kind, types := desired.GroupVersionKind(), builtinTypes
 	if kind.Kind == kube.CRD {

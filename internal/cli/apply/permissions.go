@@ -12,8 +12,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// Lacks returns the permissions that the user does not have, out of those that the changes need and those in extra. A change that passed
-// its dry-run is already known to be allowed, so its permissions are not checked.
+// Lacks returns the permissions that the user needs but does not have. It checks the permissions in extra, and those needed for each
+// deletion and for each change whose dry-run failed. A change that passed its dry-run is already known to be allowed.
 func (a Applier) Lacks(ctx context.Context, changes []Change, extra []kube.Permission) ([]kube.Permission, error) {
 	needed := slices.Clone(extra)
 	// RBAC lets a user create or bind a role only if the user holds all of the role's permissions, or holds the escalate or bind
@@ -54,8 +54,9 @@ func (a Applier) Lacks(ctx context.Context, changes []Change, extra []kube.Permi
 	return slices.DeleteFunc(unique(needed), held), nil
 }
 
-// granted returns the role that a change creates or binds, and the escalate or bind permission that lets a user do so without
-// holding the role's own permissions.
+// granted returns the role that c creates, updates or binds, and the waiver for that role: the escalate or bind permission that lets a user
+// make the change without holding the role's own permissions. The role is nil if c is neither a role nor a binding, or if c binds a role
+// that is not in changes.
 func granted(c Change, changes []Change) (waiver kube.Permission, role Object) {
 	switch c.Kind {
 	case "Role", "ClusterRole":
@@ -72,7 +73,8 @@ func granted(c Change, changes []Change) (waiver kube.Permission, role Object) {
 
 func permissionsIn(o Object) []kube.Permission {
 	var role rbacv1.Role
-	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, &role) // the server rejects a malformed role
+	// The error is ignored, because the API server rejects a malformed role anyway.
+	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, &role)
 	var permissions []kube.Permission
 	for _, rule := range role.Rules {
 		for _, one := range validation.BreakdownRule(rule) {

@@ -77,7 +77,8 @@ func (a Applier) Preview(ctx context.Context, desired, live Object) (Change, err
 			if details := status.ErrStatus.Details; details == nil || details.Name == "" || apierrors.IsUnexpectedServerError(err) {
 				return c, fmt.Errorf("%s: this cluster does not serve %s; its Kubernetes version is too old", c.Ref, desired.GetAPIVersion())
 			}
-			return c, nil // the namespace, or a binding's role, has not been created yet
+			// These NotFound errors are expected: the object's namespace, or the role that a binding refers to, has not been created yet.
+			return c, nil
 		}
 		return c, fmt.Errorf("%s: %w", c.Ref, err)
 	}
@@ -91,7 +92,8 @@ func sameCRD(desired, live Object) bool {
 		return false
 	}
 	defaulted := desired.DeepCopy()
-	_ = unstructured.SetNestedField(defaulted.Object, "None", "spec", "conversion", "strategy") // on an error, the CRDs compare as different
+	// The API server sets this default on every CRD. If setting it here fails, the CRDs compare as different, and the dry-run is sent.
+	_ = unstructured.SetNestedField(defaulted.Object, "None", "spec", "conversion", "strategy")
 	return equality.Semantic.DeepEqual(Clean(defaulted), Clean(live))
 }
 
@@ -125,7 +127,9 @@ func (c *Change) classify() {
 	case c.owners != nil:
 		c.Action = TakeOver
 	default:
-		c.Conflicts = nil // the result equals the live object (a webhook undid any change), so there is nothing to write
+		// The result equals the live object, so there is nothing to write. Any conflict is dropped: it would overwrite nothing, because a
+		// webhook undid the change.
+		c.Conflicts = nil
 	}
 }
 

@@ -10,11 +10,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// previewReplace handles an object for which the API server rejects the apply as invalid. This happens when someone has switched a field
-// to another of several mutually exclusive alternatives, such as a Deployment's strategy. The desired fields are then invalid in
-// combination with the fields that the other manager, or the server's defaults, added.
+// previewReplace handles an object whose apply the API server rejected as invalid. One cause is that someone has chosen another of several
+// mutually exclusive options, such as by changing a Deployment's strategy. An apply keeps the fields that belong to that other option, and
+// those fields are invalid in combination with the desired fields.
 //
-// previewReplace reports whether replacing the whole spec would work. If so, it turns c into that replacement, and records a conflict.
+// previewReplace reports whether another field manager owns a part of the spec, and replacing the whole spec would work. If so, it turns c
+// into that replacement, and records a conflict unless c already has one.
 func (a Applier) previewReplace(ctx context.Context, c *Change) bool {
 	if c.Live == nil || c.Desired.Object["spec"] == nil {
 		return false

@@ -16,9 +16,9 @@ import (
 // same way as it takes over kubectl's fields.
 const replacer = "kubectl-monok8s-replace"
 
-// fromKubectl reports whether a managed-fields entry comes from replaceSpec, from a client-side kubectl apply, or from a server-side
-// kubectl apply that sets the managed-by label. Fields that were set in another way, such as by kubectl scale or kubectl edit, are not
-// taken over.
+// fromKubectl reports whether our field manager should take over the fields of a managed-fields entry. That is so if the entry comes from
+// replaceSpec, from a client-side kubectl apply, or from a server-side kubectl apply that sets the managed-by label. Fields that were set
+// in another way, such as by kubectl scale or kubectl edit, are not taken over.
 func fromKubectl(entry metav1.ManagedFieldsEntry) bool {
 	if entry.Subresource != "" || entry.FieldsV1 == nil {
 		return false
@@ -35,8 +35,8 @@ func fromKubectl(entry metav1.ManagedFieldsEntry) bool {
 	return false
 }
 
-// takeOver returns live's managed fields with kubectl's entries reassigned to our field manager, or nil if kubectl has no
-// entries.
+// takeOver returns live's managed fields, with the entries that fromKubectl accepts reassigned to our field manager. It returns nil if live
+// is nil or has no such entry.
 func (a Applier) takeOver(live Object) ([]metav1.ManagedFieldsEntry, error) {
 	if live == nil || !slices.ContainsFunc(live.GetManagedFields(), fromKubectl) {
 		return nil, nil
@@ -44,7 +44,8 @@ func (a Applier) takeOver(live Object) ([]metav1.ManagedFieldsEntry, error) {
 	entries, managers := live.GetManagedFields(), sets.New[string]()
 	for i, entry := range entries {
 		if fromKubectl(entry) {
-			// csaupgrade merges only entries with the Update operation, and selects them by manager name.
+			// csaupgrade merges only entries with the Update operation, and selects them by manager name. So mark the entry as an Update,
+			// and rename its manager so that no other entry of the same manager is selected.
 			entries[i].Manager, entries[i].Operation = "former-"+entry.Manager, metav1.ManagedFieldsOperationUpdate
 			managers.Insert(entries[i].Manager)
 		}

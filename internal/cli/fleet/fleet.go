@@ -21,7 +21,7 @@ type Cluster struct {
 	*Site
 }
 
-// Ask reads the status of every context concurrently, and returns the results in the order of contexts.
+// Ask reads the status of each kubeconfig context's cluster concurrently. The results are in the same order as the contexts argument.
 func Ask(ctx context.Context, contexts []string, namespace string, config func(context string) (*rest.Config, error)) []Cluster {
 	clusters := make([]Cluster, len(contexts))
 	var group errgroup.Group

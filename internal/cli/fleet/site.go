@@ -25,8 +25,9 @@ type Site struct {
 	Policies   []Policy       `json:"policies,omitempty"`
 	// Unmanaged lists the nodes that are never upgraded, because they lack the managed-node label.
 	Unmanaged []string `json:"unmanaged,omitempty"`
-	// Behind lists the managed nodes that do not run their policy's version. If no policy sets a version, Behind lists the nodes that the
-	// last successful upgrade selects and that do not run that upgrade's version.
+	// Behind lists the nodes that a policy with the action Upgrade selects, and that do not run that policy's version. If there is no such
+	// policy, Behind lists the nodes that the last successful upgrade selects and that do not run that upgrade's version. That second list
+	// is empty during a rollout, and after a rollback.
 	Behind []string `json:"behind,omitempty"`
 }
 
@@ -49,8 +50,8 @@ func (s *Site) Fine() bool {
 	return s.Status.Fine() && !slices.ContainsFunc(s.Policies, func(p Policy) bool { return p.Stalled })
 }
 
-// ReadSite reads the status of one cluster. If the nodes or the policies cannot be read, it leaves them out and returns the
-// rest.
+// ReadSite reads the status of one cluster. It fails only if the install's status cannot be read. If the nodes or the policies cannot be
+// read, it leaves them out of the result.
 func ReadSite(ctx context.Context, client *kube.Client, namespace string) (*Site, error) {
 	site, objects := &Site{}, cache.New(client)
 	var loadErr error
@@ -106,8 +107,9 @@ func describePolicy(p *v1alpha1.OSUpgradePolicy) Policy {
 	return described
 }
 
-// behindLastUpgrade returns the nodes that the last successful upgrade selects and that do not run that upgrade's version. It returns no
-// nodes while a rollout is under way, or if a rollback has succeeded since that upgrade.
+// behindLastUpgrade returns the managed nodes that match the selector of the last successful upgrade, and that do not run that upgrade's
+// version. Reboots and drills do not count as upgrades. It returns no nodes while a rollout is under way, or if a rollback has succeeded
+// since that upgrade.
 func behindLastUpgrade(world rollout.World) []string {
 	var last *v1alpha1.OSUpgrade
 	for _, u := range world.Upgrades {

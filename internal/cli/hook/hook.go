@@ -28,8 +28,8 @@ type Runner struct {
 	Image, PullSecret string
 }
 
-// Plan returns what r.Verb would do to a node, and changes nothing on the node. The program argument is the path given with --program, or
-// "".
+// Plan returns what r.Verb would do to a node, and changes nothing on the node. The program argument is the path, on the node, of the
+// program that the hook upgrades. It is "" if the user did not pass --program.
 func (r Runner) Plan(ctx context.Context, node *corev1.Node, program string) (programhook.Plan, error) {
 	if !rollout.Ready(node) {
 		return programhook.Plan{}, errors.New("the node is NotReady: run the command again once the node is Ready")
@@ -37,7 +37,8 @@ func (r Runner) Plan(ctx context.Context, node *corev1.Node, program string) (pr
 	return r.run(ctx, node.Name, program, true)
 }
 
-// Apply carries out a plan. After installing the hook, it adds the managed-node label to the node.
+// Apply carries out a plan. If r.Verb is programhook.VerbInstall, it then adds the managed-node label to the node, even if the hook was
+// already installed.
 func (r Runner) Apply(ctx context.Context, node *corev1.Node, plan programhook.Plan) (err error) {
 	if len(plan.Paths) > 0 {
 		_, err = r.run(ctx, node.Name, plan.Program, false)

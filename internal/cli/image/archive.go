@@ -20,7 +20,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
-// MaxBytes is the size limit of an archive.
+// MaxBytes is the size limit of an archive file. For a compressed archive, the limit also applies to the decompressed content.
 const MaxBytes = 1 << 30
 
 // Archive is one container image that was read from an archive file.
@@ -40,7 +40,8 @@ type Archive struct {
 func Bundled() ([]string, error) {
 	program, err := os.Executable()
 	if err == nil {
-		program, err = filepath.EvalSymlinks(program) // krew installs the executable as a symlink into its store
+		// krew puts a symlink on the PATH, and the archives are next to the symlink's target.
+		program, err = filepath.EvalSymlinks(program)
 	}
 	if err != nil {
 		return nil, err

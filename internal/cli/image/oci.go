@@ -30,7 +30,8 @@ const (
 
 type ociArchive tarball.Opener
 
-// readOCI returns the Linux images in an OCI archive. If the file has no readable index.json, it returns the error notOCI.
+// readOCI returns the Linux images in an OCI archive. If the file has no readable index.json, it returns the error that the caller passed
+// as notOCI.
 func readOCI(open tarball.Opener, notOCI error) (images []taggedImage, err error) {
 	archive := ociArchive(open)
 	index, err := archive.read("index.json")
@@ -42,14 +43,16 @@ func readOCI(open tarball.Opener, notOCI error) (images []taggedImage, err error
 		entry := pending[i]
 		raw, readErr := archive.read(blobPath(entry.Digest))
 		switch {
-		case errors.Is(readErr, fs.ErrNotExist): // an exported index may list platforms whose manifests are not in the archive
+		case errors.Is(readErr, fs.ErrNotExist):
+			// Skip the entry. An exported index may list platforms whose manifests are not in the archive.
 		case readErr != nil:
 			return nil, readErr
 		case entry.MediaType.IsIndex():
 			var nested []ociEntry
 			nested, err = listedIn(raw, entry.tag)
 			pending = append(pending, nested...)
-		case entry.Platform == nil || entry.Platform.OS == "linux": // skip attestations, whose platform is "unknown"
+		case entry.Platform == nil || entry.Platform.OS == "linux":
+			// Entries for any other OS are skipped. That includes attestations, whose OS is "unknown".
 			var image v1.Image
 			image, err = partial.CompressedToImage(ociImage{archive, entry.MediaType, raw})
 			images = append(images, taggedImage{image, entry.tag})
@@ -75,7 +78,8 @@ func listedIn(raw []byte, tag string) (entries []ociEntry, err error) {
 	}
 	for _, d := range index.Manifests {
 		name := cmp.Or(d.Annotations["io.containerd.image.name"], d.Annotations["org.opencontainers.image.ref.name"], tag)
-		if name != "" && !strings.ContainsAny(name, ":/") { // OCI allows a name that is only a tag, with no repository
+		// OCI allows a name that is only a tag, such as "v1". Put our own repository in front of such a name.
+		if name != "" && !strings.ContainsAny(name, ":/") {
 			name = component.ImageRepository + ":" + name
 		}
 		entries = append(entries, ociEntry{d, name})

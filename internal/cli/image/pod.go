@@ -23,7 +23,8 @@ var loadScript string
 // send 25 MB at 2,000 bytes a second.
 const loadDeadline = 6 * time.Hour
 
-// maxPauseBytes is the size above which an image is not accepted as a pause image. It is several times the size of a real pause image.
+// maxPauseBytes is the size above which an image is not accepted as a pause image, the small image that a runtime uses for pod sandboxes.
+// The limit is several times the size of a real pause image.
 const maxPauseBytes = 8 << 20
 
 // borrowable returns an image on the node that is safe to use for the privileged loading pod, or "" if there is none. It prefers a pause
@@ -41,7 +42,8 @@ func borrowable(node *corev1.Node) string {
 			case parsed.Name() == component.ImageRepository && !strings.Contains(name, "@"):
 				ours = name
 			case slices.Contains([]string{"pause", "mirrored-pause"}, path.Base(parsed.Name())) && image.SizeBytes <= maxPauseBytes:
-				// The last match is kept, because the kubelet lists an image's tags after its digests, and lists the smallest image last.
+				// The last match is kept, in order to prefer the smallest image, and a tag to a digest. The kubelet lists the smallest
+				// image last, and lists an image's tags after its digests.
 				pause = name
 			}
 		}
@@ -49,8 +51,9 @@ func borrowable(node *corev1.Node) string {
 	return cmp.Or(pause, ours)
 }
 
-// newJob returns the Job that loads the image. Its pod uses the image t.Borrowed, but runs the node's own programs, and needs no pod
-// network. If mountLib64 is set, the node's /lib64 is mounted too, and the pod fails to start on a distribution that has no /lib64.
+// newJob returns the Job that loads the image. Its pod uses the image t.Borrowed, but runs the node's own programs, which it mounts from
+// /usr, /bin, /sbin and /lib. The pod needs no pod network. If mountLib64 is set, the node's /lib64 is mounted too, so the pod cannot start
+// on a node that has no /lib64.
 func newJob(namespace string, t Target, mountLib64 bool) *batchv1.Job {
 	container := corev1.Container{
 		Command: []string{"nsenter", "-t", "1", "-m", "--", "/bin/sh", "-c", podspec.Literal(loadScript), "load", t.runtime, t.Archive.Tag, t.Archive.ID},

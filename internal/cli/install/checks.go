@@ -46,8 +46,8 @@ func (s *liveState) otherInstallNamespace(components []string) string {
 	if s.elsewhere != "" && !slices.ContainsFunc(component.All(), s.installed) {
 		return s.elsewhere
 	}
-	// s.elsewhere is empty if the user may not list ConfigMaps in every namespace. The subjects of our ClusterRoleBindings also show
-	// which namespace holds the install.
+	// Finding s.elsewhere needs permission to list ConfigMaps cluster-wide. In case the user lacks that permission, also look for the
+	// install's namespace in the subjects of our ClusterRoleBindings.
 	for _, name := range components {
 		binding := s.live[s.ref("ClusterRoleBinding", component.Name(name))]
 		if binding == nil || !component.Ours(binding.GetLabels()) || s.installed(name) {
@@ -130,7 +130,7 @@ func (p *Plan) checkCRDs(name string) error {
 	return nil
 }
 
-// Conflicts returns an error that lists every field which the plan would change and another field manager owns. It returns nil if there
+// Conflicts returns an error that lists the fields that the plan would change, but that another field manager owns. It returns nil if there
 // is no such field.
 func (p *Plan) Conflicts() error {
 	var b strings.Builder
@@ -145,7 +145,8 @@ func (p *Plan) Conflicts() error {
 	return fmt.Errorf("conflict with changes made by others:%s\nTo overwrite these fields, run install with --force-conflicts", b.String())
 }
 
-// Check returns an error that joins every reason not to start the install, or nil if there is no such reason.
+// Check returns an error that joins every reason not to start the install, or nil if there is no such reason. Blockers and missing
+// permissions always count. Obstacles count only if wait is set, and conflicts count only if forceConflicts is not set.
 func (p *Plan) Check(ctx context.Context, wait, forceConflicts bool) error {
 	errs := slices.Clone(p.Blockers)
 	var extra []kube.Permission

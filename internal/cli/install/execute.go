@@ -16,7 +16,8 @@ import (
 var errRaced = errors.New("another install changed the settings at the same time, and its settings were kept: " +
 	"see kubectl monok8s diff, and then run the command again")
 
-// Install carries out a plan that has passed Check. It calls done after each change is made.
+// Install carries out a plan that has passed Check. It calls done after each change that succeeds, including those whose action is
+// Unchanged.
 func (p *Plan) Install(ctx context.Context, done func(apply.Change)) error {
 	err := p.state.execute(ctx, p.Changes, done)
 	if !slices.ContainsFunc(p.Changes, func(c apply.Change) bool { return c.Action != apply.Unchanged }) {
@@ -33,11 +34,14 @@ func (p *Plan) Install(ctx context.Context, done func(apply.Change)) error {
 
 // converge makes the objects agree with the stored settings, even if a concurrent install stored those settings. Two concurrent installs
 // can interleave their writes. Each install calls converge after its own writes, so the install that finishes last repairs any mix of the
-// two.
+// two. converge returns errRaced if the stored settings differ from p.Settings. It gives up on a repair that has blockers or conflicts.
 func (p *Plan) converge(ctx context.Context, done func(apply.Change)) error {
-	const rounds = 3 // a webhook that changes an object differently each time must not cause an endless loop
+	// The rounds are limited, because a webhook that changes an object differently each time would otherwise cause an endless loop.
+	const rounds = 3
 	var outcome error
-	made := written(p.Changes) // a concurrent install's record may not list these objects
+	// Remember the objects that this install wrote, so that they can be deleted if the stored settings no longer need them. The record may
+	// not list them, because a concurrent install may have replaced the record.
+	made := written(p.Changes)
 	for range rounds {
 		installed := slices.DeleteFunc(slices.Clone(p.Components), func(name string) bool { return !p.stored(ctx, name) })
 		if len(installed) == 0 {
@@ -71,16 +75,18 @@ func written(changes []apply.Change) (refs []kube.Ref) {
 	return refs
 }
 
-// stored reports whether a component's record existed when the plan was made, or has been created since.
+// stored reports whether a component's record existed when the plan was made, or has been created since. It also returns true if the record
+// cannot be read, so that converge reports the error when it makes its next plan.
 func (p *Plan) stored(ctx context.Context, name string) bool {
 	if p.state.installed(name) {
 		return true
 	}
 	live, _, err := p.state.applier().Read(ctx, []kube.Ref{p.state.recordRef(name)})
-	return err != nil || len(live) > 0 // if the read failed, the next plan reports the error
+	return err != nil || len(live) > 0
 }
 
-// execute carries out the changes in order. Adjacent changes that do not depend on each other are sent concurrently.
+// execute carries out the changes in order, except that it sends adjacent changes concurrently if independent returns true for each of
+// them.
 func (in Installer) execute(ctx context.Context, changes []apply.Change, done func(apply.Change)) error {
 	for rest := changes; len(rest) > 0; {
 		n := 1

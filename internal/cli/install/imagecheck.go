@@ -22,7 +22,7 @@ import (
 // a mistyped image or Secret would cut off access to a remote cluster: the old pods of the agent and sshd stop before the new pods start,
 // and a temporary sshd would fail too, because it runs the image that the stored settings name.
 
-// maxCheckedNodes is the maximum number of nodes on which an image is tried before the check fails.
+// maxCheckedNodes is the maximum number of nodes on which an image is tried. The check passes as soon as the image starts on one node.
 const maxCheckedNodes = 3
 
 // startNeeds lists the images and Secrets that a pod needs in order to start.
@@ -31,8 +31,8 @@ type startNeeds struct {
 	volumes             []corev1.Volume
 }
 
-// CheckImages fails unless each new image starts on a node where the image's component has a ready pod now. It skips a component that has
-// no ready pod. It calls the trying callback before it starts each test pod.
+// CheckImages runs a test pod for each component whose images or Secrets the plan changes. It fails unless the test pod starts on a node
+// where that component has a ready pod now. It skips a component that has no ready pod. It calls trying before it starts each test pod.
 func (p *Plan) CheckImages(ctx context.Context, trying func(image, node string)) error {
 	var proven []string
 	for _, name := range p.Components {
@@ -48,7 +48,8 @@ func (p *Plan) CheckImages(ctx context.Context, trying func(image, node string))
 		nodes, err := p.state.nodesWithReadyPods(ctx, name)
 		if err != nil {
 			return err
-		} else if len(nodes) == 0 { // no working pod would be lost
+		} else if len(nodes) == 0 {
+			// The component has no ready pod, so a bad image cannot take a working pod away.
 			continue
 		}
 		for _, node := range nodes {
@@ -59,7 +60,8 @@ func (p *Plan) CheckImages(ctx context.Context, trying func(image, node string))
 			}
 		}
 		if err != nil {
-			// The error is not wrapped, because a *ready.Error gives the exit code that means "applied, but not ready".
+			// The error is not wrapped, because it may be a *ready.Error. That would give the exit code that means "applied, but not
+			// ready", although nothing has been applied.
 			return errors.Join(ctx.Err(), fmt.Errorf("%s\nNothing was changed, and the old pods keep running; --wait=false skips this check", err.Error()))
 		}
 		proven = append(proven, needs.key())
@@ -73,7 +75,8 @@ func podOf(workload apply.Object) (pod corev1.PodSpec) {
 	return pod
 }
 
-// needsOf returns what a pod needs in order to start. It leaves out the volumes of Secrets that the plan itself creates.
+// needsOf returns what a pod needs in order to start. It leaves out the volume of any Secret that is part of the plan, because that Secret
+// may not exist until the plan is carried out.
 func (p *Plan) needsOf(pod corev1.PodSpec) (needs startNeeds) {
 	for _, container := range pod.Containers {
 		needs.images = append(needs.images, container.Image)

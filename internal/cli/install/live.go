@@ -144,7 +144,7 @@ func (s *liveState) fetch(ctx context.Context, refs []kube.Ref) error {
 	return err
 }
 
-// unreadable returns the get permission for each object in refs that the user was forbidden to read.
+// unreadable returns the permissions that the user lacks for reading refs: a get permission for each object whose read was forbidden.
 func (s *liveState) unreadable(refs []kube.Ref) (permissions []kube.Permission) {
 	for _, ref := range refs {
 		if slices.Contains(s.forbidden, ref) {
@@ -154,13 +154,15 @@ func (s *liveState) unreadable(refs []kube.Ref) (permissions []kube.Permission) 
 	return permissions
 }
 
-// installed reports whether a component has a record: the ConfigMap that stores its settings and lists its objects.
+// installed reports whether a component has a record: the ConfigMap that stores its settings and lists its objects. The ConfigMap counts
+// only if it has our labels, or if a deployment tool manages it.
 func (s *liveState) installed(name string) bool {
 	o := s.live[s.recordRef(name)]
 	return o != nil && (component.Ours(o.GetLabels()) || deployer(o) != "")
 }
 
-// unrecorded returns an error if a component's workload exists without its record. Uninstall cannot delete such a component.
+// unrecorded returns an error if a component's workload exists and has our labels, but its record is missing. Uninstall cannot delete such
+// a component, because the record lists the objects to delete. A record that the user may not read does not count as missing.
 func (s *liveState) unrecorded(name string) error {
 	ref := s.workloadRef(name)
 	if live := s.live[ref]; live != nil && component.Ours(live.GetLabels()) && !s.installed(name) && s.unreadable([]kube.Ref{s.recordRef(name)}) == nil {
@@ -170,8 +172,8 @@ func (s *liveState) unrecorded(name string) error {
 }
 
 // record returns a component's record, which is empty if the component is not installed. If lenient is set, settings that are damaged or
-// have unknown fields are not an error. If the error is record.ErrNewer, the result is still usable, and holds the fields that this
-// plugin knows.
+// have unknown fields are not an error, but a record in an unknown format still is. If the error is record.ErrNewer, the result is still
+// usable, and holds the fields that this plugin knows.
 func (s *liveState) record(name string, lenient bool) (record.Record[render.Settings], error) {
 	if !s.installed(name) {
 		return record.Record[render.Settings]{}, nil

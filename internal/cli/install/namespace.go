@@ -15,8 +15,9 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// otherObjects lists the objects that deleting the namespace would destroy, apart from those that the plan deletes anyway. The
-// namespace may hold objects of any kind, so this is the only function that uses API discovery.
+// otherObjects lists the objects that deleting the namespace would destroy. It leaves out Events, incidental objects, and the objects in
+// going, which the plan deletes anyway. The namespace may hold objects of any kind, so this function needs API discovery, which no other
+// function uses.
 func (s *liveState) otherObjects(ctx context.Context, going []apply.Change) ([]string, error) {
 	lists, err := s.Client.Typed.Discovery().ServerPreferredNamespacedResources()
 	if err != nil {
@@ -41,7 +42,8 @@ func (s *liveState) otherObjects(ctx context.Context, going []apply.Change) ([]s
 	}
 
 	config := *s.Client.Config
-	config.WarningHandlerWithContext = rest.NoWarnings{} // the warnings would be about deprecated kinds that the user never asked for
+	// Listing every kind would print deprecation warnings about kinds that the user never asked for, so turn warnings off.
+	config.WarningHandlerWithContext = rest.NoWarnings{}
 	lister, err := metadata.NewForConfigAndClient(&config, s.Client.HTTP)
 	if err != nil {
 		return nil, err
@@ -63,8 +65,8 @@ func (s *liveState) otherObjects(ctx context.Context, going []apply.Change) ([]s
 	return slices.Sorted(slices.Values(slices.Concat(found...))), err
 }
 
-// incidental reports whether an object was created automatically, by Kubernetes or by the monok8s controller. Such an object is no reason
-// to keep the namespace.
+// incidental reports whether an object is one that Kubernetes or the monok8s controller creates automatically, either for every namespace
+// or for our components. Such an object is no reason to keep the namespace.
 func incidental(ref kube.Ref, o metav1.Object) bool {
 	switch ref.String() {
 	case "serviceaccount/default", "configmap/kube-root-ca.crt",

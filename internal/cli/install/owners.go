@@ -12,11 +12,11 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
-// deployers lists the deployment tools whose objects this plugin never changes. Flux comes first, because Flux can install Helm charts,
-// and the objects of those charts carry the marks of both tools.
+// deployers lists the deployment tools whose objects this plugin never changes. The first match wins. Flux comes before Helm, because Flux
+// can install Helm charts, and the objects of those charts carry the labels or annotations of both tools.
 var deployers = []struct {
 	name     string
-	keys     []string // label or annotation keys
+	keys     []string // keys of the labels or annotations that the tool puts on its objects
 	managers []string
 }{
 	{"Flux", []string{"kustomize.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/name"}, []string{"kustomize-controller", "helm-controller"}},
@@ -61,8 +61,8 @@ func checkLabels(labels, old map[string]string) error {
 	return nil
 }
 
-// keepManagedBy returns desired with the managed-by label of the live object, if a deployment tool manages that object. The tool may set
-// the label to its own value, and that difference must not be reported as drift.
+// keepManagedBy returns a copy of desired that has live's managed-by label, if a deployment tool manages live and the label is set.
+// Otherwise it returns desired itself. The tool may set the label to its own value, and that difference must not be reported as drift.
 func keepManagedBy(desired, live apply.Object) apply.Object {
 	if deployer(live) == "" || live.GetLabels()[component.ManagedByLabel] == "" {
 		return desired
@@ -74,7 +74,10 @@ func keepManagedBy(desired, live apply.Object) apply.Object {
 	return desired
 }
 
-// checkOwners fails if a desired object already exists and cannot be used: either it is being deleted, or it does not belong to monok8s.
+// checkOwners fails if a desired object already exists, and one of these is true:
+//   - The object is a CRD that belongs to another program.
+//   - The object is being deleted, and is not the namespace, which checkNamespace covers.
+//   - The object lacks our labels, and no deployment tool manages it.
 func (s *liveState) checkOwners(desired []apply.Object) error {
 	var errs []error
 	for _, ref := range refsOf(desired) {

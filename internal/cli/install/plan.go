@@ -32,18 +32,18 @@ type Plan struct {
 	Unlabelled []string
 
 	state *liveState
-	// asInstalled holds the components whose settings and plugin version equal those in their record.
+	// asInstalled is true for a component if its record already holds the planned settings and this plugin's version.
 	asInstalled map[string]bool
-	// release is set only in an uninstall. It aborts the rollouts. If the controller or the CRDs are being removed, it also removes the
-	// rollouts' cordons and finalizers.
+	// release aborts the rollouts. If the controller or the CRDs are being removed, it also removes the rollouts' cordons and finalizers.
+	// It is nil unless the plan is an uninstall that removes the controller, the agent or the CRDs.
 	release func(context.Context) error
 }
 
 // Plan compares the request with the cluster, and writes nothing.
 func (in Installer) Plan(ctx context.Context, r Request) (*Plan, error) { return in.plan(ctx, r, nil) }
 
-// plan implements Installer.Plan. The made argument lists the objects that this install has already written. The plan deletes any of
-// those objects that are no longer desired.
+// plan implements Installer.Plan. The made argument lists the objects that this install has already written. The plan deletes those that
+// are no longer desired, except for Secrets, CRDs and the namespace.
 func (in Installer) plan(ctx context.Context, r Request, made []kube.Ref) (*Plan, error) {
 	s, err := in.readLive(ctx, r.likely())
 	if err != nil {
@@ -64,7 +64,9 @@ func (s *liveState) compareWith(ctx context.Context, r Request, made []kube.Ref)
 	if err != nil {
 		return nil, err
 	}
-	made = slices.DeleteFunc(slices.Clone(made), func(ref kube.Ref) bool { return ref.Kind == "Secret" }) // records never list Secrets
+	// Records never list Secrets, so a Secret that is not among the desired objects may still be in use. unusedProxySecrets decides which
+	// Secrets to delete.
+	made = slices.DeleteFunc(slices.Clone(made), func(ref kube.Ref) bool { return ref.Kind == "Secret" })
 	stale := unwanted(slices.Concat(listed, made, s.unusedProxySecrets(p.Settings)), refsOf(desired))
 	if err := s.fetch(ctx, slices.Concat(refsOf(desired), stale)); err != nil {
 		return nil, err
@@ -73,12 +75,14 @@ func (s *liveState) compareWith(ctx context.Context, r Request, made []kube.Ref)
 		return nil, err
 	}
 
-	// An unreadable record could be hiding an installed component.
+	// The user must be able to read the record of every component that the request might apply to. Otherwise an installed component would
+	// look as if it were not installed.
 	needed := slices.Concat(refsOf(desired), stale, []kube.Ref{s.ref("Namespace", s.Namespace)}, s.recordRefs(r.likely()))
 	if err := p.compare(ctx, desired, s.unreadable(needed), r.ReadOnly); err != nil {
 		return nil, err
 	}
-	// Deletions come first, while the old record still lists the objects to delete.
+	// Deletions come first, before the record is updated. If the install is interrupted, the old record still lists the objects that remain
+	// to be deleted.
 	p.Changes = slices.Concat(p.removals(stale), p.Changes)
 	p.checkWorkloads()
 	for _, name := range component.All() {
@@ -116,7 +120,9 @@ func (p *Plan) render(r Request) (desired []apply.Object, listed []kube.Ref, err
 			return nil, nil, err
 		}
 		p.asInstalled[name] = old.Version == version.String() && equality.Semantic.DeepEqual(old.Settings, p.Settings[name])
-		if secret != nil { // write the Secret first, so that the proxy password is stored before the record drops it
+		// An old record may hold the proxy password, and the new record does not. So the Secret is written before the record, to make sure
+		// that an interrupted install cannot lose the password.
+		if secret != nil {
 			desired = append(desired, secret)
 		}
 		if err := checkLabels(p.Settings[name].Labels, old.Settings.Labels); err != nil {
@@ -142,7 +148,8 @@ func unwanted(refs, wanted []kube.Ref) (stale []kube.Ref) {
 	return stale
 }
 
-// compare fills p.Changes with a preview of each desired object. The previews run concurrently, so they take one round trip.
+// compare fills p.Changes with a preview of each desired object. The previews run concurrently, so they take one round trip. A preview is
+// computed locally if readOnly is set, or if a deployment tool manages the object. Otherwise it is a server-side dry-run.
 func (p *Plan) compare(ctx context.Context, desired []apply.Object, unreadable []kube.Permission, readOnly bool) error {
 	s, applier := p.state, p.state.applier()
 	p.Changes = make([]apply.Change, len(desired))
@@ -176,7 +183,8 @@ func (p *Plan) compare(ctx context.Context, desired []apply.Object, unreadable [
 	return errors.Join(errs...)
 }
 
-// requirePermissions returns an error that lists every permission that the plan needs and the user lacks.
+// requirePermissions returns an error that lists the permissions that the user lacks, out of those that the plan needs and those in extra.
+// It returns nil if the user lacks none.
 func (p *Plan) requirePermissions(ctx context.Context, extra []kube.Permission) error {
 	lacking, err := p.state.applier().Lacks(ctx, p.Changes, extra)
 	if err != nil || len(lacking) == 0 {

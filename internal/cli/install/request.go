@@ -40,7 +40,8 @@ type Edit struct {
 	Flag string
 	// Components lists the components that the edit applies to. The request must include at least one of them.
 	Components []string
-	// Implies is set if the flag also selects the components in Components. It has an effect only if the user named no component.
+	// Implies is set if giving the flag also adds the edit's Components to the request. It has an effect only if the user named no
+	// component.
 	Implies bool
 	Apply   func(component string, settings *render.Settings)
 }
@@ -62,7 +63,8 @@ func (r Request) Validate(namespace string) error {
 	return err
 }
 
-// likely returns the components that the request might apply to. The exact list can depend on what is installed; see cover.
+// likely returns the components that the request might apply to: those that the user named, or else all of them. The cover method returns
+// the exact list, but needs to know what is installed.
 func (r Request) likely() []string {
 	if len(r.Components) > 0 {
 		return r.Components
@@ -70,7 +72,9 @@ func (r Request) likely() []string {
 	return component.All()
 }
 
-// cover returns the components that the request applies to, in the order of component.All.
+// cover returns the components that the request applies to, in the order of component.All. If the user named components, it returns only
+// those. Otherwise it returns the components that a flag implies, together with those in the settings file or, if there is no file, the
+// controller and every installed component. It fails if a flag applies to none of the returned components.
 func (r Request) cover(installed func(string) bool) ([]string, error) {
 	covered := slices.DeleteFunc(component.All(), func(name string) bool {
 		if len(r.Components) > 0 {
@@ -121,7 +125,9 @@ func inheritable(name string, s *render.Settings) map[string]*string {
 }
 
 func inherit(name string, given FileSettings, controller render.Settings) render.Settings {
-	if slices.Contains(given.Keys, "proxy") { // the credentials for the controller's proxy must not be sent to a different proxy
+	// If the file sets this component's own proxy, the controller's proxy credentials are not inherited. They must not be sent to a
+	// different proxy.
+	if slices.Contains(given.Keys, "proxy") {
 		controller.ProxySecret = ""
 	}
 	from := inheritable(name, &controller)
