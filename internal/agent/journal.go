@@ -14,7 +14,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// journalFormat is raised when the meaning of a field changes. A new optional field needs no new format.
+// journalFormat is the version of the journal's file format. Increase it when the meaning of a field changes, but not when an optional
+// field is added.
 const journalFormat = 1
 
 // step says how far the journal's attempt has come. The agent records "staging" before it writes to the slot, and "armed" before it arms
@@ -26,9 +27,10 @@ const (
 	staging step = "staging"
 	// staged means that the idle slot holds the image.
 	staged step = "staged"
-	// armed means that the slot may be armed, or may be running without having been confirmed. No image may be staged in this step.
+	// armed means that the bootloader may be set to try the new slot, or that the node may be running that slot without having confirmed
+	// it. No image may be staged in this step.
 	armed step = "armed"
-	// The steps booted and failed end an attempt. In both, the running slot is permanent.
+	// booted and failed are the two final steps of an attempt. In both steps, no slot is armed or waiting to be confirmed.
 	booted step = "booted"
 	failed step = "failed"
 )
@@ -42,8 +44,8 @@ type journal struct {
 	Step    step      `json:"step"`
 	// Action may be empty in a stored journal, and then means Upgrade.
 	Action v1alpha1.Action `json:"action,omitempty"`
-	// Starts counts how many times staging has begun since it last made progress. InPlace is the highest number of chunks that staging
-	// has found already in place in the idle slot. When a new start finds more chunks than InPlace, Starts is reset to 1.
+	// Starts counts how many times staging has begun since it last made progress. InPlace measures that progress: it is the highest number
+	// of the image's chunks that staging has found in the idle slot when it began. When InPlace increases, Starts is reset to 1.
 	Starts  int `json:"starts,omitempty"`
 	InPlace int `json:"inPlace,omitempty"`
 
@@ -60,12 +62,14 @@ type journal struct {
 	// Unhealthy is why the new slot failed the board's health check (the hook's "healthy" verb).
 	Unhealthy string `json:"unhealthy,omitempty"`
 
-	// HadFeatures is set if the hook had optional verbs in the boot that armed the slot.
+	// HadFeatures is set if the hook listed any optional verbs before the reboot. The new image's hook then counts as broken if it fails
+	// when asked for that list.
 	HadFeatures bool  `json:"hadFeatures,omitempty"`
 	Trial       trial `json:"trial,omitzero"`
 	// FellBack is set once the node is known to run its old slot again.
 	FellBack bool `json:"fellBack,omitempty"`
-	// OldPstore is the CRC-32 of the crash records that the node had before it rebooted.
+	// OldPstore is the CRC-32 of the kernel's crash records (pstore) before the reboot. A different CRC after the reboot shows that the
+	// records have changed.
 	OldPstore uint32 `json:"oldPstore,omitempty"`
 	// Drilled is set if this attempt was a drill. LastDrill then holds its result.
 	Drilled bool `json:"drilled,omitempty"`
@@ -135,7 +139,8 @@ func (s slots) runningPath(idleID string) string {
 	return s.Path
 }
 
-// previous reports whether the idle slot holds the image that ran before the last upgrade, unchanged since then.
+// previous reports whether the idle slot still holds the image that ran before the last upgrade. A change to the slot is detected only if
+// OtherHead is known, and the change affects the slot's first bytes.
 func (s slots) previous(idle slot.Info, version string) bool {
 	_, image := s.images(idle.ID, version)
 	return idle.ID != s.ID && image.Version != "" && (s.OtherHead == 0 || s.OtherHead == idle.Head)
@@ -170,7 +175,8 @@ func readJournal(path string) (j journal, err error) {
 	if j.Format > journalFormat {
 		return j, fmt.Errorf("the journal %s is in format %d, but this agent supports only formats up to %d: upgrade the agent", path, j.Format, journalFormat)
 	}
-	if j.Slots.Written.Version != "" { // a stored journal may have Slots.Index without Written.Index
+	// A journal on disk may have Slots.Index but lack Slots.Written.Index. The two fields must hold the same checksum.
+	if j.Slots.Written.Version != "" {
 		j.Slots.Written.Index = j.Slots.Index
 	}
 	return j, nil

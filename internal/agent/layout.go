@@ -44,8 +44,8 @@ func (h host) checkedLayout(ctx context.Context) (layout, error) {
 	return h.layout(ctx, has)
 }
 
-// identifyIdle returns the idle slot's ID without opening the slot. If the hook writes the slots itself, the idle slot has no known
-// path, so its ID is derived from the running slot or the running version.
+// identifyIdle returns the idle slot's ID without opening the slot. If the hook writes the slots itself, the idle slot has no known path.
+// The ID is then derived from the running slot's ID or, if the running slot's path is unknown too, from the running OS version.
 func (r *reconciliation) identifyIdle(l layout) (slot.Info, error) {
 	switch {
 	case !l.install:
@@ -57,7 +57,8 @@ func (r *reconciliation) identifyIdle(l layout) (slot.Info, error) {
 	return slot.Info{ID: "beside " + running.ID}, err
 }
 
-// inspectIdle is like identifyIdle, but also fails if the idle slot is in use.
+// inspectIdle opens the idle slot to describe it, and fails if the slot is in use. If the hook writes the slots itself, the slot cannot be
+// opened or checked, so inspectIdle only returns the result of identifyIdle.
 func (r *reconciliation) inspectIdle(l layout) (slot.Info, error) {
 	if l.install {
 		return r.identifyIdle(l)

@@ -34,14 +34,16 @@ type inspection struct {
 	upgradable metav1.Condition
 	// writtenSlot is the path of the slot that the agent wrote last, whether that slot is now idle or running. It is "" if unknown.
 	writtenSlot string
-	// The inspection is repeated at the time in the field due, or earlier if the journal no longer equals the copy in the field journal.
+	// due is when to inspect the node again. journal is a copy of the journal at the time of this inspection. If the journal changes, the
+	// node is inspected again without waiting until due.
 	due     time.Time
 	journal journal
 	// messageSetAt is when the Upgradable condition got its current message.
 	messageSetAt time.Time
 }
 
-// syncOSNode brings the OSNode up to date, and returns when to do so again.
+// syncOSNode inspects the node if an inspection is due, and updates the OSNode. It returns how long to wait before the next call.
+// journalErr is the error from reading the journal, or nil.
 func (r *reconciliation) syncOSNode(ctx context.Context, journalErr error) time.Duration {
 	if r.journal.Step == armed && r.journal.BootID == r.bootID {
 		// The node is about to reboot. The shutdown can make a working hook fail, so the node is not inspected now.

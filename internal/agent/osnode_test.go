@@ -22,7 +22,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// awaitOSNode waits for parts of "BOOT runs VERSION/CHECKSUM, idle VERSION/CHECKSUM, REASON: MESSAGE", and returns the object.
+// awaitOSNode waits until a summary of the OSNode's status contains every string in parts, and returns the OSNode. The summary has the form
+// "BOOT runs VERSION/CHECKSUM, idle VERSION/CHECKSUM, REASON: MESSAGE".
 func (b *board) awaitOSNode(parts ...string) (osNode *v1alpha1.OSNode) {
 	b.t.Helper()
 	Eventually(b.t, func() error {
@@ -58,7 +59,8 @@ func TestTheOSNodeFollowsTheSlots(t *testing.T) {
 	b.await(p, "Booted")
 	b.awaitOSNode("runs "+written, "idle "+old, "SlotIdle")
 
-	// A file that is refused for its first bytes leaves the idle slot intact. After a later failure, the idle slot's image is unknown.
+	// If the first bytes of a file show that it is not an image, the idle slot is left intact. If staging fails after writing has begun, as
+	// with a wrong checksum, the OSNode no longer reports an image in the idle slot.
 	page := []byte("<html>Sign in</html>")
 	b.await(b.order(stage, b.serveFile(page), page), "Failed", "login page")
 	b.restart(true)
@@ -67,7 +69,8 @@ func TestTheOSNodeFollowsTheSlots(t *testing.T) {
 	b.await(b.order(stage, b.serveFile(served), nil), "Failed", "checksum is wrong")
 	b.awaitOSNode("runs "+written, "idle /,")
 
-	b.write("board/b", string(oldImage)) // simulates a manual write to the slot
+	// Simulate an administrator who overwrites the running slot with the old image.
+	b.write("board/b", string(oldImage))
 	b.restart(true)
 	b.awaitOSNode("boot 4 runs "+old, "idle /,")
 }
@@ -101,7 +104,9 @@ func TestAnIdleAgentWritesNothing(t *testing.T) {
 	proxy := NewProxy(t, c.Client)
 	c.Client = Must(kube.New(proxy.Config))(t)
 	b := newBoard(t, &c)
-	b.peerAddr = daemon.Off // a pod keeps its address across a restart, but this test's agent would get a new port
+	// Turn the peer listener off. In this test it would get a new port after the restart, and the agent would write the new address to the
+	// OSNode. A real pod keeps its address.
+	b.peerAddr = daemon.Off
 	b.start(nil)
 	b.awaitOSNode("SlotIdle")
 	proxy.Writes()

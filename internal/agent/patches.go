@@ -17,7 +17,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// patchRetryTimeout is how long requests for a patch may fail before the agent checks whether the whole server is down.
+// patchRetryTimeout is how long a failing request for a patch is retried. After that, the agent requests the image itself, to find out
+// whether the server is down or only the patch is unavailable.
 const patchRetryTimeout = 30 * time.Second
 
 // patchIndexPath is the file that caches the index of the most recent patch, so that the agent can reuse the index after a restart. The
@@ -33,8 +34,8 @@ type patchFile struct {
 	host   host
 }
 
-// patches returns the image's patches that start from the running version. If there is no such patch, all the patches are returned,
-// because parts of a patch from another version may still apply.
+// patches returns those of the image's patches that were made from the running OS version. If there are none, it returns all the patches,
+// because parts of a patch that was made from another version may still apply.
 func (r *reconciliation) patches(imageFile *download.Remote, image *chunk.Index) (patches []delta.Patch) {
 	listed := r.object.Spec.Image.Patches
 	fits := func(patch v1alpha1.Patch) bool { return rollout.SameVersion(patch.From, r.version) }
@@ -48,7 +49,8 @@ func (r *reconciliation) patches(imageFile *download.Remote, image *chunk.Index)
 	return patches
 }
 
-// Index downloads the index from the end of the patch, unless the index is already cached.
+// Index returns the patch's index. It uses the cached index if that is valid for this patch, and otherwise downloads the index from the end
+// of the patch file.
 func (p patchFile) Index(ctx context.Context) (*chunkpatch.Index, error) {
 	keptAt, err := p.host.path(patchIndexPath)
 	if err != nil {
@@ -73,7 +75,8 @@ func (p patchFile) Index(ctx context.Context) (*chunkpatch.Index, error) {
 	}
 	index, err := chunkpatch.ParseIndex(encoded, p.listed.Index, p.image)
 	if err == nil {
-		_ = os.WriteFile(keptAt, encoded, 0o600) // without the cache, a restart only has to fetch the index again
+		// A failed write is ignored. It only means that the index must be downloaded again after a restart.
+		_ = os.WriteFile(keptAt, encoded, 0o600)
 	}
 	return index, err
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// newPatch returns the patch from oldImage to a packed image, and its entry in a catalog.
+// newPatch returns a patch file that turns oldImage into the given packed image, and the catalog entry for that patch.
 func newPatch(t *testing.T, to chunked) ([]byte, v1alpha1.Patch) {
 	size := Must(chunk.IndexSize(to.Content[len(to.Content)-chunk.FooterSize:]))(t)
 	index := Must(chunk.ParseIndex(to.Content[len(to.Content)-int(size):], to.index))(t)
@@ -36,7 +36,8 @@ func TestAPatchSavesBytesAndABadOneCostsOnlyBytes(t *testing.T) {
 	fails := func(code int) http.HandlerFunc {
 		return func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(code) }
 	}
-	const little, half, all = 100, 1300, 2200 // KiB from the image's file
+	// These are limits, in KiB, on how much of the image file the agent may download. Downloads of the patch do not count.
+	const little, half, all = 100, 1300, 2200
 
 	for name, test := range map[string]struct {
 		patch     http.HandlerFunc
@@ -78,7 +79,7 @@ func (b *board) orderPatched(url string, file chunked, patch v1alpha1.Patch) *v1
 	b.t.Helper()
 	image := v1alpha1.Image{URL: url, Checksum: Checksum(file.Content), Index: file.index, Patches: []v1alpha1.Patch{patch}}
 	p := &v1alpha1.OSUpgradeProgress{Spec: v1alpha1.OSUpgradeProgressSpec{NodeName: b.node, Image: image}}
-	// With the label of a rollout, the agent waits for the image's server for as long as it takes.
+	// The label marks the object as part of a rollout, so the agent retries the download of the image without a time limit.
 	p.GenerateName, p.Labels, p.Spec.Image.Version = b.node+"-", map[string]string{v1alpha1.UpgradeUIDLabel: "uid"}, NewVersion
 	Check(b.t, b.Create(b.t.Context(), p))
 	b.edit(p, func() { p.Spec.Step = stage })
@@ -96,7 +97,8 @@ func TestAnOutageThatOutlastsAPatchFilesRetriesIsWaitedOut(t *testing.T) {
 	url := b.serve(func(w http.ResponseWriter, r *http.Request) {
 		isPatch := strings.HasSuffix(r.URL.Path, ".patch")
 		if isPatch {
-			backAt.CompareAndSwap(nil, new(time.Now().Add(time.Second))) // ten times the retry timeout in this test
+			// The first request for the patch starts an outage of one second, which is ten times the agent's retry timeout in this test.
+			backAt.CompareAndSwap(nil, new(time.Now().Add(time.Second)))
 		}
 		switch back := backAt.Load(); {
 		case back != nil && time.Now().Before(*back):

@@ -20,7 +20,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// These are the routes of the peer listener. The request's bearer token identifies the image.
+// These are the routes of the peer listener. They do not name an image, because the agent offers only one image at a time, and serves it
+// only to requests that carry the offer's bearer token.
 const indexRoute, imageRoute = "/v1/index", "/v1/image"
 
 const (
@@ -29,7 +30,8 @@ const (
 	maxPeerRequests = 16
 )
 
-// peerClient uses neither the proxy nor the download secret, and does not follow redirects.
+// peerClient is the HTTP client for requests to other agents. It bypasses any configured proxy, sends no credentials from the download
+// secret, and does not follow redirects.
 var peerClient = &http.Client{
 	Transport:     &http.Transport{MaxIdleConnsPerHost: 32, IdleConnTimeout: 5 * time.Second},
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -67,9 +69,10 @@ type offer struct {
 	index       func() (*chunk.Index, error)
 }
 
-// updateOffer decides which image peers may copy from this node: the image that the agent wrote last, for as long as that image's rollout
-// is in progress. Once the node has finished its own upgrade, the progress object has no request left, so the object's finalizer is what
-// shows that the rollout is still in progress.
+// updateOffer decides which image, if any, peers may copy from this node. The image of the journal's attempt is offered once it is
+// completely written, provided that the progress object has a peer token and the slot's path is known. The offer lasts while the object has
+// a request. After that, it lasts while the object has its finalizer, which shows that the rollout is still in progress, unless this node
+// has failed or rolled back.
 func (r *reconciliation) updateOffer() {
 	for _, o := range r.objects.Snapshot() {
 		token, image, path := o.Spec.Download.PeerToken, o.Spec.Image, r.inspected.writtenSlot

@@ -104,9 +104,9 @@ func (r *reconciliation) advance(ctx context.Context) (time.Duration, error) {
 	return 0, r.report(ctx, v1alpha1.AgentStatus{State: v1alpha1.AgentStaged})
 }
 
-// choose returns the progress object that the agent must work on, or nil. It returns the object that the journal is about, as long as
-// that object is unfinished, and otherwise the oldest object that has a request. While a slot is armed, only the journal's object can be
-// chosen.
+// choose returns the progress object that the agent must work on, or nil. It prefers the object that the journal is about, as long as that
+// object has a request, or the controller is still checking the node after its reboot. Otherwise it returns the oldest object that has a
+// request, except in the armed step, in which no other object may be chosen.
 func (r *reconciliation) choose() (oldest *v1alpha1.OSUpgradeProgress) {
 	var owner *v1alpha1.OSUpgradeProgress
 	for _, o := range r.objects.Snapshot() {
@@ -127,8 +127,8 @@ func (r *reconciliation) choose() (oldest *v1alpha1.OSUpgradeProgress) {
 	return cmp.Or(owner, oldest)
 }
 
-// wanted reports whether an object still has a request for the agent. Deleting the object cancels its request, unless the agent has
-// already accepted a reboot, or the node is to go back from a trial.
+// wanted reports whether an object has an unfinished request for the agent. A request that was only restored from a backup does not count.
+// Deleting the object cancels its request, unless the agent has already accepted a reboot, or the node is to go back from a trial.
 func wanted(o *v1alpha1.OSUpgradeProgress) bool {
 	if o == nil || o.Spec.Step == "" || o.Finished() || o.Restored() {
 		return false
@@ -144,7 +144,8 @@ func midReboot(state v1alpha1.AgentState) bool {
 
 func (r *reconciliation) learnVersion(ctx context.Context) (err error) {
 	r.version, err = r.host.ask(ctx, "version")
-	if r.plainReboot() { // a plain reboot works without a hook
+	// A request that only reboots the node must work without a hook, so the hook's error is ignored.
+	if r.plainReboot() {
 		return nil
 	}
 	return err
@@ -199,9 +200,9 @@ func (r *reconciliation) fail(ctx context.Context, cause error) error {
 	return r.report(ctx, v1alpha1.AgentStatus{State: v1alpha1.AgentFailed, Message: r.journal.Failure})
 }
 
-// refuse writes the reason why the agent cannot continue to the status of every object that has a request. The journal is left unchanged.
-// The reported state is Failed, except for an object whose reboot the agent has accepted. Such an object keeps its state, because the
-// node may still be on trial, and so must stay cordoned.
+// refuse reports why the agent cannot continue, in the status of every object that has a request. The journal is left unchanged. The
+// reported state is Failed, except for an object whose reboot the agent has accepted. Such an object keeps its state, because the node may
+// still be on trial, and so must stay cordoned.
 func (r *reconciliation) refuse(ctx context.Context, cause error) error {
 	r.Logger.ErrorContext(ctx, "the agent cannot continue", "error", cause)
 	for _, o := range r.objects.Snapshot() {

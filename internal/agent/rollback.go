@@ -28,8 +28,8 @@ func (r *reconciliation) findPrevious(ctx context.Context) error {
 	return r.checkIdleVersion(ctx, l)
 }
 
-// recordPreviousHead records a checksum of the start of the slot that the node ran before, so that a later write to that slot can be
-// detected. Errors are ignored, because they must not prevent the confirmation.
+// recordPreviousHead records a checksum of the first bytes of the slot that the node ran before the upgrade, so that a later write to that
+// slot can be detected. Errors are ignored, because they must not keep the running slot from being confirmed.
 func (r *reconciliation) recordPreviousHead(ctx context.Context, has features) {
 	if l, err := r.host.layout(ctx, has); err == nil {
 		if idle, err := r.inspectIdle(l); err == nil && idle.ID != r.journal.Slots.ID {

@@ -26,10 +26,10 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// DefaultHookTimeout is how long a verb of the boot hook may take.
+// DefaultHookTimeout is the default for Options.HookTimeout, the time limit for running a verb of the boot hook.
 const DefaultHookTimeout = time.Minute
 
-// Options configure Run. A zero field means the default.
+// Options configure Run. NodeName is required. Any other field may be left zero to get its default.
 type Options struct {
 	daemon.Limits
 
@@ -38,10 +38,11 @@ type Options struct {
 	// ControlAddr is where the agent serves metrics and the logs of a failed boot. If ControlAddr or PeerAddr is empty, that listener is
 	// off.
 	ControlAddr string
-	// PeerAddr is where the agent serves chunks. PodIP is the IP address at which other nodes reach that listener.
+	// PeerAddr is where the agent serves image chunks to other nodes. If PeerAddr has no specific IP address, other nodes are told to
+	// connect to PodIP.
 	PeerAddr, PodIP string
-	// HostRoot is where the node's file system is. With any value other than the default, the hook is run as a plain program, in the
-	// agent's own namespaces.
+	// HostRoot is the path of the node's root file system, and defaults to the constant HostRoot. With any other value, the hook is run in
+	// the agent's own namespaces instead of the host's.
 	HostRoot    string
 	HookTimeout time.Duration
 	Logger      *slog.Logger
@@ -69,9 +70,10 @@ type agent struct {
 	transfer atomic.Pointer[transfer]
 
 	inspected inspection
-	// published is the result of the last attempt to write the OSNode.
+	// published points to the error from the last attempt to write the OSNode, which is nil after a success. The pointer itself is nil
+	// until the first attempt.
 	published atomic.Pointer[error]
-	// rebootAsked is when this process last started a reboot.
+	// rebootAsked is when this process last started a reboot. It is zero if the process is not waiting for a reboot.
 	rebootAsked time.Time
 	extension   extension
 	// evidenceOf identifies the last attempt for which this process has saved logs.
@@ -136,7 +138,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	api := &daemon.Monitor{Test: a.client.Ping, Alarmed: func() bool { return a.objects.Err() != nil }}
 
 	tasks := daemon.Tasks{"progress cache": a.objects.Run, "OSNode cache": a.osNode.Run, "API monitor": api.Run}
-	// A shutdown cancels the running reconcile at once, because every step can be resumed.
+	// When the agent is stopped, the running reconcile is canceled at once, with no grace period, because every step can be resumed.
 	tasks["reconciler"] = func(ctx context.Context) error { return pool.Run(ctx, ctx, a.feed) }
 	readiness := []health.Check{{Name: "api", Run: api.Err}, {Name: "caches", Run: a.objects.Err}, {Name: "osnode", Run: a.publishErr}}
 	tasks.Serve(listener, health.Handler(pool.Tracker.Checks(), readiness), daemon.HealthTimeout, a.Logger)

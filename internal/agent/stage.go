@@ -90,7 +90,9 @@ func (r *reconciliation) newTransfer() (*transfer, error) {
 	}
 	retryTimeout := cmp.Or(r.retryTimeout, rollout.DefaultNodeTimeout)
 	if o.Labels[v1alpha1.UpgradeUIDLabel] != "" {
-		retryTimeout = math.MaxInt64 // the controller cancels the download at the rollout's own timeout
+		// The object belongs to a rollout, so retry without a time limit. The controller cancels the download when the rollout's own
+		// timeout expires.
+		retryTimeout = math.MaxInt64
 	}
 	t.file = download.New(download.Options{
 		URL: o.Spec.Image.URL, Client: client, Root: r.host.root, Stall: stallTimeout, Backoff: cmp.Or(r.backoff, time.Second), Patience: retryTimeout,
@@ -101,8 +103,8 @@ func (r *reconciliation) newTransfer() (*transfer, error) {
 	return t, nil
 }
 
-// write puts the image into the idle slot, and downloads as little as possible: nothing if the slot already holds the image, the
-// missing chunks if the image has an index, and otherwise the whole file.
+// write puts the image into the idle slot, and downloads as little as possible: nothing if the slot already holds the image, only the
+// missing chunks if the image has an index and the server supports range requests, and otherwise the whole file.
 func (r *reconciliation) write(ctx context.Context, l layout, t *transfer) error {
 	idle, err := slot.Open(r.host.root, l.idle, l.running)
 	if err != nil {
@@ -165,8 +167,8 @@ func (r *reconciliation) writeWhole(ctx context.Context, idle *slot.Slot, t *tra
 	return idle.Verify(ctx, r.journal.Content, r.moved)
 }
 
-// openWhole opens the image's file at its first byte, even after a restart, because a compressed stream cannot be decoded from the
-// middle.
+// openWhole starts downloading the image's file from its first byte. An interrupted download is not resumed after the agent restarts,
+// because a compressed stream cannot be decoded from the middle.
 func (r *reconciliation) openWhole(ctx context.Context, t *transfer) *download.Stream {
 	switch {
 	case t.noRanges:
@@ -184,7 +186,8 @@ func (r *reconciliation) openWhole(ctx context.Context, t *transfer) *download.S
 	return stream
 }
 
-// forgetIdle records, in the journal and in the OSNode, that the idle slot no longer holds its previous image.
+// forgetIdle is called before the idle slot is overwritten. It records, in the journal and in the OSNode, that the slot no longer holds a
+// known image.
 func (r *reconciliation) forgetIdle(ctx context.Context, idle slot.Info) error {
 	running, _ := r.journal.Slots.images(idle.ID, r.version)
 	r.journal.Slots = slots{ID: idle.ID, Path: idle.Target, Other: running, OtherPath: r.journal.Slots.runningPath(idle.ID)}
@@ -192,6 +195,7 @@ func (r *reconciliation) forgetIdle(ctx context.Context, idle slot.Info) error {
 		return err
 	}
 	r.inspected.status.IdleSlot = &v1alpha1.IdleSlot{Path: idle.Path, Bytes: idle.Size}
-	_ = r.publish(ctx) // staging goes on without the API server, and the next reconcile tries again
+	// Staging continues even if the API server is unreachable. The next reconcile publishes the status again.
+	_ = r.publish(ctx)
 	return nil
 }

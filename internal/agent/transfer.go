@@ -14,7 +14,8 @@ const (
 	downloading = "downloading"
 	readingBack = "verifying the image in the idle slot"
 
-	// A status update costs a few kilobytes, perhaps on the same link as the download, so updates become less frequent over time.
+	// The interval between progress reports grows from the minimum to the maximum as staging goes on, because each report costs a few
+	// kilobytes, perhaps on the same link as the download.
 	minReportInterval, maxReportInterval = 2 * time.Second, 20 * time.Second
 )
 
@@ -28,7 +29,7 @@ type transfer struct {
 
 	mu       sync.Mutex
 	activity string
-	// outage is the error after which the download is waiting to retry, or nil if the download is not waiting.
+	// outage is the error that interrupted the download. It is set while the download waits to retry, and is nil otherwise.
 	outage  error
 	measure func() (sources v1alpha1.Sources, total, left int64)
 }
@@ -97,8 +98,8 @@ func (r *reconciliation) keepReporting(ctx context.Context, cancel context.Cance
 		now := t.file.Received()
 		status := t.statusAt(int64(float64(now-received) / interval.Seconds()))
 		reported, received, reporter.object = time.Now(), now, o
-		// A failed report is only logged, because staging can continue without the API server. The request is never canceled, because a
-		// canceled request could still reach the API server, and overwrite a later report.
+		// A failed report is only logged, because staging can continue without the API server. The API call is never canceled, because a
+		// canceled call could still reach the API server, and overwrite a later report.
 		if err := reporter.report(context.WithoutCancel(ctx), status); err != nil {
 			r.Logger.WarnContext(ctx, "cannot report the staging progress", "error", err)
 		}

@@ -25,13 +25,14 @@ const (
 	extensionMargin = time.Minute
 )
 
-// trial is the journal's record of a slot that waits for a verdict. It has the zero value if the slot is to be confirmed as soon as the
-// node is Ready.
+// trial is the journal's record of a slot that waits for a verdict. It has the zero value if the attempt has no trial. The slot is then
+// confirmed as soon as the node is Ready and passes the board's health check.
 type trial struct {
 	// Timeout and RenewedAt are the last values seen in spec.trial. Timeout is in seconds, and RenewedAt is in Unix seconds.
 	Timeout   int64 `json:"timeout"`
 	RenewedAt int64 `json:"renewedAt"`
-	// BootID identifies the trial boot, once the agent has run in that boot. The bootloader gives a slot only one trial boot.
+	// BootID is the ID of the boot in which the new slot is on trial. It is "" until the agent has run in that boot. The bootloader tries a
+	// slot only once, so any later boot runs the old slot.
 	BootID string `json:"bootID,omitempty"`
 	// Deadline is when the agent gives up the trial and reboots the node. It is in seconds of the trial boot's uptime, because a board's
 	// wall clock may jump.
@@ -52,7 +53,8 @@ type extension struct {
 }
 
 func trialOf(o *v1alpha1.OSUpgradeProgress) trial {
-	if o.Spec.Trial == nil || o.Spec.GoBack != nil { // the image that a node goes back to has run before, and needs no trial
+	// A request to go back gets no trial, because the node has run that image before.
+	if o.Spec.Trial == nil || o.Spec.GoBack != nil {
 		return trial{}
 	}
 	return trial{Timeout: int64(o.Spec.Trial.Timeout.Seconds()), RenewedAt: o.Spec.Trial.RenewedAt.Unix()}
@@ -121,8 +123,8 @@ func (r *reconciliation) stepTrial(ctx context.Context) (time.Duration, error) {
 	return min(requeueAfter, left), nil
 }
 
-// trialObject returns the progress object that the journal names, even if that object has moved on to a later attempt. It returns nil if
-// the object is gone.
+// trialObject returns the progress object that the journal names, even if that object now requests a later attempt. It returns nil if the
+// object has been deleted, or replaced by another object of the same name.
 func (r *reconciliation) trialObject() *v1alpha1.OSUpgradeProgress {
 	if o := r.objects.Snapshot()[r.journal.Name]; o != nil && o.UID == r.journal.UID {
 		return o
@@ -184,8 +186,8 @@ func (r *reconciliation) extendDeadline(ctx context.Context, left time.Duration)
 	if err == nil && !has.extend {
 		err = errors.New("the boot hook has no extend verb")
 	} else if err == nil {
-		// The controller may renew the trial before the next extension is due. So each extension lasts at least until then, even if less
-		// of the trial is left.
+		// The extension covers at least extendInterval, even if the trial has less time left. Otherwise, if the controller renewed the
+		// trial, the board's deadline could expire before the next extension.
 		seconds := min(max(left, extendInterval)+extensionMargin, maxExtension).Seconds()
 		_, err = r.host.hook(ctx, "extend", strconv.Itoa(int(seconds)))
 	}
@@ -205,7 +207,8 @@ func (r *reconciliation) abandonTrial(ctx context.Context, why string) (time.Dur
 	if r.journal.Trial.Abandoned == "" {
 		r.keepEvidence(ctx, "")
 		r.journal.Trial.Abandoned = why
-		journalErr = r.record(ctx, armed) // if this write fails, only the explanation is lost
+		// The node is rebooted even if this write fails, because only the reason for the reboot would be lost.
+		journalErr = r.record(ctx, armed)
 	}
 	r.Logger.WarnContext(ctx, "rebooting into the old image", "why", why)
 	if hookErr := r.run(ctx, "reboot"); !rebootIsUnderWay(ctx, hookErr) {

@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-// The tests in test/boards run this test on an emulated board that has booted slot "a".
+// TestRealDevices is started by the tests in test/boards, on an emulated board that has booted slot "a".
 func TestRealDevices(t *testing.T) {
 	const disk, running, idle, spare = "/dev/nvme0n1", "/dev/nvme0n1p4", "/dev/nvme0n1p5", "/dev/nvme0n1p7"
 	if serial := readLine("/sys/block/nvme0n1/device/serial"); serial != "board" {
@@ -69,7 +69,8 @@ func TestRealDevices(t *testing.T) {
 			return info
 		}
 		before, neighbour := identify(spare), identify(idle)
-		// The kernel assigns device numbers in the order in which it finds partitions, so this swaps the two numbers.
+		// Remove partitions 5 and 7, and add them again in reverse order. This swaps their device numbers, because the kernel assigns
+		// numbers in the order in which it finds partitions.
 		sh(t, "partx -d --nr 5 "+disk+"; partx -d --nr 7 "+disk+"; partx -a --nr 7 "+disk+"; partx -a --nr 5 "+disk)
 		after := identify(spare)
 		if after.number != neighbour.number || !after.Is(before.ID) || after.Is(neighbour.ID) {

@@ -9,9 +9,9 @@ import (
 	"strings"
 )
 
-// checkIdle returns an error that names the cause if the medium is in use, or if a write to the medium would change something else that
-// is in use. The kernel refuses an exclusive open of a device in some of these cases, but it gives no reason, and it never refuses a
-// regular file.
+// checkIdle returns an error that names the cause if the medium is in use, if it overlaps the running slot, or if a write to it would
+// change something else that is in use. Opening the medium exclusively is not enough: the kernel then refuses a device in only some of
+// these cases, gives no reason, and never refuses a regular file.
 func (m medium) checkIdle(runningPath string) error {
 	reached := m.reach()
 	if runningPath != "" {

@@ -25,7 +25,8 @@ type source struct{ *bytes.Reader }
 
 func (s source) Progress() (read, total int64) { return 0, s.Size() }
 
-// stage writes a file to a slot as the agent does, and returns what was written. The slot is filled with 0xff beforehand.
+// stage unpacks an image file into a temporary slot as the agent does, and returns the bytes that were written. The slot is filled with
+// 0xff beforehand, and touched reports whether any of those bytes changed.
 func stage(t *testing.T, file []byte) (content []byte, touched bool, err error) {
 	t.Helper()
 	root, before := t.TempDir(), bytes.Repeat([]byte{0xff}, slotSize)
@@ -47,7 +48,8 @@ func stage(t *testing.T, file []byte) (content []byte, touched bool, err error) 
 	return after[:written.Size], !bytes.Equal(after, before), err
 }
 
-// sample returns a file that testdata/make-samples made with the format's own tools.
+// sample returns the content of a file in testdata. The script testdata/make-samples created each file with the standard tool for its
+// format.
 func sample(t *testing.T, name string) []byte {
 	t.Helper()
 	return Must(os.ReadFile(filepath.Join("testdata", name)))(t)
@@ -72,7 +74,8 @@ func TestEveryPackingGivesTheSameSlot(t *testing.T) {
 	for _, name := range []string{"ext4.gz", "ext4.zst", "ext4.long27.zst", "ext4.xz", "ext4.blocks.xz", "ext4.x86.xz", "ext4.1.bz2", "ext4.9.bz2"} {
 		files[name], files[name+", padded"] = sample(t, name), append(sample(t, name), make([]byte, 10240)...)
 	}
-	for _, name := range []string{"ext4.gz", "ext4.zst", "ext4.1.bz2"} { // xz allows padding only in multiples of four bytes
+	// xz is left out here, because it allows padding only in multiples of four bytes.
+	for _, name := range []string{"ext4.gz", "ext4.zst", "ext4.1.bz2"} {
 		for n := 1; n <= 4; n++ {
 			files[fmt.Sprint(name, ", padded by ", n)] = append(sample(t, name), make([]byte, n)...)
 		}
@@ -118,12 +121,13 @@ func TestWhatIsNoImageIsRefusedByNameBeforeTheSlotIsTouched(t *testing.T) {
 		"perhaps a login page":                     []byte("<!DOCTYPE html><html><body><form>Sign in</form></body></html>"),
 		"is a file of type application/json":       []byte(`{"error": "expired"}`),
 		"zstd window exceeds the limit of 128 MiB": sample(t, "ext4.long30.zst"),
-		"zstd window":                              []byte("\x28\xb5\x2f\xfd\xa0\x00\x00\x00\x40\x01\x00\x00"), // one segment of 1 GiB
-		"xz dictionary exceeds the limit":          sample(t, "ext4.dict256.xz"),
-		"is empty":                                 nil,
-		"the image is empty":                       gzipped(nil),
-		"is too small":                             make([]byte, slotSize+1),
-		"larger than the slot's 1 MiB":             Must(zstd.NewWriter(nil))(t).EncodeAll(make([]byte, 2*slotSize), nil),
+		// This zstd frame declares a single segment of 1 GiB, which needs a window of the same size.
+		"zstd window":                     []byte("\x28\xb5\x2f\xfd\xa0\x00\x00\x00\x40\x01\x00\x00"),
+		"xz dictionary exceeds the limit": sample(t, "ext4.dict256.xz"),
+		"is empty":                        nil,
+		"the image is empty":              gzipped(nil),
+		"is too small":                    make([]byte, slotSize+1),
+		"larger than the slot's 1 MiB":    Must(zstd.NewWriter(nil))(t).EncodeAll(make([]byte, 2*slotSize), nil),
 	} {
 		if _, touched, err := stage(t, file); touched || Holds(fmt.Sprint(err), want) != nil {
 			t.Errorf("got %v, want %q; the slot was touched: %v", err, want, touched)

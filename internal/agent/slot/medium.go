@@ -21,7 +21,8 @@ type medium struct {
 	file   os.FileInfo
 }
 
-// find returns the medium at a path. A link such as /dev/mksaltpart is resolved on the host, not in this container.
+// find returns the medium at a path on the host, whose file system is at root. Symbolic links are resolved relative to root, as they would
+// be on the host, and not relative to this container's root.
 func find(root, path string) (m medium, err error) {
 	m.root = root
 	if m.path, err = securejoin.SecureJoin(root, path); err != nil {
@@ -50,7 +51,8 @@ func (m medium) isAt(path string) bool {
 
 func (m medium) open(flags int) (*os.File, error) {
 	if m.number != "" {
-		flags |= os.O_EXCL // the kernel then refuses a device that is in use in any namespace
+		// With O_EXCL, the kernel refuses to open a block device that is in use, even if the device is mounted in another mount namespace.
+		flags |= os.O_EXCL
 	}
 	file, err := os.OpenFile(m.path, flags, 0)
 	if errors.Is(err, syscall.EBUSY) {
@@ -59,8 +61,8 @@ func (m medium) open(flags int) (*os.File, error) {
 	return file, err
 }
 
-// sysfs returns a path in the device's sysfs folder. The path is not cleaned, because that folder is a link, which the kernel must
-// follow before it applies "..".
+// sysfs returns the path of name in the device's sysfs folder. name is appended without filepath.Join, which would remove ".." from the
+// path. The folder is a symbolic link, so the kernel must follow the link before it applies "..".
 func (m medium) sysfs(name string) string {
 	return filepath.Join(m.root, "sys/dev/block", m.number) + "/" + name
 }
@@ -68,7 +70,8 @@ func (m medium) sysfs(name string) string {
 func (m medium) attribute(name string) string { return readLine(m.sysfs(name)) }
 
 func readLine(path string) string {
-	content, _ := os.ReadFile(path) // a missing attribute reads as "", because each driver has different attributes
+	// A file that cannot be read gives "". Missing files are normal, because each driver has different sysfs attributes.
+	content, _ := os.ReadFile(path)
 	return strings.TrimSpace(string(content))
 }
 
@@ -86,8 +89,9 @@ func (m medium) disk() (disk medium, isPartition bool) {
 	return medium{root: m.root, number: m.attribute("../dev")}, m.number != "" && m.attribute("partition") != ""
 }
 
-// id returns an identifier of the medium that is the same in every boot. It prefers values that are stored on the disk or in the disk's
-// firmware, because device names and numbers depend on the order in which the kernel finds the devices.
+// id returns an identifier of the medium that is meant to stay the same across reboots. For a file, that is the path. For a device, id
+// prefers stable values such as a serial number, because device names and numbers depend on the order in which the kernel finds the
+// devices. The device number is only the last resort.
 func (m medium) id() string {
 	if m.number == "" {
 		return m.path

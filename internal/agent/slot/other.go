@@ -7,7 +7,7 @@ import (
 	"os"
 )
 
-// The plugin is built for every system, but only Linux has slots.
+// These stubs let the plugin compile on other operating systems. The agent uses slots only on Linux.
 
 func deviceNumber(os.FileInfo) string { return "" }
 

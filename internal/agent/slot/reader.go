@@ -18,7 +18,8 @@ func OpenReader(root, path string) (Reader, error) {
 // ReadAt reads from the slot. It may be called from several goroutines.
 func (r Reader) ReadAt(p []byte, offset int64) (int, error) { return r.file.ReadAt(p, offset) }
 
-// Close closes the slot, and drops its content from the page cache, where that content would displace the files that a small board needs.
+// Close closes the slot. It also drops the slot's content from the page cache, so that the content does not displace more useful files on a
+// board with little memory.
 func (r Reader) Close() error {
 	dropCache(r.file, 0, 0)
 	return r.file.Close()

@@ -31,7 +31,8 @@ func Save(ctx context.Context, root, path string, source osimage.Source, moved f
 	}
 	s := &Slot{Info: Info{Path: path, Size: max(free-total/10, 0)}, file: file}
 	content := bufio.NewReader(source)
-	if _, err := content.Peek(1); err != nil { // the size is known only after the first read
+	// Peek forces a first read, because the source knows its size only after that read.
+	if _, err := content.Peek(1); err != nil {
 		return err
 	}
 	_, size := source.Progress()

@@ -24,8 +24,8 @@ type Slot struct {
 
 // Info describes a slot.
 type Info struct {
-	// ID identifies the slot. The ID does not depend on the symbolic link through which the slot was found, or on the slot's device
-	// number in this boot.
+	// ID identifies the slot across reboots. The ID does not depend on the symbolic link through which the slot was found. It depends on
+	// the device number only if the device has no more stable identifier.
 	ID   string
 	Path string
 	// Target is Path with its links followed.
@@ -42,8 +42,9 @@ type Info struct {
 // instead of the ID.
 func (i Info) Is(id string) bool { return id != "" && (id == i.ID || id == i.number) }
 
-// Open opens the slot at a path under root, the host's file system. It refuses a slot that is in use, or that overlaps the running slot.
-// The parameter running is the running slot's path, or "" if that path is unknown.
+// Open opens the slot at path for reading and writing. root is where the host's file system is, and path is resolved under root. Open
+// refuses a slot that is in use, or that overlaps the running slot. The parameter running is the running slot's path, or "" if that path is
+// unknown.
 func Open(root, path, running string) (*Slot, error) { return open(root, path, running, os.O_RDWR) }
 
 // Inspect describes a slot, and refuses the same slots as Open. It opens the slot read-only, because closing a device that was open for
@@ -81,15 +82,16 @@ func open(root, path, running string, flags int) (*Slot, error) {
 		return nil, errors.Join(explainPath(path, err), s.Close())
 	}
 	head := crc32.NewIEEE()
-	if _, err := io.Copy(head, io.NewSectionReader(s.file, 0, 68<<10)); err != nil { // btrfs has its superblock at 64 KiB
+	// The checksum covers 68 KiB, so that it includes the superblock of btrfs, which starts at 64 KiB.
+	if _, err := io.Copy(head, io.NewSectionReader(s.file, 0, 68<<10)); err != nil {
 		return nil, errors.Join(explainPath(path, err), s.Close())
 	}
 	s.Head = head.Sum32()
 	return s, nil
 }
 
-// explainPath prefixes err with the slot's path as the hook reported it. If err names the slot's path inside this container, that path is
-// removed.
+// explainPath prefixes err with the slot's path on the host. If err is an os.PathError, only its underlying error is kept, because the
+// PathError names the path as this container sees it.
 func explainPath(path string, err error) error {
 	if failed, ok := errors.AsType[*os.PathError](err); ok {
 		err = failed.Err

@@ -19,7 +19,7 @@ const (
 	flushEvery = 16 << 20
 )
 
-// Holds fails if the slot is smaller than size.
+// Holds returns an error if the slot is too small to hold size bytes.
 func (s *Slot) Holds(size int64) error {
 	if size > s.Size {
 		return s.tooSmall()
@@ -36,8 +36,8 @@ func (s *Slot) Write(ctx context.Context, image io.Reader, moved func()) (Conten
 	return content, s.Sync()
 }
 
-// fill copies the image to the slot. It reads, and so decompresses, on the calling goroutine and writes on another goroutine, so that
-// decompression and writing overlap.
+// fill copies the image to the slot. Reading, which includes decompression, runs on the calling goroutine, and writing runs on another
+// goroutine, so that the two overlap.
 func (s *Slot) fill(ctx context.Context, unpacked io.Reader, moved func()) (Content, error) {
 	free, full := make(chan []byte, buffers), make(chan []byte, buffers)
 	for range buffers {
@@ -104,7 +104,8 @@ func (s *Slot) append(sum *digest, buffer []byte) error {
 	return nil
 }
 
-// digest computes a Content. Its 64-bit checksum consists of two different CRC-32 values, because processors compute those in hardware.
+// digest computes the size and the CRC of a Content. The 64-bit CRC is made of two CRC-32 values with different polynomials, because
+// processors can compute CRC-32 in hardware.
 type digest struct {
 	size             int64
 	ieee, castagnoli uint32
