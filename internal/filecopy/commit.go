@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"maps"
+	"math"
 	"os"
 	"path"
 	"path/filepath"
@@ -175,6 +176,18 @@ func (a *Arrival) overwrite(arrived, final string) error {
 	if err != nil {
 		return err
 	}
-	size, err := io.Copy(file, content)
-	return cmp.Or(err, file.Truncate(size), file.Sync(), file.Close())
+	defer file.Close()
+	oldSize, err := file.Seek(0, io.SeekEnd)
+	if err != nil {
+		return err
+	}
+	// The part that makes the file longer is written first. If the disk is full, that write fails while the old content is still intact.
+	if _, err := io.Copy(file, io.NewSectionReader(content, oldSize, math.MaxInt64-oldSize)); err != nil {
+		return errors.Join(err, file.Truncate(oldSize))
+	}
+	size, err := io.Copy(io.NewOffsetWriter(file, 0), content)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(file.Truncate(size), file.Sync())
 }

@@ -104,11 +104,16 @@ func (n startNeeds) key() string {
 
 func (s *liveState) nodesWithReadyPods(ctx context.Context, name string) (nodes []string, err error) {
 	var pods corev1.PodList
-	err = s.Client.List(ctx, &pods, client.InNamespace(s.Namespace), client.MatchingLabels(component.Selector(name)), client.Limit(5*maxCheckedNodes))
-	for i := range pods.Items {
-		if pod := &pods.Items[i]; kube.PodReady(pod) && len(nodes) < maxCheckedNodes {
-			nodes = append(nodes, pod.Spec.NodeName)
+	for {
+		err = s.Client.List(ctx, &pods, client.InNamespace(s.Namespace), client.MatchingLabels(component.Selector(name)),
+			client.Limit(5*maxCheckedNodes), client.Continue(pods.Continue))
+		for i := range pods.Items {
+			if pod := &pods.Items[i]; kube.PodReady(pod) && len(nodes) < maxCheckedNodes {
+				nodes = append(nodes, pod.Spec.NodeName)
+			}
+		}
+		if err != nil || pods.Continue == "" || len(nodes) == maxCheckedNodes {
+			return nodes, err
 		}
 	}
-	return nodes, err
 }

@@ -113,9 +113,11 @@ func (c Client) RetryPolicies(ctx context.Context) (retried []string, err error)
 		return nil, nil
 	}
 	err = kube.RetryOnConflict(func() error {
-		// If the policies cannot be read, none is retried and no error is returned. The retry command then retries the current upgrade
-		// instead.
-		policies, _ := c.policies(ctx)
+		policies, err := c.policies(ctx)
+		// If the policy CRD is not installed, or the user may not read policies, the retry command can still retry the current upgrade.
+		if err != nil && !errors.Is(err, errNoPolicyCRD) && !apierrors.IsForbidden(err) {
+			return err
+		}
 		for _, name := range slices.Sorted(maps.Keys(policies)) {
 			if old := policies[name]; len(old.Status.Rejected) > 0 && !slices.Contains(retried, name) {
 				p := old.DeepCopy()

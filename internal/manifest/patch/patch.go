@@ -133,8 +133,9 @@ func Objects(patches []map[string]any, objects []*unstructured.Unstructured) (er
 }
 
 // Shell patches the Job of a temporary ssh pod. If there are patches for the sshd Deployment, it first applies their spec.template to the
-// Job. It then applies the patches for the Job itself.
+// Job. It then applies the patches for the Job itself. No patch can change the Job's node.
 func Shell(patches []map[string]any, job *batchv1.Job) (_ *batchv1.Job, err error) {
+	node := job.Spec.Template.Spec.NodeName
 	for _, content := range patches {
 		template, found, _ := unstructured.NestedFieldNoCopy(content, "spec", "template")
 		if found && Patch(content).Target() == "deployment/"+component.Name(component.SSHD) {
@@ -150,11 +151,12 @@ func Shell(patches []map[string]any, job *batchv1.Job) (_ *batchv1.Job, err erro
 			}
 		}
 	}
+	job.Spec.Template.Spec.NodeName = node // a patch must not send the user's command to another node
 	return job, nil
 }
 
 // applySSHDTemplate applies the pod template from a patch for the sshd Deployment to the Job of a temporary ssh pod. It then drops the
-// parts that suit only the Deployment: the node selector, the affinity, sidecar containers, ports, and the readiness and liveness probes.
+// parts that suit only the Deployment: the node selector, the affinity, sidecar containers, ports, and the probes.
 func applySSHDTemplate(template any, job *batchv1.Job) (*batchv1.Job, error) {
 	job.Spec.Template.Spec.Containers[0].Name = component.SSHD
 	job, err := Patch{"kind": "Job", "metadata": map[string]any{"name": component.Name(component.Shell)}, "spec": map[string]any{"template": template}}.applyToJob(job)
@@ -167,7 +169,7 @@ func applySSHDTemplate(template any, job *batchv1.Job) (*batchv1.Job, error) {
 	pod.Containers = slices.DeleteFunc(pod.Containers, func(c corev1.Container) bool { return c.Name != component.SSHD })
 	for i := range pod.Containers {
 		c := &pod.Containers[i]
-		c.Name, c.Ports, c.ReadinessProbe, c.LivenessProbe = component.Shell, nil, nil, nil
+		c.Name, c.Ports, c.ReadinessProbe, c.LivenessProbe, c.StartupProbe = component.Shell, nil, nil, nil, nil
 	}
 	return job, nil
 }

@@ -23,7 +23,8 @@ func TestATemporaryPodTakesWhatSuitsItFromSSHDsPatch(t *testing.T) {
     template:
       spec:
         nodeSelector: {zone: a}
-        containers: [{name: sshd, resources: {limits: {memory: 1Gi}}, readinessProbe: {periodSeconds: 9}}, {name: sidecar, image: s}]
+        nodeName: another
+        containers: [{name: sshd, resources: {limits: {memory: 1Gi}}, readinessProbe: {periodSeconds: 9}, startupProbe: {periodSeconds: 9}}, {name: sidecar, image: s}]
 `), &patches); err != nil {
 		t.Fatal(err)
 	}
@@ -37,6 +38,7 @@ func TestATemporaryPodTakesWhatSuitsItFromSSHDsPatch(t *testing.T) {
 	Equal(t, "the container's name", c.Name, component.Shell)
 	Equal(t, "the memory limit", c.Resources.Limits.Memory().String(), "1Gi")
 	Equal(t, "the readiness probe", c.ReadinessProbe, nil)
+	Equal(t, "the startup probe", c.StartupProbe, nil)
 	if pod.NodeSelector != nil {
 		t.Errorf("the node selector: got %v, want nil", pod.NodeSelector)
 	}
