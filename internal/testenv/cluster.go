@@ -34,8 +34,8 @@ type ControlPlane struct {
 	stop func() error
 }
 
-// Start starts a control plane. apiServerFlags holds extra flags, as pairs of a name and a value.
-// The control plane stops when this process ends at the latest, and leaves no files behind.
+// Start starts a control plane. apiServerFlags holds extra flags, as alternating names and values. If Stop is never called, the control plane
+// stops when this process ends. In both cases, its files are removed.
 func Start(apiServerFlags ...string) (*ControlPlane, error) {
 	programs := os.Getenv("KUBEBUILDER_ASSETS")
 	if programs == "" {
@@ -84,7 +84,8 @@ func Start(apiServerFlags ...string) (*ControlPlane, error) {
 // Stop stops etcd and the API server. It is safe to call more than once.
 func (c *ControlPlane) Stop() error { return c.stop() }
 
-// Empty deletes the objects that tests create. It also deletes the content of namespaces, because no namespace controller is running.
+// Empty deletes the objects of the kinds that tests create, including CRDs and namespaces, and keeps the built-in objects. It deletes
+// namespaced objects itself, because no namespace controller is running.
 func (c *ControlPlane) Empty(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
@@ -129,7 +130,8 @@ func (c *ControlPlane) removeAll(ctx context.Context, kind string) error {
 				_, _ = c.Typed.CoreV1().Namespaces().Finalize(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: o.GetName()}}, metav1.UpdateOptions{})
 			}
 		}
-		if left == 0 { // a deletion that failed above is retried until nothing is left
+		// Errors above are ignored, because the loop repeats until a list shows nothing left to delete.
+		if left == 0 {
 			return nil
 		}
 		time.Sleep(10 * time.Millisecond)

@@ -24,7 +24,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/render"
 )
 
-// Test nodes start with OldVersion, and are upgraded to NewVersion. Neither version is too new for the API server.
+// Test nodes start with OldVersion, which $KUBERNETES can set, and are upgraded to NewVersion, the next patch release. Both have the API
+// server's minor version, so the upgrade stays within the version skew policy.
 var (
 	OldVersion = "v" + cmp.Or(os.Getenv("KUBERNETES"), "1.34.3")
 	NewVersion = "v" + version.MustParse(OldVersion).WithPatch(version.MustParse(OldVersion).Patch()+1).String()
@@ -40,7 +41,7 @@ func PublicKey(comment string) (line, fingerprint string) {
 	return strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key))) + " " + comment + "\n", ssh.FingerprintSHA256(key)
 }
 
-// Checksum returns the checksum of an image.
+// Checksum returns the checksum of an OS image, in the form "sha256:HEX".
 func Checksum(image []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(image)) }
 
 // Catalog returns a catalog that lists one image, with the version NewVersion, and makes that version the stable version.
@@ -48,7 +49,7 @@ func Catalog(url string, image []byte) string {
 	return fmt.Sprintf("stable: %s\nimages:\n- {version: %[1]s, url: %q, checksum: %q}\n", NewVersion, url, Checksum(image))
 }
 
-// Node returns a managed, Ready node.
+// Node returns a Ready node that has the label component.ManagedNodeLabel, the boot ID FirstBoot and the kubelet version OldVersion.
 func Node(name string) *corev1.Node {
 	return &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{component.ManagedNodeLabel: "true"}},
@@ -75,7 +76,7 @@ func Install(t testing.TB, c *kube.Client, components ...string) {
 	Eventually(t, func() error { return c.List(t.Context(), &v1alpha1.OSUpgradePolicyList{}) })
 }
 
-// Edit reads an object into o, changes it, and writes it back.
+// Edit reads the object that o names into o, calls change to modify o, and writes o back. On a conflict it repeats all three steps.
 func Edit(ctx context.Context, c client.Client, o client.Object, change func()) error {
 	return edit(ctx, c, o, change, func() error { return c.Update(ctx, o) })
 }

@@ -32,7 +32,7 @@ func Check(t testing.TB, err error) {
 	}
 }
 
-// Must is like Check, for a call that also returns a value. Use it as in value := Must(f())(t).
+// Must is like Check, for a call that also returns a value. For example: value := Must(f())(t).
 func Must[T any](value T, err error) func(testing.TB) T {
 	return func(t testing.TB) T {
 		t.Helper()
@@ -49,7 +49,7 @@ func Equal[T comparable](t testing.TB, what string, got, want T) {
 	}
 }
 
-// Contains ends the test unless s holds every part. A part that starts with "!" must be absent.
+// Contains ends the test unless s contains each of the parts. A leading "!" negates a part: "!foo" means that s must not contain "foo".
 func Contains(t testing.TB, s string, parts ...string) {
 	t.Helper()
 	Check(t, Holds(s, parts...))
@@ -67,10 +67,10 @@ func Holds(s string, parts ...string) error {
 	return nil
 }
 
-// Patience is the default timeout of a wait. It is generous, because its only purpose is to end a test that has already failed.
+// Patience is the default timeout for waiting on a condition. It is generous, because a passing test never has to wait that long.
 var Patience = 100 * time.Second
 
-// Eventually waits until check returns nil.
+// Eventually calls check repeatedly until it returns nil. It ends the test if that takes longer than Patience.
 func Eventually(t testing.TB, check func() error) {
 	t.Helper()
 	EventuallyWithin(t, Patience, check)
@@ -106,7 +106,7 @@ func File(t testing.TB, content string) string {
 	return path
 }
 
-// Listen binds a free port for as long as the test runs.
+// Listen listens on a free TCP port of host until the test ends.
 func Listen(t testing.TB, host string) net.Listener {
 	t.Helper()
 	l := Must((&net.ListenConfig{}).Listen(context.Background(), "tcp", host+":0"))(t)
@@ -132,13 +132,14 @@ func (b *Buffer) String() string {
 	return b.buffer.String()
 }
 
-// Await waits until the output holds every part.
+// Await waits until the output contains each of the parts. As in Contains, a part with a leading "!" must be absent.
 func (b *Buffer) Await(t testing.TB, parts ...string) {
 	t.Helper()
 	Eventually(t, func() error { return Holds(b.String(), parts...) })
 }
 
-// Address waits until the output has the log line for the start of the named listener, and returns the listener's address.
+// Address waits until the output contains the line that a daemon logs when it starts the named listener, and returns the address in that
+// line.
 func (b *Buffer) Address(t testing.TB, listener string) string {
 	t.Helper()
 	mark := "listener=" + listener + " address="
@@ -147,7 +148,8 @@ func (b *Buffer) Address(t testing.TB, listener string) string {
 	return strings.Fields(rest)[0]
 }
 
-// Background runs f until stop is called or the test ends. stop returns f's error.
+// Background runs f in a goroutine, and cancels f's context when stop is called or the test ends. The function stop waits for f to return,
+// and returns f's error.
 func Background(t testing.TB, f func(context.Context) error) (stop func() error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error, 1)

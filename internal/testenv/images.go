@@ -15,7 +15,7 @@ func Noise(seed byte, kib int) []byte {
 	return noise
 }
 
-// Served is an HTTP handler that serves a file with range requests, and counts the bytes of the file that it sends.
+// Served is an HTTP handler that serves Content, and supports range requests. It counts the requests, and the bytes in the response bodies.
 type Served struct {
 	Content         []byte
 	Bytes, Requests atomic.Int64

@@ -17,7 +17,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// runTestPods simulates the kubelets that run the test pods, until ctx ends.
+// runTestPods simulates the kubelets that run the test pods, until ctx ends. A test pod is the pod that the controller starts on a node to
+// check that the node can run new pods. Each pod succeeds, unless a.TestPodFails reports a problem for its node.
 func (a *Agents) runTestPods(ctx context.Context) {
 	changed := make(chan struct{}, 1)
 	pods := kube.NewCache(a.Client, kube.CacheOptions[*corev1.Pod]{Kind: "Pod", FieldSelector: "status.phase=Pending,metadata.namespace=" + component.DefaultNamespace, Changed: changed})
@@ -32,7 +33,7 @@ func (a *Agents) runTestPods(ctx context.Context) {
 				pending = append(pending, pod.DeepCopy())
 			}
 		}
-		// If an update fails, the next iteration repeats it.
+		// If a status update fails, the pod stays pending, and the next iteration tries again.
 		_ = kube.Each(pending, func(_ int, pod *corev1.Pod) error {
 			var problem string
 			if a.TestPodFails != nil {
@@ -57,7 +58,8 @@ func (a *Agents) runTestPods(ctx context.Context) {
 	}
 }
 
-// renewLease renews a node's Lease. It ignores errors, because the next iteration of Run tries again.
+// renewLease renews a node's Lease, or creates the Lease if it is missing. It does nothing if a.DeadKubelet returns true for the node. Errors
+// are ignored, because the next iteration of Run tries again.
 func (a *Agents) renewLease(ctx context.Context, node string) {
 	if a.DeadKubelet != nil && a.DeadKubelet(node) {
 		return

@@ -12,7 +12,8 @@ import (
 	xrate "golang.org/x/time/rate"
 )
 
-// Link forwards TCP like a slow link with high latency, and counts the bytes in both directions.
+// Link is a TCP proxy that simulates a slow network link with high latency. It counts the connections, and the total bytes in both
+// directions.
 type Link struct {
 	Address            string
 	Connections, Bytes atomic.Int64
@@ -28,8 +29,8 @@ func (l *Link) Cut() {
 	}
 }
 
-// NewLink starts a Link that forwards to the target address, and delays both the handshake and the data. The argument rate is the bytes per
-// second that all connections share in each direction. A rate of 0 means no limit.
+// NewLink starts a Link that forwards to the target address. It delays each new connection by roundTrip, and data by half of roundTrip in
+// each direction. The argument rate limits each direction to that many bytes per second, across all connections. A rate of 0 means no limit.
 func NewLink(t testing.TB, target string, roundTrip time.Duration, rate int) *Link {
 	listener := Listen(t, "127.0.0.1")
 	l := &Link{Address: listener.Addr().String()}

@@ -24,7 +24,8 @@ const Gateway = "10.240.0.1"
 
 var loadImage sync.Once
 
-// NewLive returns the running cluster. When the test ends, the components, the CRDs, and the pods and Jobs in mono-system are deleted.
+// NewLive returns the cluster that hack/cluster started. When the test ends, the components are uninstalled, and all CRDs are deleted, as are
+// the pods and Jobs in mono-system.
 func NewLive(t testing.TB) Live {
 	t.Helper()
 	l := Live{Shell: Shell{T: t}.With("HOME=" + t.TempDir()), Image: os.Getenv("IMAGE"), Dir: os.Getenv("CLUSTER_DIR")}
@@ -52,13 +53,13 @@ func (l Live) Plugin(args ...string) *Process {
 	return l.Run("kubectl", append([]string{"monok8s"}, args...)...)
 }
 
-// Kubectl runs kubectl in the install's namespace.
+// Kubectl runs kubectl in the namespace mono-system, where the components are installed.
 func (l Live) Kubectl(args ...string) *Process {
 	l.T.Helper()
 	return l.Run("kubectl", append([]string{"-n", "mono-system"}, args...)...)
 }
 
-// Get runs kubectl get with the given arguments, and returns the output of the JSONPath template in path.
+// Get runs kubectl get with the arguments in what, and returns the output, formatted by the JSONPath template in path.
 func (l Live) Get(path string, what ...string) string {
 	l.T.Helper()
 	return l.Kubectl(append([]string{"get", "-o", "jsonpath=" + path}, what...)...).Want(0)
@@ -70,13 +71,13 @@ func (l Live) Cluster(args ...string) *Process {
 	return l.Run(filepath.Join(Root(), "hack", "cluster"), args...)
 }
 
-// On runs a script on a node, and returns its output.
+// On runs a shell script on a node, and returns its stdout without surrounding white space. It ends the test if the script fails.
 func (l Live) On(node, script string) string {
 	l.T.Helper()
 	return strings.TrimSpace(l.Cluster("on", node, "sh", "-ec", script).Want(0))
 }
 
-// PowerOff cuts a node's power until the test ends.
+// PowerOff cuts a node's power. When the test ends, the cleanup starts the node again, and waits until it is Ready.
 func (l Live) PowerOff(node string) {
 	l.T.Helper()
 	boot := l.Get("{.status.nodeInfo.bootID}", "node", node)

@@ -13,7 +13,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// pool reuses control planes, because starting a control plane takes longer than most tests do.
+// pool holds idle control planes for reuse, because starting a control plane takes longer than most tests do.
 var pool struct {
 	sync.Mutex
 

@@ -22,7 +22,8 @@ import (
 // Meddler intercepts a request to the Proxy. It may answer the request itself, or call next to pass the request on to the API server.
 type Meddler func(w http.ResponseWriter, r *http.Request, next http.Handler)
 
-// Proxy sits in front of an API server, to count requests and to inject faults. Every client of the proxy is an admin.
+// Proxy sits in front of an API server, to record write requests and to inject faults. It ignores a client's credentials, so every client is
+// an admin unless it impersonates another user.
 type Proxy struct {
 	Config     *rest.Config
 	Kubeconfig string
@@ -69,7 +70,7 @@ func NewProxy(t testing.TB, c *kube.Client) *Proxy {
 	return p
 }
 
-// IsWrite reports whether a request would store something.
+// IsWrite reports whether a request would change stored objects. GET requests, dry runs, and token and access reviews are not writes.
 func IsWrite(r *http.Request) bool {
 	review, _ := filepath.Match("/apis/auth*/v1/*reviews", r.URL.Path)
 	return r.Method != http.MethodGet && !r.URL.Query().Has("dryRun") && !review
@@ -84,7 +85,7 @@ func (p *Proxy) Outage() {
 	p.server.CloseClientConnections()
 }
 
-// Writes returns the write requests since the last call, each as "METHOD PATH".
+// Writes returns the write requests that the proxy has received since the last call to Writes, each as "METHOD PATH".
 func (p *Proxy) Writes() []string {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -11,7 +11,7 @@ import (
 	"aead.dev/minisign"
 )
 
-// Publisher serves a signed catalog, with an ETag.
+// Publisher is an HTTP server for a catalog and its signature. Both are served with an ETag.
 type Publisher struct {
 	// URL is the catalog's URL, and Key is the public key that verifies the catalog.
 	URL, Key string
@@ -50,7 +50,8 @@ func (p *Publisher) Tamper(catalog string) {
 	p.catalog = catalog
 }
 
-// Requests returns the paths that were asked for since the last call. A conditional request has "?" added.
+// Requests returns the paths that were requested since the last call to Requests. A "?" is appended to the path of each request that had an
+// If-None-Match header.
 func (p *Publisher) Requests() (paths []string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -6,7 +6,8 @@ import (
 	"testing"
 )
 
-// ReadReport unpacks a report with tar, and returns every file's name and content as one text.
+// ReadReport unpacks the .tar.gz archive that the report command wrote to path. It returns one string that holds, for each file, a line "###
+// NAME" and then the file's content.
 func ReadReport(t testing.TB, path string) string {
 	t.Helper()
 	dir := t.TempDir()

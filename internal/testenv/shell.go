@@ -27,7 +27,7 @@ func (s Shell) With(env ...string) Shell {
 	return s
 }
 
-// Feed returns a copy of the shell whose programs read the given text on stdin.
+// Feed returns a copy of the shell with the given text as its stdin. The text can be read only once, so call Feed for each program.
 func (s Shell) Feed(stdin string) Shell {
 	s.Stdin = strings.NewReader(stdin)
 	return s
@@ -43,7 +43,7 @@ type Process struct {
 	wait func() error
 }
 
-// Start starts a program, which is killed when the test ends.
+// Start starts a program, which is killed when the test ends or after six times Patience, whichever comes first.
 func (s Shell) Start(program string, args ...string) *Process {
 	s.T.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), 6*Patience)
@@ -65,12 +65,13 @@ func (s Shell) Run(program string, args ...string) *Process {
 
 // Code waits for the program to end, and returns its exit code. The code is -1 if a signal ended the program.
 func (p *Process) Code() int {
-	_ = p.wait() // the exit code reports any failure
+	// The error is ignored, because the exit code shows whether the program failed.
+	_ = p.wait()
 	return p.ProcessState.ExitCode()
 }
 
-// Is waits for the program to end. It returns an error unless the exit code matches, and stdout and stderr together match the parts as in
-// Holds.
+// Is waits for the program to end, and returns an error unless its exit code equals code and its output (stdout, then stderr) contains each
+// of the parts. A part with a leading "!" must be absent instead.
 func (p *Process) Is(code int, parts ...string) error {
 	got := p.Code()
 	output := p.Out.String() + p.Err.String()

@@ -11,8 +11,8 @@ func (h *Head) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// String returns the kept output as valid UTF-8, which is how the API server would store it. Otherwise
-// a status that holds the output would never equal the stored status.
+// String returns the kept output without surrounding white space, and with invalid UTF-8 replaced by U+FFFD. The API server stores only valid
+// UTF-8, so a status that held the raw output might never compare equal to its stored copy.
 func (h *Head) String() string {
 	return strings.TrimSpace(strings.ToValidUTF8(string(h.data), "\ufffd"))
 }

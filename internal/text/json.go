@@ -9,12 +9,12 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// jsonParser turns valid JSON into the tree that the YAML parser builds. The YAML parser itself
-// refuses some valid JSON, such as escaped surrogate pairs.
+// jsonParser parses valid JSON into the same kind of yaml.Node tree that the YAML parser builds. It is needed because the YAML parser rejects
+// some valid JSON, such as escaped surrogate pairs.
 type jsonParser struct {
 	decoder *json.Decoder
 	content string
-	// line is the line number of the byte at offset.
+	// offset is the position in content up to which lines have been counted, and line is the line number at that position.
 	line, offset int
 }
 
@@ -80,7 +80,7 @@ func writeJSON(out *bytes.Buffer, node *yaml.Node) {
 		}
 		encoder := json.NewEncoder(out)
 		encoder.SetEscapeHTML(false)
-		_ = encoder.Encode(node.Value) // a string always encodes
+		_ = encoder.Encode(node.Value) // encoding a string cannot fail
 		return
 	}
 	isMapping, brackets := node.Kind == yaml.MappingNode, "[]"

@@ -6,7 +6,7 @@ import "regexp"
 const Hidden = "***"
 
 var (
-	// The last "@" before the path ends the user information, as it does for net/url.
+	// urlLogin matches a URL's scheme and its user information. As in net/url, the user information ends at the last "@" before the path.
 	urlLogin = regexp.MustCompile(`(?i)\b([a-z][a-z0-9+.-]*://)[^/\s"]*@`)
 	urlQuery = regexp.MustCompile(`(?i)\b(https?://[^\s"?]*\?)[^\s"]*[^\s"'\\,.:;)]`)
 
@@ -16,7 +16,8 @@ var (
 	knownToken    = regexp.MustCompile(`\beyJ[\w-]+\.[\w-]+\.[\w-]*|\bK10[0-9a-f]{64}::\S+|(?s:-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*-----|$))`)
 )
 
-// HideCredentials replaces the user, the password and the query of every URL in s. Any of them may be a credential.
+// HideCredentials replaces the username and password of every URL in s with Hidden, and also the query of every HTTP or HTTPS URL. Any of
+// these may be a credential.
 func HideCredentials(s string) string {
 	return urlQuery.ReplaceAllString(HideLogins(s), "${1}"+Hidden)
 }
@@ -25,8 +26,8 @@ func HideCredentials(s string) string {
 func HideLogins(s string) string { return urlLogin.ReplaceAllString(s, "${1}"+Hidden+"@") }
 
 // HideSecrets redacts text from other programs, such as their logs. It replaces everything that HideCredentials replaces, and also bearer
-// tokens, JSON web tokens, k3s tokens, private keys, and any value after a name such as "password=". It cannot recognize a secret in any
-// other form.
+// tokens, Authorization header values, JSON web tokens, k3s tokens, private keys, and the word after a name such as "password=". It cannot
+// recognize a secret in any other form.
 func HideSecrets(s string) string {
 	s = knownToken.ReplaceAllString(HideCredentials(s), Hidden)
 	return namedSecret.ReplaceAllString(authorization.ReplaceAllString(s, "${1}"+Hidden), "${1}"+Hidden)

@@ -15,8 +15,8 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// Read decodes UTF-8, or UTF-16 with a byte order mark, and returns UTF-8 with "\n" line endings. An invalid
-// byte becomes U+FFFD, which Garbled detects. Read refuses input of more than limit bytes.
+// Read reads r as UTF-8, or as UTF-16 if it starts with a UTF-16 byte order mark, and returns UTF-8 with "\n" line endings. An invalid byte
+// becomes U+FFFD, which Garbled detects. Read rejects input that is longer than limit bytes or contains a NUL character.
 func Read(r io.Reader, limit int64) (string, error) {
 	data, err := io.ReadAll(io.LimitReader(r, limit+1))
 	if err != nil {
@@ -28,11 +28,11 @@ func Read(r io.Reader, limit int64) (string, error) {
 	if strings.Contains(s, "\x00") {
 		return "", errors.New("the file contains NUL bytes, so it is not a text file: save it as UTF-8")
 	}
-	// Concatenated files have several byte order marks, and DOS ends a file with Ctrl-Z.
+	// Besides normalizing line endings, remove the extra byte order marks that concatenating files leaves, and the Ctrl-Z that ends a DOS file.
 	return strings.NewReplacer("\ufeff", "", "\r\r\n", "\n", "\r\n", "\n", "\r", "\n").Replace(strings.TrimSuffix(s, "\x1a")), err
 }
 
-// Garbled reports whether s holds a character that Read could not decode.
+// Garbled reports whether s contains U+FFFD, which Read substitutes for bytes that it cannot decode.
 func Garbled(s string) bool { return strings.ContainsRune(s, utf8.RuneError) }
 
 // Line escapes the characters in s that could control a terminal or start a new line.
@@ -60,7 +60,8 @@ func escape(s, keep string, as func(rune) string) string {
 	return b.String()
 }
 
-// Clip shortens s to at most n characters.
+// Clip returns s if it has at most n characters. Otherwise it shortens s to n characters, the last three of which are "...". For an n below
+// 3, the shortened result is still "...".
 func Clip(s string, n int) string {
 	if runes := []rune(s); len(runes) > n {
 		return string(runes[:max(n-3, 0)]) + "..."

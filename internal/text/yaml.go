@@ -12,8 +12,8 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// YAML parses YAML or JSON text, as returned by the function Read. It returns the root node of each document that is not empty. It limits
-// the expansion of aliases, so the nodes are always quick to decode.
+// YAML parses YAML or JSON text that Read has decoded, and returns the root node of each document that is not empty or null. It rejects
+// content that exceeds maxValues (with aliases expanded), maxKeys or maxDepth, so that the nodes are always quick to decode.
 func YAML(content string) ([]*yaml.Node, error) {
 	documents, err := YAMLDocuments(content)
 	for i, document := range documents {
@@ -50,7 +50,7 @@ func YAMLDocuments(content string) (documents []*yaml.Node, err error) {
 // these may be no-break spaces, which YAML does not treat as white space.
 var layoutSpaces = regexp.MustCompile(`(?m)(^|[:,{\[-])[ \x{a0}-]+|\x{a0}+[#}\]]`)
 
-// documentReader returns a function that yields one document after another, and then io.EOF.
+// documentReader returns a function that parses and returns the next document of content on each call, and io.EOF after the last one.
 func documentReader(content string) func() (*yaml.Node, error) {
 	if json.Valid([]byte(content)) {
 		done := false
@@ -93,14 +93,15 @@ const (
 	maxValues = 2 << 20
 	// maxKeys limits the keys of one mapping, because the decoder compares every key with every other key to find duplicates.
 	maxKeys = 256
-	// maxDepth bounds nesting, because the memory to indent a tree is quadratic in its depth.
+	// maxDepth limits nesting, because the size of a tree's indented text grows with the square of its depth.
 	maxDepth = 64
 )
 
 type treeSize struct{ values, depth int }
 
-// measure returns the depth of a tree and its number of values, as if its aliases were copies. The count stops at
-// maxValues+1. A mapping with too many keys counts as maxValues+1 values, and so does an alias inside its own anchor.
+// measure returns the depth of a tree and its number of values, with aliases expanded. The count is capped at maxValues+1, which makes the
+// caller reject the tree. A mapping with more than maxKeys keys also gets that count, as does an alias to a node that contains the alias.
+// sizes caches the result for each node.
 func measure(n *yaml.Node, sizes map[*yaml.Node]treeSize) treeSize {
 	n = cmp.Or(n.Alias, n)
 	if size, ok := sizes[n]; ok {

@@ -30,7 +30,8 @@ func Tag() string {
 	return strings.ReplaceAll(String(), "+", "-")
 }
 
-// Older reports whether version a is older than version b. It returns false if either version is unknown or malformed.
+// Older reports whether version a is older than version b. It returns false if either is not a semantic version, or is "v0.0.0-dev", which
+// marks a build of unknown version.
 func Older(a, b string) bool {
 	if a == unknown || b == unknown {
 		return false

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// controlTimeout limits a request to the control listener. It is longer than the default timeout of a reconcile, because serveReconcile
-	// responds only after its reconciles have finished.
+	// controlTimeout limits the duration of a request to the control listener. It is longer than the default timeout of a reconcile, because
+	// serveReconcile responds only after its reconciles have finished.
 	controlTimeout = 4 * time.Minute
 	// maxBodyBytes limits the request body that serveReconcile reads and discards. No route uses a body.
 	maxBodyBytes = 64 << 10
@@ -40,7 +40,7 @@ type status struct {
 	Version  string `json:"version"`
 	Node     string `json:"node"`
 	Identity string `json:"identity"`
-	// Leader is whether this replica is the leader. LeaderIdentity is the identity of the replica that is the leader.
+	// Leader is true if this replica is the leader. LeaderIdentity identifies the leader, whichever replica that is.
 	Leader         bool             `json:"leader"`
 	LeaderIdentity string           `json:"leaderIdentity"`
 	InFlight       []health.Running `json:"inFlight"`
@@ -60,7 +60,8 @@ func (c *controller) leader() string {
 	return c.election.Leader()
 }
 
-// serveReconcile reconciles, in turn, every upgrade that still needs work. It responds after the last reconcile, or at the first error.
+// serveReconcile reconciles, in turn, every upgrade that still needs work. It responds after the last reconcile, or at the first error. It
+// responds with 503 if this replica is not the leader, or if its caches are not ready.
 func (c *controller) serveReconcile(w http.ResponseWriter, r *http.Request) {
 	type result struct {
 		Reconciled []string `json:"reconciled"`

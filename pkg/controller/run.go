@@ -31,11 +31,12 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/version"
 )
 
-// workers is the number of concurrent reconciles. With several, a rollout can go on while other
-// upgrades wait for their catalogs.
+// workers is the maximum number of concurrent reconciles. Having several lets a rollout continue while the reconciles of other upgrades wait
+// to download their catalogs.
 const workers = 4
 
-// policyKeyPrefix distinguishes a policy from an upgrade in the work queue. An object's name cannot contain a slash.
+// policyKeyPrefix starts the work queue key of a policy, whereas the key of an upgrade is just its name. The two cannot collide, because an
+// object's name cannot contain a slash.
 const policyKeyPrefix = "policy/"
 
 type controller struct {
@@ -54,9 +55,9 @@ type controller struct {
 	changed atomic.Bool
 }
 
-// Run runs the controller until ctx ends. It then gives running reconciles up to 10 seconds to finish, and releases
-// the leader Lease. If any part stops unexpectedly, Run stops the other parts and returns an error. An API server
-// that is down does not make Run fail. Run does not change config.
+// Run runs the controller until ctx ends. It then gives running reconciles up to 10 seconds to finish, and releases the leader Lease. If any
+// of the controller's tasks, such as a listener or a cache, stops unexpectedly, Run stops the others and returns an error. An API server that
+// is down does not make Run fail. Run does not change config.
 func Run(ctx context.Context, config *rest.Config, options Options) error {
 	options.Namespace = cmp.Or(options.Namespace, component.DefaultNamespace)
 	options.Logger = cmp.Or(options.Logger, slog.Default())
@@ -105,7 +106,8 @@ func (c *controller) connect(config *rest.Config) (disconnect func(), err error)
 	if c.client, err = daemon.Connect(config); err != nil {
 		return nil, err
 	}
-	host, _ := os.Hostname() // the hostname is the pod's name; an error is ignored, because the name only helps people to read the identity
+	// The hostname is the pod's name. An error is ignored, because the name is in the identity only for human readers.
+	host, _ := os.Hostname()
 	c.identity = kube.Leader{Pod: host, Build: version.String()}.Identity()
 
 	writer := c.client
@@ -116,9 +118,9 @@ func (c *controller) connect(config *rest.Config) (disconnect func(), err error)
 		}
 	}
 	c.cache = cache.New(c.client)
-	// A lost connection or a deleted CRD ends a watch, so both monitors repeat their tests soon after a cache reports
-	// an error. A replaced CRD schema matters only when the controller has something to write, so the CRD monitor also
-	// repeats its test after a cached object changes.
+	// Losing the connection or deleting a CRD ends a watch, and the cache then reports an error. So a cache error makes both monitors repeat
+	// their tests early. Replacing a CRD's schema causes no cache error, but matters only when the controller has something to write. So the
+	// CRD monitor also repeats its test after a cached object changes.
 	broken := func() bool { return cmp.Or(c.cache.Err(), c.cache.Policies.Err()) != nil }
 	c.api = &daemon.Monitor{Test: c.client.Ping, Alarmed: broken}
 	c.crds = &daemon.Monitor{Test: c.checkCRDs, Alarmed: func() bool { return broken() || c.changed.Swap(false) }}
@@ -133,7 +135,8 @@ func (c *controller) connect(config *rest.Config) (disconnect func(), err error)
 		if err := c.cachesErr(); apierrors.IsUnauthorized(err) {
 			return 0, err
 		} else if err != nil {
-			return 0, apierrors.NewServiceUnavailable(err.Error()) // the liveness check ignores this error type, as a restart would not help
+			// Return ServiceUnavailable, which the liveness check does not count as a failure, because a restart would not help.
+			return 0, apierrors.NewServiceUnavailable(err.Error())
 		}
 		if policy, isPolicy := strings.CutPrefix(name, policyKeyPrefix); isPolicy {
 			return upgrades.ReconcilePolicy(ctx, policy)
@@ -163,8 +166,8 @@ func (c *controller) work(ctx context.Context) error {
 	return c.election.Run(ctx, lead)
 }
 
-// feed queues every policy, and every upgrade that still needs work, whenever a cached object changes. Queuing them all is cheap, because a
-// reconcile decides quickly and writes only what has changed.
+// feed queues every policy, and every upgrade that still needs work, once at the start and again whenever a cached object changes. Queuing
+// them all is cheap, because a reconcile decides quickly and writes only what has changed.
 func (c *controller) feed(ctx context.Context, add func(string)) {
 	// debounce is the pause between two passes over the objects, so that a burst of changes causes only one pass.
 	const debounce = 40 * time.Millisecond

@@ -39,7 +39,8 @@ Exit codes: 0 stopped on request; 2 the agent could not start, or failed.`,
 		}
 		o.Limits, o.NodeName, o.Logger = *limits, cmp.Or(o.NodeName, os.Getenv(component.NodeNameEnv)), a.logger()
 		o.PodIP = os.Getenv(component.PodIPEnv)
-		if o.PodIP != "" { // outside a pod, the agent opens these ports only if their flags are given
+		// In a pod, the control and peer listeners get default ports. Outside a pod, each is opened only if its flag is given.
+		if o.PodIP != "" {
 			o.ControlAddr, o.PeerAddr = cmp.Or(o.ControlAddr, fmt.Sprint(":", component.ControlPort)), cmp.Or(o.PeerAddr, fmt.Sprint(":", component.PeerPort))
 		}
 		// Frequent garbage collection saves memory. It costs little here, because most of the agent's heap is an index of chunks, which has

@@ -15,7 +15,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// completerName is the program that kubectl runs to complete this plugin's arguments.
+// completerName is the name of the executable that kubectl runs to get shell completions for this plugin.
 const completerName = "kubectl_complete-monok8s"
 
 func (a *app) completionCommand() *cobra.Command {

@@ -21,8 +21,9 @@ import (
 
 func (a *app) namespace() string { return *a.connection.Namespace }
 
-// config loads the kubeconfig. If the kubeconfig selects no cluster, config falls back to the pod's service account. kubectl's loader is
-// not used for that fallback, because it defaults to localhost:8080. It does so even inside a pod, if any connection flag is given.
+// config returns the client configuration from the kubeconfig and the connection flags. If they select no context, cluster or server, config
+// falls back to the pod's service account. It does not leave that fallback to kubectl's loader, because when any connection flag is given,
+// that loader defaults to localhost:8080 even inside a pod.
 func (a *app) config() (*rest.Config, error) {
 	if _, err := render.Namespace(a.namespace()); err != nil {
 		return nil, err
@@ -64,11 +65,13 @@ func (a *app) config() (*rest.Config, error) {
 }
 
 func (a *app) contextName() string {
-	raw, _ := a.connection.ToRawKubeConfigLoader().RawConfig() // a.config reports any error in the kubeconfig
+	// The error is ignored here, because a.config loads the same kubeconfig and reports it.
+	raw, _ := a.connection.ToRawKubeConfigLoader().RawConfig()
 	return cmp.Or(*a.connection.Context, raw.CurrentContext)
 }
 
-// cluster describes the cluster in a confirmation prompt, so that the user does not confirm for the wrong cluster.
+// cluster returns the context's name, if any, and the server's address. Confirmation prompts show them, so that the user can notice a wrong
+// cluster.
 func (a *app) cluster() string {
 	if name := a.contextName(); name != "" {
 		return fmt.Sprintf("context %s (%s)", name, a.client.Config.Host)
@@ -76,8 +79,8 @@ func (a *app) cluster() string {
 	return a.client.Config.Host
 }
 
-// clusterFlags returns the flags to add to a suggested command, so that the command reaches the same cluster and namespace. An empty
-// context means the current context.
+// clusterFlags returns the flags to add to a command that the plugin suggests to the user, so that the command uses the same kubeconfig and
+// namespace as this run, and the given context. If context is "", --context is left out.
 func (a *app) clusterFlags(context string) string {
 	var flags []string
 	if file := *a.connection.KubeConfig; file != "" {
@@ -110,7 +113,7 @@ func (a *app) installer() (install.Installer, error) {
 	return install.Installer{Client: client, Namespace: a.namespace()}, err
 }
 
-// setVerbosity turns the libraries' logs on, as kubectl's -v does.
+// setVerbosity sets the verbosity of klog, through which client-go and other libraries log, as kubectl's -v flag does.
 func (a *app) setVerbosity(value string) error {
 	n, err := strconv.ParseUint(value, 10, 8)
 	if err != nil {

@@ -39,7 +39,7 @@ func addContextFlags(cmd *cobra.Command) *contextFlags {
 
 func (f *contextFlags) many() bool { return f.all || f.glob != "" }
 
-// contexts returns the names of the chosen contexts, sorted.
+// contexts returns the sorted names of the kubeconfig contexts that f selects. It returns an error if there are none.
 func (a *app) contexts(cmd *cobra.Command, f *contextFlags) (names []string, err error) {
 	// Only the inherited flags that are listed here are allowed. Any other connection flag would send one cluster's credentials to every
 	// cluster, or send every request to the same cluster.
@@ -58,7 +58,8 @@ func (a *app) contexts(cmd *cobra.Command, f *contextFlags) (names []string, err
 	} else if len(raw.Contexts) == 0 {
 		return nil, errors.New("the kubeconfig has no contexts: set KUBECONFIG, or pass --kubeconfig")
 	}
-	// Unlike in a path glob, a star also matches a slash, because some cloud providers put slashes in context names.
+	// Convert the glob to a regular expression. Unlike in path.Match, "*" and "?" also match a slash, because some cloud providers put slashes
+	// in context names.
 	pattern := regexp.MustCompile("^" + strings.NewReplacer(`\*`, ".*", `\?`, ".").Replace(regexp.QuoteMeta(strings.ToValidUTF8(cmp.Or(f.glob, "*"), "?"))) + "$")
 	names = slices.DeleteFunc(slices.Sorted(maps.Keys(raw.Contexts)), func(name string) bool { return !pattern.MatchString(name) })
 	if len(names) == 0 {
@@ -73,8 +74,8 @@ type answer struct {
 	code     int
 }
 
-// inManyContexts adds --all-contexts and --contexts to a command. If either is given, the command line runs once for each
-// context, concurrently.
+// inManyContexts adds --all-contexts and --contexts to a command. If either flag is given, the whole command runs once for each selected
+// context. The runs are concurrent, and their output is printed after all of them have finished.
 func (a *app) inManyContexts(cmd *cobra.Command, output *format) {
 	flags, runOnce := addContextFlags(cmd), cmd.RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -127,8 +128,8 @@ func (a *app) showAnswers(names []string, answers []answer, output string) error
 	return exitError{code: code}
 }
 
-// sharedInput lets each of several runs read all of stdin. The real stdin is read only when some run reads from its
-// sharedInput.
+// sharedInput is the stdin of one context's run. All the runs share one copy of the real stdin, and each has its own offset. The real stdin
+// is not read until the first run reads its input.
 type sharedInput struct {
 	content func() ([]byte, error)
 	offset  int64

@@ -78,7 +78,8 @@ Exit codes: 0 copied; 2 the copy failed.`,
 	return cmd
 }
 
-// splitNodePath splits an argument of the form NODE:PATH. For a local path, the returned node is "".
+// splitNodePath splits an argument of the form NODE:PATH. An argument is a local path if it has no colon, starts with a Windows drive letter
+// (on Windows), or has no valid node name before the colon. For a local path, node is "" and a leading "~/" is expanded.
 func splitNodePath(argument string) (node, path string) {
 	node, path, found := strings.Cut(argument, ":")
 	if !found || filepath.VolumeName(argument) != "" || len(validation.IsDNS1123Subdomain(node)) > 0 {

@@ -83,8 +83,8 @@ type objectDiff struct {
 	Name      string `json:"name"`
 	Diff      string `json:"diff"`
 
-	// The fields live and planned hold the two states as YAML. The live state is empty for a new object, and the planned state is empty for
-	// a deleted object.
+	// ref names the object. live and planned hold its two states as YAML: live is empty if the object would be created, and planned is empty if
+	// it would be deleted.
 	ref, live, planned string
 }
 
