@@ -13,8 +13,8 @@ const headSize = 4096
 // format names a kind of file, in words that fit into an error message.
 type format string
 
-// These are the formats that can be staged. Any file that is not recognized counts as a raw image, because no list of file systems would
-// be complete.
+// These are the formats that can be staged. Any file whose format is not recognized counts as a raw image, because a raw image may hold any
+// file system, and no list of file system signatures would be complete.
 const (
 	formatRaw   format = ""
 	formatGzip  format = "a gzip file"

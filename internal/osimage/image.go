@@ -14,14 +14,15 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
-// Source is an image's file as it is served.
+// Source is a reader of an image's file as it is served, before any decompression.
 type Source interface {
 	io.Reader
 	// Progress returns how many bytes have been read, and the file's size. The size is 0 while it is unknown.
 	Progress() (read, total int64)
 }
 
-// Checked returns a source whose last read fails unless the content has the given checksum, "sha256:HEX".
+// Checked wraps source so that it verifies a checksum of the form "sha256:HEX". If the content does not match, the read that reaches the
+// end returns an error instead of io.EOF.
 func Checked(source Source, checksum string) Source {
 	return checked{source, sha256.New(), strings.ToLower(checksum)}
 }
@@ -65,7 +66,9 @@ func Unpack(source Source) (*Image, error) {
 
 func (i *Image) open(source Source) error {
 	const remedy = "use a raw image of the root partition, either uncompressed or compressed once with gzip, zstd, xz or bzip2"
-	head, _ := i.packed.Peek(headSize) // a short file is fine, and preferSourceError reports a read error
+	// The error of Peek can be ignored. A file may be shorter than headSize, and i.source remembers any other error, which
+	// preferSourceError reports later.
+	head, _ := i.packed.Peek(headSize)
 	outer := detect(head)
 	var frame zstd.Header
 	switch {
@@ -110,8 +113,8 @@ func (i *Image) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// preferSourceError returns the source's error if the source has failed, and otherwise err. Without this, a failed download would be
-// reported as corrupt data, which is how the decoder sees it.
+// preferSourceError returns the source's error if the source has failed, and otherwise err. To the decoder, a failed download looks like
+// corrupt data, so the decoder's error would mislead the user.
 func (i *Image) preferSourceError(err error) error {
 	if errors.Is(i.source.err, io.EOF) {
 		return err

@@ -22,10 +22,12 @@ const maxWindow = 128 << 20
 // errNoBzip2Magic is the error that package bzip2 returns when a complete stream is followed by data that is not another bzip2 stream.
 const errNoBzip2Magic = bzip2.StructuralError("bad magic value in continuation file")
 
-// Decompress returns the content of a file that is packed with gzip, zstd, xz or bzip2. Any other file is returned as it is.
+// Decompress returns a reader of the decompressed content of a gzip, zstd, xz or bzip2 file. For any other file, the reader returns the
+// content unchanged.
 func Decompress(file io.Reader) (io.Reader, error) {
 	packed := bufio.NewReaderSize(file, 64<<10)
-	head, _ := packed.Peek(headSize) // a read error recurs when the content is read
+	// The error of Peek is ignored. A file may be shorter than headSize, and a read error that persists is returned by a later read.
+	head, _ := packed.Peek(headSize)
 	content, err := unpacker(detect(head), packed)
 	if content == nil {
 		return packed, err
@@ -43,8 +45,9 @@ func unpacker(f format, packed *bufio.Reader) (io.Reader, error) {
 		return gzipMembers{member, packed}, err
 	case formatZstd:
 		packed = lengthenPadding(packed)
-		// WithDecoderMaxMemory is used because, unlike WithDecoderMaxWindow, it also limits a single-segment frame. With a concurrency of
-		// 1, the decoder starts no goroutine, and so need not be closed.
+		// A single-segment zstd frame declares no window size, and is decoded in memory as a whole. WithDecoderMaxMemory limits such a
+		// frame too, which WithDecoderMaxWindow does not. With a concurrency of 1, the decoder starts no goroutine, and so need not be
+		// closed.
 		frames, err := zstd.NewReader(packed, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true), zstd.WithDecoderMaxMemory(maxWindow))
 		return padded{frames, packed, zstd.ErrMagicMismatch}, err
 	case formatXZ:
@@ -86,8 +89,8 @@ func (g gzipMembers) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// padded is a reader that allows zero padding after a compressed stream. The decoder looks for another stream in the padding, and fails
-// with the error in the field noMagic. Read turns that error into io.EOF if only zeros remain.
+// padded is a reader that allows zero padding after a compressed stream. The decoder mistakes the padding for another stream, and returns a
+// bad-header error, which noMagic holds. Read turns that error into io.EOF if only zeros remain.
 type padded struct {
 	decoder io.Reader
 	packed  *bufio.Reader
@@ -102,8 +105,8 @@ func (d padded) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// lengthenPadding appends four zeros to a file whose last byte is zero. A decoder needs four bytes to see that no other stream follows,
-// and would report shorter padding as a truncated file.
+// lengthenPadding returns a reader of packed that adds four zeros at the end if the last byte is zero. A decoder needs four bytes to see
+// that no other stream follows, and would report shorter padding as a truncated file.
 func lengthenPadding(packed io.Reader) *bufio.Reader {
 	return bufio.NewReader(&zeroTail{file: packed, more: bytes.NewReader(make([]byte, 4))})
 }
@@ -123,7 +126,7 @@ func (z *zeroTail) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// skipZeros reads up to the first byte that is not zero, and leaves that byte unread.
+// skipZeros discards zero bytes, and leaves the first other byte unread. It returns io.EOF if only zeros remained.
 func skipZeros(r *bufio.Reader) error {
 	for {
 		if b, err := r.ReadByte(); err != nil {

@@ -19,22 +19,23 @@ import (
 )
 
 const (
-	// A failed check is retried with exponential backoff, which is based on firstRetry and capped at the policy's interval.
+	// A failed check of the catalog is retried with exponential backoff. The wait is firstRetry, doubled for each consecutive failure (so
+	// 10 seconds after the first), and is capped at the policy's interval.
 	firstRetry = 5 * time.Second
-	// maxJitter is the largest random delay of a check, as a fraction of the wait before that check. The delay keeps many clusters from
+	// maxJitter is the largest fraction by which the wait between two checks is randomly lengthened. The jitter keeps many clusters from
 	// fetching the catalog at the same moment.
 	maxJitter = 0.1
-	// A policy becomes Stalled when its catalog has been unreachable for outageIntervals times the policy's interval, and for at least
-	// minOutage.
+	// A policy whose catalog is unreachable becomes Stalled when its last successful check is older than both minOutage and outageIntervals
+	// times the policy's interval.
 	outageIntervals, minOutage = 3, 15 * time.Minute
 )
 
-// CatalogCheck is one reading of a policy's catalog.
+// CatalogCheck is the result of one attempt to fetch and parse a policy's catalog.
 type CatalogCheck struct {
 	At time.Time
-	// Generation is the generation of the policy for which the catalog was read.
+	// Generation is the policy's metadata.generation at the time of the check.
 	Generation int64
-	// Jitter is a random number from 0 to 1.
+	// Jitter is a random number from 0 to 1, which is multiplied by maxJitter to delay the next check.
 	Jitter float64
 
 	// Catalog is nil if Problem is set. Unreachable is true if Problem is a temporary failure to fetch the catalog (see
@@ -46,7 +47,7 @@ type CatalogCheck struct {
 	Failures int
 }
 
-// untilCheck returns how long it is until the catalog must be read.
+// untilCheck returns the time left until the next check of the catalog. A result of zero or less means that a check is due.
 func (d *decision) untilCheck() time.Duration {
 	c := d.Check
 	if c == nil || c.Generation != d.policy.Generation || d.Now.Before(c.At) {
@@ -109,8 +110,8 @@ func (d *decision) readCatalog() (problem *verdict) {
 		return new(stalled("BadCatalog", "cannot resolve spec.version in the catalog: %v", err))
 	}
 
-	// The time since the last successful check counts towards spec.delay. That time is capped, so that neither a jump of the clock nor a
-	// long gap between checks cuts the delay short.
+	// The time since the last successful check counts toward spec.delay. That time is capped at two intervals, so that neither a jump of
+	// the clock nor a long gap between checks cuts the delay short.
 	checkedAt := metav1.NewTime(c.At).Rfc3339Copy()
 	elapsed := min(max(checkedAt.Sub(lastGood.Time), 0), 2*d.interval())
 	s.LastCheckedAt = &checkedAt
@@ -131,8 +132,9 @@ func (d *decision) readCatalog() (problem *verdict) {
 	return new(reconciling("Delayed", "%s", d.describePending()))
 }
 
-// adopt stores the release that spec.version resolves to in status.Version. If spec.version is a channel, the release first waits in
-// status.Pending until the channel has pointed at it for spec.delay, unless every node already runs the release.
+// adopt sets status.Version to named, the release that spec.version resolves to. If spec.version is a channel, there are two exceptions:
+//   - A new release first waits in status.Pending until the channel has pointed at it for spec.delay, unless every node already runs it.
+//   - An older release is ignored while isCommittedBeyond is true.
 func (d *decision) adopt(named rollout.Release, elapsed time.Duration) {
 	s, image := &d.status, imageID(named)
 	isChannel := d.Check.Catalog.IsChannel(d.policy.Spec.Version)
@@ -151,9 +153,9 @@ func (d *decision) adopt(named rollout.Release, elapsed time.Duration) {
 	}
 }
 
-// isCommittedBeyond reports whether the channel has moved back to a release that is older than status.Version, while some node already runs
-// status.Version or is about to boot it. The policy then keeps status.Version, so that all nodes end up with the same version. The result
-// is false if status.Version has been rejected.
+// isCommittedBeyond reports whether the policy must keep status.Version although the channel has moved back to an older release, named.
+// That is the case if some node already runs status.Version, or if the active upgrade is working on a node. Keeping the version lets all
+// nodes end up with the same version. The result is false if status.Version has been rejected.
 func (d *decision) isCommittedBeyond(named rollout.Release) bool {
 	current, err := d.Check.Catalog.Resolve(d.status.Version)
 	if err != nil || !named.Before(current) || d.rejectionOf(current) != nil {

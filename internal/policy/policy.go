@@ -1,5 +1,6 @@
-// Package policy decides what an OSUpgradePolicy does next. The decision is a pure function of the objects, the clock and the
-// last check of the catalog. It only creates, aborts and deletes OSUpgrades, so every rule of a rollout holds for a policy too.
+// Package policy decides what an OSUpgradePolicy does next. The decision is a pure function of the cluster's objects, the clock and the
+// last check of the catalog. A policy never changes a node itself. It only creates, aborts and deletes OSUpgrades, so every rule of a
+// rollout holds for a policy too.
 package policy
 
 import (
@@ -17,7 +18,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// DefaultInterval is the schema's default for spec.interval.
+// DefaultInterval is the default of spec.interval. It must match the default in the CRD's schema.
 const DefaultInterval = time.Hour
 
 const maxMessage = 1024
@@ -27,7 +28,7 @@ type World struct {
 	rollout.World
 
 	Policies map[string]*v1alpha1.OSUpgradePolicy
-	// Check is the last check of this policy's catalog, or nil.
+	// Check is the last check of the catalog of the policy that is being decided, or nil if there has been no check.
 	Check *CatalogCheck
 }
 
@@ -36,9 +37,10 @@ type World struct {
 type Plan struct {
 	// NeedsCheck asks the caller to read the catalog, and to call Decide again with the result in World.Check.
 	NeedsCheck bool
-	// Status is the policy with a new status, or nil.
+	// Status is a copy of the policy with the new status to write, or nil if the status is unchanged.
 	Status *v1alpha1.OSUpgradePolicy
-	// Create is an upgrade to create, Abort is an upgrade with spec.abort set, and Delete is an old upgrade to delete. Each may be nil.
+	// Create is an upgrade to create. Abort is an upgrade to update, in which spec.abort is already set. Delete is an old upgrade to
+	// delete. At most one of the three is set.
 	Create, Abort, Delete *v1alpha1.OSUpgrade
 	// RequeueAfter is how long to wait before the next decision, if no object changes sooner.
 	RequeueAfter time.Duration
@@ -72,13 +74,13 @@ type decision struct {
 	status  v1alpha1.OSUpgradePolicyStatus
 	nodes   []string
 	running map[string]rollout.Running
-	// The field own holds the upgrades that the policy created, the oldest first. The field active is the oldest of those upgrades that has
-	// not ended, or nil.
+	// own holds the upgrades that the policy created, oldest first. active is the oldest of those upgrades that has neither succeeded nor
+	// been aborted, or nil. A halted upgrade is therefore still active.
 	own    []*v1alpha1.OSUpgrade
 	active *v1alpha1.OSUpgrade
 }
 
-// Decide returns the next step of the named policy, which may no longer exist.
+// Decide returns the next step of the named policy. The plan is empty if the policy does not exist or is being deleted.
 func Decide(w World, name string) Plan {
 	p := w.Policies[name]
 	if p == nil || p.DeletionTimestamp != nil {
@@ -142,7 +144,8 @@ func selected(w World, p *v1alpha1.OSUpgradePolicy) ([]string, error) {
 
 // Overlap returns a message if another policy has the same action as p, and selects a node that p also selects. Otherwise it returns "".
 func Overlap(w World, p *v1alpha1.OSUpgradePolicy) string {
-	ours, _ := selected(w, p) // a bad selector selects nothing
+	// The error is ignored, because an invalid selector selects no nodes, and so cannot overlap.
+	ours, _ := selected(w, p)
 	var found []string
 	for name, other := range w.Policies {
 		if name == p.Name || other.Spec.Action.OrDefault() != p.Spec.Action.OrDefault() {

@@ -8,7 +8,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// keepRebooted decides for a policy whose action is Reboot.
+// keepRebooted returns the next step of a policy whose action is Reboot, and the state that the policy reports.
 func (d *decision) keepRebooted() (Plan, verdict) {
 	s := &d.status
 	s.Version, s.Image, s.Pending, s.Behind = "", "", nil, nil
@@ -32,11 +32,13 @@ func (d *decision) keepRebooted() (Plan, verdict) {
 		return Plan{}, ready("UpToDate", "no node requires a reboot")
 	case rejection != nil:
 		return Plan{}, stalled("Rejected", "%s", describeRejection(*rejection))
-	case closed != "": // a reboot has no image to stage, so creating the upgrade before its window opens would only block other rollouts
+	case closed != "":
+		// A reboot has no image to stage in advance, so creating the upgrade before its maintenance window opens would only block other
+		// rollouts.
 		return Plan{}, reconciling("AwaitingWindow", "a reboot is due on %s, and %s", asking, closed)
 	case len(d.own) > 0 && !slices.Contains(s.Forgiven, d.own[len(d.own)-1].Name) && !d.hasWaited(d.own[len(d.own)-1].Status.UpdatedAt, d.interval()):
-		// Rollouts are at least one interval apart, so that a node that requests a reboot straight after each boot is not rebooted in a
-		// loop.
+		// Rollouts are at least one interval apart, unless the user has asked for a retry. Otherwise, a node that requests a reboot right
+		// after each boot would be rebooted in a tight loop.
 		return Plan{}, reconciling("Delayed", "a reboot is due on %s, but must wait until spec.interval has passed since the last reboot rollout", asking)
 	case refusal != nil:
 		return Plan{}, stalled("Refused", "%v", refusal)

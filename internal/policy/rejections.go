@@ -9,11 +9,12 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// A rejection records that an image failed, was aborted or was rolled back, so that the policy does not try the image again. While the
-// upgrade that caused a rejection exists, each decision derives the rejection from that upgrade anew, no matter who created the upgrade. A
-// retry that succeeds therefore lifts the rejection. After the upgrade has been deleted, the policy's status keeps the rejection.
+// A rejection records that an image failed, was aborted or was rolled back, so that the policy does not try the image again. Rejections
+// come from upgrades, including image upgrades that the policy did not create. While an upgrade exists, each decision recomputes its
+// rejections, so a successful retry of the upgrade lifts them. After the upgrade has been deleted, its rejections stay in the policy's
+// status.
 
-// maxRejections is the most rejections that the status keeps. The oldest are dropped first.
+// maxRejections is the maximum number of rejections that the status keeps. The oldest are dropped first.
 const maxRejections = 32
 
 // These are the reasons why an image is rejected. They are worded to fit into the message of describeRejection.
@@ -78,7 +79,8 @@ func (d *decision) rejectionsFrom(u *v1alpha1.OSUpgrade) (rejections []v1alpha1.
 	isStopped := u.Status.Phase == v1alpha1.UpgradeAborted || (!u.Status.Phase.Final() && (u.Spec.Abort || u.DeletionTimestamp != nil))
 	switch {
 	case u.Spec.Action.OrDefault() != d.policy.Spec.Action.OrDefault():
-	case !d.upgrades() && u.Labels[v1alpha1.PolicyLabel] != d.policy.Name: // a reboot that this policy did not create causes no rejection
+	case !d.upgrades() && u.Labels[v1alpha1.PolicyLabel] != d.policy.Name:
+		// A policy whose action is Reboot ignores the reboots that it did not create.
 	case endedBy == endedImageFailed || d.hasFailedAfterReboot(u):
 		rejections = append(rejections, attemptOf(u, outcomeFailed))
 	case isStopped && endedBy == "" && !u.Spec.Drill:
@@ -100,7 +102,9 @@ func (d *decision) progressOf(u *v1alpha1.OSUpgrade) (objects []*v1alpha1.OSUpgr
 // hasFailedAfterReboot reports whether some node of an upgrade has failed after it rebooted, or after it was told to reboot.
 func (d *decision) hasFailedAfterReboot(u *v1alpha1.OSUpgrade) bool {
 	return slices.ContainsFunc(d.progressOf(u), func(p *v1alpha1.OSUpgradeProgress) bool {
-		givenUp := p.CurrentPhase() == v1alpha1.NodeSkipped && p.Status.Reason == "" && d.Nodes[p.Spec.NodeName] != nil // a person has skipped a node that had failed
+		// A node that is skipped after its reboot has not passed its gate, so it counts as failed. The exceptions are a node that was
+		// skipped because it was already up to date, which has a Reason, and a node that was deleted from the cluster.
+		givenUp := p.CurrentPhase() == v1alpha1.NodeSkipped && p.Status.Reason == "" && d.Nodes[p.Spec.NodeName] != nil
 		return rollout.HasRebooted(p) && (p.CurrentPhase().Troubled() || givenUp)
 	})
 }
@@ -119,7 +123,7 @@ func (d *decision) versionsLeftBy(u *v1alpha1.OSUpgrade) (versions []string) {
 }
 
 // isOverruled reports whether a rejection no longer applies, because a person has since started an upgrade to the same image, and that
-// upgrade has succeeded.
+// upgrade has succeeded on at least one node and ended in Succeeded. A drill does not count.
 func (d *decision) isOverruled(rejection v1alpha1.Attempt) bool {
 	for _, u := range d.Upgrades {
 		succeeded := u.Status.Phase == v1alpha1.UpgradeSucceeded && u.Status.Succeeded > 0 && u.Spec.Action.OrDefault() == d.policy.Spec.Action.OrDefault()

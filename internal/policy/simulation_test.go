@@ -13,7 +13,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// history is one year of a vendor's releases. releases is in order of age, so the oracle never has to compare versions.
+// history is one year of a vendor's releases. The field releases is sorted oldest first, so that the test can tell which version is newer
+// by its index, without the version comparison that is under test.
 type history struct {
 	releases []string
 	bad      map[string]bool
@@ -21,9 +22,9 @@ type history struct {
 	catalogs []*catalog.Parsed
 }
 
-// newHistory generates a release about every three weeks, and every fifth release starts a new minor version. Some releases are bad, and
-// some are withdrawn a few days later. Occasionally the channel points to an older release for a day. The last release of each minor
-// version is good.
+// newHistory generates a release about every three weeks, and every fifth release starts a new minor version. Some releases fail to boot,
+// and some are withdrawn, but neither happens to the last release of a minor version. Occasionally the channel points to the previous
+// release for a day.
 func newHistory(t *testing.T, random *rand.Rand) *history {
 	h := &history{releases: []string{"v1.30.4"}, bad: map[string]bool{}}
 	listed := []string{"v1.30.4"}

@@ -25,7 +25,7 @@ type site struct {
 
 	t      *testing.T
 	random *rand.Rand
-	// serve returns the catalog that the site gets now, or nil in an outage.
+	// serve returns the catalog that a fetch would get now, or nil if the catalog's server is unreachable.
 	serve func() *catalog.Parsed
 	// isBad reports whether an image fails to boot. onBoot is called for each attempt to boot an image.
 	isBad  func(version string) bool
@@ -176,7 +176,8 @@ func (s *site) wait(d, step time.Duration) {
 	}
 }
 
-// published returns a catalog. A version that ends in "!" is withdrawn.
+// published returns a catalog that lists the given versions, and whose stable channel points to stable. A "!" at the end of a version marks
+// that version as withdrawn.
 func published(t *testing.T, serial int, stable string, versions ...string) *catalog.Parsed {
 	content := fmt.Sprintf("serial: %d\nstable: %s\nimages:\n", serial, stable)
 	for _, version := range versions {

@@ -20,7 +20,7 @@ type step struct {
 	nodes   []string
 }
 
-// keepUpToDate decides for a policy whose action is Upgrade.
+// keepUpToDate returns the next step of a policy whose action is Upgrade, and the state that the policy reports.
 func (d *decision) keepUpToDate() (Plan, verdict) {
 	problem := d.readCatalog()
 	d.status.Behind = nil
@@ -69,9 +69,11 @@ func (d *decision) isActiveWithdrawn() bool {
 	return errors.Is(err, catalog.ErrWithdrawn)
 }
 
-// steerActive lets the policy's upgrade continue, or aborts it.
-// A halted upgrade is aborted if there is another image to roll out, or if a retry is due.
-// An upgrade that has disrupted no node yet is aborted if its image is outdated, and there is another image to roll out or no node is behind.
+// steerActive lets the active upgrade continue, or aborts it. hasOtherWork is true if the policy could now roll out a different image.
+// Unless the policy is suspended, the upgrade is aborted in these cases:
+//   - It is halted, and hasOtherWork is true.
+//   - It is halted, and the user has asked for a retry or an automatic retry is due.
+//   - It is running but has disrupted no node yet, its image is outdated, and either hasOtherWork is true or no node is behind.
 func (d *decision) steerActive(hasOtherWork bool) (Plan, verdict) {
 	u := d.active
 	isHalted := u.Status.Phase == v1alpha1.UpgradeFailed
@@ -89,9 +91,9 @@ func (d *decision) steerActive(hasOtherWork bool) (Plan, verdict) {
 	return Plan{}, d.describeActive()
 }
 
-// isRetryDue reports whether the policy's upgrade failed before it disrupted a node, and has waited long
-// enough for a retry. Such a failure happens in a long outage of the image's server. Each earlier retry of
-// the same version doubles the wait, because every try may cost a download.
+// isRetryDue reports whether the active upgrade, which has halted, should now be retried automatically. That requires that every failed
+// node failed before it was disrupted, as happens in a long outage of the image's server, and that the policy's interval has passed. Each
+// earlier retry of the same version doubles that wait, up to maxDoublings times, because every try may cost a download.
 func (d *decision) isRetryDue() bool {
 	disturbed := slices.ContainsFunc(d.progressOf(d.active), func(p *v1alpha1.OSUpgradeProgress) bool {
 		return p.CurrentPhase().Troubled() && (p.Status.Gate != nil || rollout.HasRebooted(p))
@@ -106,8 +108,8 @@ func (d *decision) isRetryDue() bool {
 	return !disturbed && d.hasWaited(d.active.Status.UpdatedAt, d.interval()<<min(earlier, maxDoublings))
 }
 
-// nextUpgrade returns the upgrade to create, and its release. If no upgrade can be created, the last result says why. Nodes that can
-// upgrade directly to the target go first, so that they do not wait for nodes that need an intermediate version.
+// nextUpgrade returns the upgrade to create, and its release. If nodes are behind but no upgrade can be created, obstacle says why. Nodes
+// that can upgrade directly to the target go first, so that they do not wait for nodes that need an intermediate version.
 func (d *decision) nextUpgrade(target rollout.Release) (_ *v1alpha1.OSUpgrade, _ rollout.Release, obstacle verdict) {
 	steps := []step{{release: target}}
 	note := func(v verdict) {
@@ -133,8 +135,8 @@ func (d *decision) nextUpgrade(target rollout.Release) (_ *v1alpha1.OSUpgrade, _
 			continue
 		}
 		u := d.upgradeFor(s)
-		// A rollout does not count a skipped node against maxUnavailable, so skipping a node that is down could leave too many nodes out of
-		// service. Only a person may take that risk.
+		// Wait if the upgrade would skip a node that is down. A rollout does not count a skipped node against maxUnavailable, so too many
+		// nodes could be out of service at once. Only a person may take that risk.
 		isSkippedAndDown := func(name string) bool {
 			return slices.Contains(u.Spec.SkipNodes, name) && !rollout.Ready(d.Nodes[name])
 		}

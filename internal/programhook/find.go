@@ -10,19 +10,19 @@ import (
 	"strings"
 )
 
-// unitPatterns match kubelet, k3s, k3s-agent, any k3s-NAME, k0scontroller and k0sworker.
+// unitPatterns match the systemd services that run Kubernetes: kubelet, k3s, k3s-agent, any k3s-NAME, k0scontroller and k0sworker.
 var unitPatterns = []string{"kubelet.service", "k3s*.service", "k0s*.service"}
 
 var (
 	execStart = regexp.MustCompile(`(?m)^ExecStart=\{ path=(.*?) ; `)
 	inUse     = regexp.MustCompile(`(?m)^(ActiveState=(active|activating|reloading)|UnitFileState=enabled)$`)
-	// plainPath matches the paths that contain no special characters. The hook looks for the program's path in the kernel's list of
-	// mounts, and would not find a path whose characters the kernel escapes there.
+	// plainPath matches absolute paths without spaces or other special characters. The boot hook looks for the program's path in the
+	// kernel's list of mounts. The kernel escapes some special characters in that list, so the hook would not find a path that has them.
 	plainPath = regexp.MustCompile(`^/[\w./+@-]+$`)
 )
 
-// findProgram returns the path of the program that runs Kubernetes, with any links resolved. The parameter named is the path that the
-// user gave with --program, or "".
+// findProgram returns the path of the program that runs Kubernetes, with any symbolic links resolved. If the user gave a path with
+// --program, it is passed in named, and findProgram verifies that path instead of detecting the program.
 func (m Machine) findProgram(named string) (string, error) {
 	candidates, err := m.startedPrograms()
 	if err != nil {

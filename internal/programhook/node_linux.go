@@ -12,7 +12,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/filecopy"
 )
 
-// Enter switches this process to the node's file system. It needs a privileged pod that shares the node's PID namespace.
+// Enter switches this process to the node's file system, and returns a Machine for the node. The process must run in a privileged pod that
+// shares the node's PID namespace.
 func Enter(ctx context.Context) (Machine, error) {
 	if err := filecopy.EnterNode(); err != nil {
 		return Machine{}, err

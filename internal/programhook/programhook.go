@@ -20,18 +20,18 @@ const (
 	VerbRemove  = "remove"
 )
 
-// Plan describes what a verb does to a node. The pod returns the Plan to the CLI in its termination message.
+// Plan describes what a verb does to a node. The pod returns the Plan to the CLI as the container's termination message.
 type Plan struct {
 	Program string `json:"program,omitempty"`
 	// Paths are the paths that the verb writes or removes. The list is empty if the node needs no change.
 	Paths []string `json:"paths,omitempty"`
-	// Problem says why the verb has failed.
+	// Problem says why the verb has failed, and is empty on success.
 	Problem string `json:"problem,omitempty"`
 }
 
 // Machine gives access to a node's files and programs.
 type Machine struct {
-	// Root is the path of the node's file system.
+	// Root is the directory in which this process sees the node's root file system. It is "/" except in tests.
 	Root string
 	// Command runs a program on the node, and returns its output.
 	Command func(program string, args ...string) (string, error)
@@ -60,8 +60,8 @@ type step struct {
 	do   func() error
 }
 
-// Do carries out a verb, and returns the Plan. In a dry run, Do changes nothing. If program is "", Do detects which program runs
-// Kubernetes. All checks run before the first change.
+// Do carries out a verb, and returns the Plan. In a dry run, Do changes nothing. For an install, program is the path of the program that
+// runs Kubernetes, or "" to detect it. A removal ignores program. All checks run before the first change.
 func (m Machine) Do(verb, program string, dryRun bool) (plan Plan) {
 	var steps []step
 	err := m.checkNoOtherHook()
@@ -104,7 +104,8 @@ func (m Machine) checkNoTrial() error {
 
 // hookedProgram returns the path of the program that the hook was installed for, or "" if the hook is not installed.
 func (m Machine) hookedProgram() string {
-	program, _ := os.Readlink(m.resolveParent(programLink)) // there is no link before the first install
+	// The error is ignored, because a missing link only means that the hook is not installed.
+	program, _ := os.Readlink(m.resolveParent(programLink))
 	return program
 }
 
@@ -113,7 +114,8 @@ func slotsOf(program string) string { return filepath.Join(filepath.Dir(program)
 // resolve converts a path on the node to a path under Root, and follows every link.
 func (m Machine) resolve(path string) string {
 	resolved, err := securejoin.SecureJoin(m.Root, path)
-	if err != nil { // the caller gets the same error when it opens the path
+	if err != nil {
+		// The error need not be returned, because the caller gets the same error when it opens the unresolved path.
 		return filepath.Join(m.Root, path)
 	}
 	return resolved
@@ -130,7 +132,8 @@ func (m Machine) has(path string) bool {
 }
 
 func (m Machine) sameFile(a, b string) bool {
-	first, _ := os.Stat(m.resolve(a)) // SameFile is false if either file is missing
+	// The errors are ignored, because os.SameFile returns false if either Stat has failed.
+	first, _ := os.Stat(m.resolve(a))
 	second, _ := os.Stat(m.resolve(b))
 	return os.SameFile(first, second)
 }

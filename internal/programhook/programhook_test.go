@@ -44,7 +44,8 @@ func (m *testMachine) sh(script string) string {
 	return Shell{T: m.t}.Run("sh", "-ec", `cd "$0"; `+script, m.Root).Want(0)
 }
 
-// files describes every file, with its content and its number of links.
+// files returns a listing of everything under Root, for comparing the state before and after a verb. It shows the mode, hard link count and
+// checksum of each regular file, and the target of each symbolic link.
 func (m *testMachine) files() string {
 	return m.sh(`find . -type f -printf '%p %m %n ' -exec cksum {} \; -o -printf '%p %l\n' | sort`)
 }

@@ -5,26 +5,27 @@ import (
 	"math/bits"
 )
 
-// An alignment is a fixed distance between offsets in the output and offsets in the base. Like bsdiff, the matcher keeps one alignment
-// for as long as most bytes match. To find a better alignment, it uses a hash table of short samples of the base, where bsdiff uses a
-// suffix sort.
+// The output is the new data to encode, and the base is the old data that it can be copied from. An alignment is a fixed distance between
+// offsets in the output and offsets in the base. Like bsdiff, the matcher keeps one alignment for as long as most bytes match. To find a
+// better alignment, bsdiff uses a suffix sort, but the matcher uses a hash table of short samples of the base.
 const (
 	// A sample is sampleSize bytes long, and one sample starts every sampleStride bytes in the base.
 	sampleSize, sampleStride = 8, 4
-	// maxCandidates is how many places with the same hash are tried.
+	// maxCandidates is the maximum number of samples with the same hash that betterPlace tries.
 	maxCandidates = 16
 	// switchCost is the margin, in matching bytes, by which another alignment must beat the current alignment. It approximates the size
 	// of the three numbers that each new copy adds to the control stream.
 	switchCost = 8
-	// lookAhead is the number of bytes over which two alignments are compared.
+	// lookAhead is the maximum number of bytes over which betterPlace compares two alignments. In addition, boundary stops its backward
+	// search when the score has fallen this far below the best score.
 	lookAhead = 256
 )
 
 // matcher finds data in a base. It is safe for concurrent use.
 type matcher struct {
 	base []byte
-	// The table newest maps a hash to the last sample that has the hash. The table earlier maps a sample to the previous sample with the
-	// same hash. Samples are numbered from 1, so that 0 ends a chain.
+	// newest and earlier form a chained hash table. newest[hash] is the number of the last sample with that hash, and earlier[sample] is
+	// the number of the previous sample with the same hash. Samples are numbered from 1, so that 0 ends a chain.
 	newest, earlier []uint32
 	hashShift       int
 }
@@ -45,16 +46,18 @@ func newMatcher(base []byte) *matcher {
 }
 
 func (m *matcher) hash(data []byte) uint64 {
-	const goldenRatio = 0x9E3779B97F4A7C15 // Fibonacci hashing
+	// This is the multiplier for Fibonacci hashing: 2^64 divided by the golden ratio.
+	const goldenRatio = 0x9E3779B97F4A7C15
 	return binary.LittleEndian.Uint64(data) * goldenRatio >> m.hashShift
 }
 
-// find returns the approximate copies from the base that best build output, ordered by their offset in output.
+// find returns the parts of output that are worth copying from the base, ordered by their offset in output. A copy need not match exactly.
 func (m *matcher) find(output []byte) (matches []match) {
-	// The current alignment pairs output[i] with base[i+shift], and has been in use since output[start].
+	// The current alignment pairs output[i] with base[i+shift], and has been in use since output[start]. The first alignment points past
+	// the end of the base, so it matches nothing.
 	start, shift := 0, len(m.base)
-	// finish records the current alignment as a match. The match stops where the bytes no longer match well, and at output[end] at the
-	// latest.
+	// finish records a match for the part of output[start:end] that is worth copying with the current alignment, if there is such a part.
+	// The match always begins at start.
 	finish := func(end int) {
 		if length := m.extent(output[start:end], start+shift); length > 0 {
 			matches = append(matches, match{start, start + shift, length})
@@ -78,10 +81,11 @@ func (m *matcher) find(output []byte) (matches []match) {
 	return matches
 }
 
-// from returns the base from an offset on. The result is empty if the offset is beyond the end of the base.
+// from returns base[place:], or an empty slice if place is beyond the end of the base.
 func (m *matcher) from(place int) []byte { return m.base[min(place, len(m.base)):] }
 
-// betterPlace returns an offset in the base at which data matches clearly better than at the current offset.
+// betterPlace looks for an offset in the base at which the start of data matches better than at the offset current, by more than switchCost
+// bytes. If it finds several, it returns the best.
 func (m *matcher) betterPlace(data []byte, current int) (place int, found bool) {
 	data = data[:min(len(data), lookAhead)]
 	best := -1

@@ -2,8 +2,8 @@ package chunkpatch
 
 import "encoding/binary"
 
-// reader decodes numbers and bytes from data that may be damaged. After the first error, its methods return only zero values, so the
-// caller needs to check the field failed only once, at the end.
+// reader decodes numbers and bytes from data that may be damaged. An error sets the field failed, and every later read then returns a zero
+// value. The caller therefore needs to check for an error only once, at the end.
 type reader struct {
 	rest   []byte
 	failed bool
@@ -44,8 +44,8 @@ func (r *reader) take(n int) []byte {
 	return taken
 }
 
-// ascending reads n ascending numbers, each of which must be less than end. Each number is stored as the count of numbers skipped since
-// the previous number.
+// ascending reads n strictly ascending numbers, each of which must be less than end. Each number is stored as the count of numbers skipped
+// since the previous number. For example, 2, 3, 7 is stored as 2, 0, 3.
 func (r *reader) ascending(n, end int) (numbers []int32) {
 	for last := -1; len(numbers) < n && !r.failed; {
 		last += 1 + r.count(end-last-2)

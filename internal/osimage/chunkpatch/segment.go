@@ -7,22 +7,24 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
-// A segment describes its output as bsdiff does: as approximate copies from the base, the differences between each copy and the output,
-// and the literal bytes between the copies. These kinds of data are kept in separate streams, because each kind compresses better by
-// itself.
+// A segment is the part of a patch that builds a group of new chunks, its targets. The segment's output is the content of those targets,
+// concatenated. As in bsdiff, the output is encoded as approximate copies from the base (the old data), the differences between each copy
+// and the output, and the literal bytes between the copies. These kinds of data are kept in separate streams, because each kind compresses
+// better by itself.
 const (
-	// controlStream has three numbers for each copy: the count of literal bytes before the copy, the copy's length, and the change in
-	// its alignment with the base.
+	// controlStream has three numbers for each copy: the count of literal bytes before the copy, the copy's length, and how much its
+	// alignment (base offset minus output offset) differs from that of the previous copy. The stream ends with a copy of length 0, which
+	// has no third number.
 	controlStream = iota
-	// gapStream has one number for each byte in differenceStream: how many copied bytes are unchanged between the previous difference and
-	// this difference.
+	// differenceStream holds only the differences that are not zero. For each of them, gapStream holds the number of zero differences that
+	// were left out since the previous one.
 	gapStream
 	differenceStream
 	literalStream
 	streamCount
 )
 
-// match is an approximate copy from the base.
+// match is an approximate copy of length bytes. The fields base and output are the offsets of its source and its destination.
 type match struct{ output, base, length int }
 
 // addDifference adds a difference and a carry to a byte of the base. It returns the resulting output byte, and the carry into the next
@@ -33,7 +35,8 @@ func addDifference(base, difference byte, carry int) (output byte, nextCarry int
 	return byte(sum), sum >> 8
 }
 
-// encodeSegment returns the segment that builds output.
+// encodeSegment returns a segment that builds output from base, using the given matches. The segment holds each stream as a zstd frame,
+// preceded by the frame's length.
 func encodeSegment(encoder *zstd.Encoder, base, output []byte, matches []match) (segment []byte) {
 	var streams [streamCount][]byte
 	var done, shift, gap int
@@ -85,8 +88,8 @@ func NewApplier(base io.ReaderAt, baseSize int64) (*Applier, error) {
 // Close frees the decompressor.
 func (a *Applier) Close() { a.decoder.Close() }
 
-// Apply decodes a segment into output, whose length must be the total size of the segment's targets. The caller must check each target
-// against the image's index.
+// Apply decodes a segment into output, whose length must be the total size of the segment's targets. The caller must verify each target
+// against its checksum in the new image's chunk index.
 func (a *Applier) Apply(segment, output []byte) (err error) {
 	frames := &reader{rest: segment}
 	for i := range a.streams {
@@ -114,7 +117,9 @@ func (a *Applier) build(output []byte) error {
 		if control.failed || from < 0 || from+int64(length) > a.baseSize {
 			return errDamaged
 		}
-		_, _ = a.base.ReadAt(copied, from) // a read error makes a target fail its check, and the other targets stay usable
+		// A read error is ignored. It only corrupts the targets that use this copy, which the caller detects by their checksums. The
+		// segment's other targets stay usable.
+		_, _ = a.base.ReadAt(copied, from)
 		differences.addTo(copied)
 		done += length
 	}
@@ -128,7 +133,7 @@ func (a *Applier) build(output []byte) error {
 type differenceReader struct {
 	gaps   *reader
 	values []byte
-	// gap is how many unchanged bytes come before values[0].
+	// gap is the number of copied bytes, each with a difference of zero, that come before the byte to which values[0] applies.
 	gap int
 }
 

@@ -12,8 +12,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/osimage/chunk"
 )
 
-// maxBaseBytes is the size limit of the base. It bounds the memory that Write takes, which is a little over twice the size of the base.
-// Old chunks that do not fit are not used.
+// maxBaseBytes is the size limit of the base, which is the set of old chunks that a patch can copy from. Old chunks that do not fit are not
+// used. The limit bounds the memory that Write takes, which is a little over twice the size of the base.
 const maxBaseBytes = 640 << 20
 
 // batchSize is how many segments are collected and then encoded in parallel.
@@ -47,7 +47,8 @@ func Write(file io.Writer, oldImage, newImage io.Reader, index *chunk.Index) (ch
 		} else if !w.lacking[hash(index.Hash(i))] {
 			continue
 		}
-		w.lacking[hash(index.Hash(i))] = false // the patch builds each content once, and the node copies it to any duplicates
+		// The patch builds identical chunks only once. The node copies the result to the other places where the chunk occurs.
+		w.lacking[hash(index.Hash(i))] = false
 		if err := w.add(i, data); err != nil {
 			return "", err
 		}
@@ -68,7 +69,7 @@ type writer struct {
 	// lacking has an entry for each chunk of the new image, by SHA-256. The value is true if the chunk is neither in the old image nor
 	// already added to the patch.
 	lacking map[hash]bool
-	// baseEnds holds where each chunk of the base ends.
+	// baseEnds holds, for each chunk of the base, the offset in the base at which that chunk ends.
 	baseEnds []int
 	batch    []*draft
 }
@@ -76,16 +77,18 @@ type writer struct {
 // draft is a segment that has not been written to the file yet.
 type draft struct {
 	targets []Target
-	// The field output is the content of all the targets, and the field ends holds the offset in that content at which each target ends.
-	// The field encoded is the finished segment.
+	// output is the content of all the targets, concatenated, and ends[i] is the offset in output at which target i ends. encoded is the
+	// finished segment.
 	output, encoded []byte
 	ends            []int
 }
 
-// readBase returns the old chunks that the new image does not have, up to limit bytes. They make the best base, because a changed
-// chunk is most similar to the chunk that it has replaced.
+// readBase returns the base and the keys of its chunks. The base consists of the old chunks that the new image does not have, without
+// duplicates, up to limit bytes and maxBases chunks. These chunks make the best base, because a changed chunk is most similar to the chunk
+// that it has replaced. readBase also sets w.lacking to false for each chunk that both images have.
 func (w *writer) readBase(oldImage io.Reader, limit int) (base []byte, keys []chunk.Key, err error) {
-	base = make([]byte, 0, limit) // the pages that stay unused take no memory
+	// Allocating the full capacity is cheap, because the OS provides memory only for the pages that are written.
+	base = make([]byte, 0, limit)
 	taken := map[hash]bool{}
 	err = chunk.Split(oldImage, func(data []byte) error {
 		sum := sha256.Sum256(data)
