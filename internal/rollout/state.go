@@ -2,8 +2,8 @@ package rollout
 
 import "github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 
-// state is where a node stands in its rollout. A state is never stored: observe derives it from the node's objects
-// in every decision. The phase in a node's status is a coarser summary for people.
+// state is the stage that a node has reached in its rollout. A state is never stored: in every decision, observe derives the state from the
+// node's objects. The phase in a node's status is a coarser summary for people.
 type state string
 
 // These are the states of a node. docs/architecture.md has a diagram of them.
@@ -26,7 +26,7 @@ const (
 	stateAwaitingWorkloads state = "AwaitingWorkloads"
 	// stateRebootRequested: the agent has been told to reboot. The request can still be withdrawn.
 	stateRebootRequested state = "RebootRequested"
-	// stateRebooting: the agent has accepted the request, and the node is not back yet.
+	// stateRebooting: the agent has accepted the request to reboot, and the node is not back yet.
 	stateRebooting state = "Rebooting"
 	// stateVerifying: the node is back, usually on trial, and must pass its gate.
 	stateVerifying state = "Verifying"
@@ -38,11 +38,13 @@ const (
 	stateFailing state = "Failing"
 	// stateLost: the Node object was deleted during the node's reboot, and a person has retried the node while the Node is still missing.
 	stateLost state = "Lost"
-	// stateLeaving: the node is skipped or deleted, or the rollout is aborted.
+	// stateLeaving: the rollout must stop working on the node, because the node is skipped, its Node or its progress object is deleted, or
+	// the rollout is aborted.
 	stateLeaving state = "Leaving"
 	// stateFinished: the node's attempt has ended. The node has succeeded, failed, been rolled back or been skipped.
 	stateFinished state = "Finished"
-	// stateRechecking: the node had succeeded or was up to date, but has rebooted since, so its version must be checked again.
+	// stateRechecking: the node had succeeded or was up to date, but its agent now reports another version or no version, as happens after a
+	// reboot. The version must be checked again.
 	stateRechecking state = "Rechecking"
 	// stateDegraded: the node had passed its gate, and has become unhealthy.
 	stateDegraded state = "Degraded"
@@ -74,8 +76,9 @@ var handlers = map[state]handler{
 	stateDegraded:          handleDegraded,
 }
 
-// observe returns a node's state. The cases are in order of precedence. An existing result comes first, and then a failure that must be recorded.
-// A reboot that the agent has accepted is followed until the node is on a permanent slot, even if the node is skipped or the rollout is aborted.
+// observe returns a node's state. The first case that matches wins, so a recorded result takes precedence over a new failure.
+// Once the agent has accepted a request to reboot, the rollout keeps handling the node until the node is on a permanent slot, even if the
+// node is skipped or the rollout is aborted. The exception is a node whose Node object is gone.
 func observe(n *nodeView) state {
 	switch {
 	case n.progress == nil:
@@ -116,7 +119,7 @@ func observeInService(n *nodeView) state {
 	return stateStaging
 }
 
-// observeOutOfService returns the state of a node that has been cordoned, and whose agent has not accepted a request to reboot yet.
+// observeOutOfService returns the state of a node that has been cordoned, and whose agent has not yet accepted a request to reboot.
 func observeOutOfService(n *nodeView) state {
 	switch {
 	case n.progress.Spec.Step == v1alpha1.StepReboot:
@@ -131,7 +134,8 @@ func observeOutOfService(n *nodeView) state {
 func observeAfterReboot(n *nodeView) state {
 	trial := n.progress.Spec.Trial
 	isBack := n.isOnTrial() || (n.hasBooted() && n.ready())
-	// Once the gate has begun, a node that becomes NotReady does not return to stateRebooting. The gate treats NotReady as a fault.
+	// Once the gate has begun, a node that becomes NotReady does not return to stateRebooting, because the gate treats NotReady as a fault.
+	// The exception is a node that is leaving the rollout, and whose agent no longer reports a reboot or a trial.
 	gateGoesOn := n.gateHasBegun() && (n.reasonToLeave() == "" || midReboot(n.progress))
 	switch {
 	case n.node == nil:

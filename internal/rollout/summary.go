@@ -15,11 +15,12 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// reportInterval is the shortest time between two writes of an upgrade's status while its nodes keep changing and its phase does not.
+// reportInterval is the minimum time between two writes of an upgrade's status. It applies only while the nodes need writes or lookups, and
+// does not delay a change of the upgrade's phase.
 const reportInterval = 2 * time.Second
 
-// summarize returns the transition that updates the upgrade's status. The upgrade's result is written only after the nodes need no more
-// writes, so that the cordons have been lifted by the time anyone sees the result.
+// summarize returns the transition that updates the upgrade's status. The phases Succeeded, Aborted and Failed are written only once the
+// nodes need no more writes. So any cordon that the rollout is going to lift is gone by the time a user sees the result.
 func summarize(r *run, steps []step) transition {
 	u, status := r.upgrade, countNodes(r)
 	phase := runningPhase(u.Spec, status)
@@ -119,7 +120,7 @@ func countNodes(r *run) v1alpha1.OSUpgradeStatus {
 	return status
 }
 
-// runningPhase is the phase of a rollout that has neither ended nor halted.
+// runningPhase returns the phase of a rollout that has neither ended nor halted: either Paused or Running.
 func runningPhase(spec v1alpha1.OSUpgradeSpec, status v1alpha1.OSUpgradeStatus) v1alpha1.UpgradePhase {
 	if spec.Paused || CanaryPassed(spec, status) {
 		return v1alpha1.UpgradePaused
@@ -127,8 +128,8 @@ func runningPhase(spec v1alpha1.OSUpgradeSpec, status v1alpha1.OSUpgradeStatus) 
 	return v1alpha1.UpgradeRunning
 }
 
-// tally returns the summary for a rollout that has ended or whose canary has passed. The summary has the counts of nodes, and notes on
-// anything that the counts do not show.
+// tally returns the summary of a rollout that has ended or whose canary has passed. The summary says how many nodes succeeded and how many
+// were skipped, and names special cases, such as nodes that went back. For a drill that has passed, it gives the drill's result instead.
 func tally(r *run, status v1alpha1.OSUpgradeStatus) string {
 	if len(r.nodes) == 0 {
 		return "no node was left to roll back"
@@ -166,7 +167,8 @@ func tally(r *run, status v1alpha1.OSUpgradeStatus) string {
 	return message
 }
 
-// activity returns the status message of a running rollout. The message describes the node that has progressed furthest without finishing.
+// activity returns the status message of a running rollout. The message describes one unfinished node. An active node (draining, rebooting
+// or verifying) is preferred, then a staged node unless some node is still staging, then a staging node, and then any node that is waiting.
 func activity(r *run, steps []step) string {
 	for _, relevant := range []func(step) bool{
 		func(s step) bool { return s.node.phase().Active() },
@@ -199,13 +201,14 @@ var upgradeConditions = []struct {
 	{v1alpha1.ConditionStalled, []v1alpha1.UpgradePhase{v1alpha1.UpgradeFailed, v1alpha1.UpgradeAborted}},
 }
 
-// hasStaleConditions reports whether an upgrade's status lacks a condition or describes an older generation, as it does after an edit of
-// the spec. Tools that use the kstatus library would then misread an upgrade that has ended.
+// hasStaleConditions reports whether an upgrade's status lacks a condition, or describes an older generation because the spec was edited.
+// Such a status must be rewritten even if the upgrade has ended, or tools that use the kstatus library would misread it.
 func hasStaleConditions(u *v1alpha1.OSUpgrade) bool {
 	return u.Status.ObservedGeneration != u.Generation || len(u.Status.Conditions) < len(upgradeConditions)
 }
 
-// updateUpgradeStatus writes an upgrade's status with a phase and a message, unless the status is unchanged.
+// updateUpgradeStatus returns a transition that writes an upgrade's status with the given phase and message, and with the conditions that
+// follow from the phase. Nothing is written if the status is unchanged.
 func updateUpgradeStatus(kind transitionKind, now time.Time, u *v1alpha1.OSUpgrade, status v1alpha1.OSUpgradeStatus, phase v1alpha1.UpgradePhase, message string) transition {
 	status.Phase, status.Message, status.ObservedGeneration = phase, text.Clip(message, 2*maxMessage), u.Generation
 	for _, c := range upgradeConditions {

@@ -39,16 +39,18 @@ func (w World) leftovers() leftovers {
 	return left
 }
 
-// open reports whether the controller still has work to do on a progress object.
+// open reports whether the controller still has work to do on a progress object: the object is unfinished, or still has its finalizer.
 func open(p *v1alpha1.OSUpgradeProgress) bool { return hasFinalizer(p) || !p.Finished() }
 
-// first describes the first leftover node in sorted order, so that the message is stable. l must not be empty.
+// first describes one leftover node, in words that complete the message "waiting for ...". It picks the first node in sorted order, so that
+// the message is stable. l must not be empty.
 func (l leftovers) first() string {
 	name := slices.Min(slices.Collect(maps.Keys(l)))
 	return fmt.Sprintf("node %s of the deleted upgrade %s to be cleaned up", l[name][0], name)
 }
 
-// sweep cleans up the nodes that a deleted upgrade has left behind. It handles them as if the upgrade had been aborted.
+// sweep returns the transitions that clean up the nodes which a deleted upgrade has left behind. Progress objects that were restored from a
+// backup are marked as skipped first. After that, the nodes are handled as if the upgrade had been aborted.
 func sweep(w World, name string, nodes []string) []transition {
 	aborted := &v1alpha1.OSUpgrade{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
@@ -66,14 +68,16 @@ func sweep(w World, name string, nodes []string) []transition {
 		return transitions
 	}
 	for _, p := range w.Progress {
-		if trial := p.Spec.Trial; trial != nil && owns(p) { // a trial finishes with the soak and timeout that it began with
+		// The deleted upgrade's spec is gone, so recover its settings from the trial. The trial then finishes as it would have done.
+		if trial := p.Spec.Trial; trial != nil && owns(p) {
 			aborted.Spec.Soak, aborted.Spec.Gate.Timeout = &trial.Soak, &metav1.Duration{Duration: trial.Timeout.Duration - trial.Soak.Duration}
 			aborted.Spec.Drill, aborted.Spec.AfterNode = trial.Drill, trial.AfterNode
 		}
 	}
 	for _, step := range newRun(w, aborted, owns).advance() {
 		if step.writes() {
-			step.kind = kindConclude // each write assumes that the upgrade is gone, which a stale cache may show wrongly
+			// A stale cache may wrongly show that the upgrade is gone. This kind forces a fresh read before the write.
+			step.kind = kindConclude
 		}
 		transitions = append(transitions, step.transition)
 	}

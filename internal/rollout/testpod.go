@@ -14,7 +14,7 @@ import (
 const (
 	// TestPodPoll is how often a newly created test pod is checked. A test pod usually finishes in a second or two.
 	TestPodPoll = 500 * time.Millisecond
-	// testPodRetry is how old a failed test pod, such as a pod that the kubelet has refused, must be before it is replaced.
+	// testPodRetry is the minimum age at which a failed test pod is replaced. A test pod fails, for example, if the kubelet refuses it.
 	testPodRetry = 10 * time.Second
 )
 
@@ -31,11 +31,12 @@ type TestPodState struct {
 	// Failed means that the pod will never run again.
 	Exists, Succeeded, Failed bool
 	Created                   time.Time
-	// Problem says why the pod has not succeeded so far or, if it does not exist, why it cannot be created.
+	// Problem says why the pod has not succeeded so far. If the pod does not exist, Problem says why it cannot be created. Problem is "" if
+	// no reason is known.
 	Problem string
 }
 
-// testRound tells a node's two test pods apart. The first pod runs when the gate begins, and the final pod at the end of the soak.
+// testRound distinguishes a node's two test pods. The first pod runs when the gate begins, and the final pod runs at the end of the soak.
 type testRound string
 
 const (
@@ -56,7 +57,8 @@ func newTestPod(p *v1alpha1.OSUpgradeProgress, round testRound) TestPod {
 
 const awaitingTestPod = "the test pod has not succeeded on the node yet"
 
-// checkTestPod returns a fault until the test pod has succeeded, along with the pods to create or delete. World.TestPods must not be nil.
+// checkTestPod returns a fault unless the node's test pod for the given round has succeeded. It also returns the changes that create the pod
+// if it is missing, or delete it for a retry if it has failed. The caller must have looked up World.TestPods.
 func checkTestPod(r *run, n *nodeView, round testRound) (gate.Fault, testPodChanges) {
 	pod := newTestPod(n.progress, round)
 	state := r.world.TestPods[pod.Name]

@@ -11,7 +11,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// single is a simulation of one node without faults, which a test advances step by step.
+// single is a simulation of one node, with no injected faults. A test advances the simulation step by step.
 type single struct{ *sim }
 
 func newSingle(soak time.Duration) single {
@@ -27,7 +27,8 @@ func newSingle(soak time.Duration) single {
 
 func (s single) node() progress { return s.Progress[ProgressName(s.Upgrades["first"], "n0")] }
 
-// after advances the clock, and returns the node's phase. Meanwhile, the node does nothing except confirm its slot on request.
+// after advances the clock by d, runs the controller several times, and returns the node's phase. The simulated node does nothing meanwhile,
+// except that it confirms its slot if the controller asks.
 func (s single) after(d time.Duration) v1alpha1.NodePhase {
 	s.Now = s.Now.Add(d)
 	s.past = []World{s.snapshot()}

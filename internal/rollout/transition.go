@@ -11,7 +11,8 @@ import (
 // transition is the next step of a node or of an upgrade. Building a transition has no effect until Plan.add puts it into the plan.
 type transition struct {
 	kind transitionKind
-	// write is the zero Write if no object changes. A transition has at most one write, so it cannot be half done.
+	// write is the change to a Node, a progress object or an upgrade, or the zero Write if there is none. A transition has at most one
+	// write, so a crash cannot leave the change half done.
 	write     Write
 	evictions []Pod
 	newJob    *Job
@@ -26,9 +27,9 @@ type transition struct {
 	claim claim
 	// waitingFor is a message for users that says what the node is waiting for.
 	waitingFor string
-	// lookups are what the handler must know before it can decide.
+	// lookups lists the data that the caller must add to the World before the handler can decide.
 	lookups Lookups
-	// recheck is when to decide again even if no object changes. The zero time means never.
+	// recheck is the time at which to decide again, even if no object has changed. The zero time requests no such decision.
 	recheck time.Time
 }
 
@@ -39,23 +40,23 @@ type transitionKind int
 const (
 	// kindStay writes nothing.
 	kindStay transitionKind = iota
-	// kindReport updates a status in a way that needs no fresh read. For example, the new status follows from the object's own fields, or
-	// from a timeout that has passed.
+	// kindReport updates a status in a way that is safe even with a stale cache. For example, the new status follows from the object's own
+	// fields, or from a timeout that has passed.
 	kindReport
 	// kindPrepare creates or edits an object in a way that disrupts no node.
 	kindPrepare
 	// kindWithdraw takes back a request to reboot, or removes a finalizer from a progress object.
 	kindWithdraw
 
-	// kindConclude records a conclusion that depends on other objects: that a node is up to date, that a node has failed after it had
-	// finished, or that an upgrade starts or ends.
+	// kindConclude records a conclusion that depends on other objects. Examples are that a node is up to date, that a node has failed after
+	// it had succeeded, and that an upgrade starts or ends.
 	kindConclude
 	// kindStartJob runs a user's Job.
 	kindStartJob
 	// kindDisrupt cordons a node, begins its drain, or requests its reboot.
 	kindDisrupt
-	// kindUncordon lifts the rollout's cordon. It needs a fresh read, because a request to reboot is stored in the progress object. The
-	// write is conditional only on the Node, so the write would succeed even if the cache had missed such a request.
+	// kindUncordon lifts the rollout's cordon. A node must stay cordoned while it has a request to reboot, but that request is stored in the
+	// progress object, and the write is conditional only on the Node. So only a fresh read can ensure that there is no such request.
 	kindUncordon
 	// kindVerdict makes a node's new image permanent, or sends the node back to its previous image.
 	kindVerdict
@@ -63,9 +64,9 @@ const (
 	kindCleanUp
 )
 
-// needsFreshRead reports whether a transition of this kind may only be carried out if the World was just read from the API server.
-// Every write is conditional on its own object's resource version, so only a kind that depends on other objects needs a fresh read.
-// To be safe, a kind that is not listed here needs a fresh read.
+// needsFreshRead reports whether a transition of this kind requires a World that was just read from the API server.
+// A write fails if the object being written has changed, so only a kind that depends on other objects needs a fresh read.
+// To be safe, any kind that the switch does not list needs a fresh read.
 func (k transitionKind) needsFreshRead() bool {
 	switch k {
 	case kindStay, kindReport, kindPrepare, kindWithdraw:
@@ -80,17 +81,18 @@ func stay() transition { return transition{} }
 // lookUp returns a transition that asks the caller to do the lookups, add the answers to the World, and decide again.
 func lookUp(lookups Lookups) transition { return transition{lookups: lookups} }
 
-// lookUpMissing asks for the pod lists and owners that a gate needs.
+// lookUpMissing returns a transition that asks for the data that a gate lacks: lists of pods, and how many pods their owners want.
 func lookUpMissing(missing gate.Missing) transition {
 	return lookUp(Lookups{NeedsLists: missing.Lists, NeedsOwners: missing.Owners})
 }
 
-// update returns a transition that writes an object, except for its status. If old is nil, the object is created.
+// update returns a transition that writes an object, but not the object's status. If old is nil, the object is created.
 func update(kind transitionKind, old, changed Object) transition {
 	return transition{kind: kind, write: Write{Old: old, New: changed}}
 }
 
-// updateStatus writes a node's status, unless it is unchanged.
+// updateStatus returns a transition that writes the status of a node's progress object, unless the status is unchanged. Writing the phase
+// Failed or RolledBack halts the rollout.
 func updateStatus(kind transitionKind, n *nodeView, status v1alpha1.OSUpgradeProgressStatus) transition {
 	if reflect.DeepEqual(status, n.progress.Status) {
 		return stay()
@@ -115,7 +117,7 @@ func fail(n *nodeView, message string) transition {
 	return reportPhase(n, v1alpha1.NodeFailed, message)
 }
 
-// reportUntil reports a status until a deadline, and then fails the node with timeoutMessage.
+// reportUntil reports the given status if the deadline has not been reached yet. Otherwise it fails the node with timeoutMessage.
 func reportUntil(n *nodeView, status v1alpha1.OSUpgradeProgressStatus, deadline time.Time, timeoutMessage string) transition {
 	if n.hasPassed(deadline) {
 		return fail(n, timeoutMessage)
@@ -129,8 +131,8 @@ func cordon(n *nodeView) transition {
 
 func uncordon(n *nodeView) transition { return update(kindUncordon, n.node, Uncordoned(n.node)) }
 
-// releaseThen returns the node to service, with one write per decision. It first withdraws any request to reboot that the agent has not
-// accepted, and then lifts the rollout's cordon. When neither write is needed, releaseThen returns the transition given as next.
+// releaseThen puts the node back in service, with one write per decision. It first withdraws any request to reboot that the agent has not
+// accepted, and then lifts the rollout's cordon. When neither write is needed, releaseThen returns the argument next.
 func releaseThen(n *nodeView, next transition) transition {
 	switch p := n.progress; {
 	case p.Spec.Step == v1alpha1.StepReboot && !accepted(p):

@@ -10,27 +10,28 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// A node's new slot stays unconfirmed until the controller has passed the node, so that any reboot boots the old image.
-// The agent reboots the node by itself if the trial is not renewed within the trial's timeout. A running controller keeps renewing the
-// trial, so a long gate or soak never makes a good image fall back.
+// This file starts, renews and confirms trials. During a trial, the node's new slot is not confirmed, so any reboot boots the old image. The
+// agent reboots the node by itself if the trial is not renewed within the trial's timeout. A running controller keeps renewing the trial, so
+// a long gate or soak never makes a good image fall back.
 
 const (
 	// minTrialTimeout is the shortest timeout of a trial. It gives a controller that went down with the node enough time to start again and
 	// win the leader election.
 	minTrialTimeout = time.Minute
-	// renewalsPerTimeout is how often a trial is renewed within its timeout. With 4, the controller may be down for three quarters of the timeout.
+	// renewalsPerTimeout is how many times a trial is renewed in the length of one timeout. With 4 renewals, a trial survives a controller
+	// outage of up to three quarters of the timeout.
 	renewalsPerTimeout = 4
 )
 
-// PointOfNoReturn reports whether a node gets no trial, so that its new slot is confirmed as soon as the node is Ready. This applies to a
-// control-plane or etcd node that changes its minor version of Kubernetes, because the old version may be unable to read the data that the
-// new version has stored.
+// PointOfNoReturn reports whether a node is a control-plane or etcd node whose minor version of Kubernetes would change. Such a node gets no
+// trial, because the old version may be unable to read the data that the new version has stored. Its new slot is confirmed as soon as the
+// node is Ready.
 func PointOfNoReturn(node *corev1.Node, running Running, target Release) bool {
 	return ControlPlane(node) && ChangesMinor(running, target)
 }
 
-// needsTrial reports whether the reboot that is about to be requested starts a trial, in which the new slot stays unconfirmed until the
-// verdict.
+// needsTrial reports whether the node's next reboot should start a trial, in which the new slot stays unconfirmed until the verdict. There
+// is no trial for a plain reboot, for a node that is going back, or if PointOfNoReturn applies.
 func needsTrial(r *run, n *nodeView) bool {
 	target := r.target
 	action, _ := n.progress.Request()
@@ -50,8 +51,8 @@ func newTrial(r *run) *v1alpha1.Trial {
 	}
 }
 
-// renewTrialOr renews the node's trial if a renewal is due, and otherwise returns the transition given as next.
-// A transition that records a failure or a verdict takes precedence over a renewal.
+// renewTrialOr returns a transition that renews the node's trial if a renewal is due or the configured timeout has changed. Otherwise it
+// returns the argument next. If next records a failure or a verdict, it takes precedence over a renewal.
 func renewTrialOr(r *run, n *nodeView, next transition) transition {
 	trial := n.progress.Spec.Trial
 	if trial == nil || !midReboot(n.progress) || next.halts || next.kind == kindVerdict {

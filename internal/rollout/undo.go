@@ -10,11 +10,11 @@ import (
 
 // This file works out which upgrade a rollback undoes, and therefore which nodes the rollback selects.
 
-// Undone returns the upgrade that a rollback undoes. It returns nil if the action is not Rollback, or if spec.Undo is empty and no existing
-// upgrade has rebooted a node.
+// Undone returns the upgrade that a rollback undoes. It returns nil if the action is not Rollback. If spec.Undo is set, it must name an
+// existing OSUpgrade with the action Upgrade, or Undone returns an error.
 //
-// If spec.Undo is empty, the result is the last upgrade that rebooted a node, even if all of that upgrade's nodes have gone back since.
-// Without this rule, a rollback that follows a failed upgrade would undo the earlier, good upgrade.
+// If spec.Undo is empty, the result is the last upgrade that rebooted a node, or nil if there is none. That upgrade is chosen even if all of
+// its nodes have gone back since. Otherwise, a rollback that follows a failed upgrade would undo the earlier, good upgrade.
 func (w World) Undone(spec v1alpha1.OSUpgradeSpec) (*v1alpha1.OSUpgrade, error) {
 	switch named := w.Upgrades[spec.Undo]; {
 	case spec.Action != v1alpha1.ActionRollback:
@@ -43,13 +43,13 @@ func (w World) lastToReboot() (last *v1alpha1.OSUpgrade) {
 	return last
 }
 
-// HasRebooted reports whether a node was told to reboot, in any attempt, as far as its progress object still shows.
+// HasRebooted reports whether a progress object shows that its node was told to reboot, in the current attempt or an earlier attempt.
 func HasRebooted(p *v1alpha1.OSUpgradeProgress) bool {
 	gateBegan := p.Status.Gate != nil && p.Status.Gate.Since != nil
 	return p.Spec.Order != nil || p.Spec.GoBack != nil || gateBegan || p.CurrentPhase() == v1alpha1.NodeSucceeded
 }
 
-// VersionBefore returns the version that a node ran before its rollout rebooted it, or "".
+// VersionBefore returns the version that a node ran before its rollout rebooted it, or "" if the progress object does not record it.
 func VersionBefore(p *v1alpha1.OSUpgradeProgress) string {
 	switch {
 	case p.Status.Gate != nil:
@@ -64,11 +64,12 @@ func VersionBefore(p *v1alpha1.OSUpgradeProgress) string {
 type MovedNode struct {
 	// From is the version that the node ran before.
 	From string
-	// InFlight is set while the node is rebooting or on trial.
+	// InFlight is set if the upgrade is still under way, and the node has been told to reboot or is on trial, and has not failed.
 	InFlight bool
 }
 
-// MovedBy returns, by name, the nodes that an upgrade has rebooted into the new image and that have not gone back.
+// MovedBy returns, by name, the nodes that an upgrade has rebooted into the new image and that have not gone back. It also includes the
+// nodes that are still in flight, whichever version they run.
 func (w World) MovedBy(u *v1alpha1.OSUpgrade) map[string]MovedNode {
 	moved, running := map[string]MovedNode{}, w.Running()
 	for _, name := range u.Status.Nodes {
@@ -95,7 +96,8 @@ func NothingToUndo(u *v1alpha1.OSUpgrade) error {
 
 // checkRollback returns an error unless all of the given nodes can be rolled back.
 func (w World) checkRollback(spec v1alpha1.OSUpgradeSpec, running map[string]Running, nodes []string) error {
-	undone, _ := w.Undone(spec) // Select has already returned any error from this call
+	// The error can be ignored, because Select has already made the same call and checked its error.
+	undone, _ := w.Undone(spec)
 	var moved map[string]MovedNode
 	if undone != nil {
 		moved = w.MovedBy(undone)
@@ -104,7 +106,7 @@ func (w World) checkRollback(spec v1alpha1.OSUpgradeSpec, running map[string]Run
 		version, first := running[name].Version, running[nodes[0]].Version
 		switch why := running[name].Cannot(spec.Action); {
 		case moved[name].InFlight:
-			// The rollback aborts the upgrade that it undoes, and that upgrade then sends this node back.
+			// This node needs no check. The rollback aborts the upgrade that it undoes, and the aborted upgrade then sends the node back.
 			continue
 		case why != "":
 			return fmt.Errorf("node %s cannot be rolled back: %s", name, why)

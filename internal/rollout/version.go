@@ -16,8 +16,9 @@ import (
 // SameVersion reports whether two versions are equal, ignoring a leading "v".
 func SameVersion(a, b string) bool { return strings.TrimPrefix(a, "v") == strings.TrimPrefix(b, "v") }
 
-// kubernetes returns the node's Kubernetes version, for the checks of skew and downgrades.
-// The result is the OS version if the OS is named after its Kubernetes version, and otherwise the kubelet's version.
+// kubernetes returns the node's Kubernetes version, for the checks of skew and downgrades. The result is the OS version if the OS is named
+// after its Kubernetes version, and otherwise the kubelet's version. The kubelet's build suffix, such as +k3s1, is dropped unless the target
+// has a suffix too.
 func (r Running) kubernetes(target Release) string {
 	if !r.namedAfterKubernetes(target) {
 		r.Version, r.FromKubelet = r.Kubelet, true
@@ -26,11 +27,14 @@ func (r Running) kubernetes(target Release) string {
 }
 
 // namedAfterKubernetes reports whether the node's OS version is the version of the Kubernetes that the OS contains, and not an independent
-// name such as 2026.12.1 or 1.4.0. A target from a catalog shows which kind is in use, because only a release with an independent name sets
-// Kubernetes. Without a target, as in a rollback, the OS version counts as a Kubernetes version only if its minor version equals that of
-// the kubelet.
+// name such as 2026.12.1 or 1.4.0. The result is false if the OS version does not have the form 1.x. It is also false if target.Kubernetes
+// is set, because only a release with an independent name sets that field.
+//
+// Otherwise, the minor versions of the OS and the kubelet must differ by at most maxSkew. If the target is empty, as in a rollback, they
+// must be equal. If the kubelet's version cannot be parsed, this comparison is skipped.
 func (r Running) namedAfterKubernetes(target Release) bool {
-	const maxSkew = 3 // the most minor versions that a kubelet may be behind its control plane
+	// Kubernetes allows a kubelet to be at most this many minor versions behind its control plane.
+	const maxSkew = 3
 	os, osErr := version.ParseGeneric(r.Version)
 	kubelet, kubeletErr := version.ParseGeneric(r.Kubelet)
 	switch {
@@ -80,7 +84,7 @@ func IsDowngrade(running Running, target Release) bool {
 	return (fromErr == nil && toErr == nil && older(to, from)) || olderName(running, target)
 }
 
-// SkipsMinor reports whether a release is more than one minor version of Kubernetes away from what a node runs.
+// SkipsMinor reports whether a release is known to be more than one minor version of Kubernetes ahead of or behind what a node runs.
 func SkipsMinor(running Running, target Release) bool {
 	from, fromErr := version.ParseSemantic(running.kubernetes(target))
 	to, toErr := version.ParseSemantic(target.kubernetes())
@@ -98,10 +102,11 @@ func IsNextMinor(running Running, release Release) bool {
 	return err == nil && v.PreRelease() == "" && minorBehind(running.kubernetes(release), release.kubernetes()) && !SkipsMinor(running, release)
 }
 
-// olderName reports whether a release's name, such as 2026.12.1, is older than the name of the OS version that a node runs.
-// Two names are compared only if they differ only in their numbers, or if both consist of numbers separated by dots.
+// olderName reports whether a release's independent name, such as 2026.12.1, is older than the OS version that a node runs.
+// The result is false unless the two names are identical apart from their numbers, or both consist of numbers separated by dots.
 func olderName(running Running, target Release) bool {
-	// A name cannot be compared with a Kubernetes version, as when a cluster switches from Kubernetes versions to independent names.
+	// Both versions must be independent names, because such a name cannot be compared with a Kubernetes version. The two kinds meet when a
+	// cluster switches from Kubernetes versions to independent names.
 	if target.Kubernetes == "" || running.Unknown() || running.namedAfterKubernetes(Release{}) {
 		return false
 	}
@@ -134,7 +139,8 @@ func samePattern(a, b string) bool {
 	return number.ReplaceAllString(a, "0") == number.ReplaceAllString(b, "0")
 }
 
-// compareNumbers compares the numbers in two strings, one pair after another. The numbers may be of any length.
+// compareNumbers compares the numbers in a with the numbers in b, from left to right, and returns -1, 0 or +1 as cmp.Compare does. The
+// numbers may have any number of digits.
 func compareNumbers(a, b string) int {
 	return slices.CompareFunc(number.FindAllString(a, -1), number.FindAllString(b, -1), func(m, n string) int {
 		m, n = strings.TrimLeft(m, "0"), strings.TrimLeft(n, "0")
@@ -142,17 +148,17 @@ func compareNumbers(a, b string) int {
 	})
 }
 
-// minorBehind reports whether a version is known to be at least a minor version before the target.
+// minorBehind reports whether both arguments are Kubernetes versions, and the first has a lower minor version than target.
 func minorBehind(at, target string) bool {
 	a, aErr := version.ParseGeneric(at)
 	b, bErr := version.ParseGeneric(target)
 	return aErr == nil && bErr == nil && IsKubernetes(at) && IsKubernetes(target) && a.Minor() < b.Minor()
 }
 
-// OtherMinor reports whether two versions are known to be of different minor versions of Kubernetes.
+// OtherMinor reports whether a and b are both Kubernetes versions, and their minor versions differ.
 func OtherMinor(a, b string) bool { return minorBehind(a, b) || minorBehind(b, a) }
 
-// ChangesMinor reports whether installing a release would change a node's minor version of Kubernetes.
+// ChangesMinor reports whether installing a release is known to change a node's minor version of Kubernetes.
 func ChangesMinor(running Running, target Release) bool {
 	return OtherMinor(running.kubernetes(target), target.kubernetes())
 }

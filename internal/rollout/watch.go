@@ -9,20 +9,20 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// watchedAtEachEnd limits how many pod lists a large rollout needs. Of the nodes that have passed, pods are listed only on the first
-// watchedAtEachEnd nodes, on the last watchedAtEachEnd nodes, and on any node that is marked Degraded. The first nodes have run the image
-// longest, and the last nodes have the newest workloads. The Ready condition is checked on every node that has passed.
+// watchedAtEachEnd limits how many pod lists a large rollout needs. Among the nodes that have passed their gate, pods are listed only on
+// this many of the first nodes, on this many of the last nodes, and on any node that is marked Degraded. The first nodes have run the image
+// longest, and the last nodes have the newest workloads. The Ready condition is still checked on every node that has passed.
 const watchedAtEachEnd = 5
 
 // watch holds the result of a health check of the nodes that run the new image. It is unrelated to a watch of the Kubernetes API.
-// While any of those nodes is unhealthy, no further node is disrupted.
-// While a node that had already passed is unhealthy, no further node is confirmed either.
+// While any of those nodes is unhealthy, no further node is cordoned or rebooted, with the exceptions that the method hold describes.
+// While a node that had already passed its gate is unhealthy, no further node is confirmed either.
 type watch struct {
-	// missing is what must be looked up before all the nodes can be called healthy.
+	// missing lists the data that must still be looked up to complete the health check.
 	missing gate.Missing
 	// ailing is the first unhealthy node, whether it has passed or is still in its gate.
 	ailing *ailing
-	// broken is the first node that is NotReady or whose agent is failing, as opposed to a node on which only workloads fail.
+	// broken is the first node that is NotReady or whose agent pod is failing. A node on which only workloads fail does not count.
 	broken *ailing
 	// degraded is the first node that became unhealthy after it had passed.
 	degraded *nodeView
@@ -30,10 +30,11 @@ type watch struct {
 	condemned string
 }
 
-// ailing holds the name of an unhealthy node, and a description of its fault.
+// ailing holds the name of an unhealthy node and a description of its fault.
 type ailing struct{ node, ailment string }
 
-// newWatch checks the nodes that run the new image. As a side effect, it sets nodeView.ailment on each unhealthy node that had passed.
+// newWatch checks the health of the nodes that run the new image. As a side effect, it sets nodeView.ailment on each node that it finds to
+// be degraded, which means unhealthy after having passed its gate.
 func newWatch(r *run) watch {
 	w := watch{condemned: whyCondemned(r)}
 	var passed, watched []*nodeView
@@ -75,8 +76,8 @@ func newWatch(r *run) watch {
 		if fault.Broken {
 			w.broken = cmp.Or(w.broken, found)
 		}
-		// While a drain has stopped pinned pods, such as a database, a workload may fail only because it depends on them. The node that
-		// runs the failing workload is then not marked as degraded.
+		// A drain may have stopped pods that can run nowhere else, such as a database. A workload on this node may then be failing only
+		// because it depends on those pods. So during such a drain, this node counts as degraded only if the node itself is broken.
 		if pods.Passed && (fault.Broken || !pinnedPodsAreDown) {
 			n.ailment, w.degraded = fault.Message, cmp.Or(w.degraded, n)
 		}
@@ -106,7 +107,7 @@ func hasStoppedPinnedPods(n *nodeView) bool {
 	return expected != nil && expected.EvictPinned && slices.ContainsFunc(expected.Replicas, func(e v1alpha1.ExpectedReplicas) bool { return e.Pinned && e.Evicted > 0 })
 }
 
-// watchesWorkload reports whether some node's gate has seen a workload with all its replicas ready.
+// watchesWorkload reports whether the gate of any node has recorded that the workload selected by query had no unready replicas.
 func watchesWorkload(r *run, query gate.Query) bool {
 	return slices.ContainsFunc(r.nodes, func(n *nodeView) bool {
 		if n.progress == nil || n.progress.Status.Gate == nil {
@@ -116,7 +117,7 @@ func watchesWorkload(r *run, query gate.Query) bool {
 	})
 }
 
-// whyCondemned returns the reason why the image must not be confirmed on any further node, or "" if there is no such reason.
+// whyCondemned returns the reason why every node on trial must go back instead of being confirmed, or "" if there is no such reason.
 func whyCondemned(r *run) string {
 	if undo := r.world.undoOf(r.upgrade); undo != nil {
 		return "rollback " + undo.Name + " undoes this upgrade"
@@ -130,8 +131,9 @@ func whyCondemned(r *run) string {
 	return ""
 }
 
-// hold delays a node's cordon or reboot until every node on the new image is known to be healthy. A node that is going back is never
-// delayed.
+// hold reports whether node n must wait before it is cordoned or rebooted, and if so returns the transition to use meanwhile. The node must
+// wait until every node on the new image is known to be healthy. A node that is going back never waits, and a node whose drain has stopped
+// pinned pods ignores failing workloads.
 func (w watch) hold(n *nodeView) (_ transition, waiting bool) {
 	unhealthy := w.ailing
 	if hasStoppedPinnedPods(n) {
@@ -149,7 +151,8 @@ func (w watch) hold(n *nodeView) (_ transition, waiting bool) {
 	return stay(), false
 }
 
-// faultFor returns the fault that keeps a node on trial while a node that had passed is unhealthy.
+// faultFor returns a fault if node n is on trial and another node has become unhealthy after passing its gate. The fault prevents n from
+// being confirmed. In any other case, faultFor returns the zero Fault.
 func (w watch) faultFor(n *nodeView) gate.Fault {
 	if w.degraded == nil || !n.isOnTrial() {
 		return gate.Fault{}

@@ -19,7 +19,8 @@ const clockLayout = "15:04"
 // if a window is open, or if there are no windows.
 //
 // A window is open whenever the wall clock in the window's time zone shows a time between its start and its end. When daylight saving time
-// begins, a window therefore loses the skipped hour. When it ends, a window that covers the repeated hour is open both times.
+// begins, a window therefore loses the skipped hour. When daylight saving time ends, a window that covers the repeated hour is open during
+// both occurrences of that hour.
 func closed(windows []v1alpha1.Window, now time.Time) (why string, opens time.Time) {
 	if len(windows) == 0 {
 		return "", now
@@ -55,8 +56,8 @@ func within(w v1alpha1.Window, local time.Time) bool {
 		})
 	}
 	today, yesterday := local.Weekday(), (local.Weekday()+6)%7
-	// Times in the form HH:MM can be compared as strings. The string is built by hand, because the function closed calls this function for
-	// every minute that it searches, and time.Format would take most of that time.
+	// Times in the form HH:MM can be compared as strings. The string is built by hand because time.Format is too slow here: the search for
+	// the next window calls this function once for each minute of up to 15 days.
 	hour, minute, _ := local.Clock()
 	clock := string([]byte{'0' + byte(hour/10), '0' + byte(hour%10), ':', '0' + byte(minute/10), '0' + byte(minute%10)})
 	if w.Start < w.End {

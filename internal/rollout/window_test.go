@@ -16,8 +16,10 @@ func TestWindowsFollowTheWallClock(t *testing.T) {
 		{night, "2026-01-10T22:00:00+01:00", ""},
 		{night, "2026-01-11T01:00:00+01:00", ""},
 		{night, "2026-01-11T02:00:00+01:00", "the next window opens Sat 17 Jan 22:00 CET"},
-		{short, "2026-03-29T01:30:00+01:00", "the next window opens Sun 5 Apr 02:00 CEST"}, // daylight saving time skips this hour
-		{short, "2026-10-25T02:30:00+02:00", ""},                                           // daylight saving time repeats this hour
+		// On March 29, daylight saving time skips the hour from 02:00 to 03:00, so the window does not open until a week later.
+		{short, "2026-03-29T01:30:00+01:00", "the next window opens Sun 5 Apr 02:00 CEST"},
+		// On October 25, the hour from 02:00 to 03:00 occurs twice, and the window is open both times.
+		{short, "2026-10-25T02:30:00+02:00", ""},
 		{short, "2026-10-25T02:30:00+01:00", ""},
 		{"9:00-9:00", "2026-01-10T08:59:00Z", ""},
 	} {

@@ -13,20 +13,20 @@ import (
 // Workload is what a drain would have to move off a node.
 type Workload struct {
 	Pods []Pod
-	// Obstacle is the reason why one of the pods may not be evicted at all, or "" if there is no such pod.
+	// Obstacle says why one of the pods must not be evicted, which blocks the drain. It is "" if there is no such pod.
 	Obstacle string
-	// Volumes lists the volumes that are still attached to the node although no pod there uses them. They are looked up only after the pods
-	// have left.
+	// Volumes lists the volumes that are still attached to the node although no pod there uses them. It may be empty while the node still
+	// has pods to evict, because the lookup is delayed to save requests.
 	Volumes []string
-	// Controller is set if every controller pod that is ready runs on the node.
+	// Controller is the node's newest ready controller pod. It is nil if the node has no such pod, or if another node has one too.
 	Controller *ControllerPod
 }
 
 // ControllerPod is a pod of the controller itself.
 type ControllerPod struct {
-	// MadeBy is the Move that created the pod, or the zero Move.
+	// MadeBy is the Move that caused the pod to be created, or the zero Move if no Move did.
 	MadeBy Move
-	// Successor is a controller pod on another node that is not ready yet, if there is one.
+	// Successor is a controller pod on another node that is not ready yet, or nil if there is no such pod.
 	Successor *Successor
 }
 
@@ -38,15 +38,15 @@ type Successor struct {
 	MadeBy     Move
 }
 
-// Move asks for the controller's pods to be replaced, on other nodes if there are any. The request is withdrawn as soon as a plan does not
-// repeat it.
+// Move is a request to replace the controller's pods with new pods, on other nodes if there are any. Every plan must repeat the request, or
+// the request is withdrawn.
 type Move struct {
 	// From is the node that the controller must leave.
 	// The field For identifies the progress object and the attempt, so that two moves from the same node differ.
 	From, For string
 }
 
-// Pod is a pod that a drain applies to.
+// Pod describes a pod that a drain would have to remove from its node.
 type Pod struct {
 	types.NamespacedName
 
@@ -58,14 +58,15 @@ type Pod struct {
 	Ready, Terminating bool
 	// Refusal is the reason why the pod's last eviction was refused, or "".
 	Refusal string
-	// Stopped is set if the pod's containers have ended. Finalizers are the pod's finalizers.
+	// Stopped is set if the pod's containers have ended.
 	Stopped    bool
 	Finalizers []string
 }
 
 // workloadOf returns what a drain would have to move off a node, if that has been looked up.
 func (w World) workloadOf(node string) (_ Workload, known bool) {
-	if len(w.Nodes) == 1 { // in a cluster with one node the pods have nowhere to go, so nothing is drained
+	// In a cluster with one node, the pods have nowhere to go, so nothing is drained.
+	if len(w.Nodes) == 1 {
 		return Workload{}, true
 	}
 	workload, known := w.Workloads[node]
@@ -80,8 +81,8 @@ func (w Workload) podUIDs() (uids []types.UID) {
 	return uids
 }
 
-// podsToEvict returns the pods that the drain must evict. It leaves out pods that ignore the cordon and arrived after the drain began,
-// because their replacements would land on the node again.
+// podsToEvict returns the pods that the drain must evict. foundAtStart lists the pods that were on the node when the drain began. A pod that
+// arrived later and ignores the cordon is left out, because its replacement would land on the node again.
 func (w Workload) podsToEvict(foundAtStart []types.UID) []Pod {
 	return slices.DeleteFunc(slices.Clone(w.Pods), func(pod Pod) bool { return pod.IgnoresCordon && !slices.Contains(foundAtStart, pod.UID) })
 }

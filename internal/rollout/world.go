@@ -5,8 +5,10 @@
 //
 //  1. observe (state.go) reads the node's objects, and returns one state.
 //  2. The handler of that state (handle_*.go) returns a transition.
-//  3. The scheduler (scheduler.go) grants what the transition claims. Handlers only ask the scheduler questions.
-//  4. Plan.add (plan.go) collects the transition. Its kind (transition.go) decides whether the plan needs a fresh read.
+//  3. The scheduler (scheduler.go) reserves what the transition claims, such as a share of the budget of unavailable nodes.
+//     Handlers may query the scheduler, but never change it.
+//  4. Plan.add (plan.go) adds the transition to the plan. The transition's kind (transition.go) decides whether the plan needs a fresh
+//     read, which means that the cached objects must be checked against the API server first.
 //
 // A plan holds at most one write per node, and each write fails if its object has changed since it was read. The controller can therefore
 // stop between any two writes, and the next plan continues from the objects as they are.
@@ -30,7 +32,7 @@ type World struct {
 	OSNodes  map[string]*v1alpha1.OSNode
 	// APIServer is the API server's version.
 	APIServer string
-	// Build is the controller's version, or "" if the version is not known. An agent gets work only if it has the same version.
+	// Build is the controller's version, or "" if the version is not known. If Build is set, only agents of the same version get work.
 	Build string
 
 	// Resolution is the result of the catalog lookup. The caller supplies it after a plan has set NeedsImage.
@@ -53,7 +55,8 @@ type World struct {
 // Resolution is the result of looking up an upgrade's version in its catalog.
 type Resolution struct {
 	Release
-	// Problem is set instead of Release if the catalog is invalid or a CronJob is missing.
+	// Problem says why there is no Release. For example, the catalog is unreachable, is invalid or lacks the version, or a CronJob that
+	// spec.beforeNode or spec.afterNode names is missing.
 	Problem string
 	// RetryAt is when the catalog will be tried again. It is set, together with Problem, only if the catalog cannot be reached.
 	RetryAt time.Time

@@ -20,18 +20,18 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Agents simulates the agent and the kubelet of every node. It downloads and writes no image, and answers without delay.
+// Agents simulates the agent and the kubelet of every node. The simulated agents answer without delay, and never download or write an image.
 type Agents struct {
 	Client *kube.Client
 	// Build is the version that the agents report. The default is the version of the test binary.
 	Build string
-	// Allow, if set, is called before each status report is written. Allow may change the report, or hold it back by returning false. Allow
-	// sees the state Booted when a node has rebooted, even if the report is then written with the state Trial. It sees Booted again when
-	// the node confirms its slot.
+	// Allow, if set, is called before an agent's status report is written. Allow may change the report, or block it by returning false.
+	// Allow never sees the state Trial. After a reboot, it sees the state Booted, which is changed to Trial afterward if the node is on
+	// trial. It sees Booted again when the node confirms its slot.
 	Allow func(node string, report *v1alpha1.AgentStatus) bool
 	// SilentKubelet, if set, reports whether a node's kubelet should fail to report a new boot in the Node object.
 	SilentKubelet func(node string) bool
-	// TestPodFails, if set, returns why a node's test pod cannot start, or "".
+	// TestPodFails, if set, returns the reason why a node's test pod cannot start, or "" to let the pod succeed.
 	TestPodFails func(node string) string
 	// DeadKubelet, if set, reports whether a node's kubelet should stop renewing its Lease.
 	DeadKubelet func(node string) bool
@@ -55,7 +55,7 @@ func (a *Agents) boot(node string) Boot {
 	return boot.(Boot)
 }
 
-// Add registers a node, and starts its agent.
+// Add creates a Node, and the OSNode that the node's agent would create.
 func (a *Agents) Add(ctx context.Context, node *corev1.Node) error {
 	if err := a.Client.Create(ctx, node); err != nil {
 		return err
@@ -63,11 +63,13 @@ func (a *Agents) Add(ctx context.Context, node *corev1.Node) error {
 	return a.describe(ctx, node.Name, a.boot(node.Name))
 }
 
-// Boot simulates a boot of a node: first its kubelet reports the boot, and then its agent.
+// Boot simulates a boot of a node. First the kubelet reports the boot in the Node, unless SilentKubelet prevents that. Then the agent
+// reports the boot in the OSNode.
 func (a *Agents) Boot(ctx context.Context, name string, boot Boot) error {
 	if a.SilentKubelet == nil || !a.SilentKubelet(name) {
 		info := map[string]string{"bootID": boot.ID}
-		if strings.HasPrefix(boot.Version, "v1.") { // an image whose version is a Kubernetes version contains the kubelet of that version
+		// An image that is named after a Kubernetes version contains the kubelet of that version.
+		if strings.HasPrefix(boot.Version, "v1.") {
 			info["kubeletVersion"] = boot.Version
 		}
 		patch, err := json.Marshal(map[string]any{"status": map[string]any{"nodeInfo": info}})
@@ -159,7 +161,8 @@ func (a *Agents) hasWork(p *v1alpha1.OSUpgradeProgress) bool {
 
 func (a *Agents) staged(p *v1alpha1.OSUpgradeProgress) bool {
 	if p.Spec.GoBack != nil && p.CurrentState() == "" && a.boot(p.Spec.NodeName).OnTrial {
-		return true // a node on trial has nothing to stage, because any reboot boots its old image
+		// A node on trial has nothing to stage in order to go back, because any reboot boots its old image.
+		return true
 	}
 	return p.CurrentState() == v1alpha1.AgentStaged && p.Status.Agent.BootID == a.boot(p.Spec.NodeName).ID
 }
@@ -200,8 +203,8 @@ func (a *Agents) step(ctx context.Context, p *v1alpha1.OSUpgradeProgress) error 
 	return a.Client.Status().Update(ctx, p)
 }
 
-// settle makes the given Boot the node's current boot. The node may already have that boot ID, because a status update that fails with a
-// conflict is repeated, and because confirming a slot does not change the ID.
+// settle makes the given Boot the node's current boot. The node may already have that boot ID, in two cases. If the node is confirming its
+// slot, settle ends the trial. If a step is being repeated after a failed status update, settle does nothing.
 func (a *Agents) settle(ctx context.Context, node string, boot Boot) error {
 	switch now := a.boot(node); {
 	case now.ID != boot.ID:
