@@ -13,8 +13,8 @@ import (
 // drainPoll is how often a drain lists the node's pods. Pods are polled and not watched, to keep the controller's memory small.
 const drainPoll = time.Second
 
-// moveTimeout is how long a new controller pod gets to start on a node that runs the old OS image.
-// That node may first have to pull the controller's container image.
+// moveTimeout is the longest that a drain waits for a new controller pod to start on a node that runs the old OS image. That node may first
+// have to pull the controller's container image. The wait is also limited to half of the drain timeout.
 const moveTimeout = 3 * time.Minute
 
 // handleDraining evicts the pods of a cordoned node. Pinned pods, which may be unable to run on another node, are evicted last, after the
@@ -34,7 +34,8 @@ func drain(r *run, n *nodeView) transition {
 	pods := podsDueToLeave(n, workload)
 	controller := awaitController(r, n, workload.Controller)
 	waitingFor := cmp.Or(describeRemains(n, workload), controller.waitingFor)
-	uncordoned := !n.node.Spec.Unschedulable // someone else has lifted the cordon
+	// The node was cordoned when the drain began, so it is schedulable only if someone else has uncordoned it.
+	uncordoned := !n.node.Spec.Unschedulable
 	if waitingFor == "" && !uncordoned {
 		return awaitWorkloads(r, n, workload)
 	}
@@ -58,11 +59,14 @@ func drain(r *run, n *nodeView) transition {
 	switch {
 	case suspect.Final:
 		return failDrain(r, n, suspect)
-	case n.isLeavingTrial() && !uncordoned && (timedOut || !n.ready()): // a failed drain must not keep the node on its trial image
+	case n.isLeavingTrial() && !uncordoned && (timedOut || !n.ready()):
+		// This node is going back from an unconfirmed image. Reboot it even though the drain is incomplete, so that it does not stay on that
+		// image.
 		return requestReboot(r, n)
 	case timedOut:
 		return fail(n, fmt.Sprintf("the node was not drained within %s: %s", r.drainTimeout(), cmp.Or(waitingFor, "something keeps uncordoning the node")))
-	case uncordoned: // cordon again and stay in Draining, because a new drain would restart the timeout
+	case uncordoned:
+		// Cordon the node again, but keep it in the phase Draining, because starting a new drain would restart the drain timeout.
 		t = cordon(n)
 	default:
 		t = report(n, status).recheckAt(n.now.Add(drainPoll))
@@ -92,7 +96,9 @@ func inspectDrain(r *run, n *nodeView) (Workload, *transition) {
 	return workload, nil
 }
 
-// mayKeepDraining reports whether the conditions that allowed the node to be cordoned still hold.
+// mayKeepDraining reports whether a drain may continue. The node must still be staged, and must be draining or have just been cordoned.
+// Unless the node is going back from an unconfirmed image, it must also be Ready, fit in the maxUnavailable budget, and not be stopped by a
+// halt of the rollout.
 func mayKeepDraining(r *run, n *nodeView) bool {
 	justCordoned := n.phase() == v1alpha1.NodeStaged && n.node.Spec.Unschedulable
 	if (n.phase() != v1alpha1.NodeDraining && !justCordoned) || !n.isStaged() {
@@ -101,7 +107,8 @@ func mayKeepDraining(r *run, n *nodeView) bool {
 	return n.isLeavingTrial() || (n.ready() && !r.scheduler.halts(n) && r.scheduler.whyNoRoom(n) == "")
 }
 
-// podsDueToLeave returns the pods that the drain evicts at this point.
+// podsDueToLeave returns the pods that the drain must evict now. It leaves out pinned pods until their turn comes (EvictPinned), unless the
+// node is going back.
 func podsDueToLeave(n *nodeView, workload Workload) []Pod {
 	expected := n.progress.Status.Gate
 	pinnedStay := expected != nil && !expected.EvictPinned && !n.isGoingBack()
@@ -110,8 +117,8 @@ func podsDueToLeave(n *nodeView, workload Workload) []Pod {
 
 // describeRemains describes the pods or volumes that must still leave the node at this point of the drain. It returns "" if there are none.
 func describeRemains(n *nodeView, workload Workload) string {
-	// A PodDisruptionBudget can also refuse the eviction of pods that the bad image has broken. Such pods serve no traffic, so a node that
-	// is going back does not wait for them.
+	// A PodDisruptionBudget can refuse the eviction even of a pod that the bad image has broken. A pod that is not ready serves no traffic,
+	// so a node that is going back does not wait for such a pod once its eviction has been refused.
 	pods := slices.DeleteFunc(podsDueToLeave(n, workload), func(pod Pod) bool { return n.isGoingBack() && pod.Refusal != "" && !pod.Ready })
 	return cmp.Or(workload.Obstacle, describePods(pods), describeVolumes(workload.Volumes))
 }
@@ -142,14 +149,15 @@ type controllerWait struct {
 	// waitingFor is "" if the drain need not wait.
 	waitingFor string
 	move       *Move
-	// fault is set while the controller's successor is not ready on the new image.
+	// fault is set while the replacement controller pod is on a node with the new image, and is not ready.
 	fault gate.Fault
 }
 
 // awaitController moves the controller off a node that is about to reboot, because the node may not come back. The controller's pod is not
 // evicted, because its replacement might never start.
 // If no replacement starts in time on a node with the old image, the drain continues, and the controller goes down with the node.
-// If the replacement is on a node with the new image and does not become ready, that counts as a fault of the new image.
+// If the replacement is on a node with the new image and does not become ready, that counts as a fault of the new image, unless the drained
+// node is going back.
 func awaitController(r *run, n *nodeView, pod *ControllerPod) controllerWait {
 	move := Move{From: n.name, For: fmt.Sprintf("%s/%d", n.progress.Name, n.progress.Spec.Attempt)}
 	hadItsChance := !n.isGoingBack() && copyOfGate(n.progress).DrainedAt != nil
@@ -159,8 +167,8 @@ func awaitController(r *run, n *nodeView, pod *ControllerPod) controllerWait {
 	wait := controllerWait{waitingFor: "waiting for the controller to move to another node", move: &move}
 	if next := pod.Successor; next != nil && r.world.Nodes[next.Node] != nil && Ready(r.world.Nodes[next.Node]) {
 		if next.MadeBy != move {
-			// This move did not create the successor, so the successor is a second replica that is already starting. A move would only put
-			// both replicas on one node.
+			// The pod that could take over was not created by this move, so it is a second replica of the controller that is already
+			// starting. Just wait for that pod, because a move would only put both replicas on one node.
 			wait.move = nil
 		}
 		if r.cluster.Upgraded(next.Node) && !n.isGoingBack() {

@@ -7,8 +7,9 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// handleRebootRequested waits for the agent to accept the request to reboot.
-// It withdraws the request if the rollout halts, the node is uncordoned, or the node's phase is no longer active.
+// handleRebootRequested waits for the agent to accept the request to reboot, and fails the node after the node timeout. It withdraws the
+// request if the node has been uncordoned, or if its phase is not Draining, Rebooting or Verifying. It also withdraws the request if the
+// rollout halts, unless the node is going back.
 func handleRebootRequested(r *run, n *nodeView) transition {
 	if r.scheduler.halts(n) || !n.node.Spec.Unschedulable || !n.phase().Active() {
 		return update(kindWithdraw, n.progress, Withdrawn(n.progress))
@@ -55,7 +56,8 @@ func describeReboot(n *nodeView) (v1alpha1.NodePhase, string) {
 	return v1alpha1.NodeRebooting, "the node has not come back yet"
 }
 
-// handleLost fails a retried node again while its Node is still missing.
+// handleLost handles a node whose Node object was deleted during the reboot, and that a person has since retried. The Node is still missing,
+// so the node fails again.
 func handleLost(_ *run, n *nodeView) transition { return fail(n, lostAdvice(n.name)) }
 
 func lostAdvice(node string) string {

@@ -9,7 +9,8 @@ import (
 
 // This file has the handlers that record a node's result, and the handlers for nodes that already have a result.
 
-// handleFailing records the failure that the agent's report shows.
+// handleFailing records the failure that the agent's report shows. The phase becomes RolledBack if the node has come back from an upgrade's
+// reboot with its old version, and Failed otherwise.
 func handleFailing(_ *run, n *nodeView) transition {
 	action, _ := n.progress.Request()
 	message := n.failure()
@@ -28,13 +29,15 @@ func handleLeaving(_ *run, n *nodeView) transition {
 	case n.isGoingBack() && n.node != nil:
 		return releaseThen(n, fail(n, n.reasonToLeave()+", so the node was not rolled back, and stays on "+n.running.Version))
 	case p.DeletionTimestamp != nil && hasFinalizer(p) && !accepted(p):
-		// The progress object gets no result, because a new progress object will be created in its place.
+		// The progress object is being deleted before the agent has accepted a reboot. Let the deletion finish without recording a result,
+		// because a new progress object will be created in its place.
 		return releaseThen(n, update(kindWithdraw, p, WithoutFinalizer(p)))
 	}
 	return releaseThen(n, reportPhase(n, v1alpha1.NodeSkipped, n.reasonToLeave()))
 }
 
-// handleFinished uncordons a node that has its result, and removes the finalizer from its progress object.
+// handleFinished handles a node whose attempt has ended. It lifts the rollout's cordon, and removes the finalizer from the progress object,
+// except in the cases described below.
 func handleFinished(r *run, n *nodeView) transition {
 	p, failed := n.progress, n.phase().Troubled()
 	retriedAfterReboot := p.Spec.Step == "" && p.Status.Agent != nil
@@ -45,23 +48,25 @@ func handleFinished(r *run, n *nodeView) transition {
 		// the node, skips it, or aborts the rollout.
 		return stay()
 	case failed && (n.skipped || (n.node == nil && !HasRebooted(p))):
-		// A failed node becomes Skipped if a person skips it, or if its Node was deleted and it was never told to reboot. After a reboot,
-		// the new image may be the reason why the Node is gone, so the failure stands until a person skips the node.
+		// A failed node becomes Skipped if a person skips it, or if its Node was deleted and it was never told to reboot. If the node was
+		// told to reboot, the new image may be the reason why the Node is gone, so the node stays failed until a person skips it.
 		return releaseThen(n, reportPhase(n, v1alpha1.NodeSkipped, n.reasonToLeave()+"; the earlier failure was: "+p.Status.Message))
 	case hasFinalizer(p) && (!rebooted || r.upgrade.Status.StartedAt == nil):
-		// The progress object of a rebooted node keeps its finalizer until the upgrade ends or is deleted. If the object were deleted
-		// earlier, the rollout would create a new object, and could write the image to the node again.
+		// Remove the finalizer if the node has not rebooted, or if the upgrade has been deleted (StartedAt is then nil). Otherwise the
+		// finalizer stays until the upgrade ends. If the progress object of a rebooted node were deleted earlier, the rollout would create a
+		// new object, and could write the image to the node again.
 		return releaseThen(n, update(kindWithdraw, p, WithoutFinalizer(p)))
 	}
 	return releaseThen(n, stay())
 }
 
 // handleRechecking handles a node that has rebooted after it succeeded or was skipped as up to date. It waits for the agent to report the
-// running version, and fails the node if that version is not the target.
+// running version. It fails the node if that version is not the target, or if no report arrives within the node timeout.
 func handleRechecking(r *run, n *nodeView) transition {
 	switch {
 	case n.failure() != "":
-		// Failing the node needs a fresh read, because a stale cache may show an earlier boot as the current boot.
+		// kindConclude makes the controller read the objects from the API server before it fails the node. A stale cache could show the
+		// version from an earlier boot as the running version.
 		return updateStatus(kindConclude, n, n.statusIn(v1alpha1.NodeFailed, "", n.failure()))
 	case n.running.Unknown():
 		status := n.statusIn(n.phase(), v1alpha1.ReasonAwaitingAgent,
@@ -73,8 +78,8 @@ func handleRechecking(r *run, n *nodeView) transition {
 	return reportPhase(n, n.phase(), "")
 }
 
-// handleDegraded handles a node that became unhealthy after it had passed its gate. The node gets the gate's timeout to
-// recover, and then fails, which halts the rollout. Meanwhile, watch.hold keeps the other nodes waiting.
+// handleDegraded handles a node that became unhealthy after it had passed its gate. If the node does not recover within the gate timeout, it
+// fails, which halts the rollout. While the node is unhealthy, watch.hold delays the cordon and the reboot of other nodes.
 func handleDegraded(r *run, n *nodeView) transition {
 	switch {
 	case n.ailment == "" && r.watch.missing.Any():

@@ -10,7 +10,8 @@ import (
 // handleStaged cordons a staged node as soon as every rule allows the disruption. Add any new wait that must come before the cordon here.
 func handleStaged(r *run, n *nodeView) transition {
 	if why := r.scheduler.whyNotDisrupt(n); why != "" {
-		if r.upgrade.Spec.Paused && !n.isGoingBack() { // leave the status unchanged, so that a pause does not restart a timeout
+		if r.upgrade.Spec.Paused && !n.isGoingBack() {
+			// Leave the status unchanged, so that pausing the rollout does not restart a timeout that is already running.
 			return stay().waiting(why)
 		}
 		// It is not this node's turn. waitInService clears status.Reason, so that a drain which was blocked gets its full timeout again
@@ -23,7 +24,7 @@ func handleStaged(r *run, n *nodeView) transition {
 	if why := whyStepIsForbidden(r, n); why != "" {
 		return fail(n, why)
 	}
-	// The node claims its share of the budget even if prepareCordon makes it wait, so that no later node overtakes it.
+	// The node counts against the maxUnavailable budget even if prepareCordon makes it wait, so that no later node overtakes it.
 	return prepareCordon(r, n).claiming(claim{budget: true})
 }
 
@@ -55,9 +56,10 @@ func prepareCordon(r *run, n *nodeView) transition {
 	return cordon(n)
 }
 
-// awaitUnsettledPods delays the cordon while a pod on the node has only just started, until the pod has stayed up or crashed again. The
-// gate ignores pods that were not steady before the drain. Without this wait, it would ignore a pod that is still recovering from an
-// earlier bad image, although that pod is the most likely to break again.
+// awaitUnsettledPods delays the cordon while it is too early to tell whether a pod on the node is healthy: the pod has only just restarted,
+// or is still starting after a boot. The wait lasts at most twice gate.SteadyAfter.
+// The gate ignores pods that were not running steadily before the drain. Without this wait, the gate would ignore a pod that is still
+// recovering from an earlier bad image, although that pod is the most likely to break again.
 func awaitUnsettledPods(r *run, n *nodeView) (_ transition, waiting bool) {
 	if r.upgrade.Spec.Gate.Skip || n.isGoingBack() {
 		return stay(), false

@@ -14,7 +14,8 @@ import (
 // agentStartTimeout is how long an agent gets to start after a boot.
 const agentStartTimeout = 2 * time.Minute
 
-// handleNew creates the node's progress object.
+// handleNew creates the node's progress object, unless the rollout is being aborted or deleted. It first lifts any cordon that the rollout
+// has left on the node, unless the node is busy with another progress object.
 func handleNew(r *run, n *nodeView) transition {
 	var image v1alpha1.Image
 	switch resolution := r.world.Resolution; {
@@ -69,8 +70,8 @@ func handlePending(r *run, n *nodeView) transition {
 	}
 
 	turn := claim{place: true, stagingSlot: true}
-	// A node that has just booted gets time for its agent to report the running version, because the node may already be up to date.
-	// If the agent stays silent, the node is told to stage anyway, and the staging timeout then applies.
+	// If the agent has not reported since the node booted, or has not confirmed the running slot yet, give it time to do so, because the
+	// node may turn out to be up to date. When that time is over, the node is told to stage anyway, and the staging timeout applies.
 	if (n.running.Unknown() && n.running.OSNode == nil) || n.running.Unconfirmed() {
 		status := n.statusIn(v1alpha1.NodePending, v1alpha1.ReasonAwaitingAgent, "the agent has not finished starting")
 		if deadline := status.Since.Add(min(agentStartTimeout, r.nodeTimeout())); !n.hasPassed(deadline) {
@@ -123,7 +124,8 @@ func whyStepIsForbidden(r *run, n *nodeView) string {
 	return ""
 }
 
-// handleStaging follows the agent's staging, and fails the node if the staging stalls.
+// handleStaging waits for the agent to finish staging, and fails the node if the staging stalls. It also passes any change of the upgrade's
+// spec.limitRate on to the agent.
 func handleStaging(r *run, n *nodeView) transition {
 	p, keepPlace := n.progress, claim{place: true}
 	if n.isStaged() {
@@ -146,8 +148,8 @@ func handleStaging(r *run, n *nodeView) transition {
 	return followStaging(n, r.nodeTimeout()).waiting(wait).claiming(keepPlace)
 }
 
-// followStaging records the download's progress at most four times per timeout period, and fails the node if there was no progress for a
-// whole period. It uses the controller's clock, because a board's clock may be wrong.
+// followStaging fails the node if its download makes no progress for the whole timeout. It records progress in the status at most once per
+// quarter of the timeout. It uses the controller's clock, because a board's clock may be wrong.
 func followStaging(n *nodeView, timeout time.Duration) transition {
 	status := n.statusIn(v1alpha1.NodeStaging, "", "")
 	var bytes int64
@@ -156,7 +158,8 @@ func followStaging(n *nodeView, timeout time.Duration) transition {
 		bytes = agent.Bytes
 		timeoutMessage = strings.TrimSuffix(fmt.Sprintf("staging has made no progress for %s: %s", timeout, agent.Message), ": ")
 	}
-	status.SeenBytes = min(status.SeenBytes, bytes) // a download that restarts does not count as progress
+	// If the download has restarted, the byte count drops. Lower SeenBytes to match, so that the drop does not count as progress.
+	status.SeenBytes = min(status.SeenBytes, bytes)
 	if bytes == status.SeenBytes {
 		return reportUntil(n, status, status.Since.Add(timeout), timeoutMessage)
 	}

@@ -10,7 +10,8 @@ import (
 
 // This file has the handlers for the states after the verdict, which either confirms a node's slot or sends the node back.
 
-// confirmQuietly is how long a confirmation may take before the status mentions it. Most confirmations finish at once.
+// confirmQuietly is how long the agent may take to confirm a slot before the node's status reports the wait. Most confirmations finish at
+// once.
 const confirmQuietly = 5 * time.Second
 
 // handleConfirming waits for the agent to make the slot permanent. The confirmation is also the final proof that the agent is alive.

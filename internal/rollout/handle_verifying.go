@@ -23,7 +23,8 @@ func handleVerifying(r *run, n *nodeView) transition {
 
 func verify(r *run, n *nodeView) transition {
 	switch leaving := n.reasonToLeave(); {
-	case n.hasOurCordon(): // uncordon before the gate, because some pods can run only on this node
+	case n.hasOurCordon():
+		// Uncordon the node before the gate begins, because some of the pods that the gate waits for can run only on this node.
 		return uncordon(n)
 	case leaving != "" && !midReboot(n.progress):
 		return reportPhase(n, v1alpha1.NodeSkipped, fmt.Sprintf("%s; the node has rebooted but has not passed its gate, and stays on %s", leaving, n.running.Version))
@@ -60,7 +61,8 @@ func waitAfterReboot(r *run, n *nodeView) gateWait {
 	return gateWait{node: n, phase: v1alpha1.NodeVerifying, faultReason: v1alpha1.ReasonGate, start: expected.Since.Time, timeout: r.gateTimeout(), gate: expected}
 }
 
-// nextPoll returns when to check the gate again. A newly created test pod is polled more often than gate.Poll.
+// nextPoll returns when to check the gate again. The interval is shorter while the gate waits for a newly created test pod, because such a
+// pod usually finishes within seconds.
 func nextPoll(n *nodeView, fault gate.Fault) time.Time {
 	if fault.Broken && n.now.Sub(fault.Since) < testPodRetry {
 		return n.now.Add(TestPodPoll)
@@ -78,7 +80,8 @@ type finding struct {
 }
 
 // inspect returns the first fault that it finds. It checks, in this order: the node itself, the test pod, the node's workloads, the nodes
-// that have already passed, and the user's afterNode Job.
+// that have already passed, and the user's afterNode Job. With spec.gate.skip, it checks neither the test pod nor the workloads. Once the
+// soak has begun, it no longer checks the test pod or the Job.
 func inspect(r *run, n *nodeView, wait gateWait) finding {
 	if fault := nodeFault(n); !fault.None() {
 		return finding{fault: fault}
@@ -167,7 +170,8 @@ func soakThenPass(r *run, n *nodeView, wait gateWait, restarts map[string]int32)
 		}
 	}
 	status := wait.soakStatus(message, restarts)
-	// If the Ready condition changed during the soak, the node was NotReady without the controller seeing it, so the soak restarts.
+	// If the node became Ready after the soak began, it must have been NotReady between two checks, so the soak restarts. A transition time
+	// in the future is ignored, because a board's clock may be wrong.
 	if becameReady := readyCondition(n.node).LastTransitionTime.Time; becameReady.After(status.Since.Time) && !becameReady.After(n.now) {
 		status.Since = microTime(n.now)
 	}
@@ -212,12 +216,14 @@ func finalCheck(r *run, n *nodeView, status v1alpha1.OSUpgradeProgressStatus) tr
 	return report(n, status).withTestPods(testPods).recheckAt(nextPoll(n, fault))
 }
 
-// pass accepts a node that has passed its gate. A node on trial is confirmed only once the nodes that passed earlier are known to be healthy.
+// pass handles a node that has passed its gate. A node that is not on trial succeeds at once. For a node on trial, pass first waits for the
+// lookups that check the health of the other upgraded nodes. It then tells the agent to confirm the slot, unless this is a drill.
 func pass(r *run, n *nodeView, restarts map[string]int32) transition {
 	status := n.progress.Status
 	switch {
 	case !maps.Equal(restarts, status.Gate.Restarts):
-		// No soak has recorded the current restart counts. Record them first, because newWatch compares later counts with them.
+		// The status does not hold the current restart counts yet. Record them before the node passes, because the later health checks
+		// (newWatch) detect new restarts by comparing with these counts.
 		status.Gate = status.Gate.DeepCopy()
 		status.Gate.Restarts = restarts
 		return report(n, status)

@@ -24,9 +24,10 @@ func handleAwaitingWorkloads(r *run, n *nodeView) transition {
 	return awaitWorkloads(r, n, workload)
 }
 
-// awaitWorkloads waits until a drained node's workloads are ready elsewhere, and then requests the reboot. Every reboot is requested here,
-// with one exception: drain requests the reboot of a node that must leave its trial although its drain is incomplete.
-// Add any new wait that must come between the drain and the reboot here.
+// awaitWorkloads waits until a drained node's workloads are ready elsewhere. It then resumes the drain if pinned pods remain, and otherwise
+// requests the reboot. A node that is going back does not wait.
+// Add any new wait that must come between the drain and the reboot here. The only other function that requests a reboot is drain, which does
+// so for a node that is going back from an unconfirmed image and cannot be drained completely.
 func awaitWorkloads(r *run, n *nodeView, workload Workload) transition {
 	if n.isGoingBack() {
 		return requestReboot(r, n)
@@ -53,8 +54,8 @@ func awaitWorkloads(r *run, n *nodeView, workload Workload) transition {
 		return report(n, status).recheckAt(nextLook)
 	}
 
-	// A pod can be ready for a moment before it crashes, so the workloads must stay ready for a while.
-	// A workload that runs on the new image for the first time gets a longer soak.
+	// A pod can be ready for a moment before it crashes, so workloads that have moved to nodes with the new image must stay ready for a
+	// while. The soak can be longer for a workload that runs on the new image for the first time.
 	soak := gate.MinSoak
 	if result.FirstOnNewImage {
 		soak = min(max(r.soak(), gate.MinSoak), DefaultSoak)
@@ -64,7 +65,8 @@ func awaitWorkloads(r *run, n *nodeView, workload Workload) transition {
 		return report(n, status).recheckAt(end).recheckAt(nextLook)
 	}
 	if t, waiting := r.watch.hold(n); waiting {
-		if t.waitingFor == "" { // watch.hold needs a lookup before it can judge the other nodes
+		if t.waitingFor == "" {
+			// An empty waitingFor means that t is a request for data, which is needed to check the health of the upgraded nodes.
 			return t
 		}
 		status.Message = "waiting: " + t.waitingFor
@@ -81,8 +83,8 @@ func awaitWorkloads(r *run, n *nodeView, workload Workload) transition {
 }
 
 // failDrain halts the rollout because a drained node's workloads do not recover. The node is then returned to service without a reboot.
-// If the workloads fail on nodes that this rollout has upgraded, the new image is taken to be the cause. Those nodes are then sent back, if
-// they may go back, and the drained node is not marked as failed.
+// If the workloads fail on nodes that this rollout has upgraded, the new image is taken to be the cause, and those nodes are sent back if
+// they are allowed to go back. The drained node is marked as failed only if no node is sent back.
 func failDrain(r *run, n *nodeView, fault gate.Fault) transition {
 	if b := blameFor(r, n, fault); len(b.nodes) > 0 {
 		return transition{blame: b}

@@ -36,7 +36,8 @@ func newJob(p *v1alpha1.OSUpgradeProgress, cronJob, when, fromVersion string) Jo
 
 // fault returns the reason why the Job is not complete, or the zero Fault if it is complete.
 func (s JobState) fault(job Job) gate.Fault {
-	// The fault names the node, so that failGate counts a Job that has not passed as a failure on the new image.
+	// Listing the node in Fault.Nodes tells failGate that the failure happened on this node. An afterNode Job that fails or times out is
+	// therefore blamed on the new image.
 	node := []string{job.Progress.Spec.NodeName}
 	switch {
 	case s.Complete:

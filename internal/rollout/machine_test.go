@@ -12,32 +12,34 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// machine is the real state of one node of the simulation.
+// machine is the true state of one simulated node, which may differ from what the API objects show.
 type machine struct {
 	app
 
 	version, bootID string
 	// previous is the version that the machine can go back to. nextPrevious is the value of previous after the next reboot.
 	previous, nextPrevious string
-	// jobs holds the names of the machine's Jobs, by jobKey.
+	// jobs holds the names of the Jobs that were created for this machine. The function jobKey builds the keys.
 	jobs map[string]string
-	// rebootingTo is the version that the machine will come back with.
+	// rebootingTo is the version that the machine will run after the reboot that is in progress. It is "" if the machine is not rebooting.
 	rebootingTo string
 	pods        []Pod
-	bare        bool // set if the machine has a pod that may not be evicted
+	// bare is set if the machine has a pod that may not be evicted.
+	bare        bool
 	adminCordon bool
 	// quorum is set if the machine runs an API server or etcd.
 	quorum bool
-	// ownKubelet is set if the kubelet is part of the image, and so has its version.
+	// ownKubelet is set if the kubelet is part of the OS image, so that the kubelet's version is the image's version.
 	ownKubelet bool
 	// reimaged is set once someone has put the old image back by hand.
 	reimaged bool
-	// trial is set from the request to reboot until the slot is confirmed or has fallen back.
-	trial     *machineTrial
-	evictions map[string]int // the number of evictions since the cordon, by pod name
+	// trial is set from when the agent begins the reboot into a trial, until the slot is confirmed or the machine leaves that slot.
+	trial *machineTrial
+	// evictions counts, by pod name, the evictions since the node was cordoned.
+	evictions map[string]int
 }
 
-// machineTrial is a slot that waits for a verdict.
+// machineTrial is the machine's record of an unconfirmed slot that is waiting for the controller's verdict.
 type machineTrial struct {
 	progress string
 	// version and previous replace machine.version and machine.previous if the machine falls back.
@@ -47,7 +49,7 @@ type machineTrial struct {
 
 func (m *machine) onTrial() bool { return m.trial != nil && m.rebootingTo == "" }
 
-// powerCycle boots the permanent slot.
+// powerCycle reboots the machine into its confirmed slot, so a machine that is on trial falls back.
 func (s *sim) powerCycle(m *machine) {
 	if m.bootID = s.id(); m.trial != nil {
 		m.version, m.previous, m.trial = m.trial.version, m.trial.previous, nil
@@ -58,7 +60,8 @@ func (s *sim) evict(pod Pod) {
 	for _, name := range s.names {
 		m := s.machines[name]
 		i := slices.IndexFunc(m.pods, func(p Pod) bool { return p.UID == pod.UID })
-		if i < 0 || s.fault(4) { // a disruption budget refuses the eviction
+		// The injected fault simulates a PodDisruptionBudget that refuses the eviction.
+		if i < 0 || s.fault(4) {
 			continue
 		}
 		m.evictions[pod.Name]++
@@ -119,7 +122,8 @@ func (s *sim) live(name string) {
 		s.kubelet(name, true)
 	}
 	m.bare = s.fault(10)
-	if s.fault(3) { // the agent is not running
+	// Simulate an agent that is not running during this step.
+	if s.fault(3) {
 		return
 	}
 	if m.onTrial() {
@@ -135,7 +139,8 @@ func (s *sim) live(name string) {
 			return
 		}
 	}
-	if m.rebootingTo != "" { // the reboot happens although no progress object is left to report it in
+	if m.rebootingTo != "" {
+		// A reboot that has begun must finish, even if there is no longer a progress object in which the agent can report it.
 		s.comeBack(m)
 	}
 }
@@ -144,7 +149,8 @@ func (s *sim) comeBack(m *machine) {
 	m.version, m.previous, m.rebootingTo, m.bootID = m.rebootingTo, m.nextPrevious, "", s.id()
 }
 
-// act makes the agent's next report on a progress object, and returns false if the agent has nothing to report.
+// act simulates the agent's next action for a progress object, and writes the agent's report into the object's status. It returns false if
+// the agent has nothing to do for that object.
 func (s *sim) act(m *machine, p progress) bool {
 	state := p.CurrentState()
 	action, target := p.Request()
@@ -163,9 +169,12 @@ func (s *sim) act(m *machine, p progress) bool {
 		state, m.trial = v1alpha1.AgentBooted, nil
 	case m.onTrial():
 		return false
-	case !p.Finished() && (state == v1alpha1.AgentTrial || (p.Spec.GoBack != nil && p.Status.Agent.State == v1alpha1.AgentTrial)): // the machine has fallen back
+	case !p.Finished() && (state == v1alpha1.AgentTrial || (p.Spec.GoBack != nil && p.Status.Agent.State == v1alpha1.AgentTrial)):
+		// The agent last reported a trial, but the machine is no longer on trial, so it has fallen back.
 		if state = v1alpha1.AgentBooted; p.Spec.GoBack == nil && m.version == target {
-			state = v1alpha1.AgentFailed // after a reinstall, the agent detects the fallback by the slot
+			// After a reinstall, both slots hold the target version, so the version does not show the fallback. The agent sees that the old
+			// slot is running, and reports a failure.
+			state = v1alpha1.AgentFailed
 		}
 	case state == v1alpha1.AgentBooted && p.CurrentPhase().Active() && p.Status.Agent.BootID != m.bootID:
 	case p.Spec.Step == "" || p.Finished() || m.rebootingTo != "" || p.DeletionTimestamp != nil:
@@ -181,7 +190,9 @@ func (s *sim) act(m *machine, p progress) bool {
 	default:
 		s.checkReboot(p)
 		switch state, m.rebootingTo, m.nextPrevious = v1alpha1.AgentRebooting, target, ""; {
-		case action == v1alpha1.ActionReboot || s.fault(8): // the machine falls back
+		case action == v1alpha1.ActionReboot || s.fault(8):
+			// The machine comes back with the same image, either because only a reboot was requested, or because the other image fails to
+			// boot.
 			m.rebootingTo, m.nextPrevious = m.version, m.previous
 		default:
 			if action == v1alpha1.ActionUpgrade {

@@ -14,7 +14,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// maxMessage is the longest message that a node's status may hold.
+// maxMessage is the maximum length of the message in a node's status.
 const maxMessage = 1024
 
 // nodeView is what one decision knows about one selected node. None of its methods changes anything.
@@ -47,7 +47,7 @@ func (n *nodeView) hasResult() bool { return n.phase().Done() || n.phase().Troub
 
 func (n *nodeView) ready() bool { return n.node != nil && Ready(n.node) }
 
-// hasOurCordon reports whether this rollout cordoned the node.
+// hasOurCordon reports whether the Node has the annotation that marks a cordon as set by this rollout.
 func (n *nodeView) hasOurCordon() bool {
 	return n.node != nil && n.node.Annotations[v1alpha1.CordonAnnotation] == n.upgrade.Name
 }
@@ -68,9 +68,11 @@ func (n *nodeView) reasonToLeave() string {
 }
 
 // isStaged reports whether the agent has said, in the current boot, that the node is ready to reboot.
-// An earlier report does not count, because an agent that has not come back could not reboot the node.
+// A report from an earlier boot does not count, because the agent may not have started again, and then could not reboot the node.
 func (n *nodeView) isStaged() bool {
-	if n.isLeavingTrial() { // any reboot boots the old image, so the agent has nothing to prepare
+	if n.isLeavingTrial() {
+		// The node is going back from an unconfirmed image. Any reboot boots the old image, so the agent has nothing to stage, and any
+		// report from the current boot is enough.
 		return inBoot(n.node, n.progress.Status.Agent.BootID)
 	}
 	return n.progress.CurrentState() == v1alpha1.AgentStaged && inBoot(n.node, n.progress.Status.Agent.BootID)
@@ -108,8 +110,8 @@ func (n *nodeView) isUnconfirmed() bool {
 	return upgradable == nil || upgradable.Status != metav1.ConditionTrue || n.running.OSNode.BootID == n.progress.Status.Agent.BootID
 }
 
-// isLost reports whether the Node was deleted during its reboot, and the user has neither skipped the node nor aborted the rollout.
-// A bad image can cause this in a cluster that automatically deletes Nodes which stay down.
+// isLost reports whether the Node object was deleted while the node was rebooting or on trial, and the user has neither skipped the node nor
+// aborted or deleted the upgrade. A bad image can cause this in a cluster that automatically deletes Nodes which stay down.
 func (n *nodeView) isLost() bool {
 	deletedInReboot := n.node == nil && n.progress != nil && midReboot(n.progress)
 	return deletedInReboot && !n.skipped && !stopping(n.upgrade)
@@ -132,7 +134,8 @@ func (n *nodeView) isLeavingTrial() bool {
 	return n.isGoingBack() && n.progress.Status.Agent != nil && n.progress.Status.Agent.State == v1alpha1.AgentTrial
 }
 
-// runsNewImage reports whether this rollout has rebooted the node into the new image, and has not sent the node back.
+// runsNewImage reports whether the node has booted this rollout's new image, and is on trial, is in its gate or has succeeded. It returns
+// false for a node that has failed, been sent back or been deleted, whichever image that node runs.
 func (n *nodeView) runsNewImage() bool {
 	if n.node == nil || n.progress == nil || n.progress.Spec.GoBack != nil {
 		return false
@@ -146,21 +149,22 @@ func (n *nodeView) gateHasBegun() bool {
 	return gate != nil && gate.Attempt == n.progress.Spec.Attempt
 }
 
-// retriesGate reports whether the node was retried while it runs an image that has not passed the gate.
-// Such a node needs no reboot, but it must not be skipped as up to date either.
+// retriesGate reports whether a person has retried a node that already runs the new image, but has not passed the gate.
+// Such a node needs no reboot. It must go through the gate again, and must not be skipped as up to date.
 func (n *nodeView) retriesGate() bool {
 	p := n.progress
 	gate := p.Status.Gate
 	if gate == nil || p.Spec.Step != "" || n.isGoingBack() || n.upgrade.Spec.Action == v1alpha1.ActionReboot {
 		return false
 	}
-	// A reinstall does not change the version, so the version cannot show whether the node still runs the new image. In that case the node
-	// runs the new image if its gate began and its idle slot holds the previous image.
+	// moved says whether the node may have changed images. A reinstall does not change the version, so comparing versions is not enough. A
+	// reinstalled node runs the new image if an earlier attempt reached the gate and the idle slot holds the previous image.
 	moved := !SameVersion(gate.FromVersion, p.Spec.Image.Version) || (gate.Since != nil && n.running.Previous() != "")
 	return n.gateHasBegun() || (moved && n.running.Is(p.Spec.Image.Version) && !n.isUnconfirmed())
 }
 
 // mustRunTarget reports whether the node is expected to run the target version, because it has succeeded or was skipped as up to date.
+// Nothing is expected of a node that is deleted or in spec.skipNodes, or if the rollout only reboots nodes or is being aborted or deleted.
 func (n *nodeView) mustRunTarget() bool {
 	switch {
 	case n.node == nil || n.skipped || stopping(n.upgrade) || n.upgrade.Spec.Action == v1alpha1.ActionReboot:
@@ -190,7 +194,8 @@ func (n *nodeView) failure() string {
 	return ""
 }
 
-// statusIn returns the node's status with the given phase, reason and message.
+// statusIn returns a copy of the node's status with the given phase, reason and message. If the node fails while going back, the message is
+// prefixed with the reason why the node was sent back.
 // A new phase, reason or attempt resets status.Since, from which timeouts are measured. A new message does not.
 func (n *nodeView) statusIn(phase v1alpha1.NodePhase, reason v1alpha1.NodeReason, message string) v1alpha1.OSUpgradeProgressStatus {
 	status, attempt := n.progress.Status, n.progress.Spec.Attempt
@@ -210,7 +215,7 @@ func (n *nodeView) statusIn(phase v1alpha1.NodePhase, reason v1alpha1.NodeReason
 }
 
 // phasesWith returns the node's history of phases, including the phase that the node is entering.
-// Going back continues the history, and a retry starts a new history.
+// A retry starts a new history. Going back also starts a new attempt, but continues the existing history.
 func (n *nodeView) phasesWith(phase v1alpha1.NodePhase) []v1alpha1.PhaseTime {
 	// The history needs a limit, because a node that keeps rebooting alternates between two phases.
 	const maxPhases = 24

@@ -13,7 +13,7 @@ import (
 )
 
 // ProgressName returns the name of an upgrade's progress object for a node.
-// The hash keeps the name unique when it is truncated, or when an upgrade's name is reused.
+// The name ends in a hash, which keeps it unique even if the first part is truncated, or if an upgrade's name is reused.
 func ProgressName(u *v1alpha1.OSUpgrade, node string) string {
 	name := u.Name + "-" + node
 	sum := sha256.Sum256([]byte(string(u.UID) + "/" + node))
@@ -52,7 +52,8 @@ func accepted(p *v1alpha1.OSUpgradeProgress) bool {
 	switch p.CurrentState() {
 	case v1alpha1.AgentRebooting, v1alpha1.AgentTrial:
 		return p.Spec.Step == v1alpha1.StepReboot
-	case v1alpha1.AgentBooted: // a node that is to go back may have fallen back before it was asked to reboot
+	case v1alpha1.AgentBooted:
+		// A node that is going back may fall back by itself before it is asked to reboot. That counts as an accepted request.
 		return p.Spec.Step == v1alpha1.StepReboot || p.Spec.GoBack != nil
 	}
 	return false
@@ -63,7 +64,8 @@ func Withdrawn(p *v1alpha1.OSUpgradeProgress) *v1alpha1.OSUpgradeProgress {
 	p = p.DeepCopy()
 	if p.Spec.Step == v1alpha1.StepReboot && !accepted(p) {
 		p.Spec.Step, p.Spec.Order = v1alpha1.StepStage, nil
-		if p.Spec.GoBack == nil { // a node that is going back keeps its trial, which belongs to the previous attempt
+		// A node that is going back keeps spec.trial, because that trial was started by the previous attempt, and not by this request.
+		if p.Spec.GoBack == nil {
 			p.Spec.Trial = nil
 		}
 	}
@@ -85,7 +87,7 @@ func cordoned(node *corev1.Node, upgrade string) *corev1.Node {
 	return node
 }
 
-// Uncordoned returns a copy of a node that is schedulable, and lacks the annotation that marks a rollout's cordon.
+// Uncordoned returns a copy of the node. The copy is schedulable, and lacks the annotation that marks a rollout's cordon.
 func Uncordoned(node *corev1.Node) *corev1.Node {
 	node = node.DeepCopy()
 	node.Spec.Unschedulable = false
@@ -108,7 +110,7 @@ func WithoutFinalizer[T Object](o T) T {
 	return o
 }
 
-// ControlPlane reports whether a node, which may be nil, runs an API server or etcd.
+// ControlPlane reports whether a node's labels say that it runs an API server or etcd. It returns false for a nil node.
 func ControlPlane(node *corev1.Node) bool {
 	return runsAPIServer(node) || hasLabel(node, rolePrefix+"etcd")
 }

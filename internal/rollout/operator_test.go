@@ -37,7 +37,8 @@ func (s *sim) operate(hadFaults bool) {
 			edit(func(u upgrade) { u.Spec.SkipNodes = append(u.Spec.SkipNodes, s.names[s.rand.IntN(len(s.names))]) })
 		case s.fault(200):
 			edit(func(u upgrade) { u.DeletionTimestamp = &metav1.Time{Time: s.Now} })
-		case s.fault(250): // someone removes the upgrade's finalizer, deletes the upgrade, and may apply it again
+		case s.fault(250):
+			// Someone forces the upgrade's deletion by removing its finalizer, and half of the time creates an upgrade of the same name.
 			if delete(s.Upgrades, name); s.chance(2) {
 				s.create(name)
 			}
@@ -62,9 +63,12 @@ func (s *sim) operate(hadFaults bool) {
 	}
 }
 
-// needsAbort reports whether an upgrade is stuck for a valid reason, for example because it selects no node or skips a control-plane node.
+// needsAbort reports whether an upgrade may be stuck for a valid reason, so that the simulated operator has to abort it. For example, the
+// upgrade selects no node, or skips a control-plane node.
 func (s *sim) needsAbort(u upgrade) bool {
-	if u.Spec.Action == v1alpha1.ActionRollback { // a node that has no previous image blocks a rollback
+	if u.Spec.Action == v1alpha1.ActionRollback {
+		// A rollback fails if a node has no previous image. It is also blocked if it would leave a worker on a newer version than the
+		// control plane.
 		return u.Status.Phase == v1alpha1.UpgradeFailed || strings.Contains(u.Status.Message, "would be ahead")
 	}
 	return (u.Status.Phase == v1alpha1.UpgradeFailed && u.Status.StartedAt == nil) ||

@@ -21,17 +21,20 @@ type Plan struct {
 	// NewTestPods lists the test pods to create, and OldTestPods names the test pods to delete.
 	NewTestPods []TestPod
 	OldTestPods []string
-	// CleanUp asks for the removal of all test pods, and of whatever a Move has left behind. The removal must come before the plan's writes.
+	// CleanUp asks the controller to delete all test pods, and to undo whatever is left of moving the controller's pod (see Move). The
+	// controller must do both before it carries out the plan's writes.
 	CleanUp bool
 
 	Lookups
 
-	// NeedsFresh forbids carrying the plan out unless the World was just read from the API server.
+	// NeedsFresh is set if the plan may be carried out only when its World was just read from the API server, and not from a cache.
 	// It is set if any transition in the plan has a kind that needs a fresh read.
 	NeedsFresh bool
-	// RequeueAfter is when to decide again even if no object changes. Zero means never.
+	// RequeueAfter is how long to wait before deciding again, even if no object changes. Zero means that only a change causes a new
+	// decision.
 	RequeueAfter time.Duration
-	// Waits maps a node's name to a message that says what the node is waiting for. Only nodes that could otherwise proceed have an entry.
+	// Waits maps a node's name to a message for users that says what the node is waiting for. Not every waiting node has an entry. For
+	// example, a node that is only waiting for its turn to stage has none.
 	Waits map[string]string
 }
 
@@ -44,7 +47,7 @@ type Object interface {
 // Write changes the object Old into New, and must fail if Old is out of date. If Old is nil, the write creates New.
 type Write struct {
 	Old, New Object
-	// Status is whether the write goes to the status subresource.
+	// Status is set if the write goes to the status subresource.
 	Status bool
 }
 
@@ -67,12 +70,12 @@ type Lookups struct {
 	NeedsTestPods bool
 }
 
-// MaxLookupRounds is the most rounds of lookups that one decision can need, because the answer to one lookup can lead to another lookup.
-// The longest chain is: the pods on the upgraded nodes, the owners of those pods, a Job, the pods that a drain must evict, all pods on the
-// node to be drained, and the other replicas of those pods.
+// MaxLookupRounds is the maximum number of rounds of lookups that one decision can need. Several rounds are needed because the answer to one
+// lookup can lead to another lookup. The longest chain is: the pods on the upgraded nodes, the owners of those pods, a Job, the pods that a
+// drain must evict, all pods on the node to be drained, and the other replicas of those pods.
 const MaxLookupRounds = 6
 
-// NeedsLookups reports whether anything must be read from the API server. NeedsImage does not count.
+// NeedsLookups reports whether anything must be read from the API server. It ignores NeedsImage, which asks for a lookup in the catalog.
 func (l Lookups) NeedsLookups() bool {
 	return l.NeedsTestPods || len(l.NeedsPods)+len(l.NeedsLists)+len(l.NeedsJobs)+len(l.NeedsOwners)+len(l.NeedsLeases) > 0
 }

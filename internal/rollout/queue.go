@@ -18,7 +18,8 @@ func Queued(u *v1alpha1.OSUpgrade) bool {
 
 func stopping(u *v1alpha1.OSUpgrade) bool { return u.Spec.Abort || u.DeletionTimestamp != nil }
 
-// Current returns the upgrade that is under way, or else the next in the queue, or else the newest, or nil.
+// Current returns the upgrade that is under way. If there is none, it returns the first upgrade in the queue or, if the queue is empty, the
+// newest upgrade. It returns nil if there are no upgrades.
 func Current(upgrades []v1alpha1.OSUpgrade) *v1alpha1.OSUpgrade {
 	var next, newest *v1alpha1.OSUpgrade
 	for i := range upgrades {
@@ -36,7 +37,8 @@ func Current(upgrades []v1alpha1.OSUpgrade) *v1alpha1.OSUpgrade {
 	return cmp.Or(next, newest)
 }
 
-// Current returns the World's upgrade that is under way, or else the next in the queue, or else the newest, or nil.
+// Current returns the upgrade that is under way. If there is none, it returns the first upgrade in the queue or, if the queue is empty, the
+// newest upgrade. It returns nil if the World has no upgrades.
 func (w World) Current() *v1alpha1.OSUpgrade {
 	upgrades := make([]v1alpha1.OSUpgrade, 0, len(w.Upgrades))
 	for _, u := range w.Upgrades {
@@ -45,7 +47,8 @@ func (w World) Current() *v1alpha1.OSUpgrade {
 	return Current(upgrades)
 }
 
-// ahead returns the upgrade that is just before u in the queue, or else the upgrade that is under way, or nil.
+// ahead returns the upgrade that is just before u in the queue, ignoring upgrades that are still waiting for their catalog. If there is
+// none, it returns the upgrade that is under way, or nil.
 // The status message of u names the returned upgrade. If the message named the head of the queue instead, every queued upgrade's status
 // would have to be rewritten each time an upgrade ended.
 func (w World) ahead(u *v1alpha1.OSUpgrade) *v1alpha1.OSUpgrade {

@@ -9,7 +9,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// AnyArchitecture is the key in Release.Images of an image that names no architecture.
+// AnyArchitecture is the key in Release.Images for an image whose catalog entry specifies no architecture.
 const AnyArchitecture = ""
 
 // Release is what a catalog lists under one version. A rollback and a reboot have the zero Release.
@@ -47,8 +47,8 @@ func (r Release) pin(status *v1alpha1.OSUpgradeStatus) {
 	}
 }
 
-// with sets a key in a map, and creates the map if it is nil. A map that never gets a key therefore stays nil, and compares equal to the
-// same field read back from the API server.
+// with sets a key in m and returns the map, which it creates if m is nil. Creating the map only on first use keeps an empty status field
+// nil, so that the field compares equal after it is read back from the API server.
 func with(m map[string]string, key, value string) map[string]string {
 	if m == nil {
 		m = map[string]string{}
@@ -57,20 +57,22 @@ func with(m map[string]string, key, value string) map[string]string {
 	return m
 }
 
-// Pinned returns the release that an upgrade's status records, with the URLs and patches of r. The indexes come only from the status.
-// The result named same is false if the checksums of r differ from the recorded checksums.
+// Pinned returns the release that an upgrade's status records, and fills in the URLs and patches from r, which the status does not record.
+// Everything else, including each image's index, comes from the status. The second result reports whether r has the same checksums as the
+// status.
 func (r Release) Pinned(status v1alpha1.OSUpgradeStatus) (_ Release, same bool) {
 	pinned := ReleaseOf(status)
 	same = maps.EqualFunc(r.Images, pinned.Images, func(a, b v1alpha1.Image) bool { return a.Checksum == b.Checksum })
 	for arch, image := range pinned.Images {
-		// The patches need not be pinned, because the image that a patch produces is checked against the pinned index.
+		// The status does not need to record the patches, because the image that a patch produces is checked against the recorded index.
 		image.URL, image.Patches = r.Images[arch].URL, r.Images[arch].Patches
 		pinned.Images[arch] = image
 	}
 	return pinned, same
 }
 
-// For returns the image for a node's architecture. If the release has no such image, only the result's Version is set. The node may be nil.
+// For returns the image for a node's architecture or, if there is none, the image for AnyArchitecture. If the release has neither, only the
+// result's Version is set. The node may be nil.
 func (r Release) For(node *corev1.Node) v1alpha1.Image {
 	for _, arch := range []string{architecture(node), AnyArchitecture} {
 		if image, ok := r.Images[arch]; ok {
@@ -90,7 +92,8 @@ func architecture(node *corev1.Node) string {
 // imageUsers maps an image's checksum to the first node that gets that image.
 type imageUsers map[string]*corev1.Node
 
-// check fails if a node has no image, or if a node of another architecture gets the same image.
+// check returns an error if the image has no checksum, which means that the catalog has no image for the node. It also returns an error if
+// the same image has already been given to a node of another architecture.
 func (u imageUsers) check(node *corev1.Node, image v1alpha1.Image) error {
 	switch first := u[image.Checksum]; {
 	case image.Checksum == "":
