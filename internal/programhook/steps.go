@@ -30,8 +30,8 @@ var supportFiles = []struct{ source, target string }{
 
 var enabledUnits = []string{"monok8s-boot-deadline.timer", "monok8s-program-trial.service"}
 
-// installation returns the steps that are still needed to install the hook. No step changes the program. The hook itself is written last,
-// because the node counts as upgradable once the hook exists.
+// installation returns the program to upgrade (such as k3s), and the steps that are still needed to install the hook for it. No step changes
+// the program. The hook itself is written last, because the node counts as upgradable once the hook exists.
 func (m Machine) installation(named string) (program string, steps []step, err error) {
 	if !m.has("/run/systemd/system") {
 		return "", nil, errors.New("the node does not run systemd, which this hook needs")
@@ -83,8 +83,9 @@ func (m Machine) removal() (steps []step) {
 	return steps
 }
 
-// checkSpace fails unless there is room for an upgrade, which keeps a download in /var and a second copy beside the program.
-// Each place must have room for both copies, because the two places are usually on one file system.
+// checkSpace fails unless the node has enough writable space for the hook's files in /etc, and for an upgrade. An upgrade keeps one copy of
+// the new program in /var/lib and another beside the current program. Each of those two directories must have room for both copies, because
+// they are usually on the same file system.
 func (m Machine) checkSpace(program string) error {
 	info, err := os.Stat(m.resolve(program))
 	if err != nil {
@@ -120,7 +121,8 @@ func (m Machine) adopt(program string) error {
 // mode.
 func (m Machine) fileStep(source, target string, mode fs.FileMode) []step {
 	content, readErr := boards.Program.ReadFile(source)
-	old, _ := os.ReadFile(m.resolveParent(target)) // a missing file is handled by the Stat below
+	// The error is ignored, because the Stat below detects a missing file.
+	old, _ := os.ReadFile(m.resolveParent(target))
 	if info, err := os.Stat(m.resolveParent(target)); err == nil && info.Mode() == mode && bytes.Equal(old, content) {
 		return nil
 	}
@@ -141,8 +143,8 @@ func (m Machine) symlinkStep(link, target string) []step {
 	}}}
 }
 
-// replace replaces the file at path atomically. The callback must create the new file at the temporary path, whose hidden name systemd
-// ignores. That file is then renamed to path.
+// replace creates or replaces the file at path atomically. It calls create to make the new file at a temporary path, and then renames that
+// file to path. The temporary name starts with a dot, so that systemd ignores the file.
 func (m Machine) replace(path string, create func(temporary string) error) error {
 	final := m.resolveParent(path)
 	dir := filepath.Dir(final)

@@ -11,21 +11,24 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// app describes the pods that really run on a simulated machine. Only the fault that the field allergic injects is caused by the new image.
+// app describes the true state of the pods on a simulated machine. Of the faults below, only allergic is caused by the new image.
 type app struct {
-	// daemon is set if a pod stays on the machine through a drain. allergic is set if the new image breaks that pod for as long as faults are injected.
+	// daemon is set if the machine has a pod that a drain does not evict, like a DaemonSet's pod.
+	// allergic is set if that pod fails on the new image. The pod recovers when the simulation stops injecting faults.
 	daemon, allergic bool
-	// brokenBefore adds a pod that is never ready. homeless keeps the evicted pods unschedulable until their node is back.
+	// brokenBefore adds a pod that is never ready, even before the upgrade.
+	// homeless makes the replacement for the evicted pods unschedulable until this machine's node is uncordoned.
 	brokenBefore, homeless bool
-	// revision and extra increase when the app is redeployed or scaled up. The pods that these changes add never start.
+	// revision counts the redeployments of the daemon pod, and extra counts the replicas that scaling up has added. A redeployed or added pod
+	// never becomes ready.
 	revision, extra int
-	// seenVersion is the OS version of the boot that the machine's kubelet last reported.
+	// seenVersion is the OS version that the machine was running when its kubelet last updated the Node's status.
 	seenVersion string
 }
 
 func (s *sim) sick(m *machine) bool { return m.allergic && s.faulty && m.seenVersion == newVersion }
 
-// lists answers every query that a gate could make.
+// lists returns the simulated pods for every query that a gate could make.
 func (s *sim) lists() gate.Lists {
 	lists := gate.Lists{}
 	for name, node := range s.Nodes {
@@ -75,13 +78,14 @@ func (s *sim) checkJob(u upgrade, job Job) {
 	}
 }
 
-// checkGoBack checks that a node is sent back only for a real fault, and only if a rollback is allowed.
+// checkGoBack checks the decision to send a node back to its old image. A node on trial may go back only if the simulation has injected a
+// fault. Any other node may go back only if the image has broken its pod or its "after" Job has failed, and a rollback is allowed.
 func (s *sim) checkGoBack(u upgrade, p progress) {
 	name := p.Spec.NodeName
 	m := s.machines[name]
 	if p.CurrentState() == v1alpha1.AgentTrial {
-		// In this simulation, a node on trial may be NotReady, or lose its agent, for any length of time.
-		// The site simulation checks when such a node may go back.
+		// In this simulation, a node on trial may be NotReady, or lose its agent, for any length of time, so any injected fault is accepted as a
+		// reason. The simulation in site_simulation_test.go checks more strictly when such a node may go back.
 		s.require(s.hadFaults, "rule 9: %s is sent back from its trial with no fault", name)
 		return
 	}

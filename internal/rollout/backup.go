@@ -20,7 +20,7 @@ func withHistory(u *v1alpha1.OSUpgrade) *v1alpha1.OSUpgrade {
 	return u
 }
 
-// lacksResult reports whether an upgrade has ended, and its annotations do not say so yet.
+// lacksResult reports whether an upgrade has ended, is not being deleted, and does not yet have the annotation that records its result.
 func lacksResult(u *v1alpha1.OSUpgrade) bool {
 	return u.Status.Phase.Final() && u.Annotations[v1alpha1.ResultAnnotation] == "" && u.DeletionTimestamp == nil
 }
@@ -31,8 +31,8 @@ func isRestored(u *v1alpha1.OSUpgrade) bool {
 	return ranAs != "" && ranAs != string(u.UID)
 }
 
-// endRestored sets the phase of a restored upgrade to the result that its annotation records.
-// An upgrade that had not ended before the backup is marked as aborted, and sweep then releases its nodes.
+// endRestored sets the phase of a restored upgrade to the result that its annotation records. An upgrade that had not ended before the backup
+// is marked as aborted. The function sweep releases any nodes that the original upgrade left behind.
 func endRestored(w World, u *v1alpha1.OSUpgrade) transition {
 	phase := v1alpha1.UpgradePhase(u.Annotations[v1alpha1.ResultAnnotation])
 	if !phase.Final() {

@@ -10,11 +10,11 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// finishBatch is the most finalizers that one plan removes from the progress objects of an upgrade that has ended. The limit
-// bounds memory, because each write holds a copy of its object.
+// finishBatch is the maximum number of progress objects whose finalizers one plan removes, after their upgrade has ended. The limit bounds
+// memory, because each write holds a copy of its object.
 const finishBatch = 100
 
-// Decide returns the next steps of the named upgrade, which may no longer exist.
+// Decide returns the next steps of the named upgrade. If the upgrade has been deleted, the steps clean up the nodes that it left behind.
 func Decide(w World, name string) Plan {
 	plan := Plan{Waits: map[string]string{}}
 	add := func(transitions ...transition) {
@@ -95,7 +95,8 @@ func start(w World, u *v1alpha1.OSUpgrade, left leftovers) transition {
 			return update(kindPrepare, u, withHistory(u))
 		}
 		return stay()
-	case awaited != "" && status.Version != "": // the catalog has been resolved, and is not needed again until this upgrade's turn
+	case awaited != "" && status.Version != "":
+		// The upgrade is queued, and its version is already resolved. The catalog is not needed again until the upgrade can start.
 	case w.Resolution == nil:
 		return lookUp(Lookups{NeedsImage: true})
 	case !w.Resolution.RetryAt.IsZero():

@@ -18,14 +18,16 @@ import (
 // move is a change of a node's phase.
 type move struct{ from, to v1alpha1.NodePhase }
 
-// checkPhaseDiagram compares the diagram of a node's phases with the moves that the simulation has seen. Each arrow must have been taken.
-// Each move must follow an arrow, or skip phases, as happens when an agent is quicker than the controller.
+// checkPhaseDiagram compares the diagram of a node's phases in docs/rollouts.md with the moves that the simulation has seen. Each arrow must
+// match some move. Each move must match an arrow, unless it jumps forward over at least one phase, as happens when an agent is quicker than
+// the controller.
 func checkPhaseDiagram(t *testing.T, seen *sync.Map) {
 	page, err := os.ReadFile("../../docs/rollouts.md")
 	if err != nil {
 		t.Error(err)
 	}
-	if t.Failed() { // the simulation was cut short
+	if t.Failed() {
+		// After a failure, the simulation may have stopped early, so the moves that it has seen are incomplete.
 		return
 	}
 	const underway = "Underway"
@@ -60,7 +62,8 @@ func checkPhaseDiagram(t *testing.T, seen *sync.Map) {
 // stateMove is a change of a node's state.
 type stateMove struct{ from, to state }
 
-// traceStates notes how the states of an upgrade's nodes have changed since it was last called.
+// traceStates records in s.stateMoves, for each node of the named upgrade, the move from its state at the previous call to its current state.
+// It does nothing unless s.states is set and the upgrade is underway.
 func (s *sim) traceStates(name string) {
 	u := s.Upgrades[name]
 	if s.states == nil || u == nil || !u.Status.Underway() {
@@ -73,13 +76,15 @@ func (s *sim) traceStates(name string) {
 	}
 }
 
-// checkStateDiagram fails unless the diagram of states has exactly the states that have handlers, and the simulation has taken each of its arrows.
+// checkStateDiagram checks that the state diagram in docs/architecture.md has exactly the states that have handlers, and that the simulation
+// has taken each of its arrows. It also checks that the handler of each state X is named handleX.
 func checkStateDiagram(t *testing.T, seen *sync.Map) {
 	page, err := os.ReadFile("../../docs/architecture.md")
 	if err != nil {
 		t.Error(err)
 	}
-	if t.Failed() { // the simulation was cut short
+	if t.Failed() {
+		// After a failure, the simulation may have stopped early, so the moves that it has seen are incomplete.
 		return
 	}
 	drawn := sets.New[state]()

@@ -10,14 +10,15 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// A drill tests that a board falls back to its old image by itself. It is an upgrade of one node whose new slot is never confirmed. Once
-// the node has passed its gate, it is sent back like any other node, except that the agent waits for the board's own deadline to reboot the
-// node. If the deadline does not fire, the agent reboots the node.
+// A drill tests that a board falls back to its old image by itself. It is an upgrade of one node whose new slot is never confirmed. Once the
+// node has passed its gate, the controller sends it back, as it would after a failure. But the agent does not reboot the node at once: it
+// waits for the board's boot deadline to do so. Only if that wait times out does the agent reboot the node.
 
 var errNoNodeToDrill = errors.New("cannot run a drill, because no selected node would get a trial. " +
 	"To drill with the running version, pass --reinstall. A control-plane node gets a trial only if its minor version of Kubernetes stays the same")
 
-// drillNode returns a list that holds only the first node that would get a trial, or nil if no node would.
+// drillNode chooses the node for a drill: the first of the given nodes that would be upgraded with a trial. It returns that node as a list of
+// one, or nil if there is no such node.
 func (w World) drillNode(spec v1alpha1.OSUpgradeSpec, target Release, nodes []string) []string {
 	running := w.Running()
 	for _, name := range nodes {
@@ -37,7 +38,8 @@ func withholdConfirmation(r *run, n *nodeView) transition {
 	return t
 }
 
-// drillWait returns how long the node's agent waits for the board's deadline, which is 0 outside a drill.
+// drillWait returns how long the node's agent waits for the board's deadline to reboot the node. It returns 0 unless a drill has sent the
+// node back.
 func drillWait(n *nodeView) time.Duration {
 	return time.Duration(cmp.Or(n.progress.Spec.GoBack, &v1alpha1.GoBack{}).AwaitDeadlineSeconds) * time.Second
 }

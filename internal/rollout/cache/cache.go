@@ -17,7 +17,8 @@ import (
 
 // Cache holds the objects that rollout decisions read.
 type Cache struct {
-	// Policies is filled only by Policies.Run or Policies.Load, because most commands need neither policies nor the permission to read them.
+	// Policies is not filled by Cache.Run or Cache.Load. A caller that needs it must call Policies.Run or Policies.Load. Most commands do not
+	// use policies, and so should not need permission to read them.
 	Policies *kube.Cache[*v1alpha1.OSUpgradePolicy]
 
 	upgrades *kube.Cache[*v1alpha1.OSUpgrade]
@@ -74,14 +75,15 @@ func (c *Cache) World() rollout.World {
 }
 
 // Refresh reads the upgrades, progress objects and Nodes from the API server again.
-// OSNodes are not refreshed. Each OSNode names the boot that it describes, and decisions do not trust an OSNode from an earlier boot.
+// OSNodes need no refresh, because each OSNode names the boot that it describes, and decisions do not trust one from an earlier boot.
 func (c *Cache) Refresh(ctx context.Context) error {
 	return all(ctx, c.upgrades.Refresh, c.progress.Refresh, c.nodes.Refresh)
 }
 
-// Sync brings the same objects up to date as Refresh, and is meant for the controller. Listing every object before each node's steps would
-// make the controller's traffic grow with the square of the node count. In a large cluster, Sync therefore uses writer to annotate one Node
-// and one progress object, and waits for the watches to deliver those changes (see kube.Cache.Sync).
+// Sync brings the upgrades, progress objects and Nodes up to date, like Refresh, but with less traffic in a large cluster. The controller
+// needs fresh data before the steps of each node, so with Refresh its traffic would grow with the square of the node count.
+// In a large cluster, Sync lists only the upgrades. It uses writer to briefly annotate one Node and one progress object. Once the watches
+// have delivered those changes, they have also delivered every earlier change (see kube.Cache.Sync).
 func (c *Cache) Sync(ctx context.Context, writer *kube.Client) error {
 	return kube.Together(
 		func() error { return c.upgrades.Refresh(ctx) },
@@ -115,7 +117,8 @@ func all(ctx context.Context, calls ...func(context.Context) error) error {
 	return kube.Each(calls, func(_ int, call func(context.Context) error) error { return call(ctx) })
 }
 
-// Observe stores an object that the API server returned, so that the cache shows a write before the watch delivers it.
+// Observe stores an upgrade, progress object or Node that the API server returned from a write, so that the cache shows the write before the
+// watch delivers it. Other kinds of object are ignored.
 func (c *Cache) Observe(o rollout.Object) {
 	switch o := o.(type) {
 	case *v1alpha1.OSUpgrade:

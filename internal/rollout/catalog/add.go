@@ -71,16 +71,18 @@ func (e Entry) addEntry(root *yaml.Node, oldChecksum string) (replaced bool, err
 
 func (e Entry) sameAs(item *yaml.Node) bool {
 	var other Entry
-	_ = item.Decode(&other) // a field of the wrong type stays empty
+	// The error is ignored, because a field of the wrong type just stays empty, and the other fields are still decoded.
+	_ = item.Decode(&other)
 	version, _ := other.version()
 	return item.Kind == yaml.MappingNode && rollout.SameVersion(version, e.Version) && other.architecture() == e.Arch
 }
 
-// checkOwnFile returns an error if the new entry's image file would replace the file of a different, existing entry, which is given as
-// item.
+// checkOwnFile returns an error if e's image would overwrite the image of the existing entry item. That is the case if item has the same URL
+// as e, or if its checksum is oldChecksum. There is no error if item is the entry that e replaces.
 func (e Entry) checkOwnFile(item *yaml.Node, oldChecksum string) error {
 	var other Entry
-	_ = item.Decode(&other) // a field of the wrong type stays empty
+	// The error is ignored, because a field of the wrong type just stays empty, and the other fields are still decoded.
+	_ = item.Decode(&other)
 	name := strings.TrimSpace(other.Version + " " + other.Arch)
 	switch {
 	case e.sameAs(item):

@@ -27,13 +27,14 @@ const MaxBytes = 1 << 20
 // Stable is the name of the channel that the catalog's top-level key "stable" defines.
 const Stable = "stable"
 
-// These limits repeat the limits in the CRDs' schema.
+// These limits must match those in the CRDs' schema.
 const (
 	maxURLBytes     = 4096
 	maxVersionBytes = 64
 )
 
-// document is the top level of a catalog. Its entries stay undecoded, so that an invalid entry matters only if it is chosen.
+// document is the top level of a catalog. Images holds raw YAML nodes, which are decoded one by one, so that an invalid entry does not make
+// the catalog's other versions unusable.
 type document struct {
 	Stable   string
 	Channels map[string]string
@@ -53,14 +54,15 @@ var ErrWithdrawn = errors.New("the catalog marks this version as withdrawn")
 
 // Parsed is a catalog that Parse has decoded.
 type Parsed struct {
-	// Serial is 0 if the catalog has none.
+	// Serial is the catalog's serial number, which every edit increments. It is 0 if the catalog has none.
 	Serial int64
 
 	doc     document
 	entries []listedEntry
 }
 
-// listedEntry is an entry together with its YAML node and any error from decoding it. A field of the wrong type stays empty.
+// listedEntry is an entry together with its YAML node and any error from decoding it. If a YAML value has the wrong type, its field in Entry
+// stays empty, and the other fields are still set.
 type listedEntry struct {
 	Entry
 
@@ -175,7 +177,8 @@ func resolveAmong(entries []listedEntry, want string) (release rollout.Release, 
 			return release, fmt.Errorf("entry %s on line %d: the version is not a Kubernetes version such as v1.35.3, "+
 				`so the entry needs a "kubernetes" field with the image's Kubernetes version`, want, item.Line)
 		case item.Kind == yaml.MappingNode:
-			// Report a decoding error only for a mapping. For any other kind of YAML node, the error would quote the node's content.
+			// This entry has no valid version, so its decoding error may explain why the wanted version is not found. Keep the error only for a
+			// mapping, because for any other kind of YAML node the error would quote the node's content.
 			unread = cmp.Or(unread, err)
 		}
 	}
@@ -254,7 +257,8 @@ func (e Entry) image(version string) (v1alpha1.Image, error) {
 	case image.Index != "" && !checksumPattern.MatchString(image.Index):
 		return image, fmt.Errorf(`the index %q must be "sha256:" followed by 64 hex digits`, text.Clip(image.Index, 80))
 	}
-	image.URL = u.Scheme + image.URL[len(u.Scheme):] // url.Parse has put the scheme in lower case
+	// Convert the scheme to lower case, as url.Parse has done in u.Scheme, and leave the rest of the URL unchanged.
+	image.URL = u.Scheme + image.URL[len(u.Scheme):]
 	image.Patches, err = e.patches()
 	return image, err
 }

@@ -38,7 +38,8 @@ func editable(catalog string) (*yaml.Node, error) {
 		return nil, errors.New("the catalog has a character that is not UTF-8, which an edit would lose: save the catalog as UTF-8")
 	}
 	documents, err := text.YAMLDocuments(catalog)
-	if err == nil && len(documents) == 0 { // an empty catalog may still have comments
+	if err == nil && len(documents) == 0 {
+		// The catalog is empty, apart from any comments. Start a new document that keeps those comments.
 		return &yaml.Node{Kind: yaml.DocumentNode, HeadComment: comments(catalog), Content: []*yaml.Node{{Kind: yaml.MappingNode}}}, nil
 	}
 	root, err := text.YAMLMapping(catalog)

@@ -14,7 +14,7 @@ import (
 
 const (
 	fetchTimeout = 10 * time.Second
-	// A download is tried only a few times, because it keeps a user waiting or delays the controller's other work.
+	// A download is tried only a few times, because each retry keeps a user waiting or delays the controller's other work.
 	fetchTries, fetchBackoff = 3, 500 * time.Millisecond
 )
 
@@ -23,7 +23,8 @@ func Fetch(ctx context.Context, address, caBundle, publicKey string) (string, er
 	return (&Fetcher{URL: address, CABundle: caBundle, PublicKey: publicKey}).Fetch(ctx)
 }
 
-// Fetcher downloads the same catalog repeatedly. While the catalog is unchanged, each fetch costs only one conditional request.
+// Fetcher downloads the same catalog repeatedly. While the catalog is unchanged, each later fetch costs only one conditional request,
+// provided that the server sends an ETag or Last-Modified header.
 type Fetcher struct {
 	URL, CABundle, PublicKey string
 
@@ -44,7 +45,8 @@ func IsTemporary(err error) bool {
 	return temporary
 }
 
-// Fetch returns the catalog as it is now.
+// Fetch returns the catalog's current text. If the server replies that the catalog is unchanged, Fetch returns the text from the last
+// successful fetch, and does not verify the signature again.
 func (f *Fetcher) Fetch(ctx context.Context) (string, error) {
 	client, err := download.NewClient(f.CABundle)
 	if err != nil {
@@ -74,8 +76,9 @@ func (f *Fetcher) Fetch(ctx context.Context) (string, error) {
 	return content, nil
 }
 
-// conditionsFor returns the headers of a conditional request, and prefers an ETag.
-// Last-Modified has a resolution of one second, so it is not used if the file was fetched in the same second in which it was modified.
+// conditionsFor takes a response's headers, and returns the request headers that ask whether the file has changed since, or nil if it cannot
+// build any. It prefers the ETag. Last-Modified is not used if it equals the response's Date, because it has a resolution of one second, and
+// so would not show another change in that same second.
 func conditionsFor(header http.Header) http.Header {
 	modified := header.Get("Last-Modified")
 	switch tag := header.Get("ETag"); {

@@ -52,7 +52,7 @@ func setPatches(entry *yaml.Node, patches []v1alpha1.Patch) error {
 	return nil
 }
 
-// VersionOf returns the version of the entry whose checksum or index is sum, or "".
+// VersionOf returns the version of the first entry whose Checksum or Index field equals sum, or "" if there is no such entry.
 func (c *Parsed) VersionOf(sum string) string {
 	for _, e := range c.entries {
 		if strings.EqualFold(strings.TrimSpace(e.Checksum), sum) || strings.EqualFold(strings.TrimSpace(e.Index), sum) {

@@ -69,7 +69,8 @@ func Withdraw(content, version string) (edited string, channels []string, err er
 	edited, err = edit(content, func(root *yaml.Node) error {
 		for _, item := range value(root, "images").Content {
 			var e Entry
-			_ = item.Decode(&e) // a field of the wrong type stays empty
+			// The error is ignored, because a field of the wrong type just stays empty, and the other fields are still decoded.
+			_ = item.Decode(&e)
 			if v, _ := e.version(); !rollout.SameVersion(v, release.Version) {
 				continue
 			} else if item.Kind != yaml.MappingNode || item.Anchor != "" {
@@ -95,6 +96,7 @@ func Of(release rollout.Release) string {
 		}
 		entries = append(entries, entry)
 	}
-	content, _ := json.Marshal(map[string]any{"images": entries}) // plain data always encodes
+	// Marshal cannot fail, because the entries hold only strings, numbers and lists of simple structs.
+	content, _ := json.Marshal(map[string]any{"images": entries})
 	return string(content)
 }

@@ -28,8 +28,8 @@ func ParseKey(file string) (string, error) {
 	return key.String(), nil
 }
 
-// Read returns a catalog's text. If a public key is given, the catalog's bytes must match its signature.
-// The function load must return the content of the file whose name is the catalog's name followed by suffix.
+// Read returns a catalog's text. If a public key is given, the catalog must have a valid signature from that key.
+// Read calls load with the suffix "" to get the catalog's bytes, and with SignatureSuffix to get those of the signature file.
 func Read(publicKey string, load func(suffix string) ([]byte, error)) (string, error) {
 	raw, err := load("")
 	if err != nil {
@@ -43,7 +43,8 @@ func Read(publicKey string, load func(suffix string) ([]byte, error)) (string, e
 	if err == nil {
 		err = verify(raw, signature, publicKey)
 	}
-	if err != nil { // the error is not wrapped, so that callers do not mistake it for an unreachable catalog
+	if err != nil {
+		// The error is deliberately not wrapped. Otherwise a caller could mistake a missing signature file for a missing catalog.
 		return "", fmt.Errorf("the catalog's signature file (%s) cannot be verified: %s", SignatureSuffix, err.Error())
 	}
 	return content, nil

@@ -10,8 +10,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Unsettled returns the name of a pod that has only just restarted, or that is still starting on a node that has only just become Ready. It
-// is too early to tell whether the gate should expect such a pod to be ready. Unsettled returns "" if there is no such pod.
+// Unsettled returns the name of a pod for which it is too early to tell whether the gate should expect it to be ready, or "" if there is
+// none. Such a pod has only just restarted, or is not ready on a node that has only just become Ready. The agent's pod is ignored.
 func Unsettled(pods []Pod, nodeReadySince, now time.Time) string {
 	justBooted := now.Sub(nodeReadySince) <= SteadyAfter
 	for _, pod := range pods {
@@ -22,8 +22,9 @@ func Unsettled(pods []Pod, nodeReadySince, now time.Time) string {
 	return ""
 }
 
-// Baseline records what is ready on a node before its drain, which will evict the given pods. It keeps every expectation of an earlier
-// baseline, so that a pod which a bad image has broken is not mistaken for a pod that was already failing.
+// Baseline records which pods and workloads of a node are ready before its drain, so that the gate can expect them to be ready again. The
+// parameter evicted lists the pods that the drain will evict. If earlier is not nil, all its expectations are kept, so that a pod which a bad
+// image has broken is not mistaken for a pod that was already failing.
 func (c Cluster) Baseline(node string, evicted []types.UID, earlier *v1alpha1.GateStatus) (v1alpha1.GateStatus, Missing) {
 	r := &reader{Cluster: c}
 	var baseline v1alpha1.GateStatus
@@ -34,7 +35,8 @@ func (c Cluster) Baseline(node string, evicted []types.UID, earlier *v1alpha1.Ga
 	pods, _ := r.list(Query{Node: node})
 	for _, pod := range pods {
 		if pod.Agent {
-			continue // every gate checks the agent
+			// The agent's pod needs no entry in the baseline, because AfterReboot always checks it.
+			continue
 		}
 		if slices.Contains(evicted, pod.UID) {
 			leaving[pod.Replicas]++
@@ -87,14 +89,14 @@ func (r *reader) expectReplicas(baseline *v1alpha1.GateStatus, pod Pod, leaving 
 	e := &baseline.Replicas[i]
 	e.Kind, e.Name, e.Pinned, e.Proven = pod.Owner.Kind, pod.Owner.Name, pod.Pinned, proven
 	e.Ready, e.Unready = max(e.Ready, ready), min(e.Unready, unready)
-	// Keep the count from an earlier drain, because the replacements of the pods that it evicted may still be unschedulable.
+	// Do not lower the count that an earlier drain recorded, because the replacements of the pods that it evicted may still be unschedulable.
 	e.Evicted = max(e.Evicted, leaving)
 }
 
 // Coverage groups workloads by whether a gate would watch them. Each list is sorted, and holds names for display.
 type Coverage struct {
 	Watched []string
-	// Ignored holds the workloads that are already failing.
+	// Ignored holds the workloads that are already failing: each of their pods on these nodes is unready or has only just restarted.
 	Ignored []string
 }
 
@@ -113,8 +115,8 @@ func CoverageOf(pods []Pod, now time.Time) Coverage {
 	return Coverage{Watched: sets.List(watched), Ignored: sets.List(ignored.Difference(watched))}
 }
 
-// Unproven returns the sorted names of the workloads that have not been seen to work on the new image. Among the given nodes, such a
-// workload has ready pods only on nodes that are not upgraded.
+// Unproven returns the sorted names of the workloads that have not been seen to work on the new image. Such a workload has a ready pod on at
+// least one of the given nodes, but none on those that are upgraded. The agent is left out.
 func (c Cluster) Unproven(nodes []string) ([]string, Missing) {
 	r := &reader{Cluster: c}
 	proven, all := sets.New[string](), sets.New[string]()

@@ -15,17 +15,18 @@ import (
 type Result struct {
 	Fault   Fault
 	Missing Missing
-	// Restarts holds the restart count of each watched pod on the new image. Pods that have never restarted are left out.
+	// Restarts maps the name of each checked pod that is ready on the new image to its restart count. Pods that have never restarted are left
+	// out.
 	Restarts map[string]int32
-	// OnNewImage is set if a checked workload has a replica on the new image.
-	// FirstOnNewImage is set if such a workload had no replica on the new image before the drain.
+	// OnNewImage is set if any checked pod is ready on the new image.
+	// FirstOnNewImage is set if such a pod is a replica of a workload that had no steady replica on the new image before the drain.
 	OnNewImage, FirstOnNewImage bool
 }
 
 // AfterDrain checks that the workloads which a drain has evicted are ready again, wherever they were scheduled.
-// It checks the pinned workloads if expected.EvictPinned is set, and the other workloads if not.
-// An unschedulable replica is accepted here, and waited for after the reboot. The evicted pods themselves are not counted.
-// If soaking is set, a restart since the soak began is a fault.
+// A drain evicts pinned pods last. AfterDrain checks only the pinned workloads if expected.EvictPinned is set, and only the others if not.
+// An unschedulable replica is not a fault here, because AfterReboot waits for it. The evicted pods themselves are not counted.
+// If soaking is set, it is also a fault if a pod on the new image has restarted since the soak began.
 func (c Cluster) AfterDrain(node string, expected *v1alpha1.GateStatus, evicted []types.UID, soaking bool) Result {
 	k := &checker{reader: reader{Cluster: c}, node: node, evicted: evicted}
 	for _, before := range expected.Replicas {
@@ -37,8 +38,8 @@ func (c Cluster) AfterDrain(node string, expected *v1alpha1.GateStatus, evicted 
 }
 
 // AfterReboot checks that the node's agent, and every pod and workload in the node's baseline, are ready again.
-// The map displaced says, by workload, how many replicas may be unschedulable because some node is cordoned.
-// If soaking is set, a restart since the soak began is a fault.
+// The map displaced says, by workload, how many replicas are allowed to be unschedulable because some node is cordoned.
+// If soaking is set, it is also a fault if a pod on the new image has restarted since the soak began.
 func (c Cluster) AfterReboot(node string, expected *v1alpha1.GateStatus, displaced map[Query]int32, soaking bool) Result {
 	k := &checker{reader: reader{Cluster: c}, node: node, rebooted: true}
 	if pods, known := k.list(Query{Node: node}); known {
@@ -67,7 +68,7 @@ type checker struct {
 	// unready holds the pods that should be ready and are not. absent holds a message for each workload whose expected pods do not exist.
 	unready []Pod
 	absent  []string
-	// onNewImage are the watched pods that run on the new image.
+	// onNewImage holds the checked pods that are ready on the new image.
 	onNewImage []Pod
 	firstThere bool
 }
@@ -82,7 +83,8 @@ func (k *checker) checkAgent(pods []Pod) {
 	}
 }
 
-// checkPod checks a pod that stayed on the node through its reboot.
+// checkPod checks that a pod which the drain did not evict is ready again after the reboot. It records nothing if the pod is missing, because
+// the method disappeared handles that case.
 func (k *checker) checkPod(before v1alpha1.ExpectedPod, pods []Pod) {
 	var unready []Pod
 	for _, pod := range pods {
@@ -121,19 +123,21 @@ func (k *checker) checkReplicas(before v1alpha1.ExpectedReplicas, displaced int3
 		}
 	}
 	switch {
-	case !known || ready+excused >= before.Ready: // replicas that were added since are not waited for
+	case !known || ready+excused >= before.Ready:
+		// Either the pods have not been looked up yet, or there are enough of them. Replicas added since the baseline need not be ready.
 	case len(unready) > int(before.Unready):
 		k.unready = append(k.unready, newlyUnready(unready, int(before.Unready), k.Upgraded)...)
 	case excused > 0:
-		// Missing replicas are not a fault here, because a StatefulSet creates no further pods while one of its pods is pending.
+		// A replica is unschedulable, which is allowed. Other replicas may be missing as a result, because a StatefulSet creates no further pods
+		// while one of its pods is pending. So do not report a shortfall.
 	default:
 		k.checkScale(before, ready)
 	}
 }
 
-// newlyUnready returns the unready pods to report.
-// If no more pods are unready on upgraded nodes than were failing before the drain, those pods are left out, because they may be the
-// replicas that were already failing.
+// newlyUnready returns the unready pods to report. The parameter failingBefore is how many replicas were already failing before the drain. If
+// at most that many of the unready pods are on upgraded nodes, they may be those same replicas, so only the other pods are returned.
+// Otherwise all the unready pods are returned.
 func newlyUnready(unready []Pod, failingBefore int, upgraded func(string) bool) []Pod {
 	elsewhere := slices.DeleteFunc(slices.Clone(unready), func(pod Pod) bool { return upgraded(pod.Node) })
 	if len(unready)-len(elsewhere) <= failingBefore {
@@ -142,8 +146,8 @@ func newlyUnready(unready []Pod, failingBefore int, upgraded func(string) bool) 
 	return unready
 }
 
-// checkScale checks a workload that has fewer pods than before. The shortfall is a fault unless someone has deleted, scaled or edited the
-// workload.
+// checkScale checks a workload that has fewer ready pods than before, and no additional unready pods to explain that. The shortfall is a
+// fault, except for the part that is due to someone deleting, scaling down or editing the workload.
 func (k *checker) checkScale(before v1alpha1.ExpectedReplicas, ready int32) {
 	_, revision, _ := strings.Cut(before.Revision, "=")
 	owner := v1alpha1.PodOwner{Kind: before.Kind, Namespace: before.Namespace, Name: before.Name, UID: before.Owner, Revision: revision}

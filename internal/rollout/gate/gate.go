@@ -13,8 +13,8 @@ import (
 const (
 	// Poll is how often a gate looks at its pods and its Job.
 	Poll = 2 * time.Second
-	// MinSoak is the shortest soak for pods. It is chosen to outlast both the brief time for which a crashing pod can be ready, and the
-	// delay before a failed pod is replaced.
+	// MinSoak is the shortest soak that a gate uses when it watches pods. It is chosen to outlast both the brief time for which a crashing pod
+	// can be ready, and the delay before a failed pod is replaced.
 	MinSoak = 10 * time.Second
 )
 
@@ -25,7 +25,8 @@ type Lists map[Query][]Pod
 type Cluster struct {
 	Now   time.Time
 	Lists Lists
-	// Wanted holds how many pods of the given revision each owner wants now. The number is 0 if someone has deleted or edited the owner.
+	// Wanted maps each owner that has been looked up to the number of pods that it now wants of the revision in the key. The number is 0 if the
+	// owner has been deleted, or no longer wants that revision. For a DaemonSet, the number is per node.
 	Wanted map[v1alpha1.PodOwner]int32
 	// Upgraded reports whether this rollout has put a node on the new image.
 	Upgraded func(node string) bool
@@ -91,7 +92,7 @@ type Fault struct {
 // None reports whether there is no fault.
 func (f Fault) None() bool { return f.Message == "" }
 
-// maxLapses is the number of interruptions of the soak at which a fault becomes final, provided that the gate's timeout has also passed.
+// maxLapses limits how often the soak may be interrupted. After this many interruptions, a fault is final once the gate's timeout has passed.
 // Without this limit, a pod that keeps crashing would restart the soak forever.
 const maxLapses = 3
 
@@ -104,10 +105,12 @@ type Clock struct {
 	Timeout time.Duration
 }
 
-// Judge marks a fault as final in two cases: the fault has lasted for c.Timeout, or c.Timeout has passed since the wait began and the soak
-// has been interrupted at least maxLapses times.
-// A failing pod that was created during the wait gets the whole timeout, counted from its creation. So that a series of new pods cannot
-// extend the wait forever, this extension ends once the fault has lasted for twice the timeout.
+// Judge returns the fault, marked as final if either of these holds:
+//   - The fault has lasted for c.Timeout.
+//   - c.Timeout has passed since the wait began, and the soak has been interrupted at least maxLapses times.
+//
+// In both cases, Judge first waits until the failing pod is c.Timeout old, so that a new pod has time to start. This extra wait ends once the
+// fault has lasted for twice c.Timeout, so that a series of new pods cannot extend it forever.
 func (c Clock) Judge(fault Fault, now time.Time) Fault {
 	switch {
 	case fault.None() || fault.Final:

@@ -48,7 +48,8 @@ func agent(node string, changes ...change) Pod {
 	return changed(Pod{Name: "agent-" + node, Node: node, Agent: true}, changes)
 }
 
-// clusterOf returns a cluster with the nodes "new", "old" and "drained", of which only "new" is upgraded. wanted is every owner's replica count.
+// clusterOf returns a cluster with the given pods, and the nodes "new", "old" and "drained", of which only "new" is upgraded. The parameter
+// wanted is the number of pods that each of the workloads web and cni wants.
 func clusterOf(wanted int32, pods ...Pod) Cluster {
 	c := Cluster{
 		Now: now, Upgraded: func(node string) bool { return node == "new" },
@@ -186,7 +187,7 @@ func TestAilment(t *testing.T) {
 }
 
 func TestJudge(t *testing.T) {
-	// The times are minutes ago, and the timeout is 10 minutes.
+	// The fields began, faultBegan and podCreated each hold a number of minutes before now. The timeout is 10 minutes.
 	for name, test := range map[string]struct {
 		began, faultBegan, podCreated time.Duration
 		lapses                        int32

@@ -16,7 +16,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// These are the kinds of pod owner that the gate can look up.
+// These are the kinds of pod owner for which the gate can tell how many pods the owner wants.
 const (
 	KindDaemonSet   = "DaemonSet"
 	KindReplicaSet  = "ReplicaSet"
@@ -31,7 +31,7 @@ type Query struct {
 
 	Namespace string
 	Owner     types.UID
-	// Revision is a label selector, or "".
+	// Revision is a label selector for one revision, such as "pod-template-hash=abc". It is "" if the pods have no revision label.
 	Revision string
 }
 
@@ -44,9 +44,10 @@ type Pod struct {
 	// Workload names the pod's workload for use in messages, such as "deployment shop/web".
 	Workload string
 	Owner    v1alpha1.PodOwner
-	// Key identifies the pod across a reboot. It is NAMESPACE/NAME, or NAMESPACE/daemonset/NAME for a DaemonSet's pod. "@REVISION" is
+	// Key identifies the pod across a reboot. It is NAMESPACE/NAME, or NAMESPACE/daemonset/DAEMONSET_NAME for a DaemonSet's pod. "@REVISION" is
 	// appended if the pod has a revision label.
-	// Container is a prefix of the ID of the pod's first container. If the ID is unchanged after a reboot, the pod's status is out of date.
+	// Container is a prefix of the ID of the pod's first container. A reboot replaces every container, so if the ID is unchanged after a
+	// reboot, the pod's status is out of date.
 	Key, Container string
 	// Replicas is the query that selects this pod and the other replicas of the same owner and revision. Replicas.Owner is set only if a
 	// replacement could run on another node, so it is empty for a DaemonSet's pod, a static pod, and a pod with no owner.
@@ -73,16 +74,18 @@ type Pod struct {
 	Exit string
 }
 
-// Trim returns the fields of a pod that a gate needs. It returns false for a pod that is terminating or is meant to run to completion.
-// It also returns false for our controller's pod, because a controller that runs the gate is evidently alive.
+// Trim returns the fields of a pod that a gate needs. It returns false for the pods that a gate ignores:
+//   - a pod that is terminating, or is meant to run to completion;
+//   - a pod that has ended, unless it belongs to a DaemonSet;
+//   - our controller's pod, because a controller that runs the gate is evidently alive.
 func Trim(pod *corev1.Pod) (Pod, bool) {
 	var ourComponent string
 	if pod.Labels[component.PartOfLabel] == component.Product {
 		ourComponent = pod.Labels[component.ComponentLabel]
 	}
 	owner := cmp.Or(metav1.GetControllerOfNoCopy(pod), &metav1.OwnerReference{})
-	// A pod that has ended never runs again, and its owner replaces it.
-	// An ended DaemonSet pod still counts, because the kubelet may be rejecting each replacement too.
+	// A pod that has ended never runs again, so the gate ignores it and looks at its replacement. An ended DaemonSet pod is not ignored, but
+	// counts as unready, because the kubelet may be rejecting each replacement too.
 	ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 	replaced := pod.DeletionTimestamp != nil || (ended && owner.Kind != KindDaemonSet)
 	if replaced || ourComponent == component.Controller || pod.Spec.RestartPolicy != corev1.RestartPolicyAlways {
@@ -123,7 +126,8 @@ func (p *Pod) identify(pod *corev1.Pod, owner *metav1.OwnerReference) {
 	p.Owner = v1alpha1.PodOwner{Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name, UID: owner.UID}
 	switch owner.Kind {
 	case "", KindNode:
-	case KindDaemonSet: // the DaemonSet's next pod will have a different name
+	case KindDaemonSet:
+		// The key uses the DaemonSet's name, because the pod's replacement will have a different name.
 		p.Key, p.Workload = pod.Namespace+"/daemonset/"+owner.Name, describeOwner(p.Owner, "")
 		p.Owner.Revision = pod.Labels["pod-template-generation"]
 	default:
@@ -183,16 +187,18 @@ func IsPinned(pod *corev1.Pod) bool {
 // SteadyAfter is how long a restarted pod must run before it counts as steady, and not as being between two crashes.
 const SteadyAfter = time.Minute
 
-// justRestarted reports whether it is too early to tell if the pod keeps crashing.
+// justRestarted reports whether it is too early to tell if the pod keeps crashing. That is the case if the pod restarted within the last
+// SteadyAfter, and either its previous run was brief or it is not ready yet.
 func (p Pod) justRestarted(now time.Time) bool {
 	return (p.RanBriefly || !p.Ready) && now.Sub(p.Restarted) <= SteadyAfter
 }
 
-// IsSteady reports whether a gate can expect the pod to be ready again after a reboot.
+// IsSteady reports whether the pod is ready and does not seem to be between two crashes. A gate expects only such a pod to be ready again
+// after a reboot.
 func (p Pod) IsSteady(now time.Time) bool { return p.Ready && !p.justRestarted(now) }
 
-// describe returns the pod's name for use in a message about the node that the parameter names. If the pod runs on a different node, the
-// result names that node too.
+// describe returns the pod's name for use in a message. The parameter about is the node that the message is about. If the pod runs on a
+// different node, the result also names the pod's node.
 func (p Pod) describe(about string) string {
 	name := "pod " + p.Name
 	if p.Agent {
@@ -208,7 +214,7 @@ func (p Pod) notReady(about string) string {
 	return p.describe(about) + " is not ready" + p.details(p.Cause)
 }
 
-// details returns the cause and the pod's last exit in parentheses, for appending to a message. It returns "" if both are empty.
+// details returns the cause and p.Exit together in parentheses, for appending to a message. It returns "" if both are empty.
 func (p Pod) details(cause string) string {
 	switch {
 	case cause == "" && p.Exit == "":

@@ -7,17 +7,19 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// recoveryTime applies to a pod that restarts on a node that has already passed. The pod must run for this long before the rollout
-// continues.
+// recoveryTime is how long a pod's restart counts as a fault on a node that has already passed its gate. The rollout continues only once the
+// pod has run for this long.
 const recoveryTime = 2 * time.Minute
 
 // Watch holds the inputs for checking a node that runs the new image while other nodes are upgraded.
 type Watch struct {
 	Node     string
 	Expected *v1alpha1.GateStatus
-	// Passed is set if the node has passed its gate. Until then its pods may still be starting, and only a crash counts.
+	// Passed is set if the node has passed its gate. Until then its pods may still be starting, so an unready pod is a fault only if it is
+	// crashing.
 	Passed bool
-	// Watches reports whether any gate of the rollout has seen a workload with all its replicas ready.
+	// Watches reports whether any gate of the rollout has seen the given workload with all its replicas ready. If none has, a failing replica
+	// of that workload is not a fault.
 	Watches func(Query) bool
 }
 
@@ -32,7 +34,8 @@ func (c Cluster) Ailment(w Watch) (fault Fault, _ Missing) {
 			continue
 		}
 		stays := pod.Agent || (w.Expected != nil && slices.ContainsFunc(w.Expected.Pods, func(e v1alpha1.ExpectedPod) bool { return e.Key == pod.Key }))
-		// A replica that is merely not ready is not a fault, because it may just have arrived from a node that is being drained.
+		// A replica that is unready, but has not crashed or restarted, is not a fault: it may just have arrived from a node that is being
+		// drained. A pod that stays on the node through a drain must be ready once the node has passed its gate.
 		ails := restarted || pod.Crashing || (stays && w.Passed)
 		switch {
 		case !ails || (!stays && !w.Watches(pod.Replicas)):
