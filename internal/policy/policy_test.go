@@ -156,3 +156,19 @@ func TestANodeThatKeepsAskingIsRebootedOnceAnIntervalWithinItsWindow(t *testing.
 	}
 	Equal(t, "reboots", fmt.Sprint(reboots), "[node-1 02:00 node-1 03:00]")
 }
+
+func TestASuspendedPolicyDoesNotAbortItsHaltedReboot(t *testing.T) {
+	s := newSite(t, 1, v1alpha1.OSUpgradePolicySpec{Action: v1alpha1.ActionReboot}, "v1.34.1")
+	s.OSNodes["node-0"].Status.RebootRequired = true
+	for s.stepPolicy() {
+	}
+	halted := s.Upgrades["default-1"]
+	halted.Status.Phase, halted.Status.StartedAt, halted.Status.UpdatedAt = v1alpha1.UpgradeFailed, &metav1.Time{Time: s.Now}, &metav1.Time{Time: s.Now}
+	s.Now = s.Now.Add(day)
+	for _, suspend := range []bool{true, false} {
+		s.policy().Spec.Suspend = suspend
+		for s.stepPolicy() {
+		}
+		Equal(t, fmt.Sprint("spec.abort while suspend is ", suspend), s.Upgrades["default-1"].Spec.Abort, !suspend)
+	}
+}
