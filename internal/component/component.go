@@ -15,39 +15,40 @@ const (
 	TestPod = "test-pod"
 	Shell   = "ssh"
 	Loader  = "image-load"
-	// Hook labels the pod that the commands "hook install" and "hook remove" create.
+	// Hook is the value for the pod that the commands "hook install" and "hook remove" create.
 	Hook = "hook"
-	// ImageCheck labels the pod that checks whether the components' container image starts on a node.
+	// ImageCheck is the value for the pod that checks whether the components' container image starts on a node.
 	ImageCheck = "image-check"
 )
 
 // All returns the components in the order in which they are installed.
 func All() []string { return []string{Controller, SSHD, Agent} }
 
-// These names are shared by every component.
+// These are the names of the product, and of the subcommands, objects and environment variables that several packages refer to.
 const (
 	Product          = "monok8s"
 	DefaultNamespace = "mono-system"
 	FieldManager     = "kubectl-monok8s"
-	// Program is the binary's name, and CopyCommand is the subcommand that cp runs on the node.
+	// Program is the binary's name. CopyCommand is the subcommand that the "cp" command runs on the node.
 	Program     = "kubectl-monok8s"
 	CopyCommand = "node-copy"
-	// HookCommand is the subcommand that hook install and hook remove run on the node.
+	// HookCommand is the subcommand that the commands "hook install" and "hook remove" run on the node.
 	HookCommand     = "node-hook"
 	ImageRepository = "localhost/monok8s/node-control"
-	// Reader names the ClusterRole that may read metrics, and the service account whose token probe --metrics uses.
+	// Reader names the ClusterRole that may read metrics and status, and the service account that has this role. The command "probe
+	// --metrics" and the test pods use that account.
 	Reader = Product + "-" + Controller + "-reader"
 	// Viewer names the read-only ClusterRole for drift checks and dashboards.
 	Viewer = Product + "-" + Controller + "-viewer"
-	// EvidenceReader names the service account whose token the report command uses. The account may read only the agents' evidence, which
-	// is the saved logs of a boot that failed its trial.
+	// EvidenceReader names the service account whose token the "report" command uses. The account may read only the agents' evidence, that
+	// is, the logs saved from a boot that failed its trial.
 	EvidenceReader = Product + "-" + Agent + "-evidence"
 	// Outbox is the ConfigMap in which the controller keeps the notifications that it has yet to deliver.
 	Outbox = Product + "-" + Controller + "-notifications"
 	// NodeNameEnv is the environment variable that holds the name of the pod's node.
 	NodeNameEnv = "NODE_NAME"
-	// ProxyEnv and NoProxyEnv set the proxy for downloads. The usual names, such as HTTPS_PROXY, would
-	// also send requests to the API server through the proxy.
+	// ProxyEnv and NoProxyEnv set the proxy for downloads. The standard variables, such as HTTPS_PROXY, are not used for this, because they
+	// would also apply to requests to the API server.
 	ProxyEnv   = "MONOK8S_PROXY"
 	NoProxyEnv = "MONOK8S_NO_PROXY"
 	// ProxySecretEnv holds the path at which the Secret with the proxy's username and password is mounted.
@@ -69,7 +70,7 @@ const (
 	SSHPort         = 22
 )
 
-// These are the URL paths that the health listener and the control listener serve.
+// These are the URL paths that the pods serve. The first two are on HealthPort, and the others are on ControlPort.
 const (
 	LivenessPath  = "/healthz"
 	ReadinessPath = "/readyz"
@@ -87,8 +88,8 @@ const (
 	DefaultHostVar = "/data/var"
 	BootHook       = "/etc/monok8s/boot-hook"
 	AgentStateDir  = "/var/lib/monok8s/agent"
-	// EvidenceDir holds the last lines of the logs of a boot that failed its trial. The deadline script of
-	// a board also writes its evidence there.
+	// EvidenceDir holds the last lines of the logs of a boot that failed its trial. A board's deadline script, which reboots the node if
+	// the new image is not confirmed in time, also writes there.
 	EvidenceDir = "/var/lib/monok8s/evidence"
 )
 
@@ -98,8 +99,8 @@ const HostKeyPrefix = "monok8s host key: "
 // Name returns the name that a component's objects share.
 func Name(component string) string { return Product + "-" + component }
 
-// ProxySecretName returns the name of the Secret in which install keeps the username and password from
-// a component's --proxy URL.
+// ProxySecretName returns the name of the Secret in which the "install" command stores the username and password from a component's --proxy
+// URL.
 func ProxySecretName(component string) string { return Name(component) + "-proxy" }
 
 // RecordName returns the name of the ConfigMap that stores a component's settings.

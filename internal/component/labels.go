@@ -33,8 +33,8 @@ func Ours(labels map[string]string) bool {
 	return labels[PartOfLabel] == Product && labels[ManagedByLabel] == FieldManager
 }
 
-// OurCRD reports whether a CustomResourceDefinition with these labels was rendered by this program. Unlike Ours, it ignores
-// the managed-by label, because a tool such as Helm overwrites that label without changing the schema.
+// OurCRD reports whether a CustomResourceDefinition with these labels was rendered by this program. Unlike Ours, it ignores the managed-by
+// label, because a tool such as Helm overwrites that label when it installs our CRDs.
 func OurCRD(labels map[string]string) bool {
 	return labels[PartOfLabel] == Product && labels[NameLabel] == Name(Controller)
 }

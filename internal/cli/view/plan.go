@@ -83,8 +83,8 @@ func describeChange(spec v1alpha1.OSUpgradeSpec, node upgrade.PreviewNode) strin
 	return node.Version + " -> " + node.Target.Version
 }
 
-// describeGate describes the checks that a node must pass after its reboot. The gate timeout and the soak are never nil,
-// because the flags always set them.
+// describeGate returns table rows that describe the checks that a node must pass after its reboot. spec.Gate.Timeout and spec.Soak must not
+// be nil; the command-line flags always set both.
 func describeGate(spec v1alpha1.OSUpgradeSpec, coverage *gate.Coverage) (facts [][]string) {
 	timeout, outcome := duration.HumanDuration(spec.Gate.Timeout.Duration), "the node goes back"
 	if spec.Gate.OnFailure == v1alpha1.GateHalt || spec.Action.OrDefault() != v1alpha1.ActionUpgrade {
@@ -132,7 +132,7 @@ func describeSafeguards(spec v1alpha1.OSUpgradeSpec) (facts [][]string) {
 	return facts
 }
 
-// Download describes what a whole rollout will fetch.
+// Download describes how many bytes all the nodes of a rollout will download from the server, in total.
 func Download(d upgrade.Download) string {
 	if d.AtMost {
 		return "at most " + text.Bytes(d.Bytes) + " from the server, for all the nodes"

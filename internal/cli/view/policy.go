@@ -13,8 +13,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Policy returns the lines that the user confirms before a policy is set. The resolved argument is the version that the policy's channel
-// or version currently resolves to in the catalog.
+// Policy returns the summary of a policy that the user confirms before the policy is saved. The resolved argument is the version that
+// p.Spec.Version, which may be the name of a channel, currently resolves to in the catalog.
 func Policy(s *screen.Screen, p *v1alpha1.OSUpgradePolicy, nodes []upgrade.Node, cluster, resolved string) []string {
 	title := fmt.Sprintf("Policy %s for %s, in %s:", p.Name, text.Count(len(nodes), "node"), cluster)
 	var rows [][]string

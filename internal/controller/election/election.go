@@ -23,8 +23,8 @@ const LeaseDuration = 15 * time.Second
 
 const (
 	renewDeadline = 10 * time.Second
-	// retryPeriod is how often the leader renews the lease. Renewals are most of an idle controller's traffic.
-	// With jitter, a standby reads the lease at intervals of up to 2.2 times retryPeriod.
+	// retryPeriod is how often the leader renews the lease. It is long because renewals are most of an idle controller's traffic. A standby
+	// reads the lease every 1 to 2.2 times retryPeriod, because client-go adds jitter.
 	retryPeriod = 4 * time.Second
 	// writeWindow is how long after renewing the lease this replica may still write to the API server.
 	writeWindow = LeaseDuration - 2*time.Second
@@ -51,7 +51,8 @@ func New(leases coordinationv1.LeasesGetter, namespace, name, identity string, l
 func (e *Election) Run(ctx context.Context, lead func(term context.Context) error) error {
 	for ctx.Err() == nil {
 		if err := e.term(ctx, lead); err != nil {
-			return err // the lease is left to expire, because some work may still be running
+			// The lease is not released but left to expire, because work that lead started may still be running.
+			return err
 		}
 	}
 	e.release(context.WithoutCancel(ctx))
@@ -60,8 +61,8 @@ func (e *Election) Run(ctx context.Context, lead func(term context.Context) erro
 
 func (e *Election) term(ctx context.Context, lead func(context.Context) error) error {
 	won := make(chan context.Context, 1)
-	// ReleaseOnCancel is not set. With that option, an elector that has lost the lease would first try to release it, for up to
-	// renewDeadline, and only then cancel the context of the term.
+	// ReleaseOnCancel is deliberately not set. With that option, an elector that has lost the lease would spend up to renewDeadline trying
+	// to release it, and only then cancel the context that tells lead to stop.
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
 		Lock: e.lock, LeaseDuration: LeaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod,
 		Callbacks: leaderelection.LeaderCallbacks{
@@ -110,7 +111,8 @@ func (e *Election) Holds() bool {
 	return renewed != nil && time.Since(*renewed) < writeWindow
 }
 
-// Leader returns the identity of the last leader seen, or "".
+// Leader returns the identity of the lease's holder when this replica last read or wrote the lease. It returns "" if the lease had no
+// holder then, or has not been seen yet.
 func (e *Election) Leader() string {
 	if holder := e.lock.holder.Load(); holder != nil {
 		return *holder
@@ -118,8 +120,8 @@ func (e *Election) Leader() string {
 	return ""
 }
 
-// Fence wraps a transport so that it refuses every request except GET while another replica may hold the lease. Without the fence, a leader
-// that was frozen and has resumed would keep writing for up to renewDeadline, until it noticed that the lease is lost.
+// Fence wraps a transport so that it refuses every request except GET whenever Holds is false. Without the fence, a leader whose process
+// was suspended and then resumed would keep writing for up to renewDeadline, until it noticed that it had lost the lease.
 func (e *Election) Fence(next http.RoundTripper) http.RoundTripper {
 	return kube.RoundTripperFunc(func(r *http.Request) (*http.Response, error) {
 		if r.Method != http.MethodGet && !e.Holds() {

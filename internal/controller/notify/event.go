@@ -39,8 +39,8 @@ type event struct {
 	Time    time.Time `json:"time"`
 }
 
-// eventsOf returns the events that an object's status shows. The events are derived from the object alone, so that a new leader derives the
-// same events, with the same IDs, as the previous leader.
+// eventsOf derives events from the current status of an upgrade, a node's progress object or a policy. It uses nothing but the object, so
+// that a new leader derives the same events, with the same IDs, as the previous leader.
 func eventsOf(object client.Object) []event {
 	switch o := object.(type) {
 	case *v1alpha1.OSUpgrade:
@@ -105,21 +105,21 @@ func trueCondition(conditions []metav1.Condition, name string) *metav1.Condition
 	return meta.FindStatusCondition(conditions, name)
 }
 
-// newID returns the ID of an event. The argument occurrence, a timestamp or an attempt number, tells apart events of the same kind on the
-// same object.
+// newID returns the ID of an event. The occurrence argument is a timestamp or an attempt number. It distinguishes events of the same kind
+// on the same object.
 func newID(o client.Object, kind string, occurrence int64) string {
 	sum := sha256.Sum256(fmt.Appendln(nil, o.GetUID(), kind, occurrence))
 	return fmt.Sprintf("%x", sum[:8])
 }
 
-// markup escapes the characters that Slack or Mattermost would interpret even inside a code span. The
-// zero-width space after "@" prevents a mention.
+// markup replaces the backtick, which would end a Markdown code span, and the characters that Slack or Mattermost would interpret even
+// inside a code span. The zero-width space after "@" prevents a mention.
 var markup = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "`", "'", "@", "@\u200b")
 
 // literal wraps text from the cluster in a Markdown code span, so that a chat program cannot interpret the text as formatting, a link or a
 // mention. It also redacts recognizable secrets, and shortens long text.
 func literal(s string) string {
-	// At this length a full outbox still fits in a ConfigMap, even if every character has to be escaped.
+	// This limit ensures that an outbox of maxPending events fits in a ConfigMap, even if every character has to be escaped.
 	const maxLength = 380
 	return "`" + markup.Replace(text.Clip(text.Line(text.HideSecrets(s)), maxLength)) + "`"
 }

@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	// scanInterval is how often the cached statuses are searched for new events. The search sends no request.
+	// scanInterval is how often the cached statuses are searched for new events. The search itself sends no request to the API server.
 	scanInterval = time.Second
 	// maxBackoff is the longest pause between two attempts to reach a webhook that is down.
 	maxBackoff = time.Minute
@@ -29,8 +29,8 @@ const (
 	errorPause = 10 * time.Second
 )
 
-// Notifier delivers each event at least once, and in order. It runs concurrently with the reconciler,
-// which never waits for a delivery.
+// Notifier delivers each event at least once, and in order, unless its queue (the outbox) overflows. It runs concurrently with the
+// reconciler, which never waits for a delivery.
 type Notifier struct {
 	client  *kube.Client
 	cache   *cache.Cache
@@ -135,7 +135,8 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	return ctx.Err() == nil
 }
 
-// sync calls n.update while holding n.updating, and logs any failure. The result stored reports whether the update succeeded.
+// sync calls n.update while holding n.updating, and logs a failure unless ctx has ended. It returns the next event to send, if any, and
+// whether the update succeeded.
 func (n *Notifier) sync(ctx context.Context, delivered string) (next *event, stored bool) {
 	n.updating.Lock()
 	defer n.updating.Unlock()
@@ -189,7 +190,7 @@ func (n *Notifier) update(ctx context.Context, delivered string) (*event, error)
 	return &box.Pending[0], nil
 }
 
-// scan returns the events that the statuses show now.
+// scan returns the events that can be derived from the cached statuses of all upgrades, progress objects and policies.
 func (n *Notifier) scan() (events []event) {
 	world := n.cache.World()
 	for _, u := range world.Upgrades {

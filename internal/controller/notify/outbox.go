@@ -42,8 +42,8 @@ func readOutbox(stored *corev1.ConfigMap, current []event) (o outbox, err error)
 	return o, nil
 }
 
-// queue appends the current events that have not been seen before. It returns how many of the oldest
-// pending events it dropped to stay within maxPending.
+// queue appends to o.Pending the current events that are not in o.Seen, and then replaces o.Seen with the IDs of the current events. It
+// returns how many of the oldest pending events it dropped to stay within maxPending.
 func (o *outbox) queue(current []event) (dropped int) {
 	// Times are in whole seconds, so the kind decides the order of events within the same second.
 	order := []string{refused, started, wentBack, halted, succeeded, stalled}

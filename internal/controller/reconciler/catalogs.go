@@ -27,8 +27,8 @@ func newFetcher(source v1alpha1.CatalogSource, caBundle string) *catalog.Fetcher
 	return &catalog.Fetcher{URL: source.URL, CABundle: caBundle, PublicKey: source.PublicKey}
 }
 
-// readCatalog reads and parses a catalog. It returns an error only if a request to the API server fails or ctx ends. A problem with the
-// catalog itself is returned in the field reading.problem.
+// readCatalog reads and parses a catalog. It returns an error only if ctx ends, or if the request for the catalog's ConfigMap fails with an
+// error other than NotFound. Any other failure is returned in the field reading.problem.
 func (r *Reconciler) readCatalog(ctx context.Context, source v1alpha1.CatalogSource, fetcher *catalog.Fetcher) (reading, error) {
 	read, content := reading{name: "the catalog"}, source.Inline
 	_, problem := download.NewClient(fetcher.CABundle)
@@ -57,8 +57,8 @@ func (r *Reconciler) readCatalog(ctx context.Context, source v1alpha1.CatalogSou
 	return read, ctx.Err()
 }
 
-// entry returns the catalog that a ConfigMap holds under key, and checks its signature if publicKey is
-// set. It also looks in binaryData, where kubectl puts a file that is not UTF-8.
+// entry returns the catalog that a ConfigMap holds under key, and checks its signature if publicKey is set. The key may be empty if the
+// ConfigMap has only one entry. entry also looks in binaryData, where kubectl puts a file that is not UTF-8.
 func entry(configMap *corev1.ConfigMap, key, publicKey string) (string, error) {
 	entries := map[string]string{}
 	maps.Copy(entries, configMap.Data)

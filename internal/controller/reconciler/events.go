@@ -13,8 +13,8 @@ import (
 )
 
 // announce is called after each successful write, and acts only on writes of a status. It passes the object to StatusWritten, and logs any
-// change of phase. It also records an Event on the upgrade when the upgrade changes phase, or when a node enters a phase that is Done or
-// Troubled.
+// change of phase. It also records an Event on the upgrade when the upgrade changes phase, or when a node succeeds, is skipped, fails or is
+// rolled back.
 func (r *Reconciler) announce(ctx context.Context, w rollout.Write) {
 	if !w.Status {
 		return

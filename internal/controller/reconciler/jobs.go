@@ -16,7 +16,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// refused reports whether the API server has rejected a request, and would reject a retry too.
+// refused reports whether the API server has rejected a request with an error that an immediate retry would not fix.
 func refused(err error) bool {
 	return apierrors.IsNotFound(err) || apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
 }
@@ -69,7 +69,7 @@ func (r *Reconciler) createJob(ctx context.Context, job rollout.Job, options ...
 		OwnerReferences: []metav1.OwnerReference{{APIVersion: v1alpha1.GroupVersion.String(), Kind: "OSUpgradeProgress", Name: p.Name, UID: p.UID}},
 	}}
 	metav1.SetMetaDataLabel(&made.ObjectMeta, v1alpha1.UpgradeLabel, p.Labels[v1alpha1.UpgradeLabel])
-	// The TTL is removed, because a Job that was deleted before the controller read its result would be created and run again.
+	// The TTL is removed. Otherwise a finished Job could be deleted before the controller has read its result, and would then be run again.
 	made.Spec.TTLSecondsAfterFinished = nil
 
 	// The controller's variables come first, so that the template's own variables can refer to them. A version may be arbitrary text that a

@@ -12,8 +12,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
 )
 
-// The health checks of a node (its gate) list pods while they run, and never watch pods. These limits keep the number of complete Pod
-// objects in memory small.
+// A node's gate (its health checks) polls for pods instead of watching them. The page size and the limit on concurrent lists keep the
+// number of complete Pod objects in memory small.
 const podsPerPage, listsAtOnce = 100, 4
 
 type podList struct {
@@ -21,8 +21,8 @@ type podList struct {
 	at   time.Time
 }
 
-// recentLists returns the cached pod lists that were read within the last gate.Poll, and deletes the older lists. Without this cache, every
-// change to any watched object would make the gate of every node list its pods again.
+// recentLists returns the cached pod lists that are younger than gate.Poll, and deletes the older lists. Without this cache, every change
+// to any watched object would make the gate of every node list its pods again.
 func (r *Reconciler) recentLists() gate.Lists {
 	recent := gate.Lists{}
 	for query, list := range r.lists {

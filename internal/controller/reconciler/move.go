@@ -24,7 +24,7 @@ const (
 	movedForAnnotation  = v1alpha1.Group + "/moved-for"
 )
 
-// controllerPods returns the controller's pods that have not ended, the oldest first.
+// controllerPods returns the controller's pods, oldest first, except those that have stopped or are being deleted.
 func (r *Reconciler) controllerPods(ctx context.Context) ([]corev1.Pod, error) {
 	var pods corev1.PodList
 	if err := r.client.List(ctx, &pods, client.InNamespace(r.namespace), client.MatchingLabels(component.Selector(component.Controller))); err != nil {
@@ -38,8 +38,9 @@ func moveOf(pod *corev1.Pod) rollout.Move {
 	return rollout.Move{From: pod.Annotations[movedFromAnnotation], For: pod.Annotations[movedForAnnotation]}
 }
 
-// findController returns the node on which the controller is ready, and the newest ready controller pod on
-// that node. The node is "" if the controller is ready on no node, or on several nodes.
+// findController returns the node that runs the controller's ready pods, and a description of the newest of those pods. The description's
+// Successor is the newest controller pod that is scheduled on another node but is not ready, if there is one. findController returns "" and
+// nil if no pod is ready, or if pods are ready on several nodes.
 func (r *Reconciler) findController(ctx context.Context) (node string, found *rollout.ControllerPod, err error) {
 	pods, err := r.controllerPods(ctx)
 	for i := range pods {
@@ -71,9 +72,10 @@ func (r *Reconciler) undoMoves(ctx context.Context) error {
 	return err
 }
 
-// follow moves the controller's pod if the plan has a Move. When the upgrade no longer asks for the Move, follow restores the pod template
-// that created the running pod. That changes nothing if the Move succeeded, and undoes the Move otherwise. If a failed Move were not
-// undone, the Deployment would try forever to start the new pod.
+// follow moves the controller's pod if the plan has a Move. Once the upgrade's plan no longer has the Move, follow restores the pod
+// template from which the ready controller pod was created. That changes nothing if the Move succeeded. It undoes a Move that failed, which
+// would otherwise leave the Deployment trying forever to start the new pod. While the plan still asks for a lookup of pods, it is too early
+// to tell whether the Move is wanted, so nothing is restored.
 func (r *Reconciler) follow(ctx context.Context, upgrade string, plan rollout.Plan) error {
 	if plan.Move != nil {
 		r.moving = upgrade
@@ -90,10 +92,12 @@ func (r *Reconciler) follow(ctx context.Context, upgrade string, plan rollout.Pl
 	return nil
 }
 
-// move changes the controller's pod template, so that the Deployment starts a new pod on another node before it stops the current pod. The
-// pods tolerate a cordon, so only a node affinity makes them prefer another node. The zero Move removes the affinity.
-// The change is applied under the controller's own field manager, and without force. The diff command therefore does not report it as
-// drift, and it takes over no field that another manager owns.
+// move adds a node affinity against move.From to the controller's pod template. The Deployment then starts a new pod, preferably on another
+// node, before it stops the current pod. Cordoning the node is not enough, because the controller's pods tolerate a cordon. Passing the
+// zero Move removes the affinity.
+//
+// The change is applied under the controller's own field manager, so the "diff" command does not report it as drift. It is applied without
+// force, so it takes over no field that another manager owns.
 func (r *Reconciler) move(ctx context.Context, move rollout.Move) {
 	deployment := appsv1apply.Deployment(component.Name(component.Controller), r.namespace)
 	if move.From != "" {
@@ -106,7 +110,7 @@ func (r *Reconciler) move(ctx context.Context, move rollout.Move) {
 	}
 	options := metav1.ApplyOptions{FieldManager: component.Name(component.Controller)}
 	if _, err := r.client.Typed.AppsV1().Deployments(r.namespace).Apply(ctx, deployment, options); err != nil {
-		// The error is only logged, because the drain continues without the move after a timeout.
+		// The error is only logged, because if the pod does not move, the drain continues anyway after a timeout.
 		r.log.WarnContext(ctx, "cannot update the controller's Deployment to move its pod, or to undo a move", "error", err)
 	}
 }

@@ -28,7 +28,8 @@ type refusal struct {
 	at     time.Time
 }
 
-// inspect finds the pods and volumes that must leave each node, and whether the controller runs there.
+// inspect finds the pods and volumes that must leave each node, unless the drain is skipped. It also finds out whether the controller runs
+// on one of the nodes.
 func (r *Reconciler) inspect(ctx context.Context, nodes []string, options v1alpha1.Drain) (map[string]rollout.Workload, error) {
 	found := make([]rollout.Workload, len(nodes))
 	if !options.Skip {
@@ -61,9 +62,9 @@ func (r *Reconciler) findPods(ctx context.Context, nodes []string, options v1alp
 	})
 }
 
-// findVolumes finds the volumes that have yet to be detached from each node. VolumeAttachments cannot be listed by node, so findVolumes has
-// to list all of them. To save requests, it does so only once some node has no pods left to evict, apart from pods that can be scheduled on
-// a cordoned node.
+// findVolumes finds the volumes that no pod uses any more, but that are still attached to each node. This is expensive, because
+// VolumeAttachments cannot be listed by node. So findVolumes does nothing until at least one node has no pods left to evict. Pods that
+// ignore a cordon do not count, because they can return to the node after their eviction.
 func (r *Reconciler) findVolumes(ctx context.Context, nodes []string, found []rollout.Workload) error {
 	mayBeDrained := func(w rollout.Workload) bool {
 		return !slices.ContainsFunc(w.Pods, func(pod rollout.Pod) bool { return !pod.IgnoresCordon })
@@ -106,7 +107,7 @@ func namesItsNode(pod *corev1.Pod) bool {
 	})
 }
 
-// evict sends one eviction request, unless the pod's eviction was refused within the last evictionRetry. A refusal is recorded so that the
+// evict sends one eviction request, unless the pod's eviction was refused less than evictionRetry ago. A refusal is recorded so that the
 // node's status can show it, and does not fail the reconcile.
 func (r *Reconciler) evict(ctx context.Context, pod rollout.Pod) error {
 	if refused, ok := r.refusals.Load(pod.UID); ok && time.Since(refused.(refusal).at) < evictionRetry {
@@ -118,7 +119,8 @@ func (r *Reconciler) evict(ctx context.Context, pod rollout.Pod) error {
 			ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
 			DeleteOptions: metav1.NewPreconditionDeleteOptions(string(pod.UID)),
 		}).
-		MaxRetries(0). // a refusal can carry a Retry-After header, and client-go would block the reconcile while it waits to retry
+		// Retries are off, because client-go would block the reconcile while it obeys the Retry-After header of a refusal.
+		MaxRetries(0).
 		Do(ctx).Error()
 	status, answered := errors.AsType[*apierrors.StatusError](err)
 	switch {
@@ -129,7 +131,8 @@ func (r *Reconciler) evict(ctx context.Context, pod rollout.Pod) error {
 	}
 	reason := status.ErrStatus.Message
 	if cause, ok := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); ok {
-		reason = cause.Message // this message names the disruption budget
+		// Unlike the general message, the cause's message names the PodDisruptionBudget.
+		reason = cause.Message
 	}
 	r.refusals.Store(pod.UID, refusal{reason, time.Now()})
 	return nil

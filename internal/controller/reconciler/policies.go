@@ -16,21 +16,22 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// policyCheck is the last check of one policy's catalog. Only that policy's reconcile uses it.
+// policyCheck holds the result of the last attempt to read one policy's catalog. It needs no lock, because only that policy's reconcile
+// uses it.
 type policyCheck struct {
 	last    policy.CatalogCheck
 	uid     types.UID
 	fetcher *catalog.Fetcher
 }
 
-// ReconcilePolicy reconciles the named policy once. It returns the longest time to wait before the next reconcile.
+// ReconcilePolicy reconciles the named policy once. It returns how soon to reconcile again even if nothing changes. Zero means never.
 func (r *Reconciler) ReconcilePolicy(ctx context.Context, name string) (time.Duration, error) {
 	p := r.cache.Policies.Snapshot()[name]
 	if p == nil {
 		r.checks.Delete(name)
 		return 0, nil
 	}
-	// The version skew rules need the API server's version. The request is skipped if no node needs an upgrade.
+	// The rules on Kubernetes version skew need the API server's version. That version is not requested if all nodes are up to date.
 	if len(p.Status.Behind) > 0 {
 		if err := r.cache.AskVersion(ctx); err != nil {
 			return 0, err

@@ -1,4 +1,4 @@
-// Package reconciler carries out what package rollout decides.
+// Package reconciler carries out the plans that the packages rollout and policy make.
 package reconciler
 
 import (
@@ -24,7 +24,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Reconciler carries out rollouts. Everything that it keeps in memory can be read again after a restart.
+// Reconciler carries out rollouts and policies. It can be restarted at any time, because their progress is stored in the API server.
 type Reconciler struct {
 	// StatusWritten is called with each object whose status has just been stored. It must not block.
 	StatusWritten func(client.Object)
@@ -42,8 +42,9 @@ type Reconciler struct {
 	// lists caches the pod lists that gates have asked for recently. It is guarded by r.turn.
 	lists    map[gate.Query]podList
 	testPods *testPods
-	// releases maps an upgrade's UID to its rollout.Release, and outages maps an upgrade's UID to its
-	// catalogOutage. refusals maps a pod's UID to the last refusal of its eviction.
+	// releases maps an upgrade's UID to the rollout.Release that was found in its catalog.
+	// outages maps an upgrade's UID to a catalogOutage, if its catalog was unreachable.
+	// refusals maps a pod's UID to the last refusal of its eviction.
 	releases, outages, refusals sync.Map
 	// checks maps a policy's name to its *policyCheck.
 	checks sync.Map
@@ -58,7 +59,7 @@ func New(c *kube.Client, cache *cache.Cache, namespace string, log *slog.Logger)
 	}
 }
 
-// Reconcile reconciles the named upgrade once. It returns the longest time to wait before the next reconcile.
+// Reconcile reconciles the named upgrade once. It returns how soon to reconcile again even if nothing changes. Zero means never.
 func (r *Reconciler) Reconcile(ctx context.Context, name string) (time.Duration, error) {
 	plan, err := r.step(ctx, name, nil)
 	if err != nil || !plan.NeedsImage {
@@ -82,8 +83,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, name string) (time.Duration,
 	return plan.RequeueAfter, err
 }
 
-// step makes a plan, does the lookups that the plan asks for, plans again, and carries the plan out. If the function inform is not nil,
-// step calls it to amend the World before each decision.
+// step makes a plan for the named upgrade, and carries the plan out. If the plan asks for lookups, step first does them and plans again, up
+// to rollout.MaxLookupRounds times. If the plan needs current data, step also syncs the cache and plans once more. If the function inform
+// is not nil, step calls it to amend the World each time before it plans.
 func (r *Reconciler) step(ctx context.Context, name string, inform func(*rollout.World)) (rollout.Plan, error) {
 	select {
 	case r.turn <- struct{}{}:
@@ -158,7 +160,7 @@ func (r *Reconciler) step(ctx context.Context, name string, inform func(*rollout
 	)
 }
 
-// learn does the lookups that a plan asks for, and adds their results to a World.
+// learn does the lookups that a plan asks for, and adds their results to a World. The exception is the catalog, which Reconcile reads.
 func (r *Reconciler) learn(ctx context.Context, plan rollout.Plan, drain v1alpha1.Drain, into *rollout.World) error {
 	return kube.Together(
 		func() error {
@@ -197,7 +199,8 @@ func (r *Reconciler) write(ctx context.Context, w rollout.Write) (err error) {
 		err = r.client.Change(ctx, w.Old, w.New)
 	}
 	if kube.Stale(err) {
-		return nil // the conflicting change will reach the cache, and trigger another reconcile
+		// The write was based on an outdated object. The newer state will reach the cache, and trigger another reconcile.
+		return nil
 	} else if err != nil {
 		return fmt.Errorf("writing %s: %w", w.New.GetName(), err)
 	}
@@ -206,12 +209,13 @@ func (r *Reconciler) write(ctx context.Context, w rollout.Write) (err error) {
 	return nil
 }
 
-// untrack asks the API server to stop tracking the managed fields of an OSUpgradeProgress. Nobody uses server-side apply on these objects,
-// and managed fields are much of the cost of writing and listing them. The API server ignores this request in a create, so it is made in a
-// later patch.
+// untrack edits an OSUpgradeProgress so that patching it makes the API server stop tracking its managed fields. Other kinds are left
+// unchanged. Nobody uses server-side apply on these objects, and managed fields are much of the cost of writing and listing them. The API
+// server ignores this edit when it creates an object, so untrack is called only before a patch.
 func untrack(o rollout.Object) {
 	if p, ok := o.(*v1alpha1.OSUpgradeProgress); ok {
-		p.ManagedFields = []metav1.ManagedFieldsEntry{{}} // an empty list would mean "unchanged"
+		// A list with one empty entry clears the managed fields. An empty list would leave them unchanged.
+		p.ManagedFields = []metav1.ManagedFieldsEntry{{}}
 	}
 }
 

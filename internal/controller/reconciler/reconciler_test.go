@@ -39,7 +39,8 @@ func TestAWriteThatLosesARaceChangesNothingAndIsNotAnnounced(t *testing.T) {
 		Check(t, r.write(t.Context(), rollout.Write{Old: u, New: changed, Status: true}))
 	}
 	writePhase(v1alpha1.UpgradeRunning)
-	writePhase(v1alpha1.UpgradeFailed) // u is stale by now
+	// This second write conflicts with the first, because u still has the original resourceVersion.
+	writePhase(v1alpha1.UpgradeFailed)
 
 	Check(t, c.Get(t.Context(), client.ObjectKeyFromObject(u), u))
 	Equal(t, "the phase", u.Status.Phase, v1alpha1.UpgradeRunning)

@@ -11,9 +11,12 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// resolve finds an upgrade's images in its catalog. Before the upgrade starts, resolve also checks that the CronJobs that the upgrade names
-// exist. A problem with the catalog or a CronJob is reported in the Resolution, and does not fail the reconcile. The upgrade's status pins
-// the version and the checksums but holds no URLs, so the catalog may have to be read again after the controller restarts.
+// resolve finds the images of an upgrade; a reboot or a rollback has none. It reads the catalog only if the images are neither in memory
+// nor in the upgrade's OSUpgradeProgress objects. That can happen again after the controller restarts, because the upgrade's status records
+// the version and the checksums, but no URLs.
+//
+// Before the upgrade starts, resolve also checks that the CronJobs in spec.beforeNode and spec.afterNode exist. A problem with the catalog
+// or a CronJob is reported in the Resolution, and does not fail the reconcile.
 func (r *Reconciler) resolve(ctx context.Context, u *v1alpha1.OSUpgrade) (rollout.Resolution, error) {
 	for _, name := range []string{u.Spec.BeforeNode, u.Spec.AfterNode} {
 		if name == "" || u.Status.StartedAt != nil {
@@ -70,14 +73,14 @@ func (r *Reconciler) resolve(ctx context.Context, u *v1alpha1.OSUpgrade) (rollou
 // The pause between attempts to read an unreachable catalog starts at firstCatalogRetry, and doubles up to lastCatalogRetry.
 const firstCatalogRetry, lastCatalogRetry = 2 * time.Second, 2 * time.Minute
 
-// catalogOutage is the last failed attempt to read an upgrade's catalog.
+// catalogOutage holds the result of the last attempt to read an unreachable catalog, and the pause before the next attempt.
 type catalogOutage struct {
 	resolution rollout.Resolution
 	pause      time.Duration
 }
 
-// recall recovers the URLs of an upgrade's images from its OSUpgradeProgress objects, without reading the catalog. The result whole is true
-// if every image was found.
+// recall recovers the URLs of an upgrade's images from its OSUpgradeProgress objects, without reading the catalog. The boolean result is
+// true if the upgrade's status lists at least one image, and all of those images were found.
 func (r *Reconciler) recall(u *v1alpha1.OSUpgrade) (release rollout.Release, whole bool) {
 	known := map[string]v1alpha1.Image{}
 	for _, p := range r.cache.World().Progress {

@@ -41,8 +41,8 @@ type testPods struct {
 	readAt time.Time
 }
 
-// recent returns the last list of test pods, or nil if that list is too old. Without this cache, every
-// change to any object would cause a list request.
+// recent returns the cached states of the test pods, or nil if the pods were not listed within the last rollout.TestPodPoll. Without this
+// cache, every change to any watched object would cause a list request.
 func (t *testPods) recent() map[string]rollout.TestPodState {
 	if time.Since(t.listedAt) >= rollout.TestPodPoll {
 		return nil
@@ -82,8 +82,8 @@ func testPodState(pod *corev1.Pod) rollout.TestPodState {
 	return state
 }
 
-// create creates test pods. If the API server refuses a pod, the refusal is recorded for the node's
-// status, and is not an error of the reconcile.
+// create creates test pods. If the API server refuses a pod, the refusal is recorded for the node's status, and does not fail the
+// reconcile. That pod is not tried again until gate.Poll has passed.
 func (t *testPods) create(ctx context.Context, pods []rollout.TestPod) error {
 	if len(pods) == 0 {
 		return nil
@@ -117,8 +117,9 @@ func (t *testPods) create(ctx context.Context, pods []rollout.TestPod) error {
 	})
 }
 
-// findImage chooses the container image of the test pods. It prefers the agents' image, which is already on every node. If there is no
-// agent DaemonSet, as when the agents are started manually, it uses the controller's image instead.
+// findImage sets t.ours to the pod spec from which the test pods take their container image. It prefers the agents' spec, whose image is
+// already on every node that can be upgraded. If there is no agent DaemonSet, as when the agents are started manually, it uses the
+// controller's spec instead.
 func (t *testPods) findImage(ctx context.Context) error {
 	if time.Since(t.readAt) < imageTTL {
 		return nil

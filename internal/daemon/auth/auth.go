@@ -18,7 +18,8 @@ import (
 )
 
 const (
-	// decisionTTL is how long a revoked token or permission may still work.
+	// decisionTTL is how long a decision to allow or refuse a request is cached. A revoked token or permission may still work for that
+	// long.
 	decisionTTL   = 10 * time.Second
 	knownTTL      = time.Hour
 	cacheSize     = 512
@@ -62,7 +63,8 @@ func (f *Filter) Protect(next http.Handler) http.Handler {
 		case http.StatusTooManyRequests, http.StatusServiceUnavailable:
 			w.Header().Set("Retry-After", "1")
 		}
-		w.Header().Set("Connection", "close") // a refused client must not keep the connection open, or make the server read its body
+		// Closing the connection keeps a refused client from holding it open, or from making the server read the request's body.
+		w.Header().Set("Connection", "close")
 		http.Error(w, http.StatusText(code), code)
 	})
 }

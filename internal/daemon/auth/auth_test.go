@@ -38,7 +38,7 @@ func TestOnlyWhatTheAPIServerAllowsGetsThrough(t *testing.T) {
 	}
 	metrics, evidence := bearer(component.Reader), bearer(component.EvidenceReader)
 	for authorization, path := range map[string]string{metrics: component.MetricsPath, evidence: component.EvidencePath} {
-		// A new binding takes effect only after the authorizer's watch has delivered it.
+		// Retry, because a new ClusterRoleBinding takes effect only once it has reached the cache of the API server's authorizer.
 		Eventually(t, func() error { return Holds(strconv.Itoa(ask(http.MethodGet, path, authorization)), "418") })
 	}
 

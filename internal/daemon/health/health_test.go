@@ -45,7 +45,8 @@ func TestOnlyAReconcileThatStandsStillIsStuck(t *testing.T) { synctest.Test(t, t
 
 func testStuck(t *testing.T) {
 	tracker := newTracker()
-	for range 1000 { // the reconciles add up to days of work, but none of them stalls
+	// These reconciles take days in total, but none of them goes for StuckAfter without making progress.
+	for range 1000 {
 		reconcile := tracker.Begin("osupgrade/busy")
 		time.Sleep(9 * time.Minute)
 		reconcile.Moved()

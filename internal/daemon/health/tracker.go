@@ -17,7 +17,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
-// Window is the number of recent reconciles from which the error rate is computed.
+// Window is the number of recent reconciles from which the error rate is computed. Reconciles with the outcome Ignored are not counted.
 const Window = 100
 
 const recentErrors = 10
@@ -29,11 +29,11 @@ type Outcome string
 const (
 	Succeeded Outcome = "succeeded"
 	Failed    Outcome = "failed"
-	// Ignored is a failure that a restart would not fix. It does not count towards the error rate.
+	// Ignored is a failure that a restart would not fix. It does not count toward the error rate.
 	Ignored Outcome = "excused"
 )
 
-// Tracker watches the reconciles of a controller. Set its fields before the first use.
+// Tracker detects when a controller's reconciles are stuck, or fail too often. Set its exported fields before the first use.
 type Tracker struct {
 	StuckAfter time.Duration
 	// ErrorThreshold is how many of the last Window reconciles must fail for the error-rate check to fail.
@@ -42,7 +42,7 @@ type Tracker struct {
 
 	mu      sync.Mutex
 	running []*Reconcile
-	// counted holds the last outcomes that count towards the error rate, oldest first.
+	// counted holds up to Window of the latest outcomes other than Ignored, oldest first.
 	counted []Outcome
 	latest  Error
 	recent  []Error
@@ -78,7 +78,7 @@ func (t *Tracker) Begin(object string) *Reconcile {
 	return reconcile
 }
 
-// Moved records that a long reconcile has made progress, which restarts the time that counts towards Tracker.StuckAfter.
+// Moved records that a long reconcile has made progress. A reconcile counts as stuck only after Tracker.StuckAfter without progress.
 func (p *Reconcile) Moved() {
 	p.tracker.mu.Lock()
 	defer p.tracker.mu.Unlock()
@@ -102,14 +102,15 @@ func (p *Reconcile) End(err error) Outcome {
 	return outcome
 }
 
-// record stores the outcome of a reconcile. It returns the error of the error-rate check if this
-// outcome makes the check start to fail, and otherwise nil.
+// record stores the outcome of a reconcile. If the error-rate check passed before this outcome and fails now, record returns that check's
+// error. Otherwise it returns nil.
 func (t *Tracker) record(p *Reconcile, outcome Outcome, err error) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.running = slices.DeleteFunc(t.running, func(other *Reconcile) bool { return other == p })
 	if err != nil {
-		firstLine, _, _ := strings.Cut(err.Error(), "\n") // the log has the rest, such as a stack
+		// Only the first line is kept. End has already logged the whole error, which may include a stack trace.
+		firstLine, _, _ := strings.Cut(err.Error(), "\n")
 		failure := Error{p.object, text.Clip(firstLine, 1024), time.Now(), outcome}
 		t.recent = append(t.recent[max(len(t.recent)+1-recentErrors, 0):], failure)
 		if outcome == Failed {
@@ -129,7 +130,8 @@ func (t *Tracker) record(p *Reconcile, outcome Outcome, err error) error {
 
 // classify returns the outcome of a reconcile that returned err. A joined error is Ignored only if every error in it is Ignored.
 func classify(err error) Outcome {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok { // errors.As is not used, because a wrapped join counts as one failure
+	// A type assertion is used instead of errors.As, so that a joined error that is wrapped in another error is classified as a whole.
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		if slices.ContainsFunc(joined.Unwrap(), func(err error) bool { return classify(err) == Failed }) {
 			return Failed
 		}
@@ -173,7 +175,8 @@ func (t *Tracker) errorRate() error {
 	return fmt.Errorf("%d of the last %d reconciles failed; the latest error was for %s: %s", failures, Window, t.latest.Object, t.latest.Message)
 }
 
-// Snapshot returns the reconciles in flight and the recent errors, each with the oldest first.
+// Snapshot returns the reconciles in flight and the recent errors. The reconcile that has gone longest without progress comes first, and so
+// does the oldest error.
 func (t *Tracker) Snapshot() ([]Running, []Error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
