@@ -11,9 +11,9 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// The controller returns a node to its previous image in only one way: through an attempt whose Request is a Rollback. Such an attempt goes
-// through the same states as any other attempt. With `upgrade rollback`, the rollback is each node's first attempt. After a failed gate,
-// the rollback is the failed node's next attempt.
+// The controller returns a node to its previous image in only one way: it starts an attempt for which the progress object's Request method
+// returns ActionRollback. Such an attempt goes through the same states as any other attempt. With `upgrade rollback`, the rollback is each
+// node's first attempt. After a failed gate, the rollback is the failed node's next attempt.
 
 // whyNotRollBack returns the reason why a node cannot roll back to the given version from its idle slot, or "" if it can.
 func whyNotRollBack(running Running, version string) string {
@@ -29,8 +29,8 @@ func goBack(n *nodeView, cause gate.Fault) transition {
 	back := Retried(n.progress)
 	back.Spec.GoBack = &v1alpha1.GoBack{Version: n.running.Previous(), Cause: text.Clip(cause.Message, maxMessage/2), Pod: cause.Pod}
 	if n.isOnTrial() {
-		// The old slot is still the default, so there is nothing to stage. The trial is kept and renewed, so that the agent does not reboot
-		// the node before the node is drained.
+		// The old slot is still the default, so there is nothing to stage. The new attempt keeps the trial and renews it. Otherwise the trial
+		// could expire, and the agent would reboot the node before the node is drained.
 		back.Spec.GoBack.Version, back.Spec.Step = VersionBefore(n.progress), v1alpha1.StepStage
 		if trial := n.progress.Spec.Trial; trial != nil {
 			back.Spec.Trial = &v1alpha1.Trial{Timeout: trial.Timeout, Soak: trial.Soak, RenewedAt: metav1.Time{Time: n.now}}
@@ -41,8 +41,8 @@ func goBack(n *nodeView, cause gate.Fault) transition {
 	return t
 }
 
-// waitInService keeps a node in the given phase, without disrupting the node, and reports why the node is waiting.
-// A node that is going back does not wait forever. It fails after the node timeout, so that the rollout's status shows the halt.
+// waitInService keeps a node in the given phase, without disrupting the node, and reports why the node is waiting. A node that is going
+// back fails if it has waited for the node timeout, so that the rollout's status shows that the rollout is halted.
 func waitInService(r *run, n *nodeView, phase v1alpha1.NodePhase, why string) transition {
 	status := n.statusIn(phase, "", "")
 	if n.isGoingBack() {
@@ -51,7 +51,7 @@ func waitInService(r *run, n *nodeView, phase v1alpha1.NodePhase, why string) tr
 	return report(n, status).waiting(why)
 }
 
-// workloadsSendBack reports whether failing workloads may send a node of this rollout back.
+// workloadsSendBack reports whether the rollout sends a node back to its previous image when workloads fail on the new image.
 func workloadsSendBack(spec v1alpha1.OSUpgradeSpec) bool {
 	return spec.Action.OrDefault() == v1alpha1.ActionUpgrade && spec.Gate.OnFailure != v1alpha1.GateHalt
 }
@@ -74,7 +74,7 @@ func whyNotGoBack(r *run, n *nodeView) string {
 	return whyNotRollBack(running, running.Previous())
 }
 
-// blame lists the upgraded nodes that must go back because the workloads from another node fail on them.
+// blame lists the upgraded nodes that must go back because workloads that were moved from another node are failing on them.
 type blame struct {
 	nodes []*nodeView
 	// finder is the node whose gate found the failing workloads, and fault is the failure that the gate found.
@@ -82,7 +82,8 @@ type blame struct {
 	fault  gate.Fault
 }
 
-// blameFor returns the upgraded nodes, other than n, that must go back because of a final fault in the gate of n.
+// blameFor takes the fault that has made n fail its gate, and returns the other upgraded nodes on which the workloads of n are failing. It
+// returns only the nodes that the controller may send back.
 func blameFor(r *run, n *nodeView, fault gate.Fault) blame {
 	b := blame{finder: n.name, fault: fault}
 	for _, name := range fault.Nodes {

@@ -9,7 +9,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// The functions in this file check each of the controller's writes against the real state of the simulation, just before the write is applied.
+// The functions in this file check the rollout's rules against the real state of the simulation. Each of the controller's writes is checked
+// just before it is applied. The rules are numbered as in "What always holds" in docs/rollouts.md.
 
 func (s *sim) checkWrite(name string, w Write) {
 	u := s.Upgrades[name]
@@ -79,7 +80,9 @@ func (s *sim) checkProgress(u upgrade, old, p progress) {
 		}), "rule 5: %s succeeded, and was not seen Ready from a new boot", name)
 	case p.Spec.Step == v1alpha1.StepReboot && old.Spec.Step != v1alpha1.StepReboot:
 		s.require(node.Spec.Unschedulable, "rule 1: %s was told to reboot without a cordon", name)
-		if leavesTrial(p) { // the node reboots at its trial's deadline whether or not it is drained
+		if leavesTrial(p) {
+			// A node that is sent back from its trial is exempt from the remaining checks, because it would reboot at the trial's deadline even
+			// without a drain.
 			return
 		}
 		s.require(len(s.Nodes) == 1 || !slices.ContainsFunc(m.pods, func(pod Pod) bool { return m.evictions[pod.Name] == 0 }),
@@ -88,8 +91,8 @@ func (s *sim) checkProgress(u upgrade, old, p progress) {
 	}
 }
 
-// checkSuccess checks that the nodes of a Succeeded upgrade run the image.
-// A boot that no kubelet has reported is ignored, because the controller cannot know of it.
+// checkSuccess checks that the nodes of a Succeeded upgrade run the target version. It ignores skipped and deleted nodes. It also ignores a
+// node whose kubelet has not yet reported the current boot, because the controller cannot know about that boot.
 func (s *sim) checkSuccess(u upgrade) {
 	for _, name := range u.Status.Nodes {
 		node, m := s.Nodes[name], s.machines[name]
@@ -137,7 +140,8 @@ func (s *sim) checkTurn(u upgrade, name string) {
 	s.require(u.Spec.Canary == 0 || gone < u.Spec.Canary, "rule 8: %s went beyond the canary", name)
 }
 
-// checkRoom fails unless the budget allows a node to be unavailable in addition to the nodes that already are.
+// checkRoom checks that the named node may be taken out of service: maxUnavailable is not exceeded, no two control-plane nodes are out
+// together, and no other node has failed. The last check does not apply if the named node is going back.
 func (s *sim) checkRoom(u upgrade, name string) {
 	unavailable := 1
 	for _, other := range u.Status.Nodes {
@@ -185,7 +189,8 @@ func (s *sim) checkEnd(hadFaults bool) {
 	}
 }
 
-// checkPeers checks that a rollout with no faults downloads from the server only once in each zone.
+// checkPeers checks where a node is told to fetch its image, in a run with no faults. Only one node in each zone may download from the
+// server, and each peer must be in the same zone and able to serve the image. With noPeers, the node must not take part in copying.
 func (s *sim) checkPeers(u upgrade, p progress) {
 	name, peers := p.Spec.NodeName, p.Spec.Download.Peers
 	zone := func(node string) string { return s.Nodes[node].Labels[corev1.LabelTopologyZone] }

@@ -12,7 +12,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// These constants repeat the defaults in the CRD's schema. They are needed for the nodes of a deleted upgrade, whose spec is gone.
+// These constants repeat the defaults in the CRD's schema, for code that has no spec to read them from. For example, the controller still
+// handles the nodes of an upgrade that has been deleted.
 const (
 	DefaultNodeTimeout  = 30 * time.Minute
 	DefaultDrainTimeout = 10 * time.Minute
@@ -42,7 +43,7 @@ type step struct {
 	state state
 }
 
-// newRun gathers what is known about each selected node. The function owns reports whether a progress object belongs to this rollout.
+// newRun gathers what is known about each selected node. The owns callback reports whether a progress object belongs to this rollout.
 func newRun(w World, u *v1alpha1.OSUpgrade, owns func(*v1alpha1.OSUpgradeProgress) bool) *run {
 	ours := make(map[string]*v1alpha1.OSUpgradeProgress, len(u.Status.Nodes))
 	for _, p := range w.Progress {
@@ -67,8 +68,8 @@ func newRun(w World, u *v1alpha1.OSUpgrade, owns func(*v1alpha1.OSUpgradeProgres
 	return r
 }
 
-// foreignRequests returns, by node name, an unfinished progress object that does not belong to this rollout.
-// If a node has several such objects, an object that is rebooting the node takes precedence.
+// foreignRequests returns, by node name, an unfinished progress object that asks the node's agent for work and does not belong to this
+// rollout. If a node has several such objects, an object that is rebooting the node takes precedence.
 func foreignRequests(w World, ours map[string]*v1alpha1.OSUpgradeProgress) map[string]*v1alpha1.OSUpgradeProgress {
 	foreign := map[string]*v1alpha1.OSUpgradeProgress{}
 	for _, p := range w.Progress {
@@ -88,7 +89,8 @@ func foreignRequests(w World, ours map[string]*v1alpha1.OSUpgradeProgress) map[s
 	return foreign
 }
 
-// advance runs each node's handler in the rollout's order, so that whatever an earlier node claims is no longer available to later nodes.
+// advance computes each node's next transition. It runs the handlers in the rollout's order, so that whatever an earlier node claims, such
+// as a share of maxUnavailable, is no longer available to later nodes.
 func (r *run) advance() []step {
 	steps := make([]step, len(r.nodes))
 	for i, n := range r.nodes {

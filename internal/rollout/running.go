@@ -13,21 +13,21 @@ import (
 // Running describes what a node runs in its current boot, which is the boot whose ID the Node object shows.
 type Running struct {
 	Version, Kubelet string
-	// FromKubelet is set if no agent has reported the version in this boot, so that Version is the kubelet's version.
+	// FromKubelet is set if no agent has reported the OS version in this boot. Version then holds the kubelet's version instead.
 	FromKubelet bool
 	// OSNode is the status of the node's OSNode, or nil if the agent has not written it in this boot.
 	OSNode *v1alpha1.OSNodeStatus
 	// Stale is set if the node's OSNode is from another boot.
 	Stale bool
-	// OtherBuild is set if the node's agent is from another build than the controller.
+	// OtherBuild is set if the agent has written the OSNode in this boot, and its build is unknown or differs from the controller's.
 	OtherBuild bool
 	// Network is the network that the node's OSNode reports, even if the OSNode is from another boot.
 	Network string
 }
 
-// Running returns what each node runs. The version comes from the node's OSNode. The watch of OSNodes may lag
-// behind the other watches, so an agent's report in a progress object counts too, if it is from the same boot.
-// Until the agent has reported a version, the kubelet's version is used.
+// Running returns what each node runs, by node name. The version comes from the first of these sources that has one for the current boot:
+// the node's OSNode, the agent's report in a progress object, or the kubelet. Progress objects are consulted because the watch on OSNodes
+// may lag behind the other watches.
 func (w World) Running() map[string]Running {
 	all := make(map[string]Running, len(w.Nodes))
 	for name, node := range w.Nodes {
@@ -64,8 +64,8 @@ func inBoot(node *corev1.Node, bootID string) bool {
 	return node != nil && node.Status.NodeInfo.BootID == bootID
 }
 
-// Unknown reports whether no agent has reported the OS version in this boot. Version then holds the kubelet's version, which does not prove
-// which OS image runs.
+// Unknown reports whether the OS version is unknown, because no agent has reported it in this boot. Version then holds the kubelet's
+// version, which does not prove which OS image runs.
 func (r Running) Unknown() bool { return r.FromKubelet }
 
 // AgentProblem returns the reason why the node's agent cannot be given any work, or "" if it can.
@@ -106,7 +106,8 @@ func (r Running) OtherImage(image v1alpha1.Image) bool {
 	return r.OSNode != nil && (differ(r.OSNode.Checksum, image.Checksum) || differ(r.OSNode.Index, image.Index))
 }
 
-// comparedWith returns the version to compare with target. A kubelet's build suffix, as in v1.35.3+k3s1, is dropped unless target has a suffix too.
+// comparedWith returns the node's version in the form that should be compared with target. If the version came from the kubelet, its build
+// suffix (the +k3s1 in v1.35.3+k3s1) is dropped, unless target has a suffix too.
 func (r Running) comparedWith(target string) string {
 	if r.FromKubelet && !strings.Contains(target, "+") {
 		version, _, _ := strings.Cut(r.Version, "+")
@@ -115,7 +116,7 @@ func (r Running) comparedWith(target string) string {
 	return r.Version
 }
 
-// Previous returns the version that a rollback would boot, or "".
+// Previous returns the version that a rollback would boot, or "" if the idle slot is not known to hold a previous image.
 func (r Running) Previous() string {
 	if r.OSNode == nil || r.OSNode.IdleSlot == nil || !r.OSNode.IdleSlot.Previous {
 		return ""
@@ -123,7 +124,8 @@ func (r Running) Previous() string {
 	return r.OSNode.IdleSlot.Version
 }
 
-// Cannot returns the reason why the node cannot do a rollback or a reboot, or "" if it can. It always returns "" for an upgrade.
+// Cannot returns the reason why the node cannot do the given action, or "" if it can. Only rollbacks and reboots are checked: for an
+// upgrade, the result is always "".
 func (r Running) Cannot(action v1alpha1.Action) string {
 	upgradable := r.Upgradable()
 	notUpgradable := upgradable != nil && upgradable.Status != metav1.ConditionTrue

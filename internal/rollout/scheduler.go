@@ -9,18 +9,19 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// stagedAhead limits how many nodes may hold or fetch an image at once, as a multiple of the number that may be out of service. Staging
-// runs ahead of the reboots so that the next node's image is ready while another node reboots.
+// stagedAhead limits staging: at most stagedAhead times maxUnavailable nodes may be staging, or staged but not yet done. For control-plane
+// nodes, which reboot one at a time, the limit is stagedAhead itself. See mayStage for the exceptions. Staging runs ahead of the reboots so
+// that the next node can fetch its image while another node reboots.
 const stagedAhead = 2
 
-// scheduler decides which node may stage or be disrupted next. It is the only code that applies the maxUnavailable budget, the order of the
-// nodes, the canary limit and the choice of peers to copy from. Handlers query the scheduler, and return a claim. Once a scheduler is
-// built, only its grant method changes it.
+// scheduler decides which node may stage or be disrupted (cordoned, drained and rebooted) next. It is the only code that applies the
+// maxUnavailable budget, the order of the nodes, the canary limit and the choice of peers to copy from. A node's handler queries the
+// scheduler, and returns a claim for whatever the node takes. Once a scheduler is built, only its grant method changes it.
 type scheduler struct {
 	world World
 	spec  v1alpha1.OSUpgradeSpec
-	// workersFirst says whether the workers or the control-plane nodes go first.
-	// The nodes that go first are the leaders. The other nodes are the followers, and wait until all leaders are done.
+	// workersFirst is true if the workers go first, and false if the control-plane nodes do. The nodes that go first are called leaders. The
+	// other nodes are called followers, and are not disrupted until all leaders are done.
 	workersFirst bool
 	running      map[string]Running
 
@@ -30,9 +31,9 @@ type scheduler struct {
 
 	// halted is set if a node has failed or is going back.
 	halted bool
-	// holdAll is the reason why no node's disruption may start, or "" if there is no such reason.
+	// holdAll is the reason why no more nodes may be disrupted, or "" if there is none. It does not apply to a node that is going back.
 	holdAll string
-	// holdFollowers is the reason why no follower's disruption may start, or "" if there is no such reason.
+	// holdFollowers is like holdAll, but applies only to the followers.
 	holdFollowers string
 	// windowOpens is when the next maintenance window opens, if the rollout waits for one.
 	windowOpens time.Time
@@ -42,25 +43,25 @@ type scheduler struct {
 	unfinishedLeaders int
 	// stagedLeaders and stagedFollowers count the leaders and the followers that have had their turn to stage, and are not done yet.
 	stagedLeaders, stagedFollowers int
-	// stagingAhead lists the nodes that this decision has handled so far and that have not finished staging. Nodes that come later in the
-	// order must not overtake them.
+	// stagingAhead lists the Ready, in-service nodes that have claimed their place in the order so far in this decision, usually because they
+	// are still staging. A later node may be disrupted only if that does not delay any of them.
 	stagingAhead []string
 }
 
 // claim is what a node reserves in the scheduler for the rest of one decision.
 type claim struct {
-	// place reserves the node's place in the order, so that later nodes do not overtake the node while it stages.
-	// After a retry, the retried node is therefore the first to try a possibly bad image again.
+	// place reserves the node's place in the order while the node stages, so that a later node does not take its turn to be disrupted. This
+	// also ensures that after a retry, the retried node is the first to try the possibly bad image again.
 	place bool
 	// stagingSlot counts the node against the limit on how many nodes may stage at once. It has nothing to do with the A/B slots.
 	stagingSlot bool
-	// download is how the node is told to fetch its image in this decision, or nil.
+	// download is the download that this decision tells the node to start, or nil if there is none.
 	download *v1alpha1.Download
 	// budget is set to count the node against maxUnavailable.
 	budget bool
 }
 
-// newScheduler computes the remaining budget and whatever holds the rollout back.
+// newScheduler computes the remaining budget, the number of staged nodes, and any reason why no more nodes may be disrupted.
 func newScheduler(r *run, running map[string]Running, foreign map[string]*v1alpha1.OSUpgradeProgress) *scheduler {
 	s := &scheduler{
 		world: r.world, spec: r.upgrade.Spec, running: running,
@@ -72,7 +73,9 @@ func newScheduler(r *run, running map[string]Running, foreign map[string]*v1alph
 		if n.phase() == v1alpha1.NodeSucceeded {
 			s.succeeded++
 		}
-		failedOnImage := n.phase().Troubled() && HasRebooted(n.progress) // such a node halts the rollout even after its Node is deleted
+		// A deleted Node is ignored, unless it failed after it was told to reboot, or was deleted during its reboot. The image may be to blame
+		// in both cases, so the node must still hold up the rollout.
+		failedOnImage := n.phase().Troubled() && HasRebooted(n.progress)
 		if n.node == nil && !failedOnImage && (n.phase().Done() || !n.isLost()) {
 			continue
 		}
@@ -125,8 +128,8 @@ func (s *scheduler) whyFollowersWait(r *run, unfinishedLeader string) string {
 		return ""
 	}
 	behind := s.world.controlPlaneBehind(r.target, s.running, nil)
-	// Check the API server's version again only if this rollout includes a node that runs an API server, and so was expected to upgrade it.
-	// Otherwise the check that was made when the rollout started is enough.
+	// Check the API server's version again only if this rollout includes a node that runs an API server, because the rollout was then
+	// expected to upgrade the API server. Otherwise the check that was made when the rollout started is enough.
 	if behind == "" && slices.ContainsFunc(r.nodes, func(n *nodeView) bool { return runsAPIServer(n.node) }) {
 		return s.world.apiServerBehind(r.target)
 	}
@@ -158,7 +161,8 @@ func (s *scheduler) countStaged(n *nodeView) {
 	}
 }
 
-// nextLook returns when to decide again even if nothing changes. The result is at most a minute away, because the wall clock may jump.
+// nextLook returns when to decide again even if no object changes: when the awaited maintenance window opens, or in one minute, whichever
+// is sooner. The wait is never longer, because the wall clock may jump.
 func (s *scheduler) nextLook() time.Time {
 	soon := s.world.Now.Add(time.Minute)
 	if !s.windowOpens.IsZero() && s.windowOpens.Before(soon) {
@@ -195,8 +199,8 @@ func (s *scheduler) mayStage(n *nodeView) bool {
 	return s.stagedLeaders < stagedAhead*s.budget.size
 }
 
-// stagesAfterCanary reports whether a node must wait to stage until the canary nodes have passed. The node waits because staging overwrites
-// the idle slot, which holds the image that a rollback would boot.
+// stagesAfterCanary reports whether a node must wait to stage until the canary nodes have passed. Staging overwrites the idle slot, so the
+// node would lose its previous image for the sake of a new image that may turn out to be bad.
 func (s *scheduler) stagesAfterCanary(n *nodeView) bool {
 	canary, ahead := int(s.spec.Canary), s.stagedLeaders
 	if !s.leads(n) {
@@ -221,7 +225,7 @@ func (s *scheduler) downloadFor(n *nodeView) (download v1alpha1.Download, awaite
 func (s *scheduler) whyNotDisrupt(n *nodeView) string {
 	switch {
 	case n.isLeavingTrial():
-		// The node reboots at its trial's deadline in any case, so it is better to drain the node first.
+		// The node would reboot at its trial's deadline in any case, so nothing should delay its drain.
 		return ""
 	case s.holdAll != "" && !n.isGoingBack():
 		return s.holdAll
@@ -230,7 +234,7 @@ func (s *scheduler) whyNotDisrupt(n *nodeView) string {
 	case n.busyWith != "":
 		return fmt.Sprintf("node %s is busy with osupgradeprogress/%s", n.name, n.busyWith)
 	case n.isGoingBack():
-		// A node that is going back has already had its turn, so only the budget applies.
+		// A node that is going back has already had its turn, so the order of the nodes and the canary limit no longer apply.
 		return s.whyNoRoom(n)
 	case !s.leads(n) && s.holdFollowers != "":
 		return s.holdFollowers
@@ -260,8 +264,8 @@ func (s *scheduler) isImageUntried() bool {
 	return s.succeeded == 0 && s.spec.Action.OrDefault() == v1alpha1.ActionUpgrade
 }
 
-// whyFirstNodeGoesAlone returns a reason to wait if another node is currently the first to try the image, and "" otherwise. The first node
-// goes alone however large the budget is.
+// whyFirstNodeGoesAlone returns a reason to wait if no node has succeeded with the new image yet, and another node is already disrupted to
+// try it. Otherwise it returns "". Only one node at a time may try an unproven image, however large maxUnavailable is.
 func (s *scheduler) whyFirstNodeGoesAlone(n *nodeView) string {
 	if !s.isImageUntried() {
 		return ""
@@ -275,7 +279,7 @@ func (s *scheduler) whyFirstNodeGoesAlone(n *nodeView) string {
 // whyNoRoom returns the reason why the budget does not allow the node to become unavailable, or "" if the budget allows it.
 func (s *scheduler) whyNoRoom(n *nodeView) string { return s.budget.whyNoRoom(n) }
 
-// hasNodeInService reports whether some Ready node is not counted against the budget.
+// hasNodeInService reports whether the cluster has at least one node that is Ready and does not count against maxUnavailable.
 func (s *scheduler) hasNodeInService() bool {
 	for name, node := range s.world.Nodes {
 		if Ready(node) && s.budget.isAvailable(name) {

@@ -14,7 +14,8 @@ import (
 
 // Budget returns how many nodes may be unavailable at once in a rollout of the given number of nodes. The result is at least 1.
 func Budget(spec v1alpha1.OSUpgradeSpec, nodes int) int {
-	n, _ := intstr.GetScaledValueFromIntOrPercent(spec.MaxUnavailable, nodes, false) // an invalid value, which the schema rejects, gives 0
+	// The error is ignored because the schema rejects invalid values. An invalid value would give 0, which is raised to 1 below.
+	n, _ := intstr.GetScaledValueFromIntOrPercent(spec.MaxUnavailable, nodes, false)
 	return max(n, 1)
 }
 
@@ -24,7 +25,8 @@ type budget struct {
 	action v1alpha1.Action
 	// unavailable says, by node, why the node counts against the budget.
 	unavailable map[string]unavailability
-	// controlPlaneDown holds the control-plane nodes that are disrupted or NotReady, whether they are selected or not.
+	// controlPlaneDown holds the control-plane nodes that are out of service, including those that this rollout has not selected. A node that
+	// is merely NotReady is left out if it is in spec.skipNodes.
 	controlPlaneDown sets.Set[string]
 	foreign          map[string]*v1alpha1.OSUpgradeProgress
 }
@@ -73,7 +75,7 @@ func (b *budget) count(n *nodeView) {
 	case !n.ready() && !n.skipped && b.isAvailable(n.name):
 		b.unavailable[n.name] = notReady
 	}
-	// A Node that was deleted, or has registered again, has lost its labels, including the role label. To be safe, treat such a node as a
+	// A deleted Node has no labels, and a Node that has registered again may have lost its role label. To be safe, treat such a node as a
 	// control-plane node until its reboot has ended.
 	roleUnknown := n.node == nil || !component.ManagedNode(n.node.Labels)
 	if roleUnknown && n.progress != nil && !n.phase().Done() && midReboot(n.progress) {
@@ -129,7 +131,7 @@ func (b *budget) whyNoRoom(n *nodeView) string {
 	if left > 0 {
 		return ""
 	}
-	// The message names a NotReady node if there is one, because only a person can free that node's share of the budget.
+	// The message names a NotReady node if there is one, because that node may need a person's help, while the others finish by themselves.
 	var firstNotReady, firstOther string
 	for name, why := range b.unavailable {
 		if why == notReady {

@@ -11,7 +11,7 @@ import (
 const (
 	// maxCopiers is how many nodes may copy from one node at a time. Each of those nodes can later serve the same number.
 	maxCopiers = 4
-	// maxPeers is the most peers that a node is offered to copy from.
+	// maxPeers is the maximum length of the list of peers that a node is given to copy from.
 	maxPeers = 3
 )
 
@@ -20,18 +20,18 @@ type peers struct {
 	// token is the rollout's peer token. It is "" if the nodes of this rollout do not share chunks.
 	token string
 	sites map[Site]site
-	// copiers maps the name of a source node to the nodes that are copying from that source.
+	// copiers maps the name of a source node to the nodes that are copying from it. A node is counted only against its first peer.
 	copiers map[string][]string
 }
 
-// site holds the nodes of one zone or network that get the same image.
-// The first node downloads the image from the server, and the other nodes wait to copy it.
+// site tracks which nodes can supply the image within one Site. The first node of a Site downloads the image from the server, and the other
+// nodes wait to copy it.
 type site struct {
-	// sources lists the nodes that can serve the image now. Nodes that have succeeded come first. A node's reboot waits while other nodes
-	// copy from it, and a node that has succeeded has no reboot left to delay.
+	// sources lists the nodes that can serve the image now. Nodes that have succeeded come first, because copying from any other node delays
+	// that node's reboot until the copy has finished.
 	sources []*nodeView
-	// nextSource names a node that is downloading the image or is being upgraded. That node will become a source without depending on the
-	// nodes that wait to copy, so they can safely wait for it.
+	// nextSource names a node that will soon be able to serve the image, because it is fetching the image or is being upgraded. Other nodes
+	// can wait for it without a deadlock, because it does not depend on them.
 	nextSource string
 }
 
@@ -79,7 +79,8 @@ func (p *peers) shares(n *nodeView) bool {
 	if !siteOf(n).IsKnown() {
 		return false
 	}
-	// A node that is rebooting has no peer address until its slot is confirmed, but it still counts because it will serve the image later.
+	// A node has no peer address between its reboot and the confirmation of its slot. A node in an active phase therefore needs no address:
+	// it will serve the image later.
 	return n.phase().Active() || (n.running.OSNode != nil && n.running.OSNode.PeerAddress != "")
 }
 
@@ -134,7 +135,8 @@ func (p *peers) downloadFor(n *nodeView, b *budget) (download v1alpha1.Download,
 	for _, source := range s.sources {
 		switch {
 		case len(download.Peers) == maxPeers:
-		case source.phase() != v1alpha1.NodeSucceeded && !b.isAvailable(source.name): // the source is about to reboot
+		case source.phase() != v1alpha1.NodeSucceeded && !b.isAvailable(source.name):
+			// This source is about to reboot, so it cannot serve the image until it is back.
 			awaitedPeer = source.name
 		case len(p.copiers[source.name]) < maxCopiers:
 			download.Peers = append(download.Peers, v1alpha1.Peer{NodeName: source.name, Address: source.running.OSNode.PeerAddress})

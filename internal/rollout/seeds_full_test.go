@@ -2,5 +2,5 @@
 
 package rollout
 
-// fullSimulation has each simulation run 10,000 seeds. `make unit` runs only the first 500.
+// fullSimulation makes each simulation run with 10,000 seeds. `make unit` sets the build tag "unit", and runs only the first 500.
 const fullSimulation = true

@@ -22,7 +22,8 @@ func (w World) Select(spec v1alpha1.OSUpgradeSpec, target Release) ([]string, er
 	case err != nil:
 		return nil, err
 	case len(selected) == 0 && spec.Undo != "":
-		// An empty selection is not an error here: the nodes that were on trial have gone back while the rollback was queued.
+		// An empty selection is not an error for the rollback of a named upgrade. That upgrade's nodes may have been on trial, and may have
+		// gone back while the rollback was queued.
 		return nil, nil
 	case len(selected) == 0 && spec.Drill:
 		return nil, errNoNodeToDrill
@@ -111,9 +112,9 @@ func (w World) workersGoFirst(spec v1alpha1.OSUpgradeSpec, target Release, nodes
 	return !slices.ContainsFunc(nodes, func(name string) bool { return ChangesMinor(running[name], target) })
 }
 
-// Matching returns the nodes that a rollout selects, in order. These are the managed nodes that match its selector.
-// A rollback selects only the matching nodes that the undone upgrade has moved to its image (see MovedBy). A drill selects at most one
-// node.
+// Matching returns the nodes that a rollout selects, in the order in which it works on them. These are the managed nodes that match its
+// selector, with two exceptions. A rollback that undoes an upgrade selects only the nodes which that upgrade rebooted into its image and
+// which have not gone back. A drill selects at most one node.
 func (w World) Matching(spec v1alpha1.OSUpgradeSpec, target Release) ([]string, error) {
 	nodes, err := w.MatchingSelector(spec)
 	if err != nil {
@@ -152,7 +153,8 @@ func (w World) MatchingSelector(spec v1alpha1.OSUpgradeSpec) ([]string, error) {
 	}), nil
 }
 
-// Joined returns the nodes that a started upgrade would select now, but did not select when it started.
+// Joined returns the nodes that match a started rollout's selector now, but were not selected when it started. It leaves out the nodes that
+// are in spec.skipNodes or already run the target version. It returns nil for a rollback or a drill.
 func (w World) Joined(u *v1alpha1.OSUpgrade) []string {
 	if u.Spec.Action == v1alpha1.ActionRollback || u.Spec.Drill {
 		// A rollback or a drill selects only some of the matching nodes, so an unselected node has not necessarily joined late.

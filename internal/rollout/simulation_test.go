@@ -31,8 +31,8 @@ type (
 	progress = *v1alpha1.OSUpgradeProgress
 )
 
-// sim is a cluster in memory. It has an API server with preconditions, machines with agents and pods, a controller that crashes and reads
-// stale data, and a human operator.
+// sim simulates a cluster in memory. It has an API server that rejects writes with an outdated resourceVersion, machines with agents and
+// pods, a controller that crashes and reads stale data, and a human operator.
 type sim struct {
 	World // the real state of the cluster
 
@@ -45,14 +45,16 @@ type sim struct {
 	machines map[string]*machine
 	past     []World
 	serial   int
-	// fetched holds the zones in which a node of an upgrade has downloaded the image from the server.
+	// fetched holds a pair of upgrade name and zone once a node in that zone has been told to download the image from the server. It is nil
+	// in a run with faults, where downloads are not checked.
 	fetched map[[2]string]bool
-	// closed is whether the operator has set a window that is not open.
+	// closed records, by upgrade name, whether the operator has set a maintenance window that is currently closed.
 	closed map[string]bool
 	// succeeded holds the names of the progress objects whose nodes have succeeded.
 	succeeded map[string]bool
 	moves     map[move]bool
-	// states holds the last state of each progress object, and stateMoves the changes of state so far. Both are nil unless they are traced.
+	// states holds the last state of each progress object, and stateMoves holds the changes of state so far. Both are nil unless this run is
+	// used to check the state diagram in the docs.
 	states     map[string]state
 	stateMoves map[stateMove]bool
 	// seen holds the outcomes that this run has reached. checkOutcomes requires that at least one run reaches each outcome.
@@ -68,7 +70,8 @@ func TestRandomRolloutsKeepTheRules(t *testing.T) {
 			return
 		}
 		checkPhaseDiagram(t, &moves)
-		for seed := range uint64(tracedSites) { // only the site simulations have workloads to wait for
+		// The states in which a node waits for its workloads are reached only by siteSim, so trace some of its runs too.
+		for seed := range uint64(tracedSites) {
 			s := newSiteSim(seed)
 			s.states, s.stateMoves = map[string]state{}, map[stateMove]bool{}
 			s.runSite()
@@ -189,7 +192,8 @@ func (s *sim) create(name string) {
 	s.store(u)
 }
 
-// run injects faults for a while, and then simulates an operator who takes every upgrade to a final phase.
+// run simulates the cluster until the controller has no work left. In a run with faults, the faults stop after the first 40 steps, and the
+// simulated operator then brings every upgrade to a final phase.
 func (s *sim) run() {
 	s.hadFaults = s.faulty
 	hadFaults := s.hadFaults
@@ -203,7 +207,8 @@ func (s *sim) run() {
 		}
 		s.faulty = s.faulty && step < 40
 		if s.Now = s.Now.Add(tick); s.fault(50) {
-			s.Now = s.Now.Add(time.Hour) // every timeout runs out
+			// Jump ahead far enough for every timeout to expire.
+			s.Now = s.Now.Add(time.Hour)
 		}
 		s.operate(hadFaults)
 		for _, name := range s.names {
@@ -222,11 +227,12 @@ func (s *sim) snapshot() World {
 	return World{Now: s.Now, Upgrades: maps.Clone(s.Upgrades), Progress: maps.Clone(s.Progress), Nodes: maps.Clone(s.Nodes), OSNodes: maps.Clone(s.OSNodes)}
 }
 
-// control is one pass of the reconciler.
+// control simulates one reconcile of the named upgrade.
 func (s *sim) control(name string) {
 	s.traceStates(name)
 	view := s.World
-	if s.fault(3) { // each watch lags independently of the others
+	if s.fault(3) {
+		// Simulate stale caches. The watch on each kind of object lags independently of the others.
 		late := func() World { return s.past[s.rand.IntN(len(s.past))] }
 		view.Upgrades, view.Progress, view.Nodes, view.OSNodes = late().Upgrades, late().Progress, late().Nodes, late().OSNodes
 	}
@@ -247,7 +253,8 @@ func (s *sim) control(name string) {
 				view.Jobs[job.Name] = JobState{}
 			}
 			for _, node := range plan.NeedsLeases {
-				view.Leases[node] = s.id() // every kubelet renews its Lease at once
+				// Every lookup returns a new value, as if the kubelet had just renewed its Lease.
+				view.Leases[node] = s.id()
 			}
 			plan = Decide(view, name)
 		}
@@ -255,7 +262,8 @@ func (s *sim) control(name string) {
 	}
 	plan := decide()
 	if plan.NeedsFresh && s.faulty {
-		view.Upgrades, view.Progress, view.Nodes = s.Upgrades, s.Progress, s.Nodes // a fresh read leaves the OSNodes stale
+		// Simulate a fresh read from the API server. That read does not include the OSNodes, so they may still be stale.
+		view.Upgrades, view.Progress, view.Nodes = s.Upgrades, s.Progress, s.Nodes
 		plan = decide()
 	}
 	s.rand.Shuffle(len(plan.Writes), func(i, j int) { plan.Writes[i], plan.Writes[j] = plan.Writes[j], plan.Writes[i] })

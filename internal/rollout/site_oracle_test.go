@@ -9,19 +9,21 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// oracle judges the controller's writes by the real state of the simulation: which image is bad, and what it has
-// really done to boards and pods. It never reads which pods the controller has chosen to watch.
+// oracle holds the facts by which the test judges the controller's writes: what the image has really done to boards and pods, and when. The
+// facts come from the real state of the simulation, never from the controller's own list of pods to watch.
 type oracle struct {
 	// first is the first board to boot the new image, and firstBootedAt is the time of that boot.
 	first         *board
 	firstBootedAt time.Time
-	// doomed is set if the flaw appeared on the first board before that board's soak could have ended.
+	// doomed is set if the flaw appeared on the first board within one soak period of its boot. The controller must then catch the flaw in
+	// that board's trial.
 	doomed bool
-	// shownSince is the time since which Kubernetes has shown the flaw without a break, or zero.
+	// shownSince is when the flaw became visible through the Kubernetes API. It is reset to zero whenever the flaw is not visible.
 	shownSince time.Time
-	// committedAt holds, by board, when the controller decided to stop the pods that can run nowhere else.
+	// committedAt holds, by board, when the controller last cordoned the board or decided to evict its pinned pods, which are the pods that
+	// can run nowhere else.
 	committedAt map[*board]time.Time
-	// deadlinePassed is set once a workload or the controller has really been unavailable for too long.
+	// deadlinePassed is set once a workload or the controller has been unavailable for so long that even a good image may be rejected.
 	deadlinePassed bool
 }
 
@@ -35,8 +37,8 @@ func (s *siteSim) noteBoot(b *board) {
 	s.seen["two on trial at once"] = s.seen["two on trial at once"] || len(onTrial) > 1
 }
 
-// breaksPod reports whether the image keeps a pod from serving. A pod that crashes within each soak,
-// and at least every 90 seconds, counts as broken between its crashes too.
+// breaksPod reports whether the image keeps a pod from serving. A pod that the image has crashed also counts as broken between its crashes,
+// if it stays up for no longer than the soak and no longer than 90 seconds.
 func (s *siteSim) breaksPod(pod *simPod) bool {
 	if pod.board == nil || pod.board.running != patchedVersion || pod.terminating {
 		return false
@@ -45,7 +47,7 @@ func (s *siteSim) breaksPod(pod *simPod) bool {
 	return hangs || pod.stillborn || (pod.crashedByImage && (pod.crashing || s.onset <= min(s.soak, 90*time.Second)))
 }
 
-// shows reports whether someone who looked at Kubernetes could see the flaw on a board.
+// shows reports whether the flaw on a board is visible through the Kubernetes API.
 func (s *siteSim) shows(b *board) bool {
 	kubeletIsMissed := s.suffers(b, kubeletDies) && s.Now.Sub(b.lastHeartbeat) >= gracePeriod
 	return kubeletIsMissed || s.suffers(b, agentDies) || s.suffers(b, daemonVanishes) ||
@@ -57,7 +59,8 @@ func (s *siteSim) observeFlaw() {
 		hangs := s.flaw == podsHang && slices.ContainsFunc(s.pods, func(pod *simPod) bool { return pod.board == b && pod.of == s.victim })
 		s.doomed = s.doomed || hangs || s.shows(b) || s.suffers(b, kubeletDies) || s.suffers(b, newPodsFail)
 	}
-	// On a board that is still on trial, only an explicit failure can be distinguished from a slow start.
+	// On a board that is still on trial, a pod that is missing or not ready may just be slow to start. So on such a board, the flaws
+	// daemonVanishes and podsCrash count as visible only while a pod is actually crashing.
 	shown := slices.ContainsFunc(s.boards, func(b *board) bool {
 		return s.shows(b) && (!b.unconfirmed() || (s.flaw != daemonVanishes && s.flaw != podsCrash) ||
 			slices.ContainsFunc(s.pods, func(pod *simPod) bool { return pod.board == b && pod.crashing && s.breaksPod(pod) }))
@@ -71,7 +74,8 @@ func (s *siteSim) observeFlaw() {
 		slices.ContainsFunc(s.services, func(of *service) bool { return s.Now.Sub(of.shortSince) >= s.gateTimeout })
 }
 
-// checkFallback checks the case in which an agent reboots its board without a request from the controller.
+// checkFallback is called when an agent reboots its board because the trial has expired. With a good image, that is allowed only if
+// deadlinePassed is set.
 func (s *siteSim) checkFallback(b *board) {
 	s.seen["the agent's deadline"] = true
 	s.require(s.flaw != noFlaw || s.deadlinePassed, "%s falls back from a good image, and no deadline has passed", b.name)
@@ -135,7 +139,8 @@ func (s *siteSim) see(outcome string, happened bool) { s.seen[outcome] = s.seen[
 
 func (s *siteSim) checkForwardReboot(b *board) {
 	s.require(!s.doomed, "%s is told to reboot, though the image failed in the first trial", b.name)
-	// Once a board's pinned pods are down, a workload may fail only because it depends on them. The board then has to come back first.
+	// Once a board's pinned pods are evicted, other workloads may fail simply because they depend on those pods. The controller cannot tell
+	// such a failure from the flaw until the board is back, so it is allowed to reboot the board.
 	hasPinnedPods := slices.ContainsFunc(s.services, func(of *service) bool { return of.home == b })
 	undecidable := hasPinnedPods && s.flaw != kubeletDies && s.flaw != agentDies && s.shownSince.After(s.committedAt[b])
 	s.require(s.shownSince.IsZero() || undecidable, "%s is told to reboot, though the flaw has shown for %s", b.name, s.Now.Sub(s.shownSince))
@@ -144,7 +149,7 @@ func (s *siteSim) checkForwardReboot(b *board) {
 func (s *siteSim) isAtRest() bool {
 	for _, u := range s.Upgrades {
 		waitsForPerson := u.Status.Phase == v1alpha1.UpgradeFailed && u.Status.Active == 0
-		// A rollback cannot work on a node that the image has left NotReady.
+		// A rollback never finishes if the bad image has left a node NotReady, so stop waiting for the rollback after two hours.
 		stuck := u.Name == "back" && s.flaw != noFlaw && s.Now.Sub(u.CreationTimestamp.Time) > 2*time.Hour
 		if !u.Status.Phase.Final() && !waitsForPerson && !stuck {
 			return false
@@ -153,7 +158,8 @@ func (s *siteSim) isAtRest() bool {
 	return !slices.ContainsFunc(s.boards, func(b *board) bool { return b.running == "" || b.unconfirmed() })
 }
 
-// checkRest checks that every board ends on the image that its status names, and that a good image is not held up.
+// checkRest checks the end state of a run. Each board must run the version that its phase implies, and a good image must not have halted
+// the rollout unless deadlinePassed is set.
 func (s *siteSim) checkRest() {
 	u, back := s.Upgrades["u"], s.Upgrades["back"]
 	s.see("halted because "+string(s.flaw), u.Status.Phase == v1alpha1.UpgradeFailed)

@@ -10,15 +10,15 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// This file has the workloads of the simulation of bad images, and simulates their controllers, the scheduler and the kubelets.
+// This file simulates the workloads of siteSim, together with their controllers, the Kubernetes scheduler and the kubelets.
 
-// service is a Deployment, a StatefulSet or a DaemonSet.
+// service is a simulated workload: a Deployment, a StatefulSet or a DaemonSet. It is not a Kubernetes Service.
 type service struct {
 	name, kind string
 	replicas   int
-	// minAvailable is the service's disruption budget.
+	// minAvailable is the number of ready pods that the service's PodDisruptionBudget requires.
 	minAvailable int
-	// home is the only board that the service can run on, or nil.
+	// home is the only board that the service can run on, or nil if it can run on any board.
 	home *board
 	// needs is another service without which this service crashes, or nil.
 	needs     *service
@@ -97,7 +97,8 @@ func (s *siteSim) runPods() {
 	}
 }
 
-// replicate replaces the pods of a ReplicaSet as soon as they are evicted, and those of a StatefulSet once they are gone.
+// replicate creates a service's missing pods. A ReplicaSet replaces a pod as soon as the pod is evicted. A StatefulSet waits until the old
+// pod is gone.
 func (s *siteSim) replicate(of *service) {
 	count := 0
 	for _, pod := range s.pods {
@@ -136,7 +137,8 @@ func (s *siteSim) runPod(pod *simPod) {
 	pod.ready = !pod.crashing && age >= pod.of.startTime && (!isVictim || s.flaw != podsHang)
 }
 
-// evictPod honors the disruption budget as the API server does, which also protects an unready pod while the budget is not met.
+// evictPod evicts a pod, unless that would leave fewer than minAvailable ready pods. Like the API server, it refuses to evict even an
+// unready pod while the service has too few ready pods.
 func (s *siteSim) evictPod(uid types.UID) {
 	for _, pod := range s.pods {
 		if pod.name != string(uid) {
@@ -155,7 +157,7 @@ func (of *service) owner() v1alpha1.PodOwner {
 	return v1alpha1.PodOwner{Kind: of.kind, Name: of.name, UID: types.UID(of.name)}
 }
 
-// list answers a gate's query as the API server would.
+// list returns the pods that match a gate's query, as the API server would.
 func (s *siteSim) list(query gate.Query) (pods []gate.Pod) {
 	for _, b := range s.boards {
 		if b.name == query.Node {

@@ -18,28 +18,29 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// siteSim is a small site with real workloads, and an image that may be bad. It reuses the in-memory API server of sim.
+// siteSim simulates a small cluster with realistic workloads, and an image that may be bad. It reuses the in-memory API server of sim.
 type siteSim struct {
 	*sim
 	oracle
 
 	flaw flaw
-	// onset is how long after a boot, or after a container's start, the flaw appears.
+	// onset is how long the flaw takes to appear. It is counted from the container's start for podsCrash, and otherwise from the boot. The
+	// flaws doesNotBoot and podsHang ignore it, and appear at once.
 	onset time.Duration
-	// victim is the workload that podsCrash and podsHang break.
+	// victim is the workload that breaks if the flaw is podsCrash or podsHang.
 	victim *service
 
 	boards   []*board
 	services []*service
 	daemon   *service
 	pods     []*simPod
-	// testPodBoards holds the board of each test pod.
+	// testPodBoards maps the name of each test pod to the board that it runs on.
 	testPodBoards map[string]*board
 
 	soak, gateTimeout time.Duration
 	// controllerBackAt is when the controller's current outage ends. controllerSeenAt is when the controller last ran.
 	controllerBackAt, controllerSeenAt time.Time
-	// meddles is set if an operator pauses, skips, aborts or rolls back.
+	// meddles is set if this run has an operator who, at random, pauses, aborts or rolls back the rollout, or skips a node.
 	meddles bool
 }
 
@@ -88,7 +89,8 @@ func newSiteSim(seed uint64) *siteSim {
 	}
 	s.soak, s.gateTimeout, s.meddles = time.Duration(1+s.rand.IntN(2))*time.Minute, 5*time.Minute, s.chance(4)
 	if s.chance(20) {
-		s.soak = 20 * time.Minute // longer than a board's deadline
+		// This soak is longer than boardDeadline, after which a board on trial reboots if its agent is dead.
+		s.soak = 20 * time.Minute
 	}
 	s.addServices(longAgo)
 	if !s.chance(4) {
@@ -135,7 +137,7 @@ func (s *siteSim) addServices(since time.Time) {
 	}
 }
 
-// runSite runs the simulation until the rollout can do no more, and every board is on a permanent slot.
+// runSite runs the simulation until the rollout can make no more progress, and every board runs from a confirmed slot.
 func (s *siteSim) runSite() {
 	for step := 0; step < 3000 && s.violation == ""; step++ {
 		s.Now = s.Now.Add(tick)
@@ -159,8 +161,9 @@ func (s *siteSim) runSite() {
 	s.require(false, "it never came to rest")
 }
 
-// controllerIsAway reports whether the controller is down in this tick, because it moves, restarts or loses the API server.
-// In a cluster of one node, the controller is also down while that node is down or cannot start pods.
+// controllerIsAway reports whether the controller is down in this tick. It also starts outages at random, which stand for the controller
+// being rescheduled, restarting or losing the API server. In a cluster of one node, the controller is also down while that node is down, or
+// has been unable to start pods ever since its boot.
 func (s *siteSim) controllerIsAway() bool {
 	switch only := s.boards[0]; {
 	case len(s.boards) == 1 && (only.running == "" || (s.suffers(only, newPodsFail) && s.onset == 0)):
@@ -184,7 +187,9 @@ func (s *siteSim) meddle() {
 		changed.Spec.Paused = !u.Spec.Paused
 	case s.chance(300):
 		changed.Spec.Abort = true
-	case s.chance(300) && s.flaw == noFlaw: // skipping a bad node would let the next node try the image
+	case s.chance(300) && s.flaw == noFlaw:
+		// Nodes are skipped only if the image is good. Skipping a node that a bad image has broken would let the image reach the next node,
+		// which the oracle would report as a violation.
 		changed.Spec.SkipNodes = append(slices.Clone(u.Spec.SkipNodes), s.boards[s.rand.IntN(len(s.boards))].name)
 	case s.chance(200) && s.Upgrades["back"] == nil:
 		s.store(&v1alpha1.OSUpgrade{
@@ -234,7 +239,8 @@ func (s *siteSim) controlSite() (settled bool) {
 	return settled
 }
 
-// decideWithLookups answers only what a plan asks for, as the reconciler does.
+// decideWithLookups calls Decide repeatedly, until the plan needs no more data. Like the real reconciler, it supplies only the data that
+// each plan asks for.
 func (s *siteSim) decideWithLookups(name string) Plan {
 	view := s.World
 	view.Workloads, view.Lists, view.Wanted, view.Leases = map[string]Workload{}, gate.Lists{}, map[v1alpha1.PodOwner]int32{}, map[string]string{}

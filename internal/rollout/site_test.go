@@ -11,7 +11,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// This file has the machines of the simulation of bad images: their slots, kubelets and agents.
+// This file simulates the machines of siteSim: their slots, kubelets and agents.
 
 const (
 	patchedVersion = "v1.34.4"
@@ -39,12 +39,14 @@ var flaws = []flaw{doesNotBoot, kubeletDies, agentDies, newPodsFail, daemonVanis
 // board is the real state of one machine.
 type board struct {
 	name string
-	// running is "" while the board is down. permanent is the version that the board boots unless armed is set.
+	// running, permanent, idle and armed are versions. running is "" while the board is down. The board boots permanent, unless armed is set,
+	// in which case it tries armed once. idle is the version in the idle slot.
 	running, permanent, idle, armed string
 	bootID                          string
 	// bootedAt is when the board came up or will come up. lastHeartbeat is when its kubelet last renewed its Lease.
 	bootedAt, lastHeartbeat time.Time
-	// renewedAt and agentDeadline are the agent's view of a trial.
+	// renewedAt is the last renewal of the trial that the agent has seen. agentDeadline is when the agent will reboot the board, unless the
+	// trial is renewed again or confirmed.
 	renewedAt, agentDeadline time.Time
 	// canGoBack is set while the idle slot holds the image that the board ran before.
 	canGoBack bool
@@ -52,7 +54,8 @@ type board struct {
 
 func (b *board) unconfirmed() bool { return b.running != "" && b.running != b.permanent }
 
-// suffers reports whether a flaw that appears some time after the boot is now affecting a board.
+// suffers reports whether the flaw f is now affecting a board: the image has that flaw, and the board has run the image for at least
+// s.onset.
 func (s *siteSim) suffers(b *board, f flaw) bool {
 	return s.flaw == f && b.running == patchedVersion && s.Now.Sub(b.bootedAt) >= s.onset
 }
@@ -77,7 +80,8 @@ func (s *siteSim) runBoard(b *board) {
 		s.reboot(b)
 	}
 	node := s.Nodes[b.name]
-	alive := s.kubeletRuns(b) || (b.running != "" && node.Status.NodeInfo.BootID != b.bootID) // even a kubelet that the image kills reports once after the boot
+	// Even a kubelet that the image kills reports once after the boot, so that the Node shows the new boot ID.
+	alive := s.kubeletRuns(b) || (b.running != "" && node.Status.NodeInfo.BootID != b.bootID)
 	if alive {
 		b.lastHeartbeat = s.Now
 	}
@@ -104,7 +108,7 @@ func (s *siteSim) powerOn(b *board) {
 	s.restartPods(b)
 }
 
-// runAgent has the agent take one step on its node's open request.
+// runAgent simulates one step of a board's agent, which works on the unfinished progress object of its node.
 func (s *siteSim) runAgent(b *board) {
 	defer s.describeBoard(b)
 	var p progress

@@ -29,8 +29,8 @@ func (w World) controlPlaneBehind(target Release, running map[string]Running, ex
 		target.kubernetes(), first, running[first].kubernetes(target), skewAdvice)
 }
 
-// apiServerBehind returns a message if the API server is at least one minor version behind the target, and "" otherwise.
-// The API server needs a check of its own, because it may not run on any Node, or may not be part of its node's image.
+// apiServerBehind returns a message if the API server is at least one minor version behind the target, and "" otherwise. The nodes'
+// versions do not always reveal this, because the API server might run outside the cluster, or separately from its node's image.
 func (w World) apiServerBehind(target Release) string {
 	if !minorBehind(w.APIServer, target.kubernetes()) {
 		return ""
@@ -39,10 +39,9 @@ func (w World) apiServerBehind(target Release) string {
 		target.kubernetes(), w.APIServer, skewAdvice)
 }
 
-// madeByKubeadm reports whether kubeadm set up a control-plane node. Such a node runs its API server as a static pod, which a new OS image
-// does not upgrade.
-// kubeadm leaves the value of the control-plane role label empty. k3s, RKE2 and k0s, which bring their own API server, set the value to
-// "true".
+// madeByKubeadm reports whether the node is a control-plane node that kubeadm set up. Such a node runs its API server as a static pod,
+// which a new OS image does not upgrade. The value of the control-plane role label tells the cases apart: kubeadm leaves it empty, while
+// k3s, RKE2 and k0s, which include their own API server, set it to "true".
 func madeByKubeadm(node *corev1.Node) bool {
 	value, found := node.Labels["node-role.kubernetes.io/control-plane"]
 	return found && value == ""
@@ -60,9 +59,9 @@ func (w World) kubeadmBehind(target Release, nodes []string) string {
 		nodes[i], target.kubernetes(), w.APIServer)
 }
 
-// workerAhead returns a message about a worker that would be a minor version ahead of the given control-plane node after that node's
-// rollback, or "" if there is no such worker. The nodes listed in the parameter except are being rolled back too, so their previous version
-// is compared.
+// workerAhead returns a message about a worker that would be at least one minor version ahead of the given node after that node's rollback,
+// or "" if there is no such worker. It checks only the rollback of a node that runs an API server, and only without allowSkew. The nodes
+// listed in the parameter except are being rolled back too, so their previous version is compared.
 func (w World) workerAhead(spec v1alpha1.OSUpgradeSpec, node string, running map[string]Running, except []string) string {
 	previous := running[node].PreviousKubernetes()
 	if spec.Action != v1alpha1.ActionRollback || spec.AllowSkew || !runsAPIServer(w.Nodes[node]) {

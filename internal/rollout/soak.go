@@ -8,8 +8,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// gateWait is one of a node's two waits for its workloads: after the drain, or after the reboot.
-// In both waits, the status's reason alternates between a fault and the soak, and status.Since is when the current fault or soak began.
+// gateWait is one of a node's two waits for its workloads: after the drain, or after the reboot. In both waits, status.Reason is
+// faultReason while there is a fault, and ReasonSoaking otherwise. status.Since is when the reason last changed.
 type gateWait struct {
 	node  *nodeView
 	phase v1alpha1.NodePhase
@@ -30,8 +30,8 @@ func (w gateWait) isSoaking() bool {
 	return w.node.phase() == w.phase && w.node.progress.Status.Reason == v1alpha1.ReasonSoaking
 }
 
-// faultStatus returns the node's status with the fault as its message. It also returns the fault, marked as final if the wait has timed
-// out.
+// faultStatus returns the node's status with the fault as its message. It also returns the fault, which is marked as final if it has lasted
+// too long, or if the wait has timed out and the soak was interrupted too often.
 func (w gateWait) faultStatus(fault gate.Fault, prefix string) (v1alpha1.OSUpgradeProgressStatus, gate.Fault) {
 	status := w.node.statusIn(w.phase, w.faultReason, prefix+fault.Message)
 	status.Gate = w.gate.DeepCopy()
