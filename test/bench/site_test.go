@@ -40,12 +40,12 @@ func newShelf(b *testing.B, wrap func(http.Handler) http.Handler) shelf {
 	return shelf{dir, server.Listener.Addr().String()}
 }
 
-// add packs an image under a name.
+// add packs an image with catalog add. It writes the packed image to NAME.zst, and its catalog to NAME.yaml.
 func (s shelf) add(b *testing.B, name, image string) {
 	sh(b, s.dir, fmt.Sprintf("kubectl-monok8s catalog add %s.yaml %s --version %s --stable --url http://server/%[1]s.zst --output %[1]s.zst", name, image, NewVersion))
 }
 
-// catalog lists an image as it is reached over a link.
+// catalog returns the catalog of the named image, with a URL that reaches the server through link.
 func (s shelf) catalog(b *testing.B, name string, link *Link) string {
 	return strings.Replace(string(Must(os.ReadFile(filepath.Join(s.dir, name+".yaml")))(b)), "//server/", "//"+link.Address+"/", 1)
 }
@@ -54,7 +54,7 @@ func (s shelf) image(b *testing.B, name string, link *Link) v1alpha1.Image {
 	return Must(catalog.Resolve(s.catalog(b, name, link), catalog.Stable))(b).Images[rollout.AnyArchitecture]
 }
 
-// folderHook has files for slots, and a reboot that only takes the agent down.
+// folderHook is a boot hook whose slots are plain files. Its reboot verb only creates the file "rebooting", which rebootIfAsked acts on.
 const folderHook = `#!/bin/sh
 cd "$(dirname "$0")/../.."
 if [ -e upgraded ]; then version=%s running=b idle=a; else version=%s running=a idle=b; fi
@@ -67,7 +67,7 @@ case $1 in
 esac
 `
 
-// machine is a real agent, with a folder for its node.
+// machine runs a real agent, with a temporary folder as the root file system of its node.
 type machine struct {
 	*ControlPlane
 
@@ -86,7 +86,8 @@ func newMachine(b *testing.B, c *ControlPlane, name, running, size string) *mach
 	}
 	sh(b, m.root, "truncate -s "+size+" a b; sync")
 	node := Node(name)
-	metav1.SetMetaDataLabel(&node.ObjectMeta, "topology.kubernetes.io/zone", "site") // these machines have no router by which to find their peers
+	// Agents find their peers by zone, or else by their shared router. These machines have no router, so they need a zone.
+	metav1.SetMetaDataLabel(&node.ObjectMeta, "topology.kubernetes.io/zone", "site")
 	Check(b, c.Create(b.Context(), node))
 	b.Cleanup(func() { Check(b, c.Delete(context.Background(), Node(name))) })
 	m.start()
@@ -103,7 +104,8 @@ func (m *machine) kill() {
 	m.agent.Code()
 }
 
-// rebootIfAsked plays the bootloader and the kubelet.
+// rebootIfAsked simulates a reboot into the new slot, if the hook has asked for one. It restarts the agent with a new boot ID, and reports
+// that ID in the Node, as a kubelet would.
 func (m *machine) rebootIfAsked() {
 	if os.Rename(filepath.Join(m.root, "rebooting"), filepath.Join(m.root, "upgraded")) != nil {
 		return
@@ -115,7 +117,7 @@ func (m *machine) rebootIfAsked() {
 	m.start()
 }
 
-// stage has the agent stage an image, calls meanwhile now and then, and returns the seconds that it took.
+// stage has the agent stage an image, and returns the seconds that staging took. While it waits, it calls meanwhile at every poll.
 func (m *machine) stage(image v1alpha1.Image, meanwhile func()) float64 {
 	p := &v1alpha1.OSUpgradeProgress{Spec: v1alpha1.OSUpgradeProgressSpec{NodeName: m.name, Step: v1alpha1.StepStage, Image: image}}
 	p.GenerateName = m.name + "-"

@@ -1,6 +1,6 @@
 //go:build boards
 
-// Package boards boots what boards/ holds, on real firmware under emulation.
+// Package boards tests the boot scripts and hooks in the top-level boards/ folder, by booting them on real firmware under emulation.
 package boards
 
 import (
@@ -55,7 +55,7 @@ func (b *board) hack(script string, args ...string) {
 	b.host.Run(filepath.Join(Root(), "hack", script), args...).Want(0)
 }
 
-// image makes a slot's content, and returns its file.
+// image builds an OS image with the given version and fault, and returns its path. An empty fault gives a good image.
 func (b *board) image(name, version, fault string) string {
 	b.t.Helper()
 	b.hack("os", "image", b.kind, version, b.path(name), fault)
@@ -88,7 +88,7 @@ func (b *board) cutPower() {
 	b.power.Code()
 }
 
-// hear waits for the shell to print something more that matches, and returns the groups.
+// hear waits until pattern matches the shell's unconsumed output, consumes the output through the match, and returns the submatches.
 func (b *board) hear(pattern string) (groups []string) {
 	b.t.Helper()
 	re := regexp.MustCompile(pattern)
@@ -134,7 +134,8 @@ func (b *board) console() string {
 // see waits until text appears in the part of the console's output that has not been consumed yet.
 func (b *board) see(text string) {
 	b.t.Helper()
-	for deadline := time.Now().Add(Patience); ; time.Sleep(10 * time.Millisecond) { // more often than Eventually, to cut the power in time
+	// This loop polls more often than Eventually does, so that the caller can cut the power right after the text appears.
+	for deadline := time.Now().Add(Patience); ; time.Sleep(10 * time.Millisecond) {
 		if i := strings.Index(b.console()[b.seen:], text); i >= 0 {
 			b.seen += i + len(text)
 			return
@@ -144,7 +145,7 @@ func (b *board) see(text string) {
 	}
 }
 
-// news returns what the console has shown since the last look.
+// news consumes and returns the console output that no earlier call of news or see has consumed.
 func (b *board) news() string {
 	news := b.console()[b.seen:]
 	b.seen += len(news)
@@ -162,7 +163,7 @@ func boots(console string) string {
 	return strings.Join(all, ", ")
 }
 
-// partition returns a part of the disk, which is a file here.
+// partition opens the board's disk, which is a file, and returns it with the byte offset of the named partition.
 func (b *board) partition(name string) (disk *os.File, offset int64) {
 	b.t.Helper()
 	for line := range strings.Lines(b.host.Run("partx", "-g", "-o", "NAME,START", b.path("disk")).Want(0)) {
@@ -176,7 +177,7 @@ func (b *board) partition(name string) (disk *os.File, offset int64) {
 	return nil, 0
 }
 
-// holds reports whether a slot has every byte of an image.
+// holds reports whether a slot starts with the exact content of an image file.
 func (b *board) holds(slot, image string) bool {
 	b.t.Helper()
 	want := Must(os.ReadFile(image))(b.t)

@@ -24,7 +24,7 @@ func (b *board) stage(file string) {
 	b.run(hook+"activate", 0)
 }
 
-// reboot checks what the bootloader then does, and which version comes up in the end.
+// reboot reboots the board through its hook. It then checks the sequence of boots, the version that finally runs, and the console output.
 func (b *board) reboot(wantBoots, wantVersion string, console ...string) {
 	b.t.Helper()
 	b.send(hook + "reboot")
@@ -39,7 +39,7 @@ func (b *board) comesUp(wantBoots, wantVersion string, console ...string) {
 	Contains(b.t, news, console...)
 }
 
-// damage turns a copy of the bootloader's state into noise, as a write that was torn might.
+// damage overwrites one copy of the bootloader's state with random bytes, to simulate a torn write.
 func (b *board) damage(partition string) {
 	b.t.Helper()
 	noise := make([]byte, 4096)
@@ -52,7 +52,8 @@ func TestBootRAUC(t *testing.T)  { fallsBack(t, "rauc") }
 func TestBootUBoot(t *testing.T) { fallsBack(t, "u-boot") }
 func TestBootGRUB(t *testing.T)  { fallsBack(t, "grub") }
 
-// Each step starts from where the one before has left the board, since a boot is slow.
+// fallsBack tests the trials and fallbacks of one kind of board. Booting is slow, so each step continues from the state that the previous
+// step left.
 func fallsBack(t *testing.T, kind string) {
 	t.Parallel()
 	b := newBoard(t, kind)
@@ -75,7 +76,9 @@ func fallsBack(t *testing.T, kind string) {
 		b.run(foreign("monok8s.slot=a monok8s.boot=default", verb), 1, "no panic=N")
 	}
 
-	b.run(hook+"confirm && rm /run/monok8s-state-begun && "+hook+"check", 1, "the bootloader could read neither") // as in a later boot that saw what this one did
+	// The file monok8s-state-begun records that this boot wrote the first boot state. Removing it simulates a later boot in which the
+	// bootloader still read no state, although the disk has one.
+	b.run(hook+"confirm && rm /run/monok8s-state-begun && "+hook+"check", 1, "the bootloader could read neither")
 	b.run("touch /run/monok8s-state-begun", 0)
 
 	t.Log("a bad image falls back with no help")
@@ -86,7 +89,8 @@ func fallsBack(t *testing.T, kind string) {
 
 	t.Log("a power cut before confirm falls back, and an armed slot survives the loss of the second copy")
 	b.stage(images[""])
-	b.run(hook+"deadline", 0) // an armed slot is not on trial yet
+	// The idle slot is armed, but this boot is not a trial, so the deadline verb does nothing.
+	b.run(hook+"deadline", 0)
 	b.cutPower()
 	b.damage("bootstate-2")
 	b.powerOn()
@@ -94,7 +98,8 @@ func fallsBack(t *testing.T, kind string) {
 	b.run("dmesg", 0, "Trying to unpack rootfs image as initramfs")
 	b.run(hook+"check", 1, "slot b is not confirmed")
 	b.run(hook+"extend soon", 1, "usage")
-	b.run(hook+"extend 900 && busybox timeout 2 "+hook+"deadline", 143) // the deadline is still waiting when timeout ends it
+	// Exit code 143 shows that the deadline verb was still waiting when timeout killed it.
+	b.run(hook+"extend 900 && busybox timeout 2 "+hook+"deadline", 143)
 	b.run("dmesg && "+hook+"extend 1", 0, "!not confirmed in time")
 	for _, blind := range []string{"DISK=absent", "dd() { :; }"} {
 		b.run("printf '%s\\n' '"+blind+"' 'REBOOT=true GRACE=0' 'reboot() { echo forced; }' 'sleep() { wait; }' >/tmp/conf; : >/tmp/sysrq; "+
@@ -102,7 +107,8 @@ func fallsBack(t *testing.T, kind string) {
 			"echo sysrq=$(cat /tmp/sysrq)", 0, "forced", "sysrq=b")
 	}
 	if kind == "rauc" {
-		b.run("rauc status mark-good", 0) // as a distribution does at every boot
+		// Distributions run this command at every boot. It must not confirm the slot.
+		b.run("rauc status mark-good", 0)
 		b.run("rauc install /data/"+filepath.Base(images["zeros"]), 1)
 	}
 	b.cutPower()

@@ -8,7 +8,7 @@ import (
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
 )
 
-// fussyDaemon crashes on an image that has the file /etc/nasty.
+// fussyDaemon is a DaemonSet whose pod crashes if the node's OS image has the file /etc/nasty.
 const fussyDaemon = `apiVersion: apps/v1
 kind: DaemonSet
 metadata: {name: fussy}

@@ -17,7 +17,8 @@ import (
 // The versions of the two real kubelets.
 const oldKubelet, newKubelet = "v1.34.0", "v1.34.3"
 
-// newStockNode returns an ordinary Debian machine with the agent, and no hook. Its hook's deadline will be 150 seconds.
+// newStockNode returns an ordinary Debian machine with the agent, and no boot hook. Once a test installs the hook, the boot deadline is 150
+// seconds.
 func newStockNode(t *testing.T) *node {
 	n := &node{Live: NewLive(t), board: newBoard(t, "debian"), images: map[string]string{}, catalogs: map[string]string{}}
 	for version, tool := range map[string]string{oldKubelet: "old-kubelet", newKubelet: "cluster"} {
@@ -33,7 +34,8 @@ func (n *node) installHook() *Process {
 	return n.Start("kubectl", "monok8s", "hook", "install", "board", "--yes")
 }
 
-// runsKubelet checks that the node runs a real kubelet, and that the same kubelet is the regular file which the next boot would run.
+// runsKubelet checks that the node runs the real kubelet of the given version, and that no node is cordoned. It also checks that this
+// kubelet is the regular file /usr/bin/kubelet, not a mount over it, so that the next boot would run it too.
 func (n *node) runsKubelet(version string) {
 	n.t.Helper()
 	n.heard = len(n.power.Out.String())
@@ -44,7 +46,8 @@ func (n *node) runsKubelet(version string) {
 	Equal(n.t, "cordons", n.Get("{..unschedulable}", "nodes"), "")
 }
 
-// badKubelet returns a catalog that lists a fake kubelet, which reports the given version and has the given fault.
+// badKubelet builds a fake kubelet that reports the given version and has the given fault. It returns the path of a catalog that lists the
+// fake as newKubelet, whatever version the fake reports.
 func (n *node) badKubelet(arch, version, fault string) string {
 	file := n.path("kubelet-" + arch + version + fault)
 	n.host.With("GOARCH="+arch).Run("go", "build", "-tags=boards", "-o", file, "-ldflags=-X main.version="+version+" -X main.fault="+fault, "./badkubelet").Want(0)
@@ -132,7 +135,8 @@ func TestProgramSurvivesPowerCuts(t *testing.T) {
 		installing := n.installHook()
 		awaitFile(reached)
 		cutWithin("hook install", 20*time.Millisecond)
-		_ = installing.Process.Kill() // it may have ended
+		// Kill fails if the command has already exited, which is fine.
+		_ = installing.Process.Kill()
 		n.await("jsonpath={.status.nodeInfo.bootID}="+n.run("cat /proc/sys/kernel/random/boot_id", 0), "node/board")
 		n.await("condition=Ready", "node/board")
 		n.installHook().Want(0)

@@ -26,10 +26,10 @@ type node struct {
 	*board
 	Live
 
-	// images and catalogs are by version.
+	// images and catalogs map a version to the path of its image, and to the path of its catalog.
 	images, catalogs map[string]string
 	servers          []*httptest.Server
-	// stall, if set, stops the next download part of the way.
+	// stall, if set, makes the board's next download hang partway through.
 	stall atomic.Pointer[stall]
 }
 
@@ -50,12 +50,14 @@ func newNode(t *testing.T, kind string) *node {
 	return n
 }
 
-// join boots the board into the cluster, and installs the controller and the agent. image is as hack/board takes it.
+// join boots the board into the cluster, and installs the controller and the agent. image is the path of the OS image for slot a or, on a
+// "debian" board, of the kubelet to start with.
 func (n *node) join(image string) {
 	n.hack("board", "join", n.kind, n.dir)
 	n.hack("board", "disk", n.kind, n.dir, image)
 	n.powerOn()
-	n.t.Cleanup(func() { n.Kubectl("delete", "node", "board", "--ignore-not-found").Want(0) }) // otherwise the node's pods would never be deleted
+	// Once the board is off, no kubelet finishes the deletion of its pods. Deleting the Node lets the cluster remove them.
+	n.t.Cleanup(func() { n.Kubectl("delete", "node", "board", "--ignore-not-found").Want(0) })
 	n.Plugin("install", "--image", n.Image).Want(0)
 	n.up()
 	n.await("create", "node/board")
@@ -66,7 +68,7 @@ func (n *node) join(image string) {
 	n.Plugin("install", "agent").Want(0, "agent is ready")
 }
 
-// catalog serves an image as this kind of board takes it, and returns the file of a catalog that lists it.
+// catalog serves an image in the format that this kind of board installs, and returns the path of a catalog that lists it.
 func (n *node) catalog(version, image string) string {
 	file := n.shipped(image)
 	if n.kind != "rauc" && n.kind != "debian" {
@@ -106,7 +108,7 @@ func (n *node) start(catalog string, flags ...string) *Process {
 	return n.Plugin(append([]string{"upgrade", "start", "stable", "--yes", "--allow-downgrade", "--soak=0s", "--catalog", catalog}, flags...)...)
 }
 
-// awaitUpgradable waits until the agent has reported from the current boot.
+// awaitUpgradable waits until the agent has reported from the current boot and the node is upgradable. It then checks the reported version.
 func (n *node) awaitUpgradable(version string) {
 	n.t.Helper()
 	boot := n.run("cat /proc/sys/kernel/random/boot_id", 0)
@@ -121,7 +123,8 @@ func (n *node) await(what, object string) {
 	n.Kubectl("wait", "--for="+what, "--timeout="+Patience.String(), object).Want(0)
 }
 
-// runsForGood checks that the board is up on a whole image, and would come back with it.
+// runsForGood checks that the board runs an intact image of the given version, and that the running slot is the bootloader's default. It
+// also checks that the node is upgradable, and that no node is cordoned.
 func (n *node) runsForGood(version string) {
 	n.t.Helper()
 	n.heard = len(n.power.Out.String())
@@ -135,7 +138,7 @@ func (n *node) runsForGood(version string) {
 	Equal(n.t, "cordons", n.Get("{..unschedulable}", "nodes"), "")
 }
 
-// These tests run in parallel, so they are ordered by how long they take.
+// These tests run in parallel. The slowest come first, so that the whole run ends sooner.
 func TestPowerCutsWithSeed1(t *testing.T) { powerCuts(t, 1) }
 func TestPowerCutsWithSeed2(t *testing.T) { powerCuts(t, 2) }
 func TestRolloutOnRAUC(t *testing.T)      { rollout(t, "rauc") }
@@ -153,7 +156,9 @@ func rollout(t *testing.T, kind string) {
 	n.Plugin("upgrade", "abort").Want(0)
 
 	catalog := n.catalogs[NewVersion]
-	if kind == "u-boot" { // the bad image is much like the good one, and must not be what saves the bytes
+	// On U-Boot, also test that a packed image reuses chunks from the running slot. Erase the idle slot first, because the bad image there is
+	// much like the good one, and could supply the same chunks.
+	if kind == "u-boot" {
 		n.run("dd if=/dev/zero of=$("+hook+"slot) bs=1M count=256 conv=fsync", 0)
 		catalog = n.chunked(NewVersion)
 	}
@@ -179,7 +184,7 @@ func rollout(t *testing.T, kind string) {
 	n.runsForGood(OldVersion)
 }
 
-// powerCuts cuts the power three times in each of five steps, at a seeded moment within it.
+// powerCuts cuts the power three times in each of five steps of an upgrade. The moment of each cut is random, and derived from seed.
 func powerCuts(t *testing.T, seed uint64) {
 	n, random := newNode(t, "u-boot"), rand.New(rand.NewPCG(seed, 0))
 	linger := func(d time.Duration) { time.Sleep(time.Duration(random.Float64() * float64(d))) }
@@ -192,7 +197,8 @@ func powerCuts(t *testing.T, seed uint64) {
 				t.Fatal("nothing was downloaded")
 			}
 		},
-		"write": func() { // the counter starts from nothing with each boot
+		// Wait until a random share of the image is written. The kernel's count of written sectors restarts at zero with each boot.
+		"write": func() {
 			sectors := int64(random.Float64()*float64(Must(os.Stat(n.images[OldVersion]))(t).Size())) / 512
 			n.run(fmt.Sprintf(`stat=/sys/class/block/$(basename $(%sslot))/stat; until read -r _ _ _ _ _ _ n _ <$stat; [ $n -ge %d ]; do sleep 0.2; done`, hook, sectors), 0)
 		},
@@ -205,7 +211,8 @@ func powerCuts(t *testing.T, seed uint64) {
 	for range 3 {
 		next = &stall{0.9 * random.Float64(), make(chan struct{})}
 		n.stall.Store(next)
-		n.run("dd if=/dev/zero of=$("+hook+"slot) bs=1M count=1 conv=fsync", 0) // otherwise an image that is still staged would not be fetched
+		// Damage the idle slot. If it still held the target image, the agent would skip the download.
+		n.run("dd if=/dev/zero of=$("+hook+"slot) bs=1M count=1 conv=fsync", 0)
 		for _, steps := range [][]string{{"download", "write", "activate"}, {"trial"}, {"confirm"}} {
 			n.news()
 			if halted {

@@ -10,7 +10,7 @@ import (
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
 )
 
-// startTrial returns once the board is in its soak.
+// startTrial starts an upgrade, and waits until the board has booted the new image and begun its soak.
 func (n *node) startTrial(catalog string, flags ...string) {
 	n.t.Helper()
 	n.news()
@@ -29,7 +29,8 @@ func (n *node) awaitSoak() {
 
 func TestTrialOutlastsTheDeadlineOnlyWhileTheAgentLives(t *testing.T) {
 	n := newNode(t, "grub")
-	n.images[NewVersion] = n.image("hasty", NewVersion, "hasty") // its deadline is 3 minutes
+	// The hasty image has a boot deadline of 3 minutes.
+	n.images[NewVersion] = n.image("hasty", NewVersion, "hasty")
 	catalog := n.catalog(NewVersion, n.images[NewVersion])
 
 	n.startTrial(catalog, "--soak=1m", "--gate-timeout=2m")
@@ -62,7 +63,8 @@ func TestTrialSurvivesPowerCuts(t *testing.T) {
 	n.Plugin("upgrade", "status", "--watch").Want(1, "RolledBack", "the node rebooted during its trial")
 	n.runsForGood(OldVersion)
 
-	// The hook announces its verb before it writes, so the first cut comes before the state is written. Each later cut may come later.
+	// The hook prints "boot-hook confirm" before it writes the boot state, so the first, immediate cut comes before that write. Each round
+	// allows a longer random delay before the cut, until the confirmation survives.
 	for within := time.Millisecond; ; within += 3 * time.Second {
 		n.Plugin("upgrade", "retry").Want(0)
 		n.awaitSoak()

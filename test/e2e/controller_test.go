@@ -13,7 +13,7 @@ import (
 
 const deployment = "deployment/monok8s-controller"
 
-// patchController changes the controller's pod, and waits for the new one.
+// patchController patches the pod spec of the controller's Deployment, and waits for the new pod.
 func patchController(l Live, podSpec string) {
 	l.T.Helper()
 	l.Kubectl("patch", deployment, "-p", `{"spec":{"template":{"spec":`+podSpec+`}}}`).Want(0)
@@ -31,7 +31,7 @@ func TestControllerThatIsWedgedIsRestarted(t *testing.T) {
 	l := NewLive(t)
 	l.Plugin("install", "--image", l.Image).Want(0)
 	l.Run("cp", filepath.Join(Root(), "bin", "wedged"), l.Dir).Want(0)
-	// The real probe would take three minutes to give up.
+	// The patch also shortens the period of the liveness probe, which would otherwise take three minutes to restart the container.
 	patchController(l, fmt.Sprintf(`{"terminationGracePeriodSeconds":1,"volumes":[{"name":"w","hostPath":{"path":"%s/wedged"}}],
 		"containers":[{"name":"controller","command":["/wedged"],"volumeMounts":[{"name":"w","mountPath":"/wedged"}],"livenessProbe":{"periodSeconds":3}}]}`, l.Dir))
 	l.Kubectl("create", "-f", File(t, `{"apiVersion":"monok8s.io/v1alpha1","kind":"OSUpgrade","metadata":{"name":"wedge"},"spec":{"version":"stable","catalog":{"inline":"x"}}}`)).Want(0)
@@ -42,9 +42,8 @@ func TestControllerThatIsWedgedIsRestarted(t *testing.T) {
 	l.Kubectl("get", "events").Want(0, "failed liveness probe")
 }
 
-// The time limits follow from the timings of the leader election, and are measured with the Lease's own timestamps.
-// A leader that is stopped releases the lease, so that no standby has to wait for it to expire. The lease of a leader that loses
-// power is taken over without a release.
+// A leader that is stopped releases the lease, so that no standby has to wait for it to expire. The lease of a leader that loses power is
+// taken over without a release.
 func TestControllerHandsOver(t *testing.T) {
 	l := NewLive(t)
 	l.Plugin("install", "--image", l.Image, "--replicas=2").Want(0)
@@ -57,7 +56,8 @@ func TestControllerHandsOver(t *testing.T) {
 		})
 		return pod
 	}
-	// handOver removes the leader, and returns each holder that the lease has had since, in brackets.
+	// handOver removes the leader, and waits for the next one. It returns the lease's successive holders, starting with the old leader, each
+	// in brackets. Empty brackets mean that the lease was released.
 	handOver := func(remove func(pod string)) string {
 		l.Plugin("install").Want(0)
 		old := leader("nobody")

@@ -92,7 +92,7 @@ func TestImageLoadThatIsCutOffLeavesNothingAndIsFinishedLater(t *testing.T) {
 	Eventually(t, func() error { return l.Kubectl("get", "pods,jobs", loadingPods).Is(0, "No resources") })
 	Contains(t, l.On("node-1", "ctr -n k8s.io images ls -q")+l.Get("{.metadata.labels}", "node", "node-1"), "!node-control")
 
-	// As on GKE, a critical pod is refused.
+	// This quota refuses pods of the priority class system-node-critical, as GKE does. The load must still succeed.
 	l.Kubectl("create", "-f", File(t, `apiVersion: v1
 kind: ResourceQuota
 metadata: {name: no-critical}
@@ -131,7 +131,8 @@ func TestImagePushGoesToARegistryThatAKubeletPullsFrom(t *testing.T) {
 	for _, node := range []string{"node-1", "node-2"} {
 		l.On(node, fmt.Sprintf(`mkdir -p /etc/containerd/certs.d/%s; echo '[host."http://%[1]s"]' >/etc/containerd/certs.d/%[1]s/hosts.toml`, address))
 	}
-	l.Plugin("install", "--wait=false").Want(0) // which makes the namespace
+	// This install creates the namespace, which the Secret needs.
+	l.Plugin("install", "--wait=false").Want(0)
 	l.Kubectl("create", "secret", "docker-registry", "pull", "--from-file=.dockerconfigjson="+filepath.Join(docker, "config.json")).Want(0)
 	t.Cleanup(func() { l.Kubectl("delete", "secret", "pull").Want(0) })
 	l.Plugin("install", "--image", ref, "--image-pull-secret=pull").Want(0, "controller is ready")

@@ -15,7 +15,7 @@ import (
 
 const controllerPods = "-l=app.kubernetes.io/component=controller"
 
-// asUser returns the flag that gives a command just the documented permissions of some commands.
+// asUser creates a user who has only the documented permissions of the given commands, and returns the --as flag for that user.
 func asUser(l Live, name string, commands ...string) string {
 	l.T.Helper()
 	var rules []any
@@ -31,7 +31,7 @@ func asUser(l Live, name string, commands ...string) string {
 	return "--as=" + name
 }
 
-// retag gives the image another name on every node.
+// retag gives the container image named from the additional name to, on node-1 and node-2. It returns the new name.
 func retag(l Live, from, to string) string {
 	for _, node := range []string{"node-1", "node-2"} {
 		l.On(node, "ctr -n k8s.io images tag --force "+from+" "+to)
@@ -56,7 +56,8 @@ func TestInstallDiffProbeChangeAndUninstall(t *testing.T) {
 	l.Plugin("install", "--reset").Want(2, "no node matches")
 	l.Kubectl("label", "node", "node-1", "monok8s.io/node-control=true").Want(0)
 	t.Cleanup(func() { l.Kubectl("label", "node", "node-1", "monok8s.io/node-control-").Want(0) })
-	l.Plugin("install", "--reset").Want(0, "controller is ready") // on the default image
+	// --reset also drops the remembered --image, so this install uses the default image.
+	l.Plugin("install", "--reset").Want(0, "controller is ready")
 
 	l.Plugin("uninstall", "--purge").Want(0, "namespace/mono-system deleted")
 	l.Kubectl("wait", "--for=delete", "--timeout=2m", "namespace/mono-system").Want(0)
@@ -65,7 +66,8 @@ func TestInstallDiffProbeChangeAndUninstall(t *testing.T) {
 
 func TestInstallNamesWhyPodsAreNotReady(t *testing.T) {
 	l := NewLive(t)
-	// The wait of install names the cause of a failure at once, and gives up only later. One case also waits until install gives up.
+	// names starts an install, and returns as soon as the install prints why its pods are not ready. The install gives up only later. The
+	// first case below waits for that, and the others interrupt the install with stop.
 	names := func(cause []string, args ...string) *Process {
 		t.Helper()
 		run := l.Start("kubectl", append([]string{"monok8s", "install", "--reset"}, args...)...)
@@ -92,7 +94,7 @@ func TestInstallNamesWhyPodsAreNotReady(t *testing.T) {
 	l.Plugin("install", "--toleration", "CriticalAddonsOnly=true:NoExecute").Want(0, "controller is ready")
 	l.Kubectl("taint", "nodes", "--all", "CriticalAddonsOnly-", "node-role.kubernetes.io/master-").Want(0)
 
-	// The pods' route to the API server leads nowhere, and the laptop's is fine.
+	// This patch gives the pods a wrong port for the API server. The plugin can still reach the API server.
 	lost := File(t, `{kind: Deployment, metadata: {name: monok8s-controller}, spec: {template: {spec: {containers: [{name: controller, env: [{name: KUBERNETES_SERVICE_PORT, value: "444"}]}]}}}}`)
 	stop(names([]string{"fails its check api: cannot reach the API server"}, "--image", l.Image, "--patch", lost))
 	l.Plugin("status").Want(1, "fails its check api: cannot reach the API server")

@@ -19,7 +19,7 @@ func TestPrometheusScrapesAsTheDocsSayAndAHaltFires(t *testing.T) {
 	b.Kubectl("create", "clusterrolebinding", "scrape-monok8s", "--clusterrole=monok8s-controller-reader", "--serviceaccount=mono-system:prometheus").Want(0)
 	t.Cleanup(func() { b.Kubectl("delete", "serviceaccount/prometheus", "clusterrolebinding/scrape-monok8s").Want(0) })
 
-	// It runs outside the cluster, and so gets its token and its kubeconfig from files.
+	// Prometheus runs outside the cluster in this test, so the documented configuration is edited to use a token file and a kubeconfig.
 	config := strings.NewReplacer(
 		"/var/run/secrets/kubernetes.io/serviceaccount/token", File(t, b.Kubectl("create", "token", "prometheus").Want(0)),
 		"role: pod", "role: pod, kubeconfig_file: "+os.Getenv("KUBECONFIG"),
@@ -42,7 +42,7 @@ func TestPrometheusScrapesAsTheDocsSayAndAHaltFires(t *testing.T) {
 	b.start(b.catalog(NewVersion+"\nbroken\n"), "--name=bad").Want(1, "RolledBack")
 	query(`ALERTS{alertstate="firing"}`, `alertname="Monok8sRolloutHalted"`, `upgrade="bad"`, `alertname="Monok8sNodeFellBack"`, `node="node-1"`)
 
-	// This kubeconfig has a certificate, and no token.
+	// probe must work although the test's kubeconfig has only a client certificate, and no token.
 	Eventually(t, func() error {
 		return b.Plugin("probe", "agent").Is(0, "on node-1: healthy", "on node-2: healthy", "readyz osnode")
 	})

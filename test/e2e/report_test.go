@@ -15,7 +15,7 @@ import (
 
 func TestReportWorksOverAThinLinkAndWithADeadNode(t *testing.T) {
 	b := newBoards(t, "node-1", "node-2", "node-3")
-	// The evidence is at its limit, and has secrets in it.
+	// Plant evidence logs that exceed the size limit of 64 KiB each, and that contain secrets.
 	b.On("node-1", `mkdir -p /var/lib/monok8s/evidence; cd /var/lib/monok8s/evidence
 		for log in kernel kubelet pod pstore; do { seq -f 'line %g of a failed boot' 3000; echo "password=planted https://a:planted@example/ the end of $log"; } >$log.log; done`)
 	t.Cleanup(func() { b.On("node-1", "rm -r /var/lib/monok8s/evidence") })

@@ -48,7 +48,7 @@ func (b boards) copyIn(script string) string {
 	return filepath.Join(b.Dir, script)
 }
 
-// catalog serves an image that begins with header, and returns a catalog that lists it.
+// catalog serves an image that begins with header, and returns the text of a catalog that lists it.
 func (b boards) catalog(header string) string {
 	var image bytes.Buffer
 	packer := gzip.NewWriter(&image)
@@ -77,7 +77,7 @@ func (b boards) startWithDefaults(catalog string, args ...string) *Process {
 	return b.Start("kubectl", append([]string{"monok8s", "upgrade", "start", "stable", "--yes", "--timeout=8m", "--catalog", File(b.t, catalog)}, args...)...)
 }
 
-// workload runs pods, under a budget that lets all but minAvailable go.
+// workload creates a Deployment and a PodDisruptionBudget with the given minAvailable, and waits for the pods.
 func (b boards) workload(name string, replicas, minAvailable int, podSpec string) {
 	b.Kubectl("create", "-f", File(b.t, fmt.Sprintf(`{"apiVersion":"apps/v1","kind":"Deployment","metadata":{"name":%q,"labels":{"app":%[1]q}},
 		"spec":{"replicas":%d,"selector":{"matchLabels":{"app":%[1]q}},"template":{"metadata":{"labels":{"app":%[1]q}},"spec":{%[3]s}}}}
@@ -137,7 +137,7 @@ func TestNodesAreTakenForWhatTheyRunNow(t *testing.T) {
 	b.On("node-2", "mv /data/hook /etc/monok8s/boot-hook")
 	b.Kubectl("wait", "--for=condition=Upgradable", "osnode/node-2").Want(0)
 
-	// The controller's own node goes, and is then put back by hand.
+	// Upgrade the node that runs the controller. Then boot that node into its old slot by hand, and upgrade it again.
 	host := b.Get("{.items[0].spec.nodeName}", "pods", controllerPods)
 	only := "--selector=kubernetes.io/hostname=" + host
 	following := b.start(good, only)
@@ -180,14 +180,14 @@ func TestRolloutWaitsForBudgetsAndSlowPods(t *testing.T) {
 	b.Plugin("upgrade", "status", "--watch").Want(0, "1 of 1 node upgraded")
 }
 
-// This test must be the last of its group, because it takes a node out of the cluster.
+// This test removes a node, so it must be the last of the tests that share its cluster. hack/e2e defines which tests share one.
 func TestRolloutOfASingleNodeThatTakesTheAPIServerWithIt(t *testing.T) {
 	l := NewLive(t)
 	l.Cluster("stop", "node-2").Want(0)
 	l.Kubectl("delete", "node", "node-2").Want(0)
 	l.Kubectl("label", "node", "node-1", "node-role.kubernetes.io/control-plane=").Want(0)
 	b := newBoards(t, "node-1")
-	// The hook holds the reboot until the API server is down.
+	// Make the hook delay the reboot until the test removes /run/held, which it does once the API server is down.
 	b.On("node-1", `sed -i 's|^  reboot) |&touch /run/held; while [ -e /run/held ]; do sleep 0.1; done; |' /etc/monok8s/boot-hook`)
 
 	following := b.start(b.catalog(NewVersion + "\n"))

@@ -85,7 +85,7 @@ func TestShellCopiesBothWaysAndACutLeavesTheOldTarget(t *testing.T) {
 	Check(t, os.WriteFile(back, []byte("old"), 0o600))
 	for _, paths := range [][]string{{sent, "node-2:/var/tmp/old"}, {"node-2:/var/tmp/big", back}} {
 		cut := cp(paths...)
-		// The node's side is held once it has begun, and then loses its sshd.
+		// Freeze the node's copy process as soon as it starts, kill the sshd session, and then let the copy process continue.
 		l.On("node-2", `until pkill -STOP -x -f 'kubectl-monok8s node-copy .*'; do :; done; pkill -KILL -f '^sshd: root'; pkill -CONT -f '^kubectl-monok8s node-copy' || true`)
 		cut.Want(2, "the connection to node-2 broke")
 	}

@@ -20,7 +20,7 @@ const (
 	proxy     = "-oProxyCommand=kubectl monok8s ssh --stdio %h"
 )
 
-// stock returns the options of a stock client that remembers host keys for the length of a test.
+// stock returns a function that builds the arguments for a standard OpenSSH client. The client remembers host keys until the test ends.
 func stock(t *testing.T) func(key string, args ...string) []string {
 	knownHosts := filepath.Join(t.TempDir(), "known_hosts")
 	return func(key string, args ...string) []string {
@@ -64,19 +64,19 @@ func TestSSHDServesStockClients(t *testing.T) {
 	l.Plugin("ssh", "node-2", "-i", key, "--", "echo its own >&2; exit 255").Want(255, "its own", "!your keys")
 	l.Plugin("ssh", "node-3").Want(255, `no node "node-3"`)
 
-	// The host key outlasts its pod, and the install.
+	// The host key survives the deletion of the pod, and an uninstall.
 	l.Kubectl("delete", "pods", sshdPods).Want(0)
 	l.Plugin("uninstall").Want(0)
 	l.Plugin("install", "sshd", "--image", l.Image, "--authorized-keys", key+".pub", "--sshd-node=node-1", "--sshd-host-port=2222").Want(0)
 	l.Run("ssh", client(key, "-p2222", node1, "true")...).Want(0, "!Warning")
 
-	// A host key that the pod did not publish is refused.
+	// Replace the host key on the node, so that it differs from the key that the pod published. Both clients must refuse to connect.
 	l.On("node-1", "cd /var/lib/monok8s/sshd; rm *; ssh-keygen -q -t ed25519 -N '' -f ssh_host_ed25519_key")
 	l.Plugin("ssh", "node-1", "-i", key, "--", "echo in").Want(255, "!in\n")
 	l.Run("ssh", client(key, "-p2222", node1, "true")...).Want(255)
 }
 
-// hold starts a command on a node that says when it runs, and then waits.
+// hold starts a long sleep on a node, through the ssh command in args, and returns once the remote command is running.
 func hold(l Live, args ...string) *Process {
 	l.T.Helper()
 	run := l.Start("kubectl", append(args, "--", "echo running; sleep 777")...)
@@ -140,7 +140,7 @@ func TestSSHUnderDiskPressure(t *testing.T) {
 			return Holds(l.Get(`{.status.conditions[?(@.type=="DiskPressure")].status}{.status.conditions[?(@.type=="Ready")].status}`, "node", "node-2"), pressure+"True")
 		})
 	}
-	// A kubelet under pressure deletes every image that is not in use or pinned.
+	// A kubelet under disk pressure deletes every image that is neither in use nor pinned. The command image load pins our image.
 	l.Plugin("image", "load", "node-2", "--yes", "--archive", filepath.Join(Root(), "dist", "image.tar")).Want(0)
 	t.Cleanup(func() { l.Kubectl("label", "node", "node-2", "monok8s.io/node-control-").Want(0) })
 	t.Cleanup(func() { reboot(usual, "False") })
@@ -170,7 +170,7 @@ func TestSSHGivesATerminalOnAHostWithoutBash(t *testing.T) {
 	l.On("node-1", "mv /usr/bin/bash /usr/bin/bash.away")
 	t.Cleanup(func() { l.On("node-1", "mv /usr/bin/bash.away /usr/bin/bash") })
 
-	// The script command gives the plugin a terminal, and the terminal's name is printed first.
+	// The program script(1) gives the plugin a terminal. tty first prints the terminal's name, so that the test can resize it.
 	keyboard, keys, err := os.Pipe()
 	Check(t, err)
 	defer keyboard.Close()

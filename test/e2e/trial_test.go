@@ -11,17 +11,17 @@ import (
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
 )
 
-// shortGate is how long a fault may last in these tests. A healthy pod on a busy machine needs much of it.
+// shortGate sets the gate timeout for these tests. It cannot be much shorter, because a healthy pod is slow to start on a busy machine.
 const shortGate = "--gate-timeout=40s"
 
-// fussyPod returns a pod spec that, on an image whose fault is "nasty", crashes so many seconds after each start.
+// fussyPod returns the spec of a pod that crashes crashAfter seconds after each start, if its node's image has the fault "nasty".
 func fussyPod(crashAfter int) string {
 	return fmt.Sprintf(`"terminationGracePeriodSeconds":1,"volumes":[{"name":"board","hostPath":{"path":"/data/board"}}],
 		"containers":[{"name":"c","image":"localhost/busybox:test","volumeMounts":[{"name":"board","mountPath":"/board"}],
 		"command":["sh","-c","head -c 40 /board/slot-$(cat /board/running) | grep -q nasty && sleep %d && exit 1; exec sleep 9999"]}]`, crashAfter)
 }
 
-// daemon runs a pod on each node.
+// daemon creates a DaemonSet, and waits for its pods.
 func (b boards) daemon(name, podSpec string) {
 	b.Kubectl("create", "-f", File(b.t, fmt.Sprintf(`{"apiVersion":"apps/v1","kind":"DaemonSet","metadata":{"name":%q},
 		"spec":{"selector":{"matchLabels":{"app":%[1]q}},"template":{"metadata":{"labels":{"app":%[1]q}},"spec":{%s}}}}`, name, podSpec))).Want(0)
@@ -32,7 +32,8 @@ func (b boards) daemon(name, podSpec string) {
 // badImage returns the catalog of an image with one of hack/file-board's faults.
 func (b boards) badImage(fault string) string { return b.catalog(NewVersion + "\n" + fault + "\n") }
 
-// onlyTheFirstNodeTriedTheImage checks that node-1 is on its old slot for good, and that no other node has rebooted.
+// onlyTheFirstNodeTriedTheImage checks that node-1 booted the new image once, and is permanently back on its old slot. It also checks that
+// none of the nodes in others has rebooted, and that no node is cordoned.
 func (b boards) onlyTheFirstNodeTriedTheImage(others ...string) {
 	b.t.Helper()
 	Equal(b.t, "the boots of node-1", b.boots("node-1"), NewVersion+" "+OldVersion)

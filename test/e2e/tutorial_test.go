@@ -17,7 +17,7 @@ type tutorialStep struct {
 	output  []string
 }
 
-// readTutorial returns what stands in the page's console blocks.
+// readTutorial returns the commands in the console blocks of docs/tutorial.md, each with the output shown for it.
 func readTutorial(t *testing.T) (steps []tutorialStep) {
 	page := strings.ReplaceAll(read(t, filepath.Join(Root(), "docs", "tutorial.md")), "\\\n", "")
 	for _, block := range regexp.MustCompile("(?s)```console\n(.*?)```").FindAllStringSubmatch(page, -1) {
@@ -32,7 +32,8 @@ func readTutorial(t *testing.T) (steps []tutorialStep) {
 	return steps
 }
 
-// asPattern matches a line of the tutorial, in which "..." stands for any text. Spaces and line breaks may differ.
+// asPattern turns an output line of the tutorial into a regular expression. "..." matches any text within a line, and any whitespace
+// matches any other whitespace.
 func asPattern(line string) *regexp.Regexp {
 	words := strings.Fields(regexp.QuoteMeta(line))
 	return regexp.MustCompile(strings.ReplaceAll(strings.Join(words, `\s+`), `\.\.\.`, `.*`))

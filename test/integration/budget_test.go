@@ -18,7 +18,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// watchBudget fails the test if more than one node is ever cordoned.
+// watchBudget fails the test if two or more nodes are ever cordoned at the same time.
 func (r *rollout) watchBudget() {
 	w := Must(r.Watch(r.t.Context(), &corev1.NodeList{}))(r.t)
 	var done sync.WaitGroup
@@ -67,7 +67,7 @@ func TestTheBudgetHoldsWhenTheControllerDiesAfterEveryWrite(t *testing.T) {
 	r.await("u", "Succeeded a=Succeeded b=Succeeded c=Succeeded")
 }
 
-// lateWriter delays a stream.
+// lateWriter delays each write of a response while late is true.
 type lateWriter struct {
 	http.ResponseWriter
 
@@ -84,7 +84,7 @@ func (w lateWriter) Write(p []byte) (int, error) {
 
 func (w lateWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
-// In a large cluster, the controller lists nothing unless its watch is far behind.
+// To check its cache, the controller lists the nodes of a small cluster. In a large cluster, it lists them only if its watch is far behind.
 func TestTheBudgetHoldsWhenTheWatchIsLate(t *testing.T) {
 	t.Parallel()
 	t.Run("small", func(t *testing.T) { lateWatch(t, 0, 2*time.Second, true) })
@@ -111,7 +111,7 @@ func lateWatch(t *testing.T, bystanders int, by time.Duration, wantLists bool) {
 	r.start("u", "paused: true")
 	r.await("u", "Paused a=Staged b=Staged")
 	late.Store(true)
-	// The controller hears of the resume before it hears of this.
+	// The watch on nodes is now delayed, so the controller sees the upgrade resume before it sees that node b is NotReady.
 	r.setReady("b", corev1.ConditionFalse)
 	r.editSpec(`"paused":false`)
 	r.stays("u", "Running a=Staged b=Staged", "node b is NotReady")
@@ -139,7 +139,8 @@ func TestAHandWrittenObjectWaitsForARolloutThatHasTheNode(t *testing.T) {
 	r.serve()
 	r.start("u", "paused: true")
 	r.await("u", "Paused a=Staged")
-	// Like a real agent, the fake agent keeps working on the progress object that it has begun.
+	// Keep the fake agent from finishing the hand-written progress object. A real agent would stay with the rollout's object, which it began
+	// first.
 	r.faults.Store("a", stopsBefore(v1alpha1.AgentStaged))
 	r.orderByHand("a")
 	r.run("upgrade", "resume").Want(0)

@@ -37,7 +37,7 @@ func TestAnUncordonDoesNotRestartTheDrainsLimit(t *testing.T) {
 		r.kubectl("uncordon", "a").Want(0)
 		r.stays("u", "Running a=Draining,cordoned b=Staged")
 	})
-	// In a pause, the node is its admin's again.
+	// While the upgrade is paused, the controller does not cordon a node again after an admin has uncordoned it.
 	r.run("upgrade", "pause").Want(0)
 	r.kubectl("uncordon", "a").Want(0)
 	r.stays("u", "Paused a=Staged b=Staged")

@@ -23,7 +23,7 @@ import (
 
 var trusting = &tls.Config{InsecureSkipVerify: true}
 
-// request returns "CODE BODY", or the error.
+// request sends an HTTP request, and returns the response as "CODE BODY", or the text of the error.
 func request(t *testing.T, method, url, token, body string) string {
 	t.Helper()
 	req := Must(http.NewRequestWithContext(t.Context(), method, url, strings.NewReader(body)))(t)
@@ -83,7 +83,8 @@ func TestTheControlPortLetsNoStrangerIn(t *testing.T) {
 	} {
 		Contains(t, request(t, test.method, base+test.path, test.token, test.body), test.want...)
 	}
-	// The answer comes while the request is still being sent, which an HTTP client may take for a broken connection.
+	// Send the oversized header over a raw connection. The server answers while the request is still being sent, which an HTTP client may
+	// report as a broken connection.
 	conn := Must((&tls.Dialer{Config: trusting}).DialContext(t.Context(), "tcp", s.log.Address(t, "control")))(t)
 	defer conn.Close()
 	go fmt.Fprintf(conn, "GET /metrics HTTP/1.1\r\nHost: c\r\nAuthorization: Bearer %s\r\n\r\n", strings.Repeat("x", 2<<20))
@@ -108,7 +109,8 @@ func TestAFloodOfBadTokensHarmsNobody(t *testing.T) {
 		}
 		next.ServeHTTP(w, req)
 	})
-	for range 50 { // clients that never finish a request
+	// Simulate slow clients, which connect and never send a request.
+	for range 50 {
 		slow := Must((&net.Dialer{}).DialContext(t.Context(), "tcp", address))(t)
 		t.Cleanup(func() { _ = slow.Close() })
 	}

@@ -64,7 +64,8 @@ func TestAWriteThatLosesARaceIsRetried(t *testing.T) {
 	c := newCluster(t)
 	c.install("--image", image, "--authorized-keys", keysFile(t, "one")).Want(0)
 	c.kubectl("patch", "deployment/monok8s-sshd", "-p", `{"spec":{"strategy":{"type":"RollingUpdate"}}}`).Want(0)
-	// A Deployment's controller writes an annotation and the status in answer to each change.
+	// Simulate the Deployment controller, which writes an annotation and the status after each change. Its write gets in just before each of
+	// the plugin's first three merge patches, and so makes them conflict.
 	var races atomic.Int32
 	c.proxy.Meddle(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		if strings.Contains(r.URL.Path, "/deployments/") && r.Header.Get("Content-Type") == "application/merge-patch+json" && races.Add(1) <= 3 {
@@ -120,7 +121,8 @@ func TestAProxysPasswordIsOnlyInASecret(t *testing.T) {
 	c.inSync()
 	c.run("diff", "controller", "--proxy=http://user:other@proxy.example:3128").Want(1, append(hidden, "(new)", "!other")...)
 
-	c.run("uninstall", "controller").Want(0, "!secret/") // the agent still logs in with it
+	// The Secret must stay, because the agent still uses it to log in to the proxy.
+	c.run("uninstall", "controller").Want(0, "!secret/")
 	c.install("agent", "--proxy=http://elsewhere.example").Want(0, "secret/monok8s-controller-proxy deleted")
 }
 

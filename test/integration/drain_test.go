@@ -36,7 +36,7 @@ func TestADrainEvictsEachPodOnceAndNeverOurs(t *testing.T) {
 	r.remove(stubborn)
 	back := r.pod("stubborn", "a", tolerant)
 	r.stays("u", "Running a=Draining,cordoned b=Staged", "waiting for pod mono-system/web to stop")
-	// A sibling whose binding was already under way when the cordon came is evicted all the same.
+	// Simulate another pod of web's ReplicaSet that the scheduler was already binding when the node was cordoned. It must be evicted too.
 	late := r.pod("late", "", func(pod *corev1.Pod) { pod.OwnerReferences = web.OwnerReferences })
 	binding := &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: late.Name}, Target: corev1.ObjectReference{Name: "a"}}
 	Check(t, r.Typed.CoreV1().Pods(namespace).Bind(t.Context(), binding, metav1.CreateOptions{}))
@@ -93,11 +93,12 @@ func TestADrainDoesNotWaitForTheFinalizerOfAPodThatHasStopped(t *testing.T) {
 	r.start("u", "")
 	r.await("u", "Running a=Draining,cordoned b=Staged", "to stop; the pod has the finalizer example.com/backup")
 	Check(t, EditStatus(t.Context(), r.Client, web, func() { web.Status.Phase = corev1.PodSucceeded }))
-	r.remove(web) // as the kubelet does once it has released the volumes
+	// Delete the pod with no grace period, as the kubelet does once it has released the volumes. The finalizer keeps the Pod object.
+	r.remove(web)
 	r.await("u", "Succeeded a=Succeeded b=Succeeded")
 }
 
-// attach binds a claim to a volume that is attached to a node, and returns a change that has a pod use it.
+// attach creates a volume that is bound to claim and attached to node. It returns a function that adds the claim to a pod's volumes.
 func (c *cluster) attach(claim, node string) func(*corev1.Pod) {
 	c.t.Helper()
 	ctx, meta := c.t.Context(), metav1.ObjectMeta{Name: "pv-" + claim}
@@ -143,7 +144,8 @@ func TestTheOnlyControllerMovesBeforeItsNodeReboots(t *testing.T) {
 	r.start("u", "")
 	r.stays("u", "Running a=Draining,cordoned b=Staged", "waiting for the controller to move")
 	r.kubectl("get", deployment, "-o", "jsonpath={..nodeAffinity}").Want(0, `"operator":"NotIn","values":["a"]`)
-	r.run("diff", "--allow-downgrade").Want(1, "!nodeAffinity", "!moved-for") // only the plugin's version differs
+	// diff exits with 1 only because the plugin's version differs from the installed one. The controller's move must not show as drift.
+	r.run("diff", "--allow-downgrade").Want(1, "!nodeAffinity", "!moved-for")
 	r.pod("new", "b", controller)
 	r.await("u", "Running a=Rebooting,cordoned b=Staged")
 	if r.evicted(old) == nil {

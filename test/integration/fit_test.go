@@ -33,14 +33,15 @@ func TestAClusterThatIsTooOldIsRefusedByItsVersion(t *testing.T) {
 func TestWhatOutlivesItsNamespaceIsUninstalled(t *testing.T) {
 	c := newCluster(t)
 	c.install("controller", "agent", "--image", image).Want(0)
-	c.kubectl("delete", "configmaps,deployments,daemonsets,services,serviceaccounts,roles,rolebindings,resourcequotas", "--all").Want(0) // as its deletion does
+	// Delete the namespace's contents, as deleting the namespace would. The cluster-scoped objects remain.
+	c.kubectl("delete", "configmaps,deployments,daemonsets,services,serviceaccounts,roles,rolebindings,resourcequotas", "--all").Want(0)
 	c.install("--namespace=other", "--image", image).Want(2, "already installed in namespace mono-system")
 	c.run("uninstall", "--purge").Want(0, "clusterrolebinding/monok8s-agent deleted")
 	c.kubectl("get", "clusterroles,clusterrolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings", "-o", "name").Want(0, "!monok8s")
 	Eventually(t, func() error { return c.install("--namespace=other", "--image", image).Is(0) })
 }
 
-// withLogin returns a shell whose kubeconfig has a credential plugin, and a function that counts its runs.
+// withLogin returns a shell whose kubeconfig runs script as its credential plugin, and a function that returns how often script has run.
 func (c *cluster) withLogin(script string) (Shell, func() int) {
 	config, runs := Must(clientcmd.LoadFromFile(c.proxy.Kubeconfig))(c.t), File(c.t, "")
 	config.AuthInfos["test"] = &clientcmdapi.AuthInfo{Exec: &clientcmdapi.ExecConfig{
@@ -101,7 +102,7 @@ func TestAnEditThatNoApplyCanUndoIsDrift(t *testing.T) {
 	}
 }
 
-// The API server is set up as GKE's is.
+// As on GKE, this test's API server admits system-node-critical pods only in a namespace that has a ResourceQuota for them.
 func TestCriticalPodsAreAllowedWhereTheyNeedAQuota(t *testing.T) {
 	t.Parallel()
 	c := Must(Start("admission-control-config-file", File(t, `{"apiVersion": "apiserver.config.k8s.io/v1", "kind": "AdmissionConfiguration", "plugins": [
@@ -116,7 +117,8 @@ func TestCriticalPodsAreAllowedWhereTheyNeedAQuota(t *testing.T) {
 	}
 	Eventually(t, func() error { return Holds(fmt.Sprint(create("default")), "insufficient quota") })
 	quota := &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "monok8s-agent"}}
-	Check(t, EditStatus(ctx, c.Client, quota, func() { // as the cluster's own controller would
+	// Fill in the quota's status, as the ResourceQuota controller of a real cluster would.
+	Check(t, EditStatus(ctx, c.Client, quota, func() {
 		quota.Status = corev1.ResourceQuotaStatus{Hard: quota.Spec.Hard, Used: corev1.ResourceList{corev1.ResourcePods: {}}}
 	}))
 	Eventually(t, func() error { return create(namespace) })

@@ -11,7 +11,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// static makes a pod that stays through a drain.
+// static creates the mirror pod of a static pod, which a drain does not evict.
 func (c *cluster) static(name, node string) *corev1.Pod {
 	return c.pod(name, node, func(pod *corev1.Pod) { pod.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: name} })
 }
@@ -31,7 +31,7 @@ func (c *cluster) setUnschedulable(pod *corev1.Pod) {
 	}))
 }
 
-// replica makes another pod of the same workload, which is ready.
+// replica creates a ready pod with the same owner and labels as the given pod.
 func (c *cluster) replica(of *corev1.Pod, n int, node string) *corev1.Pod {
 	return c.pod(fmt.Sprint(of.Name, n), node, func(pod *corev1.Pod) { pod.OwnerReferences, pod.Labels = of.OwnerReferences, of.Labels })
 }
@@ -78,7 +78,7 @@ func TestAFailedGateOnlyHaltsWhereGoingBackIsNotSafe(t *testing.T) {
 			r.startTo("u", test.version, test.spec)
 			r.await("u", "Failed "+test.node+"=Failed", "cni-"+test.node+" is not ready", test.why)
 
-			// A retry must not bypass the gate. The long timeout keeps the node there until the test has seen it.
+			// A retry must not bypass the gate. The long timeout keeps the node in Verifying until the test has seen that phase.
 			r.editSpec(`"gate":{"timeout":"1h"}`)
 			r.run("upgrade", "retry").Want(0)
 			r.await("u", "Running "+test.node+"=Verifying")

@@ -13,7 +13,8 @@ import (
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
 )
 
-// finishJob waits for the one Job that is open, ends it as the Job controller would, and returns its name and variables.
+// finishJob waits until exactly one Job is unfinished, and marks it complete or failed, as the Job controller would. It returns the Job's
+// name and environment variables, separated by spaces.
 func (c *cluster) finishJob(succeed bool) string {
 	c.t.Helper()
 	var jobs batchv1.JobList

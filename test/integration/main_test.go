@@ -46,7 +46,7 @@ func (c *cluster) run(args ...string) *Process {
 	return c.shell.Run(Plugin(c.t, version), args...)
 }
 
-// install does not wait, as no kubelet would run the pods.
+// install runs the install command with --wait=false, because there is no kubelet to run the pods.
 func (c *cluster) install(args ...string) *Process {
 	c.t.Helper()
 	return c.run(append([]string{"install", "--wait=false"}, args...)...)
@@ -62,7 +62,7 @@ func (c *cluster) kubectl(args ...string) *Process {
 	return c.kubectlIn("", args...)
 }
 
-// writesNothing fails if f stores anything through the proxy.
+// writesNothing fails the test if any write request passes through the proxy while f runs. Dry runs do not count.
 func (c *cluster) writesNothing(f func()) {
 	c.t.Helper()
 	c.proxy.Writes()
@@ -72,14 +72,14 @@ func (c *cluster) writesNothing(f func()) {
 	}
 }
 
-// inSync fails unless both kinds of diff print nothing.
+// inSync fails the test unless both diff and diff --server-side=false find no differences.
 func (c *cluster) inSync() {
 	c.t.Helper()
 	Equal(c.t, "diff", c.run("diff").Want(0), "")
 	Equal(c.t, "read-only diff", c.run("diff", "--server-side=false").Want(0), "")
 }
 
-// user returns the flag that makes a command run with just these permissions.
+// user creates a user who has only the given permissions, and returns the --as flag for that user.
 func (c *cluster) user(name string, rules ...rbacv1.PolicyRule) string {
 	c.t.Helper()
 	meta := metav1.ObjectMeta{Name: "test-" + name}
@@ -92,7 +92,8 @@ func (c *cluster) user(name string, rules ...rbacv1.PolicyRule) string {
 	config := *c.Config
 	config.Impersonate.UserName = name
 	as, rule := Must(kube.New(&config))(c.t), rules[0]
-	Eventually(c.t, func() error { // the authorizer learns of it by a watch
+	// Wait for the permissions to take effect. The API server's authorizer learns of new RBAC objects through a watch, with a delay.
+	Eventually(c.t, func() error {
 		permission := kube.Permission{Verb: rule.Verbs[0], Group: rule.APIGroups[0], Resource: rule.Resources[0]}
 		if lacking, err := as.Lacks(c.t.Context(), []kube.Permission{permission}); err != nil || len(lacking) > 0 {
 			return &kube.MissingPermissionsError{Permissions: lacking}

@@ -20,9 +20,9 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/controller"
 )
 
-// webhook stands for Slack. Its path and its token are secrets.
+// webhook is a fake of a notification service such as Slack. Its URL path and its token are secrets, which must not leak.
 type webhook struct {
-	// secretDir is the notify secret, as a kubelet would mount it.
+	// secretDir holds the keys of the notify Secret as files, as a kubelet would mount them.
 	secretDir   string
 	down, hangs atomic.Bool
 	refusals    atomic.Int32
@@ -61,14 +61,15 @@ func (h *webhook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// events returns the first delivery of each event.
+// events returns the received events in order. Consecutive deliveries of the same event count as one.
 func (h *webhook) events() []map[string]string {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return slices.CompactFunc(slices.Clone(h.received), func(a, b map[string]string) bool { return a["id"] == b["id"] })
 }
 
-// await waits until the events are exactly these, each written as EVENT:UPGRADE:NODE.
+// await waits until the received events are exactly those in want. want is a space-separated list of EVENT:UPGRADE:NODE, in which empty
+// trailing parts are left out.
 func (h *webhook) await(t *testing.T, want string) {
 	t.Helper()
 	EventuallyWithin(t, 2*time.Minute, func() error {
@@ -134,7 +135,8 @@ func TestAWebhookThatHangsDelaysNoRollout(t *testing.T) {
 	Eventually(t, func() error { return Holds(fmt.Sprintf("%d requests", hook.refusals.Load()), "1 requests") })
 	r.faults.Clear()
 	r.await("u", "Succeeded a=Succeeded b=Succeeded")
-	Contains(t, s.log.String(), "!was not delivered") // so the first request still hangs
+	// No failed delivery is logged yet, which shows that the rollout finished while the first request was still hanging.
+	Contains(t, s.log.String(), "!was not delivered")
 	hook.hangs.Store(false)
 	hook.await(t, "started:u succeeded:u")
 }
@@ -145,7 +147,8 @@ func TestANewWebhookGetsNoHistory(t *testing.T) {
 	r.start("old", "")
 	r.await("old", "Succeeded a=Succeeded")
 	Check(t, before.stop())
-	time.Sleep(time.Second) // the API server keeps times in whole seconds
+	// The API server keeps times in whole seconds. Wait, so that the webhook is set up in a later second than the old upgrade's events.
+	time.Sleep(time.Second)
 	hook := r.newWebhook()
 	r.createUpgrade("typo", `version: v9.9.9, catalog: {inline: "images: []"}`).Want(0)
 	r.serveWith(controller.Options{NoLeaderElection: true, NotifyDir: hook.secretDir})

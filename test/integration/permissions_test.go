@@ -50,7 +50,8 @@ func TestTheDocumentedPermissionsSuffice(t *testing.T) {
 	r.run("status", as("status")).Want(1, "COMPONENT")
 
 	r.readyAgentPod("a")
-	r.faults.Store("a", stopsBefore(v1alpha1.AgentStaged)) // or the rollout could end before the skip
+	// Hold the node in staging. Otherwise the rollout could end before the test runs upgrade skip.
+	r.faults.Store("a", stopsBefore(v1alpha1.AgentStaged))
 	r.run("nodes", as("nodes")).Want(0, "yes")
 	operator := as("upgrade")
 	r.run("upgrade", "start", "stable", operator, "--catalog", File(t, catalog), "--yes", "--paused", "--timeout=1s").Want(1, "not finished in time", "!not known", "!cannot determine which workloads", "!cannot finish checking")

@@ -19,7 +19,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// kstatusIs waits until the library that Flux uses reads an object as it should.
+// kstatusIs waits until kstatus, the library with which Flux checks health, computes the status want for an object, and the object's status
+// matches each part of message.
 func (c *cluster) kstatusIs(kind, name string, want kstatus.Status, message ...string) {
 	c.t.Helper()
 	Eventually(c.t, func() error {
@@ -148,7 +149,7 @@ func TestEveryReadingCommandTakesManyContexts(t *testing.T) {
 	r.run("status", "--contexts=none*").Want(2, "no context matches")
 }
 
-// The recipe's files are the page's YAML blocks, each of which starts with its name in a comment.
+// This test takes the recipe's files from the YAML blocks of docs/gitops.md. Each block starts with a comment that gives the file's name.
 func TestTheGitOpsRecipe(t *testing.T) {
 	r, publisher := newRollout(t, "a", "b"), NewPublisher(t, "127.0.0.1")
 	files := map[string]string{}
@@ -164,7 +165,7 @@ func TestTheGitOpsRecipe(t *testing.T) {
 	r.run("diff", "--server-side=false", "-f", settings).Want(0)
 	Contains(t, files["flux.yaml"], "wait: true", "dependsOn")
 
-	// The recipe's own catalog, key and waits are replaced. The rest is applied as it stands.
+	// Adapt the recipe's policy to the test: use the test's catalog and key, remove the windows, shorten the waits, and add a canary.
 	policy := regexp.MustCompile(`(?m)^ +windows:.*\n`).ReplaceAllString(files["policy.yaml"], "")
 	policy = regexp.MustCompile(`publicKey: \S+`).ReplaceAllString(policy, "publicKey: "+publisher.Key)
 	policy = strings.NewReplacer("https://os.example/catalog.yaml", publisher.URL, "interval: 1h", "interval: 1s", "delay: 48h", "delay: 2s", "soak: 10m", "soak: 0s\n    canary: 1").Replace(policy)
@@ -184,7 +185,7 @@ func TestTheGitOpsRecipe(t *testing.T) {
 	r.run("upgrade", "resume").Want(0)
 	r.kstatusIs("OSUpgradePolicy", "default", kstatus.CurrentStatus)
 
-	// Next month, with a version that is pinned in git.
+	// Simulate a later release, for which the user pins the version in git instead of following stable.
 	publisher.Publish("serial: 2\n" + catalog + "- {version: v1.34.99, url: 'file:///next', checksum: '" + Checksum([]byte("next")) + "'}\n")
 	apply(strings.Replace(policy, "version: stable", "version: v1.34.99", 1))
 	r.await("default-2", "Paused a=Succeeded b=Staged", "v1.34.99")

@@ -73,6 +73,7 @@ func TestThePlanShowsWhatAPersonAgreesTo(t *testing.T) {
 func TestACatalogThatDoesNotAnswerHereIsLeftToTheController(t *testing.T) {
 	r := newRollout(t, "a")
 	r.readyAgentPod("a")
-	silent := Listen(t, "127.0.0.1") // which accepts nothing
+	// Nothing accepts connections on this listener, so a request to it gets no answer.
+	silent := Listen(t, "127.0.0.1")
 	r.run("upgrade", "start", "stable", "--dry-run", "--catalog", "http://"+silent.Addr().String()).Want(0, "warning: ", "only the controller will check it")
 }

@@ -14,7 +14,7 @@ import (
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
 )
 
-// With no kubelet, the test's proxy answers for each pod as the pod's name says.
+// There is no kubelet, so the test's proxy answers the health requests in place of the pods. A pod's name selects the answer.
 func TestProbeTellsTheOutcomesApart(t *testing.T) {
 	c := newCluster(t)
 	c.kubectl("create", "namespace", namespace).Want(0)

@@ -21,7 +21,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/render"
 )
 
-func init() { // defaults, which -rapid.seed and -rapid.checks override
+// init sets defaults for the flags -rapid.seed and -rapid.checks. The command line overrides them.
+func init() {
 	_, _ = flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", "8")
 }
 
@@ -48,7 +49,8 @@ func TestInstallDoesJustWhatDiffAnnounced(t *testing.T) {
 			for _, change := range plan.Changes {
 				got, want := apply.Clean(after[change.Ref]), apply.Clean(change.Result)
 				if change.Action == apply.Create && got != nil && covers(got, want) {
-					want = got // the server adds its defaults
+					// A new object may have more fields than diff announced, because the API server adds defaults.
+					want = got
 				}
 				if !reflect.DeepEqual(got, want) {
 					rt.Fatalf("%s: diff announced\n%v\nand install made\n%v", change.Ref, want, got)
@@ -106,7 +108,8 @@ func drawRequest(t *rapid.T) install.Request {
 	return r
 }
 
-// meddle makes one edit from outside, to an object that may not exist.
+// meddle simulates another user of the cluster. At random, it does nothing, scales, annotates or deletes one of our Deployments, or applies
+// our manifests as kubectl would. A missing Deployment is not an error.
 func (c *cluster) meddle(t *rapid.T, next install.Request) error {
 	ctx := c.t.Context()
 	workload := kube.Ref{Kind: "Deployment", Namespace: namespace, Name: component.Name(rapid.SampledFrom(component.All()[:2]).Draw(t, "target"))}.Object()
@@ -148,7 +151,7 @@ func (c *cluster) snapshot() map[kube.Ref]apply.Object {
 	return objects
 }
 
-// covers reports whether got has every value of want.
+// covers reports whether got equals want, except that maps in got may have additional keys, at any depth.
 func covers(got, want any) bool {
 	switch want := want.(type) {
 	case map[string]any:

@@ -36,7 +36,8 @@ func TestAReportHoldsNoSecretAndListsWhatItMissed(t *testing.T) {
 	s := r.serve()
 	secretCatalog := fmt.Sprintf(`images: [{version: %s, url: "https://user:planted-login@os.example/image?X-Amz-Signature=planted-query", checksum: %q, index: %[2]q}]`, NewVersion, Checksum(nil))
 	object := r.run("upgrade", "start", NewVersion, "--name=u", "--catalog", File(t, secretCatalog), "--dry-run", "-o", "yaml").Want(0, "planted-query")
-	r.kubectlIn(object, "apply", "-f", "-").Want(0) // which copies the object into an annotation
+	// kubectl apply copies the object, including its secrets, into the last-applied-configuration annotation.
+	r.kubectlIn(object, "apply", "-f", "-").Want(0)
 	Eventually(t, func() error { return Holds(r.state("u"), "Failed a=Failed") })
 	r.run("upgrade", "follow", "stable", "--yes", "--catalog", "https://user:planted-policy@127.0.0.1:1/catalog?token=planted-policy").Want(0)
 	peerToken := r.kubectl("get", "osupgrade/u", "-o", "jsonpath={.status.peerToken}").Want(0)
@@ -70,7 +71,7 @@ func TestTheAdviceFitsTheCauseAndCanBePasted(t *testing.T) {
 	r := newRollout(t, "a", "b")
 	r.lead()
 	status := func() upgrade.View { return decode[upgrade.View](t, r.run("upgrade", "status", "-o", "json").Want(1)) }
-	// follow checks what is advised, and runs one of those commands through a shell.
+	// follow checks that upgrade status advises the commands in want. It then clears the faults, and runs the command at index choice in a shell.
 	follow := func(want string, choice int) {
 		t.Helper()
 		var verbs []string

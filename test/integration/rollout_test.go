@@ -34,13 +34,14 @@ type rollout struct {
 	*cluster
 
 	agents *Agents
-	// faults holds a fault by node.
+	// faults maps a node's name to the fault of its agent.
 	faults sync.Map
-	// noNewPods and deadKubelets hold the names of the nodes that have these faults.
+	// noNewPods holds the names of the nodes on which the test pod cannot start. deadKubelets holds the names of the nodes whose kubelet does
+	// not renew its Lease.
 	noNewPods, deadKubelets sync.Map
 }
 
-// fault changes an agent's report, or holds it back.
+// fault is called before a fake agent writes a report. It may change the report, or hold the report back by returning false.
 type fault func(*v1alpha1.AgentStatus) bool
 
 func stopsBefore(state v1alpha1.AgentState) fault {
@@ -76,7 +77,8 @@ func newRolloutWith(t *testing.T, agents *Agents, nodes ...string) *rollout {
 	return r
 }
 
-// join adds a node, whose name tells its role.
+// join adds a node with a fake agent. A name that starts with "master" gives the node the control-plane role, and one that starts with
+// "etcd" gives it the etcd role.
 func (r *rollout) join(name string) {
 	r.t.Helper()
 	node := Node(name)
@@ -88,7 +90,7 @@ func (r *rollout) join(name string) {
 	Check(r.t, r.agents.Add(r.t.Context(), node))
 }
 
-// boot simulates a boot of a node into a version, which no rollout has asked for.
+// boot simulates a node that boots into the given version outside any rollout.
 func (r *rollout) boot(node, version string) {
 	r.t.Helper()
 	Check(r.t, r.agents.Boot(r.t.Context(), node, Boot{ID: rand.Text(), Version: version}))
@@ -100,13 +102,13 @@ func (c *cluster) plan(version string, args ...string) *Process {
 	return c.run(append([]string{"upgrade", "start", version, "--dry-run", "--catalog", File(c.t, strings.ReplaceAll(catalog, NewVersion, version))}, args...)...)
 }
 
-// editSpec changes the upgrade that is called u.
+// editSpec merges JSON fields, such as `"paused":false`, into the spec of the upgrade named "u".
 func (c *cluster) editSpec(spec string) {
 	c.t.Helper()
 	c.kubectl("patch", "osupgrade", "u", "--type=merge", "-p", `{"spec":{`+spec+`}}`).Want(0)
 }
 
-// server is a controller in this process, on the permissions that render gives it.
+// server is a controller that runs in the test's process, with only the permissions of its installed service account.
 type server struct {
 	log  *Buffer
 	stop func() error
@@ -134,7 +136,7 @@ func (c *cluster) lead() {
 	c.serveWith(controller.Options{}).log.Await(c.t, "msg=leading")
 }
 
-// start creates an upgrade, with more of its spec as YAML.
+// start creates an upgrade to NewVersion. spec holds any further fields of its spec, as comma-separated YAML.
 func (c *cluster) start(name, spec string) {
 	c.t.Helper()
 	c.startTo(name, NewVersion, spec)
@@ -154,7 +156,8 @@ func (c *cluster) createUpgrade(name, spec string) *Process {
 	return c.kubectlIn(fmt.Sprintf("apiVersion: monok8s.io/v1alpha1\nkind: OSUpgrade\nmetadata: {name: %s}\nspec: {%s}", name, spec), "create", "--validate=false", "-f", "-")
 }
 
-// state sums up an upgrade and the nodes, such as "Running a=Draining,cordoned b=Staged", and then its message.
+// state returns the phase of an upgrade, the phases and cordons of the nodes, and the upgrade's message, in the form "Running
+// a=Draining,cordoned b=Staged | MESSAGE".
 func (c *cluster) state(name string) string {
 	objects := cache.New(c.Client)
 	Check(c.t, objects.Load(c.t.Context()))
@@ -181,7 +184,7 @@ func (c *cluster) state(name string) string {
 	return strings.Join(words, " ") + " | " + message
 }
 
-// await waits for a state, and for parts of the message.
+// await waits until the part of c.state(name) before the "|" equals state, and the whole text matches each part of message.
 func (c *cluster) await(name, state string, message ...string) {
 	c.t.Helper()
 	Eventually(c.t, func() error { return Holds("^"+c.state(name), append(message, "^"+state+" |")...) })
@@ -207,7 +210,8 @@ func (c *cluster) progress(node string) *v1alpha1.OSUpgradeProgress {
 	return &list.Items[0]
 }
 
-// pod makes a running, ready pod that a ReplicaSet owns. With no kubelet, an evicted one stays until it is removed.
+// pod creates a running, ready pod that a ReplicaSet owns. change, if not nil, edits the pod first. There is no kubelet, so an evicted pod
+// stays until the test calls remove.
 func (c *cluster) pod(name, node string, change func(*corev1.Pod)) *corev1.Pod {
 	c.t.Helper()
 	pod := &corev1.Pod{

@@ -106,7 +106,7 @@ func TestOneReplicaWorksAndTheOtherTakesOver(t *testing.T) {
 	r.await("u", "Running a=Succeeded b=Rebooting,cordoned")
 	Contains(t, standby.log.String(), "!leading", "!changed phase")
 
-	// A frozen leader wakes believing that it still leads.
+	// Freeze the leader until the standby takes over. The old leader then wakes up believing that it still leads, and must not act.
 	Check(t, leader.Process.Signal(syscall.SIGSTOP))
 	standby.log.Await(t, "msg=leading")
 	Check(t, leader.Process.Signal(syscall.SIGCONT))

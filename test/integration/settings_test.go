@@ -37,7 +37,7 @@ func TestSettingsGoIntoAFileAndComeBack(t *testing.T) {
 	Equal(t, "diff -o json", c.run("diff", "-f", file, "-o", "json").Want(0), "{\n  \"changes\": []\n}\n")
 	c.kubectlIn(c.run("render", "-f", file).Want(0), "diff", "--server-side", "--field-manager=kubectl-monok8s", "-f", "-").Want(0)
 
-	// A file replaces what is remembered of its components alone, and a flag overrides the file.
+	// A settings file replaces the remembered settings of only the components that it lists. A flag overrides the file.
 	c.install("-f", File(t, "controller: {replicas: 3, image: other:1}"), "--replicas=1").Want(0, "poddisruptionbudget/monok8s-controller deleted", "!monok8s-agent", "agent is installed but is not in the settings file")
 	Equal(t, "settings", c.run("settings", "controller").Want(0), "controller:\n  image: other:1\n  replicas: 1\n")
 	c.install("agent", "--toleration=dedicated-", "--proxy=", "--no-proxy=", "--patch", File(t, "{kind: DaemonSet, metadata: {name: monok8s-agent}}")).Want(0)

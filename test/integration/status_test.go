@@ -23,7 +23,8 @@ import (
 
 const noController = "no controller holds the lease"
 
-// controllerIsReady does what the cluster's own controllers and a kubelet would, so that status has nothing else to complain of.
+// controllerIsReady installs the controller, and fakes its Deployment's status, its ReplicaSet and a ready pod. The status command then
+// finds no problem with the install.
 func (c *cluster) controllerIsReady() {
 	c.t.Helper()
 	c.install("--image", image).Want(0)
@@ -127,7 +128,7 @@ func TestANodeThatJoinsInMidRolloutIsMentioned(t *testing.T) {
 	r.await("u", "Succeeded a=Succeeded", "late joined after the start")
 }
 
-// stallingWriter holds a response back for as long as stall takes.
+// stallingWriter calls stall before each write of a response, so the response is held back until stall returns.
 type stallingWriter struct {
 	http.ResponseWriter
 
@@ -167,7 +168,8 @@ func TestAQueuesWritesGrowWithItsLength(t *testing.T) {
 	last := fmt.Sprint("u", upgrades-1)
 	r.await(last, "Queued a=,cordoned")
 	r.faults.Clear()
-	for i := 1; i < upgrades; i++ { // one wait for the whole queue would time out on a busy machine
+	// Wait for each upgrade in turn, because a single wait for the whole queue would time out on a busy machine.
+	for i := 1; i < upgrades; i++ {
 		r.await(fmt.Sprintf("u%02d", i), "Succeeded a=Skipped")
 	}
 	writes := slices.DeleteFunc(r.proxy.Writes(), func(w string) bool { return !strings.Contains(w, "/osupgrades/") || !strings.HasSuffix(w, "/status") })

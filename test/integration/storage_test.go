@@ -22,7 +22,8 @@ func TestABudgetThatAnOperatorOpensAfterTheCordonIsNoBlocker(t *testing.T) {
 	r.plan(NewVersion).Want(0, "!cannot be drained")
 }
 
-// The test plays the Job's pod: it runs the recipe's command with the real kubectl, as the recipe's service account.
+// There is no kubelet to run the Job's pod, so the test itself runs the command from the recipe in docs/trial.md. It uses the real kubectl,
+// and the recipe's service account.
 func TestTheManualsRecipeWaitsForStorage(t *testing.T) {
 	r := newRollout(t, "a")
 	_, recipe, _ := strings.Cut(string(Must(os.ReadFile(filepath.Join(Root(), "docs", "trial.md")))(t)), "```yaml\n")

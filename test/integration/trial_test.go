@@ -14,7 +14,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// awaitTrial starts an upgrade whose first node then soaks for an hour.
+// awaitTrial starts the upgrade "u" with a soak of one hour, and waits until node a is on trial and node b is staged.
 func (r *rollout) awaitTrial(spec string) {
 	r.t.Helper()
 	r.start("u", "soak: 1h, "+spec)
@@ -145,7 +145,8 @@ func TestPinnedPodsLeaveOnceTheOthersAreReadyElsewhere(t *testing.T) {
 	Contains(t, fmt.Sprint(r.evicted(db)), "was not evicted")
 	r.setPodReady(successor, true)
 	Eventually(t, func() error { return r.evicted(db) })
-	r.setPodReady(successor, false) // it misses its database
+	// Simulate a web pod that becomes unready because its database was evicted.
+	r.setPodReady(successor, false)
 	r.setUnschedulable(r.replica(db, 2, ""))
 	r.remove(db)
 	r.await("u", "Running a=Verifying b=Staged", "pod mono-system/db2 is not ready (Unschedulable)")
@@ -154,7 +155,8 @@ func TestPinnedPodsLeaveOnceTheOthersAreReadyElsewhere(t *testing.T) {
 func TestAnotherNodesCordonDoesNotExcuseAPinnedReplica(t *testing.T) {
 	r := newRollout(t, "0", "a", "b")
 	pinned := r.pod("pinned", "a", func(pod *corev1.Pod) { pod.Spec.NodeSelector = map[string]string{"disk": "a"} })
-	r.pod("slow", "b", nil) // which keeps b cordoned
+	// The test never removes this pod, so the drain of node b does not finish, and b stays cordoned.
+	r.pod("slow", "b", nil)
 	r.serve()
 	r.start("u", "maxUnavailable: 2")
 	Eventually(t, func() error { return r.evicted(pinned) })
@@ -212,7 +214,8 @@ func TestAControllerThatFailsOnTheNewImageSendsThatNodeBack(t *testing.T) {
 	r.serve()
 	r.start("u", "gate: {timeout: 1h}")
 	r.await("u", "Running a=Succeeded b=Draining,cordoned", "waiting for the controller to move")
-	successor := r.pod("new", "a", nil) // which must never be seen as a ready controller
+	// A new pod starts out ready. Label it as a controller only after making it unready, so that it is never seen as a ready controller.
+	successor := r.pod("new", "a", nil)
 	r.setPodReady(successor, false)
 	Check(t, Edit(t.Context(), r.Client, successor, func() { controller(successor) }))
 	r.editSpec(`"gate":{"timeout":"2s"}`)

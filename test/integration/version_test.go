@@ -45,7 +45,8 @@ func TestANodeThatIsPutBackInMidRolloutHaltsIt(t *testing.T) {
 	Check(t, EditStatus(t.Context(), r.Client, node, func() { node.Status.NodeInfo.BootID = "its agent is not up yet" }))
 	r.faults.Clear()
 	r.stays("u", "Running a=Succeeded b=Succeeded", "node a has rebooted since it reached the target version")
-	r.boot("a", "") // with a hook that does not answer
+	// The empty version simulates a boot hook that does not answer.
+	r.boot("a", "")
 	r.stays("u", "Running a=Succeeded b=Succeeded", "node a has rebooted since it reached the target version")
 	r.boot("a", OldVersion)
 	r.await("u", "Failed a=Failed b=Succeeded", "now runs "+OldVersion)
@@ -88,7 +89,7 @@ func TestTheSameVersionWithAnotherChecksumIsPointedOut(t *testing.T) {
 	r.plan(NewVersion).Want(0, "already", "!checksum")
 }
 
-// aheadOfServer boots the nodes on the API server's version, and returns the next minor one.
+// aheadOfServer boots the nodes into the API server's version, and returns a version that is one minor version newer.
 func (r *rollout) aheadOfServer(nodes ...string) string {
 	r.t.Helper()
 	server := utilversion.MustParseGeneric(Must(r.Typed.Discovery().ServerVersion())(r.t).GitVersion)

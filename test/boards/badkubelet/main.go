@@ -1,6 +1,6 @@
 //go:build boards
 
-// Command badkubelet gives a kubelet's version, and does none of a kubelet's work.
+// Command badkubelet is a fake kubelet. It answers --version as a real kubelet does, and otherwise crashes or hangs.
 package main
 
 import (

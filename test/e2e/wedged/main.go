@@ -1,5 +1,5 @@
-// Command wedged is the controller with a fault that the real program has no
-// switch for: a write to an upgrade's status never returns, whatever its context says.
+// Command wedged is the controller with a fault that no flag of the real program can cause: a write to the status of the upgrade named
+// "wedge" never returns, even if its context is canceled.
 package main
 
 import (
