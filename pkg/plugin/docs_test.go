@@ -52,7 +52,8 @@ func TestReference(t *testing.T) {
 	Golden(t, filepath.Join(Root(), "docs", "commands.md"), page.String())
 }
 
-// documentedCommand matches a command at the start of a line, or after a prompt, a backquote, a quote or a bracket.
+// documentedCommand matches a "kubectl monok8s" command in the docs, and captures its arguments. The command must start a line (optionally
+// after "$ " or "- run: "), or follow a backquote, an opening parenthesis or the two characters ='.
 var documentedCommand = regexp.MustCompile("(?m)(?:^\\s*(?:\\$ |- run: )?|[`(]|=')kubectl monok8s ((?:'[^'\n]*'|[^`'|>)#\n])*)")
 
 func TestEveryDocumentedCommandParses(t *testing.T) {
@@ -79,7 +80,8 @@ func TestEveryDocumentedCommandParses(t *testing.T) {
 }
 
 func parse(line string) error {
-	words, err := shlex.Split(strings.ReplaceAll(line, "%h", "node-1")) // ssh replaces %h with the host name
+	// The docs use %h in a ProxyCommand, where ssh would replace it with the host name.
+	words, err := shlex.Split(strings.ReplaceAll(line, "%h", "node-1"))
 	if err != nil {
 		return err
 	}
@@ -89,7 +91,8 @@ func parse(line string) error {
 	}
 	cmd.InitDefaultHelpFlag()
 	if err := cmd.ParseFlags(args); err != nil || len(args) == 0 || slices.Contains(args, "--help") {
-		return err // a command name without arguments only mentions the command, so its arguments are not checked
+		// A command with --help, or with nothing after its name, need not have its required arguments. The docs often only name a command.
+		return err
 	}
 	return cmd.ValidateArgs(cmd.Flags().Args())
 }

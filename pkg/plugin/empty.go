@@ -10,8 +10,9 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// refuseEmptyValues rejects empty flags and arguments before every command. An empty value usually comes from an unset shell
-// variable. Treating it as "not given" would select every node, drop a signature check, or use the current context.
+// refuseEmptyValues runs before every command, and rejects blank arguments and blank values of string and list flags. A blank value usually
+// comes from an unset shell variable. Treating it as "not given" could select every node, skip a signature check, or use the current
+// context.
 func refuseEmptyValues(cmd *cobra.Command, args []string) (err error) {
 	if cmd.Name() == cobra.ShellCompRequestCmd || cmd.DisableFlagParsing {
 		return nil

@@ -50,7 +50,7 @@ Exit codes: 0 no node has the hook; 2 the removal failed on some node.`,
 	return cmd
 }
 
-// hookTarget holds the plan of "hook install" or "hook remove" for one node, or the error on that node.
+// hookTarget holds one node's plan for "hook install" or "hook remove", and any error from making or applying that plan.
 type hookTarget struct {
 	node *corev1.Node
 	plan programhook.Plan
@@ -110,7 +110,7 @@ func (a *app) withHookVerb(cmd *cobra.Command) *cobra.Command {
 	return cmd
 }
 
-// showHookPlans prints each node's plan, and reports whether any node would change.
+// showHookPlans prints the plan of each node that would change, and reports whether there is any such node.
 func (a *app) showHookPlans(verb string, targets []hookTarget) (changes bool) {
 	action := "writes"
 	if verb == programhook.VerbRemove {
@@ -142,7 +142,9 @@ func (a *app) applyHookPlans(ctx context.Context, runner hook.Runner, targets []
 	var failures []error
 	for _, t := range targets {
 		switch {
-		case t.err != nil: // the error is not wrapped, because app.explain would replace a wrapped connection error, and drop the node's name
+		case t.err != nil:
+			// The error is formatted with %s, not %w. If it wrapped a connection error, app.explain would replace the whole message, and
+			// the node's name would be lost.
 			failures = append(failures, fmt.Errorf("node %s: %s", t.node.Name, a.client.Explain(t.err).Error()))
 		case runner.Verb == programhook.VerbRemove:
 			a.out.Say("node/%s has no hook", t.node.Name)

@@ -25,8 +25,8 @@ func (a *app) nodeHookCommand() *cobra.Command {
 	program := cmd.Flags().String("program", "", "the path of the program, if the user gave one")
 	dryRun := cmd.Flags().Bool("dry-run", false, "change nothing")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		// The file for the termination message is opened first. It exists only in the container's file system, which this process can no
-		// longer reach after programhook.Enter.
+		// Open the termination message file first. The file exists only in the container's file system, and programhook.Enter switches this
+		// process to the node's file system.
 		answer, err := os.OpenFile(corev1.TerminationMessagePathDefault, os.O_WRONLY, 0)
 		if err != nil {
 			return err
@@ -37,7 +37,8 @@ func (a *app) nodeHookCommand() *cobra.Command {
 			return err
 		}
 		plan := machine.Do(args[0], *program, *dryRun)
-		plan.Problem = text.Clip(plan.Problem, 600) // the kubelet truncates a termination message at 4 KiB
+		// The kubelet truncates a termination message at 4 KiB, so shorten the problem text to keep the JSON whole.
+		plan.Problem = text.Clip(plan.Problem, 600)
 		return json.NewEncoder(answer).Encode(plan)
 	}
 	return cmd

@@ -37,8 +37,8 @@ arm64. Use image push if the cluster has a registry, and image load otherwise.`,
 	return cmd
 }
 
-// addArchives adds --archive. It returns a function that opens the named archives, or the archives that came with the plugin
-// if none is named.
+// addArchives adds the flag --archive to cmd. It returns a function that opens the archives named by that flag, or the archives that came
+// with the plugin if the flag was not given.
 func addArchives(cmd *cobra.Command) func() ([]*image.Archive, error) {
 	given := cmd.Flags().StringArray("archive", nil, "use the image in `FILE` instead of the image that came with the plugin; give the flag once for each architecture")
 	return func() (_ []*image.Archive, err error) {
@@ -131,8 +131,8 @@ func (a *app) load(ctx context.Context, loader image.Loader, targets []image.Tar
 	next := "kubectl monok8s install"
 	for i, t := range targets {
 		if errs[i] != nil {
-			// The error is not wrapped, because app.explain would replace a wrapped connection error with a general message, and drop the
-			// node's name.
+			// The error is formatted with %s, not %w. If it wrapped a connection error, app.explain would replace the whole message, and
+			// the node's name would be lost.
 			errs[i] = fmt.Errorf("node %s: %s", t.Node, a.client.Explain(errs[i]).Error())
 			continue
 		}

@@ -14,7 +14,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
-// readFile reads the text file that a flag names.
+// readFile reads the text file at path, or stdin if path is "-". It fails if the text is longer than limit bytes. The flag's name is used
+// only in error messages.
 func (a *app) readFile(flag, path string, limit int64) (content string, err error) {
 	raw, err := a.readBytes(path, limit+1)
 	if err == nil {
@@ -49,7 +50,7 @@ func flagError(flag, path string, err error) error {
 	return fmt.Errorf("--%s %s: %w", flag, text.Clip(strings.SplitN(path, "\n", 2)[0], 200), err)
 }
 
-// expandHome expands a leading "~/", which a shell leaves as it is in --flag=~/file.
+// expandHome replaces a leading "~/" with the user's home directory. A shell does not expand the tilde in --flag=~/file.
 func expandHome(path string) string {
 	if rest, ok := strings.CutPrefix(path, "~/"); ok {
 		if home, err := os.UserHomeDir(); err == nil {

@@ -117,7 +117,7 @@ func (a *app) reportChange(c apply.Change, suffix string) {
 	a.out.Say("%s %s%s", c.Ref, outcome, suffix)
 }
 
-// reportAccess prints the keys that can log in, if the plan covers sshd.
+// reportAccess prints sshd's authorized keys, and how many of them have not expired. It prints nothing unless the plan covers sshd.
 func (a *app) reportAccess(plan *install.Plan, verb string) error {
 	if !slices.Contains(plan.Components, component.SSHD) {
 		return nil

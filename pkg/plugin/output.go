@@ -80,7 +80,8 @@ func (a *app) confirm(ctx context.Context, question string) error {
 	a.err.Printf("%s [y/N] ", text.Line(question))
 	answers := make(chan string, 1)
 	go func() {
-		answer, _ := bufio.NewReader(io.LimitReader(a.In, 64)).ReadString('\n') // a read error leaves the answer empty or partial, and only "y" or "yes" confirms
+		// A read error can be ignored. It leaves the answer empty or partial, and anything but "y" or "yes" counts as no.
+		answer, _ := bufio.NewReader(io.LimitReader(a.In, 64)).ReadString('\n')
 		answers <- answer
 	}()
 	var answer string

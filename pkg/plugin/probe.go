@@ -121,8 +121,8 @@ func (a *app) prober(name string, direct bool, address string) (prober, error) {
 	return func(ctx context.Context) probe.Report { return probe.Pods(ctx, client, a.namespace(), name) }, err
 }
 
-// awaitHealth repeats the probe until Report.Final is true or ctx ends. It returns the report of the last probe that finished before ctx
-// ended.
+// awaitHealth repeats the probe until the verdict is Healthy or Forbidden, or until ctx ends. It returns the report of the last probe that
+// finished before ctx ended, or the given report if no probe did.
 func (a *app) awaitHealth(ctx context.Context, ask prober, report probe.Report) probe.Report {
 	defer a.err.Erase()
 	shown := screen.Progress{Screen: a.err}

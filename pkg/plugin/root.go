@@ -49,9 +49,9 @@ type app struct {
 	connection *genericclioptions.ConfigFlags
 	// client is set once a command has connected.
 	client *kube.Client
-	// words is the command line without the program's name. fleetContext is set if the command line runs once for each of
-	// several contexts, and names the context of this run.
-	words        []string
+	// words is the command line without the program's name.
+	words []string
+	// fleetContext is set only when the command is run once for each of several kubeconfig contexts. It names the context of this run.
 	fleetContext string
 }
 

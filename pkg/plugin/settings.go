@@ -59,8 +59,8 @@ installed; 2 the settings could not be read.`,
 	}
 }
 
-// settingsFile returns the content of a settings file that reproduces each component's installed settings. If a proxy URL has a username
-// and a password, they are removed, and the file names the Secret for them instead.
+// settingsFile returns the content of a settings file that reproduces each component's installed settings. Any credentials in a proxy URL
+// are left out, and the file instead sets proxySecret to the name of the Secret that is meant to hold them.
 func settingsFile(installed map[string]render.Settings, namespace string) (file map[string]map[string]any, err error) {
 	for name, settings := range installed {
 		if installed[name], _, err = render.SplitProxyLogin(name, namespace, settings); err != nil {

@@ -56,11 +56,12 @@ func settingsOf(s *render.Settings) []setting {
 // called.
 const keysFlag, patchFlag = "authorized-keys", "patch"
 
-// removal is the value that resets a setting to its default. An empty value does not reset it, because an empty value more
-// likely comes from an unset shell variable.
+// removal is the flag value that resets a string or a list of strings to its default. An empty value is not used for this purpose, because
+// it most likely comes from an unset shell variable.
 const removal = "-"
 
-// set applies all the values that the flag was given to the setting's field.
+// set updates the setting's field from the flag's values, of which there is one for each use of the flag. If the field holds a single
+// value, the last value wins.
 func (s setting) set(values []string) (err error) {
 	last, items := values[len(values)-1], strings.FieldsFunc(strings.Join(values, ","), func(r rune) bool { return r == ',' })
 	// For --proxy and --no-proxy, an empty value is allowed and clears the setting, as it does for HTTPS_PROXY and NO_PROXY.
@@ -117,8 +118,8 @@ func editLabels(flag string, field *map[string]string, edits []string) error {
 	return nil
 }
 
-// editTolerations applies edits to a list of tolerations, in order: KEY[=VALUE][:EFFECT] adds a toleration, and KEY- removes the
-// tolerations with that key. It replaces the list with an edited copy.
+// editTolerations applies edits to a list of tolerations, in order: KEY[=VALUE][:EFFECT] adds a toleration, KEY- removes all tolerations
+// with that key, and KEY:EFFECT- removes only those with that key and effect. It replaces the list with an edited copy.
 func editTolerations(field *[]corev1.Toleration, edits []string) error {
 	tolerations := slices.Clone(*field)
 	for edit := range strings.SplitSeq(strings.Join(edits, ","), ",") {
@@ -142,8 +143,9 @@ func editTolerations(field *[]corev1.Toleration, edits []string) error {
 	return nil
 }
 
-// editPatches replaces the stored patches for each object that the given files have a patch for, and keeps the patches for other objects. A
-// patch that only names its object removes the stored patches for that object.
+// editPatches merges new patches into the stored patches in field. Each element of files is the content of a patch file. The new patches
+// for an object replace all stored patches for that object, and the patches for other objects are kept. An empty patch, which has only a
+// kind and a name, is not stored, so it serves to remove an object's patches.
 func editPatches(field *[]map[string]any, files []string) error {
 	var given []map[string]any
 	for _, content := range files {
@@ -160,7 +162,7 @@ func editPatches(field *[]map[string]any, files []string) error {
 		return slices.ContainsFunc(given, func(p map[string]any) bool { return patch.Patch(p).Target() == patch.Patch(old).Target() })
 	})
 	*field = slices.DeleteFunc(append(kept, given...), func(p map[string]any) bool { return patch.Patch(p).Empty() })
-	// The patches are sorted, so that giving the same file again changes nothing.
+	// Sort the patches by target object, so that applying the same file again does not change their order.
 	slices.SortStableFunc(*field, func(a, b map[string]any) int {
 		return strings.Compare(patch.Patch(a).Target(), patch.Patch(b).Target())
 	})

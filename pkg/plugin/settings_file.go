@@ -49,7 +49,8 @@ func parseSettings(content string) (map[string]install.FileSettings, error) {
 			if err := decodeSetting(value, fields[key]); err != nil {
 				return fmt.Errorf("line %d: %s: %w", value.Line, key, err)
 			}
-			if err := checkSettings(name, key, &settings.Settings); err != nil { // the earlier keys have passed, so any error is about this key
+			// checkSettings validates all settings read so far. The earlier keys have already passed, so any error is about this key.
+			if err := checkSettings(name, key, &settings.Settings); err != nil {
 				return fmt.Errorf("line %d: %s: %w", value.Line, key, err)
 			}
 			settings.Keys = append(settings.Keys, key)
@@ -77,8 +78,8 @@ func fieldsOf(s *render.Settings, name string) map[string]any {
 	return fields
 }
 
-// eachKey calls the function visit for each key of a YAML mapping, and treats null as an empty mapping. A key that is not in the list of
-// known keys is an error. The argument what describes a valid key in error messages, such as "a component".
+// eachKey calls visit for each key of a YAML mapping, in sorted order, and treats null as an empty mapping. A key that is not in known is
+// an error. The parameter "what" is the phrase that error messages use for a valid key, such as "a component".
 func eachKey(mapping *yaml.Node, known []string, what string, visit func(key string, value *yaml.Node) error) error {
 	var values map[string]yaml.Node
 	if target := cmp.Or(mapping.Alias, mapping); target.Kind != yaml.MappingNode && target.Tag != "!!null" {
@@ -94,7 +95,8 @@ func eachKey(mapping *yaml.Node, known []string, what string, visit func(key str
 			}
 			continue
 		}
-		line := value.Line // a block value begins below its key, so the loop looks for the key's own line
+		// Report the line of the unknown key itself, because a block value starts on a later line than its key.
+		line := value.Line
 		for pair := range slices.Chunk(mapping.Content, 2) {
 			if pair[0].Value == key {
 				line = pair[0].Line
@@ -110,11 +112,13 @@ func decodeSetting(value *yaml.Node, field any) error {
 	case *[]corev1.Toleration, *[]map[string]any:
 		return decodeAsJSON(value, field)
 	case *int32:
-		if value.Tag == "!!float" { // decoding would truncate the number
+		// Decoding a float into an integer would silently drop the fraction.
+		if value.Tag == "!!float" {
 			return fmt.Errorf("%s is not a whole number", value.Value)
 		}
 	}
-	return value.Decode(field) // Decode keeps a label value such as 1.10 as it is written
+	// Unlike decodeAsJSON, Decode keeps an unquoted label value such as 1.10 as a string, exactly as it is written.
+	return value.Decode(field)
 }
 
 // decodeAsJSON decodes a YAML node through JSON, as Kubernetes' own types require. It refuses unknown fields.
@@ -133,7 +137,8 @@ func decodeAsJSON(node *yaml.Node, into any) error {
 	return errors.Join(append(strict, err)...)
 }
 
-// checkSettings validates the value that was just read for key, by the same rules as the matching flag.
+// checkSettings validates s after the value for key has been read into it, by the same rules as the flags. It also normalizes the
+// authorized keys in s, and rejects a patch that is not for the named component.
 func checkSettings(name, key string, s *render.Settings) (err error) {
 	switch {
 	case key == "replicas" && s.Replicas == 0:

@@ -22,8 +22,8 @@ type settingsFlags struct {
 	app *app
 	cmd *cobra.Command
 
-	// given maps each flag's name to the values from the command line. The values are applied later, on top of the settings that are stored
-	// in the cluster.
+	// given maps each flag's name to the values from the command line. The values are applied later, on top of the settings from the
+	// settings file or the cluster.
 	given                 map[string][]string
 	file                  string
 	reset, allowDowngrade bool
@@ -59,7 +59,7 @@ func (s *settingsFlags) addRemembered() *settingsFlags {
 	return s
 }
 
-// request turns the flags that were given into edits, and refuses bad input before anything is sent.
+// request builds an install.Request from the settings file and the flags. It rejects bad input without contacting the cluster.
 func (s *settingsFlags) request(components []string) (r install.Request, err error) {
 	r = install.Request{Components: components, Reset: s.reset, AllowDowngrade: s.allowDowngrade}
 	if s.cmd.Flags().Changed("filename") {
@@ -84,8 +84,10 @@ func (s *settingsFlags) request(components []string) (r install.Request, err err
 		r.Edits = append(r.Edits, install.Edit{
 			Flag: setting.flag, Components: setting.components, Implies: setting.flag == keysFlag,
 			Apply: func(_ string, to *render.Settings) {
-				_ = settingsOf(to)[i].set(values) // the same values were accepted above
-				if setting.flag == "proxy" {      // the previous proxy's login must not be sent to the new proxy
+				// The error can be ignored, because request fails if set rejected these same values above.
+				_ = settingsOf(to)[i].set(values)
+				if setting.flag == "proxy" {
+					// The previous proxy's credentials must not be sent to the new proxy.
 					to.ProxySecret = ""
 				}
 			},
@@ -102,8 +104,9 @@ func (s *settingsFlags) request(components []string) (r install.Request, err err
 	return r, errors.Join(r.Validate(s.app.namespace()), given.Validate())
 }
 
-// patchEdits returns one edit for each patch in the files. Applying an edit to a component gives that component only the patches for its
-// own objects. Each edit lists the components that its patch is for, so that the command fails if it covers none of those components.
+// patchEdits returns one edit for each patch in files, which holds the contents of the patch files. All the edits do the same thing: they
+// merge in every patch, and keep only the patches for the edited component's own objects. They are separate so that each can list the
+// components that its patch is for. The command fails if it covers none of an edit's components.
 func patchEdits(files []string) (edits []install.Edit) {
 	for _, content := range files {
 		patches, _ := parsePatches(content) // readFiles has already checked the content
@@ -120,7 +123,7 @@ func patchEdits(files []string) (edits []install.Edit) {
 	return edits
 }
 
-// readFiles replaces each file name that a flag was given with the file's checked content.
+// readFiles reads each file that the flag names, and passes the content through check. The result replaces the file's name in s.given.
 func (s *settingsFlags) readFiles(flag string, limit int64, check func(string) (string, error)) error {
 	for i, path := range s.given[flag] {
 		if isBlank(path) {
@@ -137,7 +140,7 @@ func (s *settingsFlags) readFiles(flag string, limit int64, check func(string) (
 	return nil
 }
 
-// cleanKeys returns only the public keys, in a normalized form, so that nothing else in their file leaves this machine.
+// cleanKeys returns only the public keys in content, in a normalized form, so that nothing else from the key file leaves this machine.
 func cleanKeys(content string) (string, error) {
 	keys, err := sshkeys.Parse(content)
 	return sshkeys.Format(keys), err

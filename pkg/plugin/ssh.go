@@ -117,7 +117,8 @@ func (a *app) shell(ctx context.Context, o *shellFlags) (ssh.Runner, error) {
 	} else if err != nil {
 		return ssh.Runner{}, errors.New("there is no ssh program on the PATH: install OpenSSH's client")
 	}
-	if _, err := os.Stat(expandHome(o.identity)); o.identity != "" && err != nil { // ssh would only warn, and try other keys
+	// Fail if the identity file is missing. ssh itself would only print a warning, and then try other keys.
+	if _, err := os.Stat(expandHome(o.identity)); o.identity != "" && err != nil {
 		return ssh.Runner{}, flagError("identity", o.identity, errors.Unwrap(err))
 	}
 	installer, err := a.installer()
@@ -138,12 +139,13 @@ func (a *app) shell(ctx context.Context, o *shellFlags) (ssh.Runner, error) {
 	}, nil
 }
 
-// shellSettings returns the image, the pull secret and the patches for a temporary pod, taken from the installed sshd and controller. A
-// non-empty image argument overrides the installed image.
+// shellSettings returns the image, the pull secret and the patches for a temporary pod, taken from the installed sshd and controller. The
+// image and the pull secret of sshd take precedence over the controller's, and a non-empty image argument overrides both images.
 func shellSettings(ctx context.Context, installer install.Installer, image string) (render.Settings, error) {
 	installed, err := installer.Settings(ctx)
 	if _, forbidden := errors.AsType[*kube.MissingPermissionsError](err); forbidden || errors.Is(err, record.ErrNewer) {
-		err = nil // the settings that could be read are enough
+		// Both errors come with a partial result, which is good enough for a temporary pod.
+		err = nil
 	}
 	sshd, controller := installed[component.SSHD], installed[component.Controller]
 	return render.Settings{

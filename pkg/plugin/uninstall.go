@@ -79,7 +79,8 @@ Exit codes: 0 removed, or nothing to remove; 2 refused or failed.`,
 	return cmd
 }
 
-// leftOnNodes lists what a purge cannot remove from the nodes, because our own pods are gone by then.
+// leftOnNodes tells the user how to remove the files and images that "uninstall --purge" leaves on the nodes. The command cannot remove
+// them itself, because it has deleted the pods that have access to the nodes.
 const leftOnNodes = `Some files and images stay on each node. To remove them, run these commands as root on each node:
   # the agent's journal, and sshd's private host key and audit log
   rm -r /var/lib/monok8s

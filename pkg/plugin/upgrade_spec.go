@@ -31,7 +31,7 @@ type specFlags struct {
 	windows                                         []string
 	drainTimeout, nodeTimeout, gateTimeout, soak    time.Duration
 
-	// wanted is the channel or the version that was asked for.
+	// wanted is the channel or the version that the user asked for, before a channel is resolved to a version.
 	wanted string
 	// release is the catalog's entry for the version. It has no images if the catalog could not be fetched from this machine.
 	release rollout.Release
@@ -79,7 +79,8 @@ func (a *app) addSpec(cmd *cobra.Command, action v1alpha1.Action) *specFlags {
 	f.Var(positiveDuration(&s.nodeTimeout, rollout.DefaultNodeTimeout), "node-timeout", "how long a node may take to be Ready again after it is told to reboot; also how long staging may stall, and how long the --before-node Job may run")
 	f.BoolVar(&s.spec.Gate.Skip, "skip-gate", false, "run no test pod, and do not wait for a node's pods to be ready again")
 	f.Var(positiveDuration(&s.gateTimeout, rollout.DefaultGateTimeout), "gate-timeout", "how long pods may take to be ready again, after the drain and after the reboot")
-	if action == v1alpha1.ActionUpgrade { // a rollback or a reboot can only halt
+	// Only an upgrade has a choice of action. When the gate fails during a rollback or a reboot, the rollout always halts.
+	if action == v1alpha1.ActionUpgrade {
 		f.StringVar(&s.onGateFailure, "on-gate-failure", "", "take `ACTION` on a node whose pods are not ready within --gate-timeout: Rollback (the default) or Halt")
 	}
 	f.StringVar(&s.spec.BeforeNode, "before-node", "", "run a Job from the CronJob `NAME` before each node is cordoned")
@@ -166,7 +167,8 @@ func (s *specFlags) upgrade(ctx context.Context, argument string) (u *v1alpha1.O
 	return u, nil
 }
 
-// parseRate parses a rate in bytes a second as a Kubernetes quantity. It also accepts a capital K, as curl does.
+// parseRate parses a rate in bytes per second, written as a Kubernetes quantity such as 500k. Like curl, it also accepts a capital K. The
+// rate must be from 1k to 1T, or 0 for no limit.
 func parseRate(rate string) (int64, error) {
 	quantity, err := resource.ParseQuantity(regexp.MustCompile(`K$`).ReplaceAllString(text.Clip(rate, 20), "k"))
 	if n := quantity.AsApproximateFloat64(); err == nil && (n == 0 || (n >= 1e3 && n <= 1e12)) {

@@ -72,8 +72,8 @@ func exitFor(rollout upgrade.View) error {
 	return nil
 }
 
-// follow shows progress on stderr until the rollout ends, halts or has passed its canary. It then prints the outcome on the screen that is
-// passed as the last argument.
+// follow shows progress on stderr until the rollout ends, halts or has passed its canary, or until ctx reaches its deadline. It then prints
+// the rollout's state to the screen named results.
 func (a *app) follow(ctx context.Context, upgrades upgrade.Client, name string, results *screen.Screen) error {
 	shown := screen.Progress{Screen: a.err}
 	rollout, err := upgrades.Follow(ctx, name, func(rollout upgrade.View) {

@@ -55,8 +55,8 @@ func usage(cmd *cobra.Command) error {
 	return err
 }
 
-// rolloutFlagGroups lists the headings under which the help shows the flags of the commands that start rollouts. The common flags come
-// first.
+// rolloutFlagGroups defines the sections of the help for the commands that start rollouts, in the order in which they are shown. Each
+// section has a title and a space-separated list of flags.
 var rolloutFlagGroups = []struct{ title, flags string }{
 	{"Common flags", "catalog catalog-key delay reboots if-required selector canary window dry-run yes"},
 	{"Which nodes take part, and how many at once", "skip-node max-unavailable paused allow-downgrade allow-skew reinstall"},

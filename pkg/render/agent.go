@@ -26,7 +26,8 @@ func (b builder) agent() []runtime.Object {
 			ReadOnlyRootFilesystem: new(true),
 		},
 	})
-	pod.Spec.HostPID = true // the agent reaches the host's files and namespaces through process 1
+	// The agent reaches the host's files and namespaces through the host's PID 1.
+	pod.Spec.HostPID = true
 	pod.Spec.NodeSelector = b.managedNodes()
 	podspec.MakeCritical(&pod.Spec)
 
@@ -50,8 +51,8 @@ func (b builder) agent() []runtime.Object {
 		b.criticalQuota(),
 		&appsv1.DaemonSet{ObjectMeta: b.meta(), Spec: appsv1.DaemonSetSpec{
 			Selector: b.selector(),
-			// MaxSurge is 0, because two agents must never share a node. All agents are replaced at once, because
-			// nodes that are down could use up any smaller MaxUnavailable, and block the update.
+			// MaxSurge is 0, because two agents must never run on the same node. MaxUnavailable is 100%, because the agents on nodes that
+			// are down count as unavailable, and could block the update under any lower limit.
 			UpdateStrategy: appsv1.DaemonSetUpdateStrategy{
 				Type: appsv1.RollingUpdateDaemonSetStrategyType,
 				RollingUpdate: &appsv1.RollingUpdateDaemonSet{
@@ -64,8 +65,8 @@ func (b builder) agent() []runtime.Object {
 	)
 }
 
-// evidenceReader returns the service account whose token the report command uses, with its role and binding. The role allows reading the
-// agents' evidence route. That route serves logs, so the account that reads metrics must not have this role.
+// evidenceReader returns the service account whose token the report command uses, with its role and binding. The role allows reading
+// /v1/evidence from the agents. That endpoint serves logs, so it has its own account, separate from the account that reads metrics.
 func (b builder) evidenceReader() []runtime.Object {
 	account, binding := &corev1.ServiceAccount{ObjectMeta: b.meta()}, b.clusterRoleBinding()
 	role := &rbacv1.ClusterRole{ObjectMeta: b.clusterMeta(), Rules: []rbacv1.PolicyRule{{Verbs: []string{"get"}, NonResourceURLs: []string{component.EvidencePath}}}}

@@ -69,7 +69,8 @@ func (b builder) controller() (objects []runtime.Object, err error) {
 
 func (b builder) controllerRole() *rbacv1.Role {
 	role := &rbacv1.Role{ObjectMeta: b.meta(), Rules: []rbacv1.PolicyRule{
-		allow("create", "coordination.k8s.io", "leases"), // RBAC cannot restrict create to a name
+		// This rule covers every Lease in the namespace, because RBAC cannot restrict the verb create to a resource name.
+		allow("create", "coordination.k8s.io", "leases"),
 		allow("get update", "coordination.k8s.io", "leases", b.name()),
 		allow("get", "", "configmaps"),
 		// The controller patches its own Deployment to move its pod off a node that is about to reboot.
@@ -114,8 +115,8 @@ func (b builder) controllerClusterRole() *rbacv1.ClusterRole {
 	}}
 }
 
-// reader returns a ClusterRole that allows reading metrics and status from the control listeners. Users can bind the role to their metrics
-// scraper. reader also returns a service account that has only this role, and the account's binding.
+// reader returns a ClusterRole, a service account that has only this role, and the binding between them. The role allows reading metrics
+// and status from the control listeners. Users can also bind it to their own metrics scraper.
 func (b builder) reader() []runtime.Object {
 	account, binding := &corev1.ServiceAccount{ObjectMeta: b.meta()}, b.clusterRoleBinding()
 	role := &rbacv1.ClusterRole{ObjectMeta: b.clusterMeta(), Rules: []rbacv1.PolicyRule{
@@ -138,7 +139,8 @@ func (b builder) controllerPod() corev1.PodTemplateSpec {
 	pod.Spec.Tolerations = tolerateUpgrade()
 
 	if b.Image == "" {
-		pod.Spec.NodeSelector = b.managedNodes() // only managed nodes have the default image
+		// The default image is never pulled, and only managed nodes have it preloaded.
+		pod.Spec.NodeSelector = b.managedNodes()
 	} else {
 		pod.Spec.Affinity = awayFromAgents()
 	}
@@ -162,8 +164,8 @@ func (b builder) controllerPod() corev1.PodTemplateSpec {
 	return pod
 }
 
-// awayFromAgents returns an affinity that prefers nodes with no agent, because no rollout reboots those nodes. "node-agent" is the name
-// label of the agent that ships with the OS.
+// awayFromAgents returns an affinity that prefers nodes with no agent, because no rollout reboots those nodes. It avoids both our own agent
+// and "node-agent", which is the agent that ships with the monok8s OS.
 func awayFromAgents() *corev1.Affinity {
 	return &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
 		PreferredDuringSchedulingIgnoredDuringExecution: []corev1.WeightedPodAffinityTerm{{

@@ -16,7 +16,7 @@ func (b builder) base() podspec.Base {
 	return podspec.Base{Component: b.component, Image: b.Image, PullSecret: b.ImagePullSecret}
 }
 
-// customized returns the pod template with the component's labels, which include the user's labels, and with the user's node selector.
+// customized sets the pod template's labels to the component's labels plus the user's labels, and its node selector to the user's.
 func (b builder) customized(pod corev1.PodTemplateSpec) corev1.PodTemplateSpec {
 	pod.Labels, pod.Spec.NodeSelector = b.labels(), b.NodeSelector
 	return pod
@@ -74,7 +74,7 @@ func (b builder) managedNodes() map[string]string {
 	return selector
 }
 
-// withUserTolerations adds the user's tolerations to a finished template.
+// withUserTolerations appends the user's tolerations to a pod template. Call it last, because other steps overwrite the tolerations.
 func (b builder) withUserTolerations(pod corev1.PodTemplateSpec) corev1.PodTemplateSpec {
 	pod.Spec.Tolerations = append(pod.Spec.Tolerations, b.Tolerations...)
 	return pod
@@ -107,7 +107,8 @@ func healthProbe(path string, delay, period int32) *corev1.Probe {
 	}
 }
 
-// tolerateUpgrade returns the tolerations that let a pod run on a single-node cluster during an upgrade.
+// tolerateUpgrade returns tolerations for control-plane nodes and for cordoned nodes. A pod needs both to run on a single-node cluster
+// during an upgrade.
 func tolerateUpgrade() []corev1.Toleration {
 	return []corev1.Toleration{
 		{Key: "node-role.kubernetes.io/control-plane", Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule},

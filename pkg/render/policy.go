@@ -11,15 +11,15 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// agentPolicy returns an admission policy that lets an agent write only its own node's OSNode, and status.agent of its own
-// node's progress objects. The API server identifies the node from the pod that the agent's token is bound to.
+// agentPolicy returns an admission policy that limits each agent to two writes: its own node's OSNode, and the field status.agent of its
+// own node's OSUpgradeProgress objects. The API server identifies the node from the pod that the agent's token is bound to.
 func (b builder) agentPolicy() *admissionv1.ValidatingAdmissionPolicy {
 	const (
 		agentsNode = "request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])"
 		isOSNode   = "request.resource.resource == '" + v1alpha1.NodeResource + "'"
 	)
-	// unchanged holds a CEL expression for each status field that an agent must not change. CEL's dyn() keeps the type checker from warning
-	// that OSNode, which the policy also matches, lacks these fields.
+	// unchanged holds one CEL expression for each status field that an agent must not change. The policy also matches OSNode, which lacks
+	// these fields, so the expressions use dyn() to avoid warnings from CEL's type checker.
 	var unchanged []string
 	for field := range reflect.TypeFor[v1alpha1.OSUpgradeProgressStatus]().Fields() {
 		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "agent" {
@@ -31,8 +31,8 @@ func (b builder) agentPolicy() *admissionv1.ValidatingAdmissionPolicy {
 	}
 	return &admissionv1.ValidatingAdmissionPolicy{ObjectMeta: b.clusterMeta(), Spec: admissionv1.ValidatingAdmissionPolicySpec{
 		FailurePolicy: new(admissionv1.Fail),
-		// MatchConstraints is an atomic field, so its defaults are spelled out. Otherwise a client-side diff
-		// would report the server's defaults as a difference.
+		// Server-side apply treats MatchConstraints as one atomic value, so its defaults are spelled out here. Otherwise a client-side diff
+		// would report the defaults that the server adds as a difference.
 		MatchConstraints: &admissionv1.MatchResources{
 			MatchPolicy:       new(admissionv1.Equivalent),
 			NamespaceSelector: &metav1.LabelSelector{},

@@ -81,7 +81,7 @@ func Objects(name, namespace string, settings Settings) ([]*unstructured.Unstruc
 		}
 		disableFluxSubstitution(objects[i], o)
 	}
-	// Patches for the temporary ssh pod are tried on a sample Job now, so that a bad patch is reported before someone needs a shell.
+	// Try the patches for the temporary ssh pod on a sample Job, so that a bad patch is reported now, and not later when a user runs ssh.
 	_, shellErr := patch.Shell(b.Patches, podspec.Job(namespace, "", 0, podspec.Base{Component: component.Shell}.SSHD("", "")))
 	if err := cmp.Or(patch.Objects(b.Patches, objects), shellErr); err != nil {
 		return nil, err
@@ -134,8 +134,8 @@ func (b builder) record(objects []*unstructured.Unstructured) (*unstructured.Uns
 	return o, nil
 }
 
-// disableFluxSubstitution annotates o to turn off Flux's variable substitution, if the content argument has text that Flux would rewrite,
-// as a shell script does. Callers leave the user's patches out of that argument, so that patches can still use Flux variables.
+// disableFluxSubstitution annotates o to turn off Flux's variable substitution if content contains "${" or "$$", which Flux would rewrite.
+// Shell scripts often contain both. Callers leave the user's patches out of content, so that patches can still use Flux variables.
 func disableFluxSubstitution(o *unstructured.Unstructured, content any) {
 	encoded, _ := json.Marshal(content) // callers pass only values that have already been encoded once, so this cannot fail
 	if bytes.Contains(encoded, []byte("${")) || bytes.Contains(encoded, []byte("$$")) {

@@ -30,7 +30,7 @@ const (
 
 // Settings holds the options that a user chose for one component. A zero field means the default.
 type Settings struct {
-	// Image defaults to the image that is preloaded on monok8s nodes, which is never pulled.
+	// Image is the container image to run. The default is the image that "image load" puts on the nodes, which is never pulled.
 	Image           string            `json:"image,omitempty"`
 	ImagePullSecret string            `json:"imagePullSecret,omitempty"`
 	NodeSelector    map[string]string `json:"nodeSelector,omitempty"`
@@ -38,7 +38,8 @@ type Settings struct {
 	Labels map[string]string `json:"labels,omitempty"`
 	// Tolerations are added to the pods' built-in tolerations.
 	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
-	// Patches are strategic merge patches, each with the kind and name of one of the component's objects.
+	// Patches are strategic merge patches. Each names its target by kind and name: one of the component's objects, or the Job of a
+	// temporary ssh pod.
 	Patches []map[string]any `json:"patches,omitempty"`
 
 	// Proxy is an HTTP or SOCKS5 proxy through which the controller and the agent fetch catalogs and images.
@@ -54,7 +55,7 @@ type Settings struct {
 
 	// Replicas is the number of controller pods.
 	Replicas int32 `json:"replicas,omitempty"`
-	// TLSSecret is a kubernetes.io/tls Secret for the controller's control listener.
+	// TLSSecret names a kubernetes.io/tls Secret with the certificate for the controller's control listener.
 	TLSSecret string `json:"tlsSecret,omitempty"`
 	// NotifySecret names a Secret that configures a webhook. The Secret has the key "url", and optionally the keys "token" and "site".
 	NotifySecret string `json:"notifySecret,omitempty"`
@@ -65,9 +66,9 @@ type Settings struct {
 	AuthorizedKeys string `json:"authorizedKeys,omitempty"`
 	// SSHDNodes are the nodes that each get an sshd pod. If the list is empty, a single pod runs on any managed node.
 	SSHDNodes []string `json:"sshdNodes,omitempty"`
-	// SSHDHostPort is a port to open for sshd on its nodes.
+	// SSHDHostPort is a port on the node on which sshd can also be reached. If it is 0, no host port is opened.
 	SSHDHostPort int32 `json:"sshdHostPort,omitempty"`
-	// HostVar is the folder on the node that sshd shows as /host/var.
+	// HostVar is the directory on the node that is mounted at /host/var in the sshd pod.
 	HostVar string `json:"hostVar,omitempty"`
 }
 

@@ -33,7 +33,7 @@ func (b builder) sshd() ([]runtime.Object, error) {
 	c.Env = append(c.Env, corev1.EnvVar{Name: "KEYS_SHA256", Value: hash})
 	c.Ports = []corev1.ContainerPort{port("ssh", component.SSHPort)}
 	c.Ports[0].HostPort = b.SSHDHostPort
-	// sshd writes its PID file once it is listening. A TCP probe would fill sshd's log of logins with noise.
+	// The probe checks for the PID file, which sshd writes once it is listening. A TCP probe would add a line to sshd's log each time.
 	c.ReadinessProbe = &corev1.Probe{
 		ProbeHandler:   corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"sh", "-c", "test -s /run/monok8s/sshd.pid"}}},
 		PeriodSeconds:  5,
@@ -45,7 +45,8 @@ func (b builder) sshd() ([]runtime.Object, error) {
 		pod.Spec.Affinity = b.onePodPerNode(nodes)
 	} else {
 		pod.Spec.NodeSelector = b.managedNodes()
-		// The pod can run on any managed node. Its default tolerations are replaced, so that it is evicted from a dead node and rescheduled.
+		// The pod is not tied to a node, so it should move if its node dies. The template tolerates every taint, which would prevent that
+		// eviction, so a shorter list of tolerations replaces it.
 		pod.Spec.Tolerations = tolerateUpgrade()
 	}
 
@@ -55,8 +56,8 @@ func (b builder) sshd() ([]runtime.Object, error) {
 		&appsv1.Deployment{ObjectMeta: b.meta(), Spec: appsv1.DeploymentSpec{
 			Replicas: new(int32(max(len(nodes), 1))),
 			Selector: b.selector(),
-			// The old pod is stopped first. In a rolling update, the new pod would wait forever for the host port, while
-			// the old pod still accepted a revoked key.
+			// Recreate stops the old pod first. In a rolling update, the new pod could wait forever for a host port that the old pod holds,
+			// and the old pod would keep accepting revoked keys.
 			Strategy: appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType},
 			Template: b.withUserTolerations(pod),
 		}},

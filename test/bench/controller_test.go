@@ -40,7 +40,7 @@ func serve(b *testing.B, kubeconfig string) *Process {
 	return p
 }
 
-// throughLink returns a kubeconfig whose traffic is counted.
+// throughLink returns a link to the API server that counts bytes, and the path of a kubeconfig that connects through the link.
 func throughLink(b *testing.B, c *ControlPlane) (link *Link, kubeconfig string) {
 	server := Must(url.Parse(c.Config.Host))(b).Host
 	link = NewLink(b, server, 0, 0)
@@ -82,7 +82,8 @@ func BenchmarkHealth(b *testing.B) {
 	Eventually(b, func() error { return get(b.Context(), targets["idle-server"], "") })
 	var load atomic.Int64
 	stop := Background(b, func(ctx context.Context) error {
-		// Half of the clients scrape, and half bring a new bad token on a new connection each time.
+		// All 32 clients request /metrics in a loop. Half of them send the valid token. The others send a different invalid token each
+		// time, and must reconnect each time, because the server closes the connection when it rejects a token.
 		return kube.Each(make([]struct{}, 32), func(i int, _ struct{}) error {
 			for ctx.Err() == nil {
 				_ = get(ctx, metrics, []string{token, fmt.Sprint("bad", load.Add(1))}[i%2])
@@ -107,7 +108,8 @@ func BenchmarkHealth(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 }
 
-// BenchmarkQuiet counts two minutes of traffic to the API server, both ways, while a rollout is paused.
+// BenchmarkQuiet measures the traffic to and from the API server for two minutes while a rollout is paused. It reports separate figures for
+// the controller, an agent and "upgrade status --watch".
 func BenchmarkQuiet(b *testing.B) {
 	c := Borrow(b)
 	Install(b, c.Client, component.Controller)
@@ -134,7 +136,8 @@ func BenchmarkQuiet(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 }
 
-// BenchmarkIdlePolicy counts two minutes of two controllers' traffic, side by side. One has a policy that is up to date, and checks its catalog each minute.
+// BenchmarkIdlePolicy compares the API server traffic of two controllers over the same two minutes. One controller has no policy. The other
+// has a policy that checks its catalog every minute, and finds nothing to upgrade.
 func BenchmarkIdlePolicy(b *testing.B) {
 	links, publisher := map[string]*Link{}, NewPublisher(b, "127.0.0.1")
 	publisher.Publish(strings.ReplaceAll(Catalog("file:///image", nil), NewVersion, OldVersion))

@@ -28,7 +28,8 @@ func number(b *testing.B, s string) float64 {
 	return Must(strconv.ParseFloat(strings.TrimSpace(s), 64))(b)
 }
 
-// BenchmarkDelta upgrades between the images of hack/bench-images. A link counts every byte both ways, HTTP's own too.
+// BenchmarkDelta measures the cost of upgrading between the images that hack/bench-images builds. The byte counts cover both directions,
+// and include HTTP overhead.
 func BenchmarkDelta(b *testing.B) {
 	var away atomic.Bool
 	images, c := os.Getenv("IMAGES"), newStagingCluster(b)
@@ -53,7 +54,8 @@ func BenchmarkDelta(b *testing.B) {
 		})
 		plain[name] = number(b, sh(b, s.dir, "zstd -3 -c "+file(name)+" | wc -c"))
 	}
-	// cost stages an image on a new machine, and returns the bytes as a percentage of zstd's. prepare may change the running slot first.
+	// cost stages the image "to" on a new machine that runs the image file "from". It returns the bytes transferred, as a percentage of the
+	// size of the zstd-compressed image, and the agent's peak memory in MiB. Before staging, prepare may change the running slot.
 	var machines int
 	cost := func(b *testing.B, from, to string, choose func(v1alpha1.Image) v1alpha1.Image, prepare func(slot string)) (percent, peak float64) {
 		machines++
@@ -65,7 +67,8 @@ func BenchmarkDelta(b *testing.B) {
 	}
 	untouched := func(string) {}
 
-	// casync's bytes are its index and the chunks that the old image lacks, with no HTTP.
+	// casync returns how many bytes the casync tool would download: its index, plus the chunks that the old image lacks. HTTP overhead is
+	// not included.
 	casync := func(b *testing.B, from, to string) float64 {
 		return number(b, sh(b, b.TempDir(), fmt.Sprintf(`bytes() { find . -name '*.cacnk' -printf '%%s\n' | awk '{n += $1} END {print n + 0}'; }
 			[ -z "%s" ] || casync make --store=store old.caibx %[1]s >/dev/null
@@ -117,7 +120,9 @@ func BenchmarkDelta(b *testing.B) {
 			m, link := newMachine(b, c, test.name, test.from, "1G"), NewLink(b, s.address, 0, test.rate)
 			var atLastCut int64
 			m.stage(s.image(b, test.to, link), func() {
-				const headway = 200e3 // bytes between cuts, so that each cut comes in mid-download, after the agent has resumed
+				// At least this many bytes must pass between two cuts of the link, so that the agent has resumed its download before the
+				// next cut.
+				const headway = 200e3
 				if len(points) == 0 || float64(link.Bytes.Load()) < max(points[0], float64(atLastCut)+headway) {
 					return
 				}
@@ -152,7 +157,8 @@ func BenchmarkDelta(b *testing.B) {
 				Version: NewVersion, Catalog: v1alpha1.CatalogSource{Inline: s.catalog(b, "library", link)},
 				RolloutOptions: v1alpha1.RolloutOptions{
 					MaxUnavailable: new(intstr.FromInt(site.maxUnavailable)),
-					Soak:           &metav1.Duration{}, Gate: v1alpha1.Gate{Skip: true}, // no kubelet would run a test pod
+					// The gate is skipped, because these machines have no kubelet to run a test pod.
+					Soak: &metav1.Duration{}, Gate: v1alpha1.Gate{Skip: true},
 				},
 			}}
 			u.GenerateName = "site-"
@@ -176,7 +182,8 @@ func BenchmarkDelta(b *testing.B) {
 	}
 
 	run("10GiB", func(b *testing.B) {
-		// Each part is the image with its bytes shifted by another amount, so that no two share a chunk. The first part has the new Kubernetes.
+		// Build two 10 GiB images from 20 parts of 512 MiB. Each part is the start of the base image, shifted by a different number of
+		// bytes, so that no two parts share a chunk. The new image differs only in its first part, which has the new Kubernetes.
 		sh(b, s.dir, fmt.Sprintf(`parts() { for i in $(seq 19); do head -c $i /dev/zero; head -c $((512*1024*1024 - i)) %[1]s; done; }
 			{ head -c 512M %[1]s; parts; } >large-old; { head -c 512M %[2]s; parts; } >large`, file("base"), file("kubernetes")))
 		s.addPatched(b, "large", filepath.Join(s.dir, "large"), filepath.Join(s.dir, "large-old"))

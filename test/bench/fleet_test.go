@@ -15,8 +15,8 @@ import (
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
 )
 
-// BenchmarkFleet uses 45 contexts that reach one API server, each over its own link.
-// Five more contexts either accept a connection and never answer, or refuse the connection.
+// BenchmarkFleet times "status --all-contexts" with 50 contexts. Of these, 45 reach the same API server, each over its own link. The other
+// five are dead: in one sub-benchmark they never answer, and in the other they refuse the connection.
 func BenchmarkFleet(b *testing.B) {
 	c := Borrow(b)
 	run := func(code int, args ...string) { Shell{T: b}.Run("kubectl-monok8s", args...).Want(code) }

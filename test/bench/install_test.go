@@ -1,6 +1,6 @@
 //go:build bench
 
-// Package bench measures the plugin beside its peers, in one run. See "make bench".
+// Package bench compares the plugin with similar tools, which it measures in the same run. See "make bench".
 package bench
 
 import (
@@ -17,24 +17,27 @@ import (
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
 )
 
-// TestMain also serves as the idle Go server that the health listener is compared with.
+// TestMain runs the benchmarks. If IDLE_SERVER is set, it instead runs an HTTP server that does nothing, which BenchmarkHealth uses as a
+// baseline for the latency of /healthz.
 func TestMain(m *testing.M) {
 	if address := os.Getenv("IDLE_SERVER"); address != "" {
 		log.Fatal(http.ListenAndServe(address, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})))
 	}
 	_ = os.Setenv("PATH", filepath.Join(Root(), "bin")+":"+os.Getenv("PATH"))
-	Patience = 5 * time.Minute // a process is killed after six times this, and the largest rollout needs more than ten minutes
+	// The test helpers kill a process after six times Patience. The default is too short for the largest rollout, which takes more than ten
+	// minutes.
+	Patience = 5 * time.Minute
 	Main(m)
 }
 
-// contender is one way to do a job.
+// contender is one of the commands whose times race compares.
 type contender struct {
 	name string
 	run  func()
 }
 
-// race runs the contenders in turn, once to warm up and then for some rounds, and reports each one's median.
-// Each run follows a call of prepare, which is not timed.
+// race runs the contenders in turn, for one warm-up round and then for the given number of timed rounds. It reports and returns each
+// contender's median time in seconds. It calls prepare before each run, and does not time that call.
 func race(b *testing.B, rounds int, prepare func(round int), contenders ...contender) map[string]float64 {
 	times := map[string][]float64{}
 	for round := range rounds + 1 {
@@ -85,7 +88,7 @@ func BenchmarkInstall(b *testing.B) {
 			b.ReportMetric(medians["diff"]/medians["kubectl-diff"], "diff/kubectl")
 			b.ReportMetric(medians["install"]/medians["kubectl-apply"], "install/kubectl")
 
-			// Helm goes last, since it takes the objects over.
+			// Helm runs last, because it takes ownership of the objects.
 			race(b, 3, func(int) {}, contender{"helm-upgrade", run("helm upgrade --install --take-ownership --force-conflicts same " + chart)})
 			l.Run("helm", "uninstall", "same").Want(0)
 			l.Kubectl("wait", "--for=delete", "--timeout=2m", "namespace/mono-system").Want(0)
@@ -93,7 +96,8 @@ func BenchmarkInstall(b *testing.B) {
 	}
 }
 
-// BenchmarkThinLink runs each command once, over 2,000 bytes a second in each direction.
+// BenchmarkThinLink times each of the plugin's commands once, over a link that carries 2,000 bytes per second in each direction. For
+// comparison, it also measures "kubectl diff" with no rate limit.
 func BenchmarkThinLink(b *testing.B) {
 	l := NewLive(b)
 	l.Plugin("install", "--image", l.Image).Want(0)
@@ -111,7 +115,9 @@ func BenchmarkThinLink(b *testing.B) {
 		b.Run(c.name, func(b *testing.B) {
 			link := NewLink(b, Gateway+":6443", 100*time.Millisecond, c.rate)
 			far := Shell{T: b}.With("HOME="+b.TempDir(), "KUBECONFIG="+File(b, strings.Replace(config, Gateway+":6443", link.Address, 1)))
-			if c.rate == 0 { // kubectl keeps its cache by address
+			if c.rate == 0 {
+				// Run "kubectl diff" once to warm its discovery cache. The cache is keyed by server address, and each link has a new
+				// address.
 				far.Run("kubectl", strings.Fields(c.line)...).Want(0)
 			}
 			link.Bytes.Store(0)

@@ -18,7 +18,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// addPatched is like add, but also builds a patch. It returns the time taken in seconds, and the peak memory in MiB.
+// addPatched runs "catalog add" to pack an image under the given name, with a patch from the image old. It returns the command's time in
+// seconds, and its peak memory in MiB.
 func (s shelf) addPatched(b *testing.B, name, image, old string) (seconds, peak float64) {
 	began, at := time.Now(), func(suffix string) string { return filepath.Join(s.dir, name+suffix) }
 	add := Shell{T: b}.Start("kubectl-monok8s", "catalog", "add", at(".yaml"), image, "--version", NewVersion, "--stable", "--url", "http://server/"+name+".zst", "--output", at(".zst"), "--from", old)
@@ -32,7 +33,7 @@ func withoutPatches(image v1alpha1.Image) v1alpha1.Image {
 	return image
 }
 
-// overwriteBlocks writes noise over a share of a file's 4 KiB blocks, at seeded places.
+// overwriteBlocks overwrites the given fraction of a file's 4 KiB blocks with random bytes. A fixed seed chooses the blocks.
 func overwriteBlocks(b *testing.B, path string, share float64) {
 	file := Must(os.OpenFile(path, os.O_WRONLY, 0))(b)
 	defer file.Close()
@@ -49,7 +50,8 @@ func xdelta3(b *testing.B, from, to string) float64 {
 	return number(b, delta.Want(0))
 }
 
-// BenchmarkCompressedImage stages the library fix as two kinds of compressed file system.
+// BenchmarkCompressedImage measures the download for an update of system libraries when the image is a compressed file system: EROFS or
+// SquashFS.
 func BenchmarkCompressedImage(b *testing.B) {
 	c, s, dir := newStagingCluster(b), newShelf(b, serveAsItIs), b.TempDir()
 	for _, name := range []string{"base", "library"} {

@@ -15,7 +15,8 @@ import (
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
 )
 
-// runPod makes a pod that is ready at once, and gone at once when it is evicted. A static one stays through a drain.
+// runPod creates a pod and marks it ready. The pod has no grace period, so an eviction deletes it immediately. If static is true, the pod
+// is a mirror pod, which a drain does not evict.
 func runPod(ctx context.Context, c *ControlPlane, node, app string, static bool) error {
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
@@ -34,7 +35,7 @@ func runPod(ctx context.Context, c *ControlPlane, node, app string, static bool)
 	return c.Status().Update(ctx, pod)
 }
 
-// replacePods replaces evicted pods as the ReplicaSet controller would, in a cluster that has a spare node.
+// replacePods simulates the ReplicaSet controller until ctx ends. It replaces each deleted pod with a ready pod on a node named "spare".
 func replacePods(ctx context.Context, c *ControlPlane) error {
 	pods := c.Typed.CoreV1().Pods(metav1.NamespaceDefault)
 	list, err := pods.List(ctx, metav1.ListOptions{Limit: 1})

@@ -20,10 +20,10 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// figures holds a run's measurements by their unit.
+// figures holds the measurements of one run, keyed by unit, such as "nodes/s".
 type figures map[string]float64
 
-// BenchmarkRollout prints every run, and then the medians.
+// BenchmarkRollout measures rollouts on simulated clusters of several sizes. It reports each run, and then the medians for each case.
 func BenchmarkRollout(b *testing.B) {
 	cases := []struct {
 		name  string
@@ -35,7 +35,8 @@ func BenchmarkRollout(b *testing.B) {
 	runs := make([][]figures, len(cases))
 	for round := range 3 {
 		for i, c := range cases {
-			if (c.pods > 0 || c.nodes != 1000) && round > 0 { // only the headline figure is worth the minutes
+			// Each run takes minutes, so only the main case, 1,000 nodes with no pods, is repeated.
+			if (c.pods > 0 || c.nodes != 1000) && round > 0 {
 				continue
 			}
 			b.Run(fmt.Sprintf("%s/run=%d", c.name, round+1), func(b *testing.B) {
@@ -62,7 +63,8 @@ func BenchmarkRollout(b *testing.B) {
 	}
 }
 
-// roll upgrades a new cluster of nodes whose agents answer at once.
+// roll creates a cluster with the given number of nodes and of pods per node, upgrades it, and returns the measurements. The agents are
+// simulated, and respond immediately.
 func roll(b *testing.B, nodes, pods int) figures {
 	c := Must(Start())(b)
 	b.Cleanup(func() { Check(b, c.Stop()) })
@@ -111,11 +113,11 @@ func roll(b *testing.B, nodes, pods int) figures {
 		"nodes/s":       float64(u.Status.Succeeded) / took,
 		"requests/node": (requests(b, c) - before) / float64(nodes),
 		"peak-MiB":      memory(b, controller, "VmHWM"),
-		"ns/op":         0, // hides that column
+		"ns/op":         0, // a value of 0 removes ns/op from the benchmark's output
 	}
 }
 
-// requests returns how many requests the API server has answered, the agents' included.
+// requests returns how many requests the API server has answered from all clients, including the simulated agents.
 func requests(b *testing.B, c *ControlPlane) (total float64) {
 	metrics := Must(c.Typed.Discovery().RESTClient().Get().AbsPath("/metrics").DoRaw(b.Context()))(b)
 	for line := range strings.Lines(string(metrics)) {
