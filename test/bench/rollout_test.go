@@ -23,41 +23,12 @@ import (
 // figures holds the measurements of one run, keyed by unit, such as "nodes/s".
 type figures map[string]float64
 
-// BenchmarkRollout measures rollouts on simulated clusters of several sizes. It reports each run, and then the medians for each case.
+// BenchmarkRollout upgrades clusters of several sizes, once each.
 func BenchmarkRollout(b *testing.B) {
-	cases := []struct {
-		name  string
-		nodes int
-		pods  int
-	}{
-		{"nodes=1000", 1000, 0}, {"nodes=1000,pods=10", 1000, 10}, {"nodes=500", 500, 0}, {"nodes=5000", 5000, 0},
-	}
-	runs := make([][]figures, len(cases))
-	for round := range 3 {
-		for i, c := range cases {
-			// Each run takes minutes, so only the main case, 1,000 nodes with no pods, is repeated.
-			if (c.pods > 0 || c.nodes != 1000) && round > 0 {
-				continue
-			}
-			b.Run(fmt.Sprintf("%s/run=%d", c.name, round+1), func(b *testing.B) {
-				run := roll(b, c.nodes, c.pods)
-				for unit, value := range run {
-					b.ReportMetric(value, unit)
-				}
-				runs[i] = append(runs[i], run)
-			})
-		}
-	}
-	for i, c := range cases {
-		b.Run(c.name+"/median", func(b *testing.B) {
-			values := map[string][]float64{}
-			for _, run := range runs[i] {
-				for unit, value := range run {
-					values[unit] = append(values[unit], value)
-				}
-			}
-			for unit := range values {
-				b.ReportMetric(median(values[unit]), unit)
+	for _, size := range []struct{ nodes, pods int }{{500, 0}, {1000, 0}, {1000, 10}, {5000, 0}} {
+		b.Run(fmt.Sprintf("nodes=%d,pods=%d", size.nodes, size.pods), func(b *testing.B) {
+			for unit, value := range roll(b, size.nodes, size.pods) {
+				b.ReportMetric(value, unit)
 			}
 		})
 	}

@@ -75,6 +75,6 @@ func TestJobsRunBeforeAndAfterEachNode(t *testing.T) {
 
 	r.kubectl("delete", "cronjob", "quiet").Want(0)
 	r.run("upgrade", "retry").Want(0)
-	r.await("u", "Failed a=Succeeded b=Failed", "cannot be created: cronjob mono-system/quiet")
+	r.await("u", "Failed a=Succeeded b=Failed", "cannot be created: cannot get cronjob mono-system/quiet")
 	Contains(t, s.log.String(), "!reconcile failed")
 }
