@@ -36,7 +36,7 @@ type Session struct {
 }
 
 // loggedInEnv names an environment variable that holds a file path. After logging in to the installed sshd, ssh creates that file through
-// its LocalCommand option. If ssh exits with code 255, the file tells a failed login apart from a remote command that returned 255.
+// its LocalCommand option. Exit code 255 can come from a failed login or from the remote command. If the file is missing, the login failed.
 const loggedInEnv = "MONOK8S_LOGGED_IN"
 
 // hostAlias is the host name under which the node's host key is listed in the temporary known_hosts file.
@@ -151,7 +151,7 @@ func (t *Target) arguments(s Session, usersKey, dir string, port int) ([]string,
 	return append(args, "--", t.node.Name, remoteCommand(s)), nil
 }
 
-// configPath quotes and escapes a path for use in an ssh option. Otherwise, ssh would split the path at spaces and expand any "%".
+// configPath quotes and escapes a path for use in an ssh option. ssh splits an unquoted path at spaces, and expands any unescaped "%".
 func configPath(path string) string {
 	return `"` + strings.NewReplacer("%", "%%", `"`, `\"`).Replace(filepath.ToSlash(path)) + `"`
 }

@@ -29,8 +29,8 @@ type Target struct {
 	client    *kube.Client
 	namespace string
 	node      corev1.Node
-	// pod is the sshd pod to connect to, or nil if there is none yet. standing is the installed sshd's pod on the node, even if that pod is
-	// not ready, or nil if there is none.
+	// The field pod is the sshd pod to connect to, or nil if there is none yet. The field standing is the pod of the permanently installed
+	// sshd on this node, whether or not that pod is ready. It is nil if the node has no such pod.
 	pod, standing *corev1.Pod
 	hostKey       string
 	port          int
@@ -74,9 +74,9 @@ func Find(ctx context.Context, c *kube.Client, namespace, node string) (*Target,
 // Standing reports whether the target uses the installed sshd: its pod on the node is ready, and no temporary sshd has been started.
 func (t *Target) Standing() bool { return t.pod != nil && t.identity == nil }
 
-// kubeletDownError returns the error for a node whose kubelet is not working. The how argument describes the symptom, and completes the
-// sentence "the kubelet on NODE ...". The error mentions sshd's host port, which is the only way to log in that does not pass through the
-// kubelet.
+// kubeletDownError returns the error for a node whose kubelet is not working. The argument named how describes the symptom, and completes
+// the sentence "the kubelet on NODE ...". The error mentions sshd's host port, because connecting to that port is the only way to log in
+// without the kubelet.
 func (t *Target) kubeletDownError(how string) error {
 	address := t.node.Name
 	if addresses := t.node.Status.Addresses; len(addresses) > 0 {

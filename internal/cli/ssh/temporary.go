@@ -55,8 +55,8 @@ func (t *Target) Start(ctx context.Context, settings render.Settings, ttl time.D
 // outgoing connections.
 const firstPort = 61000
 
-// whoAmI returns a description of the current Kubernetes user. It becomes the comment of the login key, and so identifies the user in the
-// node's audit log.
+// whoAmI returns a description of the current Kubernetes user. The description becomes the comment of the temporary login key, and so
+// identifies the user in sshd's audit log on the node.
 func whoAmI(ctx context.Context, c *kube.Client) string {
 	review, err := c.Typed.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 	if err != nil {

@@ -15,8 +15,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// drainBlockers returns a warning for each obstacle that would block a drain of the nodes now, and one more if the check could not be
-// completed. The obstacles are not errors, because the pods that cause them may be gone by the time of the drain.
+// drainBlockers returns a warning for each obstacle that would block a drain of the nodes now. It adds another warning if the check could
+// not be completed. The obstacles are not errors, because the pods that cause them may be gone by the time of the drain.
 func (c Client) drainBlockers(ctx context.Context, nodes []string, options v1alpha1.Drain) []string {
 	budgets, budgetsErr := c.API.Typed.PolicyV1().PodDisruptionBudgets("").List(ctx, metav1.ListOptions{})
 	blockers, errs := make([][]string, len(nodes)), make([]error, len(nodes))

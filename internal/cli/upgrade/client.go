@@ -54,8 +54,8 @@ func (c Client) Find(ctx context.Context, name string) (*v1alpha1.OSUpgrade, err
 	return &list.Items[i], nil
 }
 
-// edit applies change to the named upgrade, or to the current upgrade if name is "", and returns the upgrade's name. It fails if the
-// upgrade has ended. After a write conflict, it reads the upgrade and calls change again.
+// edit calls the change callback on the named upgrade, or on the current upgrade if name is "", and saves the result. It returns the
+// upgrade's name, and fails if the upgrade has ended. After a write conflict, it rereads the upgrade and repeats the callback.
 func (c Client) edit(ctx context.Context, name string, change func(*v1alpha1.OSUpgrade) error) (string, error) {
 	err := kube.RetryOnConflict(func() error {
 		old, err := c.Find(ctx, name)
@@ -108,7 +108,8 @@ func (c Client) Abort(ctx context.Context, name string) (string, error) {
 }
 
 // Skip excludes a node from an upgrade. Before the upgrade has started, any existing node is accepted. After that, the node must be part of
-// the upgrade, or be a control-plane node, because an upgrade can wait for a control-plane node that it did not select.
+// the upgrade, or be a control-plane node. Control-plane nodes are accepted because an upgrade may be waiting for one that it did not
+// select.
 func (c Client) Skip(ctx context.Context, name, node string) (string, error) {
 	return c.edit(ctx, name, func(u *v1alpha1.OSUpgrade) error {
 		if !slices.Contains(u.Status.Nodes, node) {

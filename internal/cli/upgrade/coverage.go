@@ -12,7 +12,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
 )
 
-// coverage returns which workloads on the given nodes the gate would watch, and which it would ignore, if the upgrade started now.
+// coverage lists the workloads on the given nodes that the gate (the health check after a node's reboot) would watch if the upgrade started
+// now. It also lists the workloads that the gate would ignore because they are already failing.
 func (c Client) coverage(ctx context.Context, nodes []string) (*gate.Coverage, error) {
 	found := make([][]gate.Pod, len(nodes))
 	if err := kube.Each(nodes, func(i int, node string) error {

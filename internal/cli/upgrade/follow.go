@@ -68,8 +68,8 @@ func (c Client) readLease(ctx context.Context) leaseState {
 	return alive
 }
 
-// during returns the view as it should be shown during an outage: with Outage set and the time estimate cleared. It returns the view
-// unchanged if outage is "" or the upgrade has ended.
+// during adjusts the view for display during an outage: it sets Outage and clears the time estimate. It returns the view unchanged if the
+// outage argument is "" or the upgrade has ended.
 func (v View) during(outage string) View {
 	if outage != "" && !v.Phase.Final() {
 		v.Outage, v.SecondsLeft = outage, 0
@@ -111,8 +111,8 @@ func (c Client) Follow(ctx context.Context, name string, show func(View)) (View,
 	var view View
 	err := wait.PollUntilContextCancel(ctx, 250*time.Millisecond, true, func(ctx context.Context) (done bool, err error) {
 		view, err = describe(objects.World(), name)
-		// Each kind of object has its own watch, and one watch can lag behind another. So before an error or an at-rest view ends the loop,
-		// try to confirm it by refreshing the cache.
+		// Each kind of object has its own watch, and one watch can lag behind another. An error, or a view for which AtRest is true, would
+		// end the loop. So in those cases, try to refresh the cache, and build the view again.
 		if (err != nil || view.AtRest()) && objects.Refresh(ctx) == nil {
 			view, err = describe(objects.World(), name)
 		}

@@ -32,7 +32,7 @@ type Node struct {
 	Reason string `json:"reason"`
 	// RebootRequired is set while the node has /run/reboot-required.
 	RebootRequired bool `json:"rebootRequired,omitempty"`
-	// LastDrill is the outcome of the node's last drill.
+	// LastDrill is the outcome of the node's last drill, which is a test of its fallback to the old image.
 	LastDrill v1alpha1.DrillResult `json:"lastDrill,omitzero"`
 
 	// starting is set if the node is likely to become upgradable within seconds.
@@ -59,8 +59,8 @@ func (c Client) inventory(ctx context.Context) (inventory, error) {
 	err := kube.Together(
 		func() error { loadErr = noCRD(objects.Load(ctx)); return nil },
 		func() error {
-			// The lease names the controller's build, which is needed to detect agents from a different build. If the lease cannot be read,
-			// that check is skipped here. The controller still makes the same check itself.
+			// The lease records which build of the program the controller runs. That is needed to detect agents that run a different build.
+			// If the lease cannot be read, such agents are not detected here, but the controller still checks for them.
 			leader, _ = c.API.Leader(ctx, c.Namespace)
 			return nil
 		},

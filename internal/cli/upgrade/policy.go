@@ -114,7 +114,8 @@ func (c Client) RetryPolicies(ctx context.Context) (retried []string, err error)
 	}
 	err = kube.RetryOnConflict(func() error {
 		policies, err := c.policies(ctx)
-		// If the policy CRD is not installed, or the user may not read policies, the retry command can still retry the current upgrade.
+		// Ignore a missing policy CRD, and a lack of permission to read policies, so that the "upgrade retry" command can still retry the
+		// current upgrade.
 		if err != nil && !errors.Is(err, errNoPolicyCRD) && !apierrors.IsForbidden(err) {
 			return err
 		}

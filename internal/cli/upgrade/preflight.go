@@ -55,11 +55,11 @@ type PreviewNode struct {
 	Target v1alpha1.Image
 	// OtherImage is set if the node already runs the target version, but from an image whose checksum or index differs from Target's.
 	OtherImage bool
-	// RollbackImage is the previous version that the idle slot holds for a rollback, and that staging the new image would overwrite. It is
-	// "" if the slot holds no such version, or if no image would be staged on the node.
+	// RollbackImage is the version in the node's idle slot that a rollback would boot. Staging the new image would overwrite that version.
+	// The field is "" if the slot holds no such version, or if no image would be staged on the node.
 	RollbackImage string
-	// PointOfNoReturn is set for a control-plane node whose minor version of Kubernetes would change. Such a node gets no trial, so it is
-	// never sent back to its old image automatically.
+	// PointOfNoReturn is set for a control-plane node whose minor version of Kubernetes would change. Such a node's new image gets no trial
+	// period, so the rollout does not send the node back to its old image if its health checks fail.
 	PointOfNoReturn bool
 
 	// Site identifies a group of nodes that can copy an image from each other. All the nodes in a group have the same value.
@@ -202,8 +202,9 @@ func (in inventory) preview(spec v1alpha1.OSUpgradeSpec, release rollout.Release
 		// The node is still rebooting or on trial in the upgrade that is being undone. The rollback aborts that upgrade, which sends the
 		// node back to its old image.
 		case moved[name].InFlight:
-			// The kubelet's current version stands in for the old one. Only the minor version of control-plane nodes is compared, and such
-			// a node gets a trial only if its minor version does not change.
+			// Use the kubelet's current version in place of the old image's Kubernetes version. This is safe because targetKubernetes is
+			// used only to compare the minor versions of control-plane nodes. A control-plane node gets a trial only if its minor version
+			// does not change.
 			n.Target.Version, n.Upgradable, n.targetKubernetes = moved[name].From, true, running.Kubelet
 		case spec.Action == v1alpha1.ActionRollback:
 			n.Target.Version, n.targetKubernetes = running.Previous(), running.PreviousKubernetes()

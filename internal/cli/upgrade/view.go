@@ -83,7 +83,7 @@ func (v View) AtRest() bool {
 }
 
 // describe builds the view of an upgrade. To find out what each node is waiting for, it runs rollout.Decide, the same function that the
-// controller runs. The controller therefore need not store that information.
+// controller runs. The controller therefore does not have to store the reason for each wait.
 func describe(w rollout.World, name string) (View, error) {
 	u := w.Upgrades[name]
 	if u == nil {

@@ -110,7 +110,8 @@ func describeGate(spec v1alpha1.OSUpgradeSpec, coverage *gate.Coverage) (facts [
 	return facts
 }
 
-// describeSafeguards lists the other options that slow or pause a rollout: Jobs, drill, rate limit, canary and windows.
+// describeSafeguards returns table rows for the options that slow or pause a rollout: the Jobs before and after each node, the drill, the
+// rate limit, the canary nodes and the maintenance windows.
 func describeSafeguards(spec v1alpha1.OSUpgradeSpec) (facts [][]string) {
 	for _, job := range [][]string{{"Before:", spec.BeforeNode}, {"After:", spec.AfterNode}} {
 		if job[1] != "" {

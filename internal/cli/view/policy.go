@@ -13,8 +13,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Policy returns the summary of a policy that the user confirms before the policy is saved. The resolved argument is the version that
-// p.Spec.Version, which may be the name of a channel, currently resolves to in the catalog.
+// Policy returns the summary of a policy that the user confirms before the policy is saved. p.Spec.Version may be a version or the name of
+// a channel. The argument named resolved is the version that the catalog currently gives for p.Spec.Version.
 func Policy(s *screen.Screen, p *v1alpha1.OSUpgradePolicy, nodes []upgrade.Node, cluster, resolved string) []string {
 	title := fmt.Sprintf("Policy %s for %s, in %s:", p.Name, text.Count(len(nodes), "node"), cluster)
 	var rows [][]string

@@ -75,7 +75,7 @@ func siteFacts(site *fleet.Site, now time.Time) [][]string {
 			summary = fmt.Sprintf("%s follows %s, %s", p.Name, p.Follows, checked)
 		}
 		facts = append(facts, []string{"Policy:", summary})
-		// A stalled policy's message is left out here, because the function problems reports it.
+		// A stalled policy's message is left out here, because problems() reports it.
 		if !p.Stalled {
 			facts = append(facts, []string{"", p.Message})
 		}

@@ -45,13 +45,13 @@ func New(leases coordinationv1.LeasesGetter, namespace, name, identity string, l
 	}}}
 }
 
-// Run calls the function lead each time this replica becomes the leader, until ctx ends or lead returns an error. The context that is
-// passed to lead is canceled when the lease is lost, but not when ctx ends. When ctx ends, Run keeps the lease until lead returns, and then
-// releases the lease.
+// Run calls the lead callback each time this replica becomes the leader, until ctx ends or the callback returns an error. The callback's
+// context is canceled when the lease is lost, but not when ctx ends. When ctx ends, Run keeps the lease until the callback returns, and
+// then releases the lease.
 func (e *Election) Run(ctx context.Context, lead func(term context.Context) error) error {
 	for ctx.Err() == nil {
 		if err := e.term(ctx, lead); err != nil {
-			// The lease is not released but left to expire, because work that lead started may still be running.
+			// Let the lease expire instead of releasing it, because work that the lead callback started may still be running.
 			return err
 		}
 	}
@@ -62,7 +62,7 @@ func (e *Election) Run(ctx context.Context, lead func(term context.Context) erro
 func (e *Election) term(ctx context.Context, lead func(context.Context) error) error {
 	won := make(chan context.Context, 1)
 	// ReleaseOnCancel is deliberately not set. With that option, an elector that has lost the lease would spend up to renewDeadline trying
-	// to release it, and only then cancel the context that tells lead to stop.
+	// to release it, and only then cancel the context that stops the lead callback.
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
 		Lock: e.lock, LeaseDuration: LeaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod,
 		Callbacks: leaderelection.LeaderCallbacks{

@@ -75,8 +75,8 @@ func (n *Notifier) Pending() int {
 }
 
 // Start begins to store and deliver events. Only the leader may call Start, and the leader must call the returned stop function before it
-// gives up the lease. Start and stop each write the current events to the outbox. Otherwise an event could be lost during a change of
-// leader, if the status that shows the event were overwritten before the next scan.
+// gives up the lease. Both Start and the stop function write the current events to the outbox. Without those writes, a change of leader
+// could lose an event, because the status that shows the event may be overwritten before the next periodic scan.
 func (n *Notifier) Start(term context.Context) (stop func()) {
 	n.stored = nil // another leader may have written the outbox since our last term
 	n.sync(term, "")

@@ -45,7 +45,7 @@ func readOutbox(stored *corev1.ConfigMap, current []event) (o outbox, err error)
 // queue appends to o.Pending the current events that are not in o.Seen, and then replaces o.Seen with the IDs of the current events. It
 // returns how many of the oldest pending events it dropped to stay within maxPending.
 func (o *outbox) queue(current []event) (dropped int) {
-	// Times are in whole seconds, so the kind decides the order of events within the same second.
+	// Event times are in whole seconds. Events within the same second are sorted by their kind, in this order.
 	order := []string{refused, started, wentBack, halted, succeeded, stalled}
 	slices.SortFunc(current, func(a, b event) int {
 		return cmp.Or(a.Time.Compare(b.Time), slices.Index(order, a.Event)-slices.Index(order, b.Event), cmp.Compare(a.ID, b.ID))
