@@ -41,7 +41,7 @@ func Must[T any](value T, err error) func(testing.TB) T {
 	}
 }
 
-// Equal ends the test if the two values differ. The argument what names the value in the failure message.
+// Equal ends the test if the two values differ. The parameter `what` names the value in the failure message.
 func Equal[T comparable](t testing.TB, what string, got, want T) {
 	t.Helper()
 	if got != want {

@@ -59,7 +59,8 @@ func (l Live) Kubectl(args ...string) *Process {
 	return l.Run("kubectl", append([]string{"-n", "mono-system"}, args...)...)
 }
 
-// Get runs kubectl get with the arguments in what, and returns the output, formatted by the JSONPath template in path.
+// Get runs "kubectl get" and returns its output. The parameter `what` holds the command's arguments, and `path` is the JSONPath template
+// that formats the output.
 func (l Live) Get(path string, what ...string) string {
 	l.T.Helper()
 	return l.Kubectl(append([]string{"get", "-o", "jsonpath=" + path}, what...)...).Want(0)

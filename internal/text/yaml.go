@@ -99,9 +99,9 @@ const (
 
 type treeSize struct{ values, depth int }
 
-// measure returns the depth of a tree and its number of values, with aliases expanded. The count is capped at maxValues+1, which makes the
-// caller reject the tree. A mapping with more than maxKeys keys also gets that count, as does an alias to a node that contains the alias.
-// sizes caches the result for each node.
+// measure returns the depth of a tree and its number of values, with aliases expanded. The number of values is capped at maxValues+1, which
+// makes the caller reject the tree. measure also returns maxValues+1 if a mapping has more than maxKeys keys, or if an alias refers to its
+// own ancestor. The map `sizes` caches the result for each node.
 func measure(n *yaml.Node, sizes map[*yaml.Node]treeSize) treeSize {
 	n = cmp.Or(n.Alias, n)
 	if size, ok := sizes[n]; ok {

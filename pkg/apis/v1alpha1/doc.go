@@ -36,8 +36,8 @@ const (
 	EndedByPolicyAnnotation = Group + "/ended-by-policy"
 	// CordonAnnotation is set on a Node that the controller has cordoned. It holds the name of the OSUpgrade that needed the cordon.
 	CordonAnnotation = Group + "/cordoned-by"
-	// RanAsAnnotation holds the UID that an OSUpgrade had when it started or was refused. An upgrade whose UID differs from the annotation is
-	// a copy, such as one restored from a backup, and never runs.
+	// RanAsAnnotation holds the UID that an OSUpgrade had when the controller started it or refused to start it. If an upgrade's UID
+	// differs from the annotation, the upgrade is a copy, such as one restored from a backup. The controller does not run such a copy.
 	RanAsAnnotation = Group + "/ran-as"
 	// ResultAnnotation holds the phase in which the upgrade ended, since a backup may drop the status.
 	ResultAnnotation = Group + "/result"

@@ -35,7 +35,7 @@ type Sources struct {
 	// IdleSlot counts the bytes that the idle slot already held, such as from an earlier attempt.
 	// +optional
 	IdleSlot int64 `json:"idleSlot,omitempty"`
-	// RunningSlot counts the bytes that were copied from the running slot, or that a patch saved.
+	// RunningSlot counts the bytes copied from the running slot, plus the bytes saved by using a patch.
 	// +optional
 	RunningSlot int64 `json:"runningSlot,omitempty"`
 	// Peers counts the bytes that other nodes sent.

@@ -5,10 +5,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// Trial makes the agent leave the newly booted slot unconfirmed until the controller gives its verdict.
+// Trial makes the agent leave the newly booted slot unconfirmed until the controller accepts or rejects it.
 type Trial struct {
-	// Timeout is how long the agent waits for a verdict before it reboots the node into the old image. The wait restarts whenever the agent
-	// sees this trial change.
+	// Timeout is how long the agent waits for the controller's verdict before rebooting into the old image. Any change to the trial
+	// restarts the wait.
 	// ---
 	// The agent measures the wait by the node's uptime, not by the wall clock.
 	// +kubebuilder:validation:Type=string
@@ -31,7 +31,7 @@ type Trial struct {
 	// Confirm tells the agent to make the slot permanent. To reject the slot, the controller instead starts a new attempt with spec.goBack.
 	// +optional
 	Confirm bool `json:"confirm,omitempty"`
-	// Failure is set if the gate failed but the slot is confirmed anyway. It gives the cause, and the node becomes Failed.
+	// Failure says why the gate failed, if the slot is confirmed anyway. The node's phase then becomes Failed.
 	// +optional
 	Failure string `json:"failure,omitempty"`
 }
@@ -53,7 +53,7 @@ type GateStatus struct {
 	// +optional
 	FromKubelet string `json:"fromKubelet,omitempty"`
 
-	// EvictPinned is set once the drain may evict pinned pods, which go last.
+	// EvictPinned is set once the drain may evict pinned pods. It evicts them last.
 	// ---
 	// A pod is pinned if it may be unable to run on another node, because it has a volume claim or selects its node.
 	// +optional
@@ -77,16 +77,16 @@ type GateStatus struct {
 	// Restarts holds each watched pod's restart count at the start of the latest soak.
 	// +optional
 	Restarts map[string]int32 `json:"restarts,omitempty"`
-	// FinalCheck tracks the check, after the soak, that the kubelet still works.
+	// FinalCheck tracks the check that the kubelet still works after the soak.
 	// +optional
 	FinalCheck *FinalCheck `json:"finalCheck,omitempty"`
 }
 
 // FinalCheck tracks the last step of a gate: after the soak, the kubelet must renew its Lease and run a second test pod.
 type FinalCheck struct {
-	// Since is when the wait began.
+	// Since is when this check began.
 	Since metav1.MicroTime `json:"since"`
-	// Lease is the renewal time of the node's Lease when the wait began, or "" if there was no Lease.
+	// Lease is the renewTime of the node's Lease when this check began, or "" if there was no Lease.
 	// +optional
 	Lease string `json:"lease,omitempty"`
 }
@@ -99,7 +99,7 @@ type ExpectedPod struct {
 	// Container is a prefix of the ID that the pod's first container had before the reboot. A pod status that still shows this ID is stale.
 	// +optional
 	Container string `json:"container,omitempty"`
-	// Owner is the pod's DaemonSet, or the Node for a static pod. Otherwise it is empty.
+	// Owner is the DaemonSet of a DaemonSet pod, the Node of a static pod, and empty for other pods.
 	// +optional
 	Owner PodOwner `json:"owner,omitzero"`
 }
@@ -120,13 +120,13 @@ type ExpectedReplicas struct {
 	Ready    int32  `json:"ready"`
 	// +optional
 	Unready int32 `json:"unready,omitempty"`
-	// Evicted counts the pods that the drain evicts.
+	// Evicted counts the owner's pods that the drain evicts.
 	// +optional
 	Evicted int32 `json:"evicted,omitempty"`
 	// Pinned is set if the pods may be unable to run on another node.
 	// +optional
 	Pinned bool `json:"pinned,omitempty"`
-	// Proven is set if, before the drain, one of the pods was ready on a node that this rollout had upgraded.
+	// Proven is set if one of the owner's pods was ready on an already upgraded node before the drain.
 	// +optional
 	Proven bool `json:"proven,omitempty"`
 }

@@ -89,10 +89,10 @@ type OSNodeStatus struct {
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
 
-// DrillResult says whether, in a drill, the board's own deadline rebooted the node into the old image.
+// DrillResult says whether, in a drill, the node fell back to the old image without the agent's help.
 type DrillResult struct {
 	Passed bool `json:"passed"`
-	// At is when the node came back from the drill, by the node's clock.
+	// At is when the result was recorded, by the node's clock.
 	At metav1.Time `json:"at"`
 }
 
