@@ -35,8 +35,8 @@ import (
 // to download their catalogs.
 const workers = 4
 
-// policyKeyPrefix starts the work queue key of a policy, whereas the key of an upgrade is just its name. The two cannot collide, because an
-// object's name cannot contain a slash.
+// policyKeyPrefix is the prefix of an OSUpgradePolicy's key in the work queue. An OSUpgrade's key is just its name. The two kinds of key
+// cannot collide, because the prefix contains a slash, and an object's name cannot.
 const policyKeyPrefix = "policy/"
 
 type controller struct {
@@ -51,7 +51,7 @@ type controller struct {
 	api, crds *daemon.Monitor
 	// notifier is nil if there is no webhook.
 	notifier *notify.Notifier
-	// changed is set whenever feed sees a change in the cache. The CRD monitor clears the flag, and checks the CRDs again.
+	// changed is set whenever the feed method sees a change in the cache. The CRD monitor clears the flag, and checks the CRDs again.
 	changed atomic.Bool
 }
 
@@ -106,7 +106,7 @@ func (c *controller) connect(config *rest.Config) (disconnect func(), err error)
 	if c.client, err = daemon.Connect(config); err != nil {
 		return nil, err
 	}
-	// The hostname is the pod's name. An error is ignored, because the name is in the identity only for human readers.
+	// The hostname is the pod's name. An error is ignored, because the leader election identity includes that name only for people to read.
 	host, _ := os.Hostname()
 	c.identity = kube.Leader{Pod: host, Build: version.String()}.Identity()
 
@@ -118,9 +118,9 @@ func (c *controller) connect(config *rest.Config) (disconnect func(), err error)
 		}
 	}
 	c.cache = cache.New(c.client)
-	// Losing the connection or deleting a CRD ends a watch, and the cache then reports an error. So a cache error makes both monitors repeat
-	// their tests early. Replacing a CRD's schema causes no cache error, but matters only when the controller has something to write. So the
-	// CRD monitor also repeats its test after a cached object changes.
+	// The API monitor and the CRD monitor each repeat their test early when the cache reports an error, because that is how a lost connection
+	// or a deleted CRD shows up. A replaced CRD schema causes no cache error. It matters only when the controller has something to write, so
+	// the CRD monitor also repeats its test after a cached object changes.
 	broken := func() bool { return cmp.Or(c.cache.Err(), c.cache.Policies.Err()) != nil }
 	c.api = &daemon.Monitor{Test: c.client.Ping, Alarmed: broken}
 	c.crds = &daemon.Monitor{Test: c.checkCRDs, Alarmed: func() bool { return broken() || c.changed.Swap(false) }}

@@ -79,8 +79,8 @@ func (a *app) cluster() string {
 	return a.client.Config.Host
 }
 
-// clusterFlags returns the flags to add to a command that the plugin suggests to the user, so that the command uses the same kubeconfig and
-// namespace as this run, and the given context. If context is "", --context is left out.
+// clusterFlags returns the connection flags for a command that the plugin suggests to the user. The flags select the given context, and the
+// kubeconfig and namespace of this run. If context is "", --context is left out.
 func (a *app) clusterFlags(context string) string {
 	var flags []string
 	if file := *a.connection.KubeConfig; file != "" {

@@ -83,8 +83,8 @@ type objectDiff struct {
 	Name      string `json:"name"`
 	Diff      string `json:"diff"`
 
-	// ref names the object. live and planned hold its two states as YAML: live is empty if the object would be created, and planned is empty if
-	// it would be deleted.
+	// The field ref names the object. The fields live and planned hold its two states as YAML: live is empty if the object would be created,
+	// and planned is empty if it would be deleted.
 	ref, live, planned string
 }
 
@@ -106,8 +106,8 @@ func diffsOf(changes []apply.Change) ([]objectDiff, error) {
 }
 
 // readable returns an object as YAML for a diff. It hides the data of a Secret and the usernames and passwords in URLs, and shortens SSH
-// keys to their fingerprints. The argument version, "old" or "new", is added to the placeholder for a Secret's data, so that a changed
-// Secret still shows a difference.
+// keys to their fingerprints. The placeholder for a Secret's data includes `version`, which is "old" or "new", so that a changed Secret
+// still shows a difference.
 func readable(o apply.Object, version string) (string, error) {
 	if o == nil {
 		return "", nil

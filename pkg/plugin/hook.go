@@ -143,8 +143,8 @@ func (a *app) applyHookPlans(ctx context.Context, runner hook.Runner, targets []
 	for _, t := range targets {
 		switch {
 		case t.err != nil:
-			// The error is formatted with %s, not %w. If it wrapped a connection error, app.explain would replace the whole message, and
-			// the node's name would be lost.
+			// The node's error is formatted with %s, not %w. If the new error wrapped a connection error, app.explain would replace the whole
+			// message, and the node's name would be lost.
 			failures = append(failures, fmt.Errorf("node %s: %s", t.node.Name, a.client.Explain(t.err).Error()))
 		case runner.Verb == programhook.VerbRemove:
 			a.out.Say("node/%s has no hook", t.node.Name)

@@ -131,8 +131,8 @@ func (a *app) load(ctx context.Context, loader image.Loader, targets []image.Tar
 	next := "kubectl monok8s install"
 	for i, t := range targets {
 		if errs[i] != nil {
-			// The error is formatted with %s, not %w. If it wrapped a connection error, app.explain would replace the whole message, and
-			// the node's name would be lost.
+			// The node's error is formatted with %s, not %w. If the new error wrapped a connection error, app.explain would replace the whole
+			// message, and the node's name would be lost.
 			errs[i] = fmt.Errorf("node %s: %s", t.Node, a.client.Explain(errs[i]).Error())
 			continue
 		}

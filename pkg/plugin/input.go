@@ -14,8 +14,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
-// readFile reads the text file at path, or stdin if path is "-". It fails if the text is longer than limit bytes. The flag's name is used
-// only in error messages.
+// readFile reads the text file at path, or stdin if path is "-". It fails if the text is longer than `limit` bytes. `flag` names the
+// command-line flag that gave the path, and is used only in error messages.
 func (a *app) readFile(flag, path string, limit int64) (content string, err error) {
 	raw, err := a.readBytes(path, limit+1)
 	if err == nil {

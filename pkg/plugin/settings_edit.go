@@ -60,8 +60,8 @@ const keysFlag, patchFlag = "authorized-keys", "patch"
 // it most likely comes from an unset shell variable.
 const removal = "-"
 
-// set updates the setting's field from the flag's values, of which there is one for each use of the flag. If the field holds a single
-// value, the last value wins.
+// set updates the setting's field. `values` has one element for each time that the flag was given. If the field holds a single value, the
+// last element wins.
 func (s setting) set(values []string) (err error) {
 	last, items := values[len(values)-1], strings.FieldsFunc(strings.Join(values, ","), func(r rune) bool { return r == ',' })
 	// For --proxy and --no-proxy, an empty value is allowed and clears the setting, as it does for HTTPS_PROXY and NO_PROXY.
@@ -108,7 +108,7 @@ func editLabels(flag string, field *map[string]string, edits []string) error {
 		} else if key, removes := strings.CutSuffix(edit, "-"); !removes {
 			return fmt.Errorf("--%s %q is not K=V: give K=V to set a label, or K- to remove one", flag, edit)
 		} else if _, ours := component.Labels("")[key]; (ours && flag == "label") || len(validation.IsQualifiedName(key)) > 0 {
-			// The key is reserved or malformed. It is added instead of removed, so that Settings.Validate reports it as an error.
+			// The key to remove is reserved or malformed. Add it to the labels instead, so that Settings.Validate reports it as an error.
 			labels[key] = ""
 		} else {
 			delete(labels, key)

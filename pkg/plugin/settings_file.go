@@ -137,8 +137,8 @@ func decodeAsJSON(node *yaml.Node, into any) error {
 	return errors.Join(append(strict, err)...)
 }
 
-// checkSettings validates s after the value for key has been read into it, by the same rules as the flags. It also normalizes the
-// authorized keys in s, and rejects a patch that is not for the named component.
+// checkSettings validates s by the rules that also apply to the flags. It is called after each setting is read into s, and `key` names that
+// setting. It also normalizes the authorized keys in s, and rejects a patch that is not for the named component.
 func checkSettings(name, key string, s *render.Settings) (err error) {
 	switch {
 	case key == "replicas" && s.Replicas == 0:

@@ -84,7 +84,7 @@ func (s *settingsFlags) request(components []string) (r install.Request, err err
 		r.Edits = append(r.Edits, install.Edit{
 			Flag: setting.flag, Components: setting.components, Implies: setting.flag == keysFlag,
 			Apply: func(_ string, to *render.Settings) {
-				// The error can be ignored, because request fails if set rejected these same values above.
+				// The error can be ignored. The call to setting.set above has checked the same values, and no edit is applied if that call failed.
 				_ = settingsOf(to)[i].set(values)
 				if setting.flag == "proxy" {
 					// The previous proxy's credentials must not be sent to the new proxy.
@@ -104,9 +104,9 @@ func (s *settingsFlags) request(components []string) (r install.Request, err err
 	return r, errors.Join(r.Validate(s.app.namespace()), given.Validate())
 }
 
-// patchEdits returns one edit for each patch in files, which holds the contents of the patch files. All the edits do the same thing: they
-// merge in every patch, and keep only the patches for the edited component's own objects. They are separate so that each can list the
-// components that its patch is for. The command fails if it covers none of an edit's components.
+// patchEdits returns one edit for each patch in files, which holds the contents of the patch files. Every edit does the same thing: it
+// merges all the patches into a component's settings, and then drops the patches that are not for that component. The edits are separate so
+// that each can list the components that its own patch is for. The command fails if it acts on none of the components in such a list.
 func patchEdits(files []string) (edits []install.Edit) {
 	for _, content := range files {
 		patches, _ := parsePatches(content) // readFiles has already checked the content

@@ -144,7 +144,7 @@ func (a *app) shell(ctx context.Context, o *shellFlags) (ssh.Runner, error) {
 func shellSettings(ctx context.Context, installer install.Installer, image string) (render.Settings, error) {
 	installed, err := installer.Settings(ctx)
 	if _, forbidden := errors.AsType[*kube.MissingPermissionsError](err); forbidden || errors.Is(err, record.ErrNewer) {
-		// Both errors come with a partial result, which is good enough for a temporary pod.
+		// installer.Settings returns a partial result with either of these errors, and that is good enough for a temporary pod.
 		err = nil
 	}
 	sshd, controller := installed[component.SSHD], installed[component.Controller]

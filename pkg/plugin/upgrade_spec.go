@@ -79,7 +79,7 @@ func (a *app) addSpec(cmd *cobra.Command, action v1alpha1.Action) *specFlags {
 	f.Var(positiveDuration(&s.nodeTimeout, rollout.DefaultNodeTimeout), "node-timeout", "how long a node may take to be Ready again after it is told to reboot; also how long staging may stall, and how long the --before-node Job may run")
 	f.BoolVar(&s.spec.Gate.Skip, "skip-gate", false, "run no test pod, and do not wait for a node's pods to be ready again")
 	f.Var(positiveDuration(&s.gateTimeout, rollout.DefaultGateTimeout), "gate-timeout", "how long pods may take to be ready again, after the drain and after the reboot")
-	// Only an upgrade has a choice of action. When the gate fails during a rollback or a reboot, the rollout always halts.
+	// Only an upgrade has --on-gate-failure. When the gate fails during a rollback or a reboot, the rollout always halts.
 	if action == v1alpha1.ActionUpgrade {
 		f.StringVar(&s.onGateFailure, "on-gate-failure", "", "take `ACTION` on a node whose pods are not ready within --gate-timeout: Rollback (the default) or Halt")
 	}

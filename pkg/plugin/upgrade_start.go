@@ -119,7 +119,7 @@ func (a *app) startsRollout(cmd *cobra.Command, action v1alpha1.Action) *cobra.C
 		} else if err := a.encode(output.value, u); err != nil {
 			return err
 		} else {
-			// The outcome goes to stderr, so that stdout holds only the JSON or YAML.
+			// The rollout's final state goes to stderr, so that stdout holds only the JSON or YAML.
 			results = a.err
 		}
 		if !*wait {

@@ -72,8 +72,8 @@ func exitFor(rollout upgrade.View) error {
 	return nil
 }
 
-// follow shows progress on stderr until the rollout ends, halts or has passed its canary, or until ctx reaches its deadline. It then prints
-// the rollout's state to the screen named results.
+// follow shows progress on stderr until the rollout ends, halts or pauses after its canary nodes, or until ctx reaches its deadline. It
+// then prints the rollout's state to `results`.
 func (a *app) follow(ctx context.Context, upgrades upgrade.Client, name string, results *screen.Screen) error {
 	shown := screen.Progress{Screen: a.err}
 	rollout, err := upgrades.Follow(ctx, name, func(rollout upgrade.View) {

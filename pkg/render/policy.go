@@ -18,8 +18,8 @@ func (b builder) agentPolicy() *admissionv1.ValidatingAdmissionPolicy {
 		agentsNode = "request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])"
 		isOSNode   = "request.resource.resource == '" + v1alpha1.NodeResource + "'"
 	)
-	// unchanged holds one CEL expression for each status field that an agent must not change. The policy also matches OSNode, which lacks
-	// these fields, so the expressions use dyn() to avoid warnings from CEL's type checker.
+	// The list `unchanged` holds one CEL expression for each status field of OSUpgradeProgress that an agent must not change. The policy also
+	// matches OSNode, which lacks these fields, so the expressions use dyn() to avoid warnings from CEL's type checker.
 	var unchanged []string
 	for field := range reflect.TypeFor[v1alpha1.OSUpgradeProgressStatus]().Fields() {
 		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "agent" {

@@ -134,8 +134,9 @@ func (b builder) record(objects []*unstructured.Unstructured) (*unstructured.Uns
 	return o, nil
 }
 
-// disableFluxSubstitution annotates o to turn off Flux's variable substitution if content contains "${" or "$$", which Flux would rewrite.
-// Shell scripts often contain both. Callers leave the user's patches out of content, so that patches can still use Flux variables.
+// disableFluxSubstitution annotates o to turn off Flux's variable substitution if `content` contains "${" or "$$", which Flux would
+// rewrite. Shell scripts often contain both. `content` is the data that o was made from, without the user's patches, so that patches can
+// still use Flux variables.
 func disableFluxSubstitution(o *unstructured.Unstructured, content any) {
 	encoded, _ := json.Marshal(content) // callers pass only values that have already been encoded once, so this cannot fail
 	if bytes.Contains(encoded, []byte("${")) || bytes.Contains(encoded, []byte("$$")) {

@@ -30,7 +30,7 @@ const (
 
 // Settings holds the options that a user chose for one component. A zero field means the default.
 type Settings struct {
-	// Image is the container image to run. The default is the image that "image load" puts on the nodes, which is never pulled.
+	// Image is the container image to run. The default is the image that "image load" puts on the nodes. That image is never pulled.
 	Image           string            `json:"image,omitempty"`
 	ImagePullSecret string            `json:"imagePullSecret,omitempty"`
 	NodeSelector    map[string]string `json:"nodeSelector,omitempty"`

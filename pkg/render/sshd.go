@@ -45,8 +45,8 @@ func (b builder) sshd() ([]runtime.Object, error) {
 		pod.Spec.Affinity = b.onePodPerNode(nodes)
 	} else {
 		pod.Spec.NodeSelector = b.managedNodes()
-		// The pod is not tied to a node, so it should move if its node dies. The template tolerates every taint, which would prevent that
-		// eviction, so a shorter list of tolerations replaces it.
+		// The pod is not tied to a node, so Kubernetes should evict and reschedule it if its node dies. The template tolerates every taint,
+		// which prevents eviction, so replace its tolerations with a shorter list.
 		pod.Spec.Tolerations = tolerateUpgrade()
 	}
 

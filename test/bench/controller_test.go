@@ -40,7 +40,8 @@ func serve(b *testing.B, kubeconfig string) *Process {
 	return p
 }
 
-// throughLink returns a link to the API server that counts bytes, and the path of a kubeconfig that connects through the link.
+// throughLink returns a Link, which is a TCP proxy that counts bytes, in front of the API server. It also returns the path of a kubeconfig
+// that connects through that Link.
 func throughLink(b *testing.B, c *ControlPlane) (link *Link, kubeconfig string) {
 	server := Must(url.Parse(c.Config.Host))(b).Host
 	link = NewLink(b, server, 0, 0)

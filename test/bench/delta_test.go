@@ -54,8 +54,9 @@ func BenchmarkDelta(b *testing.B) {
 		})
 		plain[name] = number(b, sh(b, s.dir, "zstd -3 -c "+file(name)+" | wc -c"))
 	}
-	// cost stages the image "to" on a new machine that runs the image file "from". It returns the bytes transferred, as a percentage of the
-	// size of the zstd-compressed image, and the agent's peak memory in MiB. Before staging, prepare may change the running slot.
+	// cost stages the image named `to` on a new machine that runs the image file `from`. It returns the bytes transferred, as a percentage of
+	// the size of the zstd-compressed image, and the agent's peak memory in MiB. The callback `prepare` may change the machine's running slot
+	// before staging starts.
 	var machines int
 	cost := func(b *testing.B, from, to string, choose func(v1alpha1.Image) v1alpha1.Image, prepare func(slot string)) (percent, peak float64) {
 		machines++
@@ -182,8 +183,9 @@ func BenchmarkDelta(b *testing.B) {
 	}
 
 	run("10GiB", func(b *testing.B) {
-		// Build two 10 GiB images from 20 parts of 512 MiB. Each part is the start of the base image, shifted by a different number of
-		// bytes, so that no two parts share a chunk. The new image differs only in its first part, which has the new Kubernetes.
+		// Build two 10 GiB images, each from 20 parts of 512 MiB. Each part is the start of the base image, shifted by a different number of
+		// bytes, so that no two parts share a chunk. The new image differs only in its first part, which comes from the image with the newer
+		// Kubernetes.
 		sh(b, s.dir, fmt.Sprintf(`parts() { for i in $(seq 19); do head -c $i /dev/zero; head -c $((512*1024*1024 - i)) %[1]s; done; }
 			{ head -c 512M %[1]s; parts; } >large-old; { head -c 512M %[2]s; parts; } >large`, file("base"), file("kubernetes")))
 		s.addPatched(b, "large", filepath.Join(s.dir, "large"), filepath.Join(s.dir, "large-old"))
