@@ -15,7 +15,8 @@ const AnyArchitecture = ""
 // Release is what a catalog lists under one version. A rollback and a reboot have the zero Release.
 type Release struct {
 	Version string
-	// Kubernetes is the release's Kubernetes version. It is set only if Version is a name, such as 2026.12.1, and not a Kubernetes version.
+	// Kubernetes is the release's Kubernetes version. It is set only if Version is a release name, such as 2026.12.1, rather than a
+	// Kubernetes version.
 	Kubernetes string
 	// Images maps an architecture to its image. It is empty if the catalog has not been read yet.
 	Images map[string]v1alpha1.Image
@@ -57,7 +58,7 @@ func with(m map[string]string, key, value string) map[string]string {
 	return m
 }
 
-// Pinned returns the release that an upgrade's status records, and fills in the URLs and patches from r, which the status does not record.
+// Pinned returns the release that an upgrade's status records. The status holds no URLs or patches, so Pinned takes those from r.
 // Everything else, including each image's index, comes from the status. The second result reports whether r has the same checksums as the
 // status.
 func (r Release) Pinned(status v1alpha1.OSUpgradeStatus) (_ Release, same bool) {

@@ -29,8 +29,8 @@ func goBack(n *nodeView, cause gate.Fault) transition {
 	back := Retried(n.progress)
 	back.Spec.GoBack = &v1alpha1.GoBack{Version: n.running.Previous(), Cause: text.Clip(cause.Message, maxMessage/2), Pod: cause.Pod}
 	if n.isOnTrial() {
-		// The old slot is still the default, so there is nothing to stage. The new attempt keeps the trial and renews it. Otherwise the trial
-		// could expire, and the agent would reboot the node before the node is drained.
+		// The old slot is still the default, so there is nothing to stage. The new attempt keeps the trial and renews it. Without the renewal,
+		// the trial could expire, and the agent would reboot the node before the node is drained.
 		back.Spec.GoBack.Version, back.Spec.Step = VersionBefore(n.progress), v1alpha1.StepStage
 		if trial := n.progress.Spec.Trial; trial != nil {
 			back.Spec.Trial = &v1alpha1.Trial{Timeout: trial.Timeout, Soak: trial.Soak, RenewedAt: metav1.Time{Time: n.now}}
@@ -41,8 +41,9 @@ func goBack(n *nodeView, cause gate.Fault) transition {
 	return t
 }
 
-// waitInService keeps a node in the given phase, without disrupting the node, and reports why the node is waiting. A node that is going
-// back fails if it has waited for the node timeout, so that the rollout's status shows that the rollout is halted.
+// waitInService keeps a node in the given phase, without disrupting the node, and reports why the node is waiting. If the node is going
+// back to its previous image, the node fails once it has waited for spec.nodeTimeout. The failure makes the rollout's status show that the
+// rollout is halted.
 func waitInService(r *run, n *nodeView, phase v1alpha1.NodePhase, why string) transition {
 	status := n.statusIn(phase, "", "")
 	if n.isGoingBack() {
@@ -82,8 +83,8 @@ type blame struct {
 	fault  gate.Fault
 }
 
-// blameFor takes the fault that has made n fail its gate, and returns the other upgraded nodes on which the workloads of n are failing. It
-// returns only the nodes that the controller may send back.
+// blameFor returns the other upgraded nodes on which the workloads from node n are failing. The given fault, which made n fail its gate,
+// names those nodes. The result includes only the nodes that the controller may send back to their previous image.
 func blameFor(r *run, n *nodeView, fault gate.Fault) blame {
 	b := blame{finder: n.name, fault: fault}
 	for _, name := range fault.Nodes {

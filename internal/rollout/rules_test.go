@@ -141,7 +141,7 @@ func (s *sim) checkTurn(u upgrade, name string) {
 }
 
 // checkRoom checks that the named node may be taken out of service: maxUnavailable is not exceeded, no two control-plane nodes are out
-// together, and no other node has failed. The last check does not apply if the named node is going back.
+// together, and no other node has failed. Failures of other nodes are allowed if the named node is going back to its previous image.
 func (s *sim) checkRoom(u upgrade, name string) {
 	unavailable := 1
 	for _, other := range u.Status.Nodes {

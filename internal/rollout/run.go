@@ -78,8 +78,8 @@ func foreignRequests(w World, ours map[string]*v1alpha1.OSUpgradeProgress) map[s
 		switch {
 		case p == our || w.Nodes[name] == nil || p.Finished():
 		case p.CurrentState() == "" && our != nil && our.CurrentState() != "" && !our.Finished():
-			// The agent has begun this rollout's progress object, and will finish it before starting another. The foreign object therefore
-			// has to wait, and does not block this rollout.
+			// The agent has begun work on this rollout's progress object, and will finish that work first. The other progress object, p,
+			// therefore has to wait, and does not block this rollout.
 		case InFlight(p):
 			foreign[name] = p
 		case p.Spec.Step != "" && (found == nil || (!InFlight(found) && found.Name < p.Name)):
@@ -103,7 +103,8 @@ func (r *run) advance() []step {
 			steps[slices.Index(r.nodes, culprit)].transition = goBack(culprit, s.blame.cause())
 		}
 	}
-	// If this decision has found a failure, the failure must be stored before any other work starts. So drop the other nodes' actions.
+	// If this decision has found a failure, the failure must be stored before any other work starts. So drop the actions of every step that
+	// does not itself halt the rollout.
 	if slices.ContainsFunc(steps, step.haltsRollout) {
 		for i, s := range steps {
 			if !s.haltsRollout() {

@@ -19,7 +19,7 @@ type Running struct {
 	OSNode *v1alpha1.OSNodeStatus
 	// Stale is set if the node's OSNode is from another boot.
 	Stale bool
-	// OtherBuild is set if the agent has written the OSNode in this boot, and its build is unknown or differs from the controller's.
+	// OtherBuild is set if the agent has written the OSNode in this boot, and the agent's build is unknown or differs from the controller's.
 	OtherBuild bool
 	// Network is the network that the node's OSNode reports, even if the OSNode is from another boot.
 	Network string
@@ -141,7 +141,8 @@ func (r Running) Cannot(action v1alpha1.Action) string {
 	return ""
 }
 
-// UpToDate reports whether a rollout has nothing to do on a node. A NotReady node is never up to date, because it may come back with any version.
+// UpToDate reports whether a rollout has nothing to do on a node. A NotReady node is never up to date, because it may be running any
+// version when it becomes Ready again.
 func UpToDate(spec v1alpha1.OSUpgradeSpec, node *corev1.Node, running Running, target string) bool {
 	switch {
 	case !Ready(node):

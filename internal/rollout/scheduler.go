@@ -15,8 +15,9 @@ import (
 const stagedAhead = 2
 
 // scheduler decides which node may stage or be disrupted (cordoned, drained and rebooted) next. It is the only code that applies the
-// maxUnavailable budget, the order of the nodes, the canary limit and the choice of peers to copy from. A node's handler queries the
-// scheduler, and returns a claim for whatever the node takes. Once a scheduler is built, only its grant method changes it.
+// maxUnavailable budget, the order of the nodes, the canary limit and the choice of peers to copy from. The handler for a node's state
+// queries the scheduler, and returns a claim for what the node needs, such as a share of the budget. Once a scheduler is built, only its
+// grant method changes it.
 type scheduler struct {
 	world World
 	spec  v1alpha1.OSUpgradeSpec
@@ -33,25 +34,27 @@ type scheduler struct {
 	halted bool
 	// holdAll is the reason why no more nodes may be disrupted, or "" if there is none. It does not apply to a node that is going back.
 	holdAll string
-	// holdFollowers is like holdAll, but applies only to the followers.
+	// holdFollowers is the reason why the followers (see workersFirst) may not be disrupted yet, or "" if there is none. It does not apply to
+	// a node that is going back.
 	holdFollowers string
 	// windowOpens is when the next maintenance window opens, if the rollout waits for one.
 	windowOpens time.Time
 
 	succeeded int
-	// unfinishedLeaders counts the leaders that are not done.
+	// unfinishedLeaders counts the leaders (the nodes that go first) that are not done.
 	unfinishedLeaders int
-	// stagedLeaders and stagedFollowers count the leaders and the followers that have had their turn to stage, and are not done yet.
+	// stagedLeaders and stagedFollowers count the nodes that have had their turn to stage, and are not done yet. The leaders are the nodes
+	// that go first (see workersFirst), and the followers are the other nodes.
 	stagedLeaders, stagedFollowers int
-	// stagingAhead lists the Ready, in-service nodes that have claimed their place in the order so far in this decision, usually because they
-	// are still staging. A later node may be disrupted only if that does not delay any of them.
+	// stagingAhead lists the Ready, in-service nodes that have reserved their turn to be disrupted (see claim.place) in this decision. Most
+	// of them are still staging. A node that is later in the rollout's order may be disrupted only if that delays none of them.
 	stagingAhead []string
 }
 
 // claim is what a node reserves in the scheduler for the rest of one decision.
 type claim struct {
-	// place reserves the node's place in the order while the node stages, so that a later node does not take its turn to be disrupted. This
-	// also ensures that after a retry, the retried node is the first to try the possibly bad image again.
+	// place reserves the node's turn to be disrupted while the node stages, so that a later node cannot take that turn. As a result, a failed
+	// node that is retried is the first to try the image again, which matters because the image may be bad.
 	place bool
 	// stagingSlot counts the node against the limit on how many nodes may stage at once. It has nothing to do with the A/B slots.
 	stagingSlot bool
@@ -73,8 +76,8 @@ func newScheduler(r *run, running map[string]Running, foreign map[string]*v1alph
 		if n.phase() == v1alpha1.NodeSucceeded {
 			s.succeeded++
 		}
-		// A deleted Node is ignored, unless it failed after it was told to reboot, or was deleted during its reboot. The image may be to blame
-		// in both cases, so the node must still hold up the rollout.
+		// A deleted Node is ignored, except in two cases: the node failed after it was told to reboot, or the Node was deleted during the
+		// reboot. The image may be to blame in both cases, so the node must still block the rollout.
 		failedOnImage := n.phase().Troubled() && HasRebooted(n.progress)
 		if n.node == nil && !failedOnImage && (n.phase().Done() || !n.isLost()) {
 			continue
@@ -128,8 +131,8 @@ func (s *scheduler) whyFollowersWait(r *run, unfinishedLeader string) string {
 		return ""
 	}
 	behind := s.world.controlPlaneBehind(r.target, s.running, nil)
-	// Check the API server's version again only if this rollout includes a node that runs an API server, because the rollout was then
-	// expected to upgrade the API server. Otherwise the check that was made when the rollout started is enough.
+	// The API server's version was checked when the rollout started, unless the rollout was expected to upgrade the API server itself. So
+	// check the version here only if the rollout includes a node that runs an API server.
 	if behind == "" && slices.ContainsFunc(r.nodes, func(n *nodeView) bool { return runsAPIServer(n.node) }) {
 		return s.world.apiServerBehind(r.target)
 	}
@@ -199,8 +202,8 @@ func (s *scheduler) mayStage(n *nodeView) bool {
 	return s.stagedLeaders < stagedAhead*s.budget.size
 }
 
-// stagesAfterCanary reports whether a node must wait to stage until the canary nodes have passed. Staging overwrites the idle slot, so the
-// node would lose its previous image for the sake of a new image that may turn out to be bad.
+// stagesAfterCanary reports whether a node must wait to stage until the canary nodes have passed. The reason for the wait is that staging
+// overwrites the node's previous image in the idle slot, and the new image may still turn out to be bad.
 func (s *scheduler) stagesAfterCanary(n *nodeView) bool {
 	canary, ahead := int(s.spec.Canary), s.stagedLeaders
 	if !s.leads(n) {

@@ -25,8 +25,8 @@ type budget struct {
 	action v1alpha1.Action
 	// unavailable says, by node, why the node counts against the budget.
 	unavailable map[string]unavailability
-	// controlPlaneDown holds the control-plane nodes that are out of service, including those that this rollout has not selected. A node that
-	// is merely NotReady is left out if it is in spec.skipNodes.
+	// controlPlaneDown holds the control-plane nodes that are out of service, including those that this rollout has not selected. A node in
+	// spec.skipNodes is not included just for being NotReady.
 	controlPlaneDown sets.Set[string]
 	foreign          map[string]*v1alpha1.OSUpgradeProgress
 }

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// maxCopiers is how many nodes may copy from one node at a time. Each of those nodes can later serve the same number.
+	// maxCopiers is how many nodes may copy the image from one node at a time. A node that has its copy can then serve maxCopiers more.
 	maxCopiers = 4
 	// maxPeers is the maximum length of the list of peers that a node is given to copy from.
 	maxPeers = 3
@@ -20,15 +20,16 @@ type peers struct {
 	// token is the rollout's peer token. It is "" if the nodes of this rollout do not share chunks.
 	token string
 	sites map[Site]site
-	// copiers maps the name of a source node to the nodes that are copying from it. A node is counted only against its first peer.
+	// copiers maps the name of a source node to the nodes that are copying from it. A node that was given several sources is listed only
+	// under the first one.
 	copiers map[string][]string
 }
 
 // site tracks which nodes can supply the image within one Site. The first node of a Site downloads the image from the server, and the other
 // nodes wait to copy it.
 type site struct {
-	// sources lists the nodes that can serve the image now. Nodes that have succeeded come first, because copying from any other node delays
-	// that node's reboot until the copy has finished.
+	// sources lists the nodes that can serve the image now. Nodes that have finished their upgrade come first. The other sources have yet to
+	// reboot, and their reboot has to wait while a node copies from them.
 	sources []*nodeView
 	// nextSource names a node that will soon be able to serve the image, because it is fetching the image or is being upgraded. Other nodes
 	// can wait for it without a deadlock, because it does not depend on them.
@@ -79,8 +80,8 @@ func (p *peers) shares(n *nodeView) bool {
 	if !siteOf(n).IsKnown() {
 		return false
 	}
-	// A node has no peer address between its reboot and the confirmation of its slot. A node in an active phase therefore needs no address:
-	// it will serve the image later.
+	// A node has no peer address between its reboot and the confirmation of its slot. So do not require an address from a node that is being
+	// upgraded (its phase is Active). That node will serve the image later.
 	return n.phase().Active() || (n.running.OSNode != nil && n.running.OSNode.PeerAddress != "")
 }
 

@@ -112,9 +112,9 @@ func (w World) workersGoFirst(spec v1alpha1.OSUpgradeSpec, target Release, nodes
 	return !slices.ContainsFunc(nodes, func(name string) bool { return ChangesMinor(running[name], target) })
 }
 
-// Matching returns the nodes that a rollout selects, in the order in which it works on them. These are the managed nodes that match its
-// selector, with two exceptions. A rollback that undoes an upgrade selects only the nodes which that upgrade rebooted into its image and
-// which have not gone back. A drill selects at most one node.
+// Matching returns the nodes that a rollout selects, in the rollout's order. These are the managed nodes that match the rollout's selector,
+// with two exceptions. A rollback that undoes an upgrade selects only the nodes that the upgrade rebooted into the new image, and that have
+// not gone back since. A drill selects at most one node.
 func (w World) Matching(spec v1alpha1.OSUpgradeSpec, target Release) ([]string, error) {
 	nodes, err := w.MatchingSelector(spec)
 	if err != nil {

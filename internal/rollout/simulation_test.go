@@ -45,8 +45,8 @@ type sim struct {
 	machines map[string]*machine
 	past     []World
 	serial   int
-	// fetched holds a pair of upgrade name and zone once a node in that zone has been told to download the image from the server. It is nil
-	// in a run with faults, where downloads are not checked.
+	// fetched is keyed by upgrade name and zone. An entry is set once a node in that zone has been told to download the image from the
+	// server. The map is nil in a run with faults, where downloads are not checked.
 	fetched map[[2]string]bool
 	// closed records, by upgrade name, whether the operator has set a maintenance window that is currently closed.
 	closed map[string]bool

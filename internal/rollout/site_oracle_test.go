@@ -15,8 +15,8 @@ type oracle struct {
 	// first is the first board to boot the new image, and firstBootedAt is the time of that boot.
 	first         *board
 	firstBootedAt time.Time
-	// doomed is set if the flaw appeared on the first board within one soak period of its boot. The controller must then catch the flaw in
-	// that board's trial.
+	// doomed is set if the image's flaw appeared on the first upgraded board within one soak period of that board's boot. The controller must
+	// then catch the flaw in that board's trial.
 	doomed bool
 	// shownSince is when the flaw became visible through the Kubernetes API. It is reset to zero whenever the flaw is not visible.
 	shownSince time.Time
@@ -37,8 +37,8 @@ func (s *siteSim) noteBoot(b *board) {
 	s.seen["two on trial at once"] = s.seen["two on trial at once"] || len(onTrial) > 1
 }
 
-// breaksPod reports whether the image keeps a pod from serving. A pod that the image has crashed also counts as broken between its crashes,
-// if it stays up for no longer than the soak and no longer than 90 seconds.
+// breaksPod reports whether the new image keeps a pod from serving. A pod that the image has crashed may be running again between two
+// crashes. Such a pod still counts as broken if its uptime before each crash (s.onset) is at most the soak time and at most 90 seconds.
 func (s *siteSim) breaksPod(pod *simPod) bool {
 	if pod.board == nil || pod.board.running != patchedVersion || pod.terminating {
 		return false
@@ -139,8 +139,9 @@ func (s *siteSim) see(outcome string, happened bool) { s.seen[outcome] = s.seen[
 
 func (s *siteSim) checkForwardReboot(b *board) {
 	s.require(!s.doomed, "%s is told to reboot, though the image failed in the first trial", b.name)
-	// Once a board's pinned pods are evicted, other workloads may fail simply because they depend on those pods. The controller cannot tell
-	// such a failure from the flaw until the board is back, so it is allowed to reboot the board.
+	// Once a board's pinned pods (those that can run nowhere else) are evicted, other workloads may fail simply because they depend on those
+	// pods. The controller cannot tell such a failure from the image's flaw until the board is back in service, so the controller is allowed
+	// to reboot the board.
 	hasPinnedPods := slices.ContainsFunc(s.services, func(of *service) bool { return of.home == b })
 	undecidable := hasPinnedPods && s.flaw != kubeletDies && s.flaw != agentDies && s.shownSince.After(s.committedAt[b])
 	s.require(s.shownSince.IsZero() || undecidable, "%s is told to reboot, though the flaw has shown for %s", b.name, s.Now.Sub(s.shownSince))
@@ -158,8 +159,8 @@ func (s *siteSim) isAtRest() bool {
 	return !slices.ContainsFunc(s.boards, func(b *board) bool { return b.running == "" || b.unconfirmed() })
 }
 
-// checkRest checks the end state of a run. Each board must run the version that its phase implies, and a good image must not have halted
-// the rollout unless deadlinePassed is set.
+// checkRest checks the end state of a run. Each board must run the version that the phase of its progress object implies. A good image must
+// not have halted the rollout, unless deadlinePassed is set.
 func (s *siteSim) checkRest() {
 	u, back := s.Upgrades["u"], s.Upgrades["back"]
 	s.see("halted because "+string(s.flaw), u.Status.Phase == v1alpha1.UpgradeFailed)

@@ -39,8 +39,9 @@ var flaws = []flaw{doesNotBoot, kubeletDies, agentDies, newPodsFail, daemonVanis
 // board is the real state of one machine.
 type board struct {
 	name string
-	// running, permanent, idle and armed are versions. running is "" while the board is down. The board boots permanent, unless armed is set,
-	// in which case it tries armed once. idle is the version in the idle slot.
+	// running, permanent, idle and armed are OS versions. The field running is the current version, or "" while the board is down. The field
+	// permanent is the version that the board boots by default. The field idle is the version in the idle slot. The field armed, if set, is
+	// the version that the board tries on its next boot only.
 	running, permanent, idle, armed string
 	bootID                          string
 	// bootedAt is when the board came up or will come up. lastHeartbeat is when its kubelet last renewed its Lease.
@@ -80,7 +81,7 @@ func (s *siteSim) runBoard(b *board) {
 		s.reboot(b)
 	}
 	node := s.Nodes[b.name]
-	// Even a kubelet that the image kills reports once after the boot, so that the Node shows the new boot ID.
+	// Even if the image kills the kubelet, the kubelet reports once after the boot, so that the Node shows the new boot ID.
 	alive := s.kubeletRuns(b) || (b.running != "" && node.Status.NodeInfo.BootID != b.bootID)
 	if alive {
 		b.lastHeartbeat = s.Now

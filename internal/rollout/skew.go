@@ -14,7 +14,7 @@ import (
 const skewAdvice = "upgrade the control plane first, or set allowSkew (--allow-skew)"
 
 // controlPlaneBehind returns a message about a node that runs an API server and is at least one minor version of Kubernetes behind the
-// target, or "" if there is no such node. The nodes listed in the parameter except are ignored.
+// target, or "" if there is no such node. It ignores the nodes in the `except` list.
 func (w World) controlPlaneBehind(target Release, running map[string]Running, except []string) string {
 	var first string
 	for name, node := range w.Nodes {
@@ -29,8 +29,8 @@ func (w World) controlPlaneBehind(target Release, running map[string]Running, ex
 		target.kubernetes(), first, running[first].kubernetes(target), skewAdvice)
 }
 
-// apiServerBehind returns a message if the API server is at least one minor version behind the target, and "" otherwise. The nodes'
-// versions do not always reveal this, because the API server might run outside the cluster, or separately from its node's image.
+// apiServerBehind returns a message if the API server is at least one minor version behind the target, and "" otherwise. Checking the
+// nodes' versions is not enough, because the API server might run outside the cluster, or might not be part of its node's OS image.
 func (w World) apiServerBehind(target Release) string {
 	if !minorBehind(w.APIServer, target.kubernetes()) {
 		return ""
@@ -40,8 +40,8 @@ func (w World) apiServerBehind(target Release) string {
 }
 
 // madeByKubeadm reports whether the node is a control-plane node that kubeadm set up. Such a node runs its API server as a static pod,
-// which a new OS image does not upgrade. The value of the control-plane role label tells the cases apart: kubeadm leaves it empty, while
-// k3s, RKE2 and k0s, which include their own API server, set it to "true".
+// which a new OS image does not upgrade. The value of the control-plane role label identifies such a node: kubeadm leaves the value empty,
+// while k3s, RKE2 and k0s, which include their own API server, set it to "true".
 func madeByKubeadm(node *corev1.Node) bool {
 	value, found := node.Labels["node-role.kubernetes.io/control-plane"]
 	return found && value == ""
@@ -60,8 +60,8 @@ func (w World) kubeadmBehind(target Release, nodes []string) string {
 }
 
 // workerAhead returns a message about a worker that would be at least one minor version ahead of the given node after that node's rollback,
-// or "" if there is no such worker. It checks only the rollback of a node that runs an API server, and only without allowSkew. The nodes
-// listed in the parameter except are being rolled back too, so their previous version is compared.
+// or "" if there is no such worker. The check applies only to the rollback of a node that runs an API server, and spec.allowSkew turns it
+// off. The nodes in the `except` list are being rolled back too, so the check uses the version that they will go back to.
 func (w World) workerAhead(spec v1alpha1.OSUpgradeSpec, node string, running map[string]Running, except []string) string {
 	previous := running[node].PreviousKubernetes()
 	if spec.Action != v1alpha1.ActionRollback || spec.AllowSkew || !runsAPIServer(w.Nodes[node]) {

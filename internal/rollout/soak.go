@@ -8,8 +8,9 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// gateWait is one of a node's two waits for its workloads: after the drain, or after the reboot. In both waits, status.Reason is
-// faultReason while there is a fault, and ReasonSoaking otherwise. status.Since is when the reason last changed.
+// gateWait is one of a node's two waits for its workloads: after the drain, or after the reboot. In both waits, the Reason in the status of
+// the node's progress object is faultReason while there is a fault, and ReasonSoaking otherwise. The status's Since field is when the
+// Reason last changed.
 type gateWait struct {
 	node  *nodeView
 	phase v1alpha1.NodePhase
@@ -30,8 +31,8 @@ func (w gateWait) isSoaking() bool {
 	return w.node.phase() == w.phase && w.node.progress.Status.Reason == v1alpha1.ReasonSoaking
 }
 
-// faultStatus returns the node's status with the fault as its message. It also returns the fault, which is marked as final if it has lasted
-// too long, or if the wait has timed out and the soak was interrupted too often.
+// faultStatus returns the node's status with the fault as its message. It also returns the fault, which it marks as final in two cases: the
+// fault has lasted too long, or the wait has timed out after too many interruptions of the soak.
 func (w gateWait) faultStatus(fault gate.Fault, prefix string) (v1alpha1.OSUpgradeProgressStatus, gate.Fault) {
 	status := w.node.statusIn(w.phase, w.faultReason, prefix+fault.Message)
 	status.Gate = w.gate.DeepCopy()
