@@ -96,7 +96,7 @@ func TestEveryFormatAndSourceIsStaged(t *testing.T) {
 	b.write("data/image", string(served))
 
 	// flaky starts a server that breaks each connection after a number of bytes. If ranges is true, a download can resume where it broke
-	// off. Otherwise, the server sends the file from its start, and gets further on each connection.
+	// off. If ranges is false, the server always sends the file from its start, but sends more bytes on each new connection.
 	flaky := func(ranges bool) string {
 		var connections atomic.Int32
 		return b.serve(func(w http.ResponseWriter, r *http.Request) {
@@ -213,7 +213,7 @@ func TestAFallbackIsReportedAndNotFlashedAgain(t *testing.T) {
 	b.edit(p, func() { p.Spec.Attempt++ })
 	b.await(p, "Booted "+NewVersion)
 
-	// In a reinstall, both slots hold the requested version. The agent must therefore detect the fallback from which slot is running.
+	// In a reinstall, both slots hold the requested version. The agent must therefore detect a fallback by checking which slot is running.
 	b.write("board/wont-boot", "")
 	b.edit(p, func() { p.Spec.Attempt++ })
 	b.await(p, "Failed", "fell back")

@@ -20,7 +20,8 @@ import (
 // rebootTimeoutFactor is how long the agent waits for the node to go down after the reboot command, as a multiple of the hook timeout.
 const rebootTimeoutFactor = 10
 
-// arm accepts the reboot request, verifies the idle slot again, and records in the journal that the slot is about to be armed.
+// arm accepts the reboot request, verifies the idle slot again, and records in the journal that the slot is about to be armed (selected for
+// the next boot).
 func (r *reconciliation) arm(ctx context.Context) error {
 	if err := r.learnVersion(ctx); err != nil {
 		return r.fail(ctx, err)
@@ -40,8 +41,9 @@ func (r *reconciliation) arm(ctx context.Context) error {
 	return nil
 }
 
-// verifyIdleSlot fails unless the idle slot still holds the image that the node is about to boot. A plain reboot needs no check. If the
-// hook's "install" verb wrote the slot, the agent does not read the content back, so the hook itself must verify the content.
+// verifyIdleSlot fails unless the idle slot still holds the image that the node is about to boot. A plain reboot needs no check. Before a
+// rollback, or if the hook's "install" verb wrote the slot, the agent does not read the whole image back. A hook with that verb must verify
+// the content itself.
 func (r *reconciliation) verifyIdleSlot(ctx context.Context) error {
 	switch r.journal.Action {
 	case v1alpha1.ActionReboot:
@@ -111,8 +113,8 @@ func (r *reconciliation) reboot(ctx context.Context) (time.Duration, error) {
 	return next, r.record(ctx, failed)
 }
 
-// confirm waits until the node works, then makes the running slot permanent and ends the attempt. It is called after the reboot, whether
-// the node runs the new slot or has fallen back to the old slot.
+// confirm waits until nodeWorks returns true, then makes the running slot permanent and ends the attempt. It is called after the reboot,
+// whether the node runs the new slot or has fallen back to the old slot.
 func (r *reconciliation) confirm(ctx context.Context) (time.Duration, error) {
 	if works, requeueAfter, err := r.nodeWorks(ctx); !works {
 		return requeueAfter, err
@@ -169,8 +171,9 @@ func (r *reconciliation) checkBoot(ctx context.Context) (err error) {
 		// broken, and may have a health check that must not be skipped.
 		return has.refusal
 	case r.journal.Action != v1alpha1.ActionRollback:
-		// Record a checksum of the slot that the node ran before, so that a later rollback can detect changes to that slot. Do not do so
-		// during a rollback: if the rollback failed because that slot had been modified, a new checksum would make the slot look intact.
+		// Record a checksum of the first bytes of the slot that the node ran before, so that a later rollback can detect changes to those
+		// bytes. Skip this during a rollback: if the rollback failed because its target slot had been modified, a new checksum would make
+		// that slot look intact.
 		r.recordPreviousHead(ctx, has)
 	}
 	if has.healthy {
@@ -214,8 +217,9 @@ func (r *reconciliation) testHealth(ctx context.Context) error {
 	return err
 }
 
-// recoverJournal rebuilds a lost journal from the agent's last status, which shows that the agent had accepted a reboot request. Starting
-// over with staging would be unsafe: the running slot may be on trial, and the idle slot may hold the only good image.
+// recoverJournal rebuilds a lost journal from the agent's last status. It is called if that status shows that the agent had accepted a
+// reboot request. Staging the image again would be unsafe: the running slot may be on trial, and the idle slot may hold the only good
+// image.
 func (r *reconciliation) recoverJournal(ctx context.Context) error {
 	report := r.object.Status.Agent
 	r.journal = r.journal.begin(r.object)

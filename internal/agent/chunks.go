@@ -61,8 +61,8 @@ func (r *reconciliation) writeChunks(ctx context.Context, l layout, idle *slot.S
 	if err != nil {
 		return err
 	} else if inPlace > r.journal.InPlace {
-		// More chunks are in place than at any earlier start, so staging is making progress and the agent is not in a crash loop. Reset the
-		// count of starts.
+		// The idle slot holds more correct chunks than at any earlier start of staging, so staging is making progress and the agent is not
+		// in a crash loop. Reset the count of starts.
 		r.journal.InPlace, r.journal.Starts = inPlace, 1
 	}
 	if err := r.forgetIdle(ctx, idle.Info); err != nil {

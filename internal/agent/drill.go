@@ -29,8 +29,8 @@ func (d drillRecord) result() v1alpha1.DrillResult {
 	return v1alpha1.DrillResult{Passed: d.Failure == "", At: metav1.Unix(d.At, 0)}
 }
 
-// beginDrill accepts the request to go back, and starts waiting for the board's deadline. The parameter now is the node's uptime in
-// seconds.
+// beginDrill accepts the controller's request to go back to the old slot, and starts waiting for the board's deadline to reboot the node.
+// `now` is the node's uptime in seconds.
 func (r *reconciliation) beginDrill(ctx context.Context, now int64) error {
 	wait := r.object.Spec.GoBack.AwaitDeadlineSeconds
 	message := fmt.Sprintf("waiting up to %s for the board's deadline to reboot the node", time.Duration(wait)*time.Second)
@@ -41,7 +41,8 @@ func (r *reconciliation) beginDrill(ctx context.Context, now int64) error {
 	return r.record(ctx, armed)
 }
 
-// stepDrill reboots the node if the board's deadline has not done so by the end of the wait.
+// stepDrill waits for the board's deadline to reboot the node. If that has not happened within Trial.DrillWait seconds, the drill fails and
+// the agent reboots the node itself.
 func (r *reconciliation) stepDrill(ctx context.Context, now int64) (time.Duration, error) {
 	t := r.journal.Trial
 	if now < t.Deadline {

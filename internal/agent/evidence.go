@@ -48,8 +48,8 @@ var (
 	kubeletUnits    = []string{"--unit=kubelet", "--unit=k3s*", "--unit=k0s*", "--unit=rke2*"}
 )
 
-// keepEvidenceIfSentBack saves the logs as soon as the controller tells a node that runs the new image to go back, unless this is a drill.
-// Saving them just before the reboot would be too late, because the drain removes the failing pod's log.
+// keepEvidenceIfSentBack saves the logs when the controller tells a node that runs the new image to go back to the old image. It saves
+// nothing in a drill. Saving the logs just before the reboot would be too late, because the drain removes the failing pod's log.
 func (r *reconciliation) keepEvidenceIfSentBack(ctx context.Context) {
 	j, o := r.journal, r.trialObject()
 	sentBack := wanted(o) && o.Spec.GoBack != nil && !o.Spec.GoBack.IsDrill() && !j.isAbout(o)
@@ -96,8 +96,8 @@ func (r *reconciliation) keepPstore(ctx context.Context) {
 	}
 }
 
-// saveEvidence writes the logs that are not empty, and stops at the first write error. That error is only logged, because nothing may keep
-// a node from going back.
+// saveEvidence writes the logs that are not empty, and stops at the first write error. That error is only logged, because a failure to save
+// logs must not keep the node from returning to its old image.
 func (r *reconciliation) saveEvidence(ctx context.Context, logs map[string]*text.Tail) {
 	dir, err := r.host.path(component.EvidenceDir)
 	for name, log := range logs {
@@ -112,8 +112,8 @@ func (r *reconciliation) saveEvidence(ctx context.Context, logs map[string]*text
 }
 
 // clearEvidence removes the evidence files before an upgrade's reboot, so that the logs of an earlier failure are not attributed to this
-// attempt. Before a rollback or a plain reboot, it removes only the file deadlineNote, because the logs may explain the failure that led
-// the operator to order that action.
+// attempt. Before a rollback or a plain reboot, it removes only the file deadlineNote, because the other files may explain the failure that
+// made the operator order the rollback or reboot.
 func (h host) clearEvidence(action v1alpha1.Action) {
 	for _, name := range evidenceFiles {
 		if file, err := h.path(path.Join(component.EvidenceDir, name)); err == nil && (action == v1alpha1.ActionUpgrade || name == deadlineNote) {

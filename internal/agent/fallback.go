@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// fallbackReason explains a fallback: it returns the failure of the board's health check, or else says how far the new image got. It
-// returns "" if no health check has failed, and the node either has not fallen back or had no trial.
+// fallbackReason explains why the node fell back. If the board's health check has failed, it returns that failure. If the node fell back
+// from a trial for any other reason, it says how far the new image got. In all other cases, it returns "".
 func (r *reconciliation) fallbackReason() string {
 	j := r.journal
 	switch {

@@ -38,9 +38,9 @@ func (f features) any() bool {
 	return f.check || f.healthy || f.running || f.install || f.extend || f.idleVersion
 }
 
-// features asks the hook for its optional verbs. A hook that exits with a non-zero status is treated as having none. If the hook is missing,
-// this method returns an error. It also returns an error if the hook hangs or is killed, because such a hook may have a "check"
-// verb that must not be skipped.
+// features asks the hook for its optional verbs. A hook that exits with a non-zero status is treated as having none. This method returns an
+// error if the hook is missing, hangs or is killed. A hook that hangs or is killed may still have optional verbs, such as "check", that
+// must not be skipped.
 func (h host) features(ctx context.Context) (features, error) {
 	answer, err := h.hook(ctx, "features")
 	if _, refused := errors.AsType[*exec.ExitError](err); refused && !killed(err) {
@@ -78,8 +78,8 @@ func (h host) hook(ctx context.Context, verb string, args ...string) (string, er
 	return answer.String(), nil
 }
 
-// reboot runs the host's own reboot program. It is used for a plain reboot of a node that has no hook, and if the hook's "reboot" verb
-// fails when the agent abandons a trial.
+// reboot runs the host's own reboot program. It is used in two cases: for a plain reboot of a node that has no hook, and when the hook's
+// "reboot" verb fails while the agent is abandoning a trial.
 func (h host) reboot(ctx context.Context) error {
 	program := h.findProgram("reboot")
 	if program == "" {
@@ -140,7 +140,8 @@ func killed(err error) bool {
 }
 
 // rebootIsUnderWay reports whether a reboot command that returned err is assumed to have started a reboot. That is the case if the command
-// succeeded, was killed or timed out, or if ctx is done. The node's shutdown can cause any of the last three.
+// succeeded, was killed or timed out, or if ctx is done. A node that is shutting down can kill the command, make it time out, or cancel
+// ctx.
 func rebootIsUnderWay(ctx context.Context, err error) bool {
 	return err == nil || killed(err) || errors.Is(err, errHookHung) || ctx.Err() != nil
 }

@@ -18,8 +18,8 @@ import (
 // field is added.
 const journalFormat = 1
 
-// step says how far the journal's attempt has come. The agent records "staging" before it writes to the slot, and "armed" before it arms
-// the slot.
+// step says how far the attempt in the journal has progressed. The agent records "staging" before it writes to the idle slot, and "armed"
+// before it tells the bootloader to try that slot.
 type step string
 
 const (
@@ -44,8 +44,9 @@ type journal struct {
 	Step    step      `json:"step"`
 	// Action may be empty in a stored journal, and then means Upgrade.
 	Action v1alpha1.Action `json:"action,omitempty"`
-	// Starts counts how many times staging has begun since it last made progress. InPlace measures that progress: it is the highest number
-	// of the image's chunks that staging has found in the idle slot when it began. When InPlace increases, Starts is reset to 1.
+	// Starts counts how many times staging has begun since it last made progress. InPlace measures that progress. At each start, staging
+	// counts the chunks that are already correct in the idle slot, and InPlace is the highest count so far. When InPlace increases, Starts
+	// is reset to 1.
 	Starts  int `json:"starts,omitempty"`
 	InPlace int `json:"inPlace,omitempty"`
 
@@ -115,9 +116,9 @@ func (i slotImage) checkedChecksum() string {
 	return i.Checksum
 }
 
-// images returns the images in the running slot and in the idle slot, given the idle slot's ID and the running OS version. If that
-// version differs from the recorded version, something other than the agent has changed the slots, and only the running version is
-// returned.
+// images returns the images in the running slot and in the idle slot, given the idle slot's ID and the running OS version. If that version
+// differs from the version recorded for the running slot, the journal's record of both slots cannot be trusted. In that case, `running`
+// holds only the given version, and `idle` is empty.
 func (s slots) images(idleID, version string) (running, idle slotImage) {
 	running, idle = s.Written, s.Other
 	if idleID == s.ID {
@@ -146,7 +147,7 @@ func (s slots) previous(idle slot.Info, version string) bool {
 	return idle.ID != s.ID && image.Version != "" && (s.OtherHead == 0 || s.OtherHead == idle.Head)
 }
 
-// begin returns a new journal for the object's current attempt. Only Slots and LastDrill are carried over from j.
+// begin returns a new journal for the current attempt of p. Only Slots and LastDrill are carried over from j.
 func (j journal) begin(p *v1alpha1.OSUpgradeProgress) journal {
 	action, version := p.Request()
 	return journal{
@@ -155,7 +156,7 @@ func (j journal) begin(p *v1alpha1.OSUpgradeProgress) journal {
 	}
 }
 
-// isAbout reports whether the journal belongs to the object's current attempt.
+// isAbout reports whether the journal belongs to the current attempt of p.
 func (j journal) isAbout(p *v1alpha1.OSUpgradeProgress) bool {
 	return p != nil && j.UID == p.UID && j.Attempt == p.Spec.Attempt
 }
@@ -175,7 +176,8 @@ func readJournal(path string) (j journal, err error) {
 	if j.Format > journalFormat {
 		return j, fmt.Errorf("the journal %s is in format %d, but this agent supports only formats up to %d: upgrade the agent", path, j.Format, journalFormat)
 	}
-	// A journal on disk may have Slots.Index but lack Slots.Written.Index. The two fields must hold the same checksum.
+	// A stored journal may have Slots.Index but lack Slots.Written.Index. Copy the value, because the two fields must hold the same
+	// checksum.
 	if j.Slots.Written.Version != "" {
 		j.Slots.Written.Index = j.Slots.Index
 	}

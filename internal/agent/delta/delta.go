@@ -57,16 +57,16 @@ type Staging struct {
 
 // state is what is known about one chunk of the image.
 type state struct {
-	// The fields first and next link the chunks that have the same content (duplicates). first is the number of the first duplicate,
-	// which may be this chunk. next is the number of the next duplicate, or 0 if there is none.
+	// Chunks that have the same content (duplicates) form a linked list. `first` is the number of the first chunk in the list, which may be
+	// this chunk. `next` is the number of the next chunk in the list, or 0 if there is none.
 	first, next int32
-	// The field where says in which place Scan found the content. For inIdle and inRunning, the field at is the content's offset in that
-	// slot. Both fields are set only on the first duplicate.
+	// `where` is the place in which Scan found the content. If that is inIdle or inRunning, `at` is the offset of the content in that slot.
+	// Both fields are set only on the first duplicate.
 	at    int64
 	where place
 	// inPlace is set while the chunk appears to be at its final offset in the idle slot, and so must not be written.
 	inPlace bool
-	// The flag obtained is set on the first duplicate once verified content is available. The flag done is set once this chunk has been
+	// `obtained` is set once verified content is available, and only on the first duplicate. `done` is set once this chunk has been
 	// written, or has been verified at its final offset.
 	obtained, done atomic.Bool
 }
@@ -132,8 +132,8 @@ func (s *Staging) Fill(ctx context.Context) error {
 	return s.fetch(ctx, s.missing(func(*state) bool { return true }), nil)
 }
 
-// missing returns, in ascending order, the numbers of the chunks that are neither done nor in place. A set of duplicates is listed once,
-// under the number of its first chunk, and only if the function matches returns true for the state of that first chunk.
+// missing returns, in ascending order, the numbers of the chunks that are neither done nor in place. Chunks with the same content are
+// listed once, under the number of the first such chunk. A chunk is listed only if `matches` returns true for its state.
 func (s *Staging) missing(matches func(first *state) bool) (firsts []int32) {
 	for i := range s.chunks {
 		if c := &s.chunks[i]; !c.done.Load() && !c.inPlace && matches(&s.chunks[c.first]) {
@@ -144,9 +144,9 @@ func (s *Staging) missing(matches func(first *state) bool) (firsts []int32) {
 	return slices.Compact(firsts)
 }
 
-// put writes verified data to chunk i and its duplicates, except those that are done or in place. It writes nothing if this content has
-// already been obtained. The compressed size of the first chunk written is added to the counter that source points to. The other duplicates
-// needed no download, so their sizes are added to s.idleSlot.
+// put writes verified data to chunk i and its duplicates, except those that are done or in place. It writes nothing if an earlier call has
+// already supplied this content. For the progress report, put adds the compressed size of the first chunk that it writes to *source. The
+// other duplicates needed no download, so put adds their sizes to s.idleSlot.
 func (s *Staging) put(i int32, data []byte, source *atomic.Int64) error {
 	s.Moved()
 	i = s.chunks[i].first

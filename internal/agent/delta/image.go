@@ -7,7 +7,7 @@ import (
 )
 
 // Image returns a reader of the image in a slot, to be served to a peer. The reader returns zeros for a chunk that no longer matches the
-// index, because the node may have written private data to that part of its running slot.
+// index. This avoids leaking private data that the node may have written to that part of its running slot.
 func Image(index *chunk.Index, slot io.ReaderAt) io.ReadSeeker {
 	return io.NewSectionReader(&checkedImage{index: index, slot: slot, held: -1, buffer: make([]byte, chunk.MaxSize)}, 0, index.Offset(index.Len()))
 }

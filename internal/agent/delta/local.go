@@ -112,7 +112,7 @@ func (s *Staging) copy(ctx context.Context) (err error) {
 type reader struct {
 	index            *chunk.Index
 	buffer, verified []byte
-	// last is the number of the chunk whose content is in the field verified, or -1 if there is none.
+	// last is the number of the chunk whose content is in `verified`, or -1 if there is none.
 	last int
 }
 

@@ -71,8 +71,8 @@ func (s *Staging) fromPatches(ctx context.Context, patches []Patch, wanted []int
 		return err
 	}
 	defer applier.Close()
-	// On return, drop any segments that were not fetched from the count of bytes left. The caller, Staging.fetch, then adds the size of the
-	// chunks that are still missing.
+	// s.left counts the bytes that are left to download. Reset it on return, so that it does not include segments that were never fetched.
+	// The caller, Staging.fetch, then adds the size of the chunks that are still missing.
 	defer s.left.Store(0)
 	for _, segment := range best.segments {
 		s.left.Add(segment.End - segment.Start)
@@ -86,10 +86,10 @@ func (s *Staging) fromPatches(ctx context.Context, patches []Patch, wanted []int
 	})
 }
 
-// retryPatch calls the function try until that call succeeds or the patch is abandoned. To tell a server outage from a missing or damaged
-// patch, retryPatch requests one byte of the image after a failure, which waits out an outage. The patch is abandoned if that request
-// fails, or if the next call of try fails without making progress. Abandoning a patch is not an error: retryPatch fails only if a write to
-// the slot has failed or ctx is done.
+// retryPatch calls `try` until a call succeeds or the patch is abandoned. A failure may mean a server outage, or a missing or damaged
+// patch. To tell which, retryPatch requests one byte of the image, and that request waits for an outage to end. The patch is abandoned if
+// the request fails, or if the next call of `try` fails without making progress. Abandoning a patch is not an error: retryPatch fails only
+// if a write to the slot has failed or ctx is done.
 func (s *Staging) retryPatch(ctx context.Context, try func() (progressed bool, err error)) error {
 	for serverIsUp := false; ; serverIsUp = true {
 		progressed, err := try()
@@ -110,8 +110,8 @@ func (s *Staging) awaitServer(ctx context.Context) (answered bool) {
 	return err == nil
 }
 
-// planPatch selects the segments that are worth fetching. A segment is worth fetching if it is smaller than the wanted chunks that
-// it can build from the running slot's current content.
+// planPatch selects the segments that are worth fetching. A segment builds chunks from the running slot's current content. It is worth
+// fetching if it is a smaller download than the wanted chunks that it can build.
 func (s *Staging) planPatch(file Patch, index *chunkpatch.Index, wanted []int32) patchPlan {
 	plan := patchPlan{file: file, base: s.locate(index.Bases)}
 	for _, segment := range index.Segments {
@@ -186,8 +186,8 @@ func (s *Staging) putTargets(segment chunkpatch.Segment, output []byte) error {
 // patchBase reads a patch's base out of the running slot. The base is the concatenation of the old chunks that the patch copies from.
 type patchBase struct {
 	slot io.ReaderAt
-	// The slice starts holds each chunk's offset in the base, followed by the size of the base. The slice places holds each chunk's
-	// offset in the slot, or -1 if the slot lacks the chunk.
+	// `starts` holds each chunk's offset in the base, and its last element is the size of the base. `places` holds each chunk's offset in
+	// the slot, or -1 if the slot lacks the chunk.
 	starts, places []int64
 }
 

@@ -21,8 +21,8 @@ type Remote interface {
 }
 
 const (
-	// inFlight is the number of concurrent requests for more than shortRequest bytes. Concurrent requests keep a high-latency link busy.
-	// One request for several ranges would do so too, but few servers support that.
+	// inFlight is how many long requests (for more than shortRequest bytes) run concurrently. Concurrent requests keep a high-latency link
+	// busy. A single HTTP request for several ranges would also keep the link busy, but few servers support such requests.
 	inFlight = 4
 	// A request for at most shortRequest bytes, such as one directory block of a file system, spends nearly all its time on latency, so
 	// short requests have their own workers. There is one such worker at first. Each short request that completes within quickAnswer adds a
@@ -71,8 +71,8 @@ func (s *Staging) stillWanted(wanted []int32) []int32 {
 	return slices.DeleteFunc(wanted, func(i int32) bool { return s.chunks[i].obtained.Load() })
 }
 
-// request groups the wanted chunks into runs of adjacent chunks, and calls the function get for several runs concurrently. The function
-// start must return a chunk's offset in the remote file.
+// request groups the wanted chunks into runs of adjacent chunks, and calls `get` once for each run. Several calls run concurrently. `start`
+// must return a chunk's offset in the remote file.
 func (s *Staging) request(ctx context.Context, wanted []int32, start func(int) int64, get func(context.Context, []int32, []byte) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	long, short := make(chan []int32, len(wanted)), make(chan []int32, len(wanted))
