@@ -29,8 +29,8 @@ type RolloutOptions struct {
 	// +optional
 	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
 
-	// Paused keeps further nodes from being disrupted. Nodes that are already disrupted finish. Staging continues, and overwrites the image
-	// that a rollback would boot.
+	// Paused stops new node disruptions, but lets current ones finish. Staging continues, and overwrites the image that a rollback would
+	// boot.
 	// +optional
 	Paused bool `json:"paused,omitempty"`
 
@@ -39,7 +39,7 @@ type RolloutOptions struct {
 	// +optional
 	Drain Drain `json:"drain,omitzero"`
 
-	// Gate configures the checks that a node's pods are ready again after the drain and after the reboot.
+	// Gate configures how pod readiness is checked after a node's drain and after its reboot.
 	// +kubebuilder:default={}
 	// +optional
 	Gate Gate `json:"gate,omitzero"`
@@ -62,8 +62,7 @@ type RolloutOptions struct {
 	// +optional
 	Canary int32 `json:"canary,omitempty"`
 
-	// NodeTimeout limits how long a node may take to be Ready after a reboot request, how long staging may stall, and how long the
-	// beforeNode Job may run.
+	// NodeTimeout limits each of these: the wait for a node to be Ready after a reboot request, a stall in staging, and the beforeNode Job.
 	// +kubebuilder:default="30m"
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
@@ -99,7 +98,7 @@ type RolloutOptions struct {
 
 // Gate configures the health checks that each node must pass. The pods that were ready before the node's drain must become ready again.
 type Gate struct {
-	// Skip turns off the test pod and all pod checks. The node must still stay Ready for the soak.
+	// Skip turns off the test pod and all pod checks. The node must still stay Ready for the soak period.
 	// +optional
 	Skip bool `json:"skip,omitempty"`
 
@@ -113,7 +112,7 @@ type Gate struct {
 	Timeout *metav1.Duration `json:"timeout,omitempty"`
 
 	// OnFailure says whether a node whose workloads fail is rolled back (Rollback, the default) or keeps the new image (Halt). The rollout
-	// halts either way. A node that is itself unhealthy is always rolled back.
+	// halts either way. A node on trial that is itself unhealthy is rolled back even with Halt.
 	// +optional
 	OnFailure GateFailurePolicy `json:"onFailure,omitempty"`
 }

@@ -97,7 +97,7 @@ type OSUpgradePolicyStatus struct {
 	// Version is the version that the selected nodes should run now.
 	// +optional
 	Version string `json:"version,omitempty"`
-	// Image is a hash of the adopted version's image checksums. It is used to detect a rebuilt image.
+	// Image is a hash of the checksums of status.version's images. It reveals a rebuilt image.
 	// +optional
 	Image string `json:"image,omitempty"`
 	// Pending is the version that the policy will adopt once spec.delay has passed.
@@ -127,7 +127,7 @@ type OSUpgradePolicyStatus struct {
 	// Serial is the highest catalog serial number seen. A catalog with a lower one is refused.
 	// +optional
 	Serial int64 `json:"serial,omitempty"`
-	// SerialSource is a hash of spec.catalog's location and key. When it changes, status.serial is reset.
+	// SerialSource is a hash of spec.catalog's location and key. A new hash resets status.serial.
 	// +optional
 	SerialSource string `json:"serialSource,omitempty"`
 	// ObservedGeneration is the generation that this status describes.

@@ -96,8 +96,8 @@ type OSUpgradeProgressSpec struct {
 	// +optional
 	Order *RebootOrder `json:"order,omitempty"`
 
-	// Trial makes the agent wait for the controller's verdict before it confirms the new slot. The controller sets it together with step
-	// Reboot. Without a trial, the agent confirms the slot as soon as the node is Ready.
+	// Trial makes the agent await the controller's verdict before confirming the new slot. The controller sets it with step Reboot. Without
+	// a trial, the agent confirms the slot once the node is Ready and passes the hook's health check.
 	// +optional
 	Trial *Trial `json:"trial,omitempty"`
 }
@@ -113,15 +113,15 @@ type GoBack struct {
 	// +kubebuilder:validation:MaxLength=317
 	// +optional
 	Pod string `json:"pod,omitempty"`
-	// AwaitDeadlineSeconds is set in a drill. The agent waits this long for the board's own deadline to reboot the
-	// node, and then reboots the node itself.
+	// AwaitDeadlineSeconds is set in a drill. The agent waits this long for the board's fallback deadline to reboot the node, and then
+	// reboots the node itself.
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	AwaitDeadlineSeconds int64 `json:"awaitDeadlineSeconds,omitempty"`
 }
 
-// IsDrill reports whether the rollback is part of a drill, in which the board's own deadline should reboot the node into the old image. It
-// returns false if b is nil.
+// IsDrill reports whether the rollback is part of a drill, in which the board's fallback deadline should reboot the node into the old
+// image. It returns false if b is nil.
 func (b *GoBack) IsDrill() bool { return b != nil && b.AwaitDeadlineSeconds > 0 }
 
 // RebootOrder records a node's state at the time when the controller requested its reboot.
@@ -215,20 +215,20 @@ const (
 	ReasonDrainBlocked NodeReason = "DrainBlocked"
 	// ReasonAwaitingJob (Staged): the beforeNode Job has not completed yet.
 	ReasonAwaitingJob NodeReason = "AwaitingJob"
-	// ReasonAwaitingPods (Staged): a pod has only just started, so it is too early to tell whether the gate should
-	// require the pod to be ready after the reboot.
+	// ReasonAwaitingPods (Staged): a pod on the node has just restarted, or is not ready yet after the node's recent boot. The drain waits,
+	// because it is too early to tell whether the gate should require that pod to be ready after the reboot.
 	ReasonAwaitingPods NodeReason = "AwaitingPods"
 	// ReasonAwaitingWorkloads (Draining): the evicted workloads are not ready again yet.
 	ReasonAwaitingWorkloads NodeReason = "AwaitingWorkloads"
-	// ReasonGate (Verifying): a pod is not ready again, or the test pod or the afterNode Job has not completed yet.
+	// ReasonGate (Verifying): a pod has not become ready after the reboot, or the test pod or the afterNode Job has not completed yet.
 	ReasonGate NodeReason = "Gate"
 	// ReasonSoaking (Draining, Verifying): all checks pass, and must keep passing until the soak ends.
 	ReasonSoaking NodeReason = "Soaking"
 	// ReasonConfirming (Verifying): the agent has been told to confirm the slot.
 	ReasonConfirming NodeReason = "Confirming"
-	// ReasonDegraded (Succeeded, Failed): the node had passed, and has since become unhealthy.
+	// ReasonDegraded (Succeeded, Failed): the node passed its gate, but has since become unhealthy.
 	ReasonDegraded NodeReason = "Degraded"
-	// ReasonUpToDate (Skipped): the node already ran the version, or needed no reboot.
+	// ReasonUpToDate (Skipped): the node already ran the target version, or needed no reboot.
 	ReasonUpToDate NodeReason = "UpToDate"
 )
 
@@ -262,7 +262,7 @@ type OSUpgradeProgressStatus struct {
 	// +listType=atomic
 	// +optional
 	Draining []types.UID `json:"draining,omitempty"`
-	// Gate records what must be ready again after the node's reboot, and the progress of those checks. It is kept across attempts.
+	// Gate records which pods must be ready after the node's reboot, and the progress of checking them. It is kept across attempts.
 	// +optional
 	Gate *GateStatus `json:"gate,omitempty"`
 	// Agent is the agent's last report.
@@ -312,7 +312,7 @@ type AgentStatus struct {
 	// +kubebuilder:validation:MaxLength=4096
 	// +optional
 	Message string `json:"message,omitempty"`
-	// DrillPassed is set, in the state Booted, if the board's own deadline rebooted the node during a drill.
+	// DrillPassed is set, in the state Booted, if the board's fallback deadline rebooted the node during a drill.
 	// +optional
 	DrillPassed bool `json:"drillPassed,omitempty"`
 	// Bytes counts the bytes of the image file obtained so far, from any source.

@@ -62,7 +62,7 @@ type OSUpgradeSpec struct {
 	// +optional
 	Version string `json:"version,omitempty"`
 
-	// Undo names the upgrade that a Rollback undoes, and aborts that upgrade if it has not ended. By default, a Rollback waits for any
+	// Undo names the upgrade that a Rollback undoes. That upgrade is aborted if unfinished. If undo is unset, a Rollback waits for any
 	// rollout in progress, and then undoes the last upgrade that rebooted a node.
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:MinLength=1
@@ -85,12 +85,12 @@ type OSUpgradeSpec struct {
 	// +optional
 	AllowDowngrade bool `json:"allowDowngrade,omitempty"`
 
-	// Reinstall also upgrades the nodes that already run the version.
+	// Reinstall also upgrades nodes that already run the target version.
 	// +optional
 	Reinstall bool `json:"reinstall,omitempty"`
 
-	// Drill tests the fallback on one node. The node boots the image but never confirms it, so the board's own deadline must reboot the node
-	// into the old image.
+	// Drill tests the fallback on one node. The node boots the image but never confirms it, so the board's fallback deadline must reboot
+	// the node into the old image.
 	// +optional
 	Drill bool `json:"drill,omitempty"`
 

@@ -79,7 +79,7 @@ type OSUpgradeStatus struct {
 	// Active counts the nodes that are draining, rebooting or being verified.
 	// +optional
 	Active int32 `json:"active"`
-	// Succeeded counts the nodes that were upgraded, rolled back or rebooted, as the action says.
+	// Succeeded counts the nodes on which spec.action has succeeded.
 	// +optional
 	Succeeded int32 `json:"succeeded"`
 	// Skipped counts the nodes that were skipped or needed no change.
