@@ -14,8 +14,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/version"
 )
 
-// Metrics returns a handler that serves the metrics common to all daemons, and the daemon-specific metrics from the collector own. Metrics
-// sets pool.Observe in order to count and time the reconciles. The handler has a private registry, so no global state changes.
+// Metrics returns a handler that serves the metrics common to all daemons, and the daemon-specific metrics from the given collector.
+// Metrics sets pool.Observe in order to count and time the reconciles. The handler has a private registry, so no global state changes.
 func Metrics(pool *Pool, readiness []health.Check, own prometheus.CollectorFunc) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), uncheckedCollector{own})

@@ -24,8 +24,8 @@ const (
 const HealthTimeout = 10 * time.Second
 
 // Connect returns a client whose requests have a timeout, which is 30 seconds unless config sets another. The CLI needs no such timeout,
-// because kube.Client cancels a request when its connection has been silent for a while. A daemon cannot rely on that, because its watches
-// share the connection, and keep it busy even while a request hangs.
+// because kube.Client cancels a request when its connection has been silent for a while. A daemon cannot rely on that cancellation, because
+// its watches share the connection and keep data flowing even while a request hangs.
 func Connect(config *rest.Config) (*kube.Client, error) {
 	config = rest.CopyConfig(config)
 	config.Timeout = cmp.Or(config.Timeout, 30*time.Second)

@@ -23,9 +23,9 @@ type Pool struct {
 	Workers int
 	// Kind is the prefix of an object's name in logs and health reports, as in KIND/KEY.
 	Kind string
-	// Reconcile reconciles a key once. It returns the longest time to wait before the next reconcile, or 0 to schedule none. After an error,
-	// that time is ignored, and the key is retried with backoff. A long reconcile should call the function moved whenever it makes progress,
-	// which restarts the Timeout.
+	// Reconcile reconciles a key once. It returns the longest time to wait before the next reconcile, or 0 to schedule none. After an
+	// error, that time is ignored, and the key is retried with backoff. A long reconcile should call the moved callback whenever it makes
+	// progress. Each call restarts the Timeout.
 	Reconcile func(ctx context.Context, key string, moved func()) (time.Duration, error)
 	Timeout   time.Duration
 	Tracker   *health.Tracker
@@ -37,9 +37,9 @@ type Pool struct {
 	waiters map[string][]chan error
 }
 
-// Run reconciles keys until ctx or abort ends, and then waits up to DrainTimeout for the reconciles in flight. When ctx ends, those
-// reconciles may use that time to finish. When abort ends, they are canceled at once. The function feed adds keys to the queue, and must
-// return when its context ends.
+// Run reconciles keys until ctx or abort ends, and then waits up to DrainTimeout for the reconciles in flight. If ctx ends, those
+// reconciles may use that time to finish. If the abort context ends, they are canceled at once. The feed callback adds keys to the queue,
+// and must return when its own context ends.
 func (p *Pool) Run(ctx, abort context.Context, feed func(ctx context.Context, add func(key string))) error {
 	queue := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](50*time.Millisecond, 10*time.Second))
 	p.setQueue(queue)
@@ -122,8 +122,8 @@ func (p *Pool) reconcile(ctx context.Context, queue workqueue.TypedRateLimitingI
 		queue.AddRateLimited(key)
 	case queue.NumRequeues(key) > 0:
 		queue.Forget(key)
-		// This reconcile was a successful retry. While it ran, the key still counted as failed, so Run ignored any attempt by feed to add the
-		// key. Reconcile once more, in case a change was missed.
+		// This reconcile was a successful retry. While it ran, the key still counted as failed, so Run ignored the key if the feed callback
+		// tried to queue it. Reconcile once more, in case a change was missed.
 		queue.Add(key)
 	case requeueAfter > 0:
 		queue.AddAfter(key, requeueAfter)

@@ -47,7 +47,7 @@ func (tasks Tasks) Secure(l *Listener, certFile, keyFile, host string) error {
 }
 
 // selfSigned makes a self-signed certificate with an ECDSA key. The helper in client-go is not used, because it generates two RSA keys. On
-// a small board, that takes longer than a client's timeout for the TLS handshake.
+// a small board, generating those keys takes longer than a client's timeout for the TLS handshake.
 func selfSigned(host string) (tls.Certificate, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {

@@ -47,8 +47,8 @@ func (s *Stream) connect(ctx context.Context) (skip int64, err error) {
 	var first int64
 	if response.StatusCode == http.StatusOK && s.end > 0 {
 		s.restarts++
-		// The server ignored the Range header, as an HTTP cache may do until it has stored the file. A known size suggests that an earlier range
-		// request worked, so in that case the request is retried, within the limit of maxRestarts.
+		// The server ignored the Range header, as an HTTP cache may do until it has stored the file. If the file's size is already known,
+		// an earlier range request probably worked. In that case the request is retried, within the limit of maxRestarts.
 		if f.size.Load() > 0 && s.restarts < maxRestarts {
 			return 0, errors.New("the server answered a range request with the whole file")
 		}
@@ -75,9 +75,10 @@ func (s *Stream) rangeFrom(at int64) string {
 	return ""
 }
 
-// afterRefusal finishes the work of Stream.connect after the server has refused the requested range, or has sent the wrong range. Unless the
-// response shows that the file has changed size or is already complete, a stream of a range fails with ErrNoRanges. A stream of the whole
-// file reconnects without a Range header, or fails if the request already had none.
+// afterRefusal continues Stream.connect after the server has refused the requested range, or has sent the wrong range. It fails if the
+// response shows that the file's size has changed. If the size has not changed, the result depends on the kind of stream. A stream of a
+// range fails with ErrNoRanges. A stream of the whole file ends normally if every byte has already arrived. If bytes are still missing, it
+// reconnects without a Range header, or fails if the last request had no such header.
 func (s *Stream) afterRefusal(ctx context.Context, at int64, refusal error) (skip int64, err error) {
 	if s.body != nil {
 		_ = s.body.Close()
@@ -115,8 +116,9 @@ func isWebPage(response *http.Response) bool {
 	return response.StatusCode == http.StatusOK && strings.HasPrefix(response.Header.Get("Content-Type"), "text/html")
 }
 
-// get requests the file, from the saved redirect target in f.location if there is one. If that request fails, the target is forgotten. After
-// an HTTP error status, get tries the original URL at once. After any other error, it leaves the retry to the caller.
+// get requests the file. If f.location holds the target of an earlier redirect, get tries that URL first, and clears f.location if the
+// attempt fails. If the failure was an HTTP error status, get then tries f.URL at once. After any other failure, it leaves the retry to the
+// caller.
 func (f *Remote) get(ctx context.Context, byteRange string) (*http.Response, error) {
 	header := http.Header{}
 	maps.Copy(header, f.Header)

@@ -15,7 +15,7 @@ func serveFile(w http.ResponseWriter, r *http.Request) {
 	http.ServeContent(w, r, "", time.Time{}, strings.NewReader(file))
 }
 
-// cutOnce returns a handler that cuts off its first response after four bytes. It passes the next three requests to the handler fault, and
+// cutOnce returns a handler that cuts off its first response after four bytes. It passes the next three requests to the given handler, and
 // serves the file normally after that.
 func cutOnce(fault http.HandlerFunc) http.HandlerFunc {
 	var requests atomic.Int32

@@ -30,8 +30,8 @@ type Options struct {
 	Backoff time.Duration
 	// Patience is how long a read is retried while no new data arrives.
 	Patience time.Duration
-	// Tried lets the caller see that the download is not stuck, and must be set. It is called with nil after every read from the connection.
-	// During a pause between retries, it is called every second with the error that caused the pause.
+	// Tried is a required callback that lets the caller see that the download is not stuck. It is called with nil after every read from the
+	// connection. During a pause between retries, it is called every second with the error that caused the pause.
 	Tried func(error)
 }
 

@@ -21,8 +21,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 )
 
-// NewClient returns a client that trusts the system's certificates and the certificates in caBundle. The client also uses the proxy and the
-// download secret, if environment variables configure them.
+// NewClient returns a client that trusts the system's certificates and the certificates in caBundle. The client also uses a proxy, and a
+// mounted Secret with credentials for downloads, if environment variables configure them.
 func NewClient(caBundle string) (*http.Client, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	if caBundle != "" {
@@ -43,7 +43,7 @@ func NewClient(caBundle string) (*http.Client, error) {
 }
 
 // NewTransport returns a transport that uses the proxy that environment variables configure. Unlike the client from NewClient, it never
-// sends the download secret. config may be nil.
+// sends the credentials in the Secret for downloads. config may be nil.
 func NewTransport(config *tls.Config) *http.Transport {
 	return &http.Transport{
 		Proxy:                  proxy(),
@@ -109,7 +109,8 @@ func GetDocument(ctx context.Context, client *http.Client, address string, heade
 	maps.Copy(request.Header, header)
 	response, err := client.Do(request)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
-		// This error quotes the redirect's URL, which may contain credentials. It has no type of its own, so its text is matched.
+		// For a malformed redirect, net/http returns an error that quotes the redirect's URL, which may contain credentials. That error has
+		// no type of its own, so it is recognized by its text.
 		if strings.HasPrefix(failed.Err.Error(), "failed to parse Location header") {
 			return nil, setupError{errors.New("the server redirects to a malformed URL")}
 		}

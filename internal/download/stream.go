@@ -145,7 +145,7 @@ func (s *Stream) receive(p []byte) (n int, err error) {
 	s.file.Tried(nil)
 	if n > 0 {
 		s.flowing = true
-		// WaitN fails only because of the context, and a later read reports the end of the context.
+		// The error is ignored. WaitN fails only because of s.ctx's cancellation or deadline, and a later read reports that.
 		_ = limit.WaitN(s.ctx, n)
 	}
 	return n, err

@@ -15,7 +15,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// reading is the result of reading a catalog: either the parsed catalog, or the problem with it.
+// A reading holds the result of one attempt to read a catalog: either the parsed catalog, or the problem with it.
 type reading struct {
 	catalog *catalog.Parsed
 	problem error
@@ -57,8 +57,9 @@ func (r *Reconciler) readCatalog(ctx context.Context, source v1alpha1.CatalogSou
 	return read, ctx.Err()
 }
 
-// entry returns the catalog that a ConfigMap holds under key, and checks its signature if publicKey is set. The key may be empty if the
-// ConfigMap has only one entry. entry also looks in binaryData, where kubectl puts a file that is not UTF-8.
+// entry returns the catalog that a ConfigMap holds under key, and checks its signature if publicKey is set. The key argument may be empty
+// if the ConfigMap has only one entry. The ConfigMap's binaryData is searched too, because kubectl puts a file there if the file is not
+// UTF-8.
 func entry(configMap *corev1.ConfigMap, key, publicKey string) (string, error) {
 	entries := map[string]string{}
 	maps.Copy(entries, configMap.Data)

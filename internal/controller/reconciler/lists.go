@@ -12,8 +12,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
 )
 
-// A node's gate (its health checks) polls for pods instead of watching them. The page size and the limit on concurrent lists keep the
-// number of complete Pod objects in memory small.
+// A node's gate (its health checks) lists pods periodically instead of watching them. These two limits, on the page size and on concurrent
+// list requests, cap the number of full Pod objects that are in memory at once.
 const podsPerPage, listsAtOnce = 100, 4
 
 type podList struct {

@@ -31,7 +31,7 @@ func lookUpEach[K comparable, V any](ctx context.Context, keys []K, into map[K]V
 	return nil
 }
 
-// wantedBy returns how many pods of the revision owner.Revision a workload should have. The number is per node for a DaemonSet, and a total
+// wantedBy returns how many pods a workload should have at the revision owner.Revision. The number is per node for a DaemonSet, and a total
 // for other kinds. It is 0 if the workload is gone, is being deleted or has been recreated. It is also 0 if a DaemonSet or a StatefulSet
 // now has a different revision.
 func (r *Reconciler) wantedBy(ctx context.Context, owner v1alpha1.PodOwner) (int32, error) {

@@ -72,10 +72,10 @@ func (r *Reconciler) undoMoves(ctx context.Context) error {
 	return err
 }
 
-// follow moves the controller's pod if the plan has a Move. Once the upgrade's plan no longer has the Move, follow restores the pod
-// template from which the ready controller pod was created. That changes nothing if the Move succeeded. It undoes a Move that failed, which
-// would otherwise leave the Deployment trying forever to start the new pod. While the plan still asks for a lookup of pods, it is too early
-// to tell whether the Move is wanted, so nothing is restored.
+// follow moves the controller's pod if the plan has a Move. When a later plan for the same upgrade has no Move, follow restores the pod
+// template from which the ready controller pod was created. If the Move succeeded, that template is already the current one. If the Move
+// failed, restoring the template stops the Deployment from trying forever to start the new pod. Nothing is restored while plan.NeedsPods is
+// not empty, because such a plan has not yet decided whether a Move is needed.
 func (r *Reconciler) follow(ctx context.Context, upgrade string, plan rollout.Plan) error {
 	if plan.Move != nil {
 		r.moving = upgrade
@@ -92,9 +92,9 @@ func (r *Reconciler) follow(ctx context.Context, upgrade string, plan rollout.Pl
 	return nil
 }
 
-// move adds a node affinity against move.From to the controller's pod template. The Deployment then starts a new pod, preferably on another
-// node, before it stops the current pod. Cordoning the node is not enough, because the controller's pods tolerate a cordon. Passing the
-// zero Move removes the affinity.
+// move edits the controller's pod template, adding a node affinity that avoids the node move.From. The Deployment then starts a new pod,
+// preferably on another node, before it stops the current pod. Cordoning the node is not enough, because the controller's pods tolerate a
+// cordon. Passing the zero Move removes the affinity.
 //
 // The change is applied under the controller's own field manager, so the "diff" command does not report it as drift. It is applied without
 // force, so it takes over no field that another manager owns.

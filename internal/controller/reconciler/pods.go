@@ -64,7 +64,7 @@ func (r *Reconciler) findPods(ctx context.Context, nodes []string, options v1alp
 
 // findVolumes finds the volumes that no pod uses any more, but that are still attached to each node. This is expensive, because
 // VolumeAttachments cannot be listed by node. So findVolumes does nothing until at least one node has no pods left to evict. Pods that
-// ignore a cordon do not count, because they can return to the node after their eviction.
+// ignore a cordon are not counted as left to evict, because they can return to the node after their eviction.
 func (r *Reconciler) findVolumes(ctx context.Context, nodes []string, found []rollout.Workload) error {
 	mayBeDrained := func(w rollout.Workload) bool {
 		return !slices.ContainsFunc(w.Pods, func(pod rollout.Pod) bool { return !pod.IgnoresCordon })
@@ -131,7 +131,7 @@ func (r *Reconciler) evict(ctx context.Context, pod rollout.Pod) error {
 	}
 	reason := status.ErrStatus.Message
 	if cause, ok := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); ok {
-		// Unlike the general message, the cause's message names the PodDisruptionBudget.
+		// Use the message of the error's cause, which names the PodDisruptionBudget. The error's main message does not name it.
 		reason = cause.Message
 	}
 	r.refusals.Store(pod.UID, refusal{reason, time.Now()})

@@ -31,7 +31,8 @@ func (r *Reconciler) ReconcilePolicy(ctx context.Context, name string) (time.Dur
 		r.checks.Delete(name)
 		return 0, nil
 	}
-	// The rules on Kubernetes version skew need the API server's version. That version is not requested if all nodes are up to date.
+	// The rules on Kubernetes version skew need the API server's version. The request for that version is skipped if all nodes are up to
+	// date.
 	if len(p.Status.Behind) > 0 {
 		if err := r.cache.AskVersion(ctx); err != nil {
 			return 0, err

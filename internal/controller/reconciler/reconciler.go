@@ -34,8 +34,8 @@ type Reconciler struct {
 	namespace string
 	log       *slog.Logger
 
-	// turn is a channel that serves as a mutex. It allows one decision at a time, because each decision depends on what earlier decisions
-	// wrote.
+	// turn is a channel that serves as a mutex. It lets only one call of Reconciler.step run at a time, because each plan depends on what
+	// the earlier plans wrote to the cluster.
 	turn chan struct{}
 	// moving names the upgrade for which the controller's pod is being moved to another node, or is empty. It is guarded by r.turn.
 	moving string
@@ -83,9 +83,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, name string) (time.Duration,
 	return plan.RequeueAfter, err
 }
 
-// step makes a plan for the named upgrade, and carries the plan out. If the plan asks for lookups, step first does them and plans again, up
-// to rollout.MaxLookupRounds times. If the plan needs current data, step also syncs the cache and plans once more. If the function inform
-// is not nil, step calls it to amend the World each time before it plans.
+// step makes a plan for the named upgrade, and carries the plan out. If the plan asks for lookups (extra reads from the API server), step
+// first does them and plans again, up to rollout.MaxLookupRounds times. If plan.NeedsFresh is set, step also syncs the cache and plans once
+// more. The inform callback, if not nil, may amend the rollout.World before each plan is made.
 func (r *Reconciler) step(ctx context.Context, name string, inform func(*rollout.World)) (rollout.Plan, error) {
 	select {
 	case r.turn <- struct{}{}:
@@ -124,8 +124,9 @@ func (r *Reconciler) step(ctx context.Context, name string, inform func(*rollout
 	reused := slices.Collect(maps.Keys(learned.Lists))
 	plan, err := decideWithLookups()
 	if err == nil && plan.NeedsFresh && len(reused) > 0 {
-		// A pod list that was cached by an earlier call of step is recent enough for a decision to keep waiting. A decision to disrupt a
-		// node, or to let a node pass its gate, needs current data, so the cached lists are dropped and read again.
+		// The plan may have used pod lists that were cached before this call of step. Such lists are recent enough for a plan that only
+		// waits. A plan that disrupts a node, or lets a node pass its gate, needs current data, so drop the cached lists and read them
+		// again.
 		for _, query := range reused {
 			delete(learned.Lists, query)
 		}
@@ -160,7 +161,8 @@ func (r *Reconciler) step(ctx context.Context, name string, inform func(*rollout
 	)
 }
 
-// learn does the lookups that a plan asks for, and adds their results to a World. The exception is the catalog, which Reconcile reads.
+// learn reads from the API server the data that a plan asks for, and adds the results to a rollout.World. It does not read the catalog;
+// Reconcile does that.
 func (r *Reconciler) learn(ctx context.Context, plan rollout.Plan, drain v1alpha1.Drain, into *rollout.World) error {
 	return kube.Together(
 		func() error {
@@ -209,9 +211,9 @@ func (r *Reconciler) write(ctx context.Context, w rollout.Write) (err error) {
 	return nil
 }
 
-// untrack edits an OSUpgradeProgress so that patching it makes the API server stop tracking its managed fields. Other kinds are left
-// unchanged. Nobody uses server-side apply on these objects, and managed fields are much of the cost of writing and listing them. The API
-// server ignores this edit when it creates an object, so untrack is called only before a patch.
+// untrack edits an OSUpgradeProgress so that the next patch turns off the API server's tracking of the object's managed fields. Other kinds
+// are left unchanged. Nobody uses server-side apply on progress objects, and managed fields are much of the cost of writing and listing
+// them. The API server ignores this edit when it creates an object, so untrack is called only before a patch.
 func untrack(o rollout.Object) {
 	if p, ok := o.(*v1alpha1.OSUpgradeProgress); ok {
 		// A list with one empty entry clears the managed fields. An empty list would leave them unchanged.

@@ -36,7 +36,7 @@ type testPods struct {
 	listedAt time.Time
 	// refusals maps a pod's name to the reason why the API server last refused to create that pod.
 	refusals map[string]refusal
-	// ours is the pod spec of the agents or of the controller. The test pods run the same container image.
+	// The field ours holds the pod spec of the agents or of the controller. The test pods take their container image from this spec.
 	ours   corev1.PodSpec
 	readAt time.Time
 }

@@ -26,8 +26,8 @@ const (
 	reviewTimeout = 5 * time.Second
 	maxTokenBytes = 16 << 10
 	maxPathBytes  = 256
-	// reviewRate is how many requests per second may be checked with the API server, with bursts of twice as many. Tokens that were allowed
-	// within the last knownTTL share one such limit, and all other tokens share a second limit.
+	// reviewRate is how many requests per second may be checked with the API server, with bursts of twice as many. The limit applies
+	// separately to two groups of tokens: those that were allowed within the last knownTTL, and all others.
 	reviewRate = 10
 )
 

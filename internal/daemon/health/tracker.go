@@ -128,9 +128,11 @@ func (t *Tracker) record(p *Reconcile, outcome Outcome, err error) error {
 	return t.errorRate()
 }
 
-// classify returns the outcome of a reconcile that returned err. A joined error is Ignored only if every error in it is Ignored.
+// classify returns the outcome of a reconcile that returned err. If err itself comes from errors.Join, it is Ignored only if every error in
+// it is Ignored.
 func classify(err error) Outcome {
-	// A type assertion is used instead of errors.As, so that a joined error that is wrapped in another error is classified as a whole.
+	// A type assertion is used instead of errors.As, so that only a top-level joined error is split into its parts. A joined error that is
+	// wrapped in another error goes to the switch below, like any single error.
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		if slices.ContainsFunc(joined.Unwrap(), func(err error) bool { return classify(err) == Failed }) {
 			return Failed
@@ -175,8 +177,8 @@ func (t *Tracker) errorRate() error {
 	return fmt.Errorf("%d of the last %d reconciles failed; the latest error was for %s: %s", failures, Window, t.latest.Object, t.latest.Message)
 }
 
-// Snapshot returns the reconciles in flight and the recent errors. The reconcile that has gone longest without progress comes first, and so
-// does the oldest error.
+// Snapshot returns the reconciles in flight and the recent errors. The reconciles are sorted by their time without progress, longest first.
+// The errors are sorted oldest first.
 func (t *Tracker) Snapshot() ([]Running, []Error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
