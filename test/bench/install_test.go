@@ -24,13 +24,13 @@ func TestMain(m *testing.M) {
 		log.Fatal(http.ListenAndServe(address, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})))
 	}
 	_ = os.Setenv("PATH", filepath.Join(Root(), "bin")+":"+os.Getenv("PATH"))
-	// The test helpers kill a process after six times Patience. The default is too short for the largest rollout, which takes more than ten
+	// The test helpers kill any process that runs longer than 6*Patience. Raise Patience, because the largest rollout takes more than ten
 	// minutes.
 	Patience = 5 * time.Minute
 	Main(m)
 }
 
-// contender is one of the commands whose times race compares.
+// contender is one of the commands that the race function times and compares.
 type contender struct {
 	name string
 	run  func()
@@ -135,7 +135,8 @@ func BenchmarkSSH(b *testing.B) {
 	l := NewLive(b)
 	key := l.KeyPair("bench")
 	l.Plugin("install", "sshd", "--image", l.Image, "--sshd-node=node-1", "--authorized-keys", key+".pub").Want(0)
-	// A kubelet checks its containers once a second. Without a varying pause, the runs would synchronize with that check and bias the result.
+	// A kubelet checks its containers once a second. Pause for a different time in each round, so that the runs do not synchronize with that
+	// check and bias the result.
 	medians := race(b, 15, func(round int) { time.Sleep(time.Second * time.Duration(round) / 15) },
 		contender{"standing", func() { l.Plugin("ssh", "node-1", "-i", key, "--", "hostname").Want(0, "node-1") }},
 		contender{"temporary", func() { l.Plugin("ssh", "node-1", "--temporary", "--", "hostname").Want(0, "node-1") }},

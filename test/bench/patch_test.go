@@ -18,8 +18,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// addPatched runs "catalog add" to pack an image under the given name, with a patch from the image old. It returns the command's time in
-// seconds, and its peak memory in MiB.
+// addPatched runs "catalog add" to pack an image under the given name, with a patch from the image file `old`. It returns the command's
+// time in seconds, and its peak memory in MiB.
 func (s shelf) addPatched(b *testing.B, name, image, old string) (seconds, peak float64) {
 	began, at := time.Now(), func(suffix string) string { return filepath.Join(s.dir, name+suffix) }
 	add := Shell{T: b}.Start("kubectl-monok8s", "catalog", "add", at(".yaml"), image, "--version", NewVersion, "--stable", "--url", "http://server/"+name+".zst", "--output", at(".zst"), "--from", old)
@@ -43,7 +43,8 @@ func overwriteBlocks(b *testing.B, path string, share float64) {
 	}
 }
 
-// xdelta3 returns the size of the patch that xdelta3 makes between two whole images. The source window holds the whole old image.
+// xdelta3 returns the size of the patch that the xdelta3 tool makes between two whole images. The flag -B makes the tool's source window
+// large enough for the whole old image.
 func xdelta3(b *testing.B, from, to string) float64 {
 	delta := Shell{T: b}.Start("sh", "-c", fmt.Sprintf("xdelta3 -9 -B %d -c -s %s %s | wc -c", 1<<30, from, to))
 	EventuallyWithin(b, 20*time.Minute, func() error { return Holds(delta.Out.String(), "\n") })

@@ -40,7 +40,7 @@ func newShelf(b *testing.B, wrap func(http.Handler) http.Handler) shelf {
 	return shelf{dir, server.Listener.Addr().String()}
 }
 
-// add packs an image with catalog add. It writes the packed image to NAME.zst, and its catalog to NAME.yaml.
+// add packs an image with the command "catalog add". It writes the packed image to NAME.zst, and its catalog to NAME.yaml.
 func (s shelf) add(b *testing.B, name, image string) {
 	sh(b, s.dir, fmt.Sprintf("kubectl-monok8s catalog add %s.yaml %s --version %s --stable --url http://server/%[1]s.zst --output %[1]s.zst", name, image, NewVersion))
 }
@@ -76,7 +76,8 @@ type machine struct {
 	agent                  *Process
 }
 
-// newMachine returns a machine with an empty idle slot. Its running slot holds the image named by running, unless running is "".
+// newMachine returns a machine with an empty idle slot. Its running slot holds a copy of the image file `running`, or is empty if `running`
+// is "".
 func newMachine(b *testing.B, c *ControlPlane, name, running, size string) *machine {
 	m := &machine{ControlPlane: c, b: b, name: name, root: b.TempDir(), kubeconfig: c.Kubeconfig}
 	sh(b, m.root, "mkdir -p etc/monok8s proc/1 proc/sys/kernel/random; touch proc/1/mountinfo; echo "+FirstBoot+" >proc/sys/kernel/random/boot_id")
@@ -117,7 +118,8 @@ func (m *machine) rebootIfAsked() {
 	m.start()
 }
 
-// stage has the agent stage an image, and returns the seconds that staging took. While it waits, it calls meanwhile at every poll.
+// stage tells the agent to stage an image, and returns the seconds that staging took. While it waits, it calls the function `meanwhile` at
+// every poll.
 func (m *machine) stage(image v1alpha1.Image, meanwhile func()) float64 {
 	p := &v1alpha1.OSUpgradeProgress{Spec: v1alpha1.OSUpgradeProgressSpec{NodeName: m.name, Step: v1alpha1.StepStage, Image: image}}
 	p.GenerateName = m.name + "-"

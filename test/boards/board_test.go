@@ -33,7 +33,7 @@ type board struct {
 
 	power *Process
 	shell io.Writer
-	// heard and seen are how many bytes of the shell's output and of the console the test has already consumed.
+	// heard counts the bytes of shell output that the test has already consumed, and seen counts the consumed bytes of console output.
 	heard, seen int
 }
 
@@ -103,7 +103,7 @@ func (b *board) hear(pattern string) (groups []string) {
 	return groups
 }
 
-// up waits for the next boot that gets as far as a shell, and returns its version.
+// up waits for the next boot that gets as far as a shell, and returns the version of the OS that booted.
 func (b *board) up() string {
 	b.t.Helper()
 	return b.hear(`(?m)^up (\S*)\n`)[1]
@@ -145,7 +145,7 @@ func (b *board) see(text string) {
 	}
 }
 
-// news consumes and returns the console output that no earlier call of news or see has consumed.
+// news consumes and returns the console output that no earlier call of b.news or b.see has consumed.
 func (b *board) news() string {
 	news := b.console()[b.seen:]
 	b.seen += len(news)

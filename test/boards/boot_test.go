@@ -12,7 +12,7 @@ import (
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
 )
 
-// stage writes a file from the data partition into the idle slot and arms that slot, as the agent would.
+// stage writes a file from the data partition into the idle slot, and arms that slot for a trial boot, as the agent would.
 func (b *board) stage(file string) {
 	b.t.Helper()
 	file = "/data/" + filepath.Base(file)
@@ -76,8 +76,8 @@ func fallsBack(t *testing.T, kind string) {
 		b.run(foreign("monok8s.slot=a monok8s.boot=default", verb), 1, "no panic=N")
 	}
 
-	// The file monok8s-state-begun records that this boot wrote the first boot state. Removing it simulates a later boot in which the
-	// bootloader still read no state, although the disk has one.
+	// The file monok8s-state-begun records that the boot state was first written during this boot. Removing the file simulates a later boot,
+	// in which the bootloader still cannot read the boot state that is on the disk.
 	b.run(hook+"confirm && rm /run/monok8s-state-begun && "+hook+"check", 1, "the bootloader could read neither")
 	b.run("touch /run/monok8s-state-begun", 0)
 

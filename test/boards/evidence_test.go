@@ -30,7 +30,7 @@ spec:
 
 func TestEachFallbackHasItsOwnCauseAndEvidence(t *testing.T) {
 	n := newNode(t, "grub")
-	// fails tries a bad image, and returns the report after the fallback.
+	// fails upgrades the node to an image with the given fault, and waits for the fallback. It returns what the report command then collects.
 	fails := func(fault string, cause ...string) string {
 		t.Helper()
 		outcome := n.start(n.catalog(NewVersion, n.image(fault, NewVersion, fault)), "--gate-timeout=90s")

@@ -34,8 +34,8 @@ func (n *node) installHook() *Process {
 	return n.Start("kubectl", "monok8s", "hook", "install", "board", "--yes")
 }
 
-// runsKubelet checks that the node runs the real kubelet of the given version, and that no node is cordoned. It also checks that this
-// kubelet is the regular file /usr/bin/kubelet, not a mount over it, so that the next boot would run it too.
+// runsKubelet checks that the node runs the real kubelet of the given version, and that no node is cordoned. It also checks that
+// /usr/bin/kubelet is a regular file with nothing mounted over it, so that the next boot would run the same kubelet.
 func (n *node) runsKubelet(version string) {
 	n.t.Helper()
 	n.heard = len(n.power.Out.String())

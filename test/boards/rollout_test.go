@@ -93,7 +93,7 @@ func (n *node) catalog(version, image string) string {
 	return File(n.t, strings.ReplaceAll(Catalog(server.URL+"/image", content), NewVersion, version))
 }
 
-// chunked packs an image with catalog add, serves it, and returns the catalog's file.
+// chunked packs an image with the command "catalog add", serves the packed image, and returns the path of its catalog.
 func (n *node) chunked(version string) string {
 	server := &httptest.Server{Listener: Listen(n.t, Gateway), Config: &http.Server{Handler: http.FileServer(http.Dir(n.dir))}}
 	server.Start()

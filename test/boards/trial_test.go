@@ -63,8 +63,9 @@ func TestTrialSurvivesPowerCuts(t *testing.T) {
 	n.Plugin("upgrade", "status", "--watch").Want(1, "RolledBack", "the node rebooted during its trial")
 	n.runsForGood(OldVersion)
 
-	// The hook prints "boot-hook confirm" before it writes the boot state, so the first, immediate cut comes before that write. Each round
-	// allows a longer random delay before the cut, until the confirmation survives.
+	// Each round cuts the power at a random time after the hook prints "boot-hook confirm". The hook prints that line before it writes the
+	// boot state, so the first round, which cuts at once, prevents the write. Each later round allows a longer delay, until the board keeps
+	// the new version.
 	for within := time.Millisecond; ; within += 3 * time.Second {
 		n.Plugin("upgrade", "retry").Want(0)
 		n.awaitSoak()

@@ -102,7 +102,7 @@ spec: {hard: {pods: 0}, scopeSelector: {matchExpressions: [{scopeName: PriorityC
 	l.Plugin("ssh", "node-1", "--", "hostname").Want(0, "node-1")
 }
 
-// freeAddress returns a free address on the nodes' network, for a server that cannot be given a listener.
+// freeAddress returns a free address on the nodes' network, for a server that must open its own listener.
 func freeAddress(t *testing.T) string {
 	listener := Listen(t, Gateway)
 	Check(t, listener.Close())
@@ -131,7 +131,7 @@ func TestImagePushGoesToARegistryThatAKubeletPullsFrom(t *testing.T) {
 	for _, node := range []string{"node-1", "node-2"} {
 		l.On(node, fmt.Sprintf(`mkdir -p /etc/containerd/certs.d/%s; echo '[host."http://%[1]s"]' >/etc/containerd/certs.d/%[1]s/hosts.toml`, address))
 	}
-	// This install creates the namespace, which the Secret needs.
+	// This install creates the namespace, so that the pull secret can be created in it below.
 	l.Plugin("install", "--wait=false").Want(0)
 	l.Kubectl("create", "secret", "docker-registry", "pull", "--from-file=.dockerconfigjson="+filepath.Join(docker, "config.json")).Want(0)
 	t.Cleanup(func() { l.Kubectl("delete", "secret", "pull").Want(0) })

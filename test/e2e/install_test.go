@@ -31,7 +31,7 @@ func asUser(l Live, name string, commands ...string) string {
 	return "--as=" + name
 }
 
-// retag gives the container image named from the additional name to, on node-1 and node-2. It returns the new name.
+// retag adds the name `to` to the container image `from`, on node-1 and node-2. It returns the new name.
 func retag(l Live, from, to string) string {
 	for _, node := range []string{"node-1", "node-2"} {
 		l.On(node, "ctr -n k8s.io images tag --force "+from+" "+to)
@@ -66,8 +66,8 @@ func TestInstallDiffProbeChangeAndUninstall(t *testing.T) {
 
 func TestInstallNamesWhyPodsAreNotReady(t *testing.T) {
 	l := NewLive(t)
-	// names starts an install, and returns as soon as the install prints why its pods are not ready. The install gives up only later. The
-	// first case below waits for that, and the others interrupt the install with stop.
+	// names starts an install, and returns as soon as the install prints `cause`, the reason why its pods are not ready. The install keeps
+	// waiting for a while after that. The first case below lets the install fail by itself, and the other cases interrupt it by calling stop.
 	names := func(cause []string, args ...string) *Process {
 		t.Helper()
 		run := l.Start("kubectl", append([]string{"monok8s", "install", "--reset"}, args...)...)

@@ -42,7 +42,7 @@ func TestPrometheusScrapesAsTheDocsSayAndAHaltFires(t *testing.T) {
 	b.start(b.catalog(NewVersion+"\nbroken\n"), "--name=bad").Want(1, "RolledBack")
 	query(`ALERTS{alertstate="firing"}`, `alertname="Monok8sRolloutHalted"`, `upgrade="bad"`, `alertname="Monok8sNodeFellBack"`, `node="node-1"`)
 
-	// probe must work although the test's kubeconfig has only a client certificate, and no token.
+	// The probe command must work although the test's kubeconfig has only a client certificate, and no token.
 	Eventually(t, func() error {
 		return b.Plugin("probe", "agent").Is(0, "on node-1: healthy", "on node-2: healthy", "readyz osnode")
 	})

@@ -70,7 +70,8 @@ func TestSSHDServesStockClients(t *testing.T) {
 	l.Plugin("install", "sshd", "--image", l.Image, "--authorized-keys", key+".pub", "--sshd-node=node-1", "--sshd-host-port=2222").Want(0)
 	l.Run("ssh", client(key, "-p2222", node1, "true")...).Want(0, "!Warning")
 
-	// Replace the host key on the node, so that it differs from the key that the pod published. Both clients must refuse to connect.
+	// Replace the host key on the node, so that it differs from the key that the pod published. Both the plugin and the standard OpenSSH
+	// client must refuse to connect.
 	l.On("node-1", "cd /var/lib/monok8s/sshd; rm *; ssh-keygen -q -t ed25519 -N '' -f ssh_host_ed25519_key")
 	l.Plugin("ssh", "node-1", "-i", key, "--", "echo in").Want(255, "!in\n")
 	l.Run("ssh", client(key, "-p2222", node1, "true")...).Want(255)
@@ -140,7 +141,7 @@ func TestSSHUnderDiskPressure(t *testing.T) {
 			return Holds(l.Get(`{.status.conditions[?(@.type=="DiskPressure")].status}{.status.conditions[?(@.type=="Ready")].status}`, "node", "node-2"), pressure+"True")
 		})
 	}
-	// A kubelet under disk pressure deletes every image that is neither in use nor pinned. The command image load pins our image.
+	// A kubelet under disk pressure deletes every image that is neither in use nor pinned. The command "image load" pins our image.
 	l.Plugin("image", "load", "node-2", "--yes", "--archive", filepath.Join(Root(), "dist", "image.tar")).Want(0)
 	t.Cleanup(func() { l.Kubectl("label", "node", "node-2", "monok8s.io/node-control-").Want(0) })
 	t.Cleanup(func() { reboot(usual, "False") })
@@ -170,7 +171,8 @@ func TestSSHGivesATerminalOnAHostWithoutBash(t *testing.T) {
 	l.On("node-1", "mv /usr/bin/bash /usr/bin/bash.away")
 	t.Cleanup(func() { l.On("node-1", "mv /usr/bin/bash.away /usr/bin/bash") })
 
-	// The program script(1) gives the plugin a terminal. tty first prints the terminal's name, so that the test can resize it.
+	// The program script(1) gives the plugin a terminal. Before the plugin starts, tty(1) prints the terminal's name, so that the test can
+	// resize the terminal.
 	keyboard, keys, err := os.Pipe()
 	Check(t, err)
 	defer keyboard.Close()

@@ -33,7 +33,7 @@ func (b boards) daemon(name, podSpec string) {
 func (b boards) badImage(fault string) string { return b.catalog(NewVersion + "\n" + fault + "\n") }
 
 // onlyTheFirstNodeTriedTheImage checks that node-1 booted the new image once, and is permanently back on its old slot. It also checks that
-// none of the nodes in others has rebooted, and that no node is cordoned.
+// none of the nodes in `others` has rebooted, and that no node is cordoned.
 func (b boards) onlyTheFirstNodeTriedTheImage(others ...string) {
 	b.t.Helper()
 	Equal(b.t, "the boots of node-1", b.boots("node-1"), NewVersion+" "+OldVersion)
@@ -51,7 +51,8 @@ func (b boards) haltsAtTheFirstNode(upgrade *Process, cause ...string) {
 	b.onlyTheFirstNodeTriedTheImage("node-2")
 }
 
-// The drain of node-1 leaves both replicas on the old image, so only the drain of node-2 can show the fault.
+// The drain of node-1 leaves both replicas on node-2, which still runs the old image. The fault shows only when the drain of node-2 moves
+// them to the upgraded node-1.
 func TestReplicasThatFailOnlyOnTheNewImage(t *testing.T) {
 	for _, test := range []struct {
 		name         string

@@ -67,7 +67,7 @@ func TestTheBudgetHoldsWhenTheControllerDiesAfterEveryWrite(t *testing.T) {
 	r.await("u", "Succeeded a=Succeeded b=Succeeded c=Succeeded")
 }
 
-// lateWriter delays each write of a response while late is true.
+// lateWriter delays each write of a response while its field `late` is true.
 type lateWriter struct {
 	http.ResponseWriter
 
@@ -84,7 +84,8 @@ func (w lateWriter) Write(p []byte) (int, error) {
 
 func (w lateWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
-// To check its cache, the controller lists the nodes of a small cluster. In a large cluster, it lists them only if its watch is far behind.
+// A stale cache must not make the controller exceed the budget of unavailable nodes. In a small cluster, the controller checks its cache by
+// listing the nodes from the API server. In a large cluster, it lists them only if its watch is far behind.
 func TestTheBudgetHoldsWhenTheWatchIsLate(t *testing.T) {
 	t.Parallel()
 	t.Run("small", func(t *testing.T) { lateWatch(t, 0, 2*time.Second, true) })
@@ -139,8 +140,8 @@ func TestAHandWrittenObjectWaitsForARolloutThatHasTheNode(t *testing.T) {
 	r.serve()
 	r.start("u", "paused: true")
 	r.await("u", "Paused a=Staged")
-	// Keep the fake agent from finishing the hand-written progress object. A real agent would stay with the rollout's object, which it began
-	// first.
+	// Keep the fake agent from finishing the hand-written progress object. A real agent would not finish that object either, because it keeps
+	// working on the rollout's progress object, which it started first.
 	r.faults.Store("a", stopsBefore(v1alpha1.AgentStaged))
 	r.orderByHand("a")
 	r.run("upgrade", "resume").Want(0)

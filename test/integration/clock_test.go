@@ -8,7 +8,7 @@ import (
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
 )
 
-// keepsClock fails if meddle changes the time from which node a's current timeout is measured.
+// keepsClock calls the function `meddle`, and fails the test if that changes the start time of node a's current timeout.
 func (r *rollout) keepsClock(meddle func()) {
 	r.t.Helper()
 	since := r.progress("a").Status.Since.Time

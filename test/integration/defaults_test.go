@@ -64,8 +64,8 @@ func TestAWriteThatLosesARaceIsRetried(t *testing.T) {
 	c := newCluster(t)
 	c.install("--image", image, "--authorized-keys", keysFile(t, "one")).Want(0)
 	c.kubectl("patch", "deployment/monok8s-sshd", "-p", `{"spec":{"strategy":{"type":"RollingUpdate"}}}`).Want(0)
-	// Simulate the Deployment controller, which writes an annotation and the status after each change. Its write gets in just before each of
-	// the plugin's first three merge patches, and so makes them conflict.
+	// Simulate the Deployment controller, which writes an annotation and the status after each change. The simulated write happens just
+	// before each of the plugin's first three merge patches, so those patches fail with a conflict.
 	var races atomic.Int32
 	c.proxy.Meddle(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		if strings.Contains(r.URL.Path, "/deployments/") && r.Header.Get("Content-Type") == "application/merge-patch+json" && races.Add(1) <= 3 {

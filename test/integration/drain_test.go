@@ -144,7 +144,8 @@ func TestTheOnlyControllerMovesBeforeItsNodeReboots(t *testing.T) {
 	r.start("u", "")
 	r.stays("u", "Running a=Draining,cordoned b=Staged", "waiting for the controller to move")
 	r.kubectl("get", deployment, "-o", "jsonpath={..nodeAffinity}").Want(0, `"operator":"NotIn","values":["a"]`)
-	// diff exits with 1 only because the plugin's version differs from the installed one. The controller's move must not show as drift.
+	// The diff command exits with 1 only because the plugin's version differs from the installed one. The node affinity that the controller
+	// added to move its own pod must not show as drift.
 	r.run("diff", "--allow-downgrade").Want(1, "!nodeAffinity", "!moved-for")
 	r.pod("new", "b", controller)
 	r.await("u", "Running a=Rebooting,cordoned b=Staged")

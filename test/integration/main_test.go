@@ -23,7 +23,7 @@ const (
 
 func TestMain(m *testing.M) { Main(m) }
 
-// cluster is an empty control plane. The plugin reaches it through the proxy.
+// cluster is an empty control plane. The plugin reaches it through a proxy, with which a test can observe or alter requests.
 type cluster struct {
 	*ControlPlane
 

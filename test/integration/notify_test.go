@@ -68,8 +68,8 @@ func (h *webhook) events() []map[string]string {
 	return slices.CompactFunc(slices.Clone(h.received), func(a, b map[string]string) bool { return a["id"] == b["id"] })
 }
 
-// await waits until the received events are exactly those in want. want is a space-separated list of EVENT:UPGRADE:NODE, in which empty
-// trailing parts are left out.
+// await waits until the received events are exactly those in `want`, which is a space-separated list. Each item has the form
+// EVENT:UPGRADE:NODE, with empty trailing parts left out.
 func (h *webhook) await(t *testing.T, want string) {
 	t.Helper()
 	EventuallyWithin(t, 2*time.Minute, func() error {

@@ -34,7 +34,7 @@ func TestHoldingEveryGrantedPermissionStandsInForBind(t *testing.T) {
 	c.install(c.user("holder", rules...), "--image", image).Want(0, deployment+" created")
 }
 
-// The permissions of ssh and probe, which need pods that run, are proved by the end-to-end tests.
+// The commands ssh and probe need running pods, so their permissions are checked by the end-to-end tests instead.
 func TestTheDocumentedPermissionsSuffice(t *testing.T) {
 	r := newRollout(t, "a")
 	r.lead()
@@ -50,7 +50,7 @@ func TestTheDocumentedPermissionsSuffice(t *testing.T) {
 	r.run("status", as("status")).Want(1, "COMPONENT")
 
 	r.readyAgentPod("a")
-	// Hold the node in staging. Otherwise the rollout could end before the test runs upgrade skip.
+	// Hold the node in staging. Otherwise the rollout could end before the test runs "upgrade skip".
 	r.faults.Store("a", stopsBefore(v1alpha1.AgentStaged))
 	r.run("nodes", as("nodes")).Want(0, "yes")
 	operator := as("upgrade")

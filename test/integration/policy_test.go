@@ -19,8 +19,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// kstatusIs waits until kstatus, the library with which Flux checks health, computes the status want for an object, and the object's status
-// matches each part of message.
+// kstatusIs waits until kstatus, the library with which Flux checks health, computes the result `want` for an object. The object's status
+// field must also match each string in `message`.
 func (c *cluster) kstatusIs(kind, name string, want kstatus.Status, message ...string) {
 	c.t.Helper()
 	Eventually(c.t, func() error {
@@ -149,7 +149,8 @@ func TestEveryReadingCommandTakesManyContexts(t *testing.T) {
 	r.run("status", "--contexts=none*").Want(2, "no context matches")
 }
 
-// This test takes the recipe's files from the YAML blocks of docs/gitops.md. Each block starts with a comment that gives the file's name.
+// docs/gitops.md has a recipe for running sites from git. This test takes the recipe's files from the YAML blocks on that page. Each block
+// starts with a comment that gives the file's name.
 func TestTheGitOpsRecipe(t *testing.T) {
 	r, publisher := newRollout(t, "a", "b"), NewPublisher(t, "127.0.0.1")
 	files := map[string]string{}

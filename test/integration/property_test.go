@@ -108,8 +108,8 @@ func drawRequest(t *rapid.T) install.Request {
 	return r
 }
 
-// meddle simulates another user of the cluster. At random, it does nothing, scales, annotates or deletes one of our Deployments, or applies
-// our manifests as kubectl would. A missing Deployment is not an error.
+// meddle simulates another user of the cluster. It takes one action at random: do nothing, scale one of our Deployments, annotate one,
+// delete one, or apply our manifests as kubectl would. A missing Deployment is not an error.
 func (c *cluster) meddle(t *rapid.T, next install.Request) error {
 	ctx := c.t.Context()
 	workload := kube.Ref{Kind: "Deployment", Namespace: namespace, Name: component.Name(rapid.SampledFrom(component.All()[:2]).Draw(t, "target"))}.Object()
@@ -151,7 +151,7 @@ func (c *cluster) snapshot() map[kube.Ref]apply.Object {
 	return objects
 }
 
-// covers reports whether got equals want, except that maps in got may have additional keys, at any depth.
+// covers reports whether `got` equals `want`, except that maps in `got` may have additional keys, at any depth.
 func covers(got, want any) bool {
 	switch want := want.(type) {
 	case map[string]any:

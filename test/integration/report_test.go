@@ -71,7 +71,8 @@ func TestTheAdviceFitsTheCauseAndCanBePasted(t *testing.T) {
 	r := newRollout(t, "a", "b")
 	r.lead()
 	status := func() upgrade.View { return decode[upgrade.View](t, r.run("upgrade", "status", "-o", "json").Want(1)) }
-	// follow checks that upgrade status advises the commands in want. It then clears the faults, and runs the command at index choice in a shell.
+	// follow checks that "upgrade status" advises the commands in `want`. It then clears the fake agents' faults, and runs the advised
+	// command at index `choice` in a shell.
 	follow := func(want string, choice int) {
 		t.Helper()
 		var verbs []string

@@ -184,13 +184,13 @@ func (c *cluster) state(name string) string {
 	return strings.Join(words, " ") + " | " + message
 }
 
-// await waits until the part of c.state(name) before the "|" equals state, and the whole text matches each part of message.
+// await waits until the part of c.state(name) before the "|" equals `state`, and all of c.state(name) matches each string in `message`.
 func (c *cluster) await(name, state string, message ...string) {
 	c.t.Helper()
 	Eventually(c.t, func() error { return Holds("^"+c.state(name), append(message, "^"+state+" |")...) })
 }
 
-// stays waits for a state as await does, and then checks that the state does not change for the duration quiet.
+// stays waits for a state as await does, and then checks that the state does not change for a short time (the constant `quiet`).
 func (c *cluster) stays(name, state string, message ...string) {
 	c.t.Helper()
 	c.await(name, state, message...)
@@ -210,8 +210,8 @@ func (c *cluster) progress(node string) *v1alpha1.OSUpgradeProgress {
 	return &list.Items[0]
 }
 
-// pod creates a running, ready pod that a ReplicaSet owns. change, if not nil, edits the pod first. There is no kubelet, so an evicted pod
-// stays until the test calls remove.
+// pod creates a running, ready pod that a ReplicaSet owns. The function `change`, if not nil, edits the pod first. There is no kubelet, so
+// an evicted pod stays until the test calls c.remove.
 func (c *cluster) pod(name, node string, change func(*corev1.Pod)) *corev1.Pod {
 	c.t.Helper()
 	pod := &corev1.Pod{

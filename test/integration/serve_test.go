@@ -21,7 +21,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/controller"
 )
 
-// health requests a path from the health listener, and checks the text "CODE BODY" with Holds.
+// health requests a path from the health listener, and formats the response as "CODE BODY". It returns an error unless that text contains
+// each string in `parts`. A leading "!" negates a string.
 func (s server) health(t *testing.T, path string, parts ...string) error {
 	t.Helper()
 	return Holds(request(t, http.MethodGet, "http://"+s.log.Address(t, "health")+path, "", ""), parts...)

@@ -88,8 +88,8 @@ func TestCatalogsComeFromConfigMapsAndURLs(t *testing.T) {
 	Contains(t, s.log.String(), "!secret", "!reconcile failed")
 }
 
-// After a reboot, an agent reports before its pod is ready. A script may start the next upgrade in that gap, so upgrade start must wait for
-// the pod instead of refusing the node.
+// After a reboot, an agent reports its status before its pod is ready. A script may start the next upgrade in that gap, so "upgrade start"
+// must wait for the pod instead of refusing the node.
 func TestUpgradeStartWaitsForAnAgentThatIsStarting(t *testing.T) {
 	r := newRollout(t, "down", "late", "never")
 	setReady := func(pod *corev1.Pod, status corev1.ConditionStatus) *corev1.Pod {
