@@ -10,8 +10,8 @@ import (
 type layout struct {
 	features
 
-	// The fields idle and running are the paths of the two slots. The idle path is "" if the hook writes the slots itself. The running
-	// path is "" if the hook has no "running" verb.
+	// `idle` and `running` are the paths of the two slots. `idle` is "" if the hook writes the slots itself. `running` is "" if the hook
+	// has no "running" verb.
 	idle, running string
 }
 

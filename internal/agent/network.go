@@ -20,7 +20,7 @@ var anonymousRouters = []string{"00:00:00:00:00:00", "00:00:5e:", "00:00:0c:"}
 // address is unknown, or if the MAC address matches anonymousRouters. Nodes with the same router are on one LAN, so traffic between them
 // does not cross their site's uplink.
 func (h host) network() string {
-	// Read errors are ignored. Without these tables, the node's network is unknown, and the node gets no peers.
+	// Read errors are ignored. Without the routing table or the ARP table, the node's network is unknown, and the node gets no peers.
 	routes, _ := os.ReadFile(filepath.Join(h.root, "proc/1/net/route"))
 	neighbours, _ := os.ReadFile(filepath.Join(h.root, "proc/1/net/arp"))
 	router := defaultRouter(string(routes))

@@ -29,13 +29,13 @@ const (
 
 // inspection is what the agent last found out about its node.
 type inspection struct {
-	// status is the OSNode's status without its conditions. The only condition is in the field upgradable.
+	// status is the OSNode's status without its conditions. The OSNode has one condition, which is kept separately in `upgradable`.
 	status     v1alpha1.OSNodeStatus
 	upgradable metav1.Condition
 	// writtenSlot is the path of the slot that the agent wrote last, whether that slot is now idle or running. It is "" if unknown.
 	writtenSlot string
-	// due is when to inspect the node again. journal is a copy of the journal at the time of this inspection. If the journal changes, the
-	// node is inspected again without waiting until due.
+	// `due` is when to inspect the node again. `journal` is a copy of the journal at the time of this inspection. If the journal changes,
+	// the node is inspected again without waiting until `due`.
 	due     time.Time
 	journal journal
 	// messageSetAt is when the Upgradable condition got its current message.

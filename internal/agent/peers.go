@@ -20,8 +20,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// These are the routes of the peer listener. They do not name an image, because the agent offers only one image at a time, and serves it
-// only to requests that carry the offer's bearer token.
+// These are the routes of the peer listener. They do not name an image, because the agent offers only one image at a time. A request must
+// carry the bearer token for that image.
 const indexRoute, imageRoute = "/v1/index", "/v1/image"
 
 const (
@@ -69,10 +69,10 @@ type offer struct {
 	index       func() (*chunk.Index, error)
 }
 
-// updateOffer decides which image, if any, peers may copy from this node. The image of the journal's attempt is offered once it is
-// completely written, provided that the progress object has a peer token and the slot's path is known. The offer lasts while the object has
-// a request. After that, it lasts while the object has its finalizer, which shows that the rollout is still in progress, unless this node
-// has failed or rolled back.
+// updateOffer decides which image, if any, peers may copy from this node. It offers the image of the attempt in the journal, once that
+// image is completely written. The attempt's progress object must have a peer token, and the slot's path must be known. The offer lasts
+// while that object has an unfinished request. Unless this node has failed or rolled back, the offer then continues until the rollout
+// removes the object's finalizer.
 func (r *reconciliation) updateOffer() {
 	for _, o := range r.objects.Snapshot() {
 		token, image, path := o.Spec.Download.PeerToken, o.Spec.Image, r.inspected.writtenSlot

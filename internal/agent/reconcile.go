@@ -25,7 +25,7 @@ const (
 	maxMessage = 1024
 )
 
-// reconciliation holds the state of one reconcile, which works from the current journal and the current objects.
+// reconciliation holds the state of one reconcile. Each reconcile starts from the journal on disk and the cached progress objects.
 type reconciliation struct {
 	*agent
 
@@ -81,7 +81,8 @@ func (r *reconciliation) advance(ctx context.Context) (time.Duration, error) {
 	case o == nil:
 		return 0, nil
 	case !j.isAbout(o) && j.UID == o.UID && j.FellBack && o.Spec.GoBack != nil:
-		// The node was on trial when it was told to go back, so the reboot out of that trial has already restored the old image.
+		// The node was on trial when it was told to go back. The reboot that ended the trial has already restored the old image, so no
+		// second reboot is needed.
 		r.journal = j.begin(o)
 		if o.Spec.GoBack.IsDrill() {
 			r.journal.Drilled, r.journal.LastDrill = true, j.Trial.drillOutcome()
@@ -104,9 +105,9 @@ func (r *reconciliation) advance(ctx context.Context) (time.Duration, error) {
 	return 0, r.report(ctx, v1alpha1.AgentStatus{State: v1alpha1.AgentStaged})
 }
 
-// choose returns the progress object that the agent must work on, or nil. It prefers the object that the journal is about, as long as that
-// object has a request, or the controller is still checking the node after its reboot. Otherwise it returns the oldest object that has a
-// request, except in the armed step, in which no other object may be chosen.
+// choose returns the progress object that the agent must work on, or nil. It prefers the object whose attempt is in the journal, while that
+// object has a request or the controller is still checking the rebooted node. While the journal's step is "armed", no other object may be
+// chosen. In any other step, the second choice is the oldest object that has a request.
 func (r *reconciliation) choose() (oldest *v1alpha1.OSUpgradeProgress) {
 	var owner *v1alpha1.OSUpgradeProgress
 	for _, o := range r.objects.Snapshot() {
@@ -127,8 +128,9 @@ func (r *reconciliation) choose() (oldest *v1alpha1.OSUpgradeProgress) {
 	return cmp.Or(owner, oldest)
 }
 
-// wanted reports whether an object has an unfinished request for the agent. A request that was only restored from a backup does not count.
-// Deleting the object cancels its request, unless the agent has already accepted a reboot, or the node is to go back from a trial.
+// wanted reports whether an object has an unfinished request for the agent. A request in an object that was restored from a backup does not
+// count. Deleting the object cancels its request, with two exceptions: a reboot that the agent has already accepted, and a request to
+// return a node on trial to its old image.
 func wanted(o *v1alpha1.OSUpgradeProgress) bool {
 	if o == nil || o.Spec.Step == "" || o.Finished() || o.Restored() {
 		return false
@@ -181,8 +183,8 @@ func (r *reconciliation) record(ctx context.Context, to step) error {
 	return nil
 }
 
-// fail ends an attempt that has not armed a slot. The error in cause is recorded as the attempt's result, and is not returned as an error
-// of the reconcile. If the reconcile was canceled, fail records nothing and returns the cause of the cancellation.
+// fail ends an attempt that has not armed a slot. The error `cause` is recorded as the attempt's result, and is not returned as an error of
+// the reconcile. If the reconcile was canceled, fail records nothing and returns the cause of the cancellation.
 func (r *reconciliation) fail(ctx context.Context, cause error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -219,9 +221,9 @@ func (r *reconciliation) refuse(ctx context.Context, cause error) error {
 	return nil
 }
 
-// report writes status.agent of the progress object, unless the status is unchanged. By reporting Rebooting, the agent accepts the reboot
-// request, so that write is rejected if the object has changed since it was read. Any other write is rejected only if the object has been
-// replaced by another object of the same name.
+// report writes status.agent of the progress object, unless the status is unchanged. Reporting the state Rebooting accepts the reboot
+// request, which the controller may have just withdrawn. The API server therefore rejects that write if the object has changed since it was
+// read. It rejects a write of any other state only if the object has been replaced by another object of the same name.
 func (r *reconciliation) report(ctx context.Context, status v1alpha1.AgentStatus) error {
 	o := r.object
 	status.Attempt, status.BootID, status.RunningVersion = o.Spec.Attempt, r.bootID, r.version

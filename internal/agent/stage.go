@@ -26,7 +26,7 @@ const (
 
 var errCalledOff = errors.New("the request was canceled")
 
-// stage downloads the object's image and writes it to the idle slot.
+// stage downloads the image that the progress object requests, and writes it to the idle slot.
 func (r *reconciliation) stage(ctx context.Context) error {
 	o := r.object
 	r.journal.Starts++
@@ -90,8 +90,8 @@ func (r *reconciliation) newTransfer() (*transfer, error) {
 	}
 	retryTimeout := cmp.Or(r.retryTimeout, rollout.DefaultNodeTimeout)
 	if o.Labels[v1alpha1.UpgradeUIDLabel] != "" {
-		// The object belongs to a rollout, so retry without a time limit. The controller cancels the download when the rollout's own
-		// timeout expires.
+		// The progress object belongs to a rollout, so retry without a time limit. The controller cancels the download when the rollout's
+		// own timeout expires.
 		retryTimeout = math.MaxInt64
 	}
 	t.file = download.New(download.Options{
@@ -103,8 +103,8 @@ func (r *reconciliation) newTransfer() (*transfer, error) {
 	return t, nil
 }
 
-// write puts the image into the idle slot, and downloads as little as possible: nothing if the slot already holds the image, only the
-// missing chunks if the image has an index and the server supports range requests, and otherwise the whole file.
+// write puts the image into the idle slot. It downloads nothing if the slot already holds the image. It downloads only the missing chunks
+// if the image has an index and the server supports range requests. In all other cases, it downloads the whole file.
 func (r *reconciliation) write(ctx context.Context, l layout, t *transfer) error {
 	idle, err := slot.Open(r.host.root, l.idle, l.running)
 	if err != nil {

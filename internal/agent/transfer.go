@@ -14,8 +14,8 @@ const (
 	downloading = "downloading"
 	readingBack = "verifying the image in the idle slot"
 
-	// The interval between progress reports grows from the minimum to the maximum as staging goes on, because each report costs a few
-	// kilobytes, perhaps on the same link as the download.
+	// The interval between progress reports grows from the minimum to the maximum as staging goes on, because each report sends a few
+	// kilobytes, and may compete with the download for a slow link.
 	minReportInterval, maxReportInterval = 2 * time.Second, 20 * time.Second
 )
 

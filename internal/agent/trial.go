@@ -11,22 +11,23 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// A slot on trial is booted but not confirmed, so any reboot boots the old image. The agent confirms the slot only on the controller's
-// verdict. If the controller neither gives a verdict nor renews the trial within the trial's timeout, the agent reboots the node. That
-// reboot does not need the API server.
+// A slot on trial is booted but not confirmed, so any reboot boots the old image. The agent confirms the slot only when the controller
+// gives the verdict that the new image works. If the controller neither gives a verdict nor renews the trial within the trial's timeout,
+// the agent reboots the node. That reboot does not need the API server.
 
 const (
-	// extendInterval is how often the agent extends the board's deadline, the timer on the node that reboots an unconfirmed slot.
+	// extendInterval is how often the agent extends the board's deadline. That deadline is a timer that reboots the node if the running
+	// slot is still unconfirmed.
 	extendInterval = time.Minute
-	// maxExtension is the furthest into the future that the agent moves the board's deadline. It limits how long a node stays on trial
-	// after its agent has died, however long the trial may last.
+	// maxExtension is the furthest into the future that the agent moves the board's deadline. If the agent dies, the last extension
+	// therefore expires within this time, even if the trial's timeout is longer.
 	maxExtension = 15 * time.Minute
 	// extensionMargin is added to each extension, so that the agent reboots the node before the board's deadline does.
 	extensionMargin = time.Minute
 )
 
-// trial is the journal's record of a slot that waits for a verdict. It has the zero value if the attempt has no trial. The slot is then
-// confirmed as soon as the node is Ready and passes the board's health check.
+// trial is the journal's record of a slot that waits for the controller's verdict. It has the zero value if the attempt has no trial.
+// Without a trial, the agent confirms the slot once the node is Ready and passes the board's health check.
 type trial struct {
 	// Timeout and RenewedAt are the last values seen in spec.trial. Timeout is in seconds, and RenewedAt is in Unix seconds.
 	Timeout   int64 `json:"timeout"`
@@ -34,14 +35,14 @@ type trial struct {
 	// BootID is the ID of the boot in which the new slot is on trial. It is "" until the agent has run in that boot. The bootloader tries a
 	// slot only once, so any later boot runs the old slot.
 	BootID string `json:"bootID,omitempty"`
-	// Deadline is when the agent gives up the trial and reboots the node. It is in seconds of the trial boot's uptime, because a board's
-	// wall clock may jump.
+	// Deadline is when the agent gives up the trial and reboots the node. It is measured in seconds since the node booted the new slot,
+	// because a board's wall clock may jump.
 	Deadline int64 `json:"deadline,omitempty"`
 	// Ready is set once the node has been Ready, and has passed the board's health check.
 	Ready bool `json:"ready,omitempty"`
 	// DrillWait is how many seconds the agent waits for the board's deadline in a drill. It is 0 until that wait begins.
 	DrillWait int64 `json:"drillWait,omitempty"`
-	// Abandoned says why the agent has rebooted the node out of the trial.
+	// Abandoned says why the agent ended the trial by rebooting the node into the old image.
 	Abandoned string `json:"abandoned,omitempty"`
 }
 
@@ -53,7 +54,7 @@ type extension struct {
 }
 
 func trialOf(o *v1alpha1.OSUpgradeProgress) trial {
-	// A request to go back gets no trial, because the node has run that image before.
+	// A request to go back gets no trial, because it returns the node to an image that the node has run before.
 	if o.Spec.Trial == nil || o.Spec.GoBack != nil {
 		return trial{}
 	}
@@ -132,8 +133,8 @@ func (r *reconciliation) trialObject() *v1alpha1.OSUpgradeProgress {
 	return nil
 }
 
-// beginTrial starts the trial's timeout, or records that the node has already fallen back. It runs in the first boot that the agent sees
-// after arming the slot. If the hook cannot say which slot is running, the agent assumes that the new slot is running.
+// beginTrial starts the trial's timeout, or records that the node has already fallen back. It is called when the agent first runs after the
+// reboot. If the hook cannot say which slot is running, the agent assumes that the new slot is running.
 func (r *reconciliation) beginTrial(ctx context.Context, now int64) error {
 	if fellBack, err := r.runsOldSlot(ctx); err == nil && fellBack {
 		r.journal.FellBack = true
@@ -176,8 +177,8 @@ func (r *reconciliation) followVerdict(ctx context.Context, now int64) (time.Dur
 	return next, r.record(ctx, armed)
 }
 
-// extendDeadline keeps the board's own deadline from ending the trial early. It extends that deadline only a little at a time, so
-// that the board still falls back soon if the agent dies during a long soak.
+// extendDeadline keeps the board's own deadline from ending the trial early. It moves that deadline at most maxExtension into the future,
+// so that the board still falls back soon if the agent dies during a long trial.
 func (r *reconciliation) extendDeadline(ctx context.Context, left time.Duration) {
 	if time.Since(r.extension.at) < extendInterval {
 		return
@@ -186,8 +187,8 @@ func (r *reconciliation) extendDeadline(ctx context.Context, left time.Duration)
 	if err == nil && !has.extend {
 		err = errors.New("the boot hook has no extend verb")
 	} else if err == nil {
-		// The extension covers at least extendInterval, even if the trial has less time left. Otherwise, if the controller renewed the
-		// trial, the board's deadline could expire before the next extension.
+		// The extension covers at least extendInterval, even if the trial has less time left. The controller may still renew the trial, and
+		// a shorter extension could then expire before the agent makes the next one.
 		seconds := min(max(left, extendInterval)+extensionMargin, maxExtension).Seconds()
 		_, err = r.host.hook(ctx, "extend", strconv.Itoa(int(seconds)))
 	}

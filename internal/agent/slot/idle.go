@@ -9,9 +9,9 @@ import (
 	"strings"
 )
 
-// checkIdle returns an error that names the cause if the medium is in use, if it overlaps the running slot, or if a write to it would
-// change something else that is in use. Opening the medium exclusively is not enough: the kernel then refuses a device in only some of
-// these cases, gives no reason, and never refuses a regular file.
+// checkIdle returns an error that says why the medium must not be written: it is in use, it overlaps the running slot, or a write to it
+// would change something else that is in use. An exclusive open (O_EXCL) cannot replace this check. The kernel refuses such an open in only
+// some of these cases, gives no reason, and never refuses it for a regular file.
 func (m medium) checkIdle(runningPath string) error {
 	reached := m.reach()
 	if runningPath != "" {

@@ -25,7 +25,7 @@ type Slot struct {
 // Info describes a slot.
 type Info struct {
 	// ID identifies the slot across reboots. The ID does not depend on the symbolic link through which the slot was found. It depends on
-	// the device number only if the device has no more stable identifier.
+	// the device number only if the device lacks a stable identifier, such as a serial number.
 	ID   string
 	Path string
 	// Target is Path with its links followed.
@@ -43,8 +43,7 @@ type Info struct {
 func (i Info) Is(id string) bool { return id != "" && (id == i.ID || id == i.number) }
 
 // Open opens the slot at path for reading and writing. root is where the host's file system is, and path is resolved under root. Open
-// refuses a slot that is in use, or that overlaps the running slot. The parameter running is the running slot's path, or "" if that path is
-// unknown.
+// refuses a slot that is in use, or that overlaps the running slot. `running` is the running slot's path, or "" if that path is unknown.
 func Open(root, path, running string) (*Slot, error) { return open(root, path, running, os.O_RDWR) }
 
 // Inspect describes a slot, and refuses the same slots as Open. It opens the slot read-only, because closing a device that was open for

@@ -38,8 +38,8 @@ type Change struct {
 	Live, Desired Object
 	// Result is the object as it will be after the change, if that is known.
 	Result Object
-	// Conflicts lists the fields that another field manager owns and that the change would overwrite. Result assumes that the apply is
-	// forced, and so overwrites them.
+	// Conflicts lists the fields that another field manager owns and that the change would overwrite. Result shows those fields as
+	// overwritten, because it assumes a forced apply.
 	Conflicts []Conflict
 	// Exclusive makes an Update or a TakeOver fail if the object has changed since it was read.
 	Exclusive bool

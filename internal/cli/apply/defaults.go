@@ -20,8 +20,9 @@ func (a Applier) IgnoreDefaults(c *Change) {
 	}
 }
 
-// wasEdited reports whether someone has edited a field of c.Desired in the cluster. A field counts as edited if its live value differs, and
-// its field manager is not a tool that applied the whole object. Such a tool is recognized by its ownership of the part-of label.
+// wasEdited reports whether someone has edited a field of c.Desired in the cluster. A field counts as edited if its live value differs from
+// the desired value, and its field manager is not a tool that applied the whole object. A field manager counts as such a tool if it owns
+// the label component.PartOfLabel.
 func (a Applier) wasEdited(c Change) bool {
 	var appliers []string
 	for _, entry := range c.Live.GetManagedFields() {

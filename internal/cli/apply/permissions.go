@@ -12,8 +12,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// Lacks returns the permissions that the user needs but does not have. It checks the permissions in extra, and those needed for each
-// deletion and for each change whose dry-run failed. A change that passed its dry-run is already known to be allowed.
+// Lacks returns the permissions that the user needs but does not have. It checks the permissions in `extra`, and the permissions needed for
+// each deletion and for each change whose dry-run failed. A change that passed its dry-run is already known to be allowed.
 func (a Applier) Lacks(ctx context.Context, changes []Change, extra []kube.Permission) ([]kube.Permission, error) {
 	needed := slices.Clone(extra)
 	// RBAC lets a user create or bind a role only if the user holds all of the role's permissions, or holds the escalate or bind
@@ -54,9 +54,9 @@ func (a Applier) Lacks(ctx context.Context, changes []Change, extra []kube.Permi
 	return slices.DeleteFunc(unique(needed), held), nil
 }
 
-// granted returns the role that c creates, updates or binds, and the waiver for that role: the escalate or bind permission that lets a user
-// make the change without holding the role's own permissions. The role is nil if c is neither a role nor a binding, or if c binds a role
-// that is not in changes.
+// granted returns the role that c creates, updates or binds, and the waiver for that role. A waiver is the escalate or bind permission that
+// lets a user make the change without holding the role's own permissions. The role is nil if c is about neither a role nor a binding, or if
+// c binds a role that is not in `changes`.
 func granted(c Change, changes []Change) (waiver kube.Permission, role Object) {
 	switch c.Kind {
 	case "Role", "ClusterRole":
