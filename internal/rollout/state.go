@@ -36,7 +36,7 @@ const (
 	stateWentBack state = "WentBack"
 	// stateFailing: the agent's report shows a failure that has not been recorded in the node's phase yet.
 	stateFailing state = "Failing"
-	// stateLost: the Node object was deleted during the node's reboot, and a person has retried the node while the Node is still missing.
+	// stateLost: the Node object was deleted during the node's reboot and is still missing, and a user has asked to retry the node.
 	stateLost state = "Lost"
 	// stateLeaving: the rollout must stop working on the node, because the node is skipped, its Node or its progress object is deleted, or
 	// the rollout is aborted.
@@ -76,9 +76,9 @@ var handlers = map[state]handler{
 	stateDegraded:          handleDegraded,
 }
 
-// observe returns a node's state. The first case that matches wins, so a recorded result takes precedence over a new failure.
-// Once the agent has accepted a request to reboot, the rollout keeps handling the node until the node is on a permanent slot, even if the
-// node is skipped or the rollout is aborted. The exception is a node whose Node object is gone.
+// observe returns a node's state. The first case that matches wins, so a recorded result takes precedence over a new failure. Once the
+// agent has accepted a request to reboot, the rollout keeps handling the node until the node runs from a confirmed slot. Skipping the node
+// or aborting the rollout does not change that, unless the Node object has been deleted.
 func observe(n *nodeView) state {
 	switch {
 	case n.progress == nil:
@@ -135,7 +135,8 @@ func observeAfterReboot(n *nodeView) state {
 	trial := n.progress.Spec.Trial
 	isBack := n.isOnTrial() || (n.hasBooted() && n.ready())
 	// Once the gate has begun, a node that becomes NotReady does not return to stateRebooting, because the gate treats NotReady as a fault.
-	// The exception is a node that is leaving the rollout, and whose agent no longer reports a reboot or a trial.
+	// The exception is a node that the rollout must stop working on (see reasonToLeave), once its agent no longer reports a reboot or a
+	// trial.
 	gateGoesOn := n.gateHasBegun() && (n.reasonToLeave() == "" || midReboot(n.progress))
 	switch {
 	case n.node == nil:

@@ -15,12 +15,13 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// reportInterval is the minimum time between two writes of an upgrade's status. It applies only while the nodes need writes or lookups, and
-// does not delay a change of the upgrade's phase.
+// reportInterval is the minimum time between two writes of an upgrade's status. It applies only while the controller still has writes or
+// lookups to do for some node. A change of the upgrade's phase is not delayed.
 const reportInterval = 2 * time.Second
 
 // summarize returns the transition that updates the upgrade's status. The phases Succeeded, Aborted and Failed are written only once the
-// nodes need no more writes. So any cordon that the rollout is going to lift is gone by the time a user sees the result.
+// controller has nothing left to write for any node. So by the time a user sees the result, the rollout has lifted every cordon that it is
+// going to lift.
 func summarize(r *run, steps []step) transition {
 	u, status := r.upgrade, countNodes(r)
 	phase := runningPhase(u.Spec, status)
@@ -93,7 +94,7 @@ func unprovenWorkloads(r *run) (note string, missing gate.Missing) {
 	return "; these workloads have not run on the new image yet: " + text.List(workloads), missing
 }
 
-// findNode returns the first node whose step matches, or nil.
+// findNode returns the node of the first step for which matches returns true, or nil if there is no such step.
 func findNode(steps []step, matches func(step) bool) *nodeView {
 	if i := slices.IndexFunc(steps, matches); i >= 0 {
 		return steps[i].node
@@ -167,8 +168,9 @@ func tally(r *run, status v1alpha1.OSUpgradeStatus) string {
 	return message
 }
 
-// activity returns the status message of a running rollout. The message describes one unfinished node. An active node (draining, rebooting
-// or verifying) is preferred, then a staged node unless some node is still staging, then a staging node, and then any node that is waiting.
+// activity returns the status message of a running rollout. The message describes one unfinished node, chosen in this order of preference:
+// an active node (draining, rebooting or verifying), a staged node, a staging node, and any node that is waiting. Staged nodes are not
+// considered while another node is still staging.
 func activity(r *run, steps []step) string {
 	for _, relevant := range []func(step) bool{
 		func(s step) bool { return s.node.phase().Active() },

@@ -14,9 +14,9 @@ import (
 // An upgrade leaves nodes behind if someone removes its finalizer to force the deletion.
 type leftovers map[string][]string
 
-// leftovers finds the nodes that deleted upgrades have left behind. Upgrades are matched by name, because a cordon records only the name.
-// An upgrade that has not started has touched no node, so a cordon or a progress object with its name must come from an earlier upgrade of
-// the same name.
+// leftovers finds the nodes that deleted upgrades have left behind. Upgrades are matched by name, because the annotation on a cordoned Node
+// records only the upgrade's name. A new upgrade may reuse a deleted upgrade's name. Until the new upgrade starts, it has touched no node,
+// so any cordon or progress object with that name must come from the deleted upgrade.
 func (w World) leftovers() leftovers {
 	left := leftovers{}
 	gone := func(name string) bool {
@@ -68,7 +68,8 @@ func sweep(w World, name string, nodes []string) []transition {
 		return transitions
 	}
 	for _, p := range w.Progress {
-		// The deleted upgrade's spec is gone, so recover its settings from the trial. The trial then finishes as it would have done.
+		// The deleted upgrade's spec is gone, so recover the settings from the copy in the progress object's spec.trial. The trial then
+		// finishes with the settings that it would have had if the upgrade still existed.
 		if trial := p.Spec.Trial; trial != nil && owns(p) {
 			aborted.Spec.Soak, aborted.Spec.Gate.Timeout = &trial.Soak, &metav1.Duration{Duration: trial.Timeout.Duration - trial.Soak.Duration}
 			aborted.Spec.Drill, aborted.Spec.AfterNode = trial.Drill, trial.AfterNode
@@ -76,7 +77,7 @@ func sweep(w World, name string, nodes []string) []transition {
 	}
 	for _, step := range newRun(w, aborted, owns).advance() {
 		if step.writes() {
-			// A stale cache may wrongly show that the upgrade is gone. This kind forces a fresh read before the write.
+			// A stale cache may wrongly show that the upgrade is gone. kindConclude forces a fresh read from the API server before the write.
 			step.kind = kindConclude
 		}
 		transitions = append(transitions, step.transition)

@@ -81,8 +81,8 @@ func checkTestPod(r *run, n *nodeView, round testRound) (gate.Fault, testPodChan
 	return fault, testPodChanges{}
 }
 
-// removeTestPods returns the changes that delete the test pods of a node that has passed.
-// The test pod of a node that has failed stays until the rollout ends, so that people can inspect it.
+// removeTestPods returns the changes that delete the test pods of a node that has passed its gate. The test pod of a node that has failed
+// stays until the rollout ends, so that people can inspect it.
 func removeTestPods(r *run, n *nodeView) (changes testPodChanges) {
 	if r.upgrade.Spec.Gate.Skip {
 		return changes

@@ -55,8 +55,9 @@ const (
 	kindStartJob
 	// kindDisrupt cordons a node, begins its drain, or requests its reboot.
 	kindDisrupt
-	// kindUncordon lifts the rollout's cordon. A node must stay cordoned while it has a request to reboot, but that request is stored in the
-	// progress object, and the write is conditional only on the Node. So only a fresh read can ensure that there is no such request.
+	// kindUncordon lifts the rollout's cordon. A node must stay cordoned while it has a request to reboot. That request is stored in the
+	// progress object, so a new request would not make the write to the Node fail with a conflict. Only a fresh read from the API server can
+	// show that there is no such request.
 	kindUncordon
 	// kindVerdict makes a node's new image permanent, or sends the node back to its previous image.
 	kindVerdict
@@ -132,7 +133,7 @@ func cordon(n *nodeView) transition {
 func uncordon(n *nodeView) transition { return update(kindUncordon, n.node, Uncordoned(n.node)) }
 
 // releaseThen puts the node back in service, with one write per decision. It first withdraws any request to reboot that the agent has not
-// accepted, and then lifts the rollout's cordon. When neither write is needed, releaseThen returns the argument next.
+// accepted, and then lifts the rollout's cordon. When neither write is needed, releaseThen returns the transition `next`.
 func releaseThen(n *nodeView, next transition) transition {
 	switch p := n.progress; {
 	case p.Spec.Step == v1alpha1.StepReboot && !accepted(p):

@@ -23,15 +23,15 @@ const (
 	renewalsPerTimeout = 4
 )
 
-// PointOfNoReturn reports whether a node is a control-plane or etcd node whose minor version of Kubernetes would change. Such a node gets no
-// trial, because the old version may be unable to read the data that the new version has stored. Its new slot is confirmed as soon as the
-// node is Ready.
+// PointOfNoReturn reports whether a node is a control-plane or etcd node whose minor version of Kubernetes would change. Such a node gets
+// no trial, because the old version may be unable to read the data that the new version has stored. The agent confirms the new slot once
+// the node is Ready and the hook's health check, if there is one, has passed.
 func PointOfNoReturn(node *corev1.Node, running Running, target Release) bool {
 	return ControlPlane(node) && ChangesMinor(running, target)
 }
 
-// needsTrial reports whether the node's next reboot should start a trial, in which the new slot stays unconfirmed until the verdict. There
-// is no trial for a plain reboot, for a node that is going back, or if PointOfNoReturn applies.
+// needsTrial reports whether the node's next reboot should start a trial, in which the new slot stays unconfirmed until the controller
+// decides whether to keep it. There is no trial for a plain reboot, for a node that is going back, or if PointOfNoReturn applies.
 func needsTrial(r *run, n *nodeView) bool {
 	target := r.target
 	action, _ := n.progress.Request()
@@ -52,7 +52,8 @@ func newTrial(r *run) *v1alpha1.Trial {
 }
 
 // renewTrialOr returns a transition that renews the node's trial if a renewal is due or the configured timeout has changed. Otherwise it
-// returns the argument next. If next records a failure or a verdict, it takes precedence over a renewal.
+// returns the transition `next`. It also returns `next`, and does not renew, if `next` records a failure, confirms the slot or sends the
+// node back.
 func renewTrialOr(r *run, n *nodeView, next transition) transition {
 	trial := n.progress.Spec.Trial
 	if trial == nil || !midReboot(n.progress) || next.halts || next.kind == kindVerdict {
@@ -70,7 +71,8 @@ func renewTrialOr(r *run, n *nodeView, next transition) transition {
 	return t
 }
 
-// confirm returns the verdict that makes the node's slot permanent. If failure is not "", the slot is still confirmed, but the rollout halts.
+// confirm returns the transition that tells the agent to make the node's slot permanent. If failure is not "", the slot is still confirmed,
+// but the rollout halts.
 func confirm(r *run, n *nodeView, failure string) transition {
 	confirmed := n.progress.DeepCopy()
 	confirmed.Spec.Trial = newTrial(r)

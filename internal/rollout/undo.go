@@ -14,7 +14,7 @@ import (
 // existing OSUpgrade with the action Upgrade, or Undone returns an error.
 //
 // If spec.Undo is empty, the result is the last upgrade that rebooted a node, or nil if there is none. That upgrade is chosen even if all of
-// its nodes have gone back since. Otherwise, a rollback that follows a failed upgrade would undo the earlier, good upgrade.
+// its nodes have gone back since. If it were not chosen, a rollback after a failed upgrade would undo the earlier, good upgrade.
 func (w World) Undone(spec v1alpha1.OSUpgradeSpec) (*v1alpha1.OSUpgrade, error) {
 	switch named := w.Upgrades[spec.Undo]; {
 	case spec.Action != v1alpha1.ActionRollback:
@@ -64,12 +64,13 @@ func VersionBefore(p *v1alpha1.OSUpgradeProgress) string {
 type MovedNode struct {
 	// From is the version that the node ran before.
 	From string
-	// InFlight is set if the upgrade is still under way, and the node has been told to reboot or is on trial, and has not failed.
+	// InFlight is set if the node has been told to reboot or is on trial. It is not set if the node has failed, or if the upgrade is no
+	// longer under way.
 	InFlight bool
 }
 
 // MovedBy returns, by name, the nodes that an upgrade has rebooted into the new image and that have not gone back. It also includes the
-// nodes that are still in flight, whichever version they run.
+// nodes that the upgrade has told to reboot or has on trial (see MovedNode.InFlight), whichever version they run.
 func (w World) MovedBy(u *v1alpha1.OSUpgrade) map[string]MovedNode {
 	moved, running := map[string]MovedNode{}, w.Running()
 	for _, name := range u.Status.Nodes {

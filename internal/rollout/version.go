@@ -16,9 +16,9 @@ import (
 // SameVersion reports whether two versions are equal, ignoring a leading "v".
 func SameVersion(a, b string) bool { return strings.TrimPrefix(a, "v") == strings.TrimPrefix(b, "v") }
 
-// kubernetes returns the node's Kubernetes version, for the checks of skew and downgrades. The result is the OS version if the OS is named
-// after its Kubernetes version, and otherwise the kubelet's version. The kubelet's build suffix, such as +k3s1, is dropped unless the target
-// has a suffix too.
+// kubernetes returns the node's Kubernetes version, for use in the checks for version skew and downgrades. The result is the OS version if
+// the OS is named after its Kubernetes version, and otherwise the kubelet's version. The kubelet's build suffix, such as +k3s1, is dropped
+// unless the target has a suffix too.
 func (r Running) kubernetes(target Release) string {
 	if !r.namedAfterKubernetes(target) {
 		r.Version, r.FromKubelet = r.Kubelet, true
@@ -26,12 +26,14 @@ func (r Running) kubernetes(target Release) string {
 	return r.comparedWith(target.kubernetes())
 }
 
-// namedAfterKubernetes reports whether the node's OS version is the version of the Kubernetes that the OS contains, and not an independent
-// name such as 2026.12.1 or 1.4.0. The result is false if the OS version does not have the form 1.x. It is also false if target.Kubernetes
-// is set, because only a release with an independent name sets that field.
+// namedAfterKubernetes reports whether the node's OS version is the version of the Kubernetes that the OS contains, rather than an
+// independent name such as 2026.12.1 or 1.4.0. The first rule that applies decides:
 //
-// Otherwise, the minor versions of the OS and the kubelet must differ by at most maxSkew. If the target is empty, as in a rollback, they
-// must be equal. If the kubelet's version cannot be parsed, this comparison is skipped.
+//   - If target.Kubernetes is set, the result is false, because only a release with an independent name sets that field.
+//   - If the OS version does not have the form 1.x, the result is false.
+//   - If the kubelet's version cannot be parsed, the result is true.
+//   - If the target is empty, as in a rollback, the OS and the kubelet must have the same minor version.
+//   - In any other case, their minor versions must differ by at most maxSkew.
 func (r Running) namedAfterKubernetes(target Release) bool {
 	// Kubernetes allows a kubelet to be at most this many minor versions behind its control plane.
 	const maxSkew = 3
@@ -102,11 +104,12 @@ func IsNextMinor(running Running, release Release) bool {
 	return err == nil && v.PreRelease() == "" && minorBehind(running.kubernetes(release), release.kubernetes()) && !SkipsMinor(running, release)
 }
 
-// olderName reports whether a release's independent name, such as 2026.12.1, is older than the OS version that a node runs.
-// The result is false unless the two names are identical apart from their numbers, or both consist of numbers separated by dots.
+// olderName reports whether the target's name, such as 2026.12.1, is older than the OS version that a node runs. The two names can be
+// compared only if they differ just in their numbers, or if both consist of numbers separated by dots. For other names, the result is
+// false.
 func olderName(running Running, target Release) bool {
-	// Both versions must be independent names, because such a name cannot be compared with a Kubernetes version. The two kinds meet when a
-	// cluster switches from Kubernetes versions to independent names.
+	// Both versions must be names such as 2026.12.1, because such a name cannot be compared with a Kubernetes version. A cluster has versions
+	// of both kinds while it switches from naming its releases after Kubernetes to giving them names of their own.
 	if target.Kubernetes == "" || running.Unknown() || running.namedAfterKubernetes(Release{}) {
 		return false
 	}

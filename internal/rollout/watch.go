@@ -9,9 +9,9 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// watchedAtEachEnd limits how many pod lists a large rollout needs. Among the nodes that have passed their gate, pods are listed only on
-// this many of the first nodes, on this many of the last nodes, and on any node that is marked Degraded. The first nodes have run the image
-// longest, and the last nodes have the newest workloads. The Ready condition is still checked on every node that has passed.
+// watchedAtEachEnd limits how many pod lists a large rollout needs. Of the nodes that have passed their gate, newWatch lists pods only on
+// the first watchedAtEachEnd nodes, on the last watchedAtEachEnd nodes, and on any node that is marked Degraded. The first nodes have run
+// the image longest, and the last nodes have the newest workloads. The Ready condition is still checked on every node that has passed.
 const watchedAtEachEnd = 5
 
 // watch holds the result of a health check of the nodes that run the new image. It is unrelated to a watch of the Kubernetes API.
@@ -20,11 +20,11 @@ const watchedAtEachEnd = 5
 type watch struct {
 	// missing lists the data that must still be looked up to complete the health check.
 	missing gate.Missing
-	// ailing is the first unhealthy node, whether it has passed or is still in its gate.
+	// ailing is the first unhealthy node, whether that node has passed its gate or is still being checked by the gate.
 	ailing *ailing
 	// broken is the first node that is NotReady or whose agent pod is failing. A node on which only workloads fail does not count.
 	broken *ailing
-	// degraded is the first node that became unhealthy after it had passed.
+	// degraded is the first node that became unhealthy after it had passed its gate.
 	degraded *nodeView
 	// condemned is the reason why every node that is on trial must go back now, or "" if there is no such reason.
 	condemned string
@@ -76,8 +76,9 @@ func newWatch(r *run) watch {
 		if fault.Broken {
 			w.broken = cmp.Or(w.broken, found)
 		}
-		// A drain may have stopped pods that can run nowhere else, such as a database. A workload on this node may then be failing only
-		// because it depends on those pods. So during such a drain, this node counts as degraded only if the node itself is broken.
+		// The drain of another node may have stopped pods that can run nowhere else, such as a database. A workload on this node may then be
+		// failing only because it depends on those pods. So during such a drain, this node counts as degraded only if the fault is in the node
+		// itself (fault.Broken).
 		if pods.Passed && (fault.Broken || !pinnedPodsAreDown) {
 			n.ailment, w.degraded = fault.Message, cmp.Or(w.degraded, n)
 		}
@@ -107,7 +108,7 @@ func hasStoppedPinnedPods(n *nodeView) bool {
 	return expected != nil && expected.EvictPinned && slices.ContainsFunc(expected.Replicas, func(e v1alpha1.ExpectedReplicas) bool { return e.Pinned && e.Evicted > 0 })
 }
 
-// watchesWorkload reports whether the gate of any node has recorded that the workload selected by query had no unready replicas.
+// watchesWorkload reports whether any node's gate has seen the workload that the query selects with all its replicas ready.
 func watchesWorkload(r *run, query gate.Query) bool {
 	return slices.ContainsFunc(r.nodes, func(n *nodeView) bool {
 		if n.progress == nil || n.progress.Status.Gate == nil {
@@ -132,8 +133,8 @@ func whyCondemned(r *run) string {
 }
 
 // hold reports whether node n must wait before it is cordoned or rebooted, and if so returns the transition to use meanwhile. The node must
-// wait until every node on the new image is known to be healthy. A node that is going back never waits, and a node whose drain has stopped
-// pinned pods ignores failing workloads.
+// wait until every node on the new image is known to be healthy, with two exceptions. A node that is going back never waits. If n's drain
+// has stopped pinned pods (pods that can run nowhere else), failing workloads do not make n wait.
 func (w watch) hold(n *nodeView) (_ transition, waiting bool) {
 	unhealthy := w.ailing
 	if hasStoppedPinnedPods(n) {

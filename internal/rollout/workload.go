@@ -15,10 +15,11 @@ type Workload struct {
 	Pods []Pod
 	// Obstacle says why one of the pods must not be evicted, which blocks the drain. It is "" if there is no such pod.
 	Obstacle string
-	// Volumes lists the volumes that are still attached to the node although no pod there uses them. It may be empty while the node still
-	// has pods to evict, because the lookup is delayed to save requests.
+	// Volumes lists the volumes that are still attached to the node although no pod there uses them. The list may be empty while the node
+	// still has pods to evict, because the controller saves API requests by looking up the volumes later.
 	Volumes []string
-	// Controller is the node's newest ready controller pod. It is nil if the node has no such pod, or if another node has one too.
+	// Controller is the node's newest ready controller pod. It is nil if the node has no ready controller pod, or if another node also has a
+	// ready controller pod.
 	Controller *ControllerPod
 }
 
@@ -38,8 +39,8 @@ type Successor struct {
 	MadeBy     Move
 }
 
-// Move is a request to replace the controller's pods with new pods, on other nodes if there are any. Every plan must repeat the request, or
-// the request is withdrawn.
+// Move is a request to replace the controller's pods with new pods, which run on other nodes if the cluster has other nodes. Every plan
+// must repeat the request, or the request is withdrawn.
 type Move struct {
 	// From is the node that the controller must leave.
 	// The field For identifies the progress object and the attempt, so that two moves from the same node differ.

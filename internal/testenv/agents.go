@@ -25,9 +25,9 @@ type Agents struct {
 	Client *kube.Client
 	// Build is the version that the agents report. The default is the version of the test binary.
 	Build string
-	// Allow, if set, is called before an agent's status report is written. Allow may change the report, or block it by returning false.
-	// Allow never sees the state Trial. After a reboot, it sees the state Booted, which is changed to Trial afterward if the node is on
-	// trial. It sees Booted again when the node confirms its slot.
+	// Allow, if set, is called before an agent's status report is written. Allow may change the report, or block it by returning false. The
+	// report that Allow gets never has the state AgentTrial. After a reboot, the report has the state AgentBooted, which is changed to
+	// AgentTrial after Allow returns if the node is on trial. Allow gets AgentBooted again when the node confirms its slot.
 	Allow func(node string, report *v1alpha1.AgentStatus) bool
 	// SilentKubelet, if set, reports whether a node's kubelet should fail to report a new boot in the Node object.
 	SilentKubelet func(node string) bool
@@ -203,8 +203,9 @@ func (a *Agents) step(ctx context.Context, p *v1alpha1.OSUpgradeProgress) error 
 	return a.Client.Status().Update(ctx, p)
 }
 
-// settle makes the given Boot the node's current boot. The node may already have that boot ID, in two cases. If the node is confirming its
-// slot, settle ends the trial. If a step is being repeated after a failed status update, settle does nothing.
+// settle makes the given Boot the node's current boot. No reboot is simulated if the node already has that boot ID, which happens in two
+// cases. If the node is confirming its slot, settle only ends the trial. If a step is being repeated after a failed status update, settle
+// does nothing.
 func (a *Agents) settle(ctx context.Context, node string, boot Boot) error {
 	switch now := a.boot(node); {
 	case now.ID != boot.ID:
