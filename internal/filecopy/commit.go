@@ -15,8 +15,8 @@ import (
 	"syscall"
 )
 
-// Commit moves the copy to its destination, and replaces existing files. It first checks that no entry conflicts with the type of what it
-// would replace, such as a file with a folder. If there is a conflict, Commit changes nothing.
+// Commit moves the received copy to its destination, and replaces existing files. It first checks for type conflicts, such as a file that
+// would replace a folder. If there is a conflict, Commit changes nothing.
 func (a *Arrival) Commit() error {
 	if err := a.checkFit(itemName); err != nil {
 		return fmt.Errorf("%w, so nothing was copied", err)
@@ -111,9 +111,9 @@ func (a *Arrival) placeFile(arrived, final string) error {
 	return err
 }
 
-// isMountPoint reports whether a file is a bind mount. It tries to create a hard link to the file in the file's own folder, which fails with
-// EXDEV if the file is a mount point. Simply trying to rename another file over it would be unsafe: from a pod, Linux lets that rename
-// succeed, and removes the mount on the node.
+// isMountPoint reports whether a file is a bind mount. It tries to create a hard link to the file in the file's own folder, which fails
+// with EXDEV if the file is a mount point. Testing with a rename would be unsafe: Linux lets a process in a pod rename another file over a
+// mount point of the node, and then removes that mount.
 func (a *Arrival) isMountPoint(name string) bool {
 	probe := filepath.Join(filepath.Dir(name), a.work+".link")
 	err := a.root.Link(name, probe)
@@ -181,7 +181,8 @@ func (a *Arrival) overwrite(arrived, final string) error {
 	if err != nil {
 		return err
 	}
-	// The part that makes the file longer is written first. If the disk is full, that write fails while the old content is still intact.
+	// If the new content is longer than the old, append the extra bytes first. If the disk is full, that write fails while the old content is
+	// still intact.
 	if _, err := io.Copy(file, io.NewSectionReader(content, oldSize, math.MaxInt64-oldSize)); err != nil {
 		return errors.Join(err, file.Truncate(oldSize))
 	}

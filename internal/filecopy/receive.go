@@ -83,8 +83,8 @@ func (t Target) resolve(isFolder bool) (string, error) {
 	} else if err != nil {
 		return "", err
 	}
-	// t.Name is ignored if the target is not a folder, or if t.Name would lead outside the target, as ".." does. With such a name, or with the
-	// name "." from a source such as "dir/.", the source's content is copied directly into the target folder.
+	// t.Name is ignored if t.Path is not a folder. If t.Name would lead outside the folder t.Path, as ".." does, the source's content is
+	// copied directly into t.Path. The name ".", from a source such as "dir/.", has the same effect.
 	if info, err := os.Stat(resolved); err != nil || !info.IsDir() || !filepath.IsLocal(t.Name) {
 		return resolved, err
 	}
@@ -103,7 +103,8 @@ func newArrival(target Target, isFolder bool, warn func(string)) (*Arrival, erro
 	parent, name := filepath.Split(destination)
 	switch old, err := os.Lstat(destination); {
 	case err != nil:
-		// Usually the destination does not exist yet, which is fine. Any other cause makes a later step fail, which reports the error.
+		// Usually the error means that the destination does not exist yet, which is fine. For any other error, a later step fails and reports
+		// it.
 	case isFolder && old.IsDir():
 		parent, name = destination, "."
 	case isFolder:
@@ -154,8 +155,8 @@ func (a *Arrival) unpackEntry(work *os.Root, header *tar.Header, content io.Read
 	case tar.TypeLink:
 		return work.Link(header.Linkname, name)
 	case tar.TypeReg:
-		// The setuid and setgid bits are dropped. The copy belongs to the receiving user, so they would let others run the file with that user's
-		// rights.
+		// The setuid and setgid bits are dropped. The copy belongs to the receiving user, so these bits would let others run the file with that
+		// user's rights.
 		if mode&(fs.ModeSetuid|fs.ModeSetgid) != 0 {
 			a.warn("the setuid and setgid bits of " + a.displayPath(a.finalName(name)) + " are not copied")
 		}

@@ -21,7 +21,8 @@ const (
 	// A file whose reported size is at most smallFile is read into memory before its tar header is written, because files in /proc and /sys
 	// report a wrong size.
 	smallFile = 64 << 10
-	// maxUnstatedSize is the most that is read into memory from a file whose reported size is at most smallFile. More content is an error.
+	// maxUnstatedSize limits how many bytes are read from a file that reports a size of at most smallFile. If such a file turns out to hold
+	// more than maxUnstatedSize, the copy fails.
 	maxUnstatedSize = 32 << 20
 )
 
@@ -65,7 +66,7 @@ type sender struct {
 	linked map[fileID]string
 }
 
-// add sends the file, link or whole folder that is at the local path file. The argument name is the entry's name in the stream. Special
+// add sends a file, a link or a whole folder. The argument file is its local path, and the argument name is its name in the stream. Special
 // files, such as devices, are skipped with a warning.
 func (s *sender) add(name, file string, info fs.FileInfo) (err error) {
 	header := &tar.Header{Name: name, Mode: tarMode(info.Mode()), ModTime: info.ModTime(), Format: tar.FormatGNU}

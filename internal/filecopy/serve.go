@@ -15,8 +15,8 @@ const (
 	DoneLine = "monok8s: done"
 )
 
-// These are the verbs that Serve accepts. For VerbSend, Serve's path is the source, and its argument is "true" for a recursive copy, or
-// "false". For VerbReceive, path and argument are the Path and the Name of a Target.
+// These are the verbs that Serve accepts. The verb decides what Serve's parameters `path` and `argument` mean. For VerbSend, `path` is the
+// source, and `argument` is "true" if the copy is recursive. For VerbReceive, `path` is Target.Path, and `argument` is Target.Name.
 const (
 	VerbSend    = "send"
 	VerbReceive = "receive"

@@ -150,7 +150,7 @@ func (c *Cache[T]) Refresh(ctx context.Context) error {
 	}
 	c.update(func() {
 		if before(at, c.floor) {
-			// The watch has advanced past the list in the meantime, so the cache is already up to date.
+			// The watch has already delivered changes that are newer than the result of listVersions, so the cache is up to date.
 			return
 		}
 		for _, o := range fetched {

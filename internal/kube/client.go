@@ -44,8 +44,9 @@ type Client struct {
 // New returns a client. It does not modify config, and sends no request.
 func New(config *rest.Config) (*Client, error) {
 	config = rest.CopyConfig(config)
-	// The user agent must not start with "kubectl", because the API server uses it as the default field manager of a write. Flux takes over
-	// the fields of any manager whose name starts with "kubectl", and would then strip our finalizer from an OSUpgrade that is kept in git.
+	// The user agent must not start with "kubectl", because the API server uses the user agent as a write's default field manager. Flux takes
+	// over the fields of any manager whose name starts with "kubectl", and would then strip our finalizer from an OSUpgrade that is kept in
+	// git.
 	config.UserAgent = component.Product + "/" + version.String()
 	// Turn off the client-side rate limit. Callers limit their own concurrency, and the server protects itself with API Priority and
 	// Fairness.

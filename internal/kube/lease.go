@@ -20,15 +20,15 @@ type RoundTripperFunc func(*http.Request) (*http.Response, error)
 // RoundTrip calls f.
 func (f RoundTripperFunc) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
-// Leader is the controller that holds the lease.
+// Leader identifies the controller pod that holds the leader election lease.
 type Leader struct {
 	Pod string
 	// Build is the controller's version.
 	Build string
 }
 
-// Identity returns a holder identity for the lease, in the form POD_RANDOM_BUILD, which Client.Leader parses. Each call returns a different
-// identity.
+// Identity returns a holder identity for the leader election lease, in the form <pod>_<random>_<build>, which Client.Leader parses. Each
+// call returns a different identity.
 func (l Leader) Identity() string { return l.Pod + "_" + rand.Text()[:8] + "_" + l.Build }
 
 // Leader returns the controller that holds the lease in a namespace. It returns the zero Leader if the lease is missing, has no holder or

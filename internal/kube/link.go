@@ -16,9 +16,9 @@ import (
 
 const (
 	dialTimeout = 5 * time.Second
-	// silenceLimit is how long a request waits while no data arrives from the server. It must be less than 30 seconds, after which
-	// client-go sends an HTTP/2 ping on a silent connection. Otherwise the replies to the pings would count as data, and a stuck request
-	// would never be canceled.
+	// silenceLimit is how long a request waits while no data arrives from the server. It must be less than 30 seconds, because client-go
+	// sends an HTTP/2 ping after 30 seconds of silence. With a longer limit, the replies to the pings would count as data, and a stuck
+	// request would never be canceled.
 	silenceLimit = 25 * time.Second
 )
 
@@ -118,8 +118,8 @@ func (l *link) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 // awaitTurn lets the first request proceed at once, and blocks every other request until the first has connected. If connecting fails, the
-// blocked requests get the same error. The caller must pass the result of connecting to the returned function, which for the first request
-// unblocks the others.
+// blocked requests get the same error. The caller must call the returned function with the result of its connection attempt. The first
+// request's call unblocks the other requests, and any other request's call does nothing.
 func (l *link) awaitTurn(ctx context.Context) (connected func(error), err error) {
 	l.mu.Lock()
 	first := l.first
@@ -136,7 +136,7 @@ func (l *link) awaitTurn(ctx context.Context) (connected func(error), err error)
 		return nil, ctx.Err()
 	case <-first.done:
 	}
-	// A canceled first request does not show that connecting would fail, so try again. This request may now become the first.
+	// If the first request was canceled, connecting may still work, so try again. The current request may now become the first.
 	if errors.Is(first.err, context.Canceled) {
 		return l.awaitTurn(ctx)
 	}

@@ -25,7 +25,8 @@ func PodReady(pod *corev1.Pod) bool {
 	return false
 }
 
-// kubectlFlags rewrites the messages of kubectl's drain library to name our flags and fields.
+// kubectlFlags rewrites the messages of kubectl's drain library, so that they mention this program's flags and API fields instead of
+// kubectl's flags.
 var kubectlFlags = strings.NewReplacer(
 	"use --force to override", "to evict them, set drain.force or pass --drain-force",
 	"use --delete-emptydir-data to override", "to evict them, set drain.deleteEmptyDirData or pass --delete-emptydir-data",
@@ -56,9 +57,9 @@ func (c *Client) PodsToDrain(ctx context.Context, node string, options v1alpha1.
 	for i, err := range errs {
 		obstacles[i] = kubectlFlags.Replace(err.Error())
 	}
-	// A reboot does not harm a pod that has stopped, so the drain does not wait for such a pod. The exception is an evicted pod, which
-	// stops before its volumes are released. The drain waits for that pod until the kubelet signals the release by setting the pod's
-	// deletion grace period to 0. If the pod still exists after that, only a finalizer is keeping it, so the drain need not wait.
+	// A reboot does not harm a pod that has stopped, so the drain does not wait for such a pod. The exception is an evicted pod, which stops
+	// before its volumes are released. Once they are released, the kubelet sets the pod's deletion grace period to 0, and the drain stops
+	// waiting. If the pod still exists after that, only a finalizer is keeping it.
 	return slices.DeleteFunc(list.Pods(), func(pod corev1.Pod) bool {
 		return PodStopped(&pod) && (pod.DeletionGracePeriodSeconds == nil || *pod.DeletionGracePeriodSeconds == 0)
 	}), strings.Join(slices.Sorted(slices.Values(obstacles)), "; "), nil

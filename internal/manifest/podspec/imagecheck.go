@@ -9,7 +9,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 )
 
-// ImageCheck returns a Job that succeeds if a component's container image starts on a node. The argument ours is the pod spec of that
+// ImageCheck returns a Job that succeeds if a component's container image starts on a node. The argument `ours` is the pod spec of that
 // component. The Job's pod mounts the given volumes read-only, and has no privileges.
 func ImageCheck(namespace, node string, ours corev1.PodSpec, volumes []corev1.Volume) *batchv1.Job {
 	pod := corev1.PodTemplateSpec{Spec: TestPod(ours, node).Spec}

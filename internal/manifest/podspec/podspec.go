@@ -16,8 +16,8 @@ import (
 // Base holds the settings that all our pods have in common.
 type Base struct {
 	Component string
-	// If Image is empty, the pod uses the container image of this build with the pull policy Never, so that image must already be on the
-	// node.
+	// If Image is empty, the pod uses the project's own container image, tagged with this program's version. The pull policy is then Never,
+	// so that image must already be on the node.
 	Image, PullSecret string
 }
 

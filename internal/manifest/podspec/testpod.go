@@ -25,8 +25,8 @@ func Unprivileged() *corev1.SecurityContext {
 }
 
 // TestPod returns a pod that succeeds once it has started on a node and has reached the API server. The pod takes its container image from
-// the argument ours, which is the pod spec of a component. The pod requests no resources, so that the kubelet admits it on a node that is
-// full.
+// the argument `ours`, which is the pod spec of a component. The pod requests no resources, so that the kubelet admits it even if the node
+// has no CPU or memory left to allocate.
 func TestPod(ours corev1.PodSpec, node string) *corev1.Pod {
 	// Find the component's container by name, because a user's patch may have added a sidecar before it.
 	isOurs := func(c corev1.Container) bool { return slices.Contains(component.All(), c.Name) }

@@ -10,7 +10,8 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// latestFormat is the format that Data writes. Format 1 only lacks some of the settings, so Parse reads both formats in the same way.
+// latestFormat is the format that Data writes. The older format 1 differs only in having fewer settings, so Parse reads both formats in the
+// same way.
 const latestFormat = 2
 
 // Record holds the settings and the objects of the last install of one component.
@@ -48,7 +49,7 @@ func (r Record[Settings]) Data() (map[string]string, error) {
 var (
 	// ErrSettings means that the settings are damaged.
 	ErrSettings = errors.New("the stored settings cannot be read")
-	// ErrNewer means that a newer plugin wrote the record, with a setting or in a format that this plugin does not know.
+	// ErrNewer means that a newer plugin wrote the record, and used a setting or a format that the running plugin does not know.
 	ErrNewer = errors.New("a newer plugin is needed to change this component")
 	// ErrFormat wraps ErrNewer, and means that the format is unknown, so not even the list of objects can be trusted.
 	ErrFormat = fmt.Errorf("%w", ErrNewer)
