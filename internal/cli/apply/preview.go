@@ -127,8 +127,8 @@ func (c *Change) classify() {
 	case c.owners != nil:
 		c.Action = TakeOver
 	default:
-		// The result equals the live object, so there is nothing to write. Any conflict is dropped: it would overwrite nothing, because a
-		// webhook undid the change.
+		// The result equals the live object, so there is nothing to write. The dry-run can still have reported a conflict, if a webhook
+		// changed our value back to the live one. Drop such conflicts, because the apply would overwrite nothing.
 		c.Conflicts = nil
 	}
 }

@@ -10,12 +10,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// previewReplace handles an object whose apply the API server rejected as invalid. One cause is that someone has chosen another of several
-// mutually exclusive options, such as by changing a Deployment's strategy. An apply keeps the fields that belong to that other option, and
-// those fields are invalid in combination with the desired fields.
+// previewReplace handles an object whose apply the API server rejected as invalid. This can happen if someone has switched between mutually
+// exclusive options, such as a Deployment's strategies. An apply keeps the fields of the option that they chose, and those fields are
+// invalid in combination with the desired fields.
 //
-// previewReplace reports whether another field manager owns a part of the spec, and replacing the whole spec would work. If so, it turns c
-// into that replacement, and records a conflict unless c already has one.
+// previewReplace returns true if another field manager owns a part of the spec and a dry-run that replaces the whole spec succeeds. It then
+// changes c to replace the spec. If c has no conflicts yet, it also records a conflict with each of those field managers.
 func (a Applier) previewReplace(ctx context.Context, c *Change) bool {
 	if c.Live == nil || c.Desired.Object["spec"] == nil {
 		return false

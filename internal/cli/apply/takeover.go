@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// replacer is the name of the field manager that replaceSpec writes as. The apply that follows takes over this manager's fields, in the
+// replacer is the field manager name that replaceSpec uses. The apply that follows replaceSpec takes over this manager's fields, in the
 // same way as it takes over kubectl's fields.
 const replacer = "kubectl-monok8s-replace"
 
@@ -56,8 +56,9 @@ func (a Applier) takeOver(live Object) ([]metav1.ManagedFieldsEntry, error) {
 	return o.GetManagedFields(), err
 }
 
-// previewTakeOver computes the apply locally, because in a dry-run apply the server would still see kubectl as the owner of the fields.
-// It then sends the result as a dry-run patch, so that the server adds defaults and validates the result.
+// previewTakeOver previews an apply that takes over fields from kubectl. It computes the result locally, because in a dry-run apply the
+// server would still see kubectl as the owner of those fields. It then sends the result as a dry-run patch, so that the server adds
+// defaults and validates the result.
 func (a Applier) previewTakeOver(ctx context.Context, c *Change) error {
 	owned := c.Live.DeepCopy()
 	owned.SetManagedFields(c.owners)

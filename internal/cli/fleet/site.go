@@ -25,9 +25,10 @@ type Site struct {
 	Policies   []Policy       `json:"policies,omitempty"`
 	// Unmanaged lists the nodes that are never upgraded, because they lack the managed-node label.
 	Unmanaged []string `json:"unmanaged,omitempty"`
-	// Behind lists the nodes that a policy with the action Upgrade selects, and that do not run that policy's version. If there is no such
-	// policy, Behind lists the nodes that the last successful upgrade selects and that do not run that upgrade's version. That second list
-	// is empty during a rollout, and after a rollback.
+	// Behind lists the nodes that do not run the version that they should:
+	//   - If any policy has the action Upgrade, each such policy's nodes are compared with that policy's version.
+	//   - If no policy has that action, the nodes that the last successful upgrade selects are compared with that upgrade's version. In
+	//     this case, Behind is empty during a rollout and after a rollback.
 	Behind []string `json:"behind,omitempty"`
 }
 

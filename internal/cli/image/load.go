@@ -100,8 +100,9 @@ func (l Loader) Load(ctx context.Context, t Target, progress func(state string))
 	return sent, nodejob.LabelAsManaged(ctx, l.Client, t.Node)
 }
 
-// send starts the loading pod, and sends the archive unless the pod finds that the node already has the image or has no program to import
-// it. If a mount fails, send tries once more without /lib64, which some distributions lack.
+// send starts the loading pod, and sends the archive to it. Nothing is sent if the node already has the image, or has no program that can
+// import the image. If the pod cannot mount one of the node's directories, send tries once more without mounting /lib64, which some
+// distributions lack.
 func (l Loader) send(ctx context.Context, t Target, progress func(state string)) (sent bool, err error) {
 	var pod *corev1.Pod
 	runner := nodejob.Runner{
@@ -164,9 +165,9 @@ func (l Loader) stream(ctx context.Context, pod *corev1.Pod, archive *Archive, p
 	return sent, errors.New(cmp.Or(text.Clip(strings.TrimSpace(stderr.String()), 1024), "the connection broke during the transfer: run the command again"))
 }
 
-// copyInTenths copies a stream in blocks of 32 KiB. Before each block, it calls reached with its progress in tenths of size, from 0 to 10.
-// After each full block, it calls moved. It stops at any error without returning the error, because the loading pod or the attach call
-// reports the cause more precisely.
+// copyInTenths copies a stream in blocks of 32 KiB. Before each block, it calls reached(n), where n is how many tenths of size it has
+// copied, from 0 to 10. After each full block, it calls moved(). It stops at any error without returning the error, because the loading pod
+// or the attach call reports the cause more precisely.
 func copyInTenths(to io.Writer, from io.Reader, size int64, reached func(tenths int), moved func()) {
 	for copied := int64(0); ; moved() {
 		reached(int(10 * copied / size))

@@ -78,7 +78,7 @@ func listedIn(raw []byte, tag string) (entries []ociEntry, err error) {
 	}
 	for _, d := range index.Manifests {
 		name := cmp.Or(d.Annotations["io.containerd.image.name"], d.Annotations["org.opencontainers.image.ref.name"], tag)
-		// OCI allows a name that is only a tag, such as "v1". Put our own repository in front of such a name.
+		// OCI allows an image name that is only a tag, such as "v1". Complete such a name with the name of the monok8s image repository.
 		if name != "" && !strings.ContainsAny(name, ":/") {
 			name = component.ImageRepository + ":" + name
 		}

@@ -42,8 +42,8 @@ func borrowable(node *corev1.Node) string {
 			case parsed.Name() == component.ImageRepository && !strings.Contains(name, "@"):
 				ours = name
 			case slices.Contains([]string{"pause", "mirrored-pause"}, path.Base(parsed.Name())) && image.SizeBytes <= maxPauseBytes:
-				// The last match is kept, in order to prefer the smallest image, and a tag to a digest. The kubelet lists the smallest
-				// image last, and lists an image's tags after its digests.
+				// A later match replaces an earlier one. This prefers the smallest image, because the kubelet lists images from largest to
+				// smallest. It also prefers a tag to a digest, because the kubelet lists an image's tags after its digests.
 				pause = name
 			}
 		}

@@ -32,15 +32,17 @@ func (p *Plan) Install(ctx context.Context, done func(apply.Change)) error {
 	return err
 }
 
-// converge makes the objects agree with the stored settings, even if a concurrent install stored those settings. Two concurrent installs
-// can interleave their writes. Each install calls converge after its own writes, so the install that finishes last repairs any mix of the
-// two. converge returns errRaced if the stored settings differ from p.Settings. It gives up on a repair that has blockers or conflicts.
+// converge makes the cluster's objects agree with the settings in the components' records, even if a concurrent install wrote those
+// records. Two concurrent installs can interleave their writes, and leave some objects from each. Each install calls converge after its own
+// writes, so the install that finishes last repairs the objects.
+//
+// converge returns errRaced if the settings in the records differ from p.Settings. It skips a repair that has blockers or conflicts.
 func (p *Plan) converge(ctx context.Context, done func(apply.Change)) error {
 	// The rounds are limited, because a webhook that changes an object differently each time would otherwise cause an endless loop.
 	const rounds = 3
 	var outcome error
-	// Remember the objects that this install wrote, so that they can be deleted if the stored settings no longer need them. The record may
-	// not list them, because a concurrent install may have replaced the record.
+	// Remember the objects that this install wrote, so that they can be deleted if the stored settings no longer need them. A component's
+	// record normally lists its objects, but a concurrent install may have replaced that record.
 	made := written(p.Changes)
 	for range rounds {
 		installed := slices.DeleteFunc(slices.Clone(p.Components), func(name string) bool { return !p.stored(ctx, name) })
@@ -85,8 +87,7 @@ func (p *Plan) stored(ctx context.Context, name string) bool {
 	return err != nil || len(live) > 0
 }
 
-// execute carries out the changes in order, except that it sends adjacent changes concurrently if independent returns true for each of
-// them.
+// execute carries out the changes in order. Adjacent changes are sent concurrently if independent(change) is true for each of them.
 func (in Installer) execute(ctx context.Context, changes []apply.Change, done func(apply.Change)) error {
 	for rest := changes; len(rest) > 0; {
 		n := 1

@@ -32,7 +32,8 @@ type startNeeds struct {
 }
 
 // CheckImages runs a test pod for each component whose images or Secrets the plan changes. It fails unless the test pod starts on a node
-// where that component has a ready pod now. It skips a component that has no ready pod. It calls trying before it starts each test pod.
+// where that component has a ready pod now. It skips a component that has no ready pod. Before it starts each test pod, it calls
+// trying(image, node).
 func (p *Plan) CheckImages(ctx context.Context, trying func(image, node string)) error {
 	var proven []string
 	for _, name := range p.Components {
@@ -60,8 +61,8 @@ func (p *Plan) CheckImages(ctx context.Context, trying func(image, node string))
 			}
 		}
 		if err != nil {
-			// The error is not wrapped, because it may be a *ready.Error. That would give the exit code that means "applied, but not
-			// ready", although nothing has been applied.
+			// The error is not wrapped, because it may be a *ready.Error. Wrapping that type would make the command exit with the code that
+			// means "applied, but not ready", although nothing has been applied.
 			return errors.Join(ctx.Err(), fmt.Errorf("%s\nNothing was changed, and the old pods keep running; --wait=false skips this check", err.Error()))
 		}
 		proven = append(proven, needs.key())

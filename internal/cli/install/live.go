@@ -171,8 +171,8 @@ func (s *liveState) unrecorded(name string) error {
 	return nil
 }
 
-// record returns a component's record, which is empty if the component is not installed. If lenient is set, settings that are damaged or
-// have unknown fields are not an error, but a record in an unknown format still is. If the error is record.ErrNewer, the result is still
+// record returns a component's record, which is empty if the component is not installed. If lenient is set, damaged settings and unknown
+// settings fields are not errors. A record in an unknown format is an error even then. If the error is record.ErrNewer, the result is still
 // usable, and holds the fields that this plugin knows.
 func (s *liveState) record(name string, lenient bool) (record.Record[render.Settings], error) {
 	if !s.installed(name) {

@@ -15,9 +15,9 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// otherObjects lists the objects that deleting the namespace would destroy. It leaves out Events, incidental objects, and the objects in
-// going, which the plan deletes anyway. The namespace may hold objects of any kind, so this function needs API discovery, which no other
-// function uses.
+// otherObjects lists the objects that deleting the namespace would destroy. It leaves out Events and automatically created objects (see the
+// incidental function). It also leaves out the objects in the going argument, which the plan deletes anyway. The namespace may hold objects
+// of any kind, so this function needs API discovery, which no other function uses.
 func (s *liveState) otherObjects(ctx context.Context, going []apply.Change) ([]string, error) {
 	lists, err := s.Client.Typed.Discovery().ServerPreferredNamespacedResources()
 	if err != nil {

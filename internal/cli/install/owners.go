@@ -61,8 +61,9 @@ func checkLabels(labels, old map[string]string) error {
 	return nil
 }
 
-// keepManagedBy returns a copy of desired that has live's managed-by label, if a deployment tool manages live and the label is set.
-// Otherwise it returns desired itself. The tool may set the label to its own value, and that difference must not be reported as drift.
+// keepManagedBy keeps a deployment tool's own value of the managed-by label from being reported as drift. If such a tool manages the live
+// object and that object has the label, keepManagedBy returns a copy of the desired object with the same label value. In every other case,
+// it returns the desired object unchanged.
 func keepManagedBy(desired, live apply.Object) apply.Object {
 	if deployer(live) == "" || live.GetLabels()[component.ManagedByLabel] == "" {
 		return desired

@@ -34,8 +34,8 @@ type Plan struct {
 	state *liveState
 	// asInstalled is true for a component if its record already holds the planned settings and this plugin's version.
 	asInstalled map[string]bool
-	// release aborts the rollouts. If the controller or the CRDs are being removed, it also removes the rollouts' cordons and finalizers.
-	// It is nil unless the plan is an uninstall that removes the controller, the agent or the CRDs.
+	// release aborts the rollouts that are under way or queued. If the controller or the CRDs are being removed, it also removes the
+	// rollouts' cordons and finalizers. It is nil unless the plan is an uninstall that removes the controller, the agent or the CRDs.
 	release func(context.Context) error
 }
 
@@ -64,8 +64,8 @@ func (s *liveState) compareWith(ctx context.Context, r Request, made []kube.Ref)
 	if err != nil {
 		return nil, err
 	}
-	// Records never list Secrets, so a Secret that is not among the desired objects may still be in use. unusedProxySecrets decides which
-	// Secrets to delete.
+	// A component's record never lists Secrets, and a Secret that is not among the desired objects may still be in use. So do not delete a
+	// Secret only because this install wrote it. unusedProxySecrets decides which Secrets to delete.
 	made = slices.DeleteFunc(slices.Clone(made), func(ref kube.Ref) bool { return ref.Kind == "Secret" })
 	stale := unwanted(slices.Concat(listed, made, s.unusedProxySecrets(p.Settings)), refsOf(desired))
 	if err := s.fetch(ctx, slices.Concat(refsOf(desired), stale)); err != nil {
@@ -81,8 +81,8 @@ func (s *liveState) compareWith(ctx context.Context, r Request, made []kube.Ref)
 	if err := p.compare(ctx, desired, s.unreadable(needed), r.ReadOnly); err != nil {
 		return nil, err
 	}
-	// Deletions come first, before the record is updated. If the install is interrupted, the old record still lists the objects that remain
-	// to be deleted.
+	// Deletions come first, before the components' records are updated. If the install is interrupted, the old records still list the
+	// objects that remain to be deleted.
 	p.Changes = slices.Concat(p.removals(stale), p.Changes)
 	p.checkWorkloads()
 	for _, name := range component.All() {
@@ -120,8 +120,8 @@ func (p *Plan) render(r Request) (desired []apply.Object, listed []kube.Ref, err
 			return nil, nil, err
 		}
 		p.asInstalled[name] = old.Version == version.String() && equality.Semantic.DeepEqual(old.Settings, p.Settings[name])
-		// An old record may hold the proxy password, and the new record does not. So the Secret is written before the record, to make sure
-		// that an interrupted install cannot lose the password.
+		// The component's existing record may hold the proxy password, but the new record will not. Write the Secret with the password
+		// before the new record, so that an interrupted install cannot lose the password.
 		if secret != nil {
 			desired = append(desired, secret)
 		}
@@ -183,8 +183,8 @@ func (p *Plan) compare(ctx context.Context, desired []apply.Object, unreadable [
 	return errors.Join(errs...)
 }
 
-// requirePermissions returns an error that lists the permissions that the user lacks, out of those that the plan needs and those in extra.
-// It returns nil if the user lacks none.
+// requirePermissions checks that the user has the permissions that the plan needs, and those in the extra argument. If any are missing, it
+// returns an error that lists them.
 func (p *Plan) requirePermissions(ctx context.Context, extra []kube.Permission) error {
 	lacking, err := p.state.applier().Lacks(ctx, p.Changes, extra)
 	if err != nil || len(lacking) == 0 {

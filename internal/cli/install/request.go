@@ -72,9 +72,13 @@ func (r Request) likely() []string {
 	return component.All()
 }
 
-// cover returns the components that the request applies to, in the order of component.All. If the user named components, it returns only
-// those. Otherwise it returns the components that a flag implies, together with those in the settings file or, if there is no file, the
-// controller and every installed component. It fails if a flag applies to none of the returned components.
+// cover returns the components that the request applies to, in the order of component.All:
+//   - If the user named components, it returns only those.
+//   - If the user named none but gave a settings file, it returns the components in the file.
+//   - If the user gave neither, it returns the controller and every installed component.
+//
+// In the last two cases, it adds the components that a flag implies (see Edit.Implies). It fails if a flag applies to none of the returned
+// components.
 func (r Request) cover(installed func(string) bool) ([]string, error) {
 	covered := slices.DeleteFunc(component.All(), func(name string) bool {
 		if len(r.Components) > 0 {

@@ -44,13 +44,15 @@ func (s *liveState) readRollouts(ctx context.Context) (*rollouts, error) {
 	})
 }
 
-// checkRollouts does nothing unless the plan removes the controller, the agent or the CRDs. It then fails if a rollout is under way or a
-// node is rebooting or on trial, unless force is set. If the uninstall can go ahead, checkRollouts sets p.release to the function that
-// cleans up the rollouts, and returns the permissions for that cleanup.
+// checkRollouts checks that an uninstall would not interrupt a rollout. It does nothing unless the plan removes the controller, the agent
+// or the CRDs. It fails if a rollout is under way, or if a node is rebooting or on trial. With force, those cases are only warnings. If the
+// uninstall can go ahead, checkRollouts sets p.release to the function that cleans up the rollouts, and returns the permissions that the
+// cleanup needs.
 func (p *Plan) checkRollouts(ctx context.Context, force bool) ([]kube.Permission, error) {
 	s := p.state
-	// isRemoved checks p.Changes too, because the plan does not delete a workload that another tool manages. A controller that is already
-	// gone counts as removed, because it may have left cordons and finalizers behind.
+	// isRemoved reports whether the plan removes a component's workload. Being in p.Components is not enough, because the plan does not
+	// delete a workload that another tool manages. A controller that is already gone counts as removed, because it may have left cordons
+	// and finalizers behind.
 	isRemoved := func(name string) bool {
 		ref := s.workloadRef(name)
 		return slices.Contains(p.Components, name) &&
@@ -124,8 +126,9 @@ func (s *liveState) abort(ctx context.Context) error {
 	})
 }
 
-// release does the cleanup that the controller would have done if it had not been removed. It aborts the rollouts, withdraws the requests
-// that no agent has accepted, uncordons the nodes that the rollouts cordoned, and removes our finalizers.
+// release does the cleanup that the controller would have done if it had not been removed. It aborts the rollouts, and withdraws each
+// reboot request that the node's agent has not accepted yet. It then uncordons the nodes that the rollouts cordoned, and removes our
+// finalizers.
 func (s *liveState) release(ctx context.Context) error {
 	if err := s.abort(ctx); err != nil {
 		return err

@@ -27,9 +27,9 @@ func (p *Plan) resolveSettings(r Request, name string, remembered render.Setting
 	if secret != nil || err != nil {
 		return secret, err
 	}
-	// An existing record may have a proxy URL that includes the password. For such a record, the settings command prints the name of a
-	// Secret in place of the password, although that Secret does not exist yet. So that the user can install from that output, build the
-	// Secret from the password in the record.
+	// An existing record may have a proxy URL that includes the password. For such a record, "kubectl monok8s settings" prints the name of
+	// a Secret in place of the password, although that Secret does not exist yet. The user may pass that output to the install command, so
+	// build the Secret from the password in the record.
 	if p.Settings[name].ProxySecret == component.ProxySecretName(name) {
 		_, secret, _ = render.SplitProxyLogin(name, s.Namespace, remembered)
 	}

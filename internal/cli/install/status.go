@@ -185,7 +185,8 @@ func (s *liveState) componentStatus(ctx context.Context, name string) (Component
 	return status, err
 }
 
-// readActivity fills in status.Leader and status.Rollout. A leader and a rollout can exist even if the records have been deleted.
+// readActivity fills in status.Leader and status.Rollout. It does not depend on the components' install records, because a leader and a
+// rollout can still exist after those records are deleted.
 func (s *liveState) readActivity(ctx context.Context, status *Status) error {
 	if crd := s.live[kube.CRDs()[0]]; crd == nil || !component.OurCRD(crd.GetLabels()) {
 		// Without our OSUpgrade CRD, there are no rollouts, and no controller can become the leader.

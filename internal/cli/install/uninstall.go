@@ -20,8 +20,9 @@ import (
 type Removal struct {
 	// Components lists the components that the user named. An empty list means all components.
 	Components []string
-	// Purge also removes the CRDs, if the controller or the agent is uninstalled. If no component stays installed, it removes the nodes'
-	// managed-node label too, and the namespace if that has our labels and holds no other objects.
+	// Purge also removes the CRDs, if the controller or the agent is uninstalled. If no component stays installed, Purge removes the
+	// managed-node label from the nodes too. In that case it also deletes the namespace, if the namespace has our labels and holds no other
+	// objects.
 	Purge bool
 	// Force allows the uninstall even while a rollout is under way, or a node is rebooting or on trial.
 	Force bool
@@ -50,8 +51,8 @@ func (in Installer) PlanRemoval(ctx context.Context, r Removal) (*Plan, error) {
 			return nil, err
 		}
 		refs = append(refs, in.recordRef(name))
-		// A missing record may have been deleted along with its namespace, which leaves the component's cluster-scoped objects behind. Look
-		// for those objects under their usual names.
+		// If the component has no record, someone may have deleted the namespace and the record with it. That leaves the component's
+		// cluster-scoped objects behind, so look for those objects under their usual names.
 		if !s.installed(name) {
 			refs = append(refs, slices.DeleteFunc(in.likely(name), func(ref kube.Ref) bool {
 				return ref.Namespace != "" || s.live[ref] == nil || !component.Ours(s.live[ref].GetLabels())
@@ -88,9 +89,11 @@ func (in Installer) PlanRemoval(ctx context.Context, r Removal) (*Plan, error) {
 	return p, nil
 }
 
-// purge extends the plan for --purge, and returns refs with the additional objects to delete. It adds the CRDs if the controller or the
-// agent is being uninstalled, and fails if either of them stays installed. If no component stays installed, it also lists the managed nodes
-// in p.Unlabelled, and adds the namespace if that has our labels and would be left empty.
+// purge extends the plan for --purge, and returns refs with the additional objects to delete. It fails if the controller or the agent stays
+// installed, because both need the CRDs. It adds the CRDs if either of those components is being uninstalled.
+//
+// If no component stays installed, purge also lists the managed nodes in p.Unlabelled. It then adds the namespace too, if the namespace has
+// our labels and would be left empty.
 func (p *Plan) purge(ctx context.Context, refs []kube.Ref) ([]kube.Ref, error) {
 	s := p.state
 	staying := slices.DeleteFunc(component.All(), func(name string) bool { return slices.Contains(p.Components, name) || !s.installed(name) })
