@@ -45,9 +45,8 @@ func unpacker(f format, packed *bufio.Reader) (io.Reader, error) {
 		return gzipMembers{member, packed}, err
 	case formatZstd:
 		packed = lengthenPadding(packed)
-		// A single-segment zstd frame declares no window size, and is decoded in memory as a whole. WithDecoderMaxMemory limits such a
-		// frame too, which WithDecoderMaxWindow does not. With a concurrency of 1, the decoder starts no goroutine, and so need not be
-		// closed.
+		// WithDecoderMaxMemory is used because WithDecoderMaxWindow does not limit a single-segment zstd frame. Such a frame declares no window
+		// size, and is decoded in memory as a whole. With a concurrency of 1, the decoder starts no goroutine, and so need not be closed.
 		frames, err := zstd.NewReader(packed, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true), zstd.WithDecoderMaxMemory(maxWindow))
 		return padded{frames, packed, zstd.ErrMagicMismatch}, err
 	case formatXZ:
@@ -105,8 +104,8 @@ func (d padded) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// lengthenPadding returns a reader of packed that adds four zeros at the end if the last byte is zero. A decoder needs four bytes to see
-// that no other stream follows, and would report shorter padding as a truncated file.
+// lengthenPadding wraps the reader `packed`, and appends four zero bytes to its data if the last byte is zero. A decoder needs four bytes
+// to see that no other stream follows, so it would report one to three bytes of zero padding as a truncated file.
 func lengthenPadding(packed io.Reader) *bufio.Reader {
 	return bufio.NewReader(&zeroTail{file: packed, more: bytes.NewReader(make([]byte, 4))})
 }

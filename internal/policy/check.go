@@ -25,8 +25,8 @@ const (
 	// maxJitter is the largest fraction by which the wait between two checks is randomly lengthened. The jitter keeps many clusters from
 	// fetching the catalog at the same moment.
 	maxJitter = 0.1
-	// A policy whose catalog is unreachable becomes Stalled when its last successful check is older than both minOutage and outageIntervals
-	// times the policy's interval.
+	// These constants decide when an unreachable catalog makes a policy Stalled. That happens once the time since the last successful check
+	// reaches max(outageIntervals * spec.interval, minOutage).
 	outageIntervals, minOutage = 3, 15 * time.Minute
 )
 
@@ -110,8 +110,8 @@ func (d *decision) readCatalog() (problem *verdict) {
 		return new(stalled("BadCatalog", "cannot resolve spec.version in the catalog: %v", err))
 	}
 
-	// The time since the last successful check counts toward spec.delay. That time is capped at two intervals, so that neither a jump of
-	// the clock nor a long gap between checks cuts the delay short.
+	// A new release must wait for spec.delay, and the time since the last successful check counts toward that wait. At most twice
+	// spec.interval is counted, so that neither a jump of the clock nor a long gap between checks cuts the wait short.
 	checkedAt := metav1.NewTime(c.At).Rfc3339Copy()
 	elapsed := min(max(checkedAt.Sub(lastGood.Time), 0), 2*d.interval())
 	s.LastCheckedAt = &checkedAt
@@ -132,9 +132,9 @@ func (d *decision) readCatalog() (problem *verdict) {
 	return new(reconciling("Delayed", "%s", d.describePending()))
 }
 
-// adopt sets status.Version to named, the release that spec.version resolves to. If spec.version is a channel, there are two exceptions:
+// adopt sets status.Version to the release `named`, which spec.version resolves to. If spec.version is a channel, there are two exceptions:
 //   - A new release first waits in status.Pending until the channel has pointed at it for spec.delay, unless every node already runs it.
-//   - An older release is ignored while isCommittedBeyond is true.
+//   - A release that is older than status.Version is ignored if isCommittedBeyond reports that the policy must keep status.Version.
 func (d *decision) adopt(named rollout.Release, elapsed time.Duration) {
 	s, image := &d.status, imageID(named)
 	isChannel := d.Check.Catalog.IsChannel(d.policy.Spec.Version)
@@ -153,7 +153,7 @@ func (d *decision) adopt(named rollout.Release, elapsed time.Duration) {
 	}
 }
 
-// isCommittedBeyond reports whether the policy must keep status.Version although the channel has moved back to an older release, named.
+// isCommittedBeyond reports whether the policy must keep status.Version although the channel has moved back to the older release `named`.
 // That is the case if some node already runs status.Version, or if the active upgrade is working on a node. Keeping the version lets all
 // nodes end up with the same version. The result is false if status.Version has been rejected.
 func (d *decision) isCommittedBeyond(named rollout.Release) bool {

@@ -74,8 +74,8 @@ type decision struct {
 	status  v1alpha1.OSUpgradePolicyStatus
 	nodes   []string
 	running map[string]rollout.Running
-	// own holds the upgrades that the policy created, oldest first. active is the oldest of those upgrades that has neither succeeded nor
-	// been aborted, or nil. A halted upgrade is therefore still active.
+	// The field `own` holds the upgrades that the policy created, oldest first. The field `active` is the oldest of those upgrades that has
+	// neither succeeded nor been aborted, or nil. A halted upgrade is therefore still active.
 	own    []*v1alpha1.OSUpgrade
 	active *v1alpha1.OSUpgrade
 }

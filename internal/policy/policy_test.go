@@ -25,8 +25,8 @@ func (s *site) publish(serial int, stable string, versions ...string) {
 	s.wait(2*time.Hour, time.Hour)
 }
 
-// is asserts the state of the site. want holds the nodes' versions, and the type and reason of the policy's True condition, as in "[v1.34.2
-// v1.34.2] Ready/UpToDate". The policy's message must contain each string in message.
+// is asserts the state of the site. The argument `want` holds the nodes' versions, and the type and reason of the policy's True condition,
+// as in "[v1.34.2 v1.34.2] Ready/UpToDate". The policy's status.message must contain each string in `message`.
 func (s *site) is(want string, message ...string) {
 	s.t.Helper()
 	got := fmt.Sprint(s.versions())

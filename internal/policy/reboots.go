@@ -38,8 +38,8 @@ func (d *decision) keepRebooted() (Plan, verdict) {
 		// rollouts.
 		return Plan{}, reconciling("AwaitingWindow", "a reboot is due on %s, and %s", asking, closed)
 	case len(d.own) > 0 && !slices.Contains(s.Forgiven, d.own[len(d.own)-1].Name) && !d.hasWaited(d.own[len(d.own)-1].Status.UpdatedAt, d.interval()):
-		// Rollouts are at least one interval apart, unless the user has asked for a retry. Otherwise, a node that requests a reboot right
-		// after each boot would be rebooted in a tight loop.
+		// Reboot rollouts are at least spec.interval apart, unless the user has asked for a retry. Without this pause, a node that requests a
+		// reboot right after each boot would be rebooted in a tight loop.
 		return Plan{}, reconciling("Delayed", "a reboot is due on %s, but must wait until spec.interval has passed since the last reboot rollout", asking)
 	case refusal != nil:
 		return Plan{}, stalled("Refused", "%v", refusal)

@@ -9,10 +9,10 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// A rejection records that an image failed, was aborted or was rolled back, so that the policy does not try the image again. Rejections
-// come from upgrades, including image upgrades that the policy did not create. While an upgrade exists, each decision recomputes its
-// rejections, so a successful retry of the upgrade lifts them. After the upgrade has been deleted, its rejections stay in the policy's
-// status.
+// A rejection records that an image failed, was aborted or was rolled back, so that the policy does not try the image again. Rejections are
+// derived from OSUpgrades, including image upgrades that the policy did not create. While an upgrade exists, its rejections are recomputed
+// on every call of Decide, so they disappear if a retry of the upgrade succeeds. After the upgrade has been deleted, its rejections stay in
+// the policy's status.
 
 // maxRejections is the maximum number of rejections that the status keeps. The oldest are dropped first.
 const maxRejections = 32
@@ -102,8 +102,9 @@ func (d *decision) progressOf(u *v1alpha1.OSUpgrade) (objects []*v1alpha1.OSUpgr
 // hasFailedAfterReboot reports whether some node of an upgrade has failed after it rebooted, or after it was told to reboot.
 func (d *decision) hasFailedAfterReboot(u *v1alpha1.OSUpgrade) bool {
 	return slices.ContainsFunc(d.progressOf(u), func(p *v1alpha1.OSUpgradeProgress) bool {
-		// A node that is skipped after its reboot has not passed its gate, so it counts as failed. The exceptions are a node that was
-		// skipped because it was already up to date, which has a Reason, and a node that was deleted from the cluster.
+		// A node that is skipped after its reboot has not passed the health gate, so it counts as failed. There are two exceptions. One is a
+		// node that was skipped because it was already up to date, in which case p.Status.Reason is set. The other is a node that was deleted
+		// from the cluster.
 		givenUp := p.CurrentPhase() == v1alpha1.NodeSkipped && p.Status.Reason == "" && d.Nodes[p.Spec.NodeName] != nil
 		return rollout.HasRebooted(p) && (p.CurrentPhase().Troubled() || givenUp)
 	})
@@ -122,8 +123,8 @@ func (d *decision) versionsLeftBy(u *v1alpha1.OSUpgrade) (versions []string) {
 	return versions
 }
 
-// isOverruled reports whether a rejection no longer applies, because a person has since started an upgrade to the same image, and that
-// upgrade has succeeded on at least one node and ended in Succeeded. A drill does not count.
+// isOverruled reports whether a later upgrade to the same image has canceled a rejection. That upgrade must have been started by a person,
+// and must not be a drill. It must have ended in the phase Succeeded, with at least one node that succeeded.
 func (d *decision) isOverruled(rejection v1alpha1.Attempt) bool {
 	for _, u := range d.Upgrades {
 		succeeded := u.Status.Phase == v1alpha1.UpgradeSucceeded && u.Status.Succeeded > 0 && u.Spec.Action.OrDefault() == d.policy.Spec.Action.OrDefault()

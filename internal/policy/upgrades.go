@@ -13,7 +13,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// keptUpgrades is how many of its own upgrades a policy keeps. Beyond that number, it deletes the oldest once that upgrade has ended.
+// keptUpgrades is how many of its own upgrades a policy keeps. If the policy has more, it deletes its oldest upgrade once that upgrade has
+// ended.
 const keptUpgrades = 10
 
 // These are the values of v1alpha1.EndedByPolicyAnnotation, which says why a policy aborted its upgrade.
@@ -42,9 +43,9 @@ func numberOf(u *v1alpha1.OSUpgrade) int {
 	return number
 }
 
-// newUpgrade returns the policy's next upgrade, named POLICY-NUMBER. NUMBER is the first number after that of the policy's last upgrade for
-// which no upgrade or rejection has the name. The name is not random, so a decision that is repeated on stale data chooses the same name
-// again, and the API server refuses to create a duplicate.
+// newUpgrade returns the policy's next upgrade, named <policy>-<number>. The number is one more than that of the policy's last upgrade, and
+// is raised further while an upgrade or a rejection already uses the name. The name is not random, so a decision that is repeated on stale
+// data chooses the same name again, and the API server refuses to create a duplicate.
 func (d *decision) newUpgrade() *v1alpha1.OSUpgrade {
 	number := 1
 	if len(d.own) > 0 {
@@ -62,9 +63,9 @@ func (d *decision) newUpgrade() *v1alpha1.OSUpgrade {
 	}
 }
 
-// abort returns a plan that aborts the active upgrade, or an empty plan if that upgrade is already being aborted or deleted. The reason
-// goes into an annotation, which distinguishes this abort from an abort by a person. If a node has failed after its reboot, any reason but
-// endedToRetry is replaced with endedImageFailed, so that the image stays rejected.
+// abort returns a plan that aborts the active upgrade, or an empty plan if that upgrade is already being aborted or deleted. The argument
+// `why` is stored in an annotation, which distinguishes this abort from an abort by a person. If a node has failed after its reboot,
+// endedImageFailed is stored instead, so that the image stays rejected. The exception is endedToRetry, which is never replaced.
 func (d *decision) abort(why string) Plan {
 	if d.active.Spec.Abort || d.active.DeletionTimestamp != nil {
 		return Plan{}
@@ -78,8 +79,8 @@ func (d *decision) abort(why string) Plan {
 	return Plan{Abort: aborted}
 }
 
-// oldUpgrade returns the upgrade to delete, or nil. If the policy has more than keptUpgrades upgrades, that is the oldest upgrade, provided
-// that it has ended and is not already being deleted.
+// oldUpgrade returns the policy's oldest upgrade if it should be deleted, and otherwise nil. That upgrade is deleted only if the policy has
+// more than keptUpgrades upgrades. It must also have ended, and must have no deletion timestamp yet.
 func (d *decision) oldUpgrade() *v1alpha1.OSUpgrade {
 	if len(d.own) > keptUpgrades && d.own[0].Status.Phase.Final() && d.own[0].DeletionTimestamp == nil {
 		return d.own[0]
@@ -87,9 +88,9 @@ func (d *decision) oldUpgrade() *v1alpha1.OSUpgrade {
 	return nil
 }
 
-// createUnlessHeld returns a plan that creates u, unless the policy is suspended, or another rollout is under way or queued. A queued
-// upgrade that is still waiting for its catalog does not count. The argument doing describes u in the status, such as "upgrading to
-// v1.35.3".
+// createUnlessHeld returns a plan that creates u, unless the policy is suspended, or another upgrade is under way or queued. A queued
+// upgrade that is still waiting for its catalog does not count. The argument `doing` describes u for the policy's status message, such as
+// "upgrading to v1.35.3".
 func (d *decision) createUnlessHeld(u *v1alpha1.OSUpgrade, doing string) (Plan, verdict) {
 	if d.policy.Spec.Suspend {
 		return Plan{}, reconciling("Suspended", "the policy is suspended; otherwise it would be %s", doing)

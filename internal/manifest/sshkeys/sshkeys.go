@@ -44,8 +44,8 @@ func (k Key) String() string {
 	return k.line(k.Fingerprint)
 }
 
-// At returns a copy of the key, with the field Expired set for the time now. An expiry-time option is read as UTC, because sshd's pod has
-// no time zone configured.
+// At returns a copy of the key. The copy's Expired field says whether the key has expired at the given time. An expiry-time option is read
+// as UTC, because sshd's pod has no time zone configured.
 func (k Key) At(now time.Time) Key {
 	k.Expired = slices.ContainsFunc(k.Options, func(option string) bool {
 		// A malformed expiry time counts as expired, because sshd rejects such a key.

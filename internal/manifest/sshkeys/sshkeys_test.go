@@ -40,7 +40,8 @@ func TestEveryWayOfSavingAKeyGivesTheSameLine(t *testing.T) {
 			t.Errorf("%s: got %q, %v; want %q", name, got, err, line)
 		}
 	}
-	// A byte that is not valid UTF-8 becomes U+FFFD. The valid UTF-8 characters on the other line must stay unchanged.
+	// The input has two lines. In the second, a byte that is not valid UTF-8 must become U+FFFD. In the first, the valid UTF-8 characters
+	// must stay unchanged.
 	command := `command="echo é" ` + line
 	want := command + strings.Replace(line, "ë", "\ufffd", 1)
 	if got, err := read(command + latin1); got != want {

@@ -30,8 +30,8 @@ const (
 	maxBases      = 1 << 17
 	maxTargets    = 1 << 17
 	maxNeeds      = 1 << 20
-	// maxSegmentOutput is the most bytes of the new image that one segment may build. A segment that a power cut interrupts is fetched
-	// again in full, so this limit also keeps that repeated download small.
+	// maxSegmentOutput is the most bytes of the new image that one segment may build. If a power cut interrupts the download of a segment,
+	// the whole segment is downloaded again, so this limit also keeps the repeated download small.
 	maxSegmentOutput = 1 << 20
 	// maxStreamBytes is the size limit of each decompressed stream in a segment. maxSegmentBytes is the size limit of the compressed
 	// segment.

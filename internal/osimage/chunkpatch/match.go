@@ -13,19 +13,20 @@ const (
 	sampleSize, sampleStride = 8, 4
 	// maxCandidates is the maximum number of samples with the same hash that betterPlace tries.
 	maxCandidates = 16
-	// switchCost is the margin, in matching bytes, by which another alignment must beat the current alignment. It approximates the size
-	// of the three numbers that each new copy adds to the control stream.
+	// switchCost is the cost of changing the alignment, in bytes. A new alignment is used only if it gains more matching bytes than this. The
+	// value approximates the size of the three numbers that each new copy adds to the control stream.
 	switchCost = 8
-	// lookAhead is the maximum number of bytes over which betterPlace compares two alignments. In addition, boundary stops its backward
-	// search when the score has fallen this far below the best score.
+	// lookAhead is the maximum number of bytes over which betterPlace compares two alignments. The method matcher.boundary also uses this
+	// value: it stops its backward search when its running score has fallen this far below its best score.
 	lookAhead = 256
 )
 
 // matcher finds data in a base. It is safe for concurrent use.
 type matcher struct {
 	base []byte
-	// newest and earlier form a chained hash table. newest[hash] is the number of the last sample with that hash, and earlier[sample] is
-	// the number of the previous sample with the same hash. Samples are numbered from 1, so that 0 ends a chain.
+	// The fields `newest` and `earlier` form a chained hash table of the base's samples. newest[hash] is the number of the last sample with
+	// that hash, and earlier[sample] is the number of the previous sample with the same hash. Samples are numbered from 1, so that 0 ends a
+	// chain.
 	newest, earlier []uint32
 	hashShift       int
 }
@@ -84,8 +85,8 @@ func (m *matcher) find(output []byte) (matches []match) {
 // from returns base[place:], or an empty slice if place is beyond the end of the base.
 func (m *matcher) from(place int) []byte { return m.base[min(place, len(m.base)):] }
 
-// betterPlace looks for an offset in the base at which the start of data matches better than at the offset current, by more than switchCost
-// bytes. If it finds several, it returns the best.
+// betterPlace looks for an offset in the base that matches the start of data better than the offset `current` does. To qualify, an offset
+// must gain more than switchCost matching bytes. If several qualify, betterPlace returns the best.
 func (m *matcher) betterPlace(data []byte, current int) (place int, found bool) {
 	data = data[:min(len(data), lookAhead)]
 	best := -1

@@ -16,8 +16,8 @@ const (
 	// alignment (base offset minus output offset) differs from that of the previous copy. The stream ends with a copy of length 0, which
 	// has no third number.
 	controlStream = iota
-	// differenceStream holds only the differences that are not zero. For each of them, gapStream holds the number of zero differences that
-	// were left out since the previous one.
+	// A difference is the value that addDifference adds to a copied byte of the base to get the output byte. differenceStream holds only the
+	// nonzero differences. For each of them, gapStream holds the number of zero differences since the previous nonzero difference.
 	gapStream
 	differenceStream
 	literalStream
@@ -117,8 +117,8 @@ func (a *Applier) build(output []byte) error {
 		if control.failed || from < 0 || from+int64(length) > a.baseSize {
 			return errDamaged
 		}
-		// A read error is ignored. It only corrupts the targets that use this copy, which the caller detects by their checksums. The
-		// segment's other targets stay usable.
+		// A read error is ignored. It corrupts only the targets (new chunks) that use these bytes, and the caller detects that by verifying
+		// each target's checksum. The segment's other targets stay usable.
 		_, _ = a.base.ReadAt(copied, from)
 		differences.addTo(copied)
 		done += length

@@ -21,8 +21,8 @@ const batchSize = 16
 
 type hash = [sha256.Size]byte
 
-// Write writes the patch from one raw image to another, and returns the checksum of the patch's index.
-// index is the chunk index of the new image. The same images always give the same patch.
+// Write writes the patch from one raw image to another, and returns the checksum of the patch's index. The argument `index` is the chunk
+// index of the new image. The same images always give the same patch.
 func Write(file io.Writer, oldImage, newImage io.Reader, index *chunk.Index) (checksum string, err error) {
 	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBestCompression), zstd.WithWindowSize(maxSegmentOutput), zstd.WithEncoderCRC(false),
 		zstd.WithEncoderConcurrency(min(runtime.GOMAXPROCS(0), 4)))
@@ -47,7 +47,7 @@ func Write(file io.Writer, oldImage, newImage io.Reader, index *chunk.Index) (ch
 		} else if !w.lacking[hash(index.Hash(i))] {
 			continue
 		}
-		// The patch builds identical chunks only once. The node copies the result to the other places where the chunk occurs.
+		// If a chunk occurs several times in the new image, the patch builds it only once. The node then copies the chunk to its other places.
 		w.lacking[hash(index.Hash(i))] = false
 		if err := w.add(i, data); err != nil {
 			return "", err
