@@ -52,7 +52,8 @@ func (c Copy) ToNode(ctx context.Context) error {
 	err = c.run(ctx, r, io.Discard, filecopy.VerbReceive, c.Target, filepath.Base(c.Source))
 	select {
 	case sendErr := <-sent:
-		// The sender finished before the session ended. If the sender failed, its error is the root cause, so prefer it to the node's.
+		// source.Send finished before the ssh session ended. If Send failed, its error is the root cause, so return it instead of the
+		// session's error.
 		err = cmp.Or(sendErr, err)
 		_ = r.Close()
 	default:
@@ -62,7 +63,7 @@ func (c Copy) ToNode(ctx context.Context) error {
 	return err
 }
 
-// FromNode copies Source, on the node, to Target on this machine. The node cannot make it write outside Target.
+// FromNode copies Source, on the node, to Target on this machine. Whatever the node sends, FromNode does not write outside Target.
 func (c Copy) FromNode(ctx context.Context) error {
 	session, hangUp := context.WithCancel(ctx)
 	defer hangUp()

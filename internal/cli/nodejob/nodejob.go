@@ -52,9 +52,9 @@ func (r Runner) Start(ctx context.Context, job *batchv1.Job) (stop func(), err e
 			return func() {}, err
 		}
 	}
-	// Some clusters refuse a pod with a critical priority class unless a quota allows it, and some refuse a pod with no CPU limit. So a
-	// refused pod is tried again three ways: without its priority class, with a CPU limit, and with both changes. Dropping the priority
-	// class is acceptable, because it matters only on a node that is short of resources.
+	// Some clusters refuse a pod with a critical priority class unless a quota allows it, and some refuse a pod with no CPU limit. So if
+	// the pod is refused, try up to three variants: without its priority class, with a CPU limit, and with both changes. Dropping the
+	// priority class is acceptable, because it matters only on a node that is short of resources.
 	for _, try := range []struct{ withoutPriority, withCPULimit bool }{{false, false}, {true, false}, {false, true}, {true, true}} {
 		if stop != nil {
 			stop()

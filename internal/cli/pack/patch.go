@@ -94,9 +94,9 @@ func readIndex(packed *io.SectionReader, checksum string) (*chunk.Index, error) 
 	return chunk.ParseIndex(encoded, checksum)
 }
 
-// versionOf returns the catalog's version for the image file whose path is old, or "" if the catalog does not list that image. It first
-// looks up the file's checksum. In case the file holds a listed image in another format, it then packs the image, and looks up the checksum
-// of the resulting chunk index.
+// versionOf returns the version under which the catalog lists an image, or "" if the catalog does not list the image. The argument old is
+// the path of the image file. versionOf first looks up the file's checksum. If that finds nothing, the catalog may still list the same
+// image in another format. So versionOf then packs the image, and looks up the checksum of the resulting chunk index.
 func (r Request) versionOf(ctx context.Context, old, checksum string) (version string, err error) {
 	// The errors are ignored: Add has already checked that the catalog is either valid or does not exist yet.
 	content, _ := os.ReadFile(r.Catalog)

@@ -32,8 +32,8 @@ type answer struct {
 // getter sends a GET request to one target. The path may include a query string.
 type getter func(ctx context.Context, path string) (answer, error)
 
-// ask queries the target's liveness and readiness endpoints, and stores via, the checks and the verdict in t. If either endpoint cannot be
-// queried, it returns an error and leaves t unchanged. A failing check is not an error.
+// ask queries the target's liveness and readiness endpoints, and sets t.Via, t.Checks and t.Verdict. If either endpoint cannot be queried,
+// it returns an error and leaves t unchanged. A failing check is not an error.
 func (t *Target) ask(ctx context.Context, via string, timeout time.Duration, get getter) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()

@@ -21,7 +21,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// maxControlBytes is the size limit of a response from a pod's control port, which serves metrics and evidence over HTTPS.
+// maxControlBytes is the size limit of a response from a pod's control port. That port serves metrics and an agent's saved boot logs (see
+// Evidence) over HTTPS.
 const maxControlBytes = 4 << 20
 
 // Evidence returns the logs that an agent has saved from a boot that failed its trial. The map's keys are file names.

@@ -20,8 +20,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// running lists a component's pods. It returns the running ones in pods and the rest in others, and leaves terminating pods out of both. If
-// no pod is running, or the pods cannot be listed, problem says why.
+// running lists a component's pods, except those that are terminating. The first result holds the pods that are running, and the second
+// holds the rest. If no pod is running, or the pods cannot be listed, the third result says why.
 func running(ctx context.Context, c *kube.Client, namespace, name string) (pods, others []corev1.Pod, problem Report) {
 	var list corev1.PodList
 	if err := c.List(ctx, &list, client.InNamespace(namespace), client.MatchingLabels(component.Selector(name))); err != nil {

@@ -14,8 +14,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// Reason classifies a Cause, so that callers can handle certain causes specially. The values match the reasons of Kubernetes Events. All
-// other causes have an empty Reason.
+// Reason classifies the few causes that callers handle specially. Its values match the reasons of Kubernetes Events. A Cause of any other
+// kind has an empty Reason.
 type Reason string
 
 // These are the possible values of a Reason that is not empty.

@@ -8,9 +8,9 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 )
 
-// AllowsPrivileged returns an error if the namespace's Pod Security label forbids privileged pods. The "what" argument names, in that
-// error, the thing that needs such a pod. The check is needed because the API server accepts a workload with a privileged pod template, at
-// most with a warning, and only later refuses to create its pods.
+// AllowsPrivileged returns an error if the namespace's Pod Security label forbids privileged pods. The "what" argument names the component
+// or task that needs a privileged pod, for use in the error message. The check is needed because the API server accepts a workload with a
+// privileged pod template, at most with a warning, and only later refuses to create its pods.
 func AllowsPrivileged(namespace metav1.Object, what string) error {
 	level := namespace.GetLabels()[component.PodSecurityLabel]
 	if level == "" || level == "privileged" {

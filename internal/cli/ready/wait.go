@@ -52,7 +52,7 @@ type Waiter struct {
 	Look     func(context.Context) (State, error)
 	Interval time.Duration
 	// Patience is how long the workload must stay stuck before the wait fails. The delay is needed because Kubernetes retries by itself,
-	// and the cause that it reports may already have been fixed. The exception is NodeNotReady, which fails the wait at once.
+	// and the cause that it reports may already have been fixed. If the cause is NodeNotReady, the wait fails without this delay.
 	Patience time.Duration
 	// Report is called with the latest state after every poll.
 	Report func(State)

@@ -37,8 +37,8 @@ type workload struct {
 	// perNode is set for a DaemonSet whose status is up to date.
 	perNode bool
 	current func(*corev1.Pod) bool
-	// podOwner is the DaemonSet, or the Deployment's current ReplicaSet, or nil if that ReplicaSet is not known yet. When a pod cannot be
-	// created, the owner's conditions or events say why.
+	// podOwner is the object that creates the up-to-date pods: the DaemonSet itself, or the Deployment's current ReplicaSet. It is nil if
+	// that ReplicaSet is not known yet. When a pod cannot be created, podOwner's conditions or events say why.
 	podOwner client.Object
 }
 
@@ -104,8 +104,9 @@ func Workload(ctx context.Context, c *kube.Client, ref kube.Ref, selector map[st
 	return state, nil
 }
 
-// staysAvailable reports whether want is positive, at least want pods (old or new) are ready, and no unready pod is more than a minute old.
-// It ignores pods that have stopped or are terminating.
+// staysAvailable reports whether a workload is still available during a rolling update. The argument want is the desired number of pods. At
+// least that many pods (old or new) must be ready, and no unready pod may be more than a minute old. Pods that have stopped or are
+// terminating are ignored. The result is false if want is 0.
 func staysAvailable(pods []corev1.Pod, want int32) bool {
 	const startTime = time.Minute
 	var ready int32

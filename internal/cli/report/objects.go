@@ -19,10 +19,11 @@ import (
 // maxObjects is the maximum number of objects in each list that a report holds.
 const maxObjects = 500
 
-// inventory holds the pods and nodes from which the rest of a report is collected.
+// inventory holds the pods whose logs and health checks are to be collected, and the readiness of the cluster's nodes.
 type inventory struct {
 	pods []corev1.Pod
-	// nodeIsReady says, by node name, whether each node is Ready. It is nil if listing the nodes failed or exceeded maxObjects.
+	// nodeIsReady says, by node name, whether each node is Ready. It is nil if the nodes could not be listed, or if there are more than
+	// maxObjects nodes.
 	nodeIsReady map[string]bool
 }
 

@@ -7,7 +7,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// These fields are matched by name, at any depth.
+// The two maps below hold names of JSON fields. A name matches a field at any depth of an object.
 var (
 	// secretFields names the fields that hold a token, or user-supplied content that could contain a secret. Their values are hidden.
 	secretFields = map[string]bool{"peerToken": true, "patches": true, "authorizedKeys": true, "args": true, "command": true, "httpHeaders": true, "csi": true, "flexVolume": true}

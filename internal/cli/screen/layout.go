@@ -32,8 +32,9 @@ func Table(rows [][]string) []string {
 	return lines
 }
 
-// Fit wraps a line at spaces to fit the screen's width, and indents the continuation lines by indent columns. It adds s.ClusterFlags to
-// each suggested kubectl command. Such a command is never split across lines, so that the user can paste it.
+// Fit wraps a line at spaces to fit the screen's width. The indent argument is the number of spaces before each continuation line. Fit also
+// adds s.ClusterFlags to the kubectl commands in the line that need those flags (see withClusterFlags). It does not split a kubectl command
+// across lines, so that the user can paste the command.
 func (s *Screen) Fit(line string, indent int) (lines []string) {
 	line, width := s.withClusterFlags(line), s.Width-1
 	margin := strings.Repeat(" ", indent)
@@ -48,8 +49,9 @@ func (s *Screen) Fit(line string, indent int) (lines []string) {
 	return append(lines, line)
 }
 
-// breakBefore returns the index of the space at which to break the line. It considers only the spaces that come after start and are not
-// inside a kubectl command. It picks the last such space within width, or else the first one beyond width, or -1 if there is none.
+// breakBefore returns the index of the space at which to break the line. It considers only the spaces that come after index start and are
+// not inside a kubectl command. It picks the last such space whose index is at most width. If there is none, it picks the first such space
+// beyond width. If there is none there either, it returns -1.
 func breakBefore(line string, start, width int) (cut int) {
 	cut = -1
 	inCommand := strings.HasPrefix(line[start:], "kubectl ")

@@ -8,8 +8,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
-// Progress shows the state of several named items, one line for each. On a terminal, the lines are redrawn in place. Otherwise, each change
-// prints a new line.
+// Progress shows the state of several named items, one line for each. On a terminal, the lines are redrawn in place. If the output is not a
+// terminal, each change prints a new line.
 type Progress struct {
 	Screen *Screen
 

@@ -35,8 +35,8 @@ type Screen struct {
 	Width int
 	// Failed, if it is set, is called with the error of each write that fails.
 	Failed func(error)
-	// ClusterFlags holds flags that are added to each command that a message suggests, so that the command reaches the same cluster when
-	// the user pastes it.
+	// ClusterFlags holds flags such as --context. They are added to the kubectl commands that a message suggests, so that a pasted command
+	// reaches the same cluster. Only the commands that match the regular expression named suggestion get these flags.
 	ClusterFlags string
 
 	coloured bool
@@ -114,8 +114,8 @@ func (s *Screen) Announce(c Colour, label, message string) {
 	s.Printf("%s%s\n", s.Paint(c, label), text.Block(strings.TrimPrefix(strings.Join(lines, "\n"), label)))
 }
 
-// suggestion matches the start of the commands in a message that get ClusterFlags added. These are the plugin's commands that contact the
-// cluster, and a few plain kubectl commands whose result does not depend on the namespace.
+// suggestion matches the start of each kubectl command to which ClusterFlags must be added when a message suggests the command. It covers
+// the plugin's commands that contact the cluster, and a few plain kubectl commands whose result does not depend on the namespace.
 var suggestion = regexp.MustCompile(`kubectl (monok8s (install|diff|settings|uninstall|status|nodes|probe|ssh|cp|report|upgrade|hook|image load)|get pods --all-namespaces|(label|uncordon) node)\b`)
 
 func (s *Screen) withClusterFlags(message string) string {
