@@ -111,7 +111,8 @@ func (s *specFlags) upgrade(ctx context.Context, argument string) (u *v1alpha1.O
 	case spec.Canary < 0:
 		return nil, fmt.Errorf("--canary %d is negative", spec.Canary)
 	case s.name != "" && (len(s.name) > validation.LabelValueMaxLength || len(validation.IsDNS1123Subdomain(s.name)) > 0):
-		return nil, fmt.Errorf("--name %q is not valid: use up to 63 lower-case letters, digits, dashes and dots", s.name)
+		return nil, fmt.Errorf("--name %q is not valid: use up to 63 lower-case letters, digits, dashes and dots, "+
+			"with a letter or digit at each end and on both sides of each dot", s.name)
 	}
 	spec.MaxUnavailable = new(intstr.Parse(s.maxUnavailable))
 	spec.Drain.Timeout, spec.NodeTimeout = &metav1.Duration{Duration: s.drainTimeout}, &metav1.Duration{Duration: s.nodeTimeout}

@@ -169,7 +169,7 @@ func validNamespace(name string) error {
 		return errors.New("the value of --namespace is empty: pass a name, or omit the flag")
 	}
 	if len(validation.IsDNS1123Label(name)) > 0 {
-		return fmt.Errorf("namespace %q is not valid: use up to 63 lower-case letters, digits and dashes", name)
+		return fmt.Errorf("namespace %q is not valid: use up to 63 lower-case letters, digits and dashes, with a letter or digit at each end", name)
 	}
 	return nil
 }

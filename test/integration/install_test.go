@@ -226,7 +226,7 @@ func TestStatusNeedsNoController(t *testing.T) {
 	c.install("--image", image, "--authorized-keys", keysFile(t, "one")).Want(0)
 	c.kubectl("scale", deployment, "--replicas=3").Want(0)
 
-	c.writesNothing(func() { c.run("status").Want(1, "0 of 3 ready", "controller has drifted in "+deployment, fingerprint) })
+	c.writesNothing(func() { c.run("status").Want(1, "0 of 3 ready", "controller has drifted ("+deployment, fingerprint) })
 	status := decode[install.Status](t, c.run("status", "-o", "json").Want(1))
 	Equal(t, "components", fmt.Sprint(status.Components),
 		fmt.Sprintf("[{controller %s %s false 0 of 3 pods ready   [%s] } {sshd %[1]s %[2]s false 0 of 1 pods ready   [] }]", version, image, deployment))

@@ -59,7 +59,7 @@ func Plan(s *screen.Screen, spec v1alpha1.OSUpgradeSpec, preview *upgrade.Previe
 		warnings = append(warnings, "staging overwrites the image that a rollback would boot on "+text.List(overwritten)+", even if this upgrade is paused or aborted")
 	}
 	if len(noReturn) > 0 {
-		warnings = append(warnings, fmt.Sprintf("point of no return on %s: a control-plane node that changes its minor version of Kubernetes is confirmed once it is Ready, and is never rolled back automatically; back up etcd first", text.List(noReturn)))
+		warnings = append(warnings, fmt.Sprintf("point of no return on %s: a control-plane node that changes its minor version of Kubernetes is confirmed once it is Ready, and after that is never rolled back automatically; back up etcd first", text.List(noReturn)))
 	}
 	if len(otherImage) > 0 {
 		warnings = append(warnings, fmt.Sprintf("an image with the same version and another checksum stays on %s: pass --reinstall to replace it", text.List(otherImage)))

@@ -99,7 +99,7 @@ func siteFacts(site *fleet.Site, now time.Time) [][]string {
 func problems(site *fleet.Site) (found []string) {
 	for _, c := range site.Components {
 		if len(c.Drift) > 0 {
-			found = append(found, c.Name+" has drifted in "+text.List(c.Drift)+": see kubectl monok8s diff")
+			found = append(found, c.Name+" has drifted ("+text.List(c.Drift)+"): see kubectl monok8s diff")
 		}
 		if c.DriftUnknown != "" {
 			found = append(found, c.DriftUnknown)
