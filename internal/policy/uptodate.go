@@ -72,8 +72,9 @@ func (d *decision) isActiveWithdrawn() bool {
 // steerActive lets the active upgrade continue, or aborts it. hasOtherWork is true if the policy could now roll out a different image.
 // Unless the policy is suspended, the upgrade is aborted in these cases:
 //   - It is halted, and hasOtherWork is true.
-//   - It is halted, and the user has asked for a retry or an automatic retry is due.
-//   - It is running but has disrupted no node yet, its image is outdated, and either hasOtherWork is true or no node is behind.
+//   - It is halted, and either the user has asked for a retry or an automatic retry is due.
+//   - It is running, has disrupted no node yet, and its image is no longer the target of the policy. This case applies only if hasOtherWork
+//     is true or every node already runs the target version.
 func (d *decision) steerActive(hasOtherWork bool) (Plan, verdict) {
 	u := d.active
 	isHalted := u.Status.Phase == v1alpha1.UpgradeFailed
@@ -91,9 +92,10 @@ func (d *decision) steerActive(hasOtherWork bool) (Plan, verdict) {
 	return Plan{}, d.describeActive()
 }
 
-// isRetryDue reports whether the active upgrade, which has halted, should now be retried automatically. That requires that every failed
-// node failed before it was disrupted, as happens in a long outage of the image's server, and that the policy's interval has passed. Each
-// earlier retry of the same version doubles that wait, up to maxDoublings times, because every try may cost a download.
+// isRetryDue reports whether the active upgrade, which has halted, should now be retried automatically. Two conditions must hold:
+//   - Every failed node failed before its drain or reboot, as happens when the image's server is down for a long time.
+//   - The policy's interval has passed since the upgrade's status last changed. Each earlier retry of the same version doubles this wait,
+//     up to maxDoublings times, because every try may cost a download.
 func (d *decision) isRetryDue() bool {
 	disturbed := slices.ContainsFunc(d.progressOf(d.active), func(p *v1alpha1.OSUpgradeProgress) bool {
 		return p.CurrentPhase().Troubled() && (p.Status.Gate != nil || rollout.HasRebooted(p))

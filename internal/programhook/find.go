@@ -21,8 +21,8 @@ var (
 	plainPath = regexp.MustCompile(`^/[\w./+@-]+$`)
 )
 
-// findProgram returns the path of the program that runs Kubernetes, with any symbolic links resolved. If the user gave a path with
-// --program, it is passed in named, and findProgram verifies that path instead of detecting the program.
+// findProgram returns the path of the program that runs Kubernetes, with any symbolic links resolved. The parameter `named` is the value of
+// --program. If it is not empty, findProgram verifies that path instead of detecting the program.
 func (m Machine) findProgram(named string) (string, error) {
 	candidates, err := m.startedPrograms()
 	if err != nil {

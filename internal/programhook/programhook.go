@@ -20,7 +20,8 @@ const (
 	VerbRemove  = "remove"
 )
 
-// Plan describes what a verb does to a node. The pod returns the Plan to the CLI as the container's termination message.
+// Plan describes what an installation or removal of the hook does to a node. The pod on the node returns the Plan to the CLI as its
+// container's termination message.
 type Plan struct {
 	Program string `json:"program,omitempty"`
 	// Paths are the paths that the verb writes or removes. The list is empty if the node needs no change.
@@ -60,8 +61,8 @@ type step struct {
 	do   func() error
 }
 
-// Do carries out a verb, and returns the Plan. In a dry run, Do changes nothing. For an install, program is the path of the program that
-// runs Kubernetes, or "" to detect it. A removal ignores program. All checks run before the first change.
+// Do carries out VerbInstall or VerbRemove, and returns the Plan. In a dry run, Do changes nothing. All checks run before the first change.
+// For VerbInstall, `program` is the path of the program that runs Kubernetes, or "" to detect that path. VerbRemove ignores `program`.
 func (m Machine) Do(verb, program string, dryRun bool) (plan Plan) {
 	var steps []step
 	err := m.checkNoOtherHook()

@@ -59,8 +59,8 @@ func (m Machine) installation(named string) (program string, steps []step, err e
 	return program, append(steps, m.fileStep("program/boot-hook", component.BootHook, 0o755)...), nil
 }
 
-// removal returns the steps that undo an installation, in reverse order. The link to the program is removed last, so that if the removal
-// is interrupted, the next run can still find the slots.
+// removal returns the steps that undo an installation, in reverse order. The symbolic link programLink is removed last, because the path of
+// the slots' directory is derived from it. If the removal is interrupted, the next run can then still find that directory.
 func (m Machine) removal() (steps []step) {
 	program := m.hookedProgram()
 	if program == "" {

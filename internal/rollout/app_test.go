@@ -11,7 +11,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// app describes the true state of the pods on a simulated machine. Of the faults below, only allergic is caused by the new image.
+// app describes the true state of the pods on a simulated machine. Several fields inject faults, but only `allergic` injects a fault
+// that the new image causes.
 type app struct {
 	// daemon is set if the machine has a pod that a drain does not evict, like a DaemonSet's pod.
 	// allergic is set if that pod fails on the new image. The pod recovers when the simulation stops injecting faults.
@@ -79,7 +80,8 @@ func (s *sim) checkJob(u upgrade, job Job) {
 }
 
 // checkGoBack checks the decision to send a node back to its old image. A node on trial may go back only if the simulation has injected a
-// fault. Any other node may go back only if the image has broken its pod or its "after" Job has failed, and a rollback is allowed.
+// fault. For any other node, a rollback must be allowed, and there must be a cause: either the image has broken the node's daemon pod, or
+// the node's "after" Job has failed.
 func (s *sim) checkGoBack(u upgrade, p progress) {
 	name := p.Spec.NodeName
 	m := s.machines[name]

@@ -31,8 +31,8 @@ func isRestored(u *v1alpha1.OSUpgrade) bool {
 	return ranAs != "" && ranAs != string(u.UID)
 }
 
-// endRestored sets the phase of a restored upgrade to the result that its annotation records. An upgrade that had not ended before the backup
-// is marked as aborted. The function sweep releases any nodes that the original upgrade left behind.
+// endRestored ends an upgrade that was restored from a backup. It sets the phase to the value of ResultAnnotation, or to Aborted if the
+// upgrade had not ended before the backup. Nodes that the original upgrade still held are released separately, by sweep().
 func endRestored(w World, u *v1alpha1.OSUpgrade) transition {
 	phase := v1alpha1.UpgradePhase(u.Annotations[v1alpha1.ResultAnnotation])
 	if !phase.Final() {

@@ -10,9 +10,10 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// A drill tests that a board falls back to its old image by itself. It is an upgrade of one node whose new slot is never confirmed. Once the
-// node has passed its gate, the controller sends it back, as it would after a failure. But the agent does not reboot the node at once: it
-// waits for the board's boot deadline to do so. Only if that wait times out does the agent reboot the node.
+// A drill tests that a board falls back to its old image by itself. A drill upgrades one node, but never confirms the new slot. Once the
+// node has passed its gate, the controller requests a rollback, as it would after a failure. But the agent does not reboot the node at
+// once. It waits for the board's boot deadline, a timer that reboots a node whose slot is unconfirmed. The agent reboots the node only if
+// that wait times out.
 
 var errNoNodeToDrill = errors.New("cannot run a drill, because no selected node would get a trial. " +
 	"To drill with the running version, pass --reinstall. A control-plane node gets a trial only if its minor version of Kubernetes stays the same")
@@ -31,7 +32,7 @@ func (w World) drillNode(spec v1alpha1.OSUpgradeSpec, target Release, nodes []st
 	return nil
 }
 
-// withholdConfirmation sends a drilled node back at the point where a normal upgrade would confirm the node's slot.
+// withholdConfirmation sends the node of a drill back to its old image, at the point where a normal upgrade would confirm the new slot.
 func withholdConfirmation(r *run, n *nodeView) transition {
 	t := goBack(n, gate.Fault{Message: "the node has passed its trial, and the drill now tests whether the board's deadline reboots the node"})
 	t.write.New.(*v1alpha1.OSUpgradeProgress).Spec.GoBack.AwaitDeadlineSeconds = max(int64(r.nodeTimeout().Seconds()), 1)

@@ -63,7 +63,7 @@ func (c *Cache) Err() error {
 	return errors.Join(c.upgrades.Err(), c.progress.Err(), c.nodes.Err(), c.osNodes.Err())
 }
 
-// World returns the objects as they are known now.
+// World returns a snapshot of the cached objects, with the current time and the API server's version.
 func (c *Cache) World() rollout.World {
 	w := rollout.World{
 		Now: time.Now(), Upgrades: c.upgrades.Snapshot(), Progress: c.progress.Snapshot(), Nodes: c.nodes.Snapshot(), OSNodes: c.osNodes.Snapshot(),
@@ -81,9 +81,10 @@ func (c *Cache) Refresh(ctx context.Context) error {
 }
 
 // Sync brings the upgrades, progress objects and Nodes up to date, like Refresh, but with less traffic in a large cluster. The controller
-// needs fresh data before the steps of each node, so with Refresh its traffic would grow with the square of the node count.
-// In a large cluster, Sync lists only the upgrades. It uses writer to briefly annotate one Node and one progress object. Once the watches
-// have delivered those changes, they have also delivered every earlier change (see kube.Cache.Sync).
+// needs fresh data each time it acts on a node. If it listed every object each time, its traffic would grow with the square of the node
+// count.
+// In a large cluster, Sync lists only the upgrades. For the other two kinds, it uses `writer` to briefly annotate one Node and one progress
+// object. Once the watches have delivered those changes, they have also delivered every earlier change (see kube.Cache.Sync).
 func (c *Cache) Sync(ctx context.Context, writer *kube.Client) error {
 	return kube.Together(
 		func() error { return c.upgrades.Refresh(ctx) },

@@ -77,8 +77,8 @@ func (e Entry) sameAs(item *yaml.Node) bool {
 	return item.Kind == yaml.MappingNode && rollout.SameVersion(version, e.Version) && other.architecture() == e.Arch
 }
 
-// checkOwnFile returns an error if e's image would overwrite the image of the existing entry item. That is the case if item has the same URL
-// as e, or if its checksum is oldChecksum. There is no error if item is the entry that e replaces.
+// checkOwnFile returns an error if e's image would overwrite the image of `item`, which is an existing entry. That is the case if `item`
+// has the same URL as e, or if its checksum is oldChecksum. There is no error if `item` is the entry that e replaces.
 func (e Entry) checkOwnFile(item *yaml.Node, oldChecksum string) error {
 	var other Entry
 	// The error is ignored, because a field of the wrong type just stays empty, and the other fields are still decoded.

@@ -76,9 +76,9 @@ func (f *Fetcher) Fetch(ctx context.Context) (string, error) {
 	return content, nil
 }
 
-// conditionsFor takes a response's headers, and returns the request headers that ask whether the file has changed since, or nil if it cannot
-// build any. It prefers the ETag. Last-Modified is not used if it equals the response's Date, because it has a resolution of one second, and
-// so would not show another change in that same second.
+// conditionsFor takes the headers of a response, and returns the headers for a conditional request for the same file. It uses the ETag, or
+// else Last-Modified, and returns nil if neither is usable. Last-Modified is unusable if it equals the response's Date: the file could
+// change again within that second, and Last-Modified would stay the same.
 func conditionsFor(header http.Header) http.Header {
 	modified := header.Get("Last-Modified")
 	switch tag := header.Get("ETag"); {

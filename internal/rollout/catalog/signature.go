@@ -58,8 +58,8 @@ func verify(catalog, file []byte, publicKey string) error {
 	if len(file) > maxSignatureBytes {
 		return fmt.Errorf("the file is larger than the limit of %s", text.Bytes(maxSignatureBytes))
 	}
-	// Convert the file to UTF-8 only if it starts with a byte order mark. Otherwise its bytes must stay as they are, because the signature
-	// covers the raw bytes of minisign's "trusted comment" line.
+	// Convert the signature file to UTF-8 only if it starts with a byte order mark. A file without that mark must stay unchanged, because the
+	// signature covers the raw bytes of minisign's "trusted comment" line.
 	file, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), file)
 	if err != nil {
 		return err

@@ -10,8 +10,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Unsettled returns the name of a pod for which it is too early to tell whether the gate should expect it to be ready, or "" if there is
-// none. Such a pod has only just restarted, or is not ready on a node that has only just become Ready. The agent's pod is ignored.
+// Unsettled returns the name of a pod whose health cannot be judged yet, or "" if there is none. A pod cannot be judged if it has only just
+// restarted, or if it is unready and its node has only just become Ready. The agent's pod is ignored.
 func Unsettled(pods []Pod, nodeReadySince, now time.Time) string {
 	justBooted := now.Sub(nodeReadySince) <= SteadyAfter
 	for _, pod := range pods {
@@ -22,9 +22,9 @@ func Unsettled(pods []Pod, nodeReadySince, now time.Time) string {
 	return ""
 }
 
-// Baseline records which pods and workloads of a node are ready before its drain, so that the gate can expect them to be ready again. The
-// parameter evicted lists the pods that the drain will evict. If earlier is not nil, all its expectations are kept, so that a pod which a bad
-// image has broken is not mistaken for a pod that was already failing.
+// Baseline records which pods and workloads of a node are ready before its drain, so that the gate can expect them to be ready again.
+// `evicted` lists the pods that the drain will evict. `earlier` is the node's previous baseline, or nil. Everything that the previous
+// baseline expects is still expected, so that a pod which a bad image has broken is not mistaken for a pod that was already failing.
 func (c Cluster) Baseline(node string, evicted []types.UID, earlier *v1alpha1.GateStatus) (v1alpha1.GateStatus, Missing) {
 	r := &reader{Cluster: c}
 	var baseline v1alpha1.GateStatus
@@ -43,8 +43,8 @@ func (c Cluster) Baseline(node string, evicted []types.UID, earlier *v1alpha1.Ga
 		} else {
 			expectPod(&baseline, pod, c.Now)
 		}
-		// Record the replicas even for a pod that is not evicted. Such a pod may also be replaced, if the node's shutdown terminates it or
-		// the reboot takes a long time.
+		// Record the replica counts of the pod's workload even if the drain does not evict the pod. The pod may still be replaced, if the node's
+		// shutdown terminates it or the reboot takes a long time.
 		if pod.Replicas.Owner != "" {
 			r.expectReplicas(&baseline, pod, leaving[pod.Replicas])
 		}
@@ -96,7 +96,8 @@ func (r *reader) expectReplicas(baseline *v1alpha1.GateStatus, pod Pod, leaving 
 // Coverage groups workloads by whether a gate would watch them. Each list is sorted, and holds names for display.
 type Coverage struct {
 	Watched []string
-	// Ignored holds the workloads that are already failing: each of their pods on these nodes is unready or has only just restarted.
+	// Ignored holds the workloads that are already failing: every pod of theirs is unready or has only just restarted. Only the pods
+	// passed to CoverageOf count.
 	Ignored []string
 }
 
@@ -115,8 +116,8 @@ func CoverageOf(pods []Pod, now time.Time) Coverage {
 	return Coverage{Watched: sets.List(watched), Ignored: sets.List(ignored.Difference(watched))}
 }
 
-// Unproven returns the sorted names of the workloads that have not been seen to work on the new image. Such a workload has a ready pod on at
-// least one of the given nodes, but none on those that are upgraded. The agent is left out.
+// Unproven returns the sorted names of the workloads that have not been seen to work on the new image. Among the given nodes, such a
+// workload has ready pods only on nodes that are not upgraded. The agent, and workloads with no ready pod, are left out.
 func (c Cluster) Unproven(nodes []string) ([]string, Missing) {
 	r := &reader{Cluster: c}
 	proven, all := sets.New[string](), sets.New[string]()

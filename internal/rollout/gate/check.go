@@ -19,14 +19,18 @@ type Result struct {
 	// out.
 	Restarts map[string]int32
 	// OnNewImage is set if any checked pod is ready on the new image.
-	// FirstOnNewImage is set if such a pod is a replica of a workload that had no steady replica on the new image before the drain.
+	// FirstOnNewImage is set if such a pod is a replica of a workload that was untested on the new image before the drain. Untested means that
+	// none of the workload's replicas on upgraded nodes was steady (see Pod.IsSteady).
 	OnNewImage, FirstOnNewImage bool
 }
 
-// AfterDrain checks that the workloads which a drain has evicted are ready again, wherever they were scheduled.
-// A drain evicts pinned pods last. AfterDrain checks only the pinned workloads if expected.EvictPinned is set, and only the others if not.
-// An unschedulable replica is not a fault here, because AfterReboot waits for it. The evicted pods themselves are not counted.
-// If soaking is set, it is also a fault if a pod on the new image has restarted since the soak began.
+// AfterDrain checks that the workloads which a drain has evicted are ready again, wherever they were scheduled. The evicted pods themselves
+// are not counted. An unschedulable replica is not a fault here, because AfterReboot waits for it.
+//
+// A drain evicts pinned pods, which may be unable to run on another node, after all other pods. If expected.EvictPinned is set, AfterDrain
+// checks only the pinned workloads. If it is not set, AfterDrain checks only the unpinned workloads.
+//
+// If `soaking` is set, it is also a fault if a pod on the new image has restarted since the soak began.
 func (c Cluster) AfterDrain(node string, expected *v1alpha1.GateStatus, evicted []types.UID, soaking bool) Result {
 	k := &checker{reader: reader{Cluster: c}, node: node, evicted: evicted}
 	for _, before := range expected.Replicas {
@@ -83,8 +87,8 @@ func (k *checker) checkAgent(pods []Pod) {
 	}
 }
 
-// checkPod checks that a pod which the drain did not evict is ready again after the reboot. It records nothing if the pod is missing, because
-// the method disappeared handles that case.
+// checkPod checks that a pod which the drain did not evict is ready again after the reboot. It records nothing if the pod is missing,
+// because k.disappeared() handles that case.
 func (k *checker) checkPod(before v1alpha1.ExpectedPod, pods []Pod) {
 	var unready []Pod
 	for _, pod := range pods {
@@ -124,7 +128,8 @@ func (k *checker) checkReplicas(before v1alpha1.ExpectedReplicas, displaced int3
 	}
 	switch {
 	case !known || ready+excused >= before.Ready:
-		// Either the pods have not been looked up yet, or there are enough of them. Replicas added since the baseline need not be ready.
+		// Either the pods have not been looked up yet, or enough of them are ready or are allowed to be unschedulable. Replicas added since the
+		// baseline need not be ready.
 	case len(unready) > int(before.Unready):
 		k.unready = append(k.unready, newlyUnready(unready, int(before.Unready), k.Upgraded)...)
 	case excused > 0:
@@ -135,9 +140,9 @@ func (k *checker) checkReplicas(before v1alpha1.ExpectedReplicas, displaced int3
 	}
 }
 
-// newlyUnready returns the unready pods to report. The parameter failingBefore is how many replicas were already failing before the drain. If
-// at most that many of the unready pods are on upgraded nodes, they may be those same replicas, so only the other pods are returned.
-// Otherwise all the unready pods are returned.
+// newlyUnready returns the unready pods to report. failingBefore is how many replicas were already failing before the drain. If more than
+// failingBefore pods are unready on upgraded nodes, all the unready pods are returned. If not, the pods on upgraded nodes are left out,
+// because they may be the replicas that were already failing.
 func newlyUnready(unready []Pod, failingBefore int, upgraded func(string) bool) []Pod {
 	elsewhere := slices.DeleteFunc(slices.Clone(unready), func(pod Pod) bool { return upgraded(pod.Node) })
 	if len(unready)-len(elsewhere) <= failingBefore {

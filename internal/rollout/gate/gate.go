@@ -13,8 +13,8 @@ import (
 const (
 	// Poll is how often a gate looks at its pods and its Job.
 	Poll = 2 * time.Second
-	// MinSoak is the shortest soak that a gate uses when it watches pods. It is chosen to outlast both the brief time for which a crashing pod
-	// can be ready, and the delay before a failed pod is replaced.
+	// MinSoak is the shortest soak that a gate uses when it watches pods. A soak is the time for which the pods must stay ready. MinSoak is
+	// chosen to outlast both the brief time for which a crashing pod can be ready, and the delay before a failed pod is replaced.
 	MinSoak = 10 * time.Second
 )
 
@@ -25,8 +25,8 @@ type Lists map[Query][]Pod
 type Cluster struct {
 	Now   time.Time
 	Lists Lists
-	// Wanted maps each owner that has been looked up to the number of pods that it now wants of the revision in the key. The number is 0 if the
-	// owner has been deleted, or no longer wants that revision. For a DaemonSet, the number is per node.
+	// Wanted holds the desired pod count of each owner that has been looked up. Each key names an owner and one of its revisions. The count is
+	// 0 if the owner has been deleted, or no longer wants pods of that revision. For a DaemonSet, the count is per node.
 	Wanted map[v1alpha1.PodOwner]int32
 	// Upgraded reports whether this rollout has put a node on the new image.
 	Upgraded func(node string) bool

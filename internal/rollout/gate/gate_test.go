@@ -48,8 +48,8 @@ func agent(node string, changes ...change) Pod {
 	return changed(Pod{Name: "agent-" + node, Node: node, Agent: true}, changes)
 }
 
-// clusterOf returns a cluster with the given pods, and the nodes "new", "old" and "drained", of which only "new" is upgraded. The parameter
-// wanted is the number of pods that each of the workloads web and cni wants.
+// clusterOf returns a cluster with the given pods, and the nodes "new", "old" and "drained", of which only "new" is upgraded. The workloads
+// web and cni each have `wanted` desired pods.
 func clusterOf(wanted int32, pods ...Pod) Cluster {
 	c := Cluster{
 		Now: now, Upgraded: func(node string) bool { return node == "new" },
