@@ -18,8 +18,8 @@ const drainPoll = time.Second
 const moveTimeout = 3 * time.Minute
 
 // handleDraining evicts the pods of a cordoned node. Pinned pods, which may be unable to run on another node, are evicted last, after the
-// other pods are ready elsewhere. Otherwise an app could fail only because its pinned database is down, and the gate would blame the
-// new image.
+// other pods are ready elsewhere. If all pods were evicted together, an app could fail only because its pinned database is down, and the
+// gate would blame the new image.
 func handleDraining(r *run, n *nodeView) transition { return renewTrialOr(r, n, drain(r, n)) }
 
 func drain(r *run, n *nodeView) transition {
@@ -96,9 +96,9 @@ func inspectDrain(r *run, n *nodeView) (Workload, *transition) {
 	return workload, nil
 }
 
-// mayKeepDraining reports whether a drain may continue. The node must still be staged, and must be draining or have just been cordoned.
-// Unless the node is going back from an unconfirmed image, it must also be Ready, fit in the maxUnavailable budget, and not be stopped by a
-// halt of the rollout.
+// mayKeepDraining reports whether a drain may continue. The node must still be staged, and must be draining or have just been cordoned. For
+// a node that is going back from an unconfirmed image, that is enough. Any other node must also be Ready, fit in the maxUnavailable budget,
+// and not be stopped by a halt of the rollout.
 func mayKeepDraining(r *run, n *nodeView) bool {
 	justCordoned := n.phase() == v1alpha1.NodeStaged && n.node.Spec.Unschedulable
 	if (n.phase() != v1alpha1.NodeDraining && !justCordoned) || !n.isStaged() {
@@ -107,8 +107,8 @@ func mayKeepDraining(r *run, n *nodeView) bool {
 	return n.isLeavingTrial() || (n.ready() && !r.scheduler.halts(n) && r.scheduler.whyNoRoom(n) == "")
 }
 
-// podsDueToLeave returns the pods that the drain must evict now. It leaves out pinned pods until their turn comes (EvictPinned), unless the
-// node is going back.
+// podsDueToLeave returns the pods that the drain must evict now. Pinned pods, which may be unable to run on another node, are left out
+// until status.Gate.EvictPinned is set. A node that is going back to its previous image evicts them together with its other pods.
 func podsDueToLeave(n *nodeView, workload Workload) []Pod {
 	expected := n.progress.Status.Gate
 	pinnedStay := expected != nil && !expected.EvictPinned && !n.isGoingBack()
@@ -117,8 +117,8 @@ func podsDueToLeave(n *nodeView, workload Workload) []Pod {
 
 // describeRemains describes the pods or volumes that must still leave the node at this point of the drain. It returns "" if there are none.
 func describeRemains(n *nodeView, workload Workload) string {
-	// A PodDisruptionBudget can refuse the eviction even of a pod that the bad image has broken. A pod that is not ready serves no traffic,
-	// so a node that is going back does not wait for such a pod once its eviction has been refused.
+	// A PodDisruptionBudget can refuse to let a pod be evicted, even if a bad image has broken that pod. An unready pod serves no traffic, so
+	// a node that is going back to its previous image does not wait for an unready pod whose eviction was refused.
 	pods := slices.DeleteFunc(podsDueToLeave(n, workload), func(pod Pod) bool { return n.isGoingBack() && pod.Refusal != "" && !pod.Ready })
 	return cmp.Or(workload.Obstacle, describePods(pods), describeVolumes(workload.Volumes))
 }
@@ -153,11 +153,11 @@ type controllerWait struct {
 	fault gate.Fault
 }
 
-// awaitController moves the controller off a node that is about to reboot, because the node may not come back. The controller's pod is not
-// evicted, because its replacement might never start.
-// If no replacement starts in time on a node with the old image, the drain continues, and the controller goes down with the node.
-// If the replacement is on a node with the new image and does not become ready, that counts as a fault of the new image, unless the drained
-// node is going back.
+// awaitController moves the controller off a node that is about to reboot, because the node may not come back. It requests a replacement
+// pod (see Move) instead of evicting the controller's pod, because after an eviction the replacement might never start.
+// If the replacement does not become ready, the outcome depends on where it was scheduled:
+//   - On a Ready node with the new image, this counts as a fault of that image, unless the drained node is going back to its previous image.
+//   - In every other case, the drain continues after a timeout, and the controller goes down with the drained node.
 func awaitController(r *run, n *nodeView, pod *ControllerPod) controllerWait {
 	move := Move{From: n.name, For: fmt.Sprintf("%s/%d", n.progress.Name, n.progress.Spec.Attempt)}
 	hadItsChance := !n.isGoingBack() && copyOfGate(n.progress).DrainedAt != nil

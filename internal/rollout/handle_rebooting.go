@@ -8,8 +8,10 @@ import (
 )
 
 // handleRebootRequested waits for the agent to accept the request to reboot, and fails the node after the node timeout. It withdraws the
-// request if the node has been uncordoned, or if its phase is not Draining, Rebooting or Verifying. It also withdraws the request if the
-// rollout halts, unless the node is going back.
+// request in any of these cases:
+//   - The node has been uncordoned.
+//   - The node's phase is not Draining, Rebooting or Verifying.
+//   - The rollout has halted, and the node is not going back to its previous image.
 func handleRebootRequested(r *run, n *nodeView) transition {
 	if r.scheduler.halts(n) || !n.node.Spec.Unschedulable || !n.phase().Active() {
 		return update(kindWithdraw, n.progress, Withdrawn(n.progress))

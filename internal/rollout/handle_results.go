@@ -52,16 +52,17 @@ func handleFinished(r *run, n *nodeView) transition {
 		// told to reboot, the new image may be the reason why the Node is gone, so the node stays failed until a person skips it.
 		return releaseThen(n, reportPhase(n, v1alpha1.NodeSkipped, n.reasonToLeave()+"; the earlier failure was: "+p.Status.Message))
 	case hasFinalizer(p) && (!rebooted || r.upgrade.Status.StartedAt == nil):
-		// Remove the finalizer if the node has not rebooted, or if the upgrade has been deleted (StartedAt is then nil). Otherwise the
-		// finalizer stays until the upgrade ends. If the progress object of a rebooted node were deleted earlier, the rollout would create a
-		// new object, and could write the image to the node again.
+		// Remove the finalizer if the node has not rebooted, or if the upgrade has been deleted (StartedAt is then nil). A node that has rebooted
+		// keeps the finalizer on its progress object until the upgrade ends. If that object were deleted earlier, the rollout would create a new
+		// one, and could write the image to the node again.
 		return releaseThen(n, update(kindWithdraw, p, WithoutFinalizer(p)))
 	}
 	return releaseThen(n, stay())
 }
 
-// handleRechecking handles a node that has rebooted after it succeeded or was skipped as up to date. It waits for the agent to report the
-// running version. It fails the node if that version is not the target, or if no report arrives within the node timeout.
+// handleRechecking handles a node that had already succeeded, or had been skipped as up to date, and has rebooted since. It waits for the
+// agent to report the running version. It fails the node if that version is not the target, or if no report arrives within the node
+// timeout.
 func handleRechecking(r *run, n *nodeView) transition {
 	switch {
 	case n.failure() != "":
@@ -78,8 +79,8 @@ func handleRechecking(r *run, n *nodeView) transition {
 	return reportPhase(n, n.phase(), "")
 }
 
-// handleDegraded handles a node that became unhealthy after it had passed its gate. If the node does not recover within the gate timeout, it
-// fails, which halts the rollout. While the node is unhealthy, watch.hold delays the cordon and the reboot of other nodes.
+// handleDegraded handles a node that became unhealthy after it had passed its gate. If the node does not recover within the gate timeout,
+// the node fails, which halts the rollout. Meanwhile, watch.hold decides whether other nodes must wait before their cordon or reboot.
 func handleDegraded(r *run, n *nodeView) transition {
 	switch {
 	case n.ailment == "" && r.watch.missing.Any():

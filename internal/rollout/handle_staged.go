@@ -14,8 +14,8 @@ func handleStaged(r *run, n *nodeView) transition {
 			// Leave the status unchanged, so that pausing the rollout does not restart a timeout that is already running.
 			return stay().waiting(why)
 		}
-		// It is not this node's turn. waitInService clears status.Reason, so that a drain which was blocked gets its full timeout again
-		// when the node's turn comes.
+		// It is not this node's turn. waitInService clears status.Reason, which resets the node's timeout. So if a pod was blocking the drain,
+		// the node gets the full drain timeout again when its turn comes.
 		return waitInService(r, n, v1alpha1.NodeStaged, why)
 	}
 	if n.running.AgentProblem() != "" && !n.isGoingBack() {

@@ -14,8 +14,9 @@ import (
 // agentStartTimeout is how long an agent gets to start after a boot.
 const agentStartTimeout = 2 * time.Minute
 
-// handleNew creates the node's progress object, unless the rollout is being aborted or deleted. It first lifts any cordon that the rollout
-// has left on the node, unless the node is busy with another progress object.
+// handleNew creates the node's progress object, unless the rollout is being aborted or deleted. If the node still has this rollout's
+// cordon, handleNew first uncordons it. The cordon stays if the node has an unfinished progress object that does not belong to this
+// rollout.
 func handleNew(r *run, n *nodeView) transition {
 	var image v1alpha1.Image
 	switch resolution := r.world.Resolution; {
@@ -70,8 +71,8 @@ func handlePending(r *run, n *nodeView) transition {
 	}
 
 	turn := claim{place: true, stagingSlot: true}
-	// If the agent has not reported since the node booted, or has not confirmed the running slot yet, give it time to do so, because the
-	// node may turn out to be up to date. When that time is over, the node is told to stage anyway, and the staging timeout applies.
+	// Wait for an agent that has not reported since the node booted, or has not confirmed the running slot yet, because the node may turn out
+	// to be up to date. If this wait times out, the node is told to stage anyway, and the staging timeout applies.
 	if (n.running.Unknown() && n.running.OSNode == nil) || n.running.Unconfirmed() {
 		status := n.statusIn(v1alpha1.NodePending, v1alpha1.ReasonAwaitingAgent, "the agent has not finished starting")
 		if deadline := status.Since.Add(min(agentStartTimeout, r.nodeTimeout())); !n.hasPassed(deadline) {
@@ -148,8 +149,8 @@ func handleStaging(r *run, n *nodeView) transition {
 	return followStaging(n, r.nodeTimeout()).waiting(wait).claiming(keepPlace)
 }
 
-// followStaging fails the node if its download makes no progress for the whole timeout. It records progress in the status at most once per
-// quarter of the timeout. It uses the controller's clock, because a board's clock may be wrong.
+// followStaging fails the node if its download makes no progress for the duration `timeout`. It records progress in the status at most once
+// every timeout/4. It uses the controller's clock, because a board's clock may be wrong.
 func followStaging(n *nodeView, timeout time.Duration) transition {
 	status := n.statusIn(v1alpha1.NodeStaging, "", "")
 	var bytes int64

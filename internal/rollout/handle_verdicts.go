@@ -8,7 +8,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// This file has the handlers for the states after the verdict, which either confirms a node's slot or sends the node back.
+// This file has the handlers for the states after the verdict. The verdict is the controller's decision either to confirm a node's new
+// slot, or to send the node back to its previous image.
 
 // confirmQuietly is how long the agent may take to confirm a slot before the node's status reports the wait. Most confirmations finish at
 // once.

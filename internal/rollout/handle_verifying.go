@@ -11,9 +11,9 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// handleVerifying takes a rebooted node through its gate and its soak, up to the verdict. A trial continues to its verdict even if the
-// rollout is paused or aborted, or the node is skipped. Ending the trial early would either make an unproven image permanent or roll a good
-// image back.
+// handleVerifying takes a rebooted node through its gate and its soak, until the controller can decide whether the node keeps the new
+// image. A node's trial continues even if the rollout is paused or aborted, or the node is skipped. Ending the trial early would either
+// make an unproven image permanent or roll a good image back.
 func handleVerifying(r *run, n *nodeView) transition {
 	if n.isOnTrial() && r.watch.condemned != "" {
 		return goBack(n, gate.Fault{Message: r.watch.condemned})
@@ -72,7 +72,7 @@ func nextPoll(n *nodeView, fault gate.Fault) time.Time {
 
 // finding is the result of one inspection of a node in its gate.
 type finding struct {
-	// first is a transition, such as a lookup, that must happen before the node can be judged. It is nil if there is none.
+	// first is a transition, such as a lookup, that must happen before the node can be judged. It is nil if the node can be judged now.
 	first    *transition
 	fault    gate.Fault
 	testPods testPodChanges
@@ -180,15 +180,18 @@ func soakThenPass(r *run, n *nodeView, wait gateWait, restarts map[string]int32)
 		status.Gate.FinalCheck = nil
 		return report(n, status).recheckAt(end).recheckAt(n.now.Add(gate.Poll))
 	case r.soak() == 0:
-		// With no soak configured, the first test pod has only just run, so the final check is not needed.
+		// No soak is configured, so the node has only waited for gate.MinSoak. Its first test pod has therefore run very recently, and finalCheck
+		// is not needed.
 		return pass(r, n, restarts)
 	}
 	return finalCheck(r, n, status)
 }
 
-// finalCheck passes a node at the end of its soak, once the kubelet has renewed its Lease and, unless the gate is skipped, has run a second
-// test pod. The check is needed because a node and its pods stay Ready for most of a minute after the kubelet dies.
-// The Lease's renewal time is compared with its earlier value and not with the current time, because a board's clock may be wrong.
+// finalCheck passes a node at the end of its soak, once the kubelet has shown that it is still alive. The kubelet must renew its Lease.
+// Unless spec.gate.skip is set, it must also run a second test pod. The check is needed because a node and its pods stay Ready for most of
+// a minute after the kubelet dies.
+// To detect a renewal, finalCheck compares the Lease's renewal time with the value from when the check began. It does not compare with the
+// current time, because a board's clock may be wrong.
 func finalCheck(r *run, n *nodeView, status v1alpha1.OSUpgradeProgressStatus) transition {
 	lease, known := r.world.Leases[n.name]
 	if !known || r.world.TestPods == nil {
@@ -237,8 +240,8 @@ func pass(r *run, n *nodeView, restarts map[string]int32) transition {
 	return confirm(r, n, "").withTestPods(removeTestPods(r, n))
 }
 
-// failGate decides what happens to a node whose fault is final: the node either goes back or stays on the new image. The rollout halts in
-// both cases.
+// failGate handles a node whose gate has failed, with no point in waiting any longer. The node either goes back to its previous image or
+// stays on the new image. The rollout halts in both cases.
 func failGate(r *run, n *nodeView, fault gate.Fault) transition {
 	others, sendsBack := blameFor(r, n, fault), workloadsSendBack(r.upgrade.Spec)
 	failsHere := slices.Contains(fault.Nodes, n.name)

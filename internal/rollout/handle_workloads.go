@@ -24,10 +24,10 @@ func handleAwaitingWorkloads(r *run, n *nodeView) transition {
 	return awaitWorkloads(r, n, workload)
 }
 
-// awaitWorkloads waits until a drained node's workloads are ready elsewhere. It then resumes the drain if pinned pods remain, and otherwise
-// requests the reboot. A node that is going back does not wait.
-// Add any new wait that must come between the drain and the reboot here. The only other function that requests a reboot is drain, which does
-// so for a node that is going back from an unconfirmed image and cannot be drained completely.
+// awaitWorkloads waits until a drained node's workloads are ready elsewhere. It then resumes the drain if pinned pods (see gate.IsPinned)
+// remain, and otherwise requests the reboot. A node that is going back to its previous image does not wait.
+// Any new wait between the drain and the reboot belongs in this function. The only other caller of requestReboot is drain(), for a node
+// that is going back from an unconfirmed image and cannot be drained completely.
 func awaitWorkloads(r *run, n *nodeView, workload Workload) transition {
 	if n.isGoingBack() {
 		return requestReboot(r, n)
@@ -54,8 +54,8 @@ func awaitWorkloads(r *run, n *nodeView, workload Workload) transition {
 		return report(n, status).recheckAt(nextLook)
 	}
 
-	// A pod can be ready for a moment before it crashes, so workloads that have moved to nodes with the new image must stay ready for a
-	// while. The soak can be longer for a workload that runs on the new image for the first time.
+	// A pod can be ready for a moment before it crashes, so workloads that have moved to nodes with the new image must stay ready for a while.
+	// That wait is the soak. It can be longer for a workload that runs on the new image for the first time.
 	soak := gate.MinSoak
 	if result.FirstOnNewImage {
 		soak = min(max(r.soak(), gate.MinSoak), DefaultSoak)

@@ -26,7 +26,7 @@ type JobState struct {
 	Problem string
 }
 
-// newJob describes the Job that runs before or after a node's upgrade. The parameter when is "before" or "after".
+// newJob describes the Job that runs before or after a node's upgrade. `when` is either "before" or "after".
 // The Job's name is deterministic, so that one attempt never creates the same Job twice.
 func newJob(p *v1alpha1.OSUpgradeProgress, cronJob, when, fromVersion string) Job {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%s/%d/%s", p.Name, p.Spec.Attempt, cronJob))

@@ -17,7 +17,7 @@ type machine struct {
 	app
 
 	version, bootID string
-	// previous is the version that the machine can go back to. nextPrevious is the value of previous after the next reboot.
+	// previous is the version that the machine can go back to. nextPrevious is the value that `previous` will have after the next reboot.
 	previous, nextPrevious string
 	// jobs holds the names of the Jobs that were created for this machine. The function jobKey builds the keys.
 	jobs map[string]string
@@ -42,7 +42,7 @@ type machine struct {
 // machineTrial is the machine's record of an unconfirmed slot that is waiting for the controller's verdict.
 type machineTrial struct {
 	progress string
-	// version and previous replace machine.version and machine.previous if the machine falls back.
+	// version and previous are the values that machine.version and machine.previous get if the machine falls back to its old slot.
 	version, previous   string
 	renewedAt, deadline time.Time
 }

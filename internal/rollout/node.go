@@ -79,7 +79,7 @@ func (n *nodeView) isStaged() bool {
 }
 
 // rebootOrder returns the time, boot ID and version that were recorded when the node was told to reboot.
-// If someone set the step to Reboot by hand, there is no such record, and the result has only a time.
+// If someone set the progress object's spec.step to Reboot by hand, there is no such record, and the result has only a time.
 func (n *nodeView) rebootOrder() v1alpha1.RebootOrder {
 	if order := n.progress.Spec.Order; order != nil {
 		return *order
@@ -149,7 +149,7 @@ func (n *nodeView) gateHasBegun() bool {
 	return gate != nil && gate.Attempt == n.progress.Spec.Attempt
 }
 
-// retriesGate reports whether a person has retried a node that already runs the new image, but has not passed the gate.
+// retriesGate reports whether a person has retried a node that already runs the new image but has not passed its gate.
 // Such a node needs no reboot. It must go through the gate again, and must not be skipped as up to date.
 func (n *nodeView) retriesGate() bool {
 	p := n.progress
@@ -157,14 +157,15 @@ func (n *nodeView) retriesGate() bool {
 	if gate == nil || p.Spec.Step != "" || n.isGoingBack() || n.upgrade.Spec.Action == v1alpha1.ActionReboot {
 		return false
 	}
-	// moved says whether the node may have changed images. A reinstall does not change the version, so comparing versions is not enough. A
-	// reinstalled node runs the new image if an earlier attempt reached the gate and the idle slot holds the previous image.
+	// `moved` is true if the node may have switched to the new image. Comparing versions is not enough, because a reinstall does not change
+	// the version. So `moved` is also true if an earlier attempt reached the gate and the idle slot holds the previous image.
 	moved := !SameVersion(gate.FromVersion, p.Spec.Image.Version) || (gate.Since != nil && n.running.Previous() != "")
 	return n.gateHasBegun() || (moved && n.running.Is(p.Spec.Image.Version) && !n.isUnconfirmed())
 }
 
-// mustRunTarget reports whether the node is expected to run the target version, because it has succeeded or was skipped as up to date.
-// Nothing is expected of a node that is deleted or in spec.skipNodes, or if the rollout only reboots nodes or is being aborted or deleted.
+// mustRunTarget reports whether the node is expected to run the target version, because it has succeeded or was skipped as up to date. It
+// returns false for a node that is deleted or in spec.skipNodes. It also returns false if the rollout only reboots nodes, or is being
+// aborted or deleted.
 func (n *nodeView) mustRunTarget() bool {
 	switch {
 	case n.node == nil || n.skipped || stopping(n.upgrade) || n.upgrade.Spec.Action == v1alpha1.ActionReboot:
@@ -194,8 +195,8 @@ func (n *nodeView) failure() string {
 	return ""
 }
 
-// statusIn returns a copy of the node's status with the given phase, reason and message. If the node fails while going back, the message is
-// prefixed with the reason why the node was sent back.
+// statusIn returns a copy of the node's status with the given phase, reason and message. If the node fails while going back to its previous
+// image, the message is prefixed with the cause of that rollback.
 // A new phase, reason or attempt resets status.Since, from which timeouts are measured. A new message does not.
 func (n *nodeView) statusIn(phase v1alpha1.NodePhase, reason v1alpha1.NodeReason, message string) v1alpha1.OSUpgradeProgressStatus {
 	status, attempt := n.progress.Status, n.progress.Spec.Attempt

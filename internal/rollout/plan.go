@@ -21,14 +21,14 @@ type Plan struct {
 	// NewTestPods lists the test pods to create, and OldTestPods names the test pods to delete.
 	NewTestPods []TestPod
 	OldTestPods []string
-	// CleanUp asks the controller to delete all test pods, and to undo whatever is left of moving the controller's pod (see Move). The
+	// CleanUp asks the controller to delete all test pods, and to undo any changes that remain from a Move of the controller's pod. The
 	// controller must do both before it carries out the plan's writes.
 	CleanUp bool
 
 	Lookups
 
-	// NeedsFresh is set if the plan may be carried out only when its World was just read from the API server, and not from a cache.
-	// It is set if any transition in the plan has a kind that needs a fresh read.
+	// NeedsFresh is set if the plan is too risky to carry out on cached data. The controller may carry it out only if the objects behind the
+	// decision were just read from the API server. The kinds of the plan's transitions determine whether NeedsFresh is set.
 	NeedsFresh bool
 	// RequeueAfter is how long to wait before deciding again, even if no object changes. Zero means that only a change causes a new
 	// decision.

@@ -138,8 +138,7 @@ func (p *Pod) identify(pod *corev1.Pod, owner *metav1.OwnerReference) {
 	}
 }
 
-// describeOwner returns an owner's kind and name for use in messages. A ReplicaSet whose name ends in the revision is described as its
-// Deployment, whose name is the same without that suffix.
+// describeOwner returns an owner's kind and name for use in messages. A ReplicaSet named NAME-REVISION is described as the Deployment NAME.
 func describeOwner(owner v1alpha1.PodOwner, revision string) string {
 	if name, found := strings.CutSuffix(owner.Name, "-"+revision); found && owner.Kind == KindReplicaSet {
 		return "deployment " + owner.Namespace + "/" + name
@@ -184,7 +183,8 @@ func IsPinned(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil })
 }
 
-// SteadyAfter is how long a restarted pod must run before it counts as steady, and not as being between two crashes.
+// SteadyAfter is how long a restarted pod must run before it counts as steady. A pod that has run for less time may be about to crash
+// again.
 const SteadyAfter = time.Minute
 
 // justRestarted reports whether it is too early to tell if the pod keeps crashing. That is the case if the pod restarted within the last
@@ -193,12 +193,12 @@ func (p Pod) justRestarted(now time.Time) bool {
 	return (p.RanBriefly || !p.Ready) && now.Sub(p.Restarted) <= SteadyAfter
 }
 
-// IsSteady reports whether the pod is ready and does not seem to be between two crashes. A gate expects only such a pod to be ready again
-// after a reboot.
+// IsSteady reports whether the pod is ready and does not seem to be in a crash loop. A gate expects a pod to be ready after a reboot only
+// if the pod was steady before the drain.
 func (p Pod) IsSteady(now time.Time) bool { return p.Ready && !p.justRestarted(now) }
 
-// describe returns the pod's name for use in a message. The parameter about is the node that the message is about. If the pod runs on a
-// different node, the result also names the pod's node.
+// describe returns the pod's name for use in a message that concerns the node named by `about`. If the pod runs on a different node, the
+// result also names the pod's node.
 func (p Pod) describe(about string) string {
 	name := "pod " + p.Name
 	if p.Agent {

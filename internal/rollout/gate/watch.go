@@ -7,8 +7,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// recoveryTime is how long a pod's restart counts as a fault on a node that has already passed its gate. The rollout continues only once the
-// pod has run for this long.
+// recoveryTime applies to a node that has already passed its gate. If a pod restarts there, that counts as a fault until the pod has run
+// for recoveryTime. The rollout waits meanwhile.
 const recoveryTime = 2 * time.Minute
 
 // Watch holds the inputs for checking a node that runs the new image while other nodes are upgraded.
