@@ -56,7 +56,7 @@ func (r *reconciliation) stepDrill(ctx context.Context, now int64) (time.Duratio
 func (t trial) drillOutcome() drillRecord {
 	outcome := drillRecord{At: time.Now().Unix(), Failure: t.Abandoned}
 	if t.DrillWait == 0 && t.Abandoned == "" {
-		outcome.Failure = "the node rebooted before the agent had started to wait for the board's deadline"
+		outcome.Failure = "the node rebooted too early for the drill to test the board's deadline (find the cause of that reboot, and run the drill again)"
 	}
 	return outcome
 }

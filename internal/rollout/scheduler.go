@@ -164,8 +164,8 @@ func (s *scheduler) countStaged(n *nodeView) {
 	}
 }
 
-// nextLook returns when to decide again even if no object changes: when the awaited maintenance window opens, or in one minute, whichever
-// is sooner. The wait is never longer, because the wall clock may jump.
+// nextLook returns the time of the next decision, if no object changes first. That is the opening of the awaited maintenance window, or one
+// minute from now, whichever is sooner. The one-minute limit keeps a jump of the wall clock from making the rollout miss the window.
 func (s *scheduler) nextLook() time.Time {
 	soon := s.world.Now.Add(time.Minute)
 	if !s.windowOpens.IsZero() && s.windowOpens.Before(soon) {

@@ -120,7 +120,7 @@ func (b *budget) whyNoRoom(n *nodeView) string {
 	if ControlPlane(n.node) {
 		for _, other := range sets.List(b.controlPlaneDown) {
 			if other != n.name {
-				return "control-plane nodes go one at a time, and " + b.describe(other)
+				return "only one control-plane node may be unavailable at a time, and " + b.describe(other)
 			}
 		}
 	}

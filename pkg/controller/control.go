@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -73,7 +74,7 @@ func (c *controller) serveReconcile(w http.ResponseWriter, r *http.Request) {
 	}
 	done, err := []string{}, c.cachesErr()
 	if err == nil && !c.pool.Running() {
-		err = errors.New("this replica is a standby; the leader is " + c.leader())
+		err = errors.New("this replica is a standby; the leader is " + cmp.Or(c.leader(), "not known yet"))
 	}
 	if err != nil {
 		reply(w, http.StatusServiceUnavailable, result{done, err.Error()})

@@ -121,7 +121,8 @@ func fallsBack(t *testing.T, kind string) {
 	b.damage("bootstate-1")
 	b.powerOn()
 	b.comesUp("trial b", NewVersion)
-	b.run(hook+"confirm && "+hook+"deadline && "+hook+"activate && "+hook+"confirm", 0) // the second confirm disarms the slot
+	// The verb activate schedules a trial boot of the idle slot, and the second confirm must cancel that trial.
+	b.run(hook+"confirm && "+hook+"deadline && "+hook+"activate && "+hook+"confirm", 0)
 	written := "cat /sys/class/block/nvme0n1p[23]/stat | awk '{print $7}'"
 	Equal(t, "sectors written after one more confirm", b.run(written, 0), b.run(hook+"confirm >/dev/null; "+written, 0))
 	b.cutPower()

@@ -49,7 +49,7 @@ func TestTheControlPlaneGoesFirstAndAloneToANewMinorVersion(t *testing.T) {
 	r.lead()
 	r.startTo("u", "v1.35.0", "maxUnavailable: 50%, allowSkew: true")
 	r.stays("u", "Running a=Staged b=Staged master1=Rebooting,cordoned master2=Staged")
-	r.run("upgrade", "status").Want(0, "control-plane nodes go one at a time", "control-plane node master1 goes first")
+	r.run("upgrade", "status").Want(0, "only one control-plane node may be unavailable at a time", "control-plane node master1 goes first")
 	Equal(t, "the trial of a control-plane node that changes its minor version", r.progress("master1").Spec.Trial, nil)
 	r.faults.Delete("master1")
 	r.await("u", "Running a=Rebooting,cordoned b=Rebooting,cordoned master1=Succeeded master2=Succeeded")

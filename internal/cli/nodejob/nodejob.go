@@ -92,7 +92,8 @@ func (r Runner) start(ctx context.Context, job *batchv1.Job) (stop func(), err e
 		_ = r.Client.Delete(ctx, job, client.PropagationPolicy(metav1.DeletePropagationBackground))
 	}
 	timeout := startTimeout
-	if seconds := job.Spec.ActiveDeadlineSeconds; seconds != nil { // a slow image pull also counts toward the Job's deadline
+	// The Job's deadline includes the image pull, so there is no point in waiting longer than that deadline.
+	if seconds := job.Spec.ActiveDeadlineSeconds; seconds != nil {
 		timeout = min(timeout, time.Duration(*seconds)*time.Second)
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)

@@ -50,7 +50,7 @@ func Plan(s *screen.Screen, spec v1alpha1.OSUpgradeSpec, preview *upgrade.Previe
 	}
 
 	if !spec.NoPeers && len(preview.Nodes) > 1 && slices.ContainsFunc(preview.Images(), func(image v1alpha1.Image) bool { return image.Index != "" }) {
-		facts = append(facts, []string{"Peers:", "nodes copy the image from each other within a zone (or, if they have no zone label, behind the same router)"})
+		facts = append(facts, []string{"Peers:", "nodes in the same zone copy the image from each other; nodes with no zone label do so if they share a router"})
 	}
 
 	title := fmt.Sprintf("%s of %s%s, %d at a time, in %s:", spec.Action.OrDefault(), text.Count(len(preview.Nodes), "node"), toVersion(spec.Version), preview.Budget, cluster)

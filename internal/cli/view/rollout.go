@@ -33,7 +33,7 @@ func toVersion(version string) string {
 }
 
 // JoinedLate is the text shown for a node that a rollout would select now, but did not select when it started.
-const JoinedLate = "joined after the start of the rollout, so it is not included"
+const JoinedLate = "not included, because it joined after the start of the rollout, or was labeled since then"
 
 // Rollout returns the lines that the "upgrade status" command prints.
 func Rollout(s *screen.Screen, v upgrade.View) []string {

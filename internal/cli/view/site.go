@@ -81,7 +81,7 @@ func siteFacts(site *fleet.Site, now time.Time) [][]string {
 		}
 	}
 	if r := site.Rollout; r != nil {
-		facts = append(facts, []string{"Rollout:", r.Name + " is " + cmp.Or(Phase(r.Phase, r.Started), "not picked up yet")}, []string{"", r.Message})
+		facts = append(facts, []string{"Rollout:", r.Name + " is " + cmp.Or(Phase(r.Phase, r.Started), "waiting for the controller")}, []string{"", r.Message})
 	} else {
 		facts = append(facts, []string{"Rollout:", "none"})
 	}
@@ -174,7 +174,7 @@ func fleetRows(c fleet.Cluster, now time.Time) (rows [][]string) {
 		rows[0][1], rows[0][2] = "not installed", "-"
 	}
 	if r := c.Rollout; r != nil {
-		rows[0][4] = cmp.Or(Phase(r.Phase, r.Started), "not picked up yet")
+		rows[0][4] = cmp.Or(Phase(r.Phase, r.Started), "waiting for the controller")
 	}
 	for len(rows) < max(len(c.OSVersions), len(c.Policies)) {
 		rows = append(rows, make([]string, len(rows[0])))

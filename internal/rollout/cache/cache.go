@@ -50,7 +50,7 @@ func New(c *kube.Client) *Cache {
 	return cache
 }
 
-// Run keeps the cache current until ctx ends.
+// Run keeps every cached kind except Policies current until ctx ends.
 func (c *Cache) Run(ctx context.Context) error {
 	return all(ctx, c.upgrades.Run, c.progress.Run, c.nodes.Run, c.osNodes.Run)
 }
