@@ -16,8 +16,8 @@ import (
 // State is the state of a workload at one moment.
 type State struct {
 	Done bool
-	// Replacing is set during a Deployment's rolling update that is going well: counting both old and new pods, at least Desired pods are
-	// ready, and no new pod seems to be stuck.
+	// Replacing is set while a Deployment's rolling update is going well: at least Desired pods (old or new) are ready, and no new pod
+	// seems to be stuck.
 	Replacing bool
 	// Ready is the number of the workload's up-to-date pods that are ready. Desired is the number of pods that the workload should have.
 	Ready, Desired int32

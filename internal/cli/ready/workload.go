@@ -96,7 +96,7 @@ func Workload(ctx context.Context, c *kube.Client, ref kube.Ref, selector map[st
 		state.Unready, state.Cause = nil, Cause{Reason: NodeNotReady, Message: fmt.Sprintf(
 			"%s; the remaining pods will start when these NotReady nodes are back: %s", state.Progress, text.List(behind))}
 	case len(state.Lingering) > 0:
-		state.Progress += fmt.Sprintf(", old pods still to stop: %d", len(state.Lingering))
+		state.Progress += fmt.Sprintf(", old pods that have not stopped yet: %d", len(state.Lingering))
 	case !state.Cause.Known() && made < r.want && r.podOwner != nil:
 		state.Cause = Refusal(ctx, c, r.podOwner)
 	}

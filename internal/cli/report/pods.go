@@ -107,7 +107,7 @@ func (c *Collector) collectEvidence(ctx context.Context, agent *corev1.Pod) {
 	}
 }
 
-// checkHealth returns the pod's health checks as a JSON value.
+// checkHealth queries the pod's health checks, and returns their results as a JSON value.
 func (c *Collector) checkHealth(ctx context.Context, pod *corev1.Pod) any {
 	target := probe.Pod(ctx, c.Client, pod)
 	if target.Verdict == probe.Unreachable || target.Verdict == probe.Forbidden {

@@ -29,7 +29,7 @@ const (
 
 // Screen writes to stdout or stderr. On a terminal, it can use color and redraw the lines at the bottom.
 type Screen struct {
-	// Terminal is set if lines can be redrawn.
+	// Terminal is set if the output is a terminal on which lines can be redrawn.
 	Terminal bool
 	// Width is the column at which text is wrapped, or 0 for no wrapping.
 	Width int

@@ -36,7 +36,8 @@ type Session struct {
 }
 
 // loggedInEnv names an environment variable that holds a file path. After logging in to the installed sshd, ssh creates that file through
-// its LocalCommand option. Exit code 255 can come from a failed login or from the remote command. If the file is missing, the login failed.
+// its LocalCommand option. The file is needed because exit code 255 can mean either a failed login or a failed remote command. If the file
+// is missing, the login failed.
 const loggedInEnv = "MONOK8S_LOGGED_IN"
 
 // hostAlias is the host name under which the node's host key is listed in the temporary known_hosts file.

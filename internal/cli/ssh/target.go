@@ -24,7 +24,7 @@ import (
 // key from the log.
 const kubeletTimeout = 10 * time.Second
 
-// Target is a node, and the sshd on it.
+// Target identifies a node, and the sshd on that node to which ssh connects.
 type Target struct {
 	client    *kube.Client
 	namespace string

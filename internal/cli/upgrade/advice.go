@@ -35,7 +35,7 @@ func advise(w rollout.World, u *v1alpha1.OSUpgrade, v View) []Advice {
 		return []Advice{giveUp}
 	}
 	report := Advice{"To collect the node's logs", "kubectl monok8s report --node " + node}
-	skip := Advice{"To go on without the node", verb("skip") + " --node " + node}
+	skip := Advice{"To continue without the node", verb("skip") + " --node " + node}
 	retry := func(purpose string) Advice { return Advice{purpose, verb("retry")} }
 	switch state := p.CurrentState(); {
 	case p.CurrentPhase() == v1alpha1.NodeRolledBack && p.Spec.GoBack.IsDrill():
@@ -44,7 +44,7 @@ func advise(w rollout.World, u *v1alpha1.OSUpgrade, v View) []Advice {
 	case p.CurrentPhase() == v1alpha1.NodeRolledBack:
 		report.Purpose = "To collect the logs that the node saved from the failed boot"
 		if u.Labels[v1alpha1.PolicyLabel] != "" {
-			giveUp.Purpose = "If you publish a fixed release, the policy takes that release by itself. " + giveUp.Purpose
+			giveUp.Purpose = "If you publish a fixed release, the policy rolls out that release automatically. " + giveUp.Purpose
 		}
 		return []Advice{report, giveUp, retry("If the image was not the cause (for example, after a power cut)")}
 	case state == v1alpha1.AgentRebooting || state == v1alpha1.AgentTrial:

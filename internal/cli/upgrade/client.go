@@ -75,7 +75,7 @@ func (c Client) edit(ctx context.Context, name string, change func(*v1alpha1.OSU
 	return name, err
 }
 
-// Pause pauses an upgrade, or resumes it.
+// Pause pauses an upgrade if paused is true, and otherwise resumes it. It returns the upgrade's name.
 func (c Client) Pause(ctx context.Context, name string, paused bool) (string, error) {
 	return c.edit(ctx, name, func(u *v1alpha1.OSUpgrade) error {
 		if !paused && !u.Spec.Paused && u.Status.Phase == v1alpha1.UpgradeFailed {
