@@ -64,7 +64,7 @@ func (c Client) readLease(ctx context.Context) leaseState {
 	case err == nil && leader.Pod == "":
 		return noLeader
 	}
-	// Any other error, such as a lack of permission to read the lease, is no evidence of an outage, so it also counts as alive.
+	// Any other error, such as a lack of permission to read the lease, does not prove an outage, so assume that the controller is alive.
 	return alive
 }
 
@@ -111,8 +111,8 @@ func (c Client) Follow(ctx context.Context, name string, show func(View)) (View,
 	var view View
 	err := wait.PollUntilContextCancel(ctx, 250*time.Millisecond, true, func(ctx context.Context) (done bool, err error) {
 		view, err = describe(objects.World(), name)
-		// Each kind of object has its own watch, and one watch can lag behind another. An error, or a view for which AtRest is true, would
-		// end the loop. So in those cases, try to refresh the cache, and build the view again.
+		// Each kind of object has its own watch, and one watch can lag behind another. The loop ends on an error or when view.AtRest is
+		// true, and must not end because of stale data. So in those cases, try to refresh the cache, and build the view again.
 		if (err != nil || view.AtRest()) && objects.Refresh(ctx) == nil {
 			view, err = describe(objects.World(), name)
 		}

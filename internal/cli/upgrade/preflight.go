@@ -154,11 +154,11 @@ func (c Client) checkCronJobs(ctx context.Context, spec v1alpha1.OSUpgradeSpec) 
 			continue
 		}
 		switch cronJob, err := c.API.CronJob(ctx, c.Namespace, name); {
-		case apierrors.IsForbidden(err): // the user may not read the CronJob, so leave this check to the controller
+		case apierrors.IsForbidden(err): // the user lacks permission to read the CronJob, so leave this check to the controller
 		case err != nil:
 			return nil, err
 		case !ptr.Deref(cronJob.Spec.Suspend, false):
-			warnings = append(warnings, fmt.Sprintf("cronjob %s is not suspended, so it also runs on its own schedule, without NODE_NAME: "+
+			warnings = append(warnings, fmt.Sprintf("cronjob %s is not suspended, so it also runs on its own schedule, with no NODE_NAME environment variable: "+
 				"set suspend: true in its spec", name))
 		}
 	}
@@ -202,9 +202,8 @@ func (in inventory) preview(spec v1alpha1.OSUpgradeSpec, release rollout.Release
 		// The node is still rebooting or on trial in the upgrade that is being undone. The rollback aborts that upgrade, which sends the
 		// node back to its old image.
 		case moved[name].InFlight:
-			// Use the kubelet's current version in place of the old image's Kubernetes version. This is safe because targetKubernetes is
-			// used only to compare the minor versions of control-plane nodes. A control-plane node gets a trial only if its minor version
-			// does not change.
+			// Use the kubelet's current version in place of the old image's Kubernetes version. Only the minor version matters, and only on
+			// a control-plane node. Such a node gets a trial only if the old and new images have the same minor version.
 			n.Target.Version, n.Upgradable, n.targetKubernetes = moved[name].From, true, running.Kubelet
 		case spec.Action == v1alpha1.ActionRollback:
 			n.Target.Version, n.targetKubernetes = running.Previous(), running.PreviousKubernetes()

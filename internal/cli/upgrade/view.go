@@ -60,7 +60,7 @@ type NodeView struct {
 	Phase   v1alpha1.NodePhase `json:"phase"`
 	Version string             `json:"version"`
 	Attempt int32              `json:"attempt"`
-	// Message is what the node waits for, or what went wrong.
+	// Message says what the node is waiting for, or what went wrong.
 	Message    string `json:"message,omitempty"`
 	Bytes      int64  `json:"bytes,omitempty"`
 	TotalBytes int64  `json:"totalBytes,omitempty"`

@@ -119,7 +119,7 @@ func describeSafeguards(spec v1alpha1.OSUpgradeSpec) (facts [][]string) {
 		}
 	}
 	if spec.Drill {
-		facts = append(facts, []string{"Drill:", "after the node passes, it is drained again, and waits up to " + duration.HumanDuration(spec.NodeTimeout.Duration) + " for the board's deadline to reboot it into the old image"})
+		facts = append(facts, []string{"Drill:", "after the node passes its health checks, it is drained again, and waits up to " + duration.HumanDuration(spec.NodeTimeout.Duration) + " for the board's deadline to reboot it into the old image"})
 	}
 	if spec.LimitRate > 0 {
 		facts = append(facts, []string{"Limit:", "each node downloads " + Rate(spec.LimitRate)})

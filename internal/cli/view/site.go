@@ -94,8 +94,8 @@ func siteFacts(site *fleet.Site, now time.Time) [][]string {
 	return facts
 }
 
-// problems lists the site's problems: drift, drift that cannot be computed, unready components, a stuck rollout and stalled
-// policies.
+// problems describes each component that has drifted, cannot be checked for drift, or is not ready. It also describes a stuck rollout, and
+// each stalled policy.
 func problems(site *fleet.Site) (found []string) {
 	for _, c := range site.Components {
 		if len(c.Drift) > 0 {
