@@ -23,8 +23,8 @@ const LeaseDuration = 15 * time.Second
 
 const (
 	renewDeadline = 10 * time.Second
-	// retryPeriod is how often the leader renews the lease. It is long because renewals are most of an idle controller's traffic. A standby
-	// reads the lease every 1 to 2.2 times retryPeriod, because client-go adds jitter.
+	// retryPeriod is how often the leader renews the lease. The period is deliberately long, because renewals make up most of an idle
+	// controller's traffic. A standby reads the lease every 1 to 2.2 times retryPeriod, because client-go adds jitter.
 	retryPeriod = 4 * time.Second
 	// writeWindow is how long after renewing the lease this replica may still write to the API server.
 	writeWindow = LeaseDuration - 2*time.Second
@@ -111,8 +111,8 @@ func (e *Election) Holds() bool {
 	return renewed != nil && time.Since(*renewed) < writeWindow
 }
 
-// Leader returns the identity of the lease's holder when this replica last read or wrote the lease. It returns "" if the lease had no
-// holder then, or has not been seen yet.
+// Leader returns the identity of the lease's holder, as of the last time that this replica read or wrote the lease. It returns "" if the
+// lease had no holder then, or has not been seen yet.
 func (e *Election) Leader() string {
 	if holder := e.lock.holder.Load(); holder != nil {
 		return *holder

@@ -38,9 +38,9 @@ func moveOf(pod *corev1.Pod) rollout.Move {
 	return rollout.Move{From: pod.Annotations[movedFromAnnotation], For: pod.Annotations[movedForAnnotation]}
 }
 
-// findController returns the node that runs the controller's ready pods, and a description of the newest of those pods. The description's
-// Successor is the newest controller pod that is scheduled on another node but is not ready, if there is one. findController returns "" and
-// nil if no pod is ready, or if pods are ready on several nodes.
+// findController returns the node that runs the controller's ready pods, and a ControllerPod that describes the newest of those pods. The
+// field ControllerPod.Successor is the newest controller pod that is scheduled on another node but is not ready, if there is one.
+// findController returns "" and nil if no pod is ready, or if pods are ready on several nodes.
 func (r *Reconciler) findController(ctx context.Context) (node string, found *rollout.ControllerPod, err error) {
 	pods, err := r.controllerPods(ctx)
 	for i := range pods {

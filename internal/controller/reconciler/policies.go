@@ -24,7 +24,8 @@ type policyCheck struct {
 	fetcher *catalog.Fetcher
 }
 
-// ReconcilePolicy reconciles the named policy once. It returns how soon to reconcile again even if nothing changes. Zero means never.
+// ReconcilePolicy reconciles the named policy once. It returns the delay before the next reconcile, or 0 if no reconcile is needed until an
+// object changes.
 func (r *Reconciler) ReconcilePolicy(ctx context.Context, name string) (time.Duration, error) {
 	p := r.cache.Policies.Snapshot()[name]
 	if p == nil {

@@ -59,7 +59,8 @@ func New(c *kube.Client, cache *cache.Cache, namespace string, log *slog.Logger)
 	}
 }
 
-// Reconcile reconciles the named upgrade once. It returns how soon to reconcile again even if nothing changes. Zero means never.
+// Reconcile reconciles the named upgrade once. It returns the delay before the next reconcile, or 0 if no reconcile is needed until an
+// object changes.
 func (r *Reconciler) Reconcile(ctx context.Context, name string) (time.Duration, error) {
 	plan, err := r.step(ctx, name, nil)
 	if err != nil || !plan.NeedsImage {
@@ -212,8 +213,8 @@ func (r *Reconciler) write(ctx context.Context, w rollout.Write) (err error) {
 }
 
 // untrack edits an OSUpgradeProgress so that the next patch turns off the API server's tracking of the object's managed fields. Other kinds
-// are left unchanged. Nobody uses server-side apply on progress objects, and managed fields are much of the cost of writing and listing
-// them. The API server ignores this edit when it creates an object, so untrack is called only before a patch.
+// are left unchanged. Nobody uses server-side apply on progress objects, and managed fields account for much of the cost of writing and
+// listing them. The API server ignores this edit when it creates an object, so untrack is called only before a patch.
 func untrack(o rollout.Object) {
 	if p, ok := o.(*v1alpha1.OSUpgradeProgress); ok {
 		// A list with one empty entry clears the managed fields. An empty list would leave them unchanged.

@@ -11,7 +11,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
-// Check is one named health check. Run must answer at once from memory, because unauthenticated clients can trigger it.
+// Check is one named health check. Run must return immediately and do no I/O, because unauthenticated clients can trigger it.
 type Check struct {
 	Name string
 	Run  func() error
