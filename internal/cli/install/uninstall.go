@@ -89,7 +89,7 @@ func (in Installer) PlanRemoval(ctx context.Context, r Removal) (*Plan, error) {
 	return p, nil
 }
 
-// purge extends the plan for --purge, and returns refs with the additional objects to delete. It fails if the controller or the agent stays
+// purge appends to refs the extra objects that --purge deletes, and returns the result. It fails if the controller or the agent stays
 // installed, because both need the CRDs. It adds the CRDs if either of those components is being uninstalled.
 //
 // If no component stays installed, purge also lists the managed nodes in p.Unlabelled. It then adds the namespace too, if the namespace has
@@ -133,8 +133,8 @@ func (p *Plan) purge(ctx context.Context, refs []kube.Ref) ([]kube.Ref, error) {
 
 // Uninstall carries out a plan from PlanRemoval.
 func (p *Plan) Uninstall(ctx context.Context, done func(apply.Change)) error {
-	// p.release runs after the controller is deleted, so that the controller cannot resume the rollouts. It runs before the CRDs are
-	// deleted, because the finalizers that it removes would block the deletion of the CRDs.
+	// p.release removes the rollouts' finalizers. It must run after the controller is deleted, so that the controller cannot resume the
+	// rollouts. It must run before the CRDs are deleted, because the finalizers would block that deletion.
 	split := slices.IndexFunc(p.Changes, func(c apply.Change) bool { return c.Kind == kube.CRD || c.Kind == "Namespace" })
 	if split < 0 {
 		split = len(p.Changes)

@@ -171,7 +171,7 @@ func (r Request) pack(ctx context.Context, output io.Writer) (checksum, index st
 	return fmt.Sprintf("sha256:%x", hash.Sum(nil)), index, err
 }
 
-// readImage opens the image file at path, and calls use(image) with a reader of the decompressed content.
+// readImage opens the image file at path, and passes a reader of the decompressed content to the callback named use.
 func (r Request) readImage(ctx context.Context, step, path string, use func(image io.Reader) error) error {
 	file, err := os.Open(path)
 	if err != nil {

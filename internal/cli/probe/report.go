@@ -46,7 +46,7 @@ type Target struct {
 	Checks  []Check `json:"checks"`
 }
 
-// Check is the result of one health check, as a health endpoint reports it on one line of its response.
+// Check is the result of one health check, parsed from one line of a health endpoint's response.
 type Check struct {
 	// Endpoint is "healthz" or "readyz".
 	Endpoint string `json:"endpoint"`

@@ -14,8 +14,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// Reason classifies the few causes that callers handle specially. Its values match the reasons of Kubernetes Events. A Cause of any other
-// kind has an empty Reason.
+// Reason identifies the few causes that callers handle specially. All other causes have an empty Reason. The values are spelled like the
+// reasons of Kubernetes Events.
 type Reason string
 
 // These are the possible values of a Reason that is not empty.
@@ -37,7 +37,7 @@ type Cause struct {
 
 func because(format string, args ...any) Cause { return Cause{Message: fmt.Sprintf(format, args...)} }
 
-// Known reports whether there is a cause.
+// Known reports whether a cause was found, that is, whether c is not the zero Cause.
 func (c Cause) Known() bool { return c != Cause{} }
 
 func (c Cause) String() string {
