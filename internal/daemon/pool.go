@@ -23,9 +23,9 @@ type Pool struct {
 	Workers int
 	// Kind is the prefix of an object's name in logs and health reports, as in KIND/KEY.
 	Kind string
-	// Reconcile reconciles a key once. It returns the longest time to wait before the next reconcile, or 0 to schedule none. After an
-	// error, that time is ignored, and the key is retried with backoff. A long reconcile should call the moved callback whenever it makes
-	// progress. Each call restarts the Timeout.
+	// Reconcile reconciles a key once. It returns the delay after which the key is queued again, or 0 to not queue the key again. After an
+	// error, the delay is ignored, and the key is retried with backoff. A long reconcile should call the function `moved` whenever it makes
+	// progress, because each such call restarts the Timeout.
 	Reconcile func(ctx context.Context, key string, moved func()) (time.Duration, error)
 	Timeout   time.Duration
 	Tracker   *health.Tracker
@@ -122,8 +122,8 @@ func (p *Pool) reconcile(ctx context.Context, queue workqueue.TypedRateLimitingI
 		queue.AddRateLimited(key)
 	case queue.NumRequeues(key) > 0:
 		queue.Forget(key)
-		// This reconcile was a successful retry. While it ran, the key still counted as failed, so Run ignored the key if the feed callback
-		// tried to queue it. Reconcile once more, in case a change was missed.
+		// This reconcile was a successful retry. While it ran, the key still counted as failed, so Run dropped any request to queue the key.
+		// Reconcile once more, in case such a request reported a change.
 		queue.Add(key)
 	case requeueAfter > 0:
 		queue.AddAfter(key, requeueAfter)

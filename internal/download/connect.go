@@ -75,10 +75,13 @@ func (s *Stream) rangeFrom(at int64) string {
 	return ""
 }
 
-// afterRefusal continues Stream.connect after the server has refused the requested range, or has sent the wrong range. It fails if the
-// response shows that the file's size has changed. If the size has not changed, the result depends on the kind of stream. A stream of a
-// range fails with ErrNoRanges. A stream of the whole file ends normally if every byte has already arrived. If bytes are still missing, it
-// reconnects without a Range header, or fails if the last request had no such header.
+// afterRefusal continues Stream.connect after the server has refused the requested range, or has sent the wrong range. The first case that
+// applies decides the result:
+//   - If the response shows that the file's size has changed, afterRefusal fails.
+//   - If the stream covers only a range of the file, afterRefusal fails with ErrNoRanges.
+//   - If every byte of the file has already arrived, the stream ends normally.
+//   - If the last request had a Range header, afterRefusal reconnects without that header.
+//   - Otherwise afterRefusal returns the error `refusal`.
 func (s *Stream) afterRefusal(ctx context.Context, at int64, refusal error) (skip int64, err error) {
 	if s.body != nil {
 		_ = s.body.Close()

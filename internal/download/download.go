@@ -30,8 +30,9 @@ type Options struct {
 	Backoff time.Duration
 	// Patience is how long a read is retried while no new data arrives.
 	Patience time.Duration
-	// Tried is a required callback that lets the caller see that the download is not stuck. It is called with nil after every read from the
-	// connection. During a pause between retries, it is called every second with the error that caused the pause.
+	// Tried is a required callback that serves as a heartbeat, so that the caller can tell a slow download from a stuck one. It is called with
+	// nil after every read from the connection. During a pause between retries, it is called every second with the error that caused the
+	// pause.
 	Tried func(error)
 }
 

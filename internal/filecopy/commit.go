@@ -70,7 +70,7 @@ func (a *Arrival) checkFit(name string) error {
 	case isFolder:
 		return fmt.Errorf("%s is not a folder, but the source has a folder with that name", a.displayPath(final))
 	case !old.Mode().IsRegular() && old.Mode().Type() != fs.ModeSymlink:
-		return fmt.Errorf("%s is not a regular file, but the source has a regular file with that name", a.displayPath(final))
+		return fmt.Errorf("%s is not a regular file, but the source has a file or a link with that name", a.displayPath(final))
 	}
 	return nil
 }
@@ -112,8 +112,8 @@ func (a *Arrival) placeFile(arrived, final string) error {
 }
 
 // isMountPoint reports whether a file is a bind mount. It tries to create a hard link to the file in the file's own folder, which fails
-// with EXDEV if the file is a mount point. Testing with a rename would be unsafe: Linux lets a process in a pod rename another file over a
-// mount point of the node, and then removes that mount.
+// with EXDEV if the file is a mount point. Testing with a rename would be unsafe: if a process in a pod renames a file over one of the
+// node's mount points, the rename succeeds, and Linux removes the mount.
 func (a *Arrival) isMountPoint(name string) bool {
 	probe := filepath.Join(filepath.Dir(name), a.work+".link")
 	err := a.root.Link(name, probe)

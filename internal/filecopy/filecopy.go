@@ -7,8 +7,8 @@ package filecopy
 
 import "errors"
 
-// Protocol is the version of the stream format, and must be raised when the format changes. The plugin passes its version to the program on
-// the node, which may be a different build. That program refuses the copy unless the version matches its own.
+// Protocol is the version of the stream format, and must be raised when the format changes. The plugin passes its value of Protocol to the
+// program on the node, which may be a different build. That program refuses the copy if its own value differs.
 const Protocol = "1"
 
 const itemName, endName = "item", "end"

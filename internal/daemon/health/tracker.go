@@ -29,7 +29,8 @@ type Outcome string
 const (
 	Succeeded Outcome = "succeeded"
 	Failed    Outcome = "failed"
-	// Ignored is a failure that a restart would not fix. It does not count toward the error rate.
+	// Ignored is a failure that restarting this process would not fix, such as an unreachable API server. It does not count toward the error
+	// rate.
 	Ignored Outcome = "excused"
 )
 
@@ -128,8 +129,8 @@ func (t *Tracker) record(p *Reconcile, outcome Outcome, err error) error {
 	return t.errorRate()
 }
 
-// classify returns the outcome of a reconcile that returned err. If err itself comes from errors.Join, it is Ignored only if every error in
-// it is Ignored.
+// classify returns the outcome of a reconcile that returned err. If err comes directly from errors.Join, the outcome is Ignored only if
+// each of the joined errors would be Ignored.
 func classify(err error) Outcome {
 	// A type assertion is used instead of errors.As, so that only a top-level joined error is split into its parts. A joined error that is
 	// wrapped in another error goes to the switch below, like any single error.
