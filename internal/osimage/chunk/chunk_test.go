@@ -71,8 +71,8 @@ func TestADirectoryWithANewChecksumSpoilsNoFile(t *testing.T) {
 	Equal(t, "the bytes that only one image has", differ, 2*blockSize)
 }
 
-// This test also fails if Split no longer cuts the image at the chunk boundaries of testdata/format1.zst. The boundaries must never change,
-// because an agent must cut an image at the same places as Pack did, even if an older release packed the image.
+// Besides reading testdata/format1.zst, this test checks that Split still cuts the image at that file's chunk boundaries. The boundaries
+// must never change, because an agent must cut an image at the same places as Pack did, even if an older release packed the image.
 func TestFormat1StillOpens(t *testing.T) {
 	image := make([]byte, blockSize)
 	for i := range 40_000 {

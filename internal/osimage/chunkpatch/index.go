@@ -30,8 +30,8 @@ const (
 	maxBases      = 1 << 17
 	maxTargets    = 1 << 17
 	maxNeeds      = 1 << 20
-	// maxSegmentOutput is the most bytes of the new image that one segment may build. If a power cut interrupts the download of a segment,
-	// the whole segment is downloaded again, so this limit also keeps the repeated download small.
+	// maxSegmentOutput is the maximum number of bytes of the new image that one segment may build. If a power cut interrupts the download of a
+	// segment, the whole segment is downloaded again, so this limit also keeps the repeated download small.
 	maxSegmentOutput = 1 << 20
 	// maxStreamBytes is the size limit of each decompressed stream in a segment. maxSegmentBytes is the size limit of the compressed
 	// segment.

@@ -16,8 +16,8 @@ const (
 	// switchCost is the cost of changing the alignment, in bytes. A new alignment is used only if it gains more matching bytes than this. The
 	// value approximates the size of the three numbers that each new copy adds to the control stream.
 	switchCost = 8
-	// lookAhead is the maximum number of bytes over which betterPlace compares two alignments. The method matcher.boundary also uses this
-	// value: it stops its backward search when its running score has fallen this far below its best score.
+	// lookAhead is the maximum number of bytes over which betterPlace compares two alignments. It also limits the backward search in
+	// matcher.boundary, which stops once the score is lookAhead below the best score so far.
 	lookAhead = 256
 )
 
@@ -121,7 +121,7 @@ func (m *matcher) boundary(output []byte, start, at, oldShift, newShift int) int
 	return boundary
 }
 
-// worth returns 1 if base[place] equals b, and otherwise -1.
+// worth returns the score for copying base[place] where the output has the byte b: 1 if the two bytes are equal, and otherwise -1.
 func (m *matcher) worth(b byte, place int) int {
 	if m.base[place] == b {
 		return 1
