@@ -104,8 +104,9 @@ func (d padded) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// lengthenPadding wraps the reader `packed`, and appends four zero bytes to its data if the last byte is zero. A decoder needs four bytes
-// to see that no other stream follows, so it would report one to three bytes of zero padding as a truncated file.
+// lengthenPadding returns a reader of `packed` that appends four zero bytes if the data ends in a zero byte. After the end of a stream, a
+// decoder reads four bytes to see whether another stream follows. Without the extra bytes, the decoder would mistake one to three bytes of
+// zero padding for a truncated file.
 func lengthenPadding(packed io.Reader) *bufio.Reader {
 	return bufio.NewReader(&zeroTail{file: packed, more: bytes.NewReader(make([]byte, 4))})
 }

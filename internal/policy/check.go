@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	// A failed check of the catalog is retried with exponential backoff. The wait is firstRetry, doubled for each consecutive failure (so
-	// 10 seconds after the first), and is capped at the policy's interval.
+	// A failed check of the catalog is retried with exponential backoff. After n consecutive failures, the wait is firstRetry * 2^n, or the
+	// policy's interval if that is shorter. The first wait is therefore twice firstRetry.
 	firstRetry = 5 * time.Second
 	// maxJitter is the largest fraction by which the wait between two checks is randomly lengthened. The jitter keeps many clusters from
 	// fetching the catalog at the same moment.
@@ -35,7 +35,7 @@ type CatalogCheck struct {
 	At time.Time
 	// Generation is the policy's metadata.generation at the time of the check.
 	Generation int64
-	// Jitter is a random number from 0 to 1, which is multiplied by maxJitter to delay the next check.
+	// Jitter is a random number from 0 to 1. The wait before the next check is lengthened by the fraction Jitter * maxJitter.
 	Jitter float64
 
 	// Catalog is nil if Problem is set. Unreachable is true if Problem is a temporary failure to fetch the catalog (see
@@ -167,6 +167,6 @@ func (d *decision) isCommittedBeyond(named rollout.Release) bool {
 
 func (d *decision) describePending() string {
 	pending := d.status.Pending
-	return fmt.Sprintf("channel %s points to %s, which this policy will roll out when its delay ends in about %s",
+	return fmt.Sprintf("channel %s points to %s, which this policy will roll out when spec.delay ends, in about %s",
 		d.policy.Spec.Version, pending.Version, duration.HumanDuration(d.delay()-pending.NamedFor.Duration))
 }

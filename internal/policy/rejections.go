@@ -37,8 +37,8 @@ func (d *decision) updateRejections() {
 	if retries := d.policy.Spec.Retries; retries != s.ObservedRetries {
 		s.Rejected, s.Active, s.Forgiven, s.ObservedRetries = nil, nil, names, retries
 	}
-	// status.Forgiven lists the upgrades that cause no rejection, because the user has asked for a retry. Only an upgrade that has ended,
-	// halted or been aborted stays in the list. Any other upgrade may still fail, and that failure must cause a rejection.
+	// status.Forgiven lists the upgrades that no longer cause a rejection, because the user has since asked for a retry. An upgrade stays in
+	// the list only if it has ended, halted or been aborted. Any other upgrade may still fail, and such a new failure must cause a rejection.
 	s.Forgiven = slices.DeleteFunc(slices.Clone(s.Forgiven), func(name string) bool {
 		u := d.Upgrades[name]
 		hasStopped := u != nil && (u.Status.Phase.Final() || u.Status.Phase == v1alpha1.UpgradeFailed || u.Spec.Abort)

@@ -64,8 +64,8 @@ func (d *decision) newUpgrade() *v1alpha1.OSUpgrade {
 }
 
 // abort returns a plan that aborts the active upgrade, or an empty plan if that upgrade is already being aborted or deleted. The argument
-// `why` is stored in an annotation, which distinguishes this abort from an abort by a person. If a node has failed after its reboot,
-// endedImageFailed is stored instead, so that the image stays rejected. The exception is endedToRetry, which is never replaced.
+// `why` is stored in an annotation, which distinguishes this abort from an abort by a person. If a node has failed after its reboot, and
+// `why` is not endedToRetry, the annotation is set to endedImageFailed instead, so that the image stays rejected.
 func (d *decision) abort(why string) Plan {
 	if d.active.Spec.Abort || d.active.DeletionTimestamp != nil {
 		return Plan{}

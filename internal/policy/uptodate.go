@@ -137,8 +137,8 @@ func (d *decision) nextUpgrade(target rollout.Release) (_ *v1alpha1.OSUpgrade, _
 			continue
 		}
 		u := d.upgradeFor(s)
-		// Wait if the upgrade would skip a node that is down. A rollout does not count a skipped node against maxUnavailable, so too many
-		// nodes could be out of service at once. Only a person may take that risk.
+		// Wait if the upgrade would skip a node that is down. A rollout does not count a skipped node against maxUnavailable, so too many nodes
+		// could be out of service at once. A policy never takes that risk, although a person can by starting an upgrade by hand.
 		isSkippedAndDown := func(name string) bool {
 			return slices.Contains(u.Spec.SkipNodes, name) && !rollout.Ready(d.Nodes[name])
 		}
@@ -207,7 +207,7 @@ func (d *decision) upgradeFor(s step) *v1alpha1.OSUpgrade {
 	u := d.newUpgrade()
 	u.Spec.Version, u.Spec.Catalog.Inline = s.release.Version, catalog.Of(s.release)
 	for _, name := range d.nodes {
-		// A node that already runs the version is not skipped, so that it counts against maxUnavailable while it is down.
+		// A node that already runs the version is left out of SkipNodes, so that the node counts against maxUnavailable if it goes down.
 		if !slices.Contains(s.nodes, name) && !d.running[name].Is(s.release.Version) {
 			u.Spec.SkipNodes = append(u.Spec.SkipNodes, name)
 		}
