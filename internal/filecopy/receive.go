@@ -68,8 +68,8 @@ func cutOff(err error) error {
 	return err
 }
 
-// resolve returns the path that the copy will have. Symlinks in t.Path are followed, because the user typed that path. The user did not type
-// the path t.Path/t.Name, so resolve fails if that path is a symlink.
+// resolve returns the path that the copy will have. Symlinks in t.Path are followed, because the user typed that path. If the copy goes
+// inside the folder t.Path, and t.Path/t.Name is a symlink, resolve fails instead, because the user may not know about that link.
 func (t Target) resolve(isFolder bool) (string, error) {
 	resolved, err := filepath.EvalSymlinks(t.Path)
 	if errors.Is(err, fs.ErrNotExist) {

@@ -56,7 +56,8 @@ func NewCache[T client.Object](api *Client, options CacheOptions[T]) *Cache[T] {
 func (c *Cache[T]) Run(ctx context.Context) error {
 	source := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
-			// The reflector's list options are ignored, because they would request an unpaged list, which may also be stale.
+			// The reflector's list options are ignored, because with those options the API server may return stale objects, and may send them all in
+			// one large response.
 			list, err := c.list(ctx)
 			return list, c.note(err)
 		},

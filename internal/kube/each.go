@@ -8,8 +8,8 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// concurrency is the most calls that Each runs at once. It is high enough to send all requests of an install together, and low enough for
-// those requests to share one HTTP/2 connection.
+// concurrency is the maximum number of calls that Each runs at once. It is high enough to send all requests of an install together, and low
+// enough for those requests to share one HTTP/2 connection.
 const concurrency = 48
 
 // Each calls f on every item, with up to 48 calls running at once, and joins the errors in the order of the items. A panic in f is returned

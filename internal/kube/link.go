@@ -118,8 +118,8 @@ func (l *link) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 // awaitTurn lets the first request proceed at once, and blocks every other request until the first has connected. If connecting fails, the
-// blocked requests get the same error. The caller must call the returned function with the result of its connection attempt. The first
-// request's call unblocks the other requests, and any other request's call does nothing.
+// blocked requests get the same error. Each caller must pass the result of its connection attempt to the returned function. For the first
+// request, that function unblocks the other requests. For the other requests, it does nothing.
 func (l *link) awaitTurn(ctx context.Context) (connected func(error), err error) {
 	l.mu.Lock()
 	first := l.first

@@ -72,8 +72,7 @@ func (p Patch) Target() string {
 	return strings.ToLower(p.object().GetKind()) + "/" + p.object().GetName()
 }
 
-// Components returns the components that the patch can belong to, judging by the patch's kind and name. A patch is stored in the settings
-// of such a component.
+// Components returns the components in whose settings the patch can be stored, judging by the kind and name of the object to patch.
 func (p Patch) Components() []string {
 	switch name := p.object().GetName(); {
 	case p.Target() == shellJob:
