@@ -41,9 +41,11 @@ func (r *reconciliation) arm(ctx context.Context) error {
 	return nil
 }
 
-// verifyIdleSlot fails unless the idle slot still holds the image that the node is about to boot. A plain reboot needs no check. Before a
-// rollback, or if the hook's "install" verb wrote the slot, the agent does not read the whole image back. A hook with that verb must verify
-// the content itself.
+// verifyIdleSlot fails unless the idle slot still holds the image that the node is about to boot. It reads the whole image back, with three
+// exceptions:
+//   - A plain reboot needs no check.
+//   - For a rollback, it only calls findPrevious.
+//   - If the hook's "install" verb wrote the slot, it checks at most the slot's ID and version. The hook must verify the content.
 func (r *reconciliation) verifyIdleSlot(ctx context.Context) error {
 	switch r.journal.Action {
 	case v1alpha1.ActionReboot:
@@ -218,8 +220,8 @@ func (r *reconciliation) testHealth(ctx context.Context) error {
 }
 
 // recoverJournal rebuilds a lost journal from the agent's last status. It is called if that status shows that the agent had accepted a
-// reboot request. Staging the image again would be unsafe: the running slot may be on trial, and the idle slot may hold the only good
-// image.
+// reboot request. Without a journal, the agent would stage the image again. That is unsafe, because the running slot may be on trial, and
+// the idle slot may hold the only good image.
 func (r *reconciliation) recoverJournal(ctx context.Context) error {
 	report := r.object.Status.Agent
 	r.journal = r.journal.begin(r.object)

@@ -129,7 +129,8 @@ func fetchIndex(ctx context.Context, file *download.Remote, checksum string) (in
 }
 
 // readIndex returns the cached index, and fails unless both image.Checksum and image.Index match the cached file. Checking image.Index
-// alone is not enough, because a user may have copied an older catalog entry and forgotten to update its index checksum.
+// alone could return the index of an older image, if a user has copied that image's catalog entry and forgotten to update the index
+// checksum.
 func (h host) readIndex(image v1alpha1.Image) (*chunk.Index, error) {
 	path, err := h.path(indexPath)
 	if err != nil {

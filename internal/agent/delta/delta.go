@@ -61,13 +61,13 @@ type state struct {
 	// this chunk. `next` is the number of the next chunk in the list, or 0 if there is none.
 	first, next int32
 	// `where` is the place in which Scan found the content. If that is inIdle or inRunning, `at` is the offset of the content in that slot.
-	// Both fields are set only on the first duplicate.
+	// Both fields are set only on the first chunk in the list.
 	at    int64
 	where place
 	// inPlace is set while the chunk appears to be at its final offset in the idle slot, and so must not be written.
 	inPlace bool
-	// `obtained` is set once verified content is available, and only on the first duplicate. `done` is set once this chunk has been
-	// written, or has been verified at its final offset.
+	// `obtained` is set on the first chunk in the list, once verified content is available for the whole list. `done` is set once this
+	// chunk has been written, or has been verified at its final offset.
 	obtained, done atomic.Bool
 }
 
@@ -145,8 +145,10 @@ func (s *Staging) missing(matches func(first *state) bool) (firsts []int32) {
 }
 
 // put writes verified data to chunk i and its duplicates, except those that are done or in place. It writes nothing if an earlier call has
-// already supplied this content. For the progress report, put adds the compressed size of the first chunk that it writes to *source. The
-// other duplicates needed no download, so put adds their sizes to s.idleSlot.
+// already supplied this content.
+//
+// source is the progress counter of the place that the data came from. The first chunk that put writes is counted there. Any further
+// duplicates needed no download, so they are counted in s.idleSlot.
 func (s *Staging) put(i int32, data []byte, source *atomic.Int64) error {
 	s.Moved()
 	i = s.chunks[i].first

@@ -86,10 +86,12 @@ func (s *Staging) fromPatches(ctx context.Context, patches []Patch, wanted []int
 	})
 }
 
-// retryPatch calls `try` until a call succeeds or the patch is abandoned. A failure may mean a server outage, or a missing or damaged
-// patch. To tell which, retryPatch requests one byte of the image, and that request waits for an outage to end. The patch is abandoned if
-// the request fails, or if the next call of `try` fails without making progress. Abandoning a patch is not an error: retryPatch fails only
-// if a write to the slot has failed or ctx is done.
+// retryPatch calls `try` until a call succeeds or the patch is abandoned. Abandoning a patch is not an error: retryPatch fails only if a
+// write to the slot has failed or ctx is done.
+//
+// A failed call may mean a server outage, or a missing or damaged patch. To rule out an outage, retryPatch requests one byte of the image,
+// which blocks until the server is back. The patch is abandoned if that request fails, or if the next call of `try` fails without making
+// progress.
 func (s *Staging) retryPatch(ctx context.Context, try func() (progressed bool, err error)) error {
 	for serverIsUp := false; ; serverIsUp = true {
 		progressed, err := try()
