@@ -103,7 +103,7 @@ func TestAHookThatInstallsGetsTheCheckedFile(t *testing.T) {
 	b.await(b.order(reboot, b.serveFile(served), served), "Failed", "boot hook install", "bad signature")
 	gone()
 
-	// The sleep exceeds the hook timeout of 5 seconds, but must succeed, because the "install" verb has a longer timeout.
+	// The upgrade must succeed although this sleep exceeds the hook timeout of 5 seconds, because the "install" verb has a longer timeout.
 	b.write("board/install", "sleep 6")
 	p := b.order(reboot, b.serveFile(goodImage), goodImage)
 	b.await(p, "Booted "+NewVersion)

@@ -88,7 +88,7 @@ type slots struct {
 	Content slot.Content `json:"content,omitzero"`
 	// Index is the checksum of the chunk index that Written was verified against, if the image was written from chunks.
 	Index string `json:"index,omitempty"`
-	// Other is the image in the other slot, which was running when the agent wrote the slot that ID identifies.
+	// Other is the image in the other slot. The node was running that image when the agent last wrote a slot.
 	Other slotImage `json:"other,omitzero"`
 	// Path is the last known path of the written slot, and OtherPath is the last known path of the other slot. Either may be "". The
 	// paths are used to find the running slot if the hook has no "running" verb.

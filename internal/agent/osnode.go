@@ -19,8 +19,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// The agent inspects its node at intervals, because there is no event for a hook that breaks or is fixed, or for a slot that gets
-// mounted.
+// The agent inspects its node at intervals, because nothing notifies the agent when the hook breaks or is fixed, or when a slot is mounted.
 const (
 	inspectUpgradable     = 10 * time.Second
 	inspectBroken         = 3 * time.Second

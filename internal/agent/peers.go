@@ -69,10 +69,11 @@ type offer struct {
 	index       func() (*chunk.Index, error)
 }
 
-// updateOffer decides which image, if any, peers may copy from this node. It offers the image of the attempt in the journal, once that
-// image is completely written. The attempt's progress object must have a peer token, and the slot's path must be known. The offer lasts
-// while that object has an unfinished request. Unless this node has failed or rolled back, the offer then continues until the rollout
-// removes the object's finalizer.
+// updateOffer decides which image, if any, peers may copy from this node. It offers the image of the attempt in the journal, if all of
+// these are true:
+//   - The image is completely written, and the slot's path is known.
+//   - The attempt's progress object has a peer token.
+//   - That object has an unfinished request, or it still has the rollout's finalizer and this node has not failed or rolled back.
 func (r *reconciliation) updateOffer() {
 	for _, o := range r.objects.Snapshot() {
 		token, image, path := o.Spec.Download.PeerToken, o.Spec.Image, r.inspected.writtenSlot

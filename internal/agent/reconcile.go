@@ -70,7 +70,8 @@ func (a *agent) reconcile(ctx context.Context, _ string, moved func()) (requeueA
 	return min(cmp.Or(requeueAfter, due), due), err
 }
 
-// advance takes the next step of the current attempt. It returns when to reconcile again, or 0 to wait for a change to an object.
+// advance takes the next step of the current attempt. It returns the delay before the next reconcile, or 0 if no reconcile is needed until
+// an object changes.
 func (r *reconciliation) advance(ctx context.Context) (time.Duration, error) {
 	j, o := r.journal, r.object
 	switch {
@@ -221,9 +222,11 @@ func (r *reconciliation) refuse(ctx context.Context, cause error) error {
 	return nil
 }
 
-// report writes status.agent of the progress object, unless the status is unchanged. Reporting the state Rebooting accepts the reboot
-// request, which the controller may have just withdrawn. The API server therefore rejects that write if the object has changed since it was
-// read. It rejects a write of any other state only if the object has been replaced by another object of the same name.
+// report writes status.agent of the progress object, unless the status is unchanged. The write fails if the object has been replaced by
+// another object of the same name.
+//
+// Reporting the state Rebooting accepts the reboot request, which the controller may have just withdrawn. So a write of that state also
+// carries the resource version, and fails if the object has changed since it was read.
 func (r *reconciliation) report(ctx context.Context, status v1alpha1.AgentStatus) error {
 	o := r.object
 	status.Attempt, status.BootID, status.RunningVersion = o.Spec.Attempt, r.bootID, r.version

@@ -49,9 +49,8 @@ type Options struct {
 
 	// checkpoint is called before and after each step that changes the node. Tests use it to simulate a power cut.
 	checkpoint func(name string)
-	// Tests set backoff and retryTimeout to override the defaults. backoff is the first pause after a download fails. retryTimeout is how
-	// long a failing download is retried. It does not apply to an image download for a rollout, which is retried until the controller
-	// cancels it.
+	// backoff is the first pause after a download fails. retryTimeout is how long a failing download is retried, except that a rollout's
+	// image download is retried until the controller cancels it. Tests set both fields to override the defaults.
 	backoff, retryTimeout time.Duration
 }
 
