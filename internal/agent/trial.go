@@ -187,8 +187,8 @@ func (r *reconciliation) extendDeadline(ctx context.Context, left time.Duration)
 	if err == nil && !has.extend {
 		err = errors.New("the boot hook has no extend verb")
 	} else if err == nil {
-		// The extension covers at least extendInterval, even if the trial has less time left. The controller may still renew the trial, and
-		// a shorter extension could then expire before the agent makes the next one.
+		// Extend by at least extendInterval, even if the trial has less time left. Otherwise, if the controller then renewed the trial, the
+		// board's deadline could expire before the next extension.
 		seconds := min(max(left, extendInterval)+extensionMargin, maxExtension).Seconds()
 		_, err = r.host.hook(ctx, "extend", strconv.Itoa(int(seconds)))
 	}

@@ -31,7 +31,8 @@ type Info struct {
 	// Target is Path with its links followed.
 	Target string
 	Size   int64
-	// Head is a checksum of the slot's first bytes, where a file system keeps its identity and the time of its last write.
+	// Head is a checksum of the slot's first bytes. It reveals most changes to the slot, because a file system keeps its identity and the
+	// time of its last write in those bytes.
 	Head uint32
 
 	// number is a device's major and minor number.

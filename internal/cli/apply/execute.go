@@ -57,9 +57,10 @@ func (a Applier) write(ctx context.Context, c Change) (err error) {
 }
 
 // handOver patches the object's managed fields so that our field manager owns the fields that kubectl or replaceSpec wrote. It first reads
-// the object again, because a workload's resource version changes with every status update. It fails if the object was recreated, or if
-// anything has changed other than the status and the metadata that Clean removes. If c.Exclusive is set, it also fails if only the status
-// or that metadata has changed.
+// the object again, because a workload's resource version changes with every status update.
+//
+// It fails if the object was recreated or has changed since c.Live was read. Unless c.Exclusive is set, it ignores changes to the status
+// and to the metadata that Clean removes.
 func (a Applier) handOver(ctx context.Context, c Change) (Object, error) {
 	live := c.Object()
 	if err := a.Client.Get(ctx, client.ObjectKeyFromObject(live), live); err != nil {

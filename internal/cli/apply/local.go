@@ -36,8 +36,8 @@ func (a Applier) applyLocally(desired, live Object, force bool) (Object, error) 
 		return nil, err
 	}
 	live = live.DeepCopy()
-	// The status is dropped because a newer API server may have added fields that the compiled-in merge rules do not know, and such
-	// fields are most likely to be in the status.
+	// Drop the status, so that the apply does not fail on fields that the compiled-in merge rules do not know. A newer API server is most
+	// likely to have added such fields to the status.
 	delete(live.Object, "status")
 	result, err := manager.Apply(live, desired.DeepCopy(), a.Manager, force)
 	if err != nil {

@@ -36,8 +36,7 @@ type Site struct {
 type Policy struct {
 	Name   string          `json:"name"`
 	Action v1alpha1.Action `json:"action"`
-	// Follows is the channel or version in the policy's spec. Version is the version that this channel or version currently resolves to
-	// in this cluster.
+	// Follows is the channel or version in the policy's spec. Version is the version that Follows currently resolves to in this cluster.
 	Follows       string     `json:"follows,omitempty"`
 	Version       string     `json:"version,omitempty"`
 	Ready         bool       `json:"ready"`
