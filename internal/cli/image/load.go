@@ -43,7 +43,8 @@ type Target struct {
 	Problem error
 	Caveat  string
 
-	// Borrowed is the image that the loading pod runs in. The pod cannot run in the image that it loads, so it uses another image.
+	// Borrowed is the container image of the loading pod. The pod cannot use the image that it loads, because the node may not have that
+	// image yet.
 	Borrowed string
 
 	runtime string
@@ -182,7 +183,7 @@ func copyInTenths(to io.Writer, from io.Reader, size int64, reached func(tenths 
 func (l Loader) attach(ctx context.Context, pod *corev1.Pod, streams remotecommand.StreamOptions) error {
 	url := l.Client.Typed.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("attach").
 		VersionedParams(&corev1.PodAttachOptions{Stdin: true, Stdout: true, Stderr: true}, scheme.ParameterCodec).Timeout(0).URL()
-	// SPDY is tried first, because on a slow link WebSocket's heartbeat waits behind the queued data and times out.
+	// SPDY is tried before WebSocket, because on a slow link a WebSocket heartbeat is queued behind the image's data, and times out.
 	plain, err := remotecommand.NewSPDYExecutor(l.Client.Config, http.MethodPost, url)
 	if err != nil {
 		return err

@@ -46,8 +46,8 @@ func (s *liveState) otherInstallNamespace(components []string) string {
 	if s.elsewhere != "" && !slices.ContainsFunc(component.All(), s.installed) {
 		return s.elsewhere
 	}
-	// Finding s.elsewhere needs permission to list ConfigMaps cluster-wide. In case the user lacks that permission, also look for the
-	// install's namespace in the subjects of our ClusterRoleBindings.
+	// s.elsewhere is always empty if the user may not list ConfigMaps cluster-wide. So also look for the install's namespace in the
+	// subjects of our ClusterRoleBindings.
 	for _, name := range components {
 		binding := s.live[s.ref("ClusterRoleBinding", component.Name(name))]
 		if binding == nil || !component.Ours(binding.GetLabels()) || s.installed(name) {
@@ -96,7 +96,7 @@ func (s *liveState) checkNodes(name string, selector labels.Set, pinned []string
 	}
 	other := "change --node-selector"
 	if selector.Has(component.ManagedNodeLabel) && name == component.Controller {
-		other = "pass --image to run on any node"
+		other = "pass --image, so that the pod can run on any node"
 	} else if selector.Has(component.ManagedNodeLabel) && name == component.SSHD {
 		other = "choose a node with --sshd-node"
 	}

@@ -50,7 +50,7 @@ func (p *Plan) CheckImages(ctx context.Context, trying func(image, node string))
 		if err != nil {
 			return err
 		} else if len(nodes) == 0 {
-			// The component has no ready pod, so a bad image cannot take a working pod away.
+			// Skip the check: the component has no ready pod, so a bad image cannot replace a working pod.
 			continue
 		}
 		for _, node := range nodes {
@@ -94,7 +94,7 @@ func (p *Plan) needsOf(pod corev1.PodSpec) (needs startNeeds) {
 	return needs
 }
 
-// key returns a string that is equal for two pods with the same needs.
+// key returns a string for comparing needs. Two pods with the same needs have the same key.
 func (n startNeeds) key() string {
 	var secrets []string
 	for _, volume := range n.volumes {

@@ -202,7 +202,7 @@ func (p *Plan) removals(refs []kube.Ref) (changes []apply.Change) {
 		case deployer(live) != "":
 			p.Warnings = append(p.Warnings, fmt.Sprintf("%s is managed by %s, so the plugin does not delete it", ref, deployer(live)))
 		case !component.Ours(live.GetLabels()):
-			p.Warnings = append(p.Warnings, fmt.Sprintf("%s does not have this plugin's labels, and is left alone", ref))
+			p.Warnings = append(p.Warnings, fmt.Sprintf("%s does not have this plugin's labels, so the plugin does not delete it", ref))
 		default:
 			changes = append(changes, apply.Removal(live))
 		}

@@ -50,9 +50,9 @@ func (s *liveState) readRollouts(ctx context.Context) (*rollouts, error) {
 // cleanup needs.
 func (p *Plan) checkRollouts(ctx context.Context, force bool) ([]kube.Permission, error) {
 	s := p.state
-	// isRemoved reports whether the plan removes a component's workload. Being in p.Components is not enough, because the plan does not
-	// delete a workload that another tool manages. A controller that is already gone counts as removed, because it may have left cordons
-	// and finalizers behind.
+	// isRemoved reports whether the plan removes a component's workload. A component can be in p.Components and still keep its workload,
+	// because the plan does not delete a workload that another tool manages. A controller that is already gone counts as removed, because
+	// it may have left cordons and finalizers behind.
 	isRemoved := func(name string) bool {
 		ref := s.workloadRef(name)
 		return slices.Contains(p.Components, name) &&
