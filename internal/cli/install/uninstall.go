@@ -133,8 +133,8 @@ func (p *Plan) purge(ctx context.Context, refs []kube.Ref) ([]kube.Ref, error) {
 
 // Uninstall carries out a plan from PlanRemoval.
 func (p *Plan) Uninstall(ctx context.Context, done func(apply.Change)) error {
-	// p.release removes the rollouts' finalizers. It must run after the controller is deleted, so that the controller cannot resume the
-	// rollouts. It must run before the CRDs are deleted, because the finalizers would block that deletion.
+	// p.release aborts the rollouts and removes their finalizers. It must run after the controller is deleted, so that the controller cannot
+	// resume the rollouts. It must run before the CRDs are deleted, because the finalizers would block that deletion.
 	split := slices.IndexFunc(p.Changes, func(c apply.Change) bool { return c.Kind == kube.CRD || c.Kind == "Namespace" })
 	if split < 0 {
 		split = len(p.Changes)
