@@ -107,8 +107,8 @@ func (m Machine) checkSpace(program string) error {
 	return nil
 }
 
-// adopt makes the current program the content of slot "a", with a hard link. It first removes any existing slots, which are out of date
-// if, for example, a package manager has replaced the program.
+// adopt creates slot "a" as a hard link to the current program. It first removes any existing slots, which are out of date if, for example,
+// a package manager has replaced the program.
 func (m Machine) adopt(program string) error {
 	slots := slotsOf(program)
 	if err := os.RemoveAll(m.resolveParent(slots)); err != nil {

@@ -10,8 +10,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// finishBatch is the maximum number of progress objects whose finalizers one plan removes, after their upgrade has ended. The limit bounds
-// memory, because each write holds a copy of its object.
+// finishBatch is the maximum number of progress objects whose finalizers one plan removes, after their upgrade has ended. This limits
+// memory use, because each write holds a copy of its object.
 const finishBatch = 100
 
 // Decide returns the next steps of the named upgrade. If the upgrade has been deleted, the steps clean up the nodes that it left behind.

@@ -19,8 +19,8 @@ import (
 type move struct{ from, to v1alpha1.NodePhase }
 
 // checkPhaseDiagram compares the diagram of a node's phases in docs/rollouts.md with the moves that the simulation has seen. Each arrow must
-// match some move. Each move must match an arrow, unless it jumps forward over at least one phase, as happens when an agent is quicker than
-// the controller.
+// match some move. Each move must match an arrow, unless the move skips at least one phase, as happens when an agent is quicker than the
+// controller.
 func checkPhaseDiagram(t *testing.T, seen *sync.Map) {
 	page, err := os.ReadFile("../../docs/rollouts.md")
 	if err != nil {

@@ -68,7 +68,7 @@ type listedEntry struct {
 
 	node *yaml.Node
 	err  error
-	// spelled is the entry's version in the form that a Release uses, or "" if the version is not valid.
+	// spelled is the entry's version in canonical form (see Spell), or "" if the version is not valid.
 	spelled string
 }
 
@@ -119,7 +119,7 @@ func Resolve(content, want string) (rollout.Release, error) {
 	return c.Resolve(want)
 }
 
-// IsChannel reports whether a name is that of a channel, and not of a version.
+// IsChannel reports whether the name refers to a channel rather than a version.
 func (c *Parsed) IsChannel(name string) bool { return name == Stable || c.doc.Channels[name] != "" }
 
 // Releases returns the release of every version whose entries are valid and not withdrawn.
@@ -177,8 +177,8 @@ func resolveAmong(entries []listedEntry, want string) (release rollout.Release, 
 			return release, fmt.Errorf("entry %s on line %d: the version is not a Kubernetes version such as v1.35.3, "+
 				`so the entry needs a "kubernetes" field with the image's Kubernetes version`, want, item.Line)
 		case item.Kind == yaml.MappingNode:
-			// This entry has no valid version, so its decoding error may explain why the wanted version is not found. Keep the error only for a
-			// mapping, because for any other kind of YAML node the error would quote the node's content.
+			// This entry has no valid version, so its decoding error may explain why the wanted version is not found. Keep the error only if the
+			// entry is a YAML mapping. For any other kind of YAML node, the error would copy the node's content into the message.
 			unread = cmp.Or(unread, err)
 		}
 	}

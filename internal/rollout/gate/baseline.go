@@ -96,8 +96,8 @@ func (r *reader) expectReplicas(baseline *v1alpha1.GateStatus, pod Pod, leaving 
 // Coverage groups workloads by whether a gate would watch them. Each list is sorted, and holds names for display.
 type Coverage struct {
 	Watched []string
-	// Ignored holds the workloads that are already failing: every pod of theirs is unready or has only just restarted. Only the pods
-	// passed to CoverageOf count.
+	// Ignored holds the workloads that are already failing. A workload is failing if each of its pods that was passed to CoverageOf is
+	// unready or has only just restarted.
 	Ignored []string
 }
 
@@ -116,8 +116,8 @@ func CoverageOf(pods []Pod, now time.Time) Coverage {
 	return Coverage{Watched: sets.List(watched), Ignored: sets.List(ignored.Difference(watched))}
 }
 
-// Unproven returns the sorted names of the workloads that have not been seen to work on the new image. Among the given nodes, such a
-// workload has ready pods only on nodes that are not upgraded. The agent, and workloads with no ready pod, are left out.
+// Unproven returns the sorted names of the workloads that have not been seen to work on the new image. These are the workloads that have a
+// ready pod on one of the given nodes, but none on an upgraded one. The agent is left out.
 func (c Cluster) Unproven(nodes []string) ([]string, Missing) {
 	r := &reader{Cluster: c}
 	proven, all := sets.New[string](), sets.New[string]()

@@ -19,8 +19,8 @@ type Result struct {
 	// out.
 	Restarts map[string]int32
 	// OnNewImage is set if any checked pod is ready on the new image.
-	// FirstOnNewImage is set if such a pod is a replica of a workload that was untested on the new image before the drain. Untested means that
-	// none of the workload's replicas on upgraded nodes was steady (see Pod.IsSteady).
+	// FirstOnNewImage is set if such a pod belongs to a workload that is running on the new image for the first time. That is the case if,
+	// before the drain, the workload had no steady replica (see Pod.IsSteady) on any upgraded node.
 	OnNewImage, FirstOnNewImage bool
 }
 
@@ -128,8 +128,8 @@ func (k *checker) checkReplicas(before v1alpha1.ExpectedReplicas, displaced int3
 	}
 	switch {
 	case !known || ready+excused >= before.Ready:
-		// Either the pods have not been looked up yet, or enough of them are ready or are allowed to be unschedulable. Replicas added since the
-		// baseline need not be ready.
+		// There is nothing to report. Either the pods have not been looked up yet, or at least as many pods are ready as before the drain.
+		// Pods that are allowed to be unschedulable count as ready here. Replicas added since the baseline need not be ready.
 	case len(unready) > int(before.Unready):
 		k.unready = append(k.unready, newlyUnready(unready, int(before.Unready), k.Upgraded)...)
 	case excused > 0:
@@ -151,8 +151,8 @@ func newlyUnready(unready []Pod, failingBefore int, upgraded func(string) bool) 
 	return unready
 }
 
-// checkScale checks a workload that has fewer ready pods than before, and no additional unready pods to explain that. The shortfall is a
-// fault, except for the part that is due to someone deleting, scaling down or editing the workload.
+// checkScale checks a workload that has fewer ready pods than before the drain because some of its pods no longer exist. The missing pods
+// are a fault, unless they are no longer wanted because someone has deleted, scaled down or edited the workload.
 func (k *checker) checkScale(before v1alpha1.ExpectedReplicas, ready int32) {
 	_, revision, _ := strings.Cut(before.Revision, "=")
 	owner := v1alpha1.PodOwner{Kind: before.Kind, Namespace: before.Namespace, Name: before.Name, UID: before.Owner, Revision: revision}
