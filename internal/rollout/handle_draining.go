@@ -108,7 +108,8 @@ func mayKeepDraining(r *run, n *nodeView) bool {
 }
 
 // podsDueToLeave returns the pods that the drain must evict now. Pinned pods, which may be unable to run on another node, are left out
-// until status.Gate.EvictPinned is set. A node that is going back to its previous image evicts them together with its other pods.
+// until status.Gate.EvictPinned is set. If the node is going back to its previous image, its pinned pods are evicted together with its
+// other pods.
 func podsDueToLeave(n *nodeView, workload Workload) []Pod {
 	expected := n.progress.Status.Gate
 	pinnedStay := expected != nil && !expected.EvictPinned && !n.isGoingBack()
@@ -146,7 +147,7 @@ func beginDrain(kind transitionKind, r *run, n *nodeView, workload Workload) tra
 
 // controllerWait says how a drain proceeds when every ready controller pod runs on the node that is being drained.
 type controllerWait struct {
-	// waitingFor is "" if the drain need not wait.
+	// waitingFor is the message that says what the drain is waiting for, or "" if the drain need not wait.
 	waitingFor string
 	move       *Move
 	// fault is set while the replacement controller pod is on a node with the new image, and is not ready.

@@ -50,7 +50,7 @@ func prepareCordon(r *run, n *nodeView) transition {
 		return t
 	}
 	if n.node.Spec.Unschedulable {
-		// Someone else has cordoned the node. The rollout does not annotate that cordon as its own, and so never lifts it.
+		// Someone else has cordoned the node. The rollout does not add its cordon annotation, and so will never uncordon the node.
 		return beginDrain(kindDisrupt, r, n, workload)
 	}
 	return cordon(n)

@@ -37,7 +37,7 @@ func handleNew(r *run, n *nodeView) transition {
 	return update(kindPrepare, nil, newProgress(r.upgrade, n.name, image)).claiming(claim{place: true})
 }
 
-// handleLeftCordoned lifts the cordon of an earlier attempt, so that this attempt starts from a node in service.
+// handleLeftCordoned uncordons a node that an earlier attempt left cordoned, so that the node is in service when this attempt starts.
 func handleLeftCordoned(_ *run, n *nodeView) transition {
 	return uncordon(n).claiming(claim{place: true})
 }
@@ -159,7 +159,8 @@ func followStaging(n *nodeView, timeout time.Duration) transition {
 		bytes = agent.Bytes
 		timeoutMessage = strings.TrimSuffix(fmt.Sprintf("staging has made no progress for %s: %s", timeout, agent.Message), ": ")
 	}
-	// If the download has restarted, the byte count drops. Lower SeenBytes to match, so that the drop does not count as progress.
+	// If the download has restarted, the byte count drops. Lower SeenBytes to match, because the code below treats any difference between the
+	// two as progress.
 	status.SeenBytes = min(status.SeenBytes, bytes)
 	if bytes == status.SeenBytes {
 		return reportUntil(n, status, status.Since.Add(timeout), timeoutMessage)

@@ -15,7 +15,8 @@ import (
 // once.
 const confirmQuietly = 5 * time.Second
 
-// handleConfirming waits for the agent to make the slot permanent. The confirmation is also the final proof that the agent is alive.
+// handleConfirming waits for the agent to make the slot permanent. By confirming the slot, the agent also proves that it is still alive on
+// the new image.
 func handleConfirming(r *run, n *nodeView) transition {
 	trial := n.progress.Spec.Trial
 	timeout := max(r.gateTimeout(), minTrialTimeout)

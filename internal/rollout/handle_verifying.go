@@ -61,8 +61,8 @@ func waitAfterReboot(r *run, n *nodeView) gateWait {
 	return gateWait{node: n, phase: v1alpha1.NodeVerifying, faultReason: v1alpha1.ReasonGate, start: expected.Since.Time, timeout: r.gateTimeout(), gate: expected}
 }
 
-// nextPoll returns when to check the gate again. The interval is shorter while the gate waits for a newly created test pod, because such a
-// pod usually finishes within seconds.
+// nextPoll returns the time of the next check of the gate. The interval is shorter while the gate waits for a newly created test pod,
+// because such a pod usually finishes within seconds.
 func nextPoll(n *nodeView, fault gate.Fault) time.Time {
 	if fault.Broken && n.now.Sub(fault.Since) < testPodRetry {
 		return n.now.Add(TestPodPoll)
@@ -72,7 +72,7 @@ func nextPoll(n *nodeView, fault gate.Fault) time.Time {
 
 // finding is the result of one inspection of a node in its gate.
 type finding struct {
-	// first is a transition, such as a lookup, that must happen before the node can be judged. It is nil if the node can be judged now.
+	// first holds a transition, such as a lookup, that must happen before the node can be judged. It is nil if the node can be judged now.
 	first    *transition
 	fault    gate.Fault
 	testPods testPodChanges
@@ -153,7 +153,8 @@ func displacedReplicas(r *run) map[gate.Query]int32 {
 	return displaced
 }
 
-// soakThenPass runs the soak of a node that has no fault at the moment, and passes the node when the soak is over.
+// soakThenPass starts or continues the soak of a node that has no fault at the moment. When the soak is over, the node passes its gate,
+// usually after finalCheck.
 func soakThenPass(r *run, n *nodeView, wait gateWait, restarts map[string]int32) transition {
 	soak, subject := r.soak(), "the node"
 	if gate.WatchesPods(wait.gate) && !r.upgrade.Spec.Gate.Skip {
@@ -187,9 +188,9 @@ func soakThenPass(r *run, n *nodeView, wait gateWait, restarts map[string]int32)
 	return finalCheck(r, n, status)
 }
 
-// finalCheck passes a node at the end of its soak, once the kubelet has shown that it is still alive. The kubelet must renew its Lease.
-// Unless spec.gate.skip is set, it must also run a second test pod. The check is needed because a node and its pods stay Ready for most of
-// a minute after the kubelet dies.
+// finalCheck lets a node pass its gate at the end of its soak, once the kubelet has shown that it is still alive. The kubelet must renew
+// its Lease. Unless spec.gate.skip is set, it must also run a second test pod. The check is needed because a node and its pods stay Ready
+// for most of a minute after the kubelet dies.
 // To detect a renewal, finalCheck compares the Lease's renewal time with the value from when the check began. It does not compare with the
 // current time, because a board's clock may be wrong.
 func finalCheck(r *run, n *nodeView, status v1alpha1.OSUpgradeProgressStatus) transition {
@@ -240,8 +241,8 @@ func pass(r *run, n *nodeView, restarts map[string]int32) transition {
 	return confirm(r, n, "").withTestPods(removeTestPods(r, n))
 }
 
-// failGate handles a node whose gate has failed, with no point in waiting any longer. The node either goes back to its previous image or
-// stays on the new image. The rollout halts in both cases.
+// failGate handles a node that has failed its gate with a final fault (see gate.Fault.Final). The node either goes back to its previous
+// image or stays on the new image. The rollout halts in both cases.
 func failGate(r *run, n *nodeView, fault gate.Fault) transition {
 	others, sendsBack := blameFor(r, n, fault), workloadsSendBack(r.upgrade.Spec)
 	failsHere := slices.Contains(fault.Nodes, n.name)

@@ -105,12 +105,12 @@ type Clock struct {
 	Timeout time.Duration
 }
 
-// Judge returns the fault, marked as final if either of these holds:
+// Judge returns the given fault. It sets the fault's Final field in either of these cases:
 //   - The fault has lasted for c.Timeout.
 //   - c.Timeout has passed since the wait began, and the soak has been interrupted at least maxLapses times.
 //
-// In both cases, Judge first waits until the failing pod is c.Timeout old, so that a new pod has time to start. This extra wait ends once the
-// fault has lasted for twice c.Timeout, so that a series of new pods cannot extend it forever.
+// In both cases, Final is not set while the failing pod is younger than c.Timeout, so that a new pod has time to start. This exception ends
+// once the fault has lasted for twice c.Timeout, so that a series of new pods cannot prevent the timeout forever.
 func (c Clock) Judge(fault Fault, now time.Time) Fault {
 	switch {
 	case fault.None() || fault.Final:
