@@ -66,7 +66,7 @@ func awaitWorkloads(r *run, n *nodeView, workload Workload) transition {
 	}
 	if t, waiting := r.watch.hold(n); waiting {
 		if t.waitingFor == "" {
-			// An empty waitingFor means that t is a request for data, which is needed to check the health of the upgraded nodes.
+			// The transition t has no message to report, because it only asks for the data that is needed to check the upgraded nodes' health.
 			return t
 		}
 		status.Message = "waiting: " + t.waitingFor

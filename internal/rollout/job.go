@@ -10,7 +10,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Job is a Job to create from a CronJob's template, for one attempt on one node.
+// Job describes a Kubernetes Job that the controller creates from a CronJob's template, for one attempt on one node.
 type Job struct {
 	Name, CronJob string
 	// Progress is the progress object that owns the Job.

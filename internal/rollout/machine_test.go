@@ -33,7 +33,7 @@ type machine struct {
 	ownKubelet bool
 	// reimaged is set once someone has put the old image back by hand.
 	reimaged bool
-	// trial is set from when the agent begins the reboot into a trial, until the slot is confirmed or the machine leaves that slot.
+	// trial is set when the agent begins the reboot into a trial. It is cleared when the slot is confirmed or the machine leaves that slot.
 	trial *machineTrial
 	// evictions counts, by pod name, the evictions since the node was cordoned.
 	evictions map[string]int

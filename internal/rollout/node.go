@@ -171,7 +171,7 @@ func (n *nodeView) mustRunTarget() bool {
 	case n.node == nil || n.skipped || stopping(n.upgrade) || n.upgrade.Spec.Action == v1alpha1.ActionReboot:
 		return false
 	case n.phase() == v1alpha1.NodeSkipped:
-		// Of the skipped nodes, only those that were up to date have a status.Reason.
+		// A skipped node has a status.Reason only if it was skipped because it was up to date.
 		return n.progress.Status.Reason != ""
 	}
 	return n.phase() == v1alpha1.NodeSucceeded
@@ -216,7 +216,7 @@ func (n *nodeView) statusIn(phase v1alpha1.NodePhase, reason v1alpha1.NodeReason
 }
 
 // phasesWith returns the node's history of phases, including the phase that the node is entering.
-// A retry starts a new history. Going back also starts a new attempt, but continues the existing history.
+// A retry starts a new history. Going back to the previous image continues the existing history, although it is a new attempt too.
 func (n *nodeView) phasesWith(phase v1alpha1.NodePhase) []v1alpha1.PhaseTime {
 	// The history needs a limit, because a node that keeps rebooting alternates between two phases.
 	const maxPhases = 24

@@ -53,7 +53,8 @@ func accepted(p *v1alpha1.OSUpgradeProgress) bool {
 	case v1alpha1.AgentRebooting, v1alpha1.AgentTrial:
 		return p.Spec.Step == v1alpha1.StepReboot
 	case v1alpha1.AgentBooted:
-		// A node that is going back may fall back by itself before it is asked to reboot. That counts as an accepted request.
+		// A node that has been sent back to its previous image may reboot into that image by itself, before it is asked to. That counts as an
+		// accepted request.
 		return p.Spec.Step == v1alpha1.StepReboot || p.Spec.GoBack != nil
 	}
 	return false
@@ -64,7 +65,8 @@ func Withdrawn(p *v1alpha1.OSUpgradeProgress) *v1alpha1.OSUpgradeProgress {
 	p = p.DeepCopy()
 	if p.Spec.Step == v1alpha1.StepReboot && !accepted(p) {
 		p.Spec.Step, p.Spec.Order = v1alpha1.StepStage, nil
-		// A node that is going back keeps spec.trial, because that trial was started by the previous attempt, and not by this request.
+		// A node that is going back to its previous image keeps spec.trial, because that trial was started by the previous attempt, and not by
+		// this request.
 		if p.Spec.GoBack == nil {
 			p.Spec.Trial = nil
 		}

@@ -28,7 +28,7 @@ type Plan struct {
 	Lookups
 
 	// NeedsFresh is set if the plan is too risky to carry out on cached data. The controller may carry it out only if the objects behind the
-	// decision were just read from the API server. The kinds of the plan's transitions determine whether NeedsFresh is set.
+	// decision were just read from the API server. Plan.add sets NeedsFresh according to the kind of each transition.
 	NeedsFresh bool
 	// RequeueAfter is how long to wait before deciding again, even if no object changes. Zero means that only a change causes a new
 	// decision.

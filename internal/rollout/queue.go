@@ -49,8 +49,8 @@ func (w World) Current() *v1alpha1.OSUpgrade {
 
 // ahead returns the upgrade that is just before u in the queue, ignoring upgrades that are still waiting for their catalog. If there is
 // none, it returns the upgrade that is under way, or nil.
-// The status message of u names the returned upgrade. If the message named the head of the queue instead, every queued upgrade's status
-// would have to be rewritten each time an upgrade ended.
+// u's status message says that u is waiting for the returned upgrade. If the message named the head of the queue instead, every queued
+// upgrade's status would have to be rewritten each time an upgrade ended.
 func (w World) ahead(u *v1alpha1.OSUpgrade) *v1alpha1.OSUpgrade {
 	var before, underway *v1alpha1.OSUpgrade
 	for _, other := range w.Upgrades {

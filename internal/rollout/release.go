@@ -12,7 +12,7 @@ import (
 // AnyArchitecture is the key in Release.Images for an image whose catalog entry specifies no architecture.
 const AnyArchitecture = ""
 
-// Release is what a catalog lists under one version. A rollback and a reboot have the zero Release.
+// Release is what a catalog lists under one version. A rollback or a reboot needs no image, and uses the zero Release.
 type Release struct {
 	Version string
 	// Kubernetes is the release's Kubernetes version. It is set only if Version is a release name, such as 2026.12.1, rather than a

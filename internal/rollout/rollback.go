@@ -11,7 +11,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// The controller returns a node to its previous image in only one way: it starts an attempt for which the progress object's Request method
+// Manual and automatic rollbacks work in the same way: the controller starts an attempt for which the progress object's Request method
 // returns ActionRollback. Such an attempt goes through the same states as any other attempt. With `upgrade rollback`, the rollback is each
 // node's first attempt. After a failed gate, the rollback is the failed node's next attempt.
 
@@ -42,8 +42,8 @@ func goBack(n *nodeView, cause gate.Fault) transition {
 }
 
 // waitInService keeps a node in the given phase, without disrupting the node, and reports why the node is waiting. If the node is going
-// back to its previous image, the node fails once it has waited for spec.nodeTimeout. The failure makes the rollout's status show that the
-// rollout is halted.
+// back to its previous image, the node fails once it has waited for spec.nodeTimeout. Without that timeout, the rollout would be blocked,
+// but its status would not say that it is halted.
 func waitInService(r *run, n *nodeView, phase v1alpha1.NodePhase, why string) transition {
 	status := n.statusIn(phase, "", "")
 	if n.isGoingBack() {

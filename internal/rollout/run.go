@@ -68,8 +68,8 @@ func newRun(w World, u *v1alpha1.OSUpgrade, owns func(*v1alpha1.OSUpgradeProgres
 	return r
 }
 
-// foreignRequests returns, by node name, an unfinished progress object that asks the node's agent for work and does not belong to this
-// rollout. If a node has several such objects, an object that is rebooting the node takes precedence.
+// foreignRequests finds the unfinished progress objects that ask an agent for work and do not belong to this rollout. It returns one per
+// node, keyed by node name. If a node has several such objects, an object that is rebooting the node takes precedence.
 func foreignRequests(w World, ours map[string]*v1alpha1.OSUpgradeProgress) map[string]*v1alpha1.OSUpgradeProgress {
 	foreign := map[string]*v1alpha1.OSUpgradeProgress{}
 	for _, p := range w.Progress {

@@ -150,7 +150,8 @@ func UpToDate(spec v1alpha1.OSUpgradeSpec, node *corev1.Node, running Running, t
 	case spec.Action == v1alpha1.ActionReboot:
 		return spec.IfRequired && running.OSNode != nil && !running.OSNode.RebootRequired
 	case spec.Action == v1alpha1.ActionRollback:
-		// Both slots may hold the same version, so the node is up to date only if it also has no previous image to go back to.
+		// Both slots may hold the same version, so the version alone does not show that the rollback is done. The node must also have no
+		// previous image left to go back to.
 		return running.Is(target) && running.Previous() == ""
 	}
 	return !spec.Reinstall && running.Is(target)
