@@ -9,9 +9,9 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// stagedAhead limits staging: at most stagedAhead times maxUnavailable nodes may be staging, or staged but not yet done. For control-plane
-// nodes, which reboot one at a time, the limit is stagedAhead itself. See mayStage for the exceptions. Staging runs ahead of the reboots so
-// that the next node can fetch its image while another node reboots.
+// stagedAhead limits how many nodes may have begun staging without having finished their upgrade. The limit is maxUnavailable
+// multiplied by stagedAhead. For control-plane nodes, which reboot one at a time, the limit is stagedAhead itself. See mayStage for the
+// exceptions. Staging runs ahead of the reboots so that the next node can fetch its image while another node reboots.
 const stagedAhead = 2
 
 // scheduler decides which node may stage or be disrupted (cordoned, drained and rebooted) next. It is the only code that applies the
@@ -21,8 +21,8 @@ const stagedAhead = 2
 type scheduler struct {
 	world World
 	spec  v1alpha1.OSUpgradeSpec
-	// workersFirst is true if the workers go first, and false if the control-plane nodes do. The nodes that go first are called leaders. The
-	// other nodes are called followers, and are not disrupted until all leaders are done.
+	// workersFirst is true if the workers reboot first, and false if the control-plane nodes do. The nodes that go first are called leaders.
+	// The other nodes are called followers, and are not disrupted until all leaders are done.
 	workersFirst bool
 	running      map[string]Running
 
@@ -30,7 +30,7 @@ type scheduler struct {
 	peers  *peers
 	images imageUsers
 
-	// halted is set if a node has failed or is going back.
+	// halted is set if a node has failed, or is going back to its previous image.
 	halted bool
 	// holdAll is the reason why no more nodes may be disrupted, or "" if there is none. It does not apply to a node that is going back.
 	holdAll string
@@ -197,8 +197,8 @@ func (s *scheduler) mayStage(n *nodeView) bool {
 	case ControlPlane(n.node):
 		return s.stagedLeaders < stagedAhead
 	}
-	// The nodes that go first (the leaders) are counted only against each other. Otherwise the followers, which wait for the leaders, could
-	// use up the staging limit, and no leader could ever stage.
+	// For a leader (see workersFirst), only the other leaders count toward the staging limit. Otherwise the followers, which wait for the
+	// leaders, could use up the staging limit, and no leader could ever stage.
 	return s.stagedLeaders < stagedAhead*s.budget.size
 }
 
@@ -257,7 +257,8 @@ func (s *scheduler) whyNotDisrupt(n *nodeView) string {
 	return ""
 }
 
-// isBeyondCanary reports whether disrupting the node would exceed spec.canary, the number of nodes that may go before a person resumes the rollout.
+// isBeyondCanary reports whether disrupting the node would exceed spec.canary, the number of nodes that may reboot before a person has to
+// resume the rollout.
 func (s *scheduler) isBeyondCanary(n *nodeView) bool {
 	return s.spec.Canary > 0 && s.succeeded+len(s.budget.disruptedExcept(n.name)) >= int(s.spec.Canary)
 }

@@ -9,7 +9,8 @@ import (
 )
 
 const (
-	// maxCopiers is how many nodes may copy the image from one node at a time. A node that has its copy can then serve maxCopiers more.
+	// maxCopiers is how many nodes may copy the image from one node at a time. Once a node's copy is complete, that node can itself
+	// serve maxCopiers other nodes.
 	maxCopiers = 4
 	// maxPeers is the maximum length of the list of peers that a node is given to copy from.
 	maxPeers = 3
@@ -32,7 +33,7 @@ type site struct {
 	// reboot, and their reboot has to wait while a node copies from them.
 	sources []*nodeView
 	// nextSource names a node that will soon be able to serve the image, because it is fetching the image or is being upgraded. Other nodes
-	// can wait for it without a deadlock, because it does not depend on them.
+	// can wait for that node without a deadlock, because that node never waits for them.
 	nextSource string
 }
 

@@ -70,7 +70,7 @@ func TestRandomRolloutsKeepTheRules(t *testing.T) {
 			return
 		}
 		checkPhaseDiagram(t, &moves)
-		// The states in which a node waits for its workloads are reached only by siteSim, so trace some of its runs too.
+		// Only siteSim reaches the states in which a node waits for its workloads, so also record the state changes in some runs of siteSim.
 		for seed := range uint64(tracedSites) {
 			s := newSiteSim(seed)
 			s.states, s.stateMoves = map[string]state{}, map[stateMove]bool{}

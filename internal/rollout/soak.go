@@ -8,9 +8,9 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// gateWait is one of a node's two waits for its workloads: after the drain, or after the reboot. In both waits, the Reason in the status of
-// the node's progress object is faultReason while there is a fault, and ReasonSoaking otherwise. The status's Since field is when the
-// Reason last changed.
+// gateWait tracks a wait for a node's workloads to be ready. A node has two such waits: after the drain, and after the reboot. The wait is
+// recorded in the node's progress object. There, status.Reason is faultReason while there is a fault, and ReasonSoaking otherwise, and
+// status.Since is the time when the reason last changed.
 type gateWait struct {
 	node  *nodeView
 	phase v1alpha1.NodePhase

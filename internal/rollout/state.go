@@ -135,8 +135,8 @@ func observeAfterReboot(n *nodeView) state {
 	trial := n.progress.Spec.Trial
 	isBack := n.isOnTrial() || (n.hasBooted() && n.ready())
 	// Once the gate has begun, a node that becomes NotReady does not return to stateRebooting, because the gate treats NotReady as a fault.
-	// The exception is a node that the rollout must stop working on (see reasonToLeave), once its agent no longer reports a reboot or a
-	// trial.
+	// The node does return to stateRebooting if the rollout must stop working on it (see reasonToLeave) and its agent no longer reports a
+	// reboot or a trial.
 	gateGoesOn := n.gateHasBegun() && (n.reasonToLeave() == "" || midReboot(n.progress))
 	switch {
 	case n.node == nil:
