@@ -91,7 +91,7 @@ func parse(line string) error {
 	}
 	cmd.InitDefaultHelpFlag()
 	if err := cmd.ParseFlags(args); err != nil || len(args) == 0 || slices.Contains(args, "--help") {
-		// A command with --help, or with nothing after its name, need not have its required arguments. The docs often only name a command.
+		// Do not check the arguments of a command that has --help or nothing after its name. The docs often mention a command by name only.
 		return err
 	}
 	return cmd.ValidateArgs(cmd.Flags().Args())

@@ -35,7 +35,7 @@ shows what it will write, and asks for confirmation. It needs no reboot, leaves
 the program unchanged, and never replaces another hook. If the command is
 interrupted, run it again.
 
-Exit codes: 0 every node has the hook; 2 some node does not have it.`,
+Exit codes: 0 every selected node has the hook; 2 at least one does not.`,
 		Example: `  kubectl monok8s hook install
   kubectl monok8s hook install node-1 --program /opt/bin/k3s --yes`,
 	}), a.withHookVerb(&cobra.Command{
@@ -44,7 +44,7 @@ Exit codes: 0 every node has the hook; 2 some node does not have it.`,
 		Long: `Removes what hook install wrote, and the idle slot. The running version stays
 in place as an ordinary file.
 
-Exit codes: 0 no node has the hook; 2 the removal failed on some node.`,
+Exit codes: 0 no selected node has the hook; 2 the removal failed on some node.`,
 		Example: `  kubectl monok8s hook remove node-1`,
 	}))
 	return cmd

@@ -64,7 +64,7 @@ and labels the nodes as managed. It needs no registry, and works before any
 component is installed. Nothing is sent to a node that already has the image, so
 you can finish an interrupted load by running it again.
 
-Exit codes: 0 every node has the image; 2 some node does not have it.`,
+Exit codes: 0 every selected node has the image; 2 at least one does not.`,
 		Example: `  kubectl monok8s image load
   kubectl monok8s image load node-1 --archive dist/image.tar --yes`,
 		ValidArgsFunction: a.completeObjects("Node"),
@@ -148,7 +148,7 @@ func (a *app) load(ctx context.Context, loader image.Loader, targets []image.Tar
 		return err
 	}
 	a.err.Say("Next: %s", next)
-	a.err.Say("To upgrade nodes, a first install must name the agent too, as in: install controller agent")
+	a.err.Say("To upgrade nodes, you also need the agent, which is not installed by default. To include it, use: install controller agent")
 	return nil
 }
 

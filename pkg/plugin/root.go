@@ -36,7 +36,7 @@ type exitError struct {
 
 func (e exitError) Error() string { return fmt.Sprintf("exit %d: %v", e.code, e.cause) }
 
-// outputError is a failed write to stdout.
+// outputError wraps the error from a failed write to stdout.
 type outputError struct{ error }
 
 var errNo = exitError{code: exitNo}
