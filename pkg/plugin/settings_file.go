@@ -129,7 +129,7 @@ func decodeAsJSON(node *yaml.Node, into any) error {
 	}
 	data, err := json.Marshal(plain)
 	if err != nil {
-		return errors.New("every key must be a string, and every number must be finite: put quotes around keys such as numbers")
+		return errors.New("every key must be a string, and every number must be finite: if a key looks like a number or a boolean, put it in quotes")
 	} else if text.Garbled(string(data)) {
 		return errors.New("the value has a character that is not UTF-8: save the file as UTF-8")
 	}

@@ -87,7 +87,7 @@ func (s *settingsFlags) request(components []string) (r install.Request, err err
 				// The error can be ignored. The call to setting.set above has checked the same values, and no edit is applied if that call failed.
 				_ = settingsOf(to)[i].set(values)
 				if setting.flag == "proxy" {
-					// The previous proxy's credentials must not be sent to the new proxy.
+					// Clear the Secret's name, so that the previous proxy's credentials are not sent to the new proxy.
 					to.ProxySecret = ""
 				}
 			},
@@ -105,11 +105,11 @@ func (s *settingsFlags) request(components []string) (r install.Request, err err
 }
 
 // patchEdits returns one edit for each patch in files, which holds the contents of the patch files. Every edit does the same thing: it
-// merges all the patches into a component's settings, and then drops the patches that are not for that component. The edits are separate so
-// that each can list the components that its own patch is for. The command fails if it acts on none of the components in such a list.
+// merges all the patches into a component's settings, and then drops the patches that are not for that component. The edits differ only in
+// the fields Flag and Components. Those fields let the command reject a patch that is for none of the components that it acts on.
 func patchEdits(files []string) (edits []install.Edit) {
 	for _, content := range files {
-		patches, _ := parsePatches(content) // readFiles has already checked the content
+		patches, _ := parsePatches(content) // this cannot fail, because readFiles has already checked the content
 		for _, p := range patches {
 			edits = append(edits, install.Edit{
 				Flag: patchFlag + " for " + patch.Patch(p).Target(), Components: patch.Patch(p).Components(),

@@ -63,7 +63,7 @@ func (a *app) statusOfMany(cmd *cobra.Command, flags *contextFlags, output strin
 		return err
 	}
 	loader := a.connection.ToRawKubeConfigLoader()
-	raw, _ := loader.RawConfig() // a.contexts has already loaded the kubeconfig without error
+	raw, _ := loader.RawConfig() // this cannot fail, because a.contexts has already loaded the kubeconfig
 	overrides := &clientcmd.ConfigOverrides{Timeout: *a.connection.Timeout}
 	clusters := fleet.Ask(cmd.Context(), names, a.namespace(), func(context string) (*rest.Config, error) {
 		return clientcmd.NewNonInteractiveClientConfig(raw, context, overrides, loader.ConfigAccess()).ClientConfig()

@@ -8,8 +8,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 )
 
-// testPodCommand returns the hidden command that runs in the test pod, which the controller starts on a node after a reboot. If the command
-// fails, the kubelet restarts the container.
+// testPodCommand returns the hidden command that runs in the test pod, which the controller starts on a node after a reboot. The command
+// does not retry, because the kubelet restarts the container after a failure.
 func (a *app) testPodCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:    component.TestPod,

@@ -17,7 +17,7 @@ import (
 func (a *app) uninstallCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "uninstall [COMPONENT...]",
-		Short: "Remove what install made",
+		Short: "Remove the installed components",
 		Long: `Removes the named components, or all components. It deletes only the objects
 that install recorded, and keeps the CRDs, the upgrade history and the
 namespace. On a terminal, it first asks for confirmation.

@@ -32,7 +32,7 @@ Exit codes: 0 success; 1 the rollout halted, was aborted or ran out of time;
 			name, err := c.Pause(ctx, name, true)
 			return name + " paused", err
 		}),
-		a.action("resume", "Continue the rollout after a pause, or after the canary", func(ctx context.Context, c upgrade.Client, name string) (string, error) {
+		a.action("resume", "Continue the rollout after a pause, or after its canary nodes", func(ctx context.Context, c upgrade.Client, name string) (string, error) {
 			name, err := c.Pause(ctx, name, false)
 			return name + " resumed", err
 		}),
