@@ -13,7 +13,7 @@ import (
 func (a *app) upgradeStartCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "start VERSION --catalog FILE|URL",
-		Short: "Begin a rollout, and follow it",
+		Short: "Start a rollout, and show its progress",
 		Long: `Checks that every selected node can be upgraded, shows the plan, and asks for
 confirmation. It then creates an OSUpgrade, and shows its progress.
 
@@ -68,14 +68,14 @@ Exit codes: 0 succeeded; 1 halted, aborted or out of time; 2 refused.`,
 func (a *app) startsRollout(cmd *cobra.Command, action v1alpha1.Action) *cobra.Command {
 	spec := a.addSpec(cmd, action)
 	if action == v1alpha1.ActionUpgrade {
-		cmd.Flags().BoolVar(&spec.spec.Drill, "drill", false, "try the image on one node, and let the board's own deadline reboot the node into the old image")
+		cmd.Flags().BoolVar(&spec.spec.Drill, "drill", false, "test the fallback: boot the image on one node, and let the board's own deadline reboot the node into the old image")
 	}
 	dryRun := cmd.Flags().Bool("dry-run", false, "check the rollout, and create nothing")
 	output := addFormat(cmd, formatYAML, formatJSON)
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask for confirmation")
-	wait := cmd.Flags().Bool("wait", true, "follow the rollout to its end")
+	wait := cmd.Flags().Bool("wait", true, "show progress until the rollout ends, halts, or pauses after its canary nodes")
 	var timeout time.Duration
-	cmd.Flags().Var(positiveDuration(&timeout, 0), "timeout", "stop following the rollout after this long")
+	cmd.Flags().Var(positiveDuration(&timeout, 0), "timeout", "stop waiting after this long; the rollout continues")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()

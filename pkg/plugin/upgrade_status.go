@@ -30,7 +30,7 @@ not be read.`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: firstArgument(a.completeObjects("OSUpgrade")),
 	}
-	watch := cmd.Flags().BoolP("watch", "w", false, "follow the rollout until it ends, halts or has passed its canary")
+	watch := cmd.Flags().BoolP("watch", "w", false, "show progress until the rollout ends, halts, or pauses after its canary nodes")
 	output := addFormat(cmd, formatJSON)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -15,8 +15,8 @@ import (
 const connectionNote = "kubectl's connection flags, such as --context, all work, and so does -v. The\n" +
 	"namespace is " + component.DefaultNamespace + " unless -n is given.\n"
 
-// usage prints a command's usage without kubectl's many connection flags, which would bury our own flags. It does not use a
-// cobra template, because text/template keeps the linker from dropping unused methods.
+// usage prints a command's usage without kubectl's many connection flags, which would make our own flags hard to find. It does not use a
+// cobra template, because text/template makes the binary larger: the linker can then no longer drop unused methods.
 func usage(cmd *cobra.Command) error {
 	var b strings.Builder
 	section := func(title, body string) {

@@ -139,7 +139,7 @@ func (b builder) controllerPod() corev1.PodTemplateSpec {
 	pod.Spec.Tolerations = tolerateUpgrade()
 
 	if b.Image == "" {
-		// The default image is never pulled, and only managed nodes have it preloaded.
+		// The default image is never pulled, so the pod must run on a managed node, where the image is preloaded.
 		pod.Spec.NodeSelector = b.managedNodes()
 	} else {
 		pod.Spec.Affinity = awayFromAgents()

@@ -16,7 +16,8 @@ func (b builder) base() podspec.Base {
 	return podspec.Base{Component: b.component, Image: b.Image, PullSecret: b.ImagePullSecret}
 }
 
-// customized sets the pod template's labels to the component's labels plus the user's labels, and its node selector to the user's.
+// customized returns the pod template with its labels and its node selector set. The labels are the component's plus the user's, and the
+// node selector is the user's.
 func (b builder) customized(pod corev1.PodTemplateSpec) corev1.PodTemplateSpec {
 	pod.Labels, pod.Spec.NodeSelector = b.labels(), b.NodeSelector
 	return pod

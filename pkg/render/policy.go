@@ -11,8 +11,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// agentPolicy returns an admission policy that limits each agent to two writes: its own node's OSNode, and the field status.agent of its
-// own node's OSUpgradeProgress objects. The API server identifies the node from the pod that the agent's token is bound to.
+// agentPolicy returns an admission policy that lets each agent write only its own node's OSNode, and the field status.agent of its own
+// node's OSUpgradeProgress objects. The API server identifies the node from the pod that the agent's token is bound to.
 func (b builder) agentPolicy() *admissionv1.ValidatingAdmissionPolicy {
 	const (
 		agentsNode = "request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])"

@@ -137,7 +137,7 @@ func validLabels(flag string, labels map[string]string) error {
 	}
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
 		if len(validation.IsQualifiedName(key)) > 0 || len(validation.IsValidLabelValue(labels[key])) > 0 {
-			return fmt.Errorf("%s %q is not a valid label: a key (after any prefix/) and a value each have up to 63 "+
+			return fmt.Errorf("%s %q is not a valid label: the key (not counting its prefix/) and the value may each have up to 63 "+
 				"letters, digits, dashes, underscores and dots, with a letter or digit at both ends", flag, key+"="+labels[key])
 		}
 	}

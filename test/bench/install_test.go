@@ -88,7 +88,7 @@ func BenchmarkInstall(b *testing.B) {
 			b.ReportMetric(medians["diff"]/medians["kubectl-diff"], "diff/kubectl")
 			b.ReportMetric(medians["install"]/medians["kubectl-apply"], "install/kubectl")
 
-			// Helm runs last, because it takes ownership of the objects.
+			// Helm runs last, because it takes ownership of the objects that the other tools use.
 			race(b, 3, func(int) {}, contender{"helm-upgrade", run("helm upgrade --install --take-ownership --force-conflicts same " + chart)})
 			l.Run("helm", "uninstall", "same").Want(0)
 			l.Kubectl("wait", "--for=delete", "--timeout=2m", "namespace/mono-system").Want(0)
