@@ -14,7 +14,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// BenchmarkStage fetches all of an image into an empty slot.
+// BenchmarkStage measures how long it takes to download a whole image into an empty slot.
 func BenchmarkStage(b *testing.B) {
 	image, s := filepath.Join(os.Getenv("IMAGES"), "base.img"), newShelf(b, func(files http.Handler) http.Handler { return files })
 	s.add(b, "chunked", image)

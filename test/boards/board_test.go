@@ -25,7 +25,8 @@ func TestMain(m *testing.M) {
 
 const hook = "/etc/monok8s/boot-hook "
 
-// board is an emulated board that hack/board runs. Only its firmware, its kernel and its hook decide what it boots.
+// board is an emulated board that hack/board runs. As on real hardware, the board's own firmware, kernel and hook choose the slot to boot,
+// with no help from the emulator.
 type board struct {
 	t         *testing.T
 	host      Shell

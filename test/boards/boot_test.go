@@ -107,7 +107,7 @@ func fallsBack(t *testing.T, kind string) {
 			"echo sysrq=$(cat /tmp/sysrq)", 0, "forced", "sysrq=b")
 	}
 	if kind == "rauc" {
-		// Distributions run this command at every boot. It must not confirm the slot.
+		// Linux distributions run this RAUC command at every boot, so the command must not confirm a slot that is on trial.
 		b.run("rauc status mark-good", 0)
 		b.run("rauc install /data/"+filepath.Base(images["zeros"]), 1)
 	}

@@ -117,7 +117,8 @@ func (n *node) awaitUpgradable(version string) {
 	Equal(n.t, "the OSNode's version", n.Get("{.status.version}", "osnode/board"), version)
 }
 
-// await waits with kubectl wait. Polling would take processor time from the emulated board.
+// await waits until object meets the condition `what`. It uses "kubectl wait", because polling would take processor time from the emulated
+// board.
 func (n *node) await(what, object string) {
 	n.t.Helper()
 	n.Kubectl("wait", "--for="+what, "--timeout="+Patience.String(), object).Want(0)

@@ -29,7 +29,7 @@ func (n *node) awaitSoak() {
 
 func TestTrialOutlastsTheDeadlineOnlyWhileTheAgentLives(t *testing.T) {
 	n := newNode(t, "grub")
-	// The hasty image has a boot deadline of 3 minutes.
+	// The fault "hasty" gives the image a boot deadline of only 3 minutes.
 	n.images[NewVersion] = n.image("hasty", NewVersion, "hasty")
 	catalog := n.catalog(NewVersion, n.images[NewVersion])
 

@@ -42,8 +42,8 @@ func TestControllerThatIsWedgedIsRestarted(t *testing.T) {
 	l.Kubectl("get", "events").Want(0, "failed liveness probe")
 }
 
-// A leader that is stopped releases the lease, so that no standby has to wait for it to expire. The lease of a leader that loses power is
-// taken over without a release.
+// A leader that shuts down cleanly releases the lease, so that no standby has to wait for the lease to expire. A leader that loses power
+// cannot release the lease, and a standby must take over anyway.
 func TestControllerHandsOver(t *testing.T) {
 	l := NewLive(t)
 	l.Plugin("install", "--image", l.Image, "--replicas=2").Want(0)

@@ -80,7 +80,7 @@ func TestInstallNamesWhyPodsAreNotReady(t *testing.T) {
 		run.Want(2, "!is ready")
 	}
 
-	// busybox has no program called "controller".
+	// The container cannot start, because the busybox image has no program called "controller".
 	names([]string{"crashed"}, "--image=localhost/busybox:test").Want(1, "exit code 128", "its log ends", "executable file not found")
 	stop(names([]string{"cannot pull image localhost/missing:1"}, "--image=localhost/missing:1"))
 	stop(names([]string{"/no/such/folder is not a directory"}, "sshd", "--image", l.Image, "--sshd-node=node-1",

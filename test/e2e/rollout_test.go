@@ -68,7 +68,7 @@ func (b boards) catalog(header string) string {
 	return Catalog(server.URL+"/os.img.gz", image.Bytes())
 }
 
-// start begins an upgrade that has no soak, unless the arguments give one.
+// start begins an upgrade. The soak time is zero, unless args includes --soak.
 func (b boards) start(catalog string, args ...string) *Process {
 	return b.startWithDefaults(catalog, append([]string{"--soak=0s"}, args...)...)
 }

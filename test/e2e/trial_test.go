@@ -29,7 +29,7 @@ func (b boards) daemon(name, podSpec string) {
 	b.Kubectl("rollout", "status", "--timeout=2m", "daemonset/"+name).Want(0)
 }
 
-// badImage returns the catalog of an image with one of hack/file-board's faults.
+// badImage returns the catalog of an image that has the given fault. hack/file-board defines the faults.
 func (b boards) badImage(fault string) string { return b.catalog(NewVersion + "\n" + fault + "\n") }
 
 // onlyTheFirstNodeTriedTheImage checks that node-1 booted the new image once, and is permanently back on its old slot. It also checks that

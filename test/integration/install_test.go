@@ -131,7 +131,8 @@ func TestAnInterruptedInstallIsFinishedByTheNext(t *testing.T) {
 	c := newCluster(t)
 	first := []string{"--image", image, "--replicas=2"}
 	second := []string{"--image=other:2", "--replicas=1", "--label=a=b"}
-	// Each install is killed after its nth write: first an install into an empty cluster, and then an install that changes and prunes objects.
+	// Each round runs two installs, and kills each after its nth write. The first install goes into an empty cluster, and the second changes
+	// and prunes objects.
 	for n, killed := 1, true; killed; n++ {
 		Check(t, c.Empty(t.Context()))
 		killed = false

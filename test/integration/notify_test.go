@@ -147,7 +147,8 @@ func TestANewWebhookGetsNoHistory(t *testing.T) {
 	r.start("old", "")
 	r.await("old", "Succeeded a=Succeeded")
 	Check(t, before.stop())
-	// The API server keeps times in whole seconds. Wait, so that the webhook is set up in a later second than the old upgrade's events.
+	// Wait a second, so that the webhook's setup has a later timestamp than the old upgrade's events. The API server stores times in whole
+	// seconds.
 	time.Sleep(time.Second)
 	hook := r.newWebhook()
 	r.createUpgrade("typo", `version: v9.9.9, catalog: {inline: "images: []"}`).Want(0)

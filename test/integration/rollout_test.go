@@ -29,7 +29,7 @@ var catalog = Catalog("file:///image.zst?token=secret", nil)
 // quiet is how long a test watches for something that must not happen. It is just over gate.Poll, so that the controller polls at least once.
 const quiet = gate.Poll + 250*time.Millisecond
 
-// rollout is a cluster with the controller's objects, some nodes, and their agents.
+// rollout is a test cluster in which the controller is installed but not started. It has some nodes, each with a fake agent.
 type rollout struct {
 	*cluster
 

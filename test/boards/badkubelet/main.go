@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// The linker sets these. fault is "exits" or "hangs".
+// The tests set version and fault at build time, with -ldflags=-X. fault is "exits" or "hangs".
 var version, fault string
 
 func main() {
