@@ -20,8 +20,8 @@ import (
 const reportInterval = 2 * time.Second
 
 // summarize returns the transition that updates the upgrade's status. The phases Succeeded, Aborted and Failed are written only once the
-// controller has nothing left to write for any node. So by the time a user sees the result, the rollout has lifted every cordon that it is
-// going to lift.
+// controller has nothing left to write for any node. This way, a user never sees the result while the controller is still uncordoning
+// nodes.
 func summarize(r *run, steps []step) transition {
 	u, status := r.upgrade, countNodes(r)
 	phase := runningPhase(u.Spec, status)

@@ -16,7 +16,7 @@ type leftovers map[string][]string
 
 // leftovers finds the nodes that deleted upgrades have left behind. Upgrades are matched by name, because the annotation on a cordoned Node
 // records only the upgrade's name. A new upgrade may reuse a deleted upgrade's name. Until the new upgrade starts, it has touched no node,
-// so any cordon or progress object with that name must come from the deleted upgrade.
+// so any cordon or progress object that refers to that upgrade name must come from the deleted upgrade.
 func (w World) leftovers() leftovers {
 	left := leftovers{}
 	gone := func(name string) bool {

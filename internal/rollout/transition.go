@@ -55,9 +55,9 @@ const (
 	kindStartJob
 	// kindDisrupt cordons a node, begins its drain, or requests its reboot.
 	kindDisrupt
-	// kindUncordon lifts the rollout's cordon. A node must stay cordoned while it has a request to reboot. That request is stored in the
-	// progress object, so a new request would not make the write to the Node fail with a conflict. Only a fresh read from the API server can
-	// show that there is no such request.
+	// kindUncordon lifts the rollout's cordon. It needs a fresh read, because a node must stay cordoned while it has a request to reboot, and
+	// a stale cache may not show that request yet. The write to the Node would not fail with a conflict in that case, because the request is
+	// stored in the progress object.
 	kindUncordon
 	// kindVerdict makes a node's new image permanent, or sends the node back to its previous image.
 	kindVerdict
@@ -118,7 +118,7 @@ func fail(n *nodeView, message string) transition {
 	return reportPhase(n, v1alpha1.NodeFailed, message)
 }
 
-// reportUntil reports the given status if the deadline has not been reached yet. Otherwise it fails the node with timeoutMessage.
+// reportUntil returns a transition that writes the given status or, once the deadline is reached, fails the node with timeoutMessage.
 func reportUntil(n *nodeView, status v1alpha1.OSUpgradeProgressStatus, deadline time.Time, timeoutMessage string) transition {
 	if n.hasPassed(deadline) {
 		return fail(n, timeoutMessage)

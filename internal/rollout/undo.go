@@ -64,8 +64,8 @@ func VersionBefore(p *v1alpha1.OSUpgradeProgress) string {
 type MovedNode struct {
 	// From is the version that the node ran before.
 	From string
-	// InFlight is set if the node has been told to reboot or is on trial. It is not set if the node has failed, or if the upgrade is no
-	// longer under way.
+	// InFlight is set while the node is carrying out a request to reboot, or is on trial. It is not set if the node has failed, or if the
+	// upgrade is no longer under way.
 	InFlight bool
 }
 

@@ -108,8 +108,8 @@ func IsNextMinor(running Running, release Release) bool {
 // compared only if they differ just in their numbers, or if both consist of numbers separated by dots. For other names, the result is
 // false.
 func olderName(running Running, target Release) bool {
-	// Both versions must be names such as 2026.12.1, because such a name cannot be compared with a Kubernetes version. A cluster has versions
-	// of both kinds while it switches from naming its releases after Kubernetes to giving them names of their own.
+	// An independent name such as 2026.12.1 cannot be compared with a Kubernetes version, so both versions must be independent names. The two
+	// kinds are mixed while a cluster switches from one naming scheme to the other.
 	if target.Kubernetes == "" || running.Unknown() || running.namedAfterKubernetes(Release{}) {
 		return false
 	}

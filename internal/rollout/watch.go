@@ -86,8 +86,8 @@ func newWatch(r *run) watch {
 	return w
 }
 
-// dependsOnWatch reports whether the rollout may be about to disrupt a node, confirm a node's slot, or succeed. At other times, newWatch
-// lists pods only on the nodes that are marked Degraded.
+// dependsOnWatch reports whether the rollout needs a full health check now, because it may be about to disrupt a node, confirm a node's
+// slot, or succeed. At other times, newWatch lists pods only on the nodes that are marked Degraded.
 func dependsOnWatch(r *run) bool {
 	allDone := true
 	for _, n := range r.nodes {
@@ -108,7 +108,8 @@ func hasStoppedPinnedPods(n *nodeView) bool {
 	return expected != nil && expected.EvictPinned && slices.ContainsFunc(expected.Replicas, func(e v1alpha1.ExpectedReplicas) bool { return e.Pinned && e.Evicted > 0 })
 }
 
-// watchesWorkload reports whether any node's gate has seen the workload that the query selects with all its replicas ready.
+// watchesWorkload reports whether the workload that the query selects had no unready replica before the drain of at least one node, as
+// recorded in that node's gate status.
 func watchesWorkload(r *run, query gate.Query) bool {
 	return slices.ContainsFunc(r.nodes, func(n *nodeView) bool {
 		if n.progress == nil || n.progress.Status.Gate == nil {

@@ -32,7 +32,8 @@ func closed(windows []v1alpha1.Window, now time.Time) (why string, opens time.Ti
 			return fmt.Sprintf("spec.windows[%d] has the unknown time zone %q", i, w.TimeZone), now.Add(time.Hour)
 		}
 	}
-	// Search just over two weeks ahead, because a weekly window can fall entirely within the hour that daylight saving time skips.
+	// Search 15 days ahead. One week is not enough, because a weekly window does not open in a week in which it falls entirely within the hour
+	// that daylight saving time skips.
 	for t := now.Truncate(time.Minute); t.Sub(now) < 15*24*time.Hour; t = t.Add(time.Minute) {
 		for i, w := range windows {
 			local := t.In(zones[i])

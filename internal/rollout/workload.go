@@ -18,8 +18,8 @@ type Workload struct {
 	// Volumes lists the volumes that are still attached to the node although no pod there uses them. The list may be empty while the node
 	// still has pods to evict, because the controller saves API requests by looking up the volumes later.
 	Volumes []string
-	// Controller is the node's newest ready controller pod. It is nil if the node has no ready controller pod, or if another node also has a
-	// ready controller pod.
+	// Controller is set if all the ready controller pods are on this node, and describes the newest of them. It is nil if this node has no
+	// ready controller pod, or if another node has one.
 	Controller *ControllerPod
 }
 
@@ -64,7 +64,7 @@ type Pod struct {
 	Finalizers []string
 }
 
-// workloadOf returns what a drain would have to move off a node, if that has been looked up.
+// workloadOf returns what a drain would have to move off a node. The result `known` is false if that must still be looked up.
 func (w World) workloadOf(node string) (_ Workload, known bool) {
 	// In a cluster with one node, the pods have nowhere to go, so nothing is drained.
 	if len(w.Nodes) == 1 {
