@@ -55,8 +55,8 @@ type World struct {
 // Resolution is the result of looking up an upgrade's version in its catalog.
 type Resolution struct {
 	Release
-	// Problem says why there is no Release. For example, the catalog is unreachable, is invalid or lacks the version, or a CronJob that
-	// spec.beforeNode or spec.afterNode names is missing.
+	// Problem says why there is no Release. For example, the catalog is unreachable, is invalid or lacks the version, or the CronJob named in
+	// spec.beforeNode or spec.afterNode does not exist.
 	Problem string
 	// RetryAt is when the catalog will be tried again. It is set, together with Problem, only if the catalog cannot be reached.
 	RetryAt time.Time

@@ -25,9 +25,9 @@ type Agents struct {
 	Client *kube.Client
 	// Build is the version that the agents report. The default is the version of the test binary.
 	Build string
-	// Allow, if set, is called before an agent's status report is written. Allow may change the report, or block it by returning false. The
-	// report that Allow gets never has the state AgentTrial. After a reboot, the report has the state AgentBooted, which is changed to
-	// AgentTrial after Allow returns if the node is on trial. Allow gets AgentBooted again when the node confirms its slot.
+	// Allow, if set, is called before an agent's status report is written. Allow may change the report, or block it by returning false. For a
+	// node on trial, Allow sees the state AgentBooted twice: after the reboot, and when the node confirms its slot. The first of these reports
+	// is changed to AgentTrial after Allow returns, so Allow never sees AgentTrial.
 	Allow func(node string, report *v1alpha1.AgentStatus) bool
 	// SilentKubelet, if set, reports whether a node's kubelet should fail to report a new boot in the Node object.
 	SilentKubelet func(node string) bool
@@ -161,7 +161,7 @@ func (a *Agents) hasWork(p *v1alpha1.OSUpgradeProgress) bool {
 
 func (a *Agents) staged(p *v1alpha1.OSUpgradeProgress) bool {
 	if p.Spec.GoBack != nil && p.CurrentState() == "" && a.boot(p.Spec.NodeName).OnTrial {
-		// A node on trial has nothing to stage in order to go back, because any reboot boots its old image.
+		// A node on trial can go back without staging anything, because any reboot boots its old image.
 		return true
 	}
 	return p.CurrentState() == v1alpha1.AgentStaged && p.Status.Agent.BootID == a.boot(p.Spec.NodeName).ID

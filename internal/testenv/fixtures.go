@@ -34,7 +34,8 @@ var (
 // FirstBoot is the boot ID that test nodes start with.
 const FirstBoot = "boot-0"
 
-// PublicKey returns an authorized_keys line and the fingerprint of its key. The same comment always gives the same key.
+// PublicKey returns an authorized_keys line and the fingerprint of its key. The key is derived from the comment argument, so the same
+// comment always gives the same key.
 func PublicKey(comment string) (line, fingerprint string) {
 	seed := sha256.Sum256([]byte(comment))
 	key, _ := ssh.NewPublicKey(ed25519.NewKeyFromSeed(seed[:]).Public()) // this cannot fail for an ed25519 key

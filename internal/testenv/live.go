@@ -34,7 +34,7 @@ func NewLive(t testing.TB) Live {
 	}
 	loadImage.Do(func() { l.Cluster("load", filepath.Join(Root(), "dist", "image.tar")).Want(0) })
 	t.Cleanup(func() {
-		// The cluster's state goes to stderr instead of t.Log, so that it does not separate the failure message from the FAIL line.
+		// Print the cluster's state to stderr. With t.Log, this long output would come between the failure message and the FAIL line.
 		if t.Failed() {
 			log.Printf("the cluster after %s:\n%s%s", t.Name(),
 				l.Kubectl("get", "nodes,pods,monok8s", "-A", "-o", "wide").Out.String(),

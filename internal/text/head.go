@@ -13,7 +13,7 @@ func (h *Head) Write(p []byte) (int, error) {
 
 // String returns the kept output without surrounding white space, and with invalid UTF-8 replaced by U+FFFD. The replacement is needed
 // because the output may be written to a resource's status. The API server stores only valid UTF-8, so a status with invalid bytes would
-// never equal its stored copy.
+// always differ from its stored copy, and appear to need another write.
 func (h *Head) String() string {
 	return strings.TrimSpace(strings.ToValidUTF8(string(h.data), "\ufffd"))
 }

@@ -30,7 +30,7 @@ type Peer struct {
 	Address string `json:"address"`
 }
 
-// Sources counts an image's bytes by where they came from. Each chunk counts at its size in the image file.
+// Sources counts an image's bytes by where they came from. Sizes are as in the image file, before decompression.
 type Sources struct {
 	// IdleSlot counts the bytes that the idle slot already held, such as from an earlier attempt.
 	// +optional
@@ -63,7 +63,7 @@ type Patch struct {
 	// +kubebuilder:validation:MaxLength=71
 	// +kubebuilder:validation:Pattern=`^sha256:[0-9a-fA-F]{64}$`
 	Index string `json:"index"`
-	// Size is the file's size in bytes.
+	// Size is the patch's size in bytes.
 	// +kubebuilder:validation:Minimum=1
 	Size int64 `json:"size"`
 	// Total is the download size in bytes for a node on the older image: the patch plus the image's index.
