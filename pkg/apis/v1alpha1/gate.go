@@ -31,7 +31,7 @@ type Trial struct {
 	// Confirm tells the agent to make the slot permanent. To reject the slot, the controller instead starts a new attempt with spec.goBack.
 	// +optional
 	Confirm bool `json:"confirm,omitempty"`
-	// Failure says why the gate failed, if the slot is confirmed anyway. The node's phase then becomes Failed.
+	// Failure is set if the slot is confirmed despite a failed gate, and says what failed. The node then becomes Failed.
 	// +optional
 	Failure string `json:"failure,omitempty"`
 }
@@ -126,7 +126,7 @@ type ExpectedReplicas struct {
 	// Pinned is set if the pods may be unable to run on another node.
 	// +optional
 	Pinned bool `json:"pinned,omitempty"`
-	// Proven is set if one of the owner's pods was ready on an already upgraded node before the drain.
+	// Proven is set if, before the drain, one of the owner's pods was ready on an upgraded node.
 	// +optional
 	Proven bool `json:"proven,omitempty"`
 }

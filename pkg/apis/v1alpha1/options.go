@@ -57,7 +57,7 @@ type RolloutOptions struct {
 	// +optional
 	AfterNode string `json:"afterNode,omitempty"`
 
-	// Canary pauses the rollout once this many nodes have succeeded. No other node stages the image until you remove or raise the number.
+	// Canary pauses the rollout once this many nodes have succeeded. Other nodes do not stage the image until canary is unset or raised.
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	Canary int32 `json:"canary,omitempty"`

@@ -97,7 +97,7 @@ type OSUpgradePolicyStatus struct {
 	// Version is the version that the selected nodes should run now.
 	// +optional
 	Version string `json:"version,omitempty"`
-	// Image is a hash of the checksums of status.version's images. It reveals a rebuilt image.
+	// Image is a hash of the checksums of status.version's images, used to detect a rebuilt image.
 	// +optional
 	Image string `json:"image,omitempty"`
 	// Pending is the version that the policy will adopt once spec.delay has passed.
@@ -150,7 +150,7 @@ type PendingVersion struct {
 	NamedFor metav1.Duration `json:"namedFor"`
 }
 
-// Attempt identifies an OSUpgrade and the image that it tried to roll out or rolled back.
+// Attempt identifies an OSUpgrade and the image that it tried to install, or that it rolled back.
 type Attempt struct {
 	// Upgrade names the OSUpgrade, which may have been deleted.
 	Upgrade string `json:"upgrade"`

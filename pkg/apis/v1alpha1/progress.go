@@ -77,7 +77,7 @@ type OSUpgradeProgressSpec struct {
 	// +optional
 	Download Download `json:"download,omitzero"`
 
-	// GoBack turns this attempt into a Rollback. The controller sets it after a failed gate, and in a drill.
+	// GoBack makes this attempt roll the node back. The controller sets it after a failed gate, and in a drill.
 	// +optional
 	GoBack *GoBack `json:"goBack,omitempty"`
 
@@ -258,7 +258,7 @@ type OSUpgradeProgressStatus struct {
 	// SeenBytes is the value of agent.bytes that the controller last noted. It is used to detect stalled staging.
 	// +optional
 	SeenBytes int64 `json:"seenBytes,omitempty"`
-	// Draining holds the UIDs of the pods to evict, as of the start of the drain.
+	// Draining holds the UIDs of the pods to evict, recorded when the drain began.
 	// +listType=atomic
 	// +optional
 	Draining []types.UID `json:"draining,omitempty"`
@@ -362,8 +362,8 @@ func (p *OSUpgradeProgress) Finished() bool {
 	return phase.Done() || phase.Troubled() || state == AgentBooted || state == AgentFailed
 }
 
-// Restored reports whether p was created by the controller, and later restored from a backup without its status. The controller creates
-// each object with no step, so only a restored copy has a step in its first generation.
+// Restored reports whether p was created by the controller, and later restored from a backup without its status. The controller sets
+// spec.step only after creating an object, so only a restored copy has spec.step set at metadata.generation 1.
 func (p *OSUpgradeProgress) Restored() bool {
 	return p.Labels[UpgradeUIDLabel] != "" && p.Generation == 1 && p.Spec.Step != "" && p.Status.Phase == "" && p.Status.Agent == nil
 }
