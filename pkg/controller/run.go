@@ -106,7 +106,8 @@ func (c *controller) connect(config *rest.Config) (disconnect func(), err error)
 	if c.client, err = daemon.Connect(config); err != nil {
 		return nil, err
 	}
-	// The hostname is the pod's name. An error is ignored, because the leader election identity includes that name only for people to read.
+	// The hostname is the pod's name. An error is ignored, because the name only makes the leader election identity easier for people to
+	// recognize.
 	host, _ := os.Hostname()
 	c.identity = kube.Leader{Pod: host, Build: version.String()}.Identity()
 
@@ -119,8 +120,8 @@ func (c *controller) connect(config *rest.Config) (disconnect func(), err error)
 	}
 	c.cache = cache.New(c.client)
 	// The API monitor and the CRD monitor each repeat their test early when the cache reports an error, because that is how a lost connection
-	// or a deleted CRD shows up. A replaced CRD schema causes no cache error. It matters only when the controller has something to write, so
-	// the CRD monitor also repeats its test after a cached object changes.
+	// or a deleted CRD shows up. A replaced CRD schema causes no cache error, but can make the controller's writes unsafe. So the CRD monitor
+	// also repeats its test whenever a cached object changes, because such a change may lead to a write.
 	broken := func() bool { return cmp.Or(c.cache.Err(), c.cache.Policies.Err()) != nil }
 	c.api = &daemon.Monitor{Test: c.client.Ping, Alarmed: broken}
 	c.crds = &daemon.Monitor{Test: c.checkCRDs, Alarmed: func() bool { return broken() || c.changed.Swap(false) }}

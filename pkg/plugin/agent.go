@@ -16,9 +16,9 @@ func (a *app) agentCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "agent",
 		Short: "Run the node agent",
-		Long: `Runs the node agent, which writes the idle slot and reboots into it through
-` + component.BootHook + `. The agent's pods run this command. To deploy
-the agent, run kubectl monok8s install agent.
+		Long: `Runs the node agent, which writes an OS image to the idle slot and boots it by
+calling ` + component.BootHook + `. The agent's pods run this command.
+To deploy the agent, run kubectl monok8s install agent.
 
 Exit codes: 0 stopped on request; 2 the agent could not start, or failed.`,
 		Example: `  kubectl monok8s agent --node-name node-1 --host-root /`,

@@ -98,7 +98,7 @@ type OSUpgradeSpec struct {
 	// +optional
 	IfRequired bool `json:"ifRequired,omitempty"`
 
-	// Abort ends the rollout permanently, once the nodes that are rebooting are back and their trials have ended.
+	// Abort ends the rollout permanently. Reboots and trials that are in progress finish first.
 	// +optional
 	Abort bool `json:"abort,omitempty"`
 

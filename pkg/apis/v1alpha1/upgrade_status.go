@@ -69,7 +69,7 @@ type OSUpgradeStatus struct {
 	// +listType=atomic
 	// +optional
 	Nodes []string `json:"nodes,omitempty"`
-	// WorkersFirst is set if the workers go before the control-plane nodes.
+	// WorkersFirst is set if workers are rebooted before control-plane nodes.
 	// +optional
 	WorkersFirst bool `json:"workersFirst,omitempty"`
 
