@@ -216,7 +216,7 @@ func finalCheck(r *run, n *nodeView, status v1alpha1.OSUpgradeProgressStatus) tr
 	case fault.Final:
 		return failGate(r, n, fault)
 	}
-	status.Message = "the soak has passed, and the final check is waiting: " + fault.Message
+	status.Message = "the soak is over, and the final check has not passed yet: " + fault.Message
 	return report(n, status).withTestPods(testPods).recheckAt(nextPoll(n, fault))
 }
 

@@ -124,9 +124,9 @@ func (s *scheduler) leads(n *nodeView) bool { return ControlPlane(n.node) != s.w
 func (s *scheduler) whyFollowersWait(r *run, unfinishedLeader string) string {
 	switch {
 	case unfinishedLeader != "" && ControlPlane(s.world.Nodes[unfinishedLeader]):
-		return fmt.Sprintf("control-plane node %s goes first", unfinishedLeader)
+		return fmt.Sprintf("control-plane node %s must finish first", unfinishedLeader)
 	case unfinishedLeader != "":
-		return fmt.Sprintf("worker %s goes first", unfinishedLeader)
+		return fmt.Sprintf("worker %s must finish first", unfinishedLeader)
 	case s.spec.AllowSkew || s.workersFirst || s.spec.Action.OrDefault() != v1alpha1.ActionUpgrade:
 		return ""
 	}
@@ -252,7 +252,7 @@ func (s *scheduler) whyNotDisrupt(n *nodeView) string {
 	}
 	goesAlone := ControlPlane(n.node) || s.isImageUntried()
 	if len(s.stagingAhead) > 0 && (goesAlone || s.budget.left() <= len(s.stagingAhead)) {
-		return fmt.Sprintf("node %s goes first, and is still staging", s.stagingAhead[0])
+		return fmt.Sprintf("node %s is earlier in the order, and is still staging", s.stagingAhead[0])
 	}
 	return ""
 }
@@ -275,7 +275,7 @@ func (s *scheduler) whyFirstNodeGoesAlone(n *nodeView) string {
 		return ""
 	}
 	if others := s.budget.disruptedExcept(n.name); len(others) > 0 {
-		return fmt.Sprintf("node %s is the first to try the image, and goes alone", slices.Min(others))
+		return fmt.Sprintf("node %s is the first to try the image, and must pass before any other node reboots", slices.Min(others))
 	}
 	return ""
 }

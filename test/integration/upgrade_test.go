@@ -49,7 +49,7 @@ func TestTheControlPlaneGoesFirstAndAloneToANewMinorVersion(t *testing.T) {
 	r.lead()
 	r.startTo("u", "v1.35.0", "maxUnavailable: 50%, allowSkew: true")
 	r.stays("u", "Running a=Staged b=Staged master1=Rebooting,cordoned master2=Staged")
-	r.run("upgrade", "status").Want(0, "only one control-plane node may be unavailable at a time", "control-plane node master1 goes first")
+	r.run("upgrade", "status").Want(0, "only one control-plane node may be unavailable at a time", "control-plane node master1 must finish first")
 	Equal(t, "the trial of a control-plane node that changes its minor version", r.progress("master1").Spec.Trial, nil)
 	r.faults.Delete("master1")
 	r.await("u", "Running a=Rebooting,cordoned b=Rebooting,cordoned master1=Succeeded master2=Succeeded")
@@ -63,7 +63,7 @@ func TestAWorkerGoesFirstAndAloneWithinAMinorVersion(t *testing.T) {
 	r.lead()
 	r.start("u", "maxUnavailable: 3")
 	r.stays("u", "Running master=Staged x=Rebooting,cordoned y=Staged z=Staged")
-	r.run("upgrade", "status").Want(0, "node x is the first to try the image, and goes alone", "worker x goes first")
+	r.run("upgrade", "status").Want(0, "node x is the first to try the image, and must pass before any other node reboots", "worker x must finish first")
 	r.faults.Delete("x")
 	r.stays("u", "Running master=Staged x=Succeeded y=Rebooting,cordoned z=Rebooting,cordoned")
 }
