@@ -117,6 +117,9 @@ func (d *decision) describeActive() verdict {
 	if u.Status.Phase == v1alpha1.UpgradeFailed && !u.Spec.Abort {
 		return stalled("Halted", "upgrade %s: %s", u.Name, u.Status.Message)
 	}
+	if u.Spec.Abort {
+		return reconciling("Progressing", "upgrade %s is being aborted", u.Name)
+	}
 	// The upgrade's own message is not copied. It changes every few seconds, and each change would cause a write of the policy's status.
 	return reconciling("Progressing", "upgrade %s is %s", u.Name, strings.ToLower(string(cmp.Or(u.Status.Phase, v1alpha1.UpgradeQueued))))
 }

@@ -98,7 +98,7 @@ func (m Machine) checkNoOtherHook() error {
 
 func (m Machine) checkNoTrial() error {
 	if program := m.hookedProgram(); m.has(onTrial) || (program != "" && m.has(slotsOf(program)+"/armed")) {
-		return errors.New("a trial is armed or running on the node: wait for the rollout to finish; see kubectl monok8s upgrade status")
+		return errors.New("a trial boot is scheduled or running on the node: wait for the rollout to finish; see kubectl monok8s upgrade status")
 	}
 	return nil
 }

@@ -41,8 +41,8 @@ func InFlight(p *v1alpha1.OSUpgradeProgress) bool {
 	return midReboot(p) || (p.Spec.Step == v1alpha1.StepReboot && !p.Finished())
 }
 
-// midReboot reports whether the agent's last report, in any attempt, says that the node is rebooting or on trial. In both cases the node
-// has not yet been seen on a confirmed slot.
+// midReboot reports whether the agent's latest report says that the node is rebooting or on trial, even if that report belongs to an
+// earlier attempt. In both states, the agent has not reported a confirmed slot since the reboot began.
 func midReboot(p *v1alpha1.OSUpgradeProgress) bool {
 	return p.Status.Agent != nil && (p.Status.Agent.State == v1alpha1.AgentRebooting || p.Status.Agent.State == v1alpha1.AgentTrial)
 }

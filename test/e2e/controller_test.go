@@ -36,7 +36,7 @@ func TestControllerThatIsWedgedIsRestarted(t *testing.T) {
 		"containers":[{"name":"controller","command":["/wedged"],"volumeMounts":[{"name":"w","mountPath":"/wedged"}],"livenessProbe":{"periodSeconds":3}}]}`, l.Dir))
 	l.Kubectl("create", "-f", File(t, `{"apiVersion":"monok8s.io/v1alpha1","kind":"OSUpgrade","metadata":{"name":"wedge"},"spec":{"version":"stable","catalog":{"inline":"x"}}}`)).Want(0)
 	Eventually(t, func() error {
-		return l.Plugin("probe").Is(1, "unhealthy", "the reconcile of osupgrade/wedge has run for")
+		return l.Plugin("probe").Is(1, "unhealthy", "the reconcile of osupgrade/wedge has made no progress for")
 	})
 	Eventually(t, func() error { return Holds(l.Get("{..restartCount}", "pods", controllerPods), "1") })
 	l.Kubectl("get", "events").Want(0, "failed liveness probe")

@@ -73,7 +73,7 @@ func (n PreviewNode) changes() bool { return !n.Skipped && !n.UpToDate }
 
 // Preflight checks an upgrade against the cluster and the API server's validation, and creates nothing. For a rollback, it fills in
 // u.Spec.Undo. The release argument has no images if the catalog could not be reached. If Preflight must wait for agents that are still
-// starting, it first passes the names of their nodes to the waiting callback.
+// starting, it first calls the function `waiting` with the names of their nodes.
 func (c Client) Preflight(ctx context.Context, u *v1alpha1.OSUpgrade, release rollout.Release, waiting func(nodes []string)) (*Preview, error) {
 	var in inventory
 	var preview *Preview

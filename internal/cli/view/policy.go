@@ -13,7 +13,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Policy returns the summary of a policy that the user confirms before the policy is saved. p.Spec.Version may be a version or the name of
+// Policy returns a summary of p, which the user must confirm before p is saved. p.Spec.Version may be a version or the name of
 // a channel. The argument named resolved is the version that the catalog currently gives for p.Spec.Version.
 func Policy(s *screen.Screen, p *v1alpha1.OSUpgradePolicy, nodes []upgrade.Node, cluster, resolved string) []string {
 	title := fmt.Sprintf("Policy %s for %s, in %s:", p.Name, text.Count(len(nodes), "node"), cluster)

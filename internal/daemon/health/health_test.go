@@ -58,7 +58,7 @@ func testStuck(t *testing.T) {
 	time.Sleep(time.Minute)
 	tracker.Begin("osupgrade/later")
 	time.Sleep(10 * time.Minute)
-	ask(t, tracker, http.MethodGet, "/healthz", "500 [-]stuck-reconcile failed: the reconcile of osupgrade/wedged has run for 11m0s, past the limit of 10m0s\n")
+	ask(t, tracker, http.MethodGet, "/healthz", "500 [-]stuck-reconcile failed: the reconcile of osupgrade/wedged has made no progress for 11m0s, which is past the limit of 10m0s\n")
 	oldest.End(nil)
 	ask(t, tracker, http.MethodGet, "/healthz", "200")
 }

@@ -167,7 +167,7 @@ func (t *Tracker) stuck() error {
 		return nil
 	}
 	age := time.Duration(running[0].Seconds * float64(time.Second)).Round(time.Second)
-	return fmt.Errorf("the reconcile of %s has run for %s, past the limit of %s", running[0].Object, age, t.StuckAfter)
+	return fmt.Errorf("the reconcile of %s has made no progress for %s, which is past the limit of %s", running[0].Object, age, t.StuckAfter)
 }
 
 func (t *Tracker) errorRate() error {

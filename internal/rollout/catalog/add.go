@@ -77,8 +77,9 @@ func (e Entry) sameAs(item *yaml.Node) bool {
 	return item.Kind == yaml.MappingNode && rollout.SameVersion(version, e.Version) && other.architecture() == e.Arch
 }
 
-// checkOwnFile returns an error if e's image would overwrite the image of `item`, which is an existing entry. That is the case if `item`
-// has the same URL as e, or if its checksum is oldChecksum. There is no error if `item` is the entry that e replaces.
+// checkOwnFile returns an error if adding e would overwrite the image file of the existing entry `item`. oldChecksum is the checksum of
+// the file that the new image will overwrite, or "" if there is no such file. The entries conflict if they have the same URL, or if the
+// checksum of `item` equals oldChecksum. The entry that e replaces never conflicts.
 func (e Entry) checkOwnFile(item *yaml.Node, oldChecksum string) error {
 	var other Entry
 	// The error is ignored, because a field of the wrong type just stays empty, and the other fields are still decoded.
