@@ -68,7 +68,7 @@ func TestAnUnfitNodeIsLeftAsItIs(t *testing.T) {
 		"another boot hook at":                          func(m *testMachine) string { return m.sh("ln -s /not/mounted etc/monok8s/boot-hook") },
 		"if the file is a wrapper":                      func(m *testMachine) string { return m.sh("echo '#!/bin/sh' >." + k3s) },
 		"process on the node runs /usr/bin/kubelet":     func(*testMachine) string { return "/usr/bin/kubelet" },
-		"a trial is armed": func(m *testMachine) string {
+		"a trial boot is scheduled": func(m *testMachine) string {
 			m.do(VerbInstall)
 			return m.sh("touch usr/local/bin/.monok8s-slots/armed")
 		},
