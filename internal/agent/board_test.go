@@ -31,8 +31,8 @@ func TestMain(m *testing.M) { Main(m) }
 
 const slotSize = 4 << 20
 
-// hook is a boot hook that keeps its state in the folder "board". For every verb except "running", the hook first sources the file in that
-// folder that is named after the verb, if there is one. A test writes such a file to change what the verb does.
+// hook is a boot hook that keeps its state in the folder "board". For every verb except "running", the hook first sources the file
+// board/VERB, if that file exists. A test writes such a file to change what the verb does.
 const hook = `#!/bin/sh
 cd "$(dirname "$0")/../../board"
 echo "$1" >>calls

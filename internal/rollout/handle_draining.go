@@ -150,7 +150,8 @@ type controllerWait struct {
 	// waitingFor is the message that says what the drain is waiting for, or "" if the drain need not wait.
 	waitingFor string
 	move       *Move
-	// fault is set while the replacement controller pod is on a node with the new image, and is not ready.
+	// fault is set while the replacement controller pod is on a node with the new image, and is not ready. See awaitController for the
+	// exceptions.
 	fault gate.Fault
 }
 

@@ -22,7 +22,7 @@ func handleConfirming(r *run, n *nodeView) transition {
 	timeout := max(r.gateTimeout(), minTrialTimeout)
 	waitingFor := "the agent has not confirmed the slot"
 	if n.hasBooted() {
-		waitingFor = "the slot is confirmed, but the node is NotReady"
+		waitingFor = "the new image is now permanent, but the node is NotReady"
 	} else if message := n.progress.Status.Agent.Message; message != "" {
 		waitingFor += ": " + message
 	}

@@ -68,7 +68,8 @@ func (n *nodeView) reasonToLeave() string {
 }
 
 // isStaged reports whether the agent has said, in the current boot, that the node is ready to reboot.
-// A report from an earlier boot does not count, because the agent may not have started again, and then could not reboot the node.
+// A report from an earlier boot does not count, because it does not prove that the agent is running now. Only a running agent can reboot
+// the node.
 func (n *nodeView) isStaged() bool {
 	if n.isLeavingTrial() {
 		// The node is going back from an unconfirmed image. Any reboot boots the old image, so the agent has nothing to stage, and any

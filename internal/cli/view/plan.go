@@ -32,7 +32,7 @@ func Plan(s *screen.Screen, spec v1alpha1.OSUpgradeSpec, preview *upgrade.Previe
 			otherImage = append(otherImage, node.Name)
 		}
 		if node.RollbackImage != "" {
-			overwritten = append(overwritten, fmt.Sprintf("%s (%s)", node.Name, node.RollbackImage))
+			overwritten = append(overwritten, fmt.Sprintf("%s (previous image: %s)", node.Name, node.RollbackImage))
 		}
 		if node.PointOfNoReturn {
 			noReturn = append(noReturn, node.Name)
@@ -56,7 +56,8 @@ func Plan(s *screen.Screen, spec v1alpha1.OSUpgradeSpec, preview *upgrade.Previe
 	title := fmt.Sprintf("%s of %s%s, %d at a time, in %s:", spec.Action.OrDefault(), text.Count(len(preview.Nodes), "node"), toVersion(spec.Version), preview.Budget, cluster)
 	lines = slices.Concat(s.Fit(title, 2), s.FitTable(rows), s.FitTable(slices.Concat(facts, describeGate(spec, preview.Coverage), describeSafeguards(spec))))
 	if len(overwritten) > 0 {
-		warnings = append(warnings, "staging overwrites the image that a rollback would boot on "+text.List(overwritten)+", even if this upgrade is paused or aborted")
+		warnings = append(warnings, "this upgrade overwrites the previous image, which a rollback needs, on "+text.List(overwritten)+
+			". A pause does not prevent this, and an abort does not restore the image")
 	}
 	if len(noReturn) > 0 {
 		warnings = append(warnings, fmt.Sprintf("point of no return on %s: a control-plane node that changes its minor version of Kubernetes is confirmed once it is Ready, and after that is never rolled back automatically; back up etcd first", text.List(noReturn)))
@@ -99,7 +100,7 @@ func describeGate(spec v1alpha1.OSUpgradeSpec, coverage *gate.Coverage) (facts [
 		facts = append(facts, []string{"Gate:", "off"})
 	}
 	if coverage != nil {
-		facts = append(facts, []string{"Watches:", cmp.Or(text.List(coverage.Watched), "nothing, because no workload is ready on these nodes")})
+		facts = append(facts, []string{"Watches:", cmp.Or(text.List(coverage.Watched), "no workloads, because none on these nodes is both ready and free of recent restarts")})
 		if len(coverage.Ignored) > 0 {
 			facts = append(facts, []string{"Ignores:", strings.Join(coverage.Ignored, ", ") + ", already failing"})
 		}

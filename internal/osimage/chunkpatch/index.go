@@ -137,7 +137,7 @@ func parsePlainIndex(plain []byte, image *chunk.Index) (*Index, error) {
 	return index, nil
 }
 
-// indexWriter collects an index, one segment at a time.
+// indexWriter builds a patch's index, one segment at a time.
 type indexWriter struct {
 	plain                     []byte
 	lastChunk, targets, needs int
