@@ -200,8 +200,8 @@ spec:
                 description: LastDrill is the outcome of the node's last drill.
                 properties:
                   at:
-                    description: At is when the node came back from the drill, by
-                      the node's clock.
+                    description: At is when the result was recorded, by the node's
+                      clock.
                     format: date-time
                     type: string
                   passed:

@@ -219,8 +219,8 @@ spec:
                     type: string
                   canary:
                     description: Canary pauses the rollout once this many nodes have
-                      succeeded. No other node stages the image until you remove or
-                      raise the number.
+                      succeeded. Other nodes do not stage the image until canary is
+                      unset or raised.
                     format: int32
                     minimum: 0
                     type: integer
@@ -297,20 +297,20 @@ spec:
                     type: object
                   gate:
                     default: {}
-                    description: Gate configures the checks that a node's pods are
-                      ready again after the drain and after the reboot.
+                    description: Gate configures how pod readiness is checked after
+                      a node's drain and after its reboot.
                     properties:
                       onFailure:
                         description: |-
                           OnFailure says whether a node whose workloads fail is rolled back (Rollback, the default) or keeps the new image (Halt). The rollout
-                          halts either way. A node that is itself unhealthy is always rolled back.
+                          halts either way. A node on trial that is itself unhealthy is rolled back even with Halt.
                         enum:
                         - Rollback
                         - Halt
                         type: string
                       skip:
                         description: Skip turns off the test pod and all pod checks.
-                          The node must still stay Ready for the soak.
+                          The node must still stay Ready for the soak period.
                         type: boolean
                       timeout:
                         default: 10m
@@ -350,9 +350,9 @@ spec:
                     type: boolean
                   nodeTimeout:
                     default: 30m
-                    description: |-
-                      NodeTimeout limits how long a node may take to be Ready after a reboot request, how long staging may stall, and how long the
-                      beforeNode Job may run.
+                    description: 'NodeTimeout limits each of these: the wait for a
+                      node to be Ready after a reboot request, a stall in staging,
+                      and the beforeNode Job.'
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -360,8 +360,8 @@ spec:
                       rule: duration(self) >= duration('1s')
                   paused:
                     description: |-
-                      Paused keeps further nodes from being disrupted. Nodes that are already disrupted finish. Staging continues, and overwrites the image
-                      that a rollback would boot.
+                      Paused stops new node disruptions, but lets current ones finish. Staging continues, and overwrites the image that a rollback would
+                      boot.
                     type: boolean
                   skipNodes:
                     description: SkipNodes lists nodes to exclude. They do not count
@@ -547,8 +547,8 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               image:
-                description: Image is a hash of the adopted version's image checksums.
-                  It is used to detect a rebuilt image.
+                description: Image is a hash of the checksums of status.version's
+                  images, used to detect a rebuilt image.
                 type: string
               lastCheckedAt:
                 description: LastCheckedAt is when the catalog was last read and found
@@ -594,7 +594,7 @@ spec:
                   is raised.
                 items:
                   description: Attempt identifies an OSUpgrade and the image that
-                    it tried to roll out or rolled back.
+                    it tried to install, or that it rolled back.
                   properties:
                     createdAt:
                       description: CreatedAt is when the upgrade was created.
@@ -629,7 +629,7 @@ spec:
                 type: integer
               serialSource:
                 description: SerialSource is a hash of spec.catalog's location and
-                  key. When it changes, status.serial is reset.
+                  key. A new hash resets status.serial.
                 type: string
               version:
                 description: Version is the version that the selected nodes should

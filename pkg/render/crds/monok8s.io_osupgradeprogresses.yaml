@@ -121,13 +121,13 @@ spec:
                     x-kubernetes-list-type: atomic
                 type: object
               goBack:
-                description: GoBack turns this attempt into a Rollback. The controller
+                description: GoBack makes this attempt roll the node back. The controller
                   sets it after a failed gate, and in a drill.
                 properties:
                   awaitDeadlineSeconds:
                     description: |-
-                      AwaitDeadlineSeconds is set in a drill. The agent waits this long for the board's own deadline to reboot the
-                      node, and then reboots the node itself.
+                      AwaitDeadlineSeconds is set in a drill. The agent waits this long for the board's fallback deadline to reboot the node, and then
+                      reboots the node itself.
                     format: int64
                     minimum: 0
                     type: integer
@@ -189,7 +189,7 @@ spec:
                           pattern: ^sha256:[0-9a-fA-F]{64}$
                           type: string
                         size:
-                          description: Size is the file's size in bytes.
+                          description: Size is the patch's size in bytes.
                           format: int64
                           minimum: 1
                           type: integer
@@ -266,8 +266,8 @@ spec:
                 type: string
               trial:
                 description: |-
-                  Trial makes the agent wait for the controller's verdict before it confirms the new slot. The controller sets it together with step
-                  Reboot. Without a trial, the agent confirms the slot as soon as the node is Ready.
+                  Trial makes the agent await the controller's verdict before confirming the new slot. The controller sets it with step Reboot. Without
+                  a trial, the agent confirms the slot once the node is Ready and passes the hook's health check.
                 properties:
                   afterNode:
                     description: AfterNode is a copy of the OSUpgrade's spec.afterNode.
@@ -282,8 +282,8 @@ spec:
                       a drill, the slot is never confirmed.
                     type: boolean
                   failure:
-                    description: Failure is set if the gate failed but the slot is
-                      confirmed anyway. It gives the cause, and the node becomes Failed.
+                    description: Failure is set if the slot is confirmed despite a
+                      failed gate, and says what failed. The node then becomes Failed.
                     type: string
                   renewedAt:
                     description: RenewedAt is when the controller last renewed the
@@ -300,8 +300,8 @@ spec:
                       rule: duration(self) >= duration('0s')
                   timeout:
                     description: |-
-                      Timeout is how long the agent waits for a verdict before it reboots the node into the old image. The wait restarts whenever the agent
-                      sees this trial change.
+                      Timeout is how long the agent waits for the controller's verdict before rebooting into the old image. Any change to the trial
+                      restarts the wait.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -361,7 +361,7 @@ spec:
                     type: integer
                   drillPassed:
                     description: DrillPassed is set, in the state Booted, if the board's
-                      own deadline rebooted the node during a drill.
+                      fallback deadline rebooted the node during a drill.
                     type: boolean
                   message:
                     description: Message says what the agent is doing, or why it failed.
@@ -391,8 +391,8 @@ spec:
                         format: int64
                         type: integer
                       runningSlot:
-                        description: RunningSlot counts the bytes that were copied
-                          from the running slot, or that a patch saved.
+                        description: RunningSlot counts the bytes copied from the
+                          running slot, plus the bytes saved by using a patch.
                         format: int64
                         type: integer
                       server:
@@ -421,8 +421,8 @@ spec:
                 format: int32
                 type: integer
               draining:
-                description: Draining holds the UIDs of the pods to evict, as of the
-                  start of the drain.
+                description: Draining holds the UIDs of the pods to evict, recorded
+                  when the drain began.
                 items:
                   description: |-
                     UID is a type that holds unique ID values, including UUIDs.  Because we
@@ -432,8 +432,8 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               gate:
-                description: Gate records what must be ready again after the node's
-                  reboot, and the progress of those checks. It is kept across attempts.
+                description: Gate records which pods must be ready after the node's
+                  reboot, and the progress of checking them. It is kept across attempts.
                 properties:
                   attempt:
                     description: Attempt is the last attempt that reached the post-reboot
@@ -447,18 +447,18 @@ spec:
                     type: string
                   evictPinned:
                     description: EvictPinned is set once the drain may evict pinned
-                      pods, which go last.
+                      pods. It evicts them last.
                     type: boolean
                   finalCheck:
-                    description: FinalCheck tracks the check, after the soak, that
-                      the kubelet still works.
+                    description: FinalCheck tracks the check that the kubelet still
+                      works after the soak.
                     properties:
                       lease:
-                        description: Lease is the renewal time of the node's Lease
-                          when the wait began, or "" if there was no Lease.
+                        description: Lease is the renewTime of the node's Lease when
+                          this check began, or "" if there was no Lease.
                         type: string
                       since:
-                        description: Since is when the wait began.
+                        description: Since is when this check began.
                         format: date-time
                         type: string
                     required:
@@ -494,8 +494,8 @@ spec:
                             appended if the pod has a revision label.
                           type: string
                         owner:
-                          description: Owner is the pod's DaemonSet, or the Node for
-                            a static pod. Otherwise it is empty.
+                          description: Owner is the DaemonSet of a DaemonSet pod,
+                            the Node of a static pod, and empty for other pods.
                           properties:
                             kind:
                               type: string
@@ -532,7 +532,8 @@ spec:
                         and revision were ready and unready before the drain.
                       properties:
                         evicted:
-                          description: Evicted counts the pods that the drain evicts.
+                          description: Evicted counts the owner's pods that the drain
+                            evicts.
                           format: int32
                           type: integer
                         kind:
@@ -555,7 +556,7 @@ spec:
                           type: boolean
                         proven:
                           description: Proven is set if, before the drain, one of
-                            the pods was ready on a node that this rollout had upgraded.
+                            the owner's pods was ready on an upgraded node.
                           type: boolean
                         ready:
                           format: int32

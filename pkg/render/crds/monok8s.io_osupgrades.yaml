@@ -64,8 +64,8 @@ spec:
             description: Spec is the desired rollout.
             properties:
               abort:
-                description: Abort ends the rollout permanently, once the nodes that
-                  are rebooting are back and their trials have ended.
+                description: Abort ends the rollout permanently. Reboots and trials
+                  that are in progress finish first.
                 type: boolean
               action:
                 description: Action is what is done to each node. The default is Upgrade.
@@ -101,7 +101,7 @@ spec:
                 type: string
               canary:
                 description: Canary pauses the rollout once this many nodes have succeeded.
-                  No other node stages the image until you remove or raise the number.
+                  Other nodes do not stage the image until canary is unset or raised.
                 format: int32
                 minimum: 0
                 type: integer
@@ -225,25 +225,25 @@ spec:
                 type: object
               drill:
                 description: |-
-                  Drill tests the fallback on one node. The node boots the image but never confirms it, so the board's own deadline must reboot the node
-                  into the old image.
+                  Drill tests the fallback on one node. The node boots the image but never confirms it, so the board's fallback deadline must reboot
+                  the node into the old image.
                 type: boolean
               gate:
                 default: {}
-                description: Gate configures the checks that a node's pods are ready
-                  again after the drain and after the reboot.
+                description: Gate configures how pod readiness is checked after a
+                  node's drain and after its reboot.
                 properties:
                   onFailure:
                     description: |-
                       OnFailure says whether a node whose workloads fail is rolled back (Rollback, the default) or keeps the new image (Halt). The rollout
-                      halts either way. A node that is itself unhealthy is always rolled back.
+                      halts either way. A node on trial that is itself unhealthy is rolled back even with Halt.
                     enum:
                     - Rollback
                     - Halt
                     type: string
                   skip:
                     description: Skip turns off the test pod and all pod checks. The
-                      node must still stay Ready for the soak.
+                      node must still stay Ready for the soak period.
                     type: boolean
                   timeout:
                     default: 10m
@@ -334,9 +334,9 @@ spec:
                 x-kubernetes-map-type: atomic
               nodeTimeout:
                 default: 30m
-                description: |-
-                  NodeTimeout limits how long a node may take to be Ready after a reboot request, how long staging may stall, and how long the
-                  beforeNode Job may run.
+                description: 'NodeTimeout limits each of these: the wait for a node
+                  to be Ready after a reboot request, a stall in staging, and the
+                  beforeNode Job.'
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -344,11 +344,11 @@ spec:
                   rule: duration(self) >= duration('1s')
               paused:
                 description: |-
-                  Paused keeps further nodes from being disrupted. Nodes that are already disrupted finish. Staging continues, and overwrites the image
-                  that a rollback would boot.
+                  Paused stops new node disruptions, but lets current ones finish. Staging continues, and overwrites the image that a rollback would
+                  boot.
                 type: boolean
               reinstall:
-                description: Reinstall also upgrades the nodes that already run the
+                description: Reinstall also upgrades nodes that already run the target
                   version.
                 type: boolean
               retries:
@@ -377,7 +377,7 @@ spec:
                   rule: duration(self) >= duration('0s')
               undo:
                 description: |-
-                  Undo names the upgrade that a Rollback undoes, and aborts that upgrade if it has not ended. By default, a Rollback waits for any
+                  Undo names the upgrade that a Rollback undoes. That upgrade is aborted if unfinished. If undo is unset, a Rollback waits for any
                   rollout in progress, and then undoes the last upgrade that rebooted a node.
                 maxLength: 63
                 minLength: 1
@@ -606,8 +606,7 @@ spec:
                 format: date-time
                 type: string
               succeeded:
-                description: Succeeded counts the nodes that were upgraded, rolled
-                  back or rebooted, as the action says.
+                description: Succeeded counts the nodes on which spec.action has succeeded.
                 format: int32
                 type: integer
               total:
@@ -623,7 +622,7 @@ spec:
                   when the rollout started.
                 type: string
               workersFirst:
-                description: WorkersFirst is set if the workers go before the control-plane
+                description: WorkersFirst is set if workers are rebooted before control-plane
                   nodes.
                 type: boolean
             type: object
