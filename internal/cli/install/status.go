@@ -173,13 +173,13 @@ func (s *liveState) componentStatus(ctx context.Context, name string) (Component
 		}
 	}
 	state, err := ready.Workload(ctx, s.Client, ref, component.Selector(name))
-	if state.Replacing {
+	state.Cause = cmp.Or(state.Cause, s.failingCheck(ctx, state.Unready))
+	if state.Replacing && !state.Cause.Known() {
 		// A healthy rolling update counts as ready. The controller replaces its own pod at the end of a rollout, and monitoring tools must
 		// not report that as a fault.
 		status.Ready, status.Pods, status.Count = true, state.Progress+", during a rolling update", "updating"
 		return status, err
 	}
-	state.Cause = cmp.Or(state.Cause, s.failingCheck(ctx, state.Unready))
 	status.Ready, status.Pods, status.Problem = state.Done, state.Progress, state.Cause.String()
 	status.Count = fmt.Sprintf("%d of %d ready", state.Ready, state.Desired)
 	return status, err
