@@ -23,9 +23,8 @@ func (d *decision) keepRebooted() (Plan, verdict) {
 	_, refusal := d.Select(u.Spec, rollout.Release{})
 	rejection := d.rejectionOf(rollout.Release{})
 	closed := rollout.WindowsClosed(u.Spec.Windows, d.Now)
-	isHalted := d.active != nil && d.active.Status.Phase == v1alpha1.UpgradeFailed
 	switch {
-	case isHalted && !d.policy.Spec.Suspend && (slices.Contains(s.Forgiven, d.active.Name) || d.isRetryDue()):
+	case d.shouldRetryActive():
 		return d.abort(endedToRetry), d.describeActive()
 	case d.active != nil:
 		return Plan{}, d.describeActive()

@@ -84,12 +84,20 @@ func (d *decision) steerActive(hasOtherWork bool) (Plan, verdict) {
 	case d.policy.Spec.Suspend:
 	case hasOtherWork && isHalted:
 		return d.abort(endedSuperseded), d.describeActive()
-	case isHalted && (slices.Contains(d.status.Forgiven, u.Name) || d.isRetryDue()):
+	case d.shouldRetryActive():
 		return d.abort(endedToRetry), d.describeActive()
 	case isOutdated && isUntouched && (hasOtherWork || len(d.status.Behind) == 0):
 		return d.abort(endedSuperseded), d.describeActive()
 	}
 	return Plan{}, d.describeActive()
+}
+
+// shouldRetryActive reports whether the policy should abort its halted upgrade now, in order to try again. A suspended policy never does.
+func (d *decision) shouldRetryActive() bool {
+	if d.active == nil || d.active.Status.Phase != v1alpha1.UpgradeFailed || d.policy.Spec.Suspend {
+		return false
+	}
+	return slices.Contains(d.status.Forgiven, d.active.Name) || d.isRetryDue()
 }
 
 // isRetryDue reports whether the active upgrade, which has halted, should now be retried automatically. Two conditions must hold:
