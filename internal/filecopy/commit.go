@@ -183,12 +183,13 @@ func (a *Arrival) overwrite(arrived, final string) error {
 	}
 	// If the new content is longer than the old, append the extra bytes first. If the disk is full, that write fails while the old content is
 	// still intact.
-	if _, err := io.Copy(file, io.NewSectionReader(content, oldSize, math.MaxInt64-oldSize)); err != nil {
+	appended, err := io.Copy(file, io.NewSectionReader(content, oldSize, math.MaxInt64-oldSize))
+	if err != nil {
 		return errors.Join(err, file.Truncate(oldSize))
 	}
-	size, err := io.Copy(io.NewOffsetWriter(file, 0), content)
+	overwritten, err := io.Copy(io.NewOffsetWriter(file, 0), io.LimitReader(content, oldSize))
 	if err != nil {
 		return err
 	}
-	return cmp.Or(file.Truncate(size), file.Sync())
+	return cmp.Or(file.Truncate(overwritten+appended), file.Sync())
 }
