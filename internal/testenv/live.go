@@ -34,17 +34,22 @@ func NewLive(t testing.TB) Live {
 	}
 	loadImage.Do(func() { l.Cluster("load", filepath.Join(Root(), "dist", "image.tar")).Want(0) })
 	t.Cleanup(func() {
-		// Print the cluster's state to stderr. With t.Log, this long output would come between the failure message and the FAIL line.
-		if t.Failed() {
-			log.Printf("the cluster after %s:\n%s%s", t.Name(),
-				l.Kubectl("get", "nodes,pods,monok8s", "-A", "-o", "wide").Out.String(),
-				l.Kubectl("logs", "-l", "app.kubernetes.io/part-of=monok8s", "--prefix", "--tail=25").Out.String())
-		}
+		l.DescribeIfFailed()
 		l.Plugin("uninstall", "--force").Want(0)
 		l.Kubectl("delete", "pods,jobs", "--all", "--now").Want(0)
 		l.Kubectl("delete", "crds", "--all").Want(0)
 	})
 	return l
+}
+
+// DescribeIfFailed prints the cluster's objects and the components' logs if the test has failed. It prints to stderr, because with t.Log,
+// this long output would come between the failure message and the FAIL line.
+func (l Live) DescribeIfFailed() {
+	if l.T.Failed() {
+		log.Printf("the cluster after %s:\n%s%s", l.T.Name(),
+			l.Kubectl("get", "nodes,pods,monok8s", "-A", "-o", "wide").Out.String(),
+			l.Kubectl("logs", "-l", "app.kubernetes.io/part-of=monok8s", "--prefix", "--tail=25").Out.String())
+	}
 }
 
 // Plugin runs the plugin through kubectl.

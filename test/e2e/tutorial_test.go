@@ -42,6 +42,7 @@ func asPattern(line string) *regexp.Regexp {
 // This test has a cluster to itself, because the tutorial starts with nodes that have no image.
 func TestTutorialWorksAsItIsWritten(t *testing.T) {
 	dir, shell, playground := t.TempDir(), Shell{T: t}.With("HOME="+t.TempDir()), filepath.Join(Root(), "hack", "playground")
+	t.Cleanup(Live{Shell: shell}.DescribeIfFailed)
 	shell.Run(playground, "furnish", dir).Want(0)
 	shell.Start(playground, "serve", dir)
 	steps := readTutorial(t)
