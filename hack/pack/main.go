@@ -42,7 +42,7 @@ func pack(ref, archive, architecture, basePath, programPath string) error {
 		return err
 	}
 	for _, content := range [][]byte{base, program} {
-		// The library reads each layer several times. Compress the layer here, so that it is not compressed again on every read.
+		// go-containerregistry reads each layer several times. Compress the layer here, so that it is not compressed again on every read.
 		var packed bytes.Buffer
 		packer := gzip.NewWriter(&packed)
 		_, err := packer.Write(content)

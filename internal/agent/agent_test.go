@@ -38,8 +38,8 @@ func TestTheNodeSurvivesACutAtEveryStep(t *testing.T) {
 	}
 }
 
-// dieAt returns a checkpoint function that simulates the agent's death. At the checkpoint named at, the function sets dead and panics. It
-// also panics at every later checkpoint, so that the agent can no longer change the node.
+// dieAt returns a checkpoint function that simulates the agent's death. At the checkpoint whose name is `at`, the function sets `dead` to
+// true and panics. It also panics at every later checkpoint, so that the agent can no longer change the node.
 func dieAt(at string, dead *atomic.Bool) func(string) {
 	return func(name string) {
 		if dead.Load() || name == at {

@@ -138,7 +138,7 @@ func (r *reconciliation) confirm(ctx context.Context) (time.Duration, error) {
 	return next, r.record(ctx, booted)
 }
 
-// nodeWorks reports whether the Node is Ready with the current boot ID, and checkBoot finds no reason to delay confirming the slot. If the
+// nodeWorks reports whether the node passes two checks: the Node is Ready with the current boot ID, and checkBoot returns no error. If the
 // node does not work yet, requeueAfter says when to check again.
 func (r *reconciliation) nodeWorks(ctx context.Context) (works bool, requeueAfter time.Duration, err error) {
 	var node corev1.Node

@@ -40,8 +40,8 @@ func (b *board) orderChunks(step v1alpha1.Step, url string, c chunked, download 
 	return b.create(v1alpha1.OSUpgradeProgressSpec{Step: step, Download: download, Image: v1alpha1.Image{URL: url, Checksum: Checksum(c.Content), Index: c.index}})
 }
 
-// staged waits for the state Staged. It then checks that the slot holds the image of c, and that the server of c has sent no more than
-// atMostKiB in total.
+// staged waits for the state Staged. It then checks that the slot holds c.image, and that the test server has sent no more than atMostKiB
+// of c's file in total.
 func (b *board) staged(p *v1alpha1.OSUpgradeProgress, slot string, c chunked, atMostKiB int64) {
 	b.t.Helper()
 	b.await(p, "Staged")

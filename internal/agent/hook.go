@@ -124,8 +124,8 @@ func (h host) exec(ctx context.Context, timeout time.Duration, stdout io.Writer,
 	case ctx.Err() != nil:
 		return fmt.Errorf("%w within %s", errHookHung, timeout)
 	case err != nil && !errors.Is(err, exec.ErrWaitDelay):
-		// ErrWaitDelay is not a failure. It means that the program succeeded but left a child process running, such as one that reboots the
-		// node.
+		// ErrWaitDelay is excluded from this case, because it is not a failure. It means that the program succeeded but left a child
+		// process running, such as one that reboots the node.
 		//
 		// Secrets in stderr are hidden, because the returned error appears in a status and in logs.
 		return fmt.Errorf("%w: %s", err, text.HideSecrets(stderr.String()))

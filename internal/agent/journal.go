@@ -141,7 +141,7 @@ func (s slots) runningPath(idleID string) string {
 }
 
 // previous reports whether the idle slot still holds the image that ran before the last upgrade. A change to the slot is detected only if
-// OtherHead is known, and the change affects the slot's first bytes.
+// OtherHead is known and the change affects the slot's first bytes.
 func (s slots) previous(idle slot.Info, version string) bool {
 	_, image := s.images(idle.ID, version)
 	return idle.ID != s.ID && image.Version != "" && (s.OtherHead == 0 || s.OtherHead == idle.Head)

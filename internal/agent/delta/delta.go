@@ -45,8 +45,8 @@ type Staging struct {
 
 	index  *chunk.Index
 	chunks []state
-	// byKey lists one chunk number for each distinct content, sorted by the chunk's key. Of several chunks with the same content
-	// (duplicates), only the first is listed.
+	// byKey lists one chunk number for each distinct content, sorted by the chunk's key (a size and a short hash: see chunk.Key). Of
+	// several chunks with the same content (duplicates), only the first is listed.
 	byKey []int32
 	// oldChunks holds the chunks that are in the running slot but not in the new image, for a patch to build on. It maps each chunk's key
 	// to the chunk's offset in that slot. Scan fills the map only if there is a patch, and adds at most maxOldChunks entries.
@@ -71,8 +71,8 @@ type state struct {
 	obtained, done atomic.Bool
 }
 
-// place is where Scan found a chunk's content. If the content is in several places, the highest value wins. atDuplicate means that the
-// chunk, or one of its duplicates, appears to be at its final offset in the idle slot.
+// place is where Scan found a chunk's content. If the content is in several places, Scan records the place whose constant below has the
+// highest value. atDuplicate means that the chunk, or one of its duplicates, appears to be at its final offset in the idle slot.
 type place uint8
 
 const (
@@ -104,8 +104,8 @@ func New(index *chunk.Index, places Places) *Staging {
 	return s
 }
 
-// Progress returns how many bytes each source has supplied so far, and how many bytes are known to be left to download. Chunks count with
-// their compressed size, even if they were copied from a slot or a peer.
+// Progress returns how many bytes each source has supplied so far, and how many bytes are known to be left to download. Each chunk is
+// counted at its compressed size, even if it was copied from a slot or a peer.
 func (s *Staging) Progress() (sources v1alpha1.Sources, left int64) {
 	return v1alpha1.Sources{IdleSlot: s.idleSlot.Load(), RunningSlot: s.runningSlot.Load(), Peers: s.peers.Load(), Server: s.server.Load()}, s.left.Load()
 }

@@ -28,7 +28,8 @@ func (s *Staging) Scan(ctx context.Context) (inPlace int, err error) {
 			n, found := slices.BinarySearchFunc(s.byKey, key, func(i int32, key chunk.Key) int { return cmp.Compare(s.index.Key(int(i)), key) })
 			if found {
 				mu.Lock()
-				// The running slot is preferred, because the idle slot is about to be overwritten.
+				// If both slots hold the chunk, prefer the running slot (inRunning is greater than inIdle), because the idle slot is about
+				// to be overwritten.
 				if c := &s.chunks[s.byKey[n]]; c.where < where {
 					c.where, c.at = where, at
 				}

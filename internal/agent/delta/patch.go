@@ -89,9 +89,9 @@ func (s *Staging) fromPatches(ctx context.Context, patches []Patch, wanted []int
 // retryPatch calls `try` until a call succeeds or the patch is abandoned. Abandoning a patch is not an error: retryPatch fails only if a
 // write to the slot has failed or ctx is done.
 //
-// A failed call may mean a server outage, or a missing or damaged patch. To rule out an outage, retryPatch requests one byte of the image,
-// which blocks until the server is back. The patch is abandoned if that request fails, or if the next call of `try` fails without making
-// progress.
+// A failed call may mean a server outage, or a missing or damaged patch. To rule out an outage, retryPatch requests one byte of the image.
+// That request blocks until the server is back. The patch is abandoned if that request fails, or if the next call of `try` fails without
+// making progress.
 func (s *Staging) retryPatch(ctx context.Context, try func() (progressed bool, err error)) error {
 	for serverIsUp := false; ; serverIsUp = true {
 		progressed, err := try()
@@ -112,8 +112,8 @@ func (s *Staging) awaitServer(ctx context.Context) (answered bool) {
 	return err == nil
 }
 
-// planPatch selects the segments that are worth fetching. A segment builds chunks from the running slot's current content. It is worth
-// fetching if it is a smaller download than the wanted chunks that it can build.
+// planPatch selects the segments that are worth fetching. A segment is a part of a patch that builds some chunks from the running slot's
+// content. Fetching a segment is worthwhile if that costs fewer bytes than downloading the wanted chunks that the segment can build.
 func (s *Staging) planPatch(file Patch, index *chunkpatch.Index, wanted []int32) patchPlan {
 	plan := patchPlan{file: file, base: s.locate(index.Bases)}
 	for _, segment := range index.Segments {
