@@ -25,7 +25,8 @@ const (
 	maxMessage = 1024
 )
 
-// reconciliation holds the state of one reconcile. Each reconcile starts from the journal on disk and the cached progress objects.
+// reconciliation holds the state of one reconcile. Each reconcile starts from the journal on disk and the cached progress objects (the
+// OSUpgradeProgress objects of this node).
 type reconciliation struct {
 	*agent
 
@@ -225,8 +226,8 @@ func (r *reconciliation) refuse(ctx context.Context, cause error) error {
 // report writes status.agent of the progress object, unless the status is unchanged. The write fails if the object has been replaced by
 // another object of the same name.
 //
-// Reporting the state Rebooting accepts the reboot request, which the controller may have just withdrawn. So a write of that state also
-// carries the resource version, and fails if the object has changed since it was read.
+// The agent accepts a reboot request by reporting the state Rebooting, but the controller may have just withdrawn that request. So a write
+// of that state also carries the resource version, and fails if the object has changed since it was read.
 func (r *reconciliation) report(ctx context.Context, status v1alpha1.AgentStatus) error {
 	o := r.object
 	status.Attempt, status.BootID, status.RunningVersion = o.Spec.Attempt, r.bootID, r.version

@@ -70,8 +70,8 @@ type agent struct {
 	transfer atomic.Pointer[transfer]
 
 	inspected inspection
-	// published points to the error from the last attempt to write the OSNode, which is nil after a success. The pointer itself is nil
-	// until the first attempt.
+	// published points to the error from the last attempt to write the OSNode. That error is nil if the attempt succeeded. The pointer
+	// itself is nil until the first attempt.
 	published atomic.Pointer[error]
 	// rebootAsked is when this process last started a reboot. It is zero if the process is not waiting for a reboot.
 	rebootAsked time.Time

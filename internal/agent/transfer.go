@@ -15,7 +15,7 @@ const (
 	readingBack = "verifying the image in the idle slot"
 
 	// The interval between progress reports grows from the minimum to the maximum as staging goes on, because each report sends a few
-	// kilobytes, and may compete with the download for a slow link.
+	// kilobytes, and so takes bandwidth from the download on a slow link.
 	minReportInterval, maxReportInterval = 2 * time.Second, 20 * time.Second
 )
 

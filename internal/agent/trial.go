@@ -19,8 +19,8 @@ const (
 	// extendInterval is how often the agent extends the board's deadline. That deadline is a timer that reboots the node if the running
 	// slot is still unconfirmed.
 	extendInterval = time.Minute
-	// maxExtension is the furthest into the future that the agent moves the board's deadline. If the agent dies, the last extension
-	// therefore expires within this time, even if the trial's timeout is longer.
+	// maxExtension is the furthest into the future that the agent moves the board's deadline. If the agent dies after an extension, the
+	// board therefore reboots the node within this time, even if the trial's timeout is longer.
 	maxExtension = 15 * time.Minute
 	// extensionMargin is added to each extension, so that the agent reboots the node before the board's deadline does.
 	extensionMargin = time.Minute
@@ -79,8 +79,8 @@ func (r *reconciliation) inTrialBoot() bool {
 	return rebooted && j.Trial.Timeout > 0 && !j.FellBack && (j.Trial.BootID == "" || j.Trial.BootID == r.bootID)
 }
 
-// stepTrial takes the next step of a trial, and works without the API server. Errors from the API server are logged and not returned,
-// because the backoff after a returned error could make the agent miss the trial's deadline.
+// stepTrial takes the next step of a trial, and enforces the trial's deadline even if the API server is unreachable. Errors from the API
+// server are logged and not returned, because the backoff after a returned error could make the agent miss the trial's deadline.
 func (r *reconciliation) stepTrial(ctx context.Context) (time.Duration, error) {
 	now, err := uptime()
 	if err != nil {

@@ -21,8 +21,8 @@ type medium struct {
 	file   os.FileInfo
 }
 
-// find returns the medium at a path on the host, whose file system is at root. Symbolic links are resolved relative to root, as they would
-// be on the host, and not relative to this container's root.
+// find returns the medium at a path on the host. `root` is where this process sees the host's file system. Symbolic links are resolved
+// relative to root, as they would be on the host, and not relative to this container's root.
 func find(root, path string) (m medium, err error) {
 	m.root = root
 	if m.path, err = securejoin.SecureJoin(root, path); err != nil {

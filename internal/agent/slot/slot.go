@@ -25,7 +25,7 @@ type Slot struct {
 // Info describes a slot.
 type Info struct {
 	// ID identifies the slot across reboots. The ID does not depend on the symbolic link through which the slot was found. It depends on
-	// the device number only if the device lacks a stable identifier, such as a serial number.
+	// the device number only if the device has no serial number or other stable identifier.
 	ID   string
 	Path string
 	// Target is Path with its links followed.
@@ -39,8 +39,8 @@ type Info struct {
 	number string
 }
 
-// Is reports whether id identifies this slot. It also accepts the slot's device number, because a stored journal may hold that number
-// instead of the ID.
+// Is reports whether id identifies this slot. It also accepts the slot's device number, because the agent's journal file may hold that
+// number instead of the ID.
 func (i Info) Is(id string) bool { return id != "" && (id == i.ID || id == i.number) }
 
 // Open opens the slot at path for reading and writing. root is where the host's file system is, and path is resolved under root. Open

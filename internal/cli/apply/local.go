@@ -36,8 +36,8 @@ func (a Applier) applyLocally(desired, live Object, force bool) (Object, error) 
 		return nil, err
 	}
 	live = live.DeepCopy()
-	// Drop the status, so that the apply does not fail on fields that the compiled-in merge rules do not know. A newer API server is most
-	// likely to have added such fields to the status.
+	// Drop the status, so that the apply does not fail on fields that the compiled-in merge rules do not know. A newer API server may send
+	// such fields, and the status is where they are most likely to appear.
 	delete(live.Object, "status")
 	result, err := manager.Apply(live, desired.DeepCopy(), a.Manager, force)
 	if err != nil {

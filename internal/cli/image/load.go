@@ -43,8 +43,8 @@ type Target struct {
 	Problem error
 	Caveat  string
 
-	// Borrowed is the container image of the loading pod. The pod cannot use the image that it loads, because the node may not have that
-	// image yet.
+	// Borrowed is the container image of the loading pod, the temporary pod that receives the archive on the node. The pod cannot use the
+	// image that it loads, because the node may not have that image yet.
 	Borrowed string
 
 	runtime string
