@@ -13,8 +13,8 @@ const headSize = 4096
 // format names a kind of file, in words that fit into an error message.
 type format string
 
-// These are the formats that can be staged. Any file whose format is not recognized counts as a raw image, because a raw image may hold any
-// file system, and no list of file system signatures would be complete.
+// These are the formats that an agent can unpack and write to a slot. Any file whose format is not recognized counts as a raw image,
+// because a raw image may hold any file system, and no list of file system signatures would be complete.
 const (
 	formatRaw   format = ""
 	formatGzip  format = "a gzip file"
@@ -23,7 +23,7 @@ const (
 	formatBzip2 format = "a bzip2 file"
 )
 
-// signatures identify formats that people mistake for a raw image, and that package mimetype does not detect.
+// signatures identify formats that people mistake for a raw image. Only formats that the mimetype library does not detect need an entry.
 var signatures = []struct {
 	offset int
 	magic  string

@@ -35,7 +35,7 @@ func Decompress(file io.Reader) (io.Reader, error) {
 	return content, err
 }
 
-// unpacker returns a reader of a file's decompressed content. The reader is nil if f is not one of the formats that can be staged.
+// unpacker returns a reader of a file's decompressed content. The reader is nil unless the format f is raw, gzip, zstd, xz or bzip2.
 func unpacker(f format, packed *bufio.Reader) (io.Reader, error) {
 	switch f {
 	case formatRaw:

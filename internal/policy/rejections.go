@@ -31,7 +31,7 @@ func attemptOf(u *v1alpha1.OSUpgrade, outcome string) v1alpha1.Attempt {
 	}
 }
 
-// updateRejections brings Rejected, Forgiven and Active in the status up to date.
+// updateRejections recomputes the policy's status.Rejected, status.Forgiven and status.Active.
 func (d *decision) updateRejections() {
 	s, names := &d.status, slices.Sorted(maps.Keys(d.Upgrades))
 	if retries := d.policy.Spec.Retries; retries != s.ObservedRetries {
@@ -89,7 +89,7 @@ func (d *decision) rejectionsFrom(u *v1alpha1.OSUpgrade) (rejections []v1alpha1.
 	return rejections
 }
 
-// progressOf returns an upgrade's progress objects.
+// progressOf returns an upgrade's OSUpgradeProgress objects. There is at most one for each node.
 func (d *decision) progressOf(u *v1alpha1.OSUpgrade) (objects []*v1alpha1.OSUpgradeProgress) {
 	for _, node := range u.Status.Nodes {
 		if p := d.Progress[rollout.ProgressName(u, node)]; p != nil {

@@ -13,7 +13,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// history is one year of a vendor's releases. The field releases is sorted oldest first, so that the test can tell which version is newer
+// history is one year of a vendor's releases. The field `releases` is sorted oldest first, so that the test can tell which version is newer
 // by its index, without the version comparison that is under test.
 type history struct {
 	releases []string

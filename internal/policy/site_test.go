@@ -176,8 +176,8 @@ func (s *site) wait(d, step time.Duration) {
 	}
 }
 
-// published returns a catalog that lists the given versions, and whose stable channel points to stable. A "!" at the end of a version marks
-// that version as withdrawn.
+// published returns a catalog that lists the given versions, and whose stable channel points to the version `stable`. A "!" at the end of a
+// version marks that version as withdrawn.
 func published(t *testing.T, serial int, stable string, versions ...string) *catalog.Parsed {
 	content := fmt.Sprintf("serial: %d\nstable: %s\nimages:\n", serial, stable)
 	for _, version := range versions {

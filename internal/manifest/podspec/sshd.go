@@ -8,7 +8,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 )
 
-// The scripts are the same for every install: no setting is ever inserted into their text.
+// These scripts are the same for every install. Settings reach them as environment variables, and are never inserted into their text, where
+// a setting could be run as shell code.
 var (
 	//go:embed sshd.sh
 	sshdScript string

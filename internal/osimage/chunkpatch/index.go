@@ -77,7 +77,7 @@ func IndexSize(footer []byte) (int64, error) {
 	return size + int64(FooterSize), nil
 }
 
-// ParseIndex verifies an encoded index against a checksum of the form "sha256:HEX", and parses the index. The argument image is the chunk
+// ParseIndex verifies an encoded index against a checksum of the form "sha256:HEX", and parses the index. The argument `image` is the chunk
 // index of the new image. ParseIndex refuses a patch that was made to build any other image.
 func ParseIndex(encoded []byte, checksum string, image *chunk.Index) (*Index, error) {
 	if got := chunk.Sum(encoded); !strings.EqualFold(got, checksum) {

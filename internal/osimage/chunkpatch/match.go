@@ -17,7 +17,7 @@ const (
 	// value approximates the size of the three numbers that each new copy adds to the control stream.
 	switchCost = 8
 	// lookAhead is the maximum number of bytes over which betterPlace compares two alignments. It also limits the backward search in
-	// matcher.boundary, which stops once the score is lookAhead below the best score so far.
+	// matcher.boundary, which stops once its running score (see matcher.worth) has fallen lookAhead points below its best score.
 	lookAhead = 256
 )
 

@@ -2,8 +2,8 @@ package chunkpatch
 
 import "encoding/binary"
 
-// reader decodes numbers and bytes from data that may be damaged. An error sets the field failed, and every later read then returns a zero
-// value. The caller therefore needs to check for an error only once, at the end.
+// reader decodes numbers and bytes from data that may be damaged. An error sets the field `failed`, and every later read then returns a
+// zero value. The caller therefore needs to check for an error only once, at the end.
 type reader struct {
 	rest   []byte
 	failed bool

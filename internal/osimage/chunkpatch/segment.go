@@ -7,10 +7,10 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
-// A segment is the part of a patch that builds a group of new chunks, its targets. The segment's output is the content of those targets,
-// concatenated. As in bsdiff, the output is encoded as approximate copies from the base (the old data), the differences between each copy
-// and the output, and the literal bytes between the copies. These kinds of data are kept in separate streams, because each kind compresses
-// better by itself.
+// A segment is the part of a patch that builds a group of new chunks, which are called the segment's targets. The segment's output is the
+// content of those targets, concatenated. As in bsdiff, the output is encoded as approximate copies from the base (the old data), the
+// differences between each copy and the output, and the literal bytes between the copies. These kinds of data are kept in separate streams,
+// because each kind compresses better by itself.
 const (
 	// controlStream has three numbers for each copy: the count of literal bytes before the copy, the copy's length, and how much its
 	// alignment (base offset minus output offset) differs from that of the previous copy. The stream ends with a copy of length 0, which
@@ -24,7 +24,7 @@ const (
 	streamCount
 )
 
-// match is an approximate copy of length bytes. The fields base and output are the offsets of its source and its destination.
+// match is an approximate copy of `length` bytes, from the offset `base` in the base to the offset `output` in the output.
 type match struct{ output, base, length int }
 
 // addDifference adds a difference and a carry to a byte of the base. It returns the resulting output byte, and the carry into the next
@@ -129,7 +129,8 @@ func (a *Applier) build(output []byte) error {
 	return nil
 }
 
-// differenceReader applies a segment's differences to its copies, which must be passed in order.
+// differenceReader adds a segment's differences to the bytes that are copied from the base. The caller must call addTo once for each copy,
+// in the order of the control stream.
 type differenceReader struct {
 	gaps   *reader
 	values []byte
