@@ -118,8 +118,9 @@ func (d *decision) isRetryDue() bool {
 	return !disturbed && d.hasWaited(d.active.Status.UpdatedAt, d.interval()<<min(earlier, maxDoublings))
 }
 
-// nextUpgrade returns the upgrade to create, and its release. If nodes are behind but no upgrade can be created, obstacle says why. Nodes
-// that can upgrade directly to the target go first, so that they do not wait for nodes that need an intermediate version.
+// nextUpgrade returns the upgrade to create, and its release. If some nodes do not run the target version, but no upgrade can be created,
+// `obstacle` says why. Nodes that can upgrade directly to the target go first, so that they do not wait for nodes that need an intermediate
+// version.
 func (d *decision) nextUpgrade(target rollout.Release) (_ *v1alpha1.OSUpgrade, _ rollout.Release, obstacle verdict) {
 	steps := []step{{release: target}}
 	note := func(v verdict) {
@@ -145,8 +146,8 @@ func (d *decision) nextUpgrade(target rollout.Release) (_ *v1alpha1.OSUpgrade, _
 			continue
 		}
 		u := d.upgradeFor(s)
-		// Wait if the upgrade would skip a node that is down. A rollout does not count a skipped node against maxUnavailable, so too many nodes
-		// could be out of service at once. A policy never takes that risk, although a person can by starting an upgrade by hand.
+		// Wait if the upgrade would skip a node that is down. A rollout does not count a skipped node against maxUnavailable, so too many
+		// nodes could be out of service at once. A policy never takes that risk, but a person can take it by starting an upgrade by hand.
 		isSkippedAndDown := func(name string) bool {
 			return slices.Contains(u.Spec.SkipNodes, name) && !rollout.Ready(d.Nodes[name])
 		}

@@ -36,7 +36,7 @@ type Machine struct {
 	Root string
 	// Command runs a program on the node, and returns its output.
 	Command func(program string, args ...string) (string, error)
-	// Space describes the file system that a folder is on.
+	// Space returns the free space and the read-only flag of the file system that holds dir.
 	Space func(dir string) (Space, error)
 }
 

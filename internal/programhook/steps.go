@@ -59,8 +59,9 @@ func (m Machine) installation(named string) (program string, steps []step, err e
 	return program, append(steps, m.fileStep("program/boot-hook", component.BootHook, 0o755)...), nil
 }
 
-// removal returns the steps that undo an installation, in reverse order. The symbolic link programLink is removed last, because the path of
-// the slots' directory is derived from it. If the removal is interrupted, the next run can then still find that directory.
+// removal returns the steps that undo an installation, in reverse order. The symbolic link programLink is removed last, because its target
+// is needed to find the directory that holds the slots (see slotsOf). If the removal is interrupted, the next run can then still find that
+// directory.
 func (m Machine) removal() (steps []step) {
 	program := m.hookedProgram()
 	if program == "" {
@@ -107,8 +108,8 @@ func (m Machine) checkSpace(program string) error {
 	return nil
 }
 
-// adopt creates slot "a" as a hard link to the current program. It first removes any existing slots, which are out of date if, for example,
-// a package manager has replaced the program.
+// adopt creates slot "a" as a hard link to the current program. A slot is a file, named "a" or "b", that holds one version of the program.
+// adopt first removes any existing slots, which are out of date if, for example, a package manager has replaced the program.
 func (m Machine) adopt(program string) error {
 	slots := slotsOf(program)
 	if err := os.RemoveAll(m.resolveParent(slots)); err != nil {

@@ -32,7 +32,7 @@ func isRestored(u *v1alpha1.OSUpgrade) bool {
 }
 
 // endRestored ends an upgrade that was restored from a backup. It sets the phase to the value of ResultAnnotation, or to Aborted if the
-// upgrade had not ended before the backup. Any nodes that the original upgrade left behind are cleaned up separately, by sweep().
+// upgrade had not ended before the backup. Any nodes that the original upgrade was still working on are cleaned up separately, by sweep().
 func endRestored(w World, u *v1alpha1.OSUpgrade) transition {
 	phase := v1alpha1.UpgradePhase(u.Annotations[v1alpha1.ResultAnnotation])
 	if !phase.Final() {

@@ -14,7 +14,8 @@ import (
 // memory use, because each write holds a copy of its object.
 const finishBatch = 100
 
-// Decide returns the next steps of the named upgrade. If the upgrade has been deleted, the steps clean up the nodes that it left behind.
+// Decide returns the next steps of the named upgrade. If the upgrade has been deleted, the steps clean up the nodes that it was still
+// working on.
 func Decide(w World, name string) Plan {
 	plan := Plan{Waits: map[string]string{}}
 	add := func(transitions ...transition) {

@@ -50,7 +50,7 @@ func New(c *kube.Client) *Cache {
 	return cache
 }
 
-// Run keeps every cached kind except Policies current until ctx ends.
+// Run watches the API server and keeps the cache up to date, until ctx ends. It does not fill Policies.
 func (c *Cache) Run(ctx context.Context) error {
 	return all(ctx, c.upgrades.Run, c.progress.Run, c.nodes.Run, c.osNodes.Run)
 }
@@ -75,7 +75,8 @@ func (c *Cache) World() rollout.World {
 }
 
 // Refresh reads the upgrades, progress objects and Nodes from the API server again.
-// OSNodes need no refresh, because each OSNode names the boot that it describes, and decisions do not trust one from an earlier boot.
+// OSNodes need no refresh, because each OSNode holds the ID of the boot that it describes. Decisions do not trust an OSNode whose boot
+// ID differs from the Node's.
 func (c *Cache) Refresh(ctx context.Context) error {
 	return all(ctx, c.upgrades.Refresh, c.progress.Refresh, c.nodes.Refresh)
 }

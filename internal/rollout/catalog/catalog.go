@@ -177,8 +177,9 @@ func resolveAmong(entries []listedEntry, want string) (release rollout.Release, 
 			return release, fmt.Errorf("entry %s on line %d: the version is not a Kubernetes version such as v1.35.3, "+
 				`so the entry needs a "kubernetes" field with the image's Kubernetes version`, want, item.Line)
 		case item.Kind == yaml.MappingNode:
-			// This entry has no valid version, so its decoding error may explain why the wanted version is not found. Keep the error only if the
-			// entry is a YAML mapping. For any other kind of YAML node, the error would copy the node's content into the message.
+			// This entry has no valid version, so its decoding error may explain why the wanted version is not found. Keep the error only
+			// if the entry is a YAML mapping. For any other kind of YAML node, the error would quote that node's content, which must not
+			// appear in a message.
 			unread = cmp.Or(unread, err)
 		}
 	}

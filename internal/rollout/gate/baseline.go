@@ -89,7 +89,8 @@ func (r *reader) expectReplicas(baseline *v1alpha1.GateStatus, pod Pod, leaving 
 	e := &baseline.Replicas[i]
 	e.Kind, e.Name, e.Pinned, e.Proven = pod.Owner.Kind, pod.Owner.Name, pod.Pinned, proven
 	e.Ready, e.Unready = max(e.Ready, ready), min(e.Unready, unready)
-	// Do not lower the count that an earlier drain recorded, because the replacements of the pods that it evicted may still be unschedulable.
+	// Evicted limits how many replicas may be unschedulable while this node is cordoned. Do not lower the value that an earlier drain
+	// recorded, because the replacements of the pods that the earlier drain evicted may still be unschedulable.
 	e.Evicted = max(e.Evicted, leaving)
 }
 

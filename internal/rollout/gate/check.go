@@ -42,7 +42,7 @@ func (c Cluster) AfterDrain(node string, expected *v1alpha1.GateStatus, evicted 
 }
 
 // AfterReboot checks that the node's agent, and every pod and workload in the node's baseline, are ready again.
-// The map displaced says, by workload, how many replicas are allowed to be unschedulable because some node is cordoned.
+// The map `displaced` says, for each workload, how many replicas are allowed to be unschedulable because some node is cordoned.
 // If soaking is set, it is also a fault if a pod on the new image has restarted since the soak began.
 func (c Cluster) AfterReboot(node string, expected *v1alpha1.GateStatus, displaced map[Query]int32, soaking bool) Result {
 	k := &checker{reader: reader{Cluster: c}, node: node, rebooted: true}
@@ -105,7 +105,7 @@ func (k *checker) checkPod(before v1alpha1.ExpectedPod, pods []Pod) {
 	k.unready = append(k.unready, unready...)
 }
 
-// checkReplicas checks a workload whose pods may be on any node. The parameter displaced is how many of those pods may be unschedulable
+// checkReplicas checks a workload whose pods may be on any node. The parameter `displaced` is how many of those pods may be unschedulable
 // without causing a fault.
 func (k *checker) checkReplicas(before v1alpha1.ExpectedReplicas, displaced int32) {
 	pods, known := k.list(QueryFor(before))

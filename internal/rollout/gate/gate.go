@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// Poll is how often a gate looks at its pods and its Job.
+	// Poll is how often a waiting gate checks the pods that it watches, and the Job for spec.beforeNode or spec.afterNode, if any.
 	Poll = 2 * time.Second
 	// MinSoak is the shortest soak that a gate uses when it watches pods. A soak is the time for which the pods must stay ready. MinSoak is
 	// chosen to outlast both the brief time for which a crashing pod can be ready, and the delay before a failed pod is replaced.
@@ -105,7 +105,8 @@ type Clock struct {
 	Timeout time.Duration
 }
 
-// Judge returns the given fault. It sets the fault's Final field in either of these cases:
+// Judge returns the given fault, marked as Final if the gate should stop waiting. It then also adds the reason to the fault's Message.
+// The gate stops waiting in either of these cases:
 //   - The fault has lasted for c.Timeout.
 //   - c.Timeout has passed since the wait began, and the soak has been interrupted at least maxLapses times.
 //

@@ -54,7 +54,7 @@ type Pod struct {
 	Replicas Query
 	// Agent is set for the pod of our own node agent.
 	Agent bool
-	// Pinned is set if the pod may be unable to run on another node.
+	// Pinned is set if the pod may be unable to run on another node (see IsPinned).
 	Pinned bool
 
 	Ready bool
@@ -183,8 +183,7 @@ func IsPinned(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil })
 }
 
-// SteadyAfter is how long a restarted pod must run before it counts as steady. A pod that has run for less time may be about to crash
-// again.
+// SteadyAfter is how long a pod that may be in a crash loop must run without a restart before it counts as steady (see Pod.IsSteady).
 const SteadyAfter = time.Minute
 
 // justRestarted reports whether it is too early to tell if the pod keeps crashing. That is the case if the pod restarted within the last

@@ -7,8 +7,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// recoveryTime is how long a pod must run after a restart on a node that has already passed its gate. Until then, the restart counts as a
-// fault, and the rollout waits.
+// recoveryTime is how long a pod's restart counts as a fault, if the pod's node has already passed its gate. The rollout waits during that
+// time.
 const recoveryTime = 2 * time.Minute
 
 // Watch holds the inputs for checking a node that runs the new image while other nodes are upgraded.
