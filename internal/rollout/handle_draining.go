@@ -13,8 +13,9 @@ import (
 // drainPoll is how often a drain lists the node's pods. Pods are polled and not watched, to keep the controller's memory small.
 const drainPoll = time.Second
 
-// moveTimeout is the longest that a drain waits for a new controller pod to start on a node that runs the old OS image. That node may first
-// have to pull the controller's container image. The wait is also limited to half of the drain timeout.
+// moveTimeout is the longest that a drain waits for a replacement controller pod to become ready, unless the delay counts as a fault of the
+// new OS image (see awaitController). The pod's node may first have to pull the controller's container image. The wait is also limited to
+// half of the drain timeout.
 const moveTimeout = 3 * time.Minute
 
 // handleDraining evicts the pods of a cordoned node. Pinned pods, which may be unable to run on another node, are evicted last, after the
@@ -156,7 +157,8 @@ type controllerWait struct {
 }
 
 // awaitController moves the controller off a node that is about to reboot, because the node may not come back. It requests a replacement
-// pod (see Move) instead of evicting the controller's pod, because after an eviction the replacement might never start.
+// pod (see Move) instead of evicting the controller's pod, because an eviction would leave no controller running if the replacement never
+// starts.
 // If the replacement does not become ready, the outcome depends on where it was scheduled:
 //   - On a Ready node with the new image, this counts as a fault of that image, unless the drained node is going back to its previous image.
 //   - In every other case, the drain continues after a timeout, and the controller goes down with the drained node.

@@ -58,8 +58,8 @@ func describeReboot(n *nodeView) (v1alpha1.NodePhase, string) {
 	return v1alpha1.NodeRebooting, "the node has not come back yet"
 }
 
-// handleLost handles a node whose Node object was deleted during the reboot, and that a person has since retried. The Node is still missing,
-// so the node fails again.
+// handleLost handles the retry of a node whose Node object was deleted during the reboot. The Node is still missing, so the node fails
+// again.
 func handleLost(_ *run, n *nodeView) transition { return fail(n, lostAdvice(n.name)) }
 
 func lostAdvice(node string) string {

@@ -52,9 +52,9 @@ func handleFinished(r *run, n *nodeView) transition {
 		// told to reboot, the new image may be the reason why the Node is gone, so the node stays failed until a person skips it.
 		return releaseThen(n, reportPhase(n, v1alpha1.NodeSkipped, n.reasonToLeave()+"; the earlier failure was: "+p.Status.Message))
 	case hasFinalizer(p) && (!rebooted || r.upgrade.Status.StartedAt == nil):
-		// Remove the finalizer if the node has not rebooted, or if the upgrade has been deleted (StartedAt is then nil). A node that has rebooted
-		// keeps the finalizer on its progress object until the upgrade ends. If that object were deleted earlier, the rollout would create a new
-		// one, and could write the image to the node again.
+		// Remove the finalizer if the node has not rebooted, or if the upgrade has been deleted (sweep then passes a placeholder upgrade, whose
+		// StartedAt is nil). A node that has rebooted keeps the finalizer on its progress object until the upgrade ends. If that object were
+		// deleted earlier, the rollout would create a new one, and could write the image to the node again.
 		return releaseThen(n, update(kindWithdraw, p, WithoutFinalizer(p)))
 	}
 	return releaseThen(n, stay())

@@ -7,7 +7,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// handleStaged cordons a staged node as soon as every rule allows the disruption. Add any new wait that must come before the cordon here.
+// handleStaged cordons a staged node as soon as every rule allows the disruption. Any new wait before the cordon belongs in this function.
 func handleStaged(r *run, n *nodeView) transition {
 	if why := r.scheduler.whyNotDisrupt(n); why != "" {
 		if r.upgrade.Spec.Paused && !n.isGoingBack() {

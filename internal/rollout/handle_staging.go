@@ -11,12 +11,12 @@ import (
 
 // This file has the handlers for the states between a node's selection and the end of its staging. The node is in service throughout.
 
-// agentStartTimeout is how long an agent gets to start after a boot.
+// agentStartTimeout is the longest that handlePending waits for an agent to start after a boot, before it tells the agent to stage.
 const agentStartTimeout = 2 * time.Minute
 
 // handleNew creates the node's progress object, unless the rollout is being aborted or deleted. If the node still has this rollout's
-// cordon, handleNew first uncordons it. The cordon stays if the node has an unfinished progress object that does not belong to this
-// rollout.
+// cordon, for example because its earlier progress object was deleted, handleNew first uncordons the node. The cordon stays if the node has
+// an unfinished progress object that does not belong to this rollout.
 func handleNew(r *run, n *nodeView) transition {
 	var image v1alpha1.Image
 	switch resolution := r.world.Resolution; {
@@ -99,7 +99,7 @@ func agentWait(n *nodeView) string {
 	return fmt.Sprintf("node %s cannot be %s yet: %s", n.name, PastTense(n.upgrade.Spec.Action), n.running.AgentProblem())
 }
 
-// whyRequestIsImpossible returns the reason why the agent could not carry out the node's request, or "" if it can.
+// whyRequestIsImpossible returns the reason why the agent would be unable to carry out the node's request, or "" if there is none.
 func whyRequestIsImpossible(r *run, n *nodeView) string {
 	switch action, version := n.progress.Request(); action {
 	case v1alpha1.ActionRollback:
@@ -159,8 +159,8 @@ func followStaging(n *nodeView, timeout time.Duration) transition {
 		bytes = agent.Bytes
 		timeoutMessage = strings.TrimSuffix(fmt.Sprintf("staging has made no progress for %s: %s", timeout, agent.Message), ": ")
 	}
-	// If the download has restarted, the byte count drops. Lower SeenBytes to match, because the code below treats any difference between the
-	// two as progress.
+	// If the download has restarted, the byte count drops. Lower SeenBytes to match, so that the code below does not mistake the drop for
+	// progress.
 	status.SeenBytes = min(status.SeenBytes, bytes)
 	if bytes == status.SeenBytes {
 		return reportUntil(n, status, status.Since.Add(timeout), timeoutMessage)

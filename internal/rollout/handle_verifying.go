@@ -221,12 +221,13 @@ func finalCheck(r *run, n *nodeView, status v1alpha1.OSUpgradeProgressStatus) tr
 }
 
 // pass handles a node that has passed its gate. A node that is not on trial succeeds at once. For a node on trial, pass first waits for the
-// lookups that check the health of the other upgraded nodes. It then tells the agent to confirm the slot, unless this is a drill.
+// lookups that check the health of the other upgraded nodes. It then tells the agent to confirm the slot, unless the rollout is a drill,
+// which only tests the fallback (see withholdConfirmation).
 func pass(r *run, n *nodeView, restarts map[string]int32) transition {
 	status := n.progress.Status
 	switch {
 	case !maps.Equal(restarts, status.Gate.Restarts):
-		// The status does not hold the current restart counts yet. Record them before the node passes, because the later health checks
+		// The status does not hold the pods' current restart counts yet. Record them before the node passes, because the later health checks
 		// (newWatch) detect new restarts by comparing with these counts.
 		status.Gate = status.Gate.DeepCopy()
 		status.Gate.Restarts = restarts
@@ -241,8 +242,8 @@ func pass(r *run, n *nodeView, restarts map[string]int32) transition {
 	return confirm(r, n, "").withTestPods(removeTestPods(r, n))
 }
 
-// failGate handles a node that has failed its gate with a final fault (see gate.Fault.Final). The node either goes back to its previous
-// image or stays on the new image. The rollout halts in both cases.
+// failGate handles a node that has failed its gate with a final fault (see gate.Fault.Final). The node goes back to its previous image,
+// stays on the new image, or has already fallen back by itself. The rollout halts in every case.
 func failGate(r *run, n *nodeView, fault gate.Fault) transition {
 	others, sendsBack := blameFor(r, n, fault), workloadsSendBack(r.upgrade.Spec)
 	failsHere := slices.Contains(fault.Nodes, n.name)

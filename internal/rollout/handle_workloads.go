@@ -97,7 +97,8 @@ func failDrain(r *run, n *nodeView, fault gate.Fault) transition {
 	return fail(n, message)
 }
 
-// requestReboot tells the agent to reboot. The finalizer keeps the progress object from being deleted until the reboot has an outcome.
+// requestReboot tells the agent to reboot. It also adds a finalizer, which keeps the progress object from being deleted until the reboot
+// has an outcome.
 func requestReboot(r *run, n *nodeView) transition {
 	requested := withFinalizer(n.progress)
 	requested.Spec.Step = v1alpha1.StepReboot

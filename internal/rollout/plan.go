@@ -11,8 +11,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Plan is the result of a decision: what the controller should do now. It is safe to carry out the writes and evictions in any order, and
-// to leave any of them undone.
+// Plan is the result of a decision (one call of Decide), and says what the controller should do now. It is safe to carry out the writes and
+// evictions in any order, and to leave any of them undone.
 type Plan struct {
 	Writes    []Write
 	Evictions []Pod

@@ -11,7 +11,7 @@ func compareAge(a, b *v1alpha1.OSUpgrade) int {
 	return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 }
 
-// Queued reports whether an upgrade will start by itself when its turn comes.
+// Queued reports whether an upgrade is waiting for its turn: it has not started, failed or ended, and is not being aborted or deleted.
 func Queued(u *v1alpha1.OSUpgrade) bool {
 	return u.Status.StartedAt == nil && !u.Status.Phase.Final() && u.Status.Phase != v1alpha1.UpgradeFailed && !stopping(u)
 }

@@ -59,13 +59,14 @@ func with(m map[string]string, key, value string) map[string]string {
 }
 
 // Pinned returns the release that an upgrade's status records. The status holds no URLs or patches, so Pinned takes those from r.
-// Everything else, including each image's index, comes from the status. The second result reports whether r has the same checksums as the
-// status.
+// Everything else, including the checksum of each image's chunk index, comes from the status. The second result reports whether r has the
+// same checksums as the status.
 func (r Release) Pinned(status v1alpha1.OSUpgradeStatus) (_ Release, same bool) {
 	pinned := ReleaseOf(status)
 	same = maps.EqualFunc(r.Images, pinned.Images, func(a, b v1alpha1.Image) bool { return a.Checksum == b.Checksum })
 	for arch, image := range pinned.Images {
-		// The status does not need to record the patches, because the image that a patch produces is checked against the recorded index.
+		// The status does not need to record the patches, because the image that a patch produces is checked against the chunk index, whose
+		// checksum the status does record.
 		image.URL, image.Patches = r.Images[arch].URL, r.Images[arch].Patches
 		pinned.Images[arch] = image
 	}

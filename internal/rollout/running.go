@@ -100,7 +100,7 @@ func (r Running) Is(version string) bool {
 	return !r.Unknown() && SameVersion(r.Version, version) && !r.Unconfirmed()
 }
 
-// OtherImage reports whether the node is known to run an image whose checksum or index differs from that of the given image.
+// OtherImage reports whether the node is known to run an image whose checksum or chunk index differs from that of the given image.
 func (r Running) OtherImage(image v1alpha1.Image) bool {
 	differ := func(a, b string) bool { return a != "" && b != "" && !strings.EqualFold(a, b) }
 	return r.OSNode != nil && (differ(r.OSNode.Checksum, image.Checksum) || differ(r.OSNode.Index, image.Index))
