@@ -18,7 +18,7 @@ const (
 
 // peers is the part of the scheduler that decides from which other nodes a node copies its image.
 type peers struct {
-	// token is the rollout's peer token. It is "" if the nodes of this rollout do not share chunks.
+	// token authorizes the rollout's nodes to copy chunks of the image from each other. It is "" if they do not copy from each other.
 	token string
 	sites map[Site]site
 	// copiers maps the name of a source node to the nodes that are copying from it. A node that was given several sources is listed only
@@ -68,7 +68,7 @@ func newPeers(r *run) *peers {
 	return p
 }
 
-// shares reports whether a node can serve or copy chunks.
+// shares reports whether a node can serve chunks of the image to other nodes, or copy chunks from them.
 func (p *peers) shares(n *nodeView) bool {
 	if p.token == "" || n.node == nil || n.progress == nil {
 		return false
@@ -86,7 +86,7 @@ func (p *peers) shares(n *nodeView) bool {
 	return n.phase().Active() || (n.running.OSNode != nil && n.running.OSNode.PeerAddress != "")
 }
 
-// SiteOf returns the Site of a node that is to get an image.
+// SiteOf returns the Site that a node belongs to when it fetches the given image.
 func SiteOf(node *corev1.Node, running Running, image v1alpha1.Image) Site {
 	site := Site{zone: node.Labels[corev1.LabelTopologyZone], checksum: image.Checksum}
 	if site.zone == "" {

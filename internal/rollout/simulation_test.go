@@ -39,7 +39,7 @@ type sim struct {
 	rand *rand.Rand
 	// faulty is set while faults are being injected. hadFaults is set if this run injects faults at any time.
 	faulty, hadFaults bool
-	// chunked is set if the image has an index, so that nodes copy it from each other.
+	// chunked is set if the image has a chunk index, which lets the nodes copy the image from each other.
 	chunked  bool
 	names    []string
 	machines map[string]*machine

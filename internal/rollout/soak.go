@@ -9,8 +9,8 @@ import (
 )
 
 // gateWait tracks a wait for a node's workloads to be ready. A node has two such waits: after the drain, and after the reboot. The wait is
-// recorded in the node's progress object. There, status.Reason is faultReason while there is a fault, and ReasonSoaking otherwise, and
-// status.Since is the time when the reason last changed.
+// recorded in the node's progress object. That object's status.Reason is faultReason while there is a fault, and ReasonSoaking otherwise.
+// Its status.Since is the time when the reason last changed.
 type gateWait struct {
 	node  *nodeView
 	phase v1alpha1.NodePhase
@@ -44,7 +44,8 @@ func (w gateWait) faultStatus(fault gate.Fault, prefix string) (v1alpha1.OSUpgra
 	return status, clock.Judge(fault, w.node.now)
 }
 
-// soakStatus returns the status of a node that has no fault. If the soak begins now, the status records the given restart counts.
+// soakStatus returns the status of a node that has no fault. If the soak begins now, the status records the given restart counts of the
+// pods, so that later checks can detect a restart during the soak.
 func (w gateWait) soakStatus(message string, restarts map[string]int32) v1alpha1.OSUpgradeProgressStatus {
 	status := w.node.statusIn(w.phase, v1alpha1.ReasonSoaking, message)
 	status.Gate = w.gate.DeepCopy()

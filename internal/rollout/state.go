@@ -2,7 +2,7 @@ package rollout
 
 import "github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 
-// state is the stage that a node has reached in its rollout. A state is never stored: in every decision, observe derives the state from the
+// state says how far a node has progressed in its rollout. A state is never stored: in every decision, observe derives the state from the
 // node's objects. The phase in a node's status is a coarser summary for people.
 type state string
 
@@ -135,8 +135,7 @@ func observeAfterReboot(n *nodeView) state {
 	trial := n.progress.Spec.Trial
 	isBack := n.isOnTrial() || (n.hasBooted() && n.ready())
 	// Once the gate has begun, a node that becomes NotReady does not return to stateRebooting, because the gate treats NotReady as a fault.
-	// The node does return to stateRebooting if the rollout must stop working on it (see reasonToLeave) and its agent no longer reports a
-	// reboot or a trial.
+	// The exception is a node that the rollout must stop working on (see reasonToLeave), once its agent no longer reports a reboot or a trial.
 	gateGoesOn := n.gateHasBegun() && (n.reasonToLeave() == "" || midReboot(n.progress))
 	switch {
 	case n.node == nil:

@@ -25,7 +25,7 @@ const (
 
 // PointOfNoReturn reports whether a node is a control-plane or etcd node whose minor version of Kubernetes would change. Such a node gets
 // no trial, because the old version may be unable to read the data that the new version has stored. The agent confirms the new slot once
-// the node is Ready and the hook's health check, if there is one, has passed.
+// the node is Ready and the boot hook's health check, if there is one, has passed.
 func PointOfNoReturn(node *corev1.Node, running Running, target Release) bool {
 	return ControlPlane(node) && ChangesMinor(running, target)
 }
