@@ -11,7 +11,8 @@ import (
 
 // watchedAtEachEnd limits how many pod lists a large rollout needs. Of the nodes that have passed their gate, newWatch lists pods only on
 // the first watchedAtEachEnd nodes, on the last watchedAtEachEnd nodes, and on any node that is marked Degraded. The first nodes have run
-// the image longest, and the last nodes have the newest workloads. The Ready condition is still checked on every node that has passed.
+// the image longest, and the last nodes have started their workloads most recently. The Ready condition is still checked on every node that
+// has passed.
 const watchedAtEachEnd = 5
 
 // watch holds the result of a health check of the nodes that run the new image. It is unrelated to a watch of the Kubernetes API.
@@ -108,8 +109,8 @@ func hasStoppedPinnedPods(n *nodeView) bool {
 	return expected != nil && expected.EvictPinned && slices.ContainsFunc(expected.Replicas, func(e v1alpha1.ExpectedReplicas) bool { return e.Pinned && e.Evicted > 0 })
 }
 
-// watchesWorkload reports whether the workload that the query selects had no unready replica before the drain of at least one node, as
-// recorded in that node's gate status.
+// watchesWorkload reports whether the health check covers the workload that the query selects. A workload is covered if at least one node's
+// gate status records that the workload had no unready replica before that node's drain.
 func watchesWorkload(r *run, query gate.Query) bool {
 	return slices.ContainsFunc(r.nodes, func(n *nodeView) bool {
 		if n.progress == nil || n.progress.Status.Gate == nil {

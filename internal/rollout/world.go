@@ -1,5 +1,6 @@
 // Package rollout decides what an OS rollout does next. The decision is a pure function of the objects and the clock, and it obeys the
-// numbered rules in docs/rollouts.md.
+// numbered rules in docs/rollouts.md. The glossary in docs/architecture.md defines terms such as slot, stage, trial, gate and soak. A
+// node's "progress object" is its OSUpgradeProgress.
 //
 // A decision goes through four steps for each node:
 //
@@ -23,7 +24,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// World holds every input of a decision. The maps are keyed by name, and a decision never changes them.
+// World holds every input of a decision. The maps of API objects are keyed by the objects' names. A decision never changes any of the maps.
 type World struct {
 	Now      time.Time
 	Upgrades map[string]*v1alpha1.OSUpgrade
@@ -58,7 +59,7 @@ type Resolution struct {
 	// Problem says why there is no Release. For example, the catalog is unreachable, is invalid or lacks the version, or the CronJob named in
 	// spec.beforeNode or spec.afterNode does not exist.
 	Problem string
-	// RetryAt is when the catalog will be tried again. It is set, together with Problem, only if the catalog cannot be reached.
+	// RetryAt is when the catalog will be tried again. It is set only if the catalog cannot be reached. Problem is then set too.
 	RetryAt time.Time
 	// PeerToken is a random token that authorizes the rollout's nodes to copy chunks of the image from each other.
 	PeerToken string

@@ -130,7 +130,7 @@ func (c *ControlPlane) removeAll(ctx context.Context, kind string) error {
 				_, _ = c.Typed.CoreV1().Namespaces().Finalize(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: o.GetName()}}, metav1.UpdateOptions{})
 			}
 		}
-		// Errors above are ignored, because the loop repeats until a list shows nothing left to delete.
+		// The errors of Patch, Delete and Finalize are ignored, because the loop repeats until a list shows nothing left to delete.
 		if left == 0 {
 			return nil
 		}

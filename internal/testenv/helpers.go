@@ -67,7 +67,8 @@ func Holds(s string, parts ...string) error {
 	return nil
 }
 
-// Patience is the default timeout for waiting on a condition. It is generous, because a passing test never has to wait that long.
+// Patience is the default timeout for waiting on a condition. A long timeout does not slow down a passing test, because the wait ends as
+// soon as the condition holds.
 var Patience = 100 * time.Second
 
 // Eventually calls check repeatedly until it returns nil. It ends the test if that takes longer than Patience.

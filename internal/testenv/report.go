@@ -6,8 +6,8 @@ import (
 	"testing"
 )
 
-// ReadReport unpacks the .tar.gz archive that the report command wrote to path. It returns one string that holds, for each file, a line "###
-// NAME" and then the file's content.
+// ReadReport unpacks the .tar.gz archive that the report command wrote to path. It returns the contents of all the files as one string, in
+// which each file starts with a line "### NAME".
 func ReadReport(t testing.TB, path string) string {
 	t.Helper()
 	dir := t.TempDir()

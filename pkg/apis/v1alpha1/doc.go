@@ -1,7 +1,8 @@
 // Package v1alpha1 holds the resources of an OS rollout. An OSUpgrade describes the desired rollout, an OSUpgradeProgress tracks one node's
 // part in a rollout, and an OSNode reports what a node runs. An OSUpgradePolicy creates OSUpgrades.
 //
-// All the resources are cluster-scoped, because permission to create any of them, except an OSNode, amounts to root access on the nodes.
+// Permission to create any of these resources, except an OSNode, amounts to root access on the nodes. All the resources are therefore
+// cluster-scoped, so that a role in one namespace cannot grant that permission.
 //
 // +kubebuilder:object:generate=true
 // +groupName=monok8s.io
