@@ -35,8 +35,8 @@ const (
 	// HookCommand is the subcommand that the commands "hook install" and "hook remove" run on the node.
 	HookCommand     = "node-hook"
 	ImageRepository = "localhost/monok8s/node-control"
-	// Reader names the ClusterRole that may read metrics and status, and the service account that has this role. The command "probe
-	// --metrics" and the test pods use that account.
+	// Reader is the name of the ClusterRole that may read metrics and status, and also of the service account that has this role. That
+	// account is used by the command "probe --metrics", and by the test pod of a node's trial.
 	Reader = Product + "-" + Controller + "-reader"
 	// Viewer names the read-only ClusterRole for drift checks and dashboards.
 	Viewer = Product + "-" + Controller + "-viewer"
@@ -55,7 +55,7 @@ const (
 	ProxySecretEnv = "MONOK8S_PROXY_SECRET"
 	// DownloadSecretEnv holds the path at which the Secret with the credentials for downloads is mounted.
 	DownloadSecretEnv = "MONOK8S_DOWNLOAD_SECRET"
-	// PodIPEnv holds the IP address of an agent's pod, at which the other agents can reach that agent.
+	// PodIPEnv holds the IP address of an agent's own pod. The other agents reach the agent at this address.
 	PodIPEnv = "POD_IP"
 )
 

@@ -1,6 +1,6 @@
 package component
 
-// These are the keys of the labels that every rendered object has.
+// These are the keys of the labels that this program puts on every object that it renders (generates for an install).
 const (
 	NameLabel      = "app.kubernetes.io/name"
 	ComponentLabel = "app.kubernetes.io/component"

@@ -21,7 +21,7 @@ var ErrIdle = errors.New("no reconcile workers are running in this process")
 // Pool runs reconciles concurrently, but never two at once for the same key. It can be run again after it has stopped.
 type Pool struct {
 	Workers int
-	// Kind is the prefix of an object's name in logs and health reports, as in KIND/KEY.
+	// Kind is the kind of object that the keys name. Logs and health reports identify an object as KIND/KEY.
 	Kind string
 	// Reconcile reconciles a key once. It returns the delay after which the key is queued again, or 0 to not queue the key again. After an
 	// error, the delay is ignored, and the key is retried with backoff. A long reconcile should call the function `moved` whenever it makes
@@ -37,9 +37,9 @@ type Pool struct {
 	waiters map[string][]chan error
 }
 
-// Run reconciles keys until ctx or abort ends, and then waits up to DrainTimeout for the reconciles in flight. If ctx ends, those
-// reconciles may use that time to finish. If the abort context ends, they are canceled at once. The feed callback adds keys to the queue,
-// and must return when its own context ends.
+// Run reconciles keys until either context, ctx or abort, ends. It then waits up to DrainTimeout for the reconciles in flight. The end of
+// ctx lets those reconciles use that time to finish, whereas the end of abort cancels them at once. The feed callback adds keys to the
+// queue, and must return when its own context ends.
 func (p *Pool) Run(ctx, abort context.Context, feed func(ctx context.Context, add func(key string))) error {
 	queue := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](50*time.Millisecond, 10*time.Second))
 	p.setQueue(queue)

@@ -20,7 +20,7 @@ import (
 const maxConnections = 512
 
 // Secure makes l serve TLS with the certificate in certFile and keyFile, and adds a task that reloads those files when they change. If both
-// names are empty, Secure uses a self-signed certificate for host instead. l may be nil.
+// file names are empty, Secure uses a self-signed certificate for host instead. If l is nil (turned off), Secure still checks the files.
 func (tasks Tasks) Secure(l *Listener, certFile, keyFile, host string) error {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	switch {

@@ -48,7 +48,8 @@ func (s *Stream) connect(ctx context.Context) (skip int64, err error) {
 	if response.StatusCode == http.StatusOK && s.end > 0 {
 		s.restarts++
 		// The server ignored the Range header, as an HTTP cache may do until it has stored the file. If the file's size is already known,
-		// an earlier range request probably worked. In that case the request is retried, within the limit of maxRestarts.
+		// an earlier range request probably worked. In that case, return a temporary error so that Read retries, until maxRestarts is
+		// reached.
 		if f.size.Load() > 0 && s.restarts < maxRestarts {
 			return 0, errors.New("the server answered a range request with the whole file")
 		}

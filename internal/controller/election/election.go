@@ -26,7 +26,8 @@ const (
 	// retryPeriod is how often the leader renews the lease. The period is deliberately long, because renewals make up most of an idle
 	// controller's traffic. A standby reads the lease every 1 to 2.2 times retryPeriod, because client-go adds jitter.
 	retryPeriod = 4 * time.Second
-	// writeWindow is how long after renewing the lease this replica may still write to the API server.
+	// writeWindow is how long this replica may still write to the API server after it has renewed the lease. It is shorter than
+	// LeaseDuration, so that the writes stop before a standby can take over.
 	writeWindow = LeaseDuration - 2*time.Second
 )
 

@@ -112,8 +112,8 @@ func newID(o client.Object, kind string, occurrence int64) string {
 	return fmt.Sprintf("%x", sum[:8])
 }
 
-// markup replaces the backtick, which would end a Markdown code span, and the characters that Slack or Mattermost would interpret even
-// inside a code span. The zero-width space after "@" prevents a mention.
+// markup replaces the characters that are unsafe inside a Markdown code span. A backtick would end the span, and Slack or Mattermost would
+// interpret the other characters even inside it. The zero-width space after "@" keeps the text from mentioning (notifying) a user.
 var markup = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "`", "'", "@", "@\u200b")
 
 // literal wraps text from the cluster in a Markdown code span, so that a chat program cannot interpret the text as formatting, a link or a

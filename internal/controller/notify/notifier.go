@@ -56,8 +56,8 @@ func New(c *kube.Client, objects *cache.Cache, namespace, secretDir string, log 
 	}
 }
 
-// Notice records the events in a status that has just been written. Without Notice, the periodic scan of the cache could miss a short-lived
-// event, such as the halt of a rollout that is retried at once.
+// Notice records the events that an object's status shows. Call it just after that status has been written. Without Notice, the periodic
+// scan of the cache could miss a short-lived event, such as the halt of a rollout that is retried at once.
 func (n *Notifier) Notice(o client.Object) {
 	n.mu.Lock()
 	defer n.mu.Unlock()

@@ -10,7 +10,8 @@ import (
 )
 
 const (
-	// outboxKey is the key of the outbox in the ConfigMap's data. A future format must use a different key.
+	// outboxKey is the key of the outbox in the ConfigMap's data. If the outbox's JSON format changes, the new format must use a different
+	// key.
 	outboxKey = "outbox-1.json"
 	// maxPending is the maximum number of undelivered events. It keeps the outbox well within the size limit of a ConfigMap. If more events
 	// are pending, the oldest are dropped.

@@ -72,10 +72,12 @@ func (r *Reconciler) undoMoves(ctx context.Context) error {
 	return err
 }
 
-// follow moves the controller's pod if the plan has a Move. When a later plan for the same upgrade has no Move, follow restores the pod
-// template from which the ready controller pod was created. If the Move succeeded, that template is already the current one. If the Move
-// failed, restoring the template stops the Deployment from trying forever to start the new pod. Nothing is restored while plan.NeedsPods is
-// not empty, because such a plan has not yet decided whether a Move is needed.
+// follow moves the controller's pod if the plan has a Move. When a later plan for the same upgrade has no Move, follow sets the
+// Deployment's pod template back to the template of the controller pod that is ready:
+//   - If the Move succeeded, the ready pod is the new pod, so nothing changes.
+//   - If the Move failed, the ready pod is the old pod, so the Deployment stops trying to start the new pod.
+//
+// The template is left alone while plan.NeedsPods is not empty, because such a plan has not yet decided whether a Move is needed.
 func (r *Reconciler) follow(ctx context.Context, upgrade string, plan rollout.Plan) error {
 	if plan.Move != nil {
 		r.moving = upgrade

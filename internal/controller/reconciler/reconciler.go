@@ -148,7 +148,7 @@ func (r *Reconciler) step(ctx context.Context, name string, inform func(*rollout
 	r.forget(world)
 	if plan.CleanUp {
 		if err := errors.Join(r.testPods.removeAll(ctx), r.undoMoves(ctx)); err != nil {
-			// A leftover test pod or node affinity is harmless, and must not keep an upgrade from being deleted.
+			// The error is only logged. A leftover test pod or node affinity is harmless, and must not keep an upgrade from being deleted.
 			r.log.WarnContext(ctx, "the cleanup after an upgrade is incomplete", "upgrade", name, "error", err)
 		}
 	}
@@ -202,7 +202,8 @@ func (r *Reconciler) write(ctx context.Context, w rollout.Write) (err error) {
 		err = r.client.Change(ctx, w.Old, w.New)
 	}
 	if kube.Stale(err) {
-		// The write was based on an outdated object. The newer state will reach the cache, and trigger another reconcile.
+		// The write was based on an outdated object. No error is returned, because the newer state will reach the cache, and trigger
+		// another reconcile.
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("writing %s: %w", w.New.GetName(), err)
@@ -213,8 +214,9 @@ func (r *Reconciler) write(ctx context.Context, w rollout.Write) (err error) {
 }
 
 // untrack edits an OSUpgradeProgress so that the next patch turns off the API server's tracking of the object's managed fields. Other kinds
-// are left unchanged. Nobody uses server-side apply on progress objects, and managed fields account for much of the cost of writing and
-// listing them. The API server ignores this edit when it creates an object, so untrack is called only before a patch.
+// are left unchanged. Managed fields account for much of the cost of writing and listing progress objects, and are not needed, because
+// nobody uses server-side apply on those objects. The API server ignores this edit when it creates an object, so untrack is called only
+// before a patch.
 func untrack(o rollout.Object) {
 	if p, ok := o.(*v1alpha1.OSUpgradeProgress); ok {
 		// A list with one empty entry clears the managed fields. An empty list would leave them unchanged.

@@ -11,8 +11,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// resolve finds the images that an upgrade installs. A reboot or a rollback installs no image. resolve reads the catalog only if the images
-// are neither in memory nor in the upgrade's OSUpgradeProgress objects. The upgrade's status records the version and the checksums, but no
+// resolve finds the images that an upgrade installs. For a reboot or a rollback, it returns no images. It looks first in memory, then in
+// the upgrade's OSUpgradeProgress objects, and only then in the catalog. The upgrade's status records the version and the checksums, but no
 // URLs, so a restarted controller may have to read the catalog again.
 //
 // Before the upgrade starts, resolve also checks that the CronJobs in spec.beforeNode and spec.afterNode exist. A problem with the catalog

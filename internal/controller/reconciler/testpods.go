@@ -27,7 +27,8 @@ import (
 // imageTTL is how long findImage caches the pod template from which the test pods take their container image.
 const imageTTL = 10 * time.Second
 
-// testPods lists, creates and deletes the test pods of trials. The caller must hold Reconciler.turn.
+// testPods lists, creates and deletes test pods. A test pod shows that a node whose new image is on trial can still start a pod (see
+// docs/trial.md). The caller must hold Reconciler.turn.
 type testPods struct {
 	client    *kube.Client
 	namespace string

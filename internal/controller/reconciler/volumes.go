@@ -38,7 +38,7 @@ func attachedVolumes(ctx context.Context, c *kube.Client, nodes []string) (map[s
 }
 
 // unusedVolumes returns a description of each given volume that no pod on the node still uses. Kubernetes is going to detach these volumes
-// from the node.
+// from the node, so a drain can wait for that to happen.
 func unusedVolumes(ctx context.Context, c *kube.Client, node string, volumes []string) (unused []string, err error) {
 	var pods corev1.PodList
 	if err := c.List(ctx, &pods, client.MatchingFields{"spec.nodeName": node}); err != nil {

@@ -45,7 +45,7 @@ func TestOnlyAReconcileThatStandsStillIsStuck(t *testing.T) { synctest.Test(t, t
 
 func testStuck(t *testing.T) {
 	tracker := newTracker()
-	// These reconciles take days in total, but none of them goes for StuckAfter without making progress.
+	// These reconciles take days in total, but each makes progress more often than StuckAfter, so none counts as stuck.
 	for range 1000 {
 		reconcile := tracker.Begin("osupgrade/busy")
 		time.Sleep(9 * time.Minute)

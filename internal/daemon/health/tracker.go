@@ -79,7 +79,8 @@ func (t *Tracker) Begin(object string) *Reconcile {
 	return reconcile
 }
 
-// Moved records that a long reconcile has made progress. A reconcile counts as stuck only after Tracker.StuckAfter without progress.
+// Moved records that a long reconcile has made progress. A reconcile counts as stuck only if it has made no progress for longer than
+// Tracker.StuckAfter.
 func (p *Reconcile) Moved() {
 	p.tracker.mu.Lock()
 	defer p.tracker.mu.Unlock()
