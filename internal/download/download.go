@@ -22,8 +22,8 @@ type Options struct {
 	Header http.Header
 	// Root is the folder in which the path of a file:// URL is resolved.
 	Root string
-	// Stall is how long a connection may be silent before it is replaced. To allow for a server that is slow to start sending, the wait
-	// for a new connection's first data doubles after each stall, up to four times Stall.
+	// Stall is how long a connection may be silent before it is replaced. A server may be slow to start sending, so each time a silent
+	// connection is replaced, later connections get twice as long to deliver their first data, up to four times Stall.
 	Stall time.Duration
 	// Backoff is the first pause between retries. The pause doubles after each consecutive failure, up to 16 times Backoff. A server can
 	// request a longer pause with Retry-After.
@@ -92,9 +92,9 @@ func (f *Remote) ReadRange(ctx context.Context, start, end int64) ([]byte, error
 	return data, err
 }
 
-// Size returns the file's size, which it learns from the response to a range request. It requests the first byte rather than the last,
-// because not every server supports a range that counts from the end. It fails with ErrNoRanges if the server does not support ranges, or
-// does not report the size.
+// Size returns the file's size. It requests the file's first byte, and takes the size from the Content-Range header of the response. It
+// does not request the last byte, because not every server supports a range that counts from the end. It fails with ErrNoRanges if the
+// server does not support ranges, or does not report the size.
 func (f *Remote) Size(ctx context.Context) (int64, error) {
 	if _, err := f.ReadRange(ctx, 0, 1); err != nil {
 		return 0, err

@@ -83,7 +83,8 @@ func Unreachable(err error) bool {
 // Permanent reports whether a retry would fail with the same error.
 func Permanent(err error) bool {
 	if status, ok := errors.AsType[*StatusError](err); ok {
-		// A response with Retry-After is never permanent, because some servers, such as GitHub, answer 403 when a rate limit is reached.
+		// A response whose Retry-After header asks for a delay is never permanent, because some servers, such as GitHub, answer 403 when a
+		// rate limit is reached.
 		return permanentCode(status.Code) && status.RetryAfter <= 0
 	} else if proxy, ok := errors.AsType[proxyError](err); ok {
 		return permanentCode(proxy.code)

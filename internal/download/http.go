@@ -42,8 +42,8 @@ func NewClient(caBundle string) (*http.Client, error) {
 	return &http.Client{CheckRedirect: redirect, Transport: transport}, nil
 }
 
-// NewTransport returns a transport that uses the proxy that environment variables configure. Unlike the client from NewClient, it never
-// sends the credentials in the Secret for downloads. config may be nil.
+// NewTransport returns a transport that takes its proxy from environment variables (see the function proxy). Unlike the client from
+// NewClient, it never sends the credentials from the download Secret (--download-secret). config may be nil.
 func NewTransport(config *tls.Config) *http.Transport {
 	return &http.Transport{
 		Proxy:                  proxy(),
@@ -92,7 +92,8 @@ func redirect(request *http.Request, via []*http.Request) error {
 	return nil
 }
 
-// getFile requests a file with no content encoding, because the file's checksum and byte ranges refer to the bytes as they are stored.
+// getFile requests a file, and asks the server not to compress the response, because the file's checksum and byte ranges refer to the bytes
+// as they are stored.
 func getFile(ctx context.Context, client *http.Client, address string, header http.Header) (*http.Response, error) {
 	identity := http.Header{"Accept-Encoding": {"identity"}}
 	maps.Copy(identity, header)

@@ -18,8 +18,8 @@ import (
 
 const maxSecretBytes = 16 << 10
 
-// login is a transport that adds the credentials of a mounted Secret to requests for the host that the Secret's "host" key names. It reads
-// the Secret's files again for each request, because the kubelet replaces them when the Secret changes.
+// login is a transport that adds the credentials of a mounted Secret to requests. It does so only for the host that is named in the
+// Secret's "host" key. It reads the Secret's files again for each request, because the kubelet replaces them when the Secret changes.
 type login struct {
 	*http.Transport
 

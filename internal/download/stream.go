@@ -10,8 +10,8 @@ import (
 	"time"
 )
 
-// maxRestarts limits the retries when a server does not start at the requested offset, but earlier (usually at the start of the file). A
-// stream fails after this many such responses in a row have delivered no new data.
+// maxRestarts limits the retries after a restart. A restart is a response that begins before the requested offset, usually at the start of
+// the file. A stream fails after this many restarts in a row have delivered no new data.
 const maxRestarts = 6
 
 // Stream reads a file, or a range of a file, and reconnects after temporary failures. Only Progress is safe for concurrent use.

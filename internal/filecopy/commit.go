@@ -36,7 +36,8 @@ func (a *Arrival) Commit() error {
 	return nil
 }
 
-// eachChild calls the function visit for each entry of a received folder. Entries are identified by their names in the stream.
+// eachChild calls the function visit for each entry of a received folder. The folder and its entries are identified by their paths in the
+// tar stream, such as "item/sub/file".
 func (a *Arrival) eachChild(name string, visit func(name string) error) error {
 	folder, err := a.root.Open(filepath.Join(a.work, name))
 	if err != nil {

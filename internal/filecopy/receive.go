@@ -68,8 +68,9 @@ func cutOff(err error) error {
 	return err
 }
 
-// resolve returns the path that the copy will have. Symlinks in t.Path are followed, because the user typed that path. If the copy goes
-// inside the folder t.Path, and t.Path/t.Name is a symlink, resolve fails instead, because the user may not know about that link.
+// resolve returns the path that the copy will have. Symlinks in t.Path are followed, because the user typed that path. A symlink at
+// t.Path/t.Name is not followed, because the user may not know about that link. resolve fails if the copy would have the path of such a
+// link.
 func (t Target) resolve(isFolder bool) (string, error) {
 	resolved, err := filepath.EvalSymlinks(t.Path)
 	if errors.Is(err, fs.ErrNotExist) {

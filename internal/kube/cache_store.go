@@ -25,8 +25,8 @@ func (s cacheStore[T]) Delete(o any) error {
 }
 
 // event applies a watch event, unless the cache already reflects it, as can happen after a Refresh. s.floor is the resource version up to
-// which the cache reflects every change. Events arrive in order, so applying an event raises s.floor to the event's version. Observe
-// ignores objects that are not newer than s.floor, so a stale response cannot re-add a deleted object.
+// which the cache reflects every change. Events arrive in order, so applying an event raises s.floor to the event's version. Raising
+// s.floor keeps a stale response from re-adding a deleted object, because Cache.Observe ignores objects that are not newer than s.floor.
 func (s cacheStore[T]) event(o T, apply func(T)) {
 	s.update(func() {
 		if before(s.floor, o.GetResourceVersion()) {

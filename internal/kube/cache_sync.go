@@ -17,12 +17,16 @@ const (
 	markTimeout = 2 * time.Second
 )
 
-// Sync brings the cache up to date like Refresh, but its traffic does not grow with the number of objects. It uses writer to add and then
-// remove an annotation (the mark) on one object for which eligible returns true, and waits for the watch to deliver the removal. Events
-// arrive in order, so every earlier change has then arrived too.
+// Sync brings the cache up to date like Refresh, but its traffic does not grow with the number of objects. It picks one object for which
+// the eligible callback returns true. Through the client `writer`, it adds an annotation (the mark) to that object, and removes the mark
+// again. It then waits for the watch to deliver the removal. Events arrive in order, so every earlier change has then arrived too.
 //
-// Sync falls back to Refresh if all objects fit in one page of a list, if no object is eligible, if the mark cannot be added or removed, if
-// etcd was restored from a backup, or if the watch does not deliver the removal within markTimeout.
+// Sync falls back to Refresh in each of these cases:
+//   - All objects fit in one page of a list, so Refresh is cheap.
+//   - No object is eligible.
+//   - The mark cannot be added or removed.
+//   - etcd was restored from a backup.
+//   - The watch does not deliver the removal within markTimeout.
 func (c *Cache[T]) Sync(ctx context.Context, writer *Client, eligible func(T) bool) error {
 	objects, name := c.Snapshot(), ""
 	for _, o := range objects {

@@ -8,7 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// CronJob reads a CronJob from the API server, so that a rollout can create Jobs from its template. An error names the CronJob.
+// CronJob reads a CronJob from the API server, so that a rollout can create Jobs from its template. Any returned error includes the
+// CronJob's namespace and name.
 func (c *Client) CronJob(ctx context.Context, namespace, name string) (*batchv1.CronJob, error) {
 	cronJob, err := c.Typed.BatchV1().CronJobs(namespace).Get(ctx, name, metav1.GetOptions{})
 	if err != nil {

@@ -18,7 +18,8 @@ func Unreachable(err error) bool {
 		case http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
 			return true
 		}
-		// When a request to etcd fails, the API server responds with status 500 and an empty Reason field.
+		// Status 500 with an empty Reason field counts as temporary, because the API server responds that way when its own request to etcd
+		// fails.
 		return apierrors.IsServerTimeout(err) || (status.ErrStatus.Code == http.StatusInternalServerError && status.ErrStatus.Reason == "")
 	}
 	if _, login := errors.AsType[LoginError](err); login {

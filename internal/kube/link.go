@@ -29,9 +29,9 @@ type LoginError struct{ error }
 
 func (e LoginError) Unwrap() error { return e.error }
 
-// link is a transport for slow networks. If many requests start together, the first logs in and connects while the others wait, so that
-// this work is done only once. A link does not limit the total time of a request. Instead, it cancels a request when no data has arrived on
-// any of the link's connections for silenceLimit.
+// link is a transport for slow networks. If many requests start together, the first logs in (obtains credentials, for example from a
+// credential plugin) and connects while the others wait, so that this work is done only once. A link does not limit the total time of a
+// request. Instead, it cancels a request when no data has arrived on any of the link's connections for silenceLimit.
 type link struct {
 	next http.RoundTripper
 	// lastRead is the time at which a read from any connection last returned, in nanoseconds since l.epoch.
@@ -73,7 +73,7 @@ func (c trackedConn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// WrappedRoundTripper returns the underlying transport, so that client-go can close its idle connections.
+// WrappedRoundTripper returns the underlying transport, so that client-go can close that transport's idle connections.
 func (l *link) WrappedRoundTripper() http.RoundTripper { return l.next }
 
 func (l *link) RoundTrip(r *http.Request) (*http.Response, error) {
