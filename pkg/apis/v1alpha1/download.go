@@ -59,7 +59,7 @@ type Patch struct {
 	// +kubebuilder:validation:MaxLength=64
 	// +kubebuilder:validation:Pattern=`^[-.0-9A-Za-z_]+$`
 	Suffix string `json:"suffix"`
-	// Index is the checksum of the index at the end of the patch, as "sha256:HEX".
+	// Index is the checksum of the patch's own index, as "sha256:HEX".
 	// +kubebuilder:validation:MaxLength=71
 	// +kubebuilder:validation:Pattern=`^sha256:[0-9a-fA-F]{64}$`
 	Index string `json:"index"`

@@ -74,7 +74,7 @@ type GateStatus struct {
 	// Lapses counts how many times a fault has interrupted the soak.
 	// +optional
 	Lapses int32 `json:"lapses,omitempty"`
-	// Restarts holds each watched pod's restart count at the start of the latest soak.
+	// Restarts holds the checked pods' nonzero restart counts from when the latest soak began.
 	// +optional
 	Restarts map[string]int32 `json:"restarts,omitempty"`
 	// FinalCheck tracks the check that the kubelet still works after the soak.

@@ -71,7 +71,7 @@ type OSNodeStatus struct {
 	// +listType=atomic
 	// +optional
 	Actions []Action `json:"actions,omitempty"`
-	// PeerAddress is the IP and port at which the agent serves chunks to its peers, if it can.
+	// PeerAddress is the IP and port, if any, at which the agent serves chunks to its peers.
 	// +kubebuilder:validation:MaxLength=64
 	// +optional
 	PeerAddress string `json:"peerAddress,omitempty"`

@@ -112,7 +112,7 @@ type Gate struct {
 	Timeout *metav1.Duration `json:"timeout,omitempty"`
 
 	// OnFailure says whether a node whose workloads fail is rolled back (Rollback, the default) or keeps the new image (Halt). The rollout
-	// halts either way. A node on trial that is itself unhealthy is rolled back even with Halt.
+	// halts either way. Even with Halt, a node on trial is rolled back if the node itself fails.
 	// +optional
 	OnFailure GateFailurePolicy `json:"onFailure,omitempty"`
 }

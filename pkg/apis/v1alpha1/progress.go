@@ -113,8 +113,8 @@ type GoBack struct {
 	// +kubebuilder:validation:MaxLength=317
 	// +optional
 	Pod string `json:"pod,omitempty"`
-	// AwaitDeadlineSeconds is set in a drill. The agent waits this long for the board's fallback deadline to reboot the node, and then
-	// reboots the node itself.
+	// AwaitDeadlineSeconds is set in a drill. If the board's fallback deadline has not rebooted the node after this long, the agent reboots
+	// the node.
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	AwaitDeadlineSeconds int64 `json:"awaitDeadlineSeconds,omitempty"`
