@@ -129,7 +129,7 @@ func (a *app) showAnswers(names []string, answers []answer, output string) error
 }
 
 // sharedInput is the stdin of one context's run. All the runs share one copy of the real stdin, and each has its own offset. The real stdin
-// is not read until the first run reads its input.
+// is not read until one of the runs asks for input.
 type sharedInput struct {
 	content func() ([]byte, error)
 	offset  int64

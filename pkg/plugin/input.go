@@ -50,7 +50,8 @@ func flagError(flag, path string, err error) error {
 	return fmt.Errorf("--%s %s: %w", flag, text.Clip(strings.SplitN(path, "\n", 2)[0], 200), err)
 }
 
-// expandHome replaces a leading "~/" with the user's home directory. A shell does not expand the tilde in --flag=~/file.
+// expandHome replaces a leading "~/" with the user's home directory. This is needed because a shell does not expand the tilde in
+// --flag=~/file.
 func expandHome(path string) string {
 	if rest, ok := strings.CutPrefix(path, "~/"); ok {
 		if home, err := os.UserHomeDir(); err == nil {

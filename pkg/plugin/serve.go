@@ -46,7 +46,7 @@ Exit codes: 0 stopped on request; 2 the controller could not start, or failed.`,
 		o.Namespace, o.NoLeaderElection, o.Logger = a.namespace(), !*elect, a.logger()
 		o.StuckAfter, o.ReconcileTimeout, o.ErrorThreshold = limits.StuckAfter, limits.ReconcileTimeout, limits.ErrorThreshold
 		if os.Getenv("GOGC") == "" {
-			debug.SetGCPercent(50) // the heap is small, and memory is scarcer than CPU time on a board
+			debug.SetGCPercent(50) // collect garbage more often, because memory is scarcer than CPU time on a board
 		}
 		return controller.Run(cmd.Context(), config, o)
 	}
