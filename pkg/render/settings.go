@@ -66,7 +66,7 @@ type Settings struct {
 	AuthorizedKeys string `json:"authorizedKeys,omitempty"`
 	// SSHDNodes are the nodes that each get an sshd pod. If the list is empty, a single pod runs on any managed node.
 	SSHDNodes []string `json:"sshdNodes,omitempty"`
-	// SSHDHostPort is a port on the node on which sshd can also be reached. If it is 0, no host port is opened.
+	// SSHDHostPort is a host port through which sshd can also be reached. If it is 0, no host port is opened.
 	SSHDHostPort int32 `json:"sshdHostPort,omitempty"`
 	// HostVar is the directory on the node that is mounted at /host/var in the sshd pod.
 	HostVar string `json:"hostVar,omitempty"`

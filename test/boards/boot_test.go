@@ -76,8 +76,8 @@ func fallsBack(t *testing.T, kind string) {
 		b.run(foreign("monok8s.slot=a monok8s.boot=default", verb), 1, "no panic=N")
 	}
 
-	// The file monok8s-state-begun records that the boot state was first written during this boot. Removing the file simulates a later boot,
-	// in which the bootloader still cannot read the boot state that is on the disk.
+	// The file monok8s-state-begun records that the boot state was first written during this boot. Without that file, the hook assumes that
+	// the state was already on the disk at boot, and that the bootloader failed to read it. So the check verb must fail.
 	b.run(hook+"confirm && rm /run/monok8s-state-begun && "+hook+"check", 1, "the bootloader could read neither")
 	b.run("touch /run/monok8s-state-begun", 0)
 

@@ -50,8 +50,8 @@ func newNode(t *testing.T, kind string) *node {
 	return n
 }
 
-// join boots the board into the cluster, and installs the controller and the agent. image is the path of the OS image for slot a or, on a
-// "debian" board, of the kubelet to start with.
+// join boots the board into the cluster, and installs the controller and the agent. `image` is the path of the OS image for slot a. On a
+// "debian" board, it is instead the path of the initial kubelet.
 func (n *node) join(image string) {
 	n.hack("board", "join", n.kind, n.dir)
 	n.hack("board", "disk", n.kind, n.dir, image)
@@ -198,7 +198,8 @@ func powerCuts(t *testing.T, seed uint64) {
 				t.Fatal("nothing was downloaded")
 			}
 		},
-		// Wait until a random share of the image is written. The kernel's count of written sectors restarts at zero with each boot.
+		// Wait until a random share of the image is written. The kernel's count of written sectors restarts at zero with each boot, so it does
+		// not include the writes from before the last power cut.
 		"write": func() {
 			sectors := int64(random.Float64()*float64(Must(os.Stat(n.images[OldVersion]))(t).Size())) / 512
 			n.run(fmt.Sprintf(`stat=/sys/class/block/$(basename $(%sslot))/stat; until read -r _ _ _ _ _ _ n _ <$stat; [ $n -ge %d ]; do sleep 0.2; done`, hook, sectors), 0)

@@ -20,7 +20,7 @@ import (
 
 const loadingPods = "-l=app.kubernetes.io/component=image-load"
 
-// unload removes every container image but the pause image from the nodes, and makes the nodes unmanaged.
+// unload removes every container image except the pause image from the nodes. It also removes the label that marks the nodes as managed.
 func unload(l Live) {
 	l.T.Helper()
 	for _, node := range []string{"node-1", "node-2"} {

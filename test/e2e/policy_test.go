@@ -13,7 +13,7 @@ import (
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
 )
 
-// entry serves an image, and returns its line for a catalog.
+// entry serves an image, and returns the line that lists the image in a catalog.
 func (b boards) entry(osVersion, fault string) string {
 	_, line, _ := strings.Cut(b.catalog(osVersion+"\n"+fault+"\n"), "images:\n")
 	return strings.Replace(line, NewVersion, osVersion, 1)

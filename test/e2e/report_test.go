@@ -15,7 +15,7 @@ import (
 
 func TestReportWorksOverAThinLinkAndWithADeadNode(t *testing.T) {
 	b := newBoards(t, "node-1", "node-2", "node-3")
-	// Plant evidence logs that exceed the size limit of 64 KiB each, and that contain secrets.
+	// Write fake logs of a failed boot to the agent's evidence folder. Each log exceeds the size limit of 64 KiB, and contains secrets.
 	b.On("node-1", `mkdir -p /var/lib/monok8s/evidence; cd /var/lib/monok8s/evidence
 		for log in kernel kubelet pod pstore; do { seq -f 'line %g of a failed boot' 3000; echo "password=planted https://a:planted@example/ the end of $log"; } >$log.log; done`)
 	t.Cleanup(func() { b.On("node-1", "rm -r /var/lib/monok8s/evidence") })

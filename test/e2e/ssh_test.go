@@ -64,7 +64,7 @@ func TestSSHDServesStockClients(t *testing.T) {
 	l.Plugin("ssh", "node-2", "-i", key, "--", "echo its own >&2; exit 255").Want(255, "its own", "!your keys")
 	l.Plugin("ssh", "node-3").Want(255, `no node "node-3"`)
 
-	// The host key survives the deletion of the pod, and an uninstall.
+	// The host key must stay the same after the pod is deleted and sshd is reinstalled.
 	l.Kubectl("delete", "pods", sshdPods).Want(0)
 	l.Plugin("uninstall").Want(0)
 	l.Plugin("install", "sshd", "--image", l.Image, "--authorized-keys", key+".pub", "--sshd-node=node-1", "--sshd-host-port=2222").Want(0)
@@ -119,7 +119,7 @@ func TestSSHNeedsNoInstallAndLeavesNoPod(t *testing.T) {
 	Eventually(t, gone)
 
 	doomed := l
-	doomed.Shell = l.With("TMPDIR=" + t.TempDir()) // the killed process cannot clean up its temporary files
+	doomed.Shell = l.With("TMPDIR=" + t.TempDir()) // the process is killed below, so the test must remove its temporary files
 	killed := hold(doomed, ssh...)
 	Equal(t, "its mount of /var, which CRI-O may refuse", l.Get(`{..volumes[?(@.name=="host-var")].hostPath.path}`, "pods", shellPods), "")
 	Check(t, killed.Process.Kill())

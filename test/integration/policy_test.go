@@ -20,7 +20,7 @@ import (
 )
 
 // kstatusIs waits until kstatus, the library with which Flux checks health, computes the result `want` for an object. The object's status
-// field must also match each string in `message`.
+// field must also contain each string in `message`. A leading "!" negates a string.
 func (c *cluster) kstatusIs(kind, name string, want kstatus.Status, message ...string) {
 	c.t.Helper()
 	Eventually(c.t, func() error {

@@ -131,7 +131,8 @@ func (c *cluster) serveWith(options controller.Options) server {
 
 func (c *cluster) serve() server { return c.serveWith(controller.Options{NoLeaderElection: true}) }
 
-// lead is like serve, but the controller holds the leader lease. Without a leader, the status commands exit with 1.
+// lead is like serve, but the controller holds the leader lease. Use it to test the status commands, which exit with 1 if there is no
+// leader.
 func (c *cluster) lead() {
 	c.serveWith(controller.Options{}).log.Await(c.t, "msg=leading")
 }
@@ -184,7 +185,8 @@ func (c *cluster) state(name string) string {
 	return strings.Join(words, " ") + " | " + message
 }
 
-// await waits until the part of c.state(name) before the "|" equals `state`, and all of c.state(name) matches each string in `message`.
+// await waits until the part of c.state(name) before the "|" equals `state`, and c.state(name) contains each string in `message`. A
+// leading "!" negates a string.
 func (c *cluster) await(name, state string, message ...string) {
 	c.t.Helper()
 	Eventually(c.t, func() error { return Holds("^"+c.state(name), append(message, "^"+state+" |")...) })
