@@ -19,8 +19,8 @@ import (
 //go:embed load.sh
 var loadScript string
 
-// loadDeadline is the loading Job's deadline. Its only purpose is to end a load whose connection died unnoticed. It is long enough to
-// send 25 MB at 2,000 bytes a second.
+// loadDeadline is the loading Job's deadline. Its only purpose is to end a load whose connection died unnoticed. The deadline is long
+// enough to send a 25 MB image at 2,000 bytes a second.
 const loadDeadline = 6 * time.Hour
 
 // maxPauseBytes is the size above which an image is not accepted as a pause image, the small image that a runtime uses for pod sandboxes.
@@ -52,8 +52,8 @@ func borrowable(node *corev1.Node) string {
 }
 
 // newJob returns the Job that loads the image. Its pod uses the image t.Borrowed, but runs the node's own programs, which it mounts from
-// /usr, /bin, /sbin and /lib. The pod needs no pod network. If mountLib64 is set, the node's /lib64 is mounted too, so the pod cannot start
-// on a node that has no /lib64.
+// /usr, /bin, /sbin and /lib. The pod needs no pod network. If mountLib64 is set, the node's /lib64 is mounted too. That mount fails on a
+// node that has no /lib64, and the caller then tries again without mountLib64.
 func newJob(namespace string, t Target, mountLib64 bool) *batchv1.Job {
 	container := corev1.Container{
 		Command: []string{"nsenter", "-t", "1", "-m", "--", "/bin/sh", "-c", podspec.Literal(loadScript), "load", t.runtime, t.Archive.Tag, t.Archive.ID},

@@ -41,7 +41,7 @@ func (s *liveState) checkNamespace(components []string) error {
 	return nil
 }
 
-// otherInstallNamespace returns the namespace in which monok8s is installed if that is not s.Namespace. Otherwise it returns "".
+// otherInstallNamespace returns the namespace of a monok8s install outside s.Namespace, or "" if it finds no such install.
 func (s *liveState) otherInstallNamespace(components []string) string {
 	if s.elsewhere != "" && !slices.ContainsFunc(component.All(), s.installed) {
 		return s.elsewhere

@@ -200,8 +200,8 @@ func (s *liveState) listed(r record.Record[render.Settings]) (refs []kube.Ref) {
 	return refs
 }
 
-// Settings returns the stored settings of each installed component whose record the user may read. Two errors come with a partial result.
-// If the error is record.ErrNewer, the result holds only the fields that this plugin knows. If the error is a
+// Settings returns the stored settings of each installed component whose record the user may read. For two kinds of error, it also returns
+// a partial result. If the error is record.ErrNewer, the result holds only the fields that this plugin knows. If the error is a
 // kube.MissingPermissionsError, some components may be missing.
 func (in Installer) Settings(ctx context.Context) (map[string]render.Settings, error) {
 	s, refs := in.newLiveState(), in.recordRefs(component.All())

@@ -62,8 +62,8 @@ func checkLabels(labels, old map[string]string) error {
 }
 
 // keepManagedBy keeps a deployment tool's own value of the managed-by label from being reported as drift. If such a tool manages the live
-// object and that object has the label, keepManagedBy returns a copy of the desired object with the same label value. In every other case,
-// it returns the desired object unchanged.
+// object and that object has the label, keepManagedBy returns a copy of the desired object in which the label has its live value. In every
+// other case, it returns the desired object unchanged.
 func keepManagedBy(desired, live apply.Object) apply.Object {
 	if deployer(live) == "" || live.GetLabels()[component.ManagedByLabel] == "" {
 		return desired
@@ -77,7 +77,7 @@ func keepManagedBy(desired, live apply.Object) apply.Object {
 
 // checkOwners fails if a desired object already exists, and one of these is true:
 //   - The object is a CRD that belongs to another program.
-//   - The object is being deleted, and is not the namespace, which checkNamespace covers.
+//   - The object is being deleted. The namespace is an exception, because checkNamespace reports a terminating namespace.
 //   - The object lacks our labels, and no deployment tool manages it.
 func (s *liveState) checkOwners(desired []apply.Object) error {
 	var errs []error
@@ -97,8 +97,9 @@ func (s *liveState) checkOwners(desired []apply.Object) error {
 	return errors.Join(errs...)
 }
 
-// noteDeployers adds a warning for the objects that deployment tools manage. If the plan would change such an object, noteDeployers adds
-// an error to p.Blockers instead. Skipping that object and changing the rest would make the stored settings disagree with the cluster.
+// noteDeployers adds a warning for the objects that deployment tools manage. If the plan would change such an object, noteDeployers adds an
+// error to p.Blockers instead. The whole install is blocked, because changing only the other objects would make the stored settings
+// disagree with the cluster.
 func (p *Plan) noteDeployers() {
 	same, different := map[string][]string{}, map[string][]string{}
 	for _, c := range p.Changes {

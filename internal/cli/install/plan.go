@@ -32,7 +32,8 @@ type Plan struct {
 	Unlabelled []string
 
 	state *liveState
-	// asInstalled is true for a component if its record already holds the planned settings and this plugin's version.
+	// asInstalled is true for a component if its record already holds the planned settings and this plugin's version. A local comparison
+	// can then ignore the default values that the API server filled in (see apply.Applier.IgnoreDefaults).
 	asInstalled map[string]bool
 	// release aborts the rollouts that are under way or queued. If the controller or the CRDs are being removed, it also removes the
 	// rollouts' cordons and finalizers. It is nil unless the plan is an uninstall that removes the controller, the agent or the CRDs.
@@ -42,8 +43,8 @@ type Plan struct {
 // Plan compares the request with the cluster, and writes nothing.
 func (in Installer) Plan(ctx context.Context, r Request) (*Plan, error) { return in.plan(ctx, r, nil) }
 
-// plan implements Installer.Plan. The made argument lists the objects that this install has already written. The plan deletes those that
-// are no longer desired, except for Secrets, CRDs and the namespace.
+// plan implements Installer.Plan. The argument named made lists the objects that this install has already written. The plan deletes any of
+// those objects that are no longer desired, except for Secrets, CRDs and the namespace.
 func (in Installer) plan(ctx context.Context, r Request, made []kube.Ref) (*Plan, error) {
 	s, err := in.readLive(ctx, r.likely())
 	if err != nil {

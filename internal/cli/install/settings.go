@@ -27,9 +27,9 @@ func (p *Plan) resolveSettings(r Request, name string, remembered render.Setting
 	if secret != nil || err != nil {
 		return secret, err
 	}
-	// An existing record may have a proxy URL that includes the password. For such a record, "kubectl monok8s settings" prints the name of
-	// a Secret in place of the password, although that Secret does not exist yet. The user may pass that output to the install command, so
-	// build the Secret from the password in the record.
+	// An existing record may have a proxy URL that includes the password. For such a record, "kubectl monok8s settings" hides the password,
+	// and prints the name of a Secret that does not exist yet. If the user passes that output to the install command, the Secret must be
+	// created, so build it from the password in the record.
 	if p.Settings[name].ProxySecret == component.ProxySecretName(name) {
 		_, secret, _ = render.SplitProxyLogin(name, s.Namespace, remembered)
 	}
@@ -49,7 +49,8 @@ func (p *Plan) controllerSettings(r Request) (render.Settings, error) {
 }
 
 // unusedProxySecrets returns the plugin's own proxy Secrets that are about to become unused: a record refers to them now, but none will
-// after the change. The changed map holds the new settings by component name. A component that is not in the map keeps its settings.
+// after the change. The argument named changed maps component names to their new settings. A component that is not in the map keeps its
+// settings.
 func (s *liveState) unusedProxySecrets(changed map[string]render.Settings) (unused []kube.Ref) {
 	before, after := sets.New[string](), sets.New[string]()
 	for _, name := range component.All() {

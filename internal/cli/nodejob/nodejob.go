@@ -34,7 +34,7 @@ var ErrIgnored = errors.New("the node's kubelet does not start new pods")
 // Runner starts Jobs that each run a single pod.
 type Runner struct {
 	Client *kube.Client
-	// What is the description of the pod that error messages use, such as "the loading pod".
+	// What, such as "the loading pod", describes the pod in error messages.
 	What string
 	// Ready is called repeatedly with the running pod, until it returns true. If Ready is nil, Start instead waits for the pod to exit
 	// successfully.

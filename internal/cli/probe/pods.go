@@ -121,7 +121,7 @@ func viaProxy(c *kube.Client, pod *corev1.Pod) getter {
 	base.RawQuery = ""
 	return func(ctx context.Context, path string) (answer, error) {
 		a, err := fetch(ctx, c.HTTP.Do, base.String()+path)
-		// A Status object in the body means that the API server itself failed the request, because the pod answers only in plain text.
+		// The pod answers only in plain text. So a Status object in the body is an error from the API server itself.
 		var status metav1.Status
 		if json.Unmarshal([]byte(a.body), &status) == nil && status.Kind == "Status" {
 			return a, &apierrors.StatusError{ErrStatus: status}
