@@ -92,7 +92,8 @@ func containerCause(status corev1.ContainerStatus) Cause {
 	return cause
 }
 
-// Refusal returns the reason why a ReplicaSet, DaemonSet or Job cannot create its pods, or the zero Cause.
+// Refusal returns the reason why a ReplicaSet, DaemonSet or Job cannot create its pods. It returns the zero Cause if it finds no such
+// reason.
 func Refusal(ctx context.Context, c *kube.Client, owner client.Object) Cause {
 	const refused = "the cluster refuses to create the pod: "
 	set, ok := owner.(*appsv1.ReplicaSet)

@@ -46,7 +46,7 @@ func (e *Error) Error() string {
 
 // Waiter polls one workload.
 type Waiter struct {
-	// What is the description of the workload that error messages use.
+	// What, such as "controller", describes the workload in error messages.
 	What string
 	// Look returns the workload's current state.
 	Look     func(context.Context) (State, error)

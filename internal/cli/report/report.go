@@ -41,8 +41,8 @@ type Collector struct {
 }
 
 // Collect gathers the report. It fails only if the API server's version cannot be read, the node named by c.Node does not exist, or ctx
-// ends. Other failures are listed in Report.Missed. Collect reads one item at a time, so that on a slow link the requests do not compete
-// for bandwidth and time out.
+// ends. Other failures are listed in Report.Missed. Collect reads one item at a time, because on a slow link concurrent requests would
+// compete for bandwidth and could time out.
 func (c *Collector) Collect(ctx context.Context) (*Report, error) {
 	server, err := c.Client.ServerVersion(ctx)
 	if err != nil {

@@ -5,15 +5,15 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Advice is one thing that an operator can do next. Scripts rely on its JSON form.
+// Advice is one thing that the user can do next. Scripts rely on its JSON form.
 type Advice struct {
 	// Purpose says when or why to run the command.
 	Purpose string `json:"purpose"`
 	Command string `json:"command"`
 }
 
-// advise returns the steps that an operator can take on an upgrade that has failed, or is paused after its canary nodes. The step that is
-// most likely to be right comes first. For any other upgrade, it returns nil.
+// advise returns the steps that the user can take on an upgrade that has failed, or is paused after its canary nodes. The step that is most
+// likely to be right comes first. For any other upgrade, it returns nil.
 func advise(w rollout.World, u *v1alpha1.OSUpgrade, v View) []Advice {
 	verb := func(verb string) string { return "kubectl monok8s upgrade " + verb + " " + u.Name }
 	giveUp := Advice{"To end the rollout, and leave each node as it is", verb("abort")}

@@ -108,8 +108,8 @@ func (c Client) Abort(ctx context.Context, name string) (string, error) {
 }
 
 // Skip excludes a node from an upgrade. Before the upgrade has started, any existing node is accepted. After that, the node must be part of
-// the upgrade, or be a control-plane node. Control-plane nodes are accepted because an upgrade may be waiting for one that it did not
-// select.
+// the upgrade, or be a control-plane node. Control-plane nodes are accepted because an upgrade can be waiting for a control-plane node that
+// is not part of the upgrade.
 func (c Client) Skip(ctx context.Context, name, node string) (string, error) {
 	return c.edit(ctx, name, func(u *v1alpha1.OSUpgrade) error {
 		if !slices.Contains(u.Status.Nodes, node) {

@@ -30,7 +30,7 @@ type Node struct {
 	Upgradable   bool   `json:"upgradable"`
 	// Reason says why the node cannot be upgraded. It is empty if Upgradable is set.
 	Reason string `json:"reason"`
-	// RebootRequired is set while the node has /run/reboot-required.
+	// RebootRequired is set while the file /run/reboot-required exists on the node.
 	RebootRequired bool `json:"rebootRequired,omitempty"`
 	// LastDrill is the outcome of the node's last drill, which is a test of its fallback to the old image.
 	LastDrill v1alpha1.DrillResult `json:"lastDrill,omitzero"`

@@ -30,13 +30,15 @@ type Preview struct {
 	Budget int
 	// Undone is the upgrade that a rollback undoes, or nil.
 	Undone *v1alpha1.OSUpgrade
-	// Coverage lists the workloads that the gate would watch or ignore. It is nil if the gate is skipped, or the pods could not be listed.
+	// Coverage lists the workloads that the gate (the health check after a node's reboot) would watch or ignore. Coverage is nil if the
+	// gate is skipped, or if the pods could not be listed.
 	Coverage *gate.Coverage
 	// Warnings are reasons why the upgrade might not go as the user expects.
 	Warnings []string
 }
 
-// Images returns the target images of the selected nodes, without duplicates. Nodes that are skipped or up to date are included.
+// Images returns the target images of the selected nodes, without duplicates. The target images of nodes that are skipped or up to date are
+// included.
 func (p *Preview) Images() (images []v1alpha1.Image) {
 	for _, node := range p.Nodes {
 		if node.Target.URL != "" && !slices.ContainsFunc(images, func(image v1alpha1.Image) bool { return image.URL == node.Target.URL }) {
@@ -202,8 +204,9 @@ func (in inventory) preview(spec v1alpha1.OSUpgradeSpec, release rollout.Release
 		// The node is still rebooting or on trial in the upgrade that is being undone. The rollback aborts that upgrade, which sends the
 		// node back to its old image.
 		case moved[name].InFlight:
-			// Use the kubelet's current version in place of the old image's Kubernetes version. Only the minor version matters, and only on
-			// a control-plane node. Such a node gets a trial only if the old and new images have the same minor version.
+			// targetKubernetes is used only to warn that a control-plane node would go back to another minor version (see minorRollbacks).
+			// A control-plane node gets a trial only if its old and new images have the same minor version. So the kubelet's current
+			// version can be used in place of the old image's Kubernetes version.
 			n.Target.Version, n.Upgradable, n.targetKubernetes = moved[name].From, true, running.Kubelet
 		case spec.Action == v1alpha1.ActionRollback:
 			n.Target.Version, n.targetKubernetes = running.Previous(), running.PreviousKubernetes()

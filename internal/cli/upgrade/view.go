@@ -16,7 +16,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// View is the state of an upgrade, prepared for display to an operator. Scripts rely on its JSON form.
+// View is the state of an upgrade, prepared for display to the user. Scripts rely on its JSON form.
 type View struct {
 	Name      string                `json:"name"`
 	Action    v1alpha1.Action       `json:"action"`
@@ -42,7 +42,7 @@ type View struct {
 	CreatedAt time.Time `json:"createdAt"`
 	StartedAt time.Time `json:"startedAt,omitzero"`
 	StoppedAt time.Time `json:"stoppedAt,omitzero"`
-	// Next lists what an operator can do, if the upgrade is waiting for an operator.
+	// Next lists what the user can do. It is empty unless the upgrade has failed, or is paused after its canary nodes.
 	Next []Advice `json:"next,omitempty"`
 
 	// CanaryPassed is set while the upgrade is paused because its canary nodes have passed.
