@@ -18,7 +18,7 @@ func (r *reconciliation) fallbackReason() string {
 	case j.Trial.Ready:
 		return cmp.Or(j.Trial.Abandoned, "the node rebooted during its trial, because of a power cut, a crash or the board's deadline")
 	case j.Trial.BootID != "":
-		return "the new image started the agent, but then the node was not Ready, the API server was unreachable, or the boot hook failed"
+		return "the new image started the agent, but one of these then happened: the node was not Ready, the API server was unreachable, or the boot hook failed"
 	}
 	switch strings.TrimSpace(r.host.evidence()[deadlineNote]) {
 	case "kubelet absent":

@@ -171,7 +171,7 @@ func readJournal(path string) (j journal, err error) {
 		return j, err
 	}
 	if err := json.Unmarshal(data, &j); err != nil || j.Format < 1 {
-		return j, fmt.Errorf("the journal %s is damaged: run the boot hook's confirm verb on the node, then remove the journal", path)
+		return j, fmt.Errorf("the agent's journal file %s is damaged: on the node, run the boot hook with the argument \"confirm\", then remove that file", path)
 	}
 	if j.Format > journalFormat {
 		return j, fmt.Errorf("the journal %s is in format %d, but this agent supports only formats up to %d: upgrade the agent", path, j.Format, journalFormat)

@@ -102,7 +102,7 @@ func (r *reconciliation) stepTrial(ctx context.Context) (time.Duration, error) {
 		if err := r.record(ctx, armed); err == nil || now < deadline {
 			return next, err
 		}
-		return r.abandonTrial(ctx, "the agent could not record the renewal of the trial in the journal, so the agent rebooted the node")
+		return r.abandonTrial(ctx, "the agent could not save the trial's extended deadline to its journal file, so the agent rebooted the node")
 	case now >= t.Deadline:
 		return r.abandonTrial(ctx, fmt.Sprintf("no verdict on the trial arrived from the controller within %s, so the agent rebooted the node",
 			time.Duration(t.Timeout)*time.Second))

@@ -53,8 +53,8 @@ func (e *StatusError) Error() string {
 }
 
 var advice = map[int]string{
-	http.StatusUnauthorized: ": set or correct the credentials for this server with install --download-secret, then retry",
-	http.StatusForbidden:    ": if a signed URL has expired, abort the upgrade, and start again with a new URL. If the server needs credentials, set them with install --download-secret. S3 also returns 403 for a missing file",
+	http.StatusUnauthorized: ": set or correct the credentials for this server with kubectl monok8s install --download-secret, then retry",
+	http.StatusForbidden:    ": if a signed URL has expired, abort the upgrade, and start again with a new URL. If the server needs credentials, set them with kubectl monok8s install --download-secret. S3 also returns 403 for a missing file",
 }
 
 // Denied reports whether err is an HTTP 401 or 403, which usually means that credentials are missing or wrong. For the CLI, such an error

@@ -37,7 +37,8 @@ func (l login) RoundTrip(r *http.Request) (*http.Response, error) {
 	validHost := secret["host"] != "" && !strings.Contains(secret["host"], "/")
 	hasToken, hasUsername := secret["token"] != "", secret["username"] != ""
 	if !validHost || hasToken == hasUsername {
-		return nil, setupError{errors.New("the download secret must have a host, such as os.example or os.example:8443. It must also have either a token or a username and password, but not both")}
+		return nil, setupError{errors.New(`the download secret must have the key "host", with a value such as os.example or os.example:8443. ` +
+			`It must also have exactly one kind of credential: the key "token", or the keys "username" and "password"`)}
 	}
 	if stayedAt(r, secret["host"]) {
 		r = r.Clone(r.Context())

@@ -95,7 +95,7 @@ func (d *decision) readCatalog() (problem *verdict) {
 	lastGood := cmp.Or(s.LastCheckedAt, &d.policy.CreationTimestamp)
 	switch {
 	case c.Unreachable && d.Now.Sub(lastGood.Time) < max(outageIntervals*d.interval(), minOutage):
-		return new(reconciling("CatalogUnreachable", "waiting for %v", c.Problem))
+		return new(reconciling("CatalogUnreachable", "will try again to read %v", c.Problem))
 	case c.Unreachable:
 		return new(stalled("CatalogUnreachable", "%v", c.Problem))
 	case c.Problem != nil:

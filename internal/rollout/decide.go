@@ -102,7 +102,7 @@ func start(w World, u *v1alpha1.OSUpgrade, left leftovers) transition {
 		return lookUp(Lookups{NeedsImage: true})
 	case !w.Resolution.RetryAt.IsZero():
 		status.AwaitingCatalog = true
-		return reportAs(kindReport, v1alpha1.UpgradeQueued, "waiting for "+w.Resolution.Problem).recheckAt(w.Resolution.RetryAt)
+		return reportAs(kindReport, v1alpha1.UpgradeQueued, "will try again to read "+w.Resolution.Problem).recheckAt(w.Resolution.RetryAt)
 	case w.Resolution.Problem != "":
 		return reportAs(kindReport, v1alpha1.UpgradeFailed, w.Resolution.Problem)
 	default:

@@ -18,7 +18,7 @@ func handleRebootRequested(r *run, n *nodeView) transition {
 	}
 	waitingFor, timeoutMessage := "the agent has not begun the reboot yet", fmt.Sprintf("the agent did not begin the reboot within %s", r.nodeTimeout())
 	if n.isLeavingTrial() {
-		waitingFor += "; if the agent is dead, the board's deadline will reboot the node"
+		waitingFor += "; if the agent is dead, the board's deadline (a timer on the node) will reboot the node"
 		timeoutMessage += "; the new slot is not confirmed, so a power cycle will boot " + n.progress.Spec.GoBack.Version
 	}
 	return reportUntil(n, n.statusIn(v1alpha1.NodeRebooting, "", waitingFor), n.rebootOrder().At.Add(r.nodeTimeout()), timeoutMessage)
@@ -48,7 +48,7 @@ func describeReboot(n *nodeView) (v1alpha1.NodePhase, string) {
 	case agentIsBack:
 		return v1alpha1.NodeVerifying, "the kubelet has not reported Ready since the reboot"
 	case !component.ManagedNode(n.node.Labels):
-		return v1alpha1.NodeRebooting, fmt.Sprintf("the new slot is not confirmed, because no agent runs on the node: "+
+		return v1alpha1.NodeRebooting, fmt.Sprintf("the reboot cannot be verified, because the node has lost the label that lets the agent run there: "+
 			"run kubectl label node %s %s=true", n.name, component.ManagedNodeLabel)
 	case agent.Message != "":
 		return v1alpha1.NodeRebooting, agent.Message
@@ -63,6 +63,6 @@ func describeReboot(n *nodeView) (v1alpha1.NodePhase, string) {
 func handleLost(_ *run, n *nodeView) transition { return fail(n, lostAdvice(n.name)) }
 
 func lostAdvice(node string) string {
-	return "the Node object was deleted, and the new slot is not confirmed: " +
+	return "the Node object was deleted before the reboot could be verified: " +
 		"wait for the node to register again, or run kubectl monok8s upgrade skip --node " + node
 }

@@ -53,7 +53,7 @@ func upToDateStatus(n *nodeView) v1alpha1.OSUpgradeProgressStatus {
 	if n.upgrade.Spec.Action == v1alpha1.ActionReboot {
 		message = "needs no reboot"
 	} else if n.running.OtherImage(image) {
-		message += ", but from an image with another checksum: pass --reinstall to replace the image"
+		message += ", but from an image with another checksum: to replace that image, run upgrade start with --reinstall"
 	}
 	return n.statusIn(v1alpha1.NodeSkipped, v1alpha1.ReasonUpToDate, message)
 }
@@ -65,7 +65,7 @@ func handlePending(r *run, n *nodeView) transition {
 	case !n.ready():
 		return waitInService(r, n, v1alpha1.NodePending, skipAdvice(n.name))
 	case n.busyWith != "":
-		return pending.waiting(fmt.Sprintf("node %s is busy with osupgradeprogress/%s: wait for that request to finish, or delete the request", n.name, n.busyWith))
+		return pending.waiting(fmt.Sprintf("node %s is busy with another request, osupgradeprogress/%s: wait for that request to finish, or delete it", n.name, n.busyWith))
 	case !r.scheduler.mayStage(n):
 		return pending
 	}

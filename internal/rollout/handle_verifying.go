@@ -249,7 +249,7 @@ func failGate(r *run, n *nodeView, fault gate.Fault) transition {
 	failsHere := slices.Contains(fault.Nodes, n.name)
 	stays := fault.Message + "; the node stays on " + n.running.Version
 	if sendsBack {
-		stays += ", because " + cmp.Or(whyNotGoBack(r, n), "the new image may not be the cause")
+		stays += ", because " + cmp.Or(whyNotGoBack(r, n), "the new image might not be the cause")
 	}
 	var t transition
 	switch {

@@ -248,11 +248,11 @@ func (s *scheduler) whyNotDisrupt(n *nodeView) string {
 		return why
 	}
 	if copier := s.peers.copyingFrom(n.name); copier != "" {
-		return fmt.Sprintf("node %s is copying the image from this node", copier)
+		return fmt.Sprintf("node %s is still copying the image from a peer, so that peer cannot reboot yet", copier)
 	}
 	goesAlone := ControlPlane(n.node) || s.isImageUntried()
 	if len(s.stagingAhead) > 0 && (goesAlone || s.budget.left() <= len(s.stagingAhead)) {
-		return fmt.Sprintf("node %s is earlier in the order, and is still staging", s.stagingAhead[0])
+		return fmt.Sprintf("node %s must reboot first, and is still staging the image", s.stagingAhead[0])
 	}
 	return ""
 }

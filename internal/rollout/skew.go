@@ -73,7 +73,7 @@ func (w World) workerAhead(spec v1alpha1.OSUpgradeSpec, node string, running map
 			at = running[name].PreviousKubernetes()
 		}
 		if !ControlPlane(w.Nodes[name]) && minorBehind(previous, at) {
-			return fmt.Sprintf("node %s at %s would be ahead of control-plane node %s, which would go back to %s: "+
+			return fmt.Sprintf("worker %s, with Kubernetes %s, would be ahead of control-plane node %s, which would go back to %s: "+
 				"roll back the worker first, or set allowSkew (--allow-skew)", name, at, node, previous)
 		}
 	}

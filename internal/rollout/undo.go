@@ -92,7 +92,7 @@ func (w World) MovedBy(u *v1alpha1.OSUpgrade) map[string]MovedNode {
 
 // NothingToUndo returns the error for a rollback that selects no node.
 func NothingToUndo(u *v1alpha1.OSUpgrade) error {
-	return fmt.Errorf("no selected node runs the image of upgrade %s, so there is nothing to roll back: to undo an earlier upgrade, give its name", u.Name)
+	return fmt.Errorf("no selected node runs the image of upgrade %s, so there is nothing to roll back: to undo an earlier upgrade, run kubectl monok8s upgrade rollback NAME", u.Name)
 }
 
 // checkRollback returns an error unless all of the given nodes can be rolled back.

@@ -103,7 +103,7 @@ func describePods(pods []Pod) string {
 		message += "; the pod has the finalizer " + text.List(pod.Finalizers)
 	}
 	if len(pods) > 1 {
-		message += fmt.Sprintf(" (%d pods left)", len(pods))
+		message += fmt.Sprintf(" (%d pods remain)", len(pods))
 	}
 	return message
 }

@@ -51,7 +51,7 @@ Exit codes: 0 all the files were written; 2 no file was written.`,
 	f.StringVar(&r.Version, "version", "", "the version `V` that a node reports when it runs the image")
 	f.StringVar(&r.URL, "url", "", "the `URL` at which you will serve the packed image")
 	f.StringVar(&r.Output, "output", "", "write the packed image to `FILE`")
-	f.StringArrayVar(&r.From, "from", nil, "also write a patch from `OLD_IMAGE`; can be repeated")
+	f.StringArrayVar(&r.From, "from", nil, "also write a patch that turns `OLD_IMAGE` into IMAGE; can be repeated")
 	f.StringVar(&r.Arch, "arch", "", "the image's architecture `A`, such as arm64")
 	f.StringVar(&r.Kubernetes, "kubernetes", "", "the version `V` of Kubernetes in the image; required if --version is not a Kubernetes version such as v1.35.3")
 	f.BoolVar(&r.Stable, "stable", false, "make this version the catalog's stable version")
@@ -72,7 +72,7 @@ Exit codes: 0 all the files were written; 2 no file was written.`,
 		}
 		a.out.Say("%s written, %s", r.Output, text.Bytes(result.Size))
 		for i, patch := range result.Patches {
-			a.out.Say("%s written, %s, from %s", r.Output+patch.Suffix, text.Bytes(patch.Size), cmp.Or(patch.From, r.From[i]))
+			a.out.Say("%s written, %s, a patch from %s", r.Output+patch.Suffix, text.Bytes(patch.Size), cmp.Or(patch.From, r.From[i]))
 			if patch.From == "" {
 				a.warn("the catalog does not list " + r.From[i] + ", so download estimates will ignore the patch from that image; nodes will still use the patch")
 			}

@@ -148,7 +148,7 @@ func (a *app) load(ctx context.Context, loader image.Loader, targets []image.Tar
 		return err
 	}
 	a.err.Say("Next: %s", next)
-	a.err.Say("To upgrade nodes, you also need the agent, which is not installed by default. To include it, use: install controller agent")
+	a.err.Say("To upgrade nodes, you also need the agent, which is not installed by default. To include it, add the arguments \"controller agent\" to the command above.")
 	return nil
 }
 

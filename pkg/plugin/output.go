@@ -95,5 +95,5 @@ func (a *app) confirm(ctx context.Context, question string) error {
 	if slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer))) {
 		return nil
 	}
-	return errors.New("not confirmed, so nothing was done; --yes skips the question")
+	return errors.New("the answer was not \"yes\", so nothing was done; pass --yes to skip the question")
 }

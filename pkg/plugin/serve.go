@@ -34,7 +34,7 @@ Exit codes: 0 stopped on request; 2 the controller could not start, or failed.`,
 	f.StringVar(&o.ControlAddr, "control-addr", fmt.Sprintf(":%d", component.ControlPort), "serve status and metrics on `ADDR`; 0 disables the listener")
 	f.StringVar(&o.TLSCertFile, "tls-cert-file", "", "serve status and metrics with the certificate in `FILE`, instead of a self-signed certificate")
 	f.StringVar(&o.TLSKeyFile, "tls-private-key-file", "", "read the private key for --tls-cert-file from `FILE`")
-	f.StringVar(&o.NotifyDir, "notify-dir", "", "post events to a webhook, whose settings are in the files url, token and site in `DIR`")
+	f.StringVar(&o.NotifyDir, "notify-dir", "", "post events to a webhook; `DIR` holds its settings, in files named \"url\", \"token\" and \"site\"")
 	f.BoolVar(&o.Profiling, "profiling", false, "also serve "+component.ProfilingPath+" on the control listener")
 	elect := f.Bool("leader-elect", true, "reconcile only while holding the leader lease")
 

@@ -153,7 +153,7 @@ func checkSettings(name, key string, s *render.Settings) (err error) {
 	}
 	for _, p := range s.Patches {
 		if owners := patch.Patch(p).Components(); !slices.Contains(owners, name) {
-			return fmt.Errorf("the patch for %s belongs under %s", patch.Patch(p).Target(), owners[0])
+			return fmt.Errorf("the patch for %s is in the wrong section of the file: it belongs under %s", patch.Patch(p).Target(), owners[0])
 		}
 	}
 	return nil

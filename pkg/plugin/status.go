@@ -18,7 +18,7 @@ func (a *app) statusCommand() *cobra.Command {
 		Short: "Show the whole install on one screen",
 		Long: `Shows the components, their versions and drift, the leader, the keys that have
 access, the policies, the current rollout, and the nodes that are unmanaged or
-behind. It only reads, and needs no running controller.
+behind (out of date). It only reads, and needs no running controller.
 
 With --all-contexts or --contexts, it asks many clusters at once, and prints a
 row for each. If a cluster does not answer, the exit code is 1.

@@ -87,7 +87,7 @@ func (a *app) retryCommand() *cobra.Command {
 		if len(nodes) == 0 {
 			return name + " will be checked again by the controller", err
 		}
-		return fmt.Sprintf("%s retries %s", name, text.List(nodes)), err
+		return fmt.Sprintf("%s will retry %s", name, text.List(nodes)), err
 	})
 	cmd.Long = `Tries the failed nodes of a halted rollout again. If every rollout has ended, it
 instead makes each policy retry the images that the policy has rejected.`
@@ -118,7 +118,7 @@ func (a *app) skipCommand() *cobra.Command {
 	var node string
 	cmd := a.action("skip", "Leave a node as it is, and continue without it", func(ctx context.Context, c upgrade.Client, name string) (string, error) {
 		name, err := c.Skip(ctx, name, node)
-		return name + " skips " + node, err
+		return name + " will skip " + node, err
 	})
 	cmd.Example += " --node node-3"
 	cmd.Flags().StringVar(&node, "node", "", "the `NODE` to skip")

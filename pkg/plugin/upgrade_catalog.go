@@ -20,7 +20,7 @@ func (s *specFlags) resolve(ctx context.Context, spec *v1alpha1.OSUpgradeSpec, v
 	spec.Version = version
 	if version != catalog.Stable {
 		if spec.Version, err = catalog.Spell(version); err != nil {
-			return fmt.Errorf("%w, or %s", err, catalog.Stable)
+			return fmt.Errorf("%w, or a channel such as %s", err, catalog.Stable)
 		}
 	}
 	s.wanted, s.release.Version = spec.Version, spec.Version

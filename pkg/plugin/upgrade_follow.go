@@ -29,7 +29,7 @@ func (a *app) followCommand() *cobra.Command {
 		Use:   "follow [VERSION]",
 		Short: "Keep the site at a channel or a version automatically",
 		Long: `Creates an OSUpgradePolicy, or replaces the policy that has the same name. The
-policy checks the catalog, and starts an upgrade whenever a node is behind.
+policy checks the catalog, and upgrades any node that is older than VERSION.
 VERSION is a channel of the catalog, such as stable, or a fixed version. With
 --reboots, the policy instead reboots any node that has /run/reboot-required.
 

@@ -55,7 +55,7 @@ func describeImage(ctx context.Context, image v1alpha1.Image, caBundle string) (
 		if file.Size == 0 {
 			size = "the whole file"
 		}
-		return file, fmt.Sprintf("%s, %s for each node, because the server does not support range requests", address, size), nil
+		return file, fmt.Sprintf("%s, %s for each node; the server does not support range requests, so nodes cannot fetch only the parts that they lack", address, size), nil
 	case file.Size > 0:
 		return file, fmt.Sprintf("%s, %s for each node", address, size), nil
 	case download.Unreachable(err):

@@ -63,20 +63,20 @@ func (a *app) addSpec(cmd *cobra.Command, action v1alpha1.Action) *specFlags {
 	}
 	pausedHelp := "do not drain or reboot any node until the rollout is resumed"
 	if action == v1alpha1.ActionUpgrade {
-		pausedHelp += "; staging still overwrites the image that a rollback would boot"
+		pausedHelp += "; the new image is still written to each node's idle slot, over the image that a rollback would boot"
 	}
 	f.StringVar(&s.name, "name", "", "name the rollout `NAME`")
 	f.StringVarP(&s.selector, "selector", "l", "", "include only the managed nodes that match `SELECTOR`")
 	f.StringArrayVar(&s.spec.SkipNodes, "skip-node", nil, "leave `NODE` as it is; can be repeated")
 	f.StringVar(&s.maxUnavailable, "max-unavailable", "1", "let `N` nodes, or N%, be out of service at once")
 	f.BoolVar(&s.spec.Paused, "paused", false, pausedHelp)
-	f.Int32Var(&s.spec.Canary, "canary", 0, "pause once `N` nodes have passed; until then, no other node stages the image")
+	f.Int32Var(&s.spec.Canary, "canary", 0, "pause once `N` nodes have succeeded; until then, the image is not written to any other node")
 	f.Var(positiveDuration(&s.drainTimeout, rollout.DefaultDrainTimeout), "drain-timeout", "how long the drain of a node may take")
 	f.BoolVar(&s.spec.Drain.Skip, "skip-drain", false, "reboot nodes without draining them")
 	f.BoolVar(&s.spec.Drain.Force, "drain-force", false, "also evict pods that no controller would replace")
 	f.BoolVar(&s.spec.Drain.DeleteEmptyDirData, "delete-emptydir-data", false, "also evict pods that would lose the data in an emptyDir")
 	f.StringVar(&s.podSelector, "drain-pod-selector", "", "evict only the pods that match `SELECTOR`")
-	f.Var(positiveDuration(&s.nodeTimeout, rollout.DefaultNodeTimeout), "node-timeout", "how long a node may take to be Ready again after it is told to reboot; also how long staging may stall, and how long the --before-node Job may run")
+	f.Var(positiveDuration(&s.nodeTimeout, rollout.DefaultNodeTimeout), "node-timeout", "how long a node may take to be Ready again after it is told to reboot; the same limit applies to a stalled download or write of the image, and to the --before-node Job")
 	f.BoolVar(&s.spec.Gate.Skip, "skip-gate", false, "run no test pod, and do not wait for a node's pods to be ready again")
 	f.Var(positiveDuration(&s.gateTimeout, rollout.DefaultGateTimeout), "gate-timeout", "how long pods may take to be ready again, after the drain and after the reboot")
 	// Only an upgrade has --on-gate-failure. When the gate fails during a rollback or a reboot, the rollout always halts.

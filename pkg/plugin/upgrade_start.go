@@ -68,7 +68,7 @@ Exit codes: 0 succeeded; 1 halted, aborted or out of time; 2 refused.`,
 func (a *app) startsRollout(cmd *cobra.Command, action v1alpha1.Action) *cobra.Command {
 	spec := a.addSpec(cmd, action)
 	if action == v1alpha1.ActionUpgrade {
-		cmd.Flags().BoolVar(&spec.spec.Drill, "drill", false, "test the fallback: boot the image on one node, and let the board's own deadline reboot the node into the old image")
+		cmd.Flags().BoolVar(&spec.spec.Drill, "drill", false, "test the fallback: boot the image on one node, and let the board's deadline (a timer on the node) reboot the node into the old image")
 	}
 	dryRun := cmd.Flags().Bool("dry-run", false, "check the rollout, and create nothing")
 	output := addFormat(cmd, formatYAML, formatJSON)
@@ -105,7 +105,7 @@ func (a *app) startsRollout(cmd *cobra.Command, action v1alpha1.Action) *cobra.C
 			return nil
 		}
 		if !*yes {
-			if err := a.confirm(ctx, "Start? The nodes will reboot."); err != nil {
+			if err := a.confirm(ctx, "Start the rollout? The nodes will reboot."); err != nil {
 				return err
 			}
 		}

@@ -102,7 +102,7 @@ func (a *app) follow(ctx context.Context, upgrades upgrade.Client, name string, 
 	switch {
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
 		results.SayAll(view.Rollout(results, rollout))
-		return exitError{exitNo, errors.New("not finished in time (--timeout), but " + goesOn)}
+		return exitError{exitNo, errors.New("stopped waiting because --timeout has expired, but " + goesOn)}
 	case ctx.Err() != nil:
 		return errors.New("interrupted; " + goesOn)
 	case err != nil:

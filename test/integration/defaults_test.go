@@ -126,6 +126,20 @@ func TestAProxysPasswordIsOnlyInASecret(t *testing.T) {
 	c.install("agent", "--proxy=http://elsewhere.example").Want(0, "secret/monok8s-controller-proxy deleted")
 }
 
+func TestAProxysSecretStaysWhileAnUnreadableRecordMayUseIt(t *testing.T) {
+	for name, patch := range map[string]string{"damaged": `{"data":{"settings":"image: ["}}`, "in an unknown format": `{"data":{"format":"99"}}`} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(t)
+			c.install("controller", "--proxy=http://user:password@proxy.example:3128").Want(0, "secret/monok8s-controller-proxy created")
+			c.install("agent").Want(0)
+			c.kubectl("patch", "configmap", "monok8s-agent-settings", "-p", patch).Want(0)
+
+			c.run("uninstall", "controller").Want(0)
+			c.kubectl("get", "secret", "monok8s-controller-proxy").Want(0)
+		})
+	}
+}
+
 func TestComponentsInAFileInheritFromItsController(t *testing.T) {
 	c := newCluster(t)
 	file := File(t, "controller: {image: "+image+"}\nagent: {}")

@@ -99,7 +99,7 @@ func TestAnUpgradeWaitsForItsCatalogAndHoldsUpNoOther(t *testing.T) {
 	r, publisher := newRollout(t, "a"), NewPublisher(t, "127.0.0.1")
 	r.serve()
 	r.createUpgrade("first", fmt.Sprintf("version: stable, catalog: {url: %q}", publisher.URL)).Want(0)
-	r.await("first", "Queued", "waiting for the catalog at", "HTTP 503")
+	r.await("first", "Queued", "will try again to read the catalog at", "HTTP 503")
 	r.createUpgrade("second", "action: Reboot").Want(0)
 	r.await("second", "Succeeded a=Succeeded")
 	publisher.Publish(catalog)

@@ -94,7 +94,7 @@ func (l Loader) Load(ctx context.Context, t Target, progress func(state string))
 	}
 	progress("checking that the image starts")
 	if err := nodejob.Run(ctx, l.Client, "the pod that tests the image", newCheck(l.Namespace, t)); err != nil && t.runtime == "cri-o" {
-		return sent, fmt.Errorf("%w; loading an archive into CRI-O needs a podman that shares CRI-O's image store, so use kubectl monok8s image push", err)
+		return sent, fmt.Errorf("%w; loading an archive into CRI-O works only if the node has a podman that shares CRI-O's image store; if the node has none, use kubectl monok8s image push", err)
 	} else if err != nil || t.managed {
 		return sent, err
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-var errRaced = errors.New("another install changed the settings at the same time, and its settings were kept: " +
+var errRaced = errors.New("another install command changed the settings at the same time, and that command's settings were kept: " +
 	"see kubectl monok8s diff, and then run the command again")
 
 // Install carries out a plan that has passed Check. It calls done after each change that succeeds, including those whose action is

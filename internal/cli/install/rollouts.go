@@ -88,7 +88,8 @@ func (p *Plan) checkRollouts(ctx context.Context, force bool) ([]kube.Permission
 	if len(rebooting) > 0 && !force {
 		return nil, fmt.Errorf("an upgrade still has nodes that are rebooting or on trial (%s): let the upgrade finish, or pass --force", text.List(rebooting))
 	} else if len(rebooting) > 0 {
-		p.Warnings = append(p.Warnings, fmt.Sprintf("the new image will not be confirmed on %s: each such node reboots into its old image at its deadline, without a drain", text.List(rebooting)))
+		p.Warnings = append(p.Warnings, fmt.Sprintf("after the uninstall, the new image will not be confirmed on %s: "+
+			"each of these nodes will reboot into its old image when its trial times out, without a drain", text.List(rebooting)))
 	}
 
 	p.release = s.abort

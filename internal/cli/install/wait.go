@@ -43,7 +43,7 @@ func (p *Plan) Wait(ctx context.Context, report func(component string, state rea
 			Report:   func(state ready.State) { report(name, state) },
 		}.Wait(ctx)
 		if stuck, ok := errors.AsType[*ready.Error](err); ok && name == component.SSHD && len(stuck.Lingering) > 0 {
-			return fmt.Errorf("%w\nThe old keys may still be live on %s, and the new sshd cannot start on any node until the old pod is gone. "+
+			return fmt.Errorf("%w\nThe old sshd pod on %s may still accept the old SSH keys, and the new sshd cannot start on any node until the old pod is gone. "+
 				"If the node is permanently off, delete its Node object. "+
 				"In the meantime, use ssh --temporary to reach the other nodes", err, strings.Join(stuck.Lingering, ", "))
 		}

@@ -249,7 +249,7 @@ func minorRollbacks(spec v1alpha1.OSUpgradeSpec, nodes []PreviewNode) []string {
 		case rollout.OtherMinor(n.Version, n.targetKubernetes):
 			return "an older control plane may be unable to read what the newer version has stored in etcd; back up etcd first"
 		case n.targetKubernetes == "":
-			return "the version of Kubernetes in the idle slot is not known; if it is an older minor version, back up etcd first, and roll the workers back too"
+			return "the version of Kubernetes in the image that the rollback will boot is not known; if it is an older minor version, back up etcd first, and roll the workers back too"
 		}
 		return ""
 	})

@@ -56,14 +56,15 @@ func Plan(s *screen.Screen, spec v1alpha1.OSUpgradeSpec, preview *upgrade.Previe
 	title := fmt.Sprintf("%s of %s%s, %d at a time, in %s:", spec.Action.OrDefault(), text.Count(len(preview.Nodes), "node"), toVersion(spec.Version), preview.Budget, cluster)
 	lines = slices.Concat(s.Fit(title, 2), s.FitTable(rows), s.FitTable(slices.Concat(facts, describeGate(spec, preview.Coverage), describeSafeguards(spec))))
 	if len(overwritten) > 0 {
-		warnings = append(warnings, "this upgrade overwrites the previous image, which a rollback needs, on "+text.List(overwritten)+
+		warnings = append(warnings, "this upgrade overwrites the image from before the last upgrade, so you can no longer roll back to that image on "+text.List(overwritten)+
 			". A pause does not prevent this, and an abort does not restore the image")
 	}
 	if len(noReturn) > 0 {
-		warnings = append(warnings, fmt.Sprintf("point of no return on %s: a control-plane node that changes its minor version of Kubernetes is confirmed once it is Ready, and after that is never rolled back automatically; back up etcd first", text.List(noReturn)))
+		warnings = append(warnings, fmt.Sprintf("point of no return on %s: a control-plane node that changes its minor version of Kubernetes gets no trial. "+
+			"Once the node is Ready, it keeps the new image, and is never rolled back automatically; back up etcd first", text.List(noReturn)))
 	}
 	if len(otherImage) > 0 {
-		warnings = append(warnings, fmt.Sprintf("an image with the same version and another checksum stays on %s: pass --reinstall to replace it", text.List(otherImage)))
+		warnings = append(warnings, fmt.Sprintf("the target version already runs on %s, but from an image with another checksum: pass --reinstall to replace that image", text.List(otherImage)))
 	}
 	return lines, append(warnings, preview.Warnings...)
 }
@@ -77,7 +78,7 @@ func describeChange(spec v1alpha1.OSUpgradeSpec, node upgrade.PreviewNode) strin
 	case reboot:
 		return node.Version
 	case node.OtherImage:
-		return node.Version + " already, with another checksum"
+		return node.Version + " already, but from an image with another checksum"
 	case node.UpToDate:
 		return node.Version + " already"
 	}
@@ -87,15 +88,15 @@ func describeChange(spec v1alpha1.OSUpgradeSpec, node upgrade.PreviewNode) strin
 // describeGate returns table rows that describe the checks that a node must pass after its reboot. spec.Gate.Timeout and spec.Soak must not
 // be nil; the command-line flags always set both.
 func describeGate(spec v1alpha1.OSUpgradeSpec, coverage *gate.Coverage) (facts [][]string) {
-	timeout, outcome := duration.HumanDuration(spec.Gate.Timeout.Duration), "the node goes back"
+	timeout, outcome := duration.HumanDuration(spec.Gate.Timeout.Duration), "the node goes back to its old image"
 	if spec.Gate.OnFailure == v1alpha1.GateHalt || spec.Action.OrDefault() != v1alpha1.ActionUpgrade {
 		outcome = "the rollout halts"
 	}
 	switch {
 	case !spec.Gate.Skip:
-		facts = append(facts, []string{"Gate:", "a node's pods get " + timeout + " to be ready again, or " + outcome})
+		facts = append(facts, []string{"Gate:", "a node's pods must be ready again within " + timeout + "; otherwise " + outcome})
 	case spec.AfterNode != "":
-		facts = append(facts, []string{"Gate:", "the --after-node Job gets " + timeout + " to complete, or " + outcome})
+		facts = append(facts, []string{"Gate:", "the --after-node Job must complete within " + timeout + "; otherwise " + outcome})
 	default:
 		facts = append(facts, []string{"Gate:", "off"})
 	}
@@ -137,9 +138,9 @@ func describeSafeguards(spec v1alpha1.OSUpgradeSpec) (facts [][]string) {
 // Download describes how many bytes all the nodes of a rollout will download from the server, in total.
 func Download(d upgrade.Download) string {
 	if d.AtMost {
-		return "at most " + text.Bytes(d.Bytes) + " from the server, for all the nodes"
+		return "at most " + text.Bytes(d.Bytes) + " from the server, in total for all the nodes"
 	}
-	return "about " + text.Bytes(d.Bytes) + " from the server, for all the nodes"
+	return "about " + text.Bytes(d.Bytes) + " from the server, in total for all the nodes"
 }
 
 // Rate describes a download rate limit, given in bytes per second. A rate of 0 means no limit.

@@ -33,7 +33,7 @@ func toVersion(version string) string {
 }
 
 // JoinedLate is the text shown for a node that a rollout would select now, but did not select when it started.
-const JoinedLate = "not included, because it joined after the start of the rollout, or was labeled since then"
+const JoinedLate = "not included, because the node joined the cluster, or got the labels that select it, after the rollout started"
 
 // Rollout returns the lines that the "upgrade status" command prints.
 func Rollout(s *screen.Screen, v upgrade.View) []string {

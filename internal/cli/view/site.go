@@ -23,7 +23,13 @@ func Site(s *screen.Screen, site *fleet.Site, now time.Time) (lines []string) {
 	if len(site.Components) == 0 {
 		lines = s.Fit("Nothing is installed in "+site.Namespace+": see kubectl monok8s install --help", 2)
 		if r := site.Rollout; r != nil && !r.Phase.Final() {
-			lines = append(lines, s.Fit(fmt.Sprintf("Rollout %s is %s, but %s", r.Name, cmp.Or(Phase(r.Phase, r.Started), "waiting to start"), cmp.Or(r.Problem, "no controller is recorded as installed in this namespace")), 2)...)
+			state := fmt.Sprintf("Rollout %s is %s", r.Name, cmp.Or(Phase(r.Phase, r.Started), "waiting to start"))
+			if r.Phase == v1alpha1.UpgradeFailed {
+				state += ": see kubectl monok8s upgrade status"
+			} else {
+				state += ", but " + cmp.Or(r.Problem, "no controller is recorded as installed in this namespace")
+			}
+			lines = append(lines, s.Fit(state, 2)...)
 		}
 		return lines
 	}

@@ -81,7 +81,7 @@ func nodeEvents(p *v1alpha1.OSUpgradeProgress) []event {
 		return nil
 	}
 	return []event{{
-		Text: fmt.Sprintf("Node %s went back from %s: %s", literal(p.Spec.NodeName), literal(p.Spec.Image.Version), literal(p.Status.Message)),
+		Text: fmt.Sprintf("Node %s went back from %s to its old image: %s", literal(p.Spec.NodeName), literal(p.Spec.Image.Version), literal(p.Status.Message)),
 		ID:   newID(p, wentBack, int64(p.Status.Attempt)), Event: wentBack, Time: p.Status.Since.UTC().Truncate(time.Second),
 		Upgrade: p.Labels[v1alpha1.UpgradeLabel], Version: p.Spec.Image.Version, Node: p.Spec.NodeName,
 	}}

@@ -61,7 +61,7 @@ func (e Entry) addEntry(root *yaml.Node, oldChecksum string) (replaced bool, err
 		images.Content = append(images.Content, &yaml.Node{Kind: yaml.MappingNode})
 	}
 	if replaced && anchored(images.Content[i]) {
-		return false, fmt.Errorf("the entry on line %d has a YAML anchor, so other entries could change too: edit the catalog by hand", images.Content[i].Line)
+		return false, fmt.Errorf("the entry on line %d has a YAML anchor, so replacing that entry could change other entries too: edit the catalog by hand", images.Content[i].Line)
 	}
 	for _, field := range [][2]string{{"version", e.Version}, {"kubernetes", e.Kubernetes}, {"arch", e.Arch}, {"url", e.URL}, {"checksum", e.Checksum}, {"index", e.Index}} {
 		set(images.Content[i], field[0], field[1])
