@@ -50,7 +50,7 @@ func TestAStalledDownloadGoesOnWhereItWas(t *testing.T) {
 func TestAFailureIsNamedWithoutTheSecret(t *testing.T) {
 	for want, handler := range map[string]http.HandlerFunc{
 		"HTTP 404": http.NotFound,
-		"HTTP 401 Unauthorized: set or correct the credentials for this server with install --download-secret": func(w http.ResponseWriter, _ *http.Request) {
+		"HTTP 401 Unauthorized: set or correct the credentials for this server with kubectl monok8s install --download-secret": func(w http.ResponseWriter, _ *http.Request) {
 			w.WriteHeader(http.StatusUnauthorized)
 		},
 		"HTTP 403 Forbidden: if a signed URL has expired": func(w http.ResponseWriter, r *http.Request) {

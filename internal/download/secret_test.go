@@ -37,7 +37,7 @@ func TestTheSecretGoesToItsHostAlone(t *testing.T) {
 	}
 
 	set("token", "\ufefft0ken\r\n")
-	Contains(t, get(ours), "the download secret must have a host")
+	Contains(t, get(ours), `the download secret must have the key "host"`)
 	set("host", strings.TrimPrefix(ours, "http://")+"\n")
 	Equal(t, "within the host", get(ours+"?to="+ours), "[ours Bearer t0ken][ours Bearer t0ken]")
 	Equal(t, "away and back", get(ours+"?to="+other+"?to="+ours), "[ours Bearer t0ken][other ][ours ]")

@@ -39,7 +39,7 @@ func TestABadSettingsFileOrPatchIsRefusedByLineOrByName(t *testing.T) {
 		{"-f", "controller:\n\n  image: Not/Lower", "line 3: image"},
 		{"-f", "controller:\n  tolerations: [{kye: a}]", `line 2: tolerations: unknown field "[0].kye"`},
 		{"-f", "sshd:\n  authorizedKeys: |\n    -----BEGIN OPENSSH PRIVATE KEY-----", "line 2: authorizedKeys: line 1: this is a private key"},
-		{"-f", "agent:\n  patches: [{kind: Deployment, metadata: {name: monok8s-controller}}]", "line 2: patches: the patch for deployment/monok8s-controller belongs under controller"},
+		{"-f", "agent:\n  patches: [{kind: Deployment, metadata: {name: monok8s-controller}}]", "line 2: patches: the patch for deployment/monok8s-controller is in the wrong section of the file: it belongs under controller"},
 		{"-f", "controller: {}\n---\nagent: {}", "a second document starts on line 3"},
 		{"-f", strings.Repeat("#", maxSettingsBytes+1), "limit of 1 MiB"},
 		{"--patch", controller + "spec: {template: {spec: {containers: [{name: controller, env: [" + strings.Repeat("{name: A},", 12000) + "]}]}}}", "12001 list items in all, and the limit is 1000"},

@@ -67,7 +67,7 @@ func TestKrewToARunningInstallWithNoRegistry(t *testing.T) {
 
 	user.Plugin("version").Want(0, strict.Spec.Version)
 	user.Plugin("install").Want(2, "run kubectl monok8s image load")
-	user.Feed("n\n").Run("kubectl", "monok8s", "image", "load").Want(2, "node-1", "node-2", "privileged pod that runs localhost/pause:test", "not confirmed")
+	user.Feed("n\n").Run("kubectl", "monok8s", "image", "load").Want(2, "node-1", "node-2", "privileged pod that runs localhost/pause:test", `the answer was not "yes"`)
 	user.Plugin("image", "load", "--yes", "node-1", asUser(l, "loader", "image load")).Want(0, "node/node-1 loaded "+l.Image, "!node-2")
 	user.Feed("y\n").Run("kubectl", "monok8s", "image", "load").Want(0, "node/node-1 already has", "node/node-2 loaded", "Next: kubectl monok8s install\n")
 	Equal(t, "the names on a node", l.On("node-2", `ctr -n k8s.io images ls -q 'labels."io.cri-containerd.pinned"==pinned' | grep -v ^sha256:; ctr -n k8s.io images ls -q | grep -vc ^sha256:`), l.Image+"\n3")

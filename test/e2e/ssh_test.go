@@ -100,7 +100,7 @@ func TestSSHKeysAreRevoked(t *testing.T) {
 	l.Run("ssh", client(kept, "-p2222", node1, "true")...).Want(0)
 
 	l.PowerOff("node-1")
-	l.Plugin("install", "sshd", "--authorized-keys", revoked+".pub").Want(1, "old keys may still be live on node-1")
+	l.Plugin("install", "sshd", "--authorized-keys", revoked+".pub").Want(1, "old sshd pod on node-1 may still accept the old SSH keys")
 	l.Plugin("ssh", "node-1").Want(255, "the kubelet on node-1", "ssh -p 2222 root@10.240.0.101")
 }
 

@@ -50,7 +50,7 @@ func TestARollbackLeavesNoWorkerAheadOfTheControlPlane(t *testing.T) {
 	for _, node := range []string{"a", "master"} {
 		Check(t, r.agents.Boot(t.Context(), node, Boot{ID: "2", Version: "v1.35.0", Previous: OldVersion}))
 	}
-	r.run("upgrade", "rollback", "--dry-run", "--skip-node=a").Want(2, "node a at v1.35.0 would be ahead of control-plane node master")
+	r.run("upgrade", "rollback", "--dry-run", "--skip-node=a").Want(2, "worker a, with Kubernetes v1.35.0, would be ahead of control-plane node master")
 	r.run("upgrade", "rollback", "--dry-run").Want(0, "master: an older control plane may be unable to read")
 }
 

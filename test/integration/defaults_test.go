@@ -164,7 +164,7 @@ func TestThePlanSaysWhatAServerWithNoRangesCosts(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(Noise(1, 1)) }))
 	t.Cleanup(server.Close)
 	packed := strings.Replace(Catalog(server.URL, nil), "checksum:", "index: '"+Checksum(nil)+"', checksum:", 1)
-	r.run("upgrade", "start", "stable", "--dry-run", "--catalog", File(t, packed)).Want(0, "1 KiB for each node, because the server does not support range requests")
+	r.run("upgrade", "start", "stable", "--dry-run", "--catalog", File(t, packed)).Want(0, "1 KiB for each node; the server does not support range requests")
 }
 
 func TestNoKubeletGetsAheadOfAnAPIServerThatKubeadmRuns(t *testing.T) {

@@ -109,11 +109,11 @@ func TestANodeThatIsDeletedWhileItRebootsIsNoSuccess(t *testing.T) {
 	r.start("u", "")
 	r.await("u", "Running a=Rebooting,cordoned b=Staged", "has not come back")
 	r.kubectl("delete", "node", "a").Want(0)
-	r.stays("u", "Running a=Rebooting b=Staged", "the Node object was deleted, and the new slot is not confirmed")
+	r.stays("u", "Running a=Rebooting b=Staged", "the Node object was deleted before the reboot could be verified")
 	unlabelled := Node("a")
 	unlabelled.Labels = nil
 	Check(t, r.Create(t.Context(), unlabelled))
-	r.await("u", "Running a=Rebooting b=Staged", "not confirmed", "kubectl label node a monok8s.io/node-control=true")
+	r.await("u", "Running a=Rebooting b=Staged", "the reboot cannot be verified", "kubectl label node a monok8s.io/node-control=true")
 	r.kubectl("label", "node", "a", "monok8s.io/node-control=true").Want(0)
 	r.faults.Delete("a")
 

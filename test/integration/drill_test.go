@@ -12,7 +12,7 @@ func TestADrillTakesOneNodeThereAndBack(t *testing.T) {
 	r.lead()
 	r.start("broken", "drill: true")
 	r.await("broken", "Failed a=RolledBack", "the drill has failed")
-	r.run("upgrade", "status").Want(1, "Drill broken", "fix the deadline", "!joined")
+	r.run("upgrade", "status").Want(1, "Drill broken", "did not prove that the board's deadline reboots the node", "!joined")
 	r.kubectl("patch", "osupgrade/broken", "--type=merge", "-p", `{"spec":{"drill":false}}`).Want(1, "is immutable")
 	r.kubectl("delete", "osupgrade/broken").Want(0)
 

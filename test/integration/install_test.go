@@ -202,7 +202,7 @@ func TestAnInstallThatIsOvertakenTakesBackWhatItMade(t *testing.T) {
 	quick := c.install("--replicas=1")
 	close(release)
 	quick.Want(0)
-	slow.Want(2, "its settings were kept")
+	slow.Want(2, "that command's settings were kept")
 	Equal(t, "budgets", c.kubectl("get", "pdb", "-o", "name").Want(0), "")
 	c.inSync()
 }

@@ -54,7 +54,7 @@ func TestTheDocumentedPermissionsSuffice(t *testing.T) {
 	r.faults.Store("a", stopsBefore(v1alpha1.AgentStaged))
 	r.run("nodes", as("nodes")).Want(0, "yes")
 	operator := as("upgrade")
-	r.run("upgrade", "start", "stable", operator, "--catalog", File(t, catalog), "--yes", "--paused", "--timeout=1s").Want(1, "not finished in time", "!not known", "!cannot determine which workloads", "!cannot finish checking")
+	r.run("upgrade", "start", "stable", operator, "--catalog", File(t, catalog), "--yes", "--paused", "--timeout=1s").Want(1, "stopped waiting because --timeout has expired", "!not known", "!cannot determine which workloads", "!cannot finish checking")
 	r.run("upgrade", "status", as("upgrade status")).Want(0)
 	r.run("upgrade", "resume", operator).Want(0)
 	r.run("upgrade", "retry", operator).Want(2, "nothing to retry")

@@ -130,7 +130,7 @@ func TestUpgradeStartChecksAsksAndFollows(t *testing.T) {
 		start("", "1.35.0", "-l", "!node-role.kubernetes.io/control-plane").Want(2, "ahead of control-plane node master")
 		start("", "stable", "-l", "a!=b,c=d").Want(2, "no node is selected")
 		start("", "stable", "--dry-run").Want(0, "context test", "1  a       worker", "2  master  control plane  arm64", "(dry run)")
-		start("n\n", "stable").Want(2, "not confirmed")
+		start("n\n", "stable").Want(2, `the answer was not "yes"`)
 	})
 
 	r.faults.Store("a", stopsBefore("Booted"))

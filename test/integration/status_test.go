@@ -123,7 +123,7 @@ func TestANodeThatJoinsInMidRolloutIsMentioned(t *testing.T) {
 	r.start("u", "paused: true")
 	r.await("u", "Paused a=Staged")
 	r.join("late")
-	r.run("upgrade", "status").Want(0, "late", "joined after the start")
+	r.run("upgrade", "status").Want(0, "late", "joined the cluster, or got the labels that select it, after the rollout started")
 	r.run("upgrade", "resume").Want(0)
 	r.await("u", "Succeeded a=Succeeded", "late joined after the start")
 }

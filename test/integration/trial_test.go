@@ -69,7 +69,7 @@ func TestAForcedUninstallSaysThatATrialFallsBack(t *testing.T) {
 	s := r.serve()
 	r.awaitTrial("")
 	Check(t, s.stop())
-	r.run("uninstall", "--force").Want(0, "the new image will not be confirmed on a", "reboots into its old image")
+	r.run("uninstall", "--force").Want(0, "the new image will not be confirmed on a", "will reboot into its old image")
 	if trial := r.progress("a").Spec.Trial; trial.Confirm {
 		t.Fatalf("got the trial %+v, want a trial that is not confirmed", *trial)
 	}
@@ -228,7 +228,7 @@ func TestThePlanAndTheCanarySayWhatIsNotTested(t *testing.T) {
 	r.pod("web", "b", nil)
 	Check(t, r.agents.Boot(t.Context(), "b", Boot{ID: "2", Version: OldVersion, Previous: "v1.34.0"}))
 	r.plan(NewVersion, "--paused").Want(0, "Watches:  replicaset mono-system/web\n", "Ignores:  replicaset mono-system/crashing, already failing",
-		"overwrites the previous image, which a rollback needs, on b (previous image: v1.34.0). A pause does not prevent this", "!point of no return")
+		"so you can no longer roll back to that image on b (previous image: v1.34.0). A pause does not prevent this", "!point of no return")
 	r.plan("v1.35.0").Want(0, "point of no return on master")
 	r.run("upgrade", "start", "--help").Want(0, "a rollback would boot")
 

@@ -186,7 +186,7 @@ func TestAFallbackHaltsUntilARetry(t *testing.T) {
 	r.kubectl("patch", "osupgradeprogress", r.progress("a").Name, "--type=merge", "-p", `{"spec":{"attempt":2}}`).Want(1, "undrained")
 
 	r.faults.Store("a", stopsBefore(v1alpha1.AgentStaged))
-	r.run("upgrade", "retry").Want(0, "retries a")
+	r.run("upgrade", "retry").Want(0, "will retry a")
 	r.stays("u", "Running a=Staging b=Staged")
 	r.faults.Clear()
 	r.run("upgrade", "status", "--watch").Want(0, "2 of 2 nodes upgraded")

@@ -13,9 +13,9 @@ import (
 func TestThePlanSaysWhenANodeWouldGoBack(t *testing.T) {
 	skip := v1alpha1.Gate{Skip: true}
 	for want, spec := range map[string]v1alpha1.OSUpgradeSpec{
-		"a node's pods get 10m to be ready again, or the node goes back":   {},
-		"a node's pods get 10m to be ready again, or the rollout halts":    {Action: v1alpha1.ActionReboot},
-		"the --after-node Job gets 10m to complete, or the node goes back": {RolloutOptions: v1alpha1.RolloutOptions{Gate: skip, AfterNode: "smoke-test"}},
+		"a node's pods must be ready again within 10m; otherwise the node goes back to its old image":  {},
+		"a node's pods must be ready again within 10m; otherwise the rollout halts":                    {Action: v1alpha1.ActionReboot},
+		"the --after-node Job must complete within 10m; otherwise the node goes back to its old image": {RolloutOptions: v1alpha1.RolloutOptions{Gate: skip, AfterNode: "smoke-test"}},
 		"off": {RolloutOptions: v1alpha1.RolloutOptions{Gate: skip}},
 	} {
 		spec.Gate.Timeout, spec.Soak = &metav1.Duration{Duration: 10 * time.Minute}, &metav1.Duration{}
