@@ -217,8 +217,8 @@ spec:
                 maxLength: 64
                 type: string
               peerAddress:
-                description: PeerAddress is the IP and port at which the agent serves
-                  chunks to its peers, if it can.
+                description: PeerAddress is the IP and port, if any, at which the
+                  agent serves chunks to its peers.
                 maxLength: 64
                 type: string
               rebootRequired:

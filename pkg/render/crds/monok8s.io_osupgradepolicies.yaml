@@ -303,7 +303,7 @@ spec:
                       onFailure:
                         description: |-
                           OnFailure says whether a node whose workloads fail is rolled back (Rollback, the default) or keeps the new image (Halt). The rollout
-                          halts either way. A node on trial that is itself unhealthy is rolled back even with Halt.
+                          halts either way. Even with Halt, a node on trial is rolled back if the node itself fails.
                         enum:
                         - Rollback
                         - Halt

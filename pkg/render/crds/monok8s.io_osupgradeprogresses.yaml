@@ -126,8 +126,8 @@ spec:
                 properties:
                   awaitDeadlineSeconds:
                     description: |-
-                      AwaitDeadlineSeconds is set in a drill. The agent waits this long for the board's fallback deadline to reboot the node, and then
-                      reboots the node itself.
+                      AwaitDeadlineSeconds is set in a drill. If the board's fallback deadline has not rebooted the node after this long, the agent reboots
+                      the node.
                     format: int64
                     minimum: 0
                     type: integer
@@ -183,8 +183,8 @@ spec:
                           maxLength: 128
                           type: string
                         index:
-                          description: Index is the checksum of the index at the end
-                            of the patch, as "sha256:HEX".
+                          description: Index is the checksum of the patch's own index,
+                            as "sha256:HEX".
                           maxLength: 71
                           pattern: ^sha256:[0-9a-fA-F]{64}$
                           type: string
@@ -579,8 +579,8 @@ spec:
                     additionalProperties:
                       format: int32
                       type: integer
-                    description: Restarts holds each watched pod's restart count at
-                      the start of the latest soak.
+                    description: Restarts holds the checked pods' nonzero restart
+                      counts from when the latest soak began.
                     type: object
                   since:
                     description: Since is when the post-reboot checks began.
