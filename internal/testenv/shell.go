@@ -41,13 +41,15 @@ type Process struct {
 
 	t    testing.TB
 	wait func() error
+	kill func()
 }
 
-// Start starts a program, which is killed when the test ends or after six times Patience, whichever comes first.
+// Start starts a program, which is killed when the test ends. There is no time limit until the test waits for the program's exit, so a
+// server or a watch keeps running however slow the test is.
 func (s Shell) Start(program string, args ...string) *Process {
 	s.T.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), 6*Patience)
-	p := &Process{Cmd: exec.CommandContext(ctx, program, args...), t: s.T}
+	ctx, cancel := context.WithCancel(context.Background())
+	p := &Process{Cmd: exec.CommandContext(ctx, program, args...), t: s.T, kill: cancel}
 	p.Env, p.Stdin, p.Stdout, p.Stderr, p.WaitDelay = append(os.Environ(), s.Env...), s.Stdin, &p.Out, &p.Err, time.Second
 	p.wait = sync.OnceValue(p.Wait)
 	s.T.Cleanup(func() { cancel(); _ = p.wait() })
@@ -63,10 +65,16 @@ func (s Shell) Run(program string, args ...string) *Process {
 	return p
 }
 
-// Code waits for the program to end, and returns its exit code. The code is -1 if a signal ended the program.
+// Code waits for the program to end, and returns its exit code. The code is -1 if a signal ended the program. If the wait lasts six times
+// Patience, Code kills the program and fails the test.
 func (p *Process) Code() int {
+	limit := 6 * Patience
+	timeout := time.AfterFunc(limit, p.kill)
 	// The error is ignored, because the exit code shows whether the program failed.
 	_ = p.wait()
+	if killed := !timeout.Stop(); killed {
+		p.t.Errorf("%q was killed, because it did not exit within %s", p.Args, limit)
+	}
 	return p.ProcessState.ExitCode()
 }
 

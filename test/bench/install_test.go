@@ -24,8 +24,7 @@ func TestMain(m *testing.M) {
 		log.Fatal(http.ListenAndServe(address, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})))
 	}
 	_ = os.Setenv("PATH", filepath.Join(Root(), "bin")+":"+os.Getenv("PATH"))
-	// The test helpers kill any process that runs longer than 6*Patience. Raise Patience, because the largest rollout takes more than ten
-	// minutes.
+	// A benchmark waits up to 6*Patience for a rollout or a program. Raise Patience, because the largest rollout takes more than ten minutes.
 	Patience = 5 * time.Minute
 	Main(m)
 }
