@@ -1,6 +1,8 @@
 package install
 
 import (
+	"slices"
+
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/monok8s/kubectl-monok8s/internal/cli/apply"
@@ -50,14 +52,16 @@ func (p *Plan) controllerSettings(r Request) (render.Settings, error) {
 
 // unusedProxySecrets returns the plugin's own proxy Secrets that are about to become unused: a record refers to them now, but none will
 // after the change. The argument named changed maps component names to their new settings. A component that is not in the map keeps its
-// settings.
+// settings. If such a component's record cannot be read in full, that component may use any of the Secrets, so the result is empty.
 func (s *liveState) unusedProxySecrets(changed map[string]render.Settings) (unused []kube.Ref) {
 	before, after := sets.New[string](), sets.New[string]()
 	for _, name := range component.All() {
-		// The error is ignored, so an unreadable record is treated as if it referred to no Secret.
-		stored, _ := s.record(name, true)
+		stored, err := s.record(name, false)
 		settings, isChanged := changed[name]
 		if !isChanged {
+			if err != nil || slices.Contains(s.forbidden, s.recordRef(name)) {
+				return nil
+			}
 			settings = stored.Settings
 		}
 		before.Insert(stored.Settings.ProxySecret)
