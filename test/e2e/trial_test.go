@@ -108,7 +108,7 @@ func TestFaultyKubeletThatDiesSoonAfterReady(t *testing.T) {
 
 func TestFaultyAgentThatDiesLeavesTheFallbackToTheBoard(t *testing.T) {
 	b := newBoards(t, "node-1", "node-2")
-	b.haltsAtTheFirstNode(b.start(b.badImage("agent-dies"), shortGate, "--soak=20s"), "the agent's pod")
+	b.haltsAtTheFirstNode(b.start(b.badImage("agent-dies"), shortGate, "--soak=20s"), "(RolledBack): after 40s, the agent's pod")
 	Equal(t, "what has reset node-1", b.On("node-1", "cat /data/board/resets"), "deadline")
 }
 
