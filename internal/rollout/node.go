@@ -217,7 +217,7 @@ func (n *nodeView) statusIn(phase v1alpha1.NodePhase, reason v1alpha1.NodeReason
 }
 
 // phasesWith returns the node's history of phases, including the phase that the node is entering.
-// A retry starts a new history. Going back to the previous image continues the existing history, although it is a new attempt too.
+// A retry and a return to the previous image are both new attempts, but only a retry starts a new history.
 func (n *nodeView) phasesWith(phase v1alpha1.NodePhase) []v1alpha1.PhaseTime {
 	// The history needs a limit, because a node that keeps rebooting alternates between two phases.
 	const maxPhases = 24

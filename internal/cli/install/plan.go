@@ -32,8 +32,9 @@ type Plan struct {
 	Unlabelled []string
 
 	state *liveState
-	// asInstalled is true for a component if its record already holds the planned settings and this plugin's version. A local comparison
-	// can then ignore the default values that the API server filled in (see apply.Applier.IgnoreDefaults).
+	// asInstalled is true for a component if its record already holds the planned settings and this plugin's version. The component's
+	// desired objects are then the same as those that were last applied. So a diff that uses no server-side dry run can ignore the default
+	// values that the API server added to the live objects (see apply.Applier.IgnoreDefaults).
 	asInstalled map[string]bool
 	// release aborts the rollouts that are under way or queued. If the controller or the CRDs are being removed, it also removes the
 	// rollouts' cordons and finalizers. It is nil unless the plan is an uninstall that removes the controller, the agent or the CRDs.
