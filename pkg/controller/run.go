@@ -119,9 +119,11 @@ func (c *controller) connect(config *rest.Config) (disconnect func(), err error)
 		}
 	}
 	c.cache = cache.New(c.client)
-	// The API monitor and the CRD monitor each repeat their test early when the cache reports an error, because that is how a lost connection
-	// or a deleted CRD shows up. A replaced CRD schema causes no cache error, but can make the controller's writes unsafe. So the CRD monitor
-	// also repeats its test whenever a cached object changes, because such a change may lead to a write.
+	// A lost connection or a deleted CRD shows up as a cache error. So the API monitor and the CRD monitor both repeat their tests early
+	// when the cache reports an error.
+	//
+	// A replaced CRD schema causes no cache error, but can make the controller's writes unsafe. Any change to a cached object may lead to a
+	// write, so the CRD monitor also repeats its test after such a change.
 	broken := func() bool { return cmp.Or(c.cache.Err(), c.cache.Policies.Err()) != nil }
 	c.api = &daemon.Monitor{Test: c.client.Ping, Alarmed: broken}
 	c.crds = &daemon.Monitor{Test: c.checkCRDs, Alarmed: func() bool { return broken() || c.changed.Swap(false) }}

@@ -104,9 +104,11 @@ func (s *settingsFlags) request(components []string) (r install.Request, err err
 	return r, errors.Join(r.Validate(s.app.namespace()), given.Validate())
 }
 
-// patchEdits returns one edit for each patch in files, which holds the contents of the patch files. Every edit does the same thing: it
-// merges all the patches into a component's settings, and then drops the patches that are not for that component. The edits differ only in
-// the fields Flag and Components. Those fields let the command reject a patch that is for none of the components that it acts on.
+// patchEdits returns one edit for each patch. Each element of files is the content of a patch file.
+//
+// The edits are separate only so that the command can check each patch, and reject a patch that is for none of the selected components. The
+// fields Flag and Components describe the edit's own patch. Apply is the same in every edit: it merges all the patches into a component's
+// settings, and then drops the patches that are not for that component.
 func patchEdits(files []string) (edits []install.Edit) {
 	for _, content := range files {
 		patches, _ := parsePatches(content) // this cannot fail, because readFiles has already checked the content

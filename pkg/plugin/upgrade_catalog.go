@@ -13,9 +13,9 @@ import (
 
 const maxCABundleBytes, maxKeyBytes = 64 << 10, 4 << 10
 
-// resolve fills in the version, the catalog source and the CA bundle of spec. It reads the catalog on the user's machine, so that a mistake
-// is reported before anything is created. If the catalog's server is unreachable, does not have the file or requires a login, resolve only
-// warns, and the controller checks the catalog later.
+// resolve fills in the version, the catalog source and the CA bundle of spec. The plugin reads the catalog itself here, whether it is a
+// file or a URL, so that a mistake is reported before anything is created. If the catalog's server is unreachable, does not have the file
+// or requires a login, resolve only warns, and the controller checks the catalog later.
 func (s *specFlags) resolve(ctx context.Context, spec *v1alpha1.OSUpgradeSpec, version string) (err error) {
 	spec.Version = version
 	if version != catalog.Stable {

@@ -31,8 +31,8 @@ func (b builder) agentPolicy() *admissionv1.ValidatingAdmissionPolicy {
 	}
 	return &admissionv1.ValidatingAdmissionPolicy{ObjectMeta: b.clusterMeta(), Spec: admissionv1.ValidatingAdmissionPolicySpec{
 		FailurePolicy: new(admissionv1.Fail),
-		// Server-side apply treats MatchConstraints as one atomic value, so its defaults are spelled out here. Otherwise a client-side diff
-		// would report the defaults that the server adds as a difference.
+		// The default values in MatchConstraints are spelled out, because server-side apply treats the whole field as one atomic value. If
+		// the API server had to fill them in, a client-side diff would compare our whole value with the server's, and report a difference.
 		MatchConstraints: &admissionv1.MatchResources{
 			MatchPolicy:       new(admissionv1.Equivalent),
 			NamespaceSelector: &metav1.LabelSelector{},

@@ -36,9 +36,9 @@ func (b builder) subjects() []rbacv1.Subject {
 	return []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Name: b.name(), Namespace: b.namespace}}
 }
 
-// viewer returns a read-only role for drift checks and dashboards. The role is enough for the commands "diff
-// --server-side=false", "status", "nodes" and "upgrade status". It is not aggregated into the built-in view role,
-// because an upgrade's spec may hold a signed URL.
+// viewer returns a read-only role for drift checks and dashboards. The role is enough for the commands "diff --server-side=false",
+// "status", "nodes" and "upgrade status". It is not aggregated into the built-in view role, because an upgrade's spec may hold a signed
+// URL, which is a credential that not every viewer should see.
 func (b builder) viewer() *rbacv1.ClusterRole {
 	configMaps := []string{component.Name(SSHD), component.Outbox}
 	for _, name := range component.All() {

@@ -135,8 +135,10 @@ func (b builder) record(objects []*unstructured.Unstructured) (*unstructured.Uns
 }
 
 // disableFluxSubstitution annotates o to turn off Flux's variable substitution if `content` contains "${" or "$$", which Flux would
-// rewrite. Shell scripts often contain both. `content` is the data that o was made from, without the user's patches, so that patches can
-// still use Flux variables.
+// rewrite. Shell scripts often contain both.
+//
+// `content` is the data that o was made from. Callers leave the user's patches out of it, so that a Flux variable in a patch does not turn
+// substitution off.
 func disableFluxSubstitution(o *unstructured.Unstructured, content any) {
 	encoded, _ := json.Marshal(content) // callers pass only values that have already been encoded once, so this cannot fail
 	if bytes.Contains(encoded, []byte("${")) || bytes.Contains(encoded, []byte("$$")) {

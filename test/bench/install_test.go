@@ -95,8 +95,8 @@ func BenchmarkInstall(b *testing.B) {
 	}
 }
 
-// BenchmarkThinLink times each of the plugin's commands once, over a link that carries 2,000 bytes per second in each direction. For
-// comparison, it also measures "kubectl diff" with no rate limit.
+// BenchmarkThinLink times "diff", "install --wait=false" and "install" once each, over a link that carries 2,000 bytes per second in each
+// direction. For comparison, it also measures "kubectl diff" with no rate limit.
 func BenchmarkThinLink(b *testing.B) {
 	l := NewLive(b)
 	l.Plugin("install", "--image", l.Image).Want(0)

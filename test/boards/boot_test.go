@@ -76,8 +76,9 @@ func fallsBack(t *testing.T, kind string) {
 		b.run(foreign("monok8s.slot=a monok8s.boot=default", verb), 1, "no panic=N")
 	}
 
-	// The file monok8s-state-begun records that the boot state was first written during this boot. Without that file, the hook assumes that
-	// the state was already on the disk at boot, and that the bootloader failed to read it. So the check verb must fail.
+	// The bootloader found no boot state at this boot. The confirm verb writes the first state, and creates the file monok8s-state-begun to
+	// record that the state is new. Removing that file makes the hook assume that the state was already on the disk at boot, and that the
+	// bootloader failed to read it. The check verb must then fail.
 	b.run(hook+"confirm && rm /run/monok8s-state-begun && "+hook+"check", 1, "the bootloader could read neither")
 	b.run("touch /run/monok8s-state-begun", 0)
 

@@ -66,8 +66,9 @@ func TestInstallDiffProbeChangeAndUninstall(t *testing.T) {
 
 func TestInstallNamesWhyPodsAreNotReady(t *testing.T) {
 	l := NewLive(t)
-	// names starts an install, and returns as soon as the install prints `cause`, the reason why its pods are not ready. The install keeps
-	// waiting for a while after that. The first case below lets the install fail by itself, and the other cases interrupt it by calling stop.
+	// names checks that an install names the reason why its pods are not ready. It starts the install, and returns as soon as the install
+	// has printed the strings in `cause`. At that point the install is still waiting for its pods. The first case below lets the install
+	// fail by itself, and the other cases interrupt it by calling stop.
 	names := func(cause []string, args ...string) *Process {
 		t.Helper()
 		run := l.Start("kubectl", append([]string{"monok8s", "install", "--reset"}, args...)...)

@@ -23,8 +23,8 @@ func TestAnAgentIsHeldToItsOwnReport(t *testing.T) {
 		})
 	}
 	c.kubectl("run", "agent", "--image=i", `--overrides={"spec":{"nodeName":"a","serviceAccountName":"monok8s-agent"}}`).Want(0)
-	// agentWith returns a REST client with the agent's token. The test cannot use kubectl for these writes, because kubectl would first make
-	// a request for which the agent has no permission.
+	// agentWith returns a REST client with a token for the agent's service account. `bound` holds any flags that bind the token to a pod.
+	// The test cannot send its writes with kubectl, because kubectl would first make a request for which the agent has no permission.
 	agentWith := func(bound ...string) rest.Interface {
 		config := rest.AnonymousClientConfig(c.Config)
 		config.BearerToken = strings.TrimSpace(c.kubectl(append([]string{"create", "token", "monok8s-agent"}, bound...)...).Want(0))

@@ -31,8 +31,9 @@ func TestWhatKubectlAppliedIsTakenOver(t *testing.T) {
 			apply(manifest)
 			Equal(t, "diff of the same settings", c.run("diff").Want(0, "to take over from kubectl"), "")
 
-			// Change a container port from 8080 to 9090. The install command must then remove port 9090. Server-side apply alone would add port
-			// 8080 beside port 9090, because it merges ports by number, and the two ports would have the same name.
+			// Use kubectl to change a container port from 8080 to 9090. The install command must then restore port 8080 and remove port
+			// 9090. Server-side apply alone would keep both ports, because it merges ports by number. The result would be invalid, because
+			// both ports have the same name.
 			apply(strings.ReplaceAll(manifest, "containerPort: 8080", "containerPort: 9090"))
 			change := []string{"--label=old-", "--sshd-host-port=2200"}
 			c.run(append([]string{"diff"}, change...)...).
