@@ -37,9 +37,10 @@ type Pool struct {
 	waiters map[string][]chan error
 }
 
-// Run reconciles keys until either context, ctx or abort, ends. It then waits up to DrainTimeout for the reconciles in flight. The end of
-// ctx lets those reconciles use that time to finish, whereas the end of abort cancels them at once. The feed callback adds keys to the
-// queue, and must return when its own context ends.
+// Run reconciles keys until ctx or abort ends. It then waits up to DrainTimeout for the reconciles in flight. If only ctx has ended, those
+// reconciles keep running during the wait. If abort ends, they are canceled at once.
+//
+// The feed callback adds keys to the queue, and must return when the context that is passed to it ends.
 func (p *Pool) Run(ctx, abort context.Context, feed func(ctx context.Context, add func(key string))) error {
 	queue := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](50*time.Millisecond, 10*time.Second))
 	p.setQueue(queue)

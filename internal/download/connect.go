@@ -47,9 +47,9 @@ func (s *Stream) connect(ctx context.Context) (skip int64, err error) {
 	var first int64
 	if response.StatusCode == http.StatusOK && s.end > 0 {
 		s.restarts++
-		// The server ignored the Range header, as an HTTP cache may do until it has stored the file. If the file's size is already known,
-		// an earlier range request probably worked. In that case, return a temporary error so that Read retries, until maxRestarts is
-		// reached.
+		// The server ignored the Range header. That may be temporary: an HTTP cache may ignore ranges until it has stored the file. If the
+		// file's size is already known, it probably came from an earlier range request, so the server does support ranges. In that case,
+		// return a temporary error so that Read retries, until maxRestarts is reached.
 		if f.size.Load() > 0 && s.restarts < maxRestarts {
 			return 0, errors.New("the server answered a range request with the whole file")
 		}

@@ -92,9 +92,9 @@ func (f *Remote) ReadRange(ctx context.Context, start, end int64) ([]byte, error
 	return data, err
 }
 
-// Size returns the file's size. It requests the file's first byte, and takes the size from the Content-Range header of the response. It
-// does not request the last byte, because not every server supports a range that counts from the end. It fails with ErrNoRanges if the
-// server does not support ranges, or does not report the size.
+// Size returns the file's size. It requests one byte of the file, and takes the size from the Content-Range header of the response. Any
+// byte would do. Size asks for the first, because not every server supports a range that counts from the end of the file. Size fails with
+// ErrNoRanges if the server does not support ranges, or does not report the size.
 func (f *Remote) Size(ctx context.Context) (int64, error) {
 	if _, err := f.ReadRange(ctx, 0, 1); err != nil {
 		return 0, err

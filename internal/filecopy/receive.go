@@ -68,9 +68,9 @@ func cutOff(err error) error {
 	return err
 }
 
-// resolve returns the path that the copy will have. Symlinks in t.Path are followed, because the user typed that path. A symlink at
-// t.Path/t.Name is not followed, because the user may not know about that link. resolve fails if the copy would have the path of such a
-// link.
+// resolve returns the path that the copy will have. Symlinks in t.Path are followed, because the user typed that path. If the copy belongs
+// at t.Path/t.Name and that entry is a symlink, resolve fails instead of following the link, because the user may not know that the link
+// exists.
 func (t Target) resolve(isFolder bool) (string, error) {
 	resolved, err := filepath.EvalSymlinks(t.Path)
 	if errors.Is(err, fs.ErrNotExist) {

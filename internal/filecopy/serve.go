@@ -10,8 +10,8 @@ import (
 const (
 	// WarningPrefix is followed by a warning, which is quoted as a Go string literal.
 	WarningPrefix = "monok8s warning: "
-	// DoneLine is printed when the copy is complete. An exit code of 0 does not prove that the copy ran: if the user's authorized key has a
-	// command= option, sshd runs that command instead of the copy.
+	// DoneLine is printed when the copy is complete. The plugin checks for this line, because an exit code of 0 does not prove that the
+	// copy ran: if the user's authorized key has a command= option, sshd runs that command instead of the copy.
 	DoneLine = "monok8s: done"
 )
 

@@ -24,9 +24,11 @@ func (s cacheStore[T]) Delete(o any) error {
 	return nil
 }
 
-// event applies a watch event, unless the cache already reflects it, as can happen after a Refresh. s.floor is the resource version up to
-// which the cache reflects every change. Events arrive in order, so applying an event raises s.floor to the event's version. Raising
-// s.floor keeps a stale response from re-adding a deleted object, because Cache.Observe ignores objects that are not newer than s.floor.
+// event applies a watch event, unless the cache already reflects it, as can happen after a Refresh.
+//
+// It also raises s.floor, the resource version up to which the cache reflects every change, to the event's version. That is correct because
+// events arrive in order. Cache.Observe ignores objects that are not newer than s.floor. So once a deletion has been applied here, a stale
+// response that is passed to Observe cannot re-add the deleted object.
 func (s cacheStore[T]) event(o T, apply func(T)) {
 	s.update(func() {
 		if before(s.floor, o.GetResourceVersion()) {

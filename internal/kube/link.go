@@ -117,9 +117,11 @@ func (l *link) RoundTrip(r *http.Request) (*http.Response, error) {
 	return response, nil
 }
 
-// awaitTurn lets the first request proceed at once, and blocks every other request until the first has connected. If connecting fails, the
-// blocked requests get the same error. Each caller must pass the result of its connection attempt to the returned function. For the first
-// request, that function unblocks the other requests. For the other requests, it does nothing.
+// awaitTurn lets the first request proceed at once, and blocks every other request until the first has connected. If the first request
+// fails to connect, the blocked requests get the same error. If it is canceled, one of them becomes the first request instead.
+//
+// Each caller must pass the result of its connection attempt to the returned function. For the first request, that function unblocks the
+// other requests. For the other requests, it does nothing.
 func (l *link) awaitTurn(ctx context.Context) (connected func(error), err error) {
 	l.mu.Lock()
 	first := l.first

@@ -57,9 +57,9 @@ func (c *Client) PodsToDrain(ctx context.Context, node string, options v1alpha1.
 	for i, err := range errs {
 		obstacles[i] = kubectlFlags.Replace(err.Error())
 	}
-	// A reboot does not harm a pod that has stopped, so the drain does not wait for such a pod. The exception is an evicted pod, which
-	// stops before its volumes are released. Once the volumes are released, the kubelet sets the pod's deletion grace period to 0, and the
-	// drain stops waiting. The drain does not wait for the Pod object to disappear, because a finalizer may keep the object.
+	// A reboot does not harm a pod that has stopped, so the drain normally does not wait for such a pod. But an evicted pod stops before
+	// its volumes are released, and the drain must wait for that release. The kubelet signals the release by setting the pod's deletion
+	// grace period to 0. The drain does not wait for the Pod object to disappear, because a finalizer may keep the object.
 	return slices.DeleteFunc(list.Pods(), func(pod corev1.Pod) bool {
 		return PodStopped(&pod) && (pod.DeletionGracePeriodSeconds == nil || *pod.DeletionGracePeriodSeconds == 0)
 	}), strings.Join(slices.Sorted(slices.Values(obstacles)), "; "), nil

@@ -31,8 +31,8 @@ const MaxBytes = 256 << 10
 // them is quadratic in that number.
 const maxListItems = 1000
 
-// CheckSize refuses patches that have more than maxListItems list items, because they would be slow to merge. Call it only for new input
-// from the user. Patches that an earlier install stored in the cluster must remain loadable even if they exceed that limit.
+// CheckSize fails if the patches together have more than maxListItems list items, because they would be slow to merge. Call it only for new
+// input from the user. Patches that an earlier install stored in the cluster must remain loadable even if they exceed that limit.
 func CheckSize(patches []map[string]any) error {
 	var items int
 	for _, p := range patches {
@@ -72,8 +72,8 @@ func (p Patch) Target() string {
 	return strings.ToLower(p.object().GetKind()) + "/" + p.object().GetName()
 }
 
-// Components returns the components that the patch may belong to, judging by the kind and name of the object to patch. A patch is stored in
-// the settings of a component that it belongs to.
+// Components returns the components in whose settings the patch may be stored. These are the components that may own the object to patch,
+// judging only by that object's kind and name.
 func (p Patch) Components() []string {
 	switch name := p.object().GetName(); {
 	case p.Target() == shellJob:
