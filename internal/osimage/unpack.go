@@ -104,9 +104,10 @@ func (d padded) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// lengthenPadding returns a reader of `packed` that appends four zero bytes if the data ends in a zero byte. After the end of a stream, a
-// decoder reads four bytes to see whether another stream follows. Without the extra bytes, the decoder would mistake one to three bytes of
-// zero padding for a truncated file.
+// lengthenPadding returns a reader of `packed` that appends four zero bytes if the data ends in a zero byte.
+//
+// After the end of a stream, a decoder reads up to four bytes as the header of the next stream. If the padding is shorter than that header,
+// the decoder reports a truncated file. With the extra bytes, it reports a bad header instead, which padded.Read turns into io.EOF.
 func lengthenPadding(packed io.Reader) *bufio.Reader {
 	return bufio.NewReader(&zeroTail{file: packed, more: bytes.NewReader(make([]byte, 4))})
 }

@@ -110,8 +110,9 @@ func (d *decision) readCatalog() (problem *verdict) {
 		return new(stalled("BadCatalog", "cannot resolve spec.version in the catalog: %v", err))
 	}
 
-	// A new release must wait for spec.delay, and the time since the last successful check counts toward that wait. At most twice
-	// spec.interval is counted, so that neither a jump of the clock nor a long gap between checks cuts the wait short.
+	// A new release must wait for spec.delay. Each successful check adds `elapsed`, the time since the previous successful check, to the
+	// time that the release has waited. `elapsed` is capped at twice spec.interval, so that a jump of the clock or a long gap between checks
+	// does not count in full.
 	checkedAt := metav1.NewTime(c.At).Rfc3339Copy()
 	elapsed := min(max(checkedAt.Sub(lastGood.Time), 0), 2*d.interval())
 	s.LastCheckedAt = &checkedAt
@@ -154,8 +155,9 @@ func (d *decision) adopt(named rollout.Release, elapsed time.Duration) {
 }
 
 // isCommittedBeyond reports whether the policy must keep status.Version although the channel has moved back to the older release `named`.
-// That is the case if some node already runs status.Version, or if the active upgrade is working on a node. Keeping the version lets all
-// nodes end up with the same version. The result is false if status.Version has been rejected.
+// That is the case if some node already runs status.Version, or if the active upgrade is draining, rebooting or verifying a node. A policy
+// never downgrades a node, so following the channel back could leave the nodes on different versions. The result is false if status.Version
+// has been rejected.
 func (d *decision) isCommittedBeyond(named rollout.Release) bool {
 	current, err := d.Check.Catalog.Resolve(d.status.Version)
 	if err != nil || !named.Before(current) || d.rejectionOf(current) != nil {

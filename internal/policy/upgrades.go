@@ -63,9 +63,11 @@ func (d *decision) newUpgrade() *v1alpha1.OSUpgrade {
 	}
 }
 
-// abort returns a plan that aborts the active upgrade, or an empty plan if that upgrade is already being aborted or deleted. The argument
-// `why` is stored in an annotation, which distinguishes this abort from an abort by a person. If a node has failed after its reboot, and
-// `why` is not endedToRetry, the annotation is set to endedImageFailed instead, so that the image stays rejected.
+// abort returns a plan that aborts the active upgrade, or an empty plan if that upgrade is already being aborted or deleted.
+//
+// The argument `why` is stored in EndedByPolicyAnnotation. An abort by a person has no such annotation, and makes the policy reject the
+// image. An abort by the policy causes a rejection only if the annotation is endedImageFailed. So if a node has failed after its reboot,
+// abort stores endedImageFailed instead of `why`, unless `why` is endedToRetry.
 func (d *decision) abort(why string) Plan {
 	if d.active.Spec.Abort || d.active.DeletionTimestamp != nil {
 		return Plan{}

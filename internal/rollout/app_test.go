@@ -80,8 +80,10 @@ func (s *sim) checkJob(u upgrade, job Job) {
 }
 
 // checkGoBack checks the decision to send a node back to its old image. A node on trial may go back only if the simulation has injected a
-// fault. For any other node, a rollback must be allowed, and there must be a cause: either the image has broken the node's daemon pod, or
-// the node's "after" Job has failed.
+// fault. A node that is not on trial may go back only if all of these hold:
+//   - The image has broken the node's daemon pod, or the node's "after" Job has failed.
+//   - The upgrade's spec allows a node to be sent back.
+//   - Going back does not change the minor version of a control-plane node.
 func (s *sim) checkGoBack(u upgrade, p progress) {
 	name := p.Spec.NodeName
 	m := s.machines[name]

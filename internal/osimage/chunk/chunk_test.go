@@ -105,8 +105,9 @@ func FuzzParseIndex(f *testing.F) {
 	}
 	f.Add([]byte{})
 	f.Fuzz(func(t *testing.T, encoded []byte) {
-		// The chunk count in a fuzzed footer rarely matches the input's length, so parsing would stop early. Parse the input as it is, then
-		// truncate it to a whole number of chunk entries, and append a valid footer with the matching count.
+		// The chunk count in a fuzzed footer rarely matches the input's length, and ParseIndex then stops early. To reach the rest of
+		// ParseIndex, parse the input twice: first as it is, and then after a repair. The repair truncates the input to a whole number of
+		// chunk entries, and appends a valid footer with the matching count.
 		if chunks := (len(encoded) - hashesStart - frameHeaderSize - entrySize - FooterSize) / (sha256.Size + entrySize); chunks > 0 {
 			_, _ = ParseIndex(encoded, Sum(encoded))
 			encoded = bytes.Clone(encoded[:hashesStart+frameHeaderSize+entrySize+chunks*(sha256.Size+entrySize)])

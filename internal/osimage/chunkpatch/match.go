@@ -13,11 +13,13 @@ const (
 	sampleSize, sampleStride = 8, 4
 	// maxCandidates is the maximum number of samples with the same hash that betterPlace tries.
 	maxCandidates = 16
-	// switchCost is the cost of changing the alignment, in bytes. A new alignment is used only if it gains more matching bytes than this. The
-	// value approximates the size of the three numbers that each new copy adds to the control stream.
+	// switchCost is the cost of changing the alignment, in bytes. A new alignment is used only if it matches more than switchCost extra
+	// bytes, compared with the current alignment. Each change starts a new copy, and switchCost is roughly the space that the patch needs to
+	// describe that copy (see controlStream).
 	switchCost = 8
-	// lookAhead is the maximum number of bytes over which betterPlace compares two alignments. It also limits the backward search in
-	// matcher.boundary, which stops once its running score (see matcher.worth) has fallen lookAhead points below its best score.
+	// lookAhead limits two searches:
+	//   - betterPlace compares two alignments over at most this many bytes.
+	//   - matcher.boundary scans backward, and scores each possible boundary. It stops at a score that is this far below the best so far.
 	lookAhead = 256
 )
 

@@ -27,9 +27,11 @@ const (
 // match is an approximate copy of `length` bytes, from the offset `base` in the base to the offset `output` in the output.
 type match struct{ output, base, length int }
 
-// addDifference adds a difference and a carry to a byte of the base. It returns the resulting output byte, and the carry into the next
-// byte. In compiled code, many multi-byte addresses move by the same amount. Because of the carry, all those addresses get the same
-// difference bytes, which compress well.
+// addDifference adds a difference and a carry to a byte of the base. It returns the resulting output byte, and the carry into the next byte.
+//
+// The carry makes patches smaller. Between two builds of a program, many multi-byte addresses change by the same amount. Adding that amount
+// overflows a byte in only some of the addresses, so without a carry their difference bytes would vary. With a carry, all those addresses
+// get the same difference bytes, which compress well.
 func addDifference(base, difference byte, carry int) (output byte, nextCarry int) {
 	sum := int(base) + int(int8(difference)) + carry
 	return byte(sum), sum >> 8

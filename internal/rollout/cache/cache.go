@@ -75,8 +75,9 @@ func (c *Cache) World() rollout.World {
 }
 
 // Refresh reads the upgrades, progress objects and Nodes from the API server again.
-// OSNodes need no refresh, because each OSNode holds the ID of the boot that it describes. Decisions do not trust an OSNode whose boot
-// ID differs from the Node's.
+//
+// OSNodes are not read again, because decisions can detect an OSNode that dates from before its node's last reboot. Such an OSNode has a
+// different boot ID from the Node, and decisions do not trust it.
 func (c *Cache) Refresh(ctx context.Context) error {
 	return all(ctx, c.upgrades.Refresh, c.progress.Refresh, c.nodes.Refresh)
 }

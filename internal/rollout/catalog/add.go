@@ -77,9 +77,11 @@ func (e Entry) sameAs(item *yaml.Node) bool {
 	return item.Kind == yaml.MappingNode && rollout.SameVersion(version, e.Version) && other.architecture() == e.Arch
 }
 
-// checkOwnFile returns an error if adding e would overwrite the image file of the existing entry `item`. oldChecksum is the checksum of
-// the file that the new image will overwrite, or "" if there is no such file. The entries conflict if they have the same URL, or if the
-// checksum of `item` equals oldChecksum. The entry that e replaces never conflicts.
+// checkOwnFile returns an error if the image of e would overwrite the image file of the existing entry `item`. That happens in two cases:
+//   - The two entries have the same URL.
+//   - The checksum of `item` equals oldChecksum, which is the checksum of the file that will be overwritten, or "" if there is no such file.
+//
+// There is no error if `item` is the entry that e replaces.
 func (e Entry) checkOwnFile(item *yaml.Node, oldChecksum string) error {
 	var other Entry
 	// The error is ignored, because a field of the wrong type just stays empty, and the other fields are still decoded.
