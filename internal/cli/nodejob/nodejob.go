@@ -44,8 +44,11 @@ type Runner struct {
 	Ended func(message string)
 }
 
-// Start creates the Job, and returns once the Job's pod is ready or, if r.Ready is nil, has exited successfully. The returned stop
-// function deletes the Job at once, and may be called even after an error. If stop is never called, the cluster deletes the Job later.
+// Start creates the Job, and waits until r.Ready returns true for the Job's pod. If r.Ready is nil, Start instead waits until the pod has
+// exited successfully.
+//
+// The returned stop function deletes the Job at once, and may be called even after an error. If stop is never called, the cluster deletes
+// the Job later.
 func (r Runner) Start(ctx context.Context, job *batchv1.Job) (stop func(), err error) {
 	if privileged := job.Spec.Template.Spec.HostPID; privileged {
 		if err := r.prepareNamespace(ctx, job.Namespace); err != nil {

@@ -62,8 +62,9 @@ func (c *Collector) collectFromPods(ctx context.Context, found inventory) {
 
 func componentOf(pod *corev1.Pod) string { return pod.Labels[component.ComponentLabel] }
 
-// collectLogs adds the log of the pod's monok8s container to the report, and also the previous log if the container has restarted. It
-// ignores any other container. It adds nothing for an sshd pod, because that log lists the commands that people have run.
+// collectLogs adds the log of the pod's main container to the report, and also the previous log if that container has restarted. The main
+// container is the one that is named after the pod's component; any other container is ignored. collectLogs adds nothing for an sshd pod,
+// because sshd's log lists the commands that people have run.
 func (c *Collector) collectLogs(ctx context.Context, pod *corev1.Pod) {
 	name := componentOf(pod)
 	if name == component.SSHD || name == component.Shell {

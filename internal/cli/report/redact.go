@@ -16,7 +16,10 @@ var (
 )
 
 // redact returns a copy of a JSON value in which secret fields are hidden and bulky fields are left out. In the remaining strings, any text
-// that looks like a secret is hidden. The field argument is the key of the value, or of the list that contains the value.
+// that looks like a secret is hidden.
+//
+// The field argument is the name of the JSON field that holds the value. For an item of a list, it is the name of the field that holds the
+// list.
 func redact(field string, value any) any {
 	switch v := value.(type) {
 	case string:

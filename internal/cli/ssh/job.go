@@ -18,9 +18,9 @@ import (
 // the pull secret, the authorized keys and the patches are used.
 func newJob(namespace, node string, port int, ttl time.Duration, settings render.Settings) (*batchv1.Job, error) {
 	base := podspec.Base{Component: component.Shell, Image: settings.Image, PullSecret: settings.ImagePullSecret}
-	// The empty first argument means that the pod does not mount the node's /var. That directory holds CRI-O's own storage, so CRI-O
-	// refuses to mount it unless the mount uses shared propagation. An ssh session enters the node's Linux namespaces, so it sees the
-	// node's files without the mount.
+	// The empty first argument means that the pod does not mount the node's /var. The mount is not needed, because an ssh session enters
+	// the node's Linux namespaces and sees the node's files there. The mount could also keep the pod from starting: CRI-O keeps its own
+	// storage under /var, and refuses to mount that directory without shared mount propagation.
 	pod := base.SSHD("", "/run/monok8s")
 	c := &pod.Spec.Containers[0]
 	pod.Spec.HostNetwork = true

@@ -158,7 +158,10 @@ func configPath(path string) string {
 }
 
 // remoteCommand returns the command line that the shell in the sshd pod runs. Unless s.InPod is set, the command enters the node's
-// namespaces with nsenter. A chroot would not work, because the pod's /host folder lacks the node's /lib64.
+// namespaces with nsenter.
+//
+// The pod also mounts some of the node's folders under /host, but a chroot into /host could not replace nsenter. The node's programs may
+// need the dynamic loader in /lib64, and that folder is not mounted.
 func remoteCommand(s Session) string {
 	command := s.Command
 	const login = `cd ~ 2>/dev/null; for SHELL in $(command -v bash) /bin/sh; do export SHELL; exec "$SHELL" -l; done`

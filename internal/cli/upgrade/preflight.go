@@ -73,9 +73,11 @@ type PreviewNode struct {
 
 func (n PreviewNode) changes() bool { return !n.Skipped && !n.UpToDate }
 
-// Preflight checks an upgrade against the cluster and the API server's validation, and creates nothing. For a rollback, it fills in
-// u.Spec.Undo. The release argument has no images if the catalog could not be reached. If Preflight must wait for agents that are still
-// starting, it first calls the function `waiting` with the names of their nodes.
+// Preflight checks that an upgrade can run on the cluster, and that the API server would accept it. It creates nothing. For a rollback, it
+// sets u.Spec.Undo to the name of the upgrade that will be undone, if there is one.
+//
+// The release argument is the release to upgrade to. It lists no images if the caller could not reach the catalog. If some agents are still
+// starting, Preflight calls the waiting callback once with the names of their nodes, and then waits for those agents.
 func (c Client) Preflight(ctx context.Context, u *v1alpha1.OSUpgrade, release rollout.Release, waiting func(nodes []string)) (*Preview, error) {
 	var in inventory
 	var preview *Preview
@@ -204,9 +206,9 @@ func (in inventory) preview(spec v1alpha1.OSUpgradeSpec, release rollout.Release
 		// The node is still rebooting or on trial in the upgrade that is being undone. The rollback aborts that upgrade, which sends the
 		// node back to its old image.
 		case moved[name].InFlight:
-			// targetKubernetes is used only to warn that a control-plane node would go back to another minor version (see minorRollbacks).
-			// A control-plane node gets a trial only if its old and new images have the same minor version. So the kubelet's current
-			// version can be used in place of the old image's Kubernetes version.
+			// targetKubernetes should be the Kubernetes version of the old image, but the kubelet's current version is close enough here.
+			// The field is used only to warn that a control-plane node would go back to another minor version (see minorRollbacks). If a
+			// control-plane node is on trial, its old and new images have the same minor version, because it gets no trial otherwise.
 			n.Target.Version, n.Upgradable, n.targetKubernetes = moved[name].From, true, running.Kubelet
 		case spec.Action == v1alpha1.ActionRollback:
 			n.Target.Version, n.targetKubernetes = running.Previous(), running.PreviousKubernetes()

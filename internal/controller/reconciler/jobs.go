@@ -72,8 +72,10 @@ func (r *Reconciler) createJob(ctx context.Context, job rollout.Job, options ...
 	// The TTL is removed. Otherwise a finished Job could be deleted before the controller has read its result, and would then be run again.
 	made.Spec.TTLSecondsAfterFinished = nil
 
-	// The environment variables that the controller adds come first, so that the Job template's own variables can refer to them. A version
-	// may be arbitrary text that a node reported, so "$" is escaped to keep the kubelet from expanding $(NAME) in the version.
+	// The environment variables that the controller adds come first, so that the Job template's own variables can refer to them.
+	//
+	// The kubelet expands $(NAME) in a variable's value. To prevent that, "$" is escaped in FROM_VERSION and TO_VERSION, which may hold
+	// arbitrary text that a node reported as its version.
 	literal := strings.NewReplacer("$", "$$").Replace
 	env := []corev1.EnvVar{{Name: "NODE_NAME", Value: p.Spec.NodeName}, {Name: "FROM_VERSION", Value: literal(job.From)}, {Name: "TO_VERSION", Value: literal(job.To)}}
 	ours := func(v corev1.EnvVar) bool {

@@ -12,9 +12,9 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
 )
 
-// A node's gate (the health checks that the node must pass during a rollout) gets its pods by listing them periodically, not from a watch.
-// podsPerPage limits the size of a page, and listsAtOnce limits the concurrent list requests. Together they cap the number of full Pod
-// objects that are in memory at once.
+// During a rollout, each node must pass a gate, which checks the health of pods. The controller lists those pods periodically, and does not
+// watch them. podsPerPage limits the pods in one list response, and listsAtOnce limits the concurrent list requests. Together they cap the
+// number of full Pod objects that are in memory at once.
 const podsPerPage, listsAtOnce = 100, 4
 
 type podList struct {
