@@ -25,8 +25,8 @@ type budget struct {
 	action v1alpha1.Action
 	// unavailable says, by node, why the node counts against the budget.
 	unavailable map[string]unavailability
-	// controlPlaneDown holds the control-plane nodes that are out of service, including those that this rollout has not selected. A node in
-	// spec.skipNodes is not included just for being NotReady.
+	// controlPlaneDown holds the control-plane nodes that are out of service, including those that this rollout has not selected. A node is
+	// out of service if a rollout is disrupting it, or if it is NotReady. For a node in spec.skipNodes, being NotReady is ignored.
 	controlPlaneDown sets.Set[string]
 	foreign          map[string]*v1alpha1.OSUpgradeProgress
 }

@@ -29,8 +29,8 @@ type peers struct {
 // site tracks which nodes can supply the image within one Site. The first node of a Site downloads the image from the server, and the other
 // nodes wait to copy it.
 type site struct {
-	// sources lists the nodes that can serve the image now. Nodes that have finished their upgrade come first. The other sources have not
-	// rebooted yet. Such a source must not reboot while another node is copying from it.
+	// sources lists the nodes that can serve the image now: first the nodes that have finished their upgrade, and then the nodes that have
+	// staged the image but have not rebooted yet. A staged node must not reboot while another node is copying from it.
 	sources []*nodeView
 	// nextSource names a node that will soon be able to serve the image, because it is fetching the image or is being upgraded. Other nodes
 	// can wait for that node without a deadlock, because that node never waits for them.

@@ -37,8 +37,11 @@ func (s *siteSim) noteBoot(b *board) {
 	s.seen["two on trial at once"] = s.seen["two on trial at once"] || len(onTrial) > 1
 }
 
-// breaksPod reports whether the new image keeps a pod from serving. A pod that the image has crashed may be running again between two
-// crashes. Such a pod still counts as broken if its uptime before each crash (s.onset) is at most the soak time and at most 90 seconds.
+// breaksPod reports whether the new image keeps a pod from serving.
+//
+// With the flaw podsCrash, a pod runs for s.onset, crashes, and starts again. The pod always counts as broken while it is down. While it is
+// running between two crashes, it counts as broken only if the crashes are frequent: s.onset must be at most the soak time, and at most 90
+// seconds.
 func (s *siteSim) breaksPod(pod *simPod) bool {
 	if pod.board == nil || pod.board.running != patchedVersion || pod.terminating {
 		return false
@@ -139,9 +142,9 @@ func (s *siteSim) see(outcome string, happened bool) { s.seen[outcome] = s.seen[
 
 func (s *siteSim) checkForwardReboot(b *board) {
 	s.require(!s.doomed, "%s is told to reboot, though the image failed in the first trial", b.name)
-	// Once a board's pinned pods (those that can run nowhere else) are evicted, other workloads may fail simply because they depend on those
-	// pods. The controller cannot tell such a failure from the image's flaw until the board is back in service, so the controller is allowed
-	// to reboot the board.
+	// Once this board's pinned pods (those that can run nowhere else) are evicted, workloads that depend on those pods may fail, even with a
+	// good image. Until this board is back in service, the controller cannot tell such a failure from one that the image has caused. So the
+	// controller may still reboot this board if a flaw in the workloads became visible only after the decision to evict (committedAt).
 	hasPinnedPods := slices.ContainsFunc(s.services, func(of *service) bool { return of.home == b })
 	undecidable := hasPinnedPods && s.flaw != kubeletDies && s.flaw != agentDies && s.shownSince.After(s.committedAt[b])
 	s.require(s.shownSince.IsZero() || undecidable, "%s is told to reboot, though the flaw has shown for %s", b.name, s.Now.Sub(s.shownSince))

@@ -59,9 +59,12 @@ func (w World) kubeadmBehind(target Release, nodes []string) string {
 		nodes[i], target.kubernetes(), w.APIServer)
 }
 
-// workerAhead returns a message about a worker that would be at least one minor version ahead of the given node after that node's rollback,
-// or "" if there is no such worker. The check applies only to the rollback of a node that runs an API server, and spec.allowSkew turns it
-// off. The nodes in the `except` list are being rolled back too, so the check uses the version that they will go back to.
+// workerAhead checks whether rolling back the given node would leave a worker at least one minor version of Kubernetes ahead of that node.
+// It returns a message about the first such worker, or "" if there is none. The check applies only to the rollback of a node that runs an
+// API server, and spec.allowSkew turns it off.
+//
+// The `except` list names the nodes that are being rolled back too. A worker in that list is still checked, but with the version that it
+// will go back to.
 func (w World) workerAhead(spec v1alpha1.OSUpgradeSpec, node string, running map[string]Running, except []string) string {
 	previous := running[node].PreviousKubernetes()
 	if spec.Action != v1alpha1.ActionRollback || spec.AllowSkew || !runsAPIServer(w.Nodes[node]) {

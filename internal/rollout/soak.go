@@ -31,8 +31,11 @@ func (w gateWait) isSoaking() bool {
 	return w.node.phase() == w.phase && w.node.progress.Status.Reason == v1alpha1.ReasonSoaking
 }
 
-// faultStatus returns the node's status with the fault as its message. It also returns the fault, which it marks as final in two cases: the
-// fault has lasted too long, or the wait has timed out after too many interruptions of the soak.
+// faultStatus returns the node's status with the fault as its message. It also returns the fault, with Final set if the wait should give
+// up. That happens in two cases (see gate.Clock.Judge for the details):
+//
+//   - The fault has lasted for w.timeout.
+//   - The whole wait has lasted for w.timeout, and faults have interrupted the soak too many times.
 func (w gateWait) faultStatus(fault gate.Fault, prefix string) (v1alpha1.OSUpgradeProgressStatus, gate.Fault) {
 	status := w.node.statusIn(w.phase, w.faultReason, prefix+fault.Message)
 	status.Gate = w.gate.DeepCopy()

@@ -76,9 +76,11 @@ var handlers = map[state]handler{
 	stateDegraded:          handleDegraded,
 }
 
-// observe returns a node's state. The first case that matches wins, so a recorded result takes precedence over a new failure. Once the
-// agent has accepted a request to reboot, the rollout keeps handling the node until the node runs from a confirmed slot. Skipping the node
-// or aborting the rollout does not change that, unless the Node object has been deleted.
+// observe returns a node's state. The order of the cases matters. For example, a node that already has a result never enters stateFailing,
+// even if its agent reports a new failure.
+//
+// Once the agent has accepted a request to reboot, the rollout keeps handling the node until the node runs from a confirmed slot, even if
+// the node is skipped or the rollout is aborted. This rule does not apply if the Node object has been deleted.
 func observe(n *nodeView) state {
 	switch {
 	case n.progress == nil:
@@ -135,7 +137,9 @@ func observeAfterReboot(n *nodeView) state {
 	trial := n.progress.Spec.Trial
 	isBack := n.isOnTrial() || (n.hasBooted() && n.ready())
 	// Once the gate has begun, a node that becomes NotReady does not return to stateRebooting, because the gate treats NotReady as a fault.
-	// The exception is a node that the rollout must stop working on (see reasonToLeave), once its agent no longer reports a reboot or a trial.
+	// The node does return to stateRebooting if both of these are true:
+	//   - The rollout must stop working on the node (see reasonToLeave).
+	//   - The agent no longer reports that the node is rebooting or on trial.
 	gateGoesOn := n.gateHasBegun() && (n.reasonToLeave() == "" || midReboot(n.progress))
 	switch {
 	case n.node == nil:

@@ -68,8 +68,8 @@ func sweep(w World, name string, nodes []string) []transition {
 		return transitions
 	}
 	for _, p := range w.Progress {
-		// The deleted upgrade's spec is gone, so recover the settings from the copy in the progress object's spec.trial. The trial then
-		// finishes with the settings that it would have had if the upgrade still existed.
+		// The deleted upgrade's spec is gone, but a progress object's spec.trial holds a copy of the settings that a trial needs. Copy those
+		// settings into the stand-in upgrade `aborted`, so that the trial finishes as it would have if the real upgrade still existed.
 		if trial := p.Spec.Trial; trial != nil && owns(p) {
 			aborted.Spec.Soak, aborted.Spec.Gate.Timeout = &trial.Soak, &metav1.Duration{Duration: trial.Timeout.Duration - trial.Soak.Duration}
 			aborted.Spec.Drill, aborted.Spec.AfterNode = trial.Drill, trial.AfterNode

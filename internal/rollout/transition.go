@@ -55,9 +55,9 @@ const (
 	kindStartJob
 	// kindDisrupt cordons a node, begins its drain, or requests its reboot.
 	kindDisrupt
-	// kindUncordon lifts the rollout's cordon. It needs a fresh read, because a node must stay cordoned while it has a request to reboot, and
-	// a stale cache may not show that request yet. The write to the Node would not fail with a conflict in that case, because the request is
-	// stored in the progress object.
+	// kindUncordon lifts the rollout's cordon. It needs a fresh read, because a node must stay cordoned while its progress object holds a
+	// request to reboot, and a stale cache may not show that request yet. The write's resourceVersion check cannot detect a stale progress
+	// object, because the write goes to the Node.
 	kindUncordon
 	// kindVerdict makes a node's new image permanent, or sends the node back to its previous image.
 	kindVerdict

@@ -13,8 +13,9 @@ import (
 // Undone returns the upgrade that a rollback undoes. It returns nil if the action is not Rollback. If spec.Undo is set, it must name an
 // existing OSUpgrade with the action Upgrade, or Undone returns an error.
 //
-// If spec.Undo is empty, the result is the last upgrade that rebooted a node, or nil if there is none. That upgrade is chosen even if all of
-// its nodes have gone back since. If it were not chosen, a rollback after a failed upgrade would undo the earlier, good upgrade.
+// If spec.Undo is empty, the result is the last upgrade that rebooted a node, or nil if there is none. That upgrade is chosen even if all
+// of its nodes have gone back since, as they may have after a bad image. The rollback then selects no node, which is safer than undoing the
+// good upgrade that came before.
 func (w World) Undone(spec v1alpha1.OSUpgradeSpec) (*v1alpha1.OSUpgrade, error) {
 	switch named := w.Upgrades[spec.Undo]; {
 	case spec.Action != v1alpha1.ActionRollback:
@@ -79,8 +80,9 @@ func (w World) MovedBy(u *v1alpha1.OSUpgrade) map[string]MovedNode {
 			continue
 		}
 		node := MovedNode{From: VersionBefore(p), InFlight: u.Status.Underway() && InFlight(p) && !p.CurrentPhase().Troubled()}
-		// A reinstall does not change the version, so the version cannot show whether the node has gone back. The node still runs the
-		// reinstalled image if its idle slot holds the previous image.
+		// A node that runs its old version again has normally gone back. But in a reinstall, the old and the new image have the same version,
+		// so look at the idle slot instead. If that slot still holds the previous image, the node runs the reinstalled image, and has not gone
+		// back.
 		reinstalled := SameVersion(node.From, u.Status.Version) && running[name].Previous() != ""
 		isBack := p.CurrentPhase() == v1alpha1.NodeRolledBack || (!running[name].Unknown() && SameVersion(running[name].Version, node.From) && !reinstalled)
 		if node.InFlight || !isBack {

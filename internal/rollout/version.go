@@ -108,8 +108,8 @@ func IsNextMinor(running Running, release Release) bool {
 // compared only if they differ just in their numbers, or if both consist of numbers separated by dots. For other names, the result is
 // false.
 func olderName(running Running, target Release) bool {
-	// An independent name such as 2026.12.1 cannot be compared with a Kubernetes version, so both versions must be independent names. The two
-	// kinds are mixed while a cluster switches from one naming scheme to the other.
+	// Compare the names only if both are independent of the Kubernetes version, as 2026.12.1 is (see namedAfterKubernetes). While a cluster
+	// switches between the two naming schemes, one name may be 2026.12.1 and the other v1.35.3, and such a pair has no order.
 	if target.Kubernetes == "" || running.Unknown() || running.namedAfterKubernetes(Release{}) {
 		return false
 	}

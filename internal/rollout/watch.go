@@ -140,8 +140,8 @@ func whyCondemned(r *run) string {
 func (w watch) hold(n *nodeView) (_ transition, waiting bool) {
 	unhealthy := w.ailing
 	if hasStoppedPinnedPods(n) {
-		// Workloads that depend on this node's pinned pods cannot recover until this node has rebooted. So wait only for nodes that are
-		// themselves broken, and not for failing workloads.
+		// Workloads that depend on this node's pinned pods cannot recover until this node has rebooted. If the reboot waited for those
+		// workloads, the rollout would deadlock. So wait only if a node itself is broken, and ignore failing workloads.
 		unhealthy = w.broken
 	}
 	switch {

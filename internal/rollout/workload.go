@@ -15,8 +15,8 @@ type Workload struct {
 	Pods []Pod
 	// Obstacle says why one of the pods must not be evicted, which blocks the drain. It is "" if there is no such pod.
 	Obstacle string
-	// Volumes lists the volumes that are still attached to the node although no pod there uses them. The list may be empty while the node
-	// still has pods to evict, because the controller saves API requests by looking up the volumes later.
+	// Volumes lists the volumes that are still attached to the node although no pod there uses them. To save API requests, the controller may
+	// skip this lookup while the node still has pods to evict. During that time, an empty list does not mean that there are no such volumes.
 	Volumes []string
 	// Controller is set if all the ready controller pods are on this node, and describes the newest of them. It is nil if this node has no
 	// ready controller pod, or if another node has one.
@@ -39,8 +39,8 @@ type Successor struct {
 	MadeBy     Move
 }
 
-// Move is a request to replace the controller's pods with new pods, which run on other nodes if the cluster has other nodes. Every plan
-// must repeat the request, or the request is withdrawn.
+// Move is a request to move the controller off a node that is about to reboot. The controller's pods are replaced with new pods, which run
+// on other nodes if possible. The request stays in effect only as long as each new plan repeats it in Plan.Move.
 type Move struct {
 	// From is the node that the controller must leave.
 	// The field For identifies the progress object and the attempt, so that two moves from the same node differ.

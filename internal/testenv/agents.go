@@ -203,9 +203,11 @@ func (a *Agents) step(ctx context.Context, p *v1alpha1.OSUpgradeProgress) error 
 	return a.Client.Status().Update(ctx, p)
 }
 
-// settle makes the given Boot the node's current boot. No reboot is simulated if the node already has that boot ID, which happens in two
-// cases. If the node is confirming its slot, settle only ends the trial. If a step is being repeated after a failed status update, settle
-// does nothing.
+// settle makes the given Boot the node's current boot:
+//
+//   - If the boot ID is new, settle simulates a reboot.
+//   - If the boot ID is unchanged and the node is confirming its slot, settle only ends the trial.
+//   - Otherwise settle does nothing. This happens when a step is repeated after a failed status update.
 func (a *Agents) settle(ctx context.Context, node string, boot Boot) error {
 	switch now := a.boot(node); {
 	case now.ID != boot.ID:

@@ -44,8 +44,8 @@ type Process struct {
 	kill func()
 }
 
-// Start starts a program, which is killed when the test ends. There is no time limit until the test waits for the program's exit, so a
-// server or a watch keeps running however slow the test is.
+// Start starts a program, which is killed when the test ends. Start sets no time limit, so a server or a watch keeps running however slow
+// the test is. A time limit begins only when the test waits for the program to exit (see Process.Code).
 func (s Shell) Start(program string, args ...string) *Process {
 	s.T.Helper()
 	ctx, cancel := context.WithCancel(context.Background())
@@ -65,8 +65,8 @@ func (s Shell) Run(program string, args ...string) *Process {
 	return p
 }
 
-// Code waits for the program to end, and returns its exit code. The code is -1 if a signal ended the program. If the wait lasts six times
-// Patience, Code kills the program and fails the test.
+// Code waits for the program to end, and returns its exit code. The code is -1 if a signal ended the program. If the program is still
+// running after Code has waited for 6 * Patience, Code kills the program and fails the test.
 func (p *Process) Code() int {
 	limit := 6 * Patience
 	timeout := time.AfterFunc(limit, p.kill)
