@@ -78,8 +78,8 @@ func (r *reconciliation) verifyIdleSlot(ctx context.Context) error {
 }
 
 // reboot activates the idle slot and reboots the node. It is called while the journal's step is "armed" and the node has not yet rebooted.
-// If the agent restarts in that time, the hook may be called again, but the node still reboots only once. If the reboot fails, times out or
-// is canceled, this method disarms the slot and fails the attempt.
+// If the agent restarts before the reboot, it may run the hook's "activate" and "reboot" verbs again, but the node still reboots only once.
+// If the reboot fails, times out or is canceled, this method disarms the slot and fails the attempt.
 func (r *reconciliation) reboot(ctx context.Context) (time.Duration, error) {
 	if !r.rebootAsked.IsZero() {
 		timeout := rebootTimeoutFactor * r.host.hookTimeout
@@ -169,13 +169,15 @@ func (r *reconciliation) checkBoot(ctx context.Context) (err error) {
 	case err != nil:
 		return err
 	case has.refusal != nil && r.journal.HadFeatures:
-		// The old image's hook listed optional verbs, but the new image's hook fails when asked for them. The new hook is therefore
-		// broken, and may have a health check that must not be skipped.
+		// The old image's hook listed optional verbs, but the new image's hook fails when asked for that list, so the new hook is broken.
+		// Do not treat it as a hook without optional verbs: if it has a health check, the slot would be confirmed without that check.
 		return has.refusal
 	case r.journal.Action != v1alpha1.ActionRollback:
 		// Record a checksum of the first bytes of the slot that the node ran before, so that a later rollback can detect changes to those
-		// bytes. Skip this during a rollback: if the rollback failed because its target slot had been modified, a new checksum would make
-		// that slot look intact.
+		// bytes.
+		//
+		// Skip this during a rollback. The rollback may have failed because its target slot had been modified. A new checksum would then be
+		// taken from the modified bytes, and would make that slot look intact.
 		r.recordPreviousHead(ctx, has)
 	}
 	if has.healthy {
@@ -220,8 +222,8 @@ func (r *reconciliation) testHealth(ctx context.Context) error {
 }
 
 // recoverJournal rebuilds a lost journal from the agent's last status. It is called if that status shows that the agent had accepted a
-// reboot request. Without a journal, the agent would stage the image again. That is unsafe, because the running slot may be on trial, and
-// the idle slot may hold the only good image.
+// reboot request. If the journal were not rebuilt, the agent would stage the image again, and so overwrite the idle slot. That would be
+// unsafe, because the running slot may be on trial, and the idle slot may hold the only good image.
 func (r *reconciliation) recoverJournal(ctx context.Context) error {
 	report := r.object.Status.Agent
 	r.journal = r.journal.begin(r.object)

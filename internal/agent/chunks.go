@@ -128,9 +128,10 @@ func fetchIndex(ctx context.Context, file *download.Remote, checksum string) (in
 	return index, nil
 }
 
-// readIndex returns the cached index, and fails unless both image.Checksum and image.Index match the cached file. Checking image.Index
-// alone could return the index of an older image, if a user has copied that image's catalog entry and forgotten to update the index
-// checksum.
+// readIndex returns the cached index, and fails unless both image.Checksum and image.Index (the index's checksum) match the cached file.
+//
+// Checking image.Index alone is not enough. A user may copy an older image's catalog entry for a new image, and forget to update the
+// index's checksum. The older image's cached index would then be accepted for the new image.
 func (h host) readIndex(image v1alpha1.Image) (*chunk.Index, error) {
 	path, err := h.path(indexPath)
 	if err != nil {

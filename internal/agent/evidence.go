@@ -49,7 +49,8 @@ var (
 )
 
 // keepEvidenceIfSentBack saves the logs when the controller tells a node that runs the new image to go back to the old image. It saves
-// nothing in a drill. Saving the logs just before the reboot would be too late, because the drain removes the failing pod's log.
+// nothing in a drill. Saving the logs just before the reboot would be too late: the node is drained first, and the drain deletes the
+// failing pod together with its log.
 func (r *reconciliation) keepEvidenceIfSentBack(ctx context.Context) {
 	j, o := r.journal, r.trialObject()
 	sentBack := wanted(o) && o.Spec.GoBack != nil && !o.Spec.GoBack.IsDrill() && !j.isAbout(o)

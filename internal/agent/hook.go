@@ -38,9 +38,10 @@ func (f features) any() bool {
 	return f.check || f.healthy || f.running || f.install || f.extend || f.idleVersion
 }
 
-// features asks the hook for its optional verbs. A hook that exits with a non-zero status is treated as having none. This method returns an
-// error if the hook is missing, hangs or is killed. A hook that hangs or is killed may still have optional verbs, such as "check", that
-// must not be skipped.
+// features asks the hook for its optional verbs. A hook that exits with a non-zero status is treated as having none.
+//
+// If the hook is missing, hangs or is killed, features returns an error instead. Such a hook has given no answer, so treating it as having
+// no optional verbs could skip a verb that it does have, such as "check".
 func (h host) features(ctx context.Context) (features, error) {
 	answer, err := h.hook(ctx, "features")
 	if _, refused := errors.AsType[*exec.ExitError](err); refused && !killed(err) {

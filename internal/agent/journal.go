@@ -44,9 +44,9 @@ type journal struct {
 	Step    step      `json:"step"`
 	// Action may be empty in a stored journal, and then means Upgrade.
 	Action v1alpha1.Action `json:"action,omitempty"`
-	// Starts counts how many times staging has begun since it last made progress. InPlace measures that progress. At each start, staging
-	// counts the chunks that are already correct in the idle slot, and InPlace is the highest count so far. When InPlace increases, Starts
-	// is reset to 1.
+	// Starts and InPlace are used to detect a crash loop. Starts counts how many times staging has begun since it last made progress. At
+	// each start, staging counts the chunks that are already correct in the idle slot, and InPlace is the highest count so far. A higher
+	// count is progress, and resets Starts to 1.
 	Starts  int `json:"starts,omitempty"`
 	InPlace int `json:"inPlace,omitempty"`
 
@@ -140,8 +140,9 @@ func (s slots) runningPath(idleID string) string {
 	return s.Path
 }
 
-// previous reports whether the idle slot still holds the image that ran before the last upgrade. A change to the slot is detected only if
-// OtherHead is known and the change affects the slot's first bytes.
+// previous reports whether the idle slot still holds the image that ran before the last upgrade. `version` is the running OS version. To
+// detect a write to the slot, previous compares the checksum of the slot's first bytes with OtherHead. So it misses a write to any other
+// part of the slot, and misses every write if OtherHead is unknown.
 func (s slots) previous(idle slot.Info, version string) bool {
 	_, image := s.images(idle.ID, version)
 	return idle.ID != s.ID && image.Version != "" && (s.OtherHead == 0 || s.OtherHead == idle.Head)

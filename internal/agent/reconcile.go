@@ -107,9 +107,9 @@ func (r *reconciliation) advance(ctx context.Context) (time.Duration, error) {
 	return 0, r.report(ctx, v1alpha1.AgentStatus{State: v1alpha1.AgentStaged})
 }
 
-// choose returns the progress object that the agent must work on, or nil. It prefers the object whose attempt is in the journal, while that
-// object has a request or the controller is still checking the rebooted node. While the journal's step is "armed", no other object may be
-// chosen. In any other step, the second choice is the oldest object that has a request.
+// choose returns the progress object that the agent must work on, or nil. It returns the first of these that exists:
+//   - The object whose attempt is in the journal, if that object has a request or the controller is still checking the rebooted node.
+//   - The oldest object that has a request, unless the journal's step is "armed".
 func (r *reconciliation) choose() (oldest *v1alpha1.OSUpgradeProgress) {
 	var owner *v1alpha1.OSUpgradeProgress
 	for _, o := range r.objects.Snapshot() {
@@ -204,9 +204,10 @@ func (r *reconciliation) fail(ctx context.Context, cause error) error {
 	return r.report(ctx, v1alpha1.AgentStatus{State: v1alpha1.AgentFailed, Message: r.journal.Failure})
 }
 
-// refuse reports why the agent cannot continue, in the status of every object that has a request. The journal is left unchanged. The
-// reported state is Failed, except for an object whose reboot the agent has accepted. Such an object keeps its state, because the node may
-// still be on trial, and so must stay cordoned.
+// refuse reports why the agent cannot continue, in the status of every object that has a request. The journal is left unchanged.
+//
+// The reported state is Failed, except for an object whose reboot the agent has accepted. Such an object keeps its state, because the node
+// may still be on trial and must stay cordoned. The state Failed could make the controller uncordon the node.
 func (r *reconciliation) refuse(ctx context.Context, cause error) error {
 	r.Logger.ErrorContext(ctx, "the agent cannot continue", "error", cause)
 	for _, o := range r.objects.Snapshot() {

@@ -45,8 +45,8 @@ type Staging struct {
 
 	index  *chunk.Index
 	chunks []state
-	// byKey lists one chunk number for each distinct content, sorted by the chunk's key (a size and a short hash: see chunk.Key). Of
-	// several chunks with the same content (duplicates), only the first is listed.
+	// byKey lets Scan look up a chunk by its key (a size and a short hash: see chunk.Key). It holds chunk numbers, sorted by key. If
+	// several chunks have the same content (duplicates), only the first is listed.
 	byKey []int32
 	// oldChunks holds the chunks that are in the running slot but not in the new image, for a patch to build on. It maps each chunk's key
 	// to the chunk's offset in that slot. Scan fills the map only if there is a patch, and adds at most maxOldChunks entries.
@@ -66,8 +66,8 @@ type state struct {
 	where place
 	// inPlace is set while the chunk appears to be at its final offset in the idle slot, and so must not be written.
 	inPlace bool
-	// `obtained` is set on the first chunk in the list, once verified content is available for the whole list. `done` is set once this
-	// chunk has been written, or has been verified at its final offset.
+	// `obtained` is set once put has received verified content for the chunks in the list. It is set only on the first chunk in the list.
+	// `done` is set on each chunk, once that chunk has been written, or has been verified at its final offset.
 	obtained, done atomic.Bool
 }
 
@@ -133,7 +133,8 @@ func (s *Staging) Fill(ctx context.Context) error {
 }
 
 // missing returns, in ascending order, the numbers of the chunks that are neither done nor in place. Chunks with the same content are
-// listed once, under the number of the first such chunk. A chunk is listed only if `matches` returns true for its state.
+// listed once, under the number of the first chunk that has this content, even if that first chunk is not missing itself. `matches` filters
+// the result: it gets the state of that first chunk, and returns true to keep the number.
 func (s *Staging) missing(matches func(first *state) bool) (firsts []int32) {
 	for i := range s.chunks {
 		if c := &s.chunks[i]; !c.done.Load() && !c.inPlace && matches(&s.chunks[c.first]) {

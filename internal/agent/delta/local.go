@@ -62,8 +62,11 @@ func (s *Staging) Scan(ctx context.Context) (inPlace int, err error) {
 }
 
 // move handles the chunks that Scan found only in the idle slot, and at the wrong offset. It copies them to their final offsets before
-// other writes can overwrite them. As in memmove, chunks that move to a lower offset are copied in ascending order, and the other chunks in
-// descending order. If a chunk is overwritten despite this order, it is fetched later.
+// other writes can overwrite them.
+//
+// One copy can also overwrite a chunk that has yet to be copied. To avoid that where possible, move orders the copies as memmove does:
+// chunks that move to a lower offset are copied in ascending order, and the other chunks in descending order. If a chunk is overwritten
+// despite this order, Fill fetches it later.
 func (s *Staging) move(ctx context.Context) error {
 	var down, up []int32
 	for _, i := range s.missing(func(c *state) bool { return c.where == inIdle }) {

@@ -71,8 +71,9 @@ func (s *Staging) fromPatches(ctx context.Context, patches []Patch, wanted []int
 		return err
 	}
 	defer applier.Close()
-	// s.left counts the bytes that are left to download. Reset it on return, so that it does not include segments that were never fetched.
-	// The caller, Staging.fetch, then adds the size of the chunks that are still missing.
+	// s.left counts the bytes that are left to download. While the patch is in use, it counts only the patch's segments. Reset it on
+	// return, because an abandoned patch leaves segments that will never be fetched. The caller, Staging.fetch, then adds the size of the
+	// chunks that are still missing.
 	defer s.left.Store(0)
 	for _, segment := range best.segments {
 		s.left.Add(segment.End - segment.Start)
@@ -89,9 +90,11 @@ func (s *Staging) fromPatches(ctx context.Context, patches []Patch, wanted []int
 // retryPatch calls `try` until a call succeeds or the patch is abandoned. Abandoning a patch is not an error: retryPatch fails only if a
 // write to the slot has failed or ctx is done.
 //
-// A failed call may mean a server outage, or a missing or damaged patch. To rule out an outage, retryPatch requests one byte of the image.
-// That request blocks until the server is back. The patch is abandoned if that request fails, or if the next call of `try` fails without
-// making progress.
+// A failed call may mean that the server is down, or that the patch is missing or damaged. To tell these cases apart, retryPatch requests
+// one byte of the image before it calls `try` again. If the server is down, that request blocks until the server is back. The patch is
+// abandoned in two cases:
+//   - The request for one byte fails.
+//   - That request succeeds, but the next call of `try` fails without making progress.
 func (s *Staging) retryPatch(ctx context.Context, try func() (progressed bool, err error)) error {
 	for serverIsUp := false; ; serverIsUp = true {
 		progressed, err := try()

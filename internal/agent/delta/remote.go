@@ -24,10 +24,11 @@ const (
 	// inFlight is how many long requests (for more than shortRequest bytes) run concurrently. Concurrent requests keep a high-latency link
 	// busy. A single HTTP request for several ranges would also keep the link busy, but few servers support such requests.
 	inFlight = 4
-	// A request for at most shortRequest bytes, such as one directory block of a file system, spends nearly all its time on latency, so
-	// short requests have their own workers. There is one such worker at first. Each short request that completes within quickAnswer adds a
-	// worker, up to shortInFlight workers. The number grows gradually, because many simultaneous handshakes would all time out on a very
-	// slow link.
+	// A request for at most shortRequest bytes, such as one directory block of a file system, spends nearly all its time on latency. Many
+	// such requests should therefore run at once, so they have their own, larger pool of workers.
+	//
+	// The pool starts with one worker, because many simultaneous handshakes would all time out on a very slow link. Each short request that
+	// completes within quickAnswer adds a worker, up to shortInFlight workers.
 	shortRequest, shortInFlight, quickAnswer = 16 << 10, 28, time.Second
 	// maxRequest is the approximate size limit of one request, in bytes. The limit spreads a long run of chunks over the workers, and
 	// limits how much of a download is lost in a power cut.

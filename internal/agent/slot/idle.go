@@ -9,9 +9,11 @@ import (
 	"strings"
 )
 
-// checkIdle returns an error that says why the medium must not be written: it is in use, it overlaps the running slot, or a write to it
-// would change something else that is in use. An exclusive open (O_EXCL) cannot replace this check. The kernel refuses such an open in only
-// some of these cases, gives no reason, and never refuses it for a regular file.
+// checkIdle returns an error if the medium must not be written. That is the case if the medium is in use, if it overlaps the running slot,
+// or if a write to it would change something else that is in use.
+//
+// An exclusive open (O_EXCL) cannot replace this check. The kernel refuses such an open in only some of these cases, gives no reason, and
+// never refuses it for a regular file.
 func (m medium) checkIdle(runningPath string) error {
 	reached := m.reach()
 	if runningPath != "" {
@@ -39,8 +41,9 @@ func (m medium) checkIdle(runningPath string) error {
 }
 
 // reach returns everything that a write to the medium would change: the medium, its partitions and, for a loop device, its backing store.
-// The devices underneath a device-mapper device are left out, because the device mapper holds them exclusively, and may give each slot a
-// separate part of the same device.
+//
+// The devices underneath a device-mapper device are left out. The device mapper holds them exclusively, so nothing else can be using them.
+// Also, the two slots may be separate parts of one such device, and including that device would make the slots appear to overlap.
 func (m medium) reach() []medium {
 	if m.number == "" {
 		return []medium{m}
