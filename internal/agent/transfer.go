@@ -98,8 +98,10 @@ func (r *reconciliation) keepReporting(ctx context.Context, cancel context.Cance
 		now := t.file.Received()
 		status := t.statusAt(int64(float64(now-received) / interval.Seconds()))
 		reported, received, reporter.object = time.Now(), now, o
-		// A failed report is only logged, because staging can continue without the API server. The API call is never canceled, because a
-		// canceled call could still reach the API server, and overwrite a later report.
+		// A failed report is only logged, because staging can continue without the API server.
+		//
+		// The API call ignores the cancellation of ctx. A canceled call would return at once, but its request could still reach the API
+		// server afterward, and overwrite a newer report.
 		if err := reporter.report(context.WithoutCancel(ctx), status); err != nil {
 			r.Logger.WarnContext(ctx, "cannot report the staging progress", "error", err)
 		}

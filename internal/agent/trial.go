@@ -187,8 +187,8 @@ func (r *reconciliation) extendDeadline(ctx context.Context, left time.Duration)
 	if err == nil && !has.extend {
 		err = errors.New("the boot hook has no extend verb")
 	} else if err == nil {
-		// Extend by at least extendInterval, even if the trial has less time left. Otherwise, if the controller then renewed the trial, the
-		// board's deadline could expire before the next extension.
+		// The board's deadline must last until the next extension, which is extendInterval from now. So extend by at least that much, even
+		// if the trial has less time left: the controller may renew the trial in the meantime.
 		seconds := min(max(left, extendInterval)+extensionMargin, maxExtension).Seconds()
 		_, err = r.host.hook(ctx, "extend", strconv.Itoa(int(seconds)))
 	}

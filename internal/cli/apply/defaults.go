@@ -8,12 +8,13 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 )
 
-// IgnoreDefaults marks a change from Compare as Unchanged if the only differences are default values that the API server filled in. Call
-// it only if the desired object is known to be the same as the object that was last applied.
+// IgnoreDefaults marks a change from Compare as Unchanged if the only differences are default values that the API server filled in. Call it
+// only if the desired object is known to be the same as the object that was last applied.
 //
-// The API server fills defaults into values that an apply replaces as a whole, such as an env entry's fieldRef. Compare cannot fill in
-// those defaults, so it reports them as differences. The differences count as defaults if c.Live contains every value in c.Result, and
-// nobody has edited a field of c.Desired in the cluster.
+// Such differences arise in structs that an apply replaces as a whole, such as an env entry's fieldRef. The live struct includes the
+// server's defaults. Compare replaces it with the desired struct, which lacks them, so the defaults appear to be removed.
+//
+// The differences count as defaults if c.Live contains every value in c.Result, and nobody has edited a field of c.Desired in the cluster.
 func (a Applier) IgnoreDefaults(c *Change) {
 	if c.Action == Update && covers(Clean(c.Live), Clean(c.Result)) && !a.wasEdited(*c) {
 		c.Action, c.Result = Unchanged, c.Live

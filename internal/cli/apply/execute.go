@@ -57,7 +57,7 @@ func (a Applier) write(ctx context.Context, c Change) (err error) {
 }
 
 // handOver patches the object's managed fields so that our field manager owns the fields that kubectl or replaceSpec wrote. It first reads
-// the object again, because a workload's resource version changes with every status update.
+// the object again, because the patch needs the current resource version, and every status update of a workload changes that version.
 //
 // It fails if the object was recreated or has changed since c.Live was read. Unless c.Exclusive is set, it ignores changes to the status
 // and to the metadata that Clean removes.

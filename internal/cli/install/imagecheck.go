@@ -18,9 +18,11 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/manifest/podspec"
 )
 
-// This file checks that a small pod can start with the new image and Secrets before an install replaces working pods. Without the check,
-// a mistyped image or Secret would cut off access to a remote cluster: the old pods of the agent and sshd stop before the new pods start,
-// and a temporary sshd would fail too, because it runs the image that the stored settings name.
+// This file checks that a small pod can start with the new image and Secrets before an install replaces working pods.
+//
+// Without the check, a mistyped image or Secret would cut off access to a remote cluster. The old pods of the agent and sshd would stop
+// first, and their replacements would never start. The user could not fall back on a temporary sshd pod either, because that pod takes its
+// image from the stored settings, which would hold the same mistake.
 
 // maxCheckedNodes is the maximum number of nodes on which an image is tried. The check passes as soon as the image starts on one node.
 const maxCheckedNodes = 3

@@ -172,8 +172,10 @@ func (s *liveState) unrecorded(name string) error {
 }
 
 // record returns a component's record, which is empty if the component is not installed. If lenient is set, damaged settings and unknown
-// settings fields are not errors. A record in an unknown format is an error even then. If the error is record.ErrNewer, the result is still
-// usable, and holds the fields that this plugin knows.
+// settings fields are not errors. A record in an unknown format is an error even then.
+//
+// If the error is record.ErrNewer, the result still holds the fields that this plugin knows. They can be trusted unless the error is also
+// record.ErrFormat.
 func (s *liveState) record(name string, lenient bool) (record.Record[render.Settings], error) {
 	if !s.installed(name) {
 		return record.Record[render.Settings]{}, nil

@@ -16,8 +16,8 @@ import (
 )
 
 // otherObjects lists the objects that deleting the namespace would destroy. It leaves out Events and automatically created objects (see the
-// incidental function). It also leaves out the objects that the plan deletes anyway, which the caller passes as going. The namespace may
-// hold objects of any kind, so this function uses API discovery to find all the kinds.
+// incidental function). It also leaves out the objects in the `going` argument, which the plan deletes anyway. The namespace may hold
+// objects of any kind, so this function uses API discovery to find all the kinds.
 func (s *liveState) otherObjects(ctx context.Context, going []apply.Change) ([]string, error) {
 	lists, err := s.Client.Typed.Discovery().ServerPreferredNamespacedResources()
 	if err != nil {

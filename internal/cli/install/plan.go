@@ -44,8 +44,9 @@ type Plan struct {
 // Plan compares the request with the cluster, and writes nothing.
 func (in Installer) Plan(ctx context.Context, r Request) (*Plan, error) { return in.plan(ctx, r, nil) }
 
-// plan implements Installer.Plan. The argument named made lists the objects that this install has already written. The plan deletes any of
-// those objects that are no longer desired, except for Secrets, CRDs and the namespace.
+// plan implements Installer.Plan. The `made` argument is nil except when converge plans again after an install. In that case, `made` lists
+// the objects that the install wrote. The new plan deletes any of them that are no longer desired, except for Secrets, CRDs and the
+// namespace.
 func (in Installer) plan(ctx context.Context, r Request, made []kube.Ref) (*Plan, error) {
 	s, err := in.readLive(ctx, r.likely())
 	if err != nil {
@@ -66,8 +67,8 @@ func (s *liveState) compareWith(ctx context.Context, r Request, made []kube.Ref)
 	if err != nil {
 		return nil, err
 	}
-	// A component's record never lists Secrets, and a Secret that is not among the desired objects may still be in use. So do not delete a
-	// Secret only because this install wrote it. unusedProxySecrets decides which Secrets to delete.
+	// Keep the Secrets that this install wrote from being deleted as stale. A Secret is among the desired objects only when it must be
+	// written, so a Secret that is absent from them may still be in use. Only unusedProxySecrets decides which Secrets to delete.
 	made = slices.DeleteFunc(slices.Clone(made), func(ref kube.Ref) bool { return ref.Kind == "Secret" })
 	stale := unwanted(slices.Concat(listed, made, s.unusedProxySecrets(p.Settings)), refsOf(desired))
 	if err := s.fetch(ctx, slices.Concat(refsOf(desired), stale)); err != nil {

@@ -51,8 +51,8 @@ func (s *liveState) readRollouts(ctx context.Context) (*rollouts, error) {
 func (p *Plan) checkRollouts(ctx context.Context, force bool) ([]kube.Permission, error) {
 	s := p.state
 	// isRemoved reports whether the plan removes a component's workload. A component can be in p.Components and still keep its workload,
-	// because the plan does not delete a workload that another tool manages. A controller that is already gone counts as removed, because
-	// it may have left cordons and finalizers behind.
+	// because the plan does not delete a workload that another tool manages. If the controller is in p.Components but its workload is
+	// already gone, it still counts as removed, so that the uninstall cleans up any cordons and finalizers that it left behind.
 	isRemoved := func(name string) bool {
 		ref := s.workloadRef(name)
 		return slices.Contains(p.Components, name) &&

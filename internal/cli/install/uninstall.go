@@ -42,8 +42,8 @@ func (in Installer) PlanRemoval(ctx context.Context, r Removal) (*Plan, error) {
 		return nil, fmt.Errorf("monok8s is installed in namespace %s, not %s: pass --namespace %[1]s", home, in.Namespace)
 	}
 
-	// The objects are deleted in the reverse of this list's order, so that a workload is deleted before its RBAC objects, and each record
-	// is deleted after the objects that it lists.
+	// refs lists each component's record first, and then its objects, with the RBAC objects before the workload. The list is reversed
+	// below, so a workload is deleted before its RBAC objects, and a record is deleted after the objects that it lists.
 	var refs []kube.Ref
 	for _, name := range covered {
 		old, err := s.record(name, true)
@@ -92,8 +92,8 @@ func (in Installer) PlanRemoval(ctx context.Context, r Removal) (*Plan, error) {
 // purge appends to refs the extra objects that --purge deletes, and returns the result. It fails if the controller or the agent stays
 // installed, because both need the CRDs. It adds the CRDs if either of those components is being uninstalled.
 //
-// If no component stays installed, purge also lists the managed nodes in p.Unlabelled. It then adds the namespace too, if the namespace has
-// our labels and would be left empty.
+// If no component stays installed, purge also sets p.Unlabelled to the nodes that have the managed-node label. In that case it appends the
+// namespace to refs too, if the namespace has our labels and would be left empty.
 func (p *Plan) purge(ctx context.Context, refs []kube.Ref) ([]kube.Ref, error) {
 	s := p.state
 	staying := slices.DeleteFunc(component.All(), func(name string) bool { return slices.Contains(p.Components, name) || !s.installed(name) })
