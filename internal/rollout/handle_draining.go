@@ -13,9 +13,9 @@ import (
 // drainPoll is how often a drain lists the node's pods. Pods are polled and not watched, to keep the controller's memory small.
 const drainPoll = time.Second
 
-// moveTimeout is the longest that a drain waits for a replacement controller pod to become ready, unless the delay counts as a fault of the
-// new OS image (see awaitController). The pod's node may first have to pull the controller's container image. The wait is also limited to
-// half of the drain timeout.
+// moveTimeout is how long a drain waits for a replacement controller pod to become ready. It allows time for the pod's node to pull the
+// controller's container image. If half of the drain timeout is shorter, the drain waits only that long.
+// Neither limit applies if the unready pod counts as a fault of the new OS image (see awaitController). The gate's timeout applies then.
 const moveTimeout = 3 * time.Minute
 
 // handleDraining evicts the pods of a cordoned node. Pinned pods, which may be unable to run on another node, are evicted last, after the

@@ -14,8 +14,9 @@ func handleStaged(r *run, n *nodeView) transition {
 			// Leave the status unchanged, so that pausing the rollout does not restart a timeout that is already running.
 			return stay().waiting(why)
 		}
-		// It is not this node's turn. waitInService clears status.Reason, which resets the node's timeout. So if a pod was blocking the drain,
-		// the node gets the full drain timeout again when its turn comes.
+		// It is not this node's turn. The node may have had its turn earlier, and have been waiting for a pod that blocks the drain.
+		// waitInService clears status.Reason, which discards the time spent in that wait. So the node gets the full drain timeout when its turn
+		// comes again.
 		return waitInService(r, n, v1alpha1.NodeStaged, why)
 	}
 	if n.running.AgentProblem() != "" && !n.isGoingBack() {

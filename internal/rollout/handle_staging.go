@@ -71,8 +71,9 @@ func handlePending(r *run, n *nodeView) transition {
 	}
 
 	turn := claim{place: true, stagingSlot: true}
-	// Wait for an agent that has not reported since the node booted, or has not confirmed the running slot yet, because the node may turn out
-	// to be up to date. If this wait times out, the node is told to stage anyway, and the staging timeout applies.
+	// Wait if the agent has not reported since the node booted, or has not confirmed the running slot yet. The agent's next report may show
+	// that the node is up to date, and so needs no staging. If this wait times out, the node is told to stage anyway, and the staging timeout
+	// applies.
 	if (n.running.Unknown() && n.running.OSNode == nil) || n.running.Unconfirmed() {
 		status := n.statusIn(v1alpha1.NodePending, v1alpha1.ReasonAwaitingAgent, "the agent has not finished starting")
 		if deadline := status.Since.Add(min(agentStartTimeout, r.nodeTimeout())); !n.hasPassed(deadline) {

@@ -158,8 +158,9 @@ func (n *nodeView) retriesGate() bool {
 	if gate == nil || p.Spec.Step != "" || n.isGoingBack() || n.upgrade.Spec.Action == v1alpha1.ActionReboot {
 		return false
 	}
-	// `moved` is true if the node may have switched to the new image. Comparing versions is not enough, because a reinstall does not change
-	// the version. So `moved` is also true if an earlier attempt reached the gate and the idle slot holds the previous image.
+	// `moved` is true if the node may have switched to the new image. Either of these signs is enough:
+	//   - The version from before the drain is not the target version.
+	//   - An earlier attempt reached the gate, and the idle slot holds a previous image. This detects a reinstall, which keeps the version.
 	moved := !SameVersion(gate.FromVersion, p.Spec.Image.Version) || (gate.Since != nil && n.running.Previous() != "")
 	return n.gateHasBegun() || (moved && n.running.Is(p.Spec.Image.Version) && !n.isUnconfirmed())
 }

@@ -150,8 +150,8 @@ func TrimNode(node *corev1.Node) *corev1.Node {
 		ObjectMeta: metav1.ObjectMeta{Name: node.Name, UID: node.UID, ResourceVersion: node.ResourceVersion, Labels: node.Labels},
 		Spec:       corev1.NodeSpec{Unschedulable: node.Spec.Unschedulable},
 	}
-	// Keep all annotations. If the cordon annotation were the only annotation in the copy, the patch that removes it would set the whole
-	// map to null, and so delete the Node's other annotations too.
+	// Keep all annotations, because the patch that uncordons the Node is computed from this copy. If the copy held only the cordon annotation,
+	// removing it would empty the map. The patch would then set the whole map to null, and delete the Node's other annotations.
 	trimmed.Annotations = node.Annotations
 	trimmed.Status.NodeInfo.BootID = node.Status.NodeInfo.BootID
 	trimmed.Status.NodeInfo.KubeletVersion = node.Status.NodeInfo.KubeletVersion

@@ -29,8 +29,10 @@ func goBack(n *nodeView, cause gate.Fault) transition {
 	back := Retried(n.progress)
 	back.Spec.GoBack = &v1alpha1.GoBack{Version: n.running.Previous(), Cause: text.Clip(cause.Message, maxMessage/2), Pod: cause.Pod}
 	if n.isOnTrial() {
-		// The old slot is still the default, so there is nothing to stage. The new attempt keeps the trial and renews it. Without the renewal,
-		// the trial could expire, and the agent would reboot the node before the node is drained.
+		// The old slot is still the default, so the agent has nothing to stage. The new attempt therefore starts with spec.step already set to
+		// Stage, and the node counts as staged at once (see isStaged).
+		// The new attempt also keeps the trial and renews it. Without the renewal, the trial could expire, and the agent would reboot the node
+		// before the node is drained.
 		back.Spec.GoBack.Version, back.Spec.Step = VersionBefore(n.progress), v1alpha1.StepStage
 		if trial := n.progress.Spec.Trial; trial != nil {
 			back.Spec.Trial = &v1alpha1.Trial{Timeout: trial.Timeout, Soak: trial.Soak, RenewedAt: metav1.Time{Time: n.now}}
@@ -41,9 +43,9 @@ func goBack(n *nodeView, cause gate.Fault) transition {
 	return t
 }
 
-// waitInService keeps a node in the given phase, without disrupting the node, and reports why the node is waiting. If the node is going
-// back to its previous image, the node fails once it has waited for spec.nodeTimeout. Without that timeout, the rollout would be blocked,
-// but its status would not say that it is halted.
+// waitInService keeps a node in the given phase, without disrupting the node, and reports why the node is waiting.
+// A node that is going back to its previous image fails once it has waited for spec.nodeTimeout. Such a node blocks the rollout, yet the
+// upgrade's phase stays Running while it waits. Failing the node changes that phase to Failed, which shows that a person must act.
 func waitInService(r *run, n *nodeView, phase v1alpha1.NodePhase, why string) transition {
 	status := n.statusIn(phase, "", "")
 	if n.isGoingBack() {

@@ -91,8 +91,8 @@ func (s *sim) checkProgress(u upgrade, old, p progress) {
 	}
 }
 
-// checkSuccess checks that the nodes of a Succeeded upgrade run the target version. It ignores skipped and deleted nodes. It also ignores a
-// node whose kubelet has not yet reported the current boot, because the controller cannot know about that boot.
+// checkSuccess checks that the nodes of a Succeeded upgrade run the target version. It ignores nodes that are deleted or in spec.skipNodes.
+// It also ignores a node whose kubelet has not yet reported the current boot, because the controller cannot know about that boot.
 func (s *sim) checkSuccess(u upgrade) {
 	for _, name := range u.Status.Nodes {
 		node, m := s.Nodes[name], s.machines[name]

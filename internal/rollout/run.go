@@ -12,8 +12,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// These constants repeat the defaults in the CRD's schema, for code that has no spec to read them from. For example, the controller still
-// handles the nodes of an upgrade that has been deleted.
+// These constants repeat the defaults in the CRD's schema, for code that has no spec to read them from. For example, after an upgrade has
+// been deleted, its spec is gone, but the controller still needs timeouts for the nodes that the upgrade left unfinished.
 const (
 	DefaultNodeTimeout  = 30 * time.Minute
 	DefaultDrainTimeout = 10 * time.Minute

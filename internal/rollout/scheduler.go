@@ -53,8 +53,9 @@ type scheduler struct {
 
 // claim is what a node reserves in the scheduler for the rest of one decision.
 type claim struct {
-	// place reserves the node's turn to be disrupted while the node stages, so that a later node cannot take that turn. As a result, a failed
-	// node that is retried is the first to try the image again, which matters because the image may be bad.
+	// place reserves the node's turn to be disrupted while the node stages, so that a later node cannot take that turn.
+	// This matters when a failed node is retried, because the image may be bad. Without the reservation, a healthy node that is already staged
+	// would reboot into that image before the retried node had tried it again.
 	place bool
 	// stagingSlot counts the node against the limit on how many nodes may stage at once. It has nothing to do with the A/B slots.
 	stagingSlot bool
@@ -131,8 +132,8 @@ func (s *scheduler) whyFollowersWait(r *run, unfinishedLeader string) string {
 		return ""
 	}
 	behind := s.world.controlPlaneBehind(r.target, s.running, nil)
-	// The API server's version was checked when the rollout started, unless the rollout was expected to upgrade the API server itself. So
-	// check the version here only if the rollout includes a node that runs an API server.
+	// The workers must not get a newer minor version than the API server. If the rollout includes a node that runs an API server, this rule can be
+	// checked only now, after the control-plane nodes are done. For any other rollout, the rule was checked when the rollout started.
 	if behind == "" && slices.ContainsFunc(r.nodes, func(n *nodeView) bool { return runsAPIServer(n.node) }) {
 		return s.world.apiServerBehind(r.target)
 	}
@@ -165,7 +166,9 @@ func (s *scheduler) countStaged(n *nodeView) {
 }
 
 // nextLook returns the time of the next decision, if no object changes first. That is the opening of the awaited maintenance window, or one
-// minute from now, whichever is sooner. The one-minute limit keeps a jump of the wall clock from making the rollout miss the window.
+// minute from now, whichever is sooner.
+// The wait is limited to one minute because the wall clock may jump. A single long timer would not notice the jump, and could fire after the
+// window has closed.
 func (s *scheduler) nextLook() time.Time {
 	soon := s.world.Now.Add(time.Minute)
 	if !s.windowOpens.IsZero() && s.windowOpens.Before(soon) {

@@ -140,9 +140,11 @@ func (k *checker) checkReplicas(before v1alpha1.ExpectedReplicas, displaced int3
 	}
 }
 
-// newlyUnready returns the unready pods to report. failingBefore is how many replicas were already failing before the drain. If more than
-// failingBefore pods are unready on upgraded nodes, all the unready pods are returned. If not, the pods on upgraded nodes are left out,
-// because they may be the replicas that were already failing.
+// newlyUnready returns the unready pods to report. failingBefore is how many replicas were already failing before the drain.
+// The new image must not be blamed for those replicas, but only their number is known. So the result depends on how many of the unready pods
+// are on upgraded nodes:
+//   - At most failingBefore: these pods may be the replicas that were already failing, so only the other unready pods are returned.
+//   - More than failingBefore: all the unready pods are returned.
 func newlyUnready(unready []Pod, failingBefore int, upgraded func(string) bool) []Pod {
 	elsewhere := slices.DeleteFunc(slices.Clone(unready), func(pod Pod) bool { return upgraded(pod.Node) })
 	if len(unready)-len(elsewhere) <= failingBefore {

@@ -65,7 +65,8 @@ type Pod struct {
 	// Restarts is the sum of the restart counts of the pod's containers.
 	Restarts int32
 	// Restarted is the time of the most recent restart among the pod's running containers.
-	// RanBriefly is set if that container's previous run was shorter than SteadyAfter, and was not ended by a reboot.
+	// RanBriefly describes the container that restarted at that time. It is set if the container's previous run was shorter than SteadyAfter,
+	// and was not ended by a reboot.
 	Restarted  time.Time
 	RanBriefly bool
 	// Cause is the reason that Kubernetes gives for the pod not being ready, such as "CrashLoopBackOff", or "".
@@ -84,8 +85,9 @@ func Trim(pod *corev1.Pod) (Pod, bool) {
 		ourComponent = pod.Labels[component.ComponentLabel]
 	}
 	owner := cmp.Or(metav1.GetControllerOfNoCopy(pod), &metav1.OwnerReference{})
-	// A pod that has ended never runs again, so the gate ignores it and looks at its replacement. An ended DaemonSet pod is not ignored, but
-	// counts as unready, because the kubelet may be rejecting each replacement too.
+	// A pod that has ended never runs again, so the gate ignores it and looks at its replacement.
+	// An ended DaemonSet pod counts as unready instead. It may have ended because the kubelet rejected it, and the kubelet may reject
+	// each replacement in the same way.
 	ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 	replaced := pod.DeletionTimestamp != nil || (ended && owner.Kind != KindDaemonSet)
 	if replaced || ourComponent == component.Controller || pod.Spec.RestartPolicy != corev1.RestartPolicyAlways {

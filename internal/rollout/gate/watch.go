@@ -34,8 +34,9 @@ func (c Cluster) Ailment(w Watch) (fault Fault, _ Missing) {
 			continue
 		}
 		stays := pod.Agent || (w.Expected != nil && slices.ContainsFunc(w.Expected.Pods, func(e v1alpha1.ExpectedPod) bool { return e.Key == pod.Key }))
-		// A replica that is unready, but has not crashed or restarted, is not a fault: it may just have arrived from a node that is being
-		// drained. A pod that stays on the node through a drain must be ready once the node has passed its gate.
+		// A pod that is crashing or has just restarted is unhealthy. For a pod that is only unready, there are two cases:
+		//   - A pod that stays on the node through a drain must be ready once the node has passed its gate.
+		//   - Any other pod may be unready, because it may just have arrived from a node that is being drained.
 		ails := restarted || pod.Crashing || (stays && w.Passed)
 		switch {
 		case !ails || (!stays && !w.Watches(pod.Replicas)):
