@@ -68,6 +68,9 @@ type MovedNode struct {
 	// InFlight is set while the node is carrying out a request to reboot, or is on trial. It is not set if the node has failed, or if the
 	// upgrade is no longer under way.
 	InFlight bool
+	// PointOfNoReturn is set for a control-plane node that was told to boot the new image without a trial. That happens only if the image
+	// changes the node's minor version of Kubernetes.
+	PointOfNoReturn bool
 }
 
 // MovedBy returns, by name, the nodes that an upgrade has rebooted into the new image and that have not gone back. It also includes the
@@ -80,6 +83,7 @@ func (w World) MovedBy(u *v1alpha1.OSUpgrade) map[string]MovedNode {
 			continue
 		}
 		node := MovedNode{From: VersionBefore(p), InFlight: u.Status.Underway() && InFlight(p) && !p.CurrentPhase().Troubled()}
+		node.PointOfNoReturn = ControlPlane(w.Nodes[name]) && p.Spec.Trial == nil && p.Spec.GoBack == nil
 		// A node that runs its old version again has normally gone back. But in a reinstall, the old and the new image have the same version,
 		// so look at the idle slot instead. If that slot still holds the previous image, the node runs the reinstalled image, and has not gone
 		// back.

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
 func newReadyRollout(t *testing.T, nodes ...string) *rollout {
@@ -52,6 +53,26 @@ func TestARollbackLeavesNoWorkerAheadOfTheControlPlane(t *testing.T) {
 	}
 	r.run("upgrade", "rollback", "--dry-run", "--skip-node=a").Want(2, "worker a, with Kubernetes v1.35.0, would be ahead of control-plane node master")
 	r.run("upgrade", "rollback", "--dry-run").Want(0, "master: an older control plane may be unable to read")
+}
+
+func TestARollbackDuringARebootWarnsOnlyIfTheMinorVersionChanges(t *testing.T) {
+	const warning = "master: an older control plane may be unable to read"
+	for name, test := range map[string]struct{ from, to, kubernetes, want string }{
+		"a new minor version":             {from: OldVersion, to: "v1.35.0", want: warning},
+		"a new patch version":             {from: OldVersion, to: NewVersion, want: "!" + warning},
+		"an OS with its own version name": {from: "1.4.0", to: "1.5.0", kubernetes: NewVersion, want: "!" + warning},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newReadyRollout(t, "master")
+			Check(t, r.agents.Boot(t.Context(), "master", Boot{ID: "2", Version: test.from}))
+			r.faults.Store("master", stopsBefore(v1alpha1.AgentBooted))
+			r.serve()
+			entry := fmt.Sprintf("images: [{version: %s, kubernetes: %q, url: 'https://os.example/os.img', checksum: '%s'}]", test.to, test.kubernetes, Checksum(nil))
+			r.run("upgrade", "start", test.to, "--name=u", "--yes", "--wait=false", "--allow-skew", "--catalog", File(t, entry)).Want(0)
+			r.await("u", "Running master=Rebooting,cordoned")
+			r.run("upgrade", "rollback", "--dry-run").Want(0, test.want)
+		})
+	}
 }
 
 func TestARebootTakesTheNodesThatAskForOne(t *testing.T) {

@@ -67,8 +67,9 @@ type PreviewNode struct {
 	// Site identifies a group of nodes that can copy an image from each other. All the nodes in a group have the same value.
 	Site rollout.Site
 
-	// targetKubernetes is the version of Kubernetes that a rollback would boot, if that is known.
-	targetKubernetes string
+	// etcdWarning is the warning for a control-plane node that a rollback may take to another minor version of Kubernetes, and is
+	// otherwise "".
+	etcdWarning string
 }
 
 func (n PreviewNode) changes() bool { return !n.Skipped && !n.UpToDate }
@@ -121,7 +122,7 @@ func (c Client) Preflight(ctx context.Context, u *v1alpha1.OSUpgrade, release ro
 	}
 
 	changing := slices.DeleteFunc(slices.Clone(preview.Nodes), func(n PreviewNode) bool { return !n.changes() })
-	preview.Warnings = slices.Concat(unsuspended, minorRollbacks(u.Spec, changing))
+	preview.Warnings = slices.Concat(unsuspended, group(changing, func(n PreviewNode) string { return n.etcdWarning }))
 	if len(in.Nodes) > 1 && !u.Spec.Drain.Skip {
 		preview.Warnings = append(preview.Warnings, c.drainBlockers(ctx, names(changing), u.Spec.Drain)...)
 	}
@@ -203,15 +204,18 @@ func (in inventory) preview(spec v1alpha1.OSUpgradeSpec, release rollout.Release
 		n.Site = rollout.SiteOf(node, running, n.Target)
 		n.OtherImage = n.UpToDate && running.OtherImage(n.Target)
 		switch {
-		// The node is still rebooting or on trial in the upgrade that is being undone. The rollback aborts that upgrade, which sends the
-		// node back to its old image.
+		// The node is still rebooting or on trial in the upgrade that is being undone. Its agent may not have reported the new image yet,
+		// so that upgrade's record of the node says what the rollback would do.
 		case moved[name].InFlight:
-			// targetKubernetes should be the Kubernetes version of the old image, but the kubelet's current version is close enough here.
-			// The field is used only to warn that a control-plane node would go back to another minor version (see minorRollbacks). If a
-			// control-plane node is on trial, its old and new images have the same minor version, because it gets no trial otherwise.
-			n.Target.Version, n.Upgradable, n.targetKubernetes = moved[name].From, true, running.Kubelet
+			n.Target.Version, n.Upgradable = moved[name].From, true
+			if moved[name].PointOfNoReturn {
+				n.etcdWarning = olderMinorWarning
+			}
 		case spec.Action == v1alpha1.ActionRollback:
-			n.Target.Version, n.targetKubernetes = running.Previous(), running.PreviousKubernetes()
+			n.Target.Version = running.Previous()
+			if n.ControlPlane {
+				n.etcdWarning = etcdWarning(running)
+			}
 		case spec.Action != v1alpha1.ActionReboot && n.changes():
 			n.RollbackImage, n.PointOfNoReturn = running.Previous(), rollout.PointOfNoReturn(node, running, release)
 		}
@@ -244,15 +248,16 @@ func byReason(nodes []PreviewNode) []string {
 	return group(nodes, func(n PreviewNode) string { return n.Reason })
 }
 
-func minorRollbacks(spec v1alpha1.OSUpgradeSpec, nodes []PreviewNode) []string {
-	return group(nodes, func(n PreviewNode) string {
-		switch {
-		case spec.Action != v1alpha1.ActionRollback || !n.ControlPlane:
-		case rollout.OtherMinor(n.Version, n.targetKubernetes):
-			return "an older control plane may be unable to read what the newer version has stored in etcd; back up etcd first"
-		case n.targetKubernetes == "":
-			return "the version of Kubernetes in the image that the rollback will boot is not known; if it is an older minor version, back up etcd first, and roll the workers back too"
-		}
-		return ""
-	})
+const olderMinorWarning = "an older control plane may be unable to read what the newer version has stored in etcd; back up etcd first"
+
+// etcdWarning returns the warning for the rollback of a control-plane node, or "" if the node would keep its minor version of Kubernetes.
+func etcdWarning(running rollout.Running) string {
+	switch previous := running.PreviousKubernetes(); {
+	case previous == "":
+		return "the version of Kubernetes in the image that the rollback will boot is not known; " +
+			"if it is an older minor version, back up etcd first, and roll the workers back too"
+	case rollout.OtherMinor(running.Version, previous):
+		return olderMinorWarning
+	}
+	return ""
 }
