@@ -46,7 +46,7 @@ type Remote struct {
 	notBefore, size atomic.Int64
 	// received counts the bytes that have arrived. The counter is shared with every Remote that the method Beside returns.
 	received *atomic.Int64
-	// stalls counts the connections that were replaced because they were silent.
+	// stalls counts the connections that were replaced because the server sent nothing for too long.
 	stalls atomic.Int64
 	// location is the URL to which a successful range request was redirected, or nil. Later requests go there directly, until one fails.
 	location atomic.Pointer[string]

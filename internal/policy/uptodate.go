@@ -101,7 +101,7 @@ func (d *decision) shouldRetryActive() bool {
 }
 
 // isRetryDue reports whether the active upgrade, which has halted, should now be retried automatically. Two conditions must hold:
-//   - Every failed node failed before its drain or reboot, as happens when the image's server is down for a long time.
+//   - None of the failed nodes had begun to drain or to reboot. That is the case, for example, if the image could not be downloaded.
 //   - The policy's interval has passed since the upgrade's status last changed. Each earlier retry of the same version doubles this wait,
 //     up to maxDoublings times, because every try may cost a download.
 func (d *decision) isRetryDue() bool {

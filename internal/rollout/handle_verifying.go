@@ -153,8 +153,8 @@ func displacedReplicas(r *run) map[gate.Query]int32 {
 	return displaced
 }
 
-// soakThenPass starts or continues the soak of a node that has no fault at the moment. When the soak is over, the node passes its gate,
-// usually after finalCheck.
+// soakThenPass starts or continues the soak of a node that has no fault at the moment. When the soak is over, the node passes its gate.
+// If the user has configured a soak, the node must first pass finalCheck.
 func soakThenPass(r *run, n *nodeView, wait gateWait, restarts map[string]int32) transition {
 	soak, subject := r.soak(), "the node"
 	if gate.WatchesPods(wait.gate) && !r.upgrade.Spec.Gate.Skip {

@@ -64,6 +64,10 @@ and labels the nodes as managed. It needs no registry, and works before any
 component is installed. Nothing is sent to a node that already has the image, so
 you can finish an interrupted load by running it again.
 
+On each node, a temporary privileged pod, called the loading pod, receives the
+image. That pod runs an image that the node already has: by default, the pause
+image of the node's container runtime.
+
 Exit codes: 0 every selected node has the image; 2 at least one does not.`,
 		Example: `  kubectl monok8s image load
   kubectl monok8s image load node-1 --archive dist/image.tar --yes`,
@@ -71,7 +75,7 @@ Exit codes: 0 every selected node has the image; 2 at least one does not.`,
 	}
 	open := addArchives(cmd)
 	selector := cmd.Flags().StringP("selector", "l", "", "load the image only on the nodes that match `SELECTOR`")
-	borrow := cmd.Flags().String("borrow", "", "use the image `REF` for the loading pod, instead of the node's pause image")
+	borrow := cmd.Flags().String("borrow", "", "run the loading pod from the image `REF`, instead of the node's pause image")
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask for confirmation")
 
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {

@@ -68,7 +68,7 @@ func (a *app) addSpec(cmd *cobra.Command, action v1alpha1.Action) *specFlags {
 	f.StringVar(&s.name, "name", "", "name the rollout `NAME`")
 	f.StringVarP(&s.selector, "selector", "l", "", "include only the managed nodes that match `SELECTOR`")
 	f.StringArrayVar(&s.spec.SkipNodes, "skip-node", nil, "leave `NODE` as it is; can be repeated")
-	f.StringVar(&s.maxUnavailable, "max-unavailable", "1", "let `N` nodes, or N%, be out of service at once")
+	f.StringVar(&s.maxUnavailable, "max-unavailable", "1", "allow at most `N` nodes (or N% of the nodes) to be out of service at once")
 	f.BoolVar(&s.spec.Paused, "paused", false, pausedHelp)
 	f.Int32Var(&s.spec.Canary, "canary", 0, "pause once `N` nodes have succeeded; until then, the image is not written to any other node")
 	f.Var(positiveDuration(&s.drainTimeout, rollout.DefaultDrainTimeout), "drain-timeout", "how long the drain of a node may take")

@@ -23,7 +23,7 @@ type Trial struct {
 	// Drill is a copy of the OSUpgrade's spec.drill. In a drill, the slot is never confirmed.
 	// +optional
 	Drill bool `json:"drill,omitempty"`
-	// AfterNode is a copy of the OSUpgrade's spec.afterNode.
+	// AfterNode names the CronJob that checks the rebooted node.
 	// +optional
 	AfterNode string `json:"afterNode,omitempty"`
 	// RenewedAt is when the controller last renewed the trial, which restarts the timeout.
@@ -53,7 +53,7 @@ type GateStatus struct {
 	// +optional
 	FromKubelet string `json:"fromKubelet,omitempty"`
 
-	// EvictPinned is set once the drain may evict pinned pods. It evicts them last.
+	// EvictPinned is set once the drain may evict pinned pods, which go last.
 	// ---
 	// A pod is pinned if it may be unable to run on another node, because it has a volume claim or selects its node.
 	// +optional

@@ -92,11 +92,11 @@ type OSUpgradeProgressSpec struct {
 	// +optional
 	Attempt int32 `json:"attempt,omitempty"`
 
-	// Order records the node's state when the reboot was requested. The controller sets it together with step Reboot.
+	// Order records the node's state when the reboot was requested. It is set when step becomes Reboot.
 	// +optional
 	Order *RebootOrder `json:"order,omitempty"`
 
-	// Trial makes the agent await the controller's verdict before confirming the new slot. The controller sets it with step Reboot. Without
+	// Trial makes the agent await the controller's verdict before confirming the new slot. It is set when step becomes Reboot. Without
 	// a trial, the agent confirms the slot once the node is Ready and passes the hook's health check.
 	// +optional
 	Trial *Trial `json:"trial,omitempty"`
