@@ -41,8 +41,8 @@ type Options struct {
 	// PeerAddr is where the agent serves image chunks to other nodes. If PeerAddr has no specific IP address, other nodes are told to
 	// connect to PodIP.
 	PeerAddr, PodIP string
-	// HostRoot is the path at which the agent sees the node's root file system. It defaults to the constant HostRoot, and the hook then
-	// runs in the host's namespaces. With any other path, the hook runs in the agent's own namespaces.
+	// HostRoot is the path at which the agent sees the node's root file system. The default is /proc/1/root. With that path, the boot
+	// hook runs in the host's namespaces. With any other path, the hook runs in the agent's own namespaces.
 	HostRoot    string
 	HookTimeout time.Duration
 	Logger      *slog.Logger

@@ -159,8 +159,10 @@ func (n *nodeView) retriesGate() bool {
 		return false
 	}
 	// `moved` is true if the node may have switched to the new image. Either of these signs is enough:
-	//   - The version from before the drain is not the target version.
-	//   - An earlier attempt reached the gate, and the idle slot holds a previous image. This detects a reinstall, which keeps the version.
+	//   - The node's version before the drain differs from the target version.
+	//   - An earlier attempt began the checks that follow the reboot, and the idle slot holds the image that the node ran before.
+	//
+	// The second sign is needed for a reinstall, because a reinstall does not change the version.
 	moved := !SameVersion(gate.FromVersion, p.Spec.Image.Version) || (gate.Since != nil && n.running.Previous() != "")
 	return n.gateHasBegun() || (moved && n.running.Is(p.Spec.Image.Version) && !n.isUnconfirmed())
 }

@@ -12,7 +12,7 @@ const (
 	// maxCopiers is how many nodes may copy the image from one node at a time. Once a node's copy is complete, that node can itself
 	// serve maxCopiers other nodes.
 	maxCopiers = 4
-	// maxPeers is the maximum length of the list of peers that a node is given to copy from.
+	// maxPeers is the maximum number of peers that one node is told to copy from.
 	maxPeers = 3
 )
 

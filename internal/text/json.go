@@ -64,7 +64,8 @@ func (p *jsonParser) collection(node *yaml.Node, opening json.Delim) error {
 	return err
 }
 
-// AsJSON converts a tree that was parsed from JSON back to indented JSON. Keys keep their order, and numbers keep their spelling.
+// AsJSON converts a tree that was parsed from JSON back to indented JSON. Keys keep their order, and numbers keep their original
+// text, so 1.0 stays 1.0.
 func AsJSON(node *yaml.Node) (string, error) {
 	var compact, indented bytes.Buffer
 	writeJSON(&compact, node)

@@ -36,8 +36,8 @@ CATALOG. A node fetches only the chunks of the file that it lacks. The flags
 IMAGE may be raw, gzip, zstd, xz or bzip2. CATALOG is created if it does not
 exist. An entry with the same version and architecture is replaced.
 
-With --from, a patch is written next to the output file. A node that runs the
-old image uses the patch to fetch far less.
+With --from OLD_IMAGE, a patch from OLD_IMAGE to IMAGE is written next to the
+output file. A node that runs OLD_IMAGE uses the patch to download much less.
 
 Exit codes: 0 all the files were written; 2 no file was written.`,
 		Example: `  kubectl monok8s catalog add catalog.yaml rootfs.img --version v1.35.3 \

@@ -71,7 +71,9 @@ func newTarget(node *corev1.Node, archives []*Archive, borrow string) Target {
 	switch {
 	case !rollout.Ready(node):
 		t.Problem = errors.New("the node is NotReady: run the command again once the node is Ready")
-	case t.Archive == nil || info.OperatingSystem != "linux":
+	case info.OperatingSystem != "linux":
+		t.Problem = fmt.Errorf("the node's operating system is %q, but monok8s runs only on Linux nodes", info.OperatingSystem)
+	case t.Archive == nil:
 		t.Problem = fmt.Errorf("there is no image for %s/%s: pass one with --archive", info.OperatingSystem, info.Architecture)
 	case t.runtime != "containerd" && t.runtime != "cri-o":
 		t.Problem = fmt.Errorf("the node's container runtime %q is neither containerd nor CRI-O: use kubectl monok8s image push", t.runtime)

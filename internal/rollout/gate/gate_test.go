@@ -63,7 +63,8 @@ func clusterOf(wanted int32, pods ...Pod) Cluster {
 	return c
 }
 
-// baselineOf returns the baseline before a drain that evicts the node's replicas, and the UIDs of those replicas.
+// baselineOf returns the node's baseline before a drain, and the UIDs of the pods that the drain will evict. The drain evicts only the
+// node's pods that belong to webReplicas.
 func baselineOf(t *testing.T, node string, earlier *v1alpha1.GateStatus, pods ...Pod) (*v1alpha1.GateStatus, []types.UID) {
 	t.Helper()
 	var evicted []types.UID
