@@ -44,9 +44,9 @@ func redact(field string, value any) any {
 	return value
 }
 
-// isSecret reports whether a field's whole value must be hidden, given the field's name and its parent's key. Besides secretFields, it
-// covers the values of environment variables, and the annotations of other programs. Those annotations can hold secrets: kubectl copies a
-// whole object into one annotation, and k3s stores its command-line flags in another.
+// isSecret reports whether the whole value of the field called name must be hidden. The parent argument is the name of the enclosing field,
+// such as "env". The hidden values are those of secretFields, of environment variables, and of other programs' annotations. Such
+// annotations can hold secrets: kubectl copies a whole object into one annotation, and k3s stores its command-line flags in another.
 func isSecret(parent, name string) bool {
 	switch parent {
 	case "annotations":

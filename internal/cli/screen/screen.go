@@ -114,8 +114,9 @@ func (s *Screen) Announce(c Colour, label, message string) {
 	s.Printf("%s%s\n", s.Paint(c, label), text.Block(strings.TrimPrefix(strings.Join(lines, "\n"), label)))
 }
 
-// suggestion matches the start of each kubectl command to which ClusterFlags must be added when a message suggests the command. It covers
-// the plugin's commands that contact the cluster, and a few plain kubectl commands whose result does not depend on the namespace.
+// suggestion finds the kubectl commands in a message that need ClusterFlags. It matches the start of the plugin's commands that contact the
+// cluster, and of a few plain kubectl commands. A plain command is listed only if it ignores the namespace, because ClusterFlags can
+// include --namespace.
 var suggestion = regexp.MustCompile(`kubectl (monok8s (install|diff|settings|uninstall|status|nodes|probe|ssh|cp|report|upgrade|hook|image load)|get pods --all-namespaces|(label|uncordon) node)\b`)
 
 func (s *Screen) withClusterFlags(message string) string {

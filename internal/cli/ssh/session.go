@@ -107,8 +107,9 @@ func (t *Target) run(ctx context.Context, shell Runner, s Session) (int, error) 
 	}
 }
 
-// arguments returns ssh's command line, and writes into dir the known_hosts file and any temporary key that the command line refers to. The
-// options override every setting in the user's ssh_config that decides where the connection goes or which host key is trusted.
+// arguments returns ssh's command-line arguments. It also writes the files that they refer to into dir: known_hosts and, for a temporary
+// sshd, the private login key. The arguments override every setting in the user's ssh_config that decides where the connection goes or
+// which host key is trusted.
 func (t *Target) arguments(s Session, usersKey, dir string, port int) ([]string, error) {
 	knownHosts, identity := filepath.Join(dir, "known_hosts"), filepath.Join(dir, "identity")
 	if err := os.WriteFile(knownHosts, []byte(hostAlias+" "+t.hostKey), 0o600); err != nil {

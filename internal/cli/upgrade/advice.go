@@ -12,8 +12,8 @@ type Advice struct {
 	Command string `json:"command"`
 }
 
-// advise returns the steps that the user can take on an upgrade that has failed, or is paused after its canary nodes. The step that is most
-// likely to be right comes first. For any other upgrade, it returns nil.
+// advise returns the steps that the user can take next, with the most suitable step first. It returns nil unless the upgrade has failed or
+// is paused after its canary nodes.
 func advise(w rollout.World, u *v1alpha1.OSUpgrade, v View) []Advice {
 	verb := func(verb string) string { return "kubectl monok8s upgrade " + verb + " " + u.Name }
 	giveUp := Advice{"To end the rollout, and leave each node as it is", verb("abort")}

@@ -81,8 +81,8 @@ func (c Client) Pause(ctx context.Context, name string, paused bool) (string, er
 		if !paused && !u.Spec.Paused && u.Status.Phase == v1alpha1.UpgradeFailed {
 			return fmt.Errorf("upgrade %s is halted, not paused, so it cannot be resumed: use retry, skip or abort", u.Name)
 		}
-		// Resuming clears spec.canary only if the canary nodes have already passed. A rollout that is paused and resumed before then
-		// still pauses after its canary nodes.
+		// A rollout stays paused after its canary nodes until spec.canary is set to 0. Resuming sets it to 0 only if those nodes have
+		// already succeeded, so that an earlier pause and resume does not cancel the canary pause.
 		u.Spec.Paused = paused
 		if !paused && u.Status.Succeeded >= u.Spec.Canary {
 			u.Spec.Canary = 0
