@@ -88,8 +88,8 @@ const (
 	DefaultHostVar = "/data/var"
 	BootHook       = "/etc/monok8s/boot-hook"
 	AgentStateDir  = "/var/lib/monok8s/agent"
-	// EvidenceDir holds the last lines of the logs of a boot that failed its trial. The agent writes these logs. So does a board's
-	// deadline script, which reboots the node if the new image is not confirmed in time.
+	// EvidenceDir holds the last log lines from a boot that failed its trial. Both the agent and a board's deadline script save logs here.
+	// The deadline script is the script that reboots the node if the new image is not confirmed in time.
 	EvidenceDir = "/var/lib/monok8s/evidence"
 )
 

@@ -111,8 +111,8 @@ func (c Client) Follow(ctx context.Context, name string, show func(View)) (View,
 	var view View
 	err := wait.PollUntilContextCancel(ctx, 250*time.Millisecond, true, func(ctx context.Context) (done bool, err error) {
 		view, err = describe(objects.World(), name)
-		// Each kind of object has its own watch, and one watch can lag behind another. The loop ends on an error or when view.AtRest is
-		// true, and must not end because of stale data. So in those cases, try to refresh the cache, and build the view again.
+		// Each kind of object has its own watch, and one watch can lag behind another, so the view may be stale. An error or a true
+		// view.AtRest would end the loop. Before accepting either result, try to refresh the cache and build the view again.
 		if (err != nil || view.AtRest()) && objects.Refresh(ctx) == nil {
 			view, err = describe(objects.World(), name)
 		}

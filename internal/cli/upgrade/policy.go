@@ -85,8 +85,8 @@ func (c Client) SetPolicy(ctx context.Context, p *v1alpha1.OSUpgradePolicy, dryR
 	})
 }
 
-// Unfollow deletes the named policy, or the only policy if name is "". It returns the name of the deleted policy, and the name of the
-// policy's active upgrade, or "" if there is none. Deleting the policy does not stop that upgrade.
+// Unfollow deletes the named policy, or the only policy if name is "". It returns the names of the deleted policy and of that policy's
+// active upgrade. The second name is "" if no upgrade is active. Deleting the policy does not stop its active upgrade.
 func (c Client) Unfollow(ctx context.Context, name string) (deleted, active string, err error) {
 	policies, err := c.policies(ctx)
 	names := slices.Sorted(maps.Keys(policies))

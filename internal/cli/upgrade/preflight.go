@@ -67,8 +67,8 @@ type PreviewNode struct {
 	// Site identifies a group of nodes that can copy an image from each other. All the nodes in a group have the same value.
 	Site rollout.Site
 
-	// etcdWarning is the warning for a control-plane node that a rollback may take to another minor version of Kubernetes, and is
-	// otherwise "".
+	// etcdWarning advises the user to back up etcd. It is set only for a control-plane node, and only if a rollback might change the node's
+	// minor version of Kubernetes.
 	etcdWarning string
 }
 
@@ -77,8 +77,8 @@ func (n PreviewNode) changes() bool { return !n.Skipped && !n.UpToDate }
 // Preflight checks that an upgrade can run on the cluster, and that the API server would accept it. It creates nothing. For a rollback, it
 // sets u.Spec.Undo to the name of the upgrade that will be undone, if there is one.
 //
-// The release argument is the release to upgrade to. It lists no images if the caller could not reach the catalog. If some agents are still
-// starting, Preflight calls the waiting callback once with the names of their nodes, and then waits for those agents.
+// The release argument is the release to upgrade to. If the caller could not reach the catalog, that release has no images. If some agents
+// are still starting, Preflight calls the waiting callback once with the names of their nodes, and then waits for those agents.
 func (c Client) Preflight(ctx context.Context, u *v1alpha1.OSUpgrade, release rollout.Release, waiting func(nodes []string)) (*Preview, error) {
 	var in inventory
 	var preview *Preview
@@ -204,8 +204,8 @@ func (in inventory) preview(spec v1alpha1.OSUpgradeSpec, release rollout.Release
 		n.Site = rollout.SiteOf(node, running, n.Target)
 		n.OtherImage = n.UpToDate && running.OtherImage(n.Target)
 		switch {
-		// The node is still rebooting or on trial in the upgrade that is being undone. Its agent may not have reported the new image yet,
-		// so that upgrade's record of the node says what the rollback would do.
+		// The node is still rebooting or on trial in the upgrade that is being undone, so its agent may not have reported the new image
+		// yet. Take the version to roll back to from that upgrade's record of the node, instead of from the agent's report.
 		case moved[name].InFlight:
 			n.Target.Version, n.Upgradable = moved[name].From, true
 			if moved[name].PointOfNoReturn {

@@ -194,8 +194,8 @@ func (row *NodeView) Detail() string {
 	if row.SecondsLeft > 0 {
 		parts = append(parts, "about "+duration.HumanDuration(time.Duration(row.SecondsLeft)*time.Second)+" left")
 	}
-	// List the sources only if the image is chunked, or some bytes did not come from the server. Even then, leave them out if the node has
-	// a message and no download progress.
+	// A breakdown of the bytes by source is useful only if they could have come from somewhere other than the server: either the image is
+	// chunked, or some bytes did come from elsewhere. Show the breakdown during the download, or when the node has no message to show.
 	s := row.Sources
 	if worthSaying := s != (v1alpha1.Sources{Server: s.Server}) || (row.chunked && s.Server > 0); worthSaying && (row.Bytes > 0 || row.Message == "") {
 		parts = append(parts, text.Bytes(s.Server)+" from the server")
