@@ -40,7 +40,8 @@ type trial struct {
 	Deadline int64 `json:"deadline,omitempty"`
 	// Ready is set once the node has been Ready, and has passed the board's health check.
 	Ready bool `json:"ready,omitempty"`
-	// DrillWait is how many seconds the agent waits for the board's deadline in a drill. It is 0 until that wait begins.
+	// DrillWait is used in a drill, which tests that the board's deadline reboots the node. It is how many seconds the agent waits for that
+	// reboot, and is 0 until the wait begins.
 	DrillWait int64 `json:"drillWait,omitempty"`
 	// Abandoned says why the agent ended the trial by rebooting the node into the old image.
 	Abandoned string `json:"abandoned,omitempty"`
@@ -149,7 +150,8 @@ func (r *reconciliation) followVerdict(ctx context.Context, now int64) (time.Dur
 	o, t := r.object, &r.journal.Trial
 	switch {
 	case o.Spec.GoBack != nil && o.Spec.Step == v1alpha1.StepReboot && wanted(o):
-		// The version is needed only for the status, so an error is ignored. A broken hook must not keep the node from going back.
+		// learnVersion asks the hook for the running OS version, which is needed only for the status. Its error is ignored, because a
+		// broken hook must not keep the node from going back to the old image.
 		_ = r.learnVersion(ctx)
 		if o.Spec.GoBack.IsDrill() {
 			return next, r.beginDrill(ctx, now)
@@ -159,8 +161,8 @@ func (r *reconciliation) followVerdict(ctx context.Context, now int64) (time.Dur
 		}
 		return r.abandonTrial(ctx, "the new image failed its trial")
 	case !r.journal.isAbout(o) || !wanted(o):
-		// Either the node is being drained before it goes back, or the request has ended and no verdict will come. In both cases the
-		// agent waits.
+		// If the object requests a later attempt than the journal's, the controller is draining the node before it orders the reboot into
+		// the old image. If the object has no unfinished request, no verdict will come. In both cases the agent waits.
 		return 10 * poll, nil
 	case t.Ready && o.Spec.Trial != nil && o.Spec.Trial.Confirm:
 		return r.confirm(ctx)

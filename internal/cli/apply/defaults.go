@@ -22,8 +22,8 @@ func (a Applier) IgnoreDefaults(c *Change) {
 }
 
 // wasEdited reports whether someone has edited a field of c.Desired in the cluster. A field counts as edited if its live value differs from
-// the desired value, and its field manager is not a tool that applied the whole object. A field manager counts as such a tool if it owns
-// the label component.PartOfLabel.
+// the desired value, unless the field is owned by a tool that applied the whole object. Our manifests set the label component.PartOfLabel,
+// so a field manager that owns this label is assumed to be such a tool.
 func (a Applier) wasEdited(c Change) bool {
 	var appliers []string
 	for _, entry := range c.Live.GetManagedFields() {

@@ -14,9 +14,9 @@ import (
 // exclusive options, such as a Deployment's strategies. An apply keeps the fields of the option that this person chose, and those fields
 // are invalid in combination with the desired fields.
 //
-// previewReplace returns true if another field manager owns a part of the spec and a dry-run that replaces the whole spec succeeds. It then
-// changes c to replace the spec. If c has no conflicts yet, it also records a conflict with each other field manager that owns a part of
-// the spec.
+// If another field manager owns a part of the spec, previewReplace sends a dry-run that replaces the whole spec. If that dry-run succeeds,
+// previewReplace sets c.replace and returns true. In that case, if c.Conflicts is empty, it also adds one conflict for each other field
+// manager that owns a part of the spec.
 func (a Applier) previewReplace(ctx context.Context, c *Change) bool {
 	if c.Live == nil || c.Desired.Object["spec"] == nil {
 		return false

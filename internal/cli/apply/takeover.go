@@ -16,9 +16,10 @@ import (
 // same way as it takes over kubectl's fields.
 const replacer = "kubectl-monok8s-replace"
 
-// fromKubectl reports whether our field manager should take over the fields of a managed-fields entry. That is so if the entry comes from
-// replaceSpec, from a client-side kubectl apply, or from a server-side kubectl apply that sets the managed-by label. Fields that were set
-// in another way, such as by kubectl scale or kubectl edit, are not taken over.
+// fromKubectl reports whether our field manager should take over the fields of a managed-fields entry. It accepts an entry that was written
+// by replaceSpec or by a client-side kubectl apply. It accepts an entry from a server-side kubectl apply only if the entry owns the
+// managed-by label, which suggests that kubectl applied our whole manifest and not just a few fields. Fields that were set in another way,
+// such as by kubectl scale or kubectl edit, are not taken over.
 func fromKubectl(entry metav1.ManagedFieldsEntry) bool {
 	if entry.Subresource != "" || entry.FieldsV1 == nil {
 		return false
