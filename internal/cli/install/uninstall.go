@@ -42,8 +42,9 @@ func (in Installer) PlanRemoval(ctx context.Context, r Removal) (*Plan, error) {
 		return nil, fmt.Errorf("monok8s is installed in namespace %s, not %s: pass --namespace %[1]s", home, in.Namespace)
 	}
 
-	// refs lists each component's record first, and then its objects, with the RBAC objects before the workload. The list is reversed
-	// below, so a workload is deleted before its RBAC objects, and a record is deleted after the objects that it lists.
+	// For each component, refs holds the record first and then the component's objects, with the RBAC objects before the workload. refs is
+	// reversed below, so the workload is deleted before its RBAC objects, and the record is deleted after all the objects that are listed
+	// in the record.
 	var refs []kube.Ref
 	for _, name := range covered {
 		old, err := s.record(name, true)
@@ -51,8 +52,8 @@ func (in Installer) PlanRemoval(ctx context.Context, r Removal) (*Plan, error) {
 			return nil, err
 		}
 		refs = append(refs, in.recordRef(name))
-		// If the component has no record, someone may have deleted the namespace and the record with it. That leaves the component's
-		// cluster-scoped objects behind, so look for those objects under their usual names.
+		// The component's record may be missing because someone deleted the namespace that held it. Deleting a namespace leaves the
+		// component's cluster-scoped objects behind, so look for those objects under their usual names.
 		if !s.installed(name) {
 			refs = append(refs, slices.DeleteFunc(in.likely(name), func(ref kube.Ref) bool {
 				return ref.Namespace != "" || s.live[ref] == nil || !component.Ours(s.live[ref].GetLabels())

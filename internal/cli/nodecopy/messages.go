@@ -50,8 +50,9 @@ func (m *messages) failure() string {
 	return strings.TrimSpace(m.other.String() + "\n" + string(m.pending))
 }
 
-// isFromAnotherBuild reports whether the copy failed because the sshd pod runs a build of monok8s that lacks the copy command. It
-// recognizes two messages on stderr: an error that quotes the name of the copy command, and the shell's "not found" for our program.
+// isFromAnotherBuild reports whether the copy failed because the sshd pod runs a build of monok8s that lacks the copy command. It looks for
+// either of two errors on stderr: one that has the copy command's name in quotes, or one in which the shell says that it cannot find the
+// kubectl-monok8s program.
 func (m *messages) isFromAnotherBuild() bool {
 	return strings.Contains(m.failure(), `"`+component.CopyCommand+`"`) || strings.Contains(m.failure(), component.Program+": not found")
 }

@@ -38,8 +38,8 @@ func (c Copy) ToNode(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// An OS pipe is used instead of io.Pipe so that ssh reads from it directly, and os/exec needs no goroutine to copy the data. Once ssh
-	// has exited and r is closed, a write to the pipe fails instead of blocking.
+	// With os.Pipe, unlike io.Pipe, the ssh process reads from the pipe directly, so os/exec needs no goroutine to copy the data. If ssh
+	// exits early, source.Send does not block forever: r is closed below, which makes Send's writes fail.
 	r, w, err := os.Pipe()
 	if err != nil {
 		return err

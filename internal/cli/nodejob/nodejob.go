@@ -139,9 +139,10 @@ func hasSucceeded(pod *corev1.Pod) bool {
 	return len(statuses) == 1 && statuses[0].State.Terminated != nil && statuses[0].State.Terminated.ExitCode == 0
 }
 
-// prepareNamespace creates the namespace if it is missing, and otherwise checks that it allows privileged pods. If the namespace is new, it
-// also waits for the default service account. If the user lacks permission to read the namespace, prepareNamespace does nothing, and any
-// problem shows up when the Job is started.
+// prepareNamespace creates the namespace if it is missing. If the namespace already exists, prepareNamespace checks that it allows
+// privileged pods. If the namespace was created by this call, or is younger than pickUpTimeout, prepareNamespace also waits for its default
+// service account. If the user lacks permission to read the namespace, prepareNamespace does nothing, and any problem shows up when the Job
+// is started.
 func (r Runner) prepareNamespace(ctx context.Context, name string) error {
 	live := kube.Ref{Kind: "Namespace", Name: name}.Object()
 	switch err := r.Client.Get(ctx, client.ObjectKeyFromObject(live), live); {

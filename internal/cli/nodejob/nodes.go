@@ -15,8 +15,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 )
 
-// SelectNodes returns the nodes that match the selector and, if names is not empty, are listed in names. It fails if a named node does not
-// exist or does not match the selector, or if no node is selected.
+// SelectNodes returns the nodes that match the selector. If names is not empty, it returns only the named nodes, and fails if any of them
+// does not exist or does not match the selector. It also fails if no node is selected.
 func SelectNodes(ctx context.Context, c *kube.Client, names []string, selector labels.Selector) ([]corev1.Node, error) {
 	var nodes corev1.NodeList
 	if err := c.List(ctx, &nodes, client.MatchingLabelsSelector{Selector: selector}); err != nil {

@@ -115,7 +115,8 @@ func (c *Conn) Read(p []byte) (int, error) {
 	if err == nil {
 		return n, nil
 	}
-	// The kubelet sends its reason on the error stream, and the reason may arrive just after the data stream has ended.
+	// If the port-forward failed, the kubelet explains why on the error stream. That message may arrive just after the data stream has
+	// ended, so wait briefly for it.
 	const reasonWait = 250 * time.Millisecond
 	select {
 	case failure := <-c.failure:
