@@ -28,8 +28,8 @@ const loadDeadline = 6 * time.Hour
 const maxPauseBytes = 8 << 20
 
 // borrowable returns an image on the node that is safe to use for the privileged loading pod, or "" if there is none. It prefers a pause
-// image, and falls back to a monok8s image. The pause image is preferred because the image list in the Node's status can be out of date,
-// and may still name a monok8s image that was just removed.
+// image, which the runtime needs for every pod and so is very likely still on the node. It falls back to a monok8s image, which is less
+// reliable: the image list in the Node's status can be out of date, and may still name a monok8s image that was just removed.
 //
 // A workload's image is not safe: it would bring its own environment and configuration files into a pod that is root on the node.
 func borrowable(node *corev1.Node) string {

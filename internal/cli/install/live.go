@@ -174,8 +174,8 @@ func (s *liveState) unrecorded(name string) error {
 // record returns a component's record, which is empty if the component is not installed. If lenient is set, damaged settings and unknown
 // settings fields are not errors. A record in an unknown format is an error even then.
 //
-// If the error is record.ErrNewer, the result still holds the fields that this plugin knows. They can be trusted unless the error is also
-// record.ErrFormat.
+// If the error matches record.ErrNewer, the result still holds the fields that this plugin knows. The exception is record.ErrFormat (an
+// unknown format), which wraps record.ErrNewer: with that error, no field of the result can be trusted.
 func (s *liveState) record(name string, lenient bool) (record.Record[render.Settings], error) {
 	if !s.installed(name) {
 		return record.Record[render.Settings]{}, nil

@@ -61,9 +61,9 @@ func checkLabels(labels, old map[string]string) error {
 	return nil
 }
 
-// keepManagedBy keeps a deployment tool's own value of the managed-by label from being reported as drift. If such a tool manages the live
-// object and that object has the label, keepManagedBy returns a copy of the desired object in which the label has its live value. In every
-// other case, it returns the desired object unchanged.
+// keepManagedBy returns a copy of the desired object whose managed-by label has the same value as on the live object. A deployment tool may
+// set its own value for that label, and a diff must not report that value as drift. If no such tool manages the live object, or the live
+// object lacks the label, keepManagedBy returns the desired object unchanged.
 func keepManagedBy(desired, live apply.Object) apply.Object {
 	if deployer(live) == "" || live.GetLabels()[component.ManagedByLabel] == "" {
 		return desired

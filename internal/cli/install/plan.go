@@ -33,8 +33,8 @@ type Plan struct {
 
 	state *liveState
 	// asInstalled is true for a component if its record already holds the planned settings and this plugin's version. The component's
-	// desired objects are then the same as those that were last applied. So a diff that uses no server-side dry run can ignore the default
-	// values that the API server added to the live objects (see apply.Applier.IgnoreDefaults).
+	// desired objects are then the same as those that were last applied. Only in that case may the compare method call
+	// apply.Applier.IgnoreDefaults, which stops a locally computed diff from reporting the API server's default values as changes.
 	asInstalled map[string]bool
 	// release aborts the rollouts that are under way or queued. If the controller or the CRDs are being removed, it also removes the
 	// rollouts' cordons and finalizers. It is nil unless the plan is an uninstall that removes the controller, the agent or the CRDs.
@@ -67,8 +67,9 @@ func (s *liveState) compareWith(ctx context.Context, r Request, made []kube.Ref)
 	if err != nil {
 		return nil, err
 	}
-	// Keep the Secrets that this install wrote from being deleted as stale. A Secret is among the desired objects only when it must be
-	// written, so a Secret that is absent from them may still be in use. Only unusedProxySecrets decides which Secrets to delete.
+	// Remove the Secrets from `made`, so that they are not deleted merely because the desired list lacks them. That list includes a Secret
+	// only when the Secret must be written, so it can lack a Secret that is still in use. Only unusedProxySecrets decides which Secrets to
+	// delete.
 	made = slices.DeleteFunc(slices.Clone(made), func(ref kube.Ref) bool { return ref.Kind == "Secret" })
 	stale := unwanted(slices.Concat(listed, made, s.unusedProxySecrets(p.Settings)), refsOf(desired))
 	if err := s.fetch(ctx, slices.Concat(refsOf(desired), stale)); err != nil {
@@ -123,8 +124,9 @@ func (p *Plan) render(r Request) (desired []apply.Object, listed []kube.Ref, err
 			return nil, nil, err
 		}
 		p.asInstalled[name] = old.Version == version.String() && equality.Semantic.DeepEqual(old.Settings, p.Settings[name])
-		// The component's existing record may hold the proxy password, but the new record will not. Write the Secret with the password
-		// before the new record, so that an interrupted install cannot lose the password.
+		// The component's existing record may hold the proxy password, but the new record will not. Objects are written in the order of the
+		// desired list, so add the Secret before the component's other objects, which include the new record. An interrupted install then
+		// cannot lose the password.
 		if secret != nil {
 			desired = append(desired, secret)
 		}

@@ -51,8 +51,10 @@ func (s *liveState) readRollouts(ctx context.Context) (*rollouts, error) {
 func (p *Plan) checkRollouts(ctx context.Context, force bool) ([]kube.Permission, error) {
 	s := p.state
 	// isRemoved reports whether the plan removes a component's workload. A component can be in p.Components and still keep its workload,
-	// because the plan does not delete a workload that another tool manages. If the controller is in p.Components but its workload is
-	// already gone, it still counts as removed, so that the uninstall cleans up any cordons and finalizers that it left behind.
+	// because the plan does not delete a workload that another tool manages.
+	//
+	// The controller also counts as removed if it is in p.Components and its workload is already gone. The uninstall then cleans up any
+	// cordons and finalizers that the controller left behind.
 	isRemoved := func(name string) bool {
 		ref := s.workloadRef(name)
 		return slices.Contains(p.Components, name) &&

@@ -29,9 +29,9 @@ func (p *Plan) resolveSettings(r Request, name string, remembered render.Setting
 	if secret != nil || err != nil {
 		return secret, err
 	}
-	// An existing record may have a proxy URL that includes the password. For such a record, "kubectl monok8s settings" hides the password,
-	// and prints the name of a Secret that does not exist yet. If the user passes that output to the install command, the Secret must be
-	// created, so build it from the password in the record.
+	// The settings may name the plugin's own proxy Secret before that Secret exists. This happens when the existing record has a password
+	// in its proxy URL, and the user installs from the output of "kubectl monok8s settings". That command removes the credentials from the
+	// URL and prints the Secret's name instead, but does not create the Secret. So build the Secret from the URL in the record.
 	if p.Settings[name].ProxySecret == component.ProxySecretName(name) {
 		_, secret, _ = render.SplitProxyLogin(name, s.Namespace, remembered)
 	}
