@@ -15,7 +15,8 @@ import (
 
 // drillRecord is the result of the last drill. It stays in the journal after the attempt has ended.
 type drillRecord struct {
-	// At is when the agent recorded the result, after the node had rebooted, in Unix seconds. It is 0 if there has been no drill.
+	// At is the Unix time, in seconds, at which the agent recorded the result. The agent does so after the node has rebooted. At is 0 if
+	// there has been no drill.
 	At int64 `json:"at"`
 	// Failure says why the drill failed. It is "" if the drill passed, which means that the node rebooted while the agent was waiting for
 	// the board's deadline.

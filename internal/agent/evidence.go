@@ -27,7 +27,8 @@ import (
 const (
 	kernelLog  = "kernel.log"
 	kubeletLog = "kubelet.log"
-	// deadlineNote holds "kubelet running" or "kubelet absent", depending on whether a kubelet ran when the board's deadline expired.
+	// deadlineNote names the file that says whether a kubelet was running when the board's deadline expired. The file holds
+	// "kubelet running" or "kubelet absent".
 	deadlineNote = "deadline"
 	podLog       = "pod.log"
 	pstoreLog    = "pstore.log"
@@ -112,9 +113,9 @@ func (r *reconciliation) saveEvidence(ctx context.Context, logs map[string]*text
 	}
 }
 
-// clearEvidence removes the evidence files before an upgrade's reboot, so that the logs of an earlier failure are not attributed to this
-// attempt. Before a rollback or a plain reboot, it removes only the file deadlineNote, because the other files may explain the failure that
-// made the operator order the rollback or reboot.
+// clearEvidence is called before a reboot. For an upgrade, it removes all evidence files, so that the logs of an earlier failure are not
+// attributed to this attempt. For a rollback or a plain reboot, it keeps the logs, because they may explain the failure that the operator
+// is responding to. It always removes the deadlineNote file, because fallbackReason would take an old note to be about this attempt.
 func (h host) clearEvidence(action v1alpha1.Action) {
 	for _, name := range evidenceFiles {
 		if file, err := h.path(path.Join(component.EvidenceDir, name)); err == nil && (action == v1alpha1.ActionUpgrade || name == deadlineNote) {

@@ -5,8 +5,9 @@ import (
 	"strings"
 )
 
-// fallbackReason explains why the node fell back. If the board's health check has failed, it returns that failure. If the node fell back
-// from a trial for any other reason, it says how far the new image got. In all other cases, it returns "".
+// fallbackReason explains why the node fell back. If the board's health check has failed, the result describes that failure. If the node
+// fell back from a trial for any other reason, the result says how far the new image got, such as whether it started the kubelet or the
+// agent. In all other cases, the result is "".
 func (r *reconciliation) fallbackReason() string {
 	j := r.journal
 	switch {

@@ -143,8 +143,8 @@ func killed(err error) bool {
 }
 
 // rebootIsUnderWay reports whether a reboot command that returned err is assumed to have started a reboot. That is the case if the command
-// succeeded, was killed or timed out, or if ctx is done. A node that is shutting down can kill the command, make it time out, or cancel
-// ctx.
+// succeeded. It is also the case if the command was killed, the command timed out, or ctx is done, because the node's shutdown can cause
+// each of those.
 func rebootIsUnderWay(ctx context.Context, err error) bool {
 	return err == nil || killed(err) || errors.Is(err, errHookHung) || ctx.Err() != nil
 }

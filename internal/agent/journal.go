@@ -44,9 +44,9 @@ type journal struct {
 	Step    step      `json:"step"`
 	// Action may be empty in a stored journal, and then means Upgrade.
 	Action v1alpha1.Action `json:"action,omitempty"`
-	// Starts and InPlace are used to detect a crash loop. Starts counts how many times staging has begun since it last made progress. At
-	// each start, staging counts the chunks that are already correct in the idle slot, and InPlace is the highest count so far. A higher
-	// count is progress, and resets Starts to 1.
+	// Starts and InPlace are used to detect a crash loop during staging. Each time the agent starts or restarts staging, it increments
+	// Starts and counts the chunks that are already correct in the idle slot. InPlace is the highest such count so far. A count above
+	// InPlace shows that staging is making progress, so the agent then resets Starts to 1.
 	Starts  int `json:"starts,omitempty"`
 	InPlace int `json:"inPlace,omitempty"`
 
@@ -63,8 +63,8 @@ type journal struct {
 	// Unhealthy is why the new slot failed the board's health check (the hook's "healthy" verb).
 	Unhealthy string `json:"unhealthy,omitempty"`
 
-	// HadFeatures is set if the hook listed any optional verbs before the reboot. The new image's hook then counts as broken if it fails
-	// when asked for that list.
+	// HadFeatures is set if the old image's hook listed any optional verbs before the reboot. If HadFeatures is set and the "features" verb
+	// of the new image's hook exits with a non-zero status, the agent treats that hook as broken, not as having no optional verbs.
 	HadFeatures bool  `json:"hadFeatures,omitempty"`
 	Trial       trial `json:"trial,omitzero"`
 	// FellBack is set once the node is known to run its old slot again.
@@ -90,8 +90,8 @@ type slots struct {
 	Index string `json:"index,omitempty"`
 	// Other is the image in the other slot. The node was running that image when the agent last wrote a slot.
 	Other slotImage `json:"other,omitzero"`
-	// Path is the last known path of the written slot, and OtherPath is the last known path of the other slot. Either may be "". The
-	// paths are used to find the running slot if the hook has no "running" verb.
+	// Path is the last known path of the slot that the agent wrote last, and OtherPath is the last known path of the other slot. Either may
+	// be "". The paths are used to find the running slot if the hook has no "running" verb.
 	Path      string `json:"path,omitempty"`
 	OtherPath string `json:"otherPath,omitempty"`
 	// OtherHead is the checksum of the other slot's first bytes (slot.Info.Head), taken after the node had rebooted into the written
@@ -177,8 +177,8 @@ func readJournal(path string) (j journal, err error) {
 	if j.Format > journalFormat {
 		return j, fmt.Errorf("the journal %s is in format %d, but this agent supports only formats up to %d: upgrade the agent", path, j.Format, journalFormat)
 	}
-	// A stored journal may have Slots.Index but lack Slots.Written.Index. Copy the value, because the two fields must hold the same
-	// checksum.
+	// Slots.Index and Slots.Written.Index hold the same checksum, but a stored journal may have only Slots.Index. Copy the value, because
+	// the OSNode's status is built from Slots.Written.Index.
 	if j.Slots.Written.Version != "" {
 		j.Slots.Written.Index = j.Slots.Index
 	}

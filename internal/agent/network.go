@@ -16,9 +16,9 @@ import (
 // address of an unresolved ARP entry, and the addresses of VRRP and HSRP virtual routers.
 var anonymousRouters = []string{"00:00:00:00:00:00", "00:00:5e:", "00:00:0c:"}
 
-// network identifies the node's LAN by hashing the default IPv4 router's IP address together with that router's MAC address. It returns ""
-// if either address is unknown, or if the MAC address matches anonymousRouters. Nodes with the same router are on one LAN, so traffic
-// between them does not cross their site's uplink.
+// network returns an ID for the node's LAN. The ID is used to choose peers, because traffic within a LAN does not cross the site's uplink.
+// Nodes with the same default IPv4 router are on one LAN, so the ID is a hash of that router's IP address and MAC address. The result is ""
+// if either address is unknown, or if the MAC address starts with a prefix in anonymousRouters.
 func (h host) network() string {
 	// Read errors are ignored. Without the routing table or the ARP table, the node's network is unknown, and the node gets no peers.
 	routes, _ := os.ReadFile(filepath.Join(h.root, "proc/1/net/route"))

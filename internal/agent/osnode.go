@@ -67,8 +67,8 @@ func (r *reconciliation) inspect(ctx context.Context, journalErr error) inspecti
 	found := inspection{journal: r.journal, messageSetAt: time.Now(), status: v1alpha1.OSNodeStatus{
 		BootID: r.bootID, Architecture: runtime.GOARCH, RebootRequired: r.host.has("/run/reboot-required"),
 		AgentVersion: version.String(), LastDrill: r.journal.LastDrill.result(),
-		// The kernel removes the router's ARP entry when there is no traffic to the router, and network then returns "". So keep the last
-		// known network until a new network is found.
+		// r.host.network identifies the LAN by the router's ARP entry, and returns "" if that entry is missing. The kernel removes the
+		// entry when there is no traffic to the router, so keep the last known network until a new one is found.
 		Network: cmp.Or(r.host.network(), r.inspected.status.Network),
 	}}
 	reason, err := r.describe(ctx, &found, journalErr)
