@@ -17,8 +17,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// patchRetryTimeout is how long a failing request for a patch is retried. After that, the agent requests the image itself, to find out
-// whether the server is down or only the patch is unavailable.
+// patchRetryTimeout is how long a failing request for a patch is retried. After that, the agent requests the image file instead of the
+// patch. That request shows whether the whole server is down, or only the patch is unavailable.
 const patchRetryTimeout = 30 * time.Second
 
 // patchIndexPath is the file that caches the index of the most recent patch, so that the agent can reuse the index after a restart. The

@@ -73,7 +73,9 @@ type offer struct {
 // these are true:
 //   - The image is completely written, and the slot's path is known.
 //   - The attempt's progress object has a peer token.
-//   - That object has an unfinished request, or it still has the rollout's finalizer and this node has not failed or rolled back.
+//   - That object has an unfinished request, or the node has rebooted in a rollout that is still running, and has neither failed nor
+//     rolled back. The object's finalizer shows the second case: the controller adds it with the reboot request, and removes it when
+//     the rollout ends.
 func (r *reconciliation) updateOffer() {
 	for _, o := range r.objects.Snapshot() {
 		token, image, path := o.Spec.Download.PeerToken, o.Spec.Image, r.inspected.writtenSlot

@@ -109,7 +109,8 @@ func (r *reconciliation) advance(ctx context.Context) (time.Duration, error) {
 
 // choose returns the progress object that the agent must work on, or nil. It returns the first of these that exists:
 //   - The object whose attempt is in the journal, if that object has a request or the controller is still checking the rebooted node.
-//   - The oldest object that has a request, unless the journal's step is "armed".
+//   - The oldest object that has a request. This case does not apply while the journal's step is "armed", because no other attempt may
+//     begin while a slot is set to be tried or is waiting to be confirmed.
 func (r *reconciliation) choose() (oldest *v1alpha1.OSUpgradeProgress) {
 	var owner *v1alpha1.OSUpgradeProgress
 	for _, o := range r.objects.Snapshot() {
@@ -117,8 +118,8 @@ func (r *reconciliation) choose() (oldest *v1alpha1.OSUpgradeProgress) {
 		case r.journal.isAbout(o) && wanted(o):
 			return o
 		case r.journal.isAbout(o) && o.CurrentPhase().Active() && o.CurrentState() == v1alpha1.AgentBooted:
-			// The request is done, but the controller still compares the reported boot ID with the Node's boot ID. So the agent must keep
-			// this object's status up to date.
+			// The request is done, but the controller is still checking the node, and trusts only a report from the node's current boot.
+			// If the node reboots again, the agent must therefore report the new boot ID in this object.
 			owner = o
 		case wanted(o) && (oldest == nil || cmp.Or(o.CreationTimestamp.Compare(oldest.CreationTimestamp.Time), cmp.Compare(o.Name, oldest.Name)) < 0):
 			oldest = o

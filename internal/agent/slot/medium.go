@@ -61,8 +61,8 @@ func (m medium) open(flags int) (*os.File, error) {
 	return file, err
 }
 
-// sysfs returns the path of name in the device's sysfs folder. name is appended without filepath.Join, which would remove ".." from the
-// path. The folder is a symbolic link, so the kernel must follow the link before it applies "..".
+// sysfs returns the path of name in the device's sysfs folder. That folder is a symbolic link, and a ".." in name must refer to the
+// parent of the link's target. So name is appended without filepath.Join, which would resolve ".." without following the link.
 func (m medium) sysfs(name string) string {
 	return filepath.Join(m.root, "sys/dev/block", m.number) + "/" + name
 }

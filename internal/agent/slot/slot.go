@@ -39,8 +39,8 @@ type Info struct {
 	number string
 }
 
-// Is reports whether id identifies this slot. It also accepts the slot's device number, because the agent's journal file may hold that
-// number instead of the ID.
+// Is reports whether id identifies this slot. It also accepts the slot's device number, because a journal file that was written by an
+// older agent holds that number instead of the ID.
 func (i Info) Is(id string) bool { return id != "" && (id == i.ID || id == i.number) }
 
 // Open opens the slot at path for reading and writing. root is where the host's file system is, and path is resolved under root. Open

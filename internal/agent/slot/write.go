@@ -104,8 +104,8 @@ func (s *Slot) append(sum *digest, buffer []byte) error {
 	return nil
 }
 
-// digest computes the size and the CRC of a Content. The 64-bit CRC is made of two CRC-32 values with different polynomials, because
-// processors can compute CRC-32 in hardware.
+// digest computes the Content (the size and the CRC) of the bytes that are passed to add. The 64-bit CRC is two CRC-32 values with
+// different polynomials rather than one CRC-64, because processors have instructions that compute CRC-32.
 type digest struct {
 	size             int64
 	ieee, castagnoli uint32
