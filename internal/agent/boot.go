@@ -44,8 +44,9 @@ func (r *reconciliation) arm(ctx context.Context) error {
 // verifyIdleSlot fails unless the idle slot still holds the image that the node is about to boot. It reads the whole image back, with three
 // exceptions:
 //   - A plain reboot needs no check.
-//   - For a rollback, it only calls findPrevious.
-//   - If the hook's "install" verb wrote the slot, it checks at most the slot's ID and version. The hook must verify the content.
+//   - For a rollback, findPrevious checks that the slot still holds the previous image, without reading all of it.
+//   - If the hook's "install" verb wrote the slot, the hook must verify the content. This method checks only the slot's ID and, if the hook
+//     has the "idle-version" verb, the slot's version.
 func (r *reconciliation) verifyIdleSlot(ctx context.Context) error {
 	switch r.journal.Action {
 	case v1alpha1.ActionReboot:
@@ -176,8 +177,8 @@ func (r *reconciliation) checkBoot(ctx context.Context) (err error) {
 		// Record a checksum of the first bytes of the slot that the node ran before, so that a later rollback can detect changes to those
 		// bytes.
 		//
-		// Skip this during a rollback. The rollback may have failed because its target slot had been modified. A new checksum would then be
-		// taken from the modified bytes, and would make that slot look intact.
+		// Skip this during a rollback. If the rollback has failed, the idle slot is still the slot that it tried to boot, and that slot may
+		// have been modified. A new checksum would be taken from the modified bytes, and would hide the change from the next rollback.
 		r.recordPreviousHead(ctx, has)
 	}
 	if has.healthy {

@@ -24,8 +24,8 @@ import (
 // file does no harm.
 var indexPath = path.Join(component.AgentStateDir, "index")
 
-// writeChunks stages a chunked image. It does not write to the slot until the index matches the catalog and the image is known to
-// fit.
+// writeChunks stages a chunked image. Before it writes to the idle slot, it verifies the chunk index against the checksum in
+// spec.image.index, and checks that the image fits in the slot.
 func (r *reconciliation) writeChunks(ctx context.Context, l layout, idle *slot.Slot, t *transfer) error {
 	t.setActivity("fetching the image's chunk index")
 	index, err := r.findIndex(ctx, t.file)

@@ -77,8 +77,8 @@ func TestOnlyWhatTheNodeLacksIsFetched(t *testing.T) {
 	}
 	Equal(t, "what the OSNode vouches for", b.awaitOSNode("idle "+NewVersion+"/,").Status.IdleSlot.Index, file.index)
 
-	// Without the optional "running" verb, the hook cannot name the running slot. The agent must still copy chunks from that slot, using
-	// the path that it recorded when it wrote the slot.
+	// Removing the file "features" makes the hook stop listing the optional "running" verb, so the agent cannot ask for the running slot's
+	// path. The agent must still copy chunks from that slot, using the path that it recorded when it wrote the slot.
 	b.take("features")
 	b.edit(p, func() { p.Spec.Step = reboot })
 	b.await(p, "Booted "+NewVersion)

@@ -71,8 +71,9 @@ type state struct {
 	obtained, done atomic.Bool
 }
 
-// place is where Scan found a chunk's content. If the content is in several places, Scan records the place whose constant below has the
-// highest value. atDuplicate means that the chunk, or one of its duplicates, appears to be at its final offset in the idle slot.
+// place is where Scan found a chunk's content. The constants are in ascending order of preference: if the content is in several places,
+// Scan records the most preferred place. atDuplicate means that the chunk, or one of its duplicates, appears to be at its final offset in
+// the idle slot.
 type place uint8
 
 const (
@@ -132,9 +133,9 @@ func (s *Staging) Fill(ctx context.Context) error {
 	return s.fetch(ctx, s.missing(func(*state) bool { return true }), nil)
 }
 
-// missing returns, in ascending order, the numbers of the chunks that are neither done nor in place. Chunks with the same content are
-// listed once, under the number of the first chunk that has this content, even if that first chunk is not missing itself. `matches` filters
-// the result: it gets the state of that first chunk, and returns true to keep the number.
+// missing returns, in ascending order, the numbers of the chunks that still have to be written (neither `done` nor `inPlace` is set). Each
+// list of duplicates appears once, as the number of its first chunk, even if only a later chunk in the list has to be written. A number is
+// included only if `matches` returns true for the state of that first chunk.
 func (s *Staging) missing(matches func(first *state) bool) (firsts []int32) {
 	for i := range s.chunks {
 		if c := &s.chunks[i]; !c.done.Load() && !c.inPlace && matches(&s.chunks[c.first]) {

@@ -103,8 +103,8 @@ func TestEachChunkComesFromTheNearestPlace(t *testing.T) {
 	p := pack(t, a, zeros, b, a[:1<<20])
 	damaged := slot(p.image)
 	damaged.data[3<<20+5]++
-	// A chunk that spans the boundary between two parts of the image may be in neither slot, and must then be downloaded. seams is the
-	// allowance for such chunks, in KiB.
+	// The image above is a concatenation of parts (a, zeros, b and the start of a). A chunk that spans two parts may be in neither slot,
+	// and must then be downloaded. seams is how many KiB of download the test allows for such chunks.
 	const seams = 700
 	for name, test := range map[string]struct {
 		idle     *memory

@@ -88,8 +88,12 @@ func (s *Staging) move(ctx context.Context) error {
 	return nil
 }
 
-// copy verifies the chunks that are already in place, and writes their content to any duplicates that are not. It also copies the chunks
-// that the running slot has. A chunk that fails verification is skipped, and Fill fetches it later.
+// copy writes the chunks whose content is on the node, in two cases:
+//   - If a chunk is already at its final offset in the idle slot, copy verifies the chunk, and writes its content to any duplicates that
+//     are still missing.
+//   - If Scan found a chunk in the running slot, copy verifies the chunk, and writes it to the idle slot.
+//
+// A chunk that fails verification is skipped, and Fill fetches it later.
 func (s *Staging) copy(ctx context.Context) (err error) {
 	r := s.newReader()
 	for i := range int32(len(s.chunks)) {
