@@ -84,8 +84,8 @@ func (t Target) resolve(isFolder bool) (string, error) {
 	} else if err != nil {
 		return "", err
 	}
-	// t.Name is ignored if t.Path is not a folder. If t.Name would lead outside the folder t.Path, as ".." does, the source's content is
-	// copied directly into t.Path. The name ".", from a source such as "dir/.", has the same effect.
+	// The copy goes to t.Path itself if t.Path is not a folder, or if t.Name would lead outside that folder, as ".." does. The copy also
+	// goes there if t.Name is "." (from a source such as "dir/."), because filepath.Join below drops that name.
 	if info, err := os.Stat(resolved); err != nil || !info.IsDir() || !filepath.IsLocal(t.Name) {
 		return resolved, err
 	}

@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// A file whose reported size is at most smallFile is read into memory before its tar header is written, because files in /proc and /sys
-	// report a wrong size.
+	// smallFile is the reported size up to which a file is read into memory first, to learn the true size for its tar header. This is
+	// needed for files in /proc and /sys, which usually report a small size, such as 0 or 4096, regardless of their content.
 	smallFile = 64 << 10
 	// maxUnstatedSize limits how many bytes are read from a file that reports a size of at most smallFile. If such a file turns out to hold
 	// more than maxUnstatedSize, the copy fails.

@@ -56,16 +56,16 @@ func NewCache[T client.Object](api *Client, options CacheOptions[T]) *Cache[T] {
 func (c *Cache[T]) Run(ctx context.Context) error {
 	source := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
-			// The reflector's list options are ignored, because with those options the API server may return stale objects, and may send them all in
-			// one large response.
+			// Ignore the options that the reflector passes in. They can set a resource version, such as "0", which allows the API server to
+			// return stale objects, and to send all objects in one large response instead of in pages.
 			list, err := c.list(ctx)
 			return list, c.note(err)
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			w, err := c.client.streaming.Watch(ctx, c.empty("List").(client.ObjectList), c.listOptions(options))
 			if options.SendInitialEvents != nil && err != nil {
-				// A streaming list failed, perhaps because the server does not support it. The error is not stored in c.err, because the reflector
-				// falls back to a plain list, whose result is stored.
+				// This watch request was a streaming list, which the server may not support. Do not store the error in c.err: the reflector
+				// falls back to a plain list, and ListWithContextFunc above then sets c.err.
 				return nil, err
 			}
 			return w, c.note(err)

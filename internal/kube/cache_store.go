@@ -26,9 +26,9 @@ func (s cacheStore[T]) Delete(o any) error {
 
 // event applies a watch event, unless the cache already reflects it, as can happen after a Refresh.
 //
-// It also raises s.floor, the resource version up to which the cache reflects every change, to the event's version. That is correct because
-// events arrive in order. Cache.Observe ignores objects that are not newer than s.floor. So once a deletion has been applied here, a stale
-// response that is passed to Observe cannot re-add the deleted object.
+// It also raises s.floor to the event's resource version. Events arrive in order, so the cache now reflects every change up to that
+// version. Raising s.floor keeps a stale response from re-adding a deleted object, because Cache.Observe accepts only objects that are
+// newer than s.floor.
 func (s cacheStore[T]) event(o T, apply func(T)) {
 	s.update(func() {
 		if before(s.floor, o.GetResourceVersion()) {

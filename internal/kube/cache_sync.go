@@ -44,8 +44,8 @@ func (c *Cache[T]) Sync(ctx context.Context, writer *Client, eligible func(T) bo
 		return c.Refresh(ctx)
 	}
 	etcdRestored := !before(floor, at)
-	// An admission webhook may have stripped markAnnotation from the first patch. The second patch then changes nothing, so the watch has no
-	// event for Sync to wait for.
+	// An admission webhook may have stripped markAnnotation from the patch that adds it. Removing the annotation then changes nothing, so
+	// the resource version stays the same, and the watch has no event for Sync to wait for.
 	markDropped := !before(marked, at)
 	if etcdRestored || markDropped {
 		return c.Refresh(ctx)
