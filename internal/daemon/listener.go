@@ -20,8 +20,8 @@ type Listener struct {
 	name string
 }
 
-// Listen binds a TCP address, or returns a nil Listener if the address is Off. The argument `name` identifies the listener in logs. Errors
-// use it to name the flag that set the address: for example, "health" gives --health-addr.
+// Listen binds a TCP address, or returns a nil Listener if the address is Off. The argument `name` identifies the listener in logs. Error
+// messages refer to the address by its flag, which is assumed to be --NAME-addr, such as --health-addr.
 func Listen(ctx context.Context, name, address string) (*Listener, error) {
 	if address == Off {
 		return nil, nil

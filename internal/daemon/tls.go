@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/certwatcher"
 )
 
-// maxConnections limits the concurrent connections to a TLS listener, and so the memory that unauthenticated clients can consume.
+// maxConnections limits the concurrent connections to a TLS listener, so that unauthenticated clients cannot consume unlimited memory.
 const maxConnections = 512
 
 // Secure makes l serve TLS with the certificate in certFile and keyFile, and adds a task that reloads those files when they change. If both

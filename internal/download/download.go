@@ -22,8 +22,9 @@ type Options struct {
 	Header http.Header
 	// Root is the folder in which the path of a file:// URL is resolved.
 	Root string
-	// Stall is how long a connection may be silent before it is replaced. A server may be slow to start sending, so each time a silent
-	// connection is replaced, later connections get twice as long to deliver their first data, up to four times Stall.
+	// Stall is how long a connection may be silent before it is replaced. Because a server may be slow to start sending, the timeout for a
+	// connection's first data grows: it is Stall at first, twice Stall after one connection has timed out, and four times Stall after two or
+	// more.
 	Stall time.Duration
 	// Backoff is the first pause between retries. The pause doubles after each consecutive failure, up to 16 times Backoff. A server can
 	// request a longer pause with Retry-After.
@@ -62,7 +63,8 @@ func New(options Options) *Remote {
 
 const maxBurst = 32 << 10
 
-// Limit sets the combined rate limit of all streams of f, and of the Remotes that Beside returns. 0 means no limit.
+// Limit sets one rate limit for all streams together: the streams of f, and the streams of every Remote that f.Beside returns. 0 means no
+// limit.
 func (f *Remote) Limit(bytesPerSecond int64) {
 	limit := rate.Inf
 	if bytesPerSecond > 0 {
@@ -71,8 +73,8 @@ func (f *Remote) Limit(bytesPerSecond int64) {
 	f.limit.SetLimit(limit)
 }
 
-// Received returns how many bytes have arrived in all streams of f, and of the Remotes that Beside returns. Bytes that arrive twice are
-// counted twice.
+// Received returns the total number of bytes downloaded by f and by every Remote that f.Beside returns. Bytes that arrive twice are counted
+// twice.
 func (f *Remote) Received() int64 { return f.received.Load() }
 
 // Whole returns a stream of the whole file. The stream connects on the first read.
@@ -92,9 +94,9 @@ func (f *Remote) ReadRange(ctx context.Context, start, end int64) ([]byte, error
 	return data, err
 }
 
-// Size returns the file's size. It requests one byte of the file, and takes the size from the Content-Range header of the response. Any
-// byte would do. Size asks for the first, because not every server supports a range that counts from the end of the file. Size fails with
-// ErrNoRanges if the server does not support ranges, or does not report the size.
+// Size returns the file's size. It requests the file's first byte, and takes the size from the Content-Range header of the response. Size
+// fails with ErrNoRanges if the server does not support ranges, or does not report the size. A request for the end of the file would give
+// the size too, but not every server supports a suffix range such as "bytes=-1".
 func (f *Remote) Size(ctx context.Context) (int64, error) {
 	if _, err := f.ReadRange(ctx, 0, 1); err != nil {
 		return 0, err

@@ -83,8 +83,8 @@ func Unreachable(err error) bool {
 // Permanent reports whether a retry would fail with the same error.
 func Permanent(err error) bool {
 	if status, ok := errors.AsType[*StatusError](err); ok {
-		// A response whose Retry-After header asks for a delay is never permanent, because some servers, such as GitHub, answer 403 when a
-		// rate limit is reached.
+		// If Retry-After asks for a delay, the error is temporary whatever the status code. For example, 403 is normally permanent, but GitHub
+		// sends 403 with Retry-After when a rate limit is reached.
 		return permanentCode(status.Code) && status.RetryAfter <= 0
 	} else if proxy, ok := errors.AsType[proxyError](err); ok {
 		return permanentCode(proxy.code)

@@ -100,8 +100,8 @@ func getFile(ctx context.Context, client *http.Client, address string, header ht
 	return GetDocument(ctx, client, address, identity)
 }
 
-// GetDocument sends a GET request, and fails unless the response has status 200 or 206. A gzip content encoding is decoded, unless header
-// sets Accept-Encoding or Range. Errors do not include the URL, which may contain credentials.
+// GetDocument sends a GET request, and fails unless the response has status 200 or 206. A gzip-encoded response is decompressed, unless the
+// caller passes an Accept-Encoding or Range header. Errors do not include the URL, which may contain credentials.
 func GetDocument(ctx context.Context, client *http.Client, address string, header http.Header) (*http.Response, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {

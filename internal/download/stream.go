@@ -10,8 +10,8 @@ import (
 	"time"
 )
 
-// maxRestarts limits the retries after a restart. A restart is a response that begins before the requested offset, usually at the start of
-// the file. A stream fails after this many restarts in a row have delivered no new data.
+// maxRestarts is the number of restarts after which a stream gives up, if no new data has arrived in between. A restart means that the
+// server sends the file from an earlier offset than the stream needs, usually from the beginning.
 const maxRestarts = 6
 
 // Stream reads a file, or a range of a file, and reconnects after temporary failures. Only Progress is safe for concurrent use.
