@@ -14,9 +14,8 @@ func handleStaged(r *run, n *nodeView) transition {
 			// Leave the status unchanged, so that pausing the rollout does not restart a timeout that is already running.
 			return stay().waiting(why)
 		}
-		// It is not this node's turn. The node may have had its turn earlier, and have been waiting for a pod that blocks the drain.
-		// waitInService clears status.Reason, which discards the time spent in that wait. So the node gets the full drain timeout when its turn
-		// comes again.
+		// It is not this node's turn. If the node had its turn earlier and a pod blocked the drain, the drain timeout is already running.
+		// waitInService resets that timeout by clearing status.Reason (see statusIn), so the node gets the full timeout on its next turn.
 		return waitInService(r, n, v1alpha1.NodeStaged, why)
 	}
 	if n.running.AgentProblem() != "" && !n.isGoingBack() {

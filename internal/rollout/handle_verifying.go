@@ -242,8 +242,9 @@ func pass(r *run, n *nodeView, restarts map[string]int32) transition {
 	return confirm(r, n, "").withTestPods(removeTestPods(r, n))
 }
 
-// failGate handles a node that has failed its gate with a final fault (see gate.Fault.Final). The node goes back to its previous image,
-// stays on the new image, or has already fallen back by itself. The rollout halts in every case.
+// failGate handles a node that has failed its gate with a final fault (see gate.Fault.Final). It either sends the node back to its
+// previous image, or leaves the node on the new image. If the node has already fallen back by itself, failGate marks it as failed.
+// The rollout halts in every case.
 func failGate(r *run, n *nodeView, fault gate.Fault) transition {
 	others, sendsBack := blameFor(r, n, fault), workloadsSendBack(r.upgrade.Spec)
 	failsHere := slices.Contains(fault.Nodes, n.name)

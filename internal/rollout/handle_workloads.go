@@ -66,7 +66,7 @@ func awaitWorkloads(r *run, n *nodeView, workload Workload) transition {
 	}
 	if t, waiting := r.watch.hold(n); waiting {
 		if t.waitingFor == "" {
-			// The transition t has no message to report, because it only asks for the data that is needed to check the upgraded nodes' health.
+			// hold has not found an unhealthy node. It only needs a lookup before it can check the upgraded nodes, so there is no wait to report.
 			return t
 		}
 		status.Message = "waiting: " + t.waitingFor

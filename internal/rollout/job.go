@@ -36,8 +36,8 @@ func newJob(p *v1alpha1.OSUpgradeProgress, cronJob, when, fromVersion string) Jo
 
 // fault returns the reason why the Job is not complete, or the zero Fault if it is complete.
 func (s JobState) fault(job Job) gate.Fault {
-	// Listing the node in Fault.Nodes tells failGate that the failure happened on this node. An afterNode Job that fails or times out is
-	// therefore blamed on the new image.
+	// Listing the node in Fault.Nodes tells failGate that the failure happened on this node. The node already runs the new image when its
+	// afterNode Job runs, so failGate blames that image if the Job fails or times out.
 	node := []string{job.Progress.Spec.NodeName}
 	switch {
 	case s.Complete:

@@ -101,7 +101,8 @@ func (n *nodeView) hasBooted() bool {
 // or if the agent began a reboot, in any attempt, and has not been seen to confirm a slot since.
 func (n *nodeView) isUnconfirmed() bool {
 	if n.running.Unconfirmed() {
-		// The agent reports Booted only after it has confirmed the slot. An OSNode that still says otherwise is out of date.
+		// Trust the OSNode unless the agent has reported Booted. The agent reports Booted only after it has confirmed the slot, so in that
+		// case the OSNode is out of date.
 		return n.progress == nil || !n.hasBooted()
 	}
 	if n.progress == nil || !midReboot(n.progress) {
@@ -135,8 +136,8 @@ func (n *nodeView) isLeavingTrial() bool {
 	return n.isGoingBack() && n.progress.Status.Agent != nil && n.progress.Status.Agent.State == v1alpha1.AgentTrial
 }
 
-// runsNewImage reports whether the node has booted this rollout's new image, and is on trial, is in its gate or has succeeded. It returns
-// false for a node that has failed, been sent back or been deleted, whichever image that node runs.
+// runsNewImage reports whether the node has booted this rollout's new image. Only a node that is on trial, is in its gate or has succeeded
+// counts. The result is false for a node that has failed, been sent back or been deleted, even if that node still runs the new image.
 func (n *nodeView) runsNewImage() bool {
 	if n.node == nil || n.progress == nil || n.progress.Spec.GoBack != nil {
 		return false
