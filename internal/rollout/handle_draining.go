@@ -14,8 +14,8 @@ import (
 const drainPoll = time.Second
 
 // moveTimeout is how long a drain waits for a replacement controller pod to become ready. It allows time for the pod's node to pull the
-// controller's container image. If half of the drain timeout is shorter, the drain waits only that long.
-// Neither limit applies if the unready pod counts as a fault of the new OS image (see awaitController). The gate's timeout applies then.
+// controller's container image. The wait is also limited to half of the drain timeout.
+// If the new OS image is blamed for the replacement not being ready (see awaitController), the gate's timeout applies instead of both limits.
 const moveTimeout = 3 * time.Minute
 
 // handleDraining evicts the pods of a cordoned node. Pinned pods, which may be unable to run on another node, are evicted last, after the
@@ -97,9 +97,11 @@ func inspectDrain(r *run, n *nodeView) (Workload, *transition) {
 	return workload, nil
 }
 
-// mayKeepDraining reports whether a drain may continue. The node must still be staged, and must be draining or have just been cordoned. For
-// a node that is going back from an unconfirmed image, that is enough. Any other node must also be Ready, fit in the maxUnavailable budget,
-// and not be stopped by a halt of the rollout.
+// mayKeepDraining reports whether a drain may continue. All of these conditions must hold:
+//   - The node is in the phase Draining, or has just been cordoned.
+//   - The agent still reports that the node is prepared for its reboot (see isStaged).
+//   - The node is Ready, fits in the maxUnavailable budget, and is not stopped by a halt of the rollout. This last condition does not apply
+//     to a node that is going back from an unconfirmed image.
 func mayKeepDraining(r *run, n *nodeView) bool {
 	justCordoned := n.phase() == v1alpha1.NodeStaged && n.node.Spec.Unschedulable
 	if (n.phase() != v1alpha1.NodeDraining && !justCordoned) || !n.isStaged() {
@@ -171,8 +173,8 @@ func awaitController(r *run, n *nodeView, pod *ControllerPod) controllerWait {
 	wait := controllerWait{waitingFor: "waiting for the controller to move to another node", move: &move}
 	if next := pod.Successor; next != nil && r.world.Nodes[next.Node] != nil && Ready(r.world.Nodes[next.Node]) {
 		if next.MadeBy != move {
-			// The pod that could take over was not created by this move, so it is a second replica of the controller that is already
-			// starting. Just wait for that pod, because a move would only put both replicas on one node.
+			// A second replica of the controller is already starting on another node, and this move did not create it. Wait for that
+			// replica instead of requesting a move. A move replaces every controller pod, and could put both replicas on the same node.
 			wait.move = nil
 		}
 		if r.cluster.Upgraded(next.Node) && !n.isGoingBack() {

@@ -36,8 +36,8 @@ func handleLeaving(_ *run, n *nodeView) transition {
 	return releaseThen(n, reportPhase(n, v1alpha1.NodeSkipped, n.reasonToLeave()))
 }
 
-// handleFinished handles a node whose attempt has ended. It lifts the rollout's cordon, and removes the finalizer from the progress object,
-// except in the cases described below.
+// handleFinished handles a node whose attempt has ended. It lifts the rollout's cordon, unless the node failed in the middle of its reboot.
+// It also marks a failed node as Skipped, or removes the finalizer from the progress object, under the conditions described below.
 func handleFinished(r *run, n *nodeView) transition {
 	p, failed := n.progress, n.phase().Troubled()
 	retriedAfterReboot := p.Spec.Step == "" && p.Status.Agent != nil

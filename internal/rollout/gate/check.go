@@ -27,8 +27,8 @@ type Result struct {
 // AfterDrain checks that the workloads which a drain has evicted are ready again, wherever they were scheduled. The evicted pods themselves
 // are not counted. An unschedulable replica is not a fault here, because AfterReboot waits for it.
 //
-// A drain evicts pinned pods, which may be unable to run on another node, after all other pods. If expected.EvictPinned is set, AfterDrain
-// checks only the pinned workloads. If it is not set, AfterDrain checks only the unpinned workloads.
+// A drain has two stages. It first evicts the unpinned pods, and then the pinned pods, which may be unable to run on another node.
+// AfterDrain checks only the workloads of the current stage: the pinned ones if expected.EvictPinned is set, otherwise the unpinned ones.
 //
 // If `soaking` is set, it is also a fault if a pod on the new image has restarted since the soak began.
 func (c Cluster) AfterDrain(node string, expected *v1alpha1.GateStatus, evicted []types.UID, soaking bool) Result {

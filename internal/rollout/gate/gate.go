@@ -105,7 +105,7 @@ type Clock struct {
 	Timeout time.Duration
 }
 
-// Judge returns the given fault, marked as Final if the gate should stop waiting. It then also adds the reason to the fault's Message.
+// Judge returns the given fault. If the gate should stop waiting, Judge sets the fault's Final field and adds the reason to its Message.
 // The gate stops waiting in either of these cases:
 //   - The fault has lasted for c.Timeout.
 //   - c.Timeout has passed since the wait began, and the soak has been interrupted at least maxLapses times.

@@ -7,8 +7,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// recoveryTime is how long a pod's restart counts as a fault, if the pod's node has already passed its gate. The rollout waits during that
-// time.
+// recoveryTime is how long a pod counts as unhealthy after a restart, even if the pod is ready again. It applies only on a node that has
+// already passed its gate. The rollout waits while such a pod is unhealthy.
 const recoveryTime = 2 * time.Minute
 
 // Watch holds the inputs for checking a node that runs the new image while other nodes are upgraded.
