@@ -1,5 +1,5 @@
-// Package programhook installs and removes the boot hook in boards/program, which upgrades a single program such as the kubelet or k3s.
-// The package runs on the node, in a temporary pod.
+// Package programhook installs and removes the boot hook that upgrades a single program, such as the kubelet or k3s. The hook's source is
+// in boards/program. The package runs on the node, in a temporary pod.
 package programhook
 
 import (

@@ -84,9 +84,9 @@ func (m Machine) removal() (steps []step) {
 	return steps
 }
 
-// checkSpace fails unless the node has enough writable space for the hook's files in /etc, and for an upgrade. An upgrade keeps one copy of
-// the new program in /var/lib and another beside the current program. Each of those two directories must have room for both copies, because
-// they are usually on the same file system.
+// checkSpace fails unless the node has enough writable space both for the hook's files in /etc and for a later upgrade. An upgrade stores
+// two copies of the new program: one in /var/lib, and one in the current program's directory. The two directories are usually on the same
+// file system, so checkSpace requires room for both copies in each directory.
 func (m Machine) checkSpace(program string) error {
 	info, err := os.Stat(m.resolve(program))
 	if err != nil {

@@ -11,8 +11,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// app describes the true state of the pods on a simulated machine. Several fields inject faults, but only `allergic` injects a fault
-// that the new image causes.
+// app describes the pods on a simulated machine. Several of its fields inject faults. The new image is to blame only for the fault that
+// `allergic` injects; the other faults happen on any image.
 type app struct {
 	// daemon is set if the machine has a pod that a drain does not evict, like a DaemonSet's pod.
 	// allergic is set if that pod fails on the new image. The pod recovers when the simulation stops injecting faults.

@@ -10,8 +10,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// finishBatch is the maximum number of progress objects whose finalizers one plan removes, after their upgrade has ended. This limits
-// memory use, because each write holds a copy of its object.
+// finishBatch is the maximum number of progress objects that finish updates in one plan, when it removes their finalizers. The limit saves
+// memory, because the plan holds a copy of every object that it updates.
 const finishBatch = 100
 
 // Decide returns the next steps of the named upgrade. If the upgrade has been deleted, the steps clean up the nodes that it was still
@@ -57,7 +57,8 @@ func Decide(w World, name string) Plan {
 	return plan
 }
 
-// Due returns the names of the upgrades for which Decide may have work, including deleted upgrades that have left nodes behind.
+// Due returns the names of the upgrades for which Decide may have work. These include any deleted upgrade that still has a cordoned node or
+// a progress object to clean up.
 func (w World) Due() []string {
 	due := slices.Collect(maps.Keys(w.leftovers()))
 	for name, u := range w.Upgrades {

@@ -62,8 +62,8 @@ func checkPhaseDiagram(t *testing.T, seen *sync.Map) {
 // stateMove is a change of a node's state.
 type stateMove struct{ from, to state }
 
-// traceStates records in s.stateMoves, for each node of the named upgrade, the move from its state at the previous call to its current state.
-// It does nothing unless s.states is set and the upgrade is underway.
+// traceStates records one move in s.stateMoves for each node of the named upgrade. The move starts at the state that traceStates last saw
+// for the node, and ends at the node's current state. traceStates does nothing unless s.states is set and the upgrade is underway.
 func (s *sim) traceStates(name string) {
 	u := s.Upgrades[name]
 	if s.states == nil || u == nil || !u.Status.Underway() {

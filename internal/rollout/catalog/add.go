@@ -12,10 +12,12 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Add adds an entry to a catalog, which may be empty, and returns the new text. If stable is set, the entry's version becomes the stable version.
-// An existing entry of the same version and architecture is replaced, but keeps any keys that this package does not set.
+// Add adds the entry e to a catalog's text, and returns the edited text. An empty text starts a new catalog. If stable is set, e's version
+// becomes the stable version. An existing entry of the same version and architecture is replaced, but keeps any keys that this package does
+// not set.
+//
 // If the caller will write the new image over an existing file, oldChecksum is that file's checksum; otherwise it is "". Add fails if an
-// entry for another version or architecture has that checksum, because that entry would lose its image.
+// entry for another version or architecture has that checksum, because the caller would then overwrite that entry's image file.
 func Add(catalog string, e Entry, stable bool, oldChecksum string) (edited string, replaced bool, err error) {
 	if e.Version, err = e.version(); err != nil {
 		return "", false, fmt.Errorf("%w; a custom version name also needs --kubernetes, set to the image's Kubernetes version", err)
