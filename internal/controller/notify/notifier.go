@@ -29,8 +29,8 @@ const (
 	errorPause = 10 * time.Second
 )
 
-// Notifier delivers each event at least once, and in order, unless its queue (the outbox) overflows. It runs concurrently with the
-// reconciler, which never waits for a delivery.
+// Notifier delivers events to a webhook, in order and at least once each. Events wait in a queue, called the outbox, which drops the oldest
+// events if it overflows. The Notifier runs concurrently with the reconciler, which never waits for a delivery.
 type Notifier struct {
 	client  *kube.Client
 	cache   *cache.Cache

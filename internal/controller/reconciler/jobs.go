@@ -74,8 +74,8 @@ func (r *Reconciler) createJob(ctx context.Context, job rollout.Job, options ...
 
 	// The environment variables that the controller adds come first, so that the Job template's own variables can refer to them.
 	//
-	// The kubelet expands $(NAME) in a variable's value. To prevent that, "$" is escaped in FROM_VERSION and TO_VERSION, which may hold
-	// arbitrary text that a node reported as its version.
+	// FROM_VERSION and TO_VERSION may hold arbitrary text that a node reported as its version. "$" is escaped in these two values, so that
+	// the kubelet does not expand a $(NAME) in that text.
 	literal := strings.NewReplacer("$", "$$").Replace
 	env := []corev1.EnvVar{{Name: "NODE_NAME", Value: p.Spec.NodeName}, {Name: "FROM_VERSION", Value: literal(job.From)}, {Name: "TO_VERSION", Value: literal(job.To)}}
 	ours := func(v corev1.EnvVar) bool {

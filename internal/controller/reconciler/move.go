@@ -72,8 +72,8 @@ func (r *Reconciler) undoMoves(ctx context.Context) error {
 	return err
 }
 
-// follow moves the controller's pod if the plan has a Move. When a later plan for the same upgrade has no Move, follow sets the
-// Deployment's pod template back to the template of the controller pod that is ready:
+// follow moves the controller's pod if the plan has a Move. When a later plan for the same upgrade has no Move, the move is over. follow
+// then makes the Deployment's pod template match whichever controller pod is ready:
 //   - If the Move succeeded, the ready pod is the new pod, so nothing changes.
 //   - If the Move failed, the ready pod is the old pod, so the Deployment stops trying to start the new pod.
 //

@@ -63,10 +63,10 @@ func (r *Reconciler) findPods(ctx context.Context, nodes []string, options v1alp
 }
 
 // findVolumes finds the volumes that no pod uses any more, but that are still attached to each node. This is expensive, because
-// VolumeAttachments cannot be listed by node. So findVolumes does nothing until at least one node is empty.
+// VolumeAttachments cannot be listed by node. So findVolumes does nothing until at least one node has no pods left to drain.
 //
-// A node counts as empty even if it still has pods that ignore a cordon. Such pods can return after each eviction, so a wait for them
-// might never end.
+// Pods that ignore a cordon (see rollout.Pod.IgnoresCordon) are not counted. The replacement of such a pod can land on the same node after
+// each eviction, so the node might never be free of them.
 func (r *Reconciler) findVolumes(ctx context.Context, nodes []string, found []rollout.Workload) error {
 	mayBeDrained := func(w rollout.Workload) bool {
 		return !slices.ContainsFunc(w.Pods, func(pod rollout.Pod) bool { return !pod.IgnoresCordon })

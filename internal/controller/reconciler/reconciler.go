@@ -125,9 +125,9 @@ func (r *Reconciler) step(ctx context.Context, name string, inform func(*rollout
 	reused := slices.Collect(maps.Keys(learned.Lists))
 	plan, err := decideWithLookups()
 	if err == nil && plan.NeedsFresh && len(reused) > 0 {
-		// The plan may have used pod lists that were cached before this call of step. Such lists are recent enough for a plan that only
-		// waits. A plan that disrupts a node, or lets a node pass its gate, needs current data, so drop the cached lists and read them
-		// again.
+		// The plan may have used pod lists that were cached before this call of step. NeedsFresh means that the plan is too risky to carry
+		// out on cached data, for example because it disrupts a node or lets a node pass its gate. So drop those lists, and plan again with
+		// newly listed pods.
 		for _, query := range reused {
 			delete(learned.Lists, query)
 		}

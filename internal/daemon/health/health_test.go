@@ -45,7 +45,8 @@ func TestOnlyAReconcileThatStandsStillIsStuck(t *testing.T) { synctest.Test(t, t
 
 func testStuck(t *testing.T) {
 	tracker := newTracker()
-	// These reconciles take days in total, but each makes progress more often than StuckAfter, so none counts as stuck.
+	// Each reconcile takes 18 minutes, which is longer than StuckAfter (10 minutes). None counts as stuck, because each one reports progress
+	// after 9 minutes.
 	for range 1000 {
 		reconcile := tracker.Begin("osupgrade/busy")
 		time.Sleep(9 * time.Minute)
