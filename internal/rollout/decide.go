@@ -10,8 +10,8 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// finishBatch is the maximum number of progress objects that finish updates in one plan, when it removes their finalizers. The limit saves
-// memory, because the plan holds a copy of every object that it updates.
+// finishBatch limits the cleanup after an upgrade has ended: one plan removes the finalizer from at most this many progress objects. The
+// limit saves memory, because the plan holds a copy of every object that it updates.
 const finishBatch = 100
 
 // Decide returns the next steps of the named upgrade. If the upgrade has been deleted, the steps clean up the nodes that it was still

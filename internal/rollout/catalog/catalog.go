@@ -177,9 +177,9 @@ func resolveAmong(entries []listedEntry, want string) (release rollout.Release, 
 			return release, fmt.Errorf("entry %s on line %d: the version is not a Kubernetes version such as v1.35.3, "+
 				`so the entry needs a "kubernetes" field with the image's Kubernetes version`, want, item.Line)
 		case item.Kind == yaml.MappingNode:
-			// This entry has no valid version, but may be the wanted entry with a mistake in it. Keep the first such decoding error, which is
-			// reported below if no entry has the wanted version. Only YAML mappings get here: for any other entry, the decoding error
-			// would quote the entry's text, which could be a URL with a password.
+			// This entry has no valid version, but may be the wanted entry with a mistake in it. Keep its decoding error, unless an earlier
+			// error is already kept. The error is reported below if no entry has the wanted version. This case excludes entries that are not
+			// YAML mappings, because their errors quote the entry's text, which could be a URL with a password.
 			unread = cmp.Or(unread, err)
 		}
 	}
