@@ -34,8 +34,8 @@ var kubectlFlags = strings.NewReplacer(
 )
 
 // PodsToDrain returns the pods that a drain must wait for. It selects them as kubectl drain would, but leaves out this program's own pods,
-// and stopped pods that no longer hold volumes. The return value obstacle, if not empty, explains why the drain cannot proceed: the options
-// forbid evicting some of the node's pods, or their pod selector is invalid.
+// and stopped pods that no longer hold volumes. The return value obstacle, if not empty, explains why the drain cannot proceed: either
+// options.PodSelector is invalid, or the options forbid evicting some of the node's pods.
 func (c *Client) PodsToDrain(ctx context.Context, node string, options v1alpha1.Drain) (pods []corev1.Pod, obstacle string, err error) {
 	helper := drain.Helper{
 		Ctx: ctx, Client: c.Typed, IgnoreAllDaemonSets: true,

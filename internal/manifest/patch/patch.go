@@ -72,8 +72,9 @@ func (p Patch) Target() string {
 	return strings.ToLower(p.object().GetKind()) + "/" + p.object().GetName()
 }
 
-// Components returns the components in whose settings the patch may be stored. These are the components that may own the object to patch,
-// judging only by that object's kind and name.
+// Components returns the components whose settings may store the patch. A patch is stored with the component that installs its target, and
+// Components infers that component from the target's kind and name alone. No component installs the Job of a temporary ssh pod, so a patch
+// for that Job may be stored with the controller or with sshd.
 func (p Patch) Components() []string {
 	switch name := p.object().GetName(); {
 	case p.Target() == shellJob:

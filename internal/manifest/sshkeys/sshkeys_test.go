@@ -40,8 +40,8 @@ func TestEveryWayOfSavingAKeyGivesTheSameLine(t *testing.T) {
 			t.Errorf("%s: got %q, %v; want %q", name, got, err, line)
 		}
 	}
-	// The input has two lines. In the second, a byte that is not valid UTF-8 must become U+FFFD. In the first, the valid UTF-8 characters
-	// must stay unchanged.
+	// The input has two lines. The first, `command`, is valid UTF-8 and must stay unchanged. The second, `latin1`, encodes ë as a single
+	// byte that is not valid UTF-8, and that byte must become U+FFFD.
 	command := `command="echo é" ` + line
 	want := command + strings.Replace(line, "ë", "\ufffd", 1)
 	if got, err := read(command + latin1); got != want {

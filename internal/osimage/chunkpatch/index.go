@@ -1,6 +1,6 @@
 // Package chunkpatch reads and writes the patch format that the command "catalog add --from" produces. A patch uses an old image's chunks
-// to build the chunks that only the new image has. docs/formats.md describes the format. A patch is untrusted input, so the caller must
-// verify each chunk that a patch builds against the new image's index.
+// to build the chunks that only the new image has. docs/formats.md describes the format. A patch is untrusted input, so after a patch has
+// built a chunk, the caller must compare that chunk's SHA-256 with the hash in the new image's index.
 package chunkpatch
 
 import (

@@ -18,8 +18,9 @@ const (
 	// describe that copy (see controlStream).
 	switchCost = 8
 	// lookAhead limits two searches:
-	//   - betterPlace compares two alignments over at most this many bytes.
-	//   - matcher.boundary scans backward, and scores each possible boundary. It stops at a score that is this far below the best so far.
+	//   - betterPlace compares two alignments over at most lookAhead bytes.
+	//   - matcher.boundary scans backward, and gives each possible boundary a score. The scan stops once the score has fallen lookAhead
+	//     points below the best score that the scan has seen.
 	lookAhead = 256
 )
 
@@ -39,7 +40,7 @@ func newMatcher(base []byte) *matcher {
 	m := &matcher{base: base, newest: make([]uint32, 1<<hashBits), earlier: make([]uint32, samples+1), hashShift: 64 - hashBits}
 	lastHash := ^uint64(0)
 	for sample := 1; sample <= samples; sample++ {
-		// A sample with the same hash as the sample before is skipped. Otherwise, a long run of one byte value would fill a chain with
+		// Skip a sample if its hash equals the previous sample's hash. Otherwise, a long run of one byte value would fill a chain with
 		// useless candidates.
 		if hash := m.hash(base[(sample-1)*sampleStride:]); hash != lastHash {
 			m.earlier[sample], m.newest[hash], lastHash = m.newest[hash], uint32(sample), hash
@@ -54,7 +55,8 @@ func (m *matcher) hash(data []byte) uint64 {
 	return binary.LittleEndian.Uint64(data) * goldenRatio >> m.hashShift
 }
 
-// find returns the parts of output that are worth copying from the base, ordered by their offset in output. A copy need not match exactly.
+// find returns the parts of output that are worth copying from the base, ordered by their offset in output. Some bytes in such a part may
+// differ from the base, because the patch also stores the differences.
 func (m *matcher) find(output []byte) (matches []match) {
 	// The current alignment pairs output[i] with base[i+shift], and has been in use since output[start]. The first alignment points past
 	// the end of the base, so it matches nothing.
@@ -87,8 +89,9 @@ func (m *matcher) find(output []byte) (matches []match) {
 // from returns base[place:], or an empty slice if place is beyond the end of the base.
 func (m *matcher) from(place int) []byte { return m.base[min(place, len(m.base)):] }
 
-// betterPlace looks for an offset in the base that matches the start of data better than the offset `current` does. To qualify, an offset
-// must gain more than switchCost matching bytes. If several qualify, betterPlace returns the best.
+// betterPlace looks for an offset in the base that matches the start of data better than the offset `current` does. An offset qualifies if
+// its count of matching bytes exceeds the count at `current` by more than switchCost. If several offsets qualify, betterPlace returns the
+// one with the highest score from bestPrefix.
 func (m *matcher) betterPlace(data []byte, current int) (place int, found bool) {
 	data = data[:min(len(data), lookAhead)]
 	best := -1
