@@ -88,8 +88,9 @@ func (g gzipMembers) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// padded is a reader that allows zero padding after a compressed stream. The decoder mistakes the padding for another stream, and returns a
-// bad-header error, which noMagic holds. Read turns that error into io.EOF if only zeros remain.
+// padded is a reader that allows zero padding after a compressed stream. The decoder mistakes the padding for the start of another stream,
+// and fails because the magic number is wrong. The field noMagic is the error that the decoder returns in that case. Read turns that error
+// into io.EOF if only zeros remain.
 type padded struct {
 	decoder io.Reader
 	packed  *bufio.Reader

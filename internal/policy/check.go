@@ -110,9 +110,9 @@ func (d *decision) readCatalog() (problem *verdict) {
 		return new(stalled("BadCatalog", "cannot resolve spec.version in the catalog: %v", err))
 	}
 
-	// A new release must wait for spec.delay. Each successful check adds `elapsed`, the time since the previous successful check, to the
-	// time that the release has waited. `elapsed` is capped at twice spec.interval, so that a jump of the clock or a long gap between checks
-	// does not count in full.
+	// When a channel points to a new release, the policy waits for spec.delay before it rolls that release out. To measure this wait, adopt
+	// adds up `elapsed`, the time between one successful check and the next. `elapsed` is capped at twice spec.interval, so that a jump of the
+	// clock or a long gap between checks does not count in full.
 	checkedAt := metav1.NewTime(c.At).Rfc3339Copy()
 	elapsed := min(max(checkedAt.Sub(lastGood.Time), 0), 2*d.interval())
 	s.LastCheckedAt = &checkedAt

@@ -46,8 +46,8 @@ type Plan struct {
 	RequeueAfter time.Duration
 }
 
-// Acts reports whether the plan creates, aborts or deletes an upgrade. Before the caller carries out such a plan, it must refresh its cache
-// and decide again.
+// Acts reports whether the plan creates, aborts or deletes an upgrade. If it does, the caller must refresh its cache, call Decide once
+// more, and carry out that second plan instead, so that no upgrade is changed on the basis of stale data.
 func (p Plan) Acts() bool { return p.Create != nil || p.Abort != nil || p.Delete != nil }
 
 // verdict is the state that a policy reports in its status. Its first field is the type of the condition that is true: Ready, Reconciling

@@ -65,9 +65,9 @@ func (d *decision) newUpgrade() *v1alpha1.OSUpgrade {
 
 // abort returns a plan that aborts the active upgrade, or an empty plan if that upgrade is already being aborted or deleted.
 //
-// The argument `why` is stored in EndedByPolicyAnnotation. An abort by a person has no such annotation, and makes the policy reject the
-// image. An abort by the policy causes a rejection only if the annotation is endedImageFailed. So if a node has failed after its reboot,
-// abort stores endedImageFailed instead of `why`, unless `why` is endedToRetry.
+// The argument `why` is stored in EndedByPolicyAnnotation. Without that annotation, rejectionsFrom would assume that a person aborted the
+// upgrade, and would reject the image. If a node has failed after its reboot, the image should be rejected, so abort stores
+// endedImageFailed instead of `why`. The exception is an abort for a retry: endedToRetry is always stored unchanged.
 func (d *decision) abort(why string) Plan {
 	if d.active.Spec.Abort || d.active.DeletionTimestamp != nil {
 		return Plan{}

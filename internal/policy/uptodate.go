@@ -101,7 +101,8 @@ func (d *decision) shouldRetryActive() bool {
 }
 
 // isRetryDue reports whether the active upgrade, which has halted, should now be retried automatically. Two conditions must hold:
-//   - None of the failed nodes had begun to drain or to reboot. That is the case, for example, if the image could not be downloaded.
+//   - None of the failed nodes had begun to drain or to reboot. That is the case, for example, if the image could not be downloaded. A
+//     node's Status.Gate is set when its drain begins, so a nil Gate shows that the node was not drained.
 //   - The policy's interval has passed since the upgrade's status last changed. Each earlier retry of the same version doubles this wait,
 //     up to maxDoublings times, because every try may cost a download.
 func (d *decision) isRetryDue() bool {
@@ -210,8 +211,9 @@ func (d *decision) intermediateRelease(name string) (best rollout.Release, found
 	return best, found
 }
 
-// upgradeFor returns an upgrade that changes only the nodes in s.nodes. The upgrade has an inline catalog that lists only s.release, which
-// the policy has already checked, so no later change to a channel can affect the upgrade.
+// upgradeFor returns an upgrade that changes only the nodes in s.nodes. Instead of referring to the policy's catalog, the upgrade has an
+// inline catalog that lists only s.release. The upgrade therefore installs the release that the policy chose, even if a channel later
+// points to another release.
 func (d *decision) upgradeFor(s step) *v1alpha1.OSUpgrade {
 	u := d.newUpgrade()
 	u.Spec.Version, u.Spec.Catalog.Inline = s.release.Version, catalog.Of(s.release)
