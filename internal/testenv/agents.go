@@ -25,9 +25,10 @@ type Agents struct {
 	Client *kube.Client
 	// Build is the version that the agents report. The default is the version of the test binary.
 	Build string
-	// Allow, if set, is called before an agent's status report is written. Allow may change the report, or block it by returning false. For a
-	// node on trial, Allow sees the state AgentBooted twice: after the reboot, and when the node confirms its slot. The first of these reports
-	// is changed to AgentTrial after Allow returns, so Allow never sees AgentTrial.
+	// Allow, if set, is called before an agent's status report is written. Allow may change the report, or block it by returning false.
+	//
+	// Allow never sees the state AgentTrial. When a node reboots into a trial, Allow sees AgentBooted, and the simulated agent changes
+	// that state to AgentTrial after Allow returns. Allow sees AgentBooted again when the node confirms its slot, which ends the trial.
 	Allow func(node string, report *v1alpha1.AgentStatus) bool
 	// SilentKubelet, if set, reports whether a node's kubelet should fail to report a new boot in the Node object.
 	SilentKubelet func(node string) bool

@@ -24,8 +24,9 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/render"
 )
 
-// Test nodes start with OldVersion, which $KUBERNETES can set, and are upgraded to NewVersion, the next patch release. Both versions have
-// the same minor version as the API server, so the upgrade stays within the version skew policy.
+// Test nodes start with OldVersion, and are upgraded to NewVersion, the next patch release. The environment variable KUBERNETES overrides
+// OldVersion, and also selects the version of the API server (see hack/tool). The nodes and the API server therefore have the same minor
+// version, so the upgrade stays within the version skew policy.
 var (
 	OldVersion = "v" + cmp.Or(os.Getenv("KUBERNETES"), "1.34.3")
 	NewVersion = "v" + version.MustParse(OldVersion).WithPatch(version.MustParse(OldVersion).Patch()+1).String()
@@ -77,7 +78,7 @@ func Install(t testing.TB, c *kube.Client, components ...string) {
 	Eventually(t, func() error { return c.List(t.Context(), &v1alpha1.OSUpgradePolicyList{}) })
 }
 
-// Edit gets the object with o's name from the API server into o, calls the change function to modify o, and writes o back. On a conflict it
+// Edit reloads o from the API server, calls the function `change` to modify o, and writes o back. If the write fails with a conflict, Edit
 // repeats all three steps.
 func Edit(ctx context.Context, c client.Client, o client.Object, change func()) error {
 	return edit(ctx, c, o, change, func() error { return c.Update(ctx, o) })

@@ -29,8 +29,9 @@ func (l *Link) Cut() {
 	}
 }
 
-// NewLink starts a Link that forwards to the target address. It delays each new connection by roundTrip, and data by half of roundTrip in
-// each direction. The argument rate limits each direction to that many bytes per second, across all connections. A rate of 0 means no limit.
+// NewLink starts a Link that forwards to the target address. The Link delays each new connection by roundTrip, and delays data by half of
+// roundTrip in each direction. The parameter `rate` is the bandwidth of each direction in bytes per second, which all connections share.
+// A rate of 0 means no limit.
 func NewLink(t testing.TB, target string, roundTrip time.Duration, rate int) *Link {
 	listener := Listen(t, "127.0.0.1")
 	l := &Link{Address: listener.Addr().String()}

@@ -16,8 +16,8 @@ var (
 	knownToken    = regexp.MustCompile(`\beyJ[\w-]+\.[\w-]+\.[\w-]*|\bK10[0-9a-f]{64}::\S+|(?s:-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*-----|$))`)
 )
 
-// HideCredentials replaces the username and password of every URL in s with Hidden, and also the query of every HTTP or HTTPS URL. Any of
-// these may be a credential.
+// HideCredentials replaces the parts of URLs in s that may hold a credential: the username and password of every URL, and the query string
+// of every HTTP or HTTPS URL. The replacement text is the constant Hidden.
 func HideCredentials(s string) string {
 	return urlQuery.ReplaceAllString(HideLogins(s), "${1}"+Hidden)
 }

@@ -28,7 +28,8 @@ func Read(r io.Reader, limit int64) (string, error) {
 	if strings.Contains(s, "\x00") {
 		return "", errors.New("the file contains NUL bytes, so it is not a text file: save it as UTF-8")
 	}
-	// Besides normalizing line endings, remove the extra byte order marks that concatenating files leaves, and the Ctrl-Z that ends a DOS file.
+	// Normalize the line endings. Also remove any Ctrl-Z at the end, which is the end-of-file marker of DOS, and any remaining byte order
+	// marks. Such marks appear in the middle of a file that was made by concatenating other files.
 	return strings.NewReplacer("\ufeff", "", "\r\r\n", "\n", "\r\n", "\n", "\r", "\n").Replace(strings.TrimSuffix(s, "\x1a")), err
 }
 

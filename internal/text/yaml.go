@@ -47,7 +47,8 @@ func YAMLDocuments(content string) (documents []*yaml.Node, err error) {
 }
 
 // layoutSpaces matches the spaces that give a line of YAML its structure, such as its indentation. In text that was pasted from a web page,
-// these may be no-break spaces, which YAML does not treat as white space.
+// these may be no-break spaces. YAML does not treat a no-break space as white space, so documentReader replaces the matched ones with
+// ordinary spaces.
 var layoutSpaces = regexp.MustCompile(`(?m)(^|[:,{\[-])[ \x{a0}-]+|\x{a0}+[#}\]]`)
 
 // documentReader returns a function that parses and returns the next document of content on each call, and io.EOF after the last one.
@@ -99,9 +100,13 @@ const (
 
 type treeSize struct{ values, depth int }
 
-// measure returns the depth of a tree and its number of values, with aliases expanded. The number of values is capped at maxValues+1, which
-// makes the caller reject the tree. measure also returns maxValues+1 if a mapping has more than maxKeys keys, or if an alias refers to its
-// own ancestor. The map `sizes` caches the result for each node.
+// measure returns the depth of a tree and its number of values, with aliases expanded. The map `sizes` caches the result for each node.
+//
+// To make the caller reject a tree, measure reports the number of values as maxValues+1. It does so in three cases:
+//
+//   - The tree has more than maxValues values.
+//   - A mapping has more than maxKeys keys.
+//   - An alias refers to a node that contains the alias, so the expansion would never end.
 func measure(n *yaml.Node, sizes map[*yaml.Node]treeSize) treeSize {
 	n = cmp.Or(n.Alias, n)
 	if size, ok := sizes[n]; ok {
