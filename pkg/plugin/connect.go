@@ -113,7 +113,8 @@ func (a *app) installer() (install.Installer, error) {
 	return install.Installer{Client: client, Namespace: a.namespace()}, err
 }
 
-// setVerbosity sets the verbosity of klog, through which client-go and other libraries log, as kubectl's -v flag does.
+// setVerbosity implements the -v flag, which works as it does in kubectl. It sets the verbosity of klog, the logger that client-go and
+// other libraries use.
 func (a *app) setVerbosity(value string) error {
 	n, err := strconv.ParseUint(value, 10, 8)
 	if err != nil {

@@ -91,7 +91,8 @@ func parse(line string) error {
 	}
 	cmd.InitDefaultHelpFlag()
 	if err := cmd.ParseFlags(args); err != nil || len(args) == 0 || slices.Contains(args, "--help") {
-		// Do not check the arguments of a command that has --help or nothing after its name. The docs often mention a command by name only.
+		// Skip the argument check if the command has --help, or if nothing follows the command's name. The docs often mention a command by name
+		// only, without its required arguments.
 		return err
 	}
 	return cmd.ValidateArgs(cmd.Flags().Args())

@@ -117,8 +117,8 @@ func (a *app) reportChange(c apply.Change, suffix string) {
 	a.out.Say("%s %s%s", c.Ref, outcome, suffix)
 }
 
-// reportAccess prints sshd's authorized keys, and how many of them have not expired. It prints nothing unless the plan covers sshd. `verb`
-// goes into the heading: "has", or "would have" for a dry run.
+// reportAccess prints sshd's authorized keys, under a heading that counts the unexpired keys. It prints nothing unless the plan includes
+// sshd. The heading starts with "Who <verb> root access", where verb is "has" for an install and "would have" for a dry run.
 func (a *app) reportAccess(plan *install.Plan, verb string) error {
 	if !slices.Contains(plan.Components, component.SSHD) {
 		return nil

@@ -64,7 +64,8 @@ const removal = "-"
 // last element wins.
 func (s setting) set(values []string) (err error) {
 	last, items := values[len(values)-1], strings.FieldsFunc(strings.Join(values, ","), func(r rune) bool { return r == ',' })
-	// For --proxy and --no-proxy, an empty value is allowed and clears the setting, as it does for HTTPS_PROXY and NO_PROXY.
+	// For --proxy and --no-proxy, an empty value is allowed and clears the setting. This matches the environment variables HTTPS_PROXY and
+	// NO_PROXY, where empty means unset.
 	if mayBeEmpty := s.flag == "proxy" || s.flag == "no-proxy"; !mayBeEmpty && slices.ContainsFunc(values, isBlank) {
 		return emptyFlagError(s.flag)
 	}

@@ -137,8 +137,9 @@ func decodeAsJSON(node *yaml.Node, into any) error {
 	return errors.Join(append(strict, err)...)
 }
 
-// checkSettings validates s by the rules that also apply to the flags. It is called after each setting is read into s, and `key` names that
-// setting. It also normalizes the authorized keys in s, and rejects a patch that is not for the named component.
+// checkSettings validates the settings s of the component `name`, by the same rules as settings that come from flags. It also normalizes
+// the authorized keys in s, and rejects any patch for another component. parseSettings calls checkSettings each time that it has read a
+// setting into s, and `key` is the YAML key of that setting.
 func checkSettings(name, key string, s *render.Settings) (err error) {
 	switch {
 	case key == "replicas" && s.Replicas == 0:

@@ -106,9 +106,9 @@ func (s *settingsFlags) request(components []string) (r install.Request, err err
 
 // patchEdits returns one edit for each patch. Each element of files is the content of a patch file.
 //
-// The edits are separate only so that the command can check each patch, and reject a patch that is for none of the selected components. The
-// fields Flag and Components describe the edit's own patch. Apply is the same in every edit: it merges all the patches into a component's
-// settings, and then drops the patches that are not for that component.
+// One edit could apply all the patches. Each patch gets its own edit only for validation: the edit's Flag and Components fields describe
+// that patch, so the command can reject a patch that matches none of the selected components. Every edit has the same Apply function, which
+// merges all the patches into a component's settings, and then drops the patches that are not for that component.
 func patchEdits(files []string) (edits []install.Edit) {
 	for _, content := range files {
 		patches, _ := parsePatches(content) // this cannot fail, because readFiles has already checked the content

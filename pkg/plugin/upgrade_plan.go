@@ -34,9 +34,9 @@ func (a *app) showPreview(ctx context.Context, spec v1alpha1.OSUpgradeSpec, prev
 	a.warn(append(unfetchable, warnings...)...)
 }
 
-// describeImage asks the HTTP server that hosts an image for the file's details. It returns those details, and a description of the image's
-// address and size. It returns an error if the server answers with a failure, such as 404, or if TLS fails. A server that cannot be reached
-// is not an error.
+// describeImage asks an image's HTTP server for the file's size, and whether it supports range requests. It returns the answer, and a
+// description for the user that gives the image's address and size. It returns an error if the server answers with a failure, such as 404,
+// or if TLS fails. A server that cannot be reached is not an error.
 func describeImage(ctx context.Context, image v1alpha1.Image, caBundle string) (file download.FileInfo, description string, err error) {
 	address := download.Redact(image.URL)
 	if strings.HasPrefix(image.URL, "file:") {

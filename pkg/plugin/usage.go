@@ -16,7 +16,7 @@ const connectionNote = "kubectl's connection flags, such as --context, all work,
 	"namespace is " + component.DefaultNamespace + " unless -n is given.\n"
 
 // usage prints a command's usage without kubectl's many connection flags, which would make our own flags hard to find. It does not use a
-// cobra template, because text/template makes the binary larger: the linker can then no longer drop unused methods.
+// cobra template, because using text/template stops the linker from dropping unused methods, which makes the binary larger.
 func usage(cmd *cobra.Command) error {
 	var b strings.Builder
 	section := func(title, body string) {
