@@ -49,8 +49,9 @@ func (l leftovers) first() string {
 	return fmt.Sprintf("node %s of the deleted upgrade %s to be cleaned up", l[name][0], name)
 }
 
-// sweep returns the transitions that clean up the nodes which a deleted upgrade has left behind. Progress objects that were restored from a
-// backup are marked as skipped first. After that, the nodes are handled as if the upgrade had been aborted.
+// sweep returns the transitions that clean up the nodes which a deleted upgrade has left behind. It handles those nodes as if the upgrade
+// had been aborted. But if any of the upgrade's open progress objects were restored from a backup, sweep only marks those objects as
+// skipped, and leaves the rest of the cleanup to a later decision.
 func sweep(w World, name string, nodes []string) []transition {
 	aborted := &v1alpha1.OSUpgrade{
 		ObjectMeta: metav1.ObjectMeta{Name: name},

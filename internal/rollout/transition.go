@@ -66,7 +66,8 @@ const (
 )
 
 // needsFreshRead reports whether a transition of this kind requires a World that was just read from the API server.
-// A write fails if the object being written has changed, so only a kind that depends on other objects needs a fresh read.
+// If the cached copy of the object being written is stale, the write fails its resourceVersion check. That check does not cover other
+// objects, so a kind that depends on other objects needs a fresh read.
 // To be safe, any kind that the switch does not list needs a fresh read.
 func (k transitionKind) needsFreshRead() bool {
 	switch k {
@@ -82,7 +83,8 @@ func stay() transition { return transition{} }
 // lookUp returns a transition that asks the caller to do the lookups, add the answers to the World, and decide again.
 func lookUp(lookups Lookups) transition { return transition{lookups: lookups} }
 
-// lookUpMissing returns a transition that asks for the data that a gate lacks: lists of pods, and how many pods their owners want.
+// lookUpMissing returns a transition that asks for the data that a gate lacks: lists of pods, and the desired replica counts of the
+// workloads that own the pods.
 func lookUpMissing(missing gate.Missing) transition {
 	return lookUp(Lookups{NeedsLists: missing.Lists, NeedsOwners: missing.Owners})
 }

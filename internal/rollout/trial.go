@@ -66,13 +66,14 @@ func renewTrialOr(r *run, n *nodeView, next transition) transition {
 	changed := n.progress.DeepCopy()
 	changed.Spec.Trial = renewed
 	t := update(kindPrepare, n.progress, changed)
-	// Keep any request to move the controller's pod, because the request is withdrawn as soon as a plan does not repeat it.
+	// The renewal replaces `next`, so it must repeat any request in `next` to move the controller's pod. A plan that omits that request
+	// cancels the move.
 	t.move = next.move
 	return t
 }
 
-// confirm returns the transition that tells the agent to make the node's slot permanent. If failure is not "", the slot is still confirmed,
-// but the rollout halts.
+// confirm returns the transition that tells the agent to make the node's slot permanent. The argument `failure` is "" if the node passed
+// its gate. Otherwise it says why the node failed its gate but keeps the new image, and the transition also halts the rollout.
 func confirm(r *run, n *nodeView, failure string) transition {
 	confirmed := n.progress.DeepCopy()
 	confirmed.Spec.Trial = newTrial(r)

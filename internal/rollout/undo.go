@@ -84,9 +84,9 @@ func (w World) MovedBy(u *v1alpha1.OSUpgrade) map[string]MovedNode {
 		}
 		node := MovedNode{From: VersionBefore(p), InFlight: u.Status.Underway() && InFlight(p) && !p.CurrentPhase().Troubled()}
 		node.PointOfNoReturn = ControlPlane(w.Nodes[name]) && p.Spec.Trial == nil && p.Spec.GoBack == nil
-		// A node that runs its old version again has normally gone back. But in a reinstall, the old and the new image have the same version,
-		// so look at the idle slot instead. If that slot still holds the previous image, the node runs the reinstalled image, and has not gone
-		// back.
+		// A node that runs its old version again has normally gone back. But if the upgrade reinstalled the same version, the version cannot
+		// show which image the node runs. In that case, check whether the idle slot is marked as holding the previous image. If it is, the node
+		// runs the reinstalled image, and has not gone back.
 		reinstalled := SameVersion(node.From, u.Status.Version) && running[name].Previous() != ""
 		isBack := p.CurrentPhase() == v1alpha1.NodeRolledBack || (!running[name].Unknown() && SameVersion(running[name].Version, node.From) && !reinstalled)
 		if node.InFlight || !isBack {

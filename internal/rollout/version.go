@@ -26,14 +26,14 @@ func (r Running) kubernetes(target Release) string {
 	return r.comparedWith(target.kubernetes())
 }
 
-// namedAfterKubernetes reports whether the node's OS version is the version of the Kubernetes that the OS contains, rather than an
-// independent name such as 2026.12.1 or 1.4.0. The first rule that applies decides:
+// namedAfterKubernetes reports whether the node's OS uses its Kubernetes version as its own version, rather than an independent name such
+// as 2026.12.1 or 1.4.0. The first rule that applies decides:
 //
 //   - If target.Kubernetes is set, the result is false, because only a release with an independent name sets that field.
 //   - If the OS version does not have the form 1.x, the result is false.
 //   - If the kubelet's version cannot be parsed, the result is true.
-//   - If the target is empty, as in a rollback, the OS and the kubelet must have the same minor version.
-//   - In any other case, their minor versions must differ by at most maxSkew.
+//   - If the target is empty, as in a rollback, the result is true if the OS and the kubelet have the same minor version.
+//   - In any other case, the result is true if the minor versions of the OS and the kubelet differ by at most maxSkew.
 func (r Running) namedAfterKubernetes(target Release) bool {
 	// Kubernetes allows a kubelet to be at most this many minor versions behind its control plane.
 	const maxSkew = 3

@@ -32,8 +32,8 @@ func closed(windows []v1alpha1.Window, now time.Time) (why string, opens time.Ti
 			return fmt.Sprintf("spec.windows[%d] has the unknown time zone %q", i, w.TimeZone), now.Add(time.Hour)
 		}
 	}
-	// Search 15 days ahead. One week is not enough, because a weekly window does not open in a week in which it falls entirely within the hour
-	// that daylight saving time skips.
+	// Search 15 days ahead, because a weekly window can miss a week. That happens if the whole window lies within the hour that is skipped
+	// when daylight saving time begins.
 	for t := now.Truncate(time.Minute); t.Sub(now) < 15*24*time.Hour; t = t.Add(time.Minute) {
 		for i, w := range windows {
 			local := t.In(zones[i])
