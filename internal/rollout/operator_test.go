@@ -63,8 +63,8 @@ func (s *sim) operate(hadFaults bool) {
 	}
 }
 
-// needsAbort reports whether an upgrade may be stuck for a valid reason, so that the simulated operator has to abort it. For example, the
-// upgrade selects no node, or skips a control-plane node.
+// needsAbort reports whether the controller may be right to make no more progress on an upgrade, so that the simulated operator has to
+// abort the upgrade. This happens, for example, if the upgrade selects no node, or if spec.skipNodes names a control-plane node.
 func (s *sim) needsAbort(u upgrade) bool {
 	if u.Spec.Action == v1alpha1.ActionRollback {
 		// A rollback fails if a node has no previous image. It is also blocked if it would leave a worker on a newer version than the

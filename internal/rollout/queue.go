@@ -47,10 +47,10 @@ func (w World) Current() *v1alpha1.OSUpgrade {
 	return Current(upgrades)
 }
 
-// ahead returns the upgrade that is just before u in the queue, ignoring upgrades that are still waiting for their catalog. If there is
-// none, it returns the upgrade that is under way, or nil.
-// u's status message says that u is waiting for the returned upgrade. If the message named the head of the queue instead, every queued
-// upgrade's status would have to be rewritten each time an upgrade ended.
+// ahead returns the upgrade that is just before u in the queue, ignoring upgrades that are still waiting for their catalog. If there is no
+// such upgrade, it returns the upgrade that is under way. If no upgrade is under way either, it returns nil.
+// The caller names the result in u's status message, as the upgrade that u is waiting for. If that message named the head of the queue
+// instead, every queued upgrade's status would have to be rewritten each time an upgrade ended.
 func (w World) ahead(u *v1alpha1.OSUpgrade) *v1alpha1.OSUpgrade {
 	var before, underway *v1alpha1.OSUpgrade
 	for _, other := range w.Upgrades {

@@ -48,8 +48,8 @@ func (r Release) pin(status *v1alpha1.OSUpgradeStatus) {
 	}
 }
 
-// with sets a key in m and returns the map, which it creates if m is nil. Creating the map only on first use keeps an empty status field
-// nil, so that the field compares equal after it is read back from the API server.
+// with sets a key in m and returns the map. It creates the map if m is nil, so a status field that has no entries can stay nil. This
+// matters when statuses are compared, because an empty map is read back from the API server as nil.
 func with(m map[string]string, key, value string) map[string]string {
 	if m == nil {
 		m = map[string]string{}

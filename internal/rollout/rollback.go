@@ -11,9 +11,9 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// Manual and automatic rollbacks work in the same way: the controller starts an attempt for which the progress object's Request method
-// returns ActionRollback. Such an attempt goes through the same states as any other attempt. With `upgrade rollback`, the rollback is each
-// node's first attempt. After a failed gate, the rollback is the failed node's next attempt.
+// Manual and automatic rollbacks work in the same way. Each is an attempt that goes through the same states as any other attempt, but whose
+// action is ActionRollback (see OSUpgradeProgress.Request). A manual rollback, which the `upgrade rollback` command starts, is each node's
+// first attempt. An automatic rollback, which follows a failed gate, is a further attempt in the node's existing progress object.
 
 // whyNotRollBack returns the reason why a node cannot roll back to the given version from its idle slot, or "" if it can.
 func whyNotRollBack(running Running, version string) string {
@@ -29,10 +29,10 @@ func goBack(n *nodeView, cause gate.Fault) transition {
 	back := Retried(n.progress)
 	back.Spec.GoBack = &v1alpha1.GoBack{Version: n.running.Previous(), Cause: text.Clip(cause.Message, maxMessage/2), Pod: cause.Pod}
 	if n.isOnTrial() {
-		// The old slot is still the default, so the agent has nothing to stage. The new attempt therefore starts with spec.step already set to
-		// Stage, and the node counts as staged at once (see isStaged).
-		// The new attempt also keeps the trial and renews it. Without the renewal, the trial could expire, and the agent would reboot the node
-		// before the node is drained.
+		// During a trial, the node still boots the old slot by default, so the agent has nothing to stage. The new attempt therefore does
+		// not wait for a turn to stage: it starts with spec.step set to Stage, and the node counts as staged at once (see isStaged).
+		// The new attempt also keeps the trial and renews it. Without the renewal, the trial could expire, and the agent would reboot the
+		// node before the node is drained.
 		back.Spec.GoBack.Version, back.Spec.Step = VersionBefore(n.progress), v1alpha1.StepStage
 		if trial := n.progress.Spec.Trial; trial != nil {
 			back.Spec.Trial = &v1alpha1.Trial{Timeout: trial.Timeout, Soak: trial.Soak, RenewedAt: metav1.Time{Time: n.now}}

@@ -103,8 +103,9 @@ func (r *run) advance() []step {
 			steps[slices.Index(r.nodes, culprit)].transition = goBack(culprit, s.blame.cause())
 		}
 	}
-	// If this decision has found a failure, the failure must be stored before any other work starts. So drop the actions of every step that
-	// does not itself halt the rollout.
+	// If this decision has found a failure, the failure must be stored before any other work starts. A plan's writes may be carried out in
+	// any order, so keep only the transitions that halt the rollout. For every other node, keep only what it is waiting for and when to
+	// recheck it.
 	if slices.ContainsFunc(steps, step.haltsRollout) {
 		for i, s := range steps {
 			if !s.haltsRollout() {

@@ -46,8 +46,9 @@ type scheduler struct {
 	// stagedLeaders and stagedFollowers count the nodes that have had their turn to stage, and are not done yet. The leaders are the nodes
 	// that go first (see workersFirst), and the followers are the other nodes.
 	stagedLeaders, stagedFollowers int
-	// stagingAhead lists the Ready, in-service nodes that have reserved their turn to be disrupted (see claim.place) in this decision. Most
-	// of them are still staging. A node that is later in the rollout's order may be disrupted only if that delays none of them.
+	// stagingAhead lists the Ready, in-service nodes that reserved their turn to be disrupted earlier in this decision (see claim.place).
+	// Most of them are still staging. A node that is later in the rollout's order may be disrupted first, but only if the listed nodes
+	// would not then have to wait for it.
 	stagingAhead []string
 }
 
@@ -188,8 +189,8 @@ func (s *scheduler) mayStage(n *nodeView) bool {
 	case s.spec.Action.OrDefault() != v1alpha1.ActionUpgrade: // a rollback or a reboot downloads nothing, so staging needs no limit
 		return true
 	case n.progress.Spec.Attempt > 1:
-		// A retried node ignores the staging limit. While the node was down, other nodes may have used up the limit, and those nodes now
-		// wait for the retried node.
+		// A retried node is exempt from the staging limit, to prevent a deadlock. Other nodes may have staged and used up the limit, and
+		// may be unable to reboot until the retried node has finished.
 		return true
 	case s.stagesAfterCanary(n):
 		return false
