@@ -115,8 +115,8 @@ func (b builder) controllerClusterRole() *rbacv1.ClusterRole {
 	}}
 }
 
-// reader returns a ClusterRole, a service account that has only this role, and the binding between them. The role allows reading metrics
-// and status from the control listeners. Users can also bind it to their own metrics scraper.
+// reader returns a ClusterRole, a service account that has only this role, and the binding between them. The role allows reading our
+// components' HTTP endpoints for metrics and status, which require a token. Users can also bind the role to their own metrics scraper.
 func (b builder) reader() []runtime.Object {
 	account, binding := &corev1.ServiceAccount{ObjectMeta: b.meta()}, b.clusterRoleBinding()
 	role := &rbacv1.ClusterRole{ObjectMeta: b.clusterMeta(), Rules: []rbacv1.PolicyRule{

@@ -31,8 +31,8 @@ func (b builder) agentPolicy() *admissionv1.ValidatingAdmissionPolicy {
 	}
 	return &admissionv1.ValidatingAdmissionPolicy{ObjectMeta: b.clusterMeta(), Spec: admissionv1.ValidatingAdmissionPolicySpec{
 		FailurePolicy: new(admissionv1.Fail),
-		// The default values in MatchConstraints are spelled out, because server-side apply treats the whole field as one atomic value. If
-		// the API server had to fill them in, a client-side diff would compare our whole value with the server's, and report a difference.
+		// MatchConstraints sets even the fields that have defaults. Server-side apply treats MatchConstraints as one atomic value, so a
+		// client-side diff compares it as a whole. Any default that the API server filled in would show up as a difference.
 		MatchConstraints: &admissionv1.MatchResources{
 			MatchPolicy:       new(admissionv1.Equivalent),
 			NamespaceSelector: &metav1.LabelSelector{},

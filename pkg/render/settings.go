@@ -57,7 +57,8 @@ type Settings struct {
 	Replicas int32 `json:"replicas,omitempty"`
 	// TLSSecret names a kubernetes.io/tls Secret with the certificate for the controller's control listener.
 	TLSSecret string `json:"tlsSecret,omitempty"`
-	// NotifySecret names a Secret that configures a webhook. The Secret has the key "url", and optionally the keys "token" and "site".
+	// NotifySecret names a Secret that configures the webhook to which the controller sends notifications. The Secret has the key "url", and
+	// optionally the keys "token" and "site".
 	NotifySecret string `json:"notifySecret,omitempty"`
 	// SkipCRDs leaves the CustomResourceDefinitions out of the controller's objects.
 	SkipCRDs bool `json:"skipCRDs,omitempty"`

@@ -54,9 +54,10 @@ func BenchmarkDelta(b *testing.B) {
 		})
 		plain[name] = number(b, sh(b, s.dir, "zstd -3 -c "+file(name)+" | wc -c"))
 	}
-	// cost stages the image named `to` on a new machine that runs the image file `from`. It returns the bytes transferred, as a percentage
-	// of the size of the zstd-compressed image, and the agent's peak memory in MiB. Before staging starts, `choose` may edit the image's
-	// catalog entry, such as to remove its patches, and `prepare` may change the machine's running slot.
+	// cost stages the image named `to` on a new machine that runs the image file `from`. The result `percent` is the bytes transferred, as a
+	// percentage of the size of the zstd-compressed image. The result `peak` is the agent's peak memory in MiB. Before staging starts,
+	// `choose` may edit the image's catalog entry, for example to remove its patches, and `prepare` may modify the file that holds the
+	// machine's running slot.
 	var machines int
 	cost := func(b *testing.B, from, to string, choose func(v1alpha1.Image) v1alpha1.Image, prepare func(slot string)) (percent, peak float64) {
 		machines++

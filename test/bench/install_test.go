@@ -24,7 +24,8 @@ func TestMain(m *testing.M) {
 		log.Fatal(http.ListenAndServe(address, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})))
 	}
 	_ = os.Setenv("PATH", filepath.Join(Root(), "bin")+":"+os.Getenv("PATH"))
-	// A benchmark waits up to 6*Patience for a rollout or a program. Raise Patience, because the largest rollout takes more than ten minutes.
+	// A benchmark fails if a rollout or a program takes longer than 6*Patience, which is ten minutes by default. The largest rollout takes
+	// longer than that, so raise Patience.
 	Patience = 5 * time.Minute
 	Main(m)
 }

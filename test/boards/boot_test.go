@@ -76,9 +76,9 @@ func fallsBack(t *testing.T, kind string) {
 		b.run(foreign("monok8s.slot=a monok8s.boot=default", verb), 1, "no panic=N")
 	}
 
-	// The bootloader found no boot state at this boot. The confirm verb writes the first state, and creates the file monok8s-state-begun to
-	// record that the state is new. Removing that file makes the hook assume that the state was already on the disk at boot, and that the
-	// bootloader failed to read it. The check verb must then fail.
+	// Simulate a bootloader that cannot read the boot state, which the check verb must report. The disk had no state at this boot, so the
+	// bootloader read none. The confirm verb now writes the first state, and creates the file monok8s-state-begun to record that the state
+	// was written after the boot. Without that file, the hook concludes that the state existed at boot and was unreadable.
 	b.run(hook+"confirm && rm /run/monok8s-state-begun && "+hook+"check", 1, "the bootloader could read neither")
 	b.run("touch /run/monok8s-state-begun", 0)
 
@@ -108,7 +108,8 @@ func fallsBack(t *testing.T, kind string) {
 			"echo sysrq=$(cat /tmp/sysrq)", 0, "forced", "sysrq=b")
 	}
 	if kind == "rauc" {
-		// Linux distributions run this RAUC command at every boot, so the command must not confirm a slot that is on trial.
+		// Linux distributions run "rauc status mark-good" at every boot, so that command must not confirm a slot that is on trial. The power
+		// cut below checks this: the board must still fall back to slot a.
 		b.run("rauc status mark-good", 0)
 		b.run("rauc install /data/"+filepath.Base(images["zeros"]), 1)
 	}

@@ -17,8 +17,8 @@ import (
 // The versions of the two real kubelets.
 const oldKubelet, newKubelet = "v1.34.0", "v1.34.3"
 
-// newStockNode returns an ordinary Debian machine with the agent, and no boot hook. hack/os shortens the machine's boot deadline to 150
-// seconds, which takes effect once a test installs the hook.
+// newStockNode returns an ordinary Debian machine that runs the agent but has no boot hook. Once a test installs the hook, the machine's
+// boot deadline is only 150 seconds, because hack/os builds the machine with an override for the deadline's systemd timer.
 func newStockNode(t *testing.T) *node {
 	n := &node{Live: NewLive(t), board: newBoard(t, "debian"), images: map[string]string{}, catalogs: map[string]string{}}
 	for version, tool := range map[string]string{oldKubelet: "old-kubelet", newKubelet: "cluster"} {
