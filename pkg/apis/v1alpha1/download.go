@@ -49,7 +49,7 @@ type Sources struct {
 // MaxPatches is the maximum number of patches for one image.
 const MaxPatches = 8
 
-// Patch describes a file from which a node can build an image out of an older one. "catalog add --from" writes such files.
+// Patch describes a file that lets a node build a new image from an older image. "catalog add --from" writes patches.
 type Patch struct {
 	// From is the version of the older image, if the catalog knows it.
 	// +kubebuilder:validation:MaxLength=128

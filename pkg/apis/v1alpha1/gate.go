@@ -31,7 +31,7 @@ type Trial struct {
 	// Confirm tells the agent to make the slot permanent. To reject the slot, the controller instead starts a new attempt with spec.goBack.
 	// +optional
 	Confirm bool `json:"confirm,omitempty"`
-	// Failure is set if the slot is confirmed despite a failed gate, and says what failed. The node then becomes Failed.
+	// Failure says why the gate failed, if the slot is confirmed anyway (as with onFailure: Halt). The node then becomes Failed.
 	// +optional
 	Failure string `json:"failure,omitempty"`
 }
@@ -53,9 +53,9 @@ type GateStatus struct {
 	// +optional
 	FromKubelet string `json:"fromKubelet,omitempty"`
 
-	// EvictPinned is set once the drain may evict pinned pods, which go last.
+	// EvictPinned is set once the drain may evict pinned pods, which it evicts last.
 	// ---
-	// A pod is pinned if it may be unable to run on another node, because it has a volume claim or selects its node.
+	// A pod is pinned if a volume claim, node selector or node affinity may keep it from running on another node.
 	// +optional
 	EvictPinned bool `json:"evictPinned,omitempty"`
 	// DrainedAt is when the wait for the evicted workloads began.

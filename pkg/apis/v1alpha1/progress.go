@@ -247,7 +247,7 @@ type OSUpgradeProgressStatus struct {
 	// Message says what the node waits for, or what went wrong.
 	// +optional
 	Message string `json:"message,omitempty"`
-	// Since is when the phase, reason or attempt last changed, or when the controller last noted progress in staging.
+	// Since is when the phase, reason or attempt last changed, or when seenBytes last increased during staging.
 	// Timeouts and the soak count from this time.
 	// +optional
 	Since *metav1.MicroTime `json:"since,omitempty"`

@@ -42,7 +42,7 @@ type OSUpgradeStatus struct {
 	// Message says what the rollout is doing or waiting for.
 	// +optional
 	Message string `json:"message,omitempty"`
-	// AwaitingCatalog is set while the upgrade is queued because its catalog is unreachable. Such an upgrade blocks no other upgrade.
+	// AwaitingCatalog is set while an unreachable catalog keeps the upgrade queued. Such an upgrade blocks no other upgrade.
 	// +optional
 	AwaitingCatalog bool `json:"awaitingCatalog,omitempty"`
 	// Version is the version that spec.version resolved to when the rollout started.
@@ -51,9 +51,9 @@ type OSUpgradeStatus struct {
 	// Kubernetes is the Kubernetes version in the target image, if the catalog states it.
 	// +optional
 	Kubernetes string `json:"kubernetes,omitempty"`
-	// Checksum is the checksum of the image that the catalog lists without an architecture.
+	// Checksum is the checksum of the image whose catalog entry names no architecture.
 	// ---
-	// The status holds no image URLs, because they may contain passwords.
+	// The status holds checksums but no URLs, which may contain passwords.
 	// +optional
 	Checksum string `json:"checksum,omitempty"`
 	// Checksums maps each architecture to the checksum of its image.
