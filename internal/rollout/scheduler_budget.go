@@ -75,9 +75,9 @@ func (b *budget) count(n *nodeView) {
 	case !n.ready() && !n.skipped && b.isAvailable(n.name):
 		b.unavailable[n.name] = notReady
 	}
-	// The node's role is unknown if its Node is deleted. The role is also unknown if the Node lacks the managed-node label, because the
-	// Node may have registered again and lost its role label too. To be safe, treat such a node as a control-plane node until its reboot
-	// has ended.
+	// A Node's labels show whether it is a control-plane node, so the role is unknown if the Node is deleted. The role is also unknown if the
+	// managed-node label is missing: the Node may have been deleted and recreated without its old labels, including the role label. To be
+	// safe, treat a node whose role is unknown as a control-plane node until its reboot has ended.
 	roleUnknown := n.node == nil || !component.ManagedNode(n.node.Labels)
 	if roleUnknown && n.progress != nil && !n.phase().Done() && midReboot(n.progress) {
 		b.controlPlaneDown.Insert(n.name)

@@ -81,8 +81,8 @@ func (p *peers) shares(n *nodeView) bool {
 	if !siteOf(n).IsKnown() {
 		return false
 	}
-	// A node has no peer address between its reboot and the confirmation of its slot. So do not require an address from a node that is being
-	// upgraded (its phase is Active). That node will serve the image later.
+	// A node reports no peer address from the time it reboots until its new slot is confirmed. So do not require an address from a node that
+	// is draining, rebooting or verifying. That node will serve the image once its upgrade has finished.
 	return n.phase().Active() || (n.running.OSNode != nil && n.running.OSNode.PeerAddress != "")
 }
 

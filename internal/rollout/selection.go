@@ -22,8 +22,8 @@ func (w World) Select(spec v1alpha1.OSUpgradeSpec, target Release) ([]string, er
 	case err != nil:
 		return nil, err
 	case len(selected) == 0 && spec.Undo != "":
-		// An empty selection is not an error for the rollback of a named upgrade. That upgrade's nodes may have been on trial, and may have
-		// gone back while the rollback was queued.
+		// An empty selection is not an error for a rollback that undoes an upgrade. Nodes that were still on trial may have gone back to their
+		// previous image while the rollback was queued, which leaves the rollback with nothing to do.
 		return nil, nil
 	case len(selected) == 0 && spec.Drill:
 		return nil, errNoNodeToDrill

@@ -62,8 +62,8 @@ func (s *siteSim) observeFlaw() {
 		hangs := s.flaw == podsHang && slices.ContainsFunc(s.pods, func(pod *simPod) bool { return pod.board == b && pod.of == s.victim })
 		s.doomed = s.doomed || hangs || s.shows(b) || s.suffers(b, kubeletDies) || s.suffers(b, newPodsFail)
 	}
-	// On a board that is still on trial, a pod that is missing or not ready may just be slow to start. So on such a board, the flaws
-	// daemonVanishes and podsCrash count as visible only while a pod is actually crashing.
+	// On a board that is still on trial, a pod that is missing or not ready may just be slow to start. So on such a board, the flaw
+	// daemonVanishes never counts as visible, and the flaw podsCrash counts as visible only while a pod is actually crashing.
 	shown := slices.ContainsFunc(s.boards, func(b *board) bool {
 		return s.shows(b) && (!b.unconfirmed() || (s.flaw != daemonVanishes && s.flaw != podsCrash) ||
 			slices.ContainsFunc(s.pods, func(pod *simPod) bool { return pod.board == b && pod.crashing && s.breaksPod(pod) }))

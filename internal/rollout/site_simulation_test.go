@@ -161,9 +161,9 @@ func (s *siteSim) runSite() {
 	s.require(false, "it never came to rest")
 }
 
-// controllerIsAway reports whether the controller is down in this tick. It also starts outages at random, which stand for the controller
-// being rescheduled, restarting or losing the API server. In a cluster of one node, the controller runs on that node. So the controller is
-// also down while the node is down, or if the node has been unable to start pods ever since it booted.
+// controllerIsAway reports whether the controller is down in this tick. It also starts outages at random, to simulate a controller that is
+// rescheduled, restarts or cannot reach the API server. In a cluster of one node, the controller runs on that node. So the controller is
+// also down while that node is down, or if that node has been unable to start pods ever since it booted.
 func (s *siteSim) controllerIsAway() bool {
 	switch only := s.boards[0]; {
 	case len(s.boards) == 1 && (only.running == "" || (s.suffers(only, newPodsFail) && s.onset == 0)):

@@ -38,8 +38,8 @@ const (
 	stateFailing state = "Failing"
 	// stateLost: the Node object was deleted during the node's reboot and is still missing, and a user has asked to retry the node.
 	stateLost state = "Lost"
-	// stateLeaving: the rollout must stop working on the node, because the node is skipped, its Node or its progress object is deleted, or
-	// the rollout is aborted.
+	// stateLeaving: the rollout must stop working on the node. This happens when the node is skipped, when the rollout is aborted, or when
+	// the Node or the progress object is deleted.
 	stateLeaving state = "Leaving"
 	// stateFinished: the node's attempt has ended. The node has succeeded, failed, been rolled back or been skipped.
 	stateFinished state = "Finished"

@@ -73,7 +73,8 @@ func summarize(r *run, steps []step) transition {
 }
 
 // unprovenWorkloads returns a note on the workloads that the canary has not tested, for the person who is about to resume the rollout.
-// To limit the requests to the API server, it lists the pods of at most maxNodes upgraded nodes and maxNodes waiting nodes.
+// To limit the requests to the API server, the function looks at the pods of at most maxNodes upgraded nodes, and of at most maxNodes nodes
+// that have yet to be upgraded.
 func unprovenWorkloads(r *run) (note string, missing gate.Missing) {
 	const maxNodes = 10
 	var upgraded, waiting []string
@@ -169,8 +170,8 @@ func tally(r *run, status v1alpha1.OSUpgradeStatus) string {
 }
 
 // activity returns the status message of a running rollout. The message describes one unfinished node, chosen in this order of preference:
-// an active node (draining, rebooting or verifying), a staged node, a staging node, and any node that is waiting. Staged nodes are not
-// considered while another node is still staging.
+// an active node (draining, rebooting or verifying), a staged node, a staging node, and any node that is waiting. Staged nodes lose their
+// priority while scheduler.stagingAhead lists any node, which usually means that another node is still staging.
 func activity(r *run, steps []step) string {
 	for _, relevant := range []func(step) bool{
 		func(s step) bool { return s.node.phase().Active() },
