@@ -64,8 +64,8 @@ func TestTrialSurvivesPowerCuts(t *testing.T) {
 	n.runsForGood(OldVersion)
 
 	// Each round cuts the power at a random time after the hook prints "boot-hook confirm". The hook prints that line before it writes the
-	// boot state, so the first round, which cuts at once, prevents the write. Each later round allows a longer delay, until the board keeps
-	// the new version.
+	// boot state. The first round cuts the power at once, so the boot state is not written. Each later round allows a longer delay before
+	// the cut. The rounds end when the board keeps the new version.
 	for within := time.Millisecond; ; within += 3 * time.Second {
 		n.Plugin("upgrade", "retry").Want(0)
 		n.awaitSoak()

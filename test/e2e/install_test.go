@@ -66,9 +66,9 @@ func TestInstallDiffProbeChangeAndUninstall(t *testing.T) {
 
 func TestInstallNamesWhyPodsAreNotReady(t *testing.T) {
 	l := NewLive(t)
-	// names checks that an install names the reason why its pods are not ready. It starts the install, and returns as soon as the install
-	// has printed the strings in `cause`. At that point the install is still waiting for its pods. The first case below lets the install
-	// fail by itself, and the other cases interrupt it by calling stop.
+	// names starts an install whose pods cannot become ready, and waits until the install prints the reason, given as the strings in
+	// `cause`. It returns the install's process, which is still waiting for the pods. The first case below lets that process fail by
+	// itself, and the other cases interrupt it by calling stop.
 	names := func(cause []string, args ...string) *Process {
 		t.Helper()
 		run := l.Start("kubectl", append([]string{"monok8s", "install", "--reset"}, args...)...)

@@ -140,8 +140,8 @@ func TestAHandWrittenObjectWaitsForARolloutThatHasTheNode(t *testing.T) {
 	r.serve()
 	r.start("u", "paused: true")
 	r.await("u", "Paused a=Staged")
-	// Keep the fake agent from finishing the hand-written progress object. A real agent would not finish that object either, because it keeps
-	// working on the rollout's progress object, which it started first.
+	// orderByHand creates a second progress object for node a, in addition to the rollout's. A real agent would keep working on the
+	// rollout's object, because it started that one first. To match that, keep the fake agent from finishing the second object.
 	r.faults.Store("a", stopsBefore(v1alpha1.AgentStaged))
 	r.orderByHand("a")
 	r.run("upgrade", "resume").Want(0)

@@ -8,7 +8,8 @@ import (
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
 )
 
-// keepsClock calls the function `meddle`, and fails the test if that changes the start time of node a's current timeout.
+// keepsClock calls the function `meddle`, and fails the test if that call changes Status.Since in node a's progress object. Timeouts and
+// the soak count from that time.
 func (r *rollout) keepsClock(meddle func()) {
 	r.t.Helper()
 	since := r.progress("a").Status.Since.Time

@@ -147,8 +147,8 @@ func TestANewWebhookGetsNoHistory(t *testing.T) {
 	r.start("old", "")
 	r.await("old", "Succeeded a=Succeeded")
 	Check(t, before.stop())
-	// Wait a second, so that the webhook's setup has a later timestamp than the old upgrade's events. The API server stores times in whole
-	// seconds.
+	// The controller does not send events that are older than its outbox ConfigMap, which newWebhook creates. The API server stores times
+	// in whole seconds, so wait one second to make the ConfigMap newer than the old upgrade's events.
 	time.Sleep(time.Second)
 	hook := r.newWebhook()
 	r.createUpgrade("typo", `version: v9.9.9, catalog: {inline: "images: []"}`).Want(0)

@@ -71,8 +71,8 @@ func TestTheAdviceFitsTheCauseAndCanBePasted(t *testing.T) {
 	r := newRollout(t, "a", "b")
 	r.lead()
 	status := func() upgrade.View { return decode[upgrade.View](t, r.run("upgrade", "status", "-o", "json").Want(1)) }
-	// follow checks that "upgrade status" advises the commands in `want`. It then clears the fake agents' faults, and runs the advised
-	// command at index `choice` in a shell.
+	// follow checks that "upgrade status" advises the commands in `want`, a comma-separated list without the words "kubectl monok8s" and
+	// "upgrade". It then clears the fake agents' faults, and uses a shell to run the command at index `choice` of the advice.
 	follow := func(want string, choice int) {
 		t.Helper()
 		var verbs []string

@@ -214,7 +214,8 @@ func TestAControllerThatFailsOnTheNewImageSendsThatNodeBack(t *testing.T) {
 	r.serve()
 	r.start("u", "gate: {timeout: 1h}")
 	r.await("u", "Running a=Succeeded b=Draining,cordoned", "waiting for the controller to move")
-	// A new pod starts out ready. Label it as a controller only after making it unready, so that it is never seen as a ready controller.
+	// r.pod creates a pod that is ready. Make the pod unready before adding the controller's labels, so that the rollout never sees it as a
+	// ready controller pod.
 	successor := r.pod("new", "a", nil)
 	r.setPodReady(successor, false)
 	Check(t, Edit(t.Context(), r.Client, successor, func() { controller(successor) }))
