@@ -302,8 +302,8 @@ spec:
                     properties:
                       onFailure:
                         description: |-
-                          OnFailure says whether a node whose workloads fail is rolled back (Rollback, the default) or keeps the new image (Halt). The rollout
-                          halts either way. Even with Halt, a node on trial is rolled back if the node itself fails.
+                          OnFailure says what a node does if its workloads fail: roll back (Rollback, the default) or keep the new image (Halt). The rollout
+                          halts either way. Even with Halt, a node on trial rolls back on a node fault, such as NotReady.
                         enum:
                         - Rollback
                         - Halt

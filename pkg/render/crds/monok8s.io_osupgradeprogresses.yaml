@@ -173,9 +173,9 @@ spec:
                     description: Patches let a node build the chunks that it lacks
                       from an older image. They are used only if index is set.
                     items:
-                      description: Patch describes a file from which a node can build
-                        an image out of an older one. "catalog add --from" writes
-                        such files.
+                      description: Patch describes a file that lets a node build a
+                        new image from an older image. "catalog add --from" writes
+                        patches.
                       properties:
                         from:
                           description: From is the version of the older image, if
@@ -240,7 +240,7 @@ spec:
                   rule: self == oldSelf
               order:
                 description: Order records the node's state when the reboot was requested.
-                  The controller sets it together with step Reboot.
+                  It is set when step becomes Reboot.
                 properties:
                   at:
                     description: At is when the request was made.
@@ -266,11 +266,12 @@ spec:
                 type: string
               trial:
                 description: |-
-                  Trial makes the agent await the controller's verdict before confirming the new slot. The controller sets it with step Reboot. Without
+                  Trial makes the agent await the controller's verdict before confirming the new slot. It is set when step becomes Reboot. Without
                   a trial, the agent confirms the slot once the node is Ready and passes the hook's health check.
                 properties:
                   afterNode:
-                    description: AfterNode is a copy of the OSUpgrade's spec.afterNode.
+                    description: AfterNode names the CronJob that checks the rebooted
+                      node.
                     type: string
                   confirm:
                     description: Confirm tells the agent to make the slot permanent.
@@ -282,8 +283,9 @@ spec:
                       a drill, the slot is never confirmed.
                     type: boolean
                   failure:
-                    description: Failure is set if the slot is confirmed despite a
-                      failed gate, and says what failed. The node then becomes Failed.
+                    description: 'Failure says why the gate failed, if the slot is
+                      confirmed anyway (as with onFailure: Halt). The node then becomes
+                      Failed.'
                     type: string
                   renewedAt:
                     description: RenewedAt is when the controller last renewed the
@@ -447,7 +449,7 @@ spec:
                     type: string
                   evictPinned:
                     description: EvictPinned is set once the drain may evict pinned
-                      pods. It evicts them last.
+                      pods, which it evicts last.
                     type: boolean
                   finalCheck:
                     description: FinalCheck tracks the check that the kubelet still
@@ -650,7 +652,7 @@ spec:
                 type: integer
               since:
                 description: |-
-                  Since is when the phase, reason or attempt last changed, or when the controller last noted progress in staging.
+                  Since is when the phase, reason or attempt last changed, or when seenBytes last increased during staging.
                   Timeouts and the soak count from this time.
                 format: date-time
                 type: string

@@ -235,8 +235,8 @@ spec:
                 properties:
                   onFailure:
                     description: |-
-                      OnFailure says whether a node whose workloads fail is rolled back (Rollback, the default) or keeps the new image (Halt). The rollout
-                      halts either way. Even with Halt, a node on trial is rolled back if the node itself fails.
+                      OnFailure says what a node does if its workloads fail: roll back (Rollback, the default) or keep the new image (Halt). The rollout
+                      halts either way. Even with Halt, a node on trial rolls back on a node fault, such as NotReady.
                     enum:
                     - Rollback
                     - Halt
@@ -479,12 +479,12 @@ spec:
                 format: int32
                 type: integer
               awaitingCatalog:
-                description: AwaitingCatalog is set while the upgrade is queued because
-                  its catalog is unreachable. Such an upgrade blocks no other upgrade.
+                description: AwaitingCatalog is set while an unreachable catalog keeps
+                  the upgrade queued. Such an upgrade blocks no other upgrade.
                 type: boolean
               checksum:
-                description: Checksum is the checksum of the image that the catalog
-                  lists without an architecture.
+                description: Checksum is the checksum of the image whose catalog entry
+                  names no architecture.
                 type: string
               checksums:
                 additionalProperties:
