@@ -205,7 +205,8 @@ func writeJournal(path string, j journal) error {
 	if err := os.Rename(path+".new", path); err != nil {
 		return err
 	}
-	// MkdirAll may have created dir and its parent, so the two folders above dir are synced too.
+	// A new folder survives a power cut only if its parent is synced. MkdirAll may have created both dir and its parent, so the two folders
+	// above dir are synced too.
 	return errors.Join(syncPath(dir), syncPath(filepath.Dir(dir)), syncPath(filepath.Dir(filepath.Dir(dir))))
 }
 

@@ -65,7 +65,7 @@ func handlePending(r *run, n *nodeView) transition {
 	case !n.ready():
 		return waitInService(r, n, v1alpha1.NodePending, skipAdvice(n.name))
 	case n.busyWith != "":
-		return pending.waiting(fmt.Sprintf("node %s is busy with another request, osupgradeprogress/%s: wait for that request to finish, or delete it", n.name, n.busyWith))
+		return pending.waiting(n.describeBusy())
 	case !r.scheduler.mayStage(n):
 		return pending
 	}

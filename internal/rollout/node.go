@@ -242,3 +242,8 @@ func (n *nodeView) hasPassed(deadline time.Time) bool { return !n.now.Before(dea
 func microTime(t time.Time) *metav1.MicroTime {
 	return &metav1.MicroTime{Time: t.Truncate(time.Microsecond)}
 }
+
+// describeBusy returns the message for a node that is blocked by n.busyWith, a progress object from outside this rollout.
+func (n *nodeView) describeBusy() string {
+	return fmt.Sprintf("node %s is busy with another request, osupgradeprogress/%s: wait for that request to finish, or delete it", n.name, n.busyWith)
+}

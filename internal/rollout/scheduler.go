@@ -239,7 +239,7 @@ func (s *scheduler) whyNotDisrupt(n *nodeView) string {
 	case !n.ready():
 		return skipAdvice(n.name)
 	case n.busyWith != "":
-		return fmt.Sprintf("node %s is busy with osupgradeprogress/%s", n.name, n.busyWith)
+		return n.describeBusy()
 	case n.isGoingBack():
 		// A node that is going back has already had its turn, so the order of the nodes and the canary limit no longer apply.
 		return s.whyNoRoom(n)

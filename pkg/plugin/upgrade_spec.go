@@ -76,7 +76,7 @@ func (a *app) addSpec(cmd *cobra.Command, action v1alpha1.Action) *specFlags {
 	f.BoolVar(&s.spec.Drain.Force, "drain-force", false, "also evict pods that no controller would replace")
 	f.BoolVar(&s.spec.Drain.DeleteEmptyDirData, "delete-emptydir-data", false, "also evict pods that would lose the data in an emptyDir")
 	f.StringVar(&s.podSelector, "drain-pod-selector", "", "evict only the pods that match `SELECTOR`")
-	f.Var(positiveDuration(&s.nodeTimeout, rollout.DefaultNodeTimeout), "node-timeout", "how long a node may take to be Ready again after it is told to reboot; the same limit applies to a stalled download or write of the image, and to the --before-node Job")
+	f.Var(positiveDuration(&s.nodeTimeout, rollout.DefaultNodeTimeout), "node-timeout", "how long a node may take to be Ready again after it is told to reboot. This is also how long downloading or writing the image may make no progress, and how long the --before-node Job may run")
 	f.BoolVar(&s.spec.Gate.Skip, "skip-gate", false, "run no test pod, and do not wait for a node's pods to be ready again")
 	f.Var(positiveDuration(&s.gateTimeout, rollout.DefaultGateTimeout), "gate-timeout", "how long pods may take to be ready again, after the drain and after the reboot")
 	// Only an upgrade has --on-gate-failure. When the gate fails during a rollback or a reboot, the rollout always halts.
@@ -92,7 +92,7 @@ func (a *app) addSpec(cmd *cobra.Command, action v1alpha1.Action) *specFlags {
 }
 
 var (
-	budgetPattern = regexp.MustCompile(`^([1-9][0-9]{0,4}|(100|[1-9][0-9]?)%)$`)
+	budgetPattern = regexp.MustCompile(`^([1-9][0-9]{0,4}|100000|(100|[1-9][0-9]?)%)$`)
 	notInName     = regexp.MustCompile(`[^a-z0-9]+`)
 )
 
@@ -105,7 +105,7 @@ func (s *specFlags) upgrade(ctx context.Context, argument string) (u *v1alpha1.O
 	case s.catalog == "" && spec.Action == "":
 		return nil, errors.New("name the catalog of OS images with --catalog FILE or --catalog URL")
 	case !budgetPattern.MatchString(s.maxUnavailable):
-		return nil, fmt.Errorf("--max-unavailable %q must be a whole number from 1 to 99999, or a percentage from 1%% to 100%%", s.maxUnavailable)
+		return nil, fmt.Errorf("--max-unavailable %q must be a whole number from 1 to 100000, or a percentage from 1%% to 100%%", s.maxUnavailable)
 	case s.soak < 0:
 		return nil, fmt.Errorf("--soak %s is negative", s.soak)
 	case spec.Canary < 0:

@@ -24,7 +24,7 @@ const (
 	streamCount
 )
 
-// match is an approximate copy of `length` bytes, from the offset `base` in the base to the offset `output` in the output.
+// match is an approximate copy of `length` bytes. The field `base` is its offset in the old data, and `output` is its offset in the new data.
 type match struct{ output, base, length int }
 
 // addDifference adds a difference and a carry to a byte of the base. It returns the resulting output byte, and the carry into the next byte.
