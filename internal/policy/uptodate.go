@@ -32,7 +32,7 @@ func (d *decision) keepUpToDate() (Plan, verdict) {
 	upToDate := d.status.Version != "" && len(d.status.Behind) == 0 && len(d.nodes) > 0
 	switch {
 	case d.isActiveWithdrawn():
-		return d.abort(endedWithdrawn), reconciling("Withdrawn", "the catalog has withdrawn %s, so upgrade %s is aborted", d.active.Spec.Version, d.active.Name)
+		return d.abort(endedWithdrawn), reconciling("Withdrawn", "the catalog has withdrawn %s, so this policy is aborting upgrade %s", d.active.Spec.Version, d.active.Name)
 	case problem != nil && problem.condition != v1alpha1.ConditionStalled && d.active != nil:
 		return Plan{}, d.describeActive()
 	case problem != nil && problem.condition != v1alpha1.ConditionStalled && upToDate:

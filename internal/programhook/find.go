@@ -38,7 +38,7 @@ func (m Machine) findProgram(named string) (string, error) {
 	case len(candidates) == 0:
 		return "", errors.New("no kubelet, k3s or k0s service is running or enabled on the node: name the program with --program")
 	case len(candidates) > 1:
-		return "", fmt.Errorf("the node's services start %s: choose one of these programs with --program", strings.Join(candidates, " and "))
+		return "", fmt.Errorf("the node has several Kubernetes services, which start %s: choose one of these programs with --program", strings.Join(candidates, " and "))
 	}
 
 	program := candidates[0]

@@ -256,7 +256,7 @@ func (e Entry) image(version string) (v1alpha1.Image, error) {
 	case !checksumPattern.MatchString(image.Checksum):
 		return image, fmt.Errorf(`the checksum %q must be "sha256:" followed by 64 hex digits`, text.Clip(image.Checksum, 80))
 	case image.Index != "" && !checksumPattern.MatchString(image.Index):
-		return image, fmt.Errorf(`the index %q must be "sha256:" followed by 64 hex digits`, text.Clip(image.Index, 80))
+		return image, fmt.Errorf(`the index field is %q, but must be "sha256:" followed by 64 hex digits`, text.Clip(image.Index, 80))
 	}
 	// Convert the scheme to lower case, as url.Parse has done in u.Scheme, and leave the rest of the URL unchanged.
 	image.URL = u.Scheme + image.URL[len(u.Scheme):]
