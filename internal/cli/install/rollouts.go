@@ -76,9 +76,9 @@ func (p *Plan) checkRollouts(ctx context.Context, force bool) ([]kube.Permission
 		case force:
 			p.Warnings = append(p.Warnings, fmt.Sprintf("uninstalling aborts rollout %s, and uncordons the nodes that the rollout cordoned", u.Name))
 		case u.Status.Phase == v1alpha1.UpgradeFailed:
-			return nil, fmt.Errorf("rollout %s is halted, but has not ended: run upgrade abort, or pass --force", u.Name)
+			return nil, fmt.Errorf("rollout %s is halted, but has not ended: run kubectl monok8s upgrade abort, or pass --force", u.Name)
 		default:
-			return nil, fmt.Errorf("rollout %s is under way: let it finish, run upgrade abort, or pass --force", u.Name)
+			return nil, fmt.Errorf("rollout %s is under way: let it finish, run kubectl monok8s upgrade abort, or pass --force", u.Name)
 		}
 	}
 	var rebooting []string

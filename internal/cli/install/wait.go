@@ -45,7 +45,7 @@ func (p *Plan) Wait(ctx context.Context, report func(component string, state rea
 		if stuck, ok := errors.AsType[*ready.Error](err); ok && name == component.SSHD && len(stuck.Lingering) > 0 {
 			return fmt.Errorf("%w\nThe old sshd pod on %s may still accept the old SSH keys, and the new sshd cannot start on any node until the old pod is gone. "+
 				"If the node is permanently off, delete its Node object. "+
-				"In the meantime, use ssh --temporary to reach the other nodes", err, strings.Join(stuck.Lingering, ", "))
+				"In the meantime, you can reach the other nodes with kubectl monok8s ssh --temporary", err, strings.Join(stuck.Lingering, ", "))
 		}
 		return err
 	})

@@ -45,7 +45,7 @@ func (t *Target) ask(ctx context.Context, via string, timeout time.Duration, get
 		checks[i] = parse(path[1:], a)
 		return errs[i]
 	}); errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("no answer in %s", timeout)
+		return fmt.Errorf("no answer within %s", timeout)
 	} else if err != nil {
 		return cmp.Or(errs...)
 	}

@@ -58,7 +58,7 @@ func borrowToken(ctx context.Context, c *kube.Client, namespace, account string)
 func getFromControlPort(ctx context.Context, c *kube.Client, pod *corev1.Pod, token, path string) (_ []byte, err error) {
 	port, declared := portOf(pod, component.ControlPortName)
 	if !declared {
-		return nil, errors.New("the pod has no control port: run kubectl monok8s install")
+		return nil, errors.New("the pod does not declare the HTTPS port that this command connects to: run kubectl monok8s install to update the pod")
 	}
 	conn, err := portforward.Dial(ctx, c, pod, port)
 	if err != nil {

@@ -39,7 +39,7 @@ func advise(w rollout.World, u *v1alpha1.OSUpgrade, v View) []Advice {
 	retry := func(purpose string) Advice { return Advice{purpose, verb("retry")} }
 	switch state := p.CurrentState(); {
 	case p.CurrentPhase() == v1alpha1.NodeRolledBack && p.Spec.GoBack.IsDrill():
-		return []Advice{{"The drill did not prove that the board's deadline reboots the node. Until that deadline works, the node might not fall back from a bad image. " +
+		return []Advice{{"The drill did not prove that the board's deadline reboots the node. That deadline is a timer on the node that ends an unconfirmed trial. Until the timer works, the node might not fall back from a bad image. " +
 			"To end the drill", verb("abort")}, report}
 	case p.CurrentPhase() == v1alpha1.NodeRolledBack:
 		report.Purpose = "To collect the logs that the node saved from the failed boot"

@@ -254,8 +254,8 @@ const olderMinorWarning = "an older control plane may be unable to read what the
 func etcdWarning(running rollout.Running) string {
 	switch previous := running.PreviousKubernetes(); {
 	case previous == "":
-		return "the version of Kubernetes in the image that the rollback will boot is not known; " +
-			"if it is an older minor version, back up etcd first, and roll the workers back too"
+		return "the rollback will boot an image whose Kubernetes version is unknown; " +
+			"if that image has an older minor version, back up etcd first, and roll the workers back too"
 	case rollout.OtherMinor(running.Version, previous):
 		return olderMinorWarning
 	}

@@ -138,7 +138,7 @@ func describe(w rollout.World, name string) (View, error) {
 	// Right after a retry, skip or abort, the status still says Failed, because the controller has not processed the change yet. Show the
 	// upgrade as Running, so that the user does not see an outdated failure.
 	if v.Started && v.Phase == v1alpha1.UpgradeFailed && (u.Status.ObservedGeneration != u.Generation || v.Failed == 0) {
-		v.Phase, v.Message = v1alpha1.UpgradeRunning, "the controller has not seen the last change yet"
+		v.Phase, v.Message = v1alpha1.UpgradeRunning, "the controller has not processed the latest change to the upgrade yet"
 	}
 	v.CanaryPassed = v.Phase == v1alpha1.UpgradePaused && rollout.CanaryPassed(u.Spec, u.Status)
 	slices.SortStableFunc(v.Nodes, func(a, b NodeView) int { return cmp.Compare(urgency(a.Phase), urgency(b.Phase)) })
