@@ -111,7 +111,7 @@ func (r *reconciliation) reboot(ctx context.Context) (time.Duration, error) {
 	// new image.
 	r.rebootAsked = time.Time{}
 	if err := errors.Join(r.record(ctx, armed), r.run(ctx, "confirm")); err != nil {
-		return 10 * poll, r.refuse(ctx, fmt.Errorf("%s; the next reboot may still boot the image in the idle slot, because the agent could not cancel that boot: %w", r.journal.Failure, err))
+		return 10 * poll, r.refuse(ctx, fmt.Errorf("%s; the next reboot may still boot the image in the idle slot, because the agent could not deactivate that slot: %w", r.journal.Failure, err))
 	}
 	return next, r.record(ctx, failed)
 }

@@ -61,7 +61,7 @@ func (t *transfer) statusAt(rate int64) v1alpha1.AgentStatus {
 	defer t.mu.Unlock()
 	s := v1alpha1.AgentStatus{State: v1alpha1.AgentStaging, Message: t.activity, BytesPerSecond: rate}
 	if t.outage != nil {
-		s.Message = fmt.Sprintf("waiting for the server (%v)", t.outage)
+		s.Message = fmt.Sprintf("the download is waiting for the server (%v)", t.outage)
 	}
 	if t.measure != nil {
 		var left int64

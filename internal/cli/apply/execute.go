@@ -68,7 +68,7 @@ func (a Applier) handOver(ctx context.Context, c Change) (Object, error) {
 	}
 	if live.GetUID() != c.Live.GetUID() || !equality.Semantic.DeepEqual(Clean(live), Clean(c.Live)) ||
 		(c.Exclusive && live.GetResourceVersion() != c.Live.GetResourceVersion()) {
-		return nil, errors.New("the object changed while it was being taken over from kubectl: run the command again")
+		return nil, errors.New("the object changed while the plugin was taking ownership of its fields: run the command again")
 	}
 	owners, err := a.takeOver(live)
 	if err != nil || owners == nil {

@@ -54,7 +54,7 @@ func Bundled() ([]string, error) {
 		}
 	}
 	if paths == nil {
-		return nil, errors.New("no image came with this plugin (only a release includes one): run make image in a checkout, and pass --archive dist/image.tar")
+		return nil, errors.New("no image came with this plugin (only release builds include one): run make image in the plugin's source directory, and pass --archive dist/image.tar")
 	}
 	return paths, nil
 }

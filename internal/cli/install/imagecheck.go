@@ -65,7 +65,7 @@ func (p *Plan) CheckImages(ctx context.Context, trying func(image, node string))
 		if err != nil {
 			// The error is not wrapped, because it may be a *ready.Error. Wrapping that type would make the command exit with the code that
 			// means "applied, but not ready", although nothing has been applied.
-			return errors.Join(ctx.Err(), fmt.Errorf("%s\nNothing was changed, and the old pods keep running; --wait=false skips this check", err.Error()))
+			return errors.Join(ctx.Err(), fmt.Errorf("%s\nNothing was changed, and the old pods keep running. To install without first testing the image in a pod, pass --wait=false", err.Error()))
 		}
 		proven = append(proven, needs.key())
 	}

@@ -187,7 +187,7 @@ func (s *liveState) record(name string, lenient bool) (record.Record[render.Sett
 	case err == nil, lenient && !errors.Is(err, record.ErrFormat) && (damaged || errors.Is(err, record.ErrNewer)):
 		return r, nil
 	case damaged:
-		return r, fmt.Errorf("%s: %w; start over with install %s --reset --force-conflicts", ref, err, name)
+		return r, fmt.Errorf("%s: %w; to discard the stored settings, run kubectl monok8s install %s --reset --force-conflicts", ref, err, name)
 	}
 	return r, fmt.Errorf("%s: %w", ref, err)
 }

@@ -113,7 +113,7 @@ func (p *Plan) noteDeployers() {
 		p.Warnings = append(p.Warnings, fmt.Sprintf("these objects are managed by %s, so the plugin leaves them unchanged: %s", tool, text.List(same[tool])))
 	}
 	for _, tool := range slices.Sorted(maps.Keys(different)) {
-		p.Blockers = append(p.Blockers, fmt.Errorf("%s manages %s, so the plugin will not make the change: run kubectl monok8s render, and use %[1]s to deploy its output",
+		p.Blockers = append(p.Blockers, fmt.Errorf("%s manages %s, which this install would change, so the plugin changes nothing: run kubectl monok8s render, and use %[1]s to deploy its output",
 			tool, text.List(different[tool])))
 	}
 }
