@@ -16,7 +16,8 @@ import (
 // that wait times out.
 
 var errNoNodeToDrill = errors.New("cannot run a drill, because no selected node would get a trial. " +
-	"To drill with the running version, pass --reinstall. A control-plane node gets a trial only if its minor version of Kubernetes stays the same")
+	"If the nodes already run the target version, pass --reinstall. " +
+	"A control-plane node gets a trial only if its minor version of Kubernetes stays the same")
 
 // drillNode chooses the node for a drill: the first of the given nodes that would be upgraded with a trial. It returns that node as a list of
 // one, or nil if there is no such node.

@@ -53,7 +53,7 @@ func upToDateStatus(n *nodeView) v1alpha1.OSUpgradeProgressStatus {
 	if n.upgrade.Spec.Action == v1alpha1.ActionReboot {
 		message = "needs no reboot"
 	} else if n.running.OtherImage(image) {
-		message += ", but from an image with another checksum: to replace that image, run upgrade start with --reinstall"
+		message += ", but from an image with another checksum: to replace that image, run kubectl monok8s upgrade start with --reinstall"
 	}
 	return n.statusIn(v1alpha1.NodeSkipped, v1alpha1.ReasonUpToDate, message)
 }
@@ -88,7 +88,7 @@ func handlePending(r *run, n *nodeView) transition {
 	}
 	download, awaitedPeer := r.scheduler.downloadFor(n)
 	if awaitedPeer != "" {
-		return pending.waiting("the node will copy the image from a peer, such as node " + awaitedPeer).claiming(turn)
+		return pending.waiting("the node will copy the image from a peer, such as node " + awaitedPeer + ", and is waiting until a peer can serve it").claiming(turn)
 	}
 	requested := n.progress.DeepCopy()
 	requested.Spec.Step, requested.Spec.Download = v1alpha1.StepStage, download

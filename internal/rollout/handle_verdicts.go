@@ -20,7 +20,7 @@ const confirmQuietly = 5 * time.Second
 func handleConfirming(r *run, n *nodeView) transition {
 	trial := n.progress.Spec.Trial
 	timeout := max(r.gateTimeout(), minTrialTimeout)
-	waitingFor := "the agent has not confirmed the slot"
+	waitingFor := "the agent has not confirmed the new slot"
 	if n.hasBooted() {
 		waitingFor = "the new image is now permanent, but the node is NotReady"
 	} else if message := n.progress.Status.Agent.Message; message != "" {

@@ -164,7 +164,7 @@ func tally(r *run, status v1alpha1.OSUpgradeStatus) string {
 	}
 	note("%s went back to the previous image", wentBack)
 	note("the new slot was not confirmed on %s, so the next reboot will boot the old image", unconfirmed)
-	note("the target version already runs on %s, but from an image with another checksum: to replace that image, run upgrade start with --reinstall", otherImage)
+	note("the target version already runs on %s, but from an image with another checksum: to replace that image, run kubectl monok8s upgrade start with --reinstall", otherImage)
 	note("%s joined after the start of the rollout, and so took no part", r.world.Joined(r.upgrade))
 	return message
 }
