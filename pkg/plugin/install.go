@@ -25,7 +25,8 @@ func (a *app) installCommand() *cobra.Command {
 		Aliases: []string{"apply"},
 		Short:   "Apply the components, and wait until they are ready",
 		Long: `Runs all checks, applies the changes that diff shows, and waits for the pods.
-The cluster remembers the settings, so each flag changes only its own setting.
+The cluster remembers the settings from earlier installs. A setting keeps its
+value unless you change it with a flag, with -f or with --reset.
 
 The components are controller, sshd and agent. If you name none, install covers
 the controller, every installed component, and sshd if --authorized-keys is

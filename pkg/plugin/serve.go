@@ -21,8 +21,8 @@ func (a *app) serveCommand() *cobra.Command {
 		Aliases: []string{"controller"},
 		Short:   "Run the controller",
 		Long: `Runs the controller, with a plain HTTP health listener and a TLS control
-listener. The controller's pod runs this command. It also works outside the
-cluster, with a kubeconfig.
+listener, which serves status and metrics. The controller's pod runs this
+command. The command also works outside the cluster, with a kubeconfig.
 
 Exit codes: 0 stopped on request; 2 the controller could not start, or failed.`,
 		Example: `  kubectl monok8s serve --health-addr 127.0.0.1:8080 --control-addr 0`,

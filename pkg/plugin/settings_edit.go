@@ -42,7 +42,7 @@ func settingsOf(s *render.Settings) []setting {
 		{"no-proxy", downloaders, &s.NoProxy, "bypass the proxy for the hosts in `LIST`"},
 		{"download-secret", downloaders, &s.DownloadSecret, "download catalogs and OS images with the credentials in the Secret `NAME`"},
 		{"replicas", controller, &s.Replicas, "run `N` pods (default 1)"},
-		{"tls-secret", controller, &s.TLSSecret, "serve the control port with the TLS Secret `NAME`"},
+		{"tls-secret", controller, &s.TLSSecret, "serve status and metrics with the certificate in the TLS Secret `NAME`"},
 		{"notify-secret", controller, &s.NotifySecret, "post events to the webhook that the Secret `NAME` describes"},
 		{"skip-crds", controller, &s.SkipCRDs, "leave the CRDs out"},
 		{keysFlag, sshd, &s.AuthorizedKeys, "allow logins with the public keys in `FILE`; use - to read stdin"},

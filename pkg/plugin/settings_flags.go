@@ -54,7 +54,7 @@ func (a *app) addSettings(cmd *cobra.Command) *settingsFlags {
 
 // addRemembered adds --reset and --allow-downgrade, which apply only to commands that read the settings stored in the cluster.
 func (s *settingsFlags) addRemembered() *settingsFlags {
-	s.cmd.Flags().BoolVar(&s.reset, "reset", false, "forget the remembered settings")
+	s.cmd.Flags().BoolVar(&s.reset, "reset", false, "start from the default settings, instead of the remembered settings of earlier installs")
 	s.cmd.Flags().BoolVar(&s.allowDowngrade, "allow-downgrade", false, "allow replacing components that a newer plugin installed")
 	return s
 }

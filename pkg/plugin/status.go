@@ -16,9 +16,11 @@ func (a *app) statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show the whole install on one screen",
-		Long: `Shows the components, their versions and drift, the leader, the keys that have
-access, the policies, the current rollout, and the nodes that are unmanaged or
-behind (out of date). It only reads, and needs no running controller.
+		Long: `Shows the components, their versions and drift, which controller pod is
+the leader, the SSH keys that have access, the policies, the current rollout,
+and the nodes that are unmanaged or behind (out of date). An unmanaged node
+lacks the label monok8s.io/node-control, and is never upgraded. The command only
+reads, and needs no running controller.
 
 With --all-contexts or --contexts, it asks many clusters at once, and prints a
 row for each. If a cluster does not answer, the exit code is 1.

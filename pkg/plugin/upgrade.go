@@ -85,7 +85,7 @@ func (a *app) retryCommand() *cobra.Command {
 	cmd := a.action("retry", "Try the failed nodes again", func(ctx context.Context, c upgrade.Client, name string) (string, error) {
 		name, nodes, err := c.Retry(ctx, name, node)
 		if len(nodes) == 0 {
-			return name + " will be checked again by the controller", err
+			return name + " failed before it started, and will be checked again by the controller", err
 		}
 		return fmt.Sprintf("%s will retry %s", name, text.List(nodes)), err
 	})
@@ -116,7 +116,7 @@ instead makes each policy retry the images that the policy has rejected.`
 
 func (a *app) skipCommand() *cobra.Command {
 	var node string
-	cmd := a.action("skip", "Leave a node as it is, and continue without it", func(ctx context.Context, c upgrade.Client, name string) (string, error) {
+	cmd := a.action("skip", "Leave a node as it is; the rollout will continue without it", func(ctx context.Context, c upgrade.Client, name string) (string, error) {
 		name, err := c.Skip(ctx, name, node)
 		return name + " will skip " + node, err
 	})
@@ -134,7 +134,7 @@ func (a *app) skipCommand() *cobra.Command {
 
 func (a *app) limitRateCommand() *cobra.Command {
 	var rate int64
-	cmd := a.action("limit-rate", "Change how many bytes a second each node may download", func(ctx context.Context, c upgrade.Client, name string) (string, error) {
+	cmd := a.action("limit-rate", "Set each node's download limit in bytes per second; 0 removes it", func(ctx context.Context, c upgrade.Client, name string) (string, error) {
 		name, err := c.LimitRate(ctx, name, rate)
 		return name + " lets each node download " + view.Rate(rate), err
 	})
