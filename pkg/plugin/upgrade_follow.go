@@ -27,7 +27,7 @@ type followFlags struct {
 func (a *app) followCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "follow [VERSION]",
-		Short: "Keep the site at a channel or a version automatically",
+		Short: "Upgrade nodes automatically, to keep them at a channel or a version",
 		Long: `Creates an OSUpgradePolicy, or replaces the policy that has the same name. The
 policy checks the catalog, and upgrades any node that is older than VERSION.
 VERSION is a channel of the catalog, such as stable, or a fixed version. With
@@ -50,7 +50,7 @@ Exit codes: 0 the policy is in place; 2 refused.`,
 	dryRun := f.Bool("dry-run", false, "check the policy, and create nothing")
 	output := addFormat(cmd, formatYAML, formatJSON)
 	yes := f.BoolP("yes", "y", false, "do not ask for confirmation")
-	f.Lookup("name").Usage = "name the policy `NAME`, instead of \"default\" or \"reboots\""
+	f.Lookup("name").Usage = "name the policy `NAME`; without this flag, the name is \"default\", or \"reboots\" if you pass --reboots"
 	f.Lookup("allow-downgrade").Hidden, f.Lookup("reinstall").Hidden = true, true
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

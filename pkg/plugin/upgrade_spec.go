@@ -46,13 +46,13 @@ func (a *app) addSpec(cmd *cobra.Command, action v1alpha1.Action) *specFlags {
 		f.StringVar(&s.catalog, "catalog", "", "read the catalog of OS images from `FILE|URL`")
 		f.StringVar(&s.caFile, "ca-file", "", "trust the certificates in `FILE` for the catalog and the image")
 		f.StringVar(&s.catalogKey, "catalog-key", "", "require the catalog to be signed with the minisign key in `FILE`")
-		f.Func("limit-rate", "let each node download at most `RATE` bytes a second from the server, such as 500k", func(rate string) (err error) {
+		f.Func("limit-rate", "let each node download at most `RATE` bytes a second (such as 500k) from the server that hosts the image", func(rate string) (err error) {
 			s.spec.LimitRate, err = parseRate(rate)
 			return err
 		})
 		f.BoolVar(&s.spec.NoPeers, "no-peers", false, "do not let nodes copy the image from each other")
 		f.BoolVar(&s.spec.AllowDowngrade, "allow-downgrade", false, "allow a version that is older than the version a node runs")
-		f.BoolVar(&s.spec.AllowSkew, "allow-skew", false, "allow skipping a minor version, and allow workers to run a newer minor version than the control plane")
+		f.BoolVar(&s.spec.AllowSkew, "allow-skew", false, "allow skipping a minor version of Kubernetes, and allow workers to run a newer minor version than the control plane")
 		f.BoolVar(&s.spec.Reinstall, "reinstall", false, "also write the image to nodes that already run the version")
 	case v1alpha1.ActionRollback:
 		s.spec.Action = action
@@ -70,14 +70,14 @@ func (a *app) addSpec(cmd *cobra.Command, action v1alpha1.Action) *specFlags {
 	f.StringArrayVar(&s.spec.SkipNodes, "skip-node", nil, "leave `NODE` as it is; can be repeated")
 	f.StringVar(&s.maxUnavailable, "max-unavailable", "1", "allow at most `N` nodes (or N% of the nodes) to be out of service at once")
 	f.BoolVar(&s.spec.Paused, "paused", false, pausedHelp)
-	f.Int32Var(&s.spec.Canary, "canary", 0, "pause once `N` nodes have succeeded; until then, the image is not written to any other node")
+	f.Int32Var(&s.spec.Canary, "canary", 0, "pause once `N` nodes have succeeded; in an upgrade, the new image is not written to any other node until then")
 	f.Var(positiveDuration(&s.drainTimeout, rollout.DefaultDrainTimeout), "drain-timeout", "how long the drain of a node may take")
 	f.BoolVar(&s.spec.Drain.Skip, "skip-drain", false, "reboot nodes without draining them")
 	f.BoolVar(&s.spec.Drain.Force, "drain-force", false, "also evict pods that no controller would replace")
 	f.BoolVar(&s.spec.Drain.DeleteEmptyDirData, "delete-emptydir-data", false, "also evict pods that would lose the data in an emptyDir")
 	f.StringVar(&s.podSelector, "drain-pod-selector", "", "evict only the pods that match `SELECTOR`")
-	f.Var(positiveDuration(&s.nodeTimeout, rollout.DefaultNodeTimeout), "node-timeout", "how long a node may take to be Ready again after it is told to reboot. This is also how long downloading or writing the image may make no progress, and how long the --before-node Job may run")
-	f.BoolVar(&s.spec.Gate.Skip, "skip-gate", false, "run no test pod, and do not wait for a node's pods to be ready again")
+	f.Var(positiveDuration(&s.nodeTimeout, rollout.DefaultNodeTimeout), "node-timeout", "how long a node may take to be Ready again after it is told to reboot. The --before-node Job has the same time limit. In an upgrade, a node also fails if its attempts to download or write the image make no progress for this long")
+	f.BoolVar(&s.spec.Gate.Skip, "skip-gate", false, "skip the test pod (which checks that a rebooted node can start a pod), and do not wait for a node's pods to be ready again")
 	f.Var(positiveDuration(&s.gateTimeout, rollout.DefaultGateTimeout), "gate-timeout", "how long pods may take to be ready again, after the drain and after the reboot")
 	// Only an upgrade has --on-gate-failure. When the gate fails during a rollback or a reboot, the rollout always halts.
 	if action == v1alpha1.ActionUpgrade {
@@ -85,7 +85,7 @@ func (a *app) addSpec(cmd *cobra.Command, action v1alpha1.Action) *specFlags {
 	}
 	f.StringVar(&s.spec.BeforeNode, "before-node", "", "run a Job from the CronJob `NAME` before each node is cordoned")
 	f.StringVar(&s.spec.AfterNode, "after-node", "", "run a Job from the CronJob `NAME` once each node's pods are ready again")
-	f.DurationVar(&s.soak, "soak", rollout.DefaultSoak, "a node and its pods must stay Ready for `D` before the node passes")
+	f.DurationVar(&s.soak, "soak", rollout.DefaultSoak, "after the reboot, a node and its pods must stay Ready for `D` before the node passes its health checks")
 	f.StringArrayVar(&s.windows, "window", nil, "start to drain or reboot a node only within `WHEN`, such as 'Mon-Fri 22:00-02:00 Europe/Berlin'; can be repeated")
 	completeFlag(cmd, "skip-node", a.completeObjects("Node"))
 	return s

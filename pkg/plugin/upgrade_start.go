@@ -22,7 +22,7 @@ stops only the display, and the rollout continues. With --dry-run -o yaml, the
 command prints the OSUpgrade and needs no cluster.
 
 Exit codes: 0 the rollout succeeded, or its canary passed; 1 halted, aborted or
-out of time; 2 refused.`,
+out of time (--timeout expired); 2 refused.`,
 		Example: `  kubectl monok8s upgrade start v1.35.3 --catalog catalog.yaml
   kubectl monok8s upgrade start stable --catalog https://os.example/all.yaml \
     -l zone=a --window 'Sat 22:00-02:00 Europe/Berlin' --yes --wait=false`,
@@ -42,7 +42,8 @@ rebooted a node. If that upgrade has not ended, it is aborted first, and a node
 that is still on trial goes back at once. A rollback follows the same rules as
 any other rollout.
 
-Exit codes: 0 succeeded; 1 halted, aborted or out of time; 2 refused.`,
+Exit codes: 0 succeeded; 1 halted, aborted or out of time (--timeout expired);
+2 refused.`,
 		Example: `  kubectl monok8s upgrade rollback
   kubectl monok8s upgrade rollback -l kubernetes.io/hostname=node-1 --yes`,
 		Args:              cobra.MaximumNArgs(1),
@@ -57,7 +58,8 @@ func (a *app) rebootCommand() *cobra.Command {
 		Long: `Reboots the managed nodes, under the same rules as any other rollout. It needs
 the controller and the agent, but no boot hook and no slots.
 
-Exit codes: 0 succeeded; 1 halted, aborted or out of time; 2 refused.`,
+Exit codes: 0 succeeded; 1 halted, aborted or out of time (--timeout expired);
+2 refused.`,
 		Example: `  kubectl monok8s upgrade reboot
   kubectl monok8s upgrade reboot --if-required --window 'Mon-Fri 02:00-04:00'`,
 		Args: cobra.NoArgs,
