@@ -96,9 +96,9 @@ func withProxyLogin(proxy url.URL, dir string) (*url.URL, error) {
 	username, usernameErr := ReadSecretKey(filepath.Join(dir, corev1.BasicAuthUsernameKey))
 	password, passwordErr := ReadSecretKey(filepath.Join(dir, corev1.BasicAuthPasswordKey))
 	if err := cmp.Or(usernameErr, passwordErr); err != nil {
-		return nil, setupError{fmt.Errorf("cannot read the proxy's secret: %w", err)}
+		return nil, setupError{fmt.Errorf("cannot read the proxy's Secret (--proxy-secret): %w", err)}
 	} else if username+password == "" {
-		return nil, setupError{errors.New("the proxy's secret must have a username and a password")}
+		return nil, setupError{errors.New(`the proxy's Secret (--proxy-secret) must have the keys "username" and "password"`)}
 	}
 	proxy.User = url.UserPassword(username, password)
 	return &proxy, nil

@@ -109,9 +109,9 @@ func newArrival(target Target, isFolder bool, warn func(string)) (*Arrival, erro
 	case isFolder && old.IsDir():
 		parent, name = destination, "."
 	case isFolder:
-		return nil, fmt.Errorf("%s is not a folder", destination)
+		return nil, fmt.Errorf("the source is a folder, but the destination %s is not a folder", destination)
 	case !old.Mode().IsRegular():
-		return nil, fmt.Errorf("%s is not a regular file", destination)
+		return nil, fmt.Errorf("the destination %s is not a regular file", destination)
 	}
 	a := &Arrival{work: ".monok8s-" + rand.Text()[:8], destination: name, folders: map[string]fs.FileMode{}, warn: warn}
 	if a.root, err = os.OpenRoot(cmp.Or(parent, ".")); err != nil {

@@ -126,7 +126,7 @@ func (s *sender) addFile(header *tar.Header, name string, info fs.FileInfo) erro
 		s.linked[id] = header.Name
 	}
 	if hasCapabilities(file) {
-		s.warn("the capabilities of " + name + " are not copied")
+		s.warn("the Linux file capabilities of " + name + " are not copied")
 	}
 
 	var content io.Reader = file
@@ -136,7 +136,7 @@ func (s *sender) addFile(header *tar.Header, name string, info fs.FileInfo) erro
 		if err != nil {
 			return err
 		} else if len(whole) > maxUnstatedSize {
-			return fmt.Errorf("cannot copy %s: the file is larger than its reported size, and exceeds the limit of %s for such files", name, text.Bytes(maxUnstatedSize))
+			return fmt.Errorf("cannot copy %s: the file is larger than its reported size (as files in /proc often are), and exceeds the limit of %s for such files", name, text.Bytes(maxUnstatedSize))
 		}
 		content, header.Size = bytes.NewReader(whole), int64(len(whole))
 	}

@@ -101,7 +101,7 @@ func describeGate(spec v1alpha1.OSUpgradeSpec, coverage *gate.Coverage) (facts [
 		facts = append(facts, []string{"Gate:", "off"})
 	}
 	if coverage != nil {
-		facts = append(facts, []string{"Watches:", cmp.Or(text.List(coverage.Watched), "no workloads, because none on these nodes is both ready and free of recent restarts")})
+		facts = append(facts, []string{"Watches:", cmp.Or(text.List(coverage.Watched), "no workloads, because these nodes have no workload that is ready and has not restarted recently")})
 		if len(coverage.Ignored) > 0 {
 			facts = append(facts, []string{"Ignores:", strings.Join(coverage.Ignored, ", ") + ", already failing"})
 		}
@@ -121,7 +121,7 @@ func describeSafeguards(spec v1alpha1.OSUpgradeSpec) (facts [][]string) {
 		}
 	}
 	if spec.Drill {
-		facts = append(facts, []string{"Drill:", "after the node passes its health checks, it is drained again, and waits up to " + duration.HumanDuration(spec.NodeTimeout.Duration) + " for the board's deadline to reboot it into the old image"})
+		facts = append(facts, []string{"Drill:", "after the node passes its health checks, it is drained again, and waits up to " + duration.HumanDuration(spec.NodeTimeout.Duration) + " for the board's deadline (a timer on the node) to reboot it into the old image"})
 	}
 	if spec.LimitRate > 0 {
 		facts = append(facts, []string{"Limit:", "each node downloads " + Rate(spec.LimitRate)})

@@ -113,6 +113,6 @@ func (r *Reconciler) move(ctx context.Context, move rollout.Move) {
 	options := metav1.ApplyOptions{FieldManager: component.Name(component.Controller)}
 	if _, err := r.client.Typed.AppsV1().Deployments(r.namespace).Apply(ctx, deployment, options); err != nil {
 		// The error is only logged, because if the pod does not move, the drain continues anyway after a timeout.
-		r.log.WarnContext(ctx, "cannot update the controller's Deployment to move its pod, or to undo a move", "error", err)
+		r.log.WarnContext(ctx, "cannot update the controller's Deployment to move its pod off a node that will reboot, or to remove the node affinity that such a move added", "error", err)
 	}
 }

@@ -60,7 +60,7 @@ func (r *Reconciler) resolve(ctx context.Context, u *v1alpha1.OSUpgrade) (rollou
 	if problem == nil && u.Status.Version != "" {
 		var same bool
 		if release, same = release.Pinned(u.Status); !same {
-			problem = fmt.Errorf("the checksum of %s has changed since this upgrade first read the catalog: start a new upgrade", release.Version)
+			problem = fmt.Errorf("the checksum of an image for %s has changed since this upgrade first read the catalog: start a new upgrade", release.Version)
 		}
 	}
 	if problem != nil {
