@@ -28,9 +28,9 @@ Exit codes: 0 stopped on request; 2 the agent could not start, or failed.`,
 	limits := addHealthFlags(cmd, &o.HealthAddr)
 	cmd.Flags().StringVar(&o.NodeName, "node-name", "", "run as the agent of `NODE` (default $"+component.NodeNameEnv+")")
 	cmd.Flags().StringVar(&o.ControlAddr, "control-addr", "", fmt.Sprintf("serve metrics over TLS on `ADDR` (default :%d if $%s is set)", component.ControlPort, component.PodIPEnv))
-	cmd.Flags().StringVar(&o.PeerAddr, "peer-addr", "", fmt.Sprintf("serve chunks to other nodes on `ADDR` (default :%d if $%s is set)", component.PeerPort, component.PodIPEnv))
+	cmd.Flags().StringVar(&o.PeerAddr, "peer-addr", "", fmt.Sprintf("serve chunks of OS images to other nodes on `ADDR` (default :%d if $%s is set)", component.PeerPort, component.PodIPEnv))
 	cmd.Flags().StringVar(&o.HostRoot, "host-root", agent.HostRoot, "find the node's files under `DIR`")
-	cmd.Flags().Var(positiveDuration(&o.HookTimeout, agent.DefaultHookTimeout), "hook-timeout", "how long the boot hook may take")
+	cmd.Flags().Var(positiveDuration(&o.HookTimeout, agent.DefaultHookTimeout), "hook-timeout", "how long each call to the boot hook may take; its install verb gets a multiple of this time")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		config, err := a.config()

@@ -30,8 +30,9 @@ func (a *app) catalogAddCommand() *cobra.Command {
 		Use:   "add CATALOG IMAGE",
 		Short: "Pack an OS image, and add it to a catalog",
 		Long: `Packs IMAGE into an ordinary .zst file, and adds an entry for that file to
-CATALOG. A node fetches only the chunks of the file that it lacks. The flags
---version, --url and --output are required. No cluster is needed.
+CATALOG. The file is divided into chunks, and a node downloads only the chunks
+that it does not already have. The flags --version, --url and --output are
+required. No cluster is needed.
 
 IMAGE may be raw, gzip, zstd, xz or bzip2. CATALOG is created if it does not
 exist. An entry with the same version and architecture is replaced.

@@ -22,8 +22,8 @@ func (a *app) copyCommand() *cobra.Command {
 absolute path on the node. cp reaches the node in the same way as this plugin's
 ssh command, so the sshd component does not have to be installed.
 
-If TARGET is a folder, the copy goes inside it. No file gets its final name
-until the whole copy has arrived.
+If TARGET is a folder, the copy goes inside it. Files are received in a hidden
+folder, and are moved into place only when the whole copy has arrived.
 
 Exit codes: 0 copied; 2 the copy failed.`,
 		Example: `  kubectl monok8s cp os.zst node-1:/var/tmp/

@@ -35,14 +35,18 @@ shows what it will write, and asks for confirmation. It needs no reboot, leaves
 the program unchanged, and never replaces another hook. If the command is
 interrupted, run it again.
 
+The hook keeps two copies of the program, called slots. An upgrade writes the
+new version to the idle slot, so the node can fall back to the old version.
+
 Exit codes: 0 every selected node has the hook; 2 at least one does not.`,
 		Example: `  kubectl monok8s hook install
   kubectl monok8s hook install node-1 --program /opt/bin/k3s --yes`,
 	}), a.withHookVerb(&cobra.Command{
 		Use:   "remove [NODE...]",
 		Short: "Remove the hook from nodes, and keep the running version",
-		Long: `Removes what hook install wrote, and the idle slot. The running version stays
-in place as an ordinary file.
+		Long: `Removes the files that "hook install" wrote, and the idle slot (the copy of k3s,
+k0s or the kubelet that is not running). The running version stays in place as
+an ordinary file.
 
 Exit codes: 0 no selected node has the hook; 2 the removal failed on some node.`,
 		Example: `  kubectl monok8s hook remove node-1`,
@@ -65,7 +69,7 @@ func (a *app) withHookVerb(cmd *cobra.Command) *cobra.Command {
 	if cmd.Name() == programhook.VerbInstall {
 		f.StringVar(program, "program", "", "install the hook for the program at `PATH` on the node")
 	}
-	image := f.String("image", "", "use the image `REF` for the temporary pod, instead of the installed image")
+	image := f.String("image", "", "run this command's temporary pod on each node from the image `REF`, instead of the installed components' image")
 	yes := f.BoolP("yes", "y", false, "do not ask for confirmation")
 	cmd.ValidArgsFunction = a.completeObjects("Node")
 

@@ -25,9 +25,10 @@ const loadsAtOnce = 3
 func (a *app) imageCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "image",
-		Short: "Get the components' image to the nodes",
-		Long: `A release comes with the container image that the components run, for amd64 and
-arm64. Use image push if the cluster has a registry, and image load otherwise.`,
+		Short: "Make the components' container image available to the nodes",
+		Long: `Each release of this plugin includes the container image that the components
+run, for amd64 and arm64. Use "image push" if the cluster has a registry, and
+"image load" otherwise.`,
 		Example: `  kubectl monok8s image load
   kubectl monok8s image push registry.example/monok8s:v1`,
 		Args: cobra.NoArgs, // cobra rejects a mistyped subcommand only if both Args and RunE are set
@@ -58,11 +59,12 @@ func addArchives(cmd *cobra.Command) func() ([]*image.Archive, error) {
 func (a *app) imageLoadCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "load [NODE...]",
-		Short: "Load the image into the nodes' container runtimes",
-		Long: `Streams the image through the API server to every node, or to the named nodes,
-and labels the nodes as managed. It needs no registry, and works before any
-component is installed. Nothing is sent to a node that already has the image, so
-you can finish an interrupted load by running it again.
+		Short: "Load the components' image into the nodes' container runtimes",
+		Long: `Streams the components' container image through the API server to every node, or
+to the named nodes. It also labels the nodes as managed, which lets the agent
+run on them. It needs no registry, and works before any component is installed.
+Nothing is sent to a node that already has the image, so you can finish an
+interrupted load by running the command again.
 
 On each node, a temporary privileged pod, called the loading pod, receives the
 image. That pod runs an image that the node already has: by default, the pause
@@ -106,7 +108,7 @@ Exit codes: 0 every selected node has the image; 2 at least one does not.`,
 			}
 			a.err.Say("Nodes in %s:", a.cluster())
 			a.err.SayAll(screen.Table(rows))
-			if err := a.confirm(ctx, "Load the image on the nodes that lack it, and label all these nodes as managed?"); err != nil {
+			if err := a.confirm(ctx, "Load the image on the nodes that lack it, and label all these nodes as managed, so that the agent can run on them?"); err != nil {
 				return err
 			}
 		}
@@ -159,9 +161,10 @@ func (a *app) load(ctx context.Context, loader image.Loader, targets []image.Tar
 func (a *app) imagePushCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "push REF",
-		Short: "Write the image to a registry",
-		Long: `Writes one multi-platform image to a registry, with the credentials that
-docker login keeps. It needs neither Docker nor a cluster.
+		Short: "Push the components' image to a registry",
+		Long: `Pushes the components' container image to a registry, as one multi-platform
+image named REF. It uses the credentials that "docker login" has saved, but
+needs neither Docker nor a cluster.
 
 Exit codes: 0 pushed; 2 the push failed.`,
 		Example:           `  kubectl monok8s image push registry.example/monok8s:v1`,
