@@ -90,7 +90,7 @@ func (p *Pool) Run(ctx, abort context.Context, feed func(ctx context.Context, ad
 	case <-drained:
 	case <-time.After(time.Second): // stop waiting for a reconcile that ignores its canceled context
 	}
-	return fmt.Errorf("the reconcile of %s did not finish within %s", strings.Join(objects, ", "), DrainTimeout)
+	return fmt.Errorf("the reconcile of %s did not finish within %s of the request to stop", strings.Join(objects, ", "), DrainTimeout)
 }
 
 func (p *Pool) reconcile(ctx context.Context, queue workqueue.TypedRateLimitingInterface[string], key string) {

@@ -252,7 +252,7 @@ func (s *scheduler) whyNotDisrupt(n *nodeView) string {
 		return why
 	}
 	if copier := s.peers.copyingFrom(n.name); copier != "" {
-		return fmt.Sprintf("node %s is still copying the image from the node that is due to reboot, so the reboot must wait", copier)
+		return fmt.Sprintf("node %s is still copying the image from node %s, which cannot reboot until the copy ends", copier, n.name)
 	}
 	goesAlone := ControlPlane(n.node) || s.isImageUntried()
 	if len(s.stagingAhead) > 0 && (goesAlone || s.budget.left() <= len(s.stagingAhead)) {

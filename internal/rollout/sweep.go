@@ -46,7 +46,7 @@ func open(p *v1alpha1.OSUpgradeProgress) bool { return hasFinalizer(p) || !p.Fin
 // the message is stable. l must not be empty.
 func (l leftovers) first() string {
 	name := slices.Min(slices.Collect(maps.Keys(l)))
-	return fmt.Sprintf("node %s of the deleted upgrade %s to be cleaned up", l[name][0], name)
+	return fmt.Sprintf("the cleanup of node %s, which the deleted upgrade %s left behind", l[name][0], name)
 }
 
 // sweep returns the transitions that clean up the nodes which a deleted upgrade has left behind. It handles those nodes as if the upgrade

@@ -118,7 +118,7 @@ func (w World) checkRollback(spec v1alpha1.OSUpgradeSpec, running map[string]Run
 		case why != "":
 			return fmt.Errorf("node %s cannot be rolled back: %s", name, why)
 		case undone != nil && !SameVersion(version, undone.Status.Version):
-			return fmt.Errorf("node %s has moved on to %s since upgrade %s: "+
+			return fmt.Errorf("node %s has been upgraded to %s since upgrade %s: "+
 				"undo the later upgrade first, or exclude the node with --skip-node", name, version, undone.Name)
 		case undone == nil && !SameVersion(version, first):
 			return fmt.Errorf("node %s runs %s and node %s runs %s, and no upgrade on record shows which node to roll back: "+

@@ -38,6 +38,8 @@ interrupted, run it again.
 The hook keeps two copies of the program, called slots. An upgrade writes the
 new version to the idle slot, so the node can fall back to the old version.
 
+The command also labels each node as managed, so that the agent runs there.
+
 Exit codes: 0 every selected node has the hook; 2 at least one does not.`,
 		Example: `  kubectl monok8s hook install
   kubectl monok8s hook install node-1 --program /opt/bin/k3s --yes`,

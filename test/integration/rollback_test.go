@@ -24,7 +24,7 @@ func TestARollbackTakesOnlyTheNodesThatItsUpgradeMoved(t *testing.T) {
 	r.startTo("third", third, "skipNodes: [b]")
 	r.await("third", "Succeeded a=Succeeded b=Skipped")
 
-	r.rollback("second").Want(2, "node a has moved on to "+third)
+	r.rollback("second").Want(2, "node a has been upgraded to "+third)
 	r.rollback("typo").Want(2, `there is no upgrade "typo"`)
 	r.rollback("--name=back").Want(0, "Undoes:", "upgrade third", "1 of 1 node rolled back")
 	Equal(t, "versions", r.versions(), NewVersion+" "+NewVersion)

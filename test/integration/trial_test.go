@@ -228,7 +228,7 @@ func TestThePlanAndTheCanarySayWhatIsNotTested(t *testing.T) {
 	r.setPodReady(r.static("crashing", "a"), false)
 	r.pod("web", "b", nil)
 	Check(t, r.agents.Boot(t.Context(), "b", Boot{ID: "2", Version: OldVersion, Previous: "v1.34.0"}))
-	r.plan(NewVersion, "--paused").Want(0, "Watches:  replicaset mono-system/web\n", "Ignores:  replicaset mono-system/crashing, already failing",
+	r.plan(NewVersion, "--paused").Want(0, "Watches:  replicaset mono-system/web\n", "Ignores:  replicaset mono-system/crashing (already failing before the rollout)",
 		"so you can no longer roll back to that image on b (previous image: v1.34.0). A pause does not prevent this", "!point of no return")
 	r.plan("v1.35.0").Want(0, "point of no return on master")
 	r.run("upgrade", "start", "--help").Want(0, "a rollback would boot")

@@ -35,7 +35,7 @@ func TestPurgeSparesWhatIsNotOurs(t *testing.T) {
 func TestUninstallOfOneComponentLeavesTheOthers(t *testing.T) {
 	c := newCluster(t)
 	c.install("controller", "sshd", "agent", "--image", image, "--authorized-keys", keysFile(t, "one")).Want(0)
-	c.run("uninstall", "controller", "--purge").Want(2, "the CRDs that agent needs")
+	c.run("uninstall", "controller", "--purge").Want(2, "the CRDs that the agent needs")
 	c.run("uninstall", "sshd", "agent").Want(0, "deployment/monok8s-sshd deleted", "validatingadmissionpolicy/monok8s-agent deleted", "!controller")
 	c.inSync()
 }

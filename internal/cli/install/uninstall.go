@@ -99,7 +99,7 @@ func (p *Plan) purge(ctx context.Context, refs []kube.Ref) ([]kube.Ref, error) {
 	s := p.state
 	staying := slices.DeleteFunc(component.All(), func(name string) bool { return slices.Contains(p.Components, name) || !s.installed(name) })
 	if i := slices.IndexFunc(staying, func(name string) bool { return name != component.SSHD }); i >= 0 {
-		return nil, fmt.Errorf("--purge would remove the CRDs that %s needs: uninstall %[1]s too, or drop --purge", staying[i])
+		return nil, fmt.Errorf("--purge would remove the CRDs that the %s needs: uninstall the %[1]s too, or drop --purge", staying[i])
 	}
 	if slices.Contains(p.Components, component.Controller) || slices.Contains(p.Components, component.Agent) {
 		refs = append(refs, kube.CRDs()...)

@@ -103,7 +103,7 @@ func describeGate(spec v1alpha1.OSUpgradeSpec, coverage *gate.Coverage) (facts [
 	if coverage != nil {
 		facts = append(facts, []string{"Watches:", cmp.Or(text.List(coverage.Watched), "no workloads, because these nodes have no workload that is ready and has not restarted recently")})
 		if len(coverage.Ignored) > 0 {
-			facts = append(facts, []string{"Ignores:", strings.Join(coverage.Ignored, ", ") + ", already failing"})
+			facts = append(facts, []string{"Ignores:", strings.Join(coverage.Ignored, ", ") + " (already failing before the rollout)"})
 		}
 	}
 	if soak := spec.Soak.Duration; soak > 0 {

@@ -136,7 +136,7 @@ func parseNext(lines []string) (key Key, used int, err error) {
 	}
 	for _, option := range options {
 		if text.Garbled(option) {
-			return Key{}, 0, errors.New("an option has a character that is not UTF-8; save the file as UTF-8")
+			return Key{}, 0, errors.New("an option before the key has a character that is not UTF-8; save the file as UTF-8")
 		}
 		if !knownOption.MatchString(option) {
 			return Key{}, 0, errors.New("the text before the key is not a list of options that sshd accepts")

@@ -60,7 +60,7 @@ func TestABadFileIsRefusedByLineAndNeverQuoted(t *testing.T) {
 		"# nobody\n":                   "no public key",
 		line + line[:40]:               "line 2: not a complete, valid public key",
 		"host.example " + line:         "line 1: the text before the key",
-		"command=\"\xe9\" " + line:     "line 1: an option has a character that is not UTF-8",
+		"command=\"\xe9\" " + line:     "line 1: an option before the key has a character that is not UTF-8",
 		"ssh-rsa " + blob:              "line 1",
 		"\x7fELF\x00\x00":              "not a text file",
 		line + "-----BEGIN OPENSSH PRIVATE KEY-----\nsecret\n": "line 2: this is a private key",

@@ -42,7 +42,7 @@ const (
 var le = binary.LittleEndian
 
 // errNoIndex says that a file was not written by Pack.
-var errNoIndex = errors.New("the file has no index of its chunks: serve the unmodified file that kubectl monok8s catalog add wrote")
+var errNoIndex = errors.New("the file has no index of its chunks: serve the file written by kubectl monok8s catalog add, without modifying it")
 
 // IndexSize returns the size of the index at the end of a file, given the file's footer. The size includes the footer.
 func IndexSize(footer []byte) (int64, error) {

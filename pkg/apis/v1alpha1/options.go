@@ -57,7 +57,7 @@ type RolloutOptions struct {
 	// +optional
 	AfterNode string `json:"afterNode,omitempty"`
 
-	// Canary pauses the rollout once this many nodes have succeeded. Other nodes do not stage the image until canary is unset or raised.
+	// Canary pauses the rollout once this many nodes have succeeded. Until then, no other node stages the image. Unset it to resume.
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	Canary int32 `json:"canary,omitempty"`
