@@ -219,8 +219,8 @@ spec:
                     type: string
                   canary:
                     description: Canary pauses the rollout once this many nodes have
-                      succeeded. Other nodes do not stage the image until canary is
-                      unset or raised.
+                      succeeded. Until then, no other node stages the image. Unset
+                      it to resume.
                     format: int32
                     minimum: 0
                     type: integer
