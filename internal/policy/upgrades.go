@@ -65,9 +65,11 @@ func (d *decision) newUpgrade() *v1alpha1.OSUpgrade {
 
 // abort returns a plan that aborts the active upgrade, or an empty plan if that upgrade is already being aborted or deleted.
 //
-// The argument `why` is stored in EndedByPolicyAnnotation. Without that annotation, rejectionsFrom would assume that a person aborted the
-// upgrade, and would reject the image. If a node has failed after its reboot, the image should be rejected, so abort stores
-// endedImageFailed instead of `why`. The exception is an abort for a retry: endedToRetry is always stored unchanged.
+// The reason is recorded in EndedByPolicyAnnotation, so that rejectionsFrom can tell this abort from an abort by a person. The recorded
+// value is the first of these that applies:
+//   - endedToRetry, if that is the value of `why`. The policy counts these values to know how often it has retried.
+//   - endedImageFailed, if a node has failed after its reboot. This value makes rejectionsFrom reject the image.
+//   - The value of `why`, in all other cases.
 func (d *decision) abort(why string) Plan {
 	if d.active.Spec.Abort || d.active.DeletionTimestamp != nil {
 		return Plan{}

@@ -27,7 +27,7 @@ type followFlags struct {
 func (a *app) followCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "follow [VERSION]",
-		Short: "Upgrade nodes automatically, to keep them at a channel or a version",
+		Short: "Keep nodes at a channel or a version, with automatic upgrades",
 		Long: `Creates an OSUpgradePolicy, or replaces the policy that has the same name. The
 policy checks the catalog, and upgrades any node that is older than VERSION.
 VERSION is a channel of the catalog, such as stable, or a fixed version. With

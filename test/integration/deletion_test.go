@@ -72,7 +72,9 @@ func TestAnUpgradeWaitsForTheNodesOfOneThatWasForcedOut(t *testing.T) {
 			r.kubectl("delete", "osupgrade", "u").Want(0)
 			r.start(next, "maxUnavailable: 2")
 			r.serve()
-			Eventually(t, func() error { return Holds(r.state(next), "Queued", "the cleanup of node a, which the deleted upgrade u left behind") })
+			Eventually(t, func() error {
+				return Holds(r.state(next), "Queued", "the cleanup of node a, which the deleted upgrade u left behind")
+			})
 
 			r.faults.Clear()
 			Eventually(t, func() error { return Holds(r.state(next), "1 of 2 nodes upgraded to "+NewVersion+", 1 skipped") })
