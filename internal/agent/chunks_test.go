@@ -99,7 +99,7 @@ func TestAChunkedDownloadGoesOnWhereItWas(t *testing.T) {
 			file.ServeHTTP(&breakingWriter{w, 600 << 10}, r)
 		}
 	})
-	b.retryTimeout = Patience
+	b.retryTimeout = WaitTimeout
 	b.start(nil)
 	refusal.Store(http.StatusServiceUnavailable)
 	p := b.orderChunks(stage, url, file, v1alpha1.Download{})

@@ -42,7 +42,7 @@ func (r *reconciliation) patches(imageFile *download.Remote, image *chunk.Index)
 	for _, patch := range listed {
 		if fits(patch) || !slices.ContainsFunc(listed, fits) {
 			file := imageFile.Beside(patch.Suffix)
-			file.Patience = cmp.Or(r.retryTimeout, patchRetryTimeout)
+			file.RetryTimeout = cmp.Or(r.retryTimeout, patchRetryTimeout)
 			patches = append(patches, patchFile{Remote: file, listed: patch, image: image, host: r.host})
 		}
 	}

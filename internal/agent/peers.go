@@ -40,7 +40,7 @@ var peerClient = &http.Client{
 func (r *reconciliation) peerFile(peer v1alpha1.Peer, route string) *download.Remote {
 	return download.New(download.Options{
 		URL: "http://" + peer.Address + route, Client: peerClient, Header: http.Header{"Authorization": {"Bearer " + r.object.Spec.Download.PeerToken}},
-		Stall: 10 * time.Second, Backoff: cmp.Or(r.backoff, time.Second), Patience: cmp.Or(r.retryTimeout, 5*time.Second), Tried: func(error) { r.moved() },
+		Stall: 10 * time.Second, Backoff: cmp.Or(r.backoff, time.Second), RetryTimeout: cmp.Or(r.retryTimeout, 5*time.Second), Tried: func(error) { r.moved() },
 	})
 }
 
@@ -79,7 +79,7 @@ type offer struct {
 func (r *reconciliation) updateOffer() {
 	for _, o := range r.objects.Snapshot() {
 		token, image, path := o.Spec.Download.PeerToken, o.Spec.Image, r.inspected.writtenSlot
-		live := wanted(o) || (slices.Contains(o.Finalizers, v1alpha1.Finalizer) && !o.CurrentPhase().Troubled())
+		live := wanted(o) || (slices.Contains(o.Finalizers, v1alpha1.Finalizer) && !o.CurrentPhase().IsFailure())
 		if token == "" || path == "" || !live || !r.journal.isAbout(o) || !strings.EqualFold(r.journal.Slots.Written.Checksum, o.Spec.Image.Checksum) {
 			continue
 		}

@@ -95,7 +95,7 @@ func (r *reconciliation) newTransfer() (*transfer, error) {
 		retryTimeout = math.MaxInt64
 	}
 	t.file = download.New(download.Options{
-		URL: o.Spec.Image.URL, Client: client, Root: r.host.root, Stall: stallTimeout, Backoff: cmp.Or(r.backoff, time.Second), Patience: retryTimeout,
+		URL: o.Spec.Image.URL, Client: client, Root: r.host.root, Stall: stallTimeout, Backoff: cmp.Or(r.backoff, time.Second), RetryTimeout: retryTimeout,
 		Tried: func(err error) { r.moved(); t.setOutage(err) },
 	})
 	t.file.Limit(o.Spec.Download.LimitRate)

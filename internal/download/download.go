@@ -29,8 +29,8 @@ type Options struct {
 	// Backoff is the first pause between retries. The pause doubles after each consecutive failure, up to 16 times Backoff. A server can
 	// request a longer pause with Retry-After.
 	Backoff time.Duration
-	// Patience is how long a read is retried while no new data arrives.
-	Patience time.Duration
+	// RetryTimeout is how long a read is retried while no new data arrives.
+	RetryTimeout time.Duration
 	// Tried is a required callback that serves as a heartbeat, so that the caller can tell a slow download from a stuck one. It is called with
 	// nil after every read from the connection. During a pause between retries, it is called every second with the error that caused the
 	// pause.

@@ -21,7 +21,7 @@ func serve(t *testing.T, handler http.HandlerFunc) *Remote {
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
 	address := strings.Replace(server.URL, "//", "//user:hunter2@", 1) + "/image?token=hunter2"
-	return New(Options{URL: address, Client: Must(NewClient(""))(t), Stall: 200 * time.Millisecond, Backoff: time.Millisecond, Patience: Patience, Tried: func(error) {}})
+	return New(Options{URL: address, Client: Must(NewClient(""))(t), Stall: 200 * time.Millisecond, Backoff: time.Millisecond, RetryTimeout: WaitTimeout, Tried: func(error) {}})
 }
 
 func fetch(t *testing.T, handler http.HandlerFunc) (string, error) {
@@ -122,7 +122,7 @@ func (m inMemory) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func timed(t *testing.T, f *Remote, handler inMemory) (time.Duration, error) {
-	f.Options = Options{URL: "http://server/", Client: &http.Client{Transport: handler}, Stall: time.Minute, Backoff: time.Second, Patience: 30 * time.Minute, Tried: func(error) {}}
+	f.Options = Options{URL: "http://server/", Client: &http.Client{Transport: handler}, Stall: time.Minute, Backoff: time.Second, RetryTimeout: 30 * time.Minute, Tried: func(error) {}}
 	began, stream := time.Now(), f.Whole(t.Context())
 	defer stream.Close()
 	_, err := io.Copy(io.Discard, stream)

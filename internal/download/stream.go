@@ -58,7 +58,7 @@ func (s *Stream) Read(p []byte) (int, error) {
 		}
 		if s.ctx.Err() != nil {
 			return 0, s.ctx.Err()
-		} else if Permanent(err) || s.restarts >= maxRestarts || time.Since(began)+pause > f.Patience {
+		} else if Permanent(err) || s.restarts >= maxRestarts || time.Since(began)+pause > f.RetryTimeout {
 			return 0, s.explain(err)
 		}
 		if err := s.sleep(pause, err); err != nil {

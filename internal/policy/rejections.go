@@ -106,7 +106,7 @@ func (d *decision) hasFailedAfterReboot(u *v1alpha1.OSUpgrade) bool {
 		// node that was skipped because it was already up to date, in which case p.Status.Reason is set. The other is a node that was deleted
 		// from the cluster.
 		givenUp := p.CurrentPhase() == v1alpha1.NodeSkipped && p.Status.Reason == "" && d.Nodes[p.Spec.NodeName] != nil
-		return rollout.HasRebooted(p) && (p.CurrentPhase().Troubled() || givenUp)
+		return rollout.HasRebooted(p) && (p.CurrentPhase().IsFailure() || givenUp)
 	})
 }
 

@@ -107,7 +107,7 @@ func (d *decision) shouldRetryActive() bool {
 //     up to maxDoublings times, because every try may cost a download.
 func (d *decision) isRetryDue() bool {
 	disturbed := slices.ContainsFunc(d.progressOf(d.active), func(p *v1alpha1.OSUpgradeProgress) bool {
-		return p.CurrentPhase().Troubled() && (p.Status.Gate != nil || rollout.HasRebooted(p))
+		return p.CurrentPhase().IsFailure() && (p.Status.Gate != nil || rollout.HasRebooted(p))
 	})
 	var earlier int
 	for _, u := range d.own {

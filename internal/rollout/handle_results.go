@@ -39,7 +39,7 @@ func handleLeaving(_ *run, n *nodeView) transition {
 // handleFinished handles a node whose attempt has ended. It lifts the rollout's cordon, unless the node failed in the middle of its reboot.
 // It also marks a failed node as Skipped, or removes the finalizer from the progress object, under the conditions described below.
 func handleFinished(r *run, n *nodeView) transition {
-	p, failed := n.progress, n.phase().Troubled()
+	p, failed := n.progress, n.phase().IsFailure()
 	retriedAfterReboot := p.Spec.Step == "" && p.Status.Agent != nil
 	rebooted := accepted(p) || midReboot(p) || p.Spec.GoBack != nil || retriedAfterReboot
 	switch {

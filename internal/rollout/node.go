@@ -43,7 +43,7 @@ func (n *nodeView) phase() v1alpha1.NodePhase {
 }
 
 // hasResult reports whether the node's current attempt has ended, in success or in failure.
-func (n *nodeView) hasResult() bool { return n.phase().Done() || n.phase().Troubled() }
+func (n *nodeView) hasResult() bool { return n.phase().Done() || n.phase().IsFailure() }
 
 func (n *nodeView) ready() bool { return n.node != nil && Ready(n.node) }
 

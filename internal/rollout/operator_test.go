@@ -54,7 +54,7 @@ func (s *sim) operate(hadFaults bool) {
 			for _, node := range u.Status.Nodes {
 				if s.Nodes[node] == nil && !slices.Contains(u.Spec.SkipNodes, node) && s.chance(2) {
 					edit(func(u upgrade) { u.Spec.SkipNodes = append(u.Spec.SkipNodes, node) })
-				} else if p := s.Progress[ProgressName(u, node)]; p != nil && p.CurrentPhase().Troubled() {
+				} else if p := s.Progress[ProgressName(u, node)]; p != nil && p.CurrentPhase().IsFailure() {
 					delete(s.succeeded, p.Name)
 					s.store(Retried(p))
 				}

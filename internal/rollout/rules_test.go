@@ -149,7 +149,7 @@ func (s *sim) checkRoom(u upgrade, name string) {
 		if node == nil || other == name {
 			continue
 		}
-		failed := p != nil && (p.CurrentPhase().Troubled() || (p.Spec.GoBack != nil && !p.CurrentPhase().Done()))
+		failed := p != nil && (p.CurrentPhase().IsFailure() || (p.Spec.GoBack != nil && !p.CurrentPhase().Done()))
 		s.require(!failed || s.Progress[ProgressName(u, name)].Spec.GoBack != nil, "rule 6: %s was disrupted after %s had failed", name, other)
 		disrupted := (node.Spec.Unschedulable && !s.machines[other].adminCordon) || (p != nil && p.CurrentPhase().Active())
 		if disrupted || (len(node.Status.Conditions) == 0 && !slices.Contains(u.Spec.SkipNodes, other)) {
@@ -163,7 +163,7 @@ func (s *sim) checkRoom(u upgrade, name string) {
 func (s *sim) checkUncordon(name string) {
 	s.require(!s.machines[name].adminCordon, "rule 7: an admin's cordon on %s was lifted", name)
 	for _, p := range s.Progress {
-		open := p.Spec.Step == v1alpha1.StepReboot && p.CurrentState() != v1alpha1.AgentBooted && p.CurrentState() != v1alpha1.AgentTrial && !p.CurrentPhase().Troubled() && !p.CurrentPhase().Done()
+		open := p.Spec.Step == v1alpha1.StepReboot && p.CurrentState() != v1alpha1.AgentBooted && p.CurrentState() != v1alpha1.AgentTrial && !p.CurrentPhase().IsFailure() && !p.CurrentPhase().Done()
 		s.require(p.Spec.NodeName != name || !open, "rule 7: %s was uncordoned with a request open", name)
 	}
 }

@@ -80,7 +80,7 @@ func newScheduler(r *run, running map[string]Running, foreign map[string]*v1alph
 		}
 		// A deleted Node is ignored, except in two cases: the node failed after it was told to reboot, or the Node was deleted during the
 		// reboot. The image may be to blame in both cases, so the node must still block the rollout.
-		failedOnImage := n.phase().Troubled() && HasRebooted(n.progress)
+		failedOnImage := n.phase().IsFailure() && HasRebooted(n.progress)
 		if n.node == nil && !failedOnImage && (n.phase().Done() || !n.isLost()) {
 			continue
 		}
@@ -118,7 +118,7 @@ func hasFailed(n *nodeView) bool {
 		return false
 	}
 	failedGate := n.progress.Spec.Trial != nil && n.progress.Spec.Trial.Failure != "" && !n.phase().Done()
-	return n.phase().Troubled() || n.isGoingBack() || failedGate || n.failure() != ""
+	return n.phase().IsFailure() || n.isGoingBack() || failedGate || n.failure() != ""
 }
 
 func (s *scheduler) leads(n *nodeView) bool { return ControlPlane(n.node) != s.workersFirst }

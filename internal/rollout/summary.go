@@ -40,7 +40,7 @@ func summarize(r *run, steps []step) transition {
 
 	allHaveResults := status.Succeeded+status.Skipped+status.Failed == status.Total
 	goingBack := findNode(steps, func(s step) bool { return s.node.isGoingBack() })
-	failed := findNode(steps, func(s step) bool { return s.node.phase().Troubled() })
+	failed := findNode(steps, func(s step) bool { return s.node.phase().IsFailure() })
 	silent := findNode(steps, func(s step) bool { return s.state == stateRechecking && s.node.running.Unknown() })
 	degraded := findNode(steps, func(s step) bool { return s.state == stateDegraded })
 	switch {
@@ -111,7 +111,7 @@ func countNodes(r *run) v1alpha1.OSUpgradeStatus {
 		switch phase := n.phase(); {
 		case phase.Active():
 			status.Active++
-		case phase.Troubled():
+		case phase.IsFailure():
 			status.Failed++
 		case phase == v1alpha1.NodeSucceeded:
 			status.Succeeded++

@@ -102,7 +102,7 @@ func updateStatus(kind transitionKind, n *nodeView, status v1alpha1.OSUpgradePro
 	}
 	changed := *n.progress
 	changed.Status = status
-	return transition{kind: kind, write: Write{Old: n.progress, New: changed.DeepCopy(), Status: true}, halts: status.Phase.Troubled()}
+	return transition{kind: kind, write: Write{Old: n.progress, New: changed.DeepCopy(), Status: true}, halts: status.Phase.IsFailure()}
 }
 
 // report calls updateStatus with kindReport, so the write needs no fresh read.

@@ -82,7 +82,7 @@ func (w World) MovedBy(u *v1alpha1.OSUpgrade) map[string]MovedNode {
 		if p == nil || !HasRebooted(p) {
 			continue
 		}
-		node := MovedNode{From: VersionBefore(p), InFlight: u.Status.Underway() && InFlight(p) && !p.CurrentPhase().Troubled()}
+		node := MovedNode{From: VersionBefore(p), InFlight: u.Status.Underway() && InFlight(p) && !p.CurrentPhase().IsFailure()}
 		node.PointOfNoReturn = ControlPlane(w.Nodes[name]) && p.Spec.Trial == nil && p.Spec.GoBack == nil
 		// A node that runs its old version again has normally gone back. But if the upgrade reinstalled the same version, the version cannot
 		// show which image the node runs. In that case, check whether the idle slot is marked as holding the previous image. If it is, the node

@@ -67,17 +67,17 @@ func Holds(s string, parts ...string) error {
 	return nil
 }
 
-// Patience is the default timeout for waiting on a condition. A long timeout does not slow down a passing test, because the wait ends as
+// WaitTimeout is the default timeout for waiting on a condition. A long timeout does not slow down a passing test, because the wait ends as
 // soon as the condition holds.
-var Patience = 100 * time.Second
+var WaitTimeout = 100 * time.Second
 
-// Eventually calls check repeatedly until it returns nil. It ends the test if that takes longer than Patience.
+// Eventually calls check repeatedly until it returns nil. It ends the test if that takes longer than WaitTimeout.
 func Eventually(t testing.TB, check func() error) {
 	t.Helper()
-	EventuallyWithin(t, Patience, check)
+	EventuallyWithin(t, WaitTimeout, check)
 }
 
-// EventuallyWithin is like Eventually, but with the given timeout instead of Patience.
+// EventuallyWithin is like Eventually, but with the given timeout instead of WaitTimeout.
 func EventuallyWithin(t testing.TB, limit time.Duration, check func() error) {
 	t.Helper()
 	deadline := time.Now().Add(limit)

@@ -66,9 +66,9 @@ func (s Shell) Run(program string, args ...string) *Process {
 }
 
 // Code waits for the program to end, and returns its exit code. The code is -1 if a signal ended the program. If the program is still
-// running after Code has waited for 6 * Patience, Code kills the program and fails the test.
+// running after Code has waited for 6 * WaitTimeout, Code kills the program and fails the test.
 func (p *Process) Code() int {
-	limit := 6 * Patience
+	limit := 6 * WaitTimeout
 	timeout := time.AfterFunc(limit, p.kill)
 	// The error is ignored, because the exit code shows whether the program failed.
 	_ = p.wait()

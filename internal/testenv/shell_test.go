@@ -7,21 +7,21 @@ import (
 	"time"
 )
 
-// shortenPatience makes the time limit for a program's exit 60 ms, until the test ends.
-func shortenPatience(t *testing.T) {
-	usual := Patience
-	Patience = 10 * time.Millisecond
-	t.Cleanup(func() { Patience = usual })
+// shortenWaitTimeout makes the time limit for a program's exit 60 ms, until the test ends.
+func shortenWaitTimeout(t *testing.T) {
+	usual := WaitTimeout
+	WaitTimeout = 10 * time.Millisecond
+	t.Cleanup(func() { WaitTimeout = usual })
 }
 
 func TestAProgramInTheBackgroundOutlivesTheTimeLimit(t *testing.T) {
-	usual := Patience
-	shortenPatience(t)
+	usual := WaitTimeout
+	shortenWaitTimeout(t)
 	stdin, input := io.Pipe()
 	cat := Shell{T: t, Stdin: stdin}.Start("cat")
-	time.Sleep(5 * 6 * Patience)
+	time.Sleep(5 * 6 * WaitTimeout)
 
-	Patience = usual
+	WaitTimeout = usual
 	Must(io.WriteString(input, "still running"))(t)
 	Check(t, input.Close())
 	cat.Want(0, "still running")
@@ -37,7 +37,7 @@ type errorRecorder struct {
 func (r *errorRecorder) Errorf(format string, args ...any) { r.message = fmt.Sprintf(format, args...) }
 
 func TestWaitingForAProgramThatHangsFailsTheTest(t *testing.T) {
-	shortenPatience(t)
+	shortenWaitTimeout(t)
 	recorder := &errorRecorder{TB: t}
 	Equal(t, "the exit code", Shell{T: recorder}.Run("sleep", "600").Code(), -1)
 	Contains(t, recorder.message, `["sleep" "600"] was killed, because it did not exit within 60ms`)

@@ -48,7 +48,7 @@ func (c *controller) collect(out chan<- prometheus.Metric) {
 	for _, p := range world.Progress {
 		u := world.Upgrades[p.Labels[v1alpha1.UpgradeLabel]]
 		phase := p.CurrentPhase()
-		if !phase.Troubled() || u == nil {
+		if !phase.IsFailure() || u == nil {
 			continue
 		}
 		if u.Status.Underway() && p.Name == rollout.ProgressName(u, p.Spec.NodeName) {

@@ -24,9 +24,9 @@ func TestMain(m *testing.M) {
 		log.Fatal(http.ListenAndServe(address, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})))
 	}
 	_ = os.Setenv("PATH", filepath.Join(Root(), "bin")+":"+os.Getenv("PATH"))
-	// A benchmark fails if a rollout or a program takes longer than 6*Patience, which is ten minutes by default. The largest rollout takes
-	// longer than that, so raise Patience.
-	Patience = 5 * time.Minute
+	// A benchmark fails if a rollout or a program takes longer than 6*WaitTimeout, which is ten minutes by default. The largest rollout takes
+	// longer than that, so raise WaitTimeout.
+	WaitTimeout = 5 * time.Minute
 	Main(m)
 }
 

@@ -73,8 +73,8 @@ func roll(b *testing.B, nodes, pods int) figures {
 	for u.Status.Phase != v1alpha1.UpgradeSucceeded || len(u.Finalizers) > 0 {
 		time.Sleep(200 * time.Millisecond)
 		Check(b, c.Get(b.Context(), client.ObjectKeyFromObject(u), u))
-		if waited := time.Since(began); u.Status.Phase == v1alpha1.UpgradeFailed || waited > 6*Patience {
-			b.Fatalf("got the phase %s after %s, want Succeeded within %s: %s", u.Status.Phase, waited, 6*Patience, u.Status.Message)
+		if waited := time.Since(began); u.Status.Phase == v1alpha1.UpgradeFailed || waited > 6*WaitTimeout {
+			b.Fatalf("got the phase %s after %s, want Succeeded within %s: %s", u.Status.Phase, waited, 6*WaitTimeout, u.Status.Message)
 		}
 	}
 	took := time.Since(began).Seconds()

@@ -19,7 +19,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	Patience = 8 * time.Minute
+	WaitTimeout = 8 * time.Minute
 	os.Exit(m.Run())
 }
 
@@ -136,7 +136,7 @@ func (b *board) console() string {
 func (b *board) see(text string) {
 	b.t.Helper()
 	// This loop polls more often than Eventually does, so that the caller can cut the power right after the text appears.
-	for deadline := time.Now().Add(Patience); ; time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(WaitTimeout); ; time.Sleep(10 * time.Millisecond) {
 		if i := strings.Index(b.console()[b.seen:], text); i >= 0 {
 			b.seen += i + len(text)
 			return

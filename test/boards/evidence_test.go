@@ -45,6 +45,6 @@ func TestEachFallbackHasItsOwnCauseAndEvidence(t *testing.T) {
 	Contains(t, fails("kubelet", "its kubelet was not running"), "evidence/board/kubelet.log", "unknown flag: --no-such-flag", "monok8s.slot=b", "slot b was not confirmed in time")
 	Contains(t, fails("panic", "never started the agent"), "!evidence/board/")
 	n.Kubectl("create", "-f", File(t, fussyDaemon)).Want(0)
-	n.Kubectl("rollout", "status", "--timeout="+Patience.String(), "daemonset/fussy").Want(0)
+	n.Kubectl("rollout", "status", "--timeout="+WaitTimeout.String(), "daemonset/fussy").Want(0)
 	Contains(t, fails("nasty", "pod mono-system/fussy-", "exit code 7, Error"), "evidence/board/pod.log", "the-daemon cannot work here", "monok8s.slot=b", "evidence/board/kubelet.log")
 }

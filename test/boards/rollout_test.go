@@ -121,7 +121,7 @@ func (n *node) awaitUpgradable(version string) {
 // board.
 func (n *node) await(what, object string) {
 	n.t.Helper()
-	n.Kubectl("wait", "--for="+what, "--timeout="+Patience.String(), object).Want(0)
+	n.Kubectl("wait", "--for="+what, "--timeout="+WaitTimeout.String(), object).Want(0)
 }
 
 // runsForGood checks that the board runs an intact image of the given version, and that the running slot is the bootloader's default. It
@@ -194,7 +194,7 @@ func powerCuts(t *testing.T, seed uint64) {
 		"download": func() {
 			select {
 			case <-next.reached:
-			case <-time.After(Patience):
+			case <-time.After(WaitTimeout):
 				t.Fatal("nothing was downloaded")
 			}
 		},

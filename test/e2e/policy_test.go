@@ -21,7 +21,7 @@ func (b boards) entry(osVersion, fault string) string {
 
 func (b boards) policySays(name string, parts ...string) {
 	b.t.Helper()
-	EventuallyWithin(b.t, 5*Patience, func() error { return Holds(b.Get("{.status.message}", "osupgradepolicy", name), parts...) })
+	EventuallyWithin(b.t, 5*WaitTimeout, func() error { return Holds(b.Get("{.status.message}", "osupgradepolicy", name), parts...) })
 }
 
 func TestPolicyUpgradesASiteWithNobodyTyping(t *testing.T) {

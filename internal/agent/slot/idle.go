@@ -42,8 +42,10 @@ func (m medium) checkIdle(runningPath string) error {
 
 // reach returns everything that a write to the medium would change: the medium, its partitions and, for a loop device, its backing store.
 //
-// The devices underneath a device-mapper device are left out. The device mapper holds them exclusively, so nothing else can be using them.
-// Also, the two slots may be separate parts of one such device, and including that device would make the slots appear to overlap.
+// For a device-mapper device, the underlying devices are left out, for two reasons:
+//   - The device mapper holds them exclusively, so nothing else can be using them.
+//   - Both slots may share one underlying device, as two LVM volumes on one disk do. Including that device would make the slots appear to
+//     overlap.
 func (m medium) reach() []medium {
 	if m.number == "" {
 		return []medium{m}

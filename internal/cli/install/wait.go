@@ -38,9 +38,9 @@ func (p *Plan) Wait(ctx context.Context, report func(component string, state rea
 				}
 				return state, err
 			},
-			Interval: 400 * time.Millisecond,
-			Patience: 15 * time.Second, // roughly the interval at which a kubelet retries a failing pod
-			Report:   func(state ready.State) { report(name, state) },
+			Interval:     400 * time.Millisecond,
+			StuckTimeout: 15 * time.Second, // roughly the interval at which a kubelet retries a failing pod
+			Report:       func(state ready.State) { report(name, state) },
 		}.Wait(ctx)
 		if stuck, ok := errors.AsType[*ready.Error](err); ok && name == component.SSHD && len(stuck.Lingering) > 0 {
 			return fmt.Errorf("%w\nThe old sshd pod on %s may still accept the old SSH keys, and the new sshd cannot start on any node until the old pod is gone. "+

@@ -51,14 +51,14 @@ type Waiter struct {
 	// Look returns the workload's current state.
 	Look     func(context.Context) (State, error)
 	Interval time.Duration
-	// Patience is how long the workload must stay stuck before the wait fails. The delay is needed because Kubernetes retries by itself,
+	// StuckTimeout is how long the workload must stay stuck before the wait fails. The delay is needed because Kubernetes retries by itself,
 	// and the cause that it reports may already have been fixed. If the cause is NodeNotReady, the wait fails without this delay.
-	Patience time.Duration
+	StuckTimeout time.Duration
 	// Report is called with the latest state after every poll.
 	Report func(State)
 }
 
-// Wait returns nil when the workload is ready. It returns an *Error when the workload stays stuck (see Patience), or when ctx reaches its
+// Wait returns nil when the workload is ready. It returns an *Error when the workload stays stuck (see StuckTimeout), or when ctx reaches its
 // deadline. It keeps polling while the API server is unreachable, but returns any other error from Look at once.
 func (w Waiter) Wait(ctx context.Context) error {
 	last := State{Progress: "the API server has not answered"}
@@ -78,7 +78,7 @@ func (w Waiter) Wait(ctx context.Context) error {
 			stuckSince = time.Time{}
 		} else {
 			stuckSince = cmp.Or(stuckSince, time.Now())
-			giveUp := last.Cause.Reason == NodeNotReady || time.Since(stuckSince) >= w.Patience
+			giveUp := last.Cause.Reason == NodeNotReady || time.Since(stuckSince) >= w.StuckTimeout
 			if giveUp && !last.Done {
 				return false, &Error{w.What, last}
 			}

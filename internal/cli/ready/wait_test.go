@@ -28,7 +28,7 @@ func TestAWaitEndsOnlyOnACauseThatLasts(t *testing.T) {
 			defer cancel()
 			began := time.Now()
 			err := Waiter{
-				What: "web", Interval: time.Second, Patience: 10 * time.Second, Report: func(State) {},
+				What: "web", Interval: time.Second, StuckTimeout: 10 * time.Second, Report: func(State) {},
 				Look: func(context.Context) (State, error) {
 					if state := look(int(time.Since(began).Seconds())); state.Progress != away.Progress {
 						return state, nil

@@ -142,7 +142,7 @@ func (c Client) Retry(ctx context.Context, name, node string) (upgrade string, n
 			return err
 		}
 		for i := range list.Items {
-			if p := &list.Items[i]; p.CurrentPhase().Troubled() && (node == "" || node == p.Spec.NodeName) {
+			if p := &list.Items[i]; p.CurrentPhase().IsFailure() && (node == "" || node == p.Spec.NodeName) {
 				if err := c.API.Change(ctx, p, rollout.Retried(p)); err != nil {
 					return err
 				}

@@ -125,7 +125,7 @@ func describe(w rollout.World, name string) (View, error) {
 			v.Succeeded++
 		case row.Phase == v1alpha1.NodeSkipped:
 			v.Skipped++
-		case row.Phase.Troubled():
+		case row.Phase.IsFailure():
 			v.Failed++
 		}
 		v.Nodes = append(v.Nodes, row)
@@ -167,7 +167,7 @@ func (row *NodeView) fill(p *v1alpha1.OSUpgradeProgress) {
 	if row.Phase == p.Status.Phase {
 		row.Message = cmp.Or(row.Message, p.Status.Message)
 	}
-	if back := p.Spec.GoBack; back != nil && !row.Phase.Troubled() && !row.Phase.Done() {
+	if back := p.Spec.GoBack; back != nil && !row.Phase.IsFailure() && !row.Phase.Done() {
 		row.Message = strings.TrimSuffix("going back to "+back.Version+": "+row.Message, ": ")
 	}
 	if agent := p.Status.Agent; row.Message == "" && row.Phase == v1alpha1.NodeStaging && p.CurrentState() == v1alpha1.AgentStaging {

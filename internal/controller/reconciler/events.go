@@ -32,8 +32,8 @@ func (r *Reconciler) announce(ctx context.Context, w rollout.Write) {
 			return
 		}
 		r.log.InfoContext(ctx, "node changed phase", "upgrade", owner.Name, "node", o.Spec.NodeName, "phase", phase, "message", o.Status.Message)
-		if phase.Done() || phase.Troubled() {
-			r.event(ctx, *owner, phase.Troubled(), "Node"+string(phase), strings.TrimSuffix("node "+o.Spec.NodeName+": "+o.Status.Message, ": "))
+		if phase.Done() || phase.IsFailure() {
+			r.event(ctx, *owner, phase.IsFailure(), "Node"+string(phase), strings.TrimSuffix("node "+o.Spec.NodeName+": "+o.Status.Message, ": "))
 		}
 	}
 }

@@ -29,7 +29,7 @@ func (e Entry) patches() (patches []v1alpha1.Patch, err error) {
 		case !suffixPattern.MatchString(patch.Suffix):
 			return nil, fmt.Errorf("patch %d has the invalid suffix %q: use 1 to 64 letters, digits, dots, dashes and underscores", i+1, text.Clip(patch.Suffix, 80))
 		case !checksumPattern.MatchString(patch.Index) || patch.Size < 1:
-			return nil, fmt.Errorf(`patch %d has a missing or invalid "index" or "size": keep the values written by kubectl monok8s catalog add`, i+1)
+			return nil, fmt.Errorf(`patch %d has a missing or invalid "index" or "size": restore the values written by kubectl monok8s catalog add`, i+1)
 		}
 		patches = append(patches, patch)
 	}

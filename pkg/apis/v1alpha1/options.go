@@ -138,7 +138,7 @@ type Drain struct {
 	// +optional
 	Timeout *metav1.Duration `json:"timeout,omitempty"`
 
-	// Skip reboots each node without evicting its pods.
+	// Skip turns off the drain, so nodes reboot with their pods.
 	// +optional
 	Skip bool `json:"skip,omitempty"`
 

@@ -201,8 +201,8 @@ func (p NodePhase) Active() bool {
 // Done reports whether the node has succeeded or been skipped.
 func (p NodePhase) Done() bool { return p == NodeSucceeded || p == NodeSkipped }
 
-// Troubled reports whether the node has failed or rolled back, which halts the rollout.
-func (p NodePhase) Troubled() bool { return p == NodeFailed || p == NodeRolledBack }
+// IsFailure reports whether the node has failed or rolled back, which halts the rollout.
+func (p NodePhase) IsFailure() bool { return p == NodeFailed || p == NodeRolledBack }
 
 // NodeReason says why a node is in its phase. Later releases may add values.
 type NodeReason string
@@ -359,7 +359,7 @@ func (p *OSUpgradeProgress) CurrentState() AgentState {
 // Finished reports whether the controller or the agent has reported a final result for the current attempt.
 func (p *OSUpgradeProgress) Finished() bool {
 	phase, state := p.CurrentPhase(), p.CurrentState()
-	return phase.Done() || phase.Troubled() || state == AgentBooted || state == AgentFailed
+	return phase.Done() || phase.IsFailure() || state == AgentBooted || state == AgentFailed
 }
 
 // Restored reports whether p was created by the controller, and later restored from a backup without its status. The controller sets

@@ -212,7 +212,8 @@ spec:
                     type: object
                     x-kubernetes-map-type: atomic
                   skip:
-                    description: Skip reboots each node without evicting its pods.
+                    description: Skip turns off the drain, so nodes reboot with their
+                      pods.
                     type: boolean
                   timeout:
                     default: 10m
