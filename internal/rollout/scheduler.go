@@ -272,8 +272,8 @@ func (s *scheduler) isImageUntried() bool {
 	return s.succeeded == 0 && s.spec.Action.OrDefault() == v1alpha1.ActionUpgrade
 }
 
-// whyFirstNodeGoesAlone returns a reason to wait if no node has succeeded with the new image yet, and another node is already disrupted to
-// try it. Otherwise it returns "". Only one node at a time may try an unproven image, however large maxUnavailable is.
+// whyFirstNodeGoesAlone returns a reason to wait if no node has succeeded with the new image yet, and another node is already out of service
+// to try that image. Otherwise it returns "". Only one node at a time may try an unproven image, however large maxUnavailable is.
 func (s *scheduler) whyFirstNodeGoesAlone(n *nodeView) string {
 	if !s.isImageUntried() {
 		return ""

@@ -85,7 +85,7 @@ func (a *app) retryCommand() *cobra.Command {
 	cmd := a.action("retry", "Try the failed nodes again", func(ctx context.Context, c upgrade.Client, name string) (string, error) {
 		name, nodes, err := c.Retry(ctx, name, node)
 		if len(nodes) == 0 {
-			return name + " failed before it started, and will be checked again by the controller", err
+			return name + " will be retried from the beginning, because it had failed before it changed any node", err
 		}
 		return fmt.Sprintf("%s will retry %s", name, text.List(nodes)), err
 	})

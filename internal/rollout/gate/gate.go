@@ -78,7 +78,8 @@ type Fault struct {
 	Message string
 	// Pod names the pod that Message is about, as NAMESPACE/NAME. It may be "".
 	Pod string
-	// Nodes are the nodes on which something fails.
+	// Nodes lists the nodes where the fault occurs, such as the nodes of the unready pods. They can differ from the node that is being
+	// checked. The rollout uses the list to decide whether the new image is to blame.
 	Nodes []string
 	// Broken is set if the node itself does not work, as opposed to a workload on it.
 	Broken bool

@@ -162,7 +162,7 @@ type Image struct {
 	// +optional
 	Index string `json:"index,omitempty"`
 
-	// Patches let a node build the chunks that it lacks from an older image. They are used only if index is set.
+	// Patches let a node build its missing chunks out of an older image. They are used only if index is set.
 	// +kubebuilder:validation:MaxItems=8
 	// +listType=atomic
 	// +optional
