@@ -35,7 +35,7 @@ func (w World) drillNode(spec v1alpha1.OSUpgradeSpec, target Release, nodes []st
 
 // withholdConfirmation sends the node of a drill back to its old image, at the point where a normal upgrade would confirm the new slot.
 func withholdConfirmation(r *run, n *nodeView) transition {
-	t := goBack(n, gate.Fault{Message: "the node has passed its trial, and the drill now tests whether the board's deadline reboots the node"})
+	t := goBack(n, gate.Fault{Message: "the node has passed its trial, and the drill now tests whether the board's deadline (a timer on the node) reboots the node"})
 	t.write.New.(*v1alpha1.OSUpgradeProgress).Spec.GoBack.AwaitDeadlineSeconds = max(int64(r.nodeTimeout().Seconds()), 1)
 	return t
 }

@@ -11,9 +11,9 @@ import (
 // This file has the handlers for the states after the verdict. The verdict is the controller's decision either to confirm a node's new
 // slot, or to send the node back to its previous image.
 
-// confirmQuietly is how long the agent may take to confirm a slot before the node's status reports the wait. Most confirmations finish at
+// confirmReportDelay is how long the agent may take to confirm a slot before the node's status reports the wait. Most confirmations finish at
 // once.
-const confirmQuietly = 5 * time.Second
+const confirmReportDelay = 5 * time.Second
 
 // handleConfirming waits for the agent to make the slot permanent. By confirming the slot, the agent also proves that it is still alive on
 // the new image.
@@ -39,8 +39,8 @@ func handleConfirming(r *run, n *nodeView) transition {
 		return fail(n, fmt.Sprintf("after %s, %s; the node stays on %s", timeout, waitingFor, n.running.Version))
 	case timedOut:
 		return fail(n, fmt.Sprintf("the node rebooted while its slot was being confirmed, and its agent has not reported the running version within %s", timeout))
-	case !n.hasPassed(trial.RenewedAt.Add(confirmQuietly)):
-		return stay().recheckAt(trial.RenewedAt.Add(confirmQuietly))
+	case !n.hasPassed(trial.RenewedAt.Add(confirmReportDelay)):
+		return stay().recheckAt(trial.RenewedAt.Add(confirmReportDelay))
 	}
 	return report(n, n.statusIn(v1alpha1.NodeVerifying, v1alpha1.ReasonConfirming, waitingFor)).recheckAt(trial.RenewedAt.Add(timeout))
 }

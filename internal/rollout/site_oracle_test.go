@@ -47,7 +47,7 @@ func (s *siteSim) breaksPod(pod *simPod) bool {
 		return false
 	}
 	hangs := s.flaw == podsHang && pod.of == s.victim && s.Now.Sub(pod.started) > s.gateTimeout+2*tick
-	return hangs || pod.stillborn || (pod.crashedByImage && (pod.crashing || s.onset <= min(s.soak, 90*time.Second)))
+	return hangs || pod.cannotStart || (pod.crashedByImage && (pod.crashing || s.onset <= min(s.soak, 90*time.Second)))
 }
 
 // shows reports whether the flaw on a board is visible through the Kubernetes API.

@@ -35,9 +35,9 @@ type simPod struct {
 	// started is when the pod's container last started. backoff is when the container will be started again after a crash.
 	created, started, backoff time.Time
 	restarts                  int32
-	// crashedByImage is set once the image has crashed the pod in this boot. stillborn is set if the runtime cannot start the pod.
-	crashedByImage, stillborn bool
-	terminating, refused      bool
+	// crashedByImage is set once the image has crashed the pod in this boot. cannotStart is set if the runtime cannot start the pod.
+	crashedByImage, cannotStart bool
+	terminating, refused        bool
 
 	ready, crashing bool
 }
@@ -59,7 +59,7 @@ func (s *siteSim) readyPods(of *service) (n int) {
 func (s *siteSim) restartPods(b *board) {
 	for _, pod := range s.pods {
 		if pod.board == b {
-			pod.started, pod.backoff, pod.crashedByImage, pod.stillborn, pod.ready = time.Time{}, time.Time{}, false, false, false
+			pod.started, pod.backoff, pod.crashedByImage, pod.cannotStart, pod.ready = time.Time{}, time.Time{}, false, false, false
 			pod.restarts++
 		}
 	}
@@ -125,7 +125,7 @@ func (s *siteSim) runPod(pod *simPod) {
 		if !pod.started.IsZero() {
 			pod.restarts++
 		}
-		pod.started, pod.backoff, pod.stillborn = s.Now, time.Time{}, s.suffers(pod.board, newPodsFail)
+		pod.started, pod.backoff, pod.cannotStart = s.Now, time.Time{}, s.suffers(pod.board, newPodsFail)
 	}
 	isVictim := pod.of == s.victim && pod.board.running == patchedVersion
 	age := s.Now.Sub(pod.started)
@@ -133,7 +133,7 @@ func (s *siteSim) runPod(pod *simPod) {
 	if pod.backoff.IsZero() && (crashes || (pod.of.needs != nil && s.readyPods(pod.of.needs) == 0)) {
 		pod.backoff, pod.crashedByImage = s.Now.Add(time.Duration(1+s.rand.IntN(3))*tick), pod.crashedByImage || crashes
 	}
-	pod.crashing = pod.stillborn || !pod.backoff.IsZero()
+	pod.crashing = pod.cannotStart || !pod.backoff.IsZero()
 	pod.ready = !pod.crashing && age >= pod.of.startTime && (!isVictim || s.flaw != podsHang)
 }
 

@@ -31,8 +31,8 @@ type Info struct {
 	// Target is Path with its links followed.
 	Target string
 	Size   int64
-	// Head is a checksum of the slot's first bytes. It reveals most changes to the slot, because a file system keeps its identity and the
-	// time of its last write in those bytes.
+	// Head is a checksum of the slot's first bytes. Most changes to the slot also change Head, because those bytes hold the file system's
+	// superblock, which includes its UUID and the time of its last write.
 	Head uint32
 
 	// number is a device's major and minor number.

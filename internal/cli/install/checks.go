@@ -100,11 +100,13 @@ func (s *liveState) checkNodes(name string, selector labels.Set, pinned []string
 	} else if selector.Has(component.ManagedNodeLabel) && name == component.SSHD {
 		other = "choose a node with --sshd-node"
 	}
-	first := fmt.Sprintf("label a node (kubectl label node NODE %s)", strings.ReplaceAll(selector.String(), ",", " "))
+	label := fmt.Sprintf("label a node (kubectl label node NODE %s)", strings.ReplaceAll(selector.String(), ",", " "))
+	remedies := []string{label, other}
 	if len(selector) == 1 && selector.Has(component.ManagedNodeLabel) {
-		first = "run kubectl monok8s image load or, if a node already has the image, " + first
+		load := "send the monok8s container image to the nodes, which also labels them (kubectl monok8s image load)"
+		remedies = []string{load, label + ", if that node already has the container image", other}
 	}
-	return fmt.Errorf("no node matches the node selector of %s (%s): %s. Alternatively, %s", name, selector, first, other)
+	return fmt.Errorf("no node matches the node selector of %s (%s). Do one of these:\n  - %s", name, selector, strings.Join(remedies, "\n  - "))
 }
 
 func (s *liveState) checkPodSecurity(name string) error {

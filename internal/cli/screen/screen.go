@@ -115,8 +115,10 @@ func (s *Screen) Announce(c Colour, label, message string) {
 }
 
 // suggestion finds the kubectl commands in a message that need ClusterFlags. It matches the start of the plugin's commands that contact the
-// cluster, and of a few plain kubectl commands. A plain command is listed only if it ignores the namespace, because ClusterFlags can
-// include --namespace.
+// cluster, and of a few of kubectl's built-in commands.
+//
+// Add a built-in command to this pattern only if --namespace has no effect on that command. ClusterFlags can include --namespace, which
+// could send any other command to the wrong namespace.
 var suggestion = regexp.MustCompile(`kubectl (monok8s (install|diff|settings|uninstall|status|nodes|probe|ssh|cp|report|upgrade|hook|image load)|get pods --all-namespaces|(label|uncordon) node)\b`)
 
 func (s *Screen) withClusterFlags(message string) string {

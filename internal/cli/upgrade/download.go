@@ -23,8 +23,8 @@ type ServedFile struct {
 }
 
 // Download adds up the bytes that the nodes will fetch from the servers. If a group of nodes can copy an image from each other, only the
-// group's first node is counted. The argument named files maps each image's URL to the server's description of that file. The result named
-// known is false if a needed file size is unknown, or if there is nothing to fetch.
+// group's first node is counted. The argument `files` maps each image's URL to the server's description of that file. The result
+// `known` is false if a needed file size is unknown, or if there is nothing to fetch.
 func (p *Preview) Download(spec v1alpha1.OSUpgradeSpec, files map[string]ServedFile) (total Download, known bool) {
 	supplied := map[rollout.Site]bool{}
 	for _, node := range p.Nodes {

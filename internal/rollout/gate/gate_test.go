@@ -188,7 +188,7 @@ func TestAilment(t *testing.T) {
 }
 
 func TestJudge(t *testing.T) {
-	// The fields began, faultBegan and podCreated each hold a number of minutes before now. The timeout is 10 minutes.
+	// `began`, `faultBegan` and `podCreated` are times, given as minutes before now. The timeout is 10 minutes.
 	for name, test := range map[string]struct {
 		began, faultBegan, podCreated time.Duration
 		lapses                        int32
