@@ -28,7 +28,7 @@ func (a *app) hookCommand() *cobra.Command {
 	}
 	cmd.AddCommand(a.withHookVerb(&cobra.Command{
 		Use:   "install [NODE...]",
-		Short: "Give a node's k3s, k0s or kubelet two slots and a fallback",
+		Short: "Install a boot hook that upgrades k3s, k0s or the kubelet",
 		Long: `Finds the k3s, k0s or kubelet program that systemd starts on every node, or on
 the named nodes, and installs a boot hook for that program. The command first
 shows what it will write, and asks for confirmation. It needs no reboot, leaves

@@ -164,7 +164,7 @@ func (a *app) proxy(ctx context.Context, node string) error {
 	if err != nil {
 		return err
 	}
-	if !target.Standing() {
+	if !target.UsesInstalledSSHD() {
 		return fmt.Errorf("--stdio needs a ready sshd on %s: run kubectl monok8s install sshd --sshd-node %[1]s. That command replaces the list of sshd nodes, so also pass --sshd-node for each node that already runs sshd", node)
 	}
 	conn, err := target.Dial(ctx)

@@ -34,8 +34,8 @@ type workload struct {
 	exclusive bool
 	// surges is set for a Deployment with the RollingUpdate strategy, which keeps its old pods running until its new pods are ready.
 	surges bool
-	// perNode is set for a DaemonSet whose status is up to date. A DaemonSet's pods cannot move to other nodes, so if it is waiting only
-	// for pods on NotReady nodes, it is reported as stuck with the reason NodeNotReady.
+	// perNode is set for a DaemonSet whose status is up to date. If perNode is set, and all the unready pods are on NotReady nodes, the
+	// DaemonSet is reported as stuck with the reason NodeNotReady. Waiting would not help, because those pods cannot move to other nodes.
 	perNode bool
 	current func(*corev1.Pod) bool
 	// podOwner is the object that creates the up-to-date pods: the DaemonSet itself, or the Deployment's current ReplicaSet. It is nil if

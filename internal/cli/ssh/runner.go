@@ -32,7 +32,7 @@ func (shell Runner) Run(ctx context.Context, node string, s Session) (int, error
 	if err != nil {
 		return 0, err
 	}
-	if shell.Temporary || !target.Standing() {
+	if shell.Temporary || !target.UsesInstalledSSHD() {
 		settings, err := shell.Settings()
 		if err != nil {
 			return 0, err

@@ -99,7 +99,7 @@ func (t *Target) run(ctx context.Context, shell Runner, s Session) (int, error) 
 	switch exit, ok := errors.AsType[*exec.ExitError](err); {
 	case !ok || !exit.Exited():
 		return 0, err
-	case exit.ExitCode() == 255 && t.Standing() && notLoggedIn != nil:
+	case exit.ExitCode() == 255 && t.UsesInstalledSSHD() && notLoggedIn != nil:
 		return 0, fmt.Errorf("ssh could not log in on %s. "+
 			"If sshd accepted none of your keys, pass -i with a key that kubectl monok8s status lists, or pass --temporary", t.node.Name)
 	default:

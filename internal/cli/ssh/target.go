@@ -71,8 +71,8 @@ func Find(ctx context.Context, c *kube.Client, namespace, node string) (*Target,
 	return t, nil
 }
 
-// Standing reports whether the target uses the installed sshd: its pod on the node is ready, and no temporary sshd has been started.
-func (t *Target) Standing() bool { return t.pod != nil && t.identity == nil }
+// UsesInstalledSSHD reports whether the target uses the installed sshd: its pod on the node is ready, and no temporary sshd has been started.
+func (t *Target) UsesInstalledSSHD() bool { return t.pod != nil && t.identity == nil }
 
 // kubeletDownError returns the error for a node whose kubelet is not working. The argument named how describes the symptom, and completes
 // the sentence "the kubelet on NODE ...". The error mentions sshd's host port, because connecting to that port is the only way to log in

@@ -20,8 +20,8 @@ const (
 
 // outbox is the notifier's state that must survive a restart of the controller.
 type outbox struct {
-	// Seen holds the IDs of events that have already been queued, so that they are not queued again. An ID is kept for as long as some
-	// object's status still shows its event.
+	// Seen holds the IDs of the events that have already been queued, so that they are not queued again. Events are derived from the
+	// statuses of upgrades, progress objects and policies. An ID is kept for as long as one of those statuses still produces that event.
 	Seen []string `json:"seen,omitempty"`
 	// Pending holds the events that the webhook has yet to accept, oldest first.
 	Pending []event `json:"pending,omitempty"`

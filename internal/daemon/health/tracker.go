@@ -43,7 +43,7 @@ type Tracker struct {
 
 	mu      sync.Mutex
 	running []*Reconcile
-	// counted holds up to Window of the latest outcomes other than Ignored, oldest first.
+	// counted holds the outcomes of the latest reconciles, oldest first. Its length is at most Window. The outcome Ignored is left out.
 	counted []Outcome
 	latest  Error
 	recent  []Error

@@ -24,7 +24,7 @@ type OSUpgradeProgress struct {
 
 	// Spec is the request.
 	Spec OSUpgradeProgressSpec `json:"spec"`
-	// Status is the result.
+	// Status is the node's progress.
 	// +kubebuilder:default={}
 	// +optional
 	Status OSUpgradeProgressStatus `json:"status,omitzero"`
