@@ -42,7 +42,7 @@ type GateStatus struct {
 	// +listType=atomic
 	// +optional
 	Pods []ExpectedPod `json:"pods,omitempty"`
-	// Replicas lists the workloads that had a ready pod on the node. Their replicas may recover on any node.
+	// Replicas lists the workloads that had a ready pod on the node. The gate counts their ready pods on all nodes.
 	// +listType=atomic
 	// +optional
 	Replicas []ExpectedReplicas `json:"replicas,omitempty"`

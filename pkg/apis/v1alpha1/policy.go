@@ -144,7 +144,7 @@ type OSUpgradePolicyStatus struct {
 type PendingVersion struct {
 	// Version is the channel's new version.
 	Version string `json:"version"`
-	// Image is a hash of the checksums of the version's images.
+	// Image is a hash that identifies one build of the version.
 	Image string `json:"image"`
 	// NamedFor is how long the channel has pointed to this version, as of the last catalog check.
 	NamedFor metav1.Duration `json:"namedFor"`
@@ -159,7 +159,7 @@ type Attempt struct {
 	// Version is the image's version. It is empty for a reboot.
 	// +optional
 	Version string `json:"version,omitempty"`
-	// Image is a hash of the checksums of the version's images. An empty value matches every image of the version.
+	// Image is a hash that identifies one build of the version. An empty value matches every image of the version.
 	// +optional
 	Image string `json:"image,omitempty"`
 	// Outcome says why the image was rejected, if it was.
