@@ -83,12 +83,12 @@ func handleRechecking(r *run, n *nodeView) transition {
 // the node fails, which halts the rollout. Meanwhile, watch.hold decides whether other nodes must wait before their cordon or reboot.
 func handleDegraded(r *run, n *nodeView) transition {
 	switch {
-	case n.ailment == "" && r.watch.missing.Any():
+	case n.laterFault == "" && r.watch.missing.Any():
 		return lookUpMissing(r.watch.missing)
-	case n.ailment == "":
+	case n.laterFault == "":
 		return reportPhase(n, v1alpha1.NodeSucceeded, "")
 	}
-	status := n.statusIn(v1alpha1.NodeSucceeded, v1alpha1.ReasonDegraded, "the node had passed its gate, but now "+n.ailment)
+	status := n.statusIn(v1alpha1.NodeSucceeded, v1alpha1.ReasonDegraded, "the node had passed its gate, but now "+n.laterFault)
 	if !n.hasPassed(status.Since.Add(r.gateTimeout())) {
 		return report(n, status).recheckAt(n.now.Add(gate.Poll))
 	}

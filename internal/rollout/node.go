@@ -31,8 +31,8 @@ type nodeView struct {
 	skipped bool
 	// busyWith names an unfinished progress object for this node that does not belong to this rollout.
 	busyWith string
-	// ailment describes the fault that newWatch has found on a node that had already passed its gate. It is "" if there is no such fault.
-	ailment string
+	// laterFault describes the fault that newWatch has found on a node that had already passed its gate. It is "" if there is no such fault.
+	laterFault string
 }
 
 func (n *nodeView) phase() v1alpha1.NodePhase {

@@ -21,20 +21,20 @@ const watchedAtEachEnd = 5
 type watch struct {
 	// missing lists the data that must still be looked up to complete the health check.
 	missing gate.Missing
-	// ailing is the first unhealthy node, whether that node has passed its gate or is still being checked by the gate.
-	ailing *ailing
+	// unhealthy is the first unhealthy node, whether that node has passed its gate or is still being checked by the gate.
+	unhealthy *unhealthyNode
 	// broken is the first node that is NotReady or whose agent pod is failing. A node on which only workloads fail does not count.
-	broken *ailing
+	broken *unhealthyNode
 	// degraded is the first node that became unhealthy after it had passed its gate.
 	degraded *nodeView
 	// condemned is the reason why every node that is on trial must go back now, or "" if there is no such reason.
 	condemned string
 }
 
-// ailing holds the name of an unhealthy node and a description of its fault.
-type ailing struct{ node, ailment string }
+// unhealthyNode holds the name of an unhealthy node and a description of its fault.
+type unhealthyNode struct{ node, fault string }
 
-// newWatch checks the health of the nodes that run the new image. As a side effect, it sets nodeView.ailment on each node that it finds to
+// newWatch checks the health of the nodes that run the new image. As a side effect, it sets nodeView.laterFault on each node that it finds to
 // be degraded, which means unhealthy after having passed its gate.
 func newWatch(r *run) watch {
 	w := watch{condemned: whyCondemned(r)}
@@ -72,8 +72,8 @@ func newWatch(r *run) watch {
 		if fault.None() {
 			continue
 		}
-		found := &ailing{n.name, fault.Message}
-		w.ailing = cmp.Or(w.ailing, found)
+		found := &unhealthyNode{n.name, fault.Message}
+		w.unhealthy = cmp.Or(w.unhealthy, found)
 		if fault.Broken {
 			w.broken = cmp.Or(w.broken, found)
 		}
@@ -81,7 +81,7 @@ func newWatch(r *run) watch {
 		// failing only because it depends on those pods. So during such a drain, this node counts as degraded only if the fault is in the node
 		// itself (fault.Broken).
 		if pods.Passed && (fault.Broken || !pinnedPodsAreDown) {
-			n.ailment, w.degraded = fault.Message, cmp.Or(w.degraded, n)
+			n.laterFault, w.degraded = fault.Message, cmp.Or(w.degraded, n)
 		}
 	}
 	return w
@@ -138,7 +138,7 @@ func whyCondemned(r *run) string {
 // wait until every node on the new image is known to be healthy, with two exceptions. A node that is going back never waits. If n's drain
 // has stopped pinned pods (pods that can run nowhere else), failing workloads do not make n wait.
 func (w watch) hold(n *nodeView) (_ transition, waiting bool) {
-	unhealthy := w.ailing
+	unhealthy := w.unhealthy
 	if hasStoppedPinnedPods(n) {
 		// Workloads that depend on this node's pinned pods cannot recover until this node has rebooted. If the reboot waited for those
 		// workloads, the rollout would deadlock. So wait only if a node itself is broken, and ignore failing workloads.
@@ -147,7 +147,7 @@ func (w watch) hold(n *nodeView) (_ transition, waiting bool) {
 	switch {
 	case n.isGoingBack():
 	case unhealthy != nil:
-		return stay().waiting(fmt.Sprintf("node %s is unhealthy after its reboot: %s", unhealthy.node, unhealthy.ailment)).recheckAt(n.now.Add(gate.Poll)), true
+		return stay().waiting(fmt.Sprintf("node %s is unhealthy after its reboot: %s", unhealthy.node, unhealthy.fault)).recheckAt(n.now.Add(gate.Poll)), true
 	case w.missing.Any():
 		return lookUpMissing(w.missing), true
 	}

@@ -76,9 +76,9 @@ func fallsBack(t *testing.T, kind string) {
 		b.run(foreign("monok8s.slot=a monok8s.boot=default", verb), 1, "no panic=N")
 	}
 
-	// Simulate a bootloader that cannot read the boot state, which the check verb must report. The disk had no state at this boot, so the
-	// bootloader read none. The confirm verb now writes the first state, and creates the file monok8s-state-begun to record that the state
-	// was written after the boot. Without that file, the hook concludes that the state existed at boot and was unreadable.
+	// The check verb must report a bootloader that cannot read the boot state. This boot began with no state on the disk, so the bootloader
+	// read none. Run confirm, which writes the first state and creates the marker file monok8s-state-begun. Then delete the marker, so that
+	// the hook concludes that the state existed at boot, and that the bootloader failed to read it.
 	b.run(hook+"confirm && rm /run/monok8s-state-begun && "+hook+"check", 1, "the bootloader could read neither")
 	b.run("touch /run/monok8s-state-begun", 0)
 

@@ -27,7 +27,7 @@ func Site(s *screen.Screen, site *fleet.Site, now time.Time) (lines []string) {
 			if r.Phase == v1alpha1.UpgradeFailed {
 				state += ": see kubectl monok8s upgrade status"
 			} else {
-				state += ", but " + cmp.Or(r.Problem, "no controller is recorded as installed in this namespace")
+				state += ", but " + cmp.Or(r.Problem, "the settings ConfigMap of its controller is missing from this namespace")
 			}
 			lines = append(lines, s.Fit(state, 2)...)
 		}
