@@ -104,9 +104,9 @@ func IsNextMinor(running Running, release Release) bool {
 	return err == nil && v.PreRelease() == "" && minorBehind(running.kubernetes(release), release.kubernetes()) && !SkipsMinor(running, release)
 }
 
-// olderName reports whether the target's name, such as 2026.12.1, is older than the OS version that a node runs. The two names can be
-// compared only if they differ just in their numbers, or if both consist of numbers separated by dots. For other names, the result is
-// false.
+// olderName reports whether the target's OS version is older than the OS version that a node runs. Two versions can be compared if they
+// differ only in their numbers (build-9 and build-10), or if both are dotted numbers of any length (2026.12 and 2026.12.1). For any other
+// pair, the result is false.
 func olderName(running Running, target Release) bool {
 	// Compare the names only if both are independent of the Kubernetes version, as 2026.12.1 is (see namedAfterKubernetes). While a cluster
 	// switches between the two naming schemes, one name may be 2026.12.1 and the other v1.35.3, and such a pair has no order.

@@ -24,8 +24,8 @@ func TestMain(m *testing.M) {
 		log.Fatal(http.ListenAndServe(address, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})))
 	}
 	_ = os.Setenv("PATH", filepath.Join(Root(), "bin")+":"+os.Getenv("PATH"))
-	// A benchmark fails if a rollout or a program takes longer than 6*WaitTimeout, which is ten minutes by default. The largest rollout takes
-	// longer than that, so raise WaitTimeout.
+	// A benchmark fails if a rollout or a program takes longer than 6*WaitTimeout. The default WaitTimeout gives a limit of 10 minutes,
+	// which is too short for the largest rollout. Raise the limit to 30 minutes.
 	WaitTimeout = 5 * time.Minute
 	Main(m)
 }
