@@ -137,8 +137,8 @@ func (d *decision) isOverruled(rejection v1alpha1.Attempt) bool {
 	return false
 }
 
-// rejectionOf returns the newest rejection of a release, or nil if the release may be tried. A policy whose action is Reboot passes the
-// zero Release.
+// rejectionOf returns the newest rejection of a release, or nil if the release may be tried. A reboot has no release, so a policy whose
+// action is Reboot calls rejectionOf with the zero Release, which matches the rejections of its reboots.
 func (d *decision) rejectionOf(release rollout.Release) *v1alpha1.Attempt {
 	for i, a := range slices.Backward(d.status.Rejected) {
 		if rollout.SameVersion(a.Version, release.Version) && (a.Image == "" || a.Image == imageID(release)) {

@@ -121,13 +121,13 @@ func readable(o apply.Object, version string) (string, error) {
 }
 
 func (a *app) show(diffs []objectDiff) {
-	colours := map[byte]screen.Colour{'+': screen.Green, '-': screen.Red, '@': screen.Cyan}
+	colors := map[byte]screen.Color{'+': screen.Green, '-': screen.Red, '@': screen.Cyan}
 	var b strings.Builder
 	for _, d := range diffs {
 		for i, line := range strings.Split(strings.TrimSuffix(d.Diff, "\n"), "\n") {
 			c := screen.Bold
 			if i > 1 && line != "" {
-				c = colours[line[0]]
+				c = colors[line[0]]
 			}
 			b.WriteString(a.out.Paint(c, line) + "\n")
 		}

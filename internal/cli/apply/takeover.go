@@ -36,8 +36,8 @@ func fromKubectl(entry metav1.ManagedFieldsEntry) bool {
 	return false
 }
 
-// takeOver returns live's managed fields, with the entries that fromKubectl accepts reassigned to our field manager. It returns nil if live
-// is nil or has no such entry.
+// takeOver returns a copy of live's managed fields, in which our field manager owns the entries that kubectl wrote (see fromKubectl). It
+// returns nil if live is nil or has no such entry.
 func (a Applier) takeOver(live Object) ([]metav1.ManagedFieldsEntry, error) {
 	if live == nil || !slices.ContainsFunc(live.GetManagedFields(), fromKubectl) {
 		return nil, nil

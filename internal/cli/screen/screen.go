@@ -14,17 +14,17 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
-// Colour is the parameter of the ANSI escape sequence that sets the color or weight of text.
-type Colour string
+// Color is the parameter of the ANSI escape sequence that sets the color or weight of text.
+type Color string
 
 // These are the available colors and styles.
 const (
-	Plain  Colour = ""
-	Bold   Colour = "1"
-	Red    Colour = "31"
-	Green  Colour = "32"
-	Yellow Colour = "33"
-	Cyan   Colour = "36"
+	Plain  Color = ""
+	Bold   Color = "1"
+	Red    Color = "31"
+	Green  Color = "32"
+	Yellow Color = "33"
+	Cyan   Color = "36"
 )
 
 // Screen writes to stdout or stderr. On a terminal, it can use color and redraw the lines at the bottom.
@@ -39,7 +39,7 @@ type Screen struct {
 	// reaches the same cluster. Only the commands that match the regular expression named suggestion get these flags.
 	ClusterFlags string
 
-	coloured bool
+	colored bool
 
 	mu     sync.Mutex
 	writer io.Writer
@@ -52,7 +52,7 @@ func New(w io.Writer) *Screen {
 	s := &Screen{writer: w, Terminal: IsTerminal(w) && os.Getenv("TERM") != "dumb"}
 	if s.Terminal {
 		s.Width, _ = s.size()
-		s.coloured = os.Getenv("NO_COLOR") == ""
+		s.colored = os.Getenv("NO_COLOR") == ""
 	}
 	return s
 }
@@ -74,9 +74,9 @@ func (s *Screen) size() (width, height int) {
 }
 
 // Paint returns the text with its control characters escaped, except for line breaks and tabs. If color is enabled, it also applies c.
-func (s *Screen) Paint(c Colour, unsafe string) string {
+func (s *Screen) Paint(c Color, unsafe string) string {
 	safe := text.Block(unsafe)
-	if !s.coloured || c == Plain {
+	if !s.colored || c == Plain {
 		return safe
 	}
 	return "\x1b[" + string(c) + "m" + safe + "\x1b[0m"
@@ -106,7 +106,7 @@ func (s *Screen) SayAll(lines []string) {
 }
 
 // Announce writes a message of any number of lines after a label such as "error:". It hides the credentials in any URL.
-func (s *Screen) Announce(c Colour, label, message string) {
+func (s *Screen) Announce(c Color, label, message string) {
 	var lines []string
 	for line := range strings.SplitSeq(label+" "+text.HideCredentials(message), "\n") {
 		lines = append(lines, s.Fit(line, 2+len(line)-len(strings.TrimLeft(line, " ")))...)

@@ -455,8 +455,8 @@ spec:
                     format: date-time
                     type: string
                   image:
-                    description: Image is a hash of the checksums of the version's
-                      images. An empty value matches every image of the version.
+                    description: Image is a hash that identifies one build of the
+                      version. An empty value matches every image of the version.
                     type: string
                   outcome:
                     description: Outcome says why the image was rejected, if it was.
@@ -574,8 +574,8 @@ spec:
                   spec.delay has passed.
                 properties:
                   image:
-                    description: Image is a hash of the checksums of the version's
-                      images.
+                    description: Image is a hash that identifies one build of the
+                      version.
                     type: string
                   namedFor:
                     description: NamedFor is how long the channel has pointed to this
@@ -602,8 +602,8 @@ spec:
                       format: date-time
                       type: string
                     image:
-                      description: Image is a hash of the checksums of the version's
-                        images. An empty value matches every image of the version.
+                      description: Image is a hash that identifies one build of the
+                        version. An empty value matches every image of the version.
                       type: string
                     outcome:
                       description: Outcome says why the image was rejected, if it

@@ -170,8 +170,8 @@ spec:
                     pattern: ^sha256:[0-9a-fA-F]{64}$
                     type: string
                   patches:
-                    description: Patches let a node build the chunks that it lacks
-                      from an older image. They are used only if index is set.
+                    description: Patches let a node build its missing chunks out of
+                      an older image. They are used only if index is set.
                     items:
                       description: Patch describes a file that lets a node build a
                         new image from an older image. "catalog add --from" writes
@@ -337,7 +337,7 @@ spec:
                 || (has(self.image) && has(self.image.url) && has(self.image.checksum))'
           status:
             default: {}
-            description: Status is the result.
+            description: Status is the node's progress.
             properties:
               agent:
                 description: Agent is the agent's last report.
@@ -528,7 +528,7 @@ spec:
                     x-kubernetes-list-type: atomic
                   replicas:
                     description: Replicas lists the workloads that had a ready pod
-                      on the node. Their replicas may recover on any node.
+                      on the node. The gate counts their ready pods on all nodes.
                     items:
                       description: ExpectedReplicas records how many pods of one owner
                         and revision were ready and unready before the drain.
