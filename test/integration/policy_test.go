@@ -2,12 +2,14 @@ package integration
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
@@ -68,6 +70,30 @@ func TestABadCatalogChangesNoNodeAndAGoodOneGoesOnByItself(t *testing.T) {
 	r.follow(publisher, "--name=second").Want(2, "policy default also selects node a")
 	r.run("upgrade", "follow", "stable", "--catalog", publisher.URL).Want(2, "plain http")
 	r.run("upgrade", "unfollow").Want(0, "osupgradepolicy/default deleted")
+}
+
+func TestRetryKeepsAnImageRejectedIfItCannotReadTheCluster(t *testing.T) {
+	r, publisher := newRollout(t, "a"), NewPublisher(t, "127.0.0.1")
+	r.follow(publisher).Want(0)
+	policy := &v1alpha1.OSUpgradePolicy{}
+	policy.Name = "default"
+	Check(t, EditStatus(t.Context(), r.Client, policy, func() {
+		policy.Status.Rejected = []v1alpha1.Attempt{{Upgrade: "default-1", CreatedAt: metav1.Now(), Version: NewVersion}}
+	}))
+
+	for _, resource := range []string{"osupgrades", "osupgradepolicies"} {
+		r.proxy.Meddle(func(w http.ResponseWriter, request *http.Request, next http.Handler) {
+			if request.Method == http.MethodGet && strings.HasSuffix(request.URL.Path, "/"+resource) {
+				http.Error(w, "cannot list "+resource, http.StatusInternalServerError)
+				return
+			}
+			next.ServeHTTP(w, request)
+		})
+		r.writesNothing(func() { r.run("upgrade", "retry").Want(2, "cannot list "+resource) })
+	}
+
+	r.proxy.Meddle(nil)
+	r.run("upgrade", "retry").Want(0, "osupgradepolicy/default will retry the images that it rejected")
 }
 
 func TestKstatusReadsAnUpgradeInEveryPhase(t *testing.T) {

@@ -107,9 +107,14 @@ func (c Client) Unfollow(ctx context.Context, name string) (deleted, active stri
 }
 
 // RetryPolicies makes each policy that has rejected an image try that image again, and returns the names of those policies. It
-// does nothing if the current rollout has not ended.
+// does nothing if the current rollout has not ended. If the upgrades cannot be listed, it returns the error and changes no policy.
 func (c Client) RetryPolicies(ctx context.Context) (retried []string, err error) {
-	if u, err := c.Find(ctx, ""); err == nil && !u.Status.Phase.Final() {
+	switch current, err := c.Find(ctx, ""); {
+	case errors.Is(err, ErrNone):
+		// A policy remembers the images that it rejected even after its upgrades are deleted.
+	case err != nil:
+		return nil, err
+	case !current.Status.Phase.Final():
 		return nil, nil
 	}
 	err = kube.RetryOnConflict(func() error {
