@@ -13,6 +13,7 @@ import (
 
 	"github.com/monok8s/kubectl-monok8s/internal/cli/hook"
 	"github.com/monok8s/kubectl-monok8s/internal/cli/nodejob"
+	"github.com/monok8s/kubectl-monok8s/internal/component"
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 	"github.com/monok8s/kubectl-monok8s/internal/programhook"
 	"github.com/monok8s/kubectl-monok8s/pkg/render"
@@ -130,6 +131,9 @@ func (a *app) showHookPlans(verb string, targets []hookTarget) (changes bool) {
 		a.err.Say("On node %s in %s, this command %s the hook for %s:", t.node.Name, a.cluster(), action, t.plan.Program)
 		for _, path := range t.plan.Paths {
 			a.err.Say("  %s", path)
+		}
+		if verb == programhook.VerbInstall && !component.ManagedNode(t.node.Labels) {
+			a.err.Say("The command also labels node %s as managed, so that the agent runs there.", t.node.Name)
 		}
 	}
 	return changes

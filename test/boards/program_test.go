@@ -62,8 +62,11 @@ func TestProgramIsHookedDrilledUpgradedRolledBackAndUnhooked(t *testing.T) {
 		t.Log(&p.Err, &p.Out)
 	}
 	logged(n.Plugin("nodes"), 0, "run kubectl monok8s hook install")
+	n.Kubectl("label", "node", "board", "monok8s.io/node-control-").Want(0)
 	began := time.Now()
-	logged(n.Plugin("hook", "install", "--yes"), 2, "node/board has the hook for /usr/bin/kubelet", "/usr/bin/.monok8s-slots", "node node-1: the node does not run systemd")
+	logged(n.Plugin("hook", "install", "--yes"), 2, "node/board has the hook for /usr/bin/kubelet", "/usr/bin/.monok8s-slots",
+		"labels node board as managed", "node node-1: the node does not run systemd")
+	Contains(t, n.Get("{.metadata.labels}", "node/board"), `"monok8s.io/node-control":"true"`)
 	n.runsKubelet(oldKubelet)
 	t.Logf("the node was upgradable after %s", time.Since(began))
 
@@ -80,7 +83,7 @@ func TestProgramIsHookedDrilledUpgradedRolledBackAndUnhooked(t *testing.T) {
 	n.run("cp /usr/bin/.monok8s-slots/b /usr/bin/kubelet.dpkg-new && mv /usr/bin/kubelet.dpkg-new /usr/bin/kubelet", 0)
 	n.await("condition=Upgradable=false", "osnode/board")
 	logged(n.Plugin("nodes"), 0, "/usr/bin/kubelet has been replaced")
-	logged(n.installHook(), 0, "/usr/bin/.monok8s-slots", "!.timer")
+	logged(n.installHook(), 0, "/usr/bin/.monok8s-slots", "!.timer", "!as managed")
 	n.await("condition=Upgradable", "osnode/board")
 
 	logged(n.Plugin("hook", "remove", "board", "--yes"), 0, "node/board has no hook")
