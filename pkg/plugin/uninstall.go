@@ -49,7 +49,7 @@ Exit codes: 0 removed, or nothing to remove; 2 refused or failed.`,
 		}
 		a.warn(plan.Warnings...)
 		switch {
-		case len(plan.Changes)+len(plan.Unlabelled) == 0:
+		case len(plan.Changes)+len(plan.Unlabeled) == 0:
 			a.err.Say("Nothing to remove in namespace %s.", a.namespace())
 		case !*dryRun && !*yes && screen.IsTerminal(a.In):
 			for _, c := range plan.Changes {
@@ -64,13 +64,13 @@ Exit codes: 0 removed, or nothing to remove; 2 refused or failed.`,
 		}
 		if *dryRun {
 			a.reportDryRun(plan)
-			a.reportUnlabelled(plan, " (dry run)")
+			a.reportUnlabeled(plan, " (dry run)")
 			return nil
 		}
 		if err := plan.Uninstall(ctx, func(c apply.Change) { a.reportChange(c, "") }); err != nil {
 			return err
 		}
-		a.reportUnlabelled(plan, "")
+		a.reportUnlabeled(plan, "")
 		if removal.Purge {
 			a.err.Printf("%s", leftOnNodes)
 		}
@@ -89,8 +89,8 @@ const leftOnNodes = `Some files and images stay on each node. To remove them, ru
     xargs ctr -n k8s.io images rm
 `
 
-func (a *app) reportUnlabelled(plan *install.Plan, suffix string) {
-	for _, node := range plan.Unlabelled {
-		a.out.Say("node/%s unlabelled%s", node, suffix)
+func (a *app) reportUnlabeled(plan *install.Plan, suffix string) {
+	for _, node := range plan.Unlabeled {
+		a.out.Say("node/%s unlabeled%s", node, suffix)
 	}
 }

@@ -154,7 +154,7 @@ func TestComponentsInAFileInheritFromItsController(t *testing.T) {
 
 func TestPurgeRemovesTheLabelsAndSaysWhatStays(t *testing.T) {
 	r := newRollout(t, "a")
-	r.run("uninstall", "--purge").Want(0, "node/a unlabelled", "private host key", "rm -r /var/lib/monok8s", "images rm")
+	r.run("uninstall", "--purge").Want(0, "node/a unlabeled", "private host key", "rm -r /var/lib/monok8s", "images rm")
 	r.kubectl("get", "nodes", "--show-labels").Want(0, "!monok8s.io")
 }
 

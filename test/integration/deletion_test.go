@@ -112,9 +112,9 @@ func TestANodeThatIsDeletedWhileItRebootsIsNoSuccess(t *testing.T) {
 	r.await("u", "Running a=Rebooting,cordoned b=Staged", "has not come back")
 	r.kubectl("delete", "node", "a").Want(0)
 	r.stays("u", "Running a=Rebooting b=Staged", "the Node object was deleted before the reboot could be verified")
-	unlabelled := Node("a")
-	unlabelled.Labels = nil
-	Check(t, r.Create(t.Context(), unlabelled))
+	unlabeled := Node("a")
+	unlabeled.Labels = nil
+	Check(t, r.Create(t.Context(), unlabeled))
 	r.await("u", "Running a=Rebooting b=Staged", "the reboot cannot be verified", "kubectl label node a monok8s.io/node-control=true")
 	r.kubectl("label", "node", "a", "monok8s.io/node-control=true").Want(0)
 	r.faults.Delete("a")
@@ -139,8 +139,8 @@ func TestAControlPlaneNodeThatRegistersAgainWithNoRoleStillGoesAlone(t *testing.
 	r.start("u", "maxUnavailable: 2")
 	r.await("u", "Running master1=Rebooting,cordoned master2=Staged", "has not come back")
 	r.kubectl("delete", "node", "master1").Want(0)
-	unlabelled := Node("master1")
-	unlabelled.Labels = nil
-	Check(t, r.Create(t.Context(), unlabelled))
+	unlabeled := Node("master1")
+	unlabeled.Labels = nil
+	Check(t, r.Create(t.Context(), unlabeled))
 	r.stays("u", "Running master1=Rebooting master2=Staged", "kubectl label node master1")
 }

@@ -28,8 +28,8 @@ type Plan struct {
 	// Obstacles are problems that would keep pods from running. They stop an install only if the install waits for the pods.
 	Obstacles []error
 
-	// Unlabelled lists the nodes from which "uninstall --purge" will remove the managed-node label.
-	Unlabelled []string
+	// Unlabeled lists the nodes from which "uninstall --purge" will remove the managed-node label.
+	Unlabeled []string
 
 	state *liveState
 	// asInstalled is true for a component if its record already holds the planned settings and this plugin's version. The component's

@@ -81,7 +81,7 @@ func (in Installer) PlanRemoval(ctx context.Context, r Removal) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, node := range p.Unlabelled {
+	for _, node := range p.Unlabeled {
 		permissions = append(permissions, kube.Ref{Kind: "Node", Name: node}.Permission("patch"))
 	}
 	if err := p.requirePermissions(ctx, append(s.unreadable(refs), permissions...)); err != nil {
@@ -93,7 +93,7 @@ func (in Installer) PlanRemoval(ctx context.Context, r Removal) (*Plan, error) {
 // purge appends to refs the extra objects that --purge deletes, and returns the result. It fails if the controller or the agent stays
 // installed, because both need the CRDs. It adds the CRDs if either of those components is being uninstalled.
 //
-// If no component stays installed, purge also sets p.Unlabelled to the nodes that have the managed-node label. In that case it appends the
+// If no component stays installed, purge also sets p.Unlabeled to the nodes that have the managed-node label. In that case it appends the
 // namespace to refs too, if the namespace has our labels and would be left empty.
 func (p *Plan) purge(ctx context.Context, refs []kube.Ref) ([]kube.Ref, error) {
 	s := p.state
@@ -108,7 +108,7 @@ func (p *Plan) purge(ctx context.Context, refs []kube.Ref) ([]kube.Ref, error) {
 	if len(staying) == 0 && s.nodes != nil {
 		for _, node := range s.nodes.Items {
 			if component.ManagedNode(node.Labels) {
-				p.Unlabelled = append(p.Unlabelled, node.Name)
+				p.Unlabeled = append(p.Unlabeled, node.Name)
 			}
 		}
 	}
@@ -164,7 +164,7 @@ func (p *Plan) Uninstall(ctx context.Context, done func(apply.Change)) error {
 
 func (p *Plan) unlabel(ctx context.Context) error {
 	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"labels":{%q:null}}}`, component.ManagedNodeLabel))
-	return kube.Each(p.Unlabelled, func(_ int, name string) error {
+	return kube.Each(p.Unlabeled, func(_ int, name string) error {
 		return client.IgnoreNotFound(p.state.Client.Patch(ctx, kube.Ref{Kind: "Node", Name: name}.Object(), patch))
 	})
 }
