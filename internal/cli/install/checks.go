@@ -103,7 +103,7 @@ func (s *liveState) checkNodes(name string, selector labels.Set, pinned []string
 	label := fmt.Sprintf("label a node (kubectl label node NODE %s)", strings.ReplaceAll(selector.String(), ",", " "))
 	remedies := []string{label, other}
 	if len(selector) == 1 && selector.Has(component.ManagedNodeLabel) {
-		load := "send the monok8s container image to the nodes, which also labels them (kubectl monok8s image load)"
+		load := "run kubectl monok8s image load, which sends the monok8s container image to the nodes and labels them"
 		remedies = []string{load, label + ", if that node already has the container image", other}
 	}
 	return fmt.Errorf("no node matches the node selector of %s (%s). Do one of these:\n  - %s", name, selector, strings.Join(remedies, "\n  - "))
