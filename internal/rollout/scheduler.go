@@ -21,8 +21,8 @@ const stagedAhead = 2
 type scheduler struct {
 	world World
 	spec  v1alpha1.OSUpgradeSpec
-	// workersFirst is true if the workers reboot first, and false if the control-plane nodes do. The nodes that go first are called leaders.
-	// The other nodes are called followers, and are not disrupted until all leaders are done.
+	// workersFirst is true if the workers reboot first, and false if the control-plane nodes do. The nodes that reboot first are the first
+	// group, and the other nodes are the second group. No node of the second group is disrupted until the whole first group is done.
 	workersFirst bool
 	running      map[string]Running
 
@@ -34,18 +34,17 @@ type scheduler struct {
 	halted bool
 	// holdAll is the reason why no more nodes may be disrupted, or "" if there is none. It does not apply to a node that is going back.
 	holdAll string
-	// holdFollowers is the reason why the followers (see workersFirst) may not be disrupted yet, or "" if there is none. It does not apply to
+	// holdSecondGroup is the reason why the nodes that reboot second may not be disrupted yet, or "" if there is none. It does not apply to
 	// a node that is going back.
-	holdFollowers string
+	holdSecondGroup string
 	// windowOpens is when the next maintenance window opens, if the rollout waits for one.
 	windowOpens time.Time
 
 	succeeded int
-	// unfinishedLeaders counts the leaders (the nodes that go first) that are not done.
-	unfinishedLeaders int
-	// stagedLeaders and stagedFollowers count the nodes that have had their turn to stage, and are not done yet. The leaders are the nodes
-	// that go first (see workersFirst), and the followers are the other nodes.
-	stagedLeaders, stagedFollowers int
+	// unfinishedInFirstGroup counts the nodes that reboot first and are not done.
+	unfinishedInFirstGroup int
+	// stagedInFirstGroup and stagedInSecondGroup count the nodes of each group that have had their turn to stage, and are not done yet.
+	stagedInFirstGroup, stagedInSecondGroup int
 	// stagingAhead lists the Ready, in-service nodes that reserved their turn to be disrupted earlier in this decision (see claim.place).
 	// Most of them are still staging. A node that is later in the rollout's order may be disrupted first, but only if the listed nodes
 	// would not then have to wait for it.
@@ -73,7 +72,7 @@ func newScheduler(r *run, running map[string]Running, foreign map[string]*v1alph
 		workersFirst: r.upgrade.Status.WorkersFirst || r.upgrade.Spec.Action == v1alpha1.ActionRollback,
 		budget:       newBudget(r, foreign), peers: newPeers(r), images: imageUsers{},
 	}
-	var unfinishedLeader string
+	var awaitedNode string
 	for _, n := range r.nodes {
 		if n.phase() == v1alpha1.NodeSucceeded {
 			s.succeeded++
@@ -92,9 +91,9 @@ func newScheduler(r *run, running map[string]Running, foreign map[string]*v1alph
 		if toldToStage && !n.phase().Done() {
 			s.countStaged(n)
 		}
-		if n.node != nil && !n.phase().Done() && s.leads(n) {
-			s.unfinishedLeaders++
-			unfinishedLeader = cmp.Or(unfinishedLeader, n.name)
+		if n.node != nil && !n.phase().Done() && s.inFirstGroup(n) {
+			s.unfinishedInFirstGroup++
+			awaitedNode = cmp.Or(awaitedNode, n.name)
 		}
 	}
 
@@ -107,7 +106,7 @@ func newScheduler(r *run, running map[string]Running, foreign map[string]*v1alph
 	case whyClosed != "":
 		s.holdAll, s.windowOpens = whyClosed, opens
 	}
-	s.holdFollowers = s.whyFollowersWait(r, unfinishedLeader)
+	s.holdSecondGroup = s.whySecondGroupWaits(r, awaitedNode)
 	return s
 }
 
@@ -121,14 +120,14 @@ func hasFailed(n *nodeView) bool {
 	return n.phase().IsFailure() || n.isGoingBack() || failedGate || n.failure() != ""
 }
 
-func (s *scheduler) leads(n *nodeView) bool { return ControlPlane(n.node) != s.workersFirst }
+func (s *scheduler) inFirstGroup(n *nodeView) bool { return ControlPlane(n.node) != s.workersFirst }
 
-func (s *scheduler) whyFollowersWait(r *run, unfinishedLeader string) string {
+func (s *scheduler) whySecondGroupWaits(r *run, awaitedNode string) string {
 	switch {
-	case unfinishedLeader != "" && ControlPlane(s.world.Nodes[unfinishedLeader]):
-		return fmt.Sprintf("control-plane node %s must finish first", unfinishedLeader)
-	case unfinishedLeader != "":
-		return fmt.Sprintf("worker %s must finish first", unfinishedLeader)
+	case awaitedNode != "" && ControlPlane(s.world.Nodes[awaitedNode]):
+		return fmt.Sprintf("control-plane node %s must finish first", awaitedNode)
+	case awaitedNode != "":
+		return fmt.Sprintf("worker %s must finish first", awaitedNode)
 	case s.spec.AllowSkew || s.workersFirst || s.spec.Action.OrDefault() != v1alpha1.ActionUpgrade:
 		return ""
 	}
@@ -159,10 +158,10 @@ func (s *scheduler) grant(n *nodeView, c claim) {
 }
 
 func (s *scheduler) countStaged(n *nodeView) {
-	if s.leads(n) {
-		s.stagedLeaders++
+	if s.inFirstGroup(n) {
+		s.stagedInFirstGroup++
 	} else {
-		s.stagedFollowers++
+		s.stagedInSecondGroup++
 	}
 }
 
@@ -194,24 +193,24 @@ func (s *scheduler) mayStage(n *nodeView) bool {
 		return true
 	case s.stagesAfterCanary(n):
 		return false
-	case !s.leads(n) && ControlPlane(n.node) && s.stagedFollowers >= stagedAhead:
+	case !s.inFirstGroup(n) && ControlPlane(n.node) && s.stagedInSecondGroup >= stagedAhead:
 		return false
-	case !s.leads(n):
-		return s.stagedLeaders+s.stagedFollowers < stagedAhead*s.budget.size
+	case !s.inFirstGroup(n):
+		return s.stagedInFirstGroup+s.stagedInSecondGroup < stagedAhead*s.budget.size
 	case ControlPlane(n.node):
-		return s.stagedLeaders < stagedAhead
+		return s.stagedInFirstGroup < stagedAhead
 	}
-	// For a leader (see workersFirst), only the other leaders count toward the staging limit. Otherwise the followers, which wait for the
-	// leaders, could use up the staging limit, and no leader could ever stage.
-	return s.stagedLeaders < stagedAhead*s.budget.size
+	// This node is in the group that reboots first, so only the nodes of that group count toward its staging limit. The other nodes wait for
+	// the first group to finish. If they counted too, they could use up the limit, and the rollout would deadlock.
+	return s.stagedInFirstGroup < stagedAhead*s.budget.size
 }
 
 // stagesAfterCanary reports whether a node must wait to stage until the canary nodes have passed. The reason for the wait is that staging
 // overwrites the node's previous image in the idle slot, and the new image may still turn out to be bad.
 func (s *scheduler) stagesAfterCanary(n *nodeView) bool {
-	canary, ahead := int(s.spec.Canary), s.stagedLeaders
-	if !s.leads(n) {
-		ahead = s.unfinishedLeaders + s.stagedFollowers
+	canary, ahead := int(s.spec.Canary), s.stagedInFirstGroup
+	if !s.inFirstGroup(n) {
+		ahead = s.unfinishedInFirstGroup + s.stagedInSecondGroup
 	}
 	return s.succeeded < canary && s.succeeded+ahead >= canary
 }
@@ -243,8 +242,8 @@ func (s *scheduler) whyNotDisrupt(n *nodeView) string {
 	case n.isGoingBack():
 		// A node that is going back has already had its turn, so the order of the nodes and the canary limit no longer apply.
 		return s.whyNoRoom(n)
-	case !s.leads(n) && s.holdFollowers != "":
-		return s.holdFollowers
+	case !s.inFirstGroup(n) && s.holdSecondGroup != "":
+		return s.holdSecondGroup
 	case s.isBeyondCanary(n):
 		return "the canary nodes go first; after they have passed, run kubectl monok8s upgrade resume"
 	}

@@ -128,18 +128,18 @@ func (w World) Matching(spec v1alpha1.OSUpgradeSpec, target Release) ([]string, 
 		nodes = slices.DeleteFunc(nodes, func(name string) bool { _, found := moved[name]; return !found })
 	}
 	workersFirst := w.workersGoFirst(spec, target, nodes)
-	var leaders, followers []string
+	var firstGroup, secondGroup []string
 	for _, name := range nodes {
 		if ControlPlane(w.Nodes[name]) != workersFirst {
-			leaders = append(leaders, name)
+			firstGroup = append(firstGroup, name)
 		} else {
-			followers = append(followers, name)
+			secondGroup = append(secondGroup, name)
 		}
 	}
 	if spec.Drill {
-		return w.drillNode(spec, target, slices.Concat(leaders, followers)), nil
+		return w.drillNode(spec, target, slices.Concat(firstGroup, secondGroup)), nil
 	}
-	return slices.Concat(leaders, followers), nil
+	return slices.Concat(firstGroup, secondGroup), nil
 }
 
 // MatchingSelector returns the sorted names of the managed nodes that match a rollout's selector.
