@@ -83,7 +83,9 @@ func TestTheErrorRateCountsWhatARestartMightCure(t *testing.T) {
 	}
 	ask(t, tracker, http.MethodGet, "/healthz", "200")
 	run(1, errors.New("the last straw"))
+	ask(t, tracker, http.MethodGet, "/healthz/error-rate", "500 [-]error-rate failed: 95 of the last 95 reconciles failed; the latest error was for osupgrade/u: the last straw\n")
+	run(5, nil)
 	ask(t, tracker, http.MethodGet, "/healthz/error-rate", "500 [-]error-rate failed: 95 of the last 100 reconciles failed; the latest error was for osupgrade/u: the last straw\n")
-	run(6, nil)
+	run(1, nil)
 	ask(t, tracker, http.MethodGet, "/healthz", "200")
 }

@@ -176,7 +176,8 @@ func (t *Tracker) errorRate() error {
 	if failures < t.ErrorThreshold {
 		return nil
 	}
-	return fmt.Errorf("%d of the last %d reconciles failed; the latest error was for %s: %s", failures, Window, t.latest.Object, t.latest.Message)
+	return fmt.Errorf("%d of the last %d reconciles failed; the latest error was for %s: %s",
+		failures, len(t.counted), t.latest.Object, t.latest.Message)
 }
 
 // Snapshot returns the reconciles in flight and the recent errors. The reconciles are sorted by their time without progress, longest first.
