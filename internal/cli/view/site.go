@@ -74,11 +74,11 @@ func siteFacts(site *fleet.Site, now time.Time) [][]string {
 	for _, p := range site.Policies {
 		summary := p.Name + " reboots the nodes that have /run/reboot-required"
 		if p.Action != v1alpha1.ActionReboot {
-			checked := "not checked yet"
+			checked := "its catalog has not been checked successfully yet"
 			if p.LastCheckedAt != nil {
-				checked = "last checked " + ago(p.LastCheckedAt, now)
+				checked = "its catalog was last checked successfully " + ago(p.LastCheckedAt, now)
 			}
-			summary = fmt.Sprintf("%s follows %s, %s", p.Name, p.Follows, checked)
+			summary = fmt.Sprintf("%s follows %s; %s", p.Name, p.Follows, checked)
 		}
 		facts = append(facts, []string{"Policy:", summary})
 		// A stalled policy's message is left out here, because problems() reports it.
