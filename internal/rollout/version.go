@@ -108,8 +108,8 @@ func IsNextMinor(running Running, release Release) bool {
 // differ only in their numbers (build-9 and build-10), or if both are dotted numbers of any length (2026.12 and 2026.12.1). For any other
 // pair, the result is false.
 func olderName(running Running, target Release) bool {
-	// Compare the names only if both are independent of the Kubernetes version, as 2026.12.1 is (see namedAfterKubernetes). While a cluster
-	// switches between the two naming schemes, one name may be 2026.12.1 and the other v1.35.3, and such a pair has no order.
+	// Compare the OS versions only if neither is named after a Kubernetes version (see namedAfterKubernetes). While a cluster switches from one
+	// naming scheme to the other, one OS version may be 2026.12.1 and the other v1.35.3, and such a pair has no order.
 	if target.Kubernetes == "" || running.Unknown() || running.namedAfterKubernetes(Release{}) {
 		return false
 	}

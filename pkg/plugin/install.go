@@ -40,7 +40,7 @@ Exit codes: 0 ready; 1 applied, but not ready; 2 refused or failed.`,
 	settings := a.addSettings(cmd).addRemembered()
 	dryRun := cmd.Flags().Bool("dry-run", false, "check everything, and write nothing")
 	force := cmd.Flags().Bool("force-conflicts", false, "overwrite fields that other field managers have changed")
-	wait := cmd.Flags().Bool("wait", true, "wait until the pods are ready")
+	wait := cmd.Flags().Bool("wait", true, "test a changed image in a pod first, and wait until the new pods are ready")
 	var timeout time.Duration
 	cmd.Flags().Var(positiveDuration(&timeout, 5*time.Minute), "timeout", "how long to wait for the pods to be ready")
 

@@ -111,7 +111,7 @@ func (c Client) Unfollow(ctx context.Context, name string) (deleted, active stri
 func (c Client) RetryPolicies(ctx context.Context) (retried []string, err error) {
 	switch current, err := c.Find(ctx, ""); {
 	case errors.Is(err, ErrNone):
-		// A policy remembers the images that it rejected even after its upgrades are deleted.
+		// Continue although no upgrade exists, because a policy remembers the images that it rejected after its upgrades are deleted.
 	case err != nil:
 		return nil, err
 	case !current.Status.Phase.Final():
