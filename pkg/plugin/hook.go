@@ -13,7 +13,6 @@ import (
 
 	"github.com/monok8s/kubectl-monok8s/internal/cli/hook"
 	"github.com/monok8s/kubectl-monok8s/internal/cli/nodejob"
-	"github.com/monok8s/kubectl-monok8s/internal/component"
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 	"github.com/monok8s/kubectl-monok8s/internal/programhook"
 	"github.com/monok8s/kubectl-monok8s/pkg/render"
@@ -107,7 +106,7 @@ func (a *app) withHookVerb(cmd *cobra.Command) *cobra.Command {
 		}), ctx.Err()); err != nil {
 			return err
 		}
-		if changes := a.showHookPlans(runner.Verb, targets); changes && !*yes {
+		if changes := a.showHookPlans(runner, targets); changes && !*yes {
 			if err := a.confirm(ctx, "Continue? No node will reboot."); err != nil {
 				return err
 			}
@@ -118,9 +117,9 @@ func (a *app) withHookVerb(cmd *cobra.Command) *cobra.Command {
 }
 
 // showHookPlans prints the plan of each node that would change, and reports whether there is any such node.
-func (a *app) showHookPlans(verb string, targets []hookTarget) (changes bool) {
+func (a *app) showHookPlans(runner hook.Runner, targets []hookTarget) (changes bool) {
 	action := "writes"
-	if verb == programhook.VerbRemove {
+	if runner.Verb == programhook.VerbRemove {
 		action = "removes"
 	}
 	for _, t := range targets {
@@ -132,7 +131,7 @@ func (a *app) showHookPlans(verb string, targets []hookTarget) (changes bool) {
 		for _, path := range t.plan.Paths {
 			a.err.Say("  %s", path)
 		}
-		if verb == programhook.VerbInstall && !component.ManagedNode(t.node.Labels) {
+		if runner.WillLabel(t.node) {
 			a.err.Say("The command also labels node %s as managed, so that the agent runs there.", t.node.Name)
 		}
 	}

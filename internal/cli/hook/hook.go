@@ -37,13 +37,18 @@ func (r Runner) Plan(ctx context.Context, node *corev1.Node, program string) (pr
 	return r.run(ctx, node.Name, program, true)
 }
 
-// Apply carries out a plan. If r.Verb is programhook.VerbInstall, it then adds the managed-node label to the node, even if the hook was
-// already installed.
+// WillLabel reports whether Apply adds the managed-node label to a node. An install labels every node that lacks the label, even if the
+// node already has the hook.
+func (r Runner) WillLabel(node *corev1.Node) bool {
+	return r.Verb == programhook.VerbInstall && !component.ManagedNode(node.Labels)
+}
+
+// Apply carries out a plan, and then labels the node as managed if WillLabel is true.
 func (r Runner) Apply(ctx context.Context, node *corev1.Node, plan programhook.Plan) (err error) {
 	if len(plan.Paths) > 0 {
 		_, err = r.run(ctx, node.Name, plan.Program, false)
 	}
-	if err == nil && r.Verb == programhook.VerbInstall && !component.ManagedNode(node.Labels) {
+	if err == nil && r.WillLabel(node) {
 		err = nodejob.LabelAsManaged(ctx, r.Client, node.Name)
 	}
 	return err
