@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"golang.org/x/crypto/ssh"
+	"golang.org/x/sync/errgroup"
 
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
 )
@@ -31,6 +32,54 @@ func TestShellCommandsRunAsOnTheNodeAndAreLogged(t *testing.T) {
 	user := l.Kubectl("auth", "whoami", "-o", "jsonpath={..username}").Want(0)
 	Contains(t, log, `Z "SHA256:`, " Kubernetes user "+user+`" "login from 127.0.0.1"`, `" "'/bin/sh' '-c' 'setsid nohup sleep 778`, `\x1b[2J\x0a\"\xe2\x80\xae`, "1048576 ", "!\x1b")
 	Equal(t, "lines", strings.Count(log, "\n"), 6)
+}
+
+func TestShellWorksAndWarnsIfTheAuditLogsDiskIsFull(t *testing.T) {
+	l, folder := NewLive(t), filepath.Dir(auditLog)
+	l.On("node-1", "mkdir -p "+folder+"; mount -t tmpfs -o size=1 full "+folder+"; cat /dev/zero >"+folder+"/filler || true")
+	t.Cleanup(func() { l.On("node-1", "umount --lazy "+folder) })
+	l.Plugin("ssh", "node-1", "--image", l.Image, "--", "hostname").Want(0, "node-1\n", "this is not in the node's audit log")
+}
+
+// Sessions that start together all find the log full. Only one of them may rotate it, or the second would replace the old lines.
+func TestShellSessionsThatStartTogetherLoseNoLineOfTheAuditLog(t *testing.T) {
+	const rounds, sessionsPerRound = 10, 8
+	l := NewLive(t)
+	key := l.KeyPair("ana")
+	l.Plugin("install", "sshd", "--image", l.Image, "--authorized-keys", key+".pub", "--sshd-node=node-1", "--sshd-host-port=2222").Want(0)
+	l.On("node-1", "rm -f "+auditLog)
+	client := Must(ssh.Dial("tcp", strings.TrimPrefix(node1, "root@")+":2222", &ssh.ClientConfig{
+		User:            "root",
+		Auth:            []ssh.AuthMethod{ssh.PublicKeys(Must(ssh.ParsePrivateKey([]byte(read(t, key))))(t))},
+		HostKeyCallback: func(string, net.Addr, ssh.PublicKey) error { return nil },
+	}))(t)
+	t.Cleanup(func() { _ = client.Close() })
+	Eventually(t, func() error { return Holds(l.On("node-1", "cat "+auditLog+" || true"), "login from") })
+
+	// A line this long takes more than one write, so the lines of two sessions could also be mixed.
+	command := ": " + strings.Repeat("x", 4090)
+	for range rounds {
+		l.On("node-1", "head -c 1048576 /dev/zero >"+auditLog)
+		var sessions errgroup.Group
+		for range sessionsPerRound {
+			sessions.Go(func() error {
+				session, err := client.NewSession()
+				if err != nil {
+					return err
+				}
+				return session.Run(command)
+			})
+		}
+		Check(t, sessions.Wait())
+		Equal(t, "bytes in the rotated log", l.On("node-1", "wc -c <"+auditLog+".1"), "1048576")
+		Equal(t, "whole lines in the new log", strings.Count(l.On("node-1", "cat "+auditLog)+"\n", ` ana" "`+command+"\"\n"), sessionsPerRound)
+	}
+
+	// A session that hangs while it holds the lock must not keep others out, or out of the log.
+	l.On("node-1", "setsid flock "+filepath.Dir(auditLog)+" sleep 779 >/dev/null 2>&1 & until pgrep -x -f 'sleep 779'; do sleep 0.1; done")
+	t.Cleanup(func() { l.On("node-1", "pkill -x -f 'sleep 779'") })
+	Check(t, Must(client.NewSession())(t).Run(": beside a hung session"))
+	Contains(t, l.On("node-1", "tail -n 1 "+auditLog), ": beside a hung session")
 }
 
 func TestShellNeedsNoPodNetworkAndFitsAQuota(t *testing.T) {
