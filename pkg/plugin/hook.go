@@ -123,16 +123,19 @@ func (a *app) showHookPlans(runner hook.Runner, targets []hookTarget) (changes b
 		action = "removes"
 	}
 	for _, t := range targets {
-		if t.err != nil || len(t.plan.Paths) == 0 {
+		if t.err != nil {
 			continue
 		}
-		changes = true
-		a.err.Say("On node %s in %s, this command %s the hook for %s:", t.node.Name, a.cluster(), action, t.plan.Program)
-		for _, path := range t.plan.Paths {
-			a.err.Say("  %s", path)
+		if len(t.plan.Paths) > 0 {
+			changes = true
+			a.err.Say("On node %s in %s, this command %s the hook for %s:", t.node.Name, a.cluster(), action, t.plan.Program)
+			for _, path := range t.plan.Paths {
+				a.err.Say("  %s", path)
+			}
 		}
 		if runner.WillLabel(t.node) {
-			a.err.Say("The command also labels node %s as managed, so that the agent runs there.", t.node.Name)
+			changes = true
+			a.err.Say("This command labels node %s as managed in %s, so that the agent runs there.", t.node.Name, a.cluster())
 		}
 	}
 	return changes

@@ -70,6 +70,13 @@ func TestProgramIsHookedDrilledUpgradedRolledBackAndUnhooked(t *testing.T) {
 	n.runsKubelet(oldKubelet)
 	t.Logf("the node was upgradable after %s", time.Since(began))
 
+	// A user who removes the label takes the node out of rollouts. Putting the label back needs confirmation, although no file changes.
+	n.Kubectl("label", "node", "board", "monok8s.io/node-control-").Want(0)
+	logged(n.Plugin("hook", "install", "board"), 2, "labels node board as managed", "nothing was done", "!writes the hook")
+	Contains(t, n.Get("{.metadata.labels}", "node/board"), "!monok8s.io/node-control")
+	n.installHook().Want(0)
+	n.runsKubelet(oldKubelet)
+
 	logged(n.start(n.catalogs[newKubelet], "--drill", "--gate-timeout=90s", "-l=kubernetes.io/hostname=board"), 0, "the drill has passed on node board")
 	Contains(t, n.news(), "trial boot of slot b", "slot b was not confirmed in time")
 	n.runsKubelet(oldKubelet)
