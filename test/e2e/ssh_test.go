@@ -125,7 +125,8 @@ func TestSSHNeedsNoInstallAndLeavesNoPod(t *testing.T) {
 	Check(t, killed.Process.Kill())
 	Eventually(t, gone)
 
-	hold(l, append(ssh, "--ttl=12s")...).Want(255)
+	// The time to live includes the pod's start and the login, which can take 20 seconds on a busy machine.
+	hold(l, append(ssh, "--ttl=45s")...).Want(255)
 	Eventually(t, gone)
 }
 
