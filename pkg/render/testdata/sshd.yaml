@@ -200,12 +200,13 @@
                 folder=/host/var/lib/monok8s/sshd
                 [ -d /host/var ] || folder=/proc/1/root${folder#/host} # a temporary pod does not mount the node's /var
                 log=$folder/audit.log
+                line=$$(audit_line "$1" "$2")
                 mkdir -p "$folder"
                 # Logins and sessions of every sshd pod on the node write at the same time, so each locks the folder. Without the lock, two of them
-                # could both rotate a full log, and the second would replace the old lines. One that cannot get the lock writes without rotating.
+                # could both rotate a full log, and the second would replace the old lines. A writer that cannot get the lock does not rotate.
                 {
                   if flock -w 5 9 && [ "$$(stat -c %s "$log" 2>/dev/null || echo 0)" -ge 1048576 ]; then mv "$log" "$log.1"; fi
-                  printf '%s\n' "$$(audit_line "$1" "$2")" >>"$log" # unlike busybox's awk, printf fails if the disk is full
+                  printf '%s\n' "$line" >>"$log" # printf reports a full disk, which busybox's awk does not
                 } 9<"$folder" || echo "monok8s: this is not in the node's audit log, which cannot be written" >&2
               )
 
