@@ -18,6 +18,13 @@ import (
 
 const auditLog = "/var/lib/monok8s/sshd/audit.log"
 
+// dialNode1 logs in to the sshd on host port 2222 of node-1 with Go's SSH client, and accepts any host key.
+func dialNode1(user string, auth ...ssh.AuthMethod) (*ssh.Client, error) {
+	return ssh.Dial("tcp", strings.TrimPrefix(node1, "root@")+":2222", &ssh.ClientConfig{
+		User: user, Auth: auth, HostKeyCallback: func(string, net.Addr, ssh.PublicKey) error { return nil },
+	})
+}
+
 func TestShellCommandsRunAsOnTheNodeAndAreLogged(t *testing.T) {
 	l := NewLive(t)
 	on := func(command string) *Process { return l.Plugin("ssh", "node-1", "--image", l.Image, "--", command) }
@@ -48,11 +55,8 @@ func TestShellSessionsThatStartTogetherLoseNoLineOfTheAuditLog(t *testing.T) {
 	key := l.KeyPair("ana")
 	l.Plugin("install", "sshd", "--image", l.Image, "--authorized-keys", key+".pub", "--sshd-node=node-1", "--sshd-host-port=2222").Want(0)
 	l.On("node-1", "rm -f "+auditLog)
-	client := Must(ssh.Dial("tcp", strings.TrimPrefix(node1, "root@")+":2222", &ssh.ClientConfig{
-		User:            "root",
-		Auth:            []ssh.AuthMethod{ssh.PublicKeys(Must(ssh.ParsePrivateKey([]byte(read(t, key))))(t))},
-		HostKeyCallback: func(string, net.Addr, ssh.PublicKey) error { return nil },
-	}))(t)
+	signer := Must(ssh.ParsePrivateKey([]byte(read(t, key))))(t)
+	client := Must(dialNode1("root", ssh.PublicKeys(signer)))(t)
 	t.Cleanup(func() { _ = client.Close() })
 	Eventually(t, func() error { return Holds(l.On("node-1", "cat "+auditLog+" || true"), "login from") })
 
@@ -110,9 +114,7 @@ func TestShellCopiesLandOnTheNodeOrFail(t *testing.T) {
 		scp(lost).Want(1)
 	}
 	scp("/tmp/landed").Want(0)
-	_, err := ssh.Dial("tcp", strings.TrimPrefix(node1, "root@")+":2222", &ssh.ClientConfig{
-		User: "x\r\nAccepted publickey for root from forged port 1\r\n", HostKeyCallback: func(string, net.Addr, ssh.PublicKey) error { return nil },
-	})
+	_, err := dialNode1("x\r\nAccepted publickey for root from forged port 1\r\n")
 	Contains(t, fmt.Sprint(err), "unable to authenticate")
 	l.Plugin("cp", "-i", key, File(t, "content"), "node-1:/var/new disk/").Want(0, "copied")
 	Equal(t, "what the node has", l.On("node-1", "cat /tmp/landed '/var/new disk/file'"), "contentcontent")
