@@ -71,14 +71,18 @@ linters:
           files: ["**/internal/**", "**/pkg/**", "!**/internal/agent/**", "!**/pkg/plugin/**"]
           deny:
             - {pkg: github.com/monok8s/kubectl-monok8s/internal/agent, desc: it runs on the node}
+        decisions:
+          files: ["**/internal/agent/**", "**/internal/releases/*.go", "**/internal/catalog/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/monok8s/kubectl-monok8s/internal/rollout, desc: only the controller and the plugin decide}
         policy:
-          files: ["**/internal/policy/*.go", "!$test"]
+          files: ["**/internal/policy/*.go", "**/internal/control/*.go", "!$test"]
           deny:
             - {pkg: os, desc: this package does no I/O}
             - {pkg: net, desc: this package does no I/O}
             - {pkg: github.com/monok8s/kubectl-monok8s/internal/kube, desc: this package does no I/O}
         pure:
-          files: ["**/internal/rollout/*.go", "**/internal/rollout/gate/*.go", "**/internal/manifest/**", "**/pkg/render/**", "!$test"]
+          files: ["**/internal/rollout/*.go", "**/internal/rollout/gate/*.go", "**/internal/releases/*.go", "**/internal/manifest/**", "**/pkg/render/**", "!$test"]
           deny:
             - {pkg: os, desc: this package does no I/O}
             - {pkg: net$, desc: this package does no I/O}
@@ -86,5 +90,5 @@ linters:
             - {pkg: github.com/monok8s/kubectl-monok8s/internal/kube, desc: this package does no I/O}
             - {pkg: github.com/monok8s/kubectl-monok8s/internal/download, desc: this package does no I/O}
             - {pkg: github.com/monok8s/kubectl-monok8s/internal/rollout/cache, desc: this package does no I/O}
-            - {pkg: github.com/monok8s/kubectl-monok8s/internal/rollout/catalog, desc: this package does no I/O}
+            - {pkg: github.com/monok8s/kubectl-monok8s/internal/catalog, desc: this package does no I/O}
             - {pkg: sigs.k8s.io/controller-runtime, desc: this package does no I/O}

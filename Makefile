@@ -34,17 +34,17 @@ install: ## Install the plugin into Go's bin folder
 	go install -ldflags '$(LDFLAGS)' ./cmd/kubectl-monok8s
 
 unit: ## Run the tests that need no API server, in seconds [RUN=regexp]
-	GOGC=400 go test -count=1 -tags unit -run '$(RUN)' ./internal/... ./pkg/...
+	GOGC=400 go test -count=1 -tags unit -run '$(RUN)' ./internal/... ./pkg/... ./test/simulation
 
 # The tests build the plugin again. Building it first keeps a cold cache out of their time limit.
 test: build ## Run the unit tests, and the integration tests on a real API server [RUN=regexp]
 	@[[ $(RACE) == 1 ]] || echo "warning: there is no C compiler, so the race detector is off" >&2
 	@# The decisions of rollouts and policies use no goroutines, and the race detector would make their simulations ten times as slow.
-	GOGC=400 go test -count=1 -run '$(RUN)' ./internal/rollout ./internal/policy
+	GOGC=400 go test -count=1 -run '$(RUN)' ./test/simulation
 	@# The longest package is named first, so that the others run beside it. GOGC trades memory for time.
 	assets=$$(hack/tool control-plane); \
 	GOGC=400 KUBEBUILDER_ASSETS=$$assets CGO_ENABLED=$(RACE) go test $(if $(filter 1,$(RACE)),-race) -count=1 -timeout=30m -parallel=4 -run '$(RUN)' \
-	  ./test/integration $$(go list ./... | grep -vE '/internal/(rollout|policy)$$')
+	  ./test/integration $$(go list ./... | grep -vE '/test/simulation$$')
 
 demo: build ## Show the plugin on a throwaway cluster; NODES=2 has real kubelets, and needs root
 	@[[ $(NODES) == 0 ]] || $(MAKE) image

@@ -26,7 +26,7 @@ var indexPath = path.Join(component.AgentStateDir, "index")
 
 // writeChunks stages a chunked image. Before it writes to the idle slot, it verifies the chunk index against the checksum in
 // spec.image.index, and checks that the image fits in the slot.
-func (r *reconciliation) writeChunks(ctx context.Context, l layout, idle *slot.Slot, t *transfer) error {
+func (r stager) writeChunks(ctx context.Context, l layout, idle *slot.Slot, t *transfer) error {
 	t.setActivity("fetching the image's chunk index")
 	index, err := r.findIndex(ctx, t.file)
 	if err != nil {
@@ -79,7 +79,7 @@ func (r *reconciliation) writeChunks(ctx context.Context, l layout, idle *slot.S
 
 // findIndex returns the chunk index from the first source that has it: the local cache, then each peer, then the server. It saves a
 // downloaded index in the cache.
-func (r *reconciliation) findIndex(ctx context.Context, server *download.Remote) (index *chunk.Index, err error) {
+func (r stager) findIndex(ctx context.Context, server *download.Remote) (index *chunk.Index, err error) {
 	image, checksum := r.object.Spec.Image, r.object.Spec.Image.Index
 	if index, err = r.host.readIndex(image); err == nil {
 		return index, nil

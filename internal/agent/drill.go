@@ -32,7 +32,7 @@ func (d drillRecord) result() v1alpha1.DrillResult {
 
 // beginDrill accepts the controller's request to go back to the old slot, and starts waiting for the board's deadline to reboot the node.
 // `now` is the node's uptime in seconds.
-func (r *reconciliation) beginDrill(ctx context.Context, now int64) error {
+func beginDrill(ctx context.Context, r *reconciliation, now int64) error {
 	wait := r.object.Spec.GoBack.AwaitDeadlineSeconds
 	message := fmt.Sprintf("waiting up to %s for the board's deadline to reboot the node", time.Duration(wait)*time.Second)
 	if err := r.report(ctx, v1alpha1.AgentStatus{State: v1alpha1.AgentRebooting, Message: message}); err != nil {
@@ -42,14 +42,14 @@ func (r *reconciliation) beginDrill(ctx context.Context, now int64) error {
 	return r.record(ctx, armed)
 }
 
-// stepDrill waits for the board's deadline to reboot the node. If that has not happened within Trial.DrillWait seconds, the drill fails and
+// handleDrilling waits for the board's deadline to reboot the node. If that has not happened within Trial.DrillWait seconds, the drill fails and
 // the agent reboots the node itself.
-func (r *reconciliation) stepDrill(ctx context.Context, now int64) (time.Duration, error) {
+func handleDrilling(ctx context.Context, r *reconciliation) (time.Duration, error) {
 	t := r.journal.Trial
-	if now < t.Deadline {
-		return poll, nil
+	if now, err := uptime(); err != nil || now < t.Deadline {
+		return poll, err
 	}
-	return r.abandonTrial(ctx, fmt.Sprintf("the board's deadline did not reboot the node within %s, so the agent rebooted the node",
+	return abandonTrial(ctx, r, fmt.Sprintf("the board's deadline did not reboot the node within %s, so the agent rebooted the node",
 		time.Duration(t.DrillWait)*time.Second))
 }
 

@@ -52,17 +52,17 @@ var (
 // keepEvidenceIfSentBack saves the logs when the controller tells a node that runs the new image to go back to the old image. It saves
 // nothing in a drill. Saving the logs just before the reboot would be too late: the node is drained first, and the drain deletes the
 // failing pod together with its log.
-func (r *reconciliation) keepEvidenceIfSentBack(ctx context.Context) {
+func keepEvidenceIfSentBack(ctx context.Context, r *reconciliation) {
 	j, o := r.journal, r.trialObject()
 	sentBack := wanted(o) && o.Spec.GoBack != nil && !o.Spec.GoBack.IsDrill() && !j.isAbout(o)
 	runsNewImage := j.Trial.BootID == r.bootID || (j.Step == booted && !j.FellBack)
 	if sentBack && runsNewImage {
-		r.keepEvidence(ctx, o.Spec.GoBack.Pod)
+		keepEvidence(ctx, r, o.Spec.GoBack.Pod)
 	}
 }
 
 // keepEvidence saves the tails of this boot's logs, once for each attempt. pod is the failing pod's "NAMESPACE/NAME", or "".
-func (r *reconciliation) keepEvidence(ctx context.Context, pod string) {
+func keepEvidence(ctx context.Context, r *reconciliation, pod string) {
 	attempt := attemptID{r.journal.UID, r.journal.Attempt}
 	if r.evidenceOf == attempt {
 		return
@@ -78,7 +78,7 @@ func (r *reconciliation) keepEvidence(ctx context.Context, pod string) {
 		r.host.tailFiles(kubelet, path.Dir(file), path.Base(file))
 	}
 	r.host.tailProgram(ctx, kubelet, "journalctl", append([]string{"--boot", "--quiet", "--no-pager", "--lines=1000"}, kubeletUnits...)...)
-	r.saveEvidence(ctx, map[string]*text.Tail{kernelLog: kernel, kubeletLog: kubelet, podLog: failing})
+	saveEvidence(ctx, r, map[string]*text.Tail{kernelLog: kernel, kubeletLog: kubelet, podLog: failing})
 }
 
 // pstore returns the records that crashed kernels have left in firmware or reserved memory. systemd moves those records from
@@ -92,15 +92,15 @@ func (h host) pstore() *text.Tail {
 
 // keepPstore saves the kernel's crash records, unless they are unchanged since before the reboot into the new image. The records are
 // compared by checksum and not by date, because a board's clock may be wrong.
-func (r *reconciliation) keepPstore(ctx context.Context) {
+func keepPstore(ctx context.Context, r *reconciliation) {
 	if records := r.host.pstore(); crc32.ChecksumIEEE(records.Bytes()) != r.journal.OldPstore {
-		r.saveEvidence(ctx, map[string]*text.Tail{pstoreLog: records})
+		saveEvidence(ctx, r, map[string]*text.Tail{pstoreLog: records})
 	}
 }
 
 // saveEvidence writes the logs that are not empty, and stops at the first write error. That error is only logged, because a failure to save
 // logs must not keep the node from returning to its old image.
-func (r *reconciliation) saveEvidence(ctx context.Context, logs map[string]*text.Tail) {
+func saveEvidence(ctx context.Context, r *reconciliation, logs map[string]*text.Tail) {
 	dir, err := r.host.path(component.EvidenceDir)
 	for name, log := range logs {
 		if len(log.Bytes()) > 0 && err == nil {

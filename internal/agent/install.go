@@ -12,7 +12,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/agent/slot"
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 	"github.com/monok8s/kubectl-monok8s/internal/osimage"
-	"github.com/monok8s/kubectl-monok8s/internal/rollout"
+	"github.com/monok8s/kubectl-monok8s/internal/releases"
 )
 
 // downloadPath is where the agent saves an image for a hook that writes the slots itself.
@@ -20,8 +20,8 @@ var downloadPath = path.Join(component.AgentStateDir, "download")
 
 // install stages an image for a hook that writes the slots itself. It downloads the image and verifies its checksum, and only then passes
 // the file to the hook's "install" verb.
-func (r *reconciliation) install(ctx context.Context, l layout, t *transfer) error {
-	if l.running == "" && rollout.SameVersion(r.version, r.journal.Version) {
+func (r stager) install(ctx context.Context, l layout, t *transfer) error {
+	if l.running == "" && releases.SameVersion(r.version, r.journal.Version) {
 		return errors.New(`the running version cannot be reinstalled, because the boot hook has no "running" verb, which the agent needs to detect a fallback`)
 	}
 	idle, err := r.identifyIdle(l)
@@ -56,7 +56,7 @@ func (r *reconciliation) checkIdleVersion(ctx context.Context, l layout) error {
 		return nil
 	}
 	found, err := r.host.ask(ctx, "idle-version")
-	if err == nil && !rollout.SameVersion(found, r.journal.Version) {
+	if err == nil && !releases.SameVersion(found, r.journal.Version) {
 		return fmt.Errorf("the idle slot has version %s, but the rollout expects %s", found, r.journal.Version)
 	}
 	return err

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/monok8s/kubectl-monok8s/internal/agent/slot"
-	"github.com/monok8s/kubectl-monok8s/internal/rollout"
+	"github.com/monok8s/kubectl-monok8s/internal/releases"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
@@ -124,7 +124,7 @@ func (s slots) images(idleID, version string) (running, idle slotImage) {
 	if idleID == s.ID {
 		running, idle = idle, running
 	}
-	if !rollout.SameVersion(running.Version, version) {
+	if !releases.SameVersion(running.Version, version) {
 		return slotImage{Version: version}, slotImage{}
 	}
 	return running, idle

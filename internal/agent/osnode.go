@@ -41,9 +41,12 @@ type inspection struct {
 	messageSetAt time.Time
 }
 
+// inspector keeps the OSNode up to date.
+type inspector struct{ *reconciliation }
+
 // syncOSNode inspects the node if an inspection is due, and updates the OSNode. It returns how long to wait before the next call.
 // journalErr is the error from reading the journal, or nil.
-func (r *reconciliation) syncOSNode(ctx context.Context, journalErr error) time.Duration {
+func (r inspector) syncOSNode(ctx context.Context, journalErr error) time.Duration {
 	if r.journal.Step == armed && r.journal.BootID == r.bootID {
 		// The node is about to reboot. The shutdown can make a working hook fail, so the node is not inspected now.
 		return poll
@@ -63,7 +66,7 @@ func (r *reconciliation) syncOSNode(ctx context.Context, journalErr error) time.
 	return max(time.Until(r.inspected.due), next)
 }
 
-func (r *reconciliation) inspect(ctx context.Context, journalErr error) inspection {
+func (r inspector) inspect(ctx context.Context, journalErr error) inspection {
 	found := inspection{journal: r.journal, messageSetAt: time.Now(), status: v1alpha1.OSNodeStatus{
 		BootID: r.bootID, Architecture: runtime.GOARCH, RebootRequired: r.host.has("/run/reboot-required"),
 		AgentVersion: version.String(), LastDrill: r.journal.LastDrill.result(),
@@ -83,7 +86,7 @@ func (r *reconciliation) inspect(ctx context.Context, journalErr error) inspecti
 
 // describe fills in as many fields of the inspection as possible, and returns the reason for the Upgradable condition. An error means
 // that the node is not upgradable.
-func (r *reconciliation) describe(ctx context.Context, found *inspection, journalErr error) (reason string, err error) {
+func (r inspector) describe(ctx context.Context, found *inspection, journalErr error) (reason string, err error) {
 	status := &found.status
 	status.Version, err = r.host.ask(ctx, "version")
 	switch {

@@ -13,7 +13,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/download"
 	"github.com/monok8s/kubectl-monok8s/internal/osimage/chunk"
 	"github.com/monok8s/kubectl-monok8s/internal/osimage/chunkpatch"
-	"github.com/monok8s/kubectl-monok8s/internal/rollout"
+	"github.com/monok8s/kubectl-monok8s/internal/releases"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
@@ -36,9 +36,9 @@ type patchFile struct {
 
 // patches returns those of the image's patches that were made from the running OS version. If there are none, it returns all the patches,
 // because parts of a patch that was made from another version may still apply.
-func (r *reconciliation) patches(imageFile *download.Remote, image *chunk.Index) (patches []delta.Patch) {
+func (r stager) patches(imageFile *download.Remote, image *chunk.Index) (patches []delta.Patch) {
 	listed := r.object.Spec.Image.Patches
-	fits := func(patch v1alpha1.Patch) bool { return rollout.SameVersion(patch.From, r.version) }
+	fits := func(patch v1alpha1.Patch) bool { return releases.SameVersion(patch.From, r.version) }
 	for _, patch := range listed {
 		if fits(patch) || !slices.ContainsFunc(listed, fits) {
 			file := imageFile.Beside(patch.Suffix)

@@ -37,14 +37,14 @@ var peerClient = &http.Client{
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
 
-func (r *reconciliation) peerFile(peer v1alpha1.Peer, route string) *download.Remote {
+func (r stager) peerFile(peer v1alpha1.Peer, route string) *download.Remote {
 	return download.New(download.Options{
 		URL: "http://" + peer.Address + route, Client: peerClient, Header: http.Header{"Authorization": {"Bearer " + r.object.Spec.Download.PeerToken}},
 		Stall: 10 * time.Second, Backoff: cmp.Or(r.backoff, time.Second), RetryTimeout: cmp.Or(r.retryTimeout, 5*time.Second), Tried: func(error) { r.moved() },
 	})
 }
 
-func (r *reconciliation) sourceFailed(ctx context.Context, err error) {
+func (r stager) sourceFailed(ctx context.Context, err error) {
 	r.Logger.WarnContext(ctx, "cannot use a peer or a patch, continuing with the other sources", "error", err)
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"path"
 	"time"
@@ -50,61 +51,21 @@ func (a *agent) reconcile(ctx context.Context, _ string, moved func()) (requeueA
 		return 0, err
 	}
 	r.journal, err = readJournal(r.journalPath)
-	onTrial := err == nil && r.inTrialBoot()
-	if a.objects.Err() != nil && onTrial {
-		return r.stepTrial(ctx)
-	} else if a.objects.Err() != nil {
+	if a.objects.Err() != nil {
+		if state := observe(r.journal, r.bootID, nil); err == nil && state.inTrialBoot() {
+			return handlers[state](ctx, r)
+		}
 		return poll, nil
 	}
-	r.keepEvidenceIfSentBack(ctx)
-	due := r.syncOSNode(ctx, err)
+	keepEvidenceIfSentBack(ctx, r)
+	due := inspector{r}.syncOSNode(ctx, err)
 	r.updateOffer()
 	r.object = r.choose()
-	switch {
-	case err != nil:
+	if err != nil {
 		return due, r.refuse(ctx, err)
-	case onTrial:
-		requeueAfter, err = r.stepTrial(ctx)
-	default:
-		requeueAfter, err = r.advance(ctx)
 	}
+	requeueAfter, err = handlers[observe(r.journal, r.bootID, r.object)](ctx, r)
 	return min(cmp.Or(requeueAfter, due), due), err
-}
-
-// advance takes the next step of the current attempt. It returns the delay before the next reconcile, or 0 if no reconcile is needed until
-// an object changes.
-func (r *reconciliation) advance(ctx context.Context) (time.Duration, error) {
-	j, o := r.journal, r.object
-	switch {
-	case j.Step == armed && j.BootID == r.bootID:
-		return r.reboot(ctx)
-	case j.Step == armed:
-		return r.confirm(ctx)
-	case o == nil:
-		return 0, nil
-	case !j.isAbout(o) && j.UID == o.UID && j.FellBack && o.Spec.GoBack != nil:
-		// The node was on trial when it was told to go back. The reboot that ended the trial has already restored the old image, so no
-		// second reboot is needed.
-		r.journal = j.begin(o)
-		if o.Spec.GoBack.IsDrill() {
-			r.journal.Drilled, r.journal.LastDrill = true, j.Trial.drillOutcome()
-		}
-		return next, r.record(ctx, booted)
-	case !j.isAbout(o) && midReboot(o.CurrentState()):
-		return next, r.recoverJournal(ctx)
-	case j.isAbout(o) && j.Step == failed:
-		return 0, r.report(ctx, v1alpha1.AgentStatus{State: v1alpha1.AgentFailed, Message: j.Failure})
-	case j.isAbout(o) && j.Step == booted:
-		return 0, r.reportBoot(ctx)
-	case !j.isAbout(o) || j.Step == staging:
-		return next, r.prepare(ctx)
-	case o.Spec.Step == v1alpha1.StepReboot:
-		return next, r.arm(ctx)
-	}
-	if err := r.learnVersion(ctx); err != nil {
-		return next, r.fail(ctx, err)
-	}
-	return 0, r.report(ctx, v1alpha1.AgentStatus{State: v1alpha1.AgentStaged})
 }
 
 // choose returns the progress object that the agent must work on, or nil. It returns the first of these that exists:
@@ -157,24 +118,6 @@ func (r *reconciliation) learnVersion(ctx context.Context) (err error) {
 }
 
 func (r *reconciliation) plainReboot() bool { return r.journal.Action == v1alpha1.ActionReboot }
-
-// prepare does the part of a request that is possible while the node is still in service. It stages the image for an upgrade, and checks
-// the idle slot for a rollback.
-func (r *reconciliation) prepare(ctx context.Context) error {
-	if !r.journal.isAbout(r.object) {
-		r.journal = r.journal.begin(r.object)
-	}
-	switch r.journal.Action {
-	case v1alpha1.ActionReboot:
-		return r.record(ctx, staged)
-	case v1alpha1.ActionRollback:
-		if err := r.findPrevious(ctx); err != nil {
-			return r.fail(ctx, err)
-		}
-		return r.record(ctx, staged)
-	}
-	return r.stage(ctx)
-}
 
 // record sets the journal's step, and writes the journal.
 func (r *reconciliation) record(ctx context.Context, to step) error {
@@ -260,4 +203,20 @@ func (r *reconciliation) report(ctx context.Context, status v1alpha1.AgentStatus
 	}
 	r.objects.Observe(written)
 	return nil
+}
+
+// run calls a hook verb that changes the node. For a plain reboot (ActionReboot), run skips every verb except "reboot", so that the slots
+// are not touched.
+func (r *reconciliation) run(ctx context.Context, verb string, args ...string) error {
+	if r.plainReboot() && verb != "reboot" {
+		return nil
+	}
+	r.Logger.InfoContext(ctx, "running the boot hook", "verb", verb)
+	return r.act("hook "+verb, func() error {
+		_, err := r.host.hook(ctx, verb, args...)
+		if r.plainReboot() && errors.Is(err, errNoHook) {
+			return r.host.reboot(ctx)
+		}
+		return err
+	})
 }

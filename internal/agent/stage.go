@@ -13,7 +13,6 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/agent/slot"
 	"github.com/monok8s/kubectl-monok8s/internal/download"
 	"github.com/monok8s/kubectl-monok8s/internal/osimage"
-	"github.com/monok8s/kubectl-monok8s/internal/rollout"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
@@ -26,8 +25,11 @@ const (
 
 var errCalledOff = errors.New("the request was canceled")
 
+// stager fills the idle slot.
+type stager struct{ *reconciliation }
+
 // stage downloads the image that the progress object requests, and writes it to the idle slot.
-func (r *reconciliation) stage(ctx context.Context) error {
+func (r stager) stage(ctx context.Context) error {
 	o := r.object
 	r.journal.Starts++
 	if r.journal.Starts > maxStarts {
@@ -82,13 +84,13 @@ func (r *reconciliation) stage(ctx context.Context) error {
 	return r.record(ctx, staged)
 }
 
-func (r *reconciliation) newTransfer() (*transfer, error) {
+func (r stager) newTransfer() (*transfer, error) {
 	o, t := r.object, &transfer{}
 	client, err := download.NewClient(o.Spec.Image.CABundle)
 	if err != nil {
 		return nil, err
 	}
-	retryTimeout := cmp.Or(r.retryTimeout, rollout.DefaultNodeTimeout)
+	retryTimeout := cmp.Or(r.retryTimeout, v1alpha1.DefaultNodeTimeout)
 	if o.Labels[v1alpha1.UpgradeUIDLabel] != "" {
 		// The progress object belongs to a rollout, so retry without a time limit. The controller cancels the download when the rollout's
 		// own timeout expires.
@@ -105,7 +107,7 @@ func (r *reconciliation) newTransfer() (*transfer, error) {
 
 // write puts the image into the idle slot. It downloads nothing if the slot already holds the image. It downloads only the missing chunks
 // if the image has an index and the server supports range requests. In all other cases, it downloads the whole file.
-func (r *reconciliation) write(ctx context.Context, l layout, t *transfer) error {
+func (r stager) write(ctx context.Context, l layout, t *transfer) error {
 	idle, err := slot.Open(r.host.root, l.idle, l.running)
 	if err != nil {
 		return err
@@ -126,7 +128,7 @@ func (r *reconciliation) write(ctx context.Context, l layout, t *transfer) error
 
 // stillStaged reports whether the idle slot already holds the requested image, from an earlier attempt or rollout. It reads the slot back
 // to verify this, and sets journal.Content and t.checkedIndex for the caller.
-func (r *reconciliation) stillStaged(ctx context.Context, idle *slot.Slot, t *transfer) bool {
+func (r stager) stillStaged(ctx context.Context, idle *slot.Slot, t *transfer) bool {
 	slots := r.journal.Slots
 	if slots.ID != idle.ID || slots.Content.Size == 0 || !strings.EqualFold(slots.Written.Checksum, r.journal.Checksum) {
 		return false
@@ -144,7 +146,7 @@ func (r *reconciliation) stillStaged(ctx context.Context, idle *slot.Slot, t *tr
 
 // writeWhole downloads the whole file into the slot. It does not write to the slot until the file is recognized as an image, and the
 // image's minimum size is known to fit.
-func (r *reconciliation) writeWhole(ctx context.Context, idle *slot.Slot, t *transfer) error {
+func (r stager) writeWhole(ctx context.Context, idle *slot.Slot, t *transfer) error {
 	stream := r.openWhole(ctx, t)
 	defer stream.Close()
 	image, err := osimage.Unpack(osimage.Checked(stream, r.journal.Checksum))
@@ -169,7 +171,7 @@ func (r *reconciliation) writeWhole(ctx context.Context, idle *slot.Slot, t *tra
 
 // openWhole starts downloading the image's file from its first byte. An interrupted download is not resumed after the agent restarts,
 // because a compressed stream cannot be decoded from the middle.
-func (r *reconciliation) openWhole(ctx context.Context, t *transfer) *download.Stream {
+func (r stager) openWhole(ctx context.Context, t *transfer) *download.Stream {
 	switch {
 	case t.noRanges:
 		t.setActivity("downloading the whole file, because the server does not support range requests")
@@ -188,7 +190,7 @@ func (r *reconciliation) openWhole(ctx context.Context, t *transfer) *download.S
 
 // forgetIdle is called before the idle slot is overwritten. It records, in the journal and in the OSNode, that the slot no longer holds a
 // known image.
-func (r *reconciliation) forgetIdle(ctx context.Context, idle slot.Info) error {
+func (r stager) forgetIdle(ctx context.Context, idle slot.Info) error {
 	running, _ := r.journal.Slots.images(idle.ID, r.version)
 	r.journal.Slots = slots{ID: idle.ID, Path: idle.Target, Other: running, OtherPath: r.journal.Slots.runningPath(idle.ID)}
 	if err := r.record(ctx, staging); err != nil {

@@ -76,7 +76,7 @@ func (t *transfer) statusAt(rate int64) v1alpha1.AgentStatus {
 
 // keepReporting reports the transfer's progress until ctx ends. It also applies changes to the rate limit, and cancels the transfer once
 // the progress object no longer requests this attempt.
-func (r *reconciliation) keepReporting(ctx context.Context, cancel context.CancelCauseFunc, t *transfer) {
+func (r stager) keepReporting(ctx context.Context, cancel context.CancelCauseFunc, t *transfer) {
 	reporter, uid, attempt := reconciliation{agent: r.agent, bootID: r.bootID, version: r.version}, r.object.UID, r.object.Spec.Attempt
 	began, reported, received := time.Now(), time.Now(), int64(0)
 	for {

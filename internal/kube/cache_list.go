@@ -2,8 +2,8 @@ package kube
 
 import (
 	"context"
+	"sync/atomic"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -34,23 +34,20 @@ func (c *Cache[T]) listVersions(ctx context.Context) (versions map[string]string
 // scan lists the objects page by page, and calls the function visit for each object. All pages come from one consistent snapshot, whose
 // resource version is returned. The argument blank is an empty list of the type to decode each page into.
 func (c *Cache[T]) scan(ctx context.Context, blank runtime.Object, visit func(client.Object)) (at string, err error) {
-	options := metav1.ListOptions{Limit: pageSize}
-	for {
+	// The pager reads pages in another goroutine, which may outlast a canceled scan.
+	var version atomic.Value
+	version.Store("")
+	readPage := func(ctx context.Context, options metav1.ListOptions) (client.ObjectList, error) {
 		page := blank.DeepCopyObject().(client.ObjectList)
-		if err := c.client.List(ctx, page, c.listOptions(options)); err != nil {
-			return "", err
-		}
-		if err := meta.EachListItemWithAlloc(page, func(o runtime.Object) error {
-			visit(o.(client.Object))
-			return nil
-		}); err != nil {
-			return "", err
-		}
-		options.Continue = page.GetContinue()
-		if options.Continue == "" {
-			return page.GetResourceVersion(), nil
-		}
+		err := c.client.List(ctx, page, c.listOptions(options))
+		version.Store(page.GetResourceVersion())
+		return page, err
 	}
+	err = EachListed(ctx, readPage, metav1.ListOptions{Limit: pageSize}, func(o client.Object) error {
+		visit(o)
+		return nil
+	})
+	return version.Load().(string), err
 }
 
 func (c *Cache[T]) listOptions(raw metav1.ListOptions) *client.ListOptions {

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -13,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"github.com/monok8s/kubectl-monok8s/internal/rollout"
-	"github.com/monok8s/kubectl-monok8s/internal/rollout/catalog"
+	"github.com/monok8s/kubectl-monok8s/internal/catalog"
+	"github.com/monok8s/kubectl-monok8s/internal/releases"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
@@ -66,17 +65,8 @@ func (d *decision) delay() time.Duration {
 	return cmp.Or(d.policy.Spec.Delay, &metav1.Duration{}).Duration
 }
 
-// imageID returns a hash of a release's checksums, so that a rebuilt image with the same version counts as a different image.
-func imageID(release rollout.Release) string {
-	if len(release.Images) == 0 {
-		return ""
-	}
-	hash := sha256.New()
-	for _, arch := range slices.Sorted(maps.Keys(release.Images)) {
-		fmt.Fprintln(hash, arch, release.Images[arch].Checksum)
-	}
-	return fmt.Sprintf("%.8x", hash.Sum(nil))
-}
+// imageID identifies one build of a release.
+func imageID(release releases.Release) string { return release.Checksums().ID() }
 
 // sourceID returns a hash of a catalog's URL, public key and ConfigMap name. The URL's query is left out, because the query of a presigned
 // URL changes whenever the URL is renewed.
@@ -136,7 +126,7 @@ func (d *decision) readCatalog() (problem *verdict) {
 // adopt sets status.Version to the release `named`, which spec.version resolves to. If spec.version is a channel, there are two exceptions:
 //   - A new release first waits in status.Pending until the channel has pointed at it for spec.delay, unless every node already runs it.
 //   - A release that is older than status.Version is ignored if isCommittedBeyond reports that the policy must keep status.Version.
-func (d *decision) adopt(named rollout.Release, elapsed time.Duration) {
+func (d *decision) adopt(named releases.Release, elapsed time.Duration) {
 	s, image := &d.status, imageID(named)
 	isChannel := d.Check.Catalog.IsChannel(d.policy.Spec.Version)
 	if image == s.Image && named.Version == s.Version || isChannel && d.isCommittedBeyond(named) {
@@ -158,13 +148,13 @@ func (d *decision) adopt(named rollout.Release, elapsed time.Duration) {
 // That is the case if some node already runs status.Version, or if the active upgrade is draining, rebooting or verifying a node. A policy
 // never downgrades a node, so following the channel back could leave the nodes on different versions. The result is false if status.Version
 // has been rejected.
-func (d *decision) isCommittedBeyond(named rollout.Release) bool {
+func (d *decision) isCommittedBeyond(named releases.Release) bool {
 	current, err := d.Check.Catalog.Resolve(d.status.Version)
 	if err != nil || !named.Before(current) || d.rejectionOf(current) != nil {
 		return false
 	}
 	isRebooting := d.active != nil && d.active.Status.Active > 0
-	return isRebooting || slices.ContainsFunc(d.nodes, func(name string) bool { return rollout.SameVersion(d.running[name].Version, current.Version) })
+	return isRebooting || slices.ContainsFunc(d.nodes, func(name string) bool { return releases.SameVersion(d.running[name].Version, current.Version) })
 }
 
 func (d *decision) describePending() string {

@@ -27,28 +27,26 @@ const maxMessage = 1024
 type World struct {
 	rollout.World
 
-	Policies map[string]*v1alpha1.OSUpgradePolicy
 	// Check is the last check of the catalog of the policy that is being decided, or nil if there has been no check.
 	Check *CatalogCheck
 }
 
-// Plan says what the reconciler must do next. If Status is set, the plan changes no upgrade, so that the policy's new status is always
-// stored before the policy acts on that status.
+// Plan says what the controller must do next. It makes at most one change. A new status comes first, so that it is always stored before the
+// policy acts on it.
 type Plan struct {
 	// NeedsCheck asks the caller to read the catalog, and to call Decide again with the result in World.Check.
 	NeedsCheck bool
-	// Status is a copy of the policy with the new status to write, or nil if the status is unchanged.
-	Status *v1alpha1.OSUpgradePolicy
-	// Create is an upgrade to create. Abort is an upgrade to update, in which spec.abort is already set. Delete is an old upgrade to
-	// delete. At most one of the three is set.
-	Create, Abort, Delete *v1alpha1.OSUpgrade
+	// Write stores the policy's status, or creates or edits an upgrade. It is the zero Write if there is nothing to write.
+	Write rollout.Write
+	// Delete is an old upgrade to delete, or nil.
+	Delete *v1alpha1.OSUpgrade
 	// RequeueAfter is how long to wait before the next decision, if no object changes sooner.
 	RequeueAfter time.Duration
 }
 
-// Acts reports whether the plan creates, aborts or deletes an upgrade. If it does, the caller must refresh its cache, call Decide once
+// Acts reports whether the plan creates, edits or deletes an upgrade. If it does, the caller must refresh its cache, call Decide once
 // more, and carry out that second plan instead, so that no upgrade is changed on the basis of stale data.
-func (p Plan) Acts() bool { return p.Create != nil || p.Abort != nil || p.Delete != nil }
+func (p Plan) Acts() bool { return p.Delete != nil || (p.Write.New != nil && !p.Write.Status) }
 
 // verdict is the state that a policy reports in its status. Its first field is the type of the condition that is true: Ready, Reconciling
 // or Stalled.
@@ -113,7 +111,7 @@ func Decide(w World, name string) Plan {
 		plan.Delete = d.oldUpgrade()
 	}
 	if changed := d.withStatus(v); changed != nil {
-		plan = Plan{Status: changed}
+		plan = Plan{Write: rollout.Write{Old: p, New: changed, Status: true}}
 	}
 	// Decide again at least once a minute, because a maintenance window may open, a retry may become due, or the wall clock may jump,
 	// without a change to any object.
@@ -177,4 +175,17 @@ func (d *decision) withStatus(v verdict) *v1alpha1.OSUpgradePolicy {
 	changed := d.policy.DeepCopy()
 	changed.Status = status
 	return changed
+}
+
+// obstacleOf returns the state to report if a node cannot take the policy's action now, and otherwise nil. A node that is down is left to
+// the rollout, which counts it against maxUnavailable.
+func (d *decision) obstacleOf(name string) *verdict {
+	action := d.policy.Spec.Action
+	switch fitness := rollout.CanTake(d.Nodes[name], d.running[name], action); {
+	case fitness.Answer == rollout.No:
+		return new(stalled("NotUpgradable", "node %s cannot be %s: %s", name, rollout.PastTense(action), fitness.Reason))
+	case fitness.Answer == rollout.NotYet && fitness.Obstacle != rollout.NodeDown:
+		return new(reconciling("AwaitingAgent", "waiting for node %s: %s", name, fitness.Reason))
+	}
+	return nil
 }

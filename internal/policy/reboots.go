@@ -3,7 +3,8 @@ package policy
 import (
 	"slices"
 
-	"github.com/monok8s/kubectl-monok8s/internal/rollout"
+	"github.com/monok8s/kubectl-monok8s/internal/maintenance"
+	"github.com/monok8s/kubectl-monok8s/internal/releases"
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
@@ -20,9 +21,9 @@ func (d *decision) keepRebooted() (Plan, verdict) {
 		}
 	}
 	asking := text.List(s.Behind)
-	_, refusal := d.Select(u.Spec, rollout.Release{})
-	rejection := d.rejectionOf(rollout.Release{})
-	closed := rollout.WindowsClosed(u.Spec.Windows, d.Now)
+	_, refusal := d.Select(u.Spec, releases.Release{})
+	rejection := d.rejectionOf(releases.Release{})
+	closed, _ := maintenance.Closed(u.Spec.Windows, d.Now)
 	switch {
 	case d.shouldRetryActive():
 		return d.abort(endedToRetry), d.describeActive()
@@ -36,7 +37,7 @@ func (d *decision) keepRebooted() (Plan, verdict) {
 		// A reboot has no image to stage in advance, so creating the upgrade before its maintenance window opens would only block other
 		// rollouts.
 		return Plan{}, reconciling("AwaitingWindow", "a reboot is due on %s, and %s", asking, closed)
-	case len(d.own) > 0 && !slices.Contains(s.Forgiven, d.own[len(d.own)-1].Name) && !d.hasWaited(d.own[len(d.own)-1].Status.UpdatedAt, d.interval()):
+	case d.hasJustRebooted():
 		// Reboot rollouts are at least spec.interval apart, unless the user has asked for a retry. Without this pause, a node that requests a
 		// reboot right after each boot would be rebooted in a tight loop.
 		return Plan{}, reconciling("Delayed", "a reboot is due on %s, but must wait until spec.interval has passed since the last reboot rollout", asking)
@@ -44,4 +45,12 @@ func (d *decision) keepRebooted() (Plan, verdict) {
 		return Plan{}, stalled("Refused", "%v", refusal)
 	}
 	return d.createUnlessHeld(u, "rebooting "+asking)
+}
+
+func (d *decision) hasJustRebooted() bool {
+	if len(d.own) == 0 {
+		return false
+	}
+	last := d.own[len(d.own)-1]
+	return !slices.Contains(d.status.Forgiven, last.Name) && !d.hasWaited(last.Status.UpdatedAt, d.interval())
 }

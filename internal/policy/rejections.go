@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/monok8s/kubectl-monok8s/internal/releases"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
@@ -27,7 +28,7 @@ const (
 func attemptOf(u *v1alpha1.OSUpgrade, outcome string) v1alpha1.Attempt {
 	return v1alpha1.Attempt{
 		Upgrade: u.Name, CreatedAt: u.CreationTimestamp, Outcome: outcome,
-		Version: cmp.Or(u.Status.Version, u.Spec.Version), Image: imageID(rollout.ReleaseOf(u.Status)),
+		Version: cmp.Or(u.Status.Version, u.Spec.Version), Image: releases.ChecksumsIn(u.Status).ID(),
 	}
 }
 
@@ -103,9 +104,9 @@ func (d *decision) progressOf(u *v1alpha1.OSUpgrade) (objects []*v1alpha1.OSUpgr
 func (d *decision) hasFailedAfterReboot(u *v1alpha1.OSUpgrade) bool {
 	return slices.ContainsFunc(d.progressOf(u), func(p *v1alpha1.OSUpgradeProgress) bool {
 		// A node that is skipped after its reboot has not passed the health gate, so it counts as failed. There are two exceptions. One is a
-		// node that was skipped because it was already up to date, in which case p.Status.Reason is set. The other is a node that was deleted
+		// node that was skipped because it was already up to date. The other is a node that was deleted
 		// from the cluster.
-		givenUp := p.CurrentPhase() == v1alpha1.NodeSkipped && p.Status.Reason == "" && d.Nodes[p.Spec.NodeName] != nil
+		givenUp := p.CurrentPhase() == v1alpha1.NodeSkipped && !rollout.WasUpToDate(p) && d.Nodes[p.Spec.NodeName] != nil
 		return rollout.HasRebooted(p) && (p.CurrentPhase().IsFailure() || givenUp)
 	})
 }
@@ -116,11 +117,22 @@ func (d *decision) versionsLeftBy(u *v1alpha1.OSUpgrade) (versions []string) {
 		versions = append(versions, attemptOf(undone, "").Version)
 	}
 	for _, p := range d.progressOf(u) {
-		if from := rollout.VersionBefore(p); from != "" && !rollout.SameVersion(from, u.Status.Version) && !slices.Contains(versions, from) {
+		if from := rollout.VersionBefore(p); from != "" && goesBackwards(u, p) && !slices.Contains(versions, from) {
 			versions = append(versions, from)
 		}
 	}
 	return versions
+}
+
+func goesBackwards(u *v1alpha1.OSUpgrade, p *v1alpha1.OSUpgradeProgress) bool {
+	if u.Spec.Action == v1alpha1.ActionRollback {
+		return true
+	}
+	before := releases.Installed{Version: rollout.VersionBefore(p)}
+	if gate := p.Status.Gate; gate != nil {
+		before.Kubelet = gate.FromKubelet
+	}
+	return releases.IsDowngrade(before, releases.Release{Version: u.Status.Version, Kubernetes: u.Status.Kubernetes})
 }
 
 // isOverruled reports whether a later upgrade to the same image has canceled a rejection. That upgrade must have been started by a person,
@@ -129,7 +141,7 @@ func (d *decision) isOverruled(rejection v1alpha1.Attempt) bool {
 	for _, u := range d.Upgrades {
 		succeeded := u.Status.Phase == v1alpha1.UpgradeSucceeded && u.Status.Succeeded > 0 && u.Spec.Action.OrDefault() == d.policy.Spec.Action.OrDefault()
 		byPerson := u.Labels[v1alpha1.PolicyLabel] == "" && !u.Spec.Drill
-		sameImage := rollout.SameVersion(u.Status.Version, rejection.Version) && (rejection.Image == "" || rejection.Image == attemptOf(u, "").Image)
+		sameImage := releases.SameVersion(u.Status.Version, rejection.Version) && (rejection.Image == "" || rejection.Image == attemptOf(u, "").Image)
 		if succeeded && byPerson && sameImage && rejection.CreatedAt.Before(&u.CreationTimestamp) {
 			return true
 		}
@@ -139,9 +151,9 @@ func (d *decision) isOverruled(rejection v1alpha1.Attempt) bool {
 
 // rejectionOf returns the newest rejection of a release, or nil if the release may be tried. A reboot has no release, so a policy whose
 // action is Reboot calls rejectionOf with the zero Release, which matches the rejections of its reboots.
-func (d *decision) rejectionOf(release rollout.Release) *v1alpha1.Attempt {
+func (d *decision) rejectionOf(release releases.Release) *v1alpha1.Attempt {
 	for i, a := range slices.Backward(d.status.Rejected) {
-		if rollout.SameVersion(a.Version, release.Version) && (a.Image == "" || a.Image == imageID(release)) {
+		if releases.SameVersion(a.Version, release.Version) && (a.Image == "" || a.Image == imageID(release)) {
 			return &d.status.Rejected[i]
 		}
 	}

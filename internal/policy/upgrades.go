@@ -80,7 +80,7 @@ func (d *decision) abort(why string) Plan {
 	aborted := d.active.DeepCopy()
 	aborted.Spec.Abort = true
 	metav1.SetMetaDataAnnotation(&aborted.ObjectMeta, v1alpha1.EndedByPolicyAnnotation, why)
-	return Plan{Abort: aborted}
+	return Plan{Write: rollout.Write{Old: d.active, New: aborted}}
 }
 
 // oldUpgrade returns the policy's oldest upgrade if it should be deleted, and otherwise nil. That upgrade is deleted only if the policy has
@@ -106,7 +106,7 @@ func (d *decision) createUnlessHeld(u *v1alpha1.OSUpgrade, doing string) (Plan, 
 		}
 	}
 	if len(others) == 0 {
-		return Plan{Create: u}, reconciling("Progressing", "%s", doing)
+		return Plan{Write: rollout.Write{New: u}}, reconciling("Progressing", "%s", doing)
 	}
 	first := slices.Min(others)
 	if d.Upgrades[first].Status.Phase == v1alpha1.UpgradeFailed {

@@ -6,17 +6,17 @@ import (
 	"fmt"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
+	"github.com/monok8s/kubectl-monok8s/internal/catalog"
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/internal/releases"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout"
-	"github.com/monok8s/kubectl-monok8s/internal/rollout/catalog"
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
 // step holds a release, and the nodes that must be upgraded to that release next.
 type step struct {
-	release rollout.Release
+	release releases.Release
 	nodes   []string
 }
 
@@ -45,7 +45,7 @@ func (d *decision) keepUpToDate() (Plan, verdict) {
 	next, release, obstacle := d.nextUpgrade(target)
 	switch {
 	case d.active != nil:
-		return d.steerActive(next != nil && imageID(release) != imageID(rollout.ReleaseOf(d.active.Status)))
+		return d.steerActive(next != nil && imageID(release) != releases.ChecksumsIn(d.active.Status).ID())
 	case next != nil:
 		return d.createUnlessHeld(next, "upgrading to "+release.Version)
 	case len(d.nodes) == 0:
@@ -79,7 +79,7 @@ func (d *decision) steerActive(hasOtherWork bool) (Plan, verdict) {
 	u := d.active
 	isHalted := u.Status.Phase == v1alpha1.UpgradeFailed
 	isUntouched := u.Status.Phase == v1alpha1.UpgradeRunning && u.Status.Active+u.Status.Succeeded+u.Status.Failed == 0
-	isOutdated := u.Spec.Version != d.status.Version || imageID(rollout.ReleaseOf(u.Status)) != d.status.Image
+	isOutdated := u.Spec.Version != d.status.Version || releases.ChecksumsIn(u.Status).ID() != d.status.Image
 	switch {
 	case d.policy.Spec.Suspend:
 	case hasOtherWork && isHalted:
@@ -122,7 +122,7 @@ func (d *decision) isRetryDue() bool {
 // nextUpgrade returns the upgrade to create, and its release. If some nodes do not run the target version, but no upgrade can be created,
 // `obstacle` says why. Nodes that can upgrade directly to the target go first, so that they do not wait for nodes that need an intermediate
 // version.
-func (d *decision) nextUpgrade(target rollout.Release) (_ *v1alpha1.OSUpgrade, _ rollout.Release, obstacle verdict) {
+func (d *decision) nextUpgrade(target releases.Release) (_ *v1alpha1.OSUpgrade, _ releases.Release, obstacle verdict) {
 	steps := []step{{release: target}}
 	note := func(v verdict) {
 		if obstacle.condition != v1alpha1.ConditionStalled {
@@ -140,7 +140,7 @@ func (d *decision) nextUpgrade(target rollout.Release) (_ *v1alpha1.OSUpgrade, _
 		}
 	}
 	for _, s := range steps {
-		if !slices.ContainsFunc(s.nodes, func(name string) bool { return rollout.Ready(d.Nodes[name]) }) {
+		if !slices.ContainsFunc(s.nodes, func(name string) bool { return component.NodeReady(d.Nodes[name]) }) {
 			if len(s.nodes) > 0 {
 				note(reconciling("NodeNotReady", "waiting for %s to be Ready", text.List(s.nodes)))
 			}
@@ -150,7 +150,7 @@ func (d *decision) nextUpgrade(target rollout.Release) (_ *v1alpha1.OSUpgrade, _
 		// Wait if the upgrade would skip a node that is down. A rollout does not count a skipped node against maxUnavailable, so too many
 		// nodes could be out of service at once. A policy never takes that risk, but a person can take it by starting an upgrade by hand.
 		isSkippedAndDown := func(name string) bool {
-			return slices.Contains(u.Spec.SkipNodes, name) && !rollout.Ready(d.Nodes[name])
+			return slices.Contains(u.Spec.SkipNodes, name) && !component.NodeReady(d.Nodes[name])
 		}
 		if i := slices.IndexFunc(d.nodes, isSkippedAndDown); i >= 0 {
 			note(reconciling("NodeNotReady", "waiting for %s to be Ready", d.nodes[i]))
@@ -162,23 +162,20 @@ func (d *decision) nextUpgrade(target rollout.Release) (_ *v1alpha1.OSUpgrade, _
 		}
 		return u, s.release, verdict{}
 	}
-	return nil, rollout.Release{}, obstacle
+	return nil, releases.Release{}, obstacle
 }
 
 // nextRelease returns the release that an outdated node should run next, or else the reason why the node cannot be upgraded now.
-func (d *decision) nextRelease(name string, target rollout.Release) (release rollout.Release, obstacle *verdict) {
+func (d *decision) nextRelease(name string, target releases.Release) (release releases.Release, obstacle *verdict) {
 	node, running := d.Nodes[name], d.running[name]
-	upgradable := running.Upgradable()
-	switch {
-	case rollout.Ready(node) && (running.Unconfirmed() || running.AgentProblem() != ""):
-		return release, new(reconciling("AwaitingAgent", "waiting for node %s: %s", name, cmp.Or(running.AgentProblem(), "the node's running slot is still on trial")))
-	case rollout.Ready(node) && upgradable != nil && upgradable.Status != metav1.ConditionTrue:
-		return release, new(stalled("NotUpgradable", "node %s cannot be upgraded: %s", name, upgradable.Message))
-	case rollout.IsDowngrade(running, target):
+	switch obstacle = d.obstacleOf(name); {
+	case obstacle != nil:
+		return release, obstacle
+	case releases.IsDowngrade(running.Installed, target):
 		return release, new(stalled("NodeAhead", "node %s runs %s, which is newer than %s, and a policy never downgrades", name, running.Version, target.Version))
 	}
 	release = target
-	if rollout.SkipsMinor(running, target) && !d.policy.Spec.Template.AllowSkew {
+	if releases.SkipsMinor(running.Installed, target) && !d.policy.Spec.Template.AllowSkew {
 		var found bool
 		if release, found = d.intermediateRelease(name); !found {
 			return release, new(stalled("NoPath", "node %s runs %s, and cannot go directly to %s, because that would skip a minor version. "+
@@ -201,9 +198,9 @@ func describeRejection(a v1alpha1.Attempt) string {
 
 // intermediateRelease returns the newest release whose minor version is one higher than the minor version that the node runs. It ignores
 // releases that are rejected, or that have no image for the node's architecture.
-func (d *decision) intermediateRelease(name string) (best rollout.Release, found bool) {
+func (d *decision) intermediateRelease(name string) (best releases.Release, found bool) {
 	for _, release := range d.Check.Catalog.Releases() {
-		usable := rollout.IsNextMinor(d.running[name], release) && release.For(d.Nodes[name]).URL != "" && d.rejectionOf(release) == nil
+		usable := releases.IsNextMinor(d.running[name].Installed, release) && release.For(d.Nodes[name]).URL != "" && d.rejectionOf(release) == nil
 		if usable && (!found || best.Before(release)) {
 			best, found = release, true
 		}

@@ -1,10 +1,12 @@
 package rollout
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
@@ -107,18 +109,21 @@ func start(w World, u *v1alpha1.OSUpgrade, left leftovers) transition {
 	case w.Resolution.Problem != "":
 		return reportAs(kindReport, v1alpha1.UpgradeFailed, w.Resolution.Problem)
 	default:
-		w.Resolution.pin(&status)
+		w.Resolution.Describe(&status)
 	}
 	if awaited != "" {
+		if resolved := withResolution(w, u); resolved != nil {
+			return update(kindPrepare, u, resolved)
+		}
 		return reportAs(kindReport, v1alpha1.UpgradeQueued, "waiting for "+awaited)
 	}
 
 	nodes, err := w.Select(u.Spec, w.Resolution.Release)
-	switch {
+	switch resolved := withResolution(w, u); {
 	case err != nil:
 		return reportAs(kindConclude, v1alpha1.UpgradeFailed, err.Error())
-	case !hasFinalizer(u):
-		return update(kindConclude, u, withFinalizer(withHistory(u)))
+	case !hasFinalizer(u) || resolved != nil:
+		return update(kindConclude, u, withFinalizer(withHistory(cmp.Or(resolved, u))))
 	}
 	status.Nodes, status.Total, status.StartedAt = nodes, int32(len(nodes)), &metav1.Time{Time: w.Now}
 	status.WorkersFirst = w.workersGoFirst(u.Spec, w.Resolution.Release, nodes)
@@ -126,6 +131,20 @@ func start(w World, u *v1alpha1.OSUpgrade, left leftovers) transition {
 		status.PeerToken = w.Resolution.PeerToken
 	}
 	return reportAs(kindConclude, runningPhase(u.Spec, status), "starting")
+}
+
+// withResolution returns a copy of an upgrade whose spec.release holds w.Resolution. It returns nil if there is nothing new to store.
+func withResolution(w World, u *v1alpha1.OSUpgrade) *v1alpha1.OSUpgrade {
+	if w.Resolution == nil {
+		return nil
+	}
+	stored := w.Resolution.Stored(u.UID)
+	if equality.Semantic.DeepEqual(stored, u.Spec.Release) {
+		return nil
+	}
+	u = u.DeepCopy()
+	u.Spec.Release = stored
+	return u
 }
 
 // finish tidies up an upgrade that has ended. It removes the finalizers of the progress objects first, and the upgrade's own finalizer

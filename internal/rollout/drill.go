@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/monok8s/kubectl-monok8s/internal/releases"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
@@ -21,7 +22,7 @@ var errNoNodeToDrill = errors.New("cannot run a drill, because no selected node 
 
 // drillNode chooses the node for a drill: the first of the given nodes that would be upgraded with a trial. It returns that node as a list of
 // one, or nil if there is no such node.
-func (w World) drillNode(spec v1alpha1.OSUpgradeSpec, target Release, nodes []string) []string {
+func (w World) drillNode(spec v1alpha1.OSUpgradeSpec, target releases.Release, nodes []string) []string {
 	running := w.Running()
 	for _, name := range nodes {
 		node := w.Nodes[name]

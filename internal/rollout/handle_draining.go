@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/monok8s/kubectl-monok8s/internal/component"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
@@ -44,7 +45,7 @@ func drain(r *run, n *nodeView) transition {
 	// If an eviction was refused, check whether the new image is the cause. A PodDisruptionBudget refuses further evictions when the
 	// replicas that have already moved are failing on upgraded nodes.
 	suspect := controller.fault
-	if suspect.None() && !n.isGoingBack() && slices.ContainsFunc(pods, func(pod Pod) bool { return pod.Refusal != "" }) {
+	if suspect.None() && n.rules.judgesImage && slices.ContainsFunc(pods, func(pod Pod) bool { return pod.Refusal != "" }) {
 		result := r.cluster.AfterDrain(n.name, copyOfGate(n.progress), n.progress.Status.Draining, false)
 		if result.Missing.Any() {
 			return lookUpMissing(result.Missing)
@@ -60,7 +61,7 @@ func drain(r *run, n *nodeView) transition {
 	switch {
 	case suspect.Final:
 		return failDrain(r, n, suspect)
-	case n.isLeavingTrial() && !uncordoned && (timedOut || !n.ready()):
+	case n.rules.rebootsRegardless && !uncordoned && (timedOut || !n.ready()):
 		// This node is going back from an unconfirmed image. Reboot it even though the drain is incomplete, so that it does not stay on that
 		// image.
 		return requestReboot(r, n)
@@ -85,29 +86,26 @@ func inspectDrain(r *run, n *nodeView) (Workload, *transition) {
 		return Workload{}, &returnToService
 	}
 	workload, known := r.world.workloadOf(n.name)
-	if n.isLeavingTrial() {
+	if n.rules.rebootsRegardless {
 		workload.Obstacle = ""
 	}
 	switch {
 	case !known:
-		return workload, new(lookUp(Lookups{NeedsPods: []string{n.name}}))
+		return workload, new(lookUp(Lookups{NeedsPods: []string{n.name}, Drain: r.upgrade.Spec.Drain}))
 	case !n.node.Spec.Unschedulable && (r.scheduler.whyNotDisrupt(n) != "" || workload.Obstacle != ""):
 		return workload, &returnToService
 	}
 	return workload, nil
 }
 
-// mayKeepDraining reports whether a drain may continue. All of these conditions must hold:
-//   - The node is in the phase Draining, or has just been cordoned.
-//   - The agent still reports that the node is prepared for its reboot (see isStaged).
-//   - The node is Ready, fits in the maxUnavailable budget, and is not stopped by a halt of the rollout. This last condition does not apply
-//     to a node that is going back from an unconfirmed image.
 func mayKeepDraining(r *run, n *nodeView) bool {
 	justCordoned := n.phase() == v1alpha1.NodeStaged && n.node.Spec.Unschedulable
-	if (n.phase() != v1alpha1.NodeDraining && !justCordoned) || !n.isStaged() {
+	isDraining := n.phase() == v1alpha1.NodeDraining || justCordoned
+	if !isDraining || !n.isStaged() {
 		return false
 	}
-	return n.isLeavingTrial() || (n.ready() && !r.scheduler.halts(n) && r.scheduler.whyNoRoom(n) == "")
+	keepsItsTurn := n.ready() && !r.scheduler.halts(n) && r.scheduler.whyNoRoom(n) == ""
+	return keepsItsTurn || n.rules.rebootsRegardless
 }
 
 // podsDueToLeave returns the pods that the drain must evict now. Pinned pods, which may be unable to run on another node, are left out
@@ -115,7 +113,7 @@ func mayKeepDraining(r *run, n *nodeView) bool {
 // other pods.
 func podsDueToLeave(n *nodeView, workload Workload) []Pod {
 	expected := n.progress.Status.Gate
-	pinnedStay := expected != nil && !expected.EvictPinned && !n.isGoingBack()
+	pinnedStay := expected != nil && !expected.EvictPinned && n.rules.judgesImage
 	return slices.DeleteFunc(workload.podsToEvict(n.progress.Status.Draining), func(pod Pod) bool { return pod.Pinned && pinnedStay })
 }
 
@@ -123,7 +121,7 @@ func podsDueToLeave(n *nodeView, workload Workload) []Pod {
 func describeRemains(n *nodeView, workload Workload) string {
 	// A PodDisruptionBudget can refuse to let a pod be evicted, even if a bad image has broken that pod. An unready pod serves no traffic, so
 	// a node that is going back to its previous image does not wait for an unready pod whose eviction was refused.
-	pods := slices.DeleteFunc(podsDueToLeave(n, workload), func(pod Pod) bool { return n.isGoingBack() && pod.Refusal != "" && !pod.Ready })
+	pods := slices.DeleteFunc(podsDueToLeave(n, workload), func(pod Pod) bool { return !n.rules.judgesImage && pod.Refusal != "" && !pod.Ready })
 	return cmp.Or(workload.Obstacle, describePods(pods), describeVolumes(workload.Volumes))
 }
 
@@ -132,7 +130,7 @@ func describeRemains(n *nodeView, workload Workload) string {
 func beginDrain(kind transitionKind, r *run, n *nodeView, workload Workload) transition {
 	status := n.statusIn(v1alpha1.NodeDraining, "", "")
 	status.Draining = workload.podUIDs()
-	if n.isGoingBack() { // keep the baseline that was recorded before the node booted the bad image
+	if !n.rules.judgesImage { // keep the baseline that was recorded before the node booted the bad image
 		return updateStatus(kind, n, status)
 	}
 	var baseline v1alpha1.GateStatus
@@ -166,18 +164,18 @@ type controllerWait struct {
 //   - In every other case, the drain continues after a timeout, and the controller goes down with the drained node.
 func awaitController(r *run, n *nodeView, pod *ControllerPod) controllerWait {
 	move := Move{From: n.name, For: fmt.Sprintf("%s/%d", n.progress.Name, n.progress.Spec.Attempt)}
-	hadItsChance := !n.isGoingBack() && copyOfGate(n.progress).DrainedAt != nil
+	hadItsChance := n.rules.judgesImage && copyOfGate(n.progress).DrainedAt != nil
 	if pod == nil || pod.MadeBy == move || hadItsChance || !r.scheduler.hasNodeInService() {
 		return controllerWait{}
 	}
 	wait := controllerWait{waitingFor: "waiting for the controller to move to another node", move: &move}
-	if next := pod.Successor; next != nil && r.world.Nodes[next.Node] != nil && Ready(r.world.Nodes[next.Node]) {
+	if next := pod.Successor; next != nil && r.world.Nodes[next.Node] != nil && component.NodeReady(r.world.Nodes[next.Node]) {
 		if next.MadeBy != move {
 			// A second replica of the controller is already starting on another node, and this move did not create it. Wait for that
 			// replica instead of requesting a move. A move replaces every controller pod, and could put both replicas on the same node.
 			wait.move = nil
 		}
-		if r.cluster.Upgraded(next.Node) && !n.isGoingBack() {
+		if r.cluster.Upgraded(next.Node) && n.rules.judgesImage {
 			wait.fault = gate.Fault{Message: fmt.Sprintf("the controller's pod %s, on node %s, is not ready", next.Name, next.Node), Nodes: []string{next.Node}, Since: next.Created}
 			return wait
 		}

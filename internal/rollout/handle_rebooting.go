@@ -7,17 +7,14 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// handleRebootRequested waits for the agent to accept the request to reboot, and fails the node after the node timeout. It withdraws the
-// request in any of these cases:
-//   - The node has been uncordoned.
-//   - The node's phase is not Draining, Rebooting or Verifying.
-//   - The rollout has halted, and the node is not going back to its previous image.
+// handleRebootRequested waits for the agent to accept the request to reboot, and fails the node after the node timeout.
 func handleRebootRequested(r *run, n *nodeView) transition {
-	if r.scheduler.halts(n) || !n.node.Spec.Unschedulable || !n.phase().Active() {
+	isInService := !n.node.Spec.Unschedulable || !n.phase().Active()
+	if isInService || r.scheduler.halts(n) {
 		return update(kindWithdraw, n.progress, Withdrawn(n.progress))
 	}
 	waitingFor, timeoutMessage := "the agent has not begun the reboot yet", fmt.Sprintf("the agent did not begin the reboot within %s", r.nodeTimeout())
-	if n.isLeavingTrial() {
+	if n.rules.rebootsRegardless {
 		waitingFor += "; if the agent is dead, the board's deadline (a timer on the node) will reboot the node"
 		timeoutMessage += "; the new slot is not confirmed, so a power cycle will boot " + n.progress.Spec.GoBack.Version
 	}

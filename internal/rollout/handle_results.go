@@ -3,6 +3,7 @@ package rollout
 import (
 	"fmt"
 
+	"github.com/monok8s/kubectl-monok8s/internal/releases"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
@@ -17,7 +18,7 @@ func handleFailing(_ *run, n *nodeView) transition {
 	if status := n.progress.Status; n.gateHasBegun() && status.Reason == v1alpha1.ReasonGate && status.Message != "" {
 		message += "; the gate's last status was: " + status.Message
 	}
-	if action == v1alpha1.ActionUpgrade && n.hasBooted() && SameVersion(n.progress.Status.Agent.RunningVersion, n.rebootOrder().FromVersion) {
+	if action == v1alpha1.ActionUpgrade && n.hasBooted() && releases.SameVersion(n.progress.Status.Agent.RunningVersion, n.rebootOrder().FromVersion) {
 		return reportPhase(n, v1alpha1.NodeRolledBack, message)
 	}
 	return fail(n, message)

@@ -3,6 +3,7 @@ package rollout
 import (
 	"fmt"
 
+	"github.com/monok8s/kubectl-monok8s/internal/component"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
@@ -10,7 +11,7 @@ import (
 // handleStaged cordons a staged node as soon as every rule allows the disruption. Any new wait before the cordon belongs in this function.
 func handleStaged(r *run, n *nodeView) transition {
 	if why := r.scheduler.whyNotDisrupt(n); why != "" {
-		if r.upgrade.Spec.Paused && !n.isGoingBack() {
+		if r.upgrade.Spec.Paused && n.rules.takesTurns {
 			// Leave the status unchanged, so that pausing the rollout does not restart a timeout that is already running.
 			return stay().waiting(why)
 		}
@@ -18,8 +19,8 @@ func handleStaged(r *run, n *nodeView) transition {
 		// waitInService resets that timeout by clearing status.Reason (see statusIn), so the node gets the full timeout on its next turn.
 		return waitInService(r, n, v1alpha1.NodeStaged, why)
 	}
-	if n.running.AgentProblem() != "" && !n.isGoingBack() {
-		return stay().waiting(agentWait(n)).claiming(claim{place: true})
+	if fitness := n.fitness(); fitness.Answer == NotYet && n.rules.looksFirst {
+		return stay().waiting(describeUnfit(n, fitness)).claiming(claim{place: true})
 	}
 	if why := whyStepIsForbidden(r, n); why != "" {
 		return fail(n, why)
@@ -40,8 +41,8 @@ func prepareCordon(r *run, n *nodeView) transition {
 	workload, known := r.world.workloadOf(n.name)
 	switch {
 	case !known:
-		return lookUp(Lookups{NeedsPods: []string{n.name}})
-	case workload.Obstacle != "" && !n.isLeavingTrial():
+		return lookUp(Lookups{NeedsPods: []string{n.name}, Drain: r.upgrade.Spec.Drain})
+	case workload.Obstacle != "" && !n.rules.rebootsRegardless:
 		// A pod that may not be evicted blocks the drain. Wait up to the drain timeout for the pod to go away, and then fail the node.
 		status := n.statusIn(v1alpha1.NodeStaged, v1alpha1.ReasonDrainBlocked, "the node cannot be drained: "+workload.Obstacle)
 		return reportUntil(n, status, status.Since.Add(r.drainTimeout()), status.Message).recheckAt(n.now.Add(5 * drainPoll))
@@ -61,7 +62,7 @@ func prepareCordon(r *run, n *nodeView) transition {
 // The gate ignores pods that were not running steadily before the drain. Without this wait, the gate would ignore a pod that is still
 // recovering from an earlier bad image, although that pod is the most likely to break again.
 func awaitUnsettledPods(r *run, n *nodeView) (_ transition, waiting bool) {
-	if r.upgrade.Spec.Gate.Skip || n.isGoingBack() {
+	if r.upgrade.Spec.Gate.Skip || !n.rules.looksFirst {
 		return stay(), false
 	}
 	query := gate.Query{Node: n.name}
@@ -69,7 +70,7 @@ func awaitUnsettledPods(r *run, n *nodeView) (_ transition, waiting bool) {
 	if !known {
 		return lookUp(Lookups{NeedsLists: []gate.Query{query}}), true
 	}
-	pod := gate.Unsettled(pods, readyCondition(n.node).LastTransitionTime.Time, n.now)
+	pod := gate.Unsettled(pods, component.ReadyCondition(n.node).LastTransitionTime.Time, n.now)
 	if pod == "" {
 		return stay(), false
 	}
@@ -78,7 +79,7 @@ func awaitUnsettledPods(r *run, n *nodeView) (_ transition, waiting bool) {
 }
 
 func awaitJobBefore(r *run, n *nodeView) (_ transition, waiting bool) {
-	if r.upgrade.Spec.BeforeNode == "" || n.isGoingBack() {
+	if r.upgrade.Spec.BeforeNode == "" || !n.rules.looksFirst {
 		return stay(), false
 	}
 	job := newJob(n.progress, r.upgrade.Spec.BeforeNode, "before", n.running.Version)

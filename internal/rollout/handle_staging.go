@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/monok8s/kubectl-monok8s/internal/releases"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
@@ -19,6 +20,7 @@ const agentStartTimeout = 2 * time.Minute
 // an unfinished progress object that does not belong to this rollout.
 func handleNew(r *run, n *nodeView) transition {
 	var image v1alpha1.Image
+	release, resolved := releases.Resolved(r.upgrade)
 	switch resolution := r.world.Resolution; {
 	case n.hasOurCordon() && n.busyWith == "":
 		return uncordon(n)
@@ -27,7 +29,10 @@ func handleNew(r *run, n *nodeView) transition {
 	case r.upgrade.Spec.Action == v1alpha1.ActionReboot:
 	case r.upgrade.Spec.Action == v1alpha1.ActionRollback:
 		image.Version = n.running.Previous()
+	case resolved:
+		image = release.For(n.node)
 	case resolution == nil:
+		// An upgrade has no spec.release if an earlier build started it, or if someone has replaced its spec.
 		return lookUp(Lookups{NeedsImage: true})
 	case resolution.Problem != "":
 		return stay().waiting(resolution.Problem).recheckAt(resolution.RetryAt)
@@ -70,18 +75,18 @@ func handlePending(r *run, n *nodeView) transition {
 		return pending
 	}
 
-	turn := claim{place: true, stagingSlot: true}
+	turn, fitness := claim{place: true, stagingSlot: true}, n.fitness()
 	// Wait if the agent has not reported since the node booted, or has not confirmed the running slot yet. The agent's next report may show
 	// that the node is up to date, and so needs no staging. If this wait times out, the node is told to stage anyway, and the staging timeout
 	// applies.
-	if (n.running.Unknown() && n.running.OSNode == nil) || n.running.Unconfirmed() {
+	if fitness.Answer == NotYet && fitness.Obstacle != OtherBuild {
 		status := n.statusIn(v1alpha1.NodePending, v1alpha1.ReasonAwaitingAgent, "the agent has not finished starting")
 		if deadline := status.Since.Add(min(agentStartTimeout, r.nodeTimeout())); !n.hasPassed(deadline) {
 			return report(n, status).recheckAt(deadline).claiming(turn)
 		}
 	}
-	if n.running.OtherBuild && !n.isGoingBack() {
-		return pending.waiting(agentWait(n)).claiming(turn)
+	if fitness.Obstacle == OtherBuild && n.rules.looksFirst {
+		return pending.waiting(describeUnfit(n, fitness)).claiming(turn)
 	}
 	if why := cmp.Or(whyRequestIsImpossible(r, n), whyStepIsForbidden(r, n)); why != "" {
 		return fail(n, why).claiming(turn)
@@ -96,18 +101,19 @@ func handlePending(r *run, n *nodeView) transition {
 	return update(kindPrepare, n.progress, requested).claiming(turn)
 }
 
-func agentWait(n *nodeView) string {
-	return fmt.Sprintf("node %s cannot be %s yet: %s", n.name, PastTense(n.upgrade.Spec.Action), n.running.AgentProblem())
+func describeUnfit(n *nodeView, fitness Fitness) string {
+	return fmt.Sprintf("node %s cannot be %s yet: %s", n.name, PastTense(n.upgrade.Spec.Action), fitness.Reason)
 }
 
 // whyRequestIsImpossible returns the reason why the agent would be unable to carry out the node's request, or "" if there is none.
 func whyRequestIsImpossible(r *run, n *nodeView) string {
 	switch action, version := n.progress.Request(); action {
 	case v1alpha1.ActionRollback:
-		return whyNotRollBack(n.running, version)
+		return whyNotRollBack(n, version)
 	case v1alpha1.ActionReboot:
-		return n.running.Cannot(action)
+		return n.fitness().Reason
 	}
+	// For an upgrade, the agent has the last word on its hook and slots, because they may have been repaired since it wrote its OSNode.
 	if err := r.scheduler.imageProblem(n); err != nil {
 		return err.Error()
 	}
@@ -120,7 +126,7 @@ func whyStepIsForbidden(r *run, n *nodeView) string {
 	if action, _ := n.progress.Request(); action != v1alpha1.ActionUpgrade || n.running.Unknown() {
 		return ""
 	}
-	if err := checkStep(r.upgrade.Spec, n.name, n.running, r.target); err != nil {
+	if err := releases.CheckStep(r.upgrade.Spec, n.name, n.running.Installed, r.target); err != nil {
 		return err.Error()
 	}
 	return ""

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/internal/releases"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
@@ -126,7 +128,7 @@ func nodeFault(n *nodeView) gate.Fault {
 	p := n.progress
 	_, target := p.Request()
 	switch {
-	case n.isOnTrial() && !SameVersion(p.Status.Agent.RunningVersion, target):
+	case n.isOnTrial() && !releases.SameVersion(p.Status.Agent.RunningVersion, target):
 		return gate.Fault{Message: fmt.Sprintf("the node came back with %s, not %s", p.Status.Agent.RunningVersion, target), Broken: true, Final: true}
 	case !n.ready():
 		return gate.Fault{Message: "the node is NotReady", Broken: true}
@@ -173,7 +175,7 @@ func soakThenPass(r *run, n *nodeView, wait gateWait, restarts map[string]int32)
 	status := wait.soakStatus(message, restarts)
 	// If the node became Ready after the soak began, it must have been NotReady between two checks, so the soak restarts. A transition time
 	// in the future is ignored, because a board's clock may be wrong.
-	if becameReady := readyCondition(n.node).LastTransitionTime.Time; becameReady.After(status.Since.Time) && !becameReady.After(n.now) {
+	if becameReady := component.ReadyCondition(n.node).LastTransitionTime.Time; becameReady.After(status.Since.Time) && !becameReady.After(n.now) {
 		status.Since = microTime(n.now)
 	}
 	switch end := status.Since.Add(soak); {

@@ -29,11 +29,11 @@ func handleAwaitingWorkloads(r *run, n *nodeView) transition {
 // Any new wait between the drain and the reboot belongs in this function. The only other caller of requestReboot is drain(), for a node
 // that is going back from an unconfirmed image and cannot be drained completely.
 func awaitWorkloads(r *run, n *nodeView, workload Workload) transition {
-	if n.isGoingBack() {
+	if !n.rules.judgesImage {
 		return requestReboot(r, n)
 	}
 	expected := copyOfGate(n.progress)
-	if n.progress.Status.Reason == "" || expected.DrainedAt == nil {
+	if !n.awaitsWorkloads() || expected.DrainedAt == nil {
 		expected.DrainedAt, expected.Lapses = microTime(n.now), 0
 	}
 	wait := gateWait{node: n, phase: v1alpha1.NodeDraining, faultReason: v1alpha1.ReasonAwaitingWorkloads, start: expected.DrainedAt.Time, timeout: r.gateTimeout(), gate: expected}
@@ -58,7 +58,7 @@ func awaitWorkloads(r *run, n *nodeView, workload Workload) transition {
 	// That wait is the soak. It can be longer for a workload that runs on the new image for the first time.
 	soak := gate.MinSoak
 	if result.FirstOnNewImage {
-		soak = min(max(r.soak(), gate.MinSoak), DefaultSoak)
+		soak = min(max(r.soak(), gate.MinSoak), v1alpha1.DefaultSoak)
 	}
 	status := wait.soakStatus(fmt.Sprintf("the evicted workloads must stay ready on the new image for %s", soak), result.Restarts)
 	if end := status.Since.Add(soak); result.OnNewImage && !n.hasPassed(end) {
@@ -101,7 +101,7 @@ func failDrain(r *run, n *nodeView, fault gate.Fault) transition {
 // has an outcome.
 func requestReboot(r *run, n *nodeView) transition {
 	requested := withFinalizer(n.progress)
-	requested.Spec.Step = v1alpha1.StepReboot
+	requested.Spec.Step, requested.Spec.Rules = v1alpha1.StepReboot, nodeRules(r.upgrade.Spec)
 	requested.Spec.Order = &v1alpha1.RebootOrder{
 		At:          metav1.Time{Time: n.now},
 		BootID:      n.node.Status.NodeInfo.BootID,

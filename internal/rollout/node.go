@@ -10,6 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/internal/releases"
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
@@ -27,6 +29,7 @@ type nodeView struct {
 	// progress is nil until the rollout has created the node's progress object.
 	progress *v1alpha1.OSUpgradeProgress
 	running  Running
+	rules    attemptRules
 	// skipped is set if the node is in spec.skipNodes.
 	skipped bool
 	// busyWith names an unfinished progress object for this node that does not belong to this rollout.
@@ -45,7 +48,7 @@ func (n *nodeView) phase() v1alpha1.NodePhase {
 // hasResult reports whether the node's current attempt has ended, in success or in failure.
 func (n *nodeView) hasResult() bool { return n.phase().Done() || n.phase().IsFailure() }
 
-func (n *nodeView) ready() bool { return n.node != nil && Ready(n.node) }
+func (n *nodeView) ready() bool { return n.node != nil && component.NodeReady(n.node) }
 
 // hasOurCordon reports whether the Node has the annotation that marks a cordon as set by this rollout.
 func (n *nodeView) hasOurCordon() bool {
@@ -71,7 +74,7 @@ func (n *nodeView) reasonToLeave() string {
 // A report from an earlier boot does not count, because it does not prove that the agent is running now. Only a running agent can reboot
 // the node.
 func (n *nodeView) isStaged() bool {
-	if n.isLeavingTrial() {
+	if n.rules.rebootsRegardless {
 		// The node is going back from an unconfirmed image. Any reboot boots the old image, so the agent has nothing to stage, and any
 		// report from the current boot is enough.
 		return inBoot(n.node, n.progress.Status.Agent.BootID)
@@ -130,12 +133,6 @@ func (n *nodeView) isOnTrial() bool {
 	return p != nil && !n.hasResult() && p.CurrentState() == v1alpha1.AgentTrial && inBoot(n.node, p.Status.Agent.BootID)
 }
 
-// isLeavingTrial reports whether the node has been sent back from an image that was never confirmed, while the agent's latest report still
-// says that the node is on trial.
-func (n *nodeView) isLeavingTrial() bool {
-	return n.isGoingBack() && n.progress.Status.Agent != nil && n.progress.Status.Agent.State == v1alpha1.AgentTrial
-}
-
 // runsNewImage reports whether the node has booted this rollout's new image. Only a node that is on trial, is in its gate or has succeeded
 // counts. The result is false for a node that has failed, been sent back or been deleted, even if that node still runs the new image.
 func (n *nodeView) runsNewImage() bool {
@@ -143,6 +140,11 @@ func (n *nodeView) runsNewImage() bool {
 		return false
 	}
 	return n.phase() == v1alpha1.NodeSucceeded || n.isOnTrial() || (n.phase() == v1alpha1.NodeVerifying && n.gateHasBegun())
+}
+
+func (n *nodeView) awaitsWorkloads() bool {
+	reason := n.progress.Status.Reason
+	return n.phase() == v1alpha1.NodeDraining && (reason == v1alpha1.ReasonAwaitingWorkloads || reason == v1alpha1.ReasonSoaking)
 }
 
 // gateHasBegun reports whether the gate has begun in the current attempt.
@@ -156,7 +158,8 @@ func (n *nodeView) gateHasBegun() bool {
 func (n *nodeView) retriesGate() bool {
 	p := n.progress
 	gate := p.Status.Gate
-	if gate == nil || p.Spec.Step != "" || n.isGoingBack() || n.upgrade.Spec.Action == v1alpha1.ActionReboot {
+	hasImage := n.rules.judgesImage && n.upgrade.Spec.Action != v1alpha1.ActionReboot
+	if gate == nil || p.Spec.Step != "" || !hasImage {
 		return false
 	}
 	// `moved` is true if the node may have switched to the new image. Either of these signs is enough:
@@ -164,7 +167,7 @@ func (n *nodeView) retriesGate() bool {
 	//   - An earlier attempt began the checks that follow the reboot, and the idle slot holds the image that the node ran before.
 	//
 	// The second sign is needed for a reinstall, because a reinstall does not change the version.
-	moved := !SameVersion(gate.FromVersion, p.Spec.Image.Version) || (gate.Since != nil && n.running.Previous() != "")
+	moved := !releases.SameVersion(gate.FromVersion, p.Spec.Image.Version) || (gate.Since != nil && n.running.Previous() != "")
 	return n.gateHasBegun() || (moved && n.running.Is(p.Spec.Image.Version) && !n.isUnconfirmed())
 }
 
@@ -176,8 +179,7 @@ func (n *nodeView) mustRunTarget() bool {
 	case n.node == nil || n.skipped || stopping(n.upgrade) || n.upgrade.Spec.Action == v1alpha1.ActionReboot:
 		return false
 	case n.phase() == v1alpha1.NodeSkipped:
-		// A skipped node has a status.Reason only if it was skipped because it was up to date.
-		return n.progress.Status.Reason != ""
+		return WasUpToDate(n.progress)
 	}
 	return n.phase() == v1alpha1.NodeSucceeded
 }
@@ -188,12 +190,12 @@ func (n *nodeView) failure() string {
 	_, target := p.Request()
 	switch {
 	case n.phase().Done():
-		if n.mustRunTarget() && !n.running.FromKubelet && !SameVersion(n.running.Version, target) {
+		if n.mustRunTarget() && !n.running.FromKubelet && !releases.SameVersion(n.running.Version, target) {
 			return fmt.Sprintf("the node had reached the target version, but now runs %s, not %s", n.running.Version, target)
 		}
 	case p.CurrentState() == v1alpha1.AgentFailed:
 		return cmp.Or(p.Status.Agent.Message, "the agent failed, and gave no reason")
-	case n.hasBooted() && target != "" && !SameVersion(p.Status.Agent.RunningVersion, target):
+	case n.hasBooted() && target != "" && !releases.SameVersion(p.Status.Agent.RunningVersion, target):
 		report := p.Status.Agent
 		return strings.TrimSuffix(fmt.Sprintf("the node came back with %s, not %s: %s", report.RunningVersion, target, report.Message), ": ")
 	}

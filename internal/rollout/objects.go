@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/monok8s/kubectl-monok8s/internal/component"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
@@ -131,19 +132,6 @@ func hasLabel(node *corev1.Node, key string) bool {
 	return node != nil && metav1.HasLabel(node.ObjectMeta, key)
 }
 
-// readyCondition returns a node's Ready condition if it is true, or else nil.
-func readyCondition(node *corev1.Node) *corev1.NodeCondition {
-	for i, c := range node.Status.Conditions {
-		if c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue {
-			return &node.Status.Conditions[i]
-		}
-	}
-	return nil
-}
-
-// Ready reports whether a node's Ready condition is true.
-func Ready(node *corev1.Node) bool { return readyCondition(node) != nil }
-
 // TrimNode returns a copy of a Node with only the fields that decisions read.
 func TrimNode(node *corev1.Node) *corev1.Node {
 	trimmed := &corev1.Node{
@@ -156,7 +144,7 @@ func TrimNode(node *corev1.Node) *corev1.Node {
 	trimmed.Status.NodeInfo.BootID = node.Status.NodeInfo.BootID
 	trimmed.Status.NodeInfo.KubeletVersion = node.Status.NodeInfo.KubeletVersion
 	trimmed.Status.NodeInfo.Architecture = node.Status.NodeInfo.Architecture
-	if c := readyCondition(node); c != nil {
+	if c := component.ReadyCondition(node); c != nil {
 		trimmed.Status.Conditions = []corev1.NodeCondition{{Type: c.Type, Status: c.Status, LastTransitionTime: c.LastTransitionTime}}
 	}
 	return trimmed
@@ -168,4 +156,10 @@ func TrimOSNode(osNode *v1alpha1.OSNode) *v1alpha1.OSNode {
 		ObjectMeta: metav1.ObjectMeta{Name: osNode.Name, UID: osNode.UID, ResourceVersion: osNode.ResourceVersion},
 		Status:     osNode.Status,
 	}
+}
+
+// WasUpToDate reports whether a node was skipped because it needed no work, and not because someone gave it up.
+func WasUpToDate(p *v1alpha1.OSUpgradeProgress) bool {
+	reason := p.Status.Reason
+	return p.CurrentPhase() == v1alpha1.NodeSkipped && (reason == v1alpha1.ReasonUpToDate || reason == v1alpha1.ReasonAwaitingAgent)
 }

@@ -38,7 +38,7 @@ type Plan struct {
 	Waits map[string]string
 }
 
-// Object is an OSUpgrade, an OSUpgradeProgress or a Node.
+// Object is an OSUpgrade, an OSUpgradeProgress, an OSUpgradePolicy or a Node.
 type Object interface {
 	metav1.Object
 	runtime.Object
@@ -58,6 +58,8 @@ type Lookups struct {
 	NeedsImage bool
 	// NeedsPods names the nodes whose pods must be looked up for World.Workloads.
 	NeedsPods []string
+	// Drain says which of those pods a drain would evict.
+	Drain v1alpha1.Drain
 	// NeedsLists holds the queries whose results must be added to World.Lists.
 	NeedsLists []gate.Query
 	// NeedsJobs holds the Jobs whose state must be added to World.Jobs.
@@ -82,7 +84,9 @@ func (l Lookups) NeedsLookups() bool {
 
 func (l *Lookups) merge(other Lookups) {
 	l.NeedsImage = l.NeedsImage || other.NeedsImage
-	l.NeedsPods = appendNew(l.NeedsPods, other.NeedsPods...)
+	if len(other.NeedsPods) > 0 {
+		l.NeedsPods, l.Drain = appendNew(l.NeedsPods, other.NeedsPods...), other.Drain
+	}
 	l.NeedsLists = appendNew(l.NeedsLists, other.NeedsLists...)
 	l.NeedsJobs = append(l.NeedsJobs, other.NeedsJobs...)
 	l.NeedsOwners = appendNew(l.NeedsOwners, other.NeedsOwners...)

@@ -1,11 +1,11 @@
 package rollout
 
 import (
-	"cmp"
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/monok8s/kubectl-monok8s/internal/releases"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
@@ -16,12 +16,15 @@ import (
 // first attempt. An automatic rollback, which follows a failed gate, is a further attempt in the node's existing progress object.
 
 // whyNotRollBack returns the reason why a node cannot roll back to the given version from its idle slot, or "" if it can.
-func whyNotRollBack(running Running, version string) string {
-	var changed string
-	if running.Previous() != version {
-		changed = "the idle slot has changed since the rollout began: skip the node, and start a new rollback"
+func whyNotRollBack(n *nodeView, version string) string {
+	// An agent of another build may still go back, because going back must never wait for an install.
+	if fitness := CanTake(n.node, n.running, v1alpha1.ActionRollback); fitness.Answer != Yes && fitness.Obstacle != OtherBuild {
+		return fitness.Reason
 	}
-	return cmp.Or(running.Cannot(v1alpha1.ActionRollback), changed)
+	if n.running.Previous() != version {
+		return "the idle slot has changed since the rollout began: skip the node, and start a new rollback"
+	}
+	return ""
 }
 
 // goBack starts the attempt that takes a node back to the image which it ran before.
@@ -44,11 +47,9 @@ func goBack(n *nodeView, cause gate.Fault) transition {
 }
 
 // waitInService keeps a node in the given phase, without disrupting the node, and reports why the node is waiting.
-// A node that is going back to its previous image fails once it has waited for spec.nodeTimeout. Such a node blocks the rollout, yet the
-// upgrade's phase stays Running while it waits. Failing the node changes that phase to Failed, which shows that a person must act.
 func waitInService(r *run, n *nodeView, phase v1alpha1.NodePhase, why string) transition {
 	status := n.statusIn(phase, "", "")
-	if n.isGoingBack() {
+	if !n.rules.takesTurns {
 		return reportUntil(n, status, status.Since.Add(r.nodeTimeout()), why+"; the node stays on "+n.running.Version).waiting(why)
 	}
 	return report(n, status).waiting(why)
@@ -71,10 +72,15 @@ func whyNotGoBack(r *run, n *nodeView) string {
 		return "the node's osupgradeprogress is being deleted"
 	case before == nil:
 		return "the node's previous version is not known"
-	case ControlPlane(n.node) && (OtherMinor(before.FromKubelet, running.Kubelet) || ChangesMinor(Running{Version: before.FromVersion, Kubelet: before.FromKubelet}, r.target)):
+	case ControlPlane(n.node) && hasChangedMinor(*before, running, r.target):
 		return "a control-plane node is never rolled back automatically to another minor version of Kubernetes"
 	}
-	return whyNotRollBack(running, running.Previous())
+	return whyNotRollBack(n, running.Previous())
+}
+
+func hasChangedMinor(before v1alpha1.GateStatus, running Running, target releases.Release) bool {
+	return releases.OtherMinor(before.FromKubelet, running.Kubelet) ||
+		releases.ChangesMinor(releases.Installed{Version: before.FromVersion, Kubelet: before.FromKubelet}, target)
 }
 
 // blame lists the upgraded nodes that must go back because workloads that were moved from another node are failing on them.

@@ -8,24 +8,17 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/monok8s/kubectl-monok8s/internal/releases"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
-)
-
-// These constants repeat the defaults in the CRD's schema, for code that has no spec to read them from. For example, after an upgrade has
-// been deleted, its spec is gone, but the controller still needs timeouts for the nodes that the upgrade left unfinished.
-const (
-	DefaultNodeTimeout  = 30 * time.Minute
-	DefaultDrainTimeout = 10 * time.Minute
-	DefaultGateTimeout  = 10 * time.Minute
-	DefaultSoak         = 2 * time.Minute
 )
 
 // run holds the data for one decision about a rollout that has started.
 type run struct {
 	world   World
 	upgrade *v1alpha1.OSUpgrade
-	target  Release
+	// target has no images, because each node's image is in its progress object.
+	target releases.Release
 	// nodes are the selected nodes, in the rollout's order.
 	nodes     []*nodeView
 	byName    map[string]*nodeView
@@ -52,10 +45,10 @@ func newRun(w World, u *v1alpha1.OSUpgrade, owns func(*v1alpha1.OSUpgradeProgres
 		}
 	}
 	foreign, running, skipped := foreignRequests(w, ours), w.Running(), sets.New(u.Spec.SkipNodes...)
-	r := &run{world: w, upgrade: u, target: ReleaseOf(u.Status), nodes: make([]*nodeView, len(u.Status.Nodes)), byName: make(map[string]*nodeView, len(u.Status.Nodes))}
+	r := &run{world: w, upgrade: u, target: releases.Release{Version: u.Status.Version, Kubernetes: u.Status.Kubernetes}, nodes: make([]*nodeView, len(u.Status.Nodes)), byName: make(map[string]*nodeView, len(u.Status.Nodes))}
 	for i, name := range u.Status.Nodes {
 		r.nodes[i] = &nodeView{name: name, now: w.Now, upgrade: u, node: w.Nodes[name], progress: ours[name], running: running[name], skipped: skipped.Has(name)}
-		r.byName[name] = r.nodes[i]
+		r.nodes[i].rules, r.byName[name] = rulesFor(r.nodes[i]), r.nodes[i]
 		if p := foreign[name]; p != nil {
 			r.nodes[i].busyWith = p.Name
 		}
@@ -117,18 +110,18 @@ func (r *run) advance() []step {
 }
 
 func (r *run) nodeTimeout() time.Duration {
-	return durationOr(r.upgrade.Spec.NodeTimeout, DefaultNodeTimeout)
+	return durationOr(r.upgrade.Spec.NodeTimeout, v1alpha1.DefaultNodeTimeout)
 }
 
 func (r *run) gateTimeout() time.Duration {
-	return durationOr(r.upgrade.Spec.Gate.Timeout, DefaultGateTimeout)
+	return durationOr(r.upgrade.Spec.Gate.Timeout, v1alpha1.DefaultGateTimeout)
 }
 
 func (r *run) drainTimeout() time.Duration {
-	return durationOr(r.upgrade.Spec.Drain.Timeout, DefaultDrainTimeout)
+	return durationOr(r.upgrade.Spec.Drain.Timeout, v1alpha1.DefaultDrainTimeout)
 }
 
-func (r *run) soak() time.Duration { return durationOr(r.upgrade.Spec.Soak, DefaultSoak) }
+func (r *run) soak() time.Duration { return durationOr(r.upgrade.Spec.Soak, v1alpha1.DefaultSoak) }
 
 func durationOr(d *metav1.Duration, fallback time.Duration) time.Duration {
 	return cmp.Or(d, &metav1.Duration{Duration: fallback}).Duration

@@ -7,14 +7,15 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/internal/releases"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
 // Running describes what a node runs in its current boot, which is the boot whose ID the Node object shows.
 type Running struct {
-	Version, Kubelet string
-	// FromKubelet is set if no agent has reported the OS version in this boot. Version then holds the kubelet's version instead.
-	FromKubelet bool
+	releases.Installed
+
 	// OSNode is the status of the node's OSNode, or nil if the agent has not written it in this boot.
 	OSNode *v1alpha1.OSNodeStatus
 	// Stale is set if the node's OSNode is from another boot.
@@ -32,7 +33,7 @@ func (w World) Running() map[string]Running {
 	all := make(map[string]Running, len(w.Nodes))
 	for name, node := range w.Nodes {
 		kubelet := node.Status.NodeInfo.KubeletVersion
-		running := Running{Version: kubelet, Kubelet: kubelet, FromKubelet: true}
+		running := Running{Installed: releases.Installed{Version: kubelet, Kubelet: kubelet, FromKubelet: true}}
 		switch osNode := w.OSNodes[name]; {
 		case osNode == nil:
 		case !inBoot(node, osNode.Status.BootID):
@@ -40,7 +41,7 @@ func (w World) Running() map[string]Running {
 		case osNode.Status.Version == "":
 			running.OSNode = &osNode.Status
 		default:
-			running = Running{Version: osNode.Status.Version, Kubelet: kubelet, OSNode: &osNode.Status}
+			running = Running{Installed: releases.Installed{Version: osNode.Status.Version, Kubelet: kubelet}, OSNode: &osNode.Status}
 		}
 		if osNode := w.OSNodes[name]; osNode != nil {
 			running.Network = osNode.Status.Network
@@ -64,23 +65,6 @@ func inBoot(node *corev1.Node, bootID string) bool {
 	return node != nil && node.Status.NodeInfo.BootID == bootID
 }
 
-// Unknown reports whether the OS version is unknown, because no agent has reported it in this boot. Version then holds the kubelet's
-// version, which does not prove which OS image runs.
-func (r Running) Unknown() bool { return r.FromKubelet }
-
-// AgentProblem returns the reason why the node's agent cannot be given any work, or "" if it can.
-func (r Running) AgentProblem() string {
-	switch {
-	case r.Stale:
-		return "the agent has not reported since the node booted"
-	case r.OSNode == nil:
-		return "no agent has reported from the node: run kubectl monok8s install controller agent"
-	case r.OtherBuild:
-		return "the agent is from a different build than the controller: run kubectl monok8s install"
-	}
-	return ""
-}
-
 // Upgradable returns the Upgradable condition of the node's OSNode, or nil.
 func (r Running) Upgradable() *metav1.Condition {
 	if r.OSNode == nil {
@@ -97,23 +81,13 @@ func (r Running) Unconfirmed() bool {
 
 // Is reports whether the node is known to run the given version from a confirmed slot.
 func (r Running) Is(version string) bool {
-	return !r.Unknown() && SameVersion(r.Version, version) && !r.Unconfirmed()
+	return !r.Unknown() && releases.SameVersion(r.Version, version) && !r.Unconfirmed()
 }
 
 // OtherImage reports whether the node is known to run an image whose checksum or chunk index differs from that of the given image.
 func (r Running) OtherImage(image v1alpha1.Image) bool {
 	differ := func(a, b string) bool { return a != "" && b != "" && !strings.EqualFold(a, b) }
 	return r.OSNode != nil && (differ(r.OSNode.Checksum, image.Checksum) || differ(r.OSNode.Index, image.Index))
-}
-
-// comparedWith returns the node's version in the form that should be compared with target. If the version came from the kubelet, its build
-// suffix (the +k3s1 in v1.35.3+k3s1) is dropped, unless target has a suffix too.
-func (r Running) comparedWith(target string) string {
-	if r.FromKubelet && !strings.Contains(target, "+") {
-		version, _, _ := strings.Cut(r.Version, "+")
-		return version
-	}
-	return r.Version
 }
 
 // Previous returns the version that a rollback would boot, or "" if the idle slot is not known to hold a previous image.
@@ -124,28 +98,11 @@ func (r Running) Previous() string {
 	return r.OSNode.IdleSlot.Version
 }
 
-// Cannot returns the reason why the node cannot do the given action, or "" if it can. Only rollbacks and reboots are checked: for an
-// upgrade, the result is always "".
-func (r Running) Cannot(action v1alpha1.Action) string {
-	upgradable := r.Upgradable()
-	notUpgradable := upgradable != nil && upgradable.Status != metav1.ConditionTrue
-	switch {
-	case action == v1alpha1.ActionUpgrade:
-	case r.OSNode == nil:
-		return r.AgentProblem()
-	case notUpgradable && (action == v1alpha1.ActionRollback || r.Unconfirmed() || upgradable.Reason == v1alpha1.ReasonBadJournal):
-		return upgradable.Message
-	case action == v1alpha1.ActionRollback && r.Previous() == "":
-		return "the idle slot holds no previous image: either the node has not been upgraded yet, or the slot has been overwritten since the last upgrade"
-	}
-	return ""
-}
-
 // UpToDate reports whether a rollout has nothing to do on a node. A NotReady node is never up to date, because it may be running any
 // version when it becomes Ready again.
 func UpToDate(spec v1alpha1.OSUpgradeSpec, node *corev1.Node, running Running, target string) bool {
 	switch {
-	case !Ready(node):
+	case !component.NodeReady(node):
 		return false
 	case spec.Action == v1alpha1.ActionReboot:
 		return spec.IfRequired && running.OSNode != nil && !running.OSNode.RebootRequired
@@ -156,3 +113,6 @@ func UpToDate(spec v1alpha1.OSUpgradeSpec, node *corev1.Node, running Running, t
 	}
 	return !spec.Reinstall && running.Is(target)
 }
+
+// PreviousKubernetes returns the version of Kubernetes that a rollback would boot, or "" if that is not known.
+func (r Running) PreviousKubernetes() string { return r.KubernetesIn(r.Previous()) }

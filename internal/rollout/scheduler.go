@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/internal/maintenance"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
@@ -97,7 +99,7 @@ func newScheduler(r *run, running map[string]Running, foreign map[string]*v1alph
 		}
 	}
 
-	whyClosed, opens := closed(s.spec.Windows, r.world.Now)
+	whyClosed, opens := maintenance.Closed(s.spec.Windows, r.world.Now)
 	switch {
 	case s.halted:
 		s.holdAll = "the rollout is halted"
@@ -178,7 +180,7 @@ func (s *scheduler) nextLook() time.Time {
 }
 
 // halts reports whether the rollout is halted and the halt stops this node. A halt does not stop a node that is going back.
-func (s *scheduler) halts(n *nodeView) bool { return s.halted && !n.isGoingBack() }
+func (s *scheduler) halts(n *nodeView) bool { return s.halted && n.rules.takesTurns }
 
 // mayStage reports whether it is the node's turn to stage.
 func (s *scheduler) mayStage(n *nodeView) bool {
@@ -230,17 +232,15 @@ func (s *scheduler) downloadFor(n *nodeView) (download v1alpha1.Download, awaite
 // whyNotDisrupt returns the reason why a node's disruption may not start yet, or "" if it may start.
 func (s *scheduler) whyNotDisrupt(n *nodeView) string {
 	switch {
-	case n.isLeavingTrial():
-		// The node would reboot at its trial's deadline in any case, so nothing should delay its drain.
+	case n.rules.rebootsRegardless:
 		return ""
-	case s.holdAll != "" && !n.isGoingBack():
+	case s.holdAll != "" && n.rules.takesTurns:
 		return s.holdAll
 	case !n.ready():
 		return skipAdvice(n.name)
 	case n.busyWith != "":
 		return n.describeBusy()
-	case n.isGoingBack():
-		// A node that is going back has already had its turn, so the order of the nodes and the canary limit no longer apply.
+	case !n.rules.takesTurns:
 		return s.whyNoRoom(n)
 	case !s.inFirstGroup(n) && s.holdSecondGroup != "":
 		return s.holdSecondGroup
@@ -289,7 +289,7 @@ func (s *scheduler) whyNoRoom(n *nodeView) string { return s.budget.whyNoRoom(n)
 // hasNodeInService reports whether the cluster has at least one node that is Ready and does not count against maxUnavailable.
 func (s *scheduler) hasNodeInService() bool {
 	for name, node := range s.world.Nodes {
-		if Ready(node) && s.budget.isAvailable(name) {
+		if component.NodeReady(node) && s.budget.isAvailable(name) {
 			return true
 		}
 	}

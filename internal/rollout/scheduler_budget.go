@@ -56,7 +56,7 @@ func newBudget(r *run, foreign map[string]*v1alpha1.OSUpgradeProgress) *budget {
 		b.count(n)
 	}
 	for name, node := range r.world.Nodes {
-		down := !Ready(node) && !slices.Contains(r.upgrade.Spec.SkipNodes, name)
+		down := !component.NodeReady(node) && !slices.Contains(r.upgrade.Spec.SkipNodes, name)
 		if (down || !b.isAvailable(name)) && ControlPlane(node) {
 			b.controlPlaneDown.Insert(name)
 		}

@@ -12,11 +12,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/internal/releases"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
 // Select returns the nodes that a rollout would work on, in order, or an error that says why the rollout must not start.
-func (w World) Select(spec v1alpha1.OSUpgradeSpec, target Release) ([]string, error) {
+func (w World) Select(spec v1alpha1.OSUpgradeSpec, target releases.Release) ([]string, error) {
 	selected, err := w.Matching(spec, target)
 	switch {
 	case err != nil:
@@ -44,8 +45,8 @@ func (w World) Select(spec v1alpha1.OSUpgradeSpec, target Release) ([]string, er
 		return selected, w.checkRollback(spec, running, changing)
 	}
 	for _, name := range changing {
-		if why := running[name].Cannot(spec.Action); why != "" {
-			return nil, fmt.Errorf("node %s cannot be rebooted: %s", name, why)
+		if fitness := CanTake(w.Nodes[name], running[name], spec.Action); fitness.Answer == No {
+			return nil, fmt.Errorf("node %s cannot be rebooted: %s", name, fitness.Reason)
 		}
 	}
 	return selected, nil
@@ -70,11 +71,11 @@ func PastTense(action v1alpha1.Action) string {
 	}
 }
 
-func (w World) checkUpgrade(spec v1alpha1.OSUpgradeSpec, target Release, running map[string]Running, changing []string) error {
+func (w World) checkUpgrade(spec v1alpha1.OSUpgradeSpec, target releases.Release, running map[string]Running, changing []string) error {
 	var apiServers []string
 	users := imageUsers{}
 	for _, name := range changing {
-		if err := checkStep(spec, name, running[name], target); err != nil {
+		if err := releases.CheckStep(spec, name, running[name].Installed, target); err != nil {
 			return err
 		}
 		image := target.For(w.Nodes[name])
@@ -104,18 +105,18 @@ func (w World) checkUpgrade(spec v1alpha1.OSUpgradeSpec, target Release, running
 
 // workersGoFirst reports whether the control-plane nodes wait for the workers. Workers normally go first, because losing a worker to a bad
 // image does less harm. But an upgrade to another minor version of Kubernetes must reach the control plane first.
-func (w World) workersGoFirst(spec v1alpha1.OSUpgradeSpec, target Release, nodes []string) bool {
+func (w World) workersGoFirst(spec v1alpha1.OSUpgradeSpec, target releases.Release, nodes []string) bool {
 	if spec.Action.OrDefault() != v1alpha1.ActionUpgrade {
 		return true
 	}
 	running := w.Running()
-	return !slices.ContainsFunc(nodes, func(name string) bool { return ChangesMinor(running[name], target) })
+	return !slices.ContainsFunc(nodes, func(name string) bool { return releases.ChangesMinor(running[name].Installed, target) })
 }
 
 // Matching returns the nodes that a rollout selects, in the rollout's order. These are the managed nodes that match the rollout's selector,
 // with two exceptions. A rollback that undoes an upgrade selects only the nodes that the upgrade rebooted into the new image, and that have
 // not gone back since. A drill selects at most one node.
-func (w World) Matching(spec v1alpha1.OSUpgradeSpec, target Release) ([]string, error) {
+func (w World) Matching(spec v1alpha1.OSUpgradeSpec, target releases.Release) ([]string, error) {
 	nodes, err := w.MatchingSelector(spec)
 	if err != nil {
 		return nil, err

@@ -95,14 +95,28 @@ func observe(n *nodeView) state {
 		return stateFailing
 	case accepted(n.progress):
 		return observeAfterReboot(n)
-	case n.reasonToLeave() != "" && !n.isLeavingTrial():
+	case n.reasonToLeave() != "" && !n.rules.rebootsRegardless:
 		return stateLeaving
 	case n.retriesGate():
 		return stateVerifying
-	case n.phase().Active() || n.progress.Spec.Step == v1alpha1.StepReboot || (n.phase() == v1alpha1.NodeStaged && n.hasOurCordon()):
+	case isOutOfService(n):
 		return observeOutOfService(n)
 	}
 	return observeInService(n)
+}
+
+func isOutOfService(n *nodeView) bool {
+	justCordoned := n.phase() == v1alpha1.NodeStaged && n.hasOurCordon()
+	return justCordoned || n.phase().Active() || n.progress.Spec.Step == v1alpha1.StepReboot
+}
+
+// States returns the name of each node's state in an upgrade that is under way. docs/architecture.md has a diagram of the states.
+func (w World) States(u *v1alpha1.OSUpgrade) map[string]string {
+	states := map[string]string{}
+	for _, n := range newRun(w, u, ownedBy(u)).nodes {
+		states[n.name] = string(observe(n))
+	}
+	return states
 }
 
 // observeInService returns the state of a node that the current attempt has not cordoned, drained or rebooted.
@@ -111,7 +125,7 @@ func observeInService(n *nodeView) state {
 	switch {
 	case n.hasOurCordon() && !n.isUnconfirmed() && n.busyWith == "":
 		return stateLeftCordoned
-	case !n.isUnconfirmed() && !n.isGoingBack() && UpToDate(n.upgrade.Spec, n.node, n.running, p.Spec.Image.Version):
+	case !n.isUnconfirmed() && n.rules.judgesImage && UpToDate(n.upgrade.Spec, n.node, n.running, p.Spec.Image.Version):
 		return stateUpToDate
 	case p.Spec.Step == "":
 		return statePending
@@ -126,7 +140,7 @@ func observeOutOfService(n *nodeView) state {
 	switch {
 	case n.progress.Spec.Step == v1alpha1.StepReboot:
 		return stateRebootRequested
-	case n.phase() == v1alpha1.NodeDraining && n.progress.Status.Reason != "":
+	case n.awaitsWorkloads():
 		return stateAwaitingWorkloads
 	}
 	return stateDraining

@@ -69,11 +69,8 @@ func sweep(w World, name string, nodes []string) []transition {
 		return transitions
 	}
 	for _, p := range w.Progress {
-		// The deleted upgrade's spec is gone, but a progress object's spec.trial holds a copy of the settings that a trial needs. Copy those
-		// settings into the stand-in upgrade `aborted`, so that the trial finishes as it would have if the real upgrade still existed.
-		if trial := p.Spec.Trial; trial != nil && owns(p) {
-			aborted.Spec.Soak, aborted.Spec.Gate.Timeout = &trial.Soak, &metav1.Duration{Duration: trial.Timeout.Duration - trial.Soak.Duration}
-			aborted.Spec.Drill, aborted.Spec.AfterNode = trial.Drill, trial.AfterNode
+		if owns(p) {
+			restoreRules(&aborted.Spec, p)
 		}
 	}
 	for _, step := range newRun(w, aborted, owns).advance() {
@@ -84,4 +81,20 @@ func sweep(w World, name string, nodes []string) []transition {
 		transitions = append(transitions, step.transition)
 	}
 	return transitions
+}
+
+func nodeRules(spec v1alpha1.OSUpgradeSpec) *v1alpha1.NodeRules {
+	return (&v1alpha1.NodeRules{Gate: spec.Gate, Drain: spec.Drain, NodeTimeout: spec.NodeTimeout}).DeepCopy()
+}
+
+// restoreRules fills the spec of a deleted upgrade from the copies in one of its progress objects.
+func restoreRules(spec *v1alpha1.OSUpgradeSpec, p *v1alpha1.OSUpgradeProgress) {
+	spec.Action = p.Spec.Action
+	if trial := p.Spec.Trial; trial != nil {
+		spec.Soak, spec.Gate.Timeout = &trial.Soak, &metav1.Duration{Duration: trial.Timeout.Duration - trial.Soak.Duration}
+		spec.Drill, spec.AfterNode = trial.Drill, trial.AfterNode
+	}
+	if rules := p.Spec.Rules; rules != nil {
+		spec.Gate, spec.Drain, spec.NodeTimeout = rules.Gate, rules.Drain, rules.NodeTimeout
+	}
 }

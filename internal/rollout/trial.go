@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/monok8s/kubectl-monok8s/internal/releases"
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
@@ -26,8 +27,8 @@ const (
 // PointOfNoReturn reports whether a node is a control-plane or etcd node whose minor version of Kubernetes would change. Such a node gets
 // no trial, because the old version may be unable to read the data that the new version has stored. The agent confirms the new slot once
 // the node is Ready and the boot hook's health check, if there is one, has passed.
-func PointOfNoReturn(node *corev1.Node, running Running, target Release) bool {
-	return ControlPlane(node) && ChangesMinor(running, target)
+func PointOfNoReturn(node *corev1.Node, running Running, target releases.Release) bool {
+	return ControlPlane(node) && releases.ChangesMinor(running.Installed, target)
 }
 
 // needsTrial reports whether the node's next reboot should start a trial, in which the new slot stays unconfirmed until the controller
@@ -36,9 +37,9 @@ func needsTrial(r *run, n *nodeView) bool {
 	target := r.target
 	action, _ := n.progress.Request()
 	if action == v1alpha1.ActionRollback {
-		target = Release{Version: n.running.PreviousKubernetes()}
+		target = releases.Release{Version: n.running.PreviousKubernetes()}
 	}
-	return action != v1alpha1.ActionReboot && !n.isGoingBack() && !PointOfNoReturn(n.node, n.running, target)
+	return action != v1alpha1.ActionReboot && n.rules.judgesImage && !PointOfNoReturn(n.node, n.running, target)
 }
 
 func newTrial(r *run) *v1alpha1.Trial {
@@ -52,11 +53,11 @@ func newTrial(r *run) *v1alpha1.Trial {
 }
 
 // renewTrialOr returns a transition that renews the node's trial if a renewal is due or the configured timeout has changed. Otherwise it
-// returns the transition `next`. It also returns `next`, and does not renew, if `next` records a failure, confirms the slot or sends the
-// node back.
+// returns the transition `next`.
 func renewTrialOr(r *run, n *nodeView, next transition) transition {
 	trial := n.progress.Spec.Trial
-	if trial == nil || !midReboot(n.progress) || next.halts || next.kind == kindVerdict {
+	trialRuns, endsTrial := trial != nil && midReboot(n.progress), next.halts || next.kind == kindVerdict
+	if !trialRuns || endsTrial {
 		return next
 	}
 	renewed := newTrial(r)
@@ -64,7 +65,7 @@ func renewTrialOr(r *run, n *nodeView, next transition) transition {
 		return next.recheckAt(due)
 	}
 	changed := n.progress.DeepCopy()
-	changed.Spec.Trial = renewed
+	changed.Spec.Trial, changed.Spec.Rules = renewed, nodeRules(r.upgrade.Spec)
 	t := update(kindPrepare, n.progress, changed)
 	// The renewal replaces `next`, so it must repeat any request in `next` to move the controller's pod. A plan that omits that request
 	// cancels the move.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/monok8s/kubectl-monok8s/internal/releases"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
@@ -87,8 +88,8 @@ func (w World) MovedBy(u *v1alpha1.OSUpgrade) map[string]MovedNode {
 		// A node that runs its old version again has normally gone back. But if the upgrade reinstalled the same version, the version cannot
 		// show which image the node runs. In that case, check whether the idle slot is marked as holding the previous image. If it is, the node
 		// runs the reinstalled image, and has not gone back.
-		reinstalled := SameVersion(node.From, u.Status.Version) && running[name].Previous() != ""
-		isBack := p.CurrentPhase() == v1alpha1.NodeRolledBack || (!running[name].Unknown() && SameVersion(running[name].Version, node.From) && !reinstalled)
+		reinstalled := releases.SameVersion(node.From, u.Status.Version) && running[name].Previous() != ""
+		isBack := p.CurrentPhase() == v1alpha1.NodeRolledBack || (!running[name].Unknown() && releases.SameVersion(running[name].Version, node.From) && !reinstalled)
 		if node.InFlight || !isBack {
 			moved[name] = node
 		}
@@ -111,16 +112,17 @@ func (w World) checkRollback(spec v1alpha1.OSUpgradeSpec, running map[string]Run
 	}
 	for _, name := range nodes {
 		version, first := running[name].Version, running[nodes[0]].Version
-		switch why := running[name].Cannot(spec.Action); {
+		switch fitness := CanTake(w.Nodes[name], running[name], spec.Action); {
 		case moved[name].InFlight:
 			// This node needs no check. The rollback aborts the upgrade that it undoes, and the aborted upgrade then sends the node back.
 			continue
-		case why != "":
-			return fmt.Errorf("node %s cannot be rolled back: %s", name, why)
-		case undone != nil && !SameVersion(version, undone.Status.Version):
+		case fitness.Answer == No || running[name].Previous() == "":
+			// A rollback cannot wait for the node, because it must know at its start which version the node goes back to.
+			return fmt.Errorf("node %s cannot be rolled back: %s", name, fitness.Reason)
+		case undone != nil && !releases.SameVersion(version, undone.Status.Version):
 			return fmt.Errorf("node %s has been upgraded to %s since upgrade %s: "+
 				"undo the later upgrade first, or exclude the node with --skip-node", name, version, undone.Name)
-		case undone == nil && !SameVersion(version, first):
+		case undone == nil && !releases.SameVersion(version, first):
 			return fmt.Errorf("node %s runs %s and node %s runs %s, and no upgrade on record shows which node to roll back: "+
 				"choose the nodes with a selector", nodes[0], first, name, version)
 		}

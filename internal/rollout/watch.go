@@ -145,7 +145,7 @@ func (w watch) hold(n *nodeView) (_ transition, waiting bool) {
 		unhealthy = w.broken
 	}
 	switch {
-	case n.isGoingBack():
+	case !n.rules.looksFirst:
 	case unhealthy != nil:
 		return stay().waiting(fmt.Sprintf("node %s is unhealthy after its reboot: %s", unhealthy.node, unhealthy.fault)).recheckAt(n.now.Add(gate.Poll)), true
 	case w.missing.Any():
@@ -160,5 +160,7 @@ func (w watch) faultFor(n *nodeView) gate.Fault {
 	if w.degraded == nil || !n.isOnTrial() {
 		return gate.Fault{}
 	}
-	return gate.Fault{Message: fmt.Sprintf("node %s, which runs the same image, is unhealthy", w.degraded.name), Nodes: []string{n.name}}
+	// The other node gets its full time to recover, however often it has interrupted this node's soak.
+	since := w.degraded.statusIn(w.degraded.phase(), v1alpha1.ReasonDegraded, "").Since.Time
+	return gate.Fault{Message: fmt.Sprintf("node %s, which runs the same image, is unhealthy", w.degraded.name), Nodes: []string{n.name}, Since: since}
 }

@@ -20,6 +20,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/monok8s/kubectl-monok8s/internal/releases"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
@@ -31,6 +32,7 @@ type World struct {
 	Progress map[string]*v1alpha1.OSUpgradeProgress
 	Nodes    map[string]*corev1.Node
 	OSNodes  map[string]*v1alpha1.OSNode
+	Policies map[string]*v1alpha1.OSUpgradePolicy
 	// APIServer is the API server's version.
 	APIServer string
 	// Build is the controller's version, or "" if the version is not known. If Build is set, only agents of the same version get work.
@@ -38,6 +40,12 @@ type World struct {
 
 	// Resolution is the result of the catalog lookup. The caller supplies it after a plan has set NeedsImage.
 	Resolution *Resolution
+
+	Answers
+}
+
+// Answers holds the results of the lookups that plans have asked for.
+type Answers struct {
 	// Workloads holds, by node name, what a drain would have to move. The caller supplies it for the nodes in a plan's NeedsPods.
 	Workloads map[string]Workload
 	// Lists holds the pod lists that a plan has asked for in NeedsLists.
@@ -53,9 +61,16 @@ type World struct {
 	TestPods map[string]TestPodState
 }
 
+// NoAnswers returns Answers that are ready to be added to.
+func NoAnswers() Answers {
+	return Answers{
+		Workloads: map[string]Workload{}, Lists: gate.Lists{}, Jobs: map[string]JobState{}, Wanted: map[v1alpha1.PodOwner]int32{}, Leases: map[string]string{},
+	}
+}
+
 // Resolution is the result of looking up an upgrade's version in its catalog.
 type Resolution struct {
-	Release
+	releases.Release
 	// Problem says why there is no Release. For example, the catalog is unreachable, is invalid or lacks the version, or the CronJob named in
 	// spec.beforeNode or spec.afterNode does not exist.
 	Problem string

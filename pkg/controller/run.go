@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -21,6 +22,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/internal/control"
 	"github.com/monok8s/kubectl-monok8s/internal/controller/election"
 	"github.com/monok8s/kubectl-monok8s/internal/controller/notify"
 	"github.com/monok8s/kubectl-monok8s/internal/controller/reconciler"
@@ -128,11 +130,12 @@ func (c *controller) connect(config *rest.Config) (disconnect func(), err error)
 	c.api = &daemon.Monitor{Test: c.client.Ping, Alarmed: broken}
 	c.crds = &daemon.Monitor{Test: c.checkCRDs, Alarmed: func() bool { return broken() || c.changed.Swap(false) }}
 
-	upgrades := reconciler.New(writer, c.cache, c.Namespace, c.Logger)
+	cluster := reconciler.New(writer, c.cache, c.Namespace, c.Logger)
 	if c.NotifyDir != "" {
 		c.notifier = notify.New(writer, c.cache, c.Namespace, c.NotifyDir, c.Logger)
-		upgrades.StatusWritten = c.notifier.Notice
+		cluster.StatusWritten = c.notifier.Notice
 	}
+	loop := control.New(cluster, rand.Float64)
 	c.pool.Workers, c.pool.Kind = workers, "osupgrade"
 	c.pool.Reconcile = func(ctx context.Context, name string, _ func()) (time.Duration, error) {
 		if err := c.cachesErr(); apierrors.IsUnauthorized(err) {
@@ -142,9 +145,9 @@ func (c *controller) connect(config *rest.Config) (disconnect func(), err error)
 			return 0, apierrors.NewServiceUnavailable(err.Error())
 		}
 		if policy, isPolicy := strings.CutPrefix(name, policyKeyPrefix); isPolicy {
-			return upgrades.ReconcilePolicy(ctx, policy)
+			return loop.ReconcilePolicy(ctx, policy)
 		}
-		return upgrades.Reconcile(ctx, name)
+		return loop.Reconcile(ctx, name)
 	}
 	return func() { utilnet.CloseIdleConnectionsFor(c.client.HTTP.Transport) }, nil
 }

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/monok8s/kubectl-monok8s/internal/catalog"
 	"github.com/monok8s/kubectl-monok8s/internal/cli/pack"
-	"github.com/monok8s/kubectl-monok8s/internal/rollout/catalog"
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 

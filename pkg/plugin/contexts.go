@@ -3,6 +3,7 @@ package plugin
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,17 +12,21 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/klog/v2"
 
-	"github.com/monok8s/kubectl-monok8s/internal/cli/fleet"
 	"github.com/monok8s/kubectl-monok8s/internal/cli/screen"
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 	"github.com/monok8s/kubectl-monok8s/pkg/render"
 )
+
+// clustersAtOnce is the maximum number of clusters that are queried concurrently. Each connection is an open file, and by default macOS
+// allows a process only 256 open files.
+const clustersAtOnce = 200
 
 // contextFlags holds --all-contexts and --contexts, which choose the clusters for a command that can query several clusters.
 type contextFlags struct {
@@ -68,79 +73,93 @@ func (a *app) contexts(cmd *cobra.Command, f *contextFlags) (names []string, err
 	return names, nil
 }
 
-// answer holds the output and the exit code of a command's run in one context.
+// query is a command's work in one cluster. It connects through the given app, and writes only to that app's streams. It returns the
+// command's result for --output, or nil if it has none. Its error decides the exit code.
+type query func(ctx context.Context, a *app) (result any, err error)
+
+// answer is the outcome of a query in one context.
 type answer struct {
+	context  string
+	result   any
 	out, err bytes.Buffer
-	code     int
+	// failure says why the query has no result.
+	failure string
+	code    int
 }
 
-// inManyContexts adds --all-contexts and --contexts to a command. If either flag is given, the whole command runs once for each selected
-// context. The runs are concurrent, and their output is printed after all of them have finished.
-func (a *app) inManyContexts(cmd *cobra.Command, output *format) {
-	flags, runOnce := addContextFlags(cmd), cmd.RunE
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if !flags.many() || a.fleetContext != "" {
-			return runOnce(cmd, args)
-		} else if watch := cmd.Flags().Lookup("watch"); watch != nil && watch.Changed {
-			return errors.New("--watch follows one cluster, and cannot be combined with --all-contexts or --contexts")
+// ask runs a query in the one cluster that the flags select, or in each of many. It exits with the highest exit code of any cluster.
+func (a *app) ask(cmd *cobra.Command, flags *contextFlags, output string, q query) error {
+	if !flags.many() {
+		result, err := q(cmd.Context(), a)
+		if output != "" && result != nil {
+			return cmp.Or(a.encode(output, result), err)
 		}
-		names, err := a.contexts(cmd, flags)
-		if err != nil {
-			return err
-		}
-		stdin := sync.OnceValues(func() ([]byte, error) { return io.ReadAll(io.LimitReader(a.In, maxSettingsBytes+1)) })
-		answers := make([]answer, len(names))
-		if err := kube.EachAtMost(fleet.AtOnce, names, func(i int, name string) error {
-			run := newApp(genericiooptions.IOStreams{In: &sharedInput{content: stdin}, Out: &answers[i].out, ErrOut: &answers[i].err})
-			run.fleetContext, run.out.Width, run.err.Width = name, a.out.Width, a.out.Width
-			answers[i].code = run.execute(cmd.Context(), a.words)
-			return nil
-		}); err != nil || cmd.Context().Err() != nil {
-			return cmp.Or(err, cmd.Context().Err())
-		}
-		return a.showAnswers(names, answers, output.value)
+		return err
 	}
-}
-
-// showAnswers prints each context's output, and returns the highest exit code as an exitError.
-func (a *app) showAnswers(names []string, answers []answer, output string) error {
+	answers, err := a.askEach(cmd, flags, q)
+	if err != nil {
+		return err
+	}
 	var code int
-	var clusters []map[string]any
-	for i, name := range names {
-		answer := &answers[i]
+	for _, answer := range answers {
 		code = max(code, answer.code)
 		if output == "" {
-			a.out.Printf("%s\n%s%s\n", a.out.Paint(screen.Bold, "== "+name), &answer.out, &answer.err)
-			continue
+			a.out.Printf("%s\n%s%s\n", a.out.Paint(screen.Bold, "== "+answer.context), &answer.out, &answer.err)
 		}
-		cluster := map[string]any{"error": ""}
-		if json.Unmarshal(answer.out.Bytes(), &cluster) != nil {
-			cluster["error"] = strings.TrimPrefix(strings.TrimSpace(answer.err.String()), "error: ")
-		}
-		cluster["context"], cluster["exitCode"] = name, answer.code
-		clusters = append(clusters, cluster)
 	}
 	if output != "" {
-		if err := a.encode(output, map[string]any{"clusters": clusters}); err != nil {
-			return err
-		}
+		err = a.encodeAnswers(output, answers)
 	}
-	return exitError{code: code}
+	return cmp.Or[error](err, exitError{code: code})
 }
 
-// sharedInput is the stdin of one context's run. All the runs share one copy of the real stdin, and each has its own offset. The real stdin
-// is not read until one of the runs asks for input.
-type sharedInput struct {
-	content func() ([]byte, error)
-	offset  int64
-}
-
-func (s *sharedInput) Read(p []byte) (int, error) {
-	content, err := s.content()
+// askEach runs a query in every selected context at once, and returns the answers in the order of the contexts' names.
+func (a *app) askEach(cmd *cobra.Command, flags *contextFlags, q query) ([]*answer, error) {
+	names, err := a.contexts(cmd, flags)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
-	n, err := bytes.NewReader(content).ReadAt(p, s.offset)
-	s.offset += int64(n)
-	return n, err
+	answers := make([]*answer, len(names))
+	err = kube.EachAtMost(clustersAtOnce, names, func(i int, name string) error {
+		answer := &answer{context: name}
+		answers[i] = answer
+		ctx := klog.NewContext(cmd.Context(), klog.Background().WithValues("context", name))
+		one := a.inContext(name, &answer.out, &answer.err)
+		var err error
+		answer.result, err = q(ctx, one)
+		if answer.code, err = exitFrom(err, exitFailed); err != nil {
+			answer.failure = one.explain(ctx, err).Error()
+			one.err.Announce(screen.Red, "error:", answer.failure)
+		}
+		return nil
+	})
+	return answers, cmp.Or(err, cmd.Context().Err())
+}
+
+// inContext returns an app that connects to the named context, and writes to the given streams.
+func (a *app) inContext(name string, out, errOut io.Writer) *app {
+	one := newApp(genericiooptions.IOStreams{Out: out, ErrOut: errOut})
+	one.connection.Context, one.connection.Namespace, one.connection.Timeout = &name, a.connection.Namespace, a.connection.Timeout
+	one.connection.KubeConfig = a.connection.KubeConfig
+	for _, s := range []*screen.Screen{one.out, one.err} {
+		s.Width, s.ClusterFlags = a.out.Width, a.clusterFlags(name)
+	}
+	return one
+}
+
+// encodeAnswers prints a list of clusters. Each item has the fields of its result beside "context", "error" and "exitCode".
+func (a *app) encodeAnswers(output string, answers []*answer) error {
+	var clusters []map[string]any
+	for _, answer := range answers {
+		fields := map[string]any{}
+		if answer.result != nil {
+			encoded, err := json.Marshal(answer.result)
+			if err := cmp.Or(err, utiljson.Unmarshal(encoded, &fields)); err != nil {
+				return err
+			}
+		}
+		fields["context"], fields["error"], fields["exitCode"] = answer.context, answer.failure, answer.code
+		clusters = append(clusters, fields)
+	}
+	return a.encode(output, map[string]any{"clusters": clusters})
 }

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/monok8s/kubectl-monok8s/internal/cli/apply"
+	"github.com/monok8s/kubectl-monok8s/internal/cli/install"
 	"github.com/monok8s/kubectl-monok8s/internal/cli/screen"
 	"github.com/monok8s/kubectl-monok8s/internal/manifest/sshkeys"
 	"github.com/monok8s/kubectl-monok8s/internal/text"
@@ -34,7 +35,7 @@ Exit codes: 0 no differences; 1 differences; 2 the comparison failed.`,
 	}
 	settings := a.addSettings(cmd).addRemembered()
 	serverSide := cmd.Flags().Bool("server-side", true, "compute the differences with a server-side dry-run, which needs write permission")
-	output := addFormat(cmd, formatJSON)
+	output, contexts := addFormat(cmd, formatJSON), addContextFlags(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, components []string) error {
 		request, err := settings.request(components)
@@ -42,37 +43,37 @@ Exit codes: 0 no differences; 1 differences; 2 the comparison failed.`,
 			return err
 		}
 		request.ReadOnly = !*serverSide
-		plan, err := a.plan(cmd.Context(), request)
-		if err != nil {
-			return err
-		}
-		diffs, err := diffsOf(plan.Changes)
-		if err != nil {
-			return err
-		}
-		if output.value != "" {
-			if err := a.encode(output.value, map[string]any{"changes": diffs}); err != nil {
-				return err
-			}
-		} else if program := strings.Fields(os.Getenv(externalDiffEnv)); len(program) > 0 && len(diffs) > 0 {
-			if err := a.showWith(cmd.Context(), program, diffs); err != nil {
-				return fmt.Errorf("%s: %w", externalDiffEnv, err)
-			}
-		} else {
-			a.show(diffs)
-		}
-		a.warnOf(plan.Obstacles...)
-		a.warnOf(append(plan.Blockers, plan.Conflicts())...)
-		if count := tally(plan.Changes); count != "" {
-			a.err.Say("%s", count)
-		}
-		if plan.Differs() {
-			return errNo
-		}
-		return nil
+		return a.ask(cmd, contexts, output.value, func(ctx context.Context, a *app) (any, error) { return a.diff(ctx, request, output.value) })
 	}
-	a.inManyContexts(cmd, output)
 	return cmd
+}
+
+func (a *app) diff(ctx context.Context, request install.Request, output string) (any, error) {
+	plan, err := a.plan(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	diffs, err := diffsOf(plan.Changes)
+	switch program := strings.Fields(os.Getenv(externalDiffEnv)); {
+	case err != nil:
+		return nil, err
+	case output != "":
+	case len(program) > 0 && len(diffs) > 0:
+		if err := a.showWith(ctx, program, diffs); err != nil {
+			return nil, fmt.Errorf("%s: %w", externalDiffEnv, err)
+		}
+	default:
+		a.show(diffs)
+	}
+	a.warnOf(plan.Obstacles...)
+	a.warnOf(append(plan.Blockers, plan.Conflicts())...)
+	if count := tally(plan.Changes); count != "" {
+		a.err.Say("%s", count)
+	}
+	if plan.Differs() {
+		err = errNo
+	}
+	return map[string]any{"changes": diffs}, err
 }
 
 // objectDiff is the difference between the live state and the planned state of one object. Users' scripts rely on its JSON form.

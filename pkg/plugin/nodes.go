@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -24,30 +25,30 @@ Exit codes: 0 the nodes were listed; 2 the nodes could not be read.`,
 		Args: cobra.NoArgs,
 	}
 	selector := cmd.Flags().StringP("selector", "l", "", "show only the nodes that match `SELECTOR`")
-	output := addFormat(cmd, formatJSON)
+	output, contexts := addFormat(cmd, formatJSON), addContextFlags(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		matching, err := labels.Parse(*selector)
 		if err != nil {
 			return fmt.Errorf("--selector %q: %w", *selector, err)
 		}
-		upgrades, err := a.upgradeClient()
-		if err != nil {
-			return err
-		}
-		nodes, err := upgrades.Nodes(cmd.Context(), matching)
-		switch {
-		case err != nil:
-			return err
-		case output.value != "":
-			return a.encode(output.value, map[string]any{"nodes": nodes})
-		case len(nodes) == 0:
-			a.err.Say("No node was found.")
-		default:
-			a.out.SayAll(view.Nodes(a.out, nodes))
-		}
-		return nil
+		return a.ask(cmd, contexts, output.value, func(ctx context.Context, a *app) (any, error) {
+			upgrades, err := a.upgradeClient()
+			if err != nil {
+				return nil, err
+			}
+			nodes, err := upgrades.Nodes(ctx, matching)
+			switch {
+			case err != nil:
+				return nil, err
+			case output.value != "":
+			case len(nodes) == 0:
+				a.err.Say("No node was found.")
+			default:
+				a.out.SayAll(view.Nodes(a.out, nodes))
+			}
+			return map[string]any{"nodes": nodes}, nil
+		})
 	}
-	a.inManyContexts(cmd, output)
 	return cmd
 }

@@ -49,10 +49,6 @@ type app struct {
 	connection *genericclioptions.ConfigFlags
 	// client is set once a command has connected.
 	client *kube.Client
-	// words is the command line without the program's name.
-	words []string
-	// fleetContext is set only when the command is run once for each of several kubeconfig contexts. It names the context of this run.
-	fleetContext string
 }
 
 // Run runs a command line, whose first word is the program's name, and returns the exit code.
@@ -75,32 +71,36 @@ func (a *app) execute(ctx context.Context, words []string) int {
 	defer cancel(nil)
 	a.out.Failed = func(err error) { cancel(outputError{err}) }
 	root := a.root()
-	a.words = words
 	root.SetArgs(words)
 	cmd, err := root.ExecuteContextC(ctx)
 	a.err.Erase()
 	if lost, ok := errors.AsType[outputError](context.Cause(ctx)); ok {
 		err = fmt.Errorf("the output cannot be written: %w", lost.error)
 	}
-	if err == nil {
-		return 0
-	}
-
 	code := exitFailed
-	exit, explicit := errors.AsType[exitError](err)
-	_, notReady := errors.AsType[*ready.Error](err)
-	switch {
-	case explicit:
-		code, err = exit.code, exit.cause
-	case cmd.Name() == "ssh":
+	if cmd.Name() == "ssh" {
 		code = exitSSH
-	case notReady:
-		code = exitNo
 	}
-	if err != nil {
+	if code, err = exitFrom(err, code); err != nil {
 		a.err.Announce(screen.Red, "error:", a.explain(ctx, err).Error())
 	}
 	return code
+}
+
+// exitFrom returns the exit code for a command's result, and the error to print, if any. The argument failed is the command's code for a
+// failure.
+func exitFrom(result error, failed int) (code int, shown error) {
+	exit, explicit := errors.AsType[exitError](result)
+	_, notReady := errors.AsType[*ready.Error](result)
+	switch {
+	case result == nil:
+		return 0, nil
+	case explicit:
+		return exit.code, exit.cause
+	case notReady && failed == exitFailed:
+		return exitNo, result
+	}
+	return failed, result
 }
 
 func newApp(streams genericiooptions.IOStreams) *app {
@@ -139,9 +139,6 @@ Exit codes:
 		SilenceUsage:  true,
 
 		PersistentPreRunE: func(cmd *cobra.Command, args []string) error {
-			if a.fleetContext != "" {
-				*a.connection.Context = a.fleetContext
-			}
 			a.out.ClusterFlags = a.clusterFlags(*a.connection.Context)
 			a.err.ClusterFlags = a.out.ClusterFlags
 			return refuseEmptyValues(cmd, args)

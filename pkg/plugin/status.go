@@ -1,12 +1,11 @@
 package plugin
 
 import (
-	"slices"
+	"cmp"
+	"context"
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/monok8s/kubectl-monok8s/internal/cli/fleet"
 	"github.com/monok8s/kubectl-monok8s/internal/cli/view"
@@ -38,48 +37,51 @@ halted, was refused or has no controller; 2 the status could not be read.`,
 		if contexts.many() {
 			return a.statusOfMany(cmd, contexts, output.value)
 		}
-		client, err := a.connect()
-		if err != nil {
+		result, err := readSite(cmd.Context(), a)
+		if result == nil {
 			return err
+		} else if output.value != "" {
+			return cmp.Or(a.encode(output.value, result), err)
 		}
-		site, err := fleet.ReadSite(cmd.Context(), client, a.namespace())
-		if err != nil {
-			return err
-		}
-		if output.value == "" {
-			a.out.SayAll(view.Site(a.out, site, time.Now()))
-		} else if err := a.encode(output.value, site); err != nil {
-			return err
-		}
-		if !site.Fine() {
-			return errNo
-		}
-		return nil
+		a.out.SayAll(view.Site(a.out, result.(*fleet.Site), time.Now()))
+		return err
 	}
 	return cmd
 }
 
+// readSite is the query of the status command. Its result is a *fleet.Site.
+func readSite(ctx context.Context, a *app) (any, error) {
+	client, err := a.connect()
+	if err != nil {
+		return nil, err
+	}
+	site, err := fleet.ReadSite(ctx, client, a.namespace())
+	switch {
+	case err != nil:
+		return nil, err
+	case !site.Fine():
+		return site, errNo
+	}
+	return site, nil
+}
+
 func (a *app) statusOfMany(cmd *cobra.Command, flags *contextFlags, output string) error {
-	names, err := a.contexts(cmd, flags)
+	answers, err := a.askEach(cmd, flags, readSite)
 	if err != nil {
 		return err
 	}
-	loader := a.connection.ToRawKubeConfigLoader()
-	raw, _ := loader.RawConfig() // this cannot fail, because a.contexts has already loaded the kubeconfig
-	overrides := &clientcmd.ConfigOverrides{Timeout: *a.connection.Timeout}
-	clusters := fleet.Ask(cmd.Context(), names, a.namespace(), func(context string) (*rest.Config, error) {
-		return clientcmd.NewNonInteractiveClientConfig(raw, context, overrides, loader.ConfigAccess()).ClientConfig()
-	})
-	if err := cmd.Context().Err(); err != nil {
-		return err
+	var clusters []fleet.Cluster
+	var exit error
+	for _, answer := range answers {
+		site, _ := answer.result.(*fleet.Site)
+		clusters = append(clusters, fleet.Cluster{Context: answer.context, Error: answer.failure, Site: site})
+		if answer.code != 0 {
+			exit = errNo
+		}
 	}
-	if output == "" {
-		a.out.SayAll(view.Fleet(a.out, clusters, a.clusterFlags, time.Now()))
-	} else if err := a.encode(output, map[string]any{"clusters": clusters}); err != nil {
-		return err
+	if output != "" {
+		return cmp.Or(a.encodeAnswers(output, answers), exit)
 	}
-	if slices.ContainsFunc(clusters, func(c fleet.Cluster) bool { return c.Site == nil || !c.Fine() }) {
-		return errNo
-	}
-	return nil
+	a.out.SayAll(view.Fleet(a.out, clusters, a.clusterFlags, time.Now()))
+	return exit
 }

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/monok8s/kubectl-monok8s/internal/catalog"
 	"github.com/monok8s/kubectl-monok8s/internal/download"
-	"github.com/monok8s/kubectl-monok8s/internal/rollout/catalog"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 

@@ -16,7 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/monok8s/kubectl-monok8s/internal/rollout"
+	"github.com/monok8s/kubectl-monok8s/internal/maintenance"
+	"github.com/monok8s/kubectl-monok8s/internal/releases"
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
@@ -34,7 +35,7 @@ type specFlags struct {
 	// wanted is the channel or the version that the user asked for, before a channel is resolved to a version.
 	wanted string
 	// release is the catalog's entry for the version. It has no images if the catalog could not be fetched from this machine.
-	release rollout.Release
+	release releases.Release
 }
 
 func (a *app) addSpec(cmd *cobra.Command, action v1alpha1.Action) *specFlags {
@@ -71,21 +72,21 @@ func (a *app) addSpec(cmd *cobra.Command, action v1alpha1.Action) *specFlags {
 	f.StringVar(&s.maxUnavailable, "max-unavailable", "1", "allow at most `N` nodes (or N% of the nodes) to be out of service at once")
 	f.BoolVar(&s.spec.Paused, "paused", false, pausedHelp)
 	f.Int32Var(&s.spec.Canary, "canary", 0, "pause once `N` nodes have succeeded; in an upgrade, the new image is not written to any other node until then")
-	f.Var(positiveDuration(&s.drainTimeout, rollout.DefaultDrainTimeout), "drain-timeout", "how long the drain of a node may take")
+	f.Var(positiveDuration(&s.drainTimeout, v1alpha1.DefaultDrainTimeout), "drain-timeout", "how long the drain of a node may take")
 	f.BoolVar(&s.spec.Drain.Skip, "skip-drain", false, "reboot nodes without draining them")
 	f.BoolVar(&s.spec.Drain.Force, "drain-force", false, "also evict pods that no controller would replace")
 	f.BoolVar(&s.spec.Drain.DeleteEmptyDirData, "delete-emptydir-data", false, "also evict pods that would lose the data in an emptyDir")
 	f.StringVar(&s.podSelector, "drain-pod-selector", "", "evict only the pods that match `SELECTOR`")
-	f.Var(positiveDuration(&s.nodeTimeout, rollout.DefaultNodeTimeout), "node-timeout", "how long a node may take to be Ready again after it is told to reboot. The --before-node Job has the same time limit. In an upgrade, a node also fails if its attempts to download or write the image make no progress for this long")
+	f.Var(positiveDuration(&s.nodeTimeout, v1alpha1.DefaultNodeTimeout), "node-timeout", "how long a node may take to be Ready again after it is told to reboot. The --before-node Job has the same time limit. In an upgrade, a node also fails if its attempts to download or write the image make no progress for this long")
 	f.BoolVar(&s.spec.Gate.Skip, "skip-gate", false, "skip the test pod (which checks that a rebooted node can start a pod), and do not wait for a node's pods to be ready again")
-	f.Var(positiveDuration(&s.gateTimeout, rollout.DefaultGateTimeout), "gate-timeout", "how long pods may take to be ready again, after the drain and after the reboot")
+	f.Var(positiveDuration(&s.gateTimeout, v1alpha1.DefaultGateTimeout), "gate-timeout", "how long pods may take to be ready again, after the drain and after the reboot")
 	// Only an upgrade has --on-gate-failure. When the gate fails during a rollback or a reboot, the rollout always halts.
 	if action == v1alpha1.ActionUpgrade {
 		f.StringVar(&s.onGateFailure, "on-gate-failure", "", "take `ACTION` on a node whose pods are not ready within --gate-timeout: Rollback (the default) or Halt")
 	}
 	f.StringVar(&s.spec.BeforeNode, "before-node", "", "run a Job from the CronJob `NAME` before each node is cordoned")
 	f.StringVar(&s.spec.AfterNode, "after-node", "", "run a Job from the CronJob `NAME` once each node's pods are ready again")
-	f.DurationVar(&s.soak, "soak", rollout.DefaultSoak, "after the reboot, a node and its pods must stay Ready for `D` before the node passes its health checks")
+	f.DurationVar(&s.soak, "soak", v1alpha1.DefaultSoak, "after the reboot, a node and its pods must stay Ready for `D` before the node passes its health checks")
 	f.StringArrayVar(&s.windows, "window", nil, "start to drain or reboot a node only within `WHEN`, such as 'Mon-Fri 22:00-02:00 Europe/Berlin'; can be repeated")
 	completeFlag(cmd, "skip-node", a.completeObjects("Node"))
 	return s
@@ -144,7 +145,7 @@ func (s *specFlags) upgrade(ctx context.Context, argument string) (u *v1alpha1.O
 		}
 	}
 	for _, when := range s.windows {
-		window, err := rollout.ParseWindow(when)
+		window, err := maintenance.ParseWindow(when)
 		if err != nil {
 			return nil, fmt.Errorf("--window %q: %w", when, err)
 		}

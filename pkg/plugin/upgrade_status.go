@@ -31,38 +31,43 @@ not be read.`,
 		ValidArgsFunction: firstArgument(a.completeObjects("OSUpgrade")),
 	}
 	watch := cmd.Flags().BoolP("watch", "w", false, "show progress until the rollout ends, halts, or pauses after its canary nodes")
-	output := addFormat(cmd, formatJSON)
+	output, contexts := addFormat(cmd, formatJSON), addContextFlags(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ctx := cmd.Context()
-		upgrades, err := a.upgradeClient()
-		if err != nil {
-			return err
+		if *watch && contexts.many() {
+			return errors.New("--watch follows one cluster, and cannot be combined with --all-contexts or --contexts")
 		}
-		u, err := upgrades.Find(ctx, optionalArgument(args))
-		switch {
-		case errors.Is(err, upgrade.ErrNone):
-			return exitError{exitNo, err}
-		case err != nil:
-			return err
-		case *watch && output.value == "":
-			return a.follow(ctx, upgrades, u.Name, a.out)
-		case *watch:
-			return a.followJSON(ctx, upgrades, u.Name)
-		}
-		rollout, err := upgrades.View(ctx, u.Name)
-		if err != nil {
-			return err
-		}
-		if output.value == "" {
-			a.out.SayAll(view.Rollout(a.out, rollout))
-		} else if err := a.encode(output.value, rollout); err != nil {
-			return err
-		}
-		return exitFor(rollout)
+		return a.ask(cmd, contexts, output.value, func(ctx context.Context, a *app) (any, error) {
+			return a.upgradeStatus(ctx, optionalArgument(args), *watch, output.value)
+		})
 	}
-	a.inManyContexts(cmd, output)
 	return cmd
+}
+
+func (a *app) upgradeStatus(ctx context.Context, name string, watch bool, output string) (any, error) {
+	upgrades, err := a.upgradeClient()
+	if err != nil {
+		return nil, err
+	}
+	u, err := upgrades.Find(ctx, name)
+	switch {
+	case errors.Is(err, upgrade.ErrNone):
+		return nil, exitError{exitNo, err}
+	case err != nil:
+		return nil, err
+	case watch && output == "":
+		return nil, a.follow(ctx, upgrades, u.Name, a.out)
+	case watch:
+		return nil, a.followJSON(ctx, upgrades, u.Name)
+	}
+	rollout, err := upgrades.View(ctx, u.Name)
+	if err != nil {
+		return nil, err
+	}
+	if output == "" {
+		a.out.SayAll(view.Rollout(a.out, rollout))
+	}
+	return rollout, exitFor(rollout)
 }
 
 func exitFor(rollout upgrade.View) error {

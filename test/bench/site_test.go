@@ -16,9 +16,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/monok8s/kubectl-monok8s/internal/catalog"
 	"github.com/monok8s/kubectl-monok8s/internal/component"
-	"github.com/monok8s/kubectl-monok8s/internal/rollout"
-	"github.com/monok8s/kubectl-monok8s/internal/rollout/catalog"
+	"github.com/monok8s/kubectl-monok8s/internal/releases"
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
@@ -51,7 +51,7 @@ func (s shelf) catalog(b *testing.B, name string, link *Link) string {
 }
 
 func (s shelf) image(b *testing.B, name string, link *Link) v1alpha1.Image {
-	return Must(catalog.Resolve(s.catalog(b, name, link), catalog.Stable))(b).Images[rollout.AnyArchitecture]
+	return Must(catalog.Resolve(s.catalog(b, name, link), catalog.Stable))(b).Images[releases.AnyArchitecture]
 }
 
 // folderHook is a boot hook whose slots are plain files. Its reboot verb only creates the file "rebooting", which rebootIfAsked acts on.

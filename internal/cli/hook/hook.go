@@ -18,7 +18,6 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 	"github.com/monok8s/kubectl-monok8s/internal/manifest/podspec"
 	"github.com/monok8s/kubectl-monok8s/internal/programhook"
-	"github.com/monok8s/kubectl-monok8s/internal/rollout"
 )
 
 // Runner runs one operation of package programhook on a node. Verb names the operation, such as programhook.VerbInstall.
@@ -31,7 +30,7 @@ type Runner struct {
 // Plan returns what r.Verb would do to a node, and changes nothing on the node. The program argument is the path, on the node, of the
 // program that the hook upgrades. It is "" if the user did not pass --program.
 func (r Runner) Plan(ctx context.Context, node *corev1.Node, program string) (programhook.Plan, error) {
-	if !rollout.Ready(node) {
+	if !component.NodeReady(node) {
 		return programhook.Plan{}, errors.New("the node is NotReady: run the command again once the node is Ready")
 	}
 	return r.run(ctx, node.Name, program, true)

@@ -22,7 +22,6 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/cli/ready"
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
-	"github.com/monok8s/kubectl-monok8s/internal/rollout"
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
@@ -69,7 +68,7 @@ func newTarget(node *corev1.Node, archives []*Archive, borrow string) Target {
 		t.Archive = archives[i]
 	}
 	switch {
-	case !rollout.Ready(node):
+	case !component.NodeReady(node):
 		t.Problem = errors.New("the node is NotReady: run the command again once the node is Ready")
 	case info.OperatingSystem != "linux":
 		t.Problem = fmt.Errorf("the node's operating system is %q, but monok8s runs only on Linux nodes", info.OperatingSystem)

@@ -7,9 +7,10 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/monok8s/kubectl-monok8s/internal/cli/apply"
 	"github.com/monok8s/kubectl-monok8s/internal/cli/nodejob"
@@ -106,17 +107,19 @@ func (n startNeeds) key() string {
 }
 
 func (s *liveState) nodesWithReadyPods(ctx context.Context, name string) (nodes []string, err error) {
-	var pods corev1.PodList
-	for {
-		err = s.Client.List(ctx, &pods, client.InNamespace(s.Namespace), client.MatchingLabels(component.Selector(name)),
-			client.Limit(5*maxCheckedNodes), client.Continue(pods.Continue))
-		for i := range pods.Items {
-			if pod := &pods.Items[i]; kube.PodReady(pod) && len(nodes) < maxCheckedNodes {
-				nodes = append(nodes, pod.Spec.NodeName)
-			}
+	enough := errors.New("enough nodes were found")
+	options := metav1.ListOptions{LabelSelector: labels.FormatLabels(component.Selector(name)), Limit: 5 * maxCheckedNodes}
+	err = kube.EachListed(ctx, s.Client.Typed.CoreV1().Pods(s.Namespace).List, options, func(pod *corev1.Pod) error {
+		if kube.PodReady(pod) {
+			nodes = append(nodes, pod.Spec.NodeName)
 		}
-		if err != nil || pods.Continue == "" || len(nodes) == maxCheckedNodes {
-			return nodes, err
+		if len(nodes) == maxCheckedNodes {
+			return enough
 		}
+		return nil
+	})
+	if errors.Is(err, enough) {
+		return nodes, nil
 	}
+	return nodes, err
 }

@@ -104,6 +104,8 @@ func (r Request) cover(installed func(string) bool) ([]string, error) {
 func (r Request) edit(name string, settings, controller render.Settings) render.Settings {
 	if given, inFile := r.File[name]; inFile {
 		settings = inherit(name, given, controller)
+		// The edits change this list in place, and one request may be planned for many clusters at once.
+		settings.Patches = slices.Clone(settings.Patches)
 	}
 	for _, edit := range r.Edits {
 		if slices.Contains(edit.Components, name) {

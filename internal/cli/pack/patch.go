@@ -8,10 +8,10 @@ import (
 	"os"
 	"runtime/debug"
 
+	"github.com/monok8s/kubectl-monok8s/internal/catalog"
 	"github.com/monok8s/kubectl-monok8s/internal/cli/localfile"
 	"github.com/monok8s/kubectl-monok8s/internal/osimage/chunk"
 	"github.com/monok8s/kubectl-monok8s/internal/osimage/chunkpatch"
-	"github.com/monok8s/kubectl-monok8s/internal/rollout/catalog"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 

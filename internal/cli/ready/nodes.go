@@ -12,8 +12,8 @@ import (
 	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/monok8s/kubectl-monok8s/internal/component"
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
-	"github.com/monok8s/kubectl-monok8s/internal/rollout"
 )
 
 // The functions in this file only help to explain why a workload is stuck, so they do not return errors. A user who lacks permission to
@@ -45,6 +45,6 @@ func tolerationAdvice(ctx context.Context, c *kube.Client, pod *corev1.Pod) stri
 func allDown(ctx context.Context, c *kube.Client, names []string) bool {
 	return len(names) > 0 && len(names) <= maxNodes && !slices.ContainsFunc(names, func(name string) bool {
 		var nodes corev1.NodeList
-		return c.List(ctx, &nodes, client.MatchingFields{metav1.ObjectNameField: name}) != nil || len(nodes.Items) == 0 || rollout.Ready(&nodes.Items[0])
+		return c.List(ctx, &nodes, client.MatchingFields{metav1.ObjectNameField: name}) != nil || len(nodes.Items) == 0 || component.NodeReady(&nodes.Items[0])
 	})
 }

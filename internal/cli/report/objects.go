@@ -13,7 +13,6 @@ import (
 
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
-	"github.com/monok8s/kubectl-monok8s/internal/rollout"
 )
 
 // maxObjects is the maximum number of objects in each list that a report holds.
@@ -50,7 +49,7 @@ func (c *Collector) collectObjects(ctx context.Context) (found inventory) {
 	if nodes, complete := c.list(ctx, "nodes", "Node"); complete {
 		found.nodeIsReady = map[string]bool{}
 		for _, node := range typed[corev1.Node](nodes) {
-			found.nodeIsReady[node.Name] = rollout.Ready(&node)
+			found.nodeIsReady[node.Name] = component.NodeReady(&node)
 		}
 	}
 	return found

@@ -3,6 +3,7 @@ package upgrade
 import (
 	"slices"
 
+	"github.com/monok8s/kubectl-monok8s/internal/releases"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
@@ -33,7 +34,7 @@ func (p *Preview) Download(spec v1alpha1.OSUpgradeSpec, files map[string]ServedF
 		}
 		image, file := node.Target, files[node.Target.URL]
 		chunked := image.Index != "" && (file.Ranges || file.Size == 0)
-		patch := slices.IndexFunc(image.Patches, func(patch v1alpha1.Patch) bool { return rollout.SameVersion(patch.From, node.Version) })
+		patch := slices.IndexFunc(image.Patches, func(patch v1alpha1.Patch) bool { return releases.SameVersion(patch.From, node.Version) })
 		switch {
 		case chunked && patch >= 0:
 			total.Bytes += max(image.Patches[patch].Total, image.Patches[patch].Size)

@@ -31,6 +31,19 @@ const (
 	noAnswer
 )
 
+// leaseReading is what the controller's lease says. The field build is the controller's version, or "" if that is not known.
+type leaseReading struct {
+	state leaseState
+	build string
+}
+
+// describe builds the view of an upgrade from the same facts as the controller has.
+func (l leaseReading) describe(objects *cache.Cache, name string) (View, error) {
+	world := objects.World()
+	world.Build = l.build
+	return describe(world, name)
+}
+
 // outage returns the message that tells the user about a missing leader or an unreachable API server. It returns "" if state is alive.
 func (c Client) outage(state leaseState) string {
 	switch state {
@@ -46,26 +59,27 @@ func (c Client) outage(state leaseState) string {
 // View returns the current view of an upgrade.
 func (c Client) View(ctx context.Context, name string) (View, error) {
 	objects := cache.New(c.API)
-	var state leaseState
-	if err := kube.Together(func() error { return noCRD(objects.Load(ctx)) }, func() error { state = c.readLease(ctx); return nil }); err != nil {
+	var lease leaseReading
+	if err := kube.Together(func() error { return noCRD(objects.Load(ctx)) }, func() error { lease = c.readLease(ctx); return nil }); err != nil {
 		return View{}, err
 	}
-	view, err := describe(objects.World(), name)
-	view.NoController = state == noLeader
-	return view.during(c.outage(state)), err
+	view, err := lease.describe(objects, name)
+	view.NoController = lease.state == noLeader
+	return view.during(c.outage(lease.state)), err
 }
 
-func (c Client) readLease(ctx context.Context) leaseState {
+func (c Client) readLease(ctx context.Context) leaseReading {
 	ctx, cancel := context.WithTimeout(ctx, leaseTimeout)
 	defer cancel()
-	switch leader, err := c.API.Leader(ctx, c.Namespace); {
+	leader, err := c.API.Leader(ctx, c.Namespace)
+	switch {
 	case kube.Unreachable(err) || ctx.Err() != nil:
-		return noAnswer
+		return leaseReading{state: noAnswer}
 	case err == nil && leader.Pod == "":
-		return noLeader
+		return leaseReading{state: noLeader}
 	}
 	// Any other error, such as a lack of permission to read the lease, does not prove an outage, so assume that the controller is alive.
-	return alive
+	return leaseReading{alive, leader.Build}
 }
 
 // during adjusts the view for display during an outage: it sets Outage and clears the time estimate. It returns the view unchanged if the
@@ -93,7 +107,7 @@ func (c Client) Follow(ctx context.Context, name string, show func(View)) (View,
 	// The result of Run is ignored, because the polling loop below gets the cache's errors from objects.Err.
 	background.Go(func() { _ = objects.Run(ctx) })
 	background.Go(func() {
-		last, at := latest.Load().(leaseState), time.Now()
+		last, at := latest.Load().(leaseReading).state, time.Now()
 		wait.UntilWithContext(ctx, func(ctx context.Context) {
 			if last == alive && time.Since(at) < leaseInterval {
 				return
@@ -101,22 +115,23 @@ func (c Client) Follow(ctx context.Context, name string, show func(View)) (View,
 			// The lease briefly has no holder whenever one controller pod hands over to the next, so noLeader counts only if it is seen
 			// twice in a row.
 			now := c.readLease(ctx)
-			if now != noLeader || last == noLeader {
+			if now.state != noLeader || last == noLeader {
 				latest.Store(now)
 			}
-			last, at = now, time.Now()
+			last, at = now.state, time.Now()
 		}, leaseRecheck)
 	})
 
 	var view View
 	err := wait.PollUntilContextCancel(ctx, 250*time.Millisecond, true, func(ctx context.Context) (done bool, err error) {
-		view, err = describe(objects.World(), name)
+		lease := latest.Load().(leaseReading)
+		view, err = lease.describe(objects, name)
 		// Each kind of object has its own watch, and one watch can lag behind another, so the view may be stale. An error or a true
 		// view.AtRest would end the loop. Before accepting either result, try to refresh the cache and build the view again.
 		if (err != nil || view.AtRest()) && objects.Refresh(ctx) == nil {
-			view, err = describe(objects.World(), name)
+			view, err = lease.describe(objects, name)
 		}
-		outage := c.outage(latest.Load().(leaseState))
+		outage := c.outage(lease.state)
 		if err := objects.Err(); kube.Unreachable(err) {
 			outage = c.outage(noAnswer)
 		} else if err != nil {

@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -109,26 +107,22 @@ func (in inventory) node(name string, action v1alpha1.Action) Node {
 		}
 	}
 	agentReady, hasAgent := in.agents[name]
-	switch upgradable := running.Upgradable(); {
-	case !n.Managed:
-		n.Reason = fmt.Sprintf("the node lacks the label %s=true", component.ManagedNodeLabel)
-	case !rollout.Ready(node):
-		n.Reason = "the node is NotReady"
+	// The pods say more about a missing agent than its OSNode does, which outlives it.
+	switch fitness := rollout.CanTake(node, running, action); {
+	case fitness.Obstacle == rollout.Unmanaged || fitness.Obstacle == rollout.NodeDown:
+		n.Reason = fitness.Reason
 	case !hasAgent:
 		n.Reason = "no agent runs on the node: run kubectl monok8s install agent"
-	case upgradable != nil && upgradable.Status != metav1.ConditionTrue && (action != v1alpha1.ActionReboot || running.Unconfirmed()):
-		n.Reason, n.starting = cmp.Or(upgradable.Message, upgradable.Reason), running.Unconfirmed()
-		if upgradable.Reason == v1alpha1.ReasonNoHook {
+	case fitness.Answer == rollout.No:
+		n.Reason = fitness.Reason
+		if upgradable := running.Upgradable(); upgradable != nil && upgradable.Reason == v1alpha1.ReasonNoHook {
 			n.Reason += ": for k3s, k0s or a kubelet under systemd, run kubectl monok8s hook install"
 		}
-	case !agentReady:
+	case !agentReady && fitness.Obstacle != rollout.OnTrial:
 		n.Reason, n.starting = "the node's agent is not ready; if it stays unready, see kubectl monok8s status", true
-	case running.AgentProblem() != "":
-		n.Reason, n.starting = running.AgentProblem(), running.Stale
-	case running.Cannot(action) != "":
-		n.Reason = running.Cannot(action)
 	default:
-		n.Upgradable = true
+		n.Upgradable, n.Reason = fitness.Answer == rollout.Yes, fitness.Reason
+		n.starting = fitness.Obstacle == rollout.AgentStarting || fitness.Obstacle == rollout.OnTrial
 	}
 	return n
 }

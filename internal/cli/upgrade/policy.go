@@ -42,7 +42,8 @@ func (c Client) PreviewPolicy(ctx context.Context, p *v1alpha1.OSUpgradePolicy) 
 	if old := others[p.Name]; old != nil && old.Spec.Action.OrDefault() != p.Spec.Action.OrDefault() {
 		return nil, fmt.Errorf("policy %s already exists with a different action (%s): pass another --name", p.Name, old.Spec.Action.OrDefault())
 	}
-	if overlap := policy.Overlap(policy.World{World: in.World, Policies: others}, p); overlap != "" {
+	in.Policies = others
+	if overlap := policy.Overlap(policy.World{World: in.World}, p); overlap != "" {
 		return nil, errors.New(overlap)
 	}
 	spec := v1alpha1.OSUpgradeSpec{NodeSelector: p.Spec.NodeSelector, RolloutOptions: p.Spec.Template}

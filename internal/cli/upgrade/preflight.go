@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/monok8s/kubectl-monok8s/internal/releases"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
 	"github.com/monok8s/kubectl-monok8s/internal/text"
@@ -79,7 +80,7 @@ func (n PreviewNode) changes() bool { return !n.Skipped && !n.UpToDate }
 //
 // The release argument is the release to upgrade to. If the caller could not reach the catalog, that release has no images. If some agents
 // are still starting, Preflight calls the waiting callback once with the names of their nodes, and then waits for those agents.
-func (c Client) Preflight(ctx context.Context, u *v1alpha1.OSUpgrade, release rollout.Release, waiting func(nodes []string)) (*Preview, error) {
+func (c Client) Preflight(ctx context.Context, u *v1alpha1.OSUpgrade, release releases.Release, waiting func(nodes []string)) (*Preview, error) {
 	var in inventory
 	var preview *Preview
 	deadline, told := time.Now().Add(agentStartTimeout), false
@@ -181,7 +182,7 @@ func (in inventory) checkSkipped(spec v1alpha1.OSUpgradeSpec) error {
 	return nil
 }
 
-func (in inventory) preview(spec v1alpha1.OSUpgradeSpec, release rollout.Release) (*Preview, error) {
+func (in inventory) preview(spec v1alpha1.OSUpgradeSpec, release releases.Release) (*Preview, error) {
 	if err := in.checkSkipped(spec); err != nil {
 		return nil, err
 	}
@@ -256,7 +257,7 @@ func etcdWarning(running rollout.Running) string {
 	case previous == "":
 		return "the rollback will boot an image whose Kubernetes version is unknown; " +
 			"if that image has an older minor version, back up etcd first, and roll the workers back too"
-	case rollout.OtherMinor(running.Version, previous):
+	case releases.OtherMinor(running.Version, previous):
 		return olderMinorWarning
 	}
 	return ""

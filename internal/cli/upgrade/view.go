@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/monok8s/kubectl-monok8s/internal/releases"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout"
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
@@ -108,7 +109,7 @@ func describe(w rollout.World, name string) (View, error) {
 		if p := w.Progress[rollout.ProgressName(u, node)]; p != nil {
 			row.fill(p)
 			wasUpgraded := v.Phase.Final() && row.Phase == v1alpha1.NodeSucceeded && u.Status.Version != "" && !v.Drill
-			if wasUpgraded && !running[node].Unknown() && !rollout.SameVersion(row.Version, u.Status.Version) {
+			if wasUpgraded && !running[node].Unknown() && !releases.SameVersion(row.Version, u.Status.Version) {
 				row.Message = "the node no longer runs " + u.Status.Version
 			}
 			if order := p.Spec.Order; order != nil && (began.IsZero() || order.At.Time.Before(began)) {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/monok8s/kubectl-monok8s/internal/cli/screen"
 	"github.com/monok8s/kubectl-monok8s/internal/cli/upgrade"
-	"github.com/monok8s/kubectl-monok8s/internal/rollout"
+	"github.com/monok8s/kubectl-monok8s/internal/maintenance"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
@@ -130,7 +130,7 @@ func describeSafeguards(spec v1alpha1.OSUpgradeSpec) (facts [][]string) {
 		facts = append(facts, []string{"Canary:", "the rollout pauses after " + text.Count(int(spec.Canary), "node")})
 	}
 	for _, window := range spec.Windows {
-		facts = append(facts, []string{"Window:", rollout.FormatWindow(window)})
+		facts = append(facts, []string{"Window:", maintenance.FormatWindow(window)})
 	}
 	return facts
 }

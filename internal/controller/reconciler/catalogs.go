@@ -10,36 +10,31 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/monok8s/kubectl-monok8s/internal/catalog"
+	"github.com/monok8s/kubectl-monok8s/internal/control"
 	"github.com/monok8s/kubectl-monok8s/internal/download"
-	"github.com/monok8s/kubectl-monok8s/internal/rollout/catalog"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// A reading holds the result of one attempt to read a catalog: either the parsed catalog, or the problem with it.
-type reading struct {
-	catalog *catalog.Parsed
-	problem error
-	// name describes the catalog in messages, such as "the catalog at URL".
-	name string
-}
-
-func newFetcher(source v1alpha1.CatalogSource, caBundle string) *catalog.Fetcher {
-	return &catalog.Fetcher{URL: source.URL, CABundle: caBundle, PublicKey: source.PublicKey}
+// Catalog returns a reader of one catalog. While a catalog at a URL is unchanged, each later read costs one conditional request.
+func (r *Reconciler) Catalog(source v1alpha1.CatalogSource, caBundle string) control.CatalogReader {
+	fetcher := &catalog.Fetcher{URL: source.URL, CABundle: caBundle, PublicKey: source.PublicKey}
+	return func(ctx context.Context) (control.Reading, error) { return r.readCatalog(ctx, source, fetcher) }
 }
 
 // readCatalog reads and parses a catalog. It returns an error only if ctx ends, or if the request for the catalog's ConfigMap fails with an
-// error other than NotFound. Any other failure is returned in the field reading.problem.
-func (r *Reconciler) readCatalog(ctx context.Context, source v1alpha1.CatalogSource, fetcher *catalog.Fetcher) (reading, error) {
-	read, content := reading{name: "the catalog"}, source.Inline
+// error other than NotFound. Any other failure is returned in the field Reading.Problem.
+func (r *Reconciler) readCatalog(ctx context.Context, source v1alpha1.CatalogSource, fetcher *catalog.Fetcher) (control.Reading, error) {
+	read, content := control.Reading{Name: "the catalog"}, source.Inline
 	_, problem := download.NewClient(fetcher.CABundle)
 	switch {
 	case problem != nil:
-		read.name = "spec"
+		read.Name = "spec"
 	case source.URL != "":
-		read.name += " at " + download.Redact(source.URL)
+		read.Name += " at " + download.Redact(source.URL)
 		content, problem = fetcher.Fetch(ctx)
 	case source.ConfigMapRef != nil:
-		read.name += fmt.Sprintf(" in configmap %s/%s", r.namespace, source.ConfigMapRef.Name)
+		read.Name += fmt.Sprintf(" in configmap %s/%s", r.namespace, source.ConfigMapRef.Name)
 		var configMap corev1.ConfigMap
 		problem = r.client.Get(ctx, client.ObjectKey{Namespace: r.namespace, Name: source.ConfigMapRef.Name}, &configMap)
 		if problem == nil {
@@ -49,10 +44,10 @@ func (r *Reconciler) readCatalog(ctx context.Context, source v1alpha1.CatalogSou
 		}
 	}
 	if problem == nil {
-		read.catalog, problem = catalog.Parse(content)
+		read.Catalog, problem = catalog.Parse(content)
 	}
 	if problem != nil {
-		read.catalog, read.problem = nil, fmt.Errorf("%s: %w", read.name, problem)
+		read.Catalog, read.Problem, read.Unreachable = nil, fmt.Errorf("%s: %w", read.Name, problem), catalog.IsTemporary(problem)
 	}
 	return read, ctx.Err()
 }

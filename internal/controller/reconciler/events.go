@@ -12,11 +12,12 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// announce is called after each successful write, and acts only on writes of a status. It passes the object to StatusWritten, and logs any
+// announce is called after each successful write, and passes each new status to StatusWritten. It logs any
 // change of phase. It also records an Event on the upgrade when the upgrade changes phase, or when a node succeeds, is skipped, fails or is
 // rolled back.
 func (r *Reconciler) announce(ctx context.Context, w rollout.Write) {
 	if !w.Status {
+		r.logPolicyAction(ctx, w)
 		return
 	}
 	r.StatusWritten(w.New)
@@ -35,6 +36,18 @@ func (r *Reconciler) announce(ctx context.Context, w rollout.Write) {
 		if phase.Done() || phase.IsFailure() {
 			r.event(ctx, *owner, phase.IsFailure(), "Node"+string(phase), strings.TrimSuffix("node "+o.Spec.NodeName+": "+o.Status.Message, ": "))
 		}
+	}
+}
+
+func (r *Reconciler) logPolicyAction(ctx context.Context, w rollout.Write) {
+	u, isUpgrade := w.New.(*v1alpha1.OSUpgrade)
+	if !isUpgrade {
+		return
+	}
+	if why := u.Annotations[v1alpha1.EndedByPolicyAnnotation]; w.Old == nil {
+		r.log.InfoContext(ctx, "upgrade created by its policy", "upgrade", u.Name, "version", u.Spec.Version)
+	} else if why != w.Old.GetAnnotations()[v1alpha1.EndedByPolicyAnnotation] {
+		r.log.InfoContext(ctx, "upgrade aborted by its policy", "upgrade", u.Name, "reason", why)
 	}
 }
 

@@ -21,6 +21,14 @@ func refused(err error) bool {
 	return apierrors.IsNotFound(err) || apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
 }
 
+// CheckCronJob returns the reason why the named CronJob cannot be read, or "".
+func (r *Reconciler) CheckCronJob(ctx context.Context, name string) (problem string, err error) {
+	if _, err = r.client.CronJob(ctx, r.namespace, name); refused(err) {
+		return err.Error(), nil
+	}
+	return "", err
+}
+
 // findJob returns the state of a Job. If the Job does not exist yet, findJob checks with a dry run that it could be created. If the API
 // server refuses a request, the reason is returned in JobState.Problem, and the reconcile does not fail.
 func (r *Reconciler) findJob(ctx context.Context, job rollout.Job) (rollout.JobState, error) {

@@ -3,12 +3,12 @@ package reconciler
 import (
 	"context"
 	"fmt"
-	"time"
 
-	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 
+	"github.com/monok8s/kubectl-monok8s/internal/kube"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
 )
 
@@ -17,62 +17,30 @@ import (
 // number of full Pod objects that are in memory at once.
 const podsPerPage, listsAtOnce = 100, 4
 
-type podList struct {
-	pods []gate.Pod
-	at   time.Time
-}
-
-// recentLists returns the cached pod lists that are younger than gate.Poll, and deletes the older lists. Without this cache, every change
-// to any watched object would make the gate of every node list its pods again.
-func (r *Reconciler) recentLists() gate.Lists {
-	recent := gate.Lists{}
-	for query, list := range r.lists {
-		if time.Since(list.at) < gate.Poll {
-			recent[query] = list.pods
-		} else {
-			delete(r.lists, query)
-		}
-	}
-	return recent
-}
-
 func (r *Reconciler) listPods(ctx context.Context, queries []gate.Query, into gate.Lists) error {
-	lists := make([]podList, len(queries))
-	var group errgroup.Group
-	group.SetLimit(listsAtOnce)
-	for i, query := range queries {
-		group.Go(func() (err error) {
-			lists[i], err = r.list(ctx, query)
-			return err
-		})
-	}
-	if err := group.Wait(); err != nil {
+	lists := make([][]gate.Pod, len(queries))
+	if err := kube.EachAtMost(listsAtOnce, queries, func(i int, query gate.Query) (err error) {
+		lists[i], err = r.list(ctx, query)
+		return err
+	}); err != nil {
 		return fmt.Errorf("listing pods: %w", err)
 	}
 	for i, query := range queries {
-		r.lists[query], into[query] = lists[i], lists[i].pods
+		into[query] = lists[i]
 	}
 	return nil
 }
 
-func (r *Reconciler) list(ctx context.Context, query gate.Query) (podList, error) {
-	list, options := podList{at: time.Now()}, metav1.ListOptions{LabelSelector: query.Revision, Limit: podsPerPage}
+func (r *Reconciler) list(ctx context.Context, query gate.Query) (pods []gate.Pod, err error) {
+	options := metav1.ListOptions{LabelSelector: query.Revision, Limit: podsPerPage}
 	if query.Node != "" {
 		options.FieldSelector = fields.OneTermEqualSelector("spec.nodeName", query.Node).String()
 	}
-	for {
-		page, err := r.client.Typed.CoreV1().Pods(query.Namespace).List(ctx, options)
-		if err != nil {
-			return list, err
+	err = kube.EachListed(ctx, r.client.Typed.CoreV1().Pods(query.Namespace).List, options, func(full *corev1.Pod) error {
+		if pod, counts := gate.Trim(full); counts && (query.Node != "" || pod.Replicas == query) {
+			pods = append(pods, pod)
 		}
-		for i := range page.Items {
-			if pod, counts := gate.Trim(&page.Items[i]); counts && (query.Node != "" || pod.Replicas == query) {
-				list.pods = append(list.pods, pod)
-			}
-		}
-		options.Continue = page.Continue
-		if options.Continue == "" {
-			return list, nil
-		}
-	}
+		return nil
+	})
+	return pods, err
 }

@@ -3,6 +3,7 @@ package reconciler
 import (
 	"context"
 	"fmt"
+	"maps"
 
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -12,9 +13,34 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
+	"github.com/monok8s/kubectl-monok8s/internal/rollout"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
+
+// LookUp reads from the API server what a plan asks for.
+func (r *Reconciler) LookUp(ctx context.Context, lookups rollout.Lookups, into *rollout.Answers) error {
+	return kube.Together(
+		func() error {
+			if len(lookups.NeedsPods) == 0 {
+				return nil
+			}
+			workloads, err := r.inspect(ctx, lookups.NeedsPods, lookups.Drain)
+			maps.Copy(into.Workloads, workloads)
+			return err
+		},
+		func() error { return r.listPods(ctx, lookups.NeedsLists, into.Lists) },
+		func() error { return r.findJobs(ctx, lookups.NeedsJobs, into.Jobs) },
+		func() error { return lookUpEach(ctx, lookups.NeedsOwners, into.Wanted, r.wantedBy) },
+		func() error { return lookUpEach(ctx, lookups.NeedsLeases, into.Leases, r.leaseOf) },
+		func() (err error) {
+			if lookups.NeedsTestPods {
+				into.TestPods, err = r.testPods.list(ctx)
+			}
+			return err
+		},
+	)
+}
 
 // lookUpEach looks up all keys concurrently, and adds the results to a map. If any lookup fails, nothing is added.
 func lookUpEach[K comparable, V any](ctx context.Context, keys []K, into map[K]V, lookUp func(context.Context, K) (V, error)) error {

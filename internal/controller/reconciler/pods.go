@@ -139,3 +139,11 @@ func (r *Reconciler) evict(ctx context.Context, pod rollout.Pod) error {
 	r.refusals.Store(pod.UID, refusal{reason, time.Now()})
 	return nil
 }
+
+func (r *Reconciler) forgetRefusals() {
+	for uid, refused := range r.refusals.Range {
+		if time.Since(refused.(refusal).at) > time.Minute {
+			r.refusals.Delete(uid)
+		}
+	}
+}

@@ -28,7 +28,7 @@ import (
 const imageTTL = 10 * time.Second
 
 // testPods lists, creates and deletes test pods. A test pod shows that a node whose new image is on trial can still start a pod (see
-// docs/trial.md). The caller must hold Reconciler.turn.
+// docs/trial.md).
 type testPods struct {
 	client    *kube.Client
 	namespace string
@@ -42,13 +42,13 @@ type testPods struct {
 	readAt time.Time
 }
 
-// recent returns the cached states of the test pods, or nil if the pods were not listed within the last rollout.TestPodPoll. Without this
+// RecentTestPods returns the cached states of the test pods, or nil if the pods were not listed within the last rollout.TestPodPoll. Without this
 // cache, every change to any watched object would cause a list request.
-func (t *testPods) recent() map[string]rollout.TestPodState {
-	if time.Since(t.listedAt) >= rollout.TestPodPoll {
+func (r *Reconciler) RecentTestPods() map[string]rollout.TestPodState {
+	if time.Since(r.testPods.listedAt) >= rollout.TestPodPoll {
 		return nil
 	}
-	return t.states
+	return r.testPods.states
 }
 
 func (t *testPods) list(ctx context.Context) (map[string]rollout.TestPodState, error) {

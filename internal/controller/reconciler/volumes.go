@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/component-helpers/storage/ephemeral"
@@ -18,23 +19,16 @@ import (
 // VolumeAttachments, because a volume disappears from the Node's status before the volume is detached.
 func attachedVolumes(ctx context.Context, c *kube.Client, nodes []string) (map[string][]string, error) {
 	attached := map[string][]string{}
-	options := metav1.ListOptions{Limit: 250}
-	for {
-		page, err := c.Typed.StorageV1().VolumeAttachments().List(ctx, options)
-		if err != nil {
-			return nil, fmt.Errorf("listing volume attachments: %w", err)
+	if err := kube.EachListed(ctx, c.Typed.StorageV1().VolumeAttachments().List, metav1.ListOptions{Limit: 250}, func(a *storagev1.VolumeAttachment) error {
+		node, volume := a.Spec.NodeName, a.Spec.Source.PersistentVolumeName
+		if a.Status.Attached && volume != nil && slices.Contains(nodes, node) {
+			attached[node] = append(attached[node], *volume)
 		}
-		for _, a := range page.Items {
-			node, volume := a.Spec.NodeName, a.Spec.Source.PersistentVolumeName
-			if a.Status.Attached && volume != nil && slices.Contains(nodes, node) {
-				attached[node] = append(attached[node], *volume)
-			}
-		}
-		options.Continue = page.Continue
-		if options.Continue == "" {
-			return attached, nil
-		}
+		return nil
+	}); err != nil {
+		return nil, fmt.Errorf("listing volume attachments: %w", err)
 	}
+	return attached, nil
 }
 
 // unusedVolumes returns a description of each given volume that no pod on the node still uses. Kubernetes is going to detach these volumes

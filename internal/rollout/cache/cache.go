@@ -67,6 +67,7 @@ func (c *Cache) Err() error {
 func (c *Cache) World() rollout.World {
 	w := rollout.World{
 		Now: time.Now(), Upgrades: c.upgrades.Snapshot(), Progress: c.progress.Snapshot(), Nodes: c.nodes.Snapshot(), OSNodes: c.osNodes.Snapshot(),
+		Policies: c.Policies.Snapshot(),
 	}
 	if server := c.server.Load(); server != nil {
 		w.APIServer = server.version
@@ -120,14 +121,15 @@ func all(ctx context.Context, calls ...func(context.Context) error) error {
 	return kube.Each(calls, func(_ int, call func(context.Context) error) error { return call(ctx) })
 }
 
-// Observe stores an upgrade, progress object or Node that the API server returned from a write, so that the cache shows the write before the
-// watch delivers it. Other kinds of object are ignored.
+// Observe stores an object that the API server returned from a write, so that the cache shows the write before the watch delivers it.
 func (c *Cache) Observe(o rollout.Object) {
 	switch o := o.(type) {
 	case *v1alpha1.OSUpgrade:
 		c.upgrades.Observe(o)
 	case *v1alpha1.OSUpgradeProgress:
 		c.progress.Observe(o)
+	case *v1alpha1.OSUpgradePolicy:
+		c.Policies.Observe(o)
 	case *corev1.Node:
 		c.nodes.Observe(o)
 	}

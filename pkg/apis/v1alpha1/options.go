@@ -1,8 +1,19 @@
 package v1alpha1
 
 import (
+	"time"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// These constants repeat the defaults in the CRD's schema, for code that has no spec to read them from. For example, after an upgrade has
+// been deleted, its spec is gone, but the controller still needs timeouts for the nodes that the upgrade left unfinished.
+const (
+	DefaultNodeTimeout  = 30 * time.Minute
+	DefaultDrainTimeout = 10 * time.Minute
+	DefaultGateTimeout  = 10 * time.Minute
+	DefaultSoak         = 2 * time.Minute
 )
 
 // RolloutOptions control a rollout's downloads, pace and safety checks.

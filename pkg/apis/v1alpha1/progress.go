@@ -81,6 +81,11 @@ type OSUpgradeProgressSpec struct {
 	// +optional
 	GoBack *GoBack `json:"goBack,omitempty"`
 
+	// Rules is a copy of the OSUpgrade's settings for this node's reboot, so that the node can finish by them if the OSUpgrade is removed by
+	// force.
+	// +optional
+	Rules *NodeRules `json:"rules,omitempty"`
+
 	// Step is the last step that the agent may perform. If it is not set, the agent waits.
 	// +optional
 	Step Step `json:"step,omitempty"`
@@ -100,6 +105,19 @@ type OSUpgradeProgressSpec struct {
 	// a trial, the agent confirms the slot once the node is Ready and passes the hook's health check.
 	// +optional
 	Trial *Trial `json:"trial,omitempty"`
+}
+
+// NodeRules are the settings of an OSUpgrade that still apply once a node has been told to reboot, other than those in its Trial.
+type NodeRules struct {
+	// +optional
+	Gate Gate `json:"gate,omitzero"`
+	// +optional
+	Drain Drain `json:"drain,omitzero"`
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s')",message="must be a duration of at least 1s"
+	// +optional
+	NodeTimeout *metav1.Duration `json:"nodeTimeout,omitempty"`
 }
 
 // GoBack describes a node's rollback from a bad image.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // OSUpgrade rolls an OS image out to the selected nodes, rolls them back to their previous image, or reboots them.
@@ -79,6 +80,12 @@ type OSUpgradeSpec struct {
 	// +optional
 	Catalog CatalogSource `json:"catalog,omitzero"`
 
+	// Release is what the controller found in the catalog for the version. Do not set it.
+	// ---
+	// It is in the spec because its URLs may hold passwords, which must reach no status.
+	// +optional
+	Release *ResolvedRelease `json:"release,omitempty"`
+
 	RolloutOptions `json:",inline"`
 
 	// AllowDowngrade permits moving a node to an older version.
@@ -106,6 +113,29 @@ type OSUpgradeSpec struct {
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	Retries int32 `json:"retries,omitempty"`
+}
+
+// ResolvedRelease is a catalog's entry for one version.
+type ResolvedRelease struct {
+	// UpgradeUID identifies the OSUpgrade that the release was resolved for. A copy of that upgrade reads the catalog again.
+	UpgradeUID types.UID `json:"upgradeUID"`
+	// Version is the release's version.
+	Version string `json:"version"`
+	// Kubernetes is the Kubernetes version in the images, if the catalog states it.
+	// +optional
+	Kubernetes string `json:"kubernetes,omitempty"`
+	// Images holds one image for each architecture.
+	// +listType=atomic
+	Images []ResolvedImage `json:"images"`
+}
+
+// ResolvedImage is a release's image for one architecture.
+type ResolvedImage struct {
+	// Architecture is empty if the image is for any architecture.
+	// +optional
+	Architecture string `json:"architecture,omitempty"`
+
+	Image `json:",inline"`
 }
 
 // Action is the operation that a rollout performs on each node.

@@ -257,6 +257,117 @@ spec:
                 required:
                 - at
                 type: object
+              rules:
+                description: |-
+                  Rules is a copy of the OSUpgrade's settings for this node's reboot, so that the node can finish by them if the OSUpgrade is removed by
+                  force.
+                properties:
+                  drain:
+                    description: Drain configures how pods are evicted from a node.
+                    properties:
+                      deleteEmptyDirData:
+                        description: DeleteEmptyDirData also evicts pods with an emptyDir,
+                          whose data is lost.
+                        type: boolean
+                      force:
+                        description: Force also evicts pods that no controller would
+                          replace.
+                        type: boolean
+                      podSelector:
+                        description: PodSelector limits eviction to the pods that
+                          match. Other pods remain on the node during the reboot.
+                        properties:
+                          matchExpressions:
+                            description: matchExpressions is a list of label selector
+                              requirements. The requirements are ANDed.
+                            items:
+                              description: |-
+                                A label selector requirement is a selector that contains values, a key, and an operator that
+                                relates the key and values.
+                              properties:
+                                key:
+                                  description: key is the label key that the selector
+                                    applies to.
+                                  type: string
+                                operator:
+                                  description: |-
+                                    operator represents a key's relationship to a set of values.
+                                    Valid operators are In, NotIn, Exists and DoesNotExist.
+                                  type: string
+                                values:
+                                  description: |-
+                                    values is an array of string values. If the operator is In or NotIn,
+                                    the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                    the values array must be empty. This array is replaced during a strategic
+                                    merge patch.
+                                  items:
+                                    type: string
+                                  type: array
+                                  x-kubernetes-list-type: atomic
+                              required:
+                              - key
+                              - operator
+                              type: object
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          matchLabels:
+                            additionalProperties:
+                              type: string
+                            description: |-
+                              matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                              map is equivalent to an element of matchExpressions, whose key field is "key", the
+                              operator is "In", and the values array contains only "value". The requirements are ANDed.
+                            type: object
+                        type: object
+                        x-kubernetes-map-type: atomic
+                      skip:
+                        description: Skip turns off the drain, so nodes reboot with
+                          their pods.
+                        type: boolean
+                      timeout:
+                        default: 10m
+                        description: Timeout is how long a node's drain may take.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration of at least 1s, such as 10m
+                          rule: duration(self) >= duration('1s')
+                    type: object
+                  gate:
+                    description: Gate configures the health checks that each node
+                      must pass. The pods that were ready before the node's drain
+                      must become ready again.
+                    properties:
+                      onFailure:
+                        description: |-
+                          OnFailure says what a node does if its workloads fail: roll back (Rollback, the default) or keep the new image (Halt). The rollout
+                          halts either way. Even with Halt, a node on trial rolls back on a node fault, such as NotReady.
+                        enum:
+                        - Rollback
+                        - Halt
+                        type: string
+                      skip:
+                        description: Skip turns off the test pod and all pod checks.
+                          The node must still stay Ready for the soak period.
+                        type: boolean
+                      timeout:
+                        default: 10m
+                        description: |-
+                          Timeout is how long pods may take to be ready again. It applies separately after the drain and after the reboot, and also limits the
+                          afterNode Job.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration of at least 1s, such as 10m
+                          rule: duration(self) >= duration('1s')
+                    type: object
+                  nodeTimeout:
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration of at least 1s
+                      rule: duration(self) >= duration('1s')
+                type: object
               step:
                 description: Step is the last step that the agent may perform. If
                   it is not set, the agent waits.

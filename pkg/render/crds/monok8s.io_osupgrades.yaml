@@ -352,6 +352,115 @@ spec:
                 description: Reinstall also upgrades nodes that already run the target
                   version.
                 type: boolean
+              release:
+                description: Release is what the controller found in the catalog for
+                  the version. Do not set it.
+                properties:
+                  images:
+                    description: Images holds one image for each architecture.
+                    items:
+                      description: ResolvedImage is a release's image for one architecture.
+                      properties:
+                        architecture:
+                          description: Architecture is empty if the image is for any
+                            architecture.
+                          type: string
+                        caBundle:
+                          description: CABundle holds PEM certificates to trust in
+                            addition to the system's certificates.
+                          maxLength: 65536
+                          type: string
+                        checksum:
+                          description: Checksum is the checksum of the file before
+                            decompression, as "sha256:HEX".
+                          maxLength: 71
+                          pattern: ^sha256:[0-9a-fA-F]{64}$
+                          type: string
+                        index:
+                          description: |-
+                            Index is the checksum of the chunk index in a file that "catalog add" wrote, as "sha256:HEX". If it is set, the
+                            node fetches only the chunks that it lacks.
+                          maxLength: 71
+                          pattern: ^sha256:[0-9a-fA-F]{64}$
+                          type: string
+                        patches:
+                          description: Patches let a node build its missing chunks
+                            out of an older image. They are used only if index is
+                            set.
+                          items:
+                            description: Patch describes a file that lets a node build
+                              a new image from an older image. "catalog add --from"
+                              writes patches.
+                            properties:
+                              from:
+                                description: From is the version of the older image,
+                                  if the catalog knows it.
+                                maxLength: 128
+                                type: string
+                              index:
+                                description: Index is the checksum of the patch's
+                                  own index, as "sha256:HEX".
+                                maxLength: 71
+                                pattern: ^sha256:[0-9a-fA-F]{64}$
+                                type: string
+                              size:
+                                description: Size is the patch's size in bytes.
+                                format: int64
+                                minimum: 1
+                                type: integer
+                              suffix:
+                                description: Suffix is appended to the path of the
+                                  image's URL to give the patch's URL.
+                                maxLength: 64
+                                pattern: ^[-.0-9A-Za-z_]+$
+                                type: string
+                              total:
+                                description: 'Total is the download size in bytes
+                                  for a node on the older image: the patch plus the
+                                  image''s index.'
+                                format: int64
+                                type: integer
+                            required:
+                            - index
+                            - size
+                            - suffix
+                            type: object
+                          maxItems: 8
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        url:
+                          description: URL is an http, https or file address of a
+                            raw, gzip, zstd, xz or bzip2 image.
+                          maxLength: 4096
+                          pattern: ^(https?|file)://.+
+                          type: string
+                        version:
+                          description: Version is the OS version that a node reports
+                            when it runs the image.
+                          maxLength: 128
+                          minLength: 1
+                          type: string
+                      required:
+                      - version
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  kubernetes:
+                    description: Kubernetes is the Kubernetes version in the images,
+                      if the catalog states it.
+                    type: string
+                  upgradeUID:
+                    description: UpgradeUID identifies the OSUpgrade that the release
+                      was resolved for. A copy of that upgrade reads the catalog again.
+                    type: string
+                  version:
+                    description: Version is the release's version.
+                    type: string
+                required:
+                - images
+                - upgradeUID
+                - version
+                type: object
               retries:
                 description: Retries is a counter. Increase it to retry an upgrade
                   that failed before it started.

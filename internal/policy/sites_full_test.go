@@ -1,5 +1,0 @@
-//go:build !unit
-
-package policy
-
-const simulatedSites = 100

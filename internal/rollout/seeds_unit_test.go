@@ -1,5 +1,0 @@
-//go:build unit
-
-package rollout
-
-const fullSimulation = false

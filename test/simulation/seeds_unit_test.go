@@ -1,0 +1,7 @@
+//go:build unit
+
+package simulation
+
+const fullSimulation = false
+
+const simulatedSites = 10
