@@ -22,7 +22,7 @@ SCRIPTS := .ci/run $(filter-out hack/tools hack/controlplane hack/pack hack/reco
 # The race detector needs a C compiler on Linux.
 RACE := $(shell command -v "$$(go env CC)" >/dev/null && echo 1 || echo 0)
 
-.PHONY: help build install unit test demo playground recording e2e e2e-oldest boot boards bench lint generate check-generated image extras dist clean
+.PHONY: help build install unit test demo playground recording e2e e2e-oldest boot boards years bench lint generate check-generated image extras dist clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' Makefile
@@ -77,6 +77,9 @@ boards: build image extras ## Run whole rollouts, and cut the power, on the emul
 	hack/tool kubelet arm64
 	hack/tool old-kubelet
 	IMAGE=$(DEFAULT_IMAGE) hack/boards '$(RUN)'
+
+years: ## Simulate 1,000 site-years of trouble, and 1,000 with an operator and a publisher too [YEARS=N]
+	GOGC=400 YEARS=$(or $(YEARS),1000) go test -count=1 -timeout 60m -v -run 'LeftAlone|ObeysAtOnce' ./test/simulation | grep -vE '^ *(=== |--- PASS)'
 
 bench: build image ## Measure the plugin beside its peers, as root [RUN=regexp]
 	go test -c -tags bench -o bin/bench.test ./test/bench

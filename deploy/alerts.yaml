@@ -18,11 +18,20 @@ groups:
           summary: "Upgrade {{ $labels.upgrade }} was refused: see kubectl monok8s upgrade status"
 
       - alert: Monok8sPolicyStalled
-        expr: max without (instance, pod, condition) (monok8s_policy_condition{condition="Stalled"})
-        for: 5m
+        # One stall may go through several reasons, and each would restart a "for".
+        expr: |
+          max without (instance, pod, condition) (monok8s_policy_condition{condition="Stalled"})
+          and ignoring (reason) max without (instance, pod, condition, reason) (monok8s_policy_condition{condition="Stalled"} offset 5m)
         labels: {severity: warning}
         annotations:
           summary: "Policy {{ $labels.policy }} is stalled ({{ $labels.reason }}): see kubectl monok8s status"
+
+      - alert: Monok8sWebhookFailing
+        expr: max without (instance, pod) (monok8s_notifications_failing) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The webhook does not accept notifications: see kubectl monok8s status"
 
       - alert: Monok8sNodeFellBack
         expr: max without (instance, pod, phase) (monok8s_upgrade_node_trouble{phase="RolledBack"})

@@ -38,6 +38,7 @@ keep_evidence() {
     for file in /var/log/kubelet.log /var/log/kubelet/kubelet.log /var/log/k3s.log /var/log/k3s-agent.log; do tail -c 65536 $file || true; done
     journalctl --boot --quiet --no-pager --lines=1000 --unit=kubelet --unit='k3s*' --unit='k0s*' --unit='rke2*'
   } 2>/dev/null | tail -c 65536 >kubelet.log
+  journalctl --boot --quiet --no-pager --lines=1000 --unit=containerd --unit='crio*' 2>/dev/null | tail -c 65536 >runtime.log
   sync
 }
 

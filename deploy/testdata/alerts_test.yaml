@@ -37,6 +37,26 @@ tests:
           - exp_labels: {severity: warning, policy: default, reason: BadCatalog}
             exp_annotations: {summary: "Policy default is stalled (BadCatalog): see kubectl monok8s status"}
 
+  - name: a stall fires though its reason keeps changing, and so does a webhook that keeps failing
+    interval: 1m
+    input_series:
+      - {series: 'monok8s_policy_condition{pod="a",policy="default",condition="Stalled",reason="Retrying"}', values: 1x2 stale}
+      - {series: 'monok8s_policy_condition{pod="a",policy="default",condition="Stalled",reason="NodeNotReady"}', values: _x3 1x4}
+      - {series: 'monok8s_notifications_failing{pod="a"}', values: 1x20}
+      - {series: 'monok8s_notifications_failing{pod="standby"}', values: 0x20}
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: Monok8sPolicyStalled
+        exp_alerts:
+          - exp_labels: {severity: warning, policy: default, reason: NodeNotReady}
+            exp_annotations: {summary: "Policy default is stalled (NodeNotReady): see kubectl monok8s status"}
+      - {eval_time: 14m, alertname: Monok8sWebhookFailing}
+      - eval_time: 16m
+        alertname: Monok8sWebhookFailing
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "The webhook does not accept notifications: see kubectl monok8s status"}
+
   - name: only a node that fell back is said to have
     interval: 1m
     input_series:

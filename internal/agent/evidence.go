@@ -11,6 +11,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -23,10 +24,11 @@ import (
 // Evidence is the set of logs that a failed trial boot leaves for the operator. To limit flash wear, the logs are written only just before
 // or just after a node returns to its old image. The next upgrade removes them before it reboots the node.
 
-// These are the names of the evidence files. When the board's deadline expires, boards/shared/deadline-lib.sh writes the first three.
+// These are the names of the evidence files. When the board's deadline expires, boards/shared/deadline-lib.sh writes the first four.
 const (
 	kernelLog  = "kernel.log"
 	kubeletLog = "kubelet.log"
+	runtimeLog = "runtime.log"
 	// deadlineNote names the file that says whether a kubelet was running when the board's deadline expired. The file holds
 	// "kubelet running" or "kubelet absent".
 	deadlineNote = "deadline"
@@ -34,7 +36,9 @@ const (
 	pstoreLog    = "pstore.log"
 )
 
-var evidenceFiles = []string{kernelLog, kubeletLog, deadlineNote, podLog, pstoreLog}
+const kubeletAbsent = "kubelet absent"
+
+var evidenceFiles = []string{kernelLog, kubeletLog, runtimeLog, deadlineNote, podLog, pstoreLog}
 
 const (
 	// maxEvidenceBytes is the size limit of each file.
@@ -47,6 +51,7 @@ const (
 var (
 	kubeletLogFiles = []string{"/var/log/kubelet.log", "/var/log/kubelet/kubelet.log", "/var/log/k3s.log", "/var/log/k3s-agent.log"}
 	kubeletUnits    = []string{"--unit=kubelet", "--unit=k3s*", "--unit=k0s*", "--unit=rke2*"}
+	runtimeUnits    = []string{"--unit=containerd", "--unit=crio*"}
 )
 
 // keepEvidenceIfSentBack saves the logs when the controller tells a node that runs the new image to go back to the old image. It saves
@@ -68,7 +73,7 @@ func keepEvidence(ctx context.Context, r *reconciliation, pod string) {
 		return
 	}
 	r.evidenceOf = attempt
-	kernel, kubelet, failing := newLogTail(), newLogTail(), newLogTail()
+	kernel, kubelet, runtime, failing := newLogTail(), newLogTail(), newLogTail(), newLogTail()
 	if pod != "" {
 		// The kubelet keeps a container's logs in the folder NAMESPACE_NAME_UID/CONTAINER, with one file for each run of the container.
 		r.host.tailFiles(failing, "/var/log/pods", strings.ReplaceAll(pod, "/", "_")+"_*/*/*.log")
@@ -77,8 +82,10 @@ func keepEvidence(ctx context.Context, r *reconciliation, pod string) {
 	for _, file := range kubeletLogFiles {
 		r.host.tailFiles(kubelet, path.Dir(file), path.Base(file))
 	}
-	r.host.tailProgram(ctx, kubelet, "journalctl", append([]string{"--boot", "--quiet", "--no-pager", "--lines=1000"}, kubeletUnits...)...)
-	saveEvidence(ctx, r, map[string]*text.Tail{kernelLog: kernel, kubeletLog: kubelet, podLog: failing})
+	thisBoot := []string{"--boot", "--quiet", "--no-pager", "--lines=1000"}
+	r.host.tailProgram(ctx, kubelet, "journalctl", slices.Concat(thisBoot, kubeletUnits)...)
+	r.host.tailProgram(ctx, runtime, "journalctl", slices.Concat(thisBoot, runtimeUnits)...)
+	saveEvidence(ctx, r, map[string]*text.Tail{kernelLog: kernel, kubeletLog: kubelet, runtimeLog: runtime, podLog: failing})
 }
 
 // pstore returns the records that crashed kernels have left in firmware or reserved memory. systemd moves those records from
@@ -90,12 +97,28 @@ func (h host) pstore() *text.Tail {
 	return records
 }
 
-// keepPstore saves the kernel's crash records, unless they are unchanged since before the reboot into the new image. The records are
-// compared by checksum and not by date, because a board's clock may be wrong.
-func keepPstore(ctx context.Context, r *reconciliation) {
-	if records := r.host.pstore(); crc32.ChecksumIEEE(records.Bytes()) != r.journal.OldPstore {
-		saveEvidence(ctx, r, map[string]*text.Tail{pstoreLog: records})
+// keepPstore saves the kernel's crash records, unless they are unchanged since before the reboot into the new image, and reports whether
+// they show a new panic. The records are compared by checksum and not by date, because a board's clock may be wrong.
+func keepPstore(ctx context.Context, r *reconciliation) (panicked bool) {
+	records := r.host.pstore()
+	if crc32.ChecksumIEEE(records.Bytes()) == r.journal.OldPstore {
+		return false
 	}
+	saveEvidence(ctx, r, map[string]*text.Tail{pstoreLog: records})
+	// Some boards record their console at every reboot, so changed records may hold only a panic from long ago.
+	last := lastPanic(records)
+	return last != 0 && last != r.journal.OldPanic
+}
+
+var panicLine = regexp.MustCompile(`.*Kernel panic - not syncing.*`)
+
+// lastPanic returns a checksum of the last line that reports a panic, which starts with the kernel's uptime. It returns 0 if there is none.
+func lastPanic(records *text.Tail) uint32 {
+	lines := panicLine.FindAll(records.Bytes(), -1)
+	if len(lines) == 0 {
+		return 0
+	}
+	return crc32.ChecksumIEEE(lines[len(lines)-1])
 }
 
 // saveEvidence writes the logs that are not empty, and stops at the first write error. That error is only logged, because a failure to save

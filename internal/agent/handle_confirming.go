@@ -25,7 +25,7 @@ func handleConfirming(ctx context.Context, r *reconciliation) (time.Duration, er
 		return 10 * poll, r.refuse(ctx, err)
 	}
 	if r.journal.FellBack {
-		keepPstore(ctx, r)
+		weighEvidence(ctx, r)
 	}
 	// If the old and the new image have the same version, the controller cannot tell a fallback from a success, so the agent must report
 	// the fallback as a failure.

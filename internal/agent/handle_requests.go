@@ -52,7 +52,8 @@ func handleArming(ctx context.Context, r *reconciliation) (time.Duration, error)
 		return next, r.fail(ctx, err)
 	}
 	r.host.clearEvidence(r.journal.Action)
-	r.journal.OldPstore = crc32.ChecksumIEEE(r.host.pstore().Bytes())
+	records := r.host.pstore()
+	r.journal.OldPstore, r.journal.OldPanic = crc32.ChecksumIEEE(records.Bytes()), lastPanic(records)
 	r.journal.BootID, r.journal.FromVersion, r.journal.Trial = r.bootID, r.version, trialOf(r.object)
 	if err := r.record(ctx, armed); err != nil {
 		return next, r.fail(ctx, err)
@@ -133,6 +134,7 @@ func handleFailed(ctx context.Context, r *reconciliation) (time.Duration, error)
 func handleAlreadyBack(ctx context.Context, r *reconciliation) (time.Duration, error) {
 	ended := r.journal
 	r.journal = ended.begin(r.object)
+	r.journal.Evidence = ended.Evidence
 	if r.object.Spec.GoBack.IsDrill() {
 		r.journal.Drilled, r.journal.LastDrill = true, ended.Trial.drillOutcome()
 	}

@@ -45,6 +45,10 @@ type trial struct {
 	DrillWait int64 `json:"drillWait,omitempty"`
 	// Abandoned says why the agent ended the trial by rebooting the node into the old image.
 	Abandoned string `json:"abandoned,omitempty"`
+	// SentBack is set if the agent did so because the controller told it to.
+	SentBack bool `json:"sentBack,omitempty"`
+	// WasCutOff is set if the agent lost the API server after the node had been Ready. Its kubelet may then have done so too.
+	WasCutOff bool `json:"wasCutOff,omitempty"`
 }
 
 // extension is the result of the last attempt to extend the board's deadline.
@@ -95,8 +99,12 @@ func handleOnTrial(ctx context.Context, r *reconciliation) (time.Duration, error
 		}
 		return abandonTrial(ctx, r, "the agent could not save the trial's extended deadline to its journal file, so the agent rebooted the node")
 	case now >= t.Deadline:
-		return abandonTrial(ctx, r, fmt.Sprintf("no verdict on the trial arrived from the controller within %s, so the agent rebooted the node",
-			time.Duration(t.Timeout)*time.Second))
+		return abandonTrial(ctx, r, fmt.Sprintf("no verdict on the trial arrived from the controller within %s, so the agent rebooted the node; %s",
+			time.Duration(t.Timeout)*time.Second, lastKnown(ctx, r)))
+	case t.Ready && !t.WasCutOff && r.objects.Err() != nil:
+		t.WasCutOff = true
+		// If this write fails, the trial must still go on to its deadline. The next reconcile tries again.
+		_ = r.record(ctx, armed)
 	}
 
 	left := time.Duration(t.Deadline-now) * time.Second
@@ -153,6 +161,7 @@ func followVerdict(ctx context.Context, r *reconciliation, now int64) (time.Dura
 		if err := r.report(ctx, v1alpha1.AgentStatus{State: v1alpha1.AgentRebooting}); err != nil {
 			return 0, err
 		}
+		t.SentBack = true
 		return abandonTrial(ctx, r, "the new image failed its trial")
 	case !r.journal.isAbout(o) || !wanted(o):
 		// If the object requests a later attempt than the journal's, the controller is draining the node before it orders the reboot into

@@ -72,6 +72,11 @@ type journal struct {
 	// OldPstore is the CRC-32 of the kernel's crash records (pstore) before the reboot. A different CRC after the reboot shows that the
 	// records have changed.
 	OldPstore uint32 `json:"oldPstore,omitempty"`
+	// OldPanic identifies the last panic in those records (see lastPanic). Panicked is set if a fallback has found a newer one.
+	OldPanic uint32 `json:"oldPanic,omitempty"`
+	Panicked bool   `json:"panicked,omitempty"`
+	// Evidence is what a fallback has shown about the new image.
+	Evidence v1alpha1.Evidence `json:"evidence,omitempty"`
 	// Drilled is set if this attempt was a drill. LastDrill then holds its result.
 	Drilled bool `json:"drilled,omitempty"`
 

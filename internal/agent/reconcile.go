@@ -178,7 +178,7 @@ func (r *reconciliation) report(ctx context.Context, status v1alpha1.AgentStatus
 	status.Attempt, status.BootID, status.RunningVersion = o.Spec.Attempt, r.bootID, r.version
 	status.Message = text.Clip(status.Message, maxMessage)
 	if r.journal.isAbout(o) {
-		status.Sources = r.journal.Sources
+		status.Sources, status.Evidence = r.journal.Sources, r.journal.Evidence
 	}
 	if o.Status.Agent != nil && *o.Status.Agent == status {
 		return nil

@@ -53,7 +53,7 @@ func TestOnlyTheSignedBytesPass(t *testing.T) {
 	file := func(name string) string { return string(Must(os.ReadFile("testdata/" + name))(t)) }
 	content, signature, key := file("signed.yaml"), file("signed.yaml.minisig"), Must(ParseKey(file("minisign.pub")))(t)
 	read := func(key, content, signature string) string {
-		_, err := Read(key, func(suffix string) ([]byte, error) {
+		_, err := Read([]string{key}, func(suffix string) ([]byte, error) {
 			return []byte(map[string]string{"": content, ".minisig": signature}[suffix]), nil
 		})
 		return fmt.Sprint(err)
@@ -74,7 +74,7 @@ func TestASignatureWhoseCommentIsNotUTF8Passes(t *testing.T) {
 	Check(t, err)
 	content := []byte(Catalog("file:///image", nil))
 	signature := minisign.SignWithComments(private, content, "file:caf\xe9.yaml", "caf\xe9")
-	_, err = Read(public.String(), func(suffix string) ([]byte, error) {
+	_, err = Read([]string{public.String()}, func(suffix string) ([]byte, error) {
 		return map[string][]byte{"": content, SignatureSuffix: signature}[suffix], nil
 	})
 	Check(t, err)
@@ -89,5 +89,5 @@ func TestACatalogThatIsServedWithGzipIsRead(t *testing.T) {
 		_ = packer.Close()
 	}))
 	defer server.Close()
-	Equal(t, "the catalog", Must(Fetch(t.Context(), server.URL, "", ""))(t), content)
+	Equal(t, "the catalog", Must(Fetch(t.Context(), server.URL, "", nil))(t), content)
 }

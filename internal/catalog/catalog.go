@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/version"
@@ -45,7 +46,7 @@ type document struct {
 // Entry is one item in a catalog's list of images.
 type Entry struct {
 	Version, Kubernetes, Arch, URL, Checksum, Index string
-	Withdrawn                                       bool
+	Withdrawn, Recalled                             bool
 	Patches                                         []v1alpha1.Patch
 }
 
@@ -59,6 +60,8 @@ type Parsed struct {
 
 	doc     document
 	entries []listedEntry
+	// resolved maps each version that has been resolved to its release, because a policy asks in every decision.
+	resolved sync.Map
 }
 
 // listedEntry is an entry together with its YAML node and any error from decoding it. If a YAML value has the wrong type, its field in Entry
@@ -122,6 +125,11 @@ func Resolve(content, want string) (releases.Release, error) {
 // IsChannel reports whether the name refers to a channel rather than a version.
 func (c *Parsed) IsChannel(name string) bool { return name == Stable || c.doc.Channels[name] != "" }
 
+// IsRecalled reports whether the catalog asks for nodes to be taken off a version.
+func (c *Parsed) IsRecalled(version string) bool {
+	return slices.ContainsFunc(c.entries, func(e listedEntry) bool { return e.Recalled && releases.SameVersion(e.spelled, version) })
+}
+
 // Releases returns the release of every version whose entries are valid and not withdrawn.
 func (c *Parsed) Releases() (all []releases.Release) {
 	entries := map[string][]listedEntry{}
@@ -146,7 +154,14 @@ func (c *Parsed) Resolve(want string) (releases.Release, error) {
 	} else if c.IsChannel(want) {
 		want = c.doc.Channels[want]
 	}
-	return resolveAmong(c.entries, want)
+	if known, found := c.resolved.Load(want); found {
+		return known.(releases.Release), nil
+	}
+	release, err := resolveAmong(c.entries, want)
+	if err == nil {
+		c.resolved.Store(want, release)
+	}
+	return release, err
 }
 
 func resolveAmong(entries []listedEntry, want string) (release releases.Release, err error) {
@@ -170,7 +185,7 @@ func resolveAmong(entries []listedEntry, want string) (release releases.Release,
 			if err := cmp.Or(e.addTo(&release, v), err); err != nil {
 				return release, fmt.Errorf("entry %s on line %d: %w", v, item.Line, err)
 			}
-			lines[arch], withdrawn = item.Line, withdrawn || e.Withdrawn
+			lines[arch], withdrawn = item.Line, withdrawn || e.Withdrawn || e.Recalled
 		case v != "":
 			listed = append(listed, v)
 		case strings.TrimSpace(e.Version) == want:
@@ -230,6 +245,9 @@ func (e Entry) addTo(release *releases.Release, version string) (err error) {
 func parse(catalog string) (doc document, err error) {
 	root, err := text.YAMLMapping(catalog)
 	if err != nil {
+		return doc, err
+	}
+	if err := checkWithdrawals(root); err != nil {
 		return doc, err
 	}
 	err = root.Decode(&doc)

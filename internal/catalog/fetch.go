@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,20 +14,23 @@ import (
 )
 
 const (
-	fetchTimeout = 10 * time.Second
+	// fetchTimeout is how long a server may be silent. maxFetch only ends a download that trickles for ever: the largest catalog takes about
+	// two minutes at 64 kbit/s.
+	fetchTimeout, maxFetch = 10 * time.Second, 150 * time.Second
 	// A download is tried only a few times, because each retry keeps a user waiting or delays the controller's other work.
 	fetchTries, fetchBackoff = 3, 500 * time.Millisecond
 )
 
-// Fetch downloads a catalog. If a public key is given, a valid signature file must be served next to the catalog.
-func Fetch(ctx context.Context, address, caBundle, publicKey string) (string, error) {
-	return (&Fetcher{URL: address, CABundle: caBundle, PublicKey: publicKey}).Fetch(ctx)
+// Fetch downloads a catalog. If public keys are given, a valid signature file must be served next to the catalog.
+func Fetch(ctx context.Context, address, caBundle string, publicKeys []string) (string, error) {
+	return (&Fetcher{URL: address, CABundle: caBundle, PublicKeys: publicKeys}).Fetch(ctx)
 }
 
 // Fetcher downloads the same catalog repeatedly. While the catalog is unchanged, each later fetch costs only one conditional request,
 // provided that the server sends an ETag or Last-Modified header.
 type Fetcher struct {
-	URL, CABundle, PublicKey string
+	URL, CABundle string
+	PublicKeys    []string
 
 	// content is the last catalog that was fetched successfully. conditions holds the request headers that ask the server whether the
 	// catalog has changed since then.
@@ -57,7 +61,7 @@ func (f *Fetcher) Fetch(ctx context.Context) (string, error) {
 	if status, ok := errors.AsType[*download.StatusError](getErr); ok && status.Code == http.StatusNotModified && f.conditions != nil {
 		return f.content, nil
 	}
-	content, err := Read(f.PublicKey, func(suffix string) ([]byte, error) {
+	content, err := Read(f.PublicKeys, func(suffix string) ([]byte, error) {
 		u, err := url.Parse(f.URL)
 		if err != nil || suffix == "" {
 			return catalog.body, getErr
@@ -96,9 +100,9 @@ type response struct {
 }
 
 func get(ctx context.Context, client *http.Client, address string, header http.Header) (content response, err error) {
-	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
+	ctx, cancel := context.WithTimeout(ctx, maxFetch)
 	defer cancel()
-	deadline, _ := ctx.Deadline()
+	deadline := time.Now().Add(fetchTimeout)
 	for try := 1; ; try++ {
 		content, err = getOnce(ctx, client, address, header)
 		pause := fetchBackoff << (try - 1)
@@ -114,17 +118,33 @@ func get(ctx context.Context, client *http.Client, address string, header http.H
 		}
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
-		return response{}, fmt.Errorf("the file did not arrive within %s%.0w", fetchTimeout, err) // %.0w wraps the error without printing it
+		// %.0w wraps the error without printing it.
+		return response{}, fmt.Errorf("the file did not arrive: the server was silent for %s, or took over %s%.0w", fetchTimeout, maxFetch, err)
 	}
 	return content, err
 }
 
 func getOnce(ctx context.Context, client *http.Client, address string, header http.Header) (response, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	silence := time.AfterFunc(fetchTimeout, func() { cancel(context.DeadlineExceeded) })
+	defer silence.Stop()
 	answer, err := download.GetDocument(ctx, client, address, header)
 	if err != nil {
-		return response{}, err
+		return response{}, cmp.Or(context.Cause(ctx), err)
 	}
 	defer answer.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(answer.Body, MaxBytes+1))
-	return response{body, answer.Header}, err
+	body, err := io.ReadAll(io.TeeReader(io.LimitReader(answer.Body, MaxBytes+1), signOfLife{silence}))
+	if err != nil {
+		return response{}, cmp.Or(context.Cause(ctx), err)
+	}
+	return response{body, answer.Header}, nil
+}
+
+// signOfLife restarts a timer whenever bytes arrive.
+type signOfLife struct{ silence *time.Timer }
+
+func (s signOfLife) Write(p []byte) (int, error) {
+	s.silence.Reset(fetchTimeout)
+	return len(p), nil
 }

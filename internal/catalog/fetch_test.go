@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
 )
@@ -31,9 +33,23 @@ func TestAPassingFailureIsTriedAgain(t *testing.T) {
 				fmt.Fprint(w, clean)
 			}))
 			defer server.Close()
-			content, err := Fetch(t.Context(), server.URL, "", "")
+			content, err := Fetch(t.Context(), server.URL, "", nil)
 			Contains(t, fmt.Sprint(content, err), test.want)
 			Equal(t, "requests", requests.Load(), test.requests)
 		})
 	}
+}
+
+func TestOnlySilenceTimesACatalogOut(t *testing.T) {
+	t.Parallel()
+	pauseAfterEachLine := fetchTimeout * 6 / 5 / time.Duration(strings.Count(clean, "\n"))
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		for line := range strings.Lines(clean) {
+			fmt.Fprint(w, line)
+			Check(t, http.NewResponseController(w).Flush())
+			time.Sleep(pauseAfterEachLine)
+		}
+	}))
+	defer server.Close()
+	Equal(t, "the catalog", Must(Fetch(t.Context(), server.URL, "", nil))(t), clean)
 }

@@ -50,9 +50,9 @@ func setChannel(root *yaml.Node, channel, version string) error {
 	return nil
 }
 
-// Withdraw returns the catalog's text, edited so that every entry of the given version is marked as withdrawn. It also returns the channels
+// Withdraw returns the catalog's text, edited so that every entry of the given version is marked as withdrawn, and as recalled if that is asked for. It also returns the channels
 // that still point to that version.
-func Withdraw(content, version string) (edited string, channels []string, err error) {
+func Withdraw(content, version string, recall bool) (edited string, channels []string, err error) {
 	c, err := Parse(content)
 	if err != nil {
 		return "", nil, err
@@ -76,12 +76,19 @@ func Withdraw(content, version string) (edited string, channels []string, err er
 			} else if item.Kind != yaml.MappingNode || item.Anchor != "" {
 				return fmt.Errorf("the entry on line %d has a YAML anchor or alias, so other entries could change too: edit the catalog by hand", item.Line)
 			}
-			flag := value(item, "withdrawn")
-			flag.Tag, flag.Style, flag.Value = "!!bool", 0, "true"
+			mark(item, "withdrawn")
+			if recall {
+				mark(item, "recalled")
+			}
 		}
 		return nil
 	})
 	return edited, channels, err
+}
+
+func mark(entry *yaml.Node, key string) {
+	flag := value(entry, key)
+	flag.Tag, flag.Style, flag.Value = "!!bool", 0, "true"
 }
 
 // Of returns the text of a catalog that lists only the given release.

@@ -16,6 +16,9 @@ import (
 // SignatureSuffix is appended to a catalog's name to get the name of its signature file.
 const SignatureSuffix = ".minisig"
 
+// ErrSignature is the error for a catalog that is not signed by any of the given keys.
+var ErrSignature = errors.New("the catalog's signature file (" + SignatureSuffix + ") cannot be verified")
+
 const maxSignatureBytes = 16 << 10
 
 // ParseKey returns the key from a minisign public key file, without the file's comment line.
@@ -28,32 +31,36 @@ func ParseKey(file string) (string, error) {
 	return key.String(), nil
 }
 
-// Read returns a catalog's text. If a public key is given, the catalog must have a valid signature from that key.
+// Read returns a catalog's text. If public keys are given, the catalog must have a valid signature from one of them.
 // Read calls load with the suffix "" to get the catalog's bytes, and with SignatureSuffix to get those of the signature file.
-func Read(publicKey string, load func(suffix string) ([]byte, error)) (string, error) {
+func Read(publicKeys []string, load func(suffix string) ([]byte, error)) (string, error) {
 	raw, err := load("")
 	if err != nil {
 		return "", err
 	}
 	content, err := text.Read(bytes.NewReader(raw), MaxBytes)
-	if err != nil || publicKey == "" {
+	if err != nil || len(publicKeys) == 0 {
 		return content, err
 	}
 	signature, err := load(SignatureSuffix)
 	if err == nil {
-		err = verify(raw, signature, publicKey)
+		err = verify(raw, signature, publicKeys)
 	}
 	if err != nil {
 		// The error is deliberately not wrapped. Otherwise a caller could mistake a missing signature file for a missing catalog.
-		return "", fmt.Errorf("the catalog's signature file (%s) cannot be verified: %s", SignatureSuffix, err.Error())
+		return "", fmt.Errorf("%w: %s", ErrSignature, err.Error())
 	}
 	return content, nil
 }
 
-func verify(catalog, file []byte, publicKey string) error {
-	var key minisign.PublicKey
-	if err := key.UnmarshalText([]byte(publicKey)); err != nil {
-		return err
+func verify(catalog, file []byte, publicKeys []string) error {
+	keys, ids := map[uint64]minisign.PublicKey{}, make([]string, len(publicKeys))
+	for i, publicKey := range publicKeys {
+		var key minisign.PublicKey
+		if err := key.UnmarshalText([]byte(publicKey)); err != nil {
+			return err
+		}
+		keys[key.ID()], ids[i] = key, fmt.Sprintf("%X", key.ID())
 	}
 	if len(file) > maxSignatureBytes {
 		return fmt.Errorf("the file is larger than the limit of %s", text.Bytes(maxSignatureBytes))
@@ -72,11 +79,12 @@ func verify(catalog, file []byte, publicKey string) error {
 	}
 	file = bytes.TrimSpace(bytes.Join(lines, []byte("\n")))
 	var signature minisign.Signature
-	switch {
-	case signature.UnmarshalText(file) != nil:
+	if signature.UnmarshalText(file) != nil {
 		return errors.New("the file is not a minisign signature")
-	case signature.KeyID != key.ID():
-		return fmt.Errorf("the catalog was signed with key %X, but the configured public key is %X", signature.KeyID, key.ID())
+	}
+	switch key, known := keys[signature.KeyID]; {
+	case !known:
+		return fmt.Errorf("the catalog was signed with key %X, but the configured public key is %s", signature.KeyID, strings.Join(ids, " or "))
 	case !minisign.Verify(key, catalog, file):
 		return errors.New("the signature does not match the catalog: sign the catalog again after any change, even a change of line endings")
 	}

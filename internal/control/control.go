@@ -61,16 +61,17 @@ type Loop struct {
 	jitter func() float64
 
 	// turn is a mutex that can be waited for with a context. Only one plan is made and carried out at a time, because each plan depends on
-	// what the earlier plans wrote. It guards the field lists.
+	// what the earlier plans wrote. It guards the fields lists and clock.
 	turn  chan struct{}
 	lists map[gate.Query]podList
+	clock clock
 	// outages maps an upgrade's UID to its catalogOutage. checks maps a policy's name to its *policyCheck.
 	outages, checks sync.Map
 }
 
 // New returns a loop that remembers nothing.
 func New(cluster Cluster, jitter func() float64) *Loop {
-	return &Loop{cluster: cluster, jitter: jitter, turn: make(chan struct{}, 1), lists: map[gate.Query]podList{}}
+	return &Loop{cluster: cluster, jitter: jitter, turn: make(chan struct{}, 1), lists: map[gate.Query]podList{}, clock: clock{pending: map[timers]shift{}}}
 }
 
 func (l *Loop) takeTurn(ctx context.Context) (release func(), err error) {

@@ -1,21 +1,32 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"sync"
+	"sync/atomic"
 	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/monok8s/kubectl-monok8s/internal/policy"
+	"github.com/monok8s/kubectl-monok8s/internal/rollout"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// policyCheck holds the result of the last attempt to read one policy's catalog. It is replaced, and never changed.
+// policyCheck holds what is known about one policy's catalog.
 type policyCheck struct {
-	last policy.CatalogCheck
 	uid  types.UID
-	read CatalogReader
+	last atomic.Pointer[policy.CatalogCheck]
+
+	// reading is held during a check, which both the policy's reconcile and its upgrade's may ask for. It guards the other fields.
+	reading  sync.Mutex
+	source   v1alpha1.CatalogSource
+	caBundle string
+	read     CatalogReader
 }
 
 // ReconcilePolicy reconciles the named policy once. It returns the delay before the next reconcile, or 0 if no reconcile is needed until an
@@ -35,12 +46,12 @@ func (l *Loop) ReconcilePolicy(ctx context.Context, name string) (time.Duration,
 	}
 	plan := l.decidePolicy(p)
 	if plan.NeedsCheck {
-		if err := l.checkCatalog(ctx, p); err != nil {
+		if err := l.checkCatalog(ctx, p, func(w policy.World) bool { return policy.Decide(w, name).NeedsCheck }); err != nil {
 			return 0, err
 		}
 		plan = l.decidePolicy(p)
 	}
-	if plan.Acts() {
+	if plan.NeedsFresh() {
 		release, err := l.takeTurn(ctx)
 		if err != nil {
 			return 0, err
@@ -61,36 +72,48 @@ func (l *Loop) ReconcilePolicy(ctx context.Context, name string) (time.Duration,
 }
 
 func (l *Loop) decidePolicy(p *v1alpha1.OSUpgradePolicy) policy.Plan {
-	w := policy.World{World: l.cluster.World()}
-	if check := l.checkOf(p); check != nil {
-		w.Check = &check.last
-	}
-	return policy.Decide(w, p.Name)
+	return policy.Decide(l.withCheck(l.cluster.World(), p), p.Name)
+}
+
+// withCheck adds the last check of a policy's catalog to a World.
+func (l *Loop) withCheck(w rollout.World, p *v1alpha1.OSUpgradePolicy) policy.World {
+	return policy.World{World: w, Check: l.checkOf(p).last.Load()}
 }
 
 func (l *Loop) checkOf(p *v1alpha1.OSUpgradePolicy) *policyCheck {
 	stored, _ := l.checks.Load(p.Name)
-	if check, found := stored.(*policyCheck); found && check.uid == p.UID {
-		return check
+	check, found := stored.(*policyCheck)
+	if !found || check.uid != p.UID {
+		check = &policyCheck{uid: p.UID}
+		l.checks.Store(p.Name, check)
 	}
-	return nil
+	return check
 }
 
-func (l *Loop) checkCatalog(ctx context.Context, p *v1alpha1.OSUpgradePolicy) error {
-	before := l.checkOf(p)
-	if before == nil || before.last.Generation != p.Generation {
-		before = &policyCheck{read: l.cluster.Catalog(p.Spec.Catalog, p.Spec.Template.CABundle)}
+// checkCatalog reads a policy's catalog, if that is still due once any other check of it has ended.
+func (l *Loop) checkCatalog(ctx context.Context, p *v1alpha1.OSUpgradePolicy, isDue func(policy.World) bool) error {
+	c := l.checkOf(p)
+	c.reading.Lock()
+	defer c.reading.Unlock()
+	if !isDue(l.withCheck(l.cluster.World(), p)) {
+		return nil
 	}
-	read, err := before.read(ctx)
+	before := cmp.Or(c.last.Load(), &policy.CatalogCheck{})
+	if c.read == nil || c.caBundle != p.Spec.Template.CABundle || !equality.Semantic.DeepEqual(c.source, p.Spec.Catalog) {
+		c.source, c.caBundle, before = p.Spec.Catalog, p.Spec.Template.CABundle, &policy.CatalogCheck{}
+		c.read = l.cluster.Catalog(c.source, c.caBundle)
+	}
+	read, err := c.read(ctx)
 	if err != nil {
 		return err
 	}
-	check := policy.CatalogCheck{
-		At: l.cluster.Now(), Generation: p.Generation, Jitter: l.jitter(), Catalog: read.Catalog, Problem: read.Problem, Unreachable: read.Unreachable,
+	check := policy.CatalogCheck{At: l.cluster.Now(), For: policy.EditOf(p), Jitter: l.jitter(), Catalog: read.Catalog, Problem: read.Problem}
+	if read.Unreachable {
+		check.Catalog, check.Problem, check.Outage = before.Catalog, before.Problem, read.Problem
 	}
 	if read.Problem != nil {
-		check.Failures = before.last.Failures + 1
+		check.Failures = before.Failures + 1
 	}
-	l.checks.Store(p.Name, &policyCheck{last: check, uid: p.UID, read: before.read})
+	c.last.Store(&check)
 	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"time"
 
 	"github.com/monok8s/kubectl-monok8s/internal/releases"
@@ -60,8 +59,8 @@ func (l *Loop) resolve(ctx context.Context, u *v1alpha1.OSUpgrade) (rollout.Reso
 	}
 
 	release, problem := read.Catalog.Resolve(cmp.Or(u.Status.Version, u.Spec.Version))
-	mayChange := u.Status.Version == "" || isRetry
-	if problem == nil && !mayChange && !maps.Equal(release.Checksums(), releases.ChecksumsIn(u.Status)) {
+	mayChange := u.Status.Version == "" || u.Status.Refused()
+	if problem == nil && !mayChange && !release.IsDescribedBy(u.Status) {
 		problem = fmt.Errorf("the checksum of an image for %s has changed since this upgrade first read the catalog: start a new upgrade", release.Version)
 	}
 	if problem != nil {

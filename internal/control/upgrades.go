@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"time"
 
+	"github.com/monok8s/kubectl-monok8s/internal/policy"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
@@ -15,7 +16,7 @@ import (
 func (l *Loop) Reconcile(ctx context.Context, name string) (time.Duration, error) {
 	d := &decision{Loop: l, upgrade: name}
 	plan, err := d.step(ctx)
-	if err != nil || !plan.NeedsImage {
+	if err != nil || !plan.NeedsCatalog() {
 		return plan.RequeueAfter, err
 	}
 	// The catalog is read between two turns, so that a slow catalog delays no other upgrade.
@@ -23,11 +24,13 @@ func (l *Loop) Reconcile(ctx context.Context, name string) (time.Duration, error
 	if d.resolvedFor == nil {
 		return 0, nil
 	}
-	if d.resolution, err = l.resolve(ctx, d.resolvedFor); err != nil {
+	if err := d.readCatalogs(ctx, plan.Lookups); err != nil {
 		return 0, err
 	}
-	d.resolution.PeerToken = rand.Text()
-	plan, err = d.step(ctx)
+	if plan, err = d.step(ctx); plan.NeedsCatalog() {
+		// The objects have changed since the catalog was read.
+		plan.RequeueAfter = 100 * time.Millisecond
+	}
 	return plan.RequeueAfter, err
 }
 
@@ -35,10 +38,27 @@ func (l *Loop) Reconcile(ctx context.Context, name string) (time.Duration, error
 type decision struct {
 	*Loop
 
-	upgrade     string
-	answers     rollout.Answers
-	resolution  rollout.Resolution
+	upgrade string
+	answers rollout.Answers
+	// resolution and checked are what readCatalogs has found for the upgrade resolvedFor.
+	resolution  *rollout.Resolution
+	checked     *v1alpha1.OSUpgradePolicy
 	resolvedFor *v1alpha1.OSUpgrade
+}
+
+func (d *decision) readCatalogs(ctx context.Context, lookups rollout.Lookups) error {
+	if lookups.NeedsImage {
+		resolution, err := d.resolve(ctx, d.resolvedFor)
+		if err != nil {
+			return err
+		}
+		resolution.PeerToken, d.resolution = rand.Text(), &resolution
+	}
+	if p := d.cluster.World().PolicyOf(d.resolvedFor); p != nil && lookups.NeedsClearance {
+		d.checked = p
+		return d.checkCatalog(ctx, p, func(w policy.World) bool { return policy.NeedsFreshCheck(w, p) })
+	}
+	return nil
 }
 
 // step makes one plan, and carries it out.
@@ -63,6 +83,9 @@ func (d *decision) step(ctx context.Context) (rollout.Plan, error) {
 
 // plan decides on cached data first. If that plan is too risky for cached data, it decides again on fresh pods, and then on fresh objects.
 func (d *decision) plan(ctx context.Context) (rollout.Plan, error) {
+	if corrections, err := d.readClock(ctx); err != nil || len(corrections) > 0 {
+		return rollout.Plan{Writes: corrections, RequeueAfter: time.Millisecond}, err
+	}
 	d.answers = rollout.NoAnswers()
 	d.answers.TestPods = d.cluster.RecentTestPods()
 	reused := d.recentLists(d.answers.Lists)
@@ -99,9 +122,11 @@ func (d *decision) decideWithLookups(ctx context.Context) (rollout.Plan, error) 
 
 func (d *decision) decide() rollout.Plan {
 	world := d.cluster.World()
-	world.Answers = d.answers
+	world.Now, world.Answers = d.now(), d.answers
 	if u := world.Upgrades[d.upgrade]; u != nil && d.resolvedFor != nil && u.UID == d.resolvedFor.UID {
-		world.Resolution = &d.resolution
+		if world.Resolution = d.resolution; d.checked != nil {
+			world.Clearance = policy.Clear(d.withCheck(world, d.checked), u)
+		}
 	}
 	return rollout.Decide(world, d.upgrade)
 }

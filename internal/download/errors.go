@@ -33,16 +33,22 @@ type StatusError struct {
 }
 
 func newStatusError(response *http.Response) *StatusError {
-	e, after := &StatusError{Code: response.StatusCode, size: fileSize(response)}, response.Header.Get("Retry-After")
+	return &StatusError{Code: response.StatusCode, RetryAfter: RetryAfter(response.Header), size: fileSize(response)}
+}
+
+// RetryAfter returns the pause that a response asks for, or 0.
+func RetryAfter(header http.Header) time.Duration {
+	after := header.Get("Retry-After")
 	if seconds, err := strconv.ParseUint(after, 10, 31); err == nil {
-		e.RetryAfter = time.Duration(seconds) * time.Second
-	} else if at, err := http.ParseTime(after); err == nil {
-		// Retry-After holds a date. The delay is measured from the server's Date header, because a board's own clock may be far off.
-		if now, err := http.ParseTime(response.Header.Get("Date")); err == nil {
-			e.RetryAfter = at.Sub(now)
-		}
+		return time.Duration(seconds) * time.Second
 	}
-	return e
+	// A date is measured from the server's Date header, because a board's own clock may be far off.
+	at, atErr := http.ParseTime(after)
+	now, nowErr := http.ParseTime(header.Get("Date"))
+	if atErr != nil || nowErr != nil {
+		return 0
+	}
+	return at.Sub(now)
 }
 
 func (e *StatusError) Error() string {

@@ -24,22 +24,32 @@ import (
 // NewClient returns a client that trusts the system's certificates and the certificates in caBundle. The client also uses a proxy, and a
 // mounted Secret with credentials for downloads, if environment variables configure them.
 func NewClient(caBundle string) (*http.Client, error) {
-	config := &tls.Config{MinVersion: tls.VersionTLS12}
-	if caBundle != "" {
-		roots, err := x509.SystemCertPool()
-		if err != nil {
-			roots = x509.NewCertPool()
-		}
-		if !roots.AppendCertsFromPEM([]byte(caBundle)) {
-			return nil, errors.New("caBundle contains no PEM certificate")
-		}
-		config.RootCAs = roots
+	config, err := Trusting(caBundle)
+	if err != nil {
+		return nil, err
 	}
 	transport := NewTransport(config)
 	if dir := os.Getenv(component.DownloadSecretEnv); dir != "" {
 		return &http.Client{CheckRedirect: redirect, Transport: login{transport, dir}}, nil
 	}
 	return &http.Client{CheckRedirect: redirect, Transport: transport}, nil
+}
+
+// Trusting returns a TLS configuration that trusts the system's certificates and those in caBundle, which may be "".
+func Trusting(caBundle string) (*tls.Config, error) {
+	config := &tls.Config{MinVersion: tls.VersionTLS12}
+	if caBundle == "" {
+		return config, nil
+	}
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		roots = x509.NewCertPool()
+	}
+	if !roots.AppendCertsFromPEM([]byte(caBundle)) {
+		return nil, errors.New("caBundle contains no PEM certificate")
+	}
+	config.RootCAs = roots
+	return config, nil
 }
 
 // NewTransport returns a transport that takes its proxy from environment variables (see the function proxy). Unlike the client from

@@ -54,6 +54,15 @@ func (l login) RoundTrip(r *http.Request) (*http.Response, error) {
 // ReadSecretKey returns the value in one file of a mounted Secret, without surrounding white space, or "" if the Secret has no such key. It
 // fails if the value has more than one line.
 func ReadSecretKey(path string) (string, error) {
+	value, err := ReadSecretText(path)
+	if value = strings.TrimSpace(value); strings.Contains(value, "\n") {
+		return "", errors.New("the value has more than one line")
+	}
+	return value, err
+}
+
+// ReadSecretText returns the text in one file of a mounted Secret, or "" if the Secret has no such key.
+func ReadSecretText(path string) (string, error) {
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil
@@ -61,11 +70,7 @@ func ReadSecretKey(path string) (string, error) {
 		return "", err
 	}
 	defer file.Close()
-	value, err := text.Read(file, maxSecretBytes)
-	if value = strings.TrimSpace(value); strings.Contains(value, "\n") {
-		return "", errors.New("the value has more than one line")
-	}
-	return value, err
+	return text.Read(file, maxSecretBytes)
 }
 
 // stayedAt reports whether r and every earlier request in its redirect chain are for the given host and port. If the argument host has no

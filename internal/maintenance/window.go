@@ -17,7 +17,7 @@ import (
 const clockLayout = "15:04"
 
 // Closed returns the reason why the maintenance windows allow no disruption now, and the time when the next window opens. The reason is ""
-// if a window is open, or if there are no windows.
+// if a window is open, or if there are no windows. The time is zero if no window will open.
 //
 // A window is open whenever the wall clock in the window's time zone shows a time between its start and its end. When daylight saving time
 // begins, a window therefore loses the skipped hour. When daylight saving time ends, a window that covers the repeated hour is open during
@@ -30,7 +30,7 @@ func Closed(windows []v1alpha1.Window, now time.Time) (why string, opens time.Ti
 	for i, w := range windows {
 		var err error
 		if zones[i], err = time.LoadLocation(w.TimeZone); err != nil {
-			return fmt.Sprintf("spec.windows[%d] has the unknown time zone %q", i, w.TimeZone), now.Add(time.Hour)
+			return fmt.Sprintf("spec.windows[%d] has the unknown time zone %q", i, w.TimeZone), time.Time{}
 		}
 	}
 	// Search 15 days ahead, because a weekly window can miss a week. That happens if the whole window lies within the hour that is skipped
@@ -47,7 +47,7 @@ func Closed(windows []v1alpha1.Window, now time.Time) (why string, opens time.Ti
 			return "", now
 		}
 	}
-	return "no maintenance window ever opens", now.Add(time.Hour)
+	return "no maintenance window ever opens", time.Time{}
 }
 
 func within(w v1alpha1.Window, local time.Time) bool {

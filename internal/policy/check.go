@@ -14,6 +14,7 @@ import (
 
 	"github.com/monok8s/kubectl-monok8s/internal/catalog"
 	"github.com/monok8s/kubectl-monok8s/internal/releases"
+	"github.com/monok8s/kubectl-monok8s/internal/text"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
@@ -32,28 +33,39 @@ const (
 // CatalogCheck is the result of one attempt to fetch and parse a policy's catalog.
 type CatalogCheck struct {
 	At time.Time
-	// Generation is the policy's metadata.generation at the time of the check.
-	Generation int64
+	// For is the state of the policy that the check was made for.
+	For Edit
 	// Jitter is a random number from 0 to 1. The wait before the next check is lengthened by the fraction Jitter * maxJitter.
 	Jitter float64
 
-	// Catalog is nil if Problem is set. Unreachable is true if Problem is a temporary failure to fetch the catalog (see
-	// catalog.IsTemporary).
-	Catalog     *catalog.Parsed
-	Problem     error
-	Unreachable bool
-	// Failures is the number of consecutive checks, including this check, that had a Problem.
+	// Catalog or Problem is the last answer of the catalog's server. Both are nil if it has never answered.
+	Catalog *catalog.Parsed
+	Problem error
+	// Outage is set if the server gave no answer this time, so that its last answer stands.
+	Outage error
+	// Failures is the number of consecutive checks, including this check, that had a Problem or an Outage.
 	Failures int
+}
+
+// Edit identifies a state of a policy. Each new one needs a new check.
+type Edit struct {
+	generation int64
+	request    string
+}
+
+// EditOf returns the current state of a policy.
+func EditOf(p *v1alpha1.OSUpgradePolicy) Edit {
+	return Edit{p.Generation, p.Annotations[v1alpha1.CheckAnnotation]}
 }
 
 // untilCheck returns the time left until the next check of the catalog. A result of zero or less means that a check is due.
 func (d *decision) untilCheck() time.Duration {
 	c := d.Check
-	if c == nil || c.Generation != d.policy.Generation || d.Now.Before(c.At) {
+	if c == nil || c.For != EditOf(d.policy) || d.Now.Before(c.At) {
 		return 0
 	}
 	wait := d.interval()
-	if c.Problem != nil {
+	if c.Failures > 0 {
 		wait = min(wait, firstRetry<<min(c.Failures, 12))
 	} else if pending := d.status.Pending; pending != nil && d.status.LastCheckedAt.Equal(new(metav1.NewTime(c.At).Rfc3339Copy())) {
 		wait = min(wait, max(d.delay()-pending.NamedFor.Duration, time.Second))
@@ -83,21 +95,21 @@ func (d *decision) readCatalog() (problem *verdict) {
 		s.Serial, s.SerialSource = 0, source
 	}
 	lastGood := cmp.Or(s.LastCheckedAt, &d.policy.CreationTimestamp)
-	switch {
-	case c.Unreachable && d.Now.Sub(lastGood.Time) < max(outageIntervals*d.interval(), minOutage):
-		return new(reconciling("CatalogUnreachable", "will try again to read %v", c.Problem))
-	case c.Unreachable:
-		return new(stalled("CatalogUnreachable", "%v", c.Problem))
-	case c.Problem != nil:
-		return new(stalled("BadCatalog", "%v", c.Problem))
-	case c.Catalog.Serial < s.Serial:
-		return new(stalled("OldCatalog", "the catalog is an old copy: it has serial %d, but this policy has already seen serial %d; "+
-			"publish a catalog with a higher serial", c.Catalog.Serial, s.Serial))
+	switch bad := d.whyCatalogIsBad(); {
+	case bad != nil:
+		return bad
+	case c.Outage != nil && d.Now.Sub(lastGood.Time) < max(outageIntervals*d.interval(), minOutage) && !d.isStalledBy("CatalogUnreachable"):
+		return new(reconciling("CatalogUnreachable", "will try again to read %v", c.Outage))
+	case c.Outage != nil:
+		return new(stalled("CatalogUnreachable", "%v", c.Outage))
 	}
 	s.Serial = c.Catalog.Serial
 	named, err := c.Catalog.Resolve(d.policy.Spec.Version)
-	if err != nil && !errors.Is(err, catalog.ErrWithdrawn) {
-		return new(stalled("BadCatalog", "cannot resolve spec.version in the catalog: %v", err))
+	if follows := d.policy.Spec.Version; s.Follows != follows {
+		if s.Follows != "" && s.Image != imageID(named) {
+			s.Version, s.Image, s.Pending = "", "", nil
+		}
+		s.Follows = follows
 	}
 
 	// When a channel points to a new release, the policy waits for spec.delay before it rolls that release out. To measure this wait, adopt
@@ -114,17 +126,50 @@ func (d *decision) readCatalog() (problem *verdict) {
 	} else {
 		d.adopt(named, elapsed)
 	}
-	switch {
+	switch recalled := d.recalledNodes(); {
+	case err != nil && len(recalled) > 0 && s.Version == "":
+		return new(stalled("Withdrawn", "the catalog has recalled the version of %s, but offers this policy no other version to go to", text.List(recalled)))
 	case s.Version != "":
 		return nil
 	case err != nil:
 		return new(stalled("Withdrawn", "the catalog has withdrawn %s, and offers no other version for this policy yet", named.Version))
 	}
-	return new(reconciling("Delayed", "%s", d.describePending()))
+	return new(d.describePending(reconciling))
+}
+
+// whyCatalogIsBad returns the state to report if the server's last answer must not be acted on, and otherwise nil.
+func (d *decision) whyCatalogIsBad() *verdict {
+	c := d.Check
+	switch {
+	case c.Problem != nil:
+		return new(stalled("BadCatalog", "%v", c.Problem))
+	case c.Catalog == nil && (d.isStalledBy("BadCatalog") || d.isStalledBy("OldCatalog")):
+		// This controller has had no answer yet, and the last answer that an earlier one had was bad.
+		return new(d.storedStall())
+	case c.Catalog == nil:
+		return nil
+	case c.Catalog.Serial < d.status.Serial:
+		return new(stalled("OldCatalog", "the catalog is an old copy: it has serial %d, but this policy has already seen serial %d; "+
+			"publish a catalog with a higher serial", c.Catalog.Serial, d.status.Serial))
+	}
+	if _, err := c.Catalog.Resolve(d.policy.Spec.Version); err != nil && !errors.Is(err, catalog.ErrWithdrawn) {
+		return new(stalled("BadCatalog", "cannot resolve spec.version in the catalog: %v", err))
+	}
+	return nil
+}
+
+// recalledNodes returns the selected nodes that run a version which the catalog has recalled.
+func (d *decision) recalledNodes() []string {
+	return slices.DeleteFunc(slices.Clone(d.nodes), func(name string) bool { return !d.isRecalled(name) })
+}
+
+func (d *decision) isRecalled(node string) bool {
+	return !d.running[node].Unknown() && d.Check.Catalog.IsRecalled(d.running[node].Version)
 }
 
 // adopt sets status.Version to the release `named`, which spec.version resolves to. If spec.version is a channel, there are two exceptions:
-//   - A new release first waits in status.Pending until the channel has pointed at it for spec.delay, unless every node already runs it.
+//   - A new release first waits in status.Pending until the channel has pointed at it for spec.delay, unless every node already runs it,
+//     or some node runs a recalled version.
 //   - A release that is older than status.Version is ignored if isCommittedBeyond reports that the policy must keep status.Version.
 func (d *decision) adopt(named releases.Release, elapsed time.Duration) {
 	s, image := &d.status, imageID(named)
@@ -133,13 +178,19 @@ func (d *decision) adopt(named releases.Release, elapsed time.Duration) {
 		s.Pending = nil
 		return
 	}
+	var behindFor time.Duration
+	if s.Pending != nil {
+		behindFor = s.Pending.BehindFor.Duration + elapsed
+	}
 	if s.Pending == nil || s.Pending.Version != named.Version || s.Pending.Image != image {
 		s.Pending = &v1alpha1.PendingVersion{Version: named.Version, Image: image}
 	} else {
 		s.Pending.NamedFor.Duration += elapsed
 	}
+	s.Pending.BehindFor.Duration = behindFor
 	runsItAlready := len(d.nodes) > 0 && !slices.ContainsFunc(d.nodes, func(name string) bool { return !d.running[name].Is(named.Version) })
-	if !isChannel || runsItAlready || s.Pending.NamedFor.Duration >= d.delay() {
+	needsNoDelay := !isChannel || runsItAlready || len(d.recalledNodes()) > 0
+	if needsNoDelay || s.Pending.NamedFor.Duration >= d.delay() {
 		s.Version, s.Image, s.Pending = named.Version, image, nil
 	}
 }
@@ -157,8 +208,13 @@ func (d *decision) isCommittedBeyond(named releases.Release) bool {
 	return isRebooting || slices.ContainsFunc(d.nodes, func(name string) bool { return releases.SameVersion(d.running[name].Version, current.Version) })
 }
 
-func (d *decision) describePending() string {
-	pending := d.status.Pending
-	return fmt.Sprintf("channel %s points to %s, which this policy will roll out when spec.delay ends, in about %s",
-		d.policy.Spec.Version, pending.Version, duration.HumanDuration(d.delay()-pending.NamedFor.Duration))
+// describePending returns the state of a policy that waits for spec.delay. The argument `as` is ready or reconciling.
+func (d *decision) describePending(as func(reason, format string, args ...any) verdict) verdict {
+	pending, channel := d.status.Pending, d.policy.Spec.Version
+	if pending.BehindFor.Duration >= 2*d.delay() {
+		return stalled("ChannelTooFast", "channel %s keeps changing before spec.delay has passed, so this site has taken none of its versions "+
+			"for twice that time: shorten the delay, or release less often", channel)
+	}
+	return as("Delayed", "channel %s points to %s, which this policy will roll out when spec.delay ends, in about %s",
+		channel, pending.Version, duration.HumanDuration(d.delay()-pending.NamedFor.Duration))
 }

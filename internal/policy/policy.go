@@ -1,5 +1,5 @@
 // Package policy decides what an OSUpgradePolicy does next. The decision is a pure function of the cluster's objects, the clock and the
-// last check of the catalog. A policy never changes a node itself. It only creates, aborts and deletes OSUpgrades, so every rule of a
+// last check of the catalog. A policy never changes a node itself. It only creates, edits, aborts and deletes OSUpgrades, so every rule of a
 // rollout holds for a policy too.
 package policy
 
@@ -9,17 +9,13 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/monok8s/kubectl-monok8s/internal/component"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout"
-	"github.com/monok8s/kubectl-monok8s/internal/text"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
-
-// DefaultInterval is the default of spec.interval. It must match the default in the CRD's schema.
-const DefaultInterval = time.Hour
 
 const maxMessage = 1024
 
@@ -44,25 +40,19 @@ type Plan struct {
 	RequeueAfter time.Duration
 }
 
-// Acts reports whether the plan creates, edits or deletes an upgrade. If it does, the caller must refresh its cache, call Decide once
-// more, and carry out that second plan instead, so that no upgrade is changed on the basis of stale data.
+// NeedsFresh reports whether the caller must refresh its cache, call Decide once more, and carry out that second plan instead. No upgrade
+// is changed, and no stall is announced or ended, on the basis of stale data.
+func (p Plan) NeedsFresh() bool {
+	changed, isStatus := p.Write.New.(*v1alpha1.OSUpgradePolicy)
+	return p.Acts() || (isStatus && isStalled(changed) != isStalled(p.Write.Old.(*v1alpha1.OSUpgradePolicy)))
+}
+
+func isStalled(p *v1alpha1.OSUpgradePolicy) bool {
+	return meta.IsStatusConditionTrue(p.Status.Conditions, v1alpha1.ConditionStalled)
+}
+
+// Acts reports whether the plan creates, edits or deletes an upgrade.
 func (p Plan) Acts() bool { return p.Delete != nil || (p.Write.New != nil && !p.Write.Status) }
-
-// verdict is the state that a policy reports in its status. Its first field is the type of the condition that is true: Ready, Reconciling
-// or Stalled.
-type verdict struct{ condition, reason, message string }
-
-func ready(reason, format string, args ...any) verdict {
-	return verdict{v1alpha1.ConditionReady, reason, fmt.Sprintf(format, args...)}
-}
-
-func reconciling(reason, format string, args ...any) verdict {
-	return verdict{v1alpha1.ConditionReconciling, reason, fmt.Sprintf(format, args...)}
-}
-
-func stalled(reason, format string, args ...any) verdict {
-	return verdict{v1alpha1.ConditionStalled, reason, fmt.Sprintf(format, args...)}
-}
 
 // decision holds the state of one call of Decide, including the policy's next status.
 type decision struct {
@@ -84,49 +74,58 @@ func Decide(w World, name string) Plan {
 	if p == nil || p.DeletionTimestamp != nil {
 		return Plan{}
 	}
-	d := &decision{World: w, policy: p, status: *p.Status.DeepCopy(), running: w.Running(), own: upgradesOf(w, p)}
+	d := newDecision(w, p)
 	if d.upgrades() && d.untilCheck() <= 0 {
 		return Plan{NeedsCheck: true}
 	}
-	if i := slices.IndexFunc(d.own, func(u *v1alpha1.OSUpgrade) bool { return !u.Status.Phase.Final() }); i >= 0 {
-		d.active = d.own[i]
-	}
-	d.updateRejections()
-
-	var plan Plan
-	var v verdict
-	var err error
-	d.nodes, err = selected(w, p)
-	switch {
-	case err != nil:
-		v = stalled("BadSelector", "%v", err)
-	case Overlap(w, p) != "":
-		v = stalled("Overlap", "%s", Overlap(w, p))
-	case d.upgrades():
-		plan, v = d.keepUpToDate()
-	default:
-		plan, v = d.keepRebooted()
-	}
+	plan, v := d.next()
 	if !plan.Acts() {
 		plan.Delete = d.oldUpgrade()
 	}
-	if changed := d.withStatus(v); changed != nil {
+	if changed := d.withStatus(d.finalVerdict(v)); changed != nil {
 		plan = Plan{Write: rollout.Write{Old: p, New: changed, Status: true}}
 	}
-	// Decide again at least once a minute, because a maintenance window may open, a retry may become due, or the wall clock may jump,
+	// Decide again at least once a minute, because a maintenance window may open, a stall may begin, or the wall clock may jump,
 	// without a change to any object.
-	plan.RequeueAfter = time.Minute
+	plan.RequeueAfter = min(time.Minute, d.nodeTimeout())
 	if d.upgrades() {
 		plan.RequeueAfter = min(plan.RequeueAfter, max(d.untilCheck(), time.Millisecond))
 	}
 	return plan
 }
 
+func newDecision(w World, p *v1alpha1.OSUpgradePolicy) *decision {
+	d := &decision{World: w, policy: p, status: *p.Status.DeepCopy(), running: w.Running(), own: upgradesOf(w, p)}
+	if i := slices.IndexFunc(d.own, func(u *v1alpha1.OSUpgrade) bool { return !u.Status.Phase.Final() }); i >= 0 {
+		d.active = d.own[i]
+	}
+	return d
+}
+
+// next returns what the policy does with its upgrades, and the state that it is in.
+func (d *decision) next() (plan Plan, v verdict) {
+	d.updateRejections()
+	var err error
+	d.nodes, err = selected(d.World, d.policy)
+	switch overlap := Overlap(d.World, d.policy); {
+	case err != nil:
+		return plan, badInput(stalled("BadSelector", "%v", err))
+	case overlap != "":
+		return plan, badInput(stalled("Overlap", "%s", overlap))
+	case d.upgrades():
+		plan, v = d.keepUpToDate()
+	default:
+		plan, v = d.keepRebooted()
+	}
+	if d.active != nil && !plan.Acts() && !v.isBadInput {
+		plan = d.passOnEdits()
+	}
+	return plan, v
+}
+
 func (d *decision) upgrades() bool { return d.policy.Spec.Action.OrDefault() == v1alpha1.ActionUpgrade }
 
-func (d *decision) interval() time.Duration {
-	return cmp.Or(d.policy.Spec.Interval, &metav1.Duration{Duration: DefaultInterval}).Duration
-}
+func (d *decision) interval() time.Duration { return d.policy.Spec.IntervalOrDefault() }
 
 // hasWaited reports whether the given duration has passed since the given time. It also returns true if the time is nil, or if the time is
 // over a minute in the future, which means that the clock has jumped back.
@@ -158,34 +157,16 @@ func Overlap(w World, p *v1alpha1.OSUpgradePolicy) string {
 	return cmp.Or(found...)
 }
 
-// withStatus returns a copy of the policy with its new status, or nil if the status is unchanged.
-func (d *decision) withStatus(v verdict) *v1alpha1.OSUpgradePolicy {
-	status, generation := d.status, d.policy.Generation
-	status.Message, status.ObservedGeneration = text.Clip(v.message, maxMessage), generation
-	for _, name := range []string{v1alpha1.ConditionReady, v1alpha1.ConditionReconciling, v1alpha1.ConditionStalled} {
-		condition := metav1.Condition{Type: name, Status: metav1.ConditionFalse, Reason: v.reason, ObservedGeneration: generation, LastTransitionTime: metav1.Time{Time: d.Now}}
-		if name == v.condition {
-			condition.Status, condition.Message = metav1.ConditionTrue, status.Message
-		}
-		meta.SetStatusCondition(&status.Conditions, condition)
-	}
-	if equality.Semantic.DeepEqual(status, d.policy.Status) {
-		return nil
-	}
-	changed := d.policy.DeepCopy()
-	changed.Status = status
-	return changed
-}
-
 // obstacleOf returns the state to report if a node cannot take the policy's action now, and otherwise nil. A node that is down is left to
 // the rollout, which counts it against maxUnavailable.
 func (d *decision) obstacleOf(name string) *verdict {
 	action := d.policy.Spec.Action
 	switch fitness := rollout.CanTake(d.Nodes[name], d.running[name], action); {
+	case !component.NodeReady(d.Nodes[name]):
 	case fitness.Answer == rollout.No:
 		return new(stalled("NotUpgradable", "node %s cannot be %s: %s", name, rollout.PastTense(action), fitness.Reason))
-	case fitness.Answer == rollout.NotYet && fitness.Obstacle != rollout.NodeDown:
-		return new(reconciling("AwaitingAgent", "waiting for node %s: %s", name, fitness.Reason))
+	case fitness.Answer == rollout.NotYet:
+		return new(blocked("AwaitingAgent", "waiting for node %s: %s", name, fitness.Reason))
 	}
 	return nil
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// A rejection records that an image failed, was aborted or was rolled back, so that the policy does not try the image again. Rejections are
+// A rejection records that an image was the cause of a failure, used up its boots, was aborted or was rolled back, so that the policy does not try the image again. Rejections are
 // derived from OSUpgrades, including image upgrades that the policy did not create. While an upgrade exists, its rejections are recomputed
 // on every call of Decide, so they disappear if a retry of the upgrade succeeds. After the upgrade has been deleted, its rejections stay in
 // the policy's status.
@@ -71,21 +71,36 @@ func (d *decision) updateRejections() {
 
 // rejectionsFrom returns the rejections that follow from one upgrade.
 func (d *decision) rejectionsFrom(u *v1alpha1.OSUpgrade) (rejections []v1alpha1.Attempt) {
-	if d.upgrades() && (u.Spec.Action == v1alpha1.ActionRollback || u.Spec.AllowDowngrade) {
-		for _, version := range d.versionsLeftBy(u) {
-			rejections = append(rejections, v1alpha1.Attempt{Upgrade: u.Name, CreatedAt: u.CreationTimestamp, Version: version, Outcome: outcomeRolledBack})
-		}
+	isRecall := u.Spec.Recall != ""
+	if d.upgrades() && !isRecall && (u.Spec.Action == v1alpha1.ActionRollback || u.Spec.AllowDowngrade) {
+		rejections = d.rolledBackBy(u)
 	}
 	endedBy := u.Annotations[v1alpha1.EndedByPolicyAnnotation]
-	isStopped := u.Status.Phase == v1alpha1.UpgradeAborted || (!u.Status.Phase.Final() && (u.Spec.Abort || u.DeletionTimestamp != nil))
-	switch {
-	case u.Spec.Action.OrDefault() != d.policy.Spec.Action.OrDefault():
+	isStopping := !u.Status.Phase.Final() && (u.Spec.Abort || u.DeletionTimestamp != nil)
+	isStopped := u.Status.Phase == v1alpha1.UpgradeAborted || isStopping
+	switch failed := d.rejectedTries(u); {
+	case u.Spec.Action.OrDefault() != d.policy.Spec.Action.OrDefault() && !isRecall:
 	case !d.upgrades() && u.Labels[v1alpha1.PolicyLabel] != d.policy.Name:
 		// A policy whose action is Reboot ignores the reboots that it did not create.
-	case endedBy == endedImageFailed || d.hasFailedAfterReboot(u):
-		rejections = append(rejections, attemptOf(u, outcomeFailed))
+	case len(failed) > 0 || endedBy == endedImageFailed:
+		rejections = append(rejections, imagesOf(attemptOf(u, outcomeFailed), failed)...)
 	case isStopped && endedBy == "" && !u.Spec.Drill:
-		rejections = append(rejections, attemptOf(u, outcomeAborted))
+		rejections = append(rejections, imagesOf(attemptOf(u, outcomeAborted), d.progressOf(u))...)
+	}
+	return rejections
+}
+
+// imagesOf returns a copy of a rejection for each file that the given nodes got. If they got none, the rejection covers its whole release.
+func imagesOf(rejection v1alpha1.Attempt, tries []*v1alpha1.OSUpgradeProgress) (rejections []v1alpha1.Attempt) {
+	for _, p := range tries {
+		image, one := p.Spec.Image, rejection
+		one.Version, one.Checksum, one.Index = cmp.Or(one.Version, image.Version), image.Checksum, image.Index
+		if !slices.Contains(rejections, one) {
+			rejections = append(rejections, one)
+		}
+	}
+	if rejections == nil {
+		return []v1alpha1.Attempt{rejection}
 	}
 	return rejections
 }
@@ -100,28 +115,27 @@ func (d *decision) progressOf(u *v1alpha1.OSUpgrade) (objects []*v1alpha1.OSUpgr
 	return objects
 }
 
-// hasFailedAfterReboot reports whether some node of an upgrade has failed after it rebooted, or after it was told to reboot.
-func (d *decision) hasFailedAfterReboot(u *v1alpha1.OSUpgrade) bool {
-	return slices.ContainsFunc(d.progressOf(u), func(p *v1alpha1.OSUpgradeProgress) bool {
-		// A node that is skipped after its reboot has not passed the health gate, so it counts as failed. There are two exceptions. One is a
-		// node that was skipped because it was already up to date. The other is a node that was deleted
-		// from the cluster.
-		givenUp := p.CurrentPhase() == v1alpha1.NodeSkipped && !rollout.WasUpToDate(p) && d.Nodes[p.Spec.NodeName] != nil
-		return rollout.HasRebooted(p) && (p.CurrentPhase().IsFailure() || givenUp)
+// rejectedTries returns the progress objects whose failure is the end of their image.
+func (d *decision) rejectedTries(u *v1alpha1.OSUpgrade) []*v1alpha1.OSUpgradeProgress {
+	return slices.DeleteFunc(d.progressOf(u), func(p *v1alpha1.OSUpgradeProgress) bool {
+		wasDeleted := p.CurrentPhase() == v1alpha1.NodeSkipped && p.Status.Cause == "" && d.Nodes[p.Spec.NodeName] == nil
+		return wasDeleted || !d.Rejects(u, p, d.running[p.Spec.NodeName])
 	})
 }
 
-// versionsLeftBy returns the versions that a rollback or a downgrade replaces on its nodes.
-func (d *decision) versionsLeftBy(u *v1alpha1.OSUpgrade) (versions []string) {
+// rolledBackBy returns a rejection for each image that a rollback or a downgrade replaces on its nodes.
+func (d *decision) rolledBackBy(u *v1alpha1.OSUpgrade) (rejections []v1alpha1.Attempt) {
+	rejection := v1alpha1.Attempt{Upgrade: u.Name, CreatedAt: u.CreationTimestamp, Outcome: outcomeRolledBack}
 	if undone := d.Upgrades[u.Spec.Undo]; undone != nil {
-		versions = append(versions, attemptOf(undone, "").Version)
+		rejection.Version = attemptOf(undone, "").Version
+		return imagesOf(rejection, d.progressOf(undone))
 	}
 	for _, p := range d.progressOf(u) {
-		if from := rollout.VersionBefore(p); from != "" && goesBackwards(u, p) && !slices.Contains(versions, from) {
-			versions = append(versions, from)
+		if rejection.Version = rollout.VersionBefore(p); rejection.Version != "" && goesBackwards(u, p) && !slices.Contains(rejections, rejection) {
+			rejections = append(rejections, rejection)
 		}
 	}
-	return versions
+	return rejections
 }
 
 func goesBackwards(u *v1alpha1.OSUpgrade, p *v1alpha1.OSUpgradeProgress) bool {
@@ -141,8 +155,8 @@ func (d *decision) isOverruled(rejection v1alpha1.Attempt) bool {
 	for _, u := range d.Upgrades {
 		succeeded := u.Status.Phase == v1alpha1.UpgradeSucceeded && u.Status.Succeeded > 0 && u.Spec.Action.OrDefault() == d.policy.Spec.Action.OrDefault()
 		byPerson := u.Labels[v1alpha1.PolicyLabel] == "" && !u.Spec.Drill
-		sameImage := releases.SameVersion(u.Status.Version, rejection.Version) && (rejection.Image == "" || rejection.Image == attemptOf(u, "").Image)
-		if succeeded && byPerson && sameImage && rejection.CreatedAt.Before(&u.CreationTimestamp) {
+		isLater := succeeded && byPerson && rejection.CreatedAt.Before(&u.CreationTimestamp)
+		if isLater && covers(rejection, u.Status.Version, releases.ChecksumsIn(u.Status)) {
 			return true
 		}
 	}
@@ -153,9 +167,17 @@ func (d *decision) isOverruled(rejection v1alpha1.Attempt) bool {
 // action is Reboot calls rejectionOf with the zero Release, which matches the rejections of its reboots.
 func (d *decision) rejectionOf(release releases.Release) *v1alpha1.Attempt {
 	for i, a := range slices.Backward(d.status.Rejected) {
-		if releases.SameVersion(a.Version, release.Version) && (a.Image == "" || a.Image == imageID(release)) {
+		if covers(a, release.Version, release.Checksums()) {
 			return &d.status.Rejected[i]
 		}
 	}
 	return nil
+}
+
+// covers reports whether a rejection applies to a release. A rejected file does under any name, and takes its release's other files with it.
+func covers(rejection v1alpha1.Attempt, version string, checksums releases.Checksums) bool {
+	if rejection.Checksum != "" {
+		return slices.Contains(slices.Collect(maps.Values(checksums)), rejection.Checksum)
+	}
+	return releases.SameVersion(rejection.Version, version) && (rejection.Image == "" || rejection.Image == checksums.ID())
 }

@@ -19,7 +19,7 @@ const keptUpgrades = 10
 
 // These are the values of v1alpha1.EndedByPolicyAnnotation, which says why a policy aborted its upgrade.
 const (
-	endedWithdrawn   = "Withdrawn"
+	endedWithdrawn   = v1alpha1.EndedAsWithdrawn
 	endedSuperseded  = "Superseded"
 	endedImageFailed = "ImageFailed"
 	endedToRetry     = "Retry"
@@ -57,30 +57,55 @@ func (d *decision) newUpgrade() *v1alpha1.OSUpgrade {
 		number++
 	}
 	spec := d.policy.Spec.DeepCopy()
-	return &v1alpha1.OSUpgrade{
+	u := &v1alpha1.OSUpgrade{
 		ObjectMeta: metav1.ObjectMeta{Name: name(), Labels: map[string]string{v1alpha1.PolicyLabel: d.policy.Name}},
 		Spec:       v1alpha1.OSUpgradeSpec{NodeSelector: spec.NodeSelector, RolloutOptions: spec.Template},
 	}
+	d.inheritance().recordIn(u)
+	return u
 }
 
-// abort returns a plan that aborts the active upgrade, or an empty plan if that upgrade is already being aborted or deleted.
-//
-// The reason is recorded in EndedByPolicyAnnotation, so that rejectionsFrom can tell this abort from an abort by a person. The recorded
-// value is the first of these that applies:
-//   - endedToRetry, if that is the value of `why`. The policy counts these values to know how often it has retried.
-//   - endedImageFailed, if a node has failed after its reboot. This value makes rejectionsFrom reject the image.
-//   - The value of `why`, in all other cases.
+// abort returns a plan that aborts the active upgrade, or an empty plan if that upgrade is already being aborted or deleted. The reason is
+// recorded in EndedByPolicyAnnotation, so that rejectionsFrom can tell this abort from an abort by a person.
 func (d *decision) abort(why string) Plan {
 	if d.active.Spec.Abort || d.active.DeletionTimestamp != nil {
 		return Plan{}
 	}
-	if d.hasFailedAfterReboot(d.active) && why != endedToRetry {
+	if why == endedSuperseded && len(d.rejectedTries(d.active)) > 0 {
 		why = endedImageFailed
 	}
 	aborted := d.active.DeepCopy()
 	aborted.Spec.Abort = true
 	metav1.SetMetaDataAnnotation(&aborted.ObjectMeta, v1alpha1.EndedByPolicyAnnotation, why)
 	return Plan{Write: rollout.Write{Old: d.active, New: aborted}}
+}
+
+// whyEndAnyUpgrade returns the reason to abort the active upgrade that holds for a policy of any action, or "". An upgrade that has halted
+// is otherwise retried in place, by the rollout itself.
+func (d *decision) whyEndAnyUpgrade() string {
+	u := d.active
+	switch {
+	case len(d.nodes) == 0 || (u.Spec.Action == v1alpha1.ActionReboot) == d.upgrades():
+		return endedSuperseded
+	case d.policy.Spec.Suspend || u.Status.Phase != v1alpha1.UpgradeFailed:
+	case slices.Contains(d.status.Forgiven, u.Name):
+		return endedToRetry
+	case u.Status.Refused() && d.hasWaited(u.Status.UpdatedAt, d.policy.Spec.RetryWait(d.refusalsInARow())):
+		return endedToRetry
+	}
+	return ""
+}
+
+// refusalsInARow counts the policy's latest upgrades that were aborted before they had started.
+func (d *decision) refusalsInARow() (n int32) {
+	for _, u := range d.own {
+		if u.Status.StartedAt != nil {
+			n = 0
+		} else if u.Status.Phase.Final() {
+			n++
+		}
+	}
+	return n
 }
 
 // oldUpgrade returns the policy's oldest upgrade if it should be deleted, and otherwise nil. That upgrade is deleted only if the policy has
@@ -97,7 +122,7 @@ func (d *decision) oldUpgrade() *v1alpha1.OSUpgrade {
 // "upgrading to v1.35.3".
 func (d *decision) createUnlessHeld(u *v1alpha1.OSUpgrade, doing string) (Plan, verdict) {
 	if d.policy.Spec.Suspend {
-		return Plan{}, reconciling("Suspended", "the policy is suspended; otherwise it would be %s", doing)
+		return Plan{}, reconciling("Suspended", "it would be %s", doing)
 	}
 	var others []string
 	for name, other := range d.Upgrades {
@@ -106,24 +131,18 @@ func (d *decision) createUnlessHeld(u *v1alpha1.OSUpgrade, doing string) (Plan, 
 		}
 	}
 	if len(others) == 0 {
-		return Plan{Write: rollout.Write{New: u}}, reconciling("Progressing", "%s", doing)
+		return Plan{Write: rollout.Write{New: u}}, blocked("Progressing", "%s", doing)
 	}
-	first := slices.Min(others)
-	if d.Upgrades[first].Status.Phase == v1alpha1.UpgradeFailed {
-		return Plan{}, stalled("Blocked", "this policy is blocked by the halted upgrade %s: see kubectl monok8s upgrade status %[1]s", first)
+	first := d.Upgrades[slices.Min(others)]
+	for _, name := range others {
+		if d.Upgrades[name].Status.Underway() {
+			first = d.Upgrades[name]
+		}
 	}
-	return Plan{}, reconciling("Queued", "waiting for upgrade %s to end", first)
-}
-
-// describeActive returns the state that the policy reports while its upgrade has not ended.
-func (d *decision) describeActive() verdict {
-	u := d.active
-	if u.Status.Phase == v1alpha1.UpgradeFailed && !u.Spec.Abort {
-		return stalled("Halted", "upgrade %s: %s", u.Name, u.Status.Message)
+	v := d.describe(first)
+	if v.condition == v1alpha1.ConditionStalled {
+		return Plan{}, stalled("Blocked", "this policy is blocked by the halted upgrade %s: see kubectl monok8s upgrade status %[1]s", first.Name)
 	}
-	if u.Spec.Abort {
-		return reconciling("Progressing", "upgrade %s is being aborted", u.Name)
-	}
-	// The upgrade's own message is not copied. It changes every few seconds, and each change would cause a write of the policy's status.
-	return reconciling("Progressing", "upgrade %s is %s", u.Name, strings.ToLower(string(cmp.Or(u.Status.Phase, v1alpha1.UpgradeQueued))))
+	v.reason, v.message = "Queued", fmt.Sprintf("waiting for upgrade %s to end: %s", first.Name, v.message)
+	return Plan{}, v
 }

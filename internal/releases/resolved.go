@@ -52,6 +52,14 @@ func (r Release) Describe(status *v1alpha1.OSUpgradeStatus) {
 	}
 }
 
+// IsDescribedBy reports whether a status describes the same bytes as the release. The indexes count too, because a packed image is verified
+// by its index alone.
+func (r Release) IsDescribedBy(status v1alpha1.OSUpgradeStatus) bool {
+	var own v1alpha1.OSUpgradeStatus
+	r.Describe(&own)
+	return maps.Equal(ChecksumsIn(own), ChecksumsIn(status)) && maps.Equal(own.Indexes, status.Indexes)
+}
+
 // with sets a key in m and returns the map. It creates the map if m is nil, so a status field that has no entries can stay nil. This
 // matters when statuses are compared, because an empty map is read back from the API server as nil.
 func with(m map[string]string, key, value string) map[string]string {

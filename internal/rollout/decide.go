@@ -6,9 +6,9 @@ import (
 	"maps"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/monok8s/kubectl-monok8s/internal/releases"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
@@ -99,12 +99,15 @@ func start(w World, u *v1alpha1.OSUpgrade, left leftovers) transition {
 			return update(kindPrepare, u, withHistory(u))
 		}
 		return stay()
-	case awaited != "" && status.Version != "":
+	case awaited != "" && status.Version != "" && !u.Status.Refused():
 		// The upgrade is queued, and its version is already resolved. The catalog is not needed again until the upgrade can start.
 	case w.Resolution == nil:
 		return lookUp(Lookups{NeedsImage: true})
 	case !w.Resolution.RetryAt.IsZero():
-		status.AwaitingCatalog = true
+		if status.AwaitingCatalog = true; u.Status.Refused() {
+			// What the catalog said when the upgrade was refused does not bind the retry.
+			releases.Release{}.Describe(&status)
+		}
 		return reportAs(kindReport, v1alpha1.UpgradeQueued, "will try again to read "+w.Resolution.Problem).recheckAt(w.Resolution.RetryAt)
 	case w.Resolution.Problem != "":
 		return reportAs(kindReport, v1alpha1.UpgradeFailed, w.Resolution.Problem)
@@ -138,12 +141,14 @@ func withResolution(w World, u *v1alpha1.OSUpgrade) *v1alpha1.OSUpgrade {
 	if w.Resolution == nil {
 		return nil
 	}
-	stored := w.Resolution.Stored(u.UID)
-	if equality.Semantic.DeepEqual(stored, u.Spec.Release) {
+	// URLs do not count, because a server may sign them anew for each request.
+	var described v1alpha1.OSUpgradeStatus
+	stored, _ := releases.Resolved(u)
+	if stored.Describe(&described); stored.Version == w.Resolution.Version && w.Resolution.IsDescribedBy(described) {
 		return nil
 	}
 	u = u.DeepCopy()
-	u.Spec.Release = stored
+	u.Spec.Release = w.Resolution.Stored(u.UID)
 	return u
 }
 

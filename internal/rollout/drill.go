@@ -36,7 +36,7 @@ func (w World) drillNode(spec v1alpha1.OSUpgradeSpec, target releases.Release, n
 
 // withholdConfirmation sends the node of a drill back to its old image, at the point where a normal upgrade would confirm the new slot.
 func withholdConfirmation(r *run, n *nodeView) transition {
-	t := goBack(n, gate.Fault{Message: "the node has passed its trial, and the drill now tests whether the board's deadline (a timer on the node) reboots the node"})
+	t := goBack(n, gate.Fault{Message: "the node has passed its trial, and the drill now tests whether the board's deadline (a timer on the node) reboots the node", Cause: v1alpha1.CauseSite})
 	t.write.New.(*v1alpha1.OSUpgradeProgress).Spec.GoBack.AwaitDeadlineSeconds = max(int64(r.nodeTimeout().Seconds()), 1)
 	return t
 }
@@ -54,5 +54,5 @@ func concludeDrill(n *nodeView) transition {
 		return reportPhase(n, v1alpha1.NodeSucceeded, "the board's deadline rebooted the node back to "+version)
 	}
 	cause := cmp.Or(report.Message, "the agent cannot determine what rebooted the node")
-	return reportPhase(n, v1alpha1.NodeRolledBack, "the drill has failed: "+cause+"; the node is back on "+version)
+	return endIn(n, v1alpha1.NodeRolledBack, v1alpha1.CauseSite, "the drill has failed: "+cause+"; the node is back on "+version)
 }

@@ -44,6 +44,8 @@ type Fitness struct {
 	Reason   string
 }
 
+var ofOtherBuild = Fitness{NotYet, OtherBuild, "the agent is from a different build than the controller: run kubectl monok8s install"}
+
 // CanTake says whether a node can be upgraded, rolled back or rebooted now.
 func CanTake(node *corev1.Node, running Running, action v1alpha1.Action) Fitness {
 	action = action.OrDefault()
@@ -65,7 +67,7 @@ func CanTake(node *corev1.Node, running Running, action v1alpha1.Action) Fitness
 	case running.OSNode == nil:
 		return Fitness{NotYet, NoAgent, "no agent has reported from the node: run kubectl monok8s install controller agent"}
 	case running.OtherBuild:
-		return Fitness{NotYet, OtherBuild, "the agent is from a different build than the controller: run kubectl monok8s install"}
+		return ofOtherBuild
 	case running.Unconfirmed():
 		return Fitness{NotYet, OnTrial, "the running slot is on trial, and is not confirmed yet"}
 	}

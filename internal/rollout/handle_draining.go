@@ -69,7 +69,7 @@ func drain(r *run, n *nodeView) transition {
 		return fail(n, fmt.Sprintf("the node was not drained within %s: %s", r.drainTimeout(), cmp.Or(waitingFor, "something keeps uncordoning the node")))
 	case uncordoned:
 		// Cordon the node again, but keep it in the phase Draining, because starting a new drain would restart the drain timeout.
-		t = cordon(n)
+		t = ifCleared(r, n, cordon(n)).recheckAt(n.now.Add(drainPoll))
 	default:
 		t = report(n, status).recheckAt(n.now.Add(drainPoll))
 		t.evictions = slices.DeleteFunc(pods, func(pod Pod) bool { return pod.Terminating })
@@ -143,7 +143,7 @@ func beginDrain(kind transitionKind, r *run, n *nodeView, workload Workload) tra
 	baseline.FromVersion, baseline.FromKubelet = n.running.Version, n.running.Kubelet
 	baseline.EvictPinned = !slices.ContainsFunc(baseline.Replicas, func(e v1alpha1.ExpectedReplicas) bool { return e.Evicted > 0 && !e.Pinned })
 	status.Gate = &baseline
-	return updateStatus(kind, n, status)
+	return updateStatus(kind, n, status).withTestPods(forgetOldTestPod(n))
 }
 
 // controllerWait says how a drain proceeds when every ready controller pod runs on the node that is being drained.
@@ -176,7 +176,10 @@ func awaitController(r *run, n *nodeView, pod *ControllerPod) controllerWait {
 			wait.move = nil
 		}
 		if r.cluster.Upgraded(next.Node) && n.rules.judgesImage {
-			wait.fault = gate.Fault{Message: fmt.Sprintf("the controller's pod %s, on node %s, is not ready", next.Name, next.Node), Nodes: []string{next.Node}, Since: next.Created}
+			wait.fault = gate.Fault{Message: fmt.Sprintf("the controller's pod %s, on node %s, is not ready", next.Name, next.Node), Nodes: []string{next.Node}, Since: next.Created, Pod: next.Name}
+			if next.CannotPull {
+				wait.fault.Cause = v1alpha1.CauseSite
+			}
 			return wait
 		}
 	}

@@ -2,8 +2,11 @@ package rollout
 
 import (
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
@@ -25,11 +28,38 @@ func handleRebootRequested(r *run, n *nodeView) transition {
 func handleRebooting(r *run, n *nodeView) transition {
 	phase, waitingFor := describeReboot(n)
 	timeout := r.nodeTimeout() + drillWait(n)
+	deadline := n.rebootOrder().At.Add(timeout)
+	cause, nextLook := v1alpha1.CauseUnknown, deadline
+	if agentIsOverdue(n) {
+		query := gate.Query{Node: n.name}
+		pods, known := r.world.Lists[query]
+		if !known {
+			return lookUp(Lookups{NeedsLists: []gate.Query{query}})
+		} else if slices.ContainsFunc(pods, func(pod gate.Pod) bool { return pod.Agent && pod.CannotPull }) {
+			cause, waitingFor = v1alpha1.CauseSite, ImageIsGone
+		}
+		nextLook = n.now.Add(agentOverdueAfter)
+	}
+	if !n.hasPassed(deadline) {
+		return renewTrialOr(r, n, report(n, n.statusIn(phase, "", waitingFor)).recheckAt(deadline).recheckAt(nextLook))
+	}
 	timeoutMessage := fmt.Sprintf("timed out after %s: %s", timeout, waitingFor)
 	if n.progress.Spec.Trial != nil && midReboot(n.progress) {
 		timeoutMessage += "; the new slot is not confirmed, so the next reboot returns the node to " + VersionBefore(n.progress)
 	}
-	return renewTrialOr(r, n, reportUntil(n, n.statusIn(phase, "", waitingFor), n.rebootOrder().At.Add(timeout), timeoutMessage))
+	return endIn(n, v1alpha1.NodeFailed, cause, timeoutMessage)
+}
+
+// ImageIsGone is the message for a node whose agent cannot start, because the node no longer has our container image.
+const ImageIsGone = "the agent cannot start, because its container image is gone from the node, and cannot be pulled: run kubectl monok8s image load. " +
+	"CRI-O erases images at boot unless crio-wipe.service is disabled and version_file_persist is empty"
+
+// agentOverdueAfter is how long after a request to reboot a missing agent is worth a look at its pod, and how often that look is repeated.
+const agentOverdueAfter = 10 * time.Second
+
+// agentIsOverdue reports whether the node is Ready in a boot that its agent has not reported from.
+func agentIsOverdue(n *nodeView) bool {
+	return n.ready() && !inBoot(n.node, n.progress.Status.Agent.BootID) && n.hasPassed(n.rebootOrder().At.Add(agentOverdueAfter))
 }
 
 // describeReboot returns the phase and the message that show how far the reboot has progressed since the agent accepted the request.

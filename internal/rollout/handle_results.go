@@ -18,10 +18,19 @@ func handleFailing(_ *run, n *nodeView) transition {
 	if status := n.progress.Status; n.gateHasBegun() && status.Reason == v1alpha1.ReasonGate && status.Message != "" {
 		message += "; the gate's last status was: " + status.Message
 	}
-	if action == v1alpha1.ActionUpgrade && n.hasBooted() && releases.SameVersion(n.progress.Status.Agent.RunningVersion, n.rebootOrder().FromVersion) {
-		return reportPhase(n, v1alpha1.NodeRolledBack, message)
+	report := n.progress.Status.Agent
+	switch fellBack := releases.SameVersion(report.RunningVersion, n.rebootOrder().FromVersion); {
+	case !n.hasBooted() && inBoot(n.node, n.rebootOrder().BootID), n.progress.Spec.Order == nil, !n.rules.judgesImage:
+		return fail(n, message)
+	case !fellBack && n.hasBooted() && n.progress.Spec.Trial == nil:
+		return endIn(n, v1alpha1.NodeFailed, v1alpha1.CauseImage, message)
+	case !fellBack && n.hasBooted():
+		// The new image would have waited for its verdict, so someone has put another one on the node.
+		return fail(n, message)
+	case action == v1alpha1.ActionUpgrade && n.hasBooted():
+		return endIn(n, v1alpha1.NodeRolledBack, causeByEvidence(n, v1alpha1.CauseUnknown), message)
 	}
-	return fail(n, message)
+	return endIn(n, v1alpha1.NodeFailed, causeByEvidence(n, v1alpha1.CauseUnknown), message)
 }
 
 // handleLeaving returns the node to service, and ends its part in the rollout.
@@ -37,18 +46,26 @@ func handleLeaving(_ *run, n *nodeView) transition {
 	return releaseThen(n, reportPhase(n, v1alpha1.NodeSkipped, n.reasonToLeave()))
 }
 
-// handleFinished handles a node whose attempt has ended. It lifts the rollout's cordon, unless the node failed in the middle of its reboot.
-// It also marks a failed node as Skipped, or removes the finalizer from the progress object, under the conditions described below.
+// handleFinished handles a node whose attempt has ended.
 func handleFinished(r *run, n *nodeView) transition {
+	if n.phase().IsFailure() && !n.skipped {
+		return retryOr(r, n, tidyUp(r, n))
+	}
+	return tidyUp(r, n)
+}
+
+// tidyUp lifts the rollout's cordon, unless the node failed in the middle of its reboot. It also marks a failed node as Skipped, or removes
+// the finalizer from the progress object, under the conditions described below.
+func tidyUp(r *run, n *nodeView) transition {
 	p, failed := n.progress, n.phase().IsFailure()
 	retriedAfterReboot := p.Spec.Step == "" && p.Status.Agent != nil
 	rebooted := accepted(p) || midReboot(p) || p.Spec.GoBack != nil || retriedAfterReboot
 	switch {
-	case failed && midReboot(p) && (n.reasonToLeave() == "" || n.isLost()):
-		// The node failed while its reboot was unfinished, so it may still go down or come back. The cordon stays until a person retries
-		// the node, skips it, or aborts the rollout.
+	case failed && midReboot(p) && !n.hasOutlivedReboot() && (n.reasonToLeave() == "" || n.isLost()):
+		// The node failed while its reboot was unfinished, so it may still go down or come back. The cordon stays until the node is
+		// back, or a person skips it or aborts the rollout.
 		return stay()
-	case failed && (n.skipped || (n.node == nil && !HasRebooted(p))):
+	case failed && (n.skipped || (n.node == nil && !p.HasRebooted())):
 		// A failed node becomes Skipped if a person skips it, or if its Node was deleted and it was never told to reboot. If the node was
 		// told to reboot, the new image may be the reason why the Node is gone, so the node stays failed until a person skips it.
 		return releaseThen(n, reportPhase(n, v1alpha1.NodeSkipped, n.reasonToLeave()+"; the earlier failure was: "+p.Status.Message))
@@ -69,7 +86,7 @@ func handleRechecking(r *run, n *nodeView) transition {
 	case n.failure() != "":
 		// kindConclude makes the controller read the objects from the API server before it fails the node. A stale cache could show the
 		// version from an earlier boot as the running version.
-		return updateStatus(kindConclude, n, n.statusIn(v1alpha1.NodeFailed, "", n.failure()))
+		return updateStatus(kindConclude, n, n.failedStatus(v1alpha1.NodeFailed, v1alpha1.CauseSite, n.failure()))
 	case n.running.Unknown():
 		status := n.statusIn(n.phase(), v1alpha1.ReasonAwaitingAgent,
 			"the node has rebooted since it reached the target version, and its agent has not reported the running version")
@@ -84,18 +101,34 @@ func handleRechecking(r *run, n *nodeView) transition {
 // the node fails, which halts the rollout. Meanwhile, watch.hold decides whether other nodes must wait before their cordon or reboot.
 func handleDegraded(r *run, n *nodeView) transition {
 	switch {
-	case n.laterFault == "" && r.watch.missing.Any():
+	case n.laterFault.None() && r.watch.missing.Any():
 		return lookUpMissing(r.watch.missing)
-	case n.laterFault == "":
+	case n.laterFault.None():
 		return reportPhase(n, v1alpha1.NodeSucceeded, "")
 	}
-	status := n.statusIn(v1alpha1.NodeSucceeded, v1alpha1.ReasonDegraded, "the node had passed its gate, but now "+n.laterFault)
+	status := n.statusIn(v1alpha1.NodeSucceeded, v1alpha1.ReasonDegraded, "the node had passed its gate, but now "+n.laterFault.Message)
 	if !n.hasPassed(status.Since.Add(r.gateTimeout())) {
 		return report(n, status).recheckAt(n.now.Add(gate.Poll))
 	}
-	message := fmt.Sprintf("%s; the node has not recovered within %s", status.Message, r.gateTimeout())
-	if _, version := n.progress.Request(); version != "" {
-		message += fmt.Sprintf(" and stays on %s; that image is the likely cause", version)
+	fault, first := diagnose(r, n.laterFault)
+	if first != nil {
+		return *first
 	}
-	return updateStatus(kindConclude, n, n.statusIn(v1alpha1.NodeFailed, v1alpha1.ReasonDegraded, message))
+	cause := causeIfItStays(n, fault)
+	message := fmt.Sprintf("the node had passed its gate, but now %s; the node has not recovered within %s", fault.Message, r.gateTimeout())
+	if _, version := n.progress.Request(); version != "" {
+		message += " and stays on " + version + suspicion(cause)
+	}
+	status = n.failedStatus(v1alpha1.NodeFailed, cause, message)
+	status.Reason, status.Gate = v1alpha1.ReasonDegraded, copyOfGate(n.progress)
+	status.Gate.Passed = true
+	return updateStatus(kindConclude, n, status)
+}
+
+// suspicion returns the words that end the message about a node that stays on the new image.
+func suspicion(cause v1alpha1.Cause) string {
+	if cause == v1alpha1.CauseSite {
+		return ""
+	}
+	return "; that image is the likely cause"
 }

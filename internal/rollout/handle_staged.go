@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/monok8s/kubectl-monok8s/internal/component"
@@ -11,15 +12,19 @@ import (
 // handleStaged cordons a staged node as soon as every rule allows the disruption. Any new wait before the cordon belongs in this function.
 func handleStaged(r *run, n *nodeView) transition {
 	if why := r.scheduler.whyNotDisrupt(n); why != "" {
-		if r.upgrade.Spec.Paused && n.rules.takesTurns {
+		if r.upgrade.Spec.Paused && n.rules.takesTurns && n.progress.Status.Reason != v1alpha1.ReasonAwaitingPods {
 			// Leave the status unchanged, so that pausing the rollout does not restart a timeout that is already running.
 			return stay().waiting(why)
 		}
 		// It is not this node's turn. If the node had its turn earlier and a pod blocked the drain, the drain timeout is already running.
 		// waitInService resets that timeout by clearing status.Reason (see statusIn), so the node gets the full timeout on its next turn.
-		return waitInService(r, n, v1alpha1.NodeStaged, why)
+		return waitInService(r, n, v1alpha1.NodeStaged, why).withTestPods(forgetOldTestPod(n))
 	}
-	if fitness := n.fitness(); fitness.Answer == NotYet && n.rules.looksFirst {
+	fitness := n.fitness()
+	if n.running.OtherBuild {
+		fitness = ofOtherBuild
+	}
+	if fitness.Answer == NotYet && n.rules.looksFirst {
 		return stay().waiting(describeUnfit(n, fitness)).claiming(claim{place: true})
 	}
 	if why := whyStepIsForbidden(r, n); why != "" {
@@ -47,35 +52,71 @@ func prepareCordon(r *run, n *nodeView) transition {
 		status := n.statusIn(v1alpha1.NodeStaged, v1alpha1.ReasonDrainBlocked, "the node cannot be drained: "+workload.Obstacle)
 		return reportUntil(n, status, status.Since.Add(r.drainTimeout()), status.Message).recheckAt(n.now.Add(5 * drainPoll))
 	}
-	if t, waiting := awaitUnsettledPods(r, n); waiting {
+	if t, waiting := lookAtOldImage(r, n); waiting {
 		return t
 	}
 	if n.node.Spec.Unschedulable {
 		// Someone else has cordoned the node. The rollout does not add its cordon annotation, and so will never uncordon the node.
-		return beginDrain(kindDisrupt, r, n, workload)
+		return ifCleared(r, n, beginDrain(kindDisrupt, r, n, workload))
 	}
-	return cordon(n)
+	return ifCleared(r, n, cordon(n))
 }
 
-// awaitUnsettledPods delays the cordon while it is too early to tell whether a pod on the node is healthy: the pod has only just restarted,
-// or is still starting after a boot. The wait lasts at most twice gate.SteadyAfter.
-// The gate ignores pods that were not running steadily before the drain. Without this wait, the gate would ignore a pod that is still
-// recovering from an earlier bad image, although that pod is the most likely to break again.
-func awaitUnsettledPods(r *run, n *nodeView) (_ transition, waiting bool) {
+// lookAtOldImage delays the cordon until the node has shown that it works on the old image, so that a later fault can be told from one that
+// was already there. If the node does not show that within the gate's timeout, it fails without having been disturbed.
+func lookAtOldImage(r *run, n *nodeView) (_ transition, waiting bool) {
 	if r.upgrade.Spec.Gate.Skip || !n.rules.looksFirst {
 		return stay(), false
 	}
 	query := gate.Query{Node: n.name}
 	pods, known := r.world.Lists[query]
-	if !known {
-		return lookUp(Lookups{NeedsLists: []gate.Query{query}}), true
+	if !known || r.world.TestPods == nil {
+		return lookUp(Lookups{NeedsLists: []gate.Query{query}, NeedsTestPods: r.world.TestPods == nil}), true
 	}
+	found := findOldFault(r, n)
+	if found.first != nil {
+		return *found.first, true
+	}
+	status := n.statusIn(v1alpha1.NodeStaged, v1alpha1.ReasonAwaitingPods, "on the old image, "+found.fault.Message)
+	if !found.fault.None() {
+		if !n.hasPassed(status.Since.Add(r.gateTimeout())) {
+			return report(n, status).withTestPods(found.testPods).recheckAt(nextPoll(n, found.fault)), true
+		}
+		found.fault.Cause = v1alpha1.CauseSite
+		fault, first := diagnose(r, found.fault)
+		message := fmt.Sprintf("after %s on the old image, %s; the node was not disturbed", r.gateTimeout(), fault.Message)
+		return *cmp.Or(first, new(fail(n, message))), true
+	}
+
+	// The gate ignores pods that were not running steadily before the drain. Without this wait, the gate would ignore a pod that is still
+	// recovering from an earlier bad image, although that pod is the most likely to break again.
 	pod := gate.Unsettled(pods, component.ReadyCondition(n.node).LastTransitionTime.Time, n.now)
-	if pod == "" {
-		return stay(), false
+	status.Message = fmt.Sprintf("pod %s has only just started, so the drain waits to see whether the pod stays up", pod)
+	return report(n, status).recheckAt(n.now.Add(gate.Poll)), pod != "" && !n.hasPassed(status.Since.Add(2*gate.SteadyAfter))
+}
+
+// findOldFault runs the test pod, and checks what an earlier attempt expected. A rollback is never held up by either, because the image
+// that it leaves may be what has broken them.
+func findOldFault(r *run, n *nodeView) (found finding) {
+	if r.upgrade.Spec.Action == v1alpha1.ActionRollback {
+		return found
 	}
-	status := n.statusIn(v1alpha1.NodeStaged, v1alpha1.ReasonAwaitingPods, fmt.Sprintf("pod %s has only just started, so the drain waits to see whether the pod stays up", pod))
-	return report(n, status).recheckAt(n.now.Add(gate.Poll)), !n.hasPassed(status.Since.Add(2 * gate.SteadyAfter))
+	found.fault, found.testPods = checkTestPod(r, n, oldRound)
+	if earlier := n.progress.Status.Gate; found.fault.None() && earlier != nil {
+		result := r.cluster.BeforeRetry(n.name, earlier, displacedReplicas(r))
+		if found.fault = result.Fault; result.Missing.Any() {
+			found.first = new(lookUpMissing(result.Missing))
+		}
+	}
+	return found
+}
+
+// forgetOldTestPod returns the change that deletes the test pod of lookAtOldImage, whose success is good only for the turn that ran it.
+func forgetOldTestPod(n *nodeView) testPodChanges {
+	if n.progress.Status.Reason != v1alpha1.ReasonAwaitingPods {
+		return testPodChanges{}
+	}
+	return testPodChanges{remove: []string{newTestPod(n.progress, oldRound).Name}}
 }
 
 func awaitJobBefore(r *run, n *nodeView) (_ transition, waiting bool) {
@@ -93,7 +134,7 @@ func awaitJobBefore(r *run, n *nodeView) (_ transition, waiting bool) {
 	case fault.Final:
 		return fail(n, fault.Message), true
 	case !state.Exists:
-		return startJob(n, job), true
+		return ifCleared(r, n, startJob(n, job)), true
 	}
 	status := n.statusIn(v1alpha1.NodeStaged, v1alpha1.ReasonAwaitingJob, fault.Message)
 	timeoutMessage := fmt.Sprintf("%s within %s", fault.Message, r.nodeTimeout())

@@ -85,8 +85,8 @@ func handlePending(r *run, n *nodeView) transition {
 			return report(n, status).recheckAt(deadline).claiming(turn)
 		}
 	}
-	if fitness.Obstacle == OtherBuild && n.rules.looksFirst {
-		return pending.waiting(describeUnfit(n, fitness)).claiming(turn)
+	if n.running.OtherBuild && n.rules.looksFirst {
+		return pending.waiting(describeUnfit(n, ofOtherBuild)).claiming(turn)
 	}
 	if why := cmp.Or(whyRequestIsImpossible(r, n), whyStepIsForbidden(r, n)); why != "" {
 		return fail(n, why).claiming(turn)
@@ -97,6 +97,14 @@ func handlePending(r *run, n *nodeView) transition {
 	}
 	requested := n.progress.DeepCopy()
 	requested.Spec.Step, requested.Spec.Download = v1alpha1.StepStage, download
+	// A retry may be for an image that has moved, or whose server needs another certificate.
+	release, resolved := releases.Resolved(r.upgrade)
+	if resolved && release.IsDescribedBy(r.upgrade.Status) && release.For(n.node).Checksum == requested.Spec.Image.Checksum {
+		requested.Spec.Image = release.For(n.node)
+	}
+	if requested.Spec.Image.URL != "" {
+		requested.Spec.Image.CABundle = r.upgrade.Spec.CABundle
+	}
 	turn.download = &download
 	return update(kindPrepare, n.progress, requested).claiming(turn)
 }

@@ -17,8 +17,8 @@ import (
 // image. A node's trial continues even if the rollout is paused or aborted, or the node is skipped. Ending the trial early would either
 // make an unproven image permanent or roll a good image back.
 func handleVerifying(r *run, n *nodeView) transition {
-	if n.isOnTrial() && r.watch.condemned != "" {
-		return goBack(n, gate.Fault{Message: r.watch.condemned})
+	if n.isOnTrial() && !r.watch.condemned.None() {
+		return goBack(n, r.watch.condemned)
 	}
 	return renewTrialOr(r, n, verify(r, n))
 }
@@ -44,6 +44,10 @@ func verify(r *run, n *nodeView) transition {
 		return soakThenPass(r, n, wait, found.restarts)
 	}
 	status, fault := wait.faultStatus(found.fault, "")
+	if !fault.Broken && slices.ContainsFunc(r.nodes, hasStoppedPinnedPods) {
+		// The rollout itself may have interrupted the soak, by stopping a pod that this node's pods depend on.
+		status.Gate.Lapses = min(status.Gate.Lapses, wait.gate.Lapses)
+	}
 	if fault.Final {
 		return failGate(r, n, fault)
 	}
@@ -79,6 +83,8 @@ type finding struct {
 	fault    gate.Fault
 	testPods testPodChanges
 	restarts map[string]int32
+	// lacksWitness is set if the workload that failed on the new image has no working pod on the old one.
+	lacksWitness bool
 }
 
 // inspect returns the first fault that it finds. It checks, in this order: the node itself, the test pod, the node's workloads, the nodes
@@ -90,20 +96,9 @@ func inspect(r *run, n *nodeView, wait gateWait) finding {
 	}
 	var found finding
 	if !r.upgrade.Spec.Gate.Skip {
-		if !wait.gate.Soaked {
-			if r.world.TestPods == nil {
-				return finding{first: new(lookUp(Lookups{NeedsTestPods: true}))}
-			}
-			found.fault, found.testPods = checkTestPod(r, n, firstRound)
-			if !found.fault.None() {
-				return found
-			}
+		if found = inspectPods(r, n, wait, true); found.first != nil {
+			return found
 		}
-		result := r.cluster.AfterReboot(n.name, wait.gate, displacedReplicas(r), wait.isSoaking())
-		if result.Missing.Any() {
-			return finding{first: new(lookUpMissing(result.Missing))}
-		}
-		found.fault, found.restarts = result.Fault, result.Restarts
 	}
 	if found.fault.None() {
 		found.fault = r.watch.faultFor(n)
@@ -123,6 +118,24 @@ func inspect(r *run, n *nodeView, wait gateWait) finding {
 	return found
 }
 
+// inspectPods checks the test pod, if that is asked for and the soak has not begun, and then the node's workloads.
+func inspectPods(r *run, n *nodeView, wait gateWait, withTestPod bool) (found finding) {
+	if withTestPod && !wait.gate.Soaked {
+		if r.world.TestPods == nil {
+			return finding{first: new(lookUp(Lookups{NeedsTestPods: true}))}
+		}
+		if found.fault, found.testPods = checkTestPod(r, n, firstRound); !found.fault.None() {
+			return found
+		}
+	}
+	result := r.cluster.AfterReboot(n.name, wait.gate, displacedReplicas(r), wait.isSoaking())
+	if result.Missing.Any() {
+		return finding{first: new(lookUpMissing(result.Missing))}
+	}
+	wait.gate.Replicas = result.Replicas
+	return finding{fault: result.Fault, restarts: result.Restarts}
+}
+
 // nodeFault returns the fault that the Node or the agent's report shows, or the zero Fault if they show none.
 func nodeFault(n *nodeView) gate.Fault {
 	p := n.progress
@@ -131,11 +144,11 @@ func nodeFault(n *nodeView) gate.Fault {
 	case n.isOnTrial() && !releases.SameVersion(p.Status.Agent.RunningVersion, target):
 		return gate.Fault{Message: fmt.Sprintf("the node came back with %s, not %s", p.Status.Agent.RunningVersion, target), Broken: true, Final: true}
 	case !n.ready():
-		return gate.Fault{Message: "the node is NotReady", Broken: true}
+		return gate.Fault{Message: "the node is NotReady", Broken: true, Silent: true}
 	case accepted(p) && !n.hasBooted() && !n.isOnTrial():
-		return gate.Fault{Message: "the node has rebooted again, and its agent has not answered since", Broken: true}
-	case !accepted(p) && !n.running.Is(target):
-		return gate.Fault{Message: "the controller can no longer verify that the node runs " + target, Broken: true}
+		return gate.Fault{Message: "the node has rebooted again, and its agent has not answered since", Broken: true, Silent: true}
+	case !accepted(p) && target != "" && !n.running.Is(target):
+		return gate.Fault{Message: "the controller can no longer verify that the node runs " + target, Broken: true, Silent: true}
 	}
 	return gate.Fault{}
 }
@@ -207,7 +220,7 @@ func finalCheck(r *run, n *nodeView, status v1alpha1.OSUpgradeProgressStatus) tr
 		fault, testPods = checkTestPod(r, n, finalRound)
 	}
 	if lease == status.Gate.FinalCheck.Lease {
-		fault = gate.Fault{Message: "the kubelet has not renewed its Lease", Broken: true}
+		fault = gate.Fault{Message: "the kubelet has not renewed its Lease", Broken: true, Silent: true}
 	}
 	since := status.Gate.FinalCheck.Since.Time
 	clock := gate.Clock{Start: since, FaultSince: since, Timeout: r.gateTimeout()}
@@ -241,31 +254,41 @@ func pass(r *run, n *nodeView, restarts map[string]int32) transition {
 	case r.upgrade.Spec.Drill:
 		return withholdConfirmation(r, n).withTestPods(removeTestPods(r, n))
 	}
-	return confirm(r, n, "").withTestPods(removeTestPods(r, n))
+	verdict := confirm(r, n, "", "")
+	if verdict.kind == kindVerdict {
+		verdict.testPods = removeTestPods(r, n)
+	}
+	return verdict
 }
 
 // failGate handles a node that has failed its gate with a final fault (see gate.Fault.Final). It either sends the node back to its
 // previous image, or leaves the node on the new image. If the node has already fallen back by itself, failGate marks it as failed.
 // The rollout halts in every case.
 func failGate(r *run, n *nodeView, fault gate.Fault) transition {
+	fault, first := diagnose(r, fault)
+	if first != nil {
+		return *first
+	}
 	others, sendsBack := blameFor(r, n, fault), workloadsSendBack(r.upgrade.Spec)
-	failsHere := slices.Contains(fault.Nodes, n.name)
+	// A node that has passed had a soak on this image without the fault, so the fault does not date from its reboot.
+	isSuspected := slices.Contains(fault.Nodes, n.name) && fault.Cause != v1alpha1.CauseSite && !n.progress.Status.Gate.Passed
+	failsOnNewImage := fault.Broken || r.upgrade.Spec.Drill || (sendsBack && slices.ContainsFunc(fault.Nodes, r.cluster.Upgraded))
 	stays := fault.Message + "; the node stays on " + n.running.Version
 	if sendsBack {
 		stays += ", because " + cmp.Or(whyNotGoBack(r, n), "the new image might not be the cause")
 	}
 	var t transition
 	switch {
-	case n.isOnTrial() && (fault.Broken || r.upgrade.Spec.Drill || (sendsBack && slices.ContainsFunc(fault.Nodes, r.cluster.Upgraded))):
+	case n.isOnTrial() && failsOnNewImage:
 		t = goBack(n, fault)
 	case n.isOnTrial():
-		t = confirm(r, n, stays)
+		t = confirm(r, n, stays, causeIfItStays(n, fault))
 	case midReboot(n.progress):
-		t = fail(n, fault.Message+"; the new slot was not confirmed, so the node has fallen back to "+VersionBefore(n.progress))
-	case sendsBack && failsHere && whyNotGoBack(r, n) == "":
+		t = endIn(n, v1alpha1.NodeFailed, v1alpha1.CauseUnknown, fault.Message+"; the new slot was not confirmed, so the node has fallen back to "+VersionBefore(n.progress))
+	case sendsBack && isSuspected && whyNotGoBack(r, n) == "":
 		t = goBack(n, fault)
 	default:
-		t = fail(n, stays)
+		t = endIn(n, v1alpha1.NodeFailed, causeIfItStays(n, fault), stays)
 	}
 	t.blame = others
 	return t

@@ -25,19 +25,17 @@ func handleAwaitingWorkloads(r *run, n *nodeView) transition {
 }
 
 // awaitWorkloads waits until a drained node's workloads are ready elsewhere. It then resumes the drain if pinned pods (see gate.IsPinned)
-// remain, and otherwise requests the reboot. A node that is going back to its previous image does not wait.
+// remain, and otherwise requests the reboot.
 // Any new wait between the drain and the reboot belongs in this function. The only other caller of requestReboot is drain(), for a node
 // that is going back from an unconfirmed image and cannot be drained completely.
 func awaitWorkloads(r *run, n *nodeView, workload Workload) transition {
-	if !n.rules.judgesImage {
+	if n.rules.needsWitness {
+		return awaitWitness(r, n)
+	} else if !n.rules.judgesImage {
 		return requestReboot(r, n)
 	}
-	expected := copyOfGate(n.progress)
-	if !n.awaitsWorkloads() || expected.DrainedAt == nil {
-		expected.DrainedAt, expected.Lapses = microTime(n.now), 0
-	}
-	wait := gateWait{node: n, phase: v1alpha1.NodeDraining, faultReason: v1alpha1.ReasonAwaitingWorkloads, start: expected.DrainedAt.Time, timeout: r.gateTimeout(), gate: expected}
-	nextLook := n.now.Add(gate.Poll)
+	wait := waitAfterDrain(r, n)
+	expected, nextLook := wait.gate, n.now.Add(gate.Poll)
 
 	var result gate.Result
 	if !r.upgrade.Spec.Gate.Skip {
@@ -58,7 +56,7 @@ func awaitWorkloads(r *run, n *nodeView, workload Workload) transition {
 	// That wait is the soak. It can be longer for a workload that runs on the new image for the first time.
 	soak := gate.MinSoak
 	if result.FirstOnNewImage {
-		soak = min(max(r.soak(), gate.MinSoak), v1alpha1.DefaultSoak)
+		soak = r.shortSoak()
 	}
 	status := wait.soakStatus(fmt.Sprintf("the evicted workloads must stay ready on the new image for %s", soak), result.Restarts)
 	if end := status.Since.Add(soak); result.OnNewImage && !n.hasPassed(end) {
@@ -82,19 +80,30 @@ func awaitWorkloads(r *run, n *nodeView, workload Workload) transition {
 	return requestReboot(r, n)
 }
 
+func waitAfterDrain(r *run, n *nodeView) gateWait {
+	expected := copyOfGate(n.progress)
+	if !n.awaitsWorkloads() || expected.DrainedAt == nil {
+		expected.DrainedAt, expected.Lapses = microTime(n.now), 0
+	}
+	return gateWait{node: n, phase: v1alpha1.NodeDraining, faultReason: v1alpha1.ReasonAwaitingWorkloads, start: expected.DrainedAt.Time, timeout: r.gateTimeout(), gate: expected}
+}
+
 // failDrain halts the rollout because a drained node's workloads do not recover. The node is then returned to service without a reboot.
 // If the workloads fail on nodes that this rollout has upgraded, the new image is taken to be the cause, and those nodes are sent back if
 // they are allowed to go back. The drained node is marked as failed only if no node is sent back.
 func failDrain(r *run, n *nodeView, fault gate.Fault) transition {
-	if b := blameFor(r, n, fault); len(b.nodes) > 0 {
+	fault, first := diagnose(r, fault)
+	if first != nil {
+		return *first
+	} else if b := blameFor(r, n, fault); len(b.nodes) > 0 {
 		return transition{blame: b}
 	}
 	message := fault.Message + "; the drained node was not rebooted"
 	if i := slices.IndexFunc(fault.Nodes, r.cluster.Upgraded); i >= 0 {
 		culprit := r.byName[fault.Nodes[i]]
-		message += fmt.Sprintf("; node %s stays on %s, and that image is the likely cause", culprit.name, culprit.running.Version)
+		message += fmt.Sprintf("; node %s stays on %s%s", culprit.name, culprit.running.Version, suspicion(fault.Cause))
 	}
-	return fail(n, message)
+	return endIn(n, v1alpha1.NodeFailed, causeIfItStays(n, fault), message)
 }
 
 // requestReboot tells the agent to reboot. It also adds a finalizer, which keeps the progress object from being deleted until the reboot
@@ -106,6 +115,9 @@ func requestReboot(r *run, n *nodeView) transition {
 		At:          metav1.Time{Time: n.now},
 		BootID:      n.node.Status.NodeInfo.BootID,
 		FromVersion: n.running.Version,
+	}
+	if n.rules.judgesImage {
+		requested.Spec.Boots++
 	}
 	if needsTrial(r, n) {
 		requested.Spec.Trial = newTrial(r)

@@ -37,17 +37,17 @@ func newJob(p *v1alpha1.OSUpgradeProgress, cronJob, when, fromVersion string) Jo
 // fault returns the reason why the Job is not complete, or the zero Fault if it is complete.
 func (s JobState) fault(job Job) gate.Fault {
 	// Listing the node in Fault.Nodes tells failGate that the failure happened on this node. The node already runs the new image when its
-	// afterNode Job runs, so failGate blames that image if the Job fails or times out.
+	// afterNode Job runs, so the node goes back if the Job fails or times out. The Job never runs on the old image, so it is no evidence.
 	node := []string{job.Progress.Spec.NodeName}
 	switch {
 	case s.Complete:
 		return gate.Fault{}
 	case s.Failed:
-		return gate.Fault{Message: fmt.Sprintf("job/%s failed: %s", job.Name, s.Problem), Nodes: node, Final: true}
+		return gate.Fault{Message: fmt.Sprintf("job/%s failed: %s", job.Name, s.Problem), Nodes: node, Final: true, Cause: v1alpha1.CauseUnknown}
 	case s.Problem != "":
-		return gate.Fault{Message: fmt.Sprintf("job/%s cannot be created: %s", job.Name, s.Problem), Nodes: node, Final: true}
+		return gate.Fault{Message: fmt.Sprintf("job/%s cannot be created: %s", job.Name, s.Problem), Nodes: node, Final: true, Cause: v1alpha1.CauseSite}
 	}
-	return gate.Fault{Message: fmt.Sprintf("job/%s has not completed", job.Name), Nodes: node}
+	return gate.Fault{Message: fmt.Sprintf("job/%s has not completed", job.Name), Nodes: node, Cause: v1alpha1.CauseUnknown}
 }
 
 // startJob returns a transition that creates a Job. The controller does not watch Jobs, so the transition also asks for another decision at

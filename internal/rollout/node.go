@@ -12,6 +12,7 @@ import (
 
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 	"github.com/monok8s/kubectl-monok8s/internal/releases"
+	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
@@ -34,8 +35,8 @@ type nodeView struct {
 	skipped bool
 	// busyWith names an unfinished progress object for this node that does not belong to this rollout.
 	busyWith string
-	// laterFault describes the fault that newWatch has found on a node that had already passed its gate. It is "" if there is no such fault.
-	laterFault string
+	// laterFault describes the fault that newWatch has found on a node that had already passed its gate.
+	laterFault gate.Fault
 }
 
 func (n *nodeView) phase() v1alpha1.NodePhase {
@@ -115,6 +116,16 @@ func (n *nodeView) isUnconfirmed() bool {
 	return upgradable == nil || upgradable.Status != metav1.ConditionTrue || n.running.OSNode.BootID == n.progress.Status.Agent.BootID
 }
 
+// hasOutlivedReboot reports whether the node is up again, from a confirmed slot, since its agent last reported in the progress object.
+func (n *nodeView) hasOutlivedReboot() bool {
+	osNode := n.running.OSNode
+	return n.ready() && osNode != nil && osNode.BootID != n.progress.Status.Agent.BootID && !n.running.Unconfirmed()
+}
+
+func (n *nodeView) isRetriedAfterReboot() bool {
+	return n.progress != nil && n.progress.Spec.Retries > 0 && n.progress.HasRebooted() && !n.hasResult()
+}
+
 // isLost reports whether the Node object was deleted while the node was rebooting or on trial, and the user has neither skipped the node nor
 // aborted or deleted the upgrade. A bad image can cause this in a cluster that automatically deletes Nodes which stay down.
 func (n *nodeView) isLost() bool {
@@ -153,14 +164,15 @@ func (n *nodeView) gateHasBegun() bool {
 	return gate != nil && gate.Attempt == n.progress.Spec.Attempt
 }
 
-// retriesGate reports whether a person has retried a node that already runs the new image but has not passed its gate.
+// retriesGate reports whether a retried node already runs the new image but has not passed its gate.
 // Such a node needs no reboot. It must go through the gate again, and must not be skipped as up to date.
 func (n *nodeView) retriesGate() bool {
 	p := n.progress
 	gate := p.Status.Gate
-	hasImage := n.rules.judgesImage && n.upgrade.Spec.Action != v1alpha1.ActionReboot
-	if gate == nil || p.Spec.Step != "" || !hasImage {
+	if gate == nil || p.Spec.Step != "" || !n.rules.judgesImage {
 		return false
+	} else if n.upgrade.Spec.Action == v1alpha1.ActionReboot {
+		return n.gateHasBegun() || (gate.Since != nil && UpToDate(n.upgrade.Spec, n.node, n.running, ""))
 	}
 	// `moved` is true if the node may have switched to the new image. Either of these signs is enough:
 	//   - The node's version before the drain differs from the target version.
@@ -179,7 +191,7 @@ func (n *nodeView) mustRunTarget() bool {
 	case n.node == nil || n.skipped || stopping(n.upgrade) || n.upgrade.Spec.Action == v1alpha1.ActionReboot:
 		return false
 	case n.phase() == v1alpha1.NodeSkipped:
-		return WasUpToDate(n.progress)
+		return n.progress.WasUpToDate()
 	}
 	return n.phase() == v1alpha1.NodeSucceeded
 }
@@ -211,6 +223,11 @@ func (n *nodeView) statusIn(phase v1alpha1.NodePhase, reason v1alpha1.NodeReason
 	if !sameStep || status.Since == nil {
 		status = v1alpha1.OSUpgradeProgressStatus{Phase: phase, Reason: reason, Attempt: attempt, Since: microTime(n.now), Gate: status.Gate, Agent: status.Agent}
 		status.Phases = n.phasesWith(phase)
+		if phase == v1alpha1.NodeSkipped && reason != v1alpha1.ReasonUpToDate && n.progress.HasRebooted() {
+			status.Cause = cmp.Or(n.progress.Cause(), v1alpha1.CauseUnknown)
+		} else if phase == v1alpha1.NodeSkipped {
+			status.Cause = n.progress.Cause()
+		}
 		if phase == v1alpha1.NodeDraining && n.phase() == phase {
 			status.Draining = n.progress.Status.Draining
 		}
@@ -219,6 +236,12 @@ func (n *nodeView) statusIn(phase v1alpha1.NodePhase, reason v1alpha1.NodeReason
 		message = back.Cause + "; the node could not go back to its previous image: " + message
 	}
 	status.Message = text.Clip(message, maxMessage)
+	return status
+}
+
+func (n *nodeView) failedStatus(phase v1alpha1.NodePhase, cause v1alpha1.Cause, message string) v1alpha1.OSUpgradeProgressStatus {
+	status := n.statusIn(phase, "", message)
+	status.Cause = cause
 	return status
 }
 

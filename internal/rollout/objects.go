@@ -22,9 +22,6 @@ func ProgressName(u *v1alpha1.OSUpgrade, node string) string {
 }
 
 func newProgress(u *v1alpha1.OSUpgrade, node string, image v1alpha1.Image) *v1alpha1.OSUpgradeProgress {
-	if image.URL != "" {
-		image.CABundle = u.Spec.CABundle
-	}
 	return &v1alpha1.OSUpgradeProgress{
 		ObjectMeta: metav1.ObjectMeta{
 			Name:   ProgressName(u, node),
@@ -65,6 +62,11 @@ func accepted(p *v1alpha1.OSUpgradeProgress) bool {
 func Withdrawn(p *v1alpha1.OSUpgradeProgress) *v1alpha1.OSUpgradeProgress {
 	p = p.DeepCopy()
 	if p.Spec.Step == v1alpha1.StepReboot && !accepted(p) {
+		// An agent that has fallen back to the same version reports a failure, though the node has booted the image.
+		hasBooted := p.CurrentState() == v1alpha1.AgentFailed && p.Spec.Order != nil && p.Status.Agent.BootID != p.Spec.Order.BootID
+		if p.Spec.GoBack == nil && !hasBooted {
+			p.Spec.Boots = max(p.Spec.Boots-1, 0)
+		}
 		p.Spec.Step, p.Spec.Order = v1alpha1.StepStage, nil
 		// A node that is going back to its previous image keeps spec.trial, because that trial was started by the previous attempt, and not by
 		// this request.
@@ -75,8 +77,14 @@ func Withdrawn(p *v1alpha1.OSUpgradeProgress) *v1alpha1.OSUpgradeProgress {
 	return p
 }
 
-// Retried returns a copy of p whose spec is reset for the next attempt.
+// Retried returns a copy of p whose spec is reset to try again after a failure.
 func Retried(p *v1alpha1.OSUpgradeProgress) *v1alpha1.OSUpgradeProgress {
+	p = nextAttempt(p)
+	p.Spec.Retries++
+	return p
+}
+
+func nextAttempt(p *v1alpha1.OSUpgradeProgress) *v1alpha1.OSUpgradeProgress {
 	p = p.DeepCopy()
 	p.Spec.Attempt++
 	p.Spec.Step, p.Spec.Order, p.Spec.Trial, p.Spec.GoBack = "", nil, nil, nil
@@ -135,7 +143,7 @@ func hasLabel(node *corev1.Node, key string) bool {
 // TrimNode returns a copy of a Node with only the fields that decisions read.
 func TrimNode(node *corev1.Node) *corev1.Node {
 	trimmed := &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: node.Name, UID: node.UID, ResourceVersion: node.ResourceVersion, Labels: node.Labels},
+		ObjectMeta: metav1.ObjectMeta{Name: node.Name, UID: node.UID, ResourceVersion: node.ResourceVersion, CreationTimestamp: node.CreationTimestamp, Labels: node.Labels},
 		Spec:       corev1.NodeSpec{Unschedulable: node.Spec.Unschedulable},
 	}
 	// Keep all annotations, because the patch that uncordons the Node is computed from this copy. If the copy held only the cordon annotation,
@@ -158,8 +166,11 @@ func TrimOSNode(osNode *v1alpha1.OSNode) *v1alpha1.OSNode {
 	}
 }
 
-// WasUpToDate reports whether a node was skipped because it needed no work, and not because someone gave it up.
-func WasUpToDate(p *v1alpha1.OSUpgradeProgress) bool {
-	reason := p.Status.Reason
-	return p.CurrentPhase() == v1alpha1.NodeSkipped && (reason == v1alpha1.ReasonUpToDate || reason == v1alpha1.ReasonAwaitingAgent)
+// HasTimeout reports whether a node is in a step that ends by itself, one way or the other.
+func HasTimeout(p *v1alpha1.OSUpgradeProgress) bool {
+	phase := p.CurrentPhase()
+	waitsWithLimit := slices.Contains([]v1alpha1.NodeReason{
+		v1alpha1.ReasonAwaitingAgent, v1alpha1.ReasonDrainBlocked, v1alpha1.ReasonAwaitingJob, v1alpha1.ReasonAwaitingPods, v1alpha1.ReasonDegraded,
+	}, p.Status.Reason)
+	return phase.Active() || phase == v1alpha1.NodeStaging || (waitsWithLimit && !phase.IsFailure())
 }

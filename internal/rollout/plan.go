@@ -56,6 +56,8 @@ type Write struct {
 type Lookups struct {
 	// NeedsImage asks for World.Resolution.
 	NeedsImage bool
+	// NeedsClearance asks for World.Clearance.
+	NeedsClearance bool
 	// NeedsPods names the nodes whose pods must be looked up for World.Workloads.
 	NeedsPods []string
 	// Drain says which of those pods a drain would evict.
@@ -68,21 +70,27 @@ type Lookups struct {
 	NeedsOwners []v1alpha1.PodOwner
 	// NeedsLeases names the nodes whose kubelet Lease must be looked up for World.Leases.
 	NeedsLeases []string
+	// NeedsWarnings names the pods, as namespace/name, whose last warning Event must be looked up for World.Warnings.
+	NeedsWarnings []string
 	// NeedsTestPods asks for World.TestPods.
 	NeedsTestPods bool
 }
 
 // MaxLookupRounds is the maximum number of rounds of lookups that one decision can need. Several rounds are needed because the answer to one
 // lookup can lead to another lookup. The longest chain is: the pods on the upgraded nodes, the owners of those pods, a Job, the pods that a
-// drain must evict, all pods on the node to be drained, and the other replicas of those pods.
-const MaxLookupRounds = 6
+// drain must evict, all pods on the node to be drained, the other replicas of those pods, their owners, and the diagnosis of a fault.
+const MaxLookupRounds = 8
 
-// NeedsLookups reports whether anything must be read from the API server. It ignores NeedsImage, which asks for a lookup in the catalog.
+// NeedsLookups reports whether anything must be read from the API server. It ignores what needs a catalog.
 func (l Lookups) NeedsLookups() bool {
-	return l.NeedsTestPods || len(l.NeedsPods)+len(l.NeedsLists)+len(l.NeedsJobs)+len(l.NeedsOwners)+len(l.NeedsLeases) > 0
+	return l.NeedsTestPods || len(l.NeedsPods)+len(l.NeedsLists)+len(l.NeedsJobs)+len(l.NeedsOwners)+len(l.NeedsLeases)+len(l.NeedsWarnings) > 0
 }
 
+// NeedsCatalog reports whether a catalog must be read.
+func (l Lookups) NeedsCatalog() bool { return l.NeedsImage || l.NeedsClearance }
+
 func (l *Lookups) merge(other Lookups) {
+	l.NeedsClearance = l.NeedsClearance || other.NeedsClearance
 	l.NeedsImage = l.NeedsImage || other.NeedsImage
 	if len(other.NeedsPods) > 0 {
 		l.NeedsPods, l.Drain = appendNew(l.NeedsPods, other.NeedsPods...), other.Drain
@@ -91,6 +99,7 @@ func (l *Lookups) merge(other Lookups) {
 	l.NeedsJobs = append(l.NeedsJobs, other.NeedsJobs...)
 	l.NeedsOwners = appendNew(l.NeedsOwners, other.NeedsOwners...)
 	l.NeedsLeases = append(l.NeedsLeases, other.NeedsLeases...)
+	l.NeedsWarnings = appendNew(l.NeedsWarnings, other.NeedsWarnings...)
 	l.NeedsTestPods = l.NeedsTestPods || other.NeedsTestPods
 }
 

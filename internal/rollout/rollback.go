@@ -29,8 +29,12 @@ func whyNotRollBack(n *nodeView, version string) string {
 
 // goBack starts the attempt that takes a node back to the image which it ran before.
 func goBack(n *nodeView, cause gate.Fault) transition {
-	back := Retried(n.progress)
-	back.Spec.GoBack = &v1alpha1.GoBack{Version: n.running.Previous(), Cause: text.Clip(cause.Message, maxMessage/2), Pod: cause.Pod}
+	back := nextAttempt(n.progress)
+	back.Spec.GoBack = &v1alpha1.GoBack{
+		Version: n.running.Previous(), Cause: text.Clip(cause.Message, maxMessage/2), Pod: cause.Pod, Suspect: cause.Cause, Silent: cause.Silent,
+		Workload:   v1alpha1.WorkloadRef{Namespace: cause.Workload.Namespace, Owner: cause.Workload.Owner, Revision: cause.Workload.Revision},
+		RanSeconds: int64(cause.Ran.Seconds()),
+	}
 	if n.isOnTrial() {
 		// During a trial, the node still boots the old slot by default, so the agent has nothing to stage. The new attempt therefore does
 		// not wait for a turn to stage: it starts with spec.step set to Stage, and the node counts as staged at once (see isStaged).
@@ -92,7 +96,8 @@ type blame struct {
 }
 
 // blameFor returns the other upgraded nodes on which the workloads from node n are failing. The given fault, which made n fail its gate,
-// names those nodes. The result includes only the nodes that the controller may send back to their previous image.
+// names those nodes. The result includes only the nodes that the controller may send back. A node that has passed goes back only if the
+// image is suspected.
 func blameFor(r *run, n *nodeView, fault gate.Fault) blame {
 	b := blame{finder: n.name, fault: fault}
 	for _, name := range fault.Nodes {
@@ -100,7 +105,7 @@ func blameFor(r *run, n *nodeView, fault gate.Fault) blame {
 		if other == n || !r.cluster.Upgraded(name) || !workloadsSendBack(r.upgrade.Spec) {
 			continue
 		}
-		if leftAlone := other.reasonToLeave() != "" && !other.isOnTrial(); !leftAlone && whyNotGoBack(r, other) == "" {
+		if other.isOnTrial() || (fault.Cause == v1alpha1.CauseImage && other.reasonToLeave() == "" && whyNotGoBack(r, other) == "") {
 			b.nodes = append(b.nodes, other)
 		}
 	}
@@ -108,5 +113,6 @@ func blameFor(r *run, n *nodeView, fault gate.Fault) blame {
 }
 
 func (b blame) cause() gate.Fault {
-	return gate.Fault{Message: fmt.Sprintf("the workloads from node %s fail on the new image: %s", b.finder, b.fault.Message), Pod: b.fault.Pod}
+	b.fault.Message = fmt.Sprintf("the workloads from node %s fail on the new image: %s", b.finder, b.fault.Message)
+	return b.fault
 }

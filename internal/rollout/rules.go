@@ -14,12 +14,14 @@ type attemptRules struct {
 	// rebootsRegardless: the node would reboot at its trial's deadline anyway. So it needs no share of the budget, need not be Ready or
 	// fully drained, and cannot be skipped.
 	rebootsRegardless bool
+	// needsWitness: the node leaves a confirmed image only once the workload that failed on it is seen to work on the old image.
+	needsWitness bool
 }
 
 var (
 	goingForward = attemptRules{takesTurns: true, looksFirst: true, judgesImage: true}
 	// goingBack is for a node that returns from a confirmed slot, and leavingTrial for one that returns from an unconfirmed slot.
-	goingBack    = attemptRules{}
+	goingBack    = attemptRules{needsWitness: true}
 	leavingTrial = attemptRules{rebootsRegardless: true}
 )
 

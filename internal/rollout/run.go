@@ -26,6 +26,8 @@ type run struct {
 	watch     watch
 	// cluster is the view of the cluster that is passed to the gate package.
 	cluster gate.Cluster
+	// retriesNow is set if the upgrade's policy retries the failed nodes in this decision.
+	retriesNow bool
 }
 
 // step is the state and the transition that one decision has computed for one node.
@@ -56,8 +58,14 @@ func newRun(w World, u *v1alpha1.OSUpgrade, owns func(*v1alpha1.OSUpgradeProgres
 	r.cluster = gate.Cluster{Now: w.Now, Lists: w.Lists, Wanted: w.Wanted, Upgraded: func(node string) bool {
 		return r.byName[node] != nil && r.byName[node].runsNewImage()
 	}}
+	r.cluster.OldImageSince = r.oldImageSince
+	for _, p := range ours {
+		if p.Status.Gate != nil {
+			r.cluster.Flaky = r.cluster.Flaky.With(p.Status.Gate.Flaky)
+		}
+	}
 	r.scheduler = newScheduler(r, running, foreign)
-	r.watch = newWatch(r)
+	r.watch, r.retriesNow = newWatch(r), r.scheduler.halted && r.retryIsDue()
 	return r
 }
 
@@ -89,6 +97,7 @@ func (r *run) advance() []step {
 	for i, n := range r.nodes {
 		state := observe(n)
 		steps[i] = step{transition: handlers[state](r, n), node: n, state: state}
+		noteNextTry(r, n, steps[i].transition)
 		r.scheduler.grant(n, steps[i].claim)
 	}
 	for _, s := range steps {
@@ -122,6 +131,11 @@ func (r *run) drainTimeout() time.Duration {
 }
 
 func (r *run) soak() time.Duration { return durationOr(r.upgrade.Spec.Soak, v1alpha1.DefaultSoak) }
+
+// shortSoak is how long a workload must stay ready on an image that it has just moved to, while a drained node waits.
+func (r *run) shortSoak() time.Duration {
+	return min(max(r.soak(), gate.MinSoak), v1alpha1.DefaultSoak)
+}
 
 func durationOr(d *metav1.Duration, fallback time.Duration) time.Duration {
 	return cmp.Or(d, &metav1.Duration{Duration: fallback}).Duration

@@ -86,8 +86,7 @@ func (r Running) Is(version string) bool {
 
 // OtherImage reports whether the node is known to run an image whose checksum or chunk index differs from that of the given image.
 func (r Running) OtherImage(image v1alpha1.Image) bool {
-	differ := func(a, b string) bool { return a != "" && b != "" && !strings.EqualFold(a, b) }
-	return r.OSNode != nil && (differ(r.OSNode.Checksum, image.Checksum) || differ(r.OSNode.Index, image.Index))
+	return r.OSNode != nil && isOtherImage(r.OSNode.Checksum, r.OSNode.Index, image)
 }
 
 // Previous returns the version that a rollback would boot, or "" if the idle slot is not known to hold a previous image.
@@ -116,3 +115,16 @@ func UpToDate(spec v1alpha1.OSUpgradeSpec, node *corev1.Node, running Running, t
 
 // PreviousKubernetes returns the version of Kubernetes that a rollback would boot, or "" if that is not known.
 func (r Running) PreviousKubernetes() string { return r.KubernetesIn(r.Previous()) }
+
+// CanReturnTo reports whether a rollback would boot the given image, as far as the agent knows what the idle slot holds.
+func (r Running) CanReturnTo(image v1alpha1.Image) bool {
+	if r.Previous() == "" || !releases.SameVersion(r.Previous(), image.Version) {
+		return false
+	}
+	return !isOtherImage(r.OSNode.IdleSlot.Checksum, r.OSNode.IdleSlot.Index, image)
+}
+
+func isOtherImage(checksum, index string, image v1alpha1.Image) bool {
+	differ := func(a, b string) bool { return a != "" && b != "" && !strings.EqualFold(a, b) }
+	return differ(checksum, image.Checksum) || differ(index, image.Index)
+}

@@ -34,6 +34,8 @@ type scheduler struct {
 
 	// halted is set if a node has failed, or is going back to its previous image.
 	halted bool
+	// hasBadInput is set while the upgrade's policy or its catalog makes no sense.
+	hasBadInput bool
 	// holdAll is the reason why no more nodes may be disrupted, or "" if there is none. It does not apply to a node that is going back.
 	holdAll string
 	// holdSecondGroup is the reason why the nodes that reboot second may not be disrupted yet, or "" if there is none. It does not apply to
@@ -43,6 +45,8 @@ type scheduler struct {
 	windowOpens time.Time
 
 	succeeded int
+	// retried lists the nodes that have booted the image, have failed, and are being retried.
+	retried []*nodeView
 	// unfinishedInFirstGroup counts the nodes that reboot first and are not done.
 	unfinishedInFirstGroup int
 	// stagedInFirstGroup and stagedInSecondGroup count the nodes of each group that have had their turn to stage, and are not done yet.
@@ -74,6 +78,9 @@ func newScheduler(r *run, running map[string]Running, foreign map[string]*v1alph
 		workersFirst: r.upgrade.Status.WorkersFirst || r.upgrade.Spec.Action == v1alpha1.ActionRollback,
 		budget:       newBudget(r, foreign), peers: newPeers(r), images: imageUsers{},
 	}
+	if policy := r.world.PolicyOf(r.upgrade); policy != nil {
+		s.hasBadInput = policy.Status.BadInput
+	}
 	var awaitedNode string
 	for _, n := range r.nodes {
 		if n.phase() == v1alpha1.NodeSucceeded {
@@ -81,11 +88,14 @@ func newScheduler(r *run, running map[string]Running, foreign map[string]*v1alph
 		}
 		// A deleted Node is ignored, except in two cases: the node failed after it was told to reboot, or the Node was deleted during the
 		// reboot. The image may be to blame in both cases, so the node must still block the rollout.
-		failedOnImage := n.phase().IsFailure() && HasRebooted(n.progress)
+		failedOnImage := n.phase().IsFailure() && n.progress.HasRebooted()
 		if n.node == nil && !failedOnImage && (n.phase().Done() || !n.isLost()) {
 			continue
 		}
 		s.halted = s.halted || hasFailed(n)
+		if n.node != nil && n.isRetriedAfterReboot() {
+			s.retried = append(s.retried, n)
+		}
 		toldToStage := n.progress != nil && n.progress.Spec.Step != ""
 		if toldToStage && n.node != nil {
 			s.images.add(n.node, n.progress.Spec.Image)
@@ -103,6 +113,8 @@ func newScheduler(r *run, running map[string]Running, foreign map[string]*v1alph
 	switch {
 	case s.halted:
 		s.holdAll = "the rollout is halted"
+	case r.world.whyPolicyHolds(r.upgrade) != "":
+		s.holdAll = r.world.whyPolicyHolds(r.upgrade)
 	case s.spec.Paused:
 		s.holdAll = "the rollout is paused"
 	case whyClosed != "":
@@ -185,7 +197,7 @@ func (s *scheduler) halts(n *nodeView) bool { return s.halted && n.rules.takesTu
 // mayStage reports whether it is the node's turn to stage.
 func (s *scheduler) mayStage(n *nodeView) bool {
 	switch {
-	case s.halts(n):
+	case s.halts(n), s.hasBadInput && n.rules.takesTurns:
 		return false
 	case s.spec.Action.OrDefault() != v1alpha1.ActionUpgrade: // a rollback or a reboot downloads nothing, so staging needs no limit
 		return true
@@ -247,7 +259,7 @@ func (s *scheduler) whyNotDisrupt(n *nodeView) string {
 	case s.isBeyondCanary(n):
 		return "the canary nodes go first; after they have passed, run kubectl monok8s upgrade resume"
 	}
-	if why := cmp.Or(s.whyNoRoom(n), s.whyFirstNodeGoesAlone(n), s.world.workerAhead(s.spec, n.name, s.running, nil)); why != "" {
+	if why := cmp.Or(s.whyNoRoom(n), s.whyFirstNodeGoesAlone(n), s.whyRetriedNodeGoesFirst(n), s.world.workerAhead(s.spec, n.name, s.running, nil)); why != "" {
 		return why
 	}
 	if copier := s.peers.copyingFrom(n.name); copier != "" {
@@ -279,6 +291,17 @@ func (s *scheduler) whyFirstNodeGoesAlone(n *nodeView) string {
 	}
 	if others := s.budget.disruptedExcept(n.name); len(others) > 0 {
 		return fmt.Sprintf("node %s is the first to try the image, and must pass before any other node reboots", slices.Min(others))
+	}
+	return ""
+}
+
+// whyRetriedNodeGoesFirst keeps an image that has failed on one node from a node that has not booted it yet. A node of the first group does
+// not wait for one of the second, which waits for it.
+func (s *scheduler) whyRetriedNodeGoesFirst(n *nodeView) string {
+	for _, other := range s.retried {
+		if !slices.Contains(s.retried, n) && (s.inFirstGroup(other) || !s.inFirstGroup(n)) {
+			return fmt.Sprintf("node %s is being retried, and must pass before any other node reboots", other.name)
+		}
 	}
 	return ""
 }

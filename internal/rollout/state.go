@@ -174,7 +174,7 @@ func observeAfterResult(n *nodeView) state {
 	switch {
 	case n.mustRunTarget() && (n.failure() != "" || n.running.Unknown() || reason == v1alpha1.ReasonAwaitingAgent):
 		return stateRechecking
-	case n.phase() == v1alpha1.NodeSucceeded && (n.laterFault != "" || reason == v1alpha1.ReasonDegraded):
+	case n.phase() == v1alpha1.NodeSucceeded && (!n.laterFault.None() || reason == v1alpha1.ReasonDegraded):
 		return stateDegraded
 	}
 	return stateFinished

@@ -1,12 +1,13 @@
 package rollout
 
 import (
+	"cmp"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -26,9 +27,12 @@ func summarize(r *run, steps []step) transition {
 	u, status := r.upgrade, countNodes(r)
 	phase := runningPhase(u.Spec, status)
 	reportAs := func(kind transitionKind, phase v1alpha1.UpgradePhase, message string) transition {
+		if why := r.world.whyPolicyHolds(u); why != "" && !phase.Final() && !strings.Contains(message, why) {
+			message += "; " + why
+		}
 		return updateUpgradeStatus(kind, r.world.Now, u, status, phase, message)
 	}
-	busy := slices.ContainsFunc(steps, func(s step) bool { return s.writes() || s.lookups.NeedsLookups() || s.lookups.NeedsImage })
+	busy := slices.ContainsFunc(steps, func(s step) bool { return s.writes() || s.lookups.NeedsLookups() || s.lookups.NeedsCatalog() })
 	if busy && (r.scheduler.halted || slices.ContainsFunc(steps, step.haltsRollout)) {
 		return stay()
 	}
@@ -40,7 +44,10 @@ func summarize(r *run, steps []step) transition {
 
 	allHaveResults := status.Succeeded+status.Skipped+status.Failed == status.Total
 	goingBack := findNode(steps, func(s step) bool { return s.node.isGoingBack() })
-	failed := findNode(steps, func(s step) bool { return s.node.phase().IsFailure() })
+	failed := cmp.Or(
+		findNode(steps, func(s step) bool { return s.node.phase().IsFailure() && s.node.progress.Cause() == v1alpha1.CauseImage }),
+		findNode(steps, func(s step) bool { return s.node.phase().IsFailure() }),
+	)
 	silent := findNode(steps, func(s step) bool { return s.state == stateRechecking && s.node.running.Unknown() })
 	degraded := findNode(steps, func(s step) bool { return s.state == stateDegraded })
 	switch {
@@ -52,6 +59,7 @@ func summarize(r *run, steps []step) transition {
 		back := goingBack.progress.Spec.GoBack
 		return reportAs(kindReport, v1alpha1.UpgradeRunning, fmt.Sprintf("node %s is going back to %s: %s", goingBack.name, back.Version, back.Cause))
 	case failed != nil:
+		status.HaltedBy = v1alpha1.Halt{Node: failed.name, Phase: failed.phase(), Cause: failed.progress.Cause(), NextTryAt: r.retryAt()}
 		return reportAs(kindReport, v1alpha1.UpgradeFailed, fmt.Sprintf("halted by node %s (%s): %s", failed.name, failed.phase(), failed.progress.Status.Message))
 	case allHaveResults && silent != nil:
 		return reportAs(kindReport, phase, fmt.Sprintf("waiting: node %s has rebooted since it reached the target version, "+
@@ -67,6 +75,7 @@ func summarize(r *run, steps []step) transition {
 		if missing.Any() {
 			return lookUpMissing(missing)
 		}
+		status.CanaryPassedAt = cmp.Or(status.CanaryPassedAt, &metav1.Time{Time: r.world.Now.Truncate(time.Second)})
 		return reportAs(kindReport, phase, "the canary has passed, with "+tally(r, status)+unproven)
 	}
 	return reportAs(kindReport, phase, activity(r, steps))
@@ -106,7 +115,7 @@ func findNode(steps []step, matches func(step) bool) *nodeView {
 // countNodes returns the upgrade's status with its counts brought up to date.
 func countNodes(r *run) v1alpha1.OSUpgradeStatus {
 	status := *r.upgrade.Status.DeepCopy()
-	status.Active, status.Succeeded, status.Skipped, status.Failed = 0, 0, 0, 0
+	status.Active, status.Succeeded, status.Skipped, status.Failed, status.HaltedBy = 0, 0, 0, 0, v1alpha1.Halt{}
 	for _, n := range r.nodes {
 		switch phase := n.phase(); {
 		case phase.Active():
@@ -224,7 +233,7 @@ func updateUpgradeStatus(kind transitionKind, now time.Time, u *v1alpha1.OSUpgra
 		}
 		meta.SetStatusCondition(&status.Conditions, condition)
 	}
-	if reflect.DeepEqual(status, u.Status) {
+	if equality.Semantic.DeepEqual(status, u.Status) {
 		return stay()
 	}
 	changed := u.DeepCopy()

@@ -68,8 +68,8 @@ func sweep(w World, name string, nodes []string) []transition {
 	if len(transitions) > 0 {
 		return transitions
 	}
-	for _, p := range w.Progress {
-		if owns(p) {
+	for _, key := range slices.Sorted(maps.Keys(w.Progress)) {
+		if p := w.Progress[key]; owns(p) && !p.Finished() {
 			restoreRules(&aborted.Spec, p)
 		}
 	}

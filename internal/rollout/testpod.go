@@ -31,15 +31,20 @@ type TestPodState struct {
 	// Failed means that the pod will never run again.
 	Exists, Succeeded, Failed bool
 	Created                   time.Time
+	// Name has the form namespace/name.
+	Name string
+	// NoRoom is set if the kubelet has refused the pod because the node is full. CannotPull is set if the node lacks the pod's image.
+	NoRoom, CannotPull bool
 	// Problem says why the pod has not succeeded so far. If the pod does not exist, Problem says why it cannot be created. Problem is "" if
 	// no reason is known.
 	Problem string
 }
 
-// testRound distinguishes a node's two test pods. The first pod runs when the gate begins, and the final pod runs at the end of the soak.
+// testRound distinguishes a node's test pods: one on the old image before the cordon, one when the gate begins, and one at the end of the soak.
 type testRound string
 
 const (
+	oldRound   testRound = "old"
 	firstRound testRound = "first"
 	finalRound testRound = "final"
 )
@@ -62,15 +67,18 @@ const awaitingTestPod = "the test pod has not succeeded on the node yet"
 func checkTestPod(r *run, n *nodeView, round testRound) (gate.Fault, testPodChanges) {
 	pod := newTestPod(n.progress, round)
 	state := r.world.TestPods[pod.Name]
-	fault := gate.Fault{Message: awaitingTestPod, Nodes: []string{n.name}, Broken: true, Since: state.Created}
+	fault := gate.Fault{Message: awaitingTestPod, Nodes: []string{n.name}, Broken: true, Since: state.Created, Pod: state.Name}
+	if state.CannotPull {
+		fault.Cause = v1alpha1.CauseSite
+	}
 	if state.Problem != "" {
 		fault.Message = strings.TrimSpace(fmt.Sprintf("%s (pod %s: %s)", awaitingTestPod, pod.Name, state.Problem))
 	}
 	switch {
-	case state.Succeeded:
+	case state.Succeeded, state.NoRoom: // a node that is full has other pods, which the gate watches
 		return gate.Fault{}, testPodChanges{}
 	case !state.Exists && state.Problem != "":
-		fault.Message, fault.Nodes = "the test pod cannot be created: "+state.Problem, nil
+		fault.Message, fault.Nodes, fault.Cause = "the test pod cannot be created: "+state.Problem, nil, v1alpha1.CauseSite
 		return fault, testPodChanges{create: []TestPod{pod}}
 	case !state.Exists:
 		fault.Since = n.now

@@ -59,7 +59,7 @@ const (
 	// request to reboot, and a stale cache may not show that request yet. The write's resourceVersion check cannot detect a stale progress
 	// object, because the write goes to the Node.
 	kindUncordon
-	// kindVerdict makes a node's new image permanent, or sends the node back to its previous image.
+	// kindVerdict makes a node's new image permanent, sends the node back to its previous image, or blames the image.
 	kindVerdict
 	// kindCleanUp removes the test pods and the finalizer of an upgrade that has ended.
 	kindCleanUp
@@ -115,9 +115,18 @@ func reportPhase(n *nodeView, phase v1alpha1.NodePhase, message string) transiti
 	return report(n, n.statusIn(phase, "", message))
 }
 
-// fail puts the node in the phase Failed, which ends the node's attempt and halts the rollout.
+// endIn ends the node's attempt in the phase Failed or RolledBack, which halts the rollout.
+func endIn(n *nodeView, phase v1alpha1.NodePhase, cause v1alpha1.Cause, message string) transition {
+	kind := kindReport
+	if cause == v1alpha1.CauseImage {
+		kind = kindVerdict
+	}
+	return updateStatus(kind, n, n.failedStatus(phase, cause, message))
+}
+
+// fail ends the node's attempt for a reason that involves no image.
 func fail(n *nodeView, message string) transition {
-	return reportPhase(n, v1alpha1.NodeFailed, message)
+	return endIn(n, v1alpha1.NodeFailed, v1alpha1.CauseSite, message)
 }
 
 // reportUntil returns a transition that writes the given status or, once the deadline is reached, fails the node with timeoutMessage.

@@ -75,11 +75,12 @@ func renewTrialOr(r *run, n *nodeView, next transition) transition {
 
 // confirm returns the transition that tells the agent to make the node's slot permanent. The argument `failure` is "" if the node passed
 // its gate. Otherwise it says why the node failed its gate but keeps the new image, and the transition also halts the rollout.
-func confirm(r *run, n *nodeView, failure string) transition {
+func confirm(r *run, n *nodeView, failure string, cause v1alpha1.Cause) transition {
 	confirmed := n.progress.DeepCopy()
 	confirmed.Spec.Trial = newTrial(r)
 	confirmed.Spec.Trial.Confirm, confirmed.Spec.Trial.Failure = true, text.Clip(failure, maxMessage)
+	confirmed.Spec.Trial.Cause = cause
 	t := update(kindVerdict, n.progress, confirmed)
 	t.halts = failure != ""
-	return t
+	return confirmUnlessWithdrawn(r, n, t)
 }

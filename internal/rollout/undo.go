@@ -11,7 +11,7 @@ import (
 
 // This file works out which upgrade a rollback undoes, and therefore which nodes the rollback selects.
 
-// Undone returns the upgrade that a rollback undoes. It returns nil if the action is not Rollback. If spec.Undo is set, it must name an
+// Undone returns the upgrade that a rollback undoes. It returns nil if the action is not Rollback, or for a recall. If spec.Undo is set, it must name an
 // existing OSUpgrade with the action Upgrade, or Undone returns an error.
 //
 // If spec.Undo is empty, the result is the last upgrade that rebooted a node, or nil if there is none. That upgrade is chosen even if all
@@ -19,7 +19,7 @@ import (
 // good upgrade that came before.
 func (w World) Undone(spec v1alpha1.OSUpgradeSpec) (*v1alpha1.OSUpgrade, error) {
 	switch named := w.Upgrades[spec.Undo]; {
-	case spec.Action != v1alpha1.ActionRollback:
+	case spec.Action != v1alpha1.ActionRollback || spec.Recall != "":
 		return nil, nil
 	case spec.Undo == "":
 		return w.lastToReboot(), nil
@@ -38,17 +38,11 @@ func (w World) lastToReboot() (last *v1alpha1.OSUpgrade) {
 		if u == nil || u.Spec.Action.OrDefault() != v1alpha1.ActionUpgrade || u.Status.StartedAt == nil {
 			continue
 		}
-		if ownedBy(u)(p) && HasRebooted(p) && (last == nil || cmp.Or(u.Status.StartedAt.Compare(last.Status.StartedAt.Time), compareAge(u, last)) > 0) {
+		if ownedBy(u)(p) && p.HasRebooted() && (last == nil || cmp.Or(u.Status.StartedAt.Compare(last.Status.StartedAt.Time), compareAge(u, last)) > 0) {
 			last = u
 		}
 	}
 	return last
-}
-
-// HasRebooted reports whether a progress object shows that its node was told to reboot, in the current attempt or an earlier attempt.
-func HasRebooted(p *v1alpha1.OSUpgradeProgress) bool {
-	gateBegan := p.Status.Gate != nil && p.Status.Gate.Since != nil
-	return p.Spec.Order != nil || p.Spec.GoBack != nil || gateBegan || p.CurrentPhase() == v1alpha1.NodeSucceeded
 }
 
 // VersionBefore returns the version that a node ran before its rollout rebooted it, or "" if the progress object does not record it.
@@ -80,7 +74,7 @@ func (w World) MovedBy(u *v1alpha1.OSUpgrade) map[string]MovedNode {
 	moved, running := map[string]MovedNode{}, w.Running()
 	for _, name := range u.Status.Nodes {
 		p := w.Progress[ProgressName(u, name)]
-		if p == nil || !HasRebooted(p) {
+		if p == nil || !p.HasRebooted() {
 			continue
 		}
 		node := MovedNode{From: VersionBefore(p), InFlight: u.Status.Underway() && InFlight(p) && !p.CurrentPhase().IsFailure()}

@@ -27,8 +27,8 @@ type watch struct {
 	broken *unhealthyNode
 	// degraded is the first node that became unhealthy after it had passed its gate.
 	degraded *nodeView
-	// condemned is the reason why every node that is on trial must go back now, or "" if there is no such reason.
-	condemned string
+	// condemned is the reason why every node that is on trial must go back now, if there is one.
+	condemned gate.Fault
 }
 
 // unhealthyNode holds the name of an unhealthy node and a description of its fault.
@@ -57,13 +57,13 @@ func newWatch(r *run) watch {
 
 	decisionIsDue := dependsOnWatch(r)
 	pinnedPodsAreDown := slices.ContainsFunc(r.nodes, hasStoppedPinnedPods)
-	pods := gate.Watch{Watches: func(query gate.Query) bool { return watchesWorkload(r, query) }}
+	pods := gate.Watch{Timeout: r.gateTimeout(), Watches: func(query gate.Query) bool { return watchesWorkload(r, query) }}
 	for _, n := range watched {
 		pods.Node, pods.Expected, pods.Passed = n.name, n.progress.Status.Gate, n.phase() == v1alpha1.NodeSucceeded
 		needsList := n.progress.Status.Reason == v1alpha1.ReasonDegraded || (decisionIsDue && (!pods.Passed || slices.Contains(passed, n)))
 		var fault gate.Fault
 		if !n.ready() {
-			fault = gate.Fault{Message: "the node is NotReady", Broken: true}
+			fault = gate.Fault{Message: "the node is NotReady", Broken: true, Silent: true}
 		} else if needsList && !r.upgrade.Spec.Gate.Skip {
 			var missing gate.Missing
 			fault, missing = r.cluster.Ailment(pods)
@@ -81,7 +81,7 @@ func newWatch(r *run) watch {
 		// failing only because it depends on those pods. So during such a drain, this node counts as degraded only if the fault is in the node
 		// itself (fault.Broken).
 		if pods.Passed && (fault.Broken || !pinnedPodsAreDown) {
-			n.laterFault, w.degraded = fault.Message, cmp.Or(w.degraded, n)
+			n.laterFault, w.degraded = fault, cmp.Or(w.degraded, n)
 		}
 	}
 	return w
@@ -120,18 +120,21 @@ func watchesWorkload(r *run, query gate.Query) bool {
 	})
 }
 
-// whyCondemned returns the reason why every node on trial must go back instead of being confirmed, or "" if there is no such reason.
-func whyCondemned(r *run) string {
+// whyCondemned returns the reason why every node on trial must go back instead of being confirmed, if there is one. It is no evidence
+// against the image, because those nodes have not failed.
+func whyCondemned(r *run) gate.Fault {
 	if undo := r.world.undoOf(r.upgrade); undo != nil {
-		return "rollback " + undo.Name + " undoes this upgrade"
+		return gate.Fault{Message: "rollback " + undo.Name + " undoes this upgrade", Cause: v1alpha1.CauseUnknown}
+	} else if r.upgrade.Annotations[v1alpha1.EndedByPolicyAnnotation] == v1alpha1.EndedAsWithdrawn {
+		return withdrawal
 	}
 	for _, n := range r.nodes {
 		goesBack := n.progress != nil && (n.progress.Spec.GoBack != nil || n.phase() == v1alpha1.NodeRolledBack)
 		if goesBack && !n.skipped && workloadsSendBack(r.upgrade.Spec) {
-			return fmt.Sprintf("the image has failed on node %s", n.name)
+			return gate.Fault{Message: fmt.Sprintf("the trial has failed on node %s", n.name), Cause: v1alpha1.CauseUnknown}
 		}
 	}
-	return ""
+	return gate.Fault{}
 }
 
 // hold reports whether node n must wait before it is cordoned or rebooted, and if so returns the transition to use meanwhile. The node must
@@ -162,5 +165,5 @@ func (w watch) faultFor(n *nodeView) gate.Fault {
 	}
 	// The other node gets its full time to recover, however often it has interrupted this node's soak.
 	since := w.degraded.statusIn(w.degraded.phase(), v1alpha1.ReasonDegraded, "").Since.Time
-	return gate.Fault{Message: fmt.Sprintf("node %s, which runs the same image, is unhealthy", w.degraded.name), Nodes: []string{n.name}, Since: since}
+	return gate.Fault{Message: fmt.Sprintf("node %s, which runs the same image, is unhealthy", w.degraded.name), Nodes: []string{n.name}, Since: since, Cause: v1alpha1.CauseUnknown}
 }

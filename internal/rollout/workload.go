@@ -37,6 +37,8 @@ type Successor struct {
 	Name, Node string
 	Created    time.Time
 	MadeBy     Move
+	// CannotPull is set if the node lacks our container image, and cannot fetch it.
+	CannotPull bool
 }
 
 // Move is a request to move the controller off a node that is about to reboot. The controller's pods are replaced with new pods, which run

@@ -40,6 +40,8 @@ type World struct {
 
 	// Resolution is the result of the catalog lookup. The caller supplies it after a plan has set NeedsImage.
 	Resolution *Resolution
+	// Clearance is the word of the upgrade's policy. The caller supplies it after a plan has set NeedsClearance.
+	Clearance *Clearance
 
 	Answers
 }
@@ -57,6 +59,8 @@ type Answers struct {
 	// Leases holds, by node name, the renewal time of the kubelet's Lease, or "" if the node has no Lease. The caller supplies it for the
 	// nodes in a plan's NeedsLeases.
 	Leases map[string]string
+	// Warnings holds, by namespace/name, the last warning Event of each pod in a plan's NeedsWarnings, or "" if the pod has none.
+	Warnings map[string]string
 	// TestPods holds all test pods by name. It is nil until the caller supplies it, after a plan has set NeedsTestPods.
 	TestPods map[string]TestPodState
 }
@@ -65,6 +69,7 @@ type Answers struct {
 func NoAnswers() Answers {
 	return Answers{
 		Workloads: map[string]Workload{}, Lists: gate.Lists{}, Jobs: map[string]JobState{}, Wanted: map[v1alpha1.PodOwner]int32{}, Leases: map[string]string{},
+		Warnings: map[string]string{},
 	}
 }
 

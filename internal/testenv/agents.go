@@ -32,8 +32,8 @@ type Agents struct {
 	Allow func(node string, report *v1alpha1.AgentStatus) bool
 	// SilentKubelet, if set, reports whether a node's kubelet should fail to report a new boot in the Node object.
 	SilentKubelet func(node string) bool
-	// TestPodFails, if set, returns the reason why a node's test pod cannot start, or "" to let the pod succeed.
-	TestPodFails func(node string) string
+	// TestPodFails, if set, returns the reason why a node's test pod cannot start in a boot, or "" to let the pod succeed.
+	TestPodFails func(node string, boot Boot) string
 	// DeadKubelet, if set, reports whether a node's kubelet should stop renewing its Lease.
 	DeadKubelet func(node string) bool
 

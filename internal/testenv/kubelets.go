@@ -37,7 +37,7 @@ func (a *Agents) runTestPods(ctx context.Context) {
 		_ = kube.Each(pending, func(_ int, pod *corev1.Pod) error {
 			var problem string
 			if a.TestPodFails != nil {
-				problem = a.TestPodFails(pod.Spec.NodeName)
+				problem = a.TestPodFails(pod.Spec.NodeName, a.boot(pod.Spec.NodeName))
 			}
 			if problem != "" && problem == pod.Status.Message {
 				return nil

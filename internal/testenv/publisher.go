@@ -26,14 +26,21 @@ type Publisher struct {
 // NewPublisher starts a Publisher that listens on the given host address until the test ends. It answers 503 while it has no catalog.
 func NewPublisher(t testing.TB, host string) *Publisher {
 	t.Helper()
-	public, private, err := minisign.GenerateKey(nil)
-	Check(t, err)
-	p := &Publisher{Key: public.String(), private: private}
+	p := &Publisher{}
+	p.ChangeKey(t)
 	server := &httptest.Server{Listener: Listen(t, host), Config: &http.Server{Handler: p, ReadHeaderTimeout: time.Minute}}
 	server.Start()
 	t.Cleanup(server.Close)
 	p.URL = server.URL + "/catalog.yaml"
 	return p
+}
+
+// ChangeKey makes a new key, with which later catalogs are signed.
+func (p *Publisher) ChangeKey(t testing.TB) {
+	t.Helper()
+	public, private, err := minisign.GenerateKey(nil)
+	Check(t, err)
+	p.Key, p.private = public.String(), private
 }
 
 // Publish signs a catalog, and serves it from now on.

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -105,3 +106,6 @@ func ShellWord(s string) string {
 	}
 	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
 }
+
+// Time formats a time for a message that people in any time zone may read.
+func Time(t time.Time) string { return t.UTC().Format("Mon 2 Jan 15:04:05 MST") }

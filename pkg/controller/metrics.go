@@ -16,6 +16,7 @@ var (
 	refusedGauge = daemon.Gauge("monok8s_upgrade_refused", "1 if the latest upgrade was refused before it started.", "upgrade")
 	policyGauge  = daemon.Gauge("monok8s_policy_condition", "1 for each condition of a policy (Ready, Reconciling or Stalled) that is True.", "policy", "condition", "reason")
 	unsentGauge  = daemon.Gauge("monok8s_notifications_pending", "How many notifications the webhook has yet to accept.")
+	failingGauge = daemon.Gauge("monok8s_notifications_failing", "1 while the webhook does not accept notifications.")
 	troubleGauge = daemon.Gauge("monok8s_upgrade_node_trouble", "1 for each failed or rolled-back node that halts a rollout.", "upgrade", "node", "phase")
 )
 
@@ -24,6 +25,7 @@ func (c *controller) collect(out chan<- prometheus.Metric) {
 	out <- leaderGauge(daemon.Flag(c.pool.Running()))
 	if c.notifier != nil {
 		out <- unsentGauge(float64(c.notifier.Pending()))
+		out <- failingGauge(daemon.Flag(c.notifier.Failing()))
 	}
 	for name, p := range c.cache.Policies.Snapshot() {
 		for _, condition := range p.Status.Conditions {

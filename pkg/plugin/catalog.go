@@ -142,12 +142,13 @@ Exit codes: 0 the catalog was written; 2 failed, and the catalog is unchanged.`,
 }
 
 func (a *app) withdrawCommand() *cobra.Command {
-	return &cobra.Command{
+	var recall bool
+	cmd := &cobra.Command{
 		Use:   "withdraw CATALOG VERSION",
 		Short: "Stop every site from upgrading to a version",
 		Long: `Marks a version's entries as withdrawn, and raises the catalog's serial number.
-When a policy next checks the catalog, it aborts its upgrade to that version.
-Nodes that already run the version keep it.
+No policy then gives the version to another node, and a node on trial goes back.
+Nodes that already run the version keep it, unless you pass --recall.
 
 Exit codes: 0 the catalog was written; 2 failed, and the catalog is unchanged.`,
 		Example: `  kubectl monok8s catalog withdraw catalog.yaml v1.35.3`,
@@ -156,12 +157,16 @@ Exit codes: 0 the catalog was written; 2 failed, and the catalog is unchanged.`,
 			path, version := expandHome(args[0]), args[1]
 			var channels []string
 			if err := pack.Edit(cmd.Context(), path, func(content string) (edited string, err error) {
-				edited, channels, err = catalog.Withdraw(content, version)
+				edited, channels, err = catalog.Withdraw(content, version, recall)
 				return edited, err
 			}); err != nil {
 				return err
 			}
-			a.out.Say("%s withdrawn in %s", version, path)
+			done := "withdrawn"
+			if recall {
+				done += " and recalled"
+			}
+			a.out.Say("%s %s in %s", version, done, path)
 			for _, channel := range channels {
 				a.warn(fmt.Sprintf("channel %s still points at the withdrawn version, so promote another version: kubectl monok8s catalog promote %s VERSION --channel %[1]s", channel, text.ShellWord(path)))
 			}
@@ -169,4 +174,6 @@ Exit codes: 0 the catalog was written; 2 failed, and the catalog is unchanged.`,
 			return nil
 		},
 	}
+	cmd.Flags().BoolVar(&recall, "recall", false, "also take the nodes that run the version to their channel's version, even if that is older")
+	return cmd
 }

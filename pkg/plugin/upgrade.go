@@ -10,6 +10,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/cli/upgrade"
 	"github.com/monok8s/kubectl-monok8s/internal/cli/view"
 	"github.com/monok8s/kubectl-monok8s/internal/text"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
 func (a *app) upgradeCommand() *cobra.Command {
@@ -82,8 +83,13 @@ func (a *app) upgradeClient() (upgrade.Client, error) {
 
 func (a *app) retryCommand() *cobra.Command {
 	var node string
+	var force, deleteData, skew, downgrade bool
+	amend := func(spec *v1alpha1.OSUpgradeSpec) {
+		spec.Drain.Force, spec.Drain.DeleteEmptyDirData = spec.Drain.Force || force, spec.Drain.DeleteEmptyDirData || deleteData
+		spec.AllowSkew, spec.AllowDowngrade = spec.AllowSkew || skew, spec.AllowDowngrade || downgrade
+	}
 	cmd := a.action("retry", "Try the failed nodes again", func(ctx context.Context, c upgrade.Client, name string) (string, error) {
-		name, nodes, err := c.Retry(ctx, name, node)
+		name, nodes, err := c.Retry(ctx, name, node, amend)
 		if len(nodes) == 0 {
 			return name + " will be retried from the beginning, because it had failed before it changed any node", err
 		}
@@ -110,6 +116,10 @@ instead makes each policy retry the images that the policy has rejected.`
 		return err
 	}
 	cmd.Flags().StringVar(&node, "node", "", "retry only `NODE`")
+	cmd.Flags().BoolVar(&force, "drain-force", false, "from now on, also evict pods that no controller would replace")
+	cmd.Flags().BoolVar(&deleteData, "delete-emptydir-data", false, "from now on, also evict pods that would lose the data in an emptyDir")
+	cmd.Flags().BoolVar(&skew, "allow-skew", false, "from now on, allow the version skew that stopped the rollout")
+	cmd.Flags().BoolVar(&downgrade, "allow-downgrade", false, "from now on, allow a version that is older than the version a node runs")
 	completeFlag(cmd, "node", a.completeObjects("Node"))
 	return cmd
 }

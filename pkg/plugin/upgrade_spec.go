@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -24,12 +25,13 @@ import (
 
 // specFlags holds the flags from which an OSUpgrade is built.
 type specFlags struct {
-	app *app
+	app   *app
+	flags *pflag.FlagSet
 
 	spec                                            v1alpha1.OSUpgradeSpec
 	name, catalog, caFile, selector, maxUnavailable string
-	podSelector, onGateFailure, catalogKey          string
-	windows                                         []string
+	podSelector, onGateFailure                      string
+	windows, catalogKeys                            []string
 	drainTimeout, nodeTimeout, gateTimeout, soak    time.Duration
 
 	// wanted is the channel or the version that the user asked for, before a channel is resolved to a version.
@@ -39,14 +41,14 @@ type specFlags struct {
 }
 
 func (a *app) addSpec(cmd *cobra.Command, action v1alpha1.Action) *specFlags {
-	s := &specFlags{app: a}
+	s := &specFlags{app: a, flags: cmd.Flags()}
 	f := cmd.Flags()
 	f.SortFlags = false
 	switch action {
 	case v1alpha1.ActionUpgrade:
 		f.StringVar(&s.catalog, "catalog", "", "read the catalog of OS images from `FILE|URL`")
 		f.StringVar(&s.caFile, "ca-file", "", "trust the certificates in `FILE` for the catalog and the image")
-		f.StringVar(&s.catalogKey, "catalog-key", "", "require the catalog to be signed with the minisign key in `FILE`")
+		f.StringArrayVar(&s.catalogKeys, "catalog-key", nil, "require the catalog to be signed with the minisign key in `FILE`; repeat it to accept any of several keys")
 		f.Func("limit-rate", "let each node download at most `RATE` bytes a second (such as 500k) from the server that hosts the image", func(rate string) (err error) {
 			s.spec.LimitRate, err = parseRate(rate)
 			return err
@@ -100,11 +102,38 @@ var (
 // upgrade validates the flags, and builds the OSUpgrade from them. For an upgrade, the argument is a version or a channel. For a rollback,
 // it is the name of the upgrade to undo. A channel is resolved to a version now if the catalog can be reached, so that the controller rolls
 // out exactly what the user confirms.
-func (s *specFlags) upgrade(ctx context.Context, argument string) (u *v1alpha1.OSUpgrade, err error) {
+func (s *specFlags) upgrade(ctx context.Context, argument string) (*v1alpha1.OSUpgrade, error) {
+	if s.catalog == "" && s.spec.Action == "" {
+		return nil, errNoCatalog
+	}
+	spec, err := s.options()
+	if err != nil {
+		return nil, err
+	}
+	switch spec.Action {
+	case "":
+		if err := s.resolve(ctx, spec, argument); err != nil {
+			return nil, err
+		}
+	case v1alpha1.ActionRollback:
+		spec.Undo = argument
+	}
+
+	u := &v1alpha1.OSUpgrade{Spec: *spec}
+	u.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind("OSUpgrade"))
+	u.Name = s.name
+	if u.Name == "" {
+		u.Name = notInName.ReplaceAllString(strings.ToLower(text.Clip(spec.Version+string(spec.Action), 40)+"-"+rand.Text()[:5]), "-")
+	}
+	return u, nil
+}
+
+var errNoCatalog = errors.New("name the catalog of OS images with --catalog FILE or --catalog URL")
+
+// options validates the flags that need no catalog, and returns a spec that holds them.
+func (s *specFlags) options() (_ *v1alpha1.OSUpgradeSpec, err error) {
 	spec := s.spec
 	switch {
-	case s.catalog == "" && spec.Action == "":
-		return nil, errors.New("name the catalog of OS images with --catalog FILE or --catalog URL")
 	case !budgetPattern.MatchString(s.maxUnavailable):
 		return nil, fmt.Errorf("--max-unavailable %q must be a whole number from 1 to 100000, or a percentage from 1%% to 100%%", s.maxUnavailable)
 	case s.soak < 0:
@@ -151,22 +180,7 @@ func (s *specFlags) upgrade(ctx context.Context, argument string) (u *v1alpha1.O
 		}
 		spec.Windows = append(spec.Windows, window)
 	}
-	switch spec.Action {
-	case "":
-		if err := s.resolve(ctx, &spec, argument); err != nil {
-			return nil, err
-		}
-	case v1alpha1.ActionRollback:
-		spec.Undo = argument
-	}
-
-	u = &v1alpha1.OSUpgrade{Spec: spec}
-	u.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind("OSUpgrade"))
-	u.Name = s.name
-	if u.Name == "" {
-		u.Name = notInName.ReplaceAllString(strings.ToLower(text.Clip(spec.Version+string(spec.Action), 40)+"-"+rand.Text()[:5]), "-")
-	}
-	return u, nil
+	return &spec, nil
 }
 
 // parseRate parses a rate in bytes per second, written as a Kubernetes quantity such as 500k. Like curl, it also accepts a capital K. The

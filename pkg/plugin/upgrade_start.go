@@ -40,7 +40,8 @@ func (a *app) rollbackCommand() *cobra.Command {
 its idle slot again, with no download. The default NAME is the last upgrade that
 rebooted a node. If that upgrade has not ended, it is aborted first, and a node
 that is still on trial goes back at once. A rollback follows the same rules as
-any other rollout.
+any other rollout, and takes the drain, gate and timeout settings of the
+nodes' policy.
 
 Exit codes: 0 succeeded; 1 halted, aborted or out of time (--timeout expired);
 2 refused.`,
@@ -94,6 +95,9 @@ func (a *app) startsRollout(cmd *cobra.Command, action v1alpha1.Action) *cobra.C
 		}
 		if err := spec.checkReachable(u.Spec.Catalog, upgrades.API.Config.Host); err != nil {
 			return err
+		}
+		if action != v1alpha1.ActionUpgrade {
+			spec.takeFromPolicy(ctx, upgrades, &u.Spec)
 		}
 		preview, err := upgrades.Preflight(ctx, u, spec.release, func(nodes []string) {
 			a.err.Say("waiting for the agent on %s to be ready", text.List(nodes))

@@ -58,7 +58,7 @@ func usage(cmd *cobra.Command) error {
 // rolloutFlagGroups defines the sections of the help for the commands that start rollouts, in the order in which they are shown. Each
 // section has a title and a space-separated list of flags.
 var rolloutFlagGroups = []struct{ title, flags string }{
-	{"Common flags", "catalog catalog-key delay reboots if-required selector canary window dry-run yes"},
+	{"Common flags", "catalog catalog-key delay reboots suspend reset if-required selector canary window dry-run yes"},
 	{"Which nodes take part, and how many at once", "skip-node max-unavailable paused allow-downgrade allow-skew reinstall"},
 	{"The download", "ca-file limit-rate no-peers"},
 	{"The drain", "drain-timeout skip-drain drain-force delete-emptydir-data drain-pod-selector before-node"},

@@ -79,6 +79,7 @@ func (b builder) controllerRole() *rbacv1.Role {
 		allow("get create", "batch", "jobs"),
 		// The controller runs test pods on a node that has booted a new image.
 		allow("create delete deletecollection", "", "pods"),
+		allow("list", "", "limitranges"),
 	}}
 	if b.NotifySecret != "" {
 		role.Rules = append(role.Rules, allow("update", "", "configmaps", component.Outbox))
@@ -98,7 +99,7 @@ func (b builder) controllerClusterRole() *rbacv1.ClusterRole {
 		allow("list", "", "pods"),
 		allow("create", "", "pods/eviction"),
 		allow("get", "apps", "daemonsets"),
-		allow("create", "", "events"),
+		allow("create list", "", "events"),
 		allow("get", "apiextensions.k8s.io", "customresourcedefinitions", upgrades+"."+group, progresses+"."+group, osNodes+"."+group, policies+"."+group),
 		allow("create", "authentication.k8s.io", "tokenreviews"),
 		allow("create", "authorization.k8s.io", "subjectaccessreviews"),

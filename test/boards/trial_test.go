@@ -82,3 +82,17 @@ func TestTrialSurvivesPowerCuts(t *testing.T) {
 		outcome.Want(1, "RolledBack")
 	}
 }
+
+func TestAPolicyRetriesAfterAPowerCutInTheSoak(t *testing.T) {
+	n := newNode(t, "grub")
+	n.news()
+	n.Plugin("upgrade", "follow", "stable", "--yes", "--soak=30s", "--interval=10s", "--catalog", n.catalogs[NewVersion]).Want(0)
+	n.awaitSoak()
+	n.cutPower()
+	n.powerOn()
+	Equal(t, "the version after the cut", n.up(), OldVersion)
+	Equal(t, "the version in the retry", n.up(), NewVersion)
+	n.await("condition=Succeeded", "osupgrade/default-1")
+	n.runsForGood(NewVersion)
+	Equal(t, "retries and boots", n.Get("{..spec.retries} {..spec.boots}", "osupgradeprogresses"), "1 2")
+}

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -38,17 +39,42 @@ func TestPolicyUpgradesASiteWithNobodyTyping(t *testing.T) {
 	b.policySays("default", "every node runs "+OldVersion)
 
 	publish(2, NewVersion)
-	b.policySays("default", "halted by node node-1 (RolledBack)")
+	b.policySays("default", "halted by node node-1 (RolledBack)", "!tried again")
 	b.Plugin("status").Want(1, "policy default is stalled")
 	publish(3, fixed)
 	b.policySays("default", "every node runs "+fixed)
-	Equal(t, "boots", b.boots("node-1")+"|"+b.boots("node-2"), OldVersion+" "+fixed+"|"+fixed)
+	Equal(t, "boots", b.boots("node-1")+"|"+b.boots("node-2"), strings.Repeat(OldVersion+" ", 3)+fixed+"|"+fixed)
 
 	b.On("node-2", "sh "+b.copyIn("file-board")+" setup "+lastYear)
 	b.policySays("default", "!every node runs")
 	b.policySays("default", "every node runs "+fixed)
 	Equal(t, "the boots of the replaced node", b.boots("node-2"), lastMinor+" "+fixed)
 	b.Plugin("status", "--all-contexts").Want(0, fixed+" (2)", "stable", "s ago")
+}
+
+func TestPolicyChangesItsKeyAndObeysARecall(t *testing.T) {
+	b, publisher := newBoards(t, "node-1", "node-2"), NewPublisher(t, Gateway)
+	path := File(t, "stable: "+NewVersion+"\nimages:\n"+b.entry(OldVersion, "")+b.entry(NewVersion, ""))
+	publish := func() { publisher.Publish(string(Must(os.ReadFile(path))(t))) }
+	publish()
+	oldKey := File(t, publisher.Key)
+	b.Plugin("upgrade", "follow", "stable", "--yes", "--soak=0s", "--interval=2s", "--catalog", publisher.URL, "--catalog-key", oldKey).Want(0)
+	b.policySays("default", "every node runs "+NewVersion)
+	downloads := b.downloads.Load()
+
+	publisher.ChangeKey(t)
+	b.Plugin("upgrade", "follow", "--yes", "--catalog-key", oldKey, "--catalog-key", File(t, publisher.Key)).Want(0)
+	b.Plugin("catalog", "promote", path, OldVersion).Want(0)
+	b.Plugin("catalog", "withdraw", path, NewVersion, "--recall").Want(0)
+	publish()
+	b.policySays("default", "every node runs "+OldVersion)
+	b.Plugin("upgrade", "follow", "--yes", "--catalog-key", File(t, publisher.Key)).Want(0)
+	b.Plugin("status").Want(0)
+
+	there := NewVersion + " " + OldVersion
+	Equal(t, "boots", b.boots("node-1")+"|"+b.boots("node-2"), there+"|"+there)
+	Equal(t, "downloads for the recall", b.downloads.Load()-downloads, 0)
+	Equal(t, "the end of any stall", b.Get("{.status.recoveredAt}", "osupgradepolicy/default"), "")
 }
 
 func TestRebootPolicyWaitsForItsWindow(t *testing.T) {

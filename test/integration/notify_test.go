@@ -2,6 +2,7 @@ package integration
 
 import (
 	"encoding/json"
+	"encoding/pem"
 	"fmt"
 	"io"
 	"net/http"
@@ -26,6 +27,8 @@ type webhook struct {
 	secretDir   string
 	down, hangs atomic.Bool
 	refusals    atomic.Int32
+	// answer, if set, may answer an event in the webhook's place, and then returns true.
+	answer atomic.Pointer[func(w http.ResponseWriter, event string) bool]
 
 	mu       sync.Mutex
 	received []map[string]string
@@ -33,9 +36,10 @@ type webhook struct {
 
 func (c *cluster) newWebhook() *webhook {
 	hook := &webhook{secretDir: c.t.TempDir()}
-	server := httptest.NewServer(hook)
+	server := httptest.NewTLSServer(hook)
+	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
 	c.t.Cleanup(func() { server.CloseClientConnections(); server.Close() })
-	for key, value := range map[string]string{"url": server.URL + "/hooks/planted-path\r\n", "token": "planted-token\n", "site": "quarry"} {
+	for key, value := range map[string]string{"url": server.URL + "/hooks/planted-path\r\n", "token": "planted-token\n", "site": "quarry", "ca.crt": string(authority)} {
 		Check(c.t, os.WriteFile(filepath.Join(hook.secretDir, key), []byte(value), 0o600))
 	}
 	c.install("controller", "--image", image, "--notify-secret=webhook", "--force-conflicts").Want(0, "configmap/monok8s-controller-notifications created")
@@ -54,6 +58,8 @@ func (h *webhook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusBadGateway)
 	case r.Method+r.URL.Path+r.Header.Get("Authorization") != "POST/hooks/planted-pathBearer planted-token" || json.Unmarshal(body, &event) != nil:
 		w.WriteHeader(http.StatusBadRequest)
+	case h.answer.Load() != nil && (*h.answer.Load())(w, event["event"]):
+		h.refusals.Add(1)
 	default:
 		h.mu.Lock()
 		defer h.mu.Unlock()
@@ -109,15 +115,18 @@ func TestEachEventArrivesThroughAnOutageAndAChangeOfLeader(t *testing.T) {
 	outage, _ := time.ParseDuration(os.Getenv("WEBHOOK_OUTAGE"))
 	time.Sleep(outage)
 	hook.down.Store(false)
-	const rolloutEvents = "refused:typo started:u wentBack:u:a halted:u succeeded:u"
+	const rolloutEvents = "refused:typo started:u wentBack:u:a succeeded:u"
 	hook.await(t, rolloutEvents)
 	publisher := NewPublisher(t, "127.0.0.1")
 	r.follow(publisher).Want(0)
 	publisher.Publish("images: none")
 	hook.await(t, rolloutEvents+" stalled")
+	publisher.Publish(catalog)
+	hook.await(t, rolloutEvents+" stalled recovered")
 
 	wentBack := hook.events()[2]
 	Equal(t, "the site and the version", wentBack["site"]+" "+wentBack["version"], "quarry "+NewVersion)
+	Equal(t, "the cause", wentBack["cause"], "Unknown")
 	Must(time.Parse(time.RFC3339, wentBack["time"]))(t)
 	Contains(t, wentBack["text"], "`quarry`: Node `a` went back from", "&lt;!channel&gt;", "!<", "!@all", "!`*bold*`")
 	Contains(t, fmt.Sprint(hook.events()), "!planted")
@@ -154,4 +163,48 @@ func TestANewWebhookGetsNoHistory(t *testing.T) {
 	r.createUpgrade("typo", `version: v9.9.9, catalog: {inline: "images: []"}`).Want(0)
 	r.serveWith(controller.Options{NoLeaderElection: true, NotifyDir: hook.secretDir})
 	hook.await(t, "refused:typo")
+}
+
+func TestAnEventThatIsRefusedHoldsUpNoOtherAndAFailingWebhookShows(t *testing.T) {
+	r := newRollout(t, "a", "b")
+	hook := r.newWebhook()
+	refuse := func(code int, kinds ...string) {
+		hook.answer.Store(new(func(w http.ResponseWriter, event string) bool {
+			if slices.Contains(kinds, event) {
+				w.WriteHeader(code)
+			}
+			return slices.Contains(kinds, event)
+		}))
+	}
+	refuse(http.StatusBadRequest, "started")
+	r.serveWith(controller.Options{NotifyDir: hook.secretDir})
+	r.start("u", "canary: 1")
+	hook.await(t, "paused:u")
+	Equal(t, "tries of the refused event", hook.refusals.Load(), 4)
+
+	refuse(http.StatusNotFound, "succeeded")
+	r.run("upgrade", "resume").Want(0)
+	Eventually(t, func() error { return r.run("status").Is(1, "notifications are not arriving", "HTTP 404", "!planted") })
+	hook.answer.Store(nil)
+	r.createUpgrade("again", "action: Reboot").Want(0)
+	Eventually(t, func() error { return r.run("status").Is(1, "!notifications are not arriving") })
+}
+
+func TestAWebhookGetsThePauseThatItAsksFor(t *testing.T) {
+	r := newRollout(t, "a")
+	hook := r.newWebhook()
+	var busyUntil atomic.Pointer[time.Time]
+	hook.answer.Store(new(func(w http.ResponseWriter, _ string) bool {
+		busyUntil.CompareAndSwap(nil, new(time.Now().Add(5*time.Second)))
+		isBusy := time.Now().Before(*busyUntil.Load())
+		if isBusy {
+			w.Header().Set("Retry-After", "5")
+			w.WriteHeader(http.StatusTooManyRequests)
+		}
+		return isBusy
+	}))
+	r.serveWith(controller.Options{NoLeaderElection: true, NotifyDir: hook.secretDir})
+	r.start("u", "")
+	hook.await(t, "started:u succeeded:u")
+	Equal(t, "requests during the pause", hook.refusals.Load(), 1)
 }

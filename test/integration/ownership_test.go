@@ -40,7 +40,7 @@ func TestWhatKubectlAppliedIsTakenOver(t *testing.T) {
 				Want(1, `-    old: "yes"`, "-        - containerPort: 9090", "+        - containerPort: 8080", "+          hostPort: 2200", "!conflict", "!dnsPolicy: ClusterFirst\n-")
 			c.install(change...).Want(0)
 			c.kubectl("get", "deployments,daemonsets,services,clusterroles,crds", "-l", "app.kubernetes.io/part-of=monok8s", "-o", "yaml", "--show-managed-fields").
-				Want(0, "hostPort: 2200", "!9090", "! old:", "!last-applied", "!manager: kubectl\n", "!client-side")
+				Want(0, "hostPort: 2200", "!Port: 9090", `!Port":9090`, "! old:", "!last-applied", "!manager: kubectl\n", "!client-side")
 			c.inSync()
 			c.writesNothing(func() { c.install().Want(0) })
 		})

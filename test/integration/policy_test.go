@@ -68,7 +68,7 @@ func TestABadCatalogChangesNoNodeAndAGoodOneGoesOnByItself(t *testing.T) {
 	r.kubectl("get", "osupgradepolicy/default", "-o", "jsonpath={.metadata.generation} {.status}").Want(0, "1 {", "!secret")
 
 	r.follow(publisher, "--name=second").Want(2, "policy default also selects node a")
-	r.run("upgrade", "follow", "stable", "--catalog", publisher.URL).Want(2, "plain http")
+	r.run("upgrade", "follow", "stable", "--reset", "--catalog", publisher.URL).Want(2, "plain http")
 	r.run("upgrade", "unfollow").Want(0, "osupgradepolicy/default deleted")
 }
 
@@ -190,7 +190,8 @@ func TestTheGitOpsRecipe(t *testing.T) {
 	settings := File(t, files["settings.yaml"])
 	apply(r.run("render", "-f", settings).Want(0))
 	r.run("diff", "--server-side=false", "-f", settings).Want(0)
-	Contains(t, files["flux.yaml"], "wait: true", "dependsOn")
+	Contains(t, files["flux.yaml"], "wait: true\n  timeout: 30s", "dependsOn")
+	Equal(t, "Kustomizations that wait", strings.Count(files["flux.yaml"], "wait: true"), 1)
 
 	// Adapt the recipe's policy to the test: use the test's catalog and key, remove the windows, shorten the waits, and add a canary.
 	policy := regexp.MustCompile(`(?m)^ +windows:.*\n`).ReplaceAllString(files["policy.yaml"], "")

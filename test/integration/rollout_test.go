@@ -36,8 +36,8 @@ type rollout struct {
 	agents *Agents
 	// faults maps a node's name to the fault of its agent.
 	faults sync.Map
-	// noNewPods holds the names of the nodes on which the test pod cannot start. deadKubelets holds the names of the nodes whose kubelet does
-	// not renew its Lease.
+	// noNewPods holds the names of the nodes on which the test pod cannot start in a trial. deadKubelets holds the names of the nodes whose
+	// kubelet does not renew its Lease.
 	noNewPods, deadKubelets sync.Map
 }
 
@@ -64,8 +64,8 @@ func newRolloutWith(t *testing.T, agents *Agents, nodes ...string) *rollout {
 	}
 	agents.SilentKubelet = func(node string) bool { return node == "a-silent" }
 	agents.DeadKubelet = func(node string) bool { _, dead := r.deadKubelets.Load(node); return dead }
-	agents.TestPodFails = func(node string) string {
-		if _, fails := r.noNewPods.Load(node); fails {
+	agents.TestPodFails = func(node string, boot Boot) string {
+		if _, fails := r.noNewPods.Load(node); fails && boot.OnTrial {
 			return "seccomp is not supported"
 		}
 		return ""

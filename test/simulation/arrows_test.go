@@ -22,6 +22,7 @@ var rareArrows = []rareArrow{
 	{stateMove{"Finished", "LeftCordoned"}, retryAfterAHang},
 	{stateMove{"LeftCordoned", "Pending"}, retryAfterAHang},
 	{stateMove{"Verifying", "Staging"}, undoInReboot},
+	{stateMove{"Pending", "UpToDate"}, upgradeByHand},
 }
 
 func (r rareArrow) run() single {
@@ -55,6 +56,18 @@ func undoInReboot(s single) {
 func (s single) hangInReboot() {
 	s.beginReboot()
 	s.after(time.Hour)
+}
+
+// upgradeByHand gives the node the new version while the rollout waits for that node to be Ready.
+func upgradeByHand(s single) {
+	s.kubelet("n0", false)
+	s.after(0)
+	m := s.machines["n0"]
+	m.version = newVersion
+	s.powerCycle(m)
+	s.kubelet("n0", true)
+	s.describe("n0")
+	s.after(0)
 }
 
 func loseAndRetry(s single) {

@@ -42,8 +42,8 @@ type cluster struct {
 	rand   *rand.Rand
 	serial int
 	nodes  nodes
-	// serve returns the catalog at any URL, or nil while its server is unreachable.
-	serve func() *catalog.Parsed
+	// serve returns the catalog at any URL, or what is wrong with it, or neither while its server is unreachable.
+	serve func() (*catalog.Parsed, error)
 
 	loop *control.Loop
 	// clockError is how far the controller's wall clock is ahead of the real time.

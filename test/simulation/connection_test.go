@@ -54,6 +54,9 @@ func (c connection) LookUp(_ context.Context, lookups rollout.Lookups, into *rol
 	for _, node := range lookups.NeedsLeases {
 		into.Leases[node] = c.nodes.lease(node)
 	}
+	for _, pod := range lookups.NeedsWarnings {
+		into.Warnings[pod] = ""
+	}
 	if lookups.NeedsTestPods {
 		into.TestPods = c.TestPods
 	}
@@ -67,7 +70,7 @@ func (c connection) Catalog(source v1alpha1.CatalogSource, _ string) control.Cat
 	return func(context.Context) (read control.Reading, _ error) {
 		read.Name = "the catalog"
 		if source.URL != "" {
-			if read.Catalog = c.serve(); read.Catalog == nil {
+			if read.Catalog, read.Problem = c.serve(); read.Catalog == nil && read.Problem == nil {
 				read.Problem, read.Unreachable = errors.New("the catalog: no route to host"), true
 			}
 		} else if parsed, known := inlineCatalogs.Load(source.Inline); known {

@@ -65,7 +65,7 @@ func following(t *testing.T, delay time.Duration, versions ...string) *follower 
 // publish replaces the catalog that is served, and advances the clock far enough for the policy to read the new catalog.
 func (s *follower) publish(serial int, stable string, versions ...string) {
 	c := published(s.t, serial, stable, versions...)
-	s.serve = func() *catalog.Parsed { return c }
+	s.serve = func() (*catalog.Parsed, error) { return c, nil }
 	s.wait(2*time.Hour, time.Hour)
 }
 
@@ -84,9 +84,6 @@ func (s *follower) is(want string, message ...string) {
 }
 
 func (s *follower) editPolicy(change func(*v1alpha1.OSUpgradePolicySpec)) {
-	changed := s.policy().DeepCopy()
-	change(&changed.Spec)
-	changed.Generation++
-	s.store(changed)
+	s.editSpec(change)
 	s.settle()
 }

@@ -28,7 +28,7 @@ func TestAChannelThatFlapsInMidRolloutChangesNothingInIt(t *testing.T) {
 	s.policy().Spec.Template.Canary = 1
 	s.publish(1, "v1.34.2", "v1.34.1", "v1.34.2")
 	s.publish(2, "v1.34.1", "v1.34.1", "v1.34.2")
-	s.is("[v1.34.2 v1.34.1] Reconciling/Progressing", "default-1 is paused")
+	s.is("[v1.34.2 v1.34.1] Stalled/Stuck", "default-1 is paused")
 	s.Upgrades["default-1"].Spec.Canary = 0
 	s.settle()
 	s.is("[v1.34.2 v1.34.2] Ready/UpToDate")
@@ -56,11 +56,11 @@ func TestAFailedImageWaitsForAPersonOrAFix(t *testing.T) {
 	clear(s.Progress)
 	s.wait(day, time.Hour)
 	s.is("[v1.34.1 v1.34.1] Stalled/Rejected", "v1.34.2 failed in this cluster", "upgrade retry")
-	Equal(t, "tries", tries, 1)
+	Equal(t, "tries of an image that leaves no evidence", tries, 3)
 
 	s.editPolicy(func(spec *v1alpha1.OSUpgradePolicySpec) { spec.Retries++ })
 	s.wait(day, time.Hour)
-	Equal(t, "tries after a person has asked", tries, 2)
+	Equal(t, "tries after a person has asked", tries, 6)
 	s.publish(2, "v1.34.3", "v1.34.2", "v1.34.3")
 	s.is("[v1.34.3 v1.34.3] Ready/UpToDate")
 }
@@ -125,22 +125,6 @@ func TestANodeThatKeepsAskingIsRebootedOnceAnIntervalWithinItsWindow(t *testing.
 	Equal(t, "reboots", fmt.Sprint(reboots), "[node-1 02:00 node-1 03:00]")
 }
 
-func TestASuspendedPolicyDoesNotAbortItsHaltedReboot(t *testing.T) {
-	s := newFollower(t, 1, v1alpha1.OSUpgradePolicySpec{Action: v1alpha1.ActionReboot}, "v1.34.1")
-	s.OSNodes["node-0"].Status.RebootRequired = true
-	for !s.reconcilePolicy("default") {
-	}
-	halted := s.Upgrades["default-1"]
-	halted.Status.Phase, halted.Status.StartedAt, halted.Status.UpdatedAt = v1alpha1.UpgradeFailed, &metav1.Time{Time: s.Now}, &metav1.Time{Time: s.Now}
-	s.Now = s.Now.Add(day)
-	for _, suspend := range []bool{true, false} {
-		s.policy().Spec.Suspend = suspend
-		for !s.reconcilePolicy("default") {
-		}
-		Equal(t, fmt.Sprint("spec.abort while suspend is ", suspend), s.Upgrades["default-1"].Spec.Abort, !suspend)
-	}
-}
-
 func TestARebootPolicyWaitsForAnAgentThatIsNotBackYet(t *testing.T) {
 	s := newFollower(t, 1, v1alpha1.OSUpgradePolicySpec{Action: v1alpha1.ActionReboot}, "v1.34.1", "v1.34.1")
 	s.board("node-0").needsReboot = true
@@ -148,7 +132,8 @@ func TestARebootPolicyWaitsForAnAgentThatIsNotBackYet(t *testing.T) {
 	other.running, other.bootID = &image{version: "v1.34.1", flaw: agentDies}, s.id()
 	other.permanent = other.running
 	s.settle()
-	s.is("[v1.34.1 v1.34.1] Reconciling/Progressing")
+	s.is("[v1.34.1 v1.34.1] Reconciling/AwaitingAgent")
+	Equal(t, "upgrades while the agent is away", len(s.Upgrades), 0)
 	other.running.flaw = noFlaw
 	s.settle()
 	s.is("[v1.34.1 v1.34.1] Ready/UpToDate")

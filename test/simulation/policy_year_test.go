@@ -2,8 +2,10 @@ package simulation
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -55,7 +57,7 @@ func TestAHundredSitesFollowAYearOfReleases(t *testing.T) {
 		h := newHistory(t, rand.New(rand.NewPCG(seed%10, 3)))
 		spec := v1alpha1.OSUpgradePolicySpec{Version: catalog.Stable, Interval: &metav1.Duration{Duration: step / 2}, Delay: &metav1.Duration{Duration: time.Duration(random.IntN(5)) * day}}
 		s := newFollower(t, seed, spec, slices.Repeat(h.releases[:1], 1+random.IntN(3))...)
-		tried := map[string]bool{}
+		tried := map[string]int{}
 		for version, bad := range h.bad {
 			if bad {
 				s.imageOf(version).flaw = doesNotBoot
@@ -67,12 +69,12 @@ func TestAHundredSitesFollowAYearOfReleases(t *testing.T) {
 			switch {
 			case slices.Index(h.releases, to) <= slices.Index(h.releases, from):
 				t.Fatalf("seed %d: %s goes from %s back to %s", seed, node, from, to)
-			case h.bad[to] && tried[to]:
-				t.Fatalf("seed %d: %s boots %s, which has failed at this site before", seed, node, to)
+			case h.bad[to] && tried[node+to] == v1alpha1.MaxBoots:
+				t.Fatalf("seed %d: %s boots %s, which has failed on it three times", seed, node, to)
 			case h.bad[to]:
 				fallbacks++
 			}
-			tried[to] = true
+			tried[node+to]++
 		})
 
 		var outageEnds int
@@ -90,13 +92,14 @@ func TestAHundredSitesFollowAYearOfReleases(t *testing.T) {
 			case chance < 14:
 				s.clockError += time.Duration(random.IntN(200)-100) * day
 			case chance < 15:
-				s.reflash(s.boards[0], h.releases[0])
+				s.replace(s.boards[0], "node-0", h.releases[0])
+				maps.DeleteFunc(tried, func(key string, _ int) bool { return strings.HasPrefix(key, "node-0") })
 				replacements++
 			}
 			if tick < outageEnds {
 				served = nil
 			}
-			s.serve = func() *catalog.Parsed { return served }
+			s.serve = func() (*catalog.Parsed, error) { return served, nil }
 			s.wait(step, step)
 			if len(s.Upgrades) > keptUpgrades {
 				t.Fatalf("seed %d: %d upgrades are kept", seed, len(s.Upgrades))

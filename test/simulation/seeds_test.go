@@ -9,12 +9,14 @@ import (
 
 // forEachSeed runs a simulation with each seed, or with the one in $SEED.
 func forEachSeed(t *testing.T, simulate func(seed uint64) (violation string)) {
+	forSeedsBelow(t, map[bool]int{true: 10_000, false: 500}[fullSimulation], simulate)
+}
+
+func forSeedsBelow(t *testing.T, seeds int, simulate func(seed uint64) (violation string)) {
 	const shards = 8
-	first, end := uint64(0), uint64(500)
+	first, end := uint64(0), uint64(seeds)
 	if seed, err := strconv.ParseUint(os.Getenv("SEED"), 10, 64); err == nil {
 		first, end = seed, seed+1
-	} else if fullSimulation {
-		end = 10_000
 	}
 	for shard := range uint64(shards) {
 		t.Run(strconv.FormatUint(shard, 10), func(t *testing.T) {

@@ -4,4 +4,4 @@ package simulation
 
 const fullSimulation = false
 
-const simulatedSites = 10
+const simulatedSites, quickYears = 10, 4

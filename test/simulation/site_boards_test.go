@@ -48,6 +48,9 @@ type image struct {
 	onset time.Duration
 	// victim is the workload that breaks if the flaw is podsCrash or podsHang.
 	victim *service
+	// panics is set if an image that does not boot leaves a record of that.
+	panics   bool
+	checksum string
 }
 
 // imageOf returns the usual build of a version, which has no flaw until a test gives it one.
@@ -57,7 +60,7 @@ func (s *site) imageOf(version string) *image {
 
 func (s *site) build(version, checksum string) *image {
 	if s.images[checksum] == nil {
-		s.images[checksum] = &image{version: version, flaw: noFlaw}
+		s.images[checksum] = &image{version: version, flaw: noFlaw, checksum: checksum}
 	}
 	return s.images[checksum]
 }
@@ -80,6 +83,14 @@ type board struct {
 	needsReboot bool
 	// passedDrill is set if the board's deadline caused the last reboot.
 	passedDrill bool
+	// fellBack is set if the last boot tried a new image in vain.
+	fellBack bool
+	// evidence is what the agent knows about the last boot of a new image.
+	evidence v1alpha1.Evidence
+	// lacksLabel keeps the DaemonSet off the board. cannotDownload makes the image's server answer this board with an error.
+	lacksLabel, cannotDownload bool
+	// pulled holds the container images that the board has.
+	pulled map[string]bool
 }
 
 func (b *board) unconfirmed() bool { return b.running != nil && b.running != b.permanent }
@@ -91,6 +102,7 @@ func (b *board) version() string { return cmp.Or(b.running, &image{}).version }
 func (s *site) addBoard(name, version string) *board {
 	b := &board{name: name, running: s.imageOf(version), permanent: s.imageOf(version), bootID: s.id(), bootedAt: s.Now.Add(-time.Hour), lastHeartbeat: s.Now}
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{component.ManagedNodeLabel: "true"}}}
+	b.pulled, node.CreationTimestamp = map[string]bool{}, metav1.NewTime(s.Now)
 	node.Status.NodeInfo = corev1.NodeSystemInfo{BootID: b.bootID, KubeletVersion: version}
 	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
 	s.boards = append(s.boards, b)
@@ -99,10 +111,30 @@ func (s *site) addBoard(name, version string) *board {
 	return b
 }
 
-// reflash puts another machine, which runs the given version, in a board's place.
-func (s *site) reflash(b *board, version string) {
-	*b = board{name: b.name, running: s.imageOf(version), permanent: s.imageOf(version), bootID: s.id(), bootedAt: s.Now}
-	s.restartPods(b)
+// replace deletes a board's Node, and puts another machine in the board's place.
+func (s *site) replace(old *board, name, version string) {
+	place := slices.Index(s.boards, old)
+	s.pods = slices.DeleteFunc(s.pods, func(pod *simPod) bool { return pod.board == old })
+	delete(s.Nodes, old.name)
+	delete(s.OSNodes, old.name)
+	b := s.addBoard(name, version)
+	s.boards[place], s.boards = b, s.boards[:len(s.boards)-1]
+	for _, of := range s.services {
+		if of.home == old {
+			of.home = b
+		}
+	}
+}
+
+// cutPower turns a board off for a time. If it was booting a new image, the bootloader does not try that image again.
+func (s *site) cutPower(b *board, d time.Duration) {
+	if b.running != nil {
+		b.lastHeartbeat = s.Now
+	}
+	if backAt := s.Now.Add(d + 3*s.tick); b.running != nil || backAt.After(b.bootedAt) {
+		b.bootedAt = backAt
+	}
+	b.running, b.armed = nil, nil
 }
 
 // suffers reports whether the flaw f is now affecting a board.
@@ -168,7 +200,10 @@ func (s *site) powerOn(b *board) {
 	b.running = b.permanent
 	if tried != nil && tried.flaw != doesNotBoot {
 		b.running = tried
+	} else if tried != nil && tried.panics {
+		b.evidence = v1alpha1.EvidenceFault
 	}
+	b.fellBack = tried != nil && b.running != tried
 	b.armed, b.bootID, b.bootedAt, b.needsReboot = nil, s.id(), s.Now, false
 	b.renewedAt, b.agentDeadline, b.drillEnds = time.Time{}, time.Time{}, time.Time{}
 	for _, note := range s.onBoot {
@@ -186,6 +221,9 @@ func (s *site) runAgent(b *board) {
 			p = candidate
 		}
 	}
+	if b.unconfirmed() && p == nil && b.agentDeadline.IsZero() {
+		b.agentDeadline = s.Now.Add(boardDeadline)
+	}
 	if p == nil || !b.drillEnds.IsZero() {
 		return
 	}
@@ -195,6 +233,9 @@ func (s *site) runAgent(b *board) {
 	report := v1alpha1.AgentStatus{Attempt: p.Spec.Attempt, BootID: b.bootID, RunningVersion: b.version()}
 	report.State = s.act(b, p)
 	report.DrillPassed = report.State == v1alpha1.AgentBooted && p.Spec.GoBack.IsDrill() && b.passedDrill
+	if report.State == v1alpha1.AgentBooted {
+		report.Evidence = b.evidence
+	}
 	if report.State != "" && (p.Status.Agent == nil || *p.Status.Agent != report) {
 		changed := *p
 		changed.Status.Agent = &report
@@ -207,7 +248,7 @@ func (s *site) act(b *board, p progress) v1alpha1.AgentState {
 	trial, state := p.Spec.Trial, p.CurrentState()
 	action, target := p.Request()
 	wasInReboot := p.Status.Agent != nil && slices.Contains([]v1alpha1.AgentState{v1alpha1.AgentRebooting, v1alpha1.AgentTrial}, p.Status.Agent.State)
-	sentBackFromTrial := b.unconfirmed() && p.Spec.GoBack != nil && b.version() != target
+	sentBackFromTrial := b.unconfirmed() && p.Spec.GoBack != nil && b.running.version == p.Spec.Image.Version
 	switch {
 	case sentBackFromTrial && p.Spec.Step != v1alpha1.StepReboot:
 		return ""
@@ -215,6 +256,7 @@ func (s *site) act(b *board, p progress) v1alpha1.AgentState {
 		b.drillEnds, b.agentDeadline = s.Now.Add(boardDeadline), time.Time{}
 		return v1alpha1.AgentRebooting
 	case sentBackFromTrial:
+		b.evidence = v1alpha1.EvidenceConnected
 		s.reboot(b)
 		return v1alpha1.AgentRebooting
 	case b.unconfirmed() && (trial == nil || trial.Confirm):
@@ -222,17 +264,29 @@ func (s *site) act(b *board, p progress) v1alpha1.AgentState {
 		return v1alpha1.AgentBooted
 	case b.unconfirmed():
 		return v1alpha1.AgentTrial
+	case state == v1alpha1.AgentFailed, wasInReboot && state != "" && b.fellBack && b.version() == target:
+		return v1alpha1.AgentFailed
 	case wasInReboot && (state != "" || p.Spec.GoBack != nil):
 		return v1alpha1.AgentBooted
-	case state == "" && action == v1alpha1.ActionUpgrade:
-		b.idle, b.canGoBack = s.build(target, p.Spec.Image.Checksum), false
+	case (state == "" || state == v1alpha1.AgentStaging) && action == v1alpha1.ActionUpgrade:
+		if image := s.build(target, p.Spec.Image.Checksum); b.cannotDownload {
+			return v1alpha1.AgentFailed
+		} else if b.idle != image && s.outages[link] > 0 {
+			return v1alpha1.AgentStaging
+		} else if b.idle != image {
+			b.idle = image
+			s.downloads++
+		}
+		b.canGoBack = false
 	case state == "" || p.Spec.Step != v1alpha1.StepReboot:
+	case b.idle == nil && action != v1alpha1.ActionReboot:
+		return v1alpha1.AgentFailed // another machine has taken the place of the one that was staged
 	case action == v1alpha1.ActionReboot:
 		s.reboot(b)
 		return v1alpha1.AgentRebooting
 	default:
 		s.require(b.idle.version == target, "%s is told to boot %s, and its idle slot has %s", b.name, target, b.idle.version)
-		b.armed = b.idle
+		b.armed, b.evidence = b.idle, ""
 		s.reboot(b)
 		return v1alpha1.AgentRebooting
 	}
@@ -244,7 +298,7 @@ func (s *site) describeBoard(b *board) {
 		return
 	}
 	status := v1alpha1.OSNodeStatus{
-		BootID: b.bootID, Version: b.version(), AgentVersion: "build", RebootRequired: b.needsReboot,
+		BootID: b.bootID, Version: b.version(), AgentVersion: "build", RebootRequired: b.needsReboot, Checksum: b.running.checksum,
 		IdleSlot:   &v1alpha1.IdleSlot{Version: cmp.Or(b.idle, &image{}).version, Previous: b.canGoBack},
 		Conditions: []metav1.Condition{{Type: v1alpha1.ConditionUpgradable, Status: metav1.ConditionTrue}},
 	}

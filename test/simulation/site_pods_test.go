@@ -1,8 +1,8 @@
 package simulation
 
 import (
-	"cmp"
 	"slices"
+	"strconv"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -28,6 +28,16 @@ type service struct {
 	startTime time.Duration
 	// shortSince is when the service last had all its replicas ready.
 	shortSince time.Time
+
+	// revision counts the service's redeployments, each of which has another container image.
+	revision int
+	// needsLink makes the service crash while the site's link is down. While broken is above 0, it crashes anyway.
+	needsLink bool
+	broken    int
+	// exitsAfter, if set, is about how long each of the service's containers runs, on any image.
+	exitsAfter time.Duration
+	// While strictBudgets is above 0, no ready pod may be evicted.
+	strictBudgets int
 }
 
 // simPod holds the real state of a pod, and the state that its kubelet last reported.
@@ -43,10 +53,20 @@ type simPod struct {
 	terminating, refused        bool
 
 	ready, crashing bool
+
+	revision int
+	// exitsAt is when a flaky container will exit. pause is the kubelet's last back-off.
+	exitsAt time.Time
+	pause   time.Duration
+	// lastRun is the container's last run, and endedByReboot says what ended it.
+	lastRun       [2]time.Time
+	endedByReboot bool
+	readyChanged  time.Time
+	cannotPull    bool
 }
 
 func (s *site) addPod(of *service, b *board) {
-	s.pods = append(s.pods, &simPod{of: of, name: of.name + "-" + s.id(), board: b, created: s.Now})
+	s.pods = append(s.pods, &simPod{of: of, name: of.name + "-" + s.id(), board: b, created: s.Now, revision: of.revision})
 }
 
 func (s *site) readyPods(of *service) (n int) {
@@ -62,19 +82,25 @@ func (s *site) readyPods(of *service) (n int) {
 func (s *site) restartPods(b *board) {
 	for _, pod := range s.pods {
 		if pod.board == b {
-			pod.started, pod.backoff, pod.crashedByImage, pod.cannotStart, pod.ready = time.Time{}, time.Time{}, false, false, false
+			if pod.backoff.IsZero() {
+				pod.lastRun, pod.endedByReboot = [2]time.Time{pod.started, s.Now}, true
+			}
+			pod.started, pod.backoff, pod.crashedByImage, pod.cannotStart, pod.pause = time.Time{}, time.Time{}, false, false, 0
+			pod.setReady(false, s.Now)
 			pod.restarts++
 		}
 	}
 }
 
+func (s *site) fitsDaemon(b *board) bool { return !b.lacksLabel && !s.suffers(b, daemonVanishes) }
+
 func (s *site) runPods() {
 	s.pods = slices.DeleteFunc(s.pods, func(pod *simPod) bool {
-		vanished := pod.of == s.daemon && s.suffers(pod.board, daemonVanishes)
-		return vanished || (pod.terminating && s.kubeletRuns(pod.board))
+		vanished := pod.of == s.daemon && !s.fitsDaemon(pod.board)
+		return vanished || (pod.terminating && (pod.board == nil || s.kubeletRuns(pod.board)))
 	})
 	for _, b := range s.boards {
-		if !s.suffers(b, daemonVanishes) && !slices.ContainsFunc(s.pods, func(pod *simPod) bool { return pod.of == s.daemon && pod.board == b }) {
+		if s.fitsDaemon(b) && !slices.ContainsFunc(s.pods, func(pod *simPod) bool { return pod.of == s.daemon && pod.board == b }) {
 			s.addPod(s.daemon, b)
 		}
 	}
@@ -90,7 +116,9 @@ func (s *site) runPods() {
 		case s.kubeletRuns(pod.board):
 			s.runPod(pod)
 		case !component.NodeReady(s.Nodes[pod.board.name]):
-			pod.ready = false
+			pod.setReady(false, s.Now)
+			// Kubernetes evicts the pods of a node that has been away for five minutes.
+			pod.terminating = pod.terminating || (pod.of != s.daemon && s.Now.Sub(pod.board.lastHeartbeat) > 5*time.Minute && s.hasRealBackoff)
 		}
 	}
 	for _, of := range s.services {
@@ -105,11 +133,15 @@ func (s *site) runPods() {
 func (s *site) replicate(of *service) {
 	count := 0
 	for _, pod := range s.pods {
-		if pod.of == of && (!pod.terminating || of.kind == gate.KindStatefulSet) {
+		if pod.of != of {
+			continue
+		}
+		pod.terminating = pod.terminating || pod.revision != of.revision || count >= of.replicas
+		if !pod.terminating || of.kind == gate.KindStatefulSet {
 			count++
 		}
 	}
-	for ; count < of.replicas; count++ {
+	for ; count < of.replicas && s.outages[quota] == 0; count++ {
 		s.addPod(of, nil)
 	}
 }
@@ -124,21 +156,60 @@ func (s *site) schedule(pod *simPod) {
 }
 
 func (s *site) runPod(pod *simPod) {
-	if pod.started.IsZero() || (!pod.backoff.IsZero() && !s.Now.Before(pod.backoff)) {
-		if !pod.started.IsZero() {
-			pod.restarts++
-		}
-		pod.started, pod.backoff, pod.cannotStart = s.Now, time.Time{}, s.suffers(pod.board, newPodsFail)
+	of, b := pod.of, pod.board
+	containerImage := string(of.uid(pod.revision))
+	if pod.cannotPull = !b.pulled[containerImage] && s.outages[link]+s.outages[registry] > 0; pod.cannotPull {
+		return
 	}
-	os := pod.board.running
-	isVictim := pod.of == os.victim
-	age := s.Now.Sub(pod.started)
-	crashes := isVictim && os.flaw == podsCrash && age >= os.onset
-	if pod.backoff.IsZero() && (crashes || (pod.of.needs != nil && s.readyPods(pod.of.needs) == 0)) {
-		pod.backoff, pod.crashedByImage = s.Now.Add(time.Duration(1+s.rand.IntN(3))*tick), pod.crashedByImage || crashes
+	b.pulled[containerImage] = true
+	if pod.started.IsZero() {
+		s.startContainer(pod, s.Now)
+	}
+	// After a long step, a flaky container may have exited and started again several times.
+	for isFlaky := of.exitsAfter > 0; ; {
+		if isFlaky && pod.backoff.IsZero() && !pod.exitsAt.After(s.Now) {
+			pod.setReady(true, pod.started)
+			s.endContainer(pod, pod.exitsAt)
+		} else if !pod.backoff.IsZero() && !s.Now.Before(pod.backoff) {
+			pod.restarts++
+			s.startContainer(pod, map[bool]time.Time{true: pod.backoff, false: s.Now}[isFlaky])
+		} else {
+			break
+		}
+	}
+	isVictim, age := of == b.running.victim, s.Now.Sub(pod.started)
+	crashes := isVictim && b.running.flaw == podsCrash && age >= b.running.onset
+	lacksWhatItNeeds := (of.needs != nil && s.readyPods(of.needs) == 0) || (of.needsLink && s.outages[link] > 0)
+	if pod.backoff.IsZero() && (crashes || lacksWhatItNeeds || of.broken > 0) {
+		s.endContainer(pod, s.Now)
+		pod.crashedByImage = pod.crashedByImage || crashes
 	}
 	pod.crashing = pod.cannotStart || !pod.backoff.IsZero()
-	pod.ready = !pod.crashing && age >= pod.of.startTime && (!isVictim || os.flaw != podsHang)
+	pod.setReady(!pod.crashing && age >= of.startTime && (!isVictim || b.running.flaw != podsHang), s.Now)
+}
+
+func (s *site) startContainer(pod *simPod, at time.Time) {
+	pod.started, pod.backoff, pod.cannotStart = at, time.Time{}, s.suffers(pod.board, newPodsFail)
+	pod.exitsAt = at.Add(time.Duration(float64(pod.of.exitsAfter) * (0.75 + s.rand.Float64()/2)))
+}
+
+func (s *site) endContainer(pod *simPod, at time.Time) {
+	switch {
+	case !s.hasRealBackoff:
+		pod.pause = time.Duration(1+s.rand.IntN(3)) * tick
+	case at.Sub(pod.started) > 10*time.Minute:
+		pod.pause = tick
+	default:
+		pod.pause = min(max(2*pod.pause, tick), 5*time.Minute)
+	}
+	pod.lastRun, pod.endedByReboot, pod.backoff = [2]time.Time{pod.started, at}, false, at.Add(pod.pause)
+	pod.setReady(false, at)
+}
+
+func (pod *simPod) setReady(ready bool, at time.Time) {
+	if pod.ready != ready {
+		pod.ready, pod.readyChanged = ready, at
+	}
 }
 
 // evict evicts a pod, unless that would leave fewer than minAvailable ready pods. Like the API server, it refuses to evict even an
@@ -152,63 +223,18 @@ func (s *site) evict(evicted rollout.Pod) {
 		if pod.ready {
 			left--
 		}
-		pod.refused = left < pod.of.minAvailable
+		pod.refused = left < pod.of.minAvailable || (pod.ready && pod.of.strictBudgets > 0)
 		pod.terminating = !pod.refused
 	}
 }
 
-func (of *service) owner() v1alpha1.PodOwner {
-	return v1alpha1.PodOwner{Kind: of.kind, Name: of.name, UID: types.UID(of.name)}
-}
-
-// list returns the pods that match a gate's query, as the API server would.
-func (s *site) list(query gate.Query) (pods []gate.Pod) {
-	for _, b := range s.boards {
-		if b.name == query.Node {
-			dead := s.suffers(b, agentDies)
-			pods = append(pods, gate.Pod{Name: "agent", Node: b.name, Agent: true, Ready: !dead && component.NodeReady(s.Nodes[b.name]), Crashing: dead})
-		}
-	}
-	for _, pod := range s.pods {
-		listed := gate.Pod{
-			Name: pod.name, UID: types.UID(pod.name), Key: pod.name, Created: pod.created, Workload: pod.of.name, Owner: pod.of.owner(), Pinned: pod.of.home != nil,
-			Ready: pod.ready, Crashing: pod.crashing, Restarts: pod.restarts, Unschedulable: pod.board == nil,
-		}
-		if pod.board != nil {
-			listed.Node = pod.board.name
-		}
-		if pod.restarts > 0 && !pod.crashing {
-			listed.Restarted, listed.RanBriefly = pod.started, pod.crashedByImage && cmp.Or(pod.board.running, &image{}).onset < time.Minute
-		}
-		if pod.of == s.daemon {
-			listed.Key = pod.of.name
-		} else {
-			listed.Replicas.Owner = listed.Owner.UID
-		}
-		if !pod.terminating && ((query.Node != "" && listed.Node == query.Node) || (query.Node == "" && listed.Replicas == query)) {
-			pods = append(pods, listed)
-		}
-	}
-	return pods
-}
-
-func (s *site) podsToDrain(node string) (workload rollout.Workload) {
-	for _, pod := range s.pods {
-		if pod.of == s.daemon || pod.board == nil || pod.board.name != node {
-			continue
-		}
-		drained := rollout.Pod{UID: types.UID(pod.name), Ready: pod.ready, Terminating: pod.terminating, Pinned: pod.of.home != nil}
-		if drained.Name = pod.name; pod.refused {
-			drained.Refusal = "its budget"
-		}
-		workload.Pods = append(workload.Pods, drained)
-	}
-	return workload
+func (of *service) uid(revision int) types.UID {
+	return types.UID(of.name + "-" + strconv.Itoa(revision))
 }
 
 func (s *site) runTestPods() {
 	for name, state := range s.TestPods {
-		if b := s.testPodBoards[name]; s.kubeletRuns(b) && !s.suffers(b, newPodsFail) {
+		if b := s.testPodBoards[name]; state.Exists && b != nil && s.kubeletRuns(b) && !s.suffers(b, newPodsFail) {
 			state.Succeeded = true
 			s.TestPods[name] = state
 		}
@@ -216,6 +242,9 @@ func (s *site) runTestPods() {
 }
 
 func (s *site) startTestPod(pod rollout.TestPod) rollout.TestPodState {
+	if s.outages[quota] > 0 {
+		return rollout.TestPodState{Problem: "exceeded quota"}
+	}
 	s.testPodBoards[pod.Name] = s.board(pod.Progress.Spec.NodeName)
 	return rollout.TestPodState{Exists: true, Created: s.Now}
 }
@@ -226,11 +255,14 @@ func (s *site) startJob(_ string, job rollout.Job) {
 
 func (s *site) wanted(owner v1alpha1.PodOwner) int32 {
 	for _, of := range s.services {
-		if types.UID(of.name) == owner.UID {
+		if of.uid(of.revision) == owner.UID {
 			return int32(of.replicas)
 		}
 	}
-	return 1
+	if owner.Kind == gate.KindDaemonSet {
+		return 1
+	}
+	return 0
 }
 
 // startPods gives every workload its pods, as if they had been running for an hour.
@@ -239,5 +271,6 @@ func (s *site) startPods() {
 	since := s.Now.Add(-time.Hour)
 	for _, pod := range s.pods {
 		pod.created, pod.started, pod.backoff, pod.ready, pod.crashing = since, since, time.Time{}, true, false
+		pod.lastRun, pod.pause = [2]time.Time{}, 0
 	}
 }

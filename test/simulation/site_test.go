@@ -24,12 +24,20 @@ type site struct {
 	boards   []*board
 	services []*service
 	// daemon is the DaemonSet that runs on every board.
-	daemon *service
-	pods   []*simPod
+	daemon      *service
+	pods        []*simPod
+	trimmedPods map[string]trimmedPod
 	// images holds the images that are known to exist, by checksum.
 	images map[string]*image
 	// testPodBoards maps the name of each test pod to the board that it runs on.
 	testPodBoards map[string]*board
+
+	// outages counts, by kind, the outages that are going on.
+	outages map[outage]int
+	// downloads counts the images that boards have fetched.
+	downloads int
+	// hasRealBackoff makes a crashing container wait as long as under a real kubelet, and not for at most 30 seconds.
+	hasRealBackoff bool
 
 	// events holds what is going to happen, the earliest first.
 	events []event
@@ -44,13 +52,22 @@ type site struct {
 	controllerBackAt, controllerSeenAt time.Time
 }
 
+type outage string
+
+const (
+	link     outage = "link"
+	registry outage = "registry"
+	// quota is full, so that no pod can be created.
+	quota outage = "quota"
+)
+
 type event struct {
 	at   time.Time
 	play func()
 }
 
 func newSite(seed uint64, tick time.Duration) *site {
-	s := &site{tick: tick, images: map[string]*image{}, testPodBoards: map[string]*board{}, daemon: &service{name: "cni", kind: gate.KindDaemonSet}}
+	s := &site{tick: tick, images: map[string]*image{}, outages: map[outage]int{}, trimmedPods: map[string]trimmedPod{}, testPodBoards: map[string]*board{}, daemon: &service{name: "cni", kind: gate.KindDaemonSet}}
 	s.cluster = newCluster(seed, 1, s)
 	s.Build, s.controllerSeenAt = "build", s.Now
 	return s
@@ -66,6 +83,12 @@ func (s *site) withStaleReads() {
 func (s *site) at(when time.Time, play func()) {
 	i := sort.Search(len(s.events), func(i int) bool { return s.events[i].at.After(when) })
 	s.events = slices.Insert(s.events, i, event{when, play})
+}
+
+// during makes a change now, and undoes it after a time.
+func (s *site) during(d time.Duration, change func(by int)) {
+	change(1)
+	s.at(s.Now.Add(d), func() { change(-1) })
 }
 
 // step lets some time pass, and reports whether nothing was left to do at its end.
@@ -117,8 +140,12 @@ func (s *site) control() (settled bool) {
 	return settled
 }
 
+// board returns nil if there is no such board.
 func (s *site) board(name string) *board {
-	return s.boards[slices.IndexFunc(s.boards, func(b *board) bool { return b.name == name })]
+	if i := slices.IndexFunc(s.boards, func(b *board) bool { return b.name == name }); i >= 0 {
+		return s.boards[i]
+	}
+	return nil
 }
 
 func (s *site) versions() (versions []string) {

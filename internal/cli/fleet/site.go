@@ -1,6 +1,10 @@
 package fleet
 
 import (
+	"encoding/json"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"context"
 	"maps"
 	"slices"
@@ -30,6 +34,8 @@ type Site struct {
 	//   - If no policy has that action, the nodes that the last successful upgrade selects are compared with that upgrade's version. In
 	//     this case, Behind is empty during a rollout and after a rollback.
 	Behind []string `json:"behind,omitempty"`
+	// Webhook is set while notifications are not arriving.
+	Webhook *component.WebhookFailure `json:"webhookFailure,omitempty"`
 }
 
 // Policy is the state of one OSUpgradePolicy.
@@ -41,13 +47,14 @@ type Policy struct {
 	Version       string     `json:"version,omitempty"`
 	Ready         bool       `json:"ready"`
 	Stalled       bool       `json:"stalled"`
+	Suspended     bool       `json:"suspended,omitempty"`
 	Message       string     `json:"message"`
 	LastCheckedAt *time.Time `json:"lastCheckedAt,omitempty"`
 }
 
-// Fine reports whether the install is healthy, and no policy is stalled.
+// Fine reports whether the install is healthy, no policy is stalled, and notifications arrive.
 func (s *Site) Fine() bool {
-	return s.Status.Fine() && !slices.ContainsFunc(s.Policies, func(p Policy) bool { return p.Stalled })
+	return s.Status.Fine() && s.Webhook == nil && !slices.ContainsFunc(s.Policies, func(p Policy) bool { return p.Stalled })
 }
 
 // ReadSite reads the status of one cluster. It fails only if the install's status cannot be read. If the nodes or the policies cannot be
@@ -62,6 +69,7 @@ func ReadSite(ctx context.Context, client *kube.Client, namespace string) (*Site
 		},
 		func() error { loadErr = objects.Load(ctx); return nil },
 		func() error { _ = objects.Policies.Load(ctx); return nil },
+		func() error { site.Webhook = webhookFailure(ctx, client, namespace); return nil },
 	); err != nil {
 		return nil, err
 	}
@@ -81,6 +89,15 @@ func ReadSite(ctx context.Context, client *kube.Client, namespace string) (*Site
 	return site, nil
 }
 
+func webhookFailure(ctx context.Context, client *kube.Client, namespace string) *component.WebhookFailure {
+	var outbox struct{ Failure *component.WebhookFailure }
+	stored, err := client.Typed.CoreV1().ConfigMaps(namespace).Get(ctx, component.Outbox, metav1.GetOptions{})
+	if err != nil || json.Unmarshal([]byte(stored.Data[component.OutboxKey]), &outbox) != nil {
+		return nil
+	}
+	return outbox.Failure
+}
+
 func (s *Site) countNodes(world rollout.World) {
 	s.OSVersions = map[string]int{}
 	running := world.Running()
@@ -95,7 +112,7 @@ func (s *Site) countNodes(world rollout.World) {
 
 func describePolicy(p *v1alpha1.OSUpgradePolicy) Policy {
 	described := Policy{
-		Name: p.Name, Action: p.Spec.Action.OrDefault(), Follows: p.Spec.Version, Version: p.Status.Version, Message: p.Status.Message,
+		Name: p.Name, Action: p.Spec.Action.OrDefault(), Follows: p.Spec.Version, Version: p.Status.Version, Message: p.Status.Message, Suspended: p.Spec.Suspend,
 		Ready: meta.IsStatusConditionTrue(p.Status.Conditions, v1alpha1.ConditionReady), Stalled: meta.IsStatusConditionTrue(p.Status.Conditions, v1alpha1.ConditionStalled),
 	}
 	if p.Status.ObservedGeneration != p.Generation {

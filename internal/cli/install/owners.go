@@ -1,6 +1,8 @@
 package install
 
 import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"errors"
 	"fmt"
 	"maps"
@@ -24,11 +26,15 @@ var deployers = []struct {
 	{"Helm", []string{"meta.helm.sh/release-name"}, []string{"helm"}},
 }
 
-// deployer returns the name of the deployment tool that manages a live object, or "" if no such tool does.
 func deployer(live apply.Object) string {
 	if live == nil {
 		return ""
 	}
+	return Deployer(live)
+}
+
+// Deployer returns the name of the deployment tool that manages a live object, or "" if no such tool does.
+func Deployer(live metav1.Object) string {
 	labels, annotations, entries := live.GetLabels(), live.GetAnnotations(), live.GetManagedFields()
 	for _, d := range deployers {
 		for _, key := range d.keys {

@@ -75,6 +75,11 @@ func (in Installer) PlanRemoval(ctx context.Context, r Removal) (*Plan, error) {
 	if err := s.fetch(ctx, refs); err != nil {
 		return nil, err
 	}
+	// Removing the rest, or only the nodes' labels, would break what that tool keeps running.
+	isDeployed := func(ref kube.Ref) bool { return ref.Kind != "Namespace" && deployer(s.live[ref]) != "" }
+	if i := slices.IndexFunc(refs, isDeployed); i >= 0 && r.Purge {
+		return nil, fmt.Errorf("%s manages %s, so nothing was removed: remove monok8s with %[1]s first, and then run uninstall --purge for what is left", deployer(s.live[refs[i]]), refs[i])
+	}
 	p.Changes = p.removals(refs)
 
 	permissions, err := p.checkRollouts(ctx, r.Force)

@@ -130,10 +130,11 @@ func (c Client) Skip(ctx context.Context, name, node string) (string, error) {
 
 // Retry begins a new attempt on the named node, which must have failed or rolled back. If node is "", it retries every such node. It
 // returns the upgrade's name and the retried nodes. If node is "" and the upgrade failed before it started, Retry instead makes the
-// controller check the upgrade again.
-func (c Client) Retry(ctx context.Context, name, node string) (upgrade string, nodes []string, err error) {
+// controller check the upgrade again. The callback amend may change the upgrade's settings for the new attempt.
+func (c Client) Retry(ctx context.Context, name, node string, amend func(*v1alpha1.OSUpgradeSpec)) (upgrade string, nodes []string, err error) {
 	upgrade, err = c.edit(ctx, name, func(u *v1alpha1.OSUpgrade) error {
-		if u.Status.StartedAt == nil && u.Status.Phase == v1alpha1.UpgradeFailed && node == "" {
+		amend(&u.Spec)
+		if u.Status.Refused() && node == "" {
 			u.Spec.Retries++
 			return nil
 		}

@@ -109,8 +109,10 @@ func (in inventory) node(name string, action v1alpha1.Action) Node {
 	agentReady, hasAgent := in.agents[name]
 	// The pods say more about a missing agent than its OSNode does, which outlives it.
 	switch fitness := rollout.CanTake(node, running, action); {
-	case fitness.Obstacle == rollout.Unmanaged || fitness.Obstacle == rollout.NodeDown:
+	case fitness.Obstacle == rollout.Unmanaged:
 		n.Reason = fitness.Reason
+	case !component.NodeReady(node):
+		n.Reason = "the node is NotReady"
 	case !hasAgent:
 		n.Reason = "no agent runs on the node: run kubectl monok8s install agent"
 	case fitness.Answer == rollout.No:

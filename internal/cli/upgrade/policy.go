@@ -1,6 +1,16 @@
 package upgrade
 
 import (
+	"cmp"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/monok8s/kubectl-monok8s/internal/cli/install"
+	"github.com/monok8s/kubectl-monok8s/internal/releases"
+
 	"context"
 	"errors"
 	"fmt"
@@ -29,61 +39,96 @@ func (c Client) policies(ctx context.Context) (map[string]*v1alpha1.OSUpgradePol
 	return policies.Snapshot(), nil
 }
 
-// PreviewPolicy checks a policy against the cluster and the API server's validation, and returns the nodes that the policy selects now.
-func (c Client) PreviewPolicy(ctx context.Context, p *v1alpha1.OSUpgradePolicy) (nodes []Node, err error) {
+// Policy returns the named policy, in order to change it, or nil if there is none. It refuses a policy that a deployment tool manages.
+func (c Client) Policy(ctx context.Context, name string) (*v1alpha1.OSUpgradePolicy, error) {
+	// The cache drops the field managers, which show such a tool.
+	live := &v1alpha1.OSUpgradePolicy{}
+	if err := c.API.Get(ctx, client.ObjectKey{Name: name}, live); err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	if tool := install.Deployer(live); tool != "" {
+		return nil, fmt.Errorf("%s manages policy %s, and would undo the change, so nothing was changed: change the policy where %[1]s takes it from", tool, name)
+	}
+	return live, nil
+}
+
+// PreviewPolicy checks a policy against the cluster and the API server's validation. It returns the nodes that the policy selects now, and
+// what would block their drains. The argument old is the policy that p replaces, or nil.
+func (c Client) PreviewPolicy(ctx context.Context, old, p *v1alpha1.OSUpgradePolicy) (nodes []Node, warnings []string, err error) {
 	var in inventory
 	var others map[string]*v1alpha1.OSUpgradePolicy
 	if err := kube.Together(
 		func() (err error) { in, err = c.inventory(ctx); return err },
 		func() (err error) { others, err = c.policies(ctx); return err },
 	); err != nil {
-		return nil, err
-	}
-	if old := others[p.Name]; old != nil && old.Spec.Action.OrDefault() != p.Spec.Action.OrDefault() {
-		return nil, fmt.Errorf("policy %s already exists with a different action (%s): pass another --name", p.Name, old.Spec.Action.OrDefault())
+		return nil, nil, err
 	}
 	in.Policies = others
-	if overlap := policy.Overlap(policy.World{World: in.World}, p); overlap != "" {
-		return nil, errors.New(overlap)
-	}
 	spec := v1alpha1.OSUpgradeSpec{NodeSelector: p.Spec.NodeSelector, RolloutOptions: p.Spec.Template}
 	names, err := in.MatchingSelector(spec)
-	if err := errors.Join(err, in.checkSkipped(spec)); err != nil {
-		return nil, err
-	}
+	names = slices.DeleteFunc(names, func(name string) bool { return slices.Contains(spec.SkipNodes, name) })
 	for _, name := range names {
-		if !slices.Contains(spec.SkipNodes, name) {
-			nodes = append(nodes, in.node(name, p.Spec.Action.OrDefault()))
-		}
+		nodes = append(nodes, in.node(name, p.Spec.Action.OrDefault()))
 	}
-	if len(nodes) == 0 {
-		return nil, errors.New("no managed node is selected: see kubectl monok8s nodes")
+	if old != nil {
+		// A node that was skipped earlier may have been deleted since.
+		spec.SkipNodes = slices.DeleteFunc(slices.Clone(spec.SkipNodes), func(name string) bool { return slices.Contains(old.Spec.Template.SkipNodes, name) })
 	}
-	if _, err := c.checkCronJobs(ctx, spec); err != nil {
-		return nil, err
+	warnings, cronJobErr := c.checkCronJobs(ctx, spec)
+	if overlap := policy.Overlap(policy.World{World: in.World}, p); overlap != "" {
+		err = errors.New(overlap)
+	} else if len(nodes) == 0 {
+		err = cmp.Or(err, errors.New("no managed node is selected: see kubectl monok8s nodes"))
 	}
-	return nodes, c.SetPolicy(ctx, p, true)
+	// Nothing may stand in the way of suspending a policy.
+	if err = cmp.Or(in.checkSkipped(spec), err, cronJobErr); err != nil && (old == nil || !p.Spec.Suspend) {
+		return nil, nil, err
+	} else if err != nil {
+		warnings = append(warnings, err.Error())
+	}
+	if len(in.Nodes) > 1 && !spec.Drain.Skip {
+		warnings = append(warnings, c.drainBlockers(ctx, names, spec.Drain)...)
+	}
+	return nodes, warnings, c.SetPolicy(ctx, old, p, true)
 }
 
-// SetPolicy creates a policy. If a policy with the same name exists, SetPolicy replaces that policy's spec instead.
-func (c Client) SetPolicy(ctx context.Context, p *v1alpha1.OSUpgradePolicy, dryRun bool) error {
-	var writer client.Client = c.API
+// SetPolicy creates a policy if old is nil, and otherwise writes the differences from old. Either way the controller checks the policy's
+// catalog at once.
+func (c Client) SetPolicy(ctx context.Context, old, p *v1alpha1.OSUpgradePolicy, dryRun bool) error {
+	writer := client.WithFieldValidation(c.API, metav1.FieldValidationStrict)
 	if dryRun {
 		writer = client.NewDryRunClient(writer)
 	}
-	return kube.RetryOnConflict(func() error {
-		live := &v1alpha1.OSUpgradePolicy{}
-		if err := c.API.Get(ctx, client.ObjectKeyFromObject(p), live); apierrors.IsNotFound(err) {
-			return writer.Create(ctx, p.DeepCopy())
-		} else if err != nil {
-			return err
+	if old == nil {
+		return writer.Create(ctx, p.DeepCopy())
+	}
+	changed := old.DeepCopy()
+	changed.Spec = p.Spec
+	metav1.SetMetaDataAnnotation(&changed.ObjectMeta, v1alpha1.CheckAnnotation, time.Now().UTC().Format(time.RFC3339Nano))
+	return writer.Patch(ctx, changed.DeepCopy(), client.MergeFrom(old))
+}
+
+// CoveringPolicy returns the policy whose settings a rollback or a reboot should take, or nil if no policy selects any of its nodes. A
+// policy of the more similar action is preferred.
+func (c Client) CoveringPolicy(ctx context.Context, spec v1alpha1.OSUpgradeSpec) (covering *v1alpha1.OSUpgradePolicy, _ error) {
+	policies, err := c.policies(ctx)
+	if len(policies) == 0 {
+		return nil, err
+	}
+	in, err := c.inventory(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ours, _ := in.Matching(spec, releases.Release{}) // Preflight reports the error
+	for _, name := range slices.Sorted(maps.Keys(policies)) {
+		p := policies[name]
+		theirs, _ := in.MatchingSelector(v1alpha1.OSUpgradeSpec{NodeSelector: p.Spec.NodeSelector}) // an invalid selector covers nothing
+		isSimilar := (p.Spec.Action == v1alpha1.ActionReboot) == (spec.Action == v1alpha1.ActionReboot)
+		if sets.New(ours...).HasAny(theirs...) && (covering == nil || isSimilar) {
+			covering = p
 		}
-		// Keep the existing value of Retries, because a change would make the controller retry the images that the policy has rejected.
-		retries := live.Spec.Retries
-		live.Spec = *p.Spec.DeepCopy()
-		live.Spec.Retries = retries
-		return writer.Update(ctx, live)
-	})
+	}
+	return covering, nil
 }
 
 // Unfollow deletes the named policy, or the only policy if name is "". It returns the names of the deleted policy and of that policy's
@@ -100,6 +145,9 @@ func (c Client) Unfollow(ctx context.Context, name string) (deleted, active stri
 		name = names[0]
 	case policies[name] == nil:
 		return "", "", fmt.Errorf("specify which of the existing policies to delete: %s", text.List(names))
+	}
+	if _, err := c.Policy(ctx, name); err != nil {
+		return "", "", err
 	}
 	if attempt := policies[name].Status.Active; attempt != nil {
 		active = attempt.Upgrade
@@ -126,7 +174,7 @@ func (c Client) RetryPolicies(ctx context.Context) (retried []string, err error)
 			return err
 		}
 		for _, name := range slices.Sorted(maps.Keys(policies)) {
-			if old := policies[name]; len(old.Status.Rejected) > 0 && !slices.Contains(retried, name) {
+			if old := policies[name]; awaitsRetry(old) && !slices.Contains(retried, name) {
 				p := old.DeepCopy()
 				p.Spec.Retries++
 				if err := c.API.Change(ctx, old, p); err != nil {
@@ -138,4 +186,9 @@ func (c Client) RetryPolicies(ctx context.Context) (retried []string, err error)
 		return nil
 	})
 	return retried, err
+}
+
+func awaitsRetry(p *v1alpha1.OSUpgradePolicy) bool {
+	stall := meta.FindStatusCondition(p.Status.Conditions, v1alpha1.ConditionStalled)
+	return len(p.Status.Rejected) > 0 || (stall != nil && stall.Reason == v1alpha1.ReasonRepeating)
 }

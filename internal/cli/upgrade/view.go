@@ -19,16 +19,19 @@ import (
 
 // View is the state of an upgrade, prepared for display to the user. Scripts rely on its JSON form.
 type View struct {
-	Name      string                `json:"name"`
-	Action    v1alpha1.Action       `json:"action"`
-	Drill     bool                  `json:"drill,omitempty"`
-	Version   string                `json:"version"`
-	Phase     v1alpha1.UpgradePhase `json:"phase"`
-	Message   string                `json:"message"`
-	Total     int                   `json:"total"`
-	Succeeded int                   `json:"succeeded"`
-	Skipped   int                   `json:"skipped"`
-	Failed    int                   `json:"failed"`
+	Name    string                `json:"name"`
+	Action  v1alpha1.Action       `json:"action"`
+	Drill   bool                  `json:"drill,omitempty"`
+	Version string                `json:"version"`
+	Phase   v1alpha1.UpgradePhase `json:"phase"`
+	Message string                `json:"message"`
+	// Cause says whose fault a halt was. NextTryAt is when the upgrade's policy will try again, if it will.
+	Cause     v1alpha1.Cause `json:"cause,omitempty"`
+	NextTryAt time.Time      `json:"nextTryAt,omitzero"`
+	Total     int            `json:"total"`
+	Succeeded int            `json:"succeeded"`
+	Skipped   int            `json:"skipped"`
+	Failed    int            `json:"failed"`
 	// SecondsLeft estimates the time until the rollout ends, from its pace so far. It is 0 if there is no estimate.
 	SecondsLeft int `json:"secondsLeft,omitempty"`
 	// Nodes lists the failed and rolled-back nodes first, then the nodes that are under way, then the rest.
@@ -62,9 +65,11 @@ type NodeView struct {
 	Version string             `json:"version"`
 	Attempt int32              `json:"attempt"`
 	// Message says what the node is waiting for, or what went wrong.
-	Message    string `json:"message,omitempty"`
-	Bytes      int64  `json:"bytes,omitempty"`
-	TotalBytes int64  `json:"totalBytes,omitempty"`
+	Message string `json:"message,omitempty"`
+	// Cause says whose fault the node's failure was.
+	Cause      v1alpha1.Cause `json:"cause,omitempty"`
+	Bytes      int64          `json:"bytes,omitempty"`
+	TotalBytes int64          `json:"totalBytes,omitempty"`
 	// Sources counts the bytes of the node's image by where they came from: the server, peers, or the node's own slots. BytesPerSecond and
 	// SecondsLeft cover only the download from the server.
 	Sources        v1alpha1.Sources `json:"sources,omitzero"`
@@ -94,7 +99,7 @@ func describe(w rollout.World, name string) (View, error) {
 		Name: name, Action: u.Spec.Action.OrDefault(), Drill: u.Spec.Drill, Version: cmp.Or(u.Status.Version, u.Spec.Version), Phase: u.Status.Phase, Message: u.Status.Message,
 		Total: len(u.Status.Nodes), Nodes: []NodeView{}, Started: u.Status.StartedAt != nil,
 	}
-	if v.Phase == "" || (!v.Started && v.Phase == v1alpha1.UpgradeFailed && u.Status.ObservedGeneration != u.Generation) {
+	if v.Phase == "" || (u.Status.Refused() && u.Status.ObservedGeneration != u.Generation) {
 		v.Phase, v.Message = v1alpha1.UpgradeQueued, "the controller has not processed the upgrade yet"
 	}
 	waits, running := rollout.Decide(w, name).Waits, w.Running()
@@ -146,6 +151,9 @@ func describe(w rollout.World, name string) (View, error) {
 	if v.Phase == v1alpha1.UpgradeRunning && v.Succeeded > 0 && !began.IsZero() {
 		v.SecondsLeft = max(int(w.Now.Sub(began).Seconds())*(v.Total-v.Succeeded-v.Skipped)/v.Succeeded, 0)
 	}
+	if halt := u.Status.HaltedBy; v.Phase == v1alpha1.UpgradeFailed {
+		v.Cause, v.NextTryAt = halt.Cause, cmp.Or(halt.NextTryAt, &metav1.Time{}).UTC()
+	}
 	v.setTimes(u)
 	v.Next = advise(w, u, v)
 	return v, nil
@@ -164,7 +172,7 @@ func (v *View) setTimes(u *v1alpha1.OSUpgrade) {
 }
 
 func (row *NodeView) fill(p *v1alpha1.OSUpgradeProgress) {
-	row.Phase, row.Attempt, row.Phases = p.CurrentPhase(), p.Spec.Attempt, p.Status.Phases
+	row.Phase, row.Attempt, row.Phases, row.Cause = p.CurrentPhase(), p.Spec.Attempt, p.Status.Phases, p.Cause()
 	if row.Phase == p.Status.Phase {
 		row.Message = cmp.Or(row.Message, p.Status.Message)
 	}

@@ -32,6 +32,21 @@ func toVersion(version string) string {
 	return " to " + version
 }
 
+func describeCause(v upgrade.View) string {
+	if v.Cause == "" {
+		return ""
+	}
+	line := fmt.Sprintf("Cause: %s (%s)", v.Cause, map[v1alpha1.Cause]string{
+		v1alpha1.CauseImage:   "the fault came with the new image",
+		v1alpha1.CauseSite:    "nothing points to the new image",
+		v1alpha1.CauseUnknown: "there is no evidence either way",
+	}[v.Cause])
+	if !v.NextTryAt.IsZero() {
+		line += "; next try: " + text.Time(v.NextTryAt)
+	}
+	return line
+}
+
 // JoinedLate is the text shown for a node that a rollout would select now, but did not select when it started.
 const JoinedLate = "not included, because the node joined the cluster, or got the labels that select it, after the rollout started"
 
@@ -42,7 +57,7 @@ func Rollout(s *screen.Screen, v upgrade.View) []string {
 		kind, outcome = "Drill", "drilled"
 	}
 	lines := s.Fit(fmt.Sprintf("%s %s%s: %s", kind, v.Name, toVersion(v.Version), Phase(v.Phase, v.Started)), 2)
-	for _, note := range []string{v.Message, v.Outage} {
+	for _, note := range []string{v.Message, describeCause(v), v.Outage} {
 		if note != "" {
 			lines = append(lines, s.Fit(text.Line(note), 2)...)
 		}

@@ -80,6 +80,9 @@ func siteFacts(site *fleet.Site, now time.Time) [][]string {
 			}
 			summary = fmt.Sprintf("%s follows %s; %s", p.Name, p.Follows, checked)
 		}
+		if p.Suspended {
+			summary += "; it is suspended"
+		}
 		facts = append(facts, []string{"Policy:", summary})
 		// A stalled policy's message is left out here, because problems() reports it.
 		if !p.Stalled {
@@ -121,6 +124,9 @@ func problems(site *fleet.Site) (found []string) {
 		if p.Stalled {
 			found = append(found, "policy "+p.Name+" is stalled: "+p.Message)
 		}
+	}
+	if failure := site.Webhook; failure != nil {
+		found = append(found, fmt.Sprintf("notifications are not arriving (%s): %s", text.Time(failure.At), failure.Error))
 	}
 	return found
 }
@@ -190,6 +196,9 @@ func fleetRows(c fleet.Cluster, now time.Time) (rows [][]string) {
 	}
 	for i, p := range c.Policies {
 		rows[i][followsColumn] = cmp.Or(p.Follows, "reboots")
+		if p.Suspended {
+			rows[i][followsColumn] += " (suspended)"
+		}
 		if p.Action != v1alpha1.ActionReboot {
 			rows[i][checkedColumn] = ago(p.LastCheckedAt, now)
 		}

@@ -24,10 +24,12 @@ const (
 	refused   = "refused"
 	wentBack  = "wentBack"
 	stalled   = "stalled"
+	recovered = "recovered"
+	paused    = "paused"
 )
 
-// event is the body of one notification. Users' scripts depend on its JSON form, so that form must stay stable.
-type event struct {
+// Event is the body of one notification. Users' scripts depend on its JSON form, so that form must stay stable.
+type Event struct {
 	Text string `json:"text"`
 	// ID is the same in every delivery of an event, so that the receiver can drop duplicates.
 	ID      string    `json:"id"`
@@ -37,11 +39,26 @@ type event struct {
 	Version string    `json:"version"`
 	Node    string    `json:"node"`
 	Time    time.Time `json:"time"`
+	// Cause and NextTryAt are set for a node's failure. NextTryAt is when a policy will try again.
+	Cause     v1alpha1.Cause `json:"cause,omitempty"`
+	NextTryAt time.Time      `json:"nextTryAt,omitzero"`
 }
 
-// eventsOf derives events from the current status of an upgrade, a node's progress object or a policy. It uses nothing but the object, so
+// about returns the event with the cause of a failure, and the time of the next try if there is one.
+func (e Event) about(cause v1alpha1.Cause, nextTry *metav1.Time) Event {
+	if e.Cause = cause; cause != "" {
+		e.Text += " Cause: " + string(cause) + "."
+	}
+	if nextTry != nil {
+		e.NextTryAt = nextTry.UTC()
+		e.Text += " The next try is at " + text.Time(nextTry.Time) + "."
+	}
+	return e
+}
+
+// EventsOf derives events from the current status of an upgrade, a node's progress object or a policy. It uses nothing but the object, so
 // that a new leader derives the same events, with the same IDs, as the previous leader.
-func eventsOf(object client.Object) []event {
+func EventsOf(object client.Object) []Event {
 	switch o := object.(type) {
 	case *v1alpha1.OSUpgrade:
 		return upgradeEvents(o)
@@ -53,14 +70,14 @@ func eventsOf(object client.Object) []event {
 	return nil
 }
 
-func upgradeEvents(u *v1alpha1.OSUpgrade) (events []event) {
+func upgradeEvents(u *v1alpha1.OSUpgrade) (events []Event) {
 	version := cmp.Or(u.Status.Version, u.Spec.Version)
 	subject := fmt.Sprintf("%s %s", u.Spec.Action.OrDefault(), literal(u.Name))
 	if version != "" {
 		subject += " to " + literal(version)
 	}
 	add := func(kind string, at metav1.Time, sentence string) {
-		events = append(events, event{Text: subject + sentence, ID: newID(u, kind, at.Unix()), Event: kind, Upgrade: u.Name, Version: version, Time: at.UTC()})
+		events = append(events, Event{Text: subject + sentence, ID: newID(u, kind, at.Unix()), Event: kind, Upgrade: u.Name, Version: version, Time: at.UTC()})
 	}
 	if at := u.Status.StartedAt; at != nil {
 		add(started, *at, " has started on "+text.Count(len(u.Status.Nodes), "node")+".")
@@ -70,32 +87,42 @@ func upgradeEvents(u *v1alpha1.OSUpgrade) (events []event) {
 	}
 	if c := trueCondition(u.Status.Conditions, v1alpha1.ConditionFailed); c != nil && u.Status.Refused() {
 		add(refused, c.LastTransitionTime, " was refused: "+literal(c.Message))
-	} else if c != nil {
+	} else if halt := u.Status.HaltedBy; c != nil && halt.Phase != v1alpha1.NodeRolledBack {
+		// A node that went back has had its own event, which says all that this one would.
 		add(halted, c.LastTransitionTime, " has halted: "+literal(c.Message))
+		last := &events[len(events)-1]
+		last.Node = halt.Node
+		*last = last.about(halt.Cause, halt.NextTryAt)
+	}
+	if at := u.Status.CanaryPassedAt; at != nil {
+		add(paused, *at, " is paused, because its canary has passed. To continue, run `kubectl monok8s upgrade resume`.")
 	}
 	return events
 }
 
-func nodeEvents(p *v1alpha1.OSUpgradeProgress) []event {
+func nodeEvents(p *v1alpha1.OSUpgradeProgress) []Event {
 	if p.Status.Phase != v1alpha1.NodeRolledBack || p.Status.Since == nil {
 		return nil
 	}
-	return []event{{
+	return []Event{Event{
 		Text: fmt.Sprintf("Node %s went back from %s to its old image: %s", literal(p.Spec.NodeName), literal(p.Spec.Image.Version), literal(p.Status.Message)),
 		ID:   newID(p, wentBack, int64(p.Status.Attempt)), Event: wentBack, Time: p.Status.Since.UTC().Truncate(time.Second),
 		Upgrade: p.Labels[v1alpha1.UpgradeLabel], Version: p.Spec.Image.Version, Node: p.Spec.NodeName,
-	}}
+	}.about(p.Status.Cause, p.Status.NextTryAt)}
 }
 
-func policyEvents(p *v1alpha1.OSUpgradePolicy) []event {
-	c := trueCondition(p.Status.Conditions, v1alpha1.ConditionStalled)
-	if c == nil {
-		return nil
+// policyEvents gives each stall one event, whichever reasons it goes through.
+func policyEvents(p *v1alpha1.OSUpgradePolicy) (events []Event) {
+	add := func(kind string, at metav1.Time, sentence string) {
+		events = append(events, Event{Text: "Policy " + literal(p.Name) + sentence, ID: newID(p, kind, at.Unix()), Event: kind, Version: p.Status.Version, Time: at.UTC()})
 	}
-	return []event{{
-		Text: fmt.Sprintf("Policy %s is stalled: %s", literal(p.Name), literal(c.Message)),
-		ID:   newID(p, stalled+c.Reason, c.LastTransitionTime.Unix()), Event: stalled, Version: p.Status.Version, Time: c.LastTransitionTime.UTC(),
-	}}
+	if at := p.Status.RecoveredAt; at != nil {
+		add(recovered, *at, " is no longer stalled.")
+	}
+	if c := trueCondition(p.Status.Conditions, v1alpha1.ConditionStalled); c != nil {
+		add(stalled, c.LastTransitionTime, " is stalled: "+literal(c.Message))
+	}
+	return events
 }
 
 func trueCondition(conditions []metav1.Condition, name string) *metav1.Condition {

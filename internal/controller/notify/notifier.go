@@ -3,6 +3,7 @@ package notify
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -15,7 +16,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/monok8s/kubectl-monok8s/internal/component"
-	"github.com/monok8s/kubectl-monok8s/internal/download"
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout/cache"
 )
@@ -25,11 +25,15 @@ const (
 	scanInterval = time.Second
 	// maxBackoff is the longest pause between two attempts to reach a webhook that is down.
 	maxBackoff = time.Minute
+	// maxRetryAfter is the longest pause that a webhook can ask for.
+	maxRetryAfter = time.Hour
+	// maxRefusals is how many times the webhook may refuse one event before that event is dropped.
+	maxRefusals = 4
 	// errorPause is the pause after the outbox could not be read or written. It is also the timeout of each update of the outbox.
 	errorPause = 10 * time.Second
 )
 
-// Notifier delivers events to a webhook, in order and at least once each. Events wait in a queue, called the outbox, which drops the oldest
+// Notifier delivers events to a webhook, in order and at least once each, unless the webhook keeps refusing one. Events wait in a queue, called the outbox, which drops the oldest
 // events if it overflows. The Notifier runs concurrently with the reconciler, which never waits for a delivery.
 type Notifier struct {
 	client  *kube.Client
@@ -38,10 +42,11 @@ type Notifier struct {
 	webhook webhook
 	log     *slog.Logger
 	pending atomic.Int64
+	failing atomic.Bool
 
 	mu sync.Mutex
 	// noticed holds, by ID, the events that Notice has recorded and that may not be in the stored outbox yet.
-	noticed map[string]event
+	noticed map[string]Event
 
 	updating sync.Mutex
 	// stored is the outbox's ConfigMap as it was last read or written, or nil. The mutex n.updating guards this field.
@@ -52,7 +57,7 @@ type Notifier struct {
 func New(c *kube.Client, objects *cache.Cache, namespace, secretDir string, log *slog.Logger) *Notifier {
 	return &Notifier{
 		client: c, cache: objects, key: client.ObjectKey{Namespace: namespace, Name: component.Outbox}, log: log,
-		webhook: webhook{secretDir: secretDir, transport: download.NewTransport(nil)}, noticed: map[string]event{},
+		webhook: webhook{secretDir: secretDir}, noticed: map[string]Event{},
 	}
 }
 
@@ -61,7 +66,7 @@ func New(c *kube.Client, objects *cache.Cache, namespace, secretDir string, log 
 func (n *Notifier) Notice(o client.Object) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for _, e := range eventsOf(o) {
+	for _, e := range EventsOf(o) {
 		n.noticed[e.ID] = e
 	}
 }
@@ -74,12 +79,15 @@ func (n *Notifier) Pending() int {
 	return int(n.pending.Load()) + len(n.noticed)
 }
 
+// Failing reports whether the webhook has not accepted the last event that was sent to it.
+func (n *Notifier) Failing() bool { return n.failing.Load() }
+
 // Start begins to store and deliver events. Only the leader may call Start, and the leader must call the returned stop function before it
 // gives up the lease. Both Start and the stop function write the current events to the outbox. Without those writes, a change of leader
 // could lose an event, because the status that shows the event may be overwritten before the next periodic scan.
 func (n *Notifier) Start(term context.Context) (stop func()) {
 	n.stored = nil // another leader may have written the outbox since our last term
-	n.sync(term, "")
+	n.sync(term, delivery{})
 	ctx, cancel := context.WithCancel(term)
 	var running sync.WaitGroup
 	running.Go(func() { n.keepStoring(ctx) })
@@ -87,12 +95,12 @@ func (n *Notifier) Start(term context.Context) (stop func()) {
 	return func() {
 		cancel()
 		running.Wait()
-		n.sync(term, "")
-		n.webhook.transport.CloseIdleConnections()
+		n.sync(term, delivery{})
 		n.mu.Lock()
 		defer n.mu.Unlock()
 		clear(n.noticed)
 		n.pending.Store(0)
+		n.failing.Store(false)
 	}
 }
 
@@ -101,27 +109,44 @@ func (n *Notifier) Start(term context.Context) (stop func()) {
 func (n *Notifier) keepStoring(ctx context.Context) {
 	for pause := scanInterval; sleep(ctx, pause); {
 		pause = scanInterval
-		if _, stored := n.sync(ctx, ""); !stored {
+		if _, stored := n.sync(ctx, delivery{}); !stored {
 			pause = errorPause
 		}
 	}
 }
 
 func (n *Notifier) keepSending(ctx context.Context) {
-	var delivered string
+	var last delivery
+	var refusals int
 	backoff := scanInterval
 	for pause := time.Duration(0); sleep(ctx, pause); {
-		next, stored := n.sync(ctx, delivered)
+		next, stored := n.sync(ctx, last)
 		if !stored {
 			pause = errorPause
+			continue
 		} else if next == nil {
-			delivered, pause = "", scanInterval
-		} else if err := n.webhook.send(ctx, *next); err != nil {
-			n.log.WarnContext(ctx, "a notification was not delivered, and will be tried again", "event", next.Event, "id", next.ID, "error", err)
-			delivered, pause, backoff = "", backoff, min(2*backoff, maxBackoff)
-		} else {
+			last, pause = delivery{}, scanInterval
+			continue
+		}
+		if next.ID != last.id {
+			refusals = 0
+		}
+		err := n.webhook.send(ctx, *next)
+		answer, _ := errors.AsType[answerError](err)
+		if answer.isRefusal() {
+			refusals++
+		}
+		last = delivery{id: next.ID, err: err, isLast: err == nil || refusals >= maxRefusals}
+		switch {
+		case err == nil:
 			n.log.InfoContext(ctx, "notification delivered", "event", next.Event, "id", next.ID)
-			delivered, pause, backoff = next.ID, 0, scanInterval
+			pause, backoff = 0, scanInterval
+		case last.isLast:
+			n.log.WarnContext(ctx, "the webhook keeps refusing a notification, so it is dropped", "event", next.Event, "id", next.ID, "error", err)
+			pause, backoff = 0, scanInterval
+		default:
+			n.log.WarnContext(ctx, "a notification was not delivered, and will be tried again", "event", next.Event, "id", next.ID, "error", err)
+			pause, backoff = max(backoff, min(answer.retryAfter, maxRetryAfter)), min(2*backoff, maxBackoff)
 		}
 	}
 }
@@ -137,12 +162,12 @@ func sleep(ctx context.Context, d time.Duration) bool {
 
 // sync calls n.update while holding n.updating, and logs a failure unless ctx has ended. It returns the next event to send, if any, and
 // whether the update succeeded.
-func (n *Notifier) sync(ctx context.Context, delivered string) (next *event, stored bool) {
+func (n *Notifier) sync(ctx context.Context, last delivery) (next *Event, stored bool) {
 	n.updating.Lock()
 	defer n.updating.Unlock()
 	limited, cancel := context.WithTimeout(ctx, errorPause)
 	defer cancel()
-	next, err := n.update(limited, delivered)
+	next, err := n.update(limited, last)
 	if err != nil {
 		n.stored = nil
 	}
@@ -152,9 +177,8 @@ func (n *Notifier) sync(ctx context.Context, delivered string) (next *event, sto
 	return next, err == nil
 }
 
-// update adds any new events to the outbox, and stores the outbox. If the argument delivered is not empty, it is the ID of an event that
-// the webhook has accepted, and update removes that event. update returns the next event to send, or nil if no event is pending.
-func (n *Notifier) update(ctx context.Context, delivered string) (*event, error) {
+// update adds any new events to the outbox, and stores the outbox. It returns the next event to send, or nil if no event is pending.
+func (n *Notifier) update(ctx context.Context, last delivery) (*Event, error) {
 	if n.stored == nil {
 		stored := &corev1.ConfigMap{}
 		if err := n.client.Get(ctx, n.key, stored); err != nil {
@@ -170,7 +194,7 @@ func (n *Notifier) update(ctx context.Context, delivered string) (*event, error)
 	if err != nil {
 		return nil, err
 	}
-	box.Pending = slices.DeleteFunc(box.Pending, func(e event) bool { return e.ID == delivered })
+	box.note(last, time.Now())
 	if dropped := box.queue(current); dropped > 0 {
 		n.log.WarnContext(ctx, "the notification outbox is full, so the oldest notifications are dropped", "count", dropped)
 	}
@@ -184,6 +208,7 @@ func (n *Notifier) update(ctx context.Context, delivered string) (*event, error)
 		delete(n.noticed, e.ID)
 	}
 	n.pending.Store(int64(len(box.Pending)))
+	n.failing.Store(box.Failure != nil)
 	if len(box.Pending) == 0 {
 		return nil, nil
 	}
@@ -191,16 +216,16 @@ func (n *Notifier) update(ctx context.Context, delivered string) (*event, error)
 }
 
 // scan returns the events that can be derived from the cached statuses of all upgrades, progress objects and policies.
-func (n *Notifier) scan() (events []event) {
+func (n *Notifier) scan() (events []Event) {
 	world := n.cache.World()
 	for _, u := range world.Upgrades {
-		events = append(events, eventsOf(u)...)
+		events = append(events, EventsOf(u)...)
 	}
 	for _, p := range world.Progress {
-		events = append(events, eventsOf(p)...)
+		events = append(events, EventsOf(p)...)
 	}
 	for _, p := range n.cache.Policies.Snapshot() {
-		events = append(events, eventsOf(p)...)
+		events = append(events, EventsOf(p)...)
 	}
 	return events
 }
@@ -208,9 +233,9 @@ func (n *Notifier) scan() (events []event) {
 // store writes the outbox, unless it is unchanged.
 func (n *Notifier) store(ctx context.Context, box outbox) error {
 	data, err := json.Marshal(box)
-	if err != nil || string(data) == n.stored.Data[outboxKey] {
+	if err != nil || string(data) == n.stored.Data[component.OutboxKey] {
 		return err
 	}
-	n.stored.Data = map[string]string{outboxKey: string(data)}
+	n.stored.Data = map[string]string{component.OutboxKey: string(data)}
 	return n.client.Update(ctx, n.stored)
 }

@@ -16,7 +16,7 @@ func TestOutboxOfFormat1OpensWhole(t *testing.T) {
 	box := Must(readOutbox(&corev1.ConfigMap{Data: map[string]string{"outbox-1.json": sample}}, nil))(t)
 	Equal(t, "the outbox, written again", string(Must(json.Marshal(box))(t)), sample)
 
-	box.queue([]event{{ID: "1f0c5d7e9a3b2468", Event: started}, {ID: "new", Event: halted}})
+	box.queue([]Event{{ID: "1f0c5d7e9a3b2468", Event: started}, {ID: "new", Event: halted}})
 	var pending []string
 	for _, e := range box.Pending {
 		pending = append(pending, e.ID)

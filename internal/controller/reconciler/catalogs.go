@@ -18,7 +18,7 @@ import (
 
 // Catalog returns a reader of one catalog. While a catalog at a URL is unchanged, each later read costs one conditional request.
 func (r *Reconciler) Catalog(source v1alpha1.CatalogSource, caBundle string) control.CatalogReader {
-	fetcher := &catalog.Fetcher{URL: source.URL, CABundle: caBundle, PublicKey: source.PublicKey}
+	fetcher := &catalog.Fetcher{URL: source.URL, CABundle: caBundle, PublicKeys: source.Keys()}
 	return func(ctx context.Context) (control.Reading, error) { return r.readCatalog(ctx, source, fetcher) }
 }
 
@@ -38,7 +38,7 @@ func (r *Reconciler) readCatalog(ctx context.Context, source v1alpha1.CatalogSou
 		var configMap corev1.ConfigMap
 		problem = r.client.Get(ctx, client.ObjectKey{Namespace: r.namespace, Name: source.ConfigMapRef.Name}, &configMap)
 		if problem == nil {
-			content, problem = entry(&configMap, source.ConfigMapRef.Key, source.PublicKey)
+			content, problem = entry(&configMap, source.ConfigMapRef.Key, source.Keys())
 		} else if !apierrors.IsNotFound(problem) {
 			return read, problem
 		}
@@ -52,10 +52,10 @@ func (r *Reconciler) readCatalog(ctx context.Context, source v1alpha1.CatalogSou
 	return read, ctx.Err()
 }
 
-// entry returns the catalog that a ConfigMap holds under key, and checks its signature if publicKey is set. The key argument may be empty
+// entry returns the catalog that a ConfigMap holds under key, and checks its signature if there are keys. The key argument may be empty
 // if the ConfigMap has only one entry. The ConfigMap's binaryData is searched too, because kubectl puts a file there if the file is not
 // UTF-8.
-func entry(configMap *corev1.ConfigMap, key, publicKey string) (string, error) {
+func entry(configMap *corev1.ConfigMap, key string, publicKeys []string) (string, error) {
 	entries := map[string]string{}
 	maps.Copy(entries, configMap.Data)
 	for name, data := range configMap.BinaryData {
@@ -68,7 +68,7 @@ func entry(configMap *corev1.ConfigMap, key, publicKey string) (string, error) {
 	if _, ok := entries[key]; !ok {
 		return "", fmt.Errorf("configMapRef.key is %q, but must be one of the ConfigMap's keys: %q", key, keys)
 	}
-	return catalog.Read(publicKey, func(suffix string) ([]byte, error) {
+	return catalog.Read(publicKeys, func(suffix string) ([]byte, error) {
 		content, ok := entries[key+suffix]
 		if !ok {
 			return nil, fmt.Errorf("the ConfigMap has no key %q", key+suffix)

@@ -1,14 +1,19 @@
 package reconciler
 
 import (
+	"cmp"
 	"context"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 
 	"github.com/monok8s/kubectl-monok8s/internal/component"
+	"github.com/monok8s/kubectl-monok8s/internal/kube"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout"
+	"github.com/monok8s/kubectl-monok8s/internal/text"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
@@ -70,4 +75,24 @@ func (r *Reconciler) event(ctx context.Context, upgrade metav1.OwnerReference, w
 	if err := r.client.Create(ctx, event); err != nil {
 		r.log.WarnContext(ctx, "cannot record a Kubernetes Event", "upgrade", upgrade.Name, "reason", reason, "error", err)
 	}
+}
+
+// lastWarning returns the message of a pod's latest warning Event. It returns "" if the Events may not be read, because they only explain a
+// fault, and must not keep a node from going back.
+func (r *Reconciler) lastWarning(ctx context.Context, pod string) (string, error) {
+	namespace, name, _ := strings.Cut(pod, "/")
+	selector := fields.Set{"involvedObject.kind": "Pod", "involvedObject.name": name, "type": corev1.EventTypeWarning}
+	var message string
+	var latest time.Time
+	err := kube.EachListed(ctx, r.client.Typed.CoreV1().Events(namespace).List, metav1.ListOptions{FieldSelector: selector.String(), Limit: 100}, func(e *corev1.Event) error {
+		// A back-off only repeats that the pod has failed, and would hide the Event that says why.
+		if at := cmp.Or(e.LastTimestamp.Time, e.EventTime.Time); e.Reason != "BackOff" && !at.Before(latest) {
+			message, latest = e.Message, at
+		}
+		return nil
+	})
+	if err != nil {
+		r.log.WarnContext(ctx, "cannot read a failing pod's Events", "pod", pod, "error", err)
+	}
+	return text.Clip(text.HideSecrets(text.Line(message)), 240), ctx.Err()
 }

@@ -33,6 +33,7 @@ func (r *Reconciler) LookUp(ctx context.Context, lookups rollout.Lookups, into *
 		func() error { return r.findJobs(ctx, lookups.NeedsJobs, into.Jobs) },
 		func() error { return lookUpEach(ctx, lookups.NeedsOwners, into.Wanted, r.wantedBy) },
 		func() error { return lookUpEach(ctx, lookups.NeedsLeases, into.Leases, r.leaseOf) },
+		func() error { return lookUpEach(ctx, lookups.NeedsWarnings, into.Warnings, r.lastWarning) },
 		func() (err error) {
 			if lookups.NeedsTestPods {
 				into.TestPods, err = r.testPods.list(ctx)

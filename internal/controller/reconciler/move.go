@@ -57,6 +57,7 @@ func (r *Reconciler) findController(ctx context.Context) (node string, found *ro
 		pod := &pods[i]
 		if found != nil && pod.Spec.NodeName != node && pod.Spec.NodeName != "" {
 			found.Successor = &rollout.Successor{Name: pod.Namespace + "/" + pod.Name, Node: pod.Spec.NodeName, Created: pod.CreationTimestamp.Time, MadeBy: moveOf(pod)}
+			found.Successor.CannotPull = testPodState(pod).CannotPull
 		}
 	}
 	return node, found, err

@@ -39,6 +39,7 @@ type testPods struct {
 	refusals map[string]refusal
 	// The field ours holds the pod spec of the agents or of the controller. The test pods take their container image from this spec.
 	ours   corev1.PodSpec
+	limits []corev1.LimitRange
 	readAt time.Time
 }
 
@@ -71,12 +72,13 @@ func testPodState(pod *corev1.Pod) rollout.TestPodState {
 	state := rollout.TestPodState{
 		Exists: true, Succeeded: pod.Status.Phase == corev1.PodSucceeded, Failed: pod.Status.Phase == corev1.PodFailed,
 		Created: pod.CreationTimestamp.Time, Problem: pod.Status.Message,
+		Name: pod.Namespace + "/" + pod.Name, NoRoom: strings.HasPrefix(pod.Status.Reason, "OutOf"),
 	}
 	for _, c := range pod.Status.ContainerStatuses {
 		if ended := cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated); ended != nil && ended.ExitCode != 0 {
 			state.Problem = cmp.Or(ended.Message, ended.Reason)
 		} else if c.State.Waiting != nil {
-			state.Problem = cmp.Or(c.State.Waiting.Message, c.State.Waiting.Reason)
+			state.Problem, state.CannotPull = cmp.Or(c.State.Waiting.Message, c.State.Waiting.Reason), gate.IsPullFailure(c.State.Waiting.Reason)
 		}
 	}
 	state.Problem = text.Clip(strings.TrimSpace(state.Problem), 300)
@@ -99,7 +101,7 @@ func (t *testPods) create(ctx context.Context, pods []rollout.TestPod) error {
 			return nil
 		}
 		p := wanted.Progress
-		pod := podspec.TestPod(t.ours, p.Spec.NodeName)
+		pod := podspec.TestPod(t.ours, p.Spec.NodeName, t.limits)
 		pod.Namespace, pod.Name = t.namespace, wanted.Name
 		pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: v1alpha1.GroupVersion.String(), Kind: "OSUpgradeProgress", Name: p.Name, UID: p.UID}}
 		err := client.IgnoreAlreadyExists(t.client.Create(ctx, pod))
@@ -120,7 +122,7 @@ func (t *testPods) create(ctx context.Context, pods []rollout.TestPod) error {
 
 // findImage sets t.ours to the pod spec from which the test pods take their container image. It prefers the agents' spec, whose image is
 // already on every node that can be upgraded. If there is no agent DaemonSet, as when the agents are started manually, it uses the
-// controller's spec instead.
+// controller's spec instead. It also reads the namespace's LimitRanges.
 func (t *testPods) findImage(ctx context.Context) error {
 	if time.Since(t.readAt) < imageTTL {
 		return nil
@@ -136,7 +138,11 @@ func (t *testPods) findImage(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("finding the image for a test pod: %w", err)
 	}
-	t.ours, t.readAt = template.Spec, time.Now()
+	ranges, err := t.client.Typed.CoreV1().LimitRanges(t.namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return fmt.Errorf("reading the LimitRanges that a test pod must meet: %w", err)
+	}
+	t.ours, t.limits, t.readAt = template.Spec, ranges.Items, time.Now()
 	return nil
 }
 

@@ -12,7 +12,7 @@ import (
 // ImageCheck returns a Job that succeeds if a component's container image starts on a node. The argument `ours` is the pod spec of that
 // component. The Job's pod mounts the given volumes read-only, and has no privileges.
 func ImageCheck(namespace, node string, ours corev1.PodSpec, volumes []corev1.Volume) *batchv1.Job {
-	pod := corev1.PodTemplateSpec{Spec: TestPod(ours, node).Spec}
+	pod := corev1.PodTemplateSpec{Spec: TestPod(ours, node, nil).Spec}
 	pod.Labels = component.Labels(component.ImageCheck)
 	pod.Spec.ServiceAccountName, pod.Spec.AutomountServiceAccountToken, pod.Spec.Volumes = "", new(false), volumes
 	c := &pod.Spec.Containers[0]

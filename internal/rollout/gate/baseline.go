@@ -13,7 +13,7 @@ import (
 // Unsettled returns the name of a pod whose health cannot be judged yet, or "" if there is none. A pod cannot be judged if it has only just
 // restarted, or if it is unready and its node has only just become Ready. The agent's pod is ignored.
 func Unsettled(pods []Pod, nodeReadySince, now time.Time) string {
-	justBooted := now.Sub(nodeReadySince) <= SteadyAfter
+	justBooted := isNear(now, nodeReadySince, SteadyAfter)
 	for _, pod := range pods {
 		if !pod.Agent && (pod.justRestarted(now) || (justBooted && !pod.Ready)) {
 			return pod.Name
@@ -23,16 +23,20 @@ func Unsettled(pods []Pod, nodeReadySince, now time.Time) string {
 }
 
 // Baseline records which pods and workloads of a node are ready before its drain, so that the gate can expect them to be ready again.
-// `evicted` lists the pods that the drain will evict. `earlier` is the node's previous baseline, or nil. Everything that the previous
+// `evicted` lists the pods that the drain will evict. `earlier` is the node's previous baseline, or nil. What the previous
 // baseline expects is still expected, so that a pod which a bad image has broken is not mistaken for a pod that was already failing.
 func (c Cluster) Baseline(node string, evicted []types.UID, earlier *v1alpha1.GateStatus) (v1alpha1.GateStatus, Missing) {
 	r := &reader{Cluster: c}
-	var baseline v1alpha1.GateStatus
+	pods, _ := r.list(Query{Node: node})
+	baseline := v1alpha1.GateStatus{Flaky: r.learnFlaky(pods)}
 	if earlier != nil {
-		baseline.Pods, baseline.Replicas = slices.Clone(earlier.Pods), slices.Clone(earlier.Replicas)
+		// The node runs the old image now, so a pod that it no longer has is not missing because of the new one.
+		baseline.Pods = slices.DeleteFunc(slices.Clone(earlier.Pods), func(e v1alpha1.ExpectedPod) bool {
+			return !slices.ContainsFunc(pods, func(pod Pod) bool { return pod.Key == e.Key })
+		})
+		baseline.Replicas, baseline.Flaky = slices.Clone(earlier.Replicas), Flaky(baseline.Flaky).With(earlier.Flaky)
 	}
 	leaving := map[Query]int32{}
-	pods, _ := r.list(Query{Node: node})
 	for _, pod := range pods {
 		if pod.Agent {
 			// The agent's pod needs no entry in the baseline, because AfterReboot always checks it.
@@ -41,7 +45,7 @@ func (c Cluster) Baseline(node string, evicted []types.UID, earlier *v1alpha1.Ga
 		if slices.Contains(evicted, pod.UID) {
 			leaving[pod.Replicas]++
 		} else {
-			expectPod(&baseline, pod, c.Now)
+			r.expectPod(&baseline, pod)
 		}
 		// Record the replica counts of the pod's workload even if the drain does not evict the pod. The pod may still be replaced, if the node's
 		// shutdown terminates it or the reboot takes a long time.
@@ -52,28 +56,41 @@ func (c Cluster) Baseline(node string, evicted []types.UID, earlier *v1alpha1.Ga
 	return baseline, r.missing
 }
 
-func expectPod(baseline *v1alpha1.GateStatus, pod Pod, now time.Time) {
+// learnFlaky returns the workloads that a node's pods, or their replicas, show to be flaky. It also adds them to r.Flaky.
+func (r *reader) learnFlaky(pods []Pod) Flaky {
+	flaky := r.flakyAmong(pods)
+	for _, pod := range pods {
+		if pod.Replicas.Owner != "" {
+			replicas, _ := r.list(pod.Replicas)
+			flaky = flaky.With(r.flakyAmong(replicas))
+		}
+	}
+	r.Flaky = r.Flaky.With(flaky)
+	return flaky
+}
+
+func (r *reader) expectPod(baseline *v1alpha1.GateStatus, pod Pod) {
 	expected := v1alpha1.ExpectedPod{Key: pod.Key, Container: pod.Container}
 	if pod.Owner.Kind == KindDaemonSet || pod.Owner.Kind == KindNode {
 		expected.Owner = pod.Owner
 	}
 	if i := slices.IndexFunc(baseline.Pods, func(e v1alpha1.ExpectedPod) bool { return e.Key == pod.Key }); i >= 0 {
 		baseline.Pods[i] = expected
-	} else if pod.IsSteady(now) {
+	} else if r.works(pod) {
 		baseline.Pods = append(baseline.Pods, expected)
 	}
 }
 
 func (r *reader) expectReplicas(baseline *v1alpha1.GateStatus, pod Pod, leaving int32) {
 	i := slices.IndexFunc(baseline.Replicas, func(e v1alpha1.ExpectedReplicas) bool { return QueryFor(e) == pod.Replicas })
-	if i < 0 && !pod.IsSteady(r.Now) {
+	if i < 0 && !r.works(pod) {
 		return
 	}
 	var ready, unready int32
 	var proven bool
 	siblings, _ := r.list(pod.Replicas)
 	for _, sibling := range siblings {
-		if sibling.IsSteady(r.Now) {
+		if r.works(sibling) {
 			ready++
 			proven = proven || r.Upgraded(sibling.Node)
 		} else {

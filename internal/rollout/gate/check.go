@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -22,6 +23,9 @@ type Result struct {
 	// FirstOnNewImage is set if such a pod belongs to a workload that is running on the new image for the first time. That is the case if,
 	// before the drain, the workload had no steady replica (see Pod.IsSteady) on any upgraded node.
 	OnNewImage, FirstOnNewImage bool
+	// Replicas is what to expect from now on. It is lower than before for a workload that has been scaled down, so that the replicas of a
+	// later scale-up count as added ones.
+	Replicas []v1alpha1.ExpectedReplicas
 }
 
 // AfterDrain checks that the workloads which a drain has evicted are ready again, wherever they were scheduled. The evicted pods themselves
@@ -45,7 +49,7 @@ func (c Cluster) AfterDrain(node string, expected *v1alpha1.GateStatus, evicted 
 // The map `displaced` says, for each workload, how many replicas are allowed to be unschedulable because some node is cordoned.
 // If soaking is set, it is also a fault if a pod on the new image has restarted since the soak began.
 func (c Cluster) AfterReboot(node string, expected *v1alpha1.GateStatus, displaced map[Query]int32, soaking bool) Result {
-	k := &checker{reader: reader{Cluster: c}, node: node, rebooted: true}
+	k := &checker{reader: reader{Cluster: c}, node: node, rebooted: true, mustStart: !expected.Soaked, wantsSteady: expected.Passed, scaledDown: map[Query]int32{}}
 	if pods, known := k.list(Query{Node: node}); known {
 		k.checkAgent(pods)
 		for _, before := range expected.Pods {
@@ -61,6 +65,21 @@ func (c Cluster) AfterReboot(node string, expected *v1alpha1.GateStatus, displac
 	return k.result(expected, soaking)
 }
 
+// BeforeRetry checks that a node, which runs the old image, is still as well as an earlier baseline found it. If it is not, the next trial
+// could only fail again.
+func (c Cluster) BeforeRetry(node string, earlier *v1alpha1.GateStatus, displaced map[Query]int32) Result {
+	k := &checker{reader: reader{Cluster: c}, node: node, wantsSteady: true}
+	pods, _ := k.list(Query{Node: node})
+	k.learnFlaky(pods)
+	for _, before := range earlier.Pods {
+		k.checkPod(v1alpha1.ExpectedPod{Key: before.Key}, pods)
+	}
+	for _, before := range earlier.Replicas {
+		k.checkReplicas(before, displaced[QueryFor(before)])
+	}
+	return k.result(earlier, false)
+}
+
 // checker collects what one check finds.
 type checker struct {
 	reader
@@ -68,6 +87,10 @@ type checker struct {
 	node     string
 	rebooted bool
 	evicted  []types.UID
+	// mustStart is set while the node's flaky pods have yet to be seen ready after its reboot.
+	mustStart bool
+	// wantsSteady is set if a pod that has only just restarted does not count as ready.
+	wantsSteady bool
 
 	// unready holds the pods that should be ready and are not. absent holds a message for each workload whose expected pods do not exist.
 	unready []Pod
@@ -75,6 +98,23 @@ type checker struct {
 	// onNewImage holds the checked pods that are ready on the new image.
 	onNewImage []Pod
 	firstThere bool
+	// scaledDown holds the number of ready pods to expect of each workload that wants fewer than it had.
+	scaledDown map[Query]int32
+}
+
+func (k *checker) isReady(pod Pod) bool {
+	if k.restartsAsUsual(pod) {
+		return pod.Ready || !k.mustStart || pod.Node != k.node
+	}
+	return pod.Ready && (!k.wantsSteady || !isNear(k.Now, pod.LastRun.Ended, k.steadyFor()))
+}
+
+// steadyFor is how long ago a pod's last crash must be. A node that has passed is held to the same time as while it was watched.
+func (k *checker) steadyFor() time.Duration {
+	if k.rebooted {
+		return recoveryTime
+	}
+	return SteadyAfter
 }
 
 func (k *checker) checkAgent(pods []Pod) {
@@ -95,7 +135,7 @@ func (k *checker) checkPod(before v1alpha1.ExpectedPod, pods []Pod) {
 		statusIsFromBeforeReboot := pod.Container != "" && pod.Container == before.Container
 		switch {
 		case pod.Key != before.Key:
-		case pod.Ready && !statusIsFromBeforeReboot:
+		case k.isReady(pod) && !statusIsFromBeforeReboot:
 			k.onNewImage = append(k.onNewImage, pod)
 			return
 		default:
@@ -114,7 +154,7 @@ func (k *checker) checkReplicas(before v1alpha1.ExpectedReplicas, displaced int3
 	for _, pod := range pods {
 		switch {
 		case slices.Contains(k.evicted, pod.UID):
-		case pod.Ready:
+		case k.isReady(pod):
 			ready++
 			if k.Upgraded(pod.Node) {
 				k.onNewImage = append(k.onNewImage, pod)
@@ -160,6 +200,8 @@ func (k *checker) checkScale(before v1alpha1.ExpectedReplicas, ready int32) {
 	owner := v1alpha1.PodOwner{Kind: before.Kind, Namespace: before.Namespace, Name: before.Name, UID: before.Owner, Revision: revision}
 	if expected := min(before.Ready, k.wanted(owner)-before.Unready); ready < expected {
 		k.absent = append(k.absent, fmt.Sprintf("%s has too few ready pods (%d instead of %d)", describeOwner(owner, revision), ready, expected))
+	} else if _, isKnown := k.Wanted[owner]; isKnown && k.rebooted {
+		k.scaledDown[QueryFor(before)] = ready
 	}
 }
 
@@ -167,14 +209,21 @@ func (k *checker) result(expected *v1alpha1.GateStatus, soaking bool) Result {
 	if k.missing.Any() {
 		return Result{Missing: k.missing}
 	}
-	result := Result{OnNewImage: len(k.onNewImage) > 0, FirstOnNewImage: k.firstThere}
+	result := Result{OnNewImage: len(k.onNewImage) > 0, FirstOnNewImage: k.firstThere, Replicas: slices.Clone(expected.Replicas)}
+	for i, e := range result.Replicas {
+		if ready, found := k.scaledDown[QueryFor(e)]; found {
+			result.Replicas[i].Ready = ready
+		}
+	}
 	restarts := map[string]int32{}
 	for _, pod := range k.onNewImage {
 		if pod.Restarts > 0 {
 			restarts[pod.Name] = pod.Restarts
 		}
-		if soaking && pod.Restarts > expected.Restarts[pod.Name] && (result.Fault.None() || pod.Agent) {
-			result.Fault = Fault{Message: pod.describe(k.node) + " has restarted" + pod.details(""), Pod: pod.Name, Nodes: []string{pod.Node}, Broken: pod.Agent}
+		restarted := soaking && pod.Restarts > expected.Restarts[pod.Name] && !k.restartsAsUsual(pod)
+		if restarted && (result.Fault.None() || pod.Agent) {
+			result.Fault = Fault{Message: pod.describe(k.node) + " has restarted" + pod.details(""), Pod: pod.Name, Nodes: []string{pod.Node}, Broken: pod.Agent, Workload: pod.Siblings()}
+			k.accuse(&result.Fault, []Pod{pod})
 		}
 	}
 	if len(restarts) > 0 {
@@ -189,14 +238,16 @@ func (k *checker) result(expected *v1alpha1.GateStatus, soaking bool) Result {
 	if len(k.absent) > 0 && k.rebooted {
 		faults = append(faults, Fault{Message: k.absent[0], Nodes: []string{k.node}})
 	} else if len(k.absent) > 0 {
-		faults = append(faults, Fault{Message: k.absent[0]})
+		faults = append(faults, Fault{Message: k.absent[0], Cause: v1alpha1.CauseSite})
 	}
 	faults = append(faults, result.Fault)
-	pointsToImage := func(f Fault) bool {
-		return slices.ContainsFunc(f.Nodes, func(node string) bool { return k.Upgraded(node) || (k.rebooted && node == k.node) })
-	}
+	pointsToImage := func(f Fault) bool { return slices.ContainsFunc(f.Nodes, k.runsNewImage) }
 	result.Fault = faults[max(slices.IndexFunc(faults, pointsToImage), 0)]
 	return result
+}
+
+func (k *checker) runsNewImage(node string) bool {
+	return k.Upgraded(node) || (k.rebooted && node == k.node)
 }
 
 // unreadyFault returns the fault for the unready pods. The message names the pod that is the strongest evidence against the image: the
@@ -221,11 +272,20 @@ func (k *checker) unreadyFault() Fault {
 		return 3
 	}
 	named := slices.MinFunc(k.unready, func(a, b Pod) int { return rank(a) - rank(b) })
-	fault := Fault{Message: named.notReady(k.node), Pod: named.Name, Broken: named.Agent, Since: named.Created}
+	fault := Fault{Message: named.notReady(k.node), Pod: named.Name, Broken: named.Agent, Since: named.Created, Workload: named.Siblings()}
+	if k.wantsSteady {
+		fault.Message = named.ailment(k.node)
+	}
+	var onNewImage []Pod
 	for _, pod := range k.unready {
-		if node := nodeOf(pod); node != "" && !slices.Contains(fault.Nodes, node) {
+		node := nodeOf(pod)
+		if node != "" && !slices.Contains(fault.Nodes, node) {
 			fault.Nodes = append(fault.Nodes, node)
 		}
+		if k.runsNewImage(node) {
+			onNewImage = append(onNewImage, pod)
+		}
 	}
+	k.accuse(&fault, onNewImage)
 	return fault
 }

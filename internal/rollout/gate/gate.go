@@ -30,6 +30,10 @@ type Cluster struct {
 	Wanted map[v1alpha1.PodOwner]int32
 	// Upgraded reports whether this rollout has put a node on the new image.
 	Upgraded func(node string) bool
+	// OldImageSince reports whether a node is Ready on the old image, and since when it is known to have run that image without a break.
+	OldImageSince func(node string) (time.Time, bool)
+	// Flaky holds what the baselines of all the rollout's nodes have found.
+	Flaky Flaky
 }
 
 // Missing lists the inputs that a gate needs and that the Cluster does not hold. While anything is missing, the gate's other results must
@@ -88,6 +92,19 @@ type Fault struct {
 	Since time.Time
 	// Final is set if there is no point in waiting any longer.
 	Final bool
+
+	// Silent is set if the fault is only that the node does not answer.
+	Silent bool
+	// Suspects lists the workloads that fail on the new image. The zero Query stands for a pod that has no siblings.
+	Suspects []Query
+	// Cause is set at once for a fault that involves no image, and otherwise by Cluster.Compare.
+	Cause v1alpha1.Cause
+	// Workload is the workload that the fault is about, if that is known.
+	Workload Query
+	// Ran is the longest last run among the failing pods' containers.
+	Ran time.Duration
+	// WorksOnOldImage is set by Cluster.Compare if that workload has a working pod on the old image.
+	WorksOnOldImage bool
 }
 
 // None reports whether there is no fault.
@@ -116,7 +133,7 @@ type Clock struct {
 func (c Clock) Judge(fault Fault, now time.Time) Fault {
 	switch {
 	case fault.None() || fault.Final:
-	case now.Sub(fault.Since) < c.Timeout && now.Sub(c.FaultSince) < 2*c.Timeout:
+	case now.Sub(fault.Since).Abs() < c.Timeout && now.Sub(c.FaultSince) < 2*c.Timeout:
 	case now.Sub(c.FaultSince) >= c.Timeout:
 		fault.Message, fault.Final = fmt.Sprintf("after %s, %s", c.Timeout, fault.Message), true
 	case c.Lapses >= maxLapses && now.Sub(c.Start) >= c.Timeout:

@@ -53,8 +53,9 @@ func agent(node string, changes ...change) Pod {
 func clusterOf(wanted int32, pods ...Pod) Cluster {
 	c := Cluster{
 		Now: now, Upgraded: func(node string) bool { return node == "new" },
-		Lists:  Lists{{Node: "new"}: nil, {Node: "old"}: nil, {Node: "drained"}: nil, webReplicas: nil},
-		Wanted: map[v1alpha1.PodOwner]int32{web("", "").Owner: wanted, cni("").Owner: wanted},
+		OldImageSince: func(node string) (time.Time, bool) { return time.Time{}, node != "new" },
+		Lists:         Lists{{Node: "new"}: nil, {Node: "old"}: nil, {Node: "drained"}: nil, webReplicas: nil},
+		Wanted:        map[v1alpha1.PodOwner]int32{web("", "").Owner: wanted, cni("").Owner: wanted},
 	}
 	for _, pod := range pods {
 		c.Lists[Query{Node: pod.Node}] = append(c.Lists[Query{Node: pod.Node}], pod)

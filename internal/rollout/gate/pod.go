@@ -69,6 +69,10 @@ type Pod struct {
 	// and was not ended by a reboot.
 	Restarted  time.Time
 	RanBriefly bool
+	// LastRun is the latest run of a container that has ended, unless a reboot ended it.
+	LastRun Run
+	// CannotPull is set if the node lacks a container image of the pod, and cannot fetch it.
+	CannotPull bool
 	// Cause is the reason that Kubernetes gives for the pod not being ready, such as "CrashLoopBackOff", or "".
 	Cause string
 	// Exit says how a container last failed, such as "exit code 137, OOMKilled", or is "".
@@ -98,9 +102,10 @@ func Trim(pod *corev1.Pod) (Pod, bool) {
 		Agent: ourComponent == component.Agent, Pinned: IsPinned(pod), Cause: pod.Status.Reason,
 	}
 	p.identify(pod, owner)
+	var readyChanged time.Time
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodReady {
-			p.Ready = c.Status == corev1.ConditionTrue && !ended
+			p.Ready, readyChanged = c.Status == corev1.ConditionTrue && !ended, c.LastTransitionTime.Time
 		} else if c.Type == corev1.PodScheduled && c.Status != corev1.ConditionTrue {
 			p.Cause, p.Unschedulable = c.Reason, c.Reason == corev1.PodReasonUnschedulable
 		}
@@ -108,6 +113,7 @@ func Trim(pod *corev1.Pod) (Pod, bool) {
 	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		p.noteContainer(c)
 	}
+	p.LastRun = lastRun(pod.Status.ContainerStatuses, readyChanged)
 	if len(pod.Status.ContainerStatuses) > 0 {
 		_, id, _ := strings.Cut(pod.Status.ContainerStatuses[0].ContainerID, "://")
 		p.Container = strings.Clone(id[:min(len(id), 12)])
@@ -151,6 +157,22 @@ func describeOwner(owner v1alpha1.PodOwner, revision string) string {
 // crashReasons are the waiting reasons that the kubelet reports for a container that has failed, or that the runtime cannot start.
 var crashReasons = []string{"CrashLoopBackOff", "RunContainerError", "CreateContainerError"}
 
+// IsPullFailure reports whether a container's waiting reason means that its node lacks the container image, and cannot fetch it.
+func IsPullFailure(reason string) bool {
+	return slices.Contains([]string{"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "RegistryUnavailable"}, reason)
+}
+
+// Siblings returns the query for all pods of the same owner and revision. Unlike Replicas, it covers a DaemonSet too. It is the zero Query
+// for a static pod, and for a pod with no owner.
+func (p Pod) Siblings() Query {
+	if p.Owner.Kind == KindDaemonSet {
+		return Query{Namespace: p.Owner.Namespace, Owner: p.Owner.UID, Revision: p.Replicas.Revision}
+	} else if p.Replicas.Owner == "" {
+		return Query{}
+	}
+	return p.Replicas
+}
+
 // endedByReboot is the termination reason that the container runtime reports for a container that it found dead after a reboot.
 const endedByReboot = "Unknown"
 
@@ -162,6 +184,7 @@ func (p *Pod) noteContainer(c corev1.ContainerStatus) {
 	switch last := c.LastTerminationState.Terminated; {
 	case c.State.Waiting != nil:
 		p.Cause = cmp.Or(p.Cause, c.State.Waiting.Reason)
+		p.CannotPull = p.CannotPull || IsPullFailure(c.State.Waiting.Reason)
 		p.Crashing = p.Crashing || slices.Contains(crashReasons, c.State.Waiting.Reason)
 	case c.State.Terminated != nil && c.State.Terminated.ExitCode != 0:
 		p.Cause, p.Crashing = cmp.Or(p.Cause, c.State.Terminated.Reason), true
@@ -191,8 +214,11 @@ const SteadyAfter = time.Minute
 // justRestarted reports whether it is too early to tell if the pod keeps crashing. That is the case if the pod restarted within the last
 // SteadyAfter, and either its previous run was brief or it is not ready yet.
 func (p Pod) justRestarted(now time.Time) bool {
-	return (p.RanBriefly || !p.Ready) && now.Sub(p.Restarted) <= SteadyAfter
+	return (p.RanBriefly || !p.Ready) && isNear(now, p.Restarted, SteadyAfter)
 }
+
+// isNear reports whether a time from a node's clock is at most d from now. A time far in the future only shows that the clocks disagree.
+func isNear(now, t time.Time, d time.Duration) bool { return now.Sub(t).Abs() <= d }
 
 // IsSteady reports whether the pod is ready and does not seem to be in a crash loop. A gate expects a pod to be ready after a reboot only
 // if the pod was steady before the drain.
@@ -209,6 +235,14 @@ func (p Pod) describe(about string) string {
 		name += ", on node " + p.Node + ","
 	}
 	return name
+}
+
+// ailment describes a pod that is not ready, or is ready after a restart.
+func (p Pod) ailment(about string) string {
+	if p.Ready {
+		return p.describe(about) + " has just restarted"
+	}
+	return p.notReady(about)
 }
 
 func (p Pod) notReady(about string) string {

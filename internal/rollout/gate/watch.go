@@ -21,6 +21,12 @@ type Watch struct {
 	// Watches reports whether any gate of the rollout has seen the given workload with all its replicas ready. If none has, a failing replica
 	// of that workload is not a fault.
 	Watches func(Query) bool
+	// Timeout is how long a pod may take to become ready.
+	Timeout time.Duration
+}
+
+func (w Watch) hasRestartedSincePassing(pod Pod) bool {
+	return w.Passed && w.Expected != nil && pod.Restarts > w.Expected.Restarts[pod.Name]
 }
 
 // Ailment returns a fault of the pods on a node that runs the new image, or the zero Fault if the pods are healthy. A fault of the agent's
@@ -29,21 +35,19 @@ func (c Cluster) Ailment(w Watch) (fault Fault, _ Missing) {
 	r := &reader{Cluster: c}
 	pods, _ := r.list(Query{Node: w.Node})
 	for _, pod := range pods {
-		restarted := w.Passed && w.Expected != nil && pod.Restarts > w.Expected.Restarts[pod.Name] && c.Now.Sub(pod.Restarted) < recoveryTime
-		if (pod.Ready && !restarted) || (!fault.None() && !pod.Agent) {
+		restarted := w.hasRestartedSincePassing(pod) && isNear(c.Now, pod.Restarted, recoveryTime)
+		isWell := (pod.Ready && !restarted) || c.restartsAsUsual(pod)
+		if isWell || (!fault.None() && !pod.Agent) {
 			continue
 		}
 		stays := pod.Agent || (w.Expected != nil && slices.ContainsFunc(w.Expected.Pods, func(e v1alpha1.ExpectedPod) bool { return e.Key == pod.Key }))
 		// A pod that is crashing or has just restarted is unhealthy. For a pod that is only unready, there are two cases:
 		//   - A pod that stays on the node through a drain must be ready once the node has passed its gate.
-		//   - Any other pod may be unready, because it may just have arrived from a node that is being drained.
-		ails := restarted || pod.Crashing || (stays && w.Passed)
-		switch {
-		case !ails || (!stays && !w.Watches(pod.Replicas)):
-		case pod.Ready:
-			fault = Fault{Message: pod.describe(w.Node) + " has just restarted", Broken: pod.Agent}
-		default:
-			fault = Fault{Message: pod.notReady(w.Node), Broken: pod.Agent}
+		//   - Any other pod may be unready, while it may just have arrived from a node that is being drained.
+		ails := restarted || pod.Crashing || (w.Passed && (stays || !isNear(c.Now, pod.Created, w.Timeout)))
+		if ails && (stays || w.Watches(pod.Replicas)) {
+			fault = Fault{Message: pod.ailment(w.Node), Pod: pod.Name, Broken: pod.Agent}
+			c.accuse(&fault, []Pod{pod})
 		}
 	}
 	if fault.None() && w.Passed && w.Expected != nil && !r.missing.Any() {

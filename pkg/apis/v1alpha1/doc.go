@@ -35,6 +35,12 @@ const (
 	PolicyLabel = Group + "/policy"
 	// EndedByPolicyAnnotation says why a policy aborted an OSUpgrade. The annotation is absent if a person aborted the upgrade.
 	EndedByPolicyAnnotation = Group + "/ended-by-policy"
+	// FromPolicyAnnotation records, as JSON, what an OSUpgrade last took from its policy, so that a person's own edits can be told apart.
+	FromPolicyAnnotation = Group + "/from-policy"
+	// EndedAsWithdrawn is the value of EndedByPolicyAnnotation that also sends the upgrade's nodes back from their trials.
+	EndedAsWithdrawn = "Withdrawn"
+	// CheckAnnotation makes the controller check a policy's catalog at once whenever its value changes.
+	CheckAnnotation = Group + "/check"
 	// CordonAnnotation is set on a Node that the controller has cordoned. It holds the name of the OSUpgrade that needed the cordon.
 	CordonAnnotation = Group + "/cordoned-by"
 	// RanAsAnnotation holds the UID that an OSUpgrade had when the controller started it or refused to start it. If an upgrade's UID

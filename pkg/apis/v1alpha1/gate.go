@@ -34,6 +34,9 @@ type Trial struct {
 	// Failure says why the gate failed, if the slot is confirmed anyway (as with onFailure: Halt). The node then becomes Failed.
 	// +optional
 	Failure string `json:"failure,omitempty"`
+	// Cause says whose fault that failure was.
+	// +optional
+	Cause Cause `json:"cause,omitempty"`
 }
 
 // GateStatus holds a node's state before its drain, and the progress of its gate (the checks after the drain and after the reboot).
@@ -46,6 +49,9 @@ type GateStatus struct {
 	// +listType=atomic
 	// +optional
 	Replicas []ExpectedReplicas `json:"replicas,omitempty"`
+	// Flaky maps each workload that was restarting now and then on the old image to how many seconds its pods ran between restarts.
+	// +optional
+	Flaky map[string]int32 `json:"flaky,omitempty"`
 	// FromVersion is the node's OS version before the drain.
 	// +optional
 	FromVersion string `json:"fromVersion,omitempty"`
@@ -62,6 +68,9 @@ type GateStatus struct {
 	// +optional
 	DrainedAt *metav1.MicroTime `json:"drainedAt,omitempty"`
 
+	// Passed is set if the node had passed this gate before it failed.
+	// +optional
+	Passed bool `json:"passed,omitempty"`
 	// Attempt is the last attempt that reached the post-reboot checks.
 	// +optional
 	Attempt int32 `json:"attempt,omitempty"`

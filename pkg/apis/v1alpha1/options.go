@@ -1,6 +1,7 @@
 package v1alpha1
 
 import (
+	"cmp"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,6 +16,9 @@ const (
 	DefaultGateTimeout  = 10 * time.Minute
 	DefaultSoak         = 2 * time.Minute
 )
+
+// DefaultInterval repeats the default of a policy's spec.interval.
+const DefaultInterval = time.Hour
 
 // RolloutOptions control a rollout's downloads, pace and safety checks.
 type RolloutOptions struct {
@@ -188,4 +192,14 @@ type Window struct {
 	// +kubebuilder:validation:XValidation:rule="self != 'Local' && !self.contains(':') && timestamp('2026-01-01T00:00:00Z').getHours(self) >= 0",message="must be an IANA time zone such as Europe/Berlin"
 	// +optional
 	TimeZone string `json:"timeZone,omitempty"`
+}
+
+// WithDefaults fills in what the API server fills in for an upgrade, but not for a policy that has no template.
+func (o RolloutOptions) WithDefaults() RolloutOptions {
+	o.MaxUnavailable = cmp.Or(o.MaxUnavailable, new(intstr.FromInt32(1)))
+	o.NodeTimeout = cmp.Or(o.NodeTimeout, &metav1.Duration{Duration: DefaultNodeTimeout})
+	o.Soak = cmp.Or(o.Soak, &metav1.Duration{Duration: DefaultSoak})
+	o.Drain.Timeout = cmp.Or(o.Drain.Timeout, &metav1.Duration{Duration: DefaultDrainTimeout})
+	o.Gate.Timeout = cmp.Or(o.Gate.Timeout, &metav1.Duration{Duration: DefaultGateTimeout})
+	return o
 }

@@ -1,6 +1,11 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	"cmp"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 // OSUpgradePolicy states what a cluster's nodes should run. The controller creates OSUpgrades for the policy as needed.
 //
@@ -10,6 +15,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:printcolumn:name=Follows,type=string,JSONPath=`.spec.version`
 // +kubebuilder:printcolumn:name=Version,type=string,JSONPath=`.status.version`
 // +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name=Suspended,type=boolean,JSONPath=`.spec.suspend`
 // +kubebuilder:printcolumn:name=Checked,type=date,JSONPath=`.status.lastCheckedAt`
 // +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.message`
 // +kubebuilder:validation:XValidation:rule="size(self.metadata.name) <= 52",message="metadata.name may have at most 52 characters"
@@ -75,7 +81,7 @@ type OSUpgradePolicySpec struct {
 	// +optional
 	Delay *metav1.Duration `json:"delay,omitempty"`
 
-	// Suspend keeps the policy from creating upgrades. An existing upgrade continues.
+	// Suspend keeps the policy from creating upgrades, and its upgrade from cordoning a node. A node that is already cordoned finishes.
 	// +optional
 	Suspend bool `json:"suspend,omitempty"`
 
@@ -84,7 +90,7 @@ type OSUpgradePolicySpec struct {
 	// +optional
 	Retries int32 `json:"retries,omitempty"`
 
-	// Template holds the options for each new OSUpgrade.
+	// Template holds the options of the policy's upgrades. An edit also reaches the unfinished one, except where a person has changed it.
 	// +optional
 	Template RolloutOptions `json:"template,omitzero"`
 }
@@ -97,6 +103,9 @@ type OSUpgradePolicyStatus struct {
 	// Version is the version that the selected nodes should run now.
 	// +optional
 	Version string `json:"version,omitempty"`
+	// Follows is the value of spec.version that status.version was chosen for.
+	// +optional
+	Follows string `json:"follows,omitempty"`
 	// Image is a hash of the checksums of status.version's images, used to detect a rebuilt image.
 	// +optional
 	Image string `json:"image,omitempty"`
@@ -121,6 +130,19 @@ type OSUpgradePolicyStatus struct {
 	// ObservedRetries is the last value of spec.retries that the controller acted on.
 	// +optional
 	ObservedRetries int32 `json:"observedRetries,omitempty"`
+	// BadInput is set while the policy or its catalog makes no sense. The policy's upgrade then cordons no node.
+	// +optional
+	BadInput bool `json:"badInput,omitempty"`
+	// BlockedSince is when the policy last worked or waited for a known time, if it does neither now. It is Stalled once that has lasted for
+	// the template's nodeTimeout.
+	// +optional
+	BlockedSince *metav1.Time `json:"blockedSince,omitempty"`
+	// RecoveredAt is when the policy's last stall ended.
+	// +optional
+	RecoveredAt *metav1.Time `json:"recoveredAt,omitempty"`
+	// SettledAfter is the number of the last reboot rollout after which no node asked for a reboot for a whole interval.
+	// +optional
+	SettledAfter int32 `json:"settledAfter,omitempty"`
 	// LastCheckedAt is when the catalog was last read and found valid.
 	// +optional
 	LastCheckedAt *metav1.Time `json:"lastCheckedAt,omitempty"`
@@ -148,6 +170,9 @@ type PendingVersion struct {
 	Image string `json:"image"`
 	// NamedFor is how long the channel has pointed to this version, as of the last catalog check.
 	NamedFor metav1.Duration `json:"namedFor"`
+	// BehindFor is how long the channel has pointed to any version that the policy has not adopted.
+	// +optional
+	BehindFor metav1.Duration `json:"behindFor,omitzero"`
 }
 
 // Attempt identifies an OSUpgrade and the image that it tried to install, or that it rolled back.
@@ -162,7 +187,28 @@ type Attempt struct {
 	// Image is a hash that identifies one build of the version. An empty value matches every image of the version.
 	// +optional
 	Image string `json:"image,omitempty"`
+	// Checksum is the checksum of the rejected file. If it is set, it identifies the image under any version.
+	// +optional
+	Checksum string `json:"checksum,omitempty"`
+	// Index is the checksum of that file's chunk index, if it has one.
+	// +optional
+	Index string `json:"index,omitempty"`
 	// Outcome says why the image was rejected, if it was.
 	// +optional
 	Outcome string `json:"outcome,omitempty"`
 }
+
+// IntervalOrDefault returns spec.interval.
+func (s *OSUpgradePolicySpec) IntervalOrDefault() time.Duration {
+	return cmp.Or(s.Interval, &metav1.Duration{Duration: DefaultInterval}).Duration
+}
+
+// RetryWait returns how long the policy waits after a failure that followed the given number of retries. The wait doubles, because every
+// try may cost a download or a reboot.
+func (s *OSUpgradePolicySpec) RetryWait(retries int32) time.Duration {
+	const maxDoublings = 5
+	return s.IntervalOrDefault() << min(retries, maxDoublings)
+}
+
+// ReasonRepeating is the reason of a policy that is Stalled because a node keeps needing the same image or reboot. Raising spec.retries ends it.
+const ReasonRepeating = "Repeating"

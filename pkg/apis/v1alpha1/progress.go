@@ -69,7 +69,7 @@ type OSUpgradeProgressSpec struct {
 	Action Action `json:"action,omitempty"`
 
 	// Image is the image to write to the idle slot. For a Rollback, only its version is set. For a Reboot, it is empty.
-	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable"
+	// +kubebuilder:validation:XValidation:rule="self.version == oldSelf.version && has(self.checksum) == has(oldSelf.checksum) && (!has(self.checksum) || self.checksum == oldSelf.checksum)",message="is immutable, except for where it is fetched from"
 	// +optional
 	Image Image `json:"image,omitzero"`
 
@@ -96,6 +96,14 @@ type OSUpgradeProgressSpec struct {
 	// +kubebuilder:validation:XValidation:rule="self >= oldSelf",message="can only be raised"
 	// +optional
 	Attempt int32 `json:"attempt,omitempty"`
+
+	// Retries counts the attempts that followed a failure. Going back is not such an attempt.
+	// +optional
+	Retries int32 `json:"retries,omitempty"`
+
+	// Boots counts how many times the node has been told to boot the image.
+	// +optional
+	Boots int32 `json:"boots,omitempty"`
 
 	// Order records the node's state when the reboot was requested. It is set when step becomes Reboot.
 	// +optional
@@ -127,6 +135,18 @@ type GoBack struct {
 	Version string `json:"version"`
 	// Cause is why the node is rolled back.
 	Cause string `json:"cause"`
+	// Suspect is what the attempt's cause will be, unless the fault is also found on the old image.
+	// +optional
+	Suspect Cause `json:"suspect,omitempty"`
+	// Silent is set if the fault is only that the node stopped answering, as it would with no power.
+	// +optional
+	Silent bool `json:"silent,omitempty"`
+	// Workload is the workload that failed, if any.
+	// +optional
+	Workload WorkloadRef `json:"workload,omitzero"`
+	// RanSeconds is how long that workload's container last ran before it exited, if it did.
+	// +optional
+	RanSeconds int64 `json:"ranSeconds,omitempty"`
 	// Pod is the NAMESPACE/NAME of the pod that failed, if any. The agent keeps the end of that pod's log.
 	// +kubebuilder:validation:MaxLength=317
 	// +optional
@@ -233,8 +253,8 @@ const (
 	ReasonDrainBlocked NodeReason = "DrainBlocked"
 	// ReasonAwaitingJob (Staged): the beforeNode Job has not completed yet.
 	ReasonAwaitingJob NodeReason = "AwaitingJob"
-	// ReasonAwaitingPods (Staged): a pod on the node has just restarted, or is not ready yet after the node's recent boot. The drain waits,
-	// because it is too early to tell whether the gate should require that pod to be ready after the reboot.
+	// ReasonAwaitingPods (Staged): the node has yet to show that it works on the old image. The test pod has not run, a pod that an earlier
+	// attempt expected is not ready, or it is too early to tell whether a pod that has just started stays up.
 	ReasonAwaitingPods NodeReason = "AwaitingPods"
 	// ReasonAwaitingWorkloads (Draining): the evicted workloads are not ready again yet.
 	ReasonAwaitingWorkloads NodeReason = "AwaitingWorkloads"
@@ -265,6 +285,12 @@ type OSUpgradeProgressStatus struct {
 	// Message says what the node waits for, or what went wrong.
 	// +optional
 	Message string `json:"message,omitempty"`
+	// Cause says whose fault it was, once the attempt has failed.
+	// +optional
+	Cause Cause `json:"cause,omitempty"`
+	// NextTryAt is when a policy will retry the failed attempt. The retry also waits for the node and its agent to be up.
+	// +optional
+	NextTryAt *metav1.Time `json:"nextTryAt,omitempty"`
 	// Since is when the phase, reason or attempt last changed, or when seenBytes last increased during staging.
 	// Timeouts and the soak count from this time.
 	// +optional
@@ -330,6 +356,9 @@ type AgentStatus struct {
 	// +kubebuilder:validation:MaxLength=4096
 	// +optional
 	Message string `json:"message,omitempty"`
+	// Evidence is what the agent knows about the failed boot, if the node is back on its old image.
+	// +optional
+	Evidence Evidence `json:"evidence,omitempty"`
 	// DrillPassed is set, in the state Booted, if the board's fallback deadline rebooted the node during a drill.
 	// +optional
 	DrillPassed bool `json:"drillPassed,omitempty"`
@@ -384,4 +413,17 @@ func (p *OSUpgradeProgress) Finished() bool {
 // spec.step only after creating an object, so only a restored copy has spec.step set at metadata.generation 1.
 func (p *OSUpgradeProgress) Restored() bool {
 	return p.Labels[UpgradeUIDLabel] != "" && p.Generation == 1 && p.Spec.Step != "" && p.Status.Phase == "" && p.Status.Agent == nil
+}
+
+// HasRebooted reports whether a progress object shows that its node was told to reboot, in the current attempt or an earlier attempt.
+func (p *OSUpgradeProgress) HasRebooted() bool {
+	gateBegan := p.Status.Gate != nil && p.Status.Gate.Since != nil
+	wasTold := p.Spec.Boots > 0 || p.Spec.Order != nil || p.Spec.GoBack != nil
+	return wasTold || gateBegan || p.CurrentPhase() == NodeSucceeded
+}
+
+// WasUpToDate reports whether a node was skipped because it needed no work, and not because someone gave it up.
+func (p *OSUpgradeProgress) WasUpToDate() bool {
+	reason := p.Status.Reason
+	return p.CurrentPhase() == NodeSkipped && (reason == ReasonUpToDate || reason == ReasonAwaitingAgent)
 }

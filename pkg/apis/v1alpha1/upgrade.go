@@ -71,6 +71,11 @@ type OSUpgradeSpec struct {
 	// +optional
 	Undo string `json:"undo,omitempty"`
 
+	// Recall is the recalled version that the upgrade's policy is taking the nodes back from.
+	// +kubebuilder:validation:MaxLength=128
+	// +optional
+	Recall string `json:"recall,omitempty"`
+
 	// NodeSelector selects the managed nodes that take part. It is read once, when the rollout starts.
 	// +optional
 	NodeSelector *metav1.LabelSelector `json:"nodeSelector,omitempty"`
@@ -160,6 +165,7 @@ func (a Action) OrDefault() Action { return cmp.Or(a, ActionUpgrade) }
 //
 // +kubebuilder:validation:XValidation:rule="[has(self.inline), has(self.configMapRef), has(self.url)].exists_one(x, x)",message="must have exactly one of inline, configMapRef and url"
 // +kubebuilder:validation:XValidation:rule="!has(self.publicKey) || !has(self.inline)",message="cannot be used with an inline catalog, which has no signature",fieldPath=".publicKey"
+// +kubebuilder:validation:XValidation:rule="!has(self.otherKeys) || has(self.publicKey)",message="needs a publicKey",fieldPath=".otherKeys"
 type CatalogSource struct {
 	// Inline is the catalog itself, as YAML or JSON.
 	// +kubebuilder:validation:MinLength=1
@@ -183,6 +189,22 @@ type CatalogSource struct {
 	// +kubebuilder:validation:Pattern=`^RW[A-Za-z0-9+/]{54}$`
 	// +optional
 	PublicKey string `json:"publicKey,omitempty"`
+
+	// OtherKeys are more minisign public keys, any of which may have signed the catalog instead. They let a key change without a gap.
+	// +kubebuilder:validation:MaxItems=7
+	// +kubebuilder:validation:items:MaxLength=56
+	// +kubebuilder:validation:items:Pattern=`^RW[A-Za-z0-9+/]{54}$`
+	// +listType=atomic
+	// +optional
+	OtherKeys []string `json:"otherKeys,omitempty"`
+}
+
+// Keys returns every key that may have signed the catalog.
+func (s CatalogSource) Keys() []string {
+	if s.PublicKey == "" {
+		return nil
+	}
+	return append([]string{s.PublicKey}, s.OtherKeys...)
 }
 
 // ConfigMapRef points at one key of a ConfigMap.

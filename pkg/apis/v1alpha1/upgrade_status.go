@@ -42,6 +42,12 @@ type OSUpgradeStatus struct {
 	// Message says what the rollout is doing or waiting for.
 	// +optional
 	Message string `json:"message,omitempty"`
+	// HaltedBy describes the failure that has halted the rollout.
+	// +optional
+	HaltedBy Halt `json:"haltedBy,omitzero"`
+	// CanaryPassedAt is when the rollout paused because its canary nodes had passed.
+	// +optional
+	CanaryPassedAt *metav1.Time `json:"canaryPassedAt,omitempty"`
 	// AwaitingCatalog is set while an unreachable catalog keeps the upgrade queued. Such an upgrade blocks no other upgrade.
 	// +optional
 	AwaitingCatalog bool `json:"awaitingCatalog,omitempty"`
@@ -103,6 +109,19 @@ type OSUpgradeStatus struct {
 	// +listMapKey=type
 	// +optional
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// Halt describes the failure that has halted a rollout.
+type Halt struct {
+	// Node is the node that has failed.
+	Node string `json:"node"`
+	// Phase is that node's phase.
+	Phase NodePhase `json:"phase"`
+	// Cause says whose fault it was.
+	Cause Cause `json:"cause"`
+	// NextTryAt is when the upgrade's policy will retry. It is not set if only a person can.
+	// +optional
+	NextTryAt *metav1.Time `json:"nextTryAt,omitempty"`
 }
 
 // Underway reports whether the rollout has started and not ended. A halted rollout counts as under way, because it can be retried.

@@ -28,6 +28,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
+    - jsonPath: .spec.suspend
+      name: Suspended
+      type: boolean
     - jsonPath: .status.lastCheckedAt
       name: Checked
       type: date
@@ -93,6 +96,17 @@ spec:
                     maxLength: 1048576
                     minLength: 1
                     type: string
+                  otherKeys:
+                    description: OtherKeys are more minisign public keys, any of which
+                      may have signed the catalog instead. They let a key change without
+                      a gap.
+                    items:
+                      maxLength: 56
+                      pattern: ^RW[A-Za-z0-9+/]{54}$
+                      type: string
+                    maxItems: 7
+                    type: array
+                    x-kubernetes-list-type: atomic
                   publicKey:
                     description: |-
                       PublicKey is a minisign public key. If it is set, the catalog must be signed. To locate the signature, ".minisig" is appended to the
@@ -116,6 +130,9 @@ spec:
                 - fieldPath: .publicKey
                   message: cannot be used with an inline catalog, which has no signature
                   rule: '!has(self.publicKey) || !has(self.inline)'
+                - fieldPath: .otherKeys
+                  message: needs a publicKey
+                  rule: '!has(self.otherKeys) || has(self.publicKey)'
               delay:
                 description: Delay is how long a channel must keep pointing to a new
                   version before the policy adopts it.
@@ -188,11 +205,14 @@ spec:
                 minimum: 0
                 type: integer
               suspend:
-                description: Suspend keeps the policy from creating upgrades. An existing
-                  upgrade continues.
+                description: Suspend keeps the policy from creating upgrades, and
+                  its upgrade from cordoning a node. A node that is already cordoned
+                  finishes.
                 type: boolean
               template:
-                description: Template holds the options for each new OSUpgrade.
+                description: Template holds the options of the policy's upgrades.
+                  An edit also reaches the unfinished one, except where a person has
+                  changed it.
                 properties:
                   afterNode:
                     description: |-
@@ -450,6 +470,10 @@ spec:
               active:
                 description: Active is the policy's unfinished upgrade, if any.
                 properties:
+                  checksum:
+                    description: Checksum is the checksum of the rejected file. If
+                      it is set, it identifies the image under any version.
+                    type: string
                   createdAt:
                     description: CreatedAt is when the upgrade was created.
                     format: date-time
@@ -457,6 +481,10 @@ spec:
                   image:
                     description: Image is a hash that identifies one build of the
                       version. An empty value matches every image of the version.
+                    type: string
+                  index:
+                    description: Index is the checksum of that file's chunk index,
+                      if it has one.
                     type: string
                   outcome:
                     description: Outcome says why the image was rejected, if it was.
@@ -473,6 +501,10 @@ spec:
                 - createdAt
                 - upgrade
                 type: object
+              badInput:
+                description: BadInput is set while the policy or its catalog makes
+                  no sense. The policy's upgrade then cordons no node.
+                type: boolean
               behind:
                 description: Behind lists the selected nodes that do not run status.version
                   yet. For the action Reboot, it lists those that need a reboot.
@@ -480,6 +512,12 @@ spec:
                   type: string
                 type: array
                 x-kubernetes-list-type: atomic
+              blockedSince:
+                description: |-
+                  BlockedSince is when the policy last worked or waited for a known time, if it does neither now. It is Stalled once that has lasted for
+                  the template's nodeTimeout.
+                format: date-time
+                type: string
               conditions:
                 description: Conditions are Ready, Reconciling and Stalled.
                 items:
@@ -540,6 +578,10 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              follows:
+                description: Follows is the value of spec.version that status.version
+                  was chosen for.
+                type: string
               forgiven:
                 description: Forgiven lists the upgrades whose failure, abort or rollback
                   is ignored, because spec.retries was raised afterward.
@@ -573,6 +615,10 @@ spec:
                 description: Pending is the version that the policy will adopt once
                   spec.delay has passed.
                 properties:
+                  behindFor:
+                    description: BehindFor is how long the channel has pointed to
+                      any version that the policy has not adopted.
+                    type: string
                   image:
                     description: Image is a hash that identifies one build of the
                       version.
@@ -589,6 +635,10 @@ spec:
                 - namedFor
                 - version
                 type: object
+              recoveredAt:
+                description: RecoveredAt is when the policy's last stall ended.
+                format: date-time
+                type: string
               rejected:
                 description: Rejected lists the images that failed, were aborted or
                   were rolled back. The policy does not try them again until spec.retries
@@ -597,6 +647,10 @@ spec:
                   description: Attempt identifies an OSUpgrade and the image that
                     it tried to install, or that it rolled back.
                   properties:
+                    checksum:
+                      description: Checksum is the checksum of the rejected file.
+                        If it is set, it identifies the image under any version.
+                      type: string
                     createdAt:
                       description: CreatedAt is when the upgrade was created.
                       format: date-time
@@ -604,6 +658,10 @@ spec:
                     image:
                       description: Image is a hash that identifies one build of the
                         version. An empty value matches every image of the version.
+                      type: string
+                    index:
+                      description: Index is the checksum of that file's chunk index,
+                        if it has one.
                       type: string
                     outcome:
                       description: Outcome says why the image was rejected, if it
@@ -632,6 +690,11 @@ spec:
                 description: SerialSource is a hash of spec.catalog's location and
                   key. A new hash resets status.serial.
                 type: string
+              settledAfter:
+                description: SettledAfter is the number of the last reboot rollout
+                  after which no node asked for a reboot for a whole interval.
+                format: int32
+                type: integer
               version:
                 description: Version is the version that the selected nodes should
                   run now.

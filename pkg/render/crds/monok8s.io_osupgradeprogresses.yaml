@@ -82,6 +82,11 @@ spec:
                 x-kubernetes-validations:
                 - message: can only be raised
                   rule: self >= oldSelf
+              boots:
+                description: Boots counts how many times the node has been told to
+                  boot the image.
+                format: int32
+                type: integer
               download:
                 description: Download configures how the image is fetched.
                 properties:
@@ -139,10 +144,45 @@ spec:
                       if any. The agent keeps the end of that pod's log.
                     maxLength: 317
                     type: string
+                  ranSeconds:
+                    description: RanSeconds is how long that workload's container
+                      last ran before it exited, if it did.
+                    format: int64
+                    type: integer
+                  silent:
+                    description: Silent is set if the fault is only that the node
+                      stopped answering, as it would with no power.
+                    type: boolean
+                  suspect:
+                    description: Suspect is what the attempt's cause will be, unless
+                      the fault is also found on the old image.
+                    enum:
+                    - Image
+                    - Site
+                    - Unknown
+                    type: string
                   version:
                     description: Version is the OS version to return to.
                     maxLength: 128
                     type: string
+                  workload:
+                    description: Workload is the workload that failed, if any.
+                    properties:
+                      namespace:
+                        type: string
+                      owner:
+                        description: |-
+                          UID is a type that holds unique ID values, including UUIDs.  Because we
+                          don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                          intent and helps make sure that UIDs and names do not get conflated.
+                        type: string
+                      revision:
+                        description: Revision is a label selector for the pods' revision,
+                          or "" if they have no revision label.
+                        type: string
+                    required:
+                    - owner
+                    type: object
                 required:
                 - cause
                 - version
@@ -228,8 +268,9 @@ spec:
                 - version
                 type: object
                 x-kubernetes-validations:
-                - message: is immutable
-                  rule: self == oldSelf
+                - message: is immutable, except for where it is fetched from
+                  rule: self.version == oldSelf.version && has(self.checksum) == has(oldSelf.checksum)
+                    && (!has(self.checksum) || self.checksum == oldSelf.checksum)
               nodeName:
                 description: NodeName is the node that the request is for.
                 maxLength: 253
@@ -257,6 +298,11 @@ spec:
                 required:
                 - at
                 type: object
+              retries:
+                description: Retries counts the attempts that followed a failure.
+                  Going back is not such an attempt.
+                format: int32
+                type: integer
               rules:
                 description: |-
                   Rules is a copy of the OSUpgrade's settings for this node's reboot, so that the node can finish by them if the OSUpgrade is removed by
@@ -384,6 +430,13 @@ spec:
                     description: AfterNode names the CronJob that checks the rebooted
                       node.
                     type: string
+                  cause:
+                    description: Cause says whose fault that failure was.
+                    enum:
+                    - Image
+                    - Site
+                    - Unknown
+                    type: string
                   confirm:
                     description: Confirm tells the agent to make the slot permanent.
                       To reject the slot, the controller instead starts a new attempt
@@ -476,6 +529,14 @@ spec:
                     description: DrillPassed is set, in the state Booted, if the board's
                       fallback deadline rebooted the node during a drill.
                     type: boolean
+                  evidence:
+                    description: Evidence is what the agent knows about the failed
+                      boot, if the node is back on its old image.
+                    enum:
+                    - Fault
+                    - FaultRemains
+                    - Connected
+                    type: string
                   message:
                     description: Message says what the agent is doing, or why it failed.
                     maxLength: 4096
@@ -533,6 +594,13 @@ spec:
                 description: Attempt is the spec.attempt that the phase describes.
                 format: int32
                 type: integer
+              cause:
+                description: Cause says whose fault it was, once the attempt has failed.
+                enum:
+                - Image
+                - Site
+                - Unknown
+                type: string
               draining:
                 description: Draining holds the UIDs of the pods to evict, recorded
                   when the drain began.
@@ -577,6 +645,14 @@ spec:
                     required:
                     - since
                     type: object
+                  flaky:
+                    additionalProperties:
+                      format: int32
+                      type: integer
+                    description: Flaky maps each workload that was restarting now
+                      and then on the old image to how many seconds its pods ran between
+                      restarts.
+                    type: object
                   fromKubelet:
                     description: FromKubelet is the node's kubelet version before
                       the drain.
@@ -589,6 +665,10 @@ spec:
                       the soak.
                     format: int32
                     type: integer
+                  passed:
+                    description: Passed is set if the node had passed this gate before
+                      it failed.
+                    type: boolean
                   pods:
                     description: Pods lists the pods that were ready on the node,
                       and that the drain does not evict.
@@ -706,6 +786,11 @@ spec:
                 type: object
               message:
                 description: Message says what the node waits for, or what went wrong.
+                type: string
+              nextTryAt:
+                description: NextTryAt is when a policy will retry the failed attempt.
+                  The retry also waits for the node and its agent to be up.
+                format: date-time
                 type: string
               phase:
                 description: Phase summarizes the node's progress, as the controller

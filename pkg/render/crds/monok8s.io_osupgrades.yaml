@@ -130,6 +130,17 @@ spec:
                     maxLength: 1048576
                     minLength: 1
                     type: string
+                  otherKeys:
+                    description: OtherKeys are more minisign public keys, any of which
+                      may have signed the catalog instead. They let a key change without
+                      a gap.
+                    items:
+                      maxLength: 56
+                      pattern: ^RW[A-Za-z0-9+/]{54}$
+                      type: string
+                    maxItems: 7
+                    type: array
+                    x-kubernetes-list-type: atomic
                   publicKey:
                     description: |-
                       PublicKey is a minisign public key. If it is set, the catalog must be signed. To locate the signature, ".minisig" is appended to the
@@ -153,6 +164,9 @@ spec:
                 - fieldPath: .publicKey
                   message: cannot be used with an inline catalog, which has no signature
                   rule: '!has(self.publicKey) || !has(self.inline)'
+                - fieldPath: .otherKeys
+                  message: needs a publicKey
+                  rule: '!has(self.otherKeys) || has(self.publicKey)'
               drain:
                 default: {}
                 description: Drain configures how pods are evicted from a node.
@@ -348,6 +362,11 @@ spec:
                   Paused stops new node disruptions, but lets current ones finish. Staging continues, and overwrites the image that a rollback would
                   boot.
                 type: boolean
+              recall:
+                description: Recall is the recalled version that the upgrade's policy
+                  is taking the nodes back from.
+                maxLength: 128
+                type: string
               reinstall:
                 description: Reinstall also upgrades nodes that already run the target
                   version.
@@ -592,6 +611,11 @@ spec:
                 description: AwaitingCatalog is set while an unreachable catalog keeps
                   the upgrade queued. Such an upgrade blocks no other upgrade.
                 type: boolean
+              canaryPassedAt:
+                description: CanaryPassedAt is when the rollout paused because its
+                  canary nodes had passed.
+                format: date-time
+                type: string
               checksum:
                 description: Checksum is the checksum of the image whose catalog entry
                   names no architecture.
@@ -667,6 +691,43 @@ spec:
                 description: Failed counts the nodes in the phase Failed or RolledBack.
                 format: int32
                 type: integer
+              haltedBy:
+                description: HaltedBy describes the failure that has halted the rollout.
+                properties:
+                  cause:
+                    description: Cause says whose fault it was.
+                    enum:
+                    - Image
+                    - Site
+                    - Unknown
+                    type: string
+                  nextTryAt:
+                    description: NextTryAt is when the upgrade's policy will retry.
+                      It is not set if only a person can.
+                    format: date-time
+                    type: string
+                  node:
+                    description: Node is the node that has failed.
+                    type: string
+                  phase:
+                    description: Phase is that node's phase.
+                    enum:
+                    - Pending
+                    - Staging
+                    - Staged
+                    - Draining
+                    - Rebooting
+                    - Verifying
+                    - Succeeded
+                    - Skipped
+                    - RolledBack
+                    - Failed
+                    type: string
+                required:
+                - cause
+                - node
+                - phase
+                type: object
               indexes:
                 additionalProperties:
                   type: string

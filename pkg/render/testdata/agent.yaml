@@ -115,6 +115,8 @@
         dyn(object).?status.?attempt == dyn(oldObject).?status.?attempt &&
         dyn(object).?status.?reason == dyn(oldObject).?status.?reason &&
         dyn(object).?status.?message == dyn(oldObject).?status.?message &&
+        dyn(object).?status.?cause == dyn(oldObject).?status.?cause &&
+        dyn(object).?status.?nextTryAt == dyn(oldObject).?status.?nextTryAt &&
         dyn(object).?status.?since == dyn(oldObject).?status.?since &&
         dyn(object).?status.?phases == dyn(oldObject).?status.?phases &&
         dyn(object).?status.?seenBytes == dyn(oldObject).?status.?seenBytes &&

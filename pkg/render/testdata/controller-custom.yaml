@@ -125,6 +125,7 @@
     - events
     verbs:
     - create
+    - list
   - apiGroups:
     - apiextensions.k8s.io
     resourceNames:
@@ -281,6 +282,12 @@
     - create
     - delete
     - deletecollection
+  - apiGroups:
+    - ""
+    resources:
+    - limitranges
+    verbs:
+    - list
 - apiVersion: rbac.authorization.k8s.io/v1
   kind: RoleBinding
   metadata:

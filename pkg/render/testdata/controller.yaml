@@ -113,6 +113,7 @@
     - events
     verbs:
     - create
+    - list
   - apiGroups:
     - apiextensions.k8s.io
     resourceNames:
@@ -267,6 +268,12 @@
     - create
     - delete
     - deletecollection
+  - apiGroups:
+    - ""
+    resources:
+    - limitranges
+    verbs:
+    - list
 - apiVersion: rbac.authorization.k8s.io/v1
   kind: RoleBinding
   metadata:
