@@ -30,7 +30,9 @@ func handleRebooting(r *run, n *nodeView) transition {
 	timeout := r.nodeTimeout() + drillWait(n)
 	deadline := n.rebootOrder().At.Add(timeout)
 	cause, nextLook := v1alpha1.CauseUnknown, deadline
-	if agentIsOverdue(n) {
+	if due := n.rebootOrder().At.Add(agentOverdueAfter); !n.hasPassed(due) {
+		nextLook = due
+	} else if n.ready() && !inBoot(n.node, n.progress.Status.Agent.BootID) {
 		query := gate.Query{Node: n.name}
 		pods, known := r.world.Lists[query]
 		if !known {
@@ -56,11 +58,6 @@ const ImageIsGone = "the agent cannot start, because its container image is gone
 
 // agentOverdueAfter is how long after a request to reboot a missing agent is worth a look at its pod, and how often that look is repeated.
 const agentOverdueAfter = 10 * time.Second
-
-// agentIsOverdue reports whether the node is Ready in a boot that its agent has not reported from.
-func agentIsOverdue(n *nodeView) bool {
-	return n.ready() && !inBoot(n.node, n.progress.Status.Agent.BootID) && n.hasPassed(n.rebootOrder().At.Add(agentOverdueAfter))
-}
 
 // describeReboot returns the phase and the message that show how far the reboot has progressed since the agent accepted the request.
 func describeReboot(n *nodeView) (v1alpha1.NodePhase, string) {
