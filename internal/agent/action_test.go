@@ -103,3 +103,11 @@ func TestARebootNeedsNoHook(t *testing.T) {
 	b.await(b.ask(v1alpha1.ActionReboot, reboot, ""), "Booted")
 	Equal(t, "boots", b.boots, 2)
 }
+
+func TestZyppersFileAsksForARebootToo(t *testing.T) {
+	t.Parallel()
+	b := newBoard(t, newCluster(t))
+	b.write("run/reboot-needed", "")
+	b.start(nil)
+	Equal(t, "rebootRequired", b.awaitOSNode("runs "+OldVersion).Status.RebootRequired, true)
+}

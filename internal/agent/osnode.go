@@ -68,7 +68,7 @@ func (r inspector) syncOSNode(ctx context.Context, journalErr error) time.Durati
 
 func (r inspector) inspect(ctx context.Context, journalErr error) inspection {
 	found := inspection{journal: r.journal, messageSetAt: time.Now(), status: v1alpha1.OSNodeStatus{
-		BootID: r.bootID, Architecture: runtime.GOARCH, RebootRequired: r.host.has("/run/reboot-required"),
+		BootID: r.bootID, Architecture: runtime.GOARCH, RebootRequired: r.host.has("/run/reboot-required") || r.host.has("/run/reboot-needed"),
 		AgentVersion: version.String(), LastDrill: r.journal.LastDrill.result(),
 		// r.host.network identifies the LAN by the router's ARP entry, and returns "" if that entry is missing. The kernel removes the
 		// entry when there is no traffic to the router, so keep the last known network until a new one is found.

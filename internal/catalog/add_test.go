@@ -91,3 +91,14 @@ func TestACatalogThatIsServedWithGzipIsRead(t *testing.T) {
 	defer server.Close()
 	Equal(t, "the catalog", Must(Fetch(t.Context(), server.URL, "", nil))(t), content)
 }
+
+func TestAChannelMayBeNamedAfterAMinorVersionAndStableMayBeListedWithIt(t *testing.T) {
+	content := strings.Replace(Catalog("file:///image", nil), "stable: "+NewVersion, "channels: {stable: "+NewVersion+"}", 1)
+	Contains(t, content, "channels")
+	content = Must(Promote(content, NewVersion, "v1.34"))(t)
+	for _, channel := range []string{Stable, "v1.34"} {
+		Equal(t, channel, Must(Resolve(content, channel))(t).Version, NewVersion)
+	}
+	_, err := Promote(content, NewVersion, "v1.99.0")
+	Contains(t, fmt.Sprint(err), "the name of a version")
+}

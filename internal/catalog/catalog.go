@@ -147,7 +147,7 @@ func (c *Parsed) Releases() (all []releases.Release) {
 // Resolve returns the images for a version or a channel. The images are returned even if the error is ErrWithdrawn.
 func (c *Parsed) Resolve(want string) (releases.Release, error) {
 	if want == Stable {
-		want = strings.TrimSpace(c.doc.Stable)
+		want = strings.TrimSpace(cmp.Or(c.doc.Stable, c.doc.Channels[Stable]))
 		if want == "" {
 			return releases.Release{}, errors.New(`the catalog has no "stable" channel: specify a version instead`)
 		}

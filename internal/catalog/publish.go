@@ -13,7 +13,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/releases"
 )
 
-var channelPattern = regexp.MustCompile(`^[a-z][a-z0-9-]{0,31}$`)
+var channelPattern = regexp.MustCompile(`^[a-z][a-z0-9.-]{0,31}$`)
 
 // Promote returns the catalog's text, edited so that the channel points to the given version.
 func Promote(content, version, channel string) (string, error) {
@@ -21,9 +21,10 @@ func Promote(content, version, channel string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	isVersion := slices.ContainsFunc(c.Releases(), func(r releases.Release) bool { return r.Version == channel })
+	_, notSemantic := normalize(channel)
+	isVersion := notSemantic == nil || slices.ContainsFunc(c.Releases(), func(r releases.Release) bool { return r.Version == channel })
 	if !channelPattern.MatchString(channel) || isVersion {
-		return "", fmt.Errorf("invalid channel name %q: use up to 32 lower-case letters, digits and dashes, start with a letter, "+
+		return "", fmt.Errorf("invalid channel name %q: use up to 32 lower-case letters, digits, dots and dashes, start with a letter, "+
 			"and do not use the name of a version", channel)
 	}
 	release, err := c.Resolve(version)

@@ -82,6 +82,11 @@ func (r Installed) namedAfterKubernetes(target Release) bool {
 // KubernetesVersion returns the version of Kubernetes in the release.
 func (r Release) KubernetesVersion() string { return cmp.Or(r.Kubernetes, r.Version) }
 
+var distributionSuffix = regexp.MustCompile(`\+(k3s|k0s|rke2)`)
+
+// IsDistribution reports whether the release's version says that it is, or holds, k3s, k0s or RKE2.
+func (r Release) IsDistribution() bool { return distributionSuffix.MatchString(r.KubernetesVersion()) }
+
 // IsKubernetes reports whether a version looks like a Kubernetes version, which starts with "1." or "v1.".
 func IsKubernetes(v string) bool { return strings.HasPrefix(strings.TrimPrefix(v, "v"), "1.") }
 
@@ -129,13 +134,19 @@ var (
 	dottedNumbers = regexp.MustCompile(`^[0-9]+(\.[0-9]+)+$`)
 )
 
-// older reports whether a is older than b. Unlike semantic versioning, it also orders build suffixes.
-// A version without a build suffix is older than the same version with one.
-// Two suffixes of the same pattern are ordered by their numbers, so +k3s9 is older than +k3s10.
-// Other suffixes, such as commit hashes, have no order.
+// older reports whether a is older than b. It departs from semantic versioning, as the makers of k3s, k0s and RKE2 do:
+//   - Two suffixes of the same pattern are ordered by their numbers, so +k3s9 is older than +k3s10, and -rc9 than -rc10.
+//   - The build suffix counts before the pre-release, because -rc1+k3s2 is a candidate for +k3s2, and follows +k3s1.
+//   - A version without a build suffix is older than the same version with one. Other suffixes, such as commit hashes, have no order.
 func older(a, b *version.Version) bool {
 	x, y := a.BuildMetadata(), b.BuildMetadata()
-	switch {
+	switch order := slices.Compare(a.Components(), b.Components()); {
+	case order != 0:
+		return order < 0
+	case distributionSuffix.MatchString("+"+x) && samePattern(x, y) && compareNumbers(x, y) != 0:
+		return compareNumbers(x, y) < 0
+	case a.PreRelease() != b.PreRelease() && samePattern(a.PreRelease(), b.PreRelease()):
+		return compareNumbers(a.PreRelease(), b.PreRelease()) < 0
 	case !a.EqualTo(b):
 		return a.LessThan(b)
 	case !samePattern(x, y):

@@ -58,7 +58,7 @@ func newRun(w World, u *v1alpha1.OSUpgrade, owns func(*v1alpha1.OSUpgradeProgres
 	r.cluster = gate.Cluster{Now: w.Now, Lists: w.Lists, Wanted: w.Wanted, Upgraded: func(node string) bool {
 		return r.byName[node] != nil && r.byName[node].runsNewImage()
 	}}
-	r.cluster.OldImageSince = r.oldImageSince
+	r.cluster.OldImageSince, r.cluster.IsServer = r.oldImageSince, func(node string) bool { return ControlPlane(w.Nodes[node]) }
 	for _, p := range ours {
 		if p.Status.Gate != nil {
 			r.cluster.Flaky = r.cluster.Flaky.With(p.Status.Gate.Flaky)

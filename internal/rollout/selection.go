@@ -104,13 +104,14 @@ func (w World) checkUpgrade(spec v1alpha1.OSUpgradeSpec, target releases.Release
 }
 
 // workersGoFirst reports whether the control-plane nodes wait for the workers. Workers normally go first, because losing a worker to a bad
-// image does less harm. But an upgrade to another minor version of Kubernetes must reach the control plane first.
+// image does less harm. But an upgrade to another minor version of Kubernetes must reach the control plane first, and the manuals of
+// k3s, k0s and RKE2 ask that of every upgrade.
 func (w World) workersGoFirst(spec v1alpha1.OSUpgradeSpec, target releases.Release, nodes []string) bool {
 	if spec.Action.OrDefault() != v1alpha1.ActionUpgrade {
 		return true
 	}
 	running := w.Running()
-	return !slices.ContainsFunc(nodes, func(name string) bool { return releases.ChangesMinor(running[name].Installed, target) })
+	return !target.IsDistribution() && !slices.ContainsFunc(nodes, func(name string) bool { return releases.ChangesMinor(running[name].Installed, target) })
 }
 
 // Matching returns the nodes that a rollout selects, in the rollout's order. These are the managed nodes that match the rollout's selector,

@@ -37,7 +37,7 @@ func (r *Reconciler) list(ctx context.Context, query gate.Query) (pods []gate.Po
 		options.FieldSelector = fields.OneTermEqualSelector("spec.nodeName", query.Node).String()
 	}
 	err = kube.EachListed(ctx, r.client.Typed.CoreV1().Pods(query.Namespace).List, options, func(full *corev1.Pod) error {
-		if pod, counts := gate.Trim(full); counts && (query.Node != "" || pod.Siblings() == query) {
+		if pod, counts := gate.Trim(full); counts && (query.Owner == "" || pod.Siblings() == query) {
 			pods = append(pods, pod)
 		}
 		return nil

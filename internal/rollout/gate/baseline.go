@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -28,7 +29,9 @@ func Unsettled(pods []Pod, nodeReadySince, now time.Time) string {
 func (c Cluster) Baseline(node string, evicted []types.UID, earlier *v1alpha1.GateStatus) (v1alpha1.GateStatus, Missing) {
 	r := &reader{Cluster: c}
 	pods, _ := r.list(Query{Node: node})
-	baseline := v1alpha1.GateStatus{Flaky: r.learnFlaky(pods)}
+	addOns := r.expectAddOns(node, cmp.Or(earlier, &v1alpha1.GateStatus{}).AddOns)
+	flakyAddOns := r.flakyAmong(r.addOnPods(node, addOns.Everywhere))
+	baseline := v1alpha1.GateStatus{AddOns: addOns, Flaky: r.learnFlaky(pods).With(flakyAddOns)}
 	if earlier != nil {
 		// The node runs the old image now, so a pod that it no longer has is not missing because of the new one.
 		baseline.Pods = slices.DeleteFunc(slices.Clone(earlier.Pods), func(e v1alpha1.ExpectedPod) bool {

@@ -62,6 +62,7 @@ func (c Cluster) AfterReboot(node string, expected *v1alpha1.GateStatus, displac
 	for _, before := range expected.Replicas {
 		k.checkReplicas(before, displaced[QueryFor(before)])
 	}
+	k.checkAddOns(expected, soaking)
 	return k.result(expected, soaking)
 }
 
@@ -77,6 +78,7 @@ func (c Cluster) BeforeRetry(node string, earlier *v1alpha1.GateStatus, displace
 	for _, before := range earlier.Replicas {
 		k.checkReplicas(before, displaced[QueryFor(before)])
 	}
+	k.checkAddOns(earlier, false)
 	return k.result(earlier, false)
 }
 
@@ -93,8 +95,9 @@ type checker struct {
 	wantsSteady bool
 
 	// unready holds the pods that should be ready and are not. absent holds a message for each workload whose expected pods do not exist.
-	unready []Pod
-	absent  []string
+	unready    []Pod
+	absent     []string
+	addOnFault Fault
 	// onNewImage holds the checked pods that are ready on the new image.
 	onNewImage []Pod
 	firstThere bool
@@ -239,6 +242,9 @@ func (k *checker) result(expected *v1alpha1.GateStatus, soaking bool) Result {
 		faults = append(faults, Fault{Message: k.absent[0], Nodes: []string{k.node}})
 	} else if len(k.absent) > 0 {
 		faults = append(faults, Fault{Message: k.absent[0], Cause: v1alpha1.CauseSite})
+	}
+	if !k.addOnFault.None() && !result.Fault.Broken {
+		result.Fault = k.addOnFault
 	}
 	faults = append(faults, result.Fault)
 	pointsToImage := func(f Fault) bool { return slices.ContainsFunc(f.Nodes, k.runsNewImage) }

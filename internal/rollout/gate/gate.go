@@ -30,6 +30,8 @@ type Cluster struct {
 	Wanted map[v1alpha1.PodOwner]int32
 	// Upgraded reports whether this rollout has put a node on the new image.
 	Upgraded func(node string) bool
+	// IsServer reports whether a node runs the control plane.
+	IsServer func(node string) bool
 	// OldImageSince reports whether a node is Ready on the old image, and since when it is known to have run that image without a break.
 	OldImageSince func(node string) (time.Time, bool)
 	// Flaky holds what the baselines of all the rollout's nodes have found.
@@ -144,7 +146,7 @@ func (c Clock) Judge(fault Fault, now time.Time) Fault {
 
 // WatchesPods reports whether a gate status, which may be nil, expects any pod.
 func WatchesPods(status *v1alpha1.GateStatus) bool {
-	return status != nil && len(status.Pods)+len(status.Replicas) > 0
+	return status != nil && len(status.Pods)+len(status.Replicas)+len(status.AddOns.Unready) > 0
 }
 
 // QueryFor returns the query that lists a workload's pods.

@@ -52,7 +52,8 @@ func agent(node string, changes ...change) Pod {
 // web and cni each have `wanted` desired pods.
 func clusterOf(wanted int32, pods ...Pod) Cluster {
 	c := Cluster{
-		Now: now, Upgraded: func(node string) bool { return node == "new" },
+		IsServer: func(string) bool { return false },
+		Now:      now, Upgraded: func(node string) bool { return node == "new" },
 		OldImageSince: func(node string) (time.Time, bool) { return time.Time{}, node != "new" },
 		Lists:         Lists{{Node: "new"}: nil, {Node: "old"}: nil, {Node: "drained"}: nil, webReplicas: nil},
 		Wanted:        map[v1alpha1.PodOwner]int32{web("", "").Owner: wanted, cni("").Owner: wanted},
@@ -175,13 +176,14 @@ func TestAilment(t *testing.T) {
 		"a daemon has just restarted":         {pods: []Pod{cni("new", restarted)}, want: "pod cni-new has just restarted []"},
 		"a daemon has disappeared":            {want: "the pod of daemonset net/cni has disappeared []"},
 		"a daemon is still starting on trial": {pods: []Pod{cni("new", unready)}, onTrial: true},
-		"a replica has just arrived":          {pods: []Pod{cni("new"), web("1", "new", unready)}},
+		"a replica has just arrived":          {pods: []Pod{cni("new"), web("1", "new", unready, func(p *Pod) { p.Created = now })}},
+		"a replica arrived long ago":          {pods: []Pod{cni("new"), web("1", "new", unready)}, want: "pod 1 is not ready []"},
 		"a replica crashes":                   {pods: []Pod{cni("new"), web("1", "new", crashing)}, want: "pod 1 is not ready (CrashLoopBackOff) []"},
 		"a replica that no gate saw ready":    {pods: []Pod{cni("new"), web("1", "new", crashing)}, unwatched: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			baseline, _ := baselineOf(t, "new", nil, cni("new"))
-			watch := Watch{Node: "new", Expected: baseline, Passed: !test.onTrial, Watches: func(Query) bool { return !test.unwatched }}
+			watch := Watch{Node: "new", Timeout: time.Minute, Expected: baseline, Passed: !test.onTrial, Watches: func(Query) bool { return !test.unwatched }}
 			fault, missing := clusterOf(1, test.pods...).Ailment(watch)
 			wantFault(t, fault, missing, test.want)
 		})

@@ -25,7 +25,7 @@ const (
 	KindNode = "Node"
 )
 
-// Query selects the pods on a node or, if Node is "", the pods of one owner and revision.
+// Query selects the pods on a node or, if Node is "", the pods of one owner and revision, or of a whole namespace if Owner is "" too.
 type Query struct {
 	Node string
 

@@ -39,6 +39,16 @@ type Trial struct {
 	Cause Cause `json:"cause,omitempty"`
 }
 
+// ExpectedAddOns describes the workloads in kube-system that a gate follows across their revisions.
+type ExpectedAddOns struct {
+	// Everywhere is set if they are watched on every node, and not only on this one.
+	// +optional
+	Everywhere bool `json:"everywhere,omitempty"`
+	// Unready maps each workload's name to how many of its pods were not ready.
+	// +optional
+	Unready map[string]int32 `json:"unready,omitempty"`
+}
+
 // GateStatus holds a node's state before its drain, and the progress of its gate (the checks after the drain and after the reboot).
 type GateStatus struct {
 	// Pods lists the pods that were ready on the node, and that the drain does not evict.
@@ -49,6 +59,9 @@ type GateStatus struct {
 	// +listType=atomic
 	// +optional
 	Replicas []ExpectedReplicas `json:"replicas,omitempty"`
+	// AddOns describes the workloads in kube-system that were working.
+	// +optional
+	AddOns ExpectedAddOns `json:"addOns,omitzero"`
 	// Flaky maps each workload that was restarting now and then on the old image to how many seconds its pods ran between restarts.
 	// +optional
 	Flaky map[string]int32 `json:"flaky,omitempty"`

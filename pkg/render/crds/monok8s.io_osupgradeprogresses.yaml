@@ -616,6 +616,22 @@ spec:
                 description: Gate records which pods must be ready after the node's
                   reboot, and the progress of checking them. It is kept across attempts.
                 properties:
+                  addOns:
+                    description: AddOns describes the workloads in kube-system that
+                      were working.
+                    properties:
+                      everywhere:
+                        description: Everywhere is set if they are watched on every
+                          node, and not only on this one.
+                        type: boolean
+                      unready:
+                        additionalProperties:
+                          format: int32
+                          type: integer
+                        description: Unready maps each workload's name to how many
+                          of its pods were not ready.
+                        type: object
+                    type: object
                   attempt:
                     description: Attempt is the last attempt that reached the post-reboot
                       checks.
