@@ -53,16 +53,17 @@ func (d *decision) findBehind() {
 	s := &d.status
 	s.Behind = nil
 	for _, name := range d.nodes {
-		if s.Version != "" && (!d.running[name].Is(s.Version) || d.runsRejectedBuild(name)) {
+		if s.Version != "" && (!d.running[name].Is(s.Version) || d.runsAbandonedBuild(name)) {
 			s.Behind = append(s.Behind, name)
 		}
 	}
 }
 
-// runsRejectedBuild reports whether a node runs a build of the wanted version that has been rejected, and that the catalog has replaced.
-func (d *decision) runsRejectedBuild(name string) bool {
+// runsAbandonedBuild reports whether a node runs a build of the wanted version that the catalog has replaced, and that was rejected, or
+// whose rollout the policy gave up.
+func (d *decision) runsAbandonedBuild(name string) bool {
 	running := d.running[name]
-	if running.OSNode == nil || !slices.ContainsFunc(d.status.Rejected, func(a v1alpha1.Attempt) bool { return isRunning(running.OSNode, a) }) {
+	if running.OSNode == nil || !slices.ContainsFunc(d.abandonedBuilds(), func(a v1alpha1.Attempt) bool { return isRunning(running.OSNode, a) }) {
 		return false
 	}
 	if d.Check.Catalog == nil {
@@ -70,6 +71,16 @@ func (d *decision) runsRejectedBuild(name string) bool {
 	}
 	target, _ := d.Check.Catalog.Resolve(d.status.Version) // with an error there is no image to differ from
 	return running.OtherImage(target.For(d.Nodes[name]))
+}
+
+func (d *decision) abandonedBuilds() []v1alpha1.Attempt {
+	builds := slices.Clone(d.status.Rejected)
+	for _, u := range d.own {
+		if u.Annotations[v1alpha1.EndedByPolicyAnnotation] != "" && releases.SameVersion(u.Status.Version, d.status.Version) {
+			builds = append(builds, imagesOf(v1alpha1.Attempt{}, d.progressOf(u))...)
+		}
+	}
+	return builds
 }
 
 func isRunning(osNode *v1alpha1.OSNodeStatus, rejected v1alpha1.Attempt) bool {

@@ -274,3 +274,14 @@ func TestAnUpgradeWithNoRecordOfItsTemplateTakesThePolicysWindow(t *testing.T) {
 	s.editSpec(func(spec *v1alpha1.OSUpgradePolicySpec) { spec.Template.Windows[0].Start = "04:00" })
 	s.endsOnNext(2)
 }
+
+func TestARebuildInMidRolloutReachesEveryNode(t *testing.T) {
+	s := newStory(t, 2)
+	s.release(s.next)
+	s.untilSoak("n1")
+	s.next = s.build("v1.34.1", Checksum([]byte("the second build")))
+	s.listed[1].image = s.next
+	s.publish()
+	s.endsOnNext(3)
+	Equal(t, "the build of n1", s.board("n1").permanent, s.next)
+}

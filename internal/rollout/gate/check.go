@@ -109,7 +109,8 @@ func (k *checker) isReady(pod Pod) bool {
 	if k.restartsAsUsual(pod) {
 		return pod.Ready || !k.mustStart || pod.Node != k.node
 	}
-	return pod.Ready && (!k.wantsSteady || !isNear(k.Now, pod.LastRun.Ended, k.steadyFor()))
+	hasJustCrashed := k.wantsSteady && isNear(k.Now, pod.LastRun.Ended, k.steadyFor()) && !k.hasRecoveredOnOldImage(pod)
+	return pod.Ready && !hasJustCrashed
 }
 
 // steadyFor is how long ago a pod's last crash must be. A node that has passed is held to the same time as while it was watched.

@@ -31,7 +31,7 @@ func (c Cluster) OnOldImage(workload Query) (t Testimony, _ Missing) {
 		case pod.Node == "":
 			t.Unscheduled++
 		case !isOld:
-		case c.works(pod):
+		case c.works(pod), c.hasRecoveredOnOldImage(pod):
 			t.Working++
 		default:
 			t.Failing++
@@ -39,6 +39,12 @@ func (c Cluster) OnOldImage(workload Query) (t Testimony, _ Missing) {
 		}
 	}
 	return t, r.missing
+}
+
+// hasRecoveredOnOldImage reports whether a pod is ready, and last crashed before its node came back to the old image.
+func (c Cluster) hasRecoveredOnOldImage(pod Pod) bool {
+	since, isOld := c.OldImageSince(pod.Node)
+	return isOld && pod.Ready && pod.LastRun.Ended.Before(since)
 }
 
 // Compare gives a fault its Cause, from what the nodes with the old image show now. CauseImage is only a suspicion until the failing node
