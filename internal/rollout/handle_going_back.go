@@ -42,7 +42,9 @@ func handleWentBack(r *run, n *nodeView) transition {
 
 	status, judged := wait.faultStatus(found.fault, "")
 	isSameFault := found.fault.Pod == back.Pod || (back.Workload.Owner != "" && found.fault.Workload == queryOf(back.Workload))
-	if hasRecurred := wait.isSoaking() && isSameFault; !hasRecurred && !judged.Final && !isLeaving {
+	if isLasting := judged.Final || (wait.isSoaking() && isSameFault); !isLasting && isLeaving {
+		return endIn(n, v1alpha1.NodeRolledBack, v1alpha1.CauseUnknown, message)
+	} else if !isLasting {
 		return report(n, status).withTestPods(found.testPods).recheckAt(n.now.Add(gate.Poll))
 	}
 	message += ", but a fault remains: " + found.fault.Message

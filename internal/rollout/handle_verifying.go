@@ -59,6 +59,8 @@ func beginGate(n *nodeView, message string) transition {
 	status.Gate = copyOfGate(n.progress)
 	status.Gate.Attempt, status.Gate.Since = status.Attempt, microTime(n.now)
 	status.Gate.Soaked, status.Gate.Lapses, status.Gate.Restarts, status.Gate.FinalCheck = false, 0, nil, nil
+	// The old image may itself be what breaks a workload. If this node waited for ever, the release that mends it would reach no other node.
+	status.Gate.IgnoresOldImage = n.progress.Spec.Step == "" && n.progress.Spec.Retries > 1
 	return report(n, status)
 }
 

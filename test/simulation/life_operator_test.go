@@ -52,8 +52,6 @@ var edits = []struct {
 	{"skip a node", func(s *life, d time.Duration) {
 		s.editSpec(func(spec *v1alpha1.OSUpgradePolicySpec) { spec.Template.SkipNodes = []string{s.anyBoard().name} })
 		s.at(s.Now.Add(d), func() { s.editSpec(func(spec *v1alpha1.OSUpgradePolicySpec) { spec.Template.SkipNodes = nil }) })
-		// A person who leaves a node out has chosen which node tries the image next.
-		clear(s.shownOn)
 	}},
 	{"withdraw", func(s *life, _ time.Duration) { s.withdraw(false) }},
 	{"recall", func(s *life, _ time.Duration) {

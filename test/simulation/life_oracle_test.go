@@ -65,6 +65,8 @@ func (s *life) checkBoot(b *board, _, tried *image) {
 	s.note("%s boots %s (%s after %s)", b.name, tried.version, tried.flaw, tried.onset)
 	s.boots[booting{b, tried}]++
 	s.require(s.boots[booting{b, tried}] <= v1alpha1.MaxBoots, "%s boots %s a fourth time", b.name, tried.version)
+	// A person who leaves a node out has chosen which node tries the image next.
+	maps.DeleteFunc(s.shownOn, func(shown *image, on *board) bool { return shown == tried && s.isSkippedByUpgrade(on) })
 	first := s.shownOn[tried]
 	s.require(first == nil || first == b, "%s reaches %s, though its fault has shown in the first trial", tried.version, b.name)
 	if tried.flaw == doesNotBoot {
@@ -95,7 +97,7 @@ func (s *life) observeFlaws() {
 			}
 		}
 		hasPassedElsewhere := slices.ContainsFunc(s.boards, func(other *board) bool { return other != b && s.boots[booting{other, image}] > 0 })
-		if s.shownOn[image] == nil && !hasPassedElsewhere && !s.isSkippedByUpgrade(b) {
+		if s.shownOn[image] == nil && !hasPassedElsewhere {
 			s.shownOn[image] = b
 		}
 	}

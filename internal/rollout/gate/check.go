@@ -49,7 +49,8 @@ func (c Cluster) AfterDrain(node string, expected *v1alpha1.GateStatus, evicted 
 // The map `displaced` says, for each workload, how many replicas are allowed to be unschedulable because some node is cordoned.
 // If soaking is set, it is also a fault if a pod on the new image has restarted since the soak began.
 func (c Cluster) AfterReboot(node string, expected *v1alpha1.GateStatus, displaced map[Query]int32, soaking bool) Result {
-	k := &checker{reader: reader{Cluster: c}, node: node, rebooted: true, mustStart: !expected.Soaked, wantsSteady: expected.Passed, scaledDown: map[Query]int32{}}
+	k := &checker{reader: reader{Cluster: c}, node: node, rebooted: true, mustStart: !expected.Soaked, wantsSteady: expected.Passed}
+	k.ignoresOldImage, k.scaledDown = expected.IgnoresOldImage, map[Query]int32{}
 	if pods, known := k.list(Query{Node: node}); known {
 		k.checkAgent(pods)
 		for _, before := range expected.Pods {
@@ -92,7 +93,8 @@ type checker struct {
 	// mustStart is set while the node's flaky pods have yet to be seen ready after its reboot.
 	mustStart bool
 	// wantsSteady is set if a pod that has only just restarted does not count as ready.
-	wantsSteady bool
+	wantsSteady     bool
+	ignoresOldImage bool
 
 	// unready holds the pods that should be ready and are not. absent holds a message for each workload whose expected pods do not exist.
 	unready    []Pod
@@ -158,6 +160,8 @@ func (k *checker) checkReplicas(before v1alpha1.ExpectedReplicas, displaced int3
 	for _, pod := range pods {
 		switch {
 		case slices.Contains(k.evicted, pod.UID):
+		case k.ignoresOldImage && k.isOnOldImage(pod):
+			ready++
 		case k.isReady(pod):
 			ready++
 			if k.Upgraded(pod.Node) {

@@ -27,10 +27,10 @@ func (c Cluster) OnOldImage(workload Query) (t Testimony, _ Missing) {
 	r := &reader{Cluster: c}
 	pods, _ := r.list(workload)
 	for _, pod := range pods {
-		switch _, isOld := c.OldImageSince(pod.Node); {
+		switch {
 		case pod.Node == "":
 			t.Unscheduled++
-		case !isOld:
+		case !c.isOnOldImage(pod):
 		case c.works(pod), c.hasRecoveredOnOldImage(pod):
 			t.Working++
 		default:
@@ -39,6 +39,11 @@ func (c Cluster) OnOldImage(workload Query) (t Testimony, _ Missing) {
 		}
 	}
 	return t, r.missing
+}
+
+func (c Cluster) isOnOldImage(pod Pod) bool {
+	_, isOld := c.OldImageSince(pod.Node)
+	return isOld
 }
 
 // hasRecoveredOnOldImage reports whether a pod is ready, and last crashed before its node came back to the old image.

@@ -65,6 +65,9 @@ type GateStatus struct {
 	// Flaky maps each workload that was restarting now and then on the old image to how many seconds its pods ran between restarts.
 	// +optional
 	Flaky map[string]int32 `json:"flaky,omitempty"`
+	// IgnoresOldImage is set if replicas that fail on nodes with the old image do not count.
+	// +optional
+	IgnoresOldImage bool `json:"ignoresOldImage,omitempty"`
 	// FromVersion is the node's OS version before the drain.
 	// +optional
 	FromVersion string `json:"fromVersion,omitempty"`
