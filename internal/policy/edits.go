@@ -55,7 +55,7 @@ func (d *decision) passOnEdits() Plan {
 	before, now := d.inheritedBy(u), d.inheritance()
 	now.Version = before.Version
 	edited := u.DeepCopy()
-	edited.Spec.RolloutOptions = edited.Spec.RolloutOptions.WithDefaults()
+	edited.Spec.RolloutOptions = edited.Spec.WithDefaults()
 	unedited := edited.Spec.DeepCopy()
 	adoptEdits(reflect.ValueOf(&edited.Spec.RolloutOptions).Elem(), reflect.ValueOf(before.Template), reflect.ValueOf(now.Template))
 

@@ -38,10 +38,11 @@ func diagnose(r *run, fault gate.Fault) (_ gate.Fault, first *transition) {
 // Only a fault that came with the reboot, in a workload that works on the old image, is evidence without that.
 func causeIfItStays(n *nodeView, fault gate.Fault) v1alpha1.Cause {
 	cameWithReboot := accepted(n.progress) && !n.hasResult()
+	isEvidence := cameWithReboot && fault.WorksOnOldImage
 	switch {
 	case fault.Silent:
 		return v1alpha1.CauseSite
-	case fault.Cause == v1alpha1.CauseImage && !(cameWithReboot && fault.WorksOnOldImage):
+	case fault.Cause == v1alpha1.CauseImage && !isEvidence:
 		return v1alpha1.CauseUnknown
 	}
 	return fault.Cause

@@ -66,7 +66,7 @@ func TestAWithdrawalJustBeforeTheWindowCordonsNothing(t *testing.T) {
 func TestANodeOnTrialGoesBackFromAWithdrawnImage(t *testing.T) {
 	s := newStory(t, 2)
 	s.release(s.next)
-	s.untilSoak("n1")
+	s.untilFirstSoak()
 	s.withdraw(false)
 	s.moveChannelBack()
 	s.wait(time.Hour)
@@ -81,7 +81,7 @@ func TestAWithdrawalThatIsMistypedStopsTheRolloutUntilItIsMended(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newStory(t, 2)
 			s.release(s.next)
-			s.untilSoak("n1")
+			s.untilFirstSoak()
 			s.served, s.servedProblem = catalog.Parse(mistype(s.catalogText()))
 			s.wait(day)
 			s.is("[v1.34.0 v1.34.0] Stalled/BadCatalog", "line ")
@@ -278,7 +278,7 @@ func TestAnUpgradeWithNoRecordOfItsTemplateTakesThePolicysWindow(t *testing.T) {
 func TestARebuildInMidRolloutReachesEveryNode(t *testing.T) {
 	s := newStory(t, 2)
 	s.release(s.next)
-	s.untilSoak("n1")
+	s.untilFirstSoak()
 	s.next = s.build("v1.34.1", Checksum([]byte("the second build")))
 	s.listed[1].image = s.next
 	s.publish()

@@ -166,15 +166,16 @@ func (s *site) runPod(pod *simPod) {
 		s.startContainer(pod, s.Now)
 	}
 	// After a long step, a flaky container may have exited and started again several times.
-	for isFlaky := of.exitsAfter > 0; ; {
-		if isFlaky && pod.backoff.IsZero() && !pod.exitsAt.After(s.Now) {
+	for isFlaky, isCaughtUp := of.exitsAfter > 0, false; !isCaughtUp; {
+		switch {
+		case isFlaky && pod.backoff.IsZero() && !pod.exitsAt.After(s.Now):
 			pod.setReady(true, pod.started)
 			s.endContainer(pod, pod.exitsAt)
-		} else if !pod.backoff.IsZero() && !s.Now.Before(pod.backoff) {
+		case !pod.backoff.IsZero() && !s.Now.Before(pod.backoff):
 			pod.restarts++
 			s.startContainer(pod, map[bool]time.Time{true: pod.backoff, false: s.Now}[isFlaky])
-		} else {
-			break
+		default:
+			isCaughtUp = true
 		}
 	}
 	isVictim, age := of == b.running.victim, s.Now.Sub(pod.started)

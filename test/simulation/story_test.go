@@ -76,9 +76,9 @@ func (s *story) untilPhase(node string, phase v1alpha1.NodePhase, reason v1alpha
 	})
 }
 
-func (s *story) untilSoak(node string) {
+func (s *story) untilFirstSoak() {
 	s.t.Helper()
-	s.untilPhase(node, v1alpha1.NodeVerifying, v1alpha1.ReasonSoaking)
+	s.untilPhase("n1", v1alpha1.NodeVerifying, v1alpha1.ReasonSoaking)
 }
 
 func (s *story) progressOf(node string) progress {

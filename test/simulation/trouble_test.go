@@ -14,7 +14,7 @@ import (
 func TestAPowerCutInTheSoakCostsOneBootAndNoDownload(t *testing.T) {
 	s := newStory(t, 2)
 	s.release(s.next)
-	s.untilSoak("n1")
+	s.untilFirstSoak()
 	s.cutAllPower(2 * time.Second)
 	s.wait(30 * time.Minute)
 	s.is("[v1.34.0 v1.34.0] Reconciling/Retrying", "will be tried again at", "cause: Unknown")
@@ -57,7 +57,7 @@ func TestANodeThatHasPassedStaysWhileAPodCannotPullItsImageThere(t *testing.T) {
 	s := newStory(t, 2)
 	s.addApp("n0")
 	s.release(s.next)
-	s.untilSoak("n1")
+	s.untilFirstSoak()
 	s.during(5*time.Hour, func(by int) { s.outages[registry] += by })
 	s.endsOnNext(2)
 	s.hasHad("[Site]", "[]")
@@ -66,7 +66,7 @@ func TestANodeThatHasPassedStaysWhileAPodCannotPullItsImageThere(t *testing.T) {
 func TestNoNodeRebootsAgainWhileAnAppIsDownEverywhere(t *testing.T) {
 	s := newStory(t, 2)
 	s.release(s.next)
-	s.untilSoak("n1")
+	s.untilFirstSoak()
 	s.during(day, func(by int) { s.daemon.broken += by })
 	s.wait(day - time.Minute)
 	Equal(t, "boots while the app is down", s.counts["boots"], 1)
@@ -111,7 +111,7 @@ func TestABudgetThatBlocksARebootHoldsUpNothingOnceItIsGone(t *testing.T) {
 func TestALabelThatIsRemovedInTheSoakHaltsTheRolloutButRejectsNothing(t *testing.T) {
 	s := newStory(t, 2)
 	s.release(s.next)
-	s.untilSoak("n1")
+	s.untilFirstSoak()
 	s.board("n1").lacksLabel = true
 	s.endsOnNext(3)
 	s.hasHad("[Site]", "[n1]")
@@ -176,7 +176,7 @@ func TestAnAutoscalerDoesNotRestartASoak(t *testing.T) {
 	app.startTime = 30 * time.Second
 	s.policy().Spec.Template.Soak = &metav1.Duration{Duration: time.Hour}
 	s.release(s.next)
-	s.untilSoak("n1")
+	s.untilFirstSoak()
 	for range 6 {
 		s.during(5*time.Minute, func(by int) { app.replicas -= 2 * by })
 		s.wait(10*time.Minute + tick)
@@ -210,7 +210,7 @@ func TestANodeThatIsSkippedInARetryRejectsNothing(t *testing.T) {
 	s := newStory(t, 2)
 	s.policy().Spec.Template.Windows = []v1alpha1.Window{{Start: "02:00", End: "02:30"}}
 	s.release(s.next)
-	s.untilSoak("n1")
+	s.untilFirstSoak()
 	s.cutAllPower(2 * time.Second)
 	s.wait(3 * time.Hour)
 	s.edit("default-1", func(u upgrade) { u.Spec.SkipNodes = []string{"n1"} })
