@@ -676,6 +676,10 @@ spec:
                   fromVersion:
                     description: FromVersion is the node's OS version before the drain.
                     type: string
+                  ignoresOldImage:
+                    description: IgnoresOldImage is set if replicas that fail on nodes
+                      with the old image do not count.
+                    type: boolean
                   lapses:
                     description: Lapses counts how many times a fault has interrupted
                       the soak.
