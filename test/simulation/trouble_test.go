@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"maps"
 	"strconv"
 	"testing"
 	"time"
@@ -191,13 +192,17 @@ func TestNoSlotIsConfirmedOnWhatAStaleCacheShows(t *testing.T) {
 		p := s.progressOf("n1")
 		return p != nil && p.Status.Gate != nil && p.Status.Gate.FinalCheck != nil
 	})
-	s.remember()
+	beforeTheRollback := maps.Clone(s.Upgrades)
 	s.lags = func() bool { return true }
 	s.create(&v1alpha1.OSUpgrade{ObjectMeta: metav1.ObjectMeta{Name: "back"}, Spec: v1alpha1.OSUpgradeSpec{Action: v1alpha1.ActionRollback, Undo: "default-1"}})
 	s.Now = s.Now.Add(tick)
 	s.runBoard(s.board("n1"))
 	s.runTestPods()
 	for range 3 {
+		// Only the watch on the upgrades lags.
+		s.remember()
+		s.past = s.past[len(s.past)-1:]
+		s.past[0].Upgrades = beforeTheRollback
 		s.reconcile("default-1")
 	}
 	s.past = nil
