@@ -18,11 +18,11 @@ export GOFLAGS += -trimpath
 export CGO_ENABLED := 0
 LDFLAGS := -s -w -X github.com/monok8s/kubectl-monok8s/internal/version.stamp=$(VERSION)
 SCRIPTS := .ci/run $(filter-out hack/tools hack/controlplane hack/pack hack/recording hack/guest,$(wildcard hack/*)) hack/guest/up internal/agent/slot/testdata/make-samples \
-  $(addprefix boards/,shared/boot-hook shared/boot-lib.sh shared/deadline-lib.sh program/boot-hook shared/install shared/monok8s-boot-deadline.openrc rauc/boot-hook rauc/rauc-backend)
+  $(addprefix boards/,shared/boot-hook shared/boot-lib.sh shared/deadline-lib.sh program/boot-hook program/distribution-lib.sh shared/install shared/monok8s-boot-deadline.openrc rauc/boot-hook rauc/rauc-backend)
 # The race detector needs a C compiler on Linux.
 RACE := $(shell command -v "$$(go env CC)" >/dev/null && echo 1 || echo 0)
 
-.PHONY: help build install unit test demo playground recording e2e e2e-oldest boot boards years bench lint generate check-generated image extras dist clean
+.PHONY: help build install unit test demo playground recording e2e e2e-slow e2e-oldest boot boards years bench lint generate check-generated image extras dist clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' Makefile
@@ -59,8 +59,11 @@ recording: build image ## Record a bad image falling back, for the README, as ro
 e2e: build image ## Run the end-to-end tests on real kubelets, as root [RUN=regexp]
 	$(MAKE) dist PLATFORMS=linux/$(ARCH)
 	go test -c -ldflags '-s -w' -tags e2e -o bin/e2e.test ./test/e2e
-	go build -ldflags '-s -w' -o bin/ ./test/e2e/wedged
+	go build -ldflags '-s -w' -tags e2e -o bin/ ./test/e2e/wedged ./test/e2e/standin
 	krew=$$(hack/tool krew); prometheus=$$(hack/tool prometheus); PATH=$$krew:$$prometheus:$$PATH IMAGE=$(IMAGE) hack/e2e '$(RUN)'
+
+e2e-slow: ## Run those that take too long for every change, as root
+	SUITE=slow $(MAKE) e2e
 
 e2e-oldest: ## Run them on the oldest Kubernetes that is supported [RUN=regexp]
 	KUBERNETES=1.31.4 $(MAKE) e2e

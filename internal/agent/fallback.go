@@ -15,11 +15,15 @@ import (
 // fallbackReason explains why the node fell back. If the board's health check has failed, the result describes that failure. If the node
 // fell back from a trial for any other reason, the result says how far the new image got, such as whether it started the kubelet or the
 // agent. In all other cases, the result is "".
-func (r *reconciliation) fallbackReason() string {
-	j := r.journal
+func (r *reconciliation) fallbackReason(ctx context.Context) string {
+	j, outcome := r.journal, r.host.machine(ctx).Outcome()
 	switch {
 	case j.Unhealthy != "":
 		return "the board's health check failed: " + j.Unhealthy
+	case j.FellBack && outcome.CopyFailed:
+		return "the new version was not started, because a power cut or a full disk kept the datastore from being copied"
+	case j.FellBack && neverServed(ctx, r):
+		return j.Version + " had not started its API server on the cluster's data by the board's deadline"
 	// The journal records how far the new image got only if the attempt has a trial. Trial.Timeout is 0 if there is no trial.
 	case !j.FellBack || j.Trial.Timeout == 0:
 		return ""
@@ -42,18 +46,24 @@ func (r *reconciliation) fallbackReason() string {
 // weighEvidence records what the failed boot has shown. It is called on the old image, once the node is Ready.
 func weighEvidence(ctx context.Context, r *reconciliation) {
 	j := &r.journal
-	j.Panicked = keepPstore(ctx, r)
+	j.Panicked, j.Datastore.NewerData = keepPstore(ctx, r), r.host.machine(ctx).Outcome().NewerData
+	didNotStart := strings.TrimSpace(r.host.evidence()[deadlineNote]) == kubeletAbsent || neverServed(ctx, r)
 	switch {
 	case j.Unhealthy != "":
 		j.Evidence = v1alpha1.EvidenceFault
 		if _, err := r.host.hook(ctx, "healthy"); err != nil && hasHealthCheck(ctx, r) {
 			j.Evidence = v1alpha1.EvidenceFaultRemains
 		}
-	case j.Panicked, strings.TrimSpace(r.host.evidence()[deadlineNote]) == kubeletAbsent && cameUpInTime():
+	case j.Panicked, didNotStart && cameUpInTime():
 		j.Evidence = v1alpha1.EvidenceFault
 	case j.Trial.SentBack && !j.Trial.WasCutOff:
 		j.Evidence = v1alpha1.EvidenceConnected
 	}
+}
+
+// neverServed reports whether a server's trial ran to the board's deadline with no API server.
+func neverServed(ctx context.Context, r *reconciliation) bool {
+	return r.host.machine(ctx).Outcome().NeverServed && r.host.evidence()[deadlineNote] != ""
 }
 
 // cameUpInTime reports whether the old image has done what the new one could not do by the board's deadline. If it has taken as long, as

@@ -30,7 +30,7 @@ func handleConfirming(ctx context.Context, r *reconciliation) (time.Duration, er
 	// If the old and the new image have the same version, the controller cannot tell a fallback from a success, so the agent must report
 	// the fallback as a failure.
 	if r.journal.FellBack && releases.SameVersion(r.journal.FromVersion, r.journal.Version) {
-		r.journal.Failure = cmp.Or(r.journal.Failure, strings.TrimSuffix("the node fell back to its old slot: "+r.fallbackReason(), ": "))
+		r.journal.Failure = cmp.Or(r.journal.Failure, strings.TrimSuffix("the node fell back to its old slot: "+r.fallbackReason(ctx), ": "))
 	}
 	if r.journal.Failure != "" {
 		return next, r.record(ctx, failed)
@@ -61,7 +61,7 @@ func checkBoot(ctx context.Context, r *reconciliation) (err error) {
 	if r.plainReboot() {
 		return nil
 	}
-	if r.journal.FellBack, err = runsOldSlot(ctx, r); err != nil || r.journal.FellBack {
+	if r.journal.FellBack, err = runsOldSlot(ctx, r); err != nil || r.journal.FellBack || noteReturn(ctx, r) {
 		return err
 	}
 	has, err := r.host.features(ctx)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 )
 
@@ -32,7 +33,7 @@ func handleRebooting(ctx context.Context, r *reconciliation) (time.Duration, err
 	if !wanted(r.choose()) {
 		return callOff("the reboot request was canceled")
 	}
-	if err := r.run(ctx, "activate"); err != nil {
+	if err := r.run(ctx, "activate", strings.Fields(r.journal.Datastore.Mode)...); err != nil {
 		return callOff(err.Error())
 	}
 	if err := r.run(ctx, "reboot"); !rebootIsUnderWay(ctx, err) {

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"hash/crc32"
@@ -48,7 +49,7 @@ func handleArming(ctx context.Context, r *reconciliation) (time.Duration, error)
 	if err := r.report(ctx, v1alpha1.AgentStatus{State: v1alpha1.AgentRebooting}); err != nil {
 		return next, err
 	}
-	if err := verifyIdleSlot(ctx, r); err != nil {
+	if err := cmp.Or(prepareHook(ctx, r), verifyIdleSlot(ctx, r)); err != nil {
 		return next, r.fail(ctx, err)
 	}
 	r.host.clearEvidence(r.journal.Action)
@@ -120,7 +121,7 @@ func handleBooted(ctx context.Context, r *reconciliation) (time.Duration, error)
 	if err := r.learnVersion(ctx); err != nil {
 		return 0, r.refuse(ctx, err)
 	}
-	status := v1alpha1.AgentStatus{State: v1alpha1.AgentBooted, Message: r.fallbackReason()}
+	status := v1alpha1.AgentStatus{State: v1alpha1.AgentBooted, Message: r.fallbackReason(ctx)}
 	if drill := r.journal.LastDrill; r.journal.Drilled {
 		status.DrillPassed, status.Message = drill.Failure == "", drill.Failure
 	}
@@ -134,7 +135,11 @@ func handleFailed(ctx context.Context, r *reconciliation) (time.Duration, error)
 func handleAlreadyBack(ctx context.Context, r *reconciliation) (time.Duration, error) {
 	ended := r.journal
 	r.journal = ended.begin(r.object)
-	r.journal.Evidence = ended.Evidence
+	r.journal.Evidence, r.journal.Datastore = ended.Evidence, ended.Datastore
+	if ended.Returned {
+		r.journal.Failure = ended.Failure
+		return next, r.record(ctx, failed)
+	}
 	if r.object.Spec.GoBack.IsDrill() {
 		r.journal.Drilled, r.journal.LastDrill = true, ended.Trial.drillOutcome()
 	}

@@ -141,7 +141,7 @@ func handleRebooted(ctx context.Context, r *reconciliation) (time.Duration, erro
 	}
 	if fellBack, err := runsOldSlot(ctx, r); err == nil && fellBack {
 		r.journal.FellBack = true
-	} else {
+	} else if !noteReturn(ctx, r) {
 		r.journal.Trial.BootID, r.journal.Trial.Deadline = r.bootID, now+r.journal.Trial.Timeout
 	}
 	return next, r.record(ctx, armed)
@@ -155,6 +155,7 @@ func followVerdict(ctx context.Context, r *reconciliation, now int64) (time.Dura
 		// learnVersion asks the hook for the running OS version, which is needed only for the status. Its error is ignored, because a
 		// broken hook must not keep the node from going back to the old image.
 		_ = r.learnVersion(ctx)
+		r.journal.Datastore.SentBack = *o.Spec.GoBack
 		if o.Spec.GoBack.IsDrill() {
 			return next, beginDrill(ctx, r, now)
 		}

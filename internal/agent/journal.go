@@ -69,6 +69,9 @@ type journal struct {
 	Trial       trial `json:"trial,omitzero"`
 	// FellBack is set once the node is known to run its old slot again.
 	FellBack bool `json:"fellBack,omitempty"`
+	// Returned is set if the old slot did not work after a fallback, so that the hook has made the new one permanent.
+	Returned  bool            `json:"returned,omitempty"`
+	Datastore datastoreRecord `json:"datastore,omitzero"`
 	// OldPstore is the CRC-32 of the kernel's crash records (pstore) before the reboot. A different CRC after the reboot shows that the
 	// records have changed.
 	OldPstore uint32 `json:"oldPstore,omitempty"`

@@ -65,3 +65,11 @@ func (r *reconciliation) inspectIdle(l layout) (slot.Info, error) {
 	}
 	return slot.Inspect(r.host.root, l.idle, l.running)
 }
+
+// idleVersion returns "" if the hook has no such verb, or the idle slot is empty.
+func (h host) idleVersion(ctx context.Context, l layout) (version string) {
+	if l.idleVersion {
+		version, _ = h.ask(ctx, "idle-version")
+	}
+	return version
+}

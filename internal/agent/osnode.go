@@ -14,6 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/monok8s/kubectl-monok8s/internal/programhook"
+	"github.com/monok8s/kubectl-monok8s/internal/releases"
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 	"github.com/monok8s/kubectl-monok8s/internal/version"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
@@ -37,6 +39,10 @@ type inspection struct {
 	// the node is inspected again without waiting until `due`.
 	due     time.Time
 	journal journal
+	// survey and idleVersion are costly to find, and are kept from the inspection at surveyedAt. idleVersion is what the hook says, or "".
+	survey      programhook.Survey
+	idleVersion string
+	surveyedAt  time.Time
 	// messageSetAt is when the Upgradable condition got its current message.
 	messageSetAt time.Time
 }
@@ -75,6 +81,7 @@ func (r inspector) inspect(ctx context.Context, journalErr error) inspection {
 		Network: cmp.Or(r.host.network(), r.inspected.status.Network),
 	}}
 	reason, err := r.describe(ctx, &found, journalErr)
+	found.status.Program, found.status.Datastore = found.survey.Program, found.survey.Datastore
 	found.upgradable = metav1.Condition{Type: v1alpha1.ConditionUpgradable, Status: metav1.ConditionTrue, Reason: reason}
 	found.due = time.Now().Add(inspectUpgradable)
 	if err != nil {
@@ -87,7 +94,8 @@ func (r inspector) inspect(ctx context.Context, journalErr error) inspection {
 // describe fills in as many fields of the inspection as possible, and returns the reason for the Upgradable condition. An error means
 // that the node is not upgradable.
 func (r inspector) describe(ctx context.Context, found *inspection, journalErr error) (reason string, err error) {
-	status := &found.status
+	status, last := &found.status, r.inspected
+	found.survey = last.survey
 	status.Version, err = r.host.ask(ctx, "version")
 	switch {
 	case errors.Is(err, errNoHook):
@@ -99,6 +107,12 @@ func (r inspector) describe(ctx context.Context, found *inspection, journalErr e
 	case r.journal.Step == armed && !r.plainReboot():
 		return v1alpha1.ReasonUnconfirmed, errors.New("the running slot is on trial, and is not confirmed yet")
 	}
+	surveyIsDue := last.journal != r.journal || last.status.Version != status.Version || time.Since(last.surveyedAt) >= surveyInterval
+	if surveyIsDue {
+		if found.survey, err = r.host.machine(ctx).Maintain(); err != nil {
+			return v1alpha1.ReasonNoFallback, err
+		}
+	}
 	l, err := r.host.checkedLayout(ctx)
 	if _, failed := errors.AsType[checkError](err); failed {
 		return v1alpha1.ReasonNoFallback, err
@@ -109,10 +123,19 @@ func (r inspector) describe(ctx context.Context, found *inspection, journalErr e
 	if err != nil {
 		return v1alpha1.ReasonSlotUnusable, err
 	}
-	running, other := r.journal.Slots.images(idle.ID, status.Version)
+	found.idleVersion, found.surveyedAt = last.idleVersion, last.surveyedAt
+	if surveyIsDue {
+		found.idleVersion, found.surveyedAt = r.host.idleVersion(ctx, l), time.Now()
+	}
+	known := r.journal.Slots
+	if _, recorded := known.images(idle.ID, status.Version); l.idleVersion && recorded.Version != "" && !releases.SameVersion(recorded.Version, found.idleVersion) {
+		// Something else has written the slots, such as "hook install" after a package manager.
+		known = slots{}
+	}
+	running, other := known.images(idle.ID, status.Version)
 	status.Checksum, status.Index = running.checkedChecksum(), running.Index
 	status.IdleSlot = &v1alpha1.IdleSlot{Path: idle.Path, Bytes: idle.Size, Version: other.Version, Checksum: other.checkedChecksum(), Index: other.Index}
-	status.IdleSlot.Previous = r.journal.Slots.previous(idle, status.Version)
+	status.IdleSlot.Previous = known.previous(idle, status.Version)
 	found.writtenSlot = l.idle
 	if idle.ID != r.journal.Slots.ID {
 		found.writtenSlot = cmp.Or(l.running, r.journal.Slots.runningPath(idle.ID))
@@ -146,10 +169,16 @@ func (a *agent) writeOSNode(ctx context.Context) (err error) {
 	if old != nil {
 		osNode = old.DeepCopy()
 	}
+	if err := a.rejoinIfWentBack(ctx, old); err != nil {
+		return err
+	}
 	conditions := osNode.Status.Conditions
 	meta.SetStatusCondition(&conditions, a.inspected.upgradable)
 	osNode.Status = *a.inspected.status.DeepCopy()
 	osNode.Status.Conditions = conditions
+	if a.inspected.survey.WorkerService != "" {
+		osNode.Status.ConnectedAt = metav1.NewTime(a.osNode.ListedAt()).Rfc3339Copy()
+	}
 
 	switch {
 	case old == nil:
@@ -164,6 +193,7 @@ func (a *agent) writeOSNode(ctx context.Context) (err error) {
 	}
 	a.Logger.InfoContext(ctx, "OSNode updated", "version", osNode.Status.Version, "reason", conditions[0].Reason, "message", conditions[0].Message)
 	a.osNode.Observe(osNode)
+	a.connectionStored = osNode.Status.ConnectedAt
 	return nil
 }
 

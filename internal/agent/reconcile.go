@@ -9,6 +9,7 @@ import (
 	"path"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -81,6 +82,9 @@ func (r *reconciliation) choose() (oldest *v1alpha1.OSUpgradeProgress) {
 		case r.journal.isAbout(o) && o.CurrentPhase().Active() && o.CurrentState() == v1alpha1.AgentBooted:
 			// The request is done, but the controller is still checking the node, and trusts only a report from the node's current boot.
 			// If the node reboots again, the agent must therefore report the new boot ID in this object.
+			owner = o
+		case r.journal.isAbout(o) && r.journal.Datastore.NewerData != "" && midReboot(o.CurrentState()):
+			// The controller has stopped waiting, but must still learn of the restore.
 			owner = o
 		case wanted(o) && (oldest == nil || cmp.Or(o.CreationTimestamp.Compare(oldest.CreationTimestamp.Time), cmp.Compare(o.Name, oldest.Name)) < 0):
 			oldest = o
@@ -178,9 +182,9 @@ func (r *reconciliation) report(ctx context.Context, status v1alpha1.AgentStatus
 	status.Attempt, status.BootID, status.RunningVersion = o.Spec.Attempt, r.bootID, r.version
 	status.Message = text.Clip(status.Message, maxMessage)
 	if r.journal.isAbout(o) {
-		status.Sources, status.Evidence = r.journal.Sources, r.journal.Evidence
+		status.Sources, status.Evidence, status.Restore = r.journal.Sources, r.journal.Evidence, r.journal.Datastore.restore()
 	}
-	if o.Status.Agent != nil && *o.Status.Agent == status {
+	if equality.Semantic.DeepEqual(o.Status.Agent, &status) {
 		return nil
 	}
 	type operation struct {

@@ -70,6 +70,8 @@ type agent struct {
 	transfer atomic.Pointer[transfer]
 
 	inspected inspection
+	// connectionStored is the last status.connectedAt that the API server is known to have stored.
+	connectionStored metav1.Time
 	// published points to the error from the last attempt to write the OSNode. That error is nil if the attempt succeeded. The pointer
 	// itself is nil until the first attempt.
 	published atomic.Pointer[error]

@@ -26,7 +26,7 @@ const (
 	// stateBooted and stateFailed: the attempt has ended, and its result is to be reported.
 	stateBooted state = "Booted"
 	stateFailed state = "Failed"
-	// stateAlreadyBack: the node is told to go back, and the reboot that ended its trial has already restored the old image.
+	// stateAlreadyBack: the node is told to go back, and the reboot that ended its trial has already done all that can be done.
 	stateAlreadyBack state = "AlreadyBack"
 
 	// The journal's step is "armed" in all the other states.
@@ -96,7 +96,7 @@ func observe(j journal, bootID string, o *v1alpha1.OSUpgradeProgress) state {
 
 func observeNewAttempt(j journal, o *v1alpha1.OSUpgradeProgress) state {
 	switch {
-	case j.UID == o.UID && j.FellBack && o.Spec.GoBack != nil:
+	case j.UID == o.UID && (j.FellBack || j.Returned) && o.Spec.GoBack != nil:
 		return stateAlreadyBack
 	case midReboot(o.CurrentState()):
 		return stateJournalLost
@@ -105,7 +105,7 @@ func observeNewAttempt(j journal, o *v1alpha1.OSUpgradeProgress) state {
 }
 
 func observeArmed(j journal, bootID string) state {
-	trialIsOver := j.FellBack || (j.Trial.BootID != "" && j.Trial.BootID != bootID)
+	trialIsOver := j.FellBack || j.Returned || (j.Trial.BootID != "" && j.Trial.BootID != bootID)
 	switch {
 	case j.BootID == bootID && j.Failure != "":
 		return stateDisarming

@@ -32,6 +32,8 @@ const (
 	// Program is the binary's name. CopyCommand is the subcommand that the "cp" command runs on the node.
 	Program     = "kubectl-monok8s"
 	CopyCommand = "node-copy"
+	// NameWasResolved is the termination message of a test pod that could use the cluster's DNS.
+	NameWasResolved = "the cluster's DNS works"
 	// HookCommand is the subcommand that the commands "hook install" and "hook remove" run on the node.
 	HookCommand     = "node-hook"
 	ImageRepository = "localhost/monok8s/node-control"

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -10,6 +11,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
@@ -30,9 +32,10 @@ type Cache[T client.Object] struct {
 	// snapshot is the copy of c.objects that Snapshot returns. Every update resets it to nil, and Snapshot then makes a new copy.
 	snapshot map[string]T
 	// floor is a resource version. c.objects is known to reflect every change up to that version.
-	floor  string
-	synced bool
-	err    error
+	floor string
+	// listedAt is zero until the first list has arrived.
+	listedAt time.Time
+	err      error
 }
 
 // CacheOptions configures which objects a Cache holds.
@@ -68,7 +71,11 @@ func (c *Cache[T]) Run(ctx context.Context) error {
 				// falls back to a plain list, and ListWithContextFunc above then sets c.err.
 				return nil, err
 			}
-			return w, c.note(err)
+			if utilnet.IsConnectionRefused(c.note(err)) {
+				// The reflector would resume where it was. But a server that has been down may have restored an older datastore.
+				return nil, errors.New(err.Error())
+			}
+			return w, err
 		},
 	}
 	// The reflector's default backoff grows to a minute, which is too long for the cache to be stale while a node is being upgraded.
@@ -85,10 +92,17 @@ func (c *Cache[T]) Err() error {
 	switch {
 	case c.err != nil:
 		return fmt.Errorf("cannot list %s: %w", Ref{Kind: c.Kind}.Permission("").target(), c.err)
-	case !c.synced:
+	case c.listedAt.IsZero():
 		return fmt.Errorf("the initial list of %s has not been loaded yet", Ref{Kind: c.Kind}.Permission("").target())
 	}
 	return nil
+}
+
+// ListedAt returns when the cache was last filled anew, as it is after an outage of the API server.
+func (c *Cache[T]) ListedAt() time.Time {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.listedAt
 }
 
 // Snapshot returns the objects by name. Callers share the map, and must not change it.

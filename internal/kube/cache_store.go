@@ -1,6 +1,8 @@
 package kube
 
 import (
+	"time"
+
 	"k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -42,7 +44,7 @@ func (s cacheStore[T]) event(o T, apply func(T)) {
 // reached, because versions go backward when etcd is restored from a backup.
 func (s cacheStore[T]) Replace(items []any, resourceVersion string) error {
 	s.update(func() {
-		s.objects, s.floor, s.synced = make(map[string]T, len(items)), resourceVersion, true
+		s.objects, s.floor, s.listedAt = make(map[string]T, len(items)), resourceVersion, time.Now()
 		for _, item := range items {
 			s.put(item.(T))
 		}

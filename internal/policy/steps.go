@@ -93,7 +93,7 @@ func (d *decision) stepOf(name string, target releases.Release) (s step, obstacl
 		return s, obstacle
 	case isDowngrade && !d.isRecalled(name):
 		return s, new(stalled("NodeAhead", "node %s runs %s, which is newer than %s, and a policy never downgrades unless the catalog recalls a version", name, running.Version, target.Version))
-	case isDowngrade && rollout.PointOfNoReturn(node, running, target):
+	case isDowngrade && rollout.MigratesData(node, running, target):
 		return s, new(stalled("RecallRefused", "the catalog has recalled %s, but control-plane node %s is never taken back across a minor version of Kubernetes: "+
 			"publish a fixed release, or back up etcd and run kubectl monok8s upgrade rollback", running.Version, name))
 	case isDowngrade:

@@ -27,10 +27,11 @@ func Enter(ctx context.Context) (Machine, error) {
 		}
 		return string(output), nil
 	}
-	return Machine{Root: "/", Command: command, Space: space}, os.Setenv("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")
+	return Machine{Root: "/", Command: command, Space: SpaceOf}, os.Setenv("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")
 }
 
-func space(dir string) (Space, error) {
+// SpaceOf implements Machine.Space.
+func SpaceOf(dir string) (Space, error) {
 	var stat unix.Statfs_t
 	if err := unix.Statfs(dir, &stat); err != nil {
 		return Space{}, &os.PathError{Op: "statfs", Path: dir, Err: err}

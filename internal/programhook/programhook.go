@@ -1,5 +1,5 @@
 // Package programhook installs and removes the boot hook that upgrades a single program, such as the kubelet or k3s. The hook's source is
-// in boards/program. The package runs on the node, in a temporary pod.
+// in boards/program. The package runs on the node: in a temporary pod, and in the agent, which keeps the hook up to date.
 package programhook
 
 import (
@@ -87,27 +87,31 @@ func (m Machine) Do(verb, program string, dryRun bool) (plan Plan) {
 }
 
 func (m Machine) checkNoOtherHook() error {
-	if !m.has(component.BootHook) {
-		return nil
-	}
-	if content, _ := os.ReadFile(m.resolve(component.BootHook)); !strings.Contains(string(content), marker) {
+	if m.has(component.BootHook) && !m.hasOurHook() {
 		return errors.New("the node has another boot hook at " + component.BootHook + ", which this command will not replace or remove")
 	}
 	return nil
 }
 
+func (m Machine) hasOurHook() bool {
+	content, _ := os.ReadFile(m.resolve(component.BootHook)) // a hook that cannot be read is not ours
+	return strings.Contains(string(content), marker)
+}
+
 func (m Machine) checkNoTrial() error {
-	if program := m.hookedProgram(); m.has(onTrial) || (program != "" && m.has(slotsOf(program)+"/armed")) {
+	if program := m.hookedProgram(); m.has(onTrial) || m.note("restore") != "" || (program != "" && m.has(slotsOf(program)+"/armed")) {
 		return errors.New("a trial boot is scheduled or running on the node: wait for the rollout to finish; see kubectl monok8s upgrade status")
 	}
 	return nil
 }
 
 // hookedProgram returns the path of the program that the hook was installed for, or "" if the hook is not installed.
-func (m Machine) hookedProgram() string {
-	// The error is ignored, because a missing link only means that the hook is not installed.
-	program, _ := os.Readlink(m.resolveParent(programLink))
-	return program
+func (m Machine) hookedProgram() string { return m.readLink(programLink) }
+
+// readLink returns the target of a symbolic link, or "" if there is no such link.
+func (m Machine) readLink(link string) string {
+	target, _ := os.Readlink(m.resolveParent(link))
+	return target
 }
 
 func slotsOf(program string) string { return filepath.Join(filepath.Dir(program), slotsName) }

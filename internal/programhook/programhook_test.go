@@ -61,7 +61,8 @@ func TestAnUnfitNodeIsLeftAsItIs(t *testing.T) {
 	for want, spoil := range map[string]func(*testMachine) (program string){
 		"does not run systemd":                          func(m *testMachine) string { return m.sh("rm -r run/systemd") },
 		"start /usr/bin/kubelet and /usr/local/bin/k3s": func(m *testMachine) string { m.units[1] = unit("/usr/bin/kubelet", "activating"); return "" },
-		"no kubelet, k3s or k0s service":                func(m *testMachine) string { m.units = nil; return "" },
+		"upgrades no other program":                     func(*testMachine) string { return "/usr/bin/bash" },
+		"starts a kubelet, k3s or k0s":                  func(m *testMachine) string { m.units = nil; return "" },
 		"/usr/local/bin has 1000 B free":                func(m *testMachine) string { m.space.FreeBytes = 1000; return "" },
 		"read-only file system":                         func(m *testMachine) string { m.space.ReadOnly = true; return "" },
 		"another boot hook":                             func(m *testMachine) string { return m.sh("echo theirs >etc/monok8s/boot-hook") },
@@ -118,4 +119,48 @@ func TestAReplacedProgramIsAdopted(t *testing.T) {
 	m.sh("cp /bin/false new; mv new ." + k3s)
 	Equal(t, "the paths", fmt.Sprint(m.do(VerbInstall).Paths), "[/usr/local/bin/.monok8s-slots]")
 	Equal(t, "the slots", m.sh("cd usr/local/bin; test k3s -ef .monok8s-slots/a; ls -A .monok8s-slots"), "a\n")
+}
+
+func TestAProgramBehindAShellIsFound(t *testing.T) {
+	m := newMachine(t)
+	m.sh("cp /bin/true usr/bin/bash")
+	m.units = []string{strings.Replace(unit("/usr/bin/bash", "active"), " server", " -c "+k3s+" server", 1)}
+	Equal(t, "the program", m.Do(VerbInstall, "", true).Program, k3s)
+
+	m.units = []string{unit("/usr/bin/bash", "active")}
+	Contains(t, m.Do(VerbInstall, "", true).Problem, "name the program with --program")
+	m.sh("mkdir -p proc/7; ln -s /var/lib/rancher/k3s/data/" + strings.Repeat("0f", 32) + "/bin/k3s proc/7/exe")
+	Equal(t, "the program that is named", m.Do(VerbInstall, k3s, true).Program, k3s)
+}
+
+func TestTheAgentReplacesAnEarlierHookButNotInATrial(t *testing.T) {
+	current, m := newMachine(t), newMachine(t)
+	current.do(VerbInstall)
+	m.do(VerbInstall)
+	sample := Must(filepath.Abs("testdata/f05b1af"))(t)
+	m.sh("cp " + sample + "/boot-hook etc/monok8s; cp " + sample + "/*.service etc/systemd/system; find etc -name '*watch*' -delete -o -name 'distr*' -delete; touch run/monok8s-trial")
+	before := m.files()
+	_, err := m.Maintain()
+	Contains(t, fmt.Sprint(err), "a trial boot is scheduled or running")
+	Equal(t, "the files in a trial", m.files(), before)
+	m.sh("rm run/monok8s-trial")
+	Equal(t, "the program", Must(m.Maintain())(t).Program, "k3s")
+	Equal(t, "the files", m.files(), current.files())
+}
+
+func TestADatastoreIsFoundByItsOpenFiles(t *testing.T) {
+	for _, test := range []struct{ open, want string }{
+		{"db/state.db db/state.db-wal db/state.db-shm", "/db/state.db"},
+		{"etcd/member/snap/db etcd/member/wal/0.wal", "/etcd/member"},
+		{"etcd/member/snap/db elsewhere/0.wal", ""},
+		{"db/state.db db/state.db-wal etcd/member/snap/db etcd/member/wal/0.wal", ""},
+		{"server.log", ""},
+	} {
+		m := newMachine(t)
+		m.space.FreeBytes = 16<<20 - 1
+		m.sh("mkdir -p proc/7/fd; n=0; for f in " + test.open + "; do mkdir -p $(dirname $f); touch $f; n=$((n+1)); ln -s /$f proc/7/fd/$n; done")
+		found := Must(m.findDatastore([]process{process(m.Root + "/proc/7")}))(t)
+		Equal(t, "the datastore among "+test.open, found.Path, test.want)
+		Equal(t, "whether room is lacking", strings.Contains(found.NoRoom, "needs 16 MiB"), test.want != "")
+	}
 }

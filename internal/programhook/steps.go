@@ -26,12 +26,14 @@ var supportFiles = []struct{ source, target string }{
 	{"shared/monok8s-boot-deadline.service", unitDir + "monok8s-boot-deadline.service"},
 	{"shared/monok8s-boot-deadline.timer", unitDir + "monok8s-boot-deadline.timer"},
 	{"program/monok8s-program-trial.service", unitDir + "monok8s-program-trial.service"},
+	{"program/monok8s-program-watch.service", unitDir + "monok8s-program-watch.service"},
+	{"program/distribution-lib.sh", "/etc/monok8s/distribution-lib.sh"},
 }
 
-var enabledUnits = []string{"monok8s-boot-deadline.timer", "monok8s-program-trial.service"}
+var enabledUnits = []string{"monok8s-boot-deadline.timer", "monok8s-program-trial.service", "monok8s-program-watch.service"}
 
 // installation returns the program to upgrade (such as k3s), and the steps that are still needed to install the hook for it. No step changes
-// the program. The hook itself is written last, because the node counts as upgradable once the hook exists.
+// the program.
 func (m Machine) installation(named string) (program string, steps []step, err error) {
 	if !m.has("/run/systemd/system") {
 		return "", nil, errors.New("the node does not run systemd, which this hook needs")
@@ -50,13 +52,19 @@ func (m Machine) installation(named string) (program string, steps []step, err e
 	if slots := slotsOf(program); !m.sameFile(program, slots+"/a") && !m.sameFile(program, slots+"/b") {
 		steps = append(steps, step{slots, func() error { return m.adopt(program) }})
 	}
+	return program, append(steps, m.hookFiles()...), nil
+}
+
+// hookFiles returns the steps that bring the hook's files up to date. The hook itself is written last, because the node counts as upgradable
+// once the hook exists.
+func (m Machine) hookFiles() (steps []step) {
 	for _, file := range supportFiles {
 		steps = append(steps, m.fileStep(file.source, file.target, 0o644)...)
 	}
 	for _, unit := range enabledUnits {
 		steps = append(steps, m.symlinkStep(wantsDir+unit, unitDir+unit)...)
 	}
-	return program, append(steps, m.fileStep("program/boot-hook", component.BootHook, 0o755)...), nil
+	return append(steps, m.fileStep("program/boot-hook", component.BootHook, 0o755)...)
 }
 
 // removal returns the steps that undo an installation, in reverse order. The symbolic link programLink is removed last, because its target
@@ -136,7 +144,7 @@ func (m Machine) fileStep(source, target string, mode fs.FileMode) []step {
 
 // symlinkStep returns the step that creates a symbolic link, or no step if the link already points to target.
 func (m Machine) symlinkStep(link, target string) []step {
-	if old, _ := os.Readlink(m.resolveParent(link)); old == target {
+	if m.readLink(link) == target {
 		return nil
 	}
 	return []step{{link, func() error {

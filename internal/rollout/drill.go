@@ -18,7 +18,7 @@ import (
 
 var errNoNodeToDrill = errors.New("cannot run a drill, because no selected node would get a trial. " +
 	"If the nodes already run the target version, pass --reinstall. " +
-	"A control-plane node gets a trial only if its minor version of Kubernetes stays the same")
+	"A control-plane node that changes its minor version of Kubernetes gets a trial only if its datastore can be copied")
 
 // drillNode chooses the node for a drill: the first of the given nodes that would be upgraded with a trial. It returns that node as a list of
 // one, or nil if there is no such node.
@@ -27,7 +27,7 @@ func (w World) drillNode(spec v1alpha1.OSUpgradeSpec, target releases.Release, n
 	for _, name := range nodes {
 		node := w.Nodes[name]
 		staysAsItIs := slices.Contains(spec.SkipNodes, name) || UpToDate(spec, node, running[name], target.Version)
-		if !staysAsItIs && !PointOfNoReturn(node, running[name], target) {
+		if !staysAsItIs && !w.PointOfNoReturn(node, running[name], target) {
 			return []string{name}
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
@@ -72,7 +74,7 @@ func drain(r *run, n *nodeView) transition {
 		t = ifCleared(r, n, cordon(n)).recheckAt(n.now.Add(drainPoll))
 	default:
 		t = report(n, status).recheckAt(n.now.Add(drainPoll))
-		t.evictions = slices.DeleteFunc(pods, func(pod Pod) bool { return pod.Terminating })
+		t.evictions = slices.DeleteFunc(pods, func(pod Pod) bool { return pod.Terminating || pod.Stays })
 	}
 	t.move = controller.move
 	return t
@@ -86,22 +88,36 @@ func inspectDrain(r *run, n *nodeView) (Workload, *transition) {
 		return Workload{}, &returnToService
 	}
 	workload, known := r.world.workloadOf(n.name)
-	if n.rules.rebootsRegardless {
-		workload.Obstacle = ""
-	}
 	switch {
 	case !known:
-		return workload, new(lookUp(Lookups{NeedsPods: []string{n.name}, Drain: r.upgrade.Spec.Drain}))
-	case !n.node.Spec.Unschedulable && (r.scheduler.whyNotDisrupt(n) != "" || workload.Obstacle != ""):
+		return workload, new(lookUpWorkload(r, n))
+	case !n.node.Spec.Unschedulable && r.scheduler.whyNotDisrupt(n) != "":
 		return workload, &returnToService
 	}
 	return workload, nil
+}
+
+// lookUpWorkload skips the drain if its pod selector is invalid. Only a node that is going back gets this far with one.
+func lookUpWorkload(r *run, n *nodeView) transition {
+	drain := r.upgrade.Spec.Drain
+	drain.Skip = drain.Skip || checkPodSelector(drain) != nil
+	return lookUp(Lookups{NeedsPods: []string{n.name}, Drain: drain})
+}
+
+func checkPodSelector(drain v1alpha1.Drain) error {
+	if _, err := metav1.LabelSelectorAsSelector(drain.PodSelector); err != nil {
+		return fmt.Errorf("invalid spec.drain.podSelector: %w", err)
+	}
+	return nil
 }
 
 func mayKeepDraining(r *run, n *nodeView) bool {
 	justCordoned := n.phase() == v1alpha1.NodeStaged && n.node.Spec.Unschedulable
 	isDraining := n.phase() == v1alpha1.NodeDraining || justCordoned
 	if !isDraining || !n.isStaged() {
+		return false
+	}
+	if n.rules.takesTurns && checkPodSelector(r.upgrade.Spec.Drain) != nil {
 		return false
 	}
 	keepsItsTurn := n.ready() && !r.scheduler.halts(n) && r.scheduler.whyNoRoom(n) == ""
@@ -122,7 +138,7 @@ func describeRemains(n *nodeView, workload Workload) string {
 	// A PodDisruptionBudget can refuse to let a pod be evicted, even if a bad image has broken that pod. An unready pod serves no traffic, so
 	// a node that is going back to its previous image does not wait for an unready pod whose eviction was refused.
 	pods := slices.DeleteFunc(podsDueToLeave(n, workload), func(pod Pod) bool { return !n.rules.judgesImage && pod.Refusal != "" && !pod.Ready })
-	return cmp.Or(workload.Obstacle, describePods(pods), describeVolumes(workload.Volumes))
+	return cmp.Or(describePods(pods), describeVolumes(workload.Volumes))
 }
 
 // beginDrain puts the node in the phase Draining. It records which pods are on the node, and the baseline: the pods and replicas that the

@@ -13,6 +13,9 @@ import (
 // handleFailing records the failure that the agent's report shows. The phase becomes RolledBack if the node has come back from an upgrade's
 // reboot with its old version, and Failed otherwise.
 func handleFailing(_ *run, n *nodeView) transition {
+	if t, wasLost := repeatVerdict(n); wasLost {
+		return t
+	}
 	action, _ := n.progress.Request()
 	message := n.failure()
 	if status := n.progress.Status; n.gateHasBegun() && status.Reason == v1alpha1.ReasonGate && status.Message != "" {
@@ -48,10 +51,19 @@ func handleLeaving(_ *run, n *nodeView) transition {
 
 // handleFinished handles a node whose attempt has ended.
 func handleFinished(r *run, n *nodeView) transition {
-	if n.phase().IsFailure() && !n.skipped {
-		return retryOr(r, n, tidyUp(r, n))
+	if !n.phase().IsFailure() || n.skipped {
+		return tidyUp(r, n)
 	}
-	return tidyUp(r, n)
+	// The node may have timed out before its agent could report a restore.
+	if t, wasLost := repeatVerdict(n); wasLost {
+		return t
+	}
+	status := n.progress.Status
+	if message := withRestore(n.progress, status.Message); message != status.Message {
+		status.Message = message
+		return report(n, status)
+	}
+	return retryOr(r, n, tidyUp(r, n))
 }
 
 // tidyUp lifts the rollout's cordon, unless the node failed in the middle of its reboot. It also marks a failed node as Skipped, or removes

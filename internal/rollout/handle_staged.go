@@ -27,8 +27,10 @@ func handleStaged(r *run, n *nodeView) transition {
 	if fitness.Answer == NotYet && n.rules.looksFirst {
 		return stay().waiting(describeUnfit(n, fitness)).claiming(claim{place: true})
 	}
-	if why := whyStepIsForbidden(r, n); why != "" {
+	if why := cmp.Or(whyStepIsForbidden(r, n), whyNoCopy(r, n)); why != "" {
 		return fail(n, why)
+	} else if err := checkPodSelector(r.upgrade.Spec.Drain); err != nil && n.rules.takesTurns {
+		return fail(n, err.Error())
 	}
 	// The node counts against the maxUnavailable budget even if prepareCordon makes it wait, so that no later node overtakes it.
 	return prepareCordon(r, n).claiming(claim{budget: true})
@@ -44,13 +46,8 @@ func prepareCordon(r *run, n *nodeView) transition {
 		return t
 	}
 	workload, known := r.world.workloadOf(n.name)
-	switch {
-	case !known:
-		return lookUp(Lookups{NeedsPods: []string{n.name}, Drain: r.upgrade.Spec.Drain})
-	case workload.Obstacle != "" && !n.rules.rebootsRegardless:
-		// A pod that may not be evicted blocks the drain. Wait up to the drain timeout for the pod to go away, and then fail the node.
-		status := n.statusIn(v1alpha1.NodeStaged, v1alpha1.ReasonDrainBlocked, "the node cannot be drained: "+workload.Obstacle)
-		return reportUntil(n, status, status.Since.Add(r.drainTimeout()), status.Message).recheckAt(n.now.Add(5 * drainPoll))
+	if !known {
+		return lookUpWorkload(r, n)
 	}
 	if t, waiting := lookAtOldImage(r, n); waiting {
 		return t
@@ -88,6 +85,10 @@ func lookAtOldImage(r *run, n *nodeView) (_ transition, waiting bool) {
 		return *cmp.Or(first, new(fail(n, message))), true
 	}
 
+	if r.world.TestPods[newTestPod(n.progress, oldRound).Name].ResolvesNames && !status.ResolvesNames {
+		status.ResolvesNames, status.Message = true, ""
+		return report(n, status), true
+	}
 	// The gate ignores pods that were not running steadily before the drain. Without this wait, the gate would ignore a pod that is still
 	// recovering from an earlier bad image, although that pod is the most likely to break again.
 	pod := gate.Unsettled(pods, component.ReadyCondition(n.node).LastTransitionTime.Time, n.now)

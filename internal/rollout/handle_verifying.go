@@ -126,7 +126,7 @@ func inspectPods(r *run, n *nodeView, wait gateWait, withTestPod bool) (found fi
 		if r.world.TestPods == nil {
 			return finding{first: new(lookUp(Lookups{NeedsTestPods: true}))}
 		}
-		if found.fault, found.testPods = checkTestPod(r, n, firstRound); !found.fault.None() {
+		if found.fault, found.testPods = checkTestPod(r, n, firstRound); !found.fault.None() && found.fault.Message != noDNS {
 			return found
 		}
 	}
@@ -135,7 +135,12 @@ func inspectPods(r *run, n *nodeView, wait gateWait, withTestPod bool) (found fi
 		return finding{first: new(lookUpMissing(result.Missing))}
 	}
 	wait.gate.Replicas = result.Replicas
-	return finding{fault: result.Fault, restarts: result.Restarts}
+	// A pod that fails says more than the DNS that fails because of it, so the test pod waits for the other pods.
+	if !result.Fault.None() {
+		return finding{fault: result.Fault}
+	}
+	found.restarts = result.Restarts
+	return found
 }
 
 // nodeFault returns the fault that the Node or the agent's report shows, or the zero Fault if they show none.

@@ -119,6 +119,7 @@ func requestReboot(r *run, n *nodeView) transition {
 	if n.rules.judgesImage {
 		requested.Spec.Boots++
 	}
+	requested.Spec.CopyDatastore = copiesDatastore(r, n)
 	if needsTrial(r, n) {
 		requested.Spec.Trial = newTrial(r)
 	}

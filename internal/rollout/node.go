@@ -222,7 +222,7 @@ func (n *nodeView) statusIn(phase v1alpha1.NodePhase, reason v1alpha1.NodeReason
 	sameStep := status.Phase == phase && status.Reason == reason && status.Attempt == attempt
 	if !sameStep || status.Since == nil {
 		status = v1alpha1.OSUpgradeProgressStatus{Phase: phase, Reason: reason, Attempt: attempt, Since: microTime(n.now), Gate: status.Gate, Agent: status.Agent}
-		status.Phases = n.phasesWith(phase)
+		status.Phases, status.ResolvesNames = n.phasesWith(phase), n.progress.Status.ResolvesNames
 		if phase == v1alpha1.NodeSkipped && reason != v1alpha1.ReasonUpToDate && n.progress.HasRebooted() {
 			status.Cause = cmp.Or(n.progress.Cause(), v1alpha1.CauseUnknown)
 		} else if phase == v1alpha1.NodeSkipped {
@@ -234,6 +234,9 @@ func (n *nodeView) statusIn(phase v1alpha1.NodePhase, reason v1alpha1.NodeReason
 	}
 	if back := n.progress.Spec.GoBack; back != nil && phase == v1alpha1.NodeFailed {
 		message = back.Cause + "; the node could not go back to its previous image: " + message
+	}
+	if phase.Done() || phase.IsFailure() {
+		message = withRestore(n.progress, message)
 	}
 	status.Message = text.Clip(message, maxMessage)
 	return status

@@ -67,7 +67,7 @@ func Withdrawn(p *v1alpha1.OSUpgradeProgress) *v1alpha1.OSUpgradeProgress {
 		if p.Spec.GoBack == nil && !hasBooted {
 			p.Spec.Boots = max(p.Spec.Boots-1, 0)
 		}
-		p.Spec.Step, p.Spec.Order = v1alpha1.StepStage, nil
+		p.Spec.Step, p.Spec.Order, p.Spec.CopyDatastore = v1alpha1.StepStage, nil, false
 		// A node that is going back to its previous image keeps spec.trial, because that trial was started by the previous attempt, and not by
 		// this request.
 		if p.Spec.GoBack == nil {
@@ -87,7 +87,7 @@ func Retried(p *v1alpha1.OSUpgradeProgress) *v1alpha1.OSUpgradeProgress {
 func nextAttempt(p *v1alpha1.OSUpgradeProgress) *v1alpha1.OSUpgradeProgress {
 	p = p.DeepCopy()
 	p.Spec.Attempt++
-	p.Spec.Step, p.Spec.Order, p.Spec.Trial, p.Spec.GoBack = "", nil, nil, nil
+	p.Spec.Step, p.Spec.Order, p.Spec.Trial, p.Spec.GoBack, p.Spec.CopyDatastore = "", nil, nil, nil, false
 	return p
 }
 
@@ -170,7 +170,7 @@ func TrimOSNode(osNode *v1alpha1.OSNode) *v1alpha1.OSNode {
 func HasTimeout(p *v1alpha1.OSUpgradeProgress) bool {
 	phase := p.CurrentPhase()
 	waitsWithLimit := slices.Contains([]v1alpha1.NodeReason{
-		v1alpha1.ReasonAwaitingAgent, v1alpha1.ReasonDrainBlocked, v1alpha1.ReasonAwaitingJob, v1alpha1.ReasonAwaitingPods, v1alpha1.ReasonDegraded,
+		v1alpha1.ReasonAwaitingAgent, v1alpha1.ReasonAwaitingJob, v1alpha1.ReasonAwaitingPods, v1alpha1.ReasonDegraded,
 	}, p.Status.Reason)
 	return phase.Active() || phase == v1alpha1.NodeStaging || (waitsWithLimit && !phase.IsFailure())
 }

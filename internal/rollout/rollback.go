@@ -76,7 +76,7 @@ func whyNotGoBack(r *run, n *nodeView) string {
 		return "the node's osupgradeprogress is being deleted"
 	case before == nil:
 		return "the node's previous version is not known"
-	case ControlPlane(n.node) && hasChangedMinor(*before, running, r.target):
+	case HoldsData(n.node, running) && hasChangedMinor(*before, running, r.target):
 		return "a control-plane node is never rolled back automatically to another minor version of Kubernetes"
 	}
 	return whyNotRollBack(n, running.Previous())

@@ -31,8 +31,8 @@ func (w World) Select(spec v1alpha1.OSUpgradeSpec, target releases.Release) ([]s
 	case len(selected) == 0:
 		return nil, w.whyNoneIsSelected(spec)
 	}
-	if _, err := metav1.LabelSelectorAsSelector(spec.Drain.PodSelector); err != nil {
-		return nil, fmt.Errorf("invalid spec.drain.podSelector: %w", err)
+	if err := checkPodSelector(spec.Drain); err != nil {
+		return nil, err
 	}
 	running := w.Running()
 	changing := slices.DeleteFunc(slices.Clone(selected), func(name string) bool {

@@ -35,6 +35,8 @@ type TestPodState struct {
 	Name string
 	// NoRoom is set if the kubelet has refused the pod because the node is full. CannotPull is set if the node lacks the pod's image.
 	NoRoom, CannotPull bool
+	// ResolvesNames is set if the pod has succeeded, and could also use the cluster's DNS.
+	ResolvesNames bool
 	// Problem says why the pod has not succeeded so far. If the pod does not exist, Problem says why it cannot be created. Problem is "" if
 	// no reason is known.
 	Problem string
@@ -60,7 +62,18 @@ func newTestPod(p *v1alpha1.OSUpgradeProgress, round testRound) TestPod {
 	return TestPod{Name: fmt.Sprintf("%s-%x", component.Name(component.TestPod), sum[:5]), Progress: p}
 }
 
-const awaitingTestPod = "the test pod has not succeeded on the node yet"
+const (
+	awaitingTestPod = "the test pod has not succeeded on the node yet"
+	noDNS           = "the test pod cannot resolve a name through the cluster's DNS, as it could before"
+)
+
+// after returns the changes once their time has come, and no changes before that.
+func (c testPodChanges) after(n *nodeView, due time.Time) testPodChanges {
+	if !n.hasPassed(due) {
+		return testPodChanges{}
+	}
+	return c
+}
 
 // checkTestPod returns a fault unless the node's test pod for the given round has succeeded. It also returns the changes that create the pod
 // if it is missing, or delete it for a retry if it has failed. The caller must have looked up World.TestPods.
@@ -75,6 +88,8 @@ func checkTestPod(r *run, n *nodeView, round testRound) (gate.Fault, testPodChan
 		fault.Message = strings.TrimSpace(fmt.Sprintf("%s (pod %s: %s)", awaitingTestPod, pod.Name, state.Problem))
 	}
 	switch {
+	case state.Succeeded && n.progress.Status.ResolvesNames && !state.ResolvesNames:
+		return gate.Fault{Message: noDNS, Nodes: []string{n.name}}, testPodChanges{remove: []string{pod.Name}}.after(n, state.Created.Add(testPodRetry))
 	case state.Succeeded, state.NoRoom: // a node that is full has other pods, which the gate watches
 		return gate.Fault{}, testPodChanges{}
 	case !state.Exists && state.Problem != "":
@@ -83,8 +98,8 @@ func checkTestPod(r *run, n *nodeView, round testRound) (gate.Fault, testPodChan
 	case !state.Exists:
 		fault.Since = n.now
 		return fault, testPodChanges{create: []TestPod{pod}}
-	case state.Failed && n.hasPassed(state.Created.Add(testPodRetry)):
-		return fault, testPodChanges{remove: []string{pod.Name}}
+	case state.Failed:
+		return fault, testPodChanges{remove: []string{pod.Name}}.after(n, state.Created.Add(testPodRetry))
 	}
 	return fault, testPodChanges{}
 }

@@ -3,7 +3,6 @@ package rollout
 import (
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/monok8s/kubectl-monok8s/internal/releases"
@@ -24,22 +23,15 @@ const (
 	renewalsPerTimeout = 4
 )
 
-// PointOfNoReturn reports whether a node is a control-plane or etcd node whose minor version of Kubernetes would change. Such a node gets
-// no trial, because the old version may be unable to read the data that the new version has stored. The agent confirms the new slot once
-// the node is Ready and the boot hook's health check, if there is one, has passed.
-func PointOfNoReturn(node *corev1.Node, running Running, target releases.Release) bool {
-	return ControlPlane(node) && releases.ChangesMinor(running.Installed, target)
-}
-
 // needsTrial reports whether the node's next reboot should start a trial, in which the new slot stays unconfirmed until the controller
-// decides whether to keep it. There is no trial for a plain reboot, for a node that is going back, or if PointOfNoReturn applies.
+// decides whether to keep it. There is no trial for a plain reboot, for a node that is going back, or at a point of no return.
 func needsTrial(r *run, n *nodeView) bool {
 	target := r.target
 	action, _ := n.progress.Request()
 	if action == v1alpha1.ActionRollback {
 		target = releases.Release{Version: n.running.PreviousKubernetes()}
 	}
-	return action != v1alpha1.ActionReboot && n.rules.judgesImage && !PointOfNoReturn(n.node, n.running, target)
+	return action != v1alpha1.ActionReboot && n.rules.judgesImage && (copiesDatastore(r, n) || !MigratesData(n.node, n.running, target))
 }
 
 func newTrial(r *run) *v1alpha1.Trial {

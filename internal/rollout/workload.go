@@ -13,8 +13,6 @@ import (
 // Workload is what a drain would have to move off a node.
 type Workload struct {
 	Pods []Pod
-	// Obstacle says why one of the pods must not be evicted, which blocks the drain. It is "" if there is no such pod.
-	Obstacle string
 	// Volumes lists the volumes that are still attached to the node although no pod there uses them. To save API requests, the controller may
 	// skip this lookup while the node still has pods to evict. During that time, an empty list does not mean that there are no such volumes.
 	Volumes []string
@@ -59,6 +57,9 @@ type Pod struct {
 	// Pinned is set if the pod may be unable to run on another node.
 	Pinned             bool
 	Ready, Terminating bool
+	// Stays is set for a pod that an eviction would damage. It is never evicted, and is listed only while its eviction would be refused,
+	// because the reboot disrupts it just as much.
+	Stays bool
 	// Refusal is the reason why the pod's last eviction was refused, or "".
 	Refusal string
 	// Stopped is set if the pod's containers have ended.
@@ -78,7 +79,9 @@ func (w World) workloadOf(node string) (_ Workload, known bool) {
 
 func (w Workload) podUIDs() (uids []types.UID) {
 	for _, pod := range w.Pods {
-		uids = append(uids, pod.UID)
+		if !pod.Stays {
+			uids = append(uids, pod.UID)
+		}
 	}
 	slices.Sort(uids)
 	return uids
@@ -97,6 +100,8 @@ func describePods(pods []Pod) string {
 	pod := pods[max(slices.IndexFunc(pods, func(pod Pod) bool { return pod.Refusal != "" }), 0)]
 	message := fmt.Sprintf("waiting for pod %s to stop", pod.NamespacedName)
 	switch {
+	case pod.Stays:
+		message = fmt.Sprintf("pod %s stays on the node, and may not be disrupted yet: %s", pod.NamespacedName, pod.Refusal)
 	case pod.Refusal != "":
 		message = fmt.Sprintf("pod %s cannot be evicted: %s", pod.NamespacedName, pod.Refusal)
 	case pod.Stopped:

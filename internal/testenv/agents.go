@@ -25,6 +25,9 @@ type Agents struct {
 	Client *kube.Client
 	// Build is the version that the agents report. The default is the version of the test binary.
 	Build string
+	// Program and Datastore are what every agent reports.
+	Program   v1alpha1.Program
+	Datastore v1alpha1.Datastore
 	// Allow, if set, is called before an agent's status report is written. Allow may change the report, or block it by returning false.
 	//
 	// Allow never sees the state AgentTrial. When a node reboots into a trial, Allow sees AgentBooted, and the simulated agent changes
@@ -34,6 +37,8 @@ type Agents struct {
 	SilentKubelet func(node string) bool
 	// TestPodFails, if set, returns the reason why a node's test pod cannot start in a boot, or "" to let the pod succeed.
 	TestPodFails func(node string, boot Boot) string
+	// HasDNS, if set, reports whether a test pod can use the cluster's DNS in a boot.
+	HasDNS func(boot Boot) bool
 	// DeadKubelet, if set, reports whether a node's kubelet should stop renewing its Lease.
 	DeadKubelet func(node string) bool
 
@@ -96,6 +101,7 @@ func (a *Agents) describe(ctx context.Context, name string, boot Boot) (err erro
 		osNode.ManagedFields = nil
 	}
 	osNode.Status = v1alpha1.OSNodeStatus{
+		Program: a.Program, Datastore: a.Datastore,
 		BootID: boot.ID, Version: boot.Version, Checksum: boot.Checksum, Architecture: "arm64", RebootRequired: boot.RebootRequired,
 		IdleSlot:     &v1alpha1.IdleSlot{Path: "/dev/idle", Bytes: 1 << 30, Version: boot.Previous, Previous: boot.Previous != ""},
 		AgentVersion: cmp.Or(a.Build, version.String()),

@@ -46,6 +46,10 @@ func (a *Agents) runTestPods(ctx context.Context) {
 			if problem == "" {
 				pod.Status.Phase = corev1.PodSucceeded
 			}
+			if problem == "" && a.HasDNS != nil && a.HasDNS(a.boot(pod.Spec.NodeName)) {
+				ended := &corev1.ContainerStateTerminated{Message: component.NameWasResolved}
+				pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: component.TestPod, State: corev1.ContainerState{Terminated: ended}}}
+			}
 			if a.Client.Status().Update(ctx, pod) == nil {
 				pods.Observe(pod)
 			}

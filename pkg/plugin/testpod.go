@@ -1,9 +1,15 @@
 package plugin
 
 import (
+	"context"
 	"fmt"
+	"net"
+	"os"
+	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 )
@@ -26,7 +32,18 @@ func (a *app) testPodCommand() *cobra.Command {
 				return fmt.Errorf("the API server cannot be reached from the pod network: %w", err)
 			}
 			a.out.Say("reached the API server at %s, which runs %s", client.Config.Host, version)
-			return nil
+			if !resolvesNames(cmd.Context()) {
+				return nil
+			}
+			return os.WriteFile(corev1.TerminationMessagePathDefault, []byte(component.NameWasResolved), 0o600)
 		},
 	}
+}
+
+// resolvesNames leaves the cluster's domain to the pod's search list, because that domain can be changed.
+func resolvesNames(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	addresses, _ := net.DefaultResolver.LookupHost(ctx, "kubernetes.default.svc")
+	return slices.Contains(addresses, os.Getenv("KUBERNETES_SERVICE_HOST"))
 }

@@ -2,6 +2,8 @@ package integration
 
 import (
 	"context"
+	"fmt"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -66,4 +68,55 @@ func TestServersOfADistributionGoFirst(t *testing.T) {
 	r.serve()
 	r.startTo("u", NewVersion+"+k3s1", "canary: 1")
 	r.await("u", "Paused a=Staged master=Succeeded")
+}
+
+func TestDNSMustWorkAfterAnUpgradeIfItDidBefore(t *testing.T) {
+	for worksOn, want := range map[string]string{OldVersion: "Failed a=RolledBack", NewVersion: "Succeeded a=Succeeded", OldVersion + NewVersion: "Succeeded a=Succeeded"} {
+		t.Run(worksOn, func(t *testing.T) {
+			r := newRolloutWith(t, &Agents{HasDNS: func(boot Boot) bool { return strings.Contains(worksOn, boot.Version) }}, "a")
+			r.serve()
+			r.start("u", quickGate)
+			r.await("u", want)
+			if worksOn == OldVersion {
+				Contains(t, r.progress("a").Status.Message, "cannot resolve a name through the cluster's DNS")
+				Equal(t, "the cause", r.progress("a").Status.Cause, v1alpha1.CauseImage)
+			}
+		})
+	}
+}
+
+func TestThePlanAndTheTrialFollowWhatTheHookCanUndo(t *testing.T) {
+	const path, minor = "/var/lib/k0s/etcd/member", "v1.35.0"
+	for name, test := range map[string]struct {
+		program   v1alpha1.Program
+		datastore v1alpha1.Datastore
+		plan      []string
+		order     string
+	}{
+		"a lone server":         {v1alpha1.ProgramK0s, v1alpha1.Datastore{Path: path}, []string{"copies " + path, "!point of no return"}, "trial true, copy true"},
+		"a hidden server":       {v1alpha1.ProgramK0s, v1alpha1.Datastore{Path: path, Shared: true}, []string{"!copies", "point of no return"}, "trial false, copy false"},
+		"an external datastore": {v1alpha1.ProgramK3s, v1alpha1.Datastore{}, []string{"is external", "point of no return"}, "trial false, copy false"},
+		"only a kubelet":        {v1alpha1.ProgramKubelet, v1alpha1.Datastore{}, []string{"!Data:", "!point of no return"}, "trial true, copy false"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRolloutWith(t, &Agents{Program: test.program, Datastore: test.datastore}, "master")
+			r.readyAgentPod("master")
+			r.faults.Store("master", stopsBefore(v1alpha1.AgentBooted))
+			r.run("upgrade", "start", "stable", "--yes", "--wait=false", "--name=u", "--allow-skew", "--catalog", File(t, strings.ReplaceAll(catalog, NewVersion, minor))).Want(0, test.plan...)
+			r.serve()
+			r.await("u", "Running master=Rebooting,cordoned")
+			spec := r.progress("master").Spec
+			Equal(t, "the order", fmt.Sprintf("trial %t, copy %t", spec.Trial != nil, spec.CopyDatastore), test.order)
+		})
+	}
+}
+
+func TestTooLittleRoomForTheDatastoresCopyIsFoundBeforeTheDrain(t *testing.T) {
+	r := newRolloutWith(t, &Agents{Program: v1alpha1.ProgramK3s, Datastore: v1alpha1.Datastore{Path: "/db/state.db", NoRoom: "a copy needs 64 MiB"}}, "master")
+	r.readyAgentPod("master")
+	r.run("upgrade", "start", "stable", "--dry-run", "--catalog", File(t, catalog)).Want(2, "master: a copy needs 64 MiB")
+	r.serve()
+	r.start("u", "")
+	r.await("u", "Failed master=Failed", "a copy needs 64 MiB")
+	Contains(t, fmt.Sprint(r.progress("master").Status.Phases), "!Draining")
 }

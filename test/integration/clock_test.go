@@ -3,8 +3,6 @@ package integration
 import (
 	"testing"
 
-	corev1 "k8s.io/api/core/v1"
-
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
 )
 
@@ -44,16 +42,16 @@ func TestAnUncordonDoesNotRestartTheDrainsLimit(t *testing.T) {
 	r.stays("u", "Paused a=Staged b=Staged")
 }
 
-func TestAPauseDoesNotRestartTheWaitForAPodThatMayNotBeEvicted(t *testing.T) {
+func TestAPauseDoesNotRestartTheWaitForTheTestPod(t *testing.T) {
 	r := newRollout(t, "a", "b")
-	r.pod("bare", "a", func(pod *corev1.Pod) { pod.OwnerReferences = nil })
+	r.noNewPods.Store("a", onAnyImage)
 	r.serve()
 	r.start("u", "")
-	r.await("u", "Running a=Staged b=Staged", "mono-system/bare")
+	r.await("u", "Running a=Staged b=Staged", "seccomp")
 	r.keepsClock(func() {
 		r.run("upgrade", "pause").Want(0)
 		r.await("u", "Paused a=Staged b=Staged", "paused")
 		r.run("upgrade", "resume").Want(0)
-		r.await("u", "Running a=Staged b=Staged", "mono-system/bare")
+		r.await("u", "Running a=Staged b=Staged", "seccomp")
 	})
 }

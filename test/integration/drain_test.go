@@ -2,6 +2,7 @@ package integration
 
 import (
 	"errors"
+	"fmt"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -62,14 +63,29 @@ func TestOneNodeIsNotDrained(t *testing.T) {
 	}
 }
 
-func TestAPodThatMayNotBeEvictedKeepsTheCordonOff(t *testing.T) {
+func TestAPodThatADrainWouldDamageStaysAndTheRebootWaitsForItsBudget(t *testing.T) {
 	r := newRollout(t, "a", "b")
 	bare := r.pod("bare", "a", func(pod *corev1.Pod) { pod.OwnerReferences = nil })
+	cache := r.pod("cache", "a", func(pod *corev1.Pod) { pod.Spec.Volumes = []corev1.Volume{{Name: "tmp"}} })
+	r.kubectl("create", "pdb", "strict", "--selector=app=cache", "--min-available=1").Want(0)
 	r.serve()
 	r.start("u", "")
-	r.stays("u", "Running a=Staged b=Staged", "mono-system/bare", "drain.force")
-	r.editSpec(`"drain":{"force":true}`)
-	Eventually(t, func() error { return r.evicted(bare) })
+	r.stays("u", "Running a=Draining,cordoned b=Staged", "pod mono-system/cache stays on the node", "budget strict")
+	r.kubectl("delete", "pdb", "strict").Want(0)
+	r.await("u", "Running a=Verifying b=Staged")
+	Contains(t, fmt.Sprint(r.progress("a").Status.Gate.Pods), "mono-system/bare", "mono-system/cache")
+	if r.evicted(bare) == nil || r.evicted(cache) == nil {
+		t.Error("a pod was evicted")
+	}
+}
+
+func TestAPodThatADrainWouldDamageIsEvictedOnRequest(t *testing.T) {
+	r := newRollout(t, "a", "b")
+	bare := r.pod("bare", "a", func(pod *corev1.Pod) { pod.OwnerReferences = nil })
+	cache := r.pod("cache", "a", func(pod *corev1.Pod) { pod.Spec.Volumes = []corev1.Volume{{Name: "tmp"}} })
+	r.serve()
+	r.start("u", "drain: {force: true, deleteEmptyDirData: true}")
+	Eventually(t, func() error { return errors.Join(r.evicted(bare), r.evicted(cache)) })
 }
 
 func TestADisruptionBudgetIsNamedAndHolds(t *testing.T) {

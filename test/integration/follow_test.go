@@ -101,7 +101,7 @@ func TestWhatFluxManagesIsNeitherChangedNorPurged(t *testing.T) {
 	r.kubectl("get", "node/a", "--show-labels").Want(0, component.ManagedNodeLabel)
 }
 
-func TestARollbackTakesThePolicysDrainSettingsAndRetryTakesTheFlagThatIsSuggested(t *testing.T) {
+func TestARollbackTakesThePolicysDrainSettingsAndRetryTakesMore(t *testing.T) {
 	r, publisher := newReadyRollout(t, "a", "b"), NewPublisher(t, "127.0.0.1")
 	publisher.Publish(catalog)
 	r.follow(publisher, "--drain-timeout=2s", "--delete-emptydir-data").Want(0)
@@ -110,11 +110,13 @@ func TestARollbackTakesThePolicysDrainSettingsAndRetryTakesTheFlagThatIsSuggeste
 	r.run("upgrade", "follow", "--yes", windowIn(6*time.Hour)).Want(0)
 
 	bare := r.pod("bare", "a", func(pod *corev1.Pod) { pod.OwnerReferences = nil })
-	r.run("upgrade", "rollback", "--yes", "--soak=0s", "--name=back").Want(1, "those of policy default", "--drain-force")
+	r.kubectl("create", "pdb", "strict", "--selector=app=bare", "--min-available=1").Want(0)
+	r.run("upgrade", "rollback", "--yes", "--soak=0s", "--name=back").Want(1, "those of policy default", "not drained within 2s", "budget strict")
+	r.kubectl("delete", "pdb", "strict").Want(0)
 	r.kubectl("get", "osupgrade/back", "-o=jsonpath={.spec}").Want(0, `"deleteEmptyDirData":true`, `"timeout":"2s"`, "!windows")
 	r.kubectl("patch", "osupgrade/back", "--type=merge", "-p", `{"spec":{"drain":{"timeout":"1h"},"gate":{"skip":true}}}`).Want(0)
 	r.run("upgrade", "retry", "--drain-force").Want(0)
-	r.await("back", "Running a=Draining,cordoned b=Staged")
+	Eventually(t, func() error { return r.evicted(bare) })
 	r.remove(bare)
 	r.await("back", "Succeeded a=Succeeded b=Succeeded")
 }

@@ -66,7 +66,7 @@ func TestThePlanShowsWhatAPersonAgreesTo(t *testing.T) {
 		return r.run(append([]string{"upgrade", "start", "stable", "--dry-run", "--catalog", File(t, Catalog(server.URL+path+"?token=secret", nil))}, args...)...)
 	}
 	plan("/os.img", "--window=sat 22:00-2:00").Want(0, "arm64  "+OldVersion+" -> "+NewVersion, server.URL+"/os.img, 3 MiB", "Sat 22:00-02:00 UTC", "!secret",
-		"warning: node a cannot be drained yet", "mono-system/bare", "--drain-force", "budget strict does not allow the eviction of pod mono-system/web", "!pod mono-system/free")
+		"warning: node a cannot be drained yet", "Stays:", "mono-system/bare", "--drain-force", "budget strict does not allow the eviction of pod mono-system/web", "!pod mono-system/free")
 	plan("/typo", "--skip-drain").Want(0, "of unknown size", "HTTP 404", "!drained")
 }
 

@@ -48,6 +48,9 @@ func stopsBefore(state v1alpha1.AgentState) fault {
 	return func(report *v1alpha1.AgentStatus) bool { return report.State != state }
 }
 
+// onAnyImage is a value in noNewPods. With any other value, only an image on trial starts no pods.
+const onAnyImage = "on any image"
+
 func newRollout(t *testing.T, nodes ...string) *rollout {
 	t.Helper()
 	return newRolloutWith(t, &Agents{}, nodes...)
@@ -65,7 +68,7 @@ func newRolloutWith(t *testing.T, agents *Agents, nodes ...string) *rollout {
 	agents.SilentKubelet = func(node string) bool { return node == "a-silent" }
 	agents.DeadKubelet = func(node string) bool { _, dead := r.deadKubelets.Load(node); return dead }
 	agents.TestPodFails = func(node string, boot Boot) string {
-		if _, fails := r.noNewPods.Load(node); fails && boot.OnTrial {
+		if when, fails := r.noNewPods.Load(node); fails && (boot.OnTrial || when == onAnyImage) {
 			return "seccomp is not supported"
 		}
 		return ""

@@ -26,7 +26,7 @@ type machine struct {
 	// rebootingTo is the version that the machine will run after the reboot that is in progress. It is "" if the machine is not rebooting.
 	rebootingTo string
 	pods        []rollout.Pod
-	// bare is set if the machine has a pod that may not be evicted.
+	// bare is set if the machine has a pod that stays through a reboot, and whose budget allows no disruption.
 	bare        bool
 	adminCordon bool
 	// quorum is set if the machine runs an API server or etcd.

@@ -90,6 +90,7 @@ func (s *sim) checkProgress(u upgrade, old, p progress) {
 			// without a drain.
 			return
 		}
+		s.require(len(s.Nodes) == 1 || !m.bare, "rule 4: %s was told to reboot against the budget of a pod that stays", name)
 		s.require(len(s.Nodes) == 1 || !slices.ContainsFunc(m.pods, func(pod rollout.Pod) bool { return m.evictions[pod.Name] == 0 }),
 			"rule 4: %s was told to reboot with its pods on it", name)
 		s.checkRoom(u, name)
@@ -119,7 +120,6 @@ func (s *sim) checkDisruption(u upgrade, name string) {
 		}
 	}
 	p := s.Progress[rollout.ProgressName(u, name)]
-	s.require(!s.machines[name].bare || len(s.Nodes) == 1, "rule 1: %s was disrupted with a pod that cannot be evicted", name)
 	s.require(u.Spec.BeforeNode == "" || p.Spec.GoBack != nil || s.job(p, "before").Complete, "rule 10: %s was disrupted without its Job", name)
 	s.checkTurn(u, name)
 }

@@ -34,7 +34,11 @@ func (s *sim) list(query gate.Query) []gate.Pod { return s.lists()[query] }
 
 func (s *sim) podsToDrain(node string) rollout.Workload {
 	m := s.machines[node]
-	return rollout.Workload{Pods: slices.Clone(m.pods), Obstacle: map[bool]string{true: "a bare pod"}[m.bare]}
+	pods := slices.Clone(m.pods)
+	if m.bare {
+		pods = append(pods, rollout.Pod{NamespacedName: types.NamespacedName{Name: "bare"}, UID: "bare", Ready: true, Stays: true, Refusal: "its budget allows nothing"})
+	}
+	return rollout.Workload{Pods: pods}
 }
 
 func (*sim) wanted(v1alpha1.PodOwner) int32 { return 0 }

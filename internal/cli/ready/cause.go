@@ -119,7 +119,8 @@ func lastWarning(ctx context.Context, c *kube.Client, o client.Object, prefix st
 	last := slices.MaxFunc(events.Items, func(a, b corev1.Event) int {
 		return cmp.Or(a.LastTimestamp.Compare(b.LastTimestamp.Time), strings.Compare(a.Name, b.Name))
 	})
-	if !slices.Contains(reasons, Reason(last.Reason)) {
+	// A busy kubelet gives up waiting for its own cache after a second, and tries again.
+	if !slices.Contains(reasons, Reason(last.Reason)) || strings.Contains(last.Message, "cache: timed out waiting") {
 		return Cause{}
 	}
 	return Cause{Reason: Reason(last.Reason), Message: prefix + last.Message}

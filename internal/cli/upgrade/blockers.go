@@ -1,10 +1,10 @@
 package upgrade
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -15,29 +15,34 @@ import (
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// drainBlockers returns a warning for each obstacle that would block a drain of the nodes now. It adds another warning if the check could
-// not be completed. The obstacles are not errors, because the pods that cause them may be gone by the time of the drain.
-func (c Client) drainBlockers(ctx context.Context, nodes []string, options v1alpha1.Drain) []string {
-	budgets, budgetsErr := c.API.Typed.PolicyV1().PodDisruptionBudgets("").List(ctx, metav1.ListOptions{})
-	blockers, errs := make([][]string, len(nodes)), make([]error, len(nodes))
-	_ = kube.Each(nodes, func(i int, node string) error {
-		pods, obstacle, err := c.API.PodsToDrain(ctx, node, options)
-		errs[i] = err
-		if obstacle != "" {
-			blockers[i] = append(blockers[i], fmt.Sprintf("node %s cannot be drained yet: %s", node, obstacle))
+// previewDrains adds the pods that would stay on the nodes to a preview, and a warning for each disruption budget that would block a drain
+// now. That is no error, because the budget may allow more by the time of the drain.
+func (c Client) previewDrains(ctx context.Context, preview *Preview, nodes []string, options v1alpha1.Drain) {
+	var budgets policyv1.PodDisruptionBudgetList
+	drained := make([]kube.DrainedPods, len(nodes))
+	err := kube.Together(
+		func() error { return c.API.List(ctx, &budgets) },
+		func() error {
+			return kube.Each(nodes, func(i int, node string) (err error) {
+				drained[i], err = c.API.PodsToDrain(ctx, node, options)
+				return err
+			})
+		},
+	)
+	for i, pods := range drained {
+		for _, pod := range pods.Staying {
+			preview.Staying = append(preview.Staying, pod.Namespace+"/"+pod.Name)
 		}
-		for _, pod := range slices.DeleteFunc(pods, managedByOperator) {
+		for _, pod := range slices.DeleteFunc(slices.Concat(pods.Leaving, pods.Staying), managedByOperator) {
 			if j := slices.IndexFunc(budgets.Items, func(b policyv1.PodDisruptionBudget) bool { return forbids(&b, &pod) }); j >= 0 {
-				blockers[i] = append(blockers[i], fmt.Sprintf("node %s cannot be drained yet: the disruption budget %s does not allow the eviction of pod %s/%s",
-					node, budgets.Items[j].Name, pod.Namespace, pod.Name))
+				preview.Warnings = append(preview.Warnings, fmt.Sprintf("node %s cannot be drained yet: the disruption budget %s does not allow the eviction of pod %s/%s",
+					nodes[i], budgets.Items[j].Name, pod.Namespace, pod.Name))
 			}
 		}
-		return nil
-	})
-	if err := cmp.Or(append(errs, budgetsErr)...); err != nil {
-		blockers = append(blockers, []string{fmt.Sprintf("cannot finish checking for pods that would block a drain: %v", err)})
 	}
-	return slices.Concat(blockers...)
+	if err != nil {
+		preview.Warnings = append(preview.Warnings, fmt.Sprintf("cannot finish checking for pods that would block a drain: %v", err))
+	}
 }
 
 func forbids(budget *policyv1.PodDisruptionBudget, pod *corev1.Pod) bool {
@@ -54,4 +59,9 @@ func forbids(budget *policyv1.PodDisruptionBudget, pod *corev1.Pod) bool {
 func managedByOperator(pod corev1.Pod) bool {
 	owner := metav1.GetControllerOfNoCopy(&pod)
 	return owner != nil && !slices.Contains([]string{"v1", "apps/v1", "batch/v1"}, owner.APIVersion)
+}
+
+// DescribeStaying names the pods that stay on their nodes through a reboot.
+func (p *Preview) DescribeStaying() string {
+	return strings.Join(p.Staying, ", ") + " (not evicted, because each has an emptyDir or no controller; see --delete-emptydir-data and --drain-force)"
 }

@@ -87,7 +87,11 @@ func (c Client) PreviewPolicy(ctx context.Context, old, p *v1alpha1.OSUpgradePol
 		warnings = append(warnings, err.Error())
 	}
 	if len(in.Nodes) > 1 && !spec.Drain.Skip {
-		warnings = append(warnings, c.drainBlockers(ctx, names, spec.Drain)...)
+		var drains Preview
+		if c.previewDrains(ctx, &drains, names, spec.Drain); len(drains.Staying) > 0 {
+			warnings = append(warnings, "these pods stay on their nodes through a reboot: "+drains.DescribeStaying())
+		}
+		warnings = append(warnings, drains.Warnings...)
 	}
 	return nodes, warnings, c.SetPolicy(ctx, old, p, true)
 }

@@ -34,6 +34,8 @@ type Preview struct {
 	// Coverage lists the workloads that the gate (the health check after a node's reboot) would watch or ignore. Coverage is nil if the
 	// gate is skipped, or if the pods could not be listed.
 	Coverage *gate.Coverage
+	// Staying names the pods that stay on their nodes through the reboot, because an eviction would damage them.
+	Staying []string
 	// Warnings are reasons why the upgrade might not go as the user expects.
 	Warnings []string
 }
@@ -61,10 +63,15 @@ type PreviewNode struct {
 	// RollbackImage is the version in the node's idle slot that a rollback would boot. Staging the new image would overwrite that version.
 	// The field is "" if the slot holds no such version, or if no image would be staged on the node.
 	RollbackImage string
-	// PointOfNoReturn is set for a control-plane node whose minor version of Kubernetes would change. Such a node's new image gets no trial
+	// PointOfNoReturn is set for a control-plane node whose data would be migrated with no copy. Such a node's new image gets no trial
 	// period, so the rollout does not send the node back to its old image if its health checks fail.
 	PointOfNoReturn bool
 
+	// CopiedDatastore is the path of the datastore that is copied before the trial. AlwaysRestores is set if any fallback puts the copy back.
+	CopiedDatastore string
+	AlwaysRestores  bool
+	// LacksDatastore is set for a k3s or k0s server whose datastore is external, or was not found.
+	LacksDatastore bool
 	// Site identifies a group of nodes that can copy an image from each other. All the nodes in a group have the same value.
 	Site rollout.Site
 
@@ -125,7 +132,7 @@ func (c Client) Preflight(ctx context.Context, u *v1alpha1.OSUpgrade, release re
 	changing := slices.DeleteFunc(slices.Clone(preview.Nodes), func(n PreviewNode) bool { return !n.changes() })
 	preview.Warnings = slices.Concat(unsuspended, group(changing, func(n PreviewNode) string { return n.etcdWarning }))
 	if len(in.Nodes) > 1 && !u.Spec.Drain.Skip {
-		preview.Warnings = append(preview.Warnings, c.drainBlockers(ctx, names(changing), u.Spec.Drain)...)
+		c.previewDrains(ctx, preview, names(changing), u.Spec.Drain)
 	}
 	if !u.Spec.Gate.Skip {
 		if preview.Coverage, err = c.coverage(ctx, names(changing)); err != nil {
@@ -214,11 +221,18 @@ func (in inventory) preview(spec v1alpha1.OSUpgradeSpec, release releases.Releas
 			}
 		case spec.Action == v1alpha1.ActionRollback:
 			n.Target.Version = running.Previous()
-			if n.ControlPlane {
+			if rollout.HoldsData(node, running) {
 				n.etcdWarning = etcdWarning(running)
 			}
 		case spec.Action != v1alpha1.ActionReboot && n.changes():
-			n.RollbackImage, n.PointOfNoReturn = running.Previous(), rollout.PointOfNoReturn(node, running, release)
+			n.RollbackImage, n.PointOfNoReturn = running.Previous(), in.PointOfNoReturn(node, running, release)
+			n.LacksDatastore = n.ControlPlane && running.Program().IsDistribution() && running.OSNode.Datastore.Path == ""
+			if in.CopiesDatastore(node, running) {
+				n.CopiedDatastore, n.AlwaysRestores = running.OSNode.Datastore.Path, rollout.MigratesData(node, running, release)
+				if why := running.OSNode.Datastore.NoRoom; why != "" {
+					n.Upgradable, n.Reason = false, why
+				}
+			}
 		}
 		preview.Nodes = append(preview.Nodes, n)
 	}

@@ -53,6 +53,7 @@ func Plan(s *screen.Screen, spec v1alpha1.OSUpgradeSpec, preview *upgrade.Previe
 		facts = append(facts, []string{"Peers:", "nodes in the same zone copy the image from each other; nodes with no zone label do so if they share a router"})
 	}
 
+	facts = append(facts, describeData(preview)...)
 	title := fmt.Sprintf("%s of %s%s, %d at a time, in %s:", spec.Action.OrDefault(), text.Count(len(preview.Nodes), "node"), toVersion(spec.Version), preview.Budget, cluster)
 	lines = slices.Concat(s.Fit(title, 2), s.FitTable(rows), s.FitTable(slices.Concat(facts, describeGate(spec, preview.Coverage), describeSafeguards(spec))))
 	if len(overwritten) > 0 {
@@ -67,6 +68,26 @@ func Plan(s *screen.Screen, spec v1alpha1.OSUpgradeSpec, preview *upgrade.Previe
 		warnings = append(warnings, fmt.Sprintf("the target version already runs on %s, but from an image with another checksum: pass --reinstall to replace that image", text.List(otherImage)))
 	}
 	return lines, append(warnings, preview.Warnings...)
+}
+
+// describeData returns table rows that say what happens to the data of pods and of the cluster.
+func describeData(preview *upgrade.Preview) (facts [][]string) {
+	if len(preview.Staying) > 0 {
+		facts = append(facts, []string{"Stays:", preview.DescribeStaying()})
+	}
+	for _, node := range preview.Nodes {
+		when := "if the old version cannot start on the newer data"
+		if node.AlwaysRestores {
+			when = "because the minor version changes"
+		}
+		if node.CopiedDatastore != "" {
+			facts = append(facts, []string{"Data:", fmt.Sprintf("node %s copies %s before its trial. A fallback restores that copy %s, "+
+				"and the cluster's state then goes back to the start of the trial", node.Name, node.CopiedDatastore, when)})
+		} else if node.LacksDatastore {
+			facts = append(facts, []string{"Data:", "the datastore of node " + node.Name + " is external or was not found, so no copy is made, and a fallback cannot restore it"})
+		}
+	}
+	return facts
 }
 
 func describeChange(spec v1alpha1.OSUpgradeSpec, node upgrade.PreviewNode) string {

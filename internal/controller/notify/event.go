@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/monok8s/kubectl-monok8s/internal/rollout"
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
@@ -26,6 +27,7 @@ const (
 	stalled   = "stalled"
 	recovered = "recovered"
 	paused    = "paused"
+	restored  = "restored"
 )
 
 // Event is the body of one notification. Users' scripts depend on its JSON form, so that form must stay stable.
@@ -42,6 +44,8 @@ type Event struct {
 	// Cause and NextTryAt are set for a node's failure. NextTryAt is when a policy will try again.
 	Cause     v1alpha1.Cause `json:"cause,omitempty"`
 	NextTryAt time.Time      `json:"nextTryAt,omitzero"`
+	// RestoredTo is set if the node's fallback took the cluster's state back to that time.
+	RestoredTo time.Time `json:"restoredTo,omitzero"`
 }
 
 // about returns the event with the cause of a failure, and the time of the next try if there is one.
@@ -101,14 +105,22 @@ func upgradeEvents(u *v1alpha1.OSUpgrade) (events []Event) {
 }
 
 func nodeEvents(p *v1alpha1.OSUpgradeProgress) []Event {
-	if p.Status.Phase != v1alpha1.NodeRolledBack || p.Status.Since == nil {
+	restore := rollout.RestoreOf(p)
+	event := Event{Upgrade: p.Labels[v1alpha1.UpgradeLabel], Version: p.Spec.Image.Version, Node: p.Spec.NodeName, RestoredTo: restore.To.UTC()}
+	switch phase := p.Status.Phase; {
+	case p.Status.Since == nil:
+		return nil
+	case phase == v1alpha1.NodeRolledBack:
+		event.Event = wentBack
+		event.Text = fmt.Sprintf("Node %s went back from %s to its old image: %s", literal(event.Node), literal(event.Version), literal(p.Status.Message))
+	case restore.HasHappened() && (phase.Done() || phase.IsFailure()):
+		event.Event = restored
+		event.Text = fmt.Sprintf("Node %s has restored its datastore: %s", literal(event.Node), literal(p.Status.Message))
+	default:
 		return nil
 	}
-	return []Event{Event{
-		Text: fmt.Sprintf("Node %s went back from %s to its old image: %s", literal(p.Spec.NodeName), literal(p.Spec.Image.Version), literal(p.Status.Message)),
-		ID:   newID(p, wentBack, int64(p.Status.Attempt)), Event: wentBack, Time: p.Status.Since.UTC().Truncate(time.Second),
-		Upgrade: p.Labels[v1alpha1.UpgradeLabel], Version: p.Spec.Image.Version, Node: p.Spec.NodeName,
-	}.about(p.Status.Cause, p.Status.NextTryAt)}
+	event.ID, event.Time = newID(p, event.Event, int64(p.Status.Attempt)), p.Status.Since.UTC().Truncate(time.Second)
+	return []Event{event.about(p.Status.Cause, p.Status.NextTryAt)}
 }
 
 // policyEvents gives each stall one event, whichever reasons it goes through.

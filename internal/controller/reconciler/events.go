@@ -3,6 +3,7 @@ package reconciler
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -77,6 +78,9 @@ func (r *Reconciler) event(ctx context.Context, upgrade metav1.OwnerReference, w
 	}
 }
 
+// unhelpfulWarnings would hide the Event that says why a pod has failed. The first only repeats that it has, and healthy pods get the others.
+var unhelpfulWarnings = []string{"BackOff", "MissingClusterDNS", "DNSConfigForming"}
+
 // lastWarning returns the message of a pod's latest warning Event. It returns "" if the Events may not be read, because they only explain a
 // fault, and must not keep a node from going back.
 func (r *Reconciler) lastWarning(ctx context.Context, pod string) (string, error) {
@@ -85,8 +89,7 @@ func (r *Reconciler) lastWarning(ctx context.Context, pod string) (string, error
 	var message string
 	var latest time.Time
 	err := kube.EachListed(ctx, r.client.Typed.CoreV1().Events(namespace).List, metav1.ListOptions{FieldSelector: selector.String(), Limit: 100}, func(e *corev1.Event) error {
-		// A back-off only repeats that the pod has failed, and would hide the Event that says why.
-		if at := cmp.Or(e.LastTimestamp.Time, e.EventTime.Time); e.Reason != "BackOff" && !at.Before(latest) {
+		if at := cmp.Or(e.LastTimestamp.Time, e.EventTime.Time); !slices.Contains(unhelpfulWarnings, e.Reason) && !at.Before(latest) {
 			message, latest = e.Message, at
 		}
 		return nil

@@ -53,12 +53,22 @@ func (r *Reconciler) inspect(ctx context.Context, nodes []string, options v1alph
 
 func (r *Reconciler) findPods(ctx context.Context, nodes []string, options v1alpha1.Drain, found []rollout.Workload) error {
 	return kube.Each(nodes, func(i int, node string) error {
-		pods, obstacle, err := r.client.PodsToDrain(ctx, node, options)
-		for _, pod := range pods {
+		pods, err := r.client.PodsToDrain(ctx, node, options)
+		if err != nil {
+			return err
+		}
+		for _, pod := range pods.Leaving {
 			found[i].Pods = append(found[i].Pods, r.describe(&pod))
 		}
-		found[i].Obstacle = obstacle
-		return err
+		for _, pod := range pods.Staying {
+			staying := rollout.Pod{NamespacedName: client.ObjectKeyFromObject(&pod), UID: pod.UID, Ready: kube.PodReady(&pod), Stays: true}
+			if staying.Refusal, err = r.requestEviction(ctx, staying); err != nil {
+				return err
+			} else if staying.Refusal != "" {
+				found[i].Pods = append(found[i].Pods, staying)
+			}
+		}
+		return nil
 	})
 }
 
@@ -115,29 +125,39 @@ func (r *Reconciler) evict(ctx context.Context, pod rollout.Pod) error {
 	if refused, ok := r.refusals.Load(pod.UID); ok && time.Since(refused.(refusal).at) < evictionRetry {
 		return nil
 	}
-	err := r.client.Typed.CoreV1().RESTClient().Post().
-		Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
-		Body(&policyv1.Eviction{
-			ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
-			DeleteOptions: metav1.NewPreconditionDeleteOptions(string(pod.UID)),
-		}).
+	reason, err := r.requestEviction(ctx, pod)
+	if reason != "" {
+		r.refusals.Store(pod.UID, refusal{reason, time.Now()})
+	}
+	return err
+}
+
+// requestEviction returns the reason why the API server refuses to evict a pod, or "". For a pod that stays, it is a dry run.
+func (r *Reconciler) requestEviction(ctx context.Context, pod rollout.Pod) (string, error) {
+	options := metav1.NewPreconditionDeleteOptions(string(pod.UID))
+	request := r.client.Typed.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction")
+	if pod.Stays {
+		// An admission webhook, which may act on an eviction, sees only the request's own parameter.
+		options.DryRun = []string{metav1.DryRunAll}
+		request.Param("dryRun", metav1.DryRunAll)
+	}
+	err := request.
+		Body(&policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, DeleteOptions: options}).
 		// Retries are off, because client-go would block the reconcile while it obeys the Retry-After header of a refusal.
 		MaxRetries(0).
 		Do(ctx).Error()
 	status, answered := errors.AsType[*apierrors.StatusError](err)
 	switch {
 	case err == nil || kube.Stale(err):
-		return nil
+		return "", nil
 	case !answered || apierrors.IsUnauthorized(err):
-		return fmt.Errorf("evicting pod %s: %w", pod.NamespacedName, err)
+		return "", fmt.Errorf("evicting pod %s: %w", pod.NamespacedName, err)
 	}
-	reason := status.ErrStatus.Message
 	if cause, ok := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); ok {
 		// Use the message of the error's cause, which names the PodDisruptionBudget. The error's main message does not name it.
-		reason = cause.Message
+		return cause.Message, nil
 	}
-	r.refusals.Store(pod.UID, refusal{reason, time.Now()})
-	return nil
+	return status.ErrStatus.Message, nil
 }
 
 func (r *Reconciler) forgetRefusals() {

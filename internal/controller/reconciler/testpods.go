@@ -75,6 +75,7 @@ func testPodState(pod *corev1.Pod) rollout.TestPodState {
 		Name: pod.Namespace + "/" + pod.Name, NoRoom: strings.HasPrefix(pod.Status.Reason, "OutOf"),
 	}
 	for _, c := range pod.Status.ContainerStatuses {
+		state.ResolvesNames = c.State.Terminated != nil && c.State.Terminated.Message == component.NameWasResolved
 		if ended := cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated); ended != nil && ended.ExitCode != 0 {
 			state.Problem = cmp.Or(ended.Message, ended.Reason)
 		} else if c.State.Waiting != nil {

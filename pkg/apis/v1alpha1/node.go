@@ -60,6 +60,19 @@ type OSNodeStatus struct {
 	// IdleSlot is the slot that is not running, which an upgrade overwrites.
 	// +optional
 	IdleSlot *IdleSlot `json:"idleSlot,omitempty"`
+	// Program is set if the node has the hook from "hook install".
+	// +optional
+	Program Program `json:"program,omitempty"`
+
+	// Datastore is set on a k3s or k0s server, unless its datastore is external or was not found.
+	// +optional
+	Datastore Datastore `json:"datastore,omitzero"`
+
+	// ConnectedAt is when the agent of a k3s or k0s worker last reconnected to the API server. The agent knows by it whether the cluster's
+	// state has gone back.
+	// +optional
+	ConnectedAt metav1.Time `json:"connectedAt,omitzero"`
+
 	// AgentVersion is the agent's build version. The node is upgradable only if the controller has the same version.
 	// +kubebuilder:validation:MaxLength=128
 	// +optional

@@ -157,11 +157,11 @@ type Drain struct {
 	// +optional
 	Skip bool `json:"skip,omitempty"`
 
-	// Force also evicts pods that no controller would replace.
+	// Force also evicts pods that no controller would replace. Without it, they stay on the node through its reboot.
 	// +optional
 	Force bool `json:"force,omitempty"`
 
-	// DeleteEmptyDirData also evicts pods with an emptyDir, whose data is lost.
+	// DeleteEmptyDirData also evicts pods with an emptyDir, whose data is lost. Without it, they stay on the node through its reboot.
 	// +optional
 	DeleteEmptyDirData bool `json:"deleteEmptyDirData,omitempty"`
 

@@ -156,6 +156,31 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              connectedAt:
+                description: |-
+                  ConnectedAt is when the agent of a k3s or k0s worker last reconnected to the API server. The agent knows by it whether the cluster's
+                  state has gone back.
+                format: date-time
+                type: string
+              datastore:
+                description: Datastore is set on a k3s or k0s server, unless its datastore
+                  is external or was not found.
+                properties:
+                  noRoom:
+                    description: NoRoom says how much space is needed for a copy,
+                      if that much is not free.
+                    maxLength: 8192
+                    type: string
+                  path:
+                    description: Path is SQLite's file, or etcd's folder "member".
+                    maxLength: 4096
+                    type: string
+                  shared:
+                    description: Shared is set if etcd has members on other machines.
+                    type: boolean
+                required:
+                - path
+                type: object
               idleSlot:
                 description: IdleSlot is the slot that is not running, which an upgrade
                   overwrites.
@@ -220,6 +245,10 @@ spec:
                 description: PeerAddress is the IP and port, if any, at which the
                   agent serves chunks to its peers.
                 maxLength: 64
+                type: string
+              program:
+                description: Program is set if the node has the hook from "hook install".
+                maxLength: 32
                 type: string
               rebootRequired:
                 description: RebootRequired is set if the node has the file /run/reboot-required.

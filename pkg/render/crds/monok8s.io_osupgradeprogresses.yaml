@@ -87,6 +87,11 @@ spec:
                   boot the image.
                 format: int32
                 type: integer
+              copyDatastore:
+                description: |-
+                  CopyDatastore has the datastore copied before the new version starts, so that a fallback can restore it. The controller sets it for a
+                  cluster's only server. The agent refuses the reboot if the copy cannot be made.
+                type: boolean
               download:
                 description: Download configures how the image is fetched.
                 properties:
@@ -313,11 +318,12 @@ spec:
                     properties:
                       deleteEmptyDirData:
                         description: DeleteEmptyDirData also evicts pods with an emptyDir,
-                          whose data is lost.
+                          whose data is lost. Without it, they stay on the node through
+                          its reboot.
                         type: boolean
                       force:
                         description: Force also evicts pods that no controller would
-                          replace.
+                          replace. Without it, they stay on the node through its reboot.
                         type: boolean
                       podSelector:
                         description: PodSelector limits eviction to the pods that
@@ -541,6 +547,89 @@ spec:
                     description: Message says what the agent is doing, or why it failed.
                     maxLength: 4096
                     type: string
+                  restore:
+                    description: Restore is set if the node's fallback has taken the
+                      cluster's state back.
+                    properties:
+                      newerData:
+                        description: NewerData is the folder on the node that holds
+                          the datastore as the trial left it.
+                        maxLength: 4096
+                        type: string
+                      sentBack:
+                        description: SentBack is the controller's request to go back,
+                          if it had made one. The restore has taken that request out
+                          of the cluster.
+                        properties:
+                          awaitDeadlineSeconds:
+                            description: |-
+                              AwaitDeadlineSeconds is set in a drill. If the board's fallback deadline has not rebooted the node after this long, the agent reboots
+                              the node.
+                            format: int64
+                            minimum: 0
+                            type: integer
+                          cause:
+                            description: Cause is why the node is rolled back.
+                            type: string
+                          pod:
+                            description: Pod is the NAMESPACE/NAME of the pod that
+                              failed, if any. The agent keeps the end of that pod's
+                              log.
+                            maxLength: 317
+                            type: string
+                          ranSeconds:
+                            description: RanSeconds is how long that workload's container
+                              last ran before it exited, if it did.
+                            format: int64
+                            type: integer
+                          silent:
+                            description: Silent is set if the fault is only that the
+                              node stopped answering, as it would with no power.
+                            type: boolean
+                          suspect:
+                            description: Suspect is what the attempt's cause will
+                              be, unless the fault is also found on the old image.
+                            enum:
+                            - Image
+                            - Site
+                            - Unknown
+                            type: string
+                          version:
+                            description: Version is the OS version to return to.
+                            maxLength: 128
+                            type: string
+                          workload:
+                            description: Workload is the workload that failed, if
+                              any.
+                            properties:
+                              namespace:
+                                type: string
+                              owner:
+                                description: |-
+                                  UID is a type that holds unique ID values, including UUIDs.  Because we
+                                  don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                                  intent and helps make sure that UIDs and names do not get conflated.
+                                type: string
+                              revision:
+                                description: Revision is a label selector for the
+                                  pods' revision, or "" if they have no revision label.
+                                type: string
+                            required:
+                            - owner
+                            type: object
+                        required:
+                        - cause
+                        - version
+                        type: object
+                      to:
+                        description: To is the time that the cluster's state went
+                          back to, by the node's clock.
+                        format: date-time
+                        type: string
+                    required:
+                    - newerData
+                    - to
+                    type: object
                   runningVersion:
                     description: RunningVersion is the OS version that the node ran
                       when the agent made the report.
@@ -861,6 +950,10 @@ spec:
                 description: Reason gives more detail about some phases.
                 maxLength: 64
                 type: string
+              resolvesNames:
+                description: ResolvesNames is set if the test pod could use the cluster's
+                  DNS on the old image. It is kept across attempts.
+                type: boolean
               seenBytes:
                 description: SeenBytes is the value of agent.bytes that the controller
                   last noted. It is used to detect stalled staging.

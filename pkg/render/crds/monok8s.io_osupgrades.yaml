@@ -173,10 +173,12 @@ spec:
                 properties:
                   deleteEmptyDirData:
                     description: DeleteEmptyDirData also evicts pods with an emptyDir,
-                      whose data is lost.
+                      whose data is lost. Without it, they stay on the node through
+                      its reboot.
                     type: boolean
                   force:
                     description: Force also evicts pods that no controller would replace.
+                      Without it, they stay on the node through its reboot.
                     type: boolean
                   podSelector:
                     description: PodSelector limits eviction to the pods that match.
