@@ -2,7 +2,6 @@ package agent
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +14,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/agent/slot"
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 	"github.com/monok8s/kubectl-monok8s/internal/download"
+	"github.com/monok8s/kubectl-monok8s/internal/osimage"
 	"github.com/monok8s/kubectl-monok8s/internal/osimage/chunk"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
@@ -26,7 +26,7 @@ var indexPath = path.Join(component.AgentStateDir, "index")
 
 // writeChunks stages a chunked image. Before it writes to the idle slot, it verifies the chunk index against the checksum in
 // spec.image.index, and checks that the image fits in the slot.
-func (r stager) writeChunks(ctx context.Context, l layout, idle *slot.Slot, t *transfer) error {
+func (r stager) writeChunks(ctx context.Context, idle destination, t *transfer) error {
 	t.setActivity("fetching the image's chunk index")
 	index, err := r.findIndex(ctx, t.file)
 	if err != nil {
@@ -36,13 +36,14 @@ func (r stager) writeChunks(ctx context.Context, l layout, idle *slot.Slot, t *t
 	if err := idle.Holds(size); err != nil {
 		return err
 	}
-	places := delta.Places{Idle: idle, Server: t.file, Moved: r.moved, SourceFailed: func(err error) { r.sourceFailed(ctx, err) }}
+	places := delta.Places{Idle: idle.Slot, Server: t.file, Moved: r.moved, SourceFailed: func(err error) { r.sourceFailed(ctx, err) }}
 	places.Patches = r.patches(t.file, index)
 	for _, peer := range r.object.Spec.Download.Peers {
+		r.giveIndex(ctx, peer, index)
 		places.Peers = append(places.Peers, r.peerFile(peer, imageRoute))
 	}
-	if path := cmp.Or(l.running, r.journal.Slots.runningPath(idle.ID)); path != "" {
-		if running, err := slot.OpenReader(r.host.root, path); err != nil {
+	if idle.running != "" {
+		if running, err := slot.OpenReader(r.host.root, idle.running); err != nil {
 			r.Logger.WarnContext(ctx, "cannot open the running slot to copy chunks from it", "error", err)
 		} else {
 			defer running.Close()
@@ -60,17 +61,17 @@ func (r stager) writeChunks(ctx context.Context, l layout, idle *slot.Slot, t *t
 	inPlace, err := staging.Scan(ctx)
 	if err != nil {
 		return err
-	} else if inPlace > r.journal.InPlace {
-		// The idle slot holds more correct chunks than at any earlier start of staging, so staging is making progress and the agent is not
-		// in a crash loop. Reset the count of starts.
-		r.journal.InPlace, r.journal.Starts = inPlace, 1
 	}
-	if err := r.forgetIdle(ctx, idle.Info); err != nil {
+	r.journal.noteProgress(inPlace)
+	if err := idle.beforeWrite(); err != nil {
 		return err
 	}
 	t.setActivity(downloading)
 	if err := r.act("slot write", func() error { return errors.Join(staging.Fill(ctx), idle.Sync()) }); err != nil {
 		return fmt.Errorf("%w; the chunks that were already written are kept for a retry", err)
+	}
+	if !idle.takesProgram && osimage.IsProgram(idle) {
+		return errors.New("the catalog's entry is a program, but this node's boot hook takes an image of a whole partition")
 	}
 	t.setActivity(readingBack)
 	r.journal.Content, err = idle.ReadBack(ctx, size, staging.Checker(), r.moved)

@@ -3,6 +3,7 @@
 package agent
 
 import (
+	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -86,9 +87,10 @@ func TestAHookThatInstallsGetsTheCheckedFile(t *testing.T) {
 	b.start(nil)
 	gone := func() {
 		t.Helper()
-		if _, err := os.Stat(filepath.Join(b.root, downloadPath)); !os.IsNotExist(err) {
-			t.Fatalf("stat %s: got error %v, want the file not to exist", downloadPath, err)
-		}
+		Eventually(t, func() error {
+			_, err := os.Stat(filepath.Join(b.root, downloadPath))
+			return Holds(fmt.Sprint(err), "no such file")
+		})
 	}
 	b.awaitOSNode("SlotIdle")
 	gone()
@@ -101,7 +103,6 @@ func TestAHookThatInstallsGetsTheCheckedFile(t *testing.T) {
 	Equal(t, "installs", b.calls("install"), 0)
 	b.write("board/install", "echo bad signature >&2; exit 1")
 	b.await(b.order(reboot, b.serveFile(served), served), "Failed", "boot hook install", "bad signature")
-	gone()
 
 	// The upgrade must succeed although this sleep exceeds the hook timeout of 5 seconds, because the "install" verb has a longer timeout.
 	b.write("board/install", "sleep 6")

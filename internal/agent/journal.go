@@ -83,7 +83,9 @@ type journal struct {
 	// Drilled is set if this attempt was a drill. LastDrill then holds its result.
 	Drilled bool `json:"drilled,omitempty"`
 
-	// LastDrill and Slots are carried over from one attempt to the next.
+	// LastDrill, Slots and Download are carried over from one attempt to the next. Download is the checksum of the image that the file at
+	// downloadPath holds all or part of.
+	Download  string      `json:"download,omitempty"`
 	LastDrill drillRecord `json:"lastDrill,omitzero"`
 	Slots     slots       `json:"slots,omitzero"`
 }
@@ -156,13 +158,22 @@ func (s slots) previous(idle slot.Info, version string) bool {
 	return idle.ID != s.ID && image.Version != "" && (s.OtherHead == 0 || s.OtherHead == idle.Head)
 }
 
-// begin returns a new journal for the current attempt of p. Only Slots and LastDrill are carried over from j.
+// begin returns a new journal for the current attempt of p.
 func (j journal) begin(p *v1alpha1.OSUpgradeProgress) journal {
 	action, version := p.Request()
 	return journal{
 		Name: p.Name, UID: p.UID, Attempt: p.Spec.Attempt, Step: staging, Action: action,
-		Version: version, Checksum: p.Spec.Image.Checksum, Slots: j.Slots, LastDrill: j.LastDrill,
+		Version: version, Checksum: p.Spec.Image.Checksum, Slots: j.Slots, LastDrill: j.LastDrill, Download: j.Download,
 	}
+}
+
+// noteProgress takes how much of the image is in place at the start of staging. If that is more than at any earlier start, the agent is not
+// in a crash loop, and the count of starts begins again.
+func (j *journal) noteProgress(inPlace int) (isMore bool) {
+	if isMore = inPlace > j.InPlace; isMore {
+		j.InPlace, j.Starts = inPlace, 1
+	}
+	return isMore
 }
 
 // isAbout reports whether the journal belongs to the current attempt of p.

@@ -33,8 +33,9 @@ type inspection struct {
 	// status is the OSNode's status without its conditions. The OSNode has one condition, which is kept separately in `upgradable`.
 	status     v1alpha1.OSNodeStatus
 	upgradable metav1.Condition
-	// writtenSlot is the path of the slot that the agent wrote last, whether that slot is now idle or running. It is "" if unknown.
-	writtenSlot string
+	// writtenSlot is the path of the slot that the agent wrote last, whether that slot is now idle or running. It is "" if unknown, as
+	// runningSlot is.
+	writtenSlot, runningSlot string
 	// `due` is when to inspect the node again. `journal` is a copy of the journal at the time of this inspection. If the journal changes,
 	// the node is inspected again without waiting until `due`.
 	due     time.Time
@@ -136,13 +137,11 @@ func (r inspector) describe(ctx context.Context, found *inspection, journalErr e
 	status.Checksum, status.Index = running.checkedChecksum(), running.Index
 	status.IdleSlot = &v1alpha1.IdleSlot{Path: idle.Path, Bytes: idle.Size, Version: other.Version, Checksum: other.checkedChecksum(), Index: other.Index}
 	status.IdleSlot.Previous = known.previous(idle, status.Version)
-	found.writtenSlot = l.idle
+	found.writtenSlot, found.runningSlot = cmp.Or(l.idle, downloadPath), cmp.Or(l.running, r.journal.Slots.runningPath(idle.ID))
 	if idle.ID != r.journal.Slots.ID {
-		found.writtenSlot = cmp.Or(l.running, r.journal.Slots.runningPath(idle.ID))
+		found.writtenSlot = found.runningSlot
 	}
-	if !l.install {
-		status.PeerAddress = r.peerAddress
-	}
+	status.PeerAddress = r.peerAddress
 	return v1alpha1.ReasonSlotIdle, nil
 }
 

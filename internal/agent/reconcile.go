@@ -61,6 +61,7 @@ func (a *agent) reconcile(ctx context.Context, _ string, moved func()) (requeueA
 	keepEvidenceIfSentBack(ctx, r)
 	due := inspector{r}.syncOSNode(ctx, err)
 	r.updateOffer()
+	r.tidyDownload()
 	r.object = r.choose()
 	if err != nil {
 		return due, r.refuse(ctx, err)

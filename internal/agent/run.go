@@ -102,7 +102,6 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		host:    host{cmp.Or(options.HostRoot, HostRoot), cmp.Or(options.HookTimeout, DefaultHookTimeout)},
 		changed: make(chan struct{}, 1),
 	}
-	a.host.removeDownload() // a power cut may have left a download behind
 	listener, err := daemon.Listen(ctx, "health", cmp.Or(a.HealthAddr, fmt.Sprintf(":%d", component.HealthPort)))
 	if err != nil {
 		return err

@@ -68,6 +68,12 @@ func (r stager) stage(ctx context.Context) error {
 	} else {
 		err = r.write(work, l, t)
 	}
+	if err == nil {
+		r.journal.Slot, r.journal.Sources, r.journal.Slots.Index = r.journal.Slots.ID, t.status().Sources, t.checkedIndex
+		r.journal.Slots.Written = slotImage{Version: o.Spec.Image.Version, Checksum: strings.ToLower(o.Spec.Image.Checksum), Index: t.checkedIndex}
+		r.journal.Slots.Content = r.journal.Content
+		err = r.pullImages(work, t)
+	}
 	calledOff := errors.Is(context.Cause(work), errCalledOff)
 	cancel(nil)
 	reporter.Wait()
@@ -78,9 +84,6 @@ func (r stager) stage(ctx context.Context) error {
 	case err != nil:
 		return r.fail(ctx, err)
 	}
-	r.journal.Slot, r.journal.Sources, r.journal.Slots.Index = r.journal.Slots.ID, t.status().Sources, t.checkedIndex
-	r.journal.Slots.Written = slotImage{Version: o.Spec.Image.Version, Checksum: strings.ToLower(o.Spec.Image.Checksum), Index: t.checkedIndex}
-	r.journal.Slots.Content = r.journal.Content
 	return r.record(ctx, staged)
 }
 
@@ -105,8 +108,18 @@ func (r stager) newTransfer() (*transfer, error) {
 	return t, nil
 }
 
-// write puts the image into the idle slot. It downloads nothing if the slot already holds the image. It downloads only the missing chunks
-// if the image has an index and the server supports range requests. In all other cases, it downloads the whole file.
+// destination is a slot to fill: the idle one, or the file for a hook that writes the slots itself.
+type destination struct {
+	*slot.Slot
+
+	// running is the path of the running slot, or "" if that is not known.
+	running      string
+	takesProgram bool
+	// beforeWrite is called once nothing stands in the way of overwriting the slot.
+	beforeWrite func() error
+}
+
+// write puts the image into the idle slot, unless the slot already holds it.
 func (r stager) write(ctx context.Context, l layout, t *transfer) error {
 	idle, err := slot.Open(r.host.root, l.idle, l.running)
 	if err != nil {
@@ -116,14 +129,20 @@ func (r stager) write(ctx context.Context, l layout, t *transfer) error {
 	if r.stillStaged(ctx, idle, t) {
 		return nil
 	}
+	running := cmp.Or(l.running, r.journal.Slots.runningPath(idle.ID))
+	return r.fill(ctx, destination{Slot: idle, running: running, beforeWrite: func() error { return r.forgetIdle(ctx, idle.Info) }}, t)
+}
+
+// fill downloads only the missing chunks if the image has an index and the server supports range requests, and otherwise the whole file.
+func (r stager) fill(ctx context.Context, to destination, t *transfer) error {
 	if r.object.Spec.Image.Index != "" {
-		if err := r.writeChunks(ctx, l, idle, t); !errors.Is(err, download.ErrNoRanges) {
+		if err := r.writeChunks(ctx, to, t); !errors.Is(err, download.ErrNoRanges) {
 			t.checkedIndex = r.object.Spec.Image.Index
 			return err
 		}
 		t.noRanges = true
 	}
-	return r.writeWhole(ctx, idle, t)
+	return r.writeWhole(ctx, to, t)
 }
 
 // stillStaged reports whether the idle slot already holds the requested image, from an earlier attempt or rollout. It reads the slot back
@@ -146,17 +165,17 @@ func (r stager) stillStaged(ctx context.Context, idle *slot.Slot, t *transfer) b
 
 // writeWhole downloads the whole file into the slot. It does not write to the slot until the file is recognized as an image, and the
 // image's minimum size is known to fit.
-func (r stager) writeWhole(ctx context.Context, idle *slot.Slot, t *transfer) error {
-	stream := r.openWhole(ctx, t)
+func (r stager) writeWhole(ctx context.Context, idle destination, t *transfer) error {
+	stream := r.openWhole(ctx, t, 0)
 	defer stream.Close()
-	image, err := osimage.Unpack(osimage.Checked(stream, r.journal.Checksum))
+	image, err := osimage.Unpack(osimage.Checked(stream, r.journal.Checksum), idle.takesProgram)
 	if err != nil {
 		return err
 	}
 	if err := idle.Holds(image.MinSize); err != nil {
 		return err
 	}
-	if err := r.forgetIdle(ctx, idle.Info); err != nil {
+	if err := idle.beforeWrite(); err != nil {
 		return err
 	}
 	if err := r.act("slot write", func() (err error) {
@@ -169,21 +188,21 @@ func (r stager) writeWhole(ctx context.Context, idle *slot.Slot, t *transfer) er
 	return idle.Verify(ctx, r.journal.Content, r.moved)
 }
 
-// openWhole starts downloading the image's file from its first byte. An interrupted download is not resumed after the agent restarts,
-// because a compressed stream cannot be decoded from the middle.
-func (r stager) openWhole(ctx context.Context, t *transfer) *download.Stream {
+// openWhole starts downloading the image's file, of which the node has kept the given number of bytes. Nothing is kept of a file that is
+// unpacked as it arrives, because a compressed stream cannot be decoded from the middle.
+func (r stager) openWhole(ctx context.Context, t *transfer, kept int64) *download.Stream {
 	switch {
 	case t.noRanges:
 		t.setActivity("downloading the whole file, because the server does not support range requests")
-	case r.journal.Starts > 1:
+	case r.journal.Starts > 1 && kept == 0:
 		t.setActivity("downloading the image again from the beginning, because staging was interrupted")
 	default:
 		t.setActivity(downloading)
 	}
-	stream := t.file.Whole(ctx)
+	stream := t.file.Whole(ctx, kept)
 	t.setMeasure(func() (v1alpha1.Sources, int64, int64) {
 		read, total := stream.Progress()
-		return v1alpha1.Sources{Server: read}, total, max(total-read, 0)
+		return v1alpha1.Sources{IdleSlot: kept, Server: read - kept}, total, max(total-read, 0)
 	})
 	return stream
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/monok8s/kubectl-monok8s/internal/download"
@@ -26,6 +27,9 @@ type transfer struct {
 	// if the server does not support range requests. Only the staging goroutine uses these two fields.
 	checkedIndex string
 	noRanges     bool
+
+	// pulled counts the bytes of the container images that have arrived.
+	pulled atomic.Int64
 
 	mu       sync.Mutex
 	activity string
@@ -71,6 +75,7 @@ func (t *transfer) statusAt(rate int64) v1alpha1.AgentStatus {
 		}
 		s.Bytes = s.Sources.IdleSlot + s.Sources.RunningSlot + s.Sources.Peers + s.Sources.Server
 	}
+	s.Bytes, s.TotalBytes = s.Bytes+t.pulled.Load(), s.TotalBytes+t.pulled.Load()
 	return s
 }
 

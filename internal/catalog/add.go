@@ -22,7 +22,7 @@ func Add(catalog string, e Entry, stable bool, oldChecksum string) (edited strin
 	if e.Version, err = e.version(); err != nil {
 		return "", false, fmt.Errorf("%w; a custom version name also needs --kubernetes, set to the image's Kubernetes version", err)
 	}
-	e.Arch = e.architecture()
+	e.Arch = e.Architecture()
 	if err := e.addTo(&releases.Release{Images: map[string]v1alpha1.Image{}}, e.Version); err != nil {
 		return "", false, fmt.Errorf("cannot add the entry: %w", err)
 	}
@@ -68,6 +68,11 @@ func (e Entry) addEntry(root *yaml.Node, oldChecksum string) (replaced bool, err
 	for _, field := range [][2]string{{"version", e.Version}, {"kubernetes", e.Kubernetes}, {"arch", e.Arch}, {"url", e.URL}, {"checksum", e.Checksum}, {"index", e.Index}} {
 		set(images.Content[i], field[0], field[1])
 	}
+	if set(images.Content[i], "pull", ""); len(e.Pull) > 0 {
+		if err := value(images.Content[i], "pull").Encode(e.Pull); err != nil {
+			return false, err
+		}
+	}
 	return replaced, setPatches(images.Content[i], e.Patches)
 }
 
@@ -76,7 +81,7 @@ func (e Entry) sameAs(item *yaml.Node) bool {
 	// The error is ignored, because a field of the wrong type just stays empty, and the other fields are still decoded.
 	_ = item.Decode(&other)
 	version, _ := other.version()
-	return item.Kind == yaml.MappingNode && releases.SameVersion(version, e.Version) && other.architecture() == e.Arch
+	return item.Kind == yaml.MappingNode && releases.SameVersion(version, e.Version) && other.Architecture() == e.Arch
 }
 
 // checkOwnFile returns an error if the image of e would overwrite the image file of the existing entry `item`. That happens in two cases:

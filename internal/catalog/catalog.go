@@ -48,6 +48,7 @@ type Entry struct {
 	Version, Kubernetes, Arch, URL, Checksum, Index string
 	Withdrawn, Recalled                             bool
 	Patches                                         []v1alpha1.Patch
+	Pull                                            []string
 }
 
 // ErrWithdrawn is the error for a version that the catalog has withdrawn.
@@ -177,7 +178,7 @@ func resolveAmong(entries []listedEntry, want string) (release releases.Release,
 	for _, e := range entries {
 		switch v, item, err := e.spelled, e.node, e.err; {
 		case v != "" && releases.SameVersion(v, want):
-			arch := e.architecture()
+			arch := e.Architecture()
 			if lines[arch] != 0 {
 				return release, fmt.Errorf("version %s is listed twice, on lines %d and %d: remove one entry, or give each entry a different arch",
 					v, lines[arch], item.Line)
@@ -219,7 +220,8 @@ func (e Entry) version() (string, error) {
 	return Spell(e.Version)
 }
 
-func (e Entry) architecture() string {
+// Architecture returns the entry's architecture as Kubernetes spells it.
+func (e Entry) Architecture() string {
 	arch := strings.ToLower(strings.TrimSpace(e.Arch))
 	return cmp.Or(archNames[arch], arch)
 }
@@ -232,13 +234,13 @@ func (e Entry) addTo(release *releases.Release, version string) (err error) {
 		}
 	}
 	switch {
-	case !archPattern.MatchString(e.architecture()):
+	case !archPattern.MatchString(e.Architecture()):
 		return fmt.Errorf("the arch %q is not an architecture such as arm64 or amd64", text.Clip(e.Arch, 40))
 	case len(release.Images) > 0 && kubernetes != release.Kubernetes:
 		return errors.New("the kubernetes field differs from that of another entry with the same version")
 	}
 	release.Version, release.Kubernetes = version, kubernetes
-	release.Images[e.architecture()], err = e.image(version)
+	release.Images[e.Architecture()], err = e.image(version)
 	return err
 }
 
@@ -278,6 +280,9 @@ func (e Entry) image(version string) (v1alpha1.Image, error) {
 	}
 	// Convert the scheme to lower case, as url.Parse has done in u.Scheme, and leave the rest of the URL unchanged.
 	image.URL = u.Scheme + image.URL[len(u.Scheme):]
+	if image.Pull, err = e.pull(); err != nil {
+		return image, err
+	}
 	image.Patches, err = e.patches()
 	return image, err
 }

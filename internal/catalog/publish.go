@@ -102,6 +102,9 @@ func Of(release releases.Release) string {
 		if len(image.Patches) > 0 {
 			entry["patches"] = image.Patches
 		}
+		if len(image.Pull) > 0 {
+			entry["pull"] = image.Pull
+		}
 		entries = append(entries, entry)
 	}
 	// Marshal cannot fail, because the entries hold only strings, numbers and lists of simple structs.

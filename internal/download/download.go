@@ -77,8 +77,12 @@ func (f *Remote) Limit(bytesPerSecond int64) {
 // twice.
 func (f *Remote) Received() int64 { return f.received.Load() }
 
-// Whole returns a stream of the whole file. The stream connects on the first read.
-func (f *Remote) Whole(ctx context.Context) *Stream { return &Stream{file: f, ctx: ctx} }
+// Whole returns a stream of the whole file, other than the first bytes that the caller has kept. The stream connects on the first read.
+func (f *Remote) Whole(ctx context.Context, kept int64) *Stream {
+	s := &Stream{file: f, ctx: ctx}
+	s.read.Store(kept)
+	return s
+}
 
 // Range returns a stream of the bytes in [start, end). If the server does not support ranges, reading fails with ErrNoRanges instead of
 // downloading the whole file.

@@ -26,7 +26,7 @@ func serve(t *testing.T, handler http.HandlerFunc) *Remote {
 
 func fetch(t *testing.T, handler http.HandlerFunc) (string, error) {
 	t.Helper()
-	stream := serve(t, handler).Whole(t.Context())
+	stream := serve(t, handler).Whole(t.Context(), 0)
 	defer stream.Close()
 	data, err := io.ReadAll(stream)
 	return string(data), err
@@ -123,7 +123,7 @@ func (m inMemory) RoundTrip(r *http.Request) (*http.Response, error) {
 
 func timed(t *testing.T, f *Remote, handler inMemory) (time.Duration, error) {
 	f.Options = Options{URL: "http://server/", Client: &http.Client{Transport: handler}, Stall: time.Minute, Backoff: time.Second, RetryTimeout: 30 * time.Minute, Tried: func(error) {}}
-	began, stream := time.Now(), f.Whole(t.Context())
+	began, stream := time.Now(), f.Whole(t.Context(), 0)
 	defer stream.Close()
 	_, err := io.Copy(io.Discard, stream)
 	return time.Since(began).Round(time.Second), err

@@ -27,6 +27,16 @@ func Checked(source Source, checksum string) Source {
 	return checked{source, sha256.New(), strings.ToLower(checksum)}
 }
 
+// Verify reads a file to its end, and fails unless it has a checksum of the form "sha256:HEX".
+func Verify(file io.Reader, checksum string) error {
+	_, err := io.Copy(io.Discard, Checked(unsized{file}, checksum))
+	return err
+}
+
+type unsized struct{ io.Reader }
+
+func (unsized) Progress() (read, total int64) { return 0, 0 }
+
 type checked struct {
 	Source
 
@@ -49,14 +59,19 @@ func (c checked) Read(p []byte) (int, error) {
 type Image struct {
 	// MinSize is a lower bound of the unpacked size. It is 0 if nothing is known.
 	MinSize int64
+	// IsProgram is set for a program. Architecture is then its architecture, or "" if Kubernetes is not built for that one.
+	IsProgram    bool
+	Architecture string
 
 	source      *firstError
 	packed, raw *bufio.Reader
+	orProgram   bool
 }
 
-// Unpack reads enough of a source to verify that it is a raw image, compressed or not, and returns a reader of the raw image.
-func Unpack(source Source) (*Image, error) {
-	i := &Image{source: &firstError{Reader: source}}
+// Unpack reads enough of a source to verify that it is a raw image, compressed or not, and returns a reader of the raw image. With
+// orProgram, a program counts as an image too.
+func Unpack(source Source, orProgram bool) (*Image, error) {
+	i := &Image{source: &firstError{Reader: source}, orProgram: orProgram}
 	i.packed = bufio.NewReaderSize(i.source, 256<<10)
 	if err := i.open(source); err != nil {
 		return nil, i.preferSourceError(err)
@@ -69,7 +84,7 @@ func (i *Image) open(source Source) error {
 	// The error of Peek can be ignored. A file may be shorter than headSize, and i.source remembers any other error, which
 	// preferSourceError reports later.
 	head, _ := i.packed.Peek(headSize)
-	outer := detect(head)
+	outer := i.detect(head)
 	var frame zstd.Header
 	switch {
 	case len(head) == 0:
@@ -93,10 +108,18 @@ func (i *Image) open(source Source) error {
 		return explain(err)
 	case len(head) == 0:
 		return errors.New("the image is empty")
-	case detect(head) != formatRaw:
+	case i.detect(head) != formatRaw:
 		return fmt.Errorf("the image is %s inside %s: %s", detect(head), outer, remedy)
 	}
+	i.Architecture, i.IsProgram = architectureOf(head)
 	return nil
+}
+
+func (i *Image) detect(head []byte) format {
+	if _, isProgram := architectureOf(head); isProgram && i.orProgram {
+		return formatRaw
+	}
+	return detect(head)
 }
 
 // Read reads the raw image. Before it returns io.EOF, it also consumes any bytes that follow the compressed stream, because the file's

@@ -72,6 +72,7 @@ func tidyUp(r *run, n *nodeView) transition {
 	p, failed := n.progress, n.phase().IsFailure()
 	retriedAfterReboot := p.Spec.Step == "" && p.Status.Agent != nil
 	rebooted := accepted(p) || midReboot(p) || p.Spec.GoBack != nil || retriedAfterReboot
+	isStillNeeded := rebooted || onlySupplies(p)
 	switch {
 	case failed && midReboot(p) && !n.hasOutlivedReboot() && (n.reasonToLeave() == "" || n.isLost()):
 		// The node failed while its reboot was unfinished, so it may still go down or come back. The cordon stays until the node is
@@ -81,7 +82,7 @@ func tidyUp(r *run, n *nodeView) transition {
 		// A failed node becomes Skipped if a person skips it, or if its Node was deleted and it was never told to reboot. If the node was
 		// told to reboot, the new image may be the reason why the Node is gone, so the node stays failed until a person skips it.
 		return releaseThen(n, reportPhase(n, v1alpha1.NodeSkipped, n.reasonToLeave()+"; the earlier failure was: "+p.Status.Message))
-	case hasFinalizer(p) && (!rebooted || r.upgrade.Status.StartedAt == nil):
+	case hasFinalizer(p) && (!isStillNeeded || r.upgrade.Status.StartedAt == nil):
 		// Remove the finalizer if the node has not rebooted, or if the upgrade has been deleted (sweep then passes a placeholder upgrade, whose
 		// StartedAt is nil). A node that has rebooted keeps the finalizer on its progress object until the upgrade ends. If that object were
 		// deleted earlier, the rollout would create a new one, and could write the image to the node again.

@@ -39,7 +39,7 @@ func handleNew(r *run, n *nodeView) transition {
 	default:
 		image = resolution.For(n.node)
 	}
-	return update(kindPrepare, nil, newProgress(r.upgrade, n.name, image)).claiming(claim{place: true})
+	return update(kindPrepare, nil, r.scheduler.peers.enlist(n, newProgress(r.upgrade, n.name, image))).claiming(claim{place: true})
 }
 
 // handleLeftCordoned uncordons a node that an earlier attempt left cordoned, so that the node is in service when this attempt starts.

@@ -49,7 +49,7 @@ func newPeers(r *run) *peers {
 	p.token = r.upgrade.Status.PeerToken
 	serves := func(n *nodeView) bool { return p.shares(n) && n.progress.Spec.Download.PeerToken != "" }
 	for _, n := range r.nodes {
-		if serves(n) && n.phase() == v1alpha1.NodeSucceeded && n.ready() {
+		if serves(n) && n.ready() && (n.phase() == v1alpha1.NodeSucceeded || (onlySupplies(n.progress) && hasImageAlready(n, n.progress.Spec.Image))) {
 			p.addSource(n)
 		}
 	}
@@ -66,6 +66,26 @@ func newPeers(r *run) *peers {
 		}
 	}
 	return p
+}
+
+func hasImageAlready(n *nodeView, image v1alpha1.Image) bool {
+	return n.node != nil && UpToDate(n.upgrade.Spec, n.node, n.running, image.Version) && !n.running.OtherImage(image)
+}
+
+// enlist lets a node that needs no upgrade supply its neighbours, such as a machine that has just replaced another. The finalizer tells its
+// agent that the rollout is still running.
+func (p *peers) enlist(n *nodeView, progress *v1alpha1.OSUpgradeProgress) *v1alpha1.OSUpgradeProgress {
+	if p.token == "" || progress.Spec.Image.Index == "" || !hasImageAlready(n, progress.Spec.Image) {
+		return progress
+	}
+	progress.Spec.Download.PeerToken = p.token
+	return withFinalizer(progress)
+}
+
+// onlySupplies reports whether a progress object is as enlist has left it.
+func onlySupplies(p *v1alpha1.OSUpgradeProgress) bool {
+	isEnlisted := p.Spec.Download.PeerToken != "" && hasFinalizer(p) && p.DeletionTimestamp == nil
+	return isEnlisted && p.Spec.Step == "" && p.Spec.Attempt == 1
 }
 
 // shares reports whether a node can serve chunks of the image to other nodes, or copy chunks from them.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,7 +17,7 @@ import (
 func (a *app) catalogCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "catalog",
-		Short:   "Publish, promote and withdraw OS images in a catalog",
+		Short:   "Publish, promote and withdraw releases in a catalog",
 		Example: "  kubectl monok8s catalog add --help",
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
@@ -27,12 +28,15 @@ func (a *app) catalogCommand() *cobra.Command {
 
 func (a *app) catalogAddCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "add CATALOG IMAGE",
-		Short: "Pack an OS image, and add it to a catalog",
+		Use:   "add CATALOG IMAGE|PROGRAM",
+		Short: "Add an OS image, or a k3s, k0s or kubelet, to a catalog",
 		Long: `Packs IMAGE into an ordinary .zst file, and adds an entry for that file to
 CATALOG. The file is divided into chunks, and a node downloads only the chunks
-that it does not already have. The flags --version, --url and --output are
-required. No cluster is needed.
+that it does not already have. The flags --version and --url are required. No
+cluster is needed.
+
+A PROGRAM is packed in the same way, and its architecture is read from the file.
+Without --output, it is listed as it is, and --url is where its makers serve it.
 
 IMAGE may be raw, gzip, zstd, xz or bzip2. CATALOG is created if it does not
 exist. An entry with the same version and architecture is replaced.
@@ -43,27 +47,40 @@ output file. A node that runs OLD_IMAGE uses the patch to download much less.
 Exit codes: 0 all the files were written; 2 no file was written.`,
 		Example: `  kubectl monok8s catalog add catalog.yaml rootfs.img --version v1.35.3 \
     --url https://os.example/v1.35.3.zst --output v1.35.3.zst --stable \
-    --from v1.35.2.zst`,
+    --from v1.35.2.zst
+  kubectl monok8s catalog add catalog.yaml k3s --version v1.35.3+k3s1 \
+    --url https://os.example/k3s-v1.35.3.zst --output k3s-v1.35.3.zst \
+    --from k3s-v1.35.2.zst --pull k3s-images.txt`,
 		Args: cobra.ExactArgs(2),
 	}
 	var r pack.Request
 	f := cmd.Flags()
 	f.SortFlags = false
 	f.StringVar(&r.Version, "version", "", "the version `V` that a node reports when it runs the image")
-	f.StringVar(&r.URL, "url", "", "the `URL` at which you will serve the packed image")
+	f.StringVar(&r.URL, "url", "", "the `URL` at which the nodes fetch the file")
 	f.StringVar(&r.Output, "output", "", "write the packed image to `FILE`")
 	f.StringArrayVar(&r.From, "from", nil, "also write a patch that turns `OLD_IMAGE` into IMAGE; can be repeated")
+	pull := f.String("pull", "", "have nodes pull the container images listed in `FILE` before they reboot")
 	f.StringVar(&r.Arch, "arch", "", "the image's architecture `A`, such as arm64")
 	f.StringVar(&r.Kubernetes, "kubernetes", "", "the version `V` of Kubernetes in the image; required if --version is not a Kubernetes version such as v1.35.3")
 	f.BoolVar(&r.Stable, "stable", false, "make this version the catalog's stable version")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if r.Version == "" || r.URL == "" || r.Output == "" {
-			return fmt.Errorf("--version, --url and --output are all required; see %s --help", cmd.CommandPath())
+		if r.Version == "" || r.URL == "" {
+			return fmt.Errorf("--version and --url are both required; see %s --help", cmd.CommandPath())
 		}
 		r.Catalog, r.Image, r.Output = expandHome(args[0]), expandHome(args[1]), expandHome(r.Output)
 		for i, old := range r.From {
 			r.From[i] = expandHome(old)
+		}
+		if *pull != "" {
+			list, err := a.readFile("pull", *pull, catalog.MaxBytes)
+			if err != nil {
+				return err
+			}
+			if r.Pull, err = catalog.ParsePullList(list); err != nil {
+				return flagError("pull", *pull, err)
+			}
 		}
 		r.Progress = a.percentages()
 		result, err := pack.Add(cmd.Context(), r)
@@ -71,7 +88,9 @@ Exit codes: 0 all the files were written; 2 no file was written.`,
 		if err != nil {
 			return err
 		}
-		a.out.Say("%s written, %s", r.Output, text.Bytes(result.Size))
+		if r.Output != "" {
+			a.out.Say("%s written, %s", r.Output, text.Bytes(result.Size))
+		}
 		for i, patch := range result.Patches {
 			a.out.Say("%s written, %s, a patch from %s", r.Output+patch.Suffix, text.Bytes(patch.Size), cmp.Or(patch.From, r.From[i]))
 			if patch.From == "" {
@@ -82,7 +101,7 @@ Exit codes: 0 all the files were written; 2 no file was written.`,
 		if result.Replaced {
 			outcome = "replaced"
 		}
-		a.out.Say("%s %s in %s", r.Version, outcome, r.Catalog)
+		a.out.Say("%s %s in %s", strings.TrimSuffix(r.Version+" for "+result.Architecture, " for "), outcome, r.Catalog)
 		a.remindToSign(r.Catalog)
 		return nil
 	}

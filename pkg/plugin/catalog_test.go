@@ -105,3 +105,33 @@ func TestCatalogAddWritesAPatchFromEachOldImage(t *testing.T) {
 	add(0, "v1.35.3", Noise(3, 100))
 	Contains(t, string(Must(os.ReadFile(catalog))(t)), "!patches")
 }
+
+func TestCatalogAddTakesAProgram(t *testing.T) {
+	dir := t.TempDir()
+	catalog, output := filepath.Join(dir, "catalog.yaml"), "--output="+filepath.Join(dir, "k3s.zst")
+	program := func(machine byte, content []byte) string {
+		return File(t, "\x7fELF\x02\x01\x01"+string(make([]byte, 11))+string([]byte{machine, 0})+string(content))
+	}
+	add := func(code int, file, version string, flags ...string) string {
+		return want(t, code, append([]string{"catalog", "add", catalog, file, "--version", version, "--url=https://k3s.example/" + version}, flags...)...)
+	}
+	const amd64, arm64, unknown = 62, 183, 2
+	old, next := program(arm64, Noise(1, 600)), program(arm64, Relinked(Noise(1, 600)))
+	Contains(t, add(0, old, "v1.35.2+k3s1"), "v1.35.2+k3s1 for arm64 listed", "!written")
+	before := string(Must(os.ReadFile(catalog))(t))
+	Contains(t, before, "serial: 1", "arch: arm64", Checksum(Must(os.ReadFile(old))(t)), "!index")
+
+	for reason, args := range map[string][]string{
+		"is for arm64, but --arch says amd64": {next, "--arch=x86_64"}, "pass --arch": {program(unknown, nil)}, "--from needs --output": {next, "--from", old},
+		"always packed": {File(t, string(Noise(1, 8)))}, "the old program is for amd64": {next, output, "--from", program(amd64, nil)},
+		"lists no container image": {next, "--pull", File(t, "# none\n")}, "is not a container image": {next, "--pull", File(t, "<html>Not Found</html>")},
+		"the limit is 128": {next, "--pull", File(t, strings.Repeat("quay.io/a/b:1\n", 129))},
+	} {
+		Contains(t, add(2, args[0], "v1.35.3+k3s1", args[1:]...), reason)
+	}
+	Equal(t, "the catalog after the refusals", string(Must(os.ReadFile(catalog))(t)), before)
+
+	images := File(t, "\ufeffdocker.io/rancher/klipper-lb:v0.4.13\r\n\r\n quay.io/a/b:1 # ours\r\n")
+	Contains(t, add(0, next, "v1.35.3+k3s1", output, "--from", old, "--pull", images), "a patch from v1.35.2+k3s1")
+	Contains(t, want(t, 0, "upgrade", "start", "v1.35.3+k3s1", "--catalog", catalog, "--dry-run", "-o", "json"), `[\"docker.io/rancher/klipper-lb:v0.4.13\",\"quay.io/a/b:1\"]`)
+}

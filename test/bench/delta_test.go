@@ -3,7 +3,6 @@
 package bench
 
 import (
-	"context"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
@@ -15,10 +14,6 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
@@ -154,28 +149,7 @@ func BenchmarkDelta(b *testing.B) {
 			for i := range site.nodes {
 				machines = append(machines, newMachine(b, c, fmt.Sprintf("site-%d-%d-%d", site.nodes, site.maxUnavailable, i), file("base"), "1G"))
 			}
-			Shell{T: b}.Start("kubectl-monok8s", "serve", "--kubeconfig", c.Kubeconfig, "--health-addr=0", "--control-addr=0", "--leader-elect=false")
-			u := &v1alpha1.OSUpgrade{Spec: v1alpha1.OSUpgradeSpec{
-				Version: NewVersion, Catalog: v1alpha1.CatalogSource{Inline: s.catalog(b, "library", link)},
-				RolloutOptions: v1alpha1.RolloutOptions{
-					MaxUnavailable: new(intstr.FromInt(site.maxUnavailable)),
-					// The gate is skipped, because these machines have no kubelet to run a test pod.
-					Soak: &metav1.Duration{}, Gate: v1alpha1.Gate{Skip: true},
-				},
-			}}
-			u.GenerateName = "site-"
-			Check(b, c.Create(b.Context(), u))
-			for u.Status.Phase != v1alpha1.UpgradeSucceeded || len(u.Finalizers) > 0 {
-				time.Sleep(100 * time.Millisecond)
-				for _, m := range machines {
-					m.rebootIfAsked()
-				}
-				Check(b, c.Get(context.Background(), client.ObjectKeyFromObject(u), u))
-				if u.Status.Phase == v1alpha1.UpgradeFailed {
-					b.Fatalf("got the phase %s, want Succeeded: %s", u.Status.Phase, u.Status.Message)
-				}
-			}
-			Equal(b, "nodes upgraded", int(u.Status.Succeeded), site.nodes)
+			rollOut(b, s.catalog(b, "library", link), site.maxUnavailable, machines)
 			if site.nodes == 1 {
 				alone = float64(link.Bytes.Load())
 			}

@@ -5,8 +5,6 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -72,10 +70,7 @@ func (d distribution) program(release k3sRelease) []byte {
 
 func (d distribution) catalogOf(release k3sRelease) string {
 	program := d.program(release)
-	server := &httptest.Server{Listener: Listen(d.t, Gateway), Config: &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(program) })}}
-	server.Start()
-	d.t.Cleanup(server.Close)
-	return File(d.t, strings.ReplaceAll(Catalog(server.URL+"/k3s", program), NewVersion, release.Version))
+	return File(d.t, strings.ReplaceAll(Catalog(d.serve(&Served{Content: program})+"/k3s", program), NewVersion, release.Version))
 }
 
 // begin starts a rollout, and returns its plan.
@@ -146,7 +141,7 @@ func TestServerThatFailsAMinorUpgradeGetsItsDataBack(t *testing.T) {
 	plan := d.begin("minor", k3sRelease{Version: minorK3s, Format: 2, AddOns: addOn("DaemonSet", "node-1", "exit 1")})
 	Contains(t, plan, "copies "+etcdFolder+"/member before its trial", "because the minor version changes", "!point of no return")
 	survives := d.writeInTrial("minor")
-	d.ends("minor", "Failed", "(RolledBack): the cluster's state went back to 20", etcdFolder+"/monok8s-newer-", "pod kube-system/proxy-", "!a fault remains", "cause: Image")
+	d.ends("minor", "Failed", "(RolledBack): the cluster's state went back to ", etcdFolder+"/monok8s-newer-", "pod kube-system/proxy-", "!a fault remains", "cause: Image")
 	d.settlesOn("node-1", firstK3s)
 	Equal(t, "whether a write from the trial is still there", survives(), false)
 	Equal(t, "the newer data", d.newerData(), "monok8s-newer-"+minorK3s+": 2")

@@ -64,3 +64,16 @@ func TestRolloutOverAThinLinkFetchesASignedImageOnce(t *testing.T) {
 	Equal(t, "nodes that went to the server", nodes, 1)
 	Equal(t, "boots", b.boots("node-1")+"|"+b.boots("node-2"), NewVersion+"|"+NewVersion)
 }
+
+func TestLinkCarriesNoImageForANodeWhoseNeighbourRunsIt(t *testing.T) {
+	b, dir := newBoards(t, "node-1", "node-2"), t.TempDir()
+	image, catalog, file := NewVersion+"\n\n\x00"+string(Noise(1, 8<<10)), filepath.Join(dir, "catalog.yaml"), &Served{}
+	Check(t, os.WriteFile(filepath.Join(b.Dir, "flashed"), []byte(image), 0o600))
+	b.On("node-1", "dd conv=notrunc of=/data/board/slot-a <"+b.Dir+"/flashed")
+	Eventually(t, func() error { return Holds(b.Get("{.status.version}", "osnode/node-1"), NewVersion) })
+	b.Plugin("catalog", "add", catalog, File(t, image), "--version", NewVersion, "--stable", "--url", b.serve(file)+"/os.zst", "--output", dir+"/os.zst").Want(0)
+	file.Content = Must(os.ReadFile(dir + "/os.zst"))(t)
+	b.start(string(Must(os.ReadFile(catalog))(t))).Want(0, "already runs", "8 MiB from peers")
+	Equal(t, "the server's bytes, in whole tenths of the image", int(file.Bytes.Load()*10)/len(image), 0)
+	Equal(t, "finalizers", b.Get("{..finalizers}", "osupgradeprogresses"), "")
+}

@@ -203,3 +203,11 @@ func TestRolloutOfASingleNodeThatTakesTheAPIServerWithIt(t *testing.T) {
 	b.noCordons()
 	Equal(t, "boots", b.boots("node-1"), NewVersion)
 }
+
+// serve starts a web server that the nodes can reach, and returns its URL.
+func (b boards) serve(handler http.Handler) string {
+	server := &httptest.Server{Listener: Listen(b.t, Gateway), Config: &http.Server{Handler: handler}}
+	server.Start()
+	b.t.Cleanup(server.Close)
+	return server.URL
+}

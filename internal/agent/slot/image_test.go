@@ -37,7 +37,7 @@ func stage(t *testing.T, file []byte) (content []byte, touched bool, err error) 
 	defer s.Close()
 
 	var written Content
-	image, err := osimage.Unpack(osimage.Checked(source{bytes.NewReader(file)}, Checksum(file)))
+	image, err := osimage.Unpack(osimage.Checked(source{bytes.NewReader(file)}, Checksum(file)), false)
 	if err == nil {
 		err = s.Holds(image.MinSize)
 	}

@@ -3,6 +3,7 @@
 package slot
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"syscall"
@@ -15,11 +16,12 @@ func deviceNumber(info os.FileInfo) string {
 	return fmt.Sprintf("%d:%d", unix.Major(device), unix.Minor(device))
 }
 
-// space returns the free bytes and the total bytes of the file system that f is on.
-func space(f *os.File) (free, total int64, err error) {
+// space returns how large a file can become, and the size of its file system.
+func space(f *os.File) (available, total int64, err error) {
 	var fs unix.Statfs_t
-	err = unix.Fstatfs(int(f.Fd()), &fs)
-	return int64(fs.Bavail) * fs.Bsize, int64(fs.Blocks) * fs.Bsize, err
+	var file unix.Stat_t
+	err = errors.Join(unix.Fstatfs(int(f.Fd()), &fs), unix.Fstat(int(f.Fd()), &file))
+	return int64(fs.Bavail)*fs.Bsize + 512*file.Blocks, int64(fs.Blocks) * fs.Bsize, err
 }
 
 // flush starts the writeback of the byte range [end-length, end). It then waits for the writeback of the preceding range of the same

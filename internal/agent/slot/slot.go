@@ -20,6 +20,8 @@ type Slot struct {
 
 	file     *os.File
 	unsynced unsynced
+	// grows is set for a slot from OpenFile.
+	grows bool
 }
 
 // Info describes a slot.
@@ -102,10 +104,11 @@ func explainPath(path string, err error) error {
 // Close releases the slot.
 func (s *Slot) Close() error { return s.file.Close() }
 
-var errTooSmall = errors.New("too small")
-
 func (s *Slot) tooSmall() error {
-	return fmt.Errorf("slot %s is %w: the image is larger than the slot's %s capacity", s.Path, errTooSmall, text.Bytes(s.Size))
+	if s.grows {
+		return fmt.Errorf("the image does not fit into %s: only %s is available, because 10%% of the file system must stay free", s.Path, text.Bytes(s.Size))
+	}
+	return fmt.Errorf("slot %s is too small: the image is larger than the slot's %s capacity", s.Path, text.Bytes(s.Size))
 }
 
 // Content identifies what was written to a slot.

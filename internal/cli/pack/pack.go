@@ -1,4 +1,4 @@
-// Package pack converts an OS image to a chunked file, and adds an entry for that file to a catalog.
+// Package pack converts an OS image or a program to a chunked file, and adds an entry for that file to a catalog.
 package pack
 
 import (
@@ -24,6 +24,7 @@ import (
 type Request struct {
 	catalog.Entry
 
+	// Output may be "" for a program, which is then listed as it is.
 	Catalog, Image, Output string
 	// From lists the paths of older images. Add makes a patch from each of them to the new image.
 	From   []string
@@ -36,6 +37,8 @@ type Request struct {
 type Result struct {
 	Size     int64
 	Replaced bool
+	// Architecture is that of the entry, or "" if it has none.
+	Architecture string
 	// Patches has one patch for each image in Request.From, in the same order.
 	Patches []v1alpha1.Patch
 }
@@ -48,6 +51,14 @@ func Add(ctx context.Context, r Request) (result Result, err error) {
 		}
 	}
 	if err := checkOldImages(r.From); err != nil {
+		return result, err
+	}
+	if r.Arch, err = r.architecture(ctx); err != nil {
+		return result, fmt.Errorf("%s: %w", r.Image, err)
+	}
+	if result.Architecture = r.Arch; r.Output == "" {
+		r.Checksum = checksumOf(r.Image)
+		result.Replaced, err = r.list(ctx, nil)
 		return result, err
 	}
 	// The catalog edit is first tried with placeholder checksums, so that a mistake in the entry is found before the slow packing starts.
@@ -79,16 +90,23 @@ func Add(ctx context.Context, r Request) (result Result, err error) {
 		r.Patches, files = append(r.Patches, patch), append(files, file)
 	}
 	result.Patches = r.Patches
+	result.Replaced, err = r.list(ctx, files)
+	return result, err
+}
+
+// list adds the entry to the catalog, and moves the catalog into place together with the given files.
+func (r Request) list(ctx context.Context, files []*localfile.File) (replaced bool, err error) {
 	lock, err := localfile.Lock(ctx, r.Catalog)
 	if err != nil {
-		return result, err
+		return false, err
 	}
 	defer lock.Close()
-	if list, result.Replaced, err = r.edit(); err != nil {
-		return result, err
+	list, replaced, err := r.edit()
+	if err != nil {
+		return false, err
 	}
 	defer list.Discard()
-	return result, commit(append(files, list))
+	return replaced, commit(append(files, list))
 }
 
 // commit moves the temporary files into place. It syncs all of them before it renames any, so that a full disk is detected before anything
@@ -164,7 +182,7 @@ func checksumOf(path string) string {
 
 func (r Request) pack(ctx context.Context, output io.Writer) (checksum, index string, err error) {
 	hash := sha256.New()
-	err = r.readImage(ctx, "packing", r.Image, func(image io.Reader) (err error) {
+	err = r.readImage(ctx, "packing", r.Image, func(image *osimage.Image) (err error) {
 		index, err = chunk.Pack(io.MultiWriter(output, hash), image)
 		return err
 	})
@@ -172,7 +190,7 @@ func (r Request) pack(ctx context.Context, output io.Writer) (checksum, index st
 }
 
 // readImage opens the image file at path, and passes a reader of the decompressed content to the callback named use.
-func (r Request) readImage(ctx context.Context, step, path string, use func(image io.Reader) error) error {
+func (r Request) readImage(ctx context.Context, step, path string, use func(image *osimage.Image) error) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return errors.Unwrap(err)
@@ -190,11 +208,11 @@ func (r Request) readImage(ctx context.Context, step, path string, use func(imag
 }
 
 // unpack returns a reader of the decompressed image. The reader reports its progress, and fails once ctx has ended.
-func (r Request) unpack(ctx context.Context, step string, file io.Reader, size int64) (io.Reader, error) {
+func (r Request) unpack(ctx context.Context, step string, file io.Reader, size int64) (*osimage.Image, error) {
 	return osimage.Unpack(&source{file: file, total: size, moved: func(read int64) error {
 		r.Progress(step, read, size)
 		return ctx.Err()
-	}})
+	}}, true)
 }
 
 type source struct {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/monok8s/kubectl-monok8s/internal/catalog"
 	"github.com/monok8s/kubectl-monok8s/internal/cli/localfile"
+	"github.com/monok8s/kubectl-monok8s/internal/osimage"
 	"github.com/monok8s/kubectl-monok8s/internal/osimage/chunk"
 	"github.com/monok8s/kubectl-monok8s/internal/osimage/chunkpatch"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
@@ -58,7 +59,10 @@ func (r Request) writePatch(ctx context.Context, old string, packed *io.SectionR
 
 	// Making a patch loads the old image into memory. First release the memory that the previous patch used, if there was one.
 	debug.FreeOSMemory()
-	err = r.readImage(ctx, "reading "+old, old, func(oldImage io.Reader) error {
+	err = r.readImage(ctx, "reading "+old, old, func(oldImage *osimage.Image) error {
+		if oldImage.IsProgram && oldImage.Architecture != "" && oldImage.Architecture != r.Arch {
+			return fmt.Errorf("the old program is for %s, unlike %s", oldImage.Architecture, r.Image)
+		}
 		newImage, err := r.unpack(ctx, "making the patch from "+old, io.NewSectionReader(packed, 0, packed.Size()), packed.Size())
 		if err == nil {
 			patch.Index, err = chunkpatch.Write(file, oldImage, newImage, index)
@@ -106,7 +110,7 @@ func (r Request) versionOf(ctx context.Context, old, checksum string) (version s
 	} else if version = listed.VersionOf(checksum); version != "" {
 		return version, nil
 	}
-	err = r.readImage(ctx, "identifying "+old, old, func(image io.Reader) error {
+	err = r.readImage(ctx, "identifying "+old, old, func(image *osimage.Image) error {
 		index, err := chunk.Pack(io.Discard, image)
 		version = listed.VersionOf(index)
 		return err

@@ -33,8 +33,8 @@ const (
 	// maxChunks limits the number of chunks in an image, and so the memory that an agent needs for the index. At the average chunk size, it
 	// is enough for about 32 GiB.
 	maxChunks = 1 << 19
-	// maxIndexSize is the size of an index with maxChunks chunks.
-	maxIndexSize = int64(hashesStart + maxChunks*sha256.Size + frameHeaderSize + (maxChunks+1)*entrySize + FooterSize)
+	// MaxIndexSize is the size of an index with maxChunks chunks.
+	MaxIndexSize = int64(hashesStart + maxChunks*sha256.Size + frameHeaderSize + (maxChunks+1)*entrySize + FooterSize)
 	// maxFrameSize is the size limit of a compressed chunk. It exceeds MaxSize, because a chunk that does not compress grows slightly.
 	maxFrameSize = MaxSize + 1<<10
 )
@@ -53,7 +53,7 @@ func IndexSize(footer []byte) (int64, error) {
 	if chunks < 1 || chunks > maxChunks {
 		return 0, fmt.Errorf("the chunk index lists %d chunks, but must list from 1 to %d", chunks, maxChunks)
 	}
-	return maxIndexSize - (maxChunks-chunks)*(sha256.Size+entrySize), nil
+	return MaxIndexSize - (maxChunks-chunks)*(sha256.Size+entrySize), nil
 }
 
 // Index lists the chunks of an image. Chunks are numbered from 0.

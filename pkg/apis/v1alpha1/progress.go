@@ -210,6 +210,13 @@ type Image struct {
 	// +optional
 	Patches []Patch `json:"patches,omitempty"`
 
+	// Pull lists the container images that this version starts. While a node stages, it pulls those of which it has another tag.
+	// +kubebuilder:validation:MaxItems=128
+	// +kubebuilder:validation:items:MaxLength=512
+	// +listType=atomic
+	// +optional
+	Pull []string `json:"pull,omitempty"`
+
 	// CABundle holds PEM certificates to trust in addition to the system's certificates.
 	// +kubebuilder:validation:MaxLength=65536
 	// +optional

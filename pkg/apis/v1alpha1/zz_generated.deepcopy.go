@@ -5,7 +5,7 @@
 package v1alpha1
 
 import (
-	v1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -358,6 +358,11 @@ func (in *Image) DeepCopyInto(out *Image) {
 	if in.Patches != nil {
 		in, out := &in.Patches, &out.Patches
 		*out = make([]Patch, len(*in))
+		copy(*out, *in)
+	}
+	if in.Pull != nil {
+		in, out := &in.Pull, &out.Pull
+		*out = make([]string, len(*in))
 		copy(*out, *in)
 	}
 }

@@ -257,6 +257,16 @@ spec:
                     maxItems: 8
                     type: array
                     x-kubernetes-list-type: atomic
+                  pull:
+                    description: Pull lists the container images that this version
+                      starts. While a node stages, it pulls those of which it has
+                      another tag.
+                    items:
+                      maxLength: 512
+                      type: string
+                    maxItems: 128
+                    type: array
+                    x-kubernetes-list-type: atomic
                   url:
                     description: URL is an http, https or file address of a raw, gzip,
                       zstd, xz or bzip2 image.
