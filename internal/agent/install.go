@@ -87,7 +87,7 @@ func (r stager) saveAsServed(ctx context.Context, file *slot.Slot, t *transfer) 
 		return osimage.Verify(io.NewSectionReader(file, 0, length), r.journal.Checksum)
 	}
 	kept, err := file.Length()
-	if err != nil || verify() == nil {
+	if err != nil || (kept > 0 && verify() == nil) {
 		return err
 	}
 	if r.journal.noteProgress(int(kept >> 16)) {

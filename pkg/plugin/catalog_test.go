@@ -133,5 +133,5 @@ func TestCatalogAddTakesAProgram(t *testing.T) {
 
 	images := File(t, "\ufeffdocker.io/rancher/klipper-lb:v0.4.13\r\n\r\n quay.io/a/b:1 # ours\r\n")
 	Contains(t, add(0, next, "v1.35.3+k3s1", output, "--from", old, "--pull", images), "a patch from v1.35.2+k3s1")
-	Contains(t, want(t, 0, "upgrade", "start", "v1.35.3+k3s1", "--catalog", catalog, "--dry-run", "-o", "json"), `[\"docker.io/rancher/klipper-lb:v0.4.13\",\"quay.io/a/b:1\"]`)
+	Contains(t, want(t, 0, "upgrade", "start", "v1.35.3+k3s1", "--catalog", catalog, "--dry-run", "-o", "json"), `- docker.io/rancher/klipper-lb:v0.4.13\n      - quay.io/a/b:1\n`)
 }
