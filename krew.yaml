@@ -13,7 +13,9 @@ spec:
     Probes the controller's health from afar, opens a shell on any node, and
     rolls an OS image over the nodes, with a fallback to the old one.
   caveats: |
-    To begin, run: kubectl monok8s image load && kubectl monok8s install
+    To begin, run:
+      kubectl monok8s image load
+      kubectl monok8s install controller agent
     For tab completion, make one link on your PATH:
       ln -s kubectl-monok8s "${KREW_ROOT:-$HOME/.krew}/bin/kubectl_complete-monok8s"
   platforms:

@@ -32,7 +32,7 @@ const (
 	// deadlineNote names the file that says whether a kubelet was running when the board's deadline expired. The file holds
 	// "kubelet running" or "kubelet absent".
 	deadlineNote = "deadline"
-	podLog       = "pod.log"
+	podLog       = component.WorkloadLog
 	pstoreLog    = "pstore.log"
 )
 

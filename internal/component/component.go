@@ -93,6 +93,8 @@ const (
 	// EvidenceDir holds the last log lines from a boot that failed its trial. Both the agent and a board's deadline script save logs here.
 	// The deadline script is the script that reboots the node if the new image is not confirmed in time.
 	EvidenceDir = "/var/lib/monok8s/evidence"
+	// WorkloadLog is the file in EvidenceDir that holds the log of the pod that failed.
+	WorkloadLog = "pod.log"
 )
 
 // HostKeyPrefix starts the log line on which an sshd pod publishes its host key.

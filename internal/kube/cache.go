@@ -41,8 +41,8 @@ type Cache[T client.Object] struct {
 // CacheOptions configures which objects a Cache holds.
 type CacheOptions[T client.Object] struct {
 	Kind string
-	// FieldSelector, if set, limits the cache to the objects that match it.
-	FieldSelector string
+	// FieldSelector and LabelSelector, if set, limit the cache to the objects that match them.
+	FieldSelector, LabelSelector string
 	// Trim, if set, is applied to each object before it is cached, to remove the fields that the caller does not need.
 	Trim func(T) T
 	// Changed, if set, receives a signal after every update of the cache, even one that changed no object. The signal is dropped if the

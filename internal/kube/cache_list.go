@@ -51,6 +51,6 @@ func (c *Cache[T]) scan(ctx context.Context, blank runtime.Object, visit func(cl
 }
 
 func (c *Cache[T]) listOptions(raw metav1.ListOptions) *client.ListOptions {
-	raw.FieldSelector = c.FieldSelector
+	raw.FieldSelector, raw.LabelSelector = c.FieldSelector, c.LabelSelector
 	return &client.ListOptions{Raw: &raw, Limit: raw.Limit, Continue: raw.Continue}
 }

@@ -39,6 +39,7 @@ type Client struct {
 
 	// streaming is the client for watches. It has no request timeout, because a timeout would cut every watch short.
 	streaming client.WithWatch
+	link      *link
 }
 
 // New returns a client. It does not modify config, and sends no request.
@@ -60,19 +61,19 @@ func New(config *rest.Config) (*Client, error) {
 	if l.next, err = rest.TransportFor(config); err != nil {
 		return nil, err
 	}
-	return newWithTransport(config, l)
+	return newWithTransport(config, l, l)
 }
 
 // Through returns a client that sends its requests through c's transport, wrapped by the function wrap. The two clients share their
 // connections.
 func (c *Client) Through(wrap func(http.RoundTripper) http.RoundTripper) (*Client, error) {
-	return newWithTransport(c.Config, wrap(c.HTTP.Transport))
+	return newWithTransport(c.Config, c.link, wrap(c.HTTP.Transport))
 }
 
-func newWithTransport(config *rest.Config, transport http.RoundTripper) (c *Client, err error) {
+func newWithTransport(config *rest.Config, l *link, transport http.RoundTripper) (c *Client, err error) {
 	untimed := rest.CopyConfig(config)
 	untimed.Timeout = 0
-	c = &Client{Config: config, HTTP: &http.Client{Transport: transport, Timeout: config.Timeout}}
+	c = &Client{link: l, Config: config, HTTP: &http.Client{Transport: transport, Timeout: config.Timeout}}
 	options := client.Options{Scheme: knownTypes(), Mapper: newMapper(), HTTPClient: c.HTTP}
 	if c.WithWatch, err = client.NewWithWatch(config, options); err != nil {
 		return nil, err

@@ -5,11 +5,11 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
 	"github.com/monok8s/kubectl-monok8s/internal/component"
@@ -22,23 +22,36 @@ type DrainedPods struct {
 	Leaving, Staying []corev1.Pod
 }
 
-// PodsToDrain leaves out this program's own pods, the pods of DaemonSets, static pods, and stopped pods that no longer hold volumes.
-func (c *Client) PodsToDrain(ctx context.Context, node string, options v1alpha1.Drain) (pods DrainedPods, err error) {
+// OthersPods lists the pods of a node that are not this program's own.
+func (c *Client) OthersPods(ctx context.Context, node string) ([]corev1.Pod, error) {
+	list, err := c.Typed.CoreV1().Pods("").List(ctx, metav1.ListOptions{
+		FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node).String(),
+		LabelSelector: component.ManagedByLabel + "!=" + component.FieldManager,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("cannot list the pods on %s: %w", node, err)
+	}
+	return list.Items, nil
+}
+
+// PodsToDrain lists and sorts the pods of a node.
+func (c *Client) PodsToDrain(ctx context.Context, node string, options v1alpha1.Drain) (DrainedPods, error) {
+	all, err := c.OthersPods(ctx, node)
+	if err != nil {
+		return DrainedPods{}, err
+	}
+	return SortForDrain(all, options)
+}
+
+// SortForDrain leaves out the pods of DaemonSets, static pods, and stopped pods that no longer hold volumes.
+func SortForDrain(all []corev1.Pod, options v1alpha1.Drain) (pods DrainedPods, err error) {
 	selector, err := metav1.LabelSelectorAsSelector(cmp.Or(options.PodSelector, &metav1.LabelSelector{}))
 	if err != nil {
 		return pods, fmt.Errorf("invalid spec.drain.podSelector: %w", err)
 	}
-	query := metav1.ListOptions{
-		FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node).String(),
-		LabelSelector: strings.TrimSuffix(component.ManagedByLabel+"!="+component.FieldManager+","+selector.String(), ","),
-	}
-	list, err := c.Typed.CoreV1().Pods("").List(ctx, query)
-	if err != nil {
-		return pods, fmt.Errorf("cannot list the pods on %s: %w", node, err)
-	}
-	for _, pod := range list.Items {
+	for _, pod := range all {
 		switch {
-		case belongsToNode(&pod), hasReleasedVolumes(&pod):
+		case !selector.Matches(labels.Set(pod.Labels)), belongsToNode(&pod), hasReleasedVolumes(&pod):
 		case pod.DeletionTimestamp == nil && drainWouldDamage(&pod, options):
 			pods.Staying = append(pods.Staying, pod)
 		default:

@@ -45,6 +45,9 @@ func (c *Client) Explain(err error) error {
 		return fmt.Errorf("cannot log in to %s: %w; fix the user's credential plugin in the kubeconfig, or check --context", c.Config.Host, login)
 	}
 	if failed, ok := errors.AsType[*url.Error](err); ok && !errors.Is(err, context.Canceled) {
+		if c.link.logins.Load() > 0 {
+			return fmt.Errorf("cannot log in to %s: %w", c.Config.Host, errLoginHangs)
+		}
 		return fmt.Errorf("cannot reach the API server at %s: %w; check the network and --context", c.Config.Host, failed.Err)
 	}
 	return err

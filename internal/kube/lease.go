@@ -3,7 +3,6 @@ package kube
 import (
 	"context"
 	"crypto/rand"
-	"fmt"
 	"net/http"
 	"strings"
 	"time"
@@ -70,10 +69,4 @@ func (c *Client) Leader(ctx context.Context, namespace string) (Leader, error) {
 	pod, rest, _ := strings.Cut(*spec.HolderIdentity, "_")
 	_, build, _ := strings.Cut(rest, "_")
 	return Leader{Pod: pod, Build: build}, nil
-}
-
-// NoLeader returns the message to show to the user when Client.Leader finds no leader.
-func NoLeader(namespace string) string {
-	return fmt.Sprintf("no controller holds the lease in namespace %s, so no upgrade can make progress: "+
-		"check the controller with kubectl monok8s probe, or pass --namespace if it is installed elsewhere", namespace)
 }

@@ -20,9 +20,14 @@ const (
 	// sends an HTTP/2 ping after 30 seconds of silence. With a longer limit, the replies to the pings would count as data, and a stuck
 	// request would never be canceled.
 	silenceLimit = 25 * time.Second
+	// loginLimit leaves a person time to log in with a browser.
+	loginLimit = 3 * time.Minute
 )
 
-var errSilence = fmt.Errorf("nothing has arrived for %s", silenceLimit)
+var (
+	errSilence    = fmt.Errorf("nothing has arrived for %s", silenceLimit)
+	errLoginHangs = errors.New("the credential plugin has not answered in time")
+)
 
 // LoginError means that no credentials could be obtained, so the request was not sent.
 type LoginError struct{ error }
@@ -37,6 +42,8 @@ type link struct {
 	// lastRead is the time at which a read from any connection last returned, in nanoseconds since l.epoch.
 	lastRead atomic.Int64
 	epoch    time.Time
+	// logins counts the requests that wait for credentials, including those that their callers have given up.
+	logins atomic.Int32
 
 	mu sync.Mutex
 	// first is the initial connection attempt, which all other requests wait for. The field is reset to nil if the attempt fails.
@@ -91,13 +98,21 @@ func (l *link) RoundTrip(r *http.Request) (*http.Response, error) {
 	watching, stopWatching := context.WithCancel(ctx)
 	startClock := func() {
 		if loggedIn.CompareAndSwap(false, true) {
+			l.logins.Add(-1)
 			go l.watch(watching, cancel)
 		}
 	}
-	response, err := l.next.RoundTrip(r.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+	l.logins.Add(1)
+	patience := time.AfterFunc(loginLimit, func() {
+		if !loggedIn.Load() {
+			cancel(errLoginHangs)
+		}
+	})
+	defer patience.Stop()
+	response, err := l.send(r.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		GetConn: func(string) { startClock() },
 		GotConn: func(httptrace.GotConnInfo) { startClock(); connected(nil) },
-	})))
+	})), &loggedIn)
 	if err != nil {
 		err = cmp.Or(context.Cause(ctx), err)
 		if ctx.Err() == nil && !loggedIn.Load() {
@@ -115,6 +130,28 @@ func (l *link) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	response.Body = body{response.Body, func() { stopWatching(); cancel(nil) }}
 	return response, nil
+}
+
+// send returns when the request's context ends, even during a login. client-go would wait for a credential plugin for ever.
+func (l *link) send(r *http.Request, loggedIn *atomic.Bool) (*http.Response, error) {
+	var response *http.Response
+	var err error
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		if response, err = l.next.RoundTrip(r); !loggedIn.Load() { //nolint:bodyclose // the caller closes it, or the end of the context does
+			l.logins.Add(-1)
+		}
+	}()
+	select {
+	case <-done:
+	case <-r.Context().Done():
+		if !loggedIn.Load() {
+			return nil, r.Context().Err()
+		}
+		<-done
+	}
+	return response, err
 }
 
 // awaitTurn lets the first request proceed at once, and blocks every other request until the first has connected. If the first request

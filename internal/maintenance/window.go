@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 	_ "time/tzdata" // the container image has no time zone files
+	"unicode"
 
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
@@ -87,7 +88,7 @@ func ParseWindow(s string) (v1alpha1.Window, error) {
 	if startErr != nil || endErr != nil {
 		return w, errors.New("times must be between 00:00 and 23:59")
 	}
-	if _, err := time.LoadLocation(w.TimeZone); err != nil || w.TimeZone == "Local" {
+	if _, err := time.LoadLocation(w.TimeZone); err != nil || isOnlyKnownHere(w.TimeZone) {
 		return w, fmt.Errorf("%q is not a known time zone: use a name such as Europe/Berlin", w.TimeZone)
 	}
 	for name := range strings.FieldsFuncSeq(parts[1], func(r rune) bool { return r == ',' }) {
@@ -102,6 +103,12 @@ func ParseWindow(s string) (v1alpha1.Window, error) {
 		}
 	}
 	return w, nil
+}
+
+// isOnlyKnownHere recognizes what a machine keeps among its time zones, such as localtime or right/UTC. The zones that the controller knows
+// all start with a capital letter.
+func isOnlyKnownHere(zone string) bool {
+	return zone == "Local" || (zone != "" && !unicode.IsUpper(rune(zone[0])))
 }
 
 // parseDays parses a day such as "Sat", or a range such as "Mon-Fri". A range may wrap around the end of the week, as in "Fri-Mon".

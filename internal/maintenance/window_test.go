@@ -64,3 +64,11 @@ func TestAWindowTakesRangesOfDays(t *testing.T) {
 		t.Errorf("Sat-Mon is open on %s", got)
 	}
 }
+
+func TestAZoneThatOnlyThisMachineKnowsIsRefused(t *testing.T) {
+	for _, zone := range []string{"localtime", "Local", "posixrules", "right/UTC", "posix/Europe/Berlin"} {
+		if _, err := ParseWindow("00:00-23:59 " + zone); err == nil {
+			t.Errorf("the zone %s was accepted", zone)
+		}
+	}
+}

@@ -20,10 +20,9 @@ func stopping(u *v1alpha1.OSUpgrade) bool { return u.Spec.Abort || u.DeletionTim
 
 // Current returns the upgrade that is under way. If there is none, it returns the first upgrade in the queue or, if the queue is empty, the
 // newest upgrade. It returns nil if there are no upgrades.
-func Current(upgrades []v1alpha1.OSUpgrade) *v1alpha1.OSUpgrade {
+func (w World) Current() *v1alpha1.OSUpgrade {
 	var next, newest *v1alpha1.OSUpgrade
-	for i := range upgrades {
-		u := &upgrades[i]
+	for _, u := range w.Upgrades {
 		if u.Status.Underway() {
 			return u
 		}
@@ -35,16 +34,6 @@ func Current(upgrades []v1alpha1.OSUpgrade) *v1alpha1.OSUpgrade {
 		}
 	}
 	return cmp.Or(next, newest)
-}
-
-// Current returns the upgrade that is under way. If there is none, it returns the first upgrade in the queue or, if the queue is empty, the
-// newest upgrade. It returns nil if the World has no upgrades.
-func (w World) Current() *v1alpha1.OSUpgrade {
-	upgrades := make([]v1alpha1.OSUpgrade, 0, len(w.Upgrades))
-	for _, u := range w.Upgrades {
-		upgrades = append(upgrades, *u)
-	}
-	return Current(upgrades)
 }
 
 // ahead returns the upgrade that is just before u in the queue, ignoring upgrades that are still waiting for their catalog. If there is no

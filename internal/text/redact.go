@@ -14,6 +14,13 @@ var (
 	authorization = regexp.MustCompile(`(?i)\b(bearer |authorization["':= \[]+(?:basic |token )?)[\w.~+/=-]{8,}`)
 	namedSecret   = regexp.MustCompile(`(?i)((?:password|passwd|token|secret|(?:api|access)[_-]?key)\\?["']?(?:=|: ?\\?["']|: ))\\?["']?[^\s"'\\]+`)
 	knownToken    = regexp.MustCompile(`\beyJ[\w-]+\.[\w-]+\.[\w-]*|\bK10[0-9a-f]{64}::\S+|(?s:-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*-----|$))`)
+
+	// A kubelet before 1.32 logs the whole spec of a container that fails to start, with its arguments and environment. The spec may span
+	// lines, so the tail of a log may begin or end inside it.
+	containerSpec = regexp.MustCompile(`(?s)&(?:Ephemeral)?Container\{.*?(?:\}( start failed in pod)|$)`)
+	endOfSpec     = regexp.MustCompile(`(?s)\A.*\}( start failed in pod)`)
+	// podCommand is the command of a probe or a lifecycle hook.
+	podCommand = regexp.MustCompile(`\b((?:cmd|execCommand)=)\[.*\]`)
 )
 
 // HideCredentials replaces the parts of URLs in s that may hold a credential: the username and password of every URL, and the query string
@@ -26,9 +33,11 @@ func HideCredentials(s string) string {
 func HideLogins(s string) string { return urlLogin.ReplaceAllString(s, "${1}"+Hidden+"@") }
 
 // HideSecrets redacts text from other programs, such as their logs. It replaces everything that HideCredentials replaces, and also bearer
-// tokens, Authorization header values, JSON web tokens, k3s tokens, private keys, and the word after a name such as "password=". It cannot
-// recognize a secret in any other form.
+// tokens, Authorization header values, JSON web tokens, k3s tokens, private keys, the word after a name such as "password=", and what a
+// kubelet logs of a pod's spec. It cannot recognize a secret in any other form.
 func HideSecrets(s string) string {
+	s = endOfSpec.ReplaceAllString(containerSpec.ReplaceAllString(s, Hidden+"${1}"), Hidden+"${1}")
+	s = podCommand.ReplaceAllString(s, "${1}"+Hidden)
 	s = knownToken.ReplaceAllString(HideCredentials(s), Hidden)
 	return namedSecret.ReplaceAllString(authorization.ReplaceAllString(s, "${1}"+Hidden), "${1}"+Hidden)
 }

@@ -49,6 +49,10 @@ func TestSecretsInOtherProgramsLogsAreHidden(t *testing.T) {
 		"Authorization: Bearer planted-value", `"Authorization":["Basic planted-value"]`, "k3s agent --token=planted", `{"password": "planted"}`, `msg="{\"api_key\":\"planted\"}"`,
 		"DB_PASSWORD=planted", "secret: planted", "eyJplanted.planted.planted", "postgres://app:planted@db/app", "GET https://os.example/a?sig=planted",
 		"-----BEGIN EC PRIVATE KEY-----\nplanted\n-----END EC PRIVATE KEY-----", "K10" + strings.Repeat("0", 64) + "::server:planted",
+		`err="container &Container{Name:app,Args:[--key planted],Env:[]EnvVar{EnvVar{Name:DB,Value:planted,ValueFrom:nil,},},} start failed in pod app_default(1): no"`,
+		"err=<\n\tcontainer &Container{Name:app,Args:[one\n\tplanted],} start failed in pod app_default(1): no\n >",
+		"\tplanted],} start failed in pod app_default(1): the log begins inside a spec", "it ends inside &Container{Name:app,Args:[planted",
+		`"ExecSync cmd from runtime service failed" cmd=["mysqladmin","-pplanted","ping"]`,
 	} {
 		if hidden := HideSecrets(line); strings.Contains(hidden, "planted") {
 			t.Errorf("%q became %q, which still has its secret", line, hidden)

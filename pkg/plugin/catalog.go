@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/monok8s/kubectl-monok8s/internal/catalog"
 	"github.com/monok8s/kubectl-monok8s/internal/cli/pack"
+	"github.com/monok8s/kubectl-monok8s/internal/cli/screen"
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
@@ -82,7 +82,10 @@ Exit codes: 0 all the files were written; 2 no file was written.`,
 				return flagError("pull", *pull, err)
 			}
 		}
-		r.Progress = a.percentages()
+		shown := screen.Progress{Screen: a.err}
+		r.Progress = func(step string, done, total int64) {
+			shown.Pace(args[1], fmt.Sprintf("%s, %d%%", step, 100*done/max(total, done, 1)))
+		}
 		result, err := pack.Add(cmd.Context(), r)
 		a.err.Erase()
 		if err != nil {
@@ -106,26 +109,6 @@ Exit codes: 0 all the files were written; 2 no file was written.`,
 		return nil
 	}
 	return cmd
-}
-
-// percentages returns a function that shows the progress of a step as a percentage. On a terminal, the function redraws one line. Otherwise
-// it prints a new line at most every 10 seconds.
-func (a *app) percentages() func(step string, done, total int64) {
-	interval, shown := 10*time.Second, time.Now()
-	if a.err.Terminal {
-		interval = 200 * time.Millisecond
-	}
-	return func(step string, done, total int64) {
-		if time.Since(shown) < interval {
-			return
-		}
-		shown = time.Now()
-		if line := fmt.Sprintf("%s, %d%%", step, 100*done/max(total, done, 1)); a.err.Terminal {
-			a.err.Redraw([]string{line})
-		} else {
-			a.err.Say("%s", line)
-		}
-	}
 }
 
 func (a *app) remindToSign(path string) {

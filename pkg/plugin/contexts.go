@@ -28,6 +28,8 @@ import (
 // allows a process only 256 open files.
 const clustersAtOnce = 200
 
+var errWatchMany = errors.New("--watch follows one cluster, and cannot be combined with --all-contexts or --contexts")
+
 // contextFlags holds --all-contexts and --contexts, which choose the clusters for a command that can query several clusters.
 type contextFlags struct {
 	all  bool
@@ -85,13 +87,15 @@ type answer struct {
 	// failure says why the query has no result.
 	failure string
 	code    int
+	// loginFailed is set if the credential plugin ended with an error.
+	loginFailed bool
 }
 
 // ask runs a query in the one cluster that the flags select, or in each of many. It exits with the highest exit code of any cluster.
-func (a *app) ask(cmd *cobra.Command, flags *contextFlags, output string, q query) error {
+func (a *app) ask(cmd *cobra.Command, flags *contextFlags, output *format, q query) error {
 	if !flags.many() {
 		result, err := q(cmd.Context(), a)
-		if output != "" && result != nil {
+		if output.isData() && result != nil {
 			return cmp.Or(a.encode(output, result), err)
 		}
 		return err
@@ -103,11 +107,11 @@ func (a *app) ask(cmd *cobra.Command, flags *contextFlags, output string, q quer
 	var code int
 	for _, answer := range answers {
 		code = max(code, answer.code)
-		if output == "" {
+		if !output.isData() {
 			a.out.Printf("%s\n%s%s\n", a.out.Paint(screen.Bold, "== "+answer.context), &answer.out, &answer.err)
 		}
 	}
-	if output != "" {
+	if output.isData() {
 		err = a.encodeAnswers(output, answers)
 	}
 	return cmp.Or[error](err, exitError{code: code})
@@ -121,19 +125,33 @@ func (a *app) askEach(cmd *cobra.Command, flags *contextFlags, q query) ([]*answ
 	}
 	answers := make([]*answer, len(names))
 	err = kube.EachAtMost(clustersAtOnce, names, func(i int, name string) error {
-		answer := &answer{context: name}
-		answers[i] = answer
-		ctx := klog.NewContext(cmd.Context(), klog.Background().WithValues("context", name))
-		one := a.inContext(name, &answer.out, &answer.err)
-		var err error
-		answer.result, err = q(ctx, one)
-		if answer.code, err = exitFrom(err, exitFailed); err != nil {
-			answer.failure = one.explain(ctx, err).Error()
-			one.err.Announce(screen.Red, "error:", answer.failure)
-		}
+		answers[i] = a.askOne(cmd.Context(), name, q)
 		return nil
 	})
-	return answers, cmp.Or(err, cmd.Context().Err())
+	if err != nil {
+		return nil, err
+	}
+	// Logins may need the same local port or lock file, so each one that failed gets another try alone.
+	for i, first := range answers {
+		if first.loginFailed && len(names) > 1 && cmd.Context().Err() == nil {
+			answers[i] = a.askOne(cmd.Context(), first.context, q)
+		}
+	}
+	return answers, cmd.Context().Err()
+}
+
+func (a *app) askOne(ctx context.Context, name string, q query) *answer {
+	answer := &answer{context: name}
+	ctx = klog.NewContext(ctx, klog.Background().WithValues("context", name))
+	one := a.inContext(name, &answer.out, &answer.err)
+	var err error
+	answer.result, err = q(ctx, one)
+	if answer.code, err = exitFrom(err, exitFailed); err != nil {
+		_, answer.loginFailed = errors.AsType[kube.LoginError](err)
+		answer.failure = one.explain(ctx, err).Error()
+		one.err.Announce(screen.Red, "error:", answer.failure)
+	}
+	return answer
 }
 
 // inContext returns an app that connects to the named context, and writes to the given streams.
@@ -148,7 +166,7 @@ func (a *app) inContext(name string, out, errOut io.Writer) *app {
 }
 
 // encodeAnswers prints a list of clusters. Each item has the fields of its result beside "context", "error" and "exitCode".
-func (a *app) encodeAnswers(output string, answers []*answer) error {
+func (a *app) encodeAnswers(output *format, answers []*answer) error {
 	var clusters []map[string]any
 	for _, answer := range answers {
 		fields := map[string]any{}

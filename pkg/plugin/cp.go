@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/monok8s/kubectl-monok8s/internal/cli/nodecopy"
+	"github.com/monok8s/kubectl-monok8s/internal/cli/screen"
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
@@ -47,22 +48,15 @@ Exit codes: 0 copied; 2 the copy failed.`,
 			return err
 		}
 		var copied int64
-		var shown time.Time
+		shown := screen.Progress{Screen: a.err}
 		transfer := nodecopy.Copy{Shell: shell, Node: from + to, Source: source, Target: target, Recursive: *recursive}
 		transfer.Warn = func(warning string) { a.warn(text.Line(warning)) }
 		transfer.Progress = func(done, total int64) {
-			progress := "copying, " + text.Bytes(done)
-			copied = done
-			if total >= done && total > 0 {
-				progress = fmt.Sprintf("copying, %d%% of %s", 100*done/total, text.Bytes(total))
+			progress := text.Bytes(done)
+			if copied = done; total >= done && total > 0 {
+				progress = fmt.Sprintf("%d%% of %s", 100*done/total, text.Bytes(total))
 			}
-			if since := time.Since(shown); a.err.Terminal && since > 200*time.Millisecond {
-				shown = time.Now()
-				a.err.Redraw([]string{progress})
-			} else if !a.err.Terminal && since > 10*time.Second {
-				shown = time.Now()
-				a.err.Say("%s", progress)
-			}
+			shown.Pace("copying", progress)
 		}
 		if from != "" {
 			err = transfer.FromNode(cmd.Context())
@@ -82,6 +76,7 @@ Exit codes: 0 copied; 2 the copy failed.`,
 // (on Windows), or has no valid node name before the colon. For a local path, node is "" and a leading "~/" is expanded.
 func splitNodePath(argument string) (node, path string) {
 	node, path, found := strings.Cut(argument, ":")
+	node = nodeKind.ReplaceAllString(node, "")
 	if !found || filepath.VolumeName(argument) != "" || len(validation.IsDNS1123Subdomain(node)) > 0 {
 		return "", expandHome(argument)
 	}

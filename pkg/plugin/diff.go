@@ -35,7 +35,7 @@ Exit codes: 0 no differences; 1 differences; 2 the comparison failed.`,
 	}
 	settings := a.addSettings(cmd).addRemembered()
 	serverSide := cmd.Flags().Bool("server-side", true, "compute the differences with a server-side dry-run, which needs write permission")
-	output, contexts := addFormat(cmd, formatJSON), addContextFlags(cmd)
+	output, contexts := addFormat(cmd), addContextFlags(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, components []string) error {
 		request, err := settings.request(components)
@@ -43,12 +43,12 @@ Exit codes: 0 no differences; 1 differences; 2 the comparison failed.`,
 			return err
 		}
 		request.ReadOnly = !*serverSide
-		return a.ask(cmd, contexts, output.value, func(ctx context.Context, a *app) (any, error) { return a.diff(ctx, request, output.value) })
+		return a.ask(cmd, contexts, output, func(ctx context.Context, a *app) (any, error) { return a.diff(ctx, request, output) })
 	}
 	return cmd
 }
 
-func (a *app) diff(ctx context.Context, request install.Request, output string) (any, error) {
+func (a *app) diff(ctx context.Context, request install.Request, output *format) (any, error) {
 	plan, err := a.plan(ctx, request)
 	if err != nil {
 		return nil, err
@@ -57,7 +57,7 @@ func (a *app) diff(ctx context.Context, request install.Request, output string) 
 	switch program := strings.Fields(os.Getenv(externalDiffEnv)); {
 	case err != nil:
 		return nil, err
-	case output != "":
+	case output.isData():
 	case len(program) > 0 && len(diffs) > 0:
 		if err := a.showWith(ctx, program, diffs); err != nil {
 			return nil, fmt.Errorf("%s: %w", externalDiffEnv, err)

@@ -72,7 +72,7 @@ func (a *app) withHookVerb(cmd *cobra.Command) *cobra.Command {
 		f.StringVar(program, "program", "", "install the hook for the program at `PATH` on the node")
 	}
 	image := f.String("image", "", "run this command's temporary pod on each node from the image `REF`, instead of the installed components' image")
-	yes := f.BoolP("yes", "y", false, "do not ask for confirmation")
+	yes := addYes(cmd)
 	cmd.ValidArgsFunction = a.completeObjects("Node")
 
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {

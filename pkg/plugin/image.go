@@ -78,7 +78,7 @@ Exit codes: 0 every selected node has the image; 2 at least one does not.`,
 	open := addArchives(cmd)
 	selector := cmd.Flags().StringP("selector", "l", "", "load the image only on the nodes that match `SELECTOR`")
 	borrow := cmd.Flags().String("borrow", "", "run the loading pod from the image `REF`, instead of the node's pause image")
-	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask for confirmation")
+	yes := addYes(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		ctx := cmd.Context()
@@ -122,7 +122,7 @@ func (a *app) load(ctx context.Context, loader image.Loader, targets []image.Tar
 	shown, outcomes, errs := screen.Progress{Screen: a.err}, make([]string, len(targets)), make([]error, len(targets))
 	panicked := kube.EachAtMost(loadsAtOnce, targets, func(i int, t image.Target) error {
 		var sent bool
-		if sent, errs[i] = loader.Load(ctx, t, func(state string) { shown.Update(t.Node, state) }); sent {
+		if sent, errs[i] = loader.Load(ctx, t, func(state string) { shown.Pace(t.Node, state) }); sent {
 			outcomes[i] = "loaded"
 		}
 		if a.err.Terminal {
@@ -134,7 +134,7 @@ func (a *app) load(ctx context.Context, loader image.Loader, targets []image.Tar
 	if panicked != nil || ctx.Err() != nil {
 		return cmp.Or(panicked, ctx.Err())
 	}
-	next := "kubectl monok8s install"
+	next := "kubectl monok8s install controller agent"
 	for i, t := range targets {
 		if errs[i] != nil {
 			// The node's error is formatted with %s, not %w. If the new error wrapped a connection error, app.explain would replace the whole
@@ -147,14 +147,13 @@ func (a *app) load(ctx context.Context, loader image.Loader, targets []image.Tar
 			a.warn("node " + t.Node + ": " + t.Caveat)
 		}
 		if t.Archive.Tag != component.ImageRepository+":"+version.Tag() {
-			next = "kubectl monok8s install --image " + t.Archive.Tag
+			next = "kubectl monok8s install controller agent --image " + t.Archive.Tag
 		}
 	}
 	if err := errors.Join(errs...); err != nil {
 		return err
 	}
 	a.err.Say("Next: %s", next)
-	a.err.Say("To upgrade nodes, you also need the agent, which is not installed by default. To include it, add the arguments \"controller agent\" to the command above.")
 	return nil
 }
 
@@ -187,7 +186,8 @@ Exit codes: 0 pushed; 2 the push failed.`,
 			return cmp.Or(cmd.Context().Err(), err)
 		}
 		a.out.Say("%s pushed as %s", args[0], digest)
-		a.err.Say("Next: kubectl monok8s install --image %s", args[0])
+		a.err.Say("Next: kubectl label node --all %s=true", component.ManagedNodeLabel)
+		a.err.Say("Then: kubectl monok8s install controller agent --image %s", args[0])
 		return nil
 	}
 	return cmd

@@ -38,7 +38,7 @@ Exit codes: 0 ready; 1 applied, but not ready; 2 refused or failed.`,
   kubectl monok8s install -f monok8s.yaml`,
 	}
 	settings := a.addSettings(cmd).addRemembered()
-	dryRun := cmd.Flags().Bool("dry-run", false, "check everything, and write nothing")
+	addDryRun(cmd)
 	force := cmd.Flags().Bool("force-conflicts", false, "overwrite fields that other field managers have changed")
 	wait := cmd.Flags().Bool("wait", true, "test a changed image in a pod first, and wait until the new pods are ready")
 	var timeout time.Duration
@@ -46,10 +46,15 @@ Exit codes: 0 ready; 1 applied, but not ready; 2 refused or failed.`,
 
 	cmd.RunE = func(cmd *cobra.Command, components []string) error {
 		ctx := cmd.Context()
+		dry, err := readDryRun(cmd)
+		if err != nil {
+			return err
+		}
 		request, err := settings.request(components)
 		if err != nil {
 			return err
 		}
+		request.ReadOnly = dry.client
 		plan, err := a.plan(ctx, request)
 		if err != nil {
 			return err
@@ -60,8 +65,8 @@ Exit codes: 0 ready; 1 applied, but not ready; 2 refused or failed.`,
 		if !*wait {
 			a.warnOf(plan.Obstacles...)
 		}
-		if *dryRun {
-			a.reportDryRun(plan)
+		if dry.on {
+			a.reportDryRun(plan, dry)
 			return a.reportAccess(plan, "would have")
 		}
 		if *wait {
@@ -104,9 +109,9 @@ func (a *app) warnOf(errs ...error) {
 	}
 }
 
-func (a *app) reportDryRun(plan *install.Plan) {
+func (a *app) reportDryRun(plan *install.Plan, dry dryRun) {
 	for _, c := range plan.Changes {
-		a.reportChange(c, " (dry run)")
+		a.reportChange(c, dry.suffix())
 	}
 }
 
@@ -147,8 +152,11 @@ func (a *app) awaitReady(ctx context.Context, plan *install.Plan, timeout time.D
 	defer cancel()
 	shown := screen.Progress{Screen: a.err}
 	err := plan.Wait(ctx, func(name string, state ready.State) {
-		if !state.Done || a.err.Terminal {
+		// A cause that lasts becomes the command's error, so it is shown here only where it can be erased.
+		if a.err.Terminal {
 			shown.Update(name, strings.TrimSuffix(state.Progress+"; "+state.Cause.Message, "; "))
+		} else if !state.Done {
+			shown.Update(name, state.Progress)
 		}
 	})
 	a.err.Erase()

@@ -1,8 +1,7 @@
 package plugin
 
 import (
-	"bufio"
-	"context"
+	"bytes"
 	"encoding/json"
 	"errors"
 	"io"
@@ -10,90 +9,118 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"sigs.k8s.io/yaml"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/cli-runtime/pkg/printers"
 
-	"github.com/monok8s/kubectl-monok8s/internal/cli/screen"
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
 const (
 	formatJSON = "json"
 	formatYAML = "yaml"
+	formatWide = "wide"
+	formatName = "name"
 )
 
 // format is the value of the flag --output (-o).
 type format struct {
-	value   string
-	choices []string
+	value string
+	// layouts are the command's own forms of text for people, such as formatWide.
+	layouts []string
+	// printer is nil while the output is text for people.
+	printer printers.ResourcePrinter
 }
 
-func addFormat(cmd *cobra.Command, choices ...string) *format {
-	f := &format{choices: choices}
-	cmd.Flags().VarP(f, "output", "o", "print as "+strings.Join(choices, " or "))
-	completeFlag(cmd, "output", cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp))
+func addFormat(cmd *cobra.Command, layouts ...string) *format {
+	f := &format{layouts: layouts}
+	cmd.Flags().VarP(f, "output", "o", "print as "+f.choices())
+	completeFlag(cmd, "output", cobra.FixedCompletions(append([]string{formatJSON, formatYAML, "jsonpath="}, layouts...), cobra.ShellCompDirectiveNoFileComp))
 	return f
 }
 
 func (f *format) String() string { return f.value }
 func (f *format) Type() string   { return "FORMAT" }
 
-func (f *format) Set(value string) error {
-	if !slices.Contains(f.choices, value) {
-		return errors.New("choose " + strings.Join(f.choices, " or "))
-	}
-	f.value = value
-	return nil
+func (f *format) choices() string {
+	return strings.Join(append(slices.Clone(f.layouts), formatJSON, formatYAML), ", ") + " or jsonpath=TEMPLATE"
 }
 
-// encode prints a result as JSON or YAML.
-func (a *app) encode(as string, value any) error {
-	if as == formatYAML {
-		data, err := yaml.Marshal(value)
-		if err == nil {
-			_, err = a.Out.Write(data)
-		}
-		return err
+// Set offers no Go templates, because text/template stops the linker from dropping unused methods, and the binary is sent to every node.
+func (f *format) Set(value string) (err error) {
+	if f.value, f.printer = value, nil; slices.Contains(f.layouts, value) {
+		return nil
 	}
-	return a.encodeJSON(value, "  ")
-}
-
-func (a *app) encodeJSON(value any, indent string) error {
-	var b strings.Builder
-	encoder := json.NewEncoder(&b)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", indent)
-	if err := encoder.Encode(value); err != nil {
-		return err
+	switch value {
+	case formatJSON:
+		f.printer = &printers.JSONPrinter{}
+	case formatYAML:
+		f.printer = &printers.YAMLPrinter{}
+	default:
+		f.printer, err = genericclioptions.NewJSONPathPrintFlags("", true).ToPrinter(value)
 	}
-	_, err := io.WriteString(a.Out, text.JSON(b.String()))
+	if genericclioptions.IsNoCompatiblePrinterError(err) {
+		return errors.New("choose " + f.choices())
+	}
 	return err
 }
 
-func (a *app) warn(messages ...string) {
-	for _, message := range messages {
-		a.err.Announce(screen.Yellow, "warning:", message)
+func (f *format) isData() bool { return f.printer != nil }
+
+// orYAML is for a command whose result is always data.
+func (f *format) orYAML() *format {
+	if f.isData() {
+		return f
 	}
+	return &format{value: formatYAML, printer: &printers.YAMLPrinter{}}
 }
 
-// confirm asks a question, and fails unless the answer is yes.
-func (a *app) confirm(ctx context.Context, question string) error {
-	a.err.Printf("%s [y/N] ", text.Line(question))
-	answers := make(chan string, 1)
-	go func() {
-		// A read error can be ignored. It leaves the answer empty or partial, and anything but "y" or "yes" counts as no.
-		answer, _ := bufio.NewReader(io.LimitReader(a.In, 64)).ReadString('\n')
-		answers <- answer
-	}()
-	var answer string
-	select {
-	case answer = <-answers:
-	case <-ctx.Done():
+// encode prints a result as data.
+func (a *app) encode(as *format, value any) error {
+	line, err := jsonLine(value)
+	if err != nil {
+		return err
 	}
-	if !strings.HasSuffix(answer, "\n") || !screen.IsTerminal(a.In) {
-		a.err.Printf("\n")
+	var printed bytes.Buffer
+	if err := as.printer.PrintObj(&runtime.Unknown{Raw: []byte(strings.TrimSpace(line))}, &printed); err != nil {
+		return err
 	}
-	if slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer))) {
-		return nil
+	// JSONPath prints strings as they are.
+	if a.out.Terminal {
+		_, err = a.out.Write(printed.Bytes())
+	} else {
+		_, err = printed.WriteTo(a.Out)
 	}
-	return errors.New("the answer was not \"yes\", so nothing was done; pass --yes to skip the question")
+	return err
+}
+
+// encodeChange prints one of a watch's results. JSON takes one line each.
+func (a *app) encodeChange(as *format, value any) error {
+	if as.value != formatJSON {
+		return a.encode(as, value)
+	}
+	line, err := jsonLine(value)
+	if err == nil {
+		_, err = io.WriteString(a.Out, line)
+	}
+	return err
+}
+
+func jsonLine(value any) (string, error) {
+	var b strings.Builder
+	encoder := json.NewEncoder(&b)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	return text.JSON(b.String()), err
+}
+
+// addNoHeaders returns a function that prints a table, whose first line is its headers.
+func addNoHeaders(cmd *cobra.Command) func(a *app, table []string) {
+	omit := cmd.Flags().Bool("no-headers", false, "leave out the table's headers")
+	return func(a *app, table []string) {
+		if *omit {
+			table = table[1:]
+		}
+		a.out.SayAll(table)
+	}
 }

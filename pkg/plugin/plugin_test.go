@@ -45,6 +45,7 @@ func TestBadInputIsRefusedBeforeAnyRequest(t *testing.T) {
 		"uninstall --context=":                                    "--context is empty",
 		"upgrade start stable --catalog=ftp://user:secret@host/x": "neither a file's path nor",
 		start + " --catalog-key=":                                 "--catalog-key is empty",
+		"upgrade reboot --output=table":                           "choose json, yaml or jsonpath",
 		"install --label=novalue":                                 "K=V",
 		"install --label=app.kubernetes.io/name=x":                "own labels",
 		"install --label=app.kubernetes.io/name-":                 "own labels",

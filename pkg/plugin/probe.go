@@ -42,7 +42,7 @@ Exit codes: 0 healthy; 1 unhealthy, or no pod; 2 unreachable or forbidden.`,
 	keepAsking := cmd.Flags().Bool("wait", false, "repeat the probe until the result is healthy")
 	var timeout time.Duration
 	cmd.Flags().Var(positiveDuration(&timeout, time.Minute), "timeout", "how long the probe may take, including --wait")
-	output := addFormat(cmd, formatJSON)
+	output := addFormat(cmd)
 	metrics := cmd.Flags().Bool("metrics", false, "print the pods' metrics")
 	for _, other := range []string{"url", "wait", "output"} {
 		cmd.MarkFlagsMutuallyExclusive("metrics", other)
@@ -69,9 +69,9 @@ Exit codes: 0 healthy; 1 unhealthy, or no pod; 2 unreachable or forbidden.`,
 		if err := cmd.Context().Err(); err != nil {
 			return err
 		}
-		if output.value == "" {
+		if !output.isData() {
 			a.showTargets(report.Targets)
-		} else if err := a.encode(output.value, report); err != nil {
+		} else if err := a.encode(output, report); err != nil {
 			return err
 		}
 		return exitForReport(report)

@@ -1,7 +1,6 @@
 package plugin
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -24,7 +23,7 @@ components in the file.`,
 	}
 	settings := a.addSettings(cmd)
 	skipNamespace := cmd.Flags().Bool("skip-namespace", false, "leave the Namespace out")
-	output := addFormat(cmd, formatYAML, formatJSON)
+	output := addFormat(cmd)
 
 	cmd.RunE = func(_ *cobra.Command, components []string) error {
 		request, err := settings.request(components)
@@ -42,14 +41,12 @@ components in the file.`,
 			}
 			objects = slices.Insert(objects, 0, namespace)
 		}
-		if output.value == formatJSON {
-			return a.encode(formatJSON, map[string]any{"apiVersion": "v1", "kind": "List", "items": objects})
+		if output.isData() && output.value != formatYAML {
+			return a.encode(output, map[string]any{"apiVersion": "v1", "kind": "List", "items": objects})
 		}
-		for i, o := range objects {
-			if i > 0 {
-				fmt.Fprintln(a.Out, "---")
-			}
-			if err := a.encode(formatYAML, o); err != nil {
+		documents := output.orYAML()
+		for _, o := range objects {
+			if err := a.encode(documents, o); err != nil {
 				return err
 			}
 		}

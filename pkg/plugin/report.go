@@ -20,14 +20,15 @@ monok8s. It includes the logs that a node has saved from a boot that failed its
 trial. Passwords and tokens are hidden. The command uses your own permissions,
 needs no running controller, and lists whatever it could not collect.
 
-Exit codes: 0 the file was written, even if parts are missing; 2 no file was
-written.`,
+Exit codes: 0 the file was written; 1 it was written, but parts are missing;
+2 no file was written.`,
 		Example: `  kubectl monok8s report
   kubectl monok8s report --node node-2 --output node-2.tar.gz`,
 		Args: cobra.NoArgs,
 	}
 	node := cmd.Flags().String("node", "", "collect only from the controller and from the agent on `NODE`")
 	output := cmd.Flags().StringP("output", "o", "", "write the report to `FILE` (default monok8s-report-TIME.tar.gz)")
+	workloadLogs := cmd.Flags().Bool("workload-logs", false, "include the log of a pod that failed a trial, which may hold secrets")
 	completeFlag(cmd, "node", a.completeObjects("Node"))
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -41,7 +42,7 @@ written.`,
 			return err
 		}
 		defer file.Discard()
-		collector := report.Collector{Client: client, Namespace: a.namespace(), Node: *node, Progress: func(what string) { a.err.Say("collecting %s", what) }}
+		collector := report.Collector{Client: client, Namespace: a.namespace(), Node: *node, WorkloadLogs: *workloadLogs, Progress: func(what string) { a.err.Say("collecting %s", what) }}
 		collected, err := collector.Collect(cmd.Context())
 		if err != nil {
 			return err
@@ -56,6 +57,12 @@ written.`,
 			a.warn("the report could not collect " + missed)
 		}
 		a.out.Say("%s written, with %s", path, text.Count(collected.Files(), "file"))
+		if nodes := collected.Withheld; len(nodes) > 0 {
+			a.err.Say("The log of the pod that failed on %s is left out, because it may hold secrets. To include it, pass --workload-logs.", text.List(nodes))
+		}
+		if len(collected.Missed) > 0 {
+			return errNo
+		}
 		return nil
 	}
 	return cmd

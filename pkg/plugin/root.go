@@ -141,9 +141,11 @@ Exit codes:
 		PersistentPreRunE: func(cmd *cobra.Command, args []string) error {
 			a.out.ClusterFlags = a.clusterFlags(*a.connection.Context)
 			a.err.ClusterFlags = a.out.ClusterFlags
+			dropKinds(cmd, args)
 			return refuseEmptyValues(cmd, args)
 		},
 	}
+	a.addVersionFlag(root)
 	root.SetIn(a.In)
 	root.SetOut(a.Out)
 	root.SetErr(a.ErrOut)

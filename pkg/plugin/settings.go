@@ -15,7 +15,8 @@ import (
 )
 
 func (a *app) settingsCommand() *cobra.Command {
-	return &cobra.Command{
+	var output *format
+	cmd := &cobra.Command{
 		Use:   "settings [COMPONENT...]",
 		Short: "Print the remembered settings, in the format that -f reads",
 		Long: `Prints the settings that the cluster remembers for the named components, or for
@@ -54,9 +55,11 @@ installed; 2 the settings could not be read.`,
 			maps.DeleteFunc(file, func(name string, _ map[string]any) bool {
 				return len(components) > 0 && !slices.Contains(components, name)
 			})
-			return a.encode(formatYAML, file)
+			return a.encode(output.orYAML(), file)
 		},
 	}
+	output = addFormat(cmd)
+	return cmd
 }
 
 // settingsFile returns the content of a settings file that reproduces each component's installed settings. Any credentials in a proxy URL

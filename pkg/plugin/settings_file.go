@@ -118,7 +118,26 @@ func decodeSetting(value *yaml.Node, field any) error {
 		}
 	}
 	// Unlike decodeAsJSON, Decode keeps an unquoted label value such as 1.10 as a string, exactly as it is written.
-	return value.Decode(field)
+	err := value.Decode(field)
+	if _, isOtherType := errors.AsType[*yaml.TypeError](err); isOtherType {
+		return errors.New("the value must be " + describeType(reflect.TypeOf(field).Elem()))
+	}
+	return err
+}
+
+func describeType(t reflect.Type) string {
+	switch t.Kind() {
+	case reflect.String:
+		return "text"
+	case reflect.Bool:
+		return "true or false, without quotes"
+	case reflect.Slice:
+		return "a list, in which each item is " + describeType(t.Elem())
+	case reflect.Map, reflect.Struct:
+		return "a mapping, in which each key stands once and has one value"
+	default:
+		return "a whole number, without quotes"
+	}
 }
 
 // decodeAsJSON decodes a YAML node through JSON, as Kubernetes' own types require. It refuses unknown fields.
@@ -132,6 +151,9 @@ func decodeAsJSON(node *yaml.Node, into any) error {
 		return errors.New("every key must be a string, and every number must be finite: if a key looks like a number or a boolean, put it in quotes")
 	} else if text.Garbled(string(data)) {
 		return errors.New("the value has a character that is not UTF-8: save the file as UTF-8")
+	}
+	if wrong, isOtherType := errors.AsType[*json.UnmarshalTypeError](json.Unmarshal(data, reflect.New(reflect.TypeOf(into).Elem()).Interface())); isOtherType {
+		return fmt.Errorf("%s must be %s", cmp.Or(wrong.Field, "the value"), describeType(wrong.Type))
 	}
 	strict, err := kjson.UnmarshalStrict(data, into)
 	return errors.Join(append(strict, err)...)

@@ -83,7 +83,7 @@ Exit codes: the exit code of COMMAND, or 255 if COMMAND could not be run. With
 			return errors.New("put -- before the command: kubectl monok8s ssh NODE -- COMMAND")
 		case len(args) > 1 && *stdio:
 			return errors.New("--stdio takes no command")
-		case len(validation.IsDNS1123Subdomain(args[0])) > 0:
+		case len(validation.IsDNS1123Subdomain(nodeKind.ReplaceAllString(args[0], ""))) > 0:
 			return fmt.Errorf("%q is not a valid node name: see kubectl get nodes", args[0])
 		}
 		return nil

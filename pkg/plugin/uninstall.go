@@ -8,7 +8,6 @@ import (
 
 	"github.com/monok8s/kubectl-monok8s/internal/cli/apply"
 	"github.com/monok8s/kubectl-monok8s/internal/cli/install"
-	"github.com/monok8s/kubectl-monok8s/internal/cli/screen"
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 	"github.com/monok8s/kubectl-monok8s/internal/text"
@@ -20,7 +19,7 @@ func (a *app) uninstallCommand() *cobra.Command {
 		Short: "Remove the installed components",
 		Long: `Removes the named components, or all components. It deletes only the objects
 that install recorded, and keeps the CRDs, the upgrade history and the
-namespace. On a terminal, it first asks for confirmation.
+namespace. It first asks for confirmation.
 
 Exit codes: 0 removed, or nothing to remove; 2 refused or failed.`,
 		Example: `  kubectl monok8s uninstall sshd
@@ -28,14 +27,18 @@ Exit codes: 0 removed, or nothing to remove; 2 refused or failed.`,
 		ValidArgsFunction: completeComponents,
 	}
 	var removal install.Removal
-	dryRun := cmd.Flags().Bool("dry-run", false, "list what would be removed")
-	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask for confirmation")
+	addDryRun(cmd)
+	yes := addYes(cmd)
 	cmd.Flags().BoolVar(&removal.Purge, "purge", false, "also remove the CRDs (which deletes all upgrades and policies), the node label monok8s.io/node-control, and the namespace if monok8s created it and it is empty")
 	cmd.Flags().BoolVar(&removal.Force, "force", false, "abort a rollout that is under way, and uncordon the nodes that it cordoned")
 
 	cmd.RunE = func(cmd *cobra.Command, components []string) error {
 		ctx := cmd.Context()
 		removal.Components = components
+		dry, err := readDryRun(cmd)
+		if err != nil {
+			return err
+		}
 		if err := (install.Request{Components: components}).Validate(a.namespace()); err != nil {
 			return err
 		}
@@ -51,7 +54,7 @@ Exit codes: 0 removed, or nothing to remove; 2 refused or failed.`,
 		switch {
 		case len(plan.Changes)+len(plan.Unlabeled) == 0:
 			a.err.Say("Nothing to remove in namespace %s.", a.namespace())
-		case !*dryRun && !*yes && screen.IsTerminal(a.In):
+		case !dry.on && !*yes:
 			for _, c := range plan.Changes {
 				a.err.Say("  %s", c.Ref)
 			}
@@ -62,9 +65,9 @@ Exit codes: 0 removed, or nothing to remove; 2 refused or failed.`,
 				return err
 			}
 		}
-		if *dryRun {
-			a.reportDryRun(plan)
-			a.reportUnlabeled(plan, " (dry run)")
+		if dry.on {
+			a.reportDryRun(plan, dry)
+			a.reportUnlabeled(plan, dry.suffix())
 			return nil
 		}
 		if err := plan.Uninstall(ctx, func(c apply.Change) { a.reportChange(c, "") }); err != nil {

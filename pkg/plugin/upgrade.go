@@ -48,7 +48,7 @@ Exit codes: 0 success; 1 the rollout halted, was aborted or ran out of time;
 // action returns a subcommand that acts on one upgrade. The subcommand calls the given function with the upgrade's name, or with "" if the
 // user named no upgrade, and prints the text that the function returns.
 func (a *app) action(verb, short string, do func(ctx context.Context, c upgrade.Client, name string) (string, error)) *cobra.Command {
-	return &cobra.Command{
+	return acceptYes(&cobra.Command{
 		Use:               verb + " [NAME]",
 		Short:             short,
 		Example:           "  kubectl monok8s upgrade " + verb,
@@ -65,7 +65,7 @@ func (a *app) action(verb, short string, do func(ctx context.Context, c upgrade.
 			}
 			return err
 		},
-	}
+	})
 }
 
 // optionalArgument returns the first argument, or "" if there is none.

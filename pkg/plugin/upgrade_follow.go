@@ -41,21 +41,25 @@ Exit codes: 0 the policy is in place; 2 refused.`,
 	f.DurationVar(&flags.delay, "delay", 0, "upgrade to a version only after the channel has pointed at it for `D`")
 	f.BoolVar(&flags.suspend, "suspend", false, "cordon no further node, until you pass --suspend=false")
 	f.BoolVar(&flags.reset, "reset", false, "start from the defaults, and not from the existing policy's settings")
-	dryRun := f.Bool("dry-run", false, "check the policy, and create nothing")
-	output := addFormat(cmd, formatYAML, formatJSON)
-	yes := f.BoolP("yes", "y", false, "do not ask for confirmation")
+	addDryRun(cmd)
+	output := addFormat(cmd)
+	yes := addYes(cmd)
 	f.Lookup("name").Usage = "name the policy `NAME`; without this flag, the name is \"default\", or \"reboots\" if you pass --reboots"
 	f.Lookup("allow-downgrade").Hidden, f.Lookup("reinstall").Hidden = true, true
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx, version := cmd.Context(), optionalArgument(args)
+		dry, err := readDryRun(cmd)
+		if err != nil {
+			return err
+		}
 		given, err := flags.validate(version)
 		if err != nil {
 			return err
 		}
 		var upgrades upgrade.Client
 		var old *v1alpha1.OSUpgradePolicy
-		onlyPrints, isComplete := *dryRun && output.value != "", flags.reboots || (version != "" && flags.catalog != "")
+		onlyPrints, isComplete := dry.isOffline(output), flags.reboots || (version != "" && flags.catalog != "")
 		if !onlyPrints || !isComplete {
 			if upgrades, err = a.upgradeClient(); err != nil {
 				return err
@@ -66,14 +70,15 @@ Exit codes: 0 the policy is in place; 2 refused.`,
 		p, err := flags.policy(ctx, old, given, version)
 		if err != nil {
 			return err
-		} else if onlyPrints {
-			return a.encode(output.value, p)
+		}
+		outcome := "osupgradepolicy/" + p.Name + " applied" + dry.suffix()
+		if onlyPrints {
+			return a.reportObject(output, p, outcome)
 		}
 		if err := a.previewPolicy(ctx, upgrades, flags, old, p); err != nil {
 			return err
-		} else if *dryRun {
-			a.out.Say("osupgradepolicy/%s applied (dry run)", p.Name)
-			return nil
+		} else if dry.on {
+			return a.reportObject(output, p, outcome)
 		}
 		question := "Apply this policy? It will reboot these nodes whenever needed, without asking again."
 		if p.Spec.Suspend {
@@ -86,12 +91,10 @@ Exit codes: 0 the policy is in place; 2 refused.`,
 		}
 		if err := upgrades.SetPolicy(ctx, old, p, false); err != nil {
 			return err
-		} else if output.value != "" {
-			return a.encode(output.value, p)
 		}
-		a.out.Say("osupgradepolicy/%s applied", p.Name)
+		err = a.reportObject(output, p, outcome)
 		a.err.Say("Next: kubectl monok8s status")
-		return nil
+		return err
 	}
 	return cmd
 }
@@ -113,7 +116,7 @@ func (a *app) previewPolicy(ctx context.Context, upgrades upgrade.Client, flags 
 }
 
 func (a *app) unfollowCommand() *cobra.Command {
-	return &cobra.Command{
+	return acceptYes(&cobra.Command{
 		Use:   "unfollow [NAME]",
 		Short: "Delete a policy, and keep the upgrades that it started",
 		Long: `Deletes the named policy. If the cluster has only one policy, NAME is optional.
@@ -138,5 +141,5 @@ Exit codes: 0 deleted; 2 the policy could not be deleted.`,
 			}
 			return nil
 		},
-	}
+	})
 }

@@ -23,7 +23,7 @@ Exit codes: 0 the rollouts were listed; 2 the rollouts could not be read.`,
   kubectl monok8s upgrade list -o json`,
 		Args: cobra.NoArgs,
 	}
-	output := addFormat(cmd, formatJSON)
+	output, printTable := addFormat(cmd, formatName), addNoHeaders(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		upgrades, err := a.upgradeClient()
@@ -34,10 +34,15 @@ Exit codes: 0 the rollouts were listed; 2 the rollouts could not be read.`,
 		switch {
 		case err != nil:
 			return err
-		case output.value != "":
-			return a.encode(output.value, map[string]any{"upgrades": all})
+		case output.isData():
+			return a.encode(output, map[string]any{"upgrades": all})
 		case len(all) == 0:
 			a.err.Say("No upgrade was found.")
+			return nil
+		case output.value == formatName:
+			for _, u := range all {
+				a.out.Say("osupgrade/%s", u.Name)
+			}
 			return nil
 		}
 		rows := [][]string{{"NAME", "ACTION", "VERSION", "PHASE", "SUCCEEDED", "AGE"}}
@@ -47,7 +52,7 @@ Exit codes: 0 the rollouts were listed; 2 the rollouts could not be read.`,
 				fmt.Sprintf("%d of %d", u.Succeeded, u.Total), duration.HumanDuration(time.Since(u.CreatedAt)),
 			})
 		}
-		a.out.SayAll(screen.Table(rows))
+		printTable(a, screen.Table(rows))
 		return nil
 	}
 	return cmd

@@ -73,21 +73,26 @@ func (a *app) startsRollout(cmd *cobra.Command, action v1alpha1.Action) *cobra.C
 	if action == v1alpha1.ActionUpgrade {
 		cmd.Flags().BoolVar(&spec.spec.Drill, "drill", false, "test the fallback: boot the image on one node, and let the board's deadline (a timer on the node) reboot the node into the old image")
 	}
-	dryRun := cmd.Flags().Bool("dry-run", false, "check the rollout, and create nothing")
-	output := addFormat(cmd, formatYAML, formatJSON)
-	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask for confirmation")
+	addDryRun(cmd)
+	output := addFormat(cmd)
+	yes := addYes(cmd)
 	wait := cmd.Flags().Bool("wait", true, "show progress until the rollout ends, halts, or pauses after its canary nodes")
 	var timeout time.Duration
 	cmd.Flags().Var(positiveDuration(&timeout, 0), "timeout", "stop waiting after this long; the rollout continues")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()
+		dry, err := readDryRun(cmd)
+		if err != nil {
+			return err
+		}
 		u, err := spec.upgrade(ctx, optionalArgument(args))
 		if err != nil {
 			return err
 		}
-		if *dryRun && output.value != "" {
-			return a.encode(output.value, u)
+		outcome := "osupgrade/" + u.Name + " created" + dry.suffix()
+		if dry.isOffline(output) {
+			return a.reportObject(output, u, outcome)
 		}
 		upgrades, err := a.upgradeClient()
 		if err != nil {
@@ -106,9 +111,8 @@ func (a *app) startsRollout(cmd *cobra.Command, action v1alpha1.Action) *cobra.C
 			return err
 		}
 		a.showPreview(ctx, u.Spec, preview)
-		if *dryRun {
-			a.out.Say("osupgrade/%s created (dry run)", u.Name)
-			return nil
+		if dry.on {
+			return a.reportObject(output, u, outcome)
 		}
 		if !*yes {
 			if err := a.confirm(ctx, "Start the rollout? The nodes will reboot."); err != nil {
@@ -119,17 +123,13 @@ func (a *app) startsRollout(cmd *cobra.Command, action v1alpha1.Action) *cobra.C
 			return err
 		}
 
-		results := a.out
-		if output.value == "" {
-			a.out.Say("osupgrade/%s created", u.Name)
-		} else if err := a.encode(output.value, u); err != nil {
+		if err := a.reportObject(output, u, outcome); err != nil || !*wait {
 			return err
-		} else {
-			// The rollout's final state goes to stderr, so that stdout holds only the JSON or YAML.
-			results = a.err
 		}
-		if !*wait {
-			return nil
+		results := a.out
+		if output.isData() {
+			// The rollout's final state goes to stderr, so that stdout holds only the data.
+			results = a.err
 		}
 		if timeout > 0 {
 			var cancel context.CancelFunc

@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,43 +32,38 @@ not be read.`,
 		ValidArgsFunction: firstArgument(a.completeObjects("OSUpgrade")),
 	}
 	watch := cmd.Flags().BoolP("watch", "w", false, "show progress until the rollout ends, halts, or pauses after its canary nodes")
-	output, contexts := addFormat(cmd, formatJSON), addContextFlags(cmd)
+	output, contexts := addFormat(cmd), addContextFlags(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *watch && contexts.many() {
-			return errors.New("--watch follows one cluster, and cannot be combined with --all-contexts or --contexts")
+			return errWatchMany
 		}
-		return a.ask(cmd, contexts, output.value, func(ctx context.Context, a *app) (any, error) {
-			return a.upgradeStatus(ctx, optionalArgument(args), *watch, output.value)
+		return a.ask(cmd, contexts, output, func(ctx context.Context, a *app) (any, error) {
+			return a.upgradeStatus(ctx, optionalArgument(args), *watch, output)
 		})
 	}
 	return cmd
 }
 
-func (a *app) upgradeStatus(ctx context.Context, name string, watch bool, output string) (any, error) {
+func (a *app) upgradeStatus(ctx context.Context, name string, watch bool, output *format) (any, error) {
 	upgrades, err := a.upgradeClient()
 	if err != nil {
 		return nil, err
 	}
-	u, err := upgrades.Find(ctx, name)
+	rollout, err := upgrades.View(ctx, name)
 	switch {
 	case errors.Is(err, upgrade.ErrNone):
 		return nil, exitError{exitNo, err}
 	case err != nil:
 		return nil, err
-	case watch && output == "":
-		return nil, a.follow(ctx, upgrades, u.Name, a.out)
+	case watch && output.isData():
+		return nil, a.followData(ctx, upgrades, rollout.Name, output)
 	case watch:
-		return nil, a.followJSON(ctx, upgrades, u.Name)
-	}
-	rollout, err := upgrades.View(ctx, u.Name)
-	if err != nil {
-		return nil, err
-	}
-	if output == "" {
+		return nil, a.follow(ctx, upgrades, rollout.Name, a.out)
+	case !output.isData():
 		a.out.SayAll(view.Rollout(a.out, rollout))
 	}
-	return rollout, exitFor(rollout)
+	return rollout, cmp.Or(rollout.Unread, exitFor(rollout))
 }
 
 func exitFor(rollout upgrade.View) error {
@@ -117,13 +113,13 @@ func (a *app) follow(ctx context.Context, upgrades upgrade.Client, name string, 
 	return exitFor(rollout)
 }
 
-func (a *app) followJSON(ctx context.Context, upgrades upgrade.Client, name string) error {
+func (a *app) followData(ctx context.Context, upgrades upgrade.Client, name string, output *format) error {
 	var last string
 	rollout, err := upgrades.Follow(ctx, name, func(rollout upgrade.View) {
 		timeless := rollout
 		timeless.SecondsLeft = 0
 		if now := fmt.Sprint(timeless); now != last {
-			if err := a.encodeJSON(rollout, ""); err != nil {
+			if err := a.encodeChange(output, rollout); err != nil {
 				a.out.Failed(err)
 			}
 			last = now

@@ -16,17 +16,35 @@ func (a *app) versionCommand() *cobra.Command {
 		Example: `  kubectl monok8s version -o json`,
 		Args:    cobra.NoArgs,
 	}
-	output := addFormat(cmd, formatJSON)
+	output := addFormat(cmd)
+	cmd.Flags().Bool("client", true, "has no effect, because this command never asks the cluster")
 	cmd.RunE = func(*cobra.Command, []string) error {
-		platform := runtime.GOOS + "/" + runtime.GOARCH
-		if output.value == "" {
-			a.out.Say("kubectl-monok8s %s (%s, %s)", version.String(), runtime.Version(), platform)
+		if !output.isData() {
+			a.printVersion()
 			return nil
 		}
-		return a.encode(output.value, map[string]string{
+		return a.encode(output, map[string]string{
 			"version": version.String(), "goVersion": runtime.Version(), "platform": platform,
 			"defaultImage": component.ImageRepository + ":" + version.Tag(),
 		})
 	}
 	return cmd
+}
+
+const platform = runtime.GOOS + "/" + runtime.GOARCH
+
+func (a *app) printVersion() {
+	a.out.Say("kubectl-monok8s %s (%s, %s)", version.String(), runtime.Version(), platform)
+}
+
+// addVersionFlag lets the root command print the version.
+func (a *app) addVersionFlag(root *cobra.Command) {
+	asked := root.Flags().Bool("version", false, "print the plugin's version")
+	root.RunE = func(cmd *cobra.Command, _ []string) error {
+		if !*asked {
+			return cmd.Help()
+		}
+		a.printVersion()
+		return nil
+	}
 }

@@ -38,7 +38,7 @@ func (b builder) controller() (objects []runtime.Object, err error) {
 			}},
 		}},
 	)
-	objects = append(append(objects, b.reader()...), b.viewer())
+	objects = append(append(objects, b.reader()...), b.viewer(), b.podViewer())
 	// The outbox is the ConfigMap for unsent notifications. It is rendered empty here, so that the controller needs no
 	// permission to create ConfigMaps.
 	if b.NotifySecret != "" {

@@ -63,3 +63,11 @@ func (b builder) viewer() *rbacv1.ClusterRole {
 	role.Name = component.Viewer
 	return role
 }
+
+// podViewer returns the viewer's role in our namespace, for "probe" and our pods' logs. In the ClusterRole, these rules would cover every
+// workload of the cluster.
+func (b builder) podViewer() *rbacv1.Role {
+	role := &rbacv1.Role{ObjectMeta: b.meta(), Rules: []rbacv1.PolicyRule{allow("get list", "", "pods"), allow("get", "", "pods/log"), allow("get", "", "pods/proxy")}}
+	role.Name = component.Viewer
+	return role
+}

@@ -39,24 +39,7 @@ func BenchmarkRollout(b *testing.B) {
 func roll(b *testing.B, nodes, pods int) figures {
 	c := Must(Start())(b)
 	b.Cleanup(func() { Check(b, c.Stop()) })
-	const plugin = "kubectl-monok8s"
-	var build struct{ Version string }
-	Check(b, json.Unmarshal([]byte(Shell{T: b}.Run(plugin, "version", "-o", "json").Want(0)), &build))
-	agents := &Agents{Client: c.Client, Build: build.Version}
-	Shell{T: b}.Run(plugin, "install", "--kubeconfig", c.Kubeconfig, "--wait=false").Want(0)
-	Eventually(b, func() error { return c.List(b.Context(), &v1alpha1.OSUpgradeProgressList{}) })
-	Check(b, kube.Each(make([]struct{}, nodes), func(i int, _ struct{}) error {
-		node := Node(fmt.Sprintf("node-%04d", i))
-		for j := range 50 {
-			name := fmt.Sprintf("registry.example/team/image-%d", j)
-			node.Status.Images = append(node.Status.Images, corev1.ContainerImage{Names: []string{name + "@" + Checksum([]byte(name)), name + ":v1"}, SizeBytes: 1 << 27})
-		}
-		err := agents.Add(b.Context(), node)
-		for j := 0; j < pods && err == nil; j++ {
-			err = runPod(b.Context(), c, node.Name, fmt.Sprintf("app-%d-%d", i/10, j), j < 2)
-		}
-		return err
-	}))
+	agents := simulate(b, c, nodes, pods)
 	Background(b, func(ctx context.Context) error { return replacePods(ctx, c) })
 	Background(b, agents.Run)
 	link, kubeconfig := throughLink(b, c)
@@ -99,4 +82,27 @@ func requests(b *testing.B, c *ControlPlane) (total float64) {
 		}
 	}
 	return total
+}
+
+// simulate installs the controller, and adds nodes that list 50 container images each.
+func simulate(b *testing.B, c *ControlPlane, nodes, pods int) *Agents {
+	const plugin = "kubectl-monok8s"
+	var build struct{ Version string }
+	Check(b, json.Unmarshal([]byte(Shell{T: b}.Run(plugin, "version", "-o", "json").Want(0)), &build))
+	agents := &Agents{Client: c.Client, Build: build.Version}
+	Shell{T: b}.Run(plugin, "install", "--kubeconfig", c.Kubeconfig, "--wait=false").Want(0)
+	Eventually(b, func() error { return c.List(b.Context(), &v1alpha1.OSUpgradeProgressList{}) })
+	Check(b, kube.Each(make([]struct{}, nodes), func(i int, _ struct{}) error {
+		node := Node(fmt.Sprintf("node-%04d", i))
+		for j := range 50 {
+			name := fmt.Sprintf("registry.example/team/image-%d", j)
+			node.Status.Images = append(node.Status.Images, corev1.ContainerImage{Names: []string{name + "@" + Checksum([]byte(name)), name + ":v1"}, SizeBytes: 1 << 27})
+		}
+		err := agents.Add(b.Context(), node)
+		for j := 0; j < pods && err == nil; j++ {
+			err = runPod(b.Context(), c, node.Name, fmt.Sprintf("app-%d-%d", i/10, j), j < 2)
+		}
+		return err
+	}))
+	return agents
 }

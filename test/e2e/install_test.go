@@ -59,7 +59,7 @@ func TestInstallDiffProbeChangeAndUninstall(t *testing.T) {
 	// --reset also drops the remembered --image, so this install uses the default image.
 	l.Plugin("install", "--reset").Want(0, "controller is ready")
 
-	l.Plugin("uninstall", "--purge").Want(0, "namespace/mono-system deleted")
+	l.Plugin("uninstall", "--purge", "--yes").Want(0, "namespace/mono-system deleted")
 	l.Kubectl("wait", "--for=delete", "--timeout=2m", "namespace/mono-system").Want(0)
 	l.Plugin("probe").Want(1, "no pod")
 }
@@ -86,7 +86,7 @@ func TestInstallNamesWhyPodsAreNotReady(t *testing.T) {
 	stop(names([]string{"cannot pull image localhost/missing:1"}, "--image=localhost/missing:1"))
 	stop(names([]string{"/no/such/folder is not a directory"}, "sshd", "--image", l.Image, "--sshd-node=node-1",
 		"--authorized-keys", l.KeyPair("")+".pub", "--host-var=/no/such/folder"))
-	l.Plugin("uninstall", "sshd").Want(0)
+	l.Plugin("uninstall", "sshd", "--yes").Want(0)
 
 	l.Kubectl("taint", "nodes", "--all", "busy=yes:NoSchedule").Want(0)
 	stop(names([]string{"no node can take", "untolerated taint"}, "--image", l.Image))

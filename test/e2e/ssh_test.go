@@ -66,7 +66,7 @@ func TestSSHDServesStockClients(t *testing.T) {
 
 	// The host key must stay the same after the pod is deleted and sshd is reinstalled.
 	l.Kubectl("delete", "pods", sshdPods).Want(0)
-	l.Plugin("uninstall").Want(0)
+	l.Plugin("uninstall", "--yes").Want(0)
 	l.Plugin("install", "sshd", "--image", l.Image, "--authorized-keys", key+".pub", "--sshd-node=node-1", "--sshd-host-port=2222").Want(0)
 	l.Run("ssh", client(key, "-p2222", node1, "true")...).Want(0, "!Warning")
 

@@ -33,7 +33,7 @@ func TestUninstallAbortsAQueuedRolloutToo(t *testing.T) {
 	r.start("second", "reinstall: true")
 	r.await("second", "Queued")
 	Check(t, s.stop())
-	r.run("uninstall", "--force").Want(0, "aborts rollout first", "aborts the queued rollout second")
+	r.run("uninstall", "--force", "--yes").Want(0, "aborts rollout first", "aborts the queued rollout second")
 	Install(t, r.Client, "controller")
 	r.serve()
 	r.await("second", "Aborted", "before it started")
@@ -122,7 +122,7 @@ func TestAProxysPasswordIsOnlyInASecret(t *testing.T) {
 	c.run("diff", "controller", "--proxy=http://user:other@proxy.example:3128").Want(1, append(hidden, "(new)", "!other")...)
 
 	// The Secret must stay, because the agent still uses it to log in to the proxy.
-	c.run("uninstall", "controller").Want(0, "!secret/")
+	c.run("uninstall", "controller", "--yes").Want(0, "!secret/")
 	c.install("agent", "--proxy=http://elsewhere.example").Want(0, "secret/monok8s-controller-proxy deleted")
 }
 
@@ -134,7 +134,7 @@ func TestAProxysSecretStaysWhileAnUnreadableRecordMayUseIt(t *testing.T) {
 			c.install("agent").Want(0)
 			c.kubectl("patch", "configmap", "monok8s-agent-settings", "-p", patch).Want(0)
 
-			c.run("uninstall", "controller").Want(0)
+			c.run("uninstall", "controller", "--yes").Want(0)
 			c.kubectl("get", "secret", "monok8s-controller-proxy").Want(0)
 		})
 	}
@@ -154,7 +154,7 @@ func TestComponentsInAFileInheritFromItsController(t *testing.T) {
 
 func TestPurgeRemovesTheLabelsAndSaysWhatStays(t *testing.T) {
 	r := newRollout(t, "a")
-	r.run("uninstall", "--purge").Want(0, "node/a unlabeled", "private host key", "rm -r /var/lib/monok8s", "images rm")
+	r.run("uninstall", "--purge", "--yes").Want(0, "node/a unlabeled", "private host key", "rm -r /var/lib/monok8s", "images rm")
 	r.kubectl("get", "nodes", "--show-labels").Want(0, "!monok8s.io")
 }
 

@@ -69,7 +69,7 @@ func TestNoDiscoveryIsNeeded(t *testing.T) {
 	})
 	c.install("--image", image).Want(0)
 	c.inSync()
-	c.run("uninstall").Want(0)
+	c.run("uninstall", "--yes").Want(0)
 }
 
 func TestKeysAreShownByFingerprint(t *testing.T) {

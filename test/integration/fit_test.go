@@ -27,7 +27,7 @@ func TestAClusterThatIsTooOldIsRefusedByItsVersion(t *testing.T) {
 		next.ServeHTTP(w, r)
 	})
 	c.writesNothing(func() { c.install("--image", image).Want(2, "runs Kubernetes v1.30.14+k3s1", "needs 1.31 or later") })
-	c.run("uninstall", "--purge").Want(0)
+	c.run("uninstall", "--purge", "--yes").Want(0)
 }
 
 func TestWhatOutlivesItsNamespaceIsUninstalled(t *testing.T) {
@@ -36,7 +36,7 @@ func TestWhatOutlivesItsNamespaceIsUninstalled(t *testing.T) {
 	// Delete the namespace's contents, as deleting the namespace would. The cluster-scoped objects remain.
 	c.kubectl("delete", "configmaps,deployments,daemonsets,services,serviceaccounts,roles,rolebindings,resourcequotas", "--all").Want(0)
 	c.install("--namespace=other", "--image", image).Want(2, "already installed in namespace mono-system")
-	c.run("uninstall", "--purge").Want(0, "clusterrolebinding/monok8s-agent deleted")
+	c.run("uninstall", "--purge", "--yes").Want(0, "clusterrolebinding/monok8s-agent deleted")
 	c.kubectl("get", "clusterroles,clusterrolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings", "-o", "name").Want(0, "!monok8s")
 	Eventually(t, func() error { return c.install("--namespace=other", "--image", image).Is(0) })
 }

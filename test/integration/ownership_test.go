@@ -110,7 +110,7 @@ func TestGitOpsObjectsAreLeftAlone(t *testing.T) {
 				c.run("diff", "--image=other:2").Want(1, "+        image: other:2", tool)
 				c.install("--image=other:2", "--force-conflicts").Want(2, tool+" manages "+deployment)
 			})
-			c.run("uninstall").Want(0, deployment+" is managed by "+tool)
+			c.run("uninstall", "--yes").Want(0, deployment+" is managed by "+tool)
 			c.kubectl("get", deployment).Want(0)
 		})
 	}

@@ -60,5 +60,5 @@ func TestTheDocumentedPermissionsSuffice(t *testing.T) {
 	r.run("upgrade", "retry", operator).Want(2, "nothing to retry")
 	r.run("upgrade", "skip", operator, "--node=a").Want(0)
 	r.run("upgrade", "status", operator, "--watch").Want(0, "Succeeded")
-	r.run("uninstall", as("uninstall"), "--purge", "--force").Want(0, "customresourcedefinition/osupgrades.monok8s.io deleted")
+	r.run("uninstall", as("uninstall"), "--purge", "--force", "--yes").Want(0, "customresourcedefinition/osupgrades.monok8s.io deleted")
 }

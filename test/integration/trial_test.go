@@ -69,7 +69,7 @@ func TestAForcedUninstallSaysThatATrialFallsBack(t *testing.T) {
 	s := r.serve()
 	r.awaitTrial("")
 	Check(t, s.stop())
-	r.run("uninstall", "--force").Want(0, "the new image will not be confirmed on a", "will reboot into its old image")
+	r.run("uninstall", "--force", "--yes").Want(0, "the new image will not be confirmed on a", "will reboot into its old image")
 	if trial := r.progress("a").Spec.Trial; trial.Confirm {
 		t.Fatalf("got the trial %+v, want a trial that is not confirmed", *trial)
 	}

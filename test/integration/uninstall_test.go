@@ -16,10 +16,10 @@ func TestUninstallSparesStrangers(t *testing.T) {
 	c.install("sshd", "--authorized-keys", keysFile(t, "one")).Want(2, "configmap/monok8s-sshd exists without this plugin's labels")
 
 	c.writesNothing(func() { c.run("uninstall", "--dry-run").Want(0, deployment+" deleted (dry run)") })
-	c.run("uninstall").Want(0, deployment+" deleted", "!customresourcedefinition", "!namespace/")
-	c.run("uninstall", "--purge").Want(0, "customresourcedefinition/osupgrades.monok8s.io deleted", "is kept, since it also holds configmap/lookalike")
+	c.run("uninstall", "--yes").Want(0, deployment+" deleted", "!customresourcedefinition", "!namespace/")
+	c.run("uninstall", "--purge", "--yes").Want(0, "customresourcedefinition/osupgrades.monok8s.io deleted", "is kept, since it also holds configmap/lookalike")
 	c.kubectl("delete", "configmap", "lookalike", "monok8s-sshd").Want(0)
-	c.run("uninstall", "--purge").Want(0, "namespace/mono-system deleted")
+	c.run("uninstall", "--purge", "--yes").Want(0, "namespace/mono-system deleted")
 }
 
 func TestPurgeSparesWhatIsNotOurs(t *testing.T) {
@@ -27,7 +27,7 @@ func TestPurgeSparesWhatIsNotOurs(t *testing.T) {
 	c.kubectl("create", "namespace", namespace).Want(0)
 	c.kubectlIn(foreignCRD, "create", "-f", "-").Want(0)
 	c.install("--image", image, "--skip-crds").Want(0, "!namespace/")
-	c.run("uninstall", "--purge").Want(0, "osupgrades.monok8s.io does not have this plugin's labels", "!namespace/")
+	c.run("uninstall", "--purge", "--yes").Want(0, "osupgrades.monok8s.io does not have this plugin's labels", "!namespace/")
 	c.kubectl("get", "crd", "osupgrades.monok8s.io").Want(0)
 	c.kubectl("get", "namespace", namespace, "-o", "yaml").Want(0, "Active", "!pod-security")
 }
@@ -36,7 +36,7 @@ func TestUninstallOfOneComponentLeavesTheOthers(t *testing.T) {
 	c := newCluster(t)
 	c.install("controller", "sshd", "agent", "--image", image, "--authorized-keys", keysFile(t, "one")).Want(0)
 	c.run("uninstall", "controller", "--purge").Want(2, "the CRDs that the agent needs")
-	c.run("uninstall", "sshd", "agent").Want(0, "deployment/monok8s-sshd deleted", "validatingadmissionpolicy/monok8s-agent deleted", "!controller")
+	c.run("uninstall", "sshd", "agent", "--yes").Want(0, "deployment/monok8s-sshd deleted", "validatingadmissionpolicy/monok8s-agent deleted", "!controller")
 	c.inSync()
 }
 
@@ -56,7 +56,7 @@ func TestForcingTheAgentOutAbortsTheRollout(t *testing.T) {
 	r.start("u", "")
 	r.await("u", "Running a=Draining,cordoned b=Staged")
 	r.run("uninstall", "agent").Want(2, "under way")
-	r.run("uninstall", "agent", "--force").Want(0, "aborts rollout u")
+	r.run("uninstall", "agent", "--force", "--yes").Want(0, "aborts rollout u")
 	r.await("u", "Aborted a=Skipped b=Skipped")
 }
 
@@ -69,6 +69,6 @@ func TestUninstallWithoutEveryRightRemovesNothing(t *testing.T) {
 	c.writesNothing(func() {
 		c.run("uninstall", limited).Want(2, "delete clusterroles.rbac.authorization.k8s.io monok8s-controller\n", "monok8s-controller-reader", "Nothing was removed")
 	})
-	c.run("uninstall").Want(0, "clusterrole/monok8s-controller deleted")
-	c.run("uninstall").Want(0, "Nothing to remove")
+	c.run("uninstall", "--yes").Want(0, "clusterrole/monok8s-controller deleted")
+	c.run("uninstall", "--yes").Want(0, "Nothing to remove")
 }

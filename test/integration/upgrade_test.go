@@ -234,7 +234,7 @@ func TestForcedUninstallNeedsNoController(t *testing.T) {
 	r.start("u", "")
 	r.await("u", "Running a=Rebooting,cordoned b=Staged")
 	Check(t, s.stop())
-	r.run("uninstall", "--force").Want(0)
+	r.run("uninstall", "--force", "--yes").Want(0)
 	Equal(t, "step", r.progress("a").Spec.Step, v1alpha1.StepStage)
 	r.kubectl("get", "osupgrades,osupgradeprogresses,nodes", "-o", "yaml").Want(0, "abort: true", "!finalizers", "!unschedulable", "!cordoned-by")
 }

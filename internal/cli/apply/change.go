@@ -51,6 +51,8 @@ type Change struct {
 	replace bool
 	// dryRunFailed is set when the server's dry-run of the change did not succeed.
 	dryRunFailed bool
+	// isOurs is set if the object may be written, which is so for the result of Preview and not for that of Compare.
+	isOurs bool
 }
 
 // Conflict is a field that another field manager has set to a value other than the desired value.
@@ -77,6 +79,7 @@ func Clean(o Object) map[string]any {
 		unstructured.RemoveNestedField(o.Object, "metadata", field)
 	}
 	annotations := o.GetAnnotations()
+	delete(annotations, sealAnnotation)
 	delete(annotations, corev1.LastAppliedConfigAnnotation)
 	delete(annotations, "deployment.kubernetes.io/revision")
 	delete(annotations, "deprecated.daemonset.template.generation")

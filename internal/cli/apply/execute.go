@@ -20,6 +20,9 @@ func (a Applier) Execute(ctx context.Context, c Change) error {
 	var err error
 	switch c.Action {
 	case Unchanged:
+		if c.isOurs {
+			a.seal(ctx, c.Live)
+		}
 	case Delete:
 		precondition := client.Preconditions{UID: new(c.Live.GetUID())}
 		err = client.IgnoreNotFound(a.Client.Delete(ctx, c.Object(), precondition, client.PropagationPolicy(metav1.DeletePropagationBackground)))
@@ -52,7 +55,10 @@ func (a Applier) write(ctx context.Context, c Change) (err error) {
 			desired.SetResourceVersion(live.GetResourceVersion())
 		}
 	}
-	_, err = a.apply(ctx, desired, len(c.Conflicts) > 0)
+	applied, err := a.apply(ctx, desired, len(c.Conflicts) > 0)
+	if err == nil {
+		a.seal(ctx, applied)
+	}
 	return err
 }
 

@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
@@ -23,12 +22,11 @@ type Applier struct {
 }
 
 // Read gets the objects concurrently. An object that does not exist is left out of live. An object that the user may not read is listed
-// in forbidden.
+// in forbidden. A CRD has only its metadata: see Whole.
 func (a Applier) Read(ctx context.Context, refs []kube.Ref) (live map[kube.Ref]Object, forbidden []kube.Ref, err error) {
 	objects, denied := make([]Object, len(refs)), make([]bool, len(refs))
 	err = kube.Each(refs, func(i int, ref kube.Ref) error {
-		o := ref.Object()
-		switch err := a.Client.Get(ctx, client.ObjectKeyFromObject(o), o); {
+		switch o, err := a.get(ctx, ref); {
 		case err == nil:
 			objects[i] = o
 		case apierrors.IsForbidden(err):
@@ -51,7 +49,7 @@ func (a Applier) Read(ctx context.Context, refs []kube.Ref) (live map[kube.Ref]O
 
 // Preview asks the API server what applying desired would do to the live object. Pass nil for live if the object does not exist.
 func (a Applier) Preview(ctx context.Context, desired, live Object) (Change, error) {
-	c := Change{Ref: kube.RefOf(desired), Live: live, Desired: desired}
+	c := Change{Ref: kube.RefOf(desired), Live: live, Desired: desired, isOurs: true}
 	var err error
 	if c.owners, err = a.takeOver(live); err != nil {
 		return c, fmt.Errorf("%s: %w", c.Ref, err)
@@ -59,7 +57,8 @@ func (a Applier) Preview(ctx context.Context, desired, live Object) (Change, err
 	switch {
 	case c.owners != nil:
 		err = a.previewTakeOver(ctx, &c)
-	case sameCRD(desired, live):
+	case live != nil && equality.Semantic.DeepEqual(Clean(asStored(desired)), Clean(live)):
+		// An apply could change nothing, so the bytes of a dry-run are saved.
 		c.Result = live
 	default:
 		err = c.try(func(force bool) (Object, error) { return a.apply(ctx, desired, force, client.DryRunAll) })
@@ -83,18 +82,6 @@ func (a Applier) Preview(ctx context.Context, desired, live Object) (Change, err
 		return c, fmt.Errorf("%s: %w", c.Ref, err)
 	}
 	return c, nil
-}
-
-// sameCRD reports whether desired is a CRD that already equals live. Preview skips the dry-run of such a CRD, because CRDs are large and
-// would make up most of the bytes that a plan sends.
-func sameCRD(desired, live Object) bool {
-	if live == nil || desired.GetKind() != kube.CRD {
-		return false
-	}
-	defaulted := desired.DeepCopy()
-	// The API server sets this default on every CRD. If setting it here fails, the CRDs compare as different, and the dry-run is sent.
-	_ = unstructured.SetNestedField(defaulted.Object, "None", "spec", "conversion", "strategy")
-	return equality.Semantic.DeepEqual(Clean(defaulted), Clean(live))
 }
 
 // Compare computes a change locally. Unlike Preview, it does not see the server's defaults, validation or webhooks.

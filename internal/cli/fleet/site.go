@@ -2,8 +2,10 @@ package fleet
 
 import (
 	"encoding/json"
+	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"context"
 	"maps"
@@ -13,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/monok8s/kubectl-monok8s/internal/cli/install"
+	"github.com/monok8s/kubectl-monok8s/internal/cli/upgrade"
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout"
@@ -23,6 +26,11 @@ import (
 // Site summarizes the state of one cluster. Scripts rely on its JSON form.
 type Site struct {
 	*install.Status
+	// Leader is the name of the controller pod that holds the leader lease, or "" if no pod holds it.
+	Leader string `json:"leader,omitempty"`
+	// Builds lists, by component, the versions that the pods run. With a remembered image, these are not the version that installed them.
+	Builds  map[string][]string `json:"builds,omitempty"`
+	Rollout *RolloutStatus      `json:"rollout,omitempty"`
 
 	// OSVersions counts the managed nodes by the OS version that they run.
 	OSVersions map[string]int `json:"osVersions,omitempty"`
@@ -36,6 +44,20 @@ type Site struct {
 	Behind []string `json:"behind,omitempty"`
 	// Webhook is set while notifications are not arriving.
 	Webhook *component.WebhookFailure `json:"webhookFailure,omitempty"`
+	// Unread says what is missing from this status, and why.
+	Unread []string `json:"unread,omitempty"`
+}
+
+// RolloutStatus is the state of one OSUpgrade: the one that is under way, or else the next in the queue, or else the newest.
+type RolloutStatus struct {
+	Name    string                `json:"name"`
+	Version string                `json:"version"`
+	Phase   v1alpha1.UpgradePhase `json:"phase"`
+	Message string                `json:"message"`
+	Started bool                  `json:"-"`
+	// Problem says why an unfinished rollout makes no progress: it is halted, it was refused before it started, or no controller holds the
+	// leader lease.
+	Problem string `json:"problem,omitempty"`
 }
 
 // Policy is the state of one OSUpgradePolicy.
@@ -52,29 +74,47 @@ type Policy struct {
 	LastCheckedAt *time.Time `json:"lastCheckedAt,omitempty"`
 }
 
-// Fine reports whether the install is healthy, no policy is stalled, and notifications arrive.
+// Fine reports whether the install is healthy, no rollout or policy is stuck, and notifications arrive.
 func (s *Site) Fine() bool {
-	return s.Status.Fine() && s.Webhook == nil && !slices.ContainsFunc(s.Policies, func(p Policy) bool { return p.Stalled })
+	isStuck := (s.Rollout != nil && s.Rollout.Problem != "") || slices.ContainsFunc(s.Policies, func(p Policy) bool { return p.Stalled })
+	return s.Status.Fine() && !isStuck && s.Webhook == nil
 }
 
-// ReadSite reads the status of one cluster. It fails only if the install's status cannot be read. If the nodes or the policies cannot be
-// read, it leaves them out of the result.
-func ReadSite(ctx context.Context, client *kube.Client, namespace string) (*Site, error) {
-	site, objects := &Site{}, cache.New(client)
-	var loadErr error
+// ReadSite reads the status of one cluster. It fails only if the install's status cannot be read, and lists other failures in Unread.
+func ReadSite(ctx context.Context, api *kube.Client, namespace string) (*Site, error) {
+	site, objects := &Site{}, cache.New(api)
+	var leader kube.Leader
+	var nodesErr, upgradesErr, policiesErr, leaderErr, webhookErr error
 	if err := kube.Together(
 		func() (err error) {
-			site.Status, err = install.Installer{Client: client, Namespace: namespace}.Status(ctx)
+			site.Status, err = install.Installer{Client: api, Namespace: namespace}.Status(ctx)
 			return err
 		},
-		func() error { loadErr = objects.Load(ctx); return nil },
-		func() error { _ = objects.Policies.Load(ctx); return nil },
-		func() error { site.Webhook = webhookFailure(ctx, client, namespace); return nil },
+		func() error { nodesErr = objects.LoadNodes(ctx); return nil },
+		func() error { upgradesErr = objects.LoadUpgrades(ctx); return nil },
+		func() error { policiesErr = objects.Policies.Load(ctx); return nil },
+		func() error { leader, leaderErr = api.Leader(ctx, namespace); return nil },
+		func() error { site.Webhook, webhookErr = webhookFailure(ctx, api, namespace); return nil },
 	); err != nil {
 		return nil, err
 	}
 	world, policies := objects.World(), objects.Policies.Snapshot()
 	site.countNodes(world)
+	if site.LacksCRDs {
+		return site, nil
+	}
+	for what, err := range map[string]error{"nodes": nodesErr, "upgrades": upgradesErr, "policies": policiesErr, "leader": leaderErr, "notifications": webhookErr} {
+		if err != nil {
+			site.Unread = append(site.Unread, fmt.Sprintf("the %s cannot be read: %v", what, api.Explain(err)))
+		}
+	}
+	slices.Sort(site.Unread)
+	site.Leader, site.Builds, site.Rollout = leader.Pod, install.Builds(leader, maps.Values(world.OSNodes)), describeRollout(world.Current())
+	if r := site.Rollout; r != nil && r.Problem == "" && !r.Phase.Final() && leader.Pod == "" && leaderErr == nil {
+		if absence := (upgrade.Client{API: api, Namespace: namespace}).ExplainAbsence(ctx); !absence.IsExpected {
+			r.Problem = absence.Message
+		}
+	}
 	hasVersionPolicy := false
 	for _, name := range slices.Sorted(maps.Keys(policies)) {
 		p := policies[name]
@@ -83,19 +123,33 @@ func ReadSite(ctx context.Context, client *kube.Client, namespace string) (*Site
 			hasVersionPolicy, site.Behind = true, append(site.Behind, p.Status.Behind...)
 		}
 	}
-	if !hasVersionPolicy && loadErr == nil {
+	if !hasVersionPolicy && nodesErr == nil {
 		site.Behind = behindLastUpgrade(world)
 	}
 	return site, nil
 }
 
-func webhookFailure(ctx context.Context, client *kube.Client, namespace string) *component.WebhookFailure {
-	var outbox struct{ Failure *component.WebhookFailure }
-	stored, err := client.Typed.CoreV1().ConfigMaps(namespace).Get(ctx, component.Outbox, metav1.GetOptions{})
-	if err != nil || json.Unmarshal([]byte(stored.Data[component.OutboxKey]), &outbox) != nil {
+func describeRollout(u *v1alpha1.OSUpgrade) *RolloutStatus {
+	if u == nil {
 		return nil
 	}
-	return outbox.Failure
+	r := &RolloutStatus{Name: u.Name, Version: u.Status.Version, Phase: u.Status.Phase, Message: u.Status.Message, Started: u.Status.StartedAt != nil}
+	if r.Phase == v1alpha1.UpgradeFailed && u.Status.Underway() {
+		r.Problem = "it is halted: see kubectl monok8s upgrade status"
+	} else if r.Phase == v1alpha1.UpgradeFailed {
+		r.Problem = "it was refused: " + u.Status.Message
+	}
+	return r
+}
+
+func webhookFailure(ctx context.Context, c *kube.Client, namespace string) (*component.WebhookFailure, error) {
+	stored, err := c.Typed.CoreV1().ConfigMaps(namespace).Get(ctx, component.Outbox, metav1.GetOptions{})
+	if err != nil || stored.Data[component.OutboxKey] == "" {
+		return nil, client.IgnoreNotFound(err)
+	}
+	var outbox struct{ Failure *component.WebhookFailure }
+	err = json.Unmarshal([]byte(stored.Data[component.OutboxKey]), &outbox)
+	return outbox.Failure, err
 }
 
 func (s *Site) countNodes(world rollout.World) {

@@ -16,6 +16,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/cli/ready"
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
+	"github.com/monok8s/kubectl-monok8s/pkg/render"
 )
 
 // oldestKubernetes is the oldest supported version. It is the first version with field selectors for custom resources, which an agent
@@ -72,21 +73,21 @@ func (p *Plan) checkWorkloads() {
 	for _, name := range p.Components {
 		i := slices.IndexFunc(p.Changes, func(c apply.Change) bool { return c.Ref == s.workloadRef(name) })
 		selector, _, _ := unstructured.NestedStringMap(p.Changes[i].Desired.Object, "spec", "template", "spec", "nodeSelector")
-		err := errors.Join(s.checkNodes(name, selector, p.Settings[name].SSHDNodes), s.checkPodSecurity(name), p.checkCRDs(name))
+		err := errors.Join(s.checkNodes(name, selector, p.Settings[name]), s.checkPodSecurity(name), p.checkCRDs(name))
 		if err != nil {
 			p.Obstacles = append(p.Obstacles, err)
 		}
 	}
 }
 
-func (s *liveState) checkNodes(name string, selector labels.Set, pinned []string) error {
+func (s *liveState) checkNodes(name string, selector labels.Set, settings render.Settings) error {
 	if s.nodes == nil {
 		return nil
 	}
 	matches := func(node metav1.PartialObjectMetadata) bool {
 		return selector.AsSelector().Matches(labels.Set(node.Labels))
 	}
-	for _, want := range pinned {
+	for _, want := range settings.SSHDNodes {
 		if !slices.ContainsFunc(s.nodes.Items, func(node metav1.PartialObjectMetadata) bool { return node.Name == want && matches(node) }) {
 			return fmt.Errorf("--sshd-node %s: there is no such node, or it does not match --node-selector; see kubectl get nodes", want)
 		}
@@ -102,7 +103,8 @@ func (s *liveState) checkNodes(name string, selector labels.Set, pinned []string
 	}
 	label := fmt.Sprintf("label a node (kubectl label node NODE %s)", strings.ReplaceAll(selector.String(), ",", " "))
 	remedies := []string{label, other}
-	if len(selector) == 1 && selector.Has(component.ManagedNodeLabel) {
+	isFromRegistry := settings.Image != "" && !strings.HasPrefix(settings.Image, "localhost/")
+	if len(selector) == 1 && selector.Has(component.ManagedNodeLabel) && !isFromRegistry {
 		load := "run kubectl monok8s image load, which sends the monok8s container image to the nodes and labels them"
 		remedies = []string{load, label + ", if that node already has the container image", other}
 	}

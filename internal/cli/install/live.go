@@ -62,6 +62,8 @@ type liveState struct {
 	elsewhere string
 	// version is the API server's version.
 	version string
+	// builds holds versions that the pods run, by component.
+	builds map[string][]string
 }
 
 func (in Installer) newLiveState() *liveState {

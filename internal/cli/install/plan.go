@@ -48,10 +48,15 @@ func (in Installer) Plan(ctx context.Context, r Request) (*Plan, error) { return
 // the objects that the install wrote. The new plan deletes any of them that are no longer desired, except for Secrets, CRDs and the
 // namespace.
 func (in Installer) plan(ctx context.Context, r Request, made []kube.Ref) (*Plan, error) {
-	s, err := in.readLive(ctx, r.likely())
-	if err != nil {
+	var s *liveState
+	var builds map[string][]string
+	if err := kube.Together(
+		func() (err error) { s, err = in.readLive(ctx, r.likely()); return err },
+		func() error { builds = in.sampleBuilds(ctx); return nil },
+	); err != nil {
 		return nil, err
 	}
+	s.builds = builds
 	if err := s.checkVersion(); err != nil {
 		return nil, err
 	}
@@ -123,6 +128,9 @@ func (p *Plan) render(r Request) (desired []apply.Object, listed []kube.Ref, err
 		if err != nil {
 			return nil, nil, err
 		}
+		if image := p.Settings[name].Image; image != "" && image == old.Settings.Image {
+			p.noteOtherBuild(name, old.Version)
+		}
 		p.asInstalled[name] = old.Version == version.String() && equality.Semantic.DeepEqual(old.Settings, p.Settings[name])
 		// The component's existing record may hold the proxy password, but the new record will not. Objects are written in the order of the
 		// desired list, so add the Secret before the component's other objects, which include the new record. An interrupted install then
@@ -160,7 +168,11 @@ func (p *Plan) compare(ctx context.Context, desired []apply.Object, unreadable [
 	p.Changes = make([]apply.Change, len(desired))
 	errs := make([]error, len(desired))
 	if err := kube.Each(desired, func(i int, o apply.Object) error {
-		if live := s.live[kube.RefOf(o)]; readOnly || deployer(live) != "" {
+		live, err := applier.Whole(ctx, o, s.live[kube.RefOf(o)])
+		if err != nil {
+			return err
+		}
+		if readOnly || deployer(live) != "" {
 			p.Changes[i], errs[i] = applier.Compare(keepManagedBy(o, live), live)
 			if errs[i] == nil && p.asInstalled[componentOf(p.Changes[i])] {
 				applier.IgnoreDefaults(&p.Changes[i])

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -17,9 +18,7 @@ import (
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 	"github.com/monok8s/kubectl-monok8s/internal/manifest/record"
 	"github.com/monok8s/kubectl-monok8s/internal/manifest/sshkeys"
-	"github.com/monok8s/kubectl-monok8s/internal/rollout"
 	"github.com/monok8s/kubectl-monok8s/internal/version"
-	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
 // Status summarizes the state of the whole install. Scripts rely on its JSON form.
@@ -27,11 +26,10 @@ type Status struct {
 	Namespace     string            `json:"namespace"`
 	PluginVersion string            `json:"pluginVersion"`
 	Components    []ComponentStatus `json:"components"`
-	// Leader is the name of the controller pod that holds the leader lease, or "" if no pod holds it.
-	Leader string `json:"leader,omitempty"`
 	// Keys are the public keys that sshd accepts.
-	Keys    []sshkeys.Key  `json:"keys"`
-	Rollout *RolloutStatus `json:"rollout,omitempty"`
+	Keys []sshkeys.Key `json:"keys"`
+	// LacksCRDs is set if the OSUpgrade CRD is missing or is another program's, so that there can be no rollout and no leader.
+	LacksCRDs bool `json:"-"`
 }
 
 // ComponentStatus is the state of one installed component.
@@ -53,22 +51,9 @@ type ComponentStatus struct {
 	DriftUnknown string `json:"driftUnknown,omitempty"`
 }
 
-// RolloutStatus is the state of one OSUpgrade: the one that is under way, or else the next in the queue, or else the newest.
-type RolloutStatus struct {
-	Name    string                `json:"name"`
-	Version string                `json:"version"`
-	Phase   v1alpha1.UpgradePhase `json:"phase"`
-	Message string                `json:"message"`
-	Started bool                  `json:"-"`
-	// Problem says why an unfinished rollout makes no progress: it is halted, it was refused before it started, or no controller holds the
-	// leader lease.
-	Problem string `json:"problem,omitempty"`
-}
-
-// Fine reports whether something is installed, every component is ready and has no drift, and no rollout is stuck.
+// Fine reports whether something is installed, and every component is ready and has no drift.
 func (s *Status) Fine() bool {
-	return len(s.Components) > 0 && (s.Rollout == nil || s.Rollout.Problem == "") &&
-		!slices.ContainsFunc(s.Components, func(c ComponentStatus) bool { return !c.Ready || len(c.Drift) > 0 })
+	return len(s.Components) > 0 && !slices.ContainsFunc(s.Components, func(c ComponentStatus) bool { return !c.Ready || len(c.Drift) > 0 })
 }
 
 // Status returns the state of the install. It does not depend on the controller, so it also works when the controller is down.
@@ -81,6 +66,9 @@ func (in Installer) Status(ctx context.Context) (*Status, error) {
 	if permissions := s.unreadable([]kube.Ref{in.recordRef(component.Controller)}); len(permissions) > 0 {
 		return nil, &kube.MissingPermissionsError{Permissions: permissions}
 	}
+	if crd := kube.CRDs()[0]; !slices.Contains(s.forbidden, crd) {
+		status.LacksCRDs = s.live[crd] == nil || !component.OurCRD(s.live[crd].GetLabels())
+	}
 	installed := slices.DeleteFunc(component.All(), func(name string) bool { return !s.installed(name) })
 	status.Components, status.Keys = make([]ComponentStatus, len(installed)), s.keys()
 	for _, name := range component.All() {
@@ -89,29 +77,28 @@ func (in Installer) Status(ctx context.Context) (*Status, error) {
 		}
 	}
 	if len(installed) == 0 {
-		return status, cmp.Or(s.checkNamespace(component.All()), s.readActivity(ctx, status))
+		return status, s.checkNamespace(component.All())
 	}
 
-	// Look for drift only in the components whose records this plugin understands. The objects that a newer plugin installed cannot be
-	// compared with the objects that this plugin would install.
-	known := slices.DeleteFunc(slices.Clone(installed), func(name string) bool {
-		_, err := s.record(name, false)
-		return errors.Is(err, record.ErrNewer)
-	})
+	// Another version of the plugin renders other objects, so this plugin cannot tell drift from that difference.
+	known := slices.DeleteFunc(slices.Clone(installed), func(name string) bool { return s.whyNotComparable(name) != "" })
+	// The comparison adds to s while the pods are read.
+	before := *s
+	before.live = maps.Clone(s.live)
 	plan := &Plan{}
-	if len(known) > 0 {
-		if plan, err = s.compareWith(ctx, Request{Components: known, ReadOnly: true, AllowDowngrade: true}, nil); err != nil {
-			return nil, err
-		}
-	}
 	if err := kube.Together(
 		func() error {
 			return kube.Each(installed, func(i int, name string) (err error) {
-				status.Components[i], err = s.componentStatus(ctx, name)
+				status.Components[i], err = before.componentStatus(ctx, name)
 				return err
 			})
 		},
-		func() error { return s.readActivity(ctx, status) },
+		func() (err error) {
+			if len(known) > 0 {
+				plan, err = s.compareWith(ctx, Request{Components: known, ReadOnly: true}, nil)
+			}
+			return err
+		},
 	); err != nil {
 		return nil, err
 	}
@@ -123,6 +110,18 @@ func (in Installer) Status(ctx context.Context) (*Status, error) {
 		}
 	}
 	return status, nil
+}
+
+// whyNotComparable returns "" for a damaged record, which the comparison reports.
+func (s *liveState) whyNotComparable(name string) string {
+	switch r, err := s.record(name, false); {
+	case errors.Is(err, record.ErrNewer):
+		return err.Error()
+	case err == nil && r.Version != version.String():
+		return fmt.Sprintf("drift was not checked, because the install is from plugin %s, and this is %s: kubectl monok8s diff shows what this plugin would change",
+			r.Version, version.String())
+	}
+	return ""
 }
 
 // keys returns every SSH key that is in sshd's record or in the ConfigMap that sshd's pods mount. Both are read because, if they differ,
@@ -157,9 +156,9 @@ func componentOf(c apply.Change) string {
 
 func (s *liveState) componentStatus(ctx context.Context, name string) (ComponentStatus, error) {
 	r, err := s.record(name, false)
-	status := ComponentStatus{Name: name, Version: r.Version, Pods: "none", Drift: []string{}}
+	status := ComponentStatus{Name: name, Version: r.Version, Pods: "none", Drift: []string{}, DriftUnknown: s.whyNotComparable(name)}
 	if errors.Is(err, record.ErrNewer) {
-		status.DriftUnknown, err = err.Error(), nil
+		err = nil
 	}
 	ref := s.workloadRef(name)
 	if err != nil || s.live[ref] == nil {
@@ -172,7 +171,7 @@ func (s *liveState) componentStatus(ctx context.Context, name string) (Component
 			status.Image, _ = c["image"].(string)
 		}
 	}
-	state, err := ready.Workload(ctx, s.Client, ref, component.Selector(name))
+	state, err := ready.Workload(ctx, s.Client, ref, s.live[ref], component.Selector(name))
 	state.Cause = cmp.Or(state.Cause, s.failingCheck(ctx, state.Unready))
 	if state.Replacing && !state.Cause.Known() {
 		// A healthy rolling update counts as ready. The controller replaces its own pod at the end of a rollout, and monitoring tools must
@@ -183,38 +182,4 @@ func (s *liveState) componentStatus(ctx context.Context, name string) (Component
 	status.Ready, status.Pods, status.Problem = state.Done, state.Progress, state.Cause.String()
 	status.Count = fmt.Sprintf("%d of %d ready", state.Ready, state.Desired)
 	return status, err
-}
-
-// readActivity fills in status.Leader and status.Rollout. It does not depend on the components' install records, because a leader and a
-// rollout can still exist after those records are deleted.
-func (s *liveState) readActivity(ctx context.Context, status *Status) error {
-	if crd := s.live[kube.CRDs()[0]]; crd == nil || !component.OurCRD(crd.GetLabels()) {
-		// Without our OSUpgrade CRD, there are no rollouts, and no controller can become the leader.
-		return nil
-	}
-	var upgrades v1alpha1.OSUpgradeList
-	if err := kube.Together(
-		func() error {
-			leader, err := s.Client.Leader(ctx, s.Namespace)
-			status.Leader = leader.Pod
-			return err
-		},
-		func() error { return s.Client.List(ctx, &upgrades) },
-	); err != nil {
-		return err
-	}
-	u := rollout.Current(upgrades.Items)
-	if u == nil {
-		return nil
-	}
-	status.Rollout = &RolloutStatus{Name: u.Name, Version: u.Status.Version, Phase: u.Status.Phase, Message: u.Status.Message, Started: u.Status.StartedAt != nil}
-	switch failed := u.Status.Phase == v1alpha1.UpgradeFailed; {
-	case failed && u.Status.Underway():
-		status.Rollout.Problem = "it is halted: see kubectl monok8s upgrade status"
-	case failed:
-		status.Rollout.Problem = "it was refused: " + u.Status.Message
-	case !u.Status.Phase.Final() && status.Leader == "":
-		status.Rollout.Problem = kube.NoLeader(s.Namespace)
-	}
-	return nil
 }

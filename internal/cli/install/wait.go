@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/monok8s/kubectl-monok8s/internal/cli/apply"
 	"github.com/monok8s/kubectl-monok8s/internal/cli/probe"
 	"github.com/monok8s/kubectl-monok8s/internal/cli/ready"
 	"github.com/monok8s/kubectl-monok8s/internal/component"
@@ -24,10 +25,16 @@ func (p *Plan) Wait(ctx context.Context, report func(component string, state rea
 	s := p.state
 	return kube.Each(p.Components, func(_ int, name string) error {
 		var unreadySince time.Time
+		// The first look need not read a workload again that the plan has left alone.
+		var unchanged apply.Object
+		if !p.Differs() {
+			unchanged = s.live[s.workloadRef(name)]
+		}
 		err := ready.Waiter{
 			What: name,
 			Look: func(ctx context.Context) (ready.State, error) {
-				state, err := ready.Workload(ctx, s.Client, s.workloadRef(name), component.Selector(name))
+				state, err := ready.Workload(ctx, s.Client, s.workloadRef(name), unchanged, component.Selector(name))
+				unchanged = nil
 				if state.Unready == nil {
 					unreadySince = time.Time{}
 				} else {

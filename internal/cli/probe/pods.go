@@ -92,7 +92,8 @@ func Pod(ctx context.Context, c *kube.Client, pod *corev1.Pod) Target {
 	if cause := ready.PodCause(ctx, c, pod); cause.Known() {
 		target.Verdict, target.Message = Unhealthy, cause.String()
 	} else if apierrors.IsForbidden(proxyErr) && apierrors.IsForbidden(forwardErr) {
-		target.Verdict, target.Message = Forbidden, "you need permission to get pods/proxy, or to create pods/portforward, in namespace "+pod.Namespace
+		target.Verdict, target.Message = Forbidden, "you need permission to get pods/proxy, or to create pods/portforward, in namespace "+pod.Namespace+
+			": the Role "+component.Viewer+" there has the first"
 	}
 	return target
 }

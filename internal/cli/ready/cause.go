@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
+	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
 
 // Reason identifies the few causes that callers handle specially. All other causes have an empty Reason. The values are spelled like the
@@ -78,7 +79,7 @@ func containerCause(status corev1.ContainerStatus) Cause {
 		case "ErrImageNeverPull":
 			return because("cannot start, because the node has no image %s: run kubectl monok8s image load, or name another image with --image", status.Image)
 		case "ErrImagePull", "ImagePullBackOff", "InvalidImageName":
-			return because("cannot pull image %s (%s): %s; check --image and --image-pull-secret, or see kubectl monok8s image --help", status.Image, waiting.Reason, waiting.Message)
+			return because("cannot pull image %s (%s); check --image and --image-pull-secret", status.Image, cmp.Or(innermost(waiting.Message), waiting.Reason))
 		case "CreateContainerConfigError", "CreateContainerError":
 			return because("cannot start: %s", waiting.Message)
 		}
@@ -90,6 +91,12 @@ func containerCause(status corev1.ContainerStatus) Cause {
 	cause, lines := because("crashed with exit code %d (%s)", ended.ExitCode, ended.Reason), strings.Split(strings.TrimSpace(ended.Message), "\n")
 	cause.Log = strings.Join(lines[max(0, len(lines)-5):], "\n")
 	return cause
+}
+
+// innermost returns the cause at the end of a runtime's message, each layer of which quotes the image or its address again.
+func innermost(message string) string {
+	layers := strings.Split(message, `": `)
+	return text.Clip(layers[len(layers)-1], 160)
 }
 
 // Refusal returns the reason why a ReplicaSet, DaemonSet or Job cannot create its pods. It returns the zero Cause if it finds no such

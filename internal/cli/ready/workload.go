@@ -10,6 +10,8 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
@@ -43,22 +45,27 @@ type workload struct {
 	podOwner client.Object
 }
 
-// Workload returns the state of a Deployment or DaemonSet whose pods have the given labels.
-func Workload(ctx context.Context, c *kube.Client, ref kube.Ref, selector map[string]string) (State, error) {
+// Workload returns the state of a Deployment or DaemonSet whose pods have the given labels. The argument live is that workload if the
+// caller has just read it, or else nil.
+func Workload(ctx context.Context, c *kube.Client, ref kube.Ref, live *unstructured.Unstructured, selector map[string]string) (State, error) {
 	look := deployment
 	if ref.Kind == "DaemonSet" {
 		look = daemonSet
 	}
-	options := []client.ListOption{client.InNamespace(ref.Namespace), client.MatchingLabels(selector)}
+	read := func(into client.Object) error {
+		if live != nil {
+			return runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, into)
+		}
+		return c.Get(ctx, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, into)
+	}
+	list := func(into client.ObjectList) error {
+		return c.List(ctx, into, client.InNamespace(ref.Namespace), client.MatchingLabels(selector))
+	}
 	var r workload
 	var pods corev1.PodList
-	if err := kube.Together(
-		func() (err error) { r, err = look(ctx, c, ref, options); return err },
-		func() error { return c.List(ctx, &pods, options...) },
-	); err != nil {
+	if err := kube.Together(func() (err error) { r, err = look(read, list); return err }, func() error { return list(&pods) }); err != nil {
 		return State{}, err
 	}
-
 	var state State
 	var made, up int32
 	var behind []string // the nodes with a pod that is outdated or not ready
@@ -98,6 +105,8 @@ func Workload(ctx context.Context, c *kube.Client, ref kube.Ref, selector map[st
 			"%s; the remaining pods will start when these NotReady nodes are back: %s", state.Progress, text.List(behind))}
 	case len(state.Lingering) > 0:
 		state.Progress += fmt.Sprintf(", old pods that have not stopped yet: %d", len(state.Lingering))
+	case !state.Done && !state.Cause.Known() && allDown(ctx, c, behind):
+		state.Unready, state.Cause = nil, because("%s; the other pods are on these NotReady nodes: %s", state.Progress, text.List(behind))
 	case !state.Cause.Known() && made < r.want && r.podOwner != nil:
 		state.Cause = Refusal(ctx, c, r.podOwner)
 	}
@@ -131,14 +140,10 @@ func overdue(pod *corev1.Pod) Cause {
 	return because("node %s has not stopped the old pod %s; is the node down?", pod.Spec.NodeName, pod.Name)
 }
 
-func deployment(ctx context.Context, c *kube.Client, ref kube.Ref, options []client.ListOption) (workload, error) {
+func deployment(read func(client.Object) error, list func(client.ObjectList) error) (workload, error) {
 	const revision = "deployment.kubernetes.io/revision"
 	var d appsv1.Deployment
-	var sets appsv1.ReplicaSetList
-	if err := kube.Together(
-		func() error { return c.Get(ctx, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, &d) },
-		func() error { return c.List(ctx, &sets, options...) },
-	); err != nil {
+	if err := read(&d); err != nil {
 		return workload{}, err
 	}
 	want, observed := *d.Spec.Replicas, d.Status.ObservedGeneration >= d.Generation
@@ -147,6 +152,18 @@ func deployment(ctx context.Context, c *kube.Client, ref kube.Ref, options []cli
 		complete:  observed && d.Status.UpdatedReplicas == want && d.Status.Replicas == want && d.Status.AvailableReplicas == want,
 		exclusive: d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType,
 		surges:    d.Spec.Strategy.Type == appsv1.RollingUpdateDeploymentStrategyType,
+	}
+	if r.complete {
+		// Every pod that is not leaving is up to date, so the ReplicaSets, of which there is one for each past revision, can stay unread.
+		r.current = func(pod *corev1.Pod) bool {
+			owner := metav1.GetControllerOfNoCopy(pod)
+			return owner != nil && owner.Kind == "ReplicaSet"
+		}
+		return r, nil
+	}
+	var sets appsv1.ReplicaSetList
+	if err := list(&sets); err != nil {
+		return workload{}, err
 	}
 	for i := range sets.Items {
 		if set := &sets.Items[i]; observed && metav1.IsControlledBy(set, &d) && set.Annotations[revision] == d.Annotations[revision] {
@@ -157,9 +174,9 @@ func deployment(ctx context.Context, c *kube.Client, ref kube.Ref, options []cli
 	return r, nil
 }
 
-func daemonSet(ctx context.Context, c *kube.Client, ref kube.Ref, _ []client.ListOption) (workload, error) {
+func daemonSet(read func(client.Object) error, _ func(client.ObjectList) error) (workload, error) {
 	var d appsv1.DaemonSet
-	if err := c.Get(ctx, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, &d); err != nil {
+	if err := read(&d); err != nil {
 		return workload{}, err
 	}
 	want := d.Status.DesiredNumberScheduled

@@ -103,6 +103,10 @@ func (c *Collector) collectEvidence(ctx context.Context, agent *corev1.Pod) {
 		c.miss("the saved boot logs on node "+agent.Spec.NodeName, err)
 	}
 	for name, content := range files {
+		if name == component.WorkloadLog && !c.WorkloadLogs {
+			c.report.Withheld = append(c.report.Withheld, agent.Spec.NodeName)
+			continue
+		}
 		// Only the base name is used, so that a node cannot choose where its files are written when the user unpacks the report.
 		c.report.add(path.Join("evidence", agent.Spec.NodeName, path.Base(path.Clean("/"+name))), text.HideSecrets(content))
 	}

@@ -23,6 +23,8 @@ import (
 type Report struct {
 	// Missed says what could not be collected, and why.
 	Missed []string
+	// Withheld names the nodes that have saved a workload's log, which was left out.
+	Withheld []string
 
 	files map[string]string
 }
@@ -34,6 +36,8 @@ type Collector struct {
 	// Node, if it is set, limits the report to the named node: the OSNodes, progress objects, logs and health checks of other nodes are
 	// left out. The controller's pods are included wherever they run.
 	Node string
+	// WorkloadLogs includes the log of a pod that failed a trial. No pattern can find every secret in such a log.
+	WorkloadLogs bool
 	// Progress is called with a description of each step before the step begins: once for all the API objects, and then once for each pod.
 	Progress func(what string)
 

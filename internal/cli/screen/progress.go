@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"io"
 	"sync"
+	"time"
 
 	"github.com/monok8s/kubectl-monok8s/internal/text"
 )
@@ -16,6 +17,29 @@ type Progress struct {
 	mu    sync.Mutex
 	names []string
 	lines map[string]string
+	// paced is when Pace last showed each item, or first heard of it.
+	paced map[string]time.Time
+}
+
+// Pace is Update for a state that changes all the time, such as a percentage. Work that ends quickly shows nothing off a terminal.
+func (p *Progress) Pace(name, state string) {
+	interval := 10 * time.Second
+	if p.Screen.Terminal {
+		interval = 200 * time.Millisecond
+	}
+	p.mu.Lock()
+	if p.paced == nil {
+		p.paced = map[string]time.Time{}
+	}
+	last, isKnown := p.paced[name]
+	isDue := time.Since(last) >= interval
+	if isDue {
+		p.paced[name] = time.Now()
+	}
+	p.mu.Unlock()
+	if isDue && (isKnown || p.Screen.Terminal) {
+		p.Update(name, state)
+	}
 }
 
 // Update sets the state of the named item.

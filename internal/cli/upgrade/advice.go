@@ -57,6 +57,9 @@ func advise(w rollout.World, u *v1alpha1.OSUpgrade, v View) []Advice {
 		return []Advice{retry("The image was not the cause. Once the fault is gone"), report, giveUp}
 	case p.CurrentPhase() == v1alpha1.NodeRolledBack:
 		report.Purpose = "To collect the logs that the node saved from the failed boot"
+		if p.Spec.GoBack != nil && p.Spec.GoBack.Pod != "" {
+			report.Purpose += " (add --workload-logs for the log of the pod that failed, which may hold secrets)"
+		}
 		if u.Labels[v1alpha1.PolicyLabel] != "" {
 			giveUp.Purpose = "If you publish a fixed release, the policy rolls out that release automatically. " + giveUp.Purpose
 		}

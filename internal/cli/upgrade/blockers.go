@@ -1,47 +1,87 @@
 package upgrade
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/monok8s/kubectl-monok8s/internal/component"
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
+	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
-// previewDrains adds the pods that would stay on the nodes to a preview, and a warning for each disruption budget that would block a drain
-// now. That is no error, because the budget may allow more by the time of the drain.
-func (c Client) previewDrains(ctx context.Context, preview *Preview, nodes []string, options v1alpha1.Drain) {
+// previewPods adds to a preview what the drains and the gate would make of the nodes' pods now.
+func (c Client) previewPods(ctx context.Context, in inventory, preview *Preview, nodes []string, options v1alpha1.RolloutOptions) {
+	drains := len(in.Nodes) > 1 && !options.Drain.Skip
+	if !drains && options.Gate.Skip {
+		return
+	}
 	var budgets policyv1.PodDisruptionBudgetList
-	drained := make([]kube.DrainedPods, len(nodes))
-	err := kube.Together(
-		func() error { return c.API.List(ctx, &budgets) },
+	var budgetsErr error
+	pods := make([][]corev1.Pod, len(nodes))
+	if err := kube.Together(
+		func() error {
+			if drains {
+				budgetsErr = c.API.List(ctx, &budgets)
+			}
+			return nil
+		},
 		func() error {
 			return kube.Each(nodes, func(i int, node string) (err error) {
-				drained[i], err = c.API.PodsToDrain(ctx, node, options)
+				pods[i], err = c.API.OthersPods(ctx, node)
 				return err
 			})
 		},
-	)
-	for i, pods := range drained {
-		for _, pod := range pods.Staying {
-			preview.Staying = append(preview.Staying, pod.Namespace+"/"+pod.Name)
-		}
-		for _, pod := range slices.DeleteFunc(slices.Concat(pods.Leaving, pods.Staying), managedByOperator) {
-			if j := slices.IndexFunc(budgets.Items, func(b policyv1.PodDisruptionBudget) bool { return forbids(&b, &pod) }); j >= 0 {
-				preview.Warnings = append(preview.Warnings, fmt.Sprintf("node %s cannot be drained yet: the disruption budget %s does not allow the eviction of pod %s/%s",
-					nodes[i], budgets.Items[j].Name, pod.Namespace, pod.Name))
-			}
+	); err != nil {
+		preview.Warnings = append(preview.Warnings, fmt.Sprintf("cannot determine which workloads the gate will watch, or which pods would block a drain: %v", err))
+		return
+	}
+	if !options.Gate.Skip {
+		own := slices.DeleteFunc(slices.Clone(in.ownPods), func(pod corev1.Pod) bool {
+			return !slices.Contains(nodes, pod.Spec.NodeName) || !component.Ours(pod.Labels)
+		})
+		preview.Coverage = coverageOf(slices.Concat(append(pods, own)...))
+	}
+	for i := 0; drains && i < len(nodes); i++ {
+		drained, err := kube.SortForDrain(pods[i], options.Drain)
+		budgetsErr = cmp.Or(budgetsErr, err)
+		preview.addDrain(nodes[i], drained, budgets.Items)
+	}
+	if budgetsErr != nil {
+		preview.Warnings = append(preview.Warnings, fmt.Sprintf("cannot finish checking for pods that would block a drain: %v", budgetsErr))
+	}
+}
+
+func coverageOf(pods []corev1.Pod) *gate.Coverage {
+	var watched []gate.Pod
+	for i := range pods {
+		if pod, counts := gate.Trim(&pods[i]); counts {
+			watched = append(watched, pod)
 		}
 	}
-	if err != nil {
-		preview.Warnings = append(preview.Warnings, fmt.Sprintf("cannot finish checking for pods that would block a drain: %v", err))
+	return new(gate.CoverageOf(watched, time.Now()))
+}
+
+// addDrain adds the pods that would stay on a node, and a warning for each disruption budget that would block its drain now. That is no
+// error, because the budget may allow more by the time of the drain.
+func (p *Preview) addDrain(node string, pods kube.DrainedPods, budgets []policyv1.PodDisruptionBudget) {
+	for _, pod := range pods.Staying {
+		p.Staying = append(p.Staying, pod.Namespace+"/"+pod.Name)
+	}
+	for _, pod := range slices.DeleteFunc(slices.Concat(pods.Leaving, pods.Staying), managedByOperator) {
+		if j := slices.IndexFunc(budgets, func(b policyv1.PodDisruptionBudget) bool { return forbids(&b, &pod) }); j >= 0 {
+			p.Warnings = append(p.Warnings, fmt.Sprintf("node %s cannot be drained yet: the disruption budget %s does not allow the eviction of pod %s/%s",
+				node, budgets[j].Name, pod.Namespace, pod.Name))
+		}
 	}
 }
 

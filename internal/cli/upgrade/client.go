@@ -13,6 +13,7 @@ import (
 
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout"
+	"github.com/monok8s/kubectl-monok8s/internal/rollout/cache"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
@@ -38,20 +39,23 @@ func noCRD(err error) error {
 
 // Find returns the named upgrade. If name is "", it returns the current upgrade, as chosen by rollout.Current.
 func (c Client) Find(ctx context.Context, name string) (*v1alpha1.OSUpgrade, error) {
-	var list v1alpha1.OSUpgradeList
-	if err := c.API.List(ctx, &list); err != nil {
+	objects := cache.New(c.API)
+	if err := objects.LoadUpgrades(ctx); err != nil {
 		return nil, noCRD(err)
 	}
-	if name == "" && len(list.Items) == 0 {
+	return find(objects.World(), name)
+}
+
+func find(w rollout.World, name string) (*v1alpha1.OSUpgrade, error) {
+	switch {
+	case name == "" && len(w.Upgrades) == 0:
 		return nil, ErrNone
-	} else if name == "" {
-		return rollout.Current(list.Items), nil
-	}
-	i := slices.IndexFunc(list.Items, func(u v1alpha1.OSUpgrade) bool { return u.Name == name })
-	if i < 0 {
+	case name == "":
+		return w.Current(), nil
+	case w.Upgrades[name] == nil:
 		return nil, fmt.Errorf("there is no upgrade %q: see kubectl monok8s upgrade list", name)
 	}
-	return &list.Items[i], nil
+	return w.Upgrades[name], nil
 }
 
 // edit calls the change callback on the named upgrade, or on the current upgrade if name is "", and saves the result. It returns the

@@ -3,6 +3,7 @@ package upgrade
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout/cache"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
 const (
@@ -35,6 +37,9 @@ const (
 type leaseReading struct {
 	state leaseState
 	build string
+	// absence is set in the state noLeader. err is a failure that proves no outage, such as a lack of permission.
+	absence Absence
+	err     error
 }
 
 // describe builds the view of an upgrade from the same facts as the controller has.
@@ -44,28 +49,53 @@ func (l leaseReading) describe(objects *cache.Cache, name string) (View, error) 
 	return describe(world, name)
 }
 
-// outage returns the message that tells the user about a missing leader or an unreachable API server. It returns "" if state is alive.
-func (c Client) outage(state leaseState) string {
-	switch state {
-	case noLeader:
-		return kube.NoLeader(c.Namespace)
-	case noAnswer:
-		return "the API server does not answer; still trying"
-	default:
-		return ""
+const apiIsSilent = "the API server does not answer; still trying"
+
+// outage returns the message that tells the user about a missing leader or an unreachable API server, or "" if there is neither.
+func (l leaseReading) outage() string {
+	if l.state == noAnswer {
+		return apiIsSilent
 	}
+	return l.absence.Message
 }
 
-// View returns the current view of an upgrade.
+// View returns the current view of the named upgrade, or of the current upgrade if name is "".
 func (c Client) View(ctx context.Context, name string) (View, error) {
 	objects := cache.New(c.API)
 	var lease leaseReading
-	if err := kube.Together(func() error { return noCRD(objects.Load(ctx)) }, func() error { lease = c.readLease(ctx); return nil }); err != nil {
-		return View{}, err
+	if err := kube.Together(
+		func() error { return objects.LoadNodes(ctx) },
+		func() error { return objects.AskVersion(ctx) },
+		func() error { lease = c.readLease(ctx); return nil },
+		func() error {
+			if err := objects.LoadUpgrades(ctx); err != nil {
+				return err
+			}
+			u, err := find(objects.World(), name)
+			if err != nil {
+				return err
+			}
+			name = u.Name
+			return objects.LoadProgress(ctx, bearsOn(u))
+		},
+	); err != nil {
+		return View{}, noCRD(err)
 	}
 	view, err := lease.describe(objects, name)
-	view.NoController = lease.state == noLeader
-	return view.during(c.outage(lease.state)), err
+	view.NoController = lease.state == noLeader && !lease.absence.IsExpected
+	if lease.err != nil && !view.AtRest() {
+		view.Unread = fmt.Errorf("cannot tell whether a controller is running: %w", lease.err)
+	}
+	return view.during(lease.outage()), err
+}
+
+// bearsOn selects the progress objects that the view of an upgrade needs. An upgrade that has not ended can be held up by what any
+// other has left.
+func bearsOn(u *v1alpha1.OSUpgrade) (selector string) {
+	if !u.Status.Phase.Final() {
+		return ""
+	}
+	return v1alpha1.UpgradeUIDLabel + "=" + string(u.UID)
 }
 
 func (c Client) readLease(ctx context.Context) leaseReading {
@@ -76,10 +106,9 @@ func (c Client) readLease(ctx context.Context) leaseReading {
 	case kube.Unreachable(err) || ctx.Err() != nil:
 		return leaseReading{state: noAnswer}
 	case err == nil && leader.Pod == "":
-		return leaseReading{state: noLeader}
+		return leaseReading{state: noLeader, absence: c.ExplainAbsence(ctx)}
 	}
-	// Any other error, such as a lack of permission to read the lease, does not prove an outage, so assume that the controller is alive.
-	return leaseReading{alive, leader.Build}
+	return leaseReading{state: alive, build: leader.Build, err: err}
 }
 
 // during adjusts the view for display during an outage: it sets Outage and clears the time estimate. It returns the view unchanged if the
@@ -131,9 +160,9 @@ func (c Client) Follow(ctx context.Context, name string, show func(View)) (View,
 		if (err != nil || view.AtRest()) && objects.Refresh(ctx) == nil {
 			view, err = lease.describe(objects, name)
 		}
-		outage := c.outage(lease.state)
+		outage := lease.outage()
 		if err := objects.Err(); kube.Unreachable(err) {
-			outage = c.outage(noAnswer)
+			outage = apiIsSilent
 		} else if err != nil {
 			outage = err.Error()
 		}

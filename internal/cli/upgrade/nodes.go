@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -33,6 +34,9 @@ type Node struct {
 	// LastDrill is the outcome of the node's last drill, which is a test of its fallback to the old image.
 	LastDrill v1alpha1.DrillResult `json:"lastDrill,omitzero"`
 
+	// Kubelet and Agent are the versions of those programs.
+	Kubelet string `json:"kubelet,omitempty"`
+	Agent   string `json:"agent,omitempty"`
 	// starting is set if the node is likely to become upgradable within seconds.
 	starting bool
 }
@@ -45,28 +49,35 @@ type inventory struct {
 	// agents has a key for each node with an agent pod. The value says whether that pod is ready.
 	agents          map[string]bool
 	controllerReady bool
+	// ownPods are the pods of the components.
+	ownPods []corev1.Pod
+	// leaseErr is set if the lease could not be read, so that agents of another build than the controller's go unnoticed.
+	leaseErr error
 }
 
-// inventory reads the nodes, the upgrade resources, the controller's lease and the monok8s pods. The result is usable even if the error is
-// errNoCRD.
-func (c Client) inventory(ctx context.Context) (inventory, error) {
+// history says how much of the rollouts an inventory holds.
+type history int
+
+const (
+	noHistory history = iota
+	upgradesOnly
+	wholeHistory
+)
+
+// inventory reads the nodes, the controller's lease and the monok8s pods. The result is usable even if the error is errNoCRD.
+func (c Client) inventory(ctx context.Context, wanted history) (inventory, error) {
 	objects := cache.New(c.API)
 	var pods corev1.PodList
-	var loadErr error
+	var loadErr, leaseErr error
 	var leader kube.Leader
 	err := kube.Together(
-		func() error { loadErr = noCRD(objects.Load(ctx)); return nil },
-		func() error {
-			// The lease records which build of the program the controller runs. That is needed to detect agents that run a different build.
-			// If the lease cannot be read, such agents are not detected here, but the controller still checks for them.
-			leader, _ = c.API.Leader(ctx, c.Namespace)
-			return nil
-		},
+		func() error { loadErr = noCRD(load(ctx, objects, wanted)); return nil },
+		func() error { leader, leaseErr = c.API.Leader(ctx, c.Namespace); return nil },
 		func() error {
 			return c.API.List(ctx, &pods, client.InNamespace(c.Namespace), client.MatchingLabels{component.PartOfLabel: component.Product})
 		},
 	)
-	in := inventory{World: objects.World(), agents: map[string]bool{}}
+	in := inventory{World: objects.World(), agents: map[string]bool{}, ownPods: pods.Items, leaseErr: leaseErr}
 	in.Build = leader.Build
 	in.running = in.Running()
 	for i := range pods.Items {
@@ -80,15 +91,35 @@ func (c Client) inventory(ctx context.Context) (inventory, error) {
 	return in, cmp.Or(err, loadErr)
 }
 
-// Nodes describes every node that the selector matches, sorted by name.
-func (c Client) Nodes(ctx context.Context, selector labels.Selector) ([]Node, error) {
-	in, err := c.inventory(ctx)
-	if err != nil && !errors.Is(err, errNoCRD) {
+func load(ctx context.Context, objects *cache.Cache, wanted history) error {
+	switch wanted {
+	case noHistory:
+		return objects.LoadNodes(ctx)
+	case upgradesOnly:
+		return kube.Together(
+			func() error { return objects.LoadNodes(ctx) },
+			func() error { return objects.LoadUpgrades(ctx) },
+			func() error { return objects.AskVersion(ctx) },
+		)
+	default:
+		return objects.Load(ctx)
+	}
+}
+
+// Nodes describes every node that the selector matches, sorted by name. If names are given, it describes only those nodes.
+func (c Client) Nodes(ctx context.Context, selector labels.Selector, names ...string) ([]Node, error) {
+	in, err := c.inventory(ctx, noHistory)
+	if err = cmp.Or(err, in.leaseErr); err != nil && !errors.Is(err, errNoCRD) {
 		return nil, err
 	}
+	if len(names) == 0 {
+		names = slices.Sorted(maps.Keys(in.Nodes))
+	}
 	nodes := []Node{}
-	for _, name := range slices.Sorted(maps.Keys(in.Nodes)) {
-		if selector.Matches(labels.Set(in.Nodes[name].Labels)) {
+	for _, name := range names {
+		if in.Nodes[name] == nil {
+			return nil, fmt.Errorf("there is no node %q: see kubectl get nodes", name)
+		} else if selector.Matches(labels.Set(in.Nodes[name].Labels)) {
 			nodes = append(nodes, in.node(name, v1alpha1.ActionUpgrade))
 		}
 	}
@@ -98,10 +129,10 @@ func (c Client) Nodes(ctx context.Context, selector labels.Selector) ([]Node, er
 // node describes the named node. Upgradable is set if the given action can be done on the node.
 func (in inventory) node(name string, action v1alpha1.Action) Node {
 	node, running := in.Nodes[name], in.running[name]
-	n := Node{Name: name, Managed: component.ManagedNode(node.Labels), Architecture: node.Status.NodeInfo.Architecture, Version: running.Version}
+	n := Node{Name: name, Managed: component.ManagedNode(node.Labels), Architecture: node.Status.NodeInfo.Architecture, Version: running.Version, Kubelet: running.Kubelet}
 	if osNode := running.OSNode; osNode != nil {
 		n.Architecture, n.RebootRequired = cmp.Or(osNode.Architecture, n.Architecture), osNode.RebootRequired
-		n.LastDrill = osNode.LastDrill
+		n.LastDrill, n.Agent = osNode.LastDrill, osNode.AgentVersion
 		if osNode.IdleSlot != nil {
 			n.IdleVersion = osNode.IdleSlot.Version
 		}

@@ -58,7 +58,7 @@ func (c Client) PreviewPolicy(ctx context.Context, old, p *v1alpha1.OSUpgradePol
 	var in inventory
 	var others map[string]*v1alpha1.OSUpgradePolicy
 	if err := kube.Together(
-		func() (err error) { in, err = c.inventory(ctx); return err },
+		func() (err error) { in, err = c.inventory(ctx, upgradesOnly); return err },
 		func() (err error) { others, err = c.policies(ctx); return err },
 	); err != nil {
 		return nil, nil, err
@@ -88,7 +88,7 @@ func (c Client) PreviewPolicy(ctx context.Context, old, p *v1alpha1.OSUpgradePol
 	}
 	if len(in.Nodes) > 1 && !spec.Drain.Skip {
 		var drains Preview
-		if c.previewDrains(ctx, &drains, names, spec.Drain); len(drains.Staying) > 0 {
+		if c.previewPods(ctx, in, &drains, names, spec.RolloutOptions); len(drains.Staying) > 0 {
 			warnings = append(warnings, "these pods stay on their nodes through a reboot: "+drains.DescribeStaying())
 		}
 		warnings = append(warnings, drains.Warnings...)
@@ -119,7 +119,7 @@ func (c Client) CoveringPolicy(ctx context.Context, spec v1alpha1.OSUpgradeSpec)
 	if len(policies) == 0 {
 		return nil, err
 	}
-	in, err := c.inventory(ctx)
+	in, err := c.inventory(ctx, wholeHistory)
 	if err != nil {
 		return nil, err
 	}

@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/monok8s/kubectl-monok8s/internal/kube"
 	"github.com/monok8s/kubectl-monok8s/internal/releases"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout"
 	"github.com/monok8s/kubectl-monok8s/internal/rollout/gate"
@@ -90,9 +91,13 @@ func (n PreviewNode) changes() bool { return !n.Skipped && !n.UpToDate }
 func (c Client) Preflight(ctx context.Context, u *v1alpha1.OSUpgrade, release releases.Release, waiting func(nodes []string)) (*Preview, error) {
 	var in inventory
 	var preview *Preview
+	wanted := upgradesOnly
+	if u.Spec.Action == v1alpha1.ActionRollback {
+		wanted = wholeHistory
+	}
 	deadline, told := time.Now().Add(agentStartTimeout), false
 	if err := wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (done bool, err error) {
-		if in, err = c.inventory(ctx); err != nil {
+		if in, err = c.inventory(ctx, wanted); err != nil {
 			return false, err
 		}
 		if preview, err = in.preview(u.Spec, release); err != nil {
@@ -121,23 +126,18 @@ func (c Client) Preflight(ctx context.Context, u *v1alpha1.OSUpgrade, release re
 	if _, err := in.Select(u.Spec, release); err != nil {
 		return nil, err
 	}
-	if err := c.tryCreate(ctx, u); err != nil {
-		return nil, err
-	}
-	unsuspended, err := c.checkCronJobs(ctx, u.Spec)
-	if err != nil {
-		return nil, err
-	}
-
 	changing := slices.DeleteFunc(slices.Clone(preview.Nodes), func(n PreviewNode) bool { return !n.changes() })
-	preview.Warnings = slices.Concat(unsuspended, group(changing, func(n PreviewNode) string { return n.etcdWarning }))
-	if len(in.Nodes) > 1 && !u.Spec.Drain.Skip {
-		c.previewDrains(ctx, preview, names(changing), u.Spec.Drain)
+	var unsuspended []string
+	if err := kube.Together(
+		func() error { return c.tryCreate(ctx, u) },
+		func() (err error) { unsuspended, err = c.checkCronJobs(ctx, u.Spec); return err },
+		func() error { c.previewPods(ctx, in, preview, names(changing), u.Spec.RolloutOptions); return nil },
+	); err != nil {
+		return nil, err
 	}
-	if !u.Spec.Gate.Skip {
-		if preview.Coverage, err = c.coverage(ctx, names(changing)); err != nil {
-			preview.Warnings = append(preview.Warnings, fmt.Sprintf("cannot determine which workloads the gate will watch: %v", err))
-		}
+	preview.Warnings = slices.Concat(unsuspended, group(changing, func(n PreviewNode) string { return n.etcdWarning }), preview.Warnings)
+	if in.leaseErr != nil {
+		preview.Warnings = append(preview.Warnings, fmt.Sprintf("cannot check that the agents run the controller's version: %v", in.leaseErr))
 	}
 	if !in.controllerReady {
 		preview.Warnings = append(preview.Warnings, fmt.Sprintf("no controller pod is ready in namespace %s, "+

@@ -54,6 +54,8 @@ type View struct {
 
 	// NoController is set if no controller holds the leader lease. Only Client.View sets this field; Client.Follow does not.
 	NoController bool `json:"-"`
+	// Unread is set by Client.View if the controller's lease could not be read.
+	Unread error `json:"-"`
 	// Started is set once the upgrade has left the queue.
 	Started bool `json:"-"`
 }

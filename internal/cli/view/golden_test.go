@@ -29,13 +29,14 @@ func haltedSite() *fleet.Site {
 	const image = "localhost/monok8s/node-control:v1.2.0"
 	return &fleet.Site{
 		Status: &install.Status{
-			Namespace: "mono-system", PluginVersion: "v1.2.0", Leader: "monok8s-controller-7d9c6b5f4-x2x7k",
+			Namespace: "mono-system", PluginVersion: "v1.2.0",
 			Components: []install.ComponentStatus{
 				{Name: "controller", Image: image, Ready: true, Count: "1/1", Drift: []string{"deployment/monok8s-controller"}},
 				{Name: "agent", Image: image, Ready: true, Count: "3/3"},
 			},
-			Rollout: &install.RolloutStatus{Name: "default-7", Phase: v1alpha1.UpgradeFailed, Started: true, Message: halt, Problem: "it is halted: see kubectl monok8s upgrade status"},
 		},
+		Leader:     "monok8s-controller-7d9c6b5f4-x2x7k",
+		Rollout:    &fleet.RolloutStatus{Name: "default-7", Phase: v1alpha1.UpgradeFailed, Started: true, Message: halt, Problem: "it is halted: see kubectl monok8s upgrade status"},
 		OSVersions: map[string]int{oldVersion: 2, newVersion: 1},
 		Policies:   []fleet.Policy{{Name: "default", Follows: "stable", Message: "upgrade default-7 is halted", LastCheckedAt: new(now.Add(-12 * time.Minute))}},
 		Behind:     []string{"quarry-worker-2", "quarry-server"},
@@ -79,7 +80,7 @@ func TestGoldenViewsFitIn80Columns(t *testing.T) {
 		"nodes": Nodes(s, []upgrade.Node{
 			{Name: "quarry-server", Architecture: "arm64", Version: oldVersion, Upgradable: true, RebootRequired: true},
 			{Name: "quarry-worker-1", Architecture: "arm64", Version: newVersion, IdleVersion: oldVersion, Reason: "the agent is from a different build than the controller: run kubectl monok8s install"},
-		}),
+		}, false),
 		"rollout": Rollout(s, upgrade.View{
 			Name: "default-7", Action: v1alpha1.ActionUpgrade, Version: newVersion, Phase: v1alpha1.UpgradeFailed, Started: true, Message: halt, Total: 2, Succeeded: 1,
 			Nodes: []upgrade.NodeView{

@@ -69,6 +69,9 @@ func siteFacts(site *fleet.Site, now time.Time) [][]string {
 		if c.Version != "" && c.Version != site.PluginVersion {
 			facts = append(facts, []string{"", c.Name + " was installed by plugin version " + c.Version})
 		}
+		if builds := site.Builds[c.Name]; slices.ContainsFunc(builds, func(build string) bool { return build != c.Version }) {
+			facts = append(facts, []string{"", c.Name + " runs version " + text.List(builds)})
+		}
 	}
 	facts = append(facts, []string{"Leader:", cmp.Or(site.Leader, "none")})
 	for _, p := range site.Policies {
@@ -110,7 +113,7 @@ func problems(site *fleet.Site) (found []string) {
 		if len(c.Drift) > 0 {
 			found = append(found, c.Name+" has drifted ("+text.List(c.Drift)+"): see kubectl monok8s diff")
 		}
-		if c.DriftUnknown != "" {
+		if c.DriftUnknown != "" && !slices.Contains(found, c.DriftUnknown) {
 			found = append(found, c.DriftUnknown)
 		}
 		if !c.Ready {
@@ -124,6 +127,9 @@ func problems(site *fleet.Site) (found []string) {
 		if p.Stalled {
 			found = append(found, "policy "+p.Name+" is stalled: "+p.Message)
 		}
+	}
+	for _, why := range site.Unread {
+		found = append(found, "the status is incomplete: "+why)
 	}
 	if failure := site.Webhook; failure != nil {
 		found = append(found, fmt.Sprintf("notifications are not arriving (%s): %s", text.Time(failure.At), failure.Error))
@@ -207,8 +213,8 @@ func fleetRows(c fleet.Cluster, now time.Time) (rows [][]string) {
 }
 
 // Nodes returns the lines that the nodes command prints. The columns REBOOT and DRILL appear only if some node has a value in
-// them.
-func Nodes(s *screen.Screen, nodes []upgrade.Node) []string {
+// them, or if wide is set.
+func Nodes(s *screen.Screen, nodes []upgrade.Node, wide bool) []string {
 	const rebootColumn, drillColumn = 4, 5
 	rows := [][]string{{"NODE", "ARCH", "VERSION", "IDLE SLOT", "REBOOT", "DRILL", "UPGRADABLE"}}
 	for _, n := range nodes {
@@ -220,6 +226,13 @@ func Nodes(s *screen.Screen, nodes []upgrade.Node) []string {
 			upgradable = "yes"
 		}
 		rows = append(rows, []string{n.Name, cmp.Or(n.Architecture, "-"), cmp.Or(n.Version, "-"), cmp.Or(n.IdleVersion, "-"), reboot, describeDrill(n.LastDrill), upgradable})
+	}
+	if wide {
+		rows[0] = slices.Insert(rows[0], rebootColumn, "KUBELET", "AGENT")
+		for i, n := range nodes {
+			rows[i+1] = slices.Insert(rows[i+1], rebootColumn, cmp.Or(n.Kubelet, "-"), cmp.Or(n.Agent, "-"))
+		}
+		return screen.Table(rows)
 	}
 	for _, column := range []int{drillColumn, rebootColumn} {
 		if slices.ContainsFunc(rows[1:], func(row []string) bool { return row[column] != "-" }) {

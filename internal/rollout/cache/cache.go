@@ -105,6 +105,18 @@ func (c *Cache) Load(ctx context.Context) error {
 	return all(ctx, c.upgrades.Load, c.progress.Load, c.nodes.Load, c.osNodes.Load, c.AskVersion)
 }
 
+// LoadNodes fills in only the Nodes and OSNodes. A command that reads once needs no progress objects to know what the nodes run.
+func (c *Cache) LoadNodes(ctx context.Context) error { return all(ctx, c.nodes.Load, c.osNodes.Load) }
+
+// LoadUpgrades fills in only the upgrades.
+func (c *Cache) LoadUpgrades(ctx context.Context) error { return c.upgrades.Load(ctx) }
+
+// LoadProgress fills in only the progress objects that match a label selector. They make up most of a cluster's history.
+func (c *Cache) LoadProgress(ctx context.Context, selector string) error {
+	c.progress.LabelSelector = selector
+	return c.progress.Load(ctx)
+}
+
 // AskVersion reads the API server's version into the cache, unless the cached version is younger than serverVersionTTL.
 func (c *Cache) AskVersion(ctx context.Context) error {
 	if last := c.server.Load(); last != nil && time.Since(last.at) < serverVersionTTL {

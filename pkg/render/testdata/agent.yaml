@@ -121,6 +121,7 @@
         dyn(object).?status.?phases == dyn(oldObject).?status.?phases &&
         dyn(object).?status.?seenBytes == dyn(oldObject).?status.?seenBytes &&
         dyn(object).?status.?draining == dyn(oldObject).?status.?draining &&
+        dyn(object).?status.?resolvesNames == dyn(oldObject).?status.?resolvesNames &&
         dyn(object).?status.?gate == dyn(oldObject).?status.?gate
       message: an agent may change only status.agent
       reason: Forbidden

@@ -12,6 +12,7 @@
       ServiceAccount/monok8s-controller-reader
       ClusterRoleBinding/monok8s-probe
       ClusterRole/monok8s-controller-viewer
+      Role/monok8s-controller-viewer
       PodDisruptionBudget/monok8s-controller
       Deployment/monok8s-controller
     settings: |
@@ -473,6 +474,37 @@
     - get
     - list
     - watch
+- apiVersion: rbac.authorization.k8s.io/v1
+  kind: Role
+  metadata:
+    labels:
+      app.kubernetes.io/component: controller
+      app.kubernetes.io/managed-by: kubectl-monok8s
+      app.kubernetes.io/name: monok8s-controller
+      app.kubernetes.io/part-of: monok8s
+      team: "true"
+    name: monok8s-controller-viewer
+    namespace: other
+  rules:
+  - apiGroups:
+    - ""
+    resources:
+    - pods
+    verbs:
+    - get
+    - list
+  - apiGroups:
+    - ""
+    resources:
+    - pods/log
+    verbs:
+    - get
+  - apiGroups:
+    - ""
+    resources:
+    - pods/proxy
+    verbs:
+    - get
 - apiVersion: policy/v1
   kind: PodDisruptionBudget
   metadata:
