@@ -10,6 +10,7 @@ builds:
     targets: [linux_amd64, linux_arm64, darwin_amd64, darwin_arm64, windows_amd64, windows_arm64]
     env: [CGO_ENABLED=0]
     flags: [-trimpath]
+    tags: [grpcnotrace]
     ldflags: ["-s -w -X github.com/monok8s/kubectl-monok8s/internal/version.stamp=v{{ .Version }}"]
     mod_timestamp: "{{ .CommitTimestamp }}"
 

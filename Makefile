@@ -14,7 +14,8 @@ RUN ?= .
 SKIP ?=
 
 # One set of flags for every build, so that they share Go's cache.
-export GOFLAGS += -trimpath
+# gRPC's tracing uses templates, which stop the linker from dropping unused methods, and would add two fifths to the binary.
+export GOFLAGS += -trimpath -tags=grpcnotrace
 export CGO_ENABLED := 0
 LDFLAGS := -s -w -X github.com/monok8s/kubectl-monok8s/internal/version.stamp=$(VERSION)
 SCRIPTS := .ci/run $(filter-out hack/tools hack/controlplane hack/pack hack/recording hack/guest,$(wildcard hack/*)) hack/guest/up internal/agent/slot/testdata/make-samples \

@@ -106,7 +106,7 @@ func Plugin(t testing.TB, version string) string {
 	t.Helper()
 	build, _ := builds.LoadOrStore(version, sync.OnceValues(func() (string, error) {
 		path := filepath.Join(Root(), "bin", "test", version, "kubectl-monok8s")
-		cmd := exec.CommandContext(context.Background(), "go", "build", "-trimpath", "-o", path,
+		cmd := exec.CommandContext(context.Background(), "go", "build", "-trimpath", "-tags=grpcnotrace", "-o", path,
 			"-ldflags", "-s -w -X github.com/monok8s/kubectl-monok8s/internal/version.stamp="+version, "./cmd/kubectl-monok8s")
 		cmd.Dir, cmd.Env = Root(), append(os.Environ(), "CGO_ENABLED=0")
 		if out, err := cmd.CombinedOutput(); err != nil {
