@@ -23,7 +23,7 @@ SCRIPTS := .ci/run $(filter-out hack/tools hack/controlplane hack/pack hack/reco
 # The race detector needs a C compiler on Linux.
 RACE := $(shell command -v "$$(go env CC)" >/dev/null && echo 1 || echo 0)
 
-.PHONY: help build install unit test demo playground recording e2e e2e-slow e2e-oldest boot boards years bench lint generate check-generated image extras dist clean
+.PHONY: help build install unit test demo playground recording e2e e2e-slow e2e-oldest bootloaders board-rollouts years bench lint generate check-generated image extras dist clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' Makefile
@@ -43,7 +43,7 @@ test: build ## Run the unit tests, and the integration tests on a real API serve
 	@# The decisions of rollouts and policies use no goroutines, and the race detector would make their simulations ten times as slow.
 	GOGC=400 go test -count=1 -run '$(RUN)' ./test/simulation
 	@# The longest package is named first, so that the others run beside it. GOGC trades memory for time.
-	assets=$$(hack/tool control-plane); \
+	assets=$$(hack/provide control-plane); \
 	GOGC=400 KUBEBUILDER_ASSETS=$$assets CGO_ENABLED=$(RACE) go test $(if $(filter 1,$(RACE)),-race) -count=1 -timeout=30m -parallel=4 -run '$(RUN)' \
 	  ./test/integration $$(go list ./... | grep -vE '/test/simulation$$')
 
@@ -61,7 +61,7 @@ e2e: build image ## Run the end-to-end tests on real kubelets, as root [RUN=rege
 	$(MAKE) dist PLATFORMS=linux/$(ARCH)
 	go test -c -ldflags '-s -w' -tags e2e -o bin/e2e.test ./test/e2e
 	go build -ldflags '-s -w' -tags e2e -o bin/ ./test/e2e/wedged ./test/e2e/standin
-	krew=$$(hack/tool krew); prometheus=$$(hack/tool prometheus); PATH=$$krew:$$prometheus:$$PATH IMAGE=$(IMAGE) hack/e2e '$(RUN)'
+	krew=$$(hack/provide krew); prometheus=$$(hack/provide prometheus); PATH=$$krew:$$prometheus:$$PATH IMAGE=$(IMAGE) hack/e2e '$(RUN)'
 
 e2e-slow: ## Run those that take too long for every change, as root
 	SUITE=slow $(MAKE) e2e
@@ -69,25 +69,25 @@ e2e-slow: ## Run those that take too long for every change, as root
 e2e-oldest: ## Run them on the oldest Kubernetes that is supported [RUN=regexp]
 	KUBERNETES=1.31.4 $(MAKE) e2e
 
-boot: ## Boot good and bad images on the emulated boards, with no kubelet [RUN=regexp] [SKIP=regexp]
+bootloaders: ## Boot good and bad images on the emulated boards, with no kubelet [RUN=regexp] [SKIP=regexp]
 	GOARCH=amd64 go test -c -ldflags '-s -w' -tags boards -o bin/slot.test ./internal/agent/slot
 	go test -c -ldflags '-s -w' -tags boards -o bin/boards.test ./test/boards
 	hack/os prepare
 	cd test/boards && ../../bin/boards.test -test.v -test.timeout 30m -test.parallel 2 -test.skip '$(SKIP)' -test.run '$(if $(filter .,$(RUN)),^TestBoot,$(RUN))'
 
-boards: build image extras ## Run whole rollouts, and cut the power, on the emulated boards, as root [RUN=regexp]
+board-rollouts: build image extras ## Run whole rollouts, and cut the power, on the emulated boards, as root [RUN=regexp]
 	go test -c -ldflags '-s -w' -tags boards -o bin/boards.test ./test/boards
 	hack/os prepare
-	hack/tool kubelet arm64
-	hack/tool old-kubelet
-	IMAGE=$(DEFAULT_IMAGE) hack/boards '$(RUN)'
+	hack/provide kubelet arm64
+	hack/provide old-kubelet
+	IMAGE=$(DEFAULT_IMAGE) hack/board-rollouts '$(RUN)'
 
 years: ## Simulate 1,000 site-years of trouble, and 1,000 with an operator and a publisher too [YEARS=N]
 	GOGC=400 YEARS=$(or $(YEARS),1000) go test -count=1 -timeout 60m -v -run 'LeftAlone|ObeysAtOnce' ./test/simulation | grep -vE '^ *(=== |--- PASS)'
 
 bench: build image ## Measure the plugin beside its peers, as root [RUN=regexp]
 	go test -c -tags bench -o bin/bench.test ./test/bench
-	helm=$$(hack/tool helm); images=$$(hack/bench-images); assets=$$(hack/tool large); \
+	helm=$$(hack/provide helm); images=$$(hack/bench-images); assets=$$(hack/provide large); \
 	KUBEBUILDER_ASSETS=$$assets IMAGES=$$images PATH=$$helm:$$PATH IMAGE=$(IMAGE) CLUSTER=bench hack/cluster with 1 \
 	  env -C test/bench ../../bin/bench.test -test.run '^$$' -test.bench '$(RUN)' -test.benchtime 1x -test.timeout 90m
 
@@ -96,14 +96,14 @@ lint: ## Run every static check
 	go vet -tags e2e,bench,boards ./...
 	go mod tidy -diff
 	@# Its cache holds absolute paths, so checkouts cannot share one.
-	dir=$$(hack/tool golangci-lint); GOLANGCI_LINT_CACHE=$(CURDIR)/bin/lint-cache $$dir/golangci-lint run
-	dir=$$(hack/tool shellcheck); $$dir/shellcheck -x $(SCRIPTS); $$dir/shellcheck --shell sh internal/manifest/podspec/*.sh internal/cli/*/*.sh
-	dir=$$(hack/tool actionlint); PATH=$$(hack/tool shellcheck):$$PATH $$dir/actionlint .github/workflows/*.yaml
-	dir=$$(hack/tool prometheus); $$dir/promtool test rules deploy/testdata/alerts_test.yaml
+	dir=$$(hack/provide golangci-lint); GOLANGCI_LINT_CACHE=$(CURDIR)/bin/lint-cache $$dir/golangci-lint run
+	dir=$$(hack/provide shellcheck); $$dir/shellcheck -x $(SCRIPTS); $$dir/shellcheck --shell sh internal/manifest/podspec/*.sh internal/cli/*/*.sh
+	dir=$$(hack/provide actionlint); PATH=$$(hack/provide shellcheck):$$PATH $$dir/actionlint .github/workflows/*.yaml
+	dir=$$(hack/provide prometheus); $$dir/promtool test rules deploy/testdata/alerts_test.yaml
 	hack/dist check
 
 generate: ## Regenerate the CRDs, deep copies, golden files and command reference
-	dir=$$(hack/tool codegen); $$dir/controller-gen object crd paths=./pkg/apis/... output:crd:dir=pkg/render/crds
+	dir=$$(hack/provide codegen); $$dir/controller-gen object crd paths=./pkg/apis/... output:crd:dir=pkg/render/crds
 	go test ./pkg/render ./pkg/plugin ./internal/cli/ssh ./internal/cli/view -run 'Golden|Reference' -update
 
 check-generated: ## Fail if generate would change anything

@@ -22,7 +22,7 @@ jobs:
       - run: make test extras
       - name: Draft the release, with its archives and krew manifest
         run: |
-          "$(hack/tool goreleaser)/goreleaser" release --clean
+          "$(hack/provide goreleaser)/goreleaser" release --clean
           hack/dist manifest
           gh release upload "$VERSION" dist/monok8s.yaml
       - name: Push the image for both architectures

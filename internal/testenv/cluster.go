@@ -39,9 +39,9 @@ type ControlPlane struct {
 func Start(apiServerFlags ...string) (*ControlPlane, error) {
 	programs := os.Getenv("KUBEBUILDER_ASSETS")
 	if programs == "" {
-		out, err := exec.CommandContext(context.Background(), filepath.Join(Root(), "hack", "tool"), "control-plane").Output()
+		out, err := exec.CommandContext(context.Background(), filepath.Join(Root(), "hack", "provide"), "control-plane").Output()
 		if err != nil {
-			return nil, fmt.Errorf("cannot get the control plane's binaries with hack/tool control-plane: %w", err)
+			return nil, fmt.Errorf("cannot get the control plane's binaries with hack/provide control-plane: %w", err)
 		}
 		programs = strings.TrimSpace(string(out))
 	}

@@ -25,7 +25,7 @@ import (
 )
 
 // Test nodes start with OldVersion, and are upgraded to NewVersion, the next patch release. The environment variable KUBERNETES overrides
-// OldVersion, and also selects the version of the API server (see hack/tool). The nodes and the API server therefore have the same minor
+// OldVersion, and also selects the version of the API server (see hack/provide). The nodes and the API server therefore have the same minor
 // version, so the upgrade stays within the version skew policy.
 var (
 	OldVersion = "v" + cmp.Or(os.Getenv("KUBERNETES"), "1.34.3")

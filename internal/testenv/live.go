@@ -35,7 +35,7 @@ func NewLive(t testing.TB) Live {
 	loadImage.Do(func() { l.Cluster("load", filepath.Join(Root(), "dist", "image.tar")).Want(0) })
 	t.Cleanup(func() {
 		l.DescribeIfFailed()
-		l.Plugin("uninstall", "--force").Want(0)
+		l.Plugin("uninstall", "--force", "--yes").Want(0)
 		l.Kubectl("delete", "pods,jobs", "--all", "--now").Want(0)
 		l.Kubectl("delete", "crds", "--all").Want(0)
 	})

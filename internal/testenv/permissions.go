@@ -11,7 +11,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 )
 
-// DocumentedPermissions returns the RBAC rules that the table in docs/permissions.md lists for a command.
+// DocumentedPermissions returns the RBAC rules that the table in docs/security.md lists for a command.
 func DocumentedPermissions(t testing.TB, command string) (rules []rbacv1.PolicyRule) {
 	t.Helper()
 	code := regexp.MustCompile("`([^`]+)`")
@@ -22,7 +22,7 @@ func DocumentedPermissions(t testing.TB, command string) (rules []rbacv1.PolicyR
 		return words
 	}
 	var rendered []string
-	for line := range strings.Lines(string(Must(os.ReadFile(filepath.Join(Root(), "docs", "permissions.md")))(t))) {
+	for line := range strings.Lines(string(Must(os.ReadFile(filepath.Join(Root(), "docs", "security.md")))(t))) {
 		cells := strings.Split(line, "|")
 		if strings.HasPrefix(line, "The *rendered kinds*") {
 			rendered = words(line)
@@ -40,7 +40,7 @@ func DocumentedPermissions(t testing.TB, command string) (rules []rbacv1.PolicyR
 		}
 	}
 	if len(rules) == 0 {
-		t.Fatalf("docs/permissions.md has no row for %q", command)
+		t.Fatalf("docs/security.md has no row for %q", command)
 	}
 	return rules
 }

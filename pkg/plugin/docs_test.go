@@ -150,7 +150,7 @@ func anchorsOf(t *testing.T, page string) (anchors []string) {
 }
 
 func TestTheSettingsPageHasEveryKeyAndFlag(t *testing.T) {
-	page := string(Must(os.ReadFile(filepath.Join(Root(), "docs", "settings.md")))(t))
+	page := string(Must(os.ReadFile(filepath.Join(Root(), "docs", "formats.md")))(t))
 	for field := range reflect.TypeFor[render.Settings]().Fields() {
 		Contains(t, page, "\n| `"+strings.TrimSuffix(field.Tag.Get("json"), ",omitempty")+"` | `--")
 	}

@@ -17,7 +17,7 @@ import (
 
 // nodePrograms returns the folder that holds the kubelet, kube-proxy and kubeadm of a version.
 func nodePrograms(b *testing.B, version string) string {
-	return strings.TrimSpace(Shell{T: b}.Run(filepath.Join(Root(), "hack", "tool"), "old-kubelet", version).Want(0))
+	return strings.TrimSpace(Shell{T: b}.Run(filepath.Join(Root(), "hack", "provide"), "old-kubelet", version).Want(0))
 }
 
 func sizeOf(b *testing.B, path string) float64 { return float64(Must(os.Stat(path))(b).Size()) }

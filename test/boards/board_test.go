@@ -25,7 +25,7 @@ func TestMain(m *testing.M) {
 
 const hook = "/etc/monok8s/boot-hook "
 
-// board is an emulated board that hack/board runs. As on real hardware, the board's own firmware, kernel and hook choose the slot to boot,
+// board is an emulated board that hack/emulator runs. As on real hardware, the board's own firmware, kernel and hook choose the slot to boot,
 // with no help from the emulator.
 type board struct {
 	t         *testing.T
@@ -80,7 +80,7 @@ func (b *board) powerOn() {
 	defer in.Close()
 	b.t.Cleanup(func() { _ = out.Close() })
 	b.shell, b.heard = out, 0
-	b.power = Shell{T: b.t, Env: b.host.Env, Stdin: in}.Start(filepath.Join(Root(), "hack", "board"), "power", b.kind, b.dir)
+	b.power = Shell{T: b.t, Env: b.host.Env, Stdin: in}.Start(filepath.Join(Root(), "hack", "emulator"), "power", b.kind, b.dir)
 }
 
 func (b *board) cutPower() {

@@ -61,7 +61,7 @@ func fallsBack(t *testing.T, kind string) {
 	for _, fault := range []string{"", "panic", "zeros", "hang"} {
 		images[fault] = b.shipped(b.image("data/new"+fault, NewVersion, fault))
 	}
-	b.hack("board", "disk", kind, b.dir, b.image("old", OldVersion, ""))
+	b.hack("emulator", "disk", kind, b.dir, b.image("old", OldVersion, ""))
 	b.powerOn()
 	b.comesUp("default a", OldVersion)
 	b.run(hook+"check && "+hook+"running && "+hook+"features", 0, "/dev/nvme0n1p4\n", "check\nrunning\nextend\n", "!healthy")
@@ -140,7 +140,7 @@ func fallsBack(t *testing.T, kind string) {
 func TestBootUsesTheSlotsDeviceTree(t *testing.T) {
 	t.Parallel()
 	b := newBoard(t, "u-boot")
-	b.hack("board", "disk", b.kind, b.dir, b.image("old", OldVersion, "dtb"))
+	b.hack("emulator", "disk", b.kind, b.dir, b.image("old", OldVersion, "dtb"))
 	b.powerOn()
 	b.up()
 	b.run("cat /sys/firmware/devicetree/base/model", 0, "the slot's own tree")
@@ -150,7 +150,7 @@ func TestBootNeverTriesASlotThatItCannotStrikeOff(t *testing.T) {
 	t.Parallel()
 	for _, kind := range []string{"u-boot", "grub"} {
 		b := newBoard(t, kind)
-		b.hack("board", "disk", kind, b.dir, b.image("old", OldVersion, ""))
+		b.hack("emulator", "disk", kind, b.dir, b.image("old", OldVersion, ""))
 		for _, name := range []string{"bootstate-1", "bootstate-2"} {
 			disk, offset := b.partition(name)
 			Must(disk.WriteAt(Must(os.ReadFile("testdata/bootstate"))(t), offset))(t)
@@ -170,7 +170,7 @@ func TestBootedAgentRefusesRealDevicesThatAreInUse(t *testing.T) {
 	t.Parallel()
 	b := newBoard(t, "grub")
 	b.host.Run("cp", filepath.Join(Root(), "bin", "slot.test"), b.path("data")).Want(0)
-	b.hack("board", "disk", b.kind, b.dir, b.image("old", OldVersion, ""))
+	b.hack("emulator", "disk", b.kind, b.dir, b.image("old", OldVersion, ""))
 	b.powerOn()
 	b.up()
 	b.run("/data/slot.test -test.v -test.run RealDevices", 0, "--- PASS: TestRealDevices")

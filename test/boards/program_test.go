@@ -22,7 +22,7 @@ const oldKubelet, newKubelet = "v1.34.0", "v1.34.3"
 func newStockNode(t *testing.T) *node {
 	n := &node{Live: NewLive(t), board: newBoard(t, "debian"), images: map[string]string{}, catalogs: map[string]string{}}
 	for version, tool := range map[string]string{oldKubelet: "old-kubelet", newKubelet: "cluster"} {
-		n.images[version] = filepath.Join(strings.TrimSpace(n.host.Run(filepath.Join(Root(), "hack", "tool"), tool).Want(0)), "kubelet")
+		n.images[version] = filepath.Join(strings.TrimSpace(n.host.Run(filepath.Join(Root(), "hack", "provide"), tool).Want(0)), "kubelet")
 		n.catalogs[version] = n.catalog(version, n.images[version])
 	}
 	n.join(n.images[oldKubelet])

@@ -53,8 +53,8 @@ func newNode(t *testing.T, kind string) *node {
 // join boots the board into the cluster, and installs the controller and the agent. `image` is the path of the OS image for slot a. On a
 // "debian" board, it is instead the path of the initial kubelet.
 func (n *node) join(image string) {
-	n.hack("board", "join", n.kind, n.dir)
-	n.hack("board", "disk", n.kind, n.dir, image)
+	n.hack("emulator", "join", n.kind, n.dir)
+	n.hack("emulator", "disk", n.kind, n.dir, image)
 	n.powerOn()
 	// Once the board is off, no kubelet finishes the deletion of its pods. Deleting the Node lets the cluster remove them.
 	n.t.Cleanup(func() { n.Kubectl("delete", "node", "board", "--ignore-not-found").Want(0) })

@@ -11,19 +11,19 @@ import (
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
 )
 
-// tutorialStep is a command of the tutorial, and the output that the tutorial shows for it.
-type tutorialStep struct {
+// manualStep is a command of the manual, and the output that the manual shows for it.
+type manualStep struct {
 	command string
 	output  []string
 }
 
-// readTutorial returns the commands in the console blocks of docs/tutorial.md, each with the output shown for it.
-func readTutorial(t *testing.T) (steps []tutorialStep) {
-	page := strings.ReplaceAll(read(t, filepath.Join(Root(), "docs", "tutorial.md")), "\\\n", "")
+// readSteps returns the commands in the console blocks of a page, each with the output shown for it.
+func readSteps(t *testing.T, file string, edits *strings.Replacer) (steps []manualStep) {
+	page := strings.ReplaceAll(edits.Replace(read(t, filepath.Join(Root(), "docs", file))), "\\\n", "")
 	for _, block := range regexp.MustCompile("(?s)```console\n(.*?)```").FindAllStringSubmatch(page, -1) {
 		for line := range strings.Lines(block[1]) {
 			if command, isCommand := strings.CutPrefix(line, "$ "); isCommand {
-				steps = append(steps, tutorialStep{command: command})
+				steps = append(steps, manualStep{command: command})
 			} else {
 				steps[len(steps)-1].output = append(steps[len(steps)-1].output, line)
 			}
@@ -32,7 +32,7 @@ func readTutorial(t *testing.T) (steps []tutorialStep) {
 	return steps
 }
 
-// asPattern turns an output line of the tutorial into a regular expression. "..." matches any text within a line, and any whitespace
+// asPattern turns an output line of the manual into a regular expression. "..." matches any text within a line, and any whitespace
 // matches any other whitespace.
 func asPattern(line string) *regexp.Regexp {
 	words := strings.Fields(regexp.QuoteMeta(line))
@@ -45,21 +45,25 @@ func TestTutorialWorksAsItIsWritten(t *testing.T) {
 	t.Cleanup(Live{Shell: shell}.DescribeIfFailed)
 	shell.Run(playground, "furnish", dir).Want(0)
 	shell.Start(playground, "serve", dir)
-	steps := readTutorial(t)
+	steps := readSteps(t, "tutorial.md", strings.NewReplacer())
 	if len(steps) < 15 {
 		t.Fatalf("the tutorial has %d commands, want at least 15", len(steps))
 	}
 	for _, step := range steps {
-		code := 0
-		if strings.Contains(step.command, "# exits with 1") {
-			code = 1
-		}
-		output := shell.Run("bash", "-c", `cd "$0" && exec 2>&1 && `+step.command, dir).Want(code)
-		t.Logf("$ %s%s", step.command, output)
-		for _, line := range step.output {
-			if !asPattern(line).MatchString(output) {
-				t.Errorf("the tutorial shows a line that the command did not print: %s", line)
-			}
+		step.run(t, shell, dir)
+	}
+}
+
+func (step manualStep) run(t *testing.T, shell Shell, dir string) {
+	code := 0
+	if strings.Contains(step.command, "# exits with 1") {
+		code = 1
+	}
+	output := shell.Run("bash", "-c", `cd "$0" && exec 2>&1 && `+step.command, dir).Want(code)
+	t.Logf("$ %s%s", step.command, output)
+	for _, line := range step.output {
+		if !asPattern(line).MatchString(output) {
+			t.Errorf("the manual shows a line that the command did not print: %s", line)
 		}
 	}
 }

@@ -12,7 +12,7 @@ import (
 func TestRealDevices(t *testing.T) {
 	const disk, running, idle, spare = "/dev/nvme0n1", "/dev/nvme0n1p4", "/dev/nvme0n1p5", "/dev/nvme0n1p7"
 	if serial := readLine("/sys/block/nvme0n1/device/serial"); serial != "board" {
-		t.Fatal("this writes to disks, and so runs on an emulated board only: use make boot")
+		t.Fatal("this writes to disks, and so runs on an emulated board only: use make bootloaders")
 	}
 	sh := func(t *testing.T, script string) {
 		t.Helper()
