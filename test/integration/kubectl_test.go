@@ -40,7 +40,7 @@ func TestOutputAndNamesAreAsInKubectl(t *testing.T) {
 	r := newRollout(t, "a", "b")
 	r.start("u", "paused: true")
 	r.run("--version").Want(0, version)
-	r.run("nodes", "-o", "yaml").Want(0, "nodes:\n- architecture: ")
+	r.run("nodes", "-o", "yaml").Want(0, "nodes:\n- ", "  name: a\n")
 	r.run("nodes", "-o", "wide").Want(0, "KUBELET", "AGENT", "DRILL")
 	r.run("nodes", "node/b", "--no-headers").Want(0, "b  ", "!NODE", "!a  ")
 	r.run("nodes", "c").Want(2, `there is no node "c"`)
@@ -154,10 +154,10 @@ func TestACRDIsReadOnlyWhenItMayHaveChanged(t *testing.T) {
 func TestTheControllersOwnRebootIsNoAlarmAndItsDeadNodeIsNamed(t *testing.T) {
 	r := newRollout(t, "a")
 	r.controllerIsReady()
-	r.faults.Store("a", stopsBefore(v1alpha1.AgentTrial))
+	r.faults.Store("a", stopsBefore(v1alpha1.AgentBooted))
 	controller := r.serveWith(controller.Options{})
 	r.start("u", "")
-	r.await("u", "Running a=Rebooting")
+	r.await("u", "Running a=Rebooting,cordoned")
 	Check(t, controller.stop())
 	var pod corev1.Pod
 	Check(t, r.Get(t.Context(), client.ObjectKey{Namespace: namespace, Name: "controller"}, &pod))
