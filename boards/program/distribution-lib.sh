@@ -14,6 +14,11 @@ is_server() { [ -L "$slots/kubeconfig" ]; }
 is_recovering() { is_server && noted fell-back; }
 has_route() { grep -qE '^[^[:space:]]+[[:space:]]00000000[[:space:]]' /proc/net/route; }
 
+# is_stopped_by_hand keeps the node from rebooting under someone who is repairing the server.
+is_stopped_by_hand() {
+  units=$(systemctl list-units --no-legend --state=active,activating,deactivating,failed 'k3s*.service' 'k0s*.service' 2>/dev/null) && [ -z "$units" ]
+}
+
 # serves [KUBECONFIG]: succeeds if this node's own API server is ready.
 serves() {
   set -- "--kubeconfig=${1:-$(readlink "$slots/kubeconfig")}" --cache-dir=/run/monok8s-kubectl --request-timeout=5s get --raw=/readyz
@@ -30,9 +35,16 @@ await() {
   return 1
 }
 
+# mark_datastore tells the datastore that is in use from an older one, which a disk that is mounted late would hide.
+mark_datastore() {
+  note marker "$beside/monok8s-armed-$(cat /proc/sys/kernel/random/boot_id)"
+  : >"$(recall marker)"
+  sync "$beside"
+}
+
 copy_datastore() {
   note copying
-  await "$datastore" || fail "$datastore does not exist"
+  { await "$(recall marker)" && [ -e "$datastore" ]; } || fail "$datastore is missing, or its disk is not mounted"
   discard_copy
   trap discard_copy EXIT
   trap 'exit 1' TERM
@@ -50,7 +62,9 @@ copy_datastore() {
 
 # discard_copy cannot remove data that a restore has set aside, because rmdir refuses a folder that holds anything.
 discard_copy() {
-  [ -n "$datastore" ] && [ -d "$copy" ] || return 0
+  [ -n "$datastore" ] || return 0
+  rm -f "$beside"/monok8s-armed-*
+  [ -d "$copy" ] || return 0
   [ ! -d "$copy/old" ] || mv -T "$copy/old" "$copy/partial"
   rm -rf "$copy/partial"
   for folder in "$copy/newer" "$copy/restoring" "$copy"; do [ ! -d "$folder" ] || rmdir "$folder"; done
@@ -78,6 +92,8 @@ restore_datastore() {
     note restored
     echo "<2>monok8s: the datastore was restored from its copy" >/dev/kmsg || true
   fi
+  # If the copy is gone, only the other version is left to try.
+  noted restored || forget newer
   forget restore
   trap - EXIT TERM
   discard_copy
@@ -104,6 +120,7 @@ watch_server() {
     sleep 5
     # k3s does not start without a default route, whatever its data is like.
     if has_route || ! noted had-route; then waited=$((waited + 5)); fi
+    ! is_stopped_by_hand || waited=0
   done
   is_recovering || return 0
 
@@ -113,6 +130,7 @@ watch_server() {
   elif noted newer; then
     note restore
   else
+    require_slot
     # The other version may fail too, as it does while the other servers are off. The two then take turns, ever more slowly.
     note return-to "$idle"
   fi

@@ -46,7 +46,8 @@ func (r *reconciliation) fallbackReason(ctx context.Context) string {
 // weighEvidence records what the failed boot has shown. It is called on the old image, once the node is Ready.
 func weighEvidence(ctx context.Context, r *reconciliation) {
 	j := &r.journal
-	j.Panicked, j.Datastore.NewerData = keepPstore(ctx, r), r.host.machine(ctx).Outcome().NewerData
+	outcome := r.host.machine(ctx).Outcome()
+	j.Panicked, j.Datastore.NewerData = keepPstore(ctx, r), outcome.NewerData
 	didNotStart := strings.TrimSpace(r.host.evidence()[deadlineNote]) == kubeletAbsent || neverServed(ctx, r)
 	switch {
 	case j.Unhealthy != "":
@@ -54,7 +55,8 @@ func weighEvidence(ctx context.Context, r *reconciliation) {
 		if _, err := r.host.hook(ctx, "healthy"); err != nil && hasHealthCheck(ctx, r) {
 			j.Evidence = v1alpha1.EvidenceFaultRemains
 		}
-	case j.Panicked, didNotStart && cameUpInTime():
+	// If the versions have taken turns, the old one has failed to start too, as it does while the other servers are off.
+	case j.Panicked, didNotStart && cameUpInTime() && !outcome.Returned:
 		j.Evidence = v1alpha1.EvidenceFault
 	case j.Trial.SentBack && !j.Trial.WasCutOff:
 		j.Evidence = v1alpha1.EvidenceConnected

@@ -20,6 +20,7 @@ reboot() { touch $ROOT/rebooted; }
 mount() { echo "$*" >$ROOT/run/mounted; }
 sleep() { :; }
 sync() { :; }
+systemctl() { if [ -s $ROOT/stopped ]; then sed -i 1d $ROOT/stopped; else echo k3s.service; fi; }
 read -r cut <$ROOT/cut
 change() {
   changes=$((changes + 1))
@@ -173,6 +174,43 @@ func TestACopyThatFailsStartsNoTrialAndARestoreThatFailsStartsNothing(t *testing
 	Contains(t, s.sh("cat run/mounted; rm fails-mv"), "--bind /dev/null")
 	s.bootsUntilItServes()
 	Equal(t, "the end", s.version()+" on "+s.data(), "v1.0.1 on 2 format 1; 2 format 2")
+}
+
+func TestAServerEndsOnDataThatItCanOpenWhateverIsDoneInItsTrial(t *testing.T) {
+	for name, test := range map[string]struct{ deed, want string }{
+		"the copy is deleted":                  {"rm -r 'my data/monok8s-copy'", "v1.0.2 on 2 format 2; "},
+		"an installer puts the old version in": {"cd usr/local/bin; cp --remove-destination .monok8s-slots/a k3s", "v1.0.1 on 2 format 1; 2 format 2"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newServer(t, "member")
+			s.hook("activate", "copy").Want(0)
+			s.boot(0)
+			s.write("format 2")
+			s.sh(test.deed)
+			s.bootsUntilItServes()
+			Equal(t, "the end", s.version()+" on "+s.data(), test.want)
+		})
+	}
+}
+
+func TestADatastoreThatALateDiskWillHideIsNotCopied(t *testing.T) {
+	s := newServer(t, "member")
+	s.sh("cp -a 'my data' hidden")
+	s.hook("activate", "restore").Want(0)
+	s.sh("mv 'my data' disk; mv hidden 'my data'")
+	s.boot(0)
+	Equal(t, "the boot", s.version()+" on "+s.data(), "v1.0.1 on 2 format 1; ")
+}
+
+func TestAServerThatSomeoneHasStoppedIsNotRebooted(t *testing.T) {
+	s := newServer(t, "member")
+	s.hook("activate", "copy").Want(0)
+	s.boot(0)
+	s.write("format 2")
+	s.boot(0)
+	s.sh("seq 20 >stopped")
+	s.hook("watch").Want(0)
+	Equal(t, "the checks that were left when the node rebooted", s.sh("cat stopped; ls rebooted"), "rebooted\n")
 }
 
 func TestNewerDataIsKeptUntilAnotherVersionIsConfirmed(t *testing.T) {

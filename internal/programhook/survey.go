@@ -89,12 +89,21 @@ func (m Machine) serves(kubeconfig string) bool {
 
 func (m Machine) linkUnpacked(processes []process) error {
 	program := m.hookedProgram()
-	for _, slot := range []string{slotsOf(program) + "/a", slotsOf(program) + "/b"} {
-		for _, p := range processes {
-			if folder := submatch(unpackedK3s, p.link("exe")); folder != "" && m.sameFile(program, slot) {
-				return m.setLink(slot+".unpacked", folder)
-			}
+	running, idle := slotsOf(program)+"/a", slotsOf(program)+"/b"
+	if m.sameFile(program, idle) {
+		running, idle = idle, running
+	}
+	for _, p := range processes {
+		folder := submatch(unpackedK3s, p.link("exe"))
+		if folder == "" || !m.sameFile(program, running) {
+			continue
 		}
+		// The data folder may have been moved since the idle slot ran.
+		other := m.readLink(idle + ".unpacked")
+		if other != "" {
+			other = filepath.Join(filepath.Dir(folder), filepath.Base(other))
+		}
+		return errors.Join(m.setLink(running+".unpacked", folder), m.setLink(idle+".unpacked", other))
 	}
 	return nil
 }

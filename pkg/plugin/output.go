@@ -53,7 +53,7 @@ func (f *format) Set(value string) (err error) {
 	}
 	switch value {
 	case formatJSON:
-		f.printer = &printers.JSONPrinter{}
+		f.printer = printers.ResourcePrinterFunc(printJSON)
 	case formatYAML:
 		f.printer = &printers.YAMLPrinter{}
 	default:
@@ -61,6 +61,16 @@ func (f *format) Set(value string) (err error) {
 	}
 	if genericclioptions.IsNoCompatiblePrinterError(err) {
 		return errors.New("choose " + f.choices())
+	}
+	return err
+}
+
+// printJSON differs from kubectl's printer in its indent, which scripts and rendered files rely on.
+func printJSON(o runtime.Object, w io.Writer) error {
+	var indented bytes.Buffer
+	err := json.Indent(&indented, o.(*runtime.Unknown).Raw, "", "  ")
+	if err == nil {
+		_, err = indented.WriteTo(w)
 	}
 	return err
 }
@@ -82,7 +92,7 @@ func (a *app) encode(as *format, value any) error {
 		return err
 	}
 	var printed bytes.Buffer
-	if err := as.printer.PrintObj(&runtime.Unknown{Raw: []byte(strings.TrimSpace(line))}, &printed); err != nil {
+	if err := as.printer.PrintObj(&runtime.Unknown{Raw: []byte(line)}, &printed); err != nil {
 		return err
 	}
 	// JSONPath prints strings as they are.

@@ -32,10 +32,10 @@ func BenchmarkBytes(b *testing.B) {
 	Background(b, agents.Run)
 	serve(b, c.Kubeconfig)
 	start := func(patch int) string {
-		version := fmt.Sprint("v1.35.", patch)
+		version := fmt.Sprint("v1.34.", patch)
 		return fmt.Sprintf("monok8s upgrade start %s --catalog=%s", version, File(b, strings.ReplaceAll(Catalog("file:///image", nil), NewVersion, version)))
 	}
-	for patch := 3; patch < 8; patch++ {
+	for patch := 4; patch < 9; patch++ {
 		near.Run("kubectl", strings.Fields(start(patch)+" --yes --soak=0s")...).Want(0)
 	}
 	server := Must(url.Parse(c.Config.Host))(b).Host
@@ -48,7 +48,7 @@ func BenchmarkBytes(b *testing.B) {
 		{"status", "monok8s status"},
 		{"nodes", "monok8s nodes"},
 		{"upgrade-status", "monok8s upgrade status"},
-		{"upgrade-start-dry-run", start(8) + " --dry-run"},
+		{"upgrade-start-dry-run", start(9) + " --dry-run"},
 	} {
 		b.Run(command[0], func(b *testing.B) {
 			run := func(line string) func() { return func() { far.Run("kubectl", strings.Fields(line)...).Want(0) } }

@@ -37,7 +37,7 @@ func TestEachFallbackHasItsOwnCauseAndEvidence(t *testing.T) {
 		outcome.Want(1, append(cause, "RolledBack", "kubectl monok8s report --node board")...)
 		t.Log(&outcome.Out)
 		n.runsForGood(OldVersion)
-		n.Plugin("report", "--node", "board", "--output", n.path("report.tar.gz")).Want(0, "!could not collect")
+		n.Plugin("report", "--node", "board", "--workload-logs", "--output", n.path("report.tar.gz")).Want(0, "!could not collect")
 		n.Plugin("upgrade", "abort").Want(0)
 		return ReadReport(t, n.path("report.tar.gz"))
 	}

@@ -12,7 +12,7 @@ import (
 func TestDiffOnAnEmptyClusterShowsEveryObjectInFull(t *testing.T) {
 	c := newCluster(t)
 	c.writesNothing(func() {
-		diff := c.run("diff", "--image", image).Want(1, "17 to create, 0 to update", "!\x1b")
+		diff := c.run("diff", "--image", image).Want(1, "18 to create, 0 to update", "!\x1b")
 		for line := range strings.Lines(c.run("render", "--image", image).Want(0)) {
 			if line != "---\n" {
 				Contains(t, diff, "\n+"+line)

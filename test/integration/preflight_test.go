@@ -36,7 +36,7 @@ func TestANodeThatCannotBeUpgradedIsNamedBeforeAnythingIsCreated(t *testing.T) {
 	})
 	listed := decode[map[string][]map[string]any](t, r.run("nodes", "-o", "json", "-l", "monok8s.io/node-control").Want(0))["nodes"]
 	Equal(t, "nodes", len(listed), 4)
-	Equal(t, "a node", fmt.Sprint(listed[1]), "map[architecture:arm64 idleVersion: managed:true name:fine reason: upgradable:true version:"+OldVersion+"]")
+	Equal(t, "a node", fmt.Sprint(listed[1]), "map[agent:v0.0.0-dev architecture:arm64 idleVersion: kubelet:"+OldVersion+" managed:true name:fine reason: upgradable:true version:"+OldVersion+"]")
 	r.run("nodes", "-l", "a=(").Want(2, "--selector")
 }
 
@@ -66,7 +66,7 @@ func TestThePlanShowsWhatAPersonAgreesTo(t *testing.T) {
 		return r.run(append([]string{"upgrade", "start", "stable", "--dry-run", "--catalog", File(t, Catalog(server.URL+path+"?token=secret", nil))}, args...)...)
 	}
 	plan("/os.img", "--window=sat 22:00-2:00").Want(0, "arm64  "+OldVersion+" -> "+NewVersion, server.URL+"/os.img, 3 MiB", "Sat 22:00-02:00 UTC", "!secret",
-		"warning: node a cannot be drained yet", "Stays:", "mono-system/bare", "--drain-force", "budget strict does not allow the eviction of pod mono-system/web", "!pod mono-system/free")
+		"warning: node b cannot be drained yet", "Stays:", "mono-system/bare", "--drain-force", "budget strict does not allow the eviction of pod mono-system/web", "!pod mono-system/free")
 	plan("/typo", "--skip-drain").Want(0, "of unknown size", "HTTP 404", "!drained")
 }
 

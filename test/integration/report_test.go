@@ -50,13 +50,13 @@ func TestAReportHoldsNoSecretAndListsWhatItMissed(t *testing.T) {
 	r.setReady("b", corev1.ConditionUnknown)
 
 	file := filepath.Join(t.TempDir(), "report.tar.gz")
-	r.run("report", "--output", file).Want(0, "report.tar.gz written", "node b is not Ready")
+	r.run("report", "--output", file).Want(1, "report.tar.gz written", "node b is not Ready")
 	Contains(t, ReadReport(t, file), "!planted", "!"+peerToken,
 		"### monok8s-report/objects/osupgrades.yaml", "halted by node a", "kind: OSUpgradePolicy", "reason: NodeFailed", "proxy.example:3128", "API server: v1.", "node b is not Ready")
 	Equal(t, "the file's mode", Must(os.Stat(file))(t).Mode(), 0o600)
 
-	reader := r.user("reader", DocumentedPermissions(t, "nodes")...)
-	r.run("report", "--output", file, "--node=a", reader).Want(0, "could not collect events:", "could not collect the settings of controller")
+	reader := r.user("reader", DocumentedPermissions(t, "upgrade status")...)
+	r.run("report", "--output", file, "--node=a", reader).Want(1, "could not collect events:", "could not collect the settings of controller")
 	Contains(t, ReadReport(t, file), "!planted", "halted by node a", "### monok8s-report/missed.txt\nosupgradepolicies: ")
 
 	before := Must(os.ReadFile(file))(t)
