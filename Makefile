@@ -87,6 +87,7 @@ years: ## Simulate 1,000 site-years of trouble, and 1,000 with an operator and a
 
 bench: build image ## Measure the plugin beside its peers, as root [RUN=regexp]
 	go test -c -tags bench -o bin/bench.test ./test/bench
+	for version in 1.32.2 1.32.3 1.34.0 1.34.3; do hack/provide old-kubelet $$version; done # the cluster has no route out
 	helm=$$(hack/provide helm); images=$$(hack/bench-images); assets=$$(hack/provide large); \
 	KUBEBUILDER_ASSETS=$$assets IMAGES=$$images PATH=$$helm:$$PATH IMAGE=$(IMAGE) CLUSTER=bench hack/cluster with 1 \
 	  env -C test/bench ../../bin/bench.test -test.run '^$$' -test.bench '$(RUN)' -test.benchtime 1x -test.timeout 90m

@@ -154,6 +154,7 @@ func (p *peers) downloadFor(n *nodeView, b *budget) (download v1alpha1.Download,
 	}
 	s := p.sites[siteOf(n)]
 	awaitedPeer = s.nextSource
+	hasProvenSource := false
 	for _, source := range s.sources {
 		switch {
 		case len(download.Peers) == maxPeers:
@@ -162,10 +163,12 @@ func (p *peers) downloadFor(n *nodeView, b *budget) (download v1alpha1.Download,
 			awaitedPeer = source.name
 		case len(p.copiers[source.name]) < maxCopiers:
 			download.Peers = append(download.Peers, v1alpha1.Peer{NodeName: source.name, Address: source.running.OSNode.PeerAddress})
+			hasProvenSource = hasProvenSource || !onlySupplies(source.progress)
 		}
 	}
-	if len(download.Peers) == 0 && awaitedPeer != "" {
-		return download, awaitedPeer
+	// A node that only supplies may be unable to read its own slot, and every node that asked it would then turn to the server.
+	if !hasProvenSource && awaitedPeer != "" {
+		return v1alpha1.Download{}, awaitedPeer
 	}
 	download.PeerToken = p.token
 	return download, ""

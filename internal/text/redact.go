@@ -19,8 +19,8 @@ var (
 	// lines, so the tail of a log may begin or end inside it.
 	containerSpec = regexp.MustCompile(`(?s)&(?:Ephemeral)?Container\{.*?(?:\}( start failed in pod)|$)`)
 	endOfSpec     = regexp.MustCompile(`(?s)\A.*\}( start failed in pod)`)
-	// podCommand is the command of a probe or a lifecycle hook.
-	podCommand = regexp.MustCompile(`\b((?:cmd|execCommand)=)\[.*\]`)
+	// podCommand is the command of a probe or a lifecycle hook. An error goes on with what that command printed.
+	podCommand = regexp.MustCompile(`\b((?:cmd|execCommand)=\[|command '|command timed out: |output=)(?:<\n(?:\t.*\n)*|.*)`)
 )
 
 // HideCredentials replaces the parts of URLs in s that may hold a credential: the username and password of every URL, and the query string

@@ -53,6 +53,8 @@ func TestSecretsInOtherProgramsLogsAreHidden(t *testing.T) {
 		"err=<\n\tcontainer &Container{Name:app,Args:[one\n\tplanted],} start failed in pod app_default(1): no\n >",
 		"\tplanted],} start failed in pod app_default(1): the log begins inside a spec", "it ends inside &Container{Name:app,Args:[planted",
 		`"ExecSync cmd from runtime service failed" cmd=["mysqladmin","-pplanted","ping"]`,
+		`"Failed to execute PostStartHook" err="command 'mysql -pplanted' exited with 1: planted"`, `err="command timed out: \"curl -u a:planted\" timed out after 1s"`,
+		"\"Probe failed\" output=<\n\tlogged in with planted\n >",
 	} {
 		if hidden := HideSecrets(line); strings.Contains(hidden, "planted") {
 			t.Errorf("%q became %q, which still has its secret", line, hidden)

@@ -1,6 +1,8 @@
 package plugin
 
 import (
+	"strings"
+
 	"github.com/spf13/cobra"
 	cmdutil "k8s.io/kubectl/pkg/cmd/util"
 )
@@ -39,6 +41,9 @@ func (d dryRun) suffix() string {
 func (a *app) reportObject(output *format, object any, outcome string) error {
 	if output.isData() {
 		return a.encode(output, object)
+	}
+	if output.value == formatName {
+		outcome, _, _ = strings.Cut(outcome, " ")
 	}
 	a.out.Say("%s", outcome)
 	return nil

@@ -8,6 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
@@ -91,8 +94,17 @@ func (a *app) encode(as *format, value any) error {
 	if err != nil {
 		return err
 	}
+	var object runtime.Object = &runtime.Unknown{Raw: []byte(line)}
+	if _, isPath := as.printer.(*printers.JSONPathPrinter); isPath {
+		// From raw JSON, the printer would make a float of every number.
+		fields := &unstructured.Unstructured{}
+		if err := utiljson.Unmarshal([]byte(line), &fields.Object); err != nil {
+			return err
+		}
+		object = fields
+	}
 	var printed bytes.Buffer
-	if err := as.printer.PrintObj(&runtime.Unknown{Raw: []byte(line)}, &printed); err != nil {
+	if err := as.printer.PrintObj(object, &printed); err != nil {
 		return err
 	}
 	// JSONPath prints strings as they are.

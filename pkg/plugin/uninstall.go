@@ -65,6 +65,11 @@ Exit codes: 0 removed, or nothing to remove; 2 refused or failed.`,
 				return err
 			}
 		}
+		if dry.on && !dry.client {
+			if err := plan.TryRemovals(ctx); err != nil {
+				return err
+			}
+		}
 		if dry.on {
 			a.reportDryRun(plan, dry)
 			a.reportUnlabeled(plan, dry.suffix())

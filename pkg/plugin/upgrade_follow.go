@@ -42,7 +42,7 @@ Exit codes: 0 the policy is in place; 2 refused.`,
 	f.BoolVar(&flags.suspend, "suspend", false, "cordon no further node, until you pass --suspend=false")
 	f.BoolVar(&flags.reset, "reset", false, "start from the defaults, and not from the existing policy's settings")
 	addDryRun(cmd)
-	output := addFormat(cmd)
+	output := addFormat(cmd, formatName)
 	yes := addYes(cmd)
 	f.Lookup("name").Usage = "name the policy `NAME`; without this flag, the name is \"default\", or \"reboots\" if you pass --reboots"
 	f.Lookup("allow-downgrade").Hidden, f.Lookup("reinstall").Hidden = true, true

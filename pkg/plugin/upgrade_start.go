@@ -74,7 +74,7 @@ func (a *app) startsRollout(cmd *cobra.Command, action v1alpha1.Action) *cobra.C
 		cmd.Flags().BoolVar(&spec.spec.Drill, "drill", false, "test the fallback: boot the image on one node, and let the board's deadline (a timer on the node) reboot the node into the old image")
 	}
 	addDryRun(cmd)
-	output := addFormat(cmd)
+	output := addFormat(cmd, formatName)
 	yes := addYes(cmd)
 	wait := cmd.Flags().Bool("wait", true, "show progress until the rollout ends, halts, or pauses after its canary nodes")
 	var timeout time.Duration
@@ -127,7 +127,7 @@ func (a *app) startsRollout(cmd *cobra.Command, action v1alpha1.Action) *cobra.C
 			return err
 		}
 		results := a.out
-		if output.isData() {
+		if output.value != "" {
 			// The rollout's final state goes to stderr, so that stdout holds only the data.
 			results = a.err
 		}

@@ -29,6 +29,9 @@ func TestDryRunTakesKubectlsValues(t *testing.T) {
 			r.run(strings.Fields(command+" --dry-run=maybe")...).Want(2, `"none", "server", or "client"`)
 		})
 	}
+	offline := []string{"upgrade", "start", "stable", file, "--dry-run=client", "--name=u", "--limit-rate=2M", "-o"}
+	Equal(t, "a large number", r.run(append(offline, "jsonpath={.spec.limitRate}")...).Want(0), "2000000")
+	Equal(t, "the name", r.run(append(offline, "name")...).Want(0), "osupgrade/u\n")
 	unknownNode := []string{"upgrade", "start", "stable", file, "--skip-node=z", "-o", "yaml"}
 	r.run(append(unknownNode, "--dry-run=client")...).Want(0, "kind: OSUpgrade")
 	r.run(append(unknownNode, "--dry-run=server")...).Want(2, "there is no such node")

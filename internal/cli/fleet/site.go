@@ -1,18 +1,17 @@
 package fleet
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"context"
 	"maps"
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/monok8s/kubectl-monok8s/internal/cli/install"
 	"github.com/monok8s/kubectl-monok8s/internal/cli/upgrade"
@@ -101,6 +100,9 @@ func ReadSite(ctx context.Context, api *kube.Client, namespace string) (*Site, e
 	world, policies := objects.World(), objects.Policies.Snapshot()
 	site.countNodes(world)
 	if site.LacksCRDs {
+		if len(world.Nodes) == 0 && (apierrors.IsForbidden(nodesErr) || kube.Unreachable(nodesErr)) {
+			site.Unread = []string{fmt.Sprintf("the nodes cannot be read: %v", api.Explain(nodesErr))}
+		}
 		return site, nil
 	}
 	for what, err := range map[string]error{"nodes": nodesErr, "upgrades": upgradesErr, "policies": policiesErr, "leader": leaderErr, "notifications": webhookErr} {

@@ -173,3 +173,10 @@ func (p *Plan) unlabel(ctx context.Context) error {
 		return client.IgnoreNotFound(p.state.Client.Patch(ctx, kube.Ref{Kind: "Node", Name: name}.Object(), patch))
 	})
 }
+
+// TryRemovals has the API server check each deletion of a plan from PlanRemoval, with its admission rules.
+func (p *Plan) TryRemovals(ctx context.Context) error {
+	return kube.Each(p.Changes, func(_ int, c apply.Change) error {
+		return client.IgnoreNotFound(p.state.Client.Delete(ctx, c.Object(), client.DryRunAll))
+	})
+}

@@ -37,7 +37,7 @@ const (
 type leaseReading struct {
 	state leaseState
 	build string
-	// absence is set in the state noLeader. err is a failure that proves no outage, such as a lack of permission.
+	// absence is set in the state noLeader. err says why the lease could not be read.
 	absence Absence
 	err     error
 }
@@ -104,7 +104,7 @@ func (c Client) readLease(ctx context.Context) leaseReading {
 	leader, err := c.API.Leader(ctx, c.Namespace)
 	switch {
 	case kube.Unreachable(err) || ctx.Err() != nil:
-		return leaseReading{state: noAnswer}
+		return leaseReading{state: noAnswer, err: err}
 	case err == nil && leader.Pod == "":
 		return leaseReading{state: noLeader, absence: c.ExplainAbsence(ctx)}
 	}
