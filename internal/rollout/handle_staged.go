@@ -16,7 +16,7 @@ func handleStaged(r *run, n *nodeView) transition {
 			// Leave the status unchanged, so that pausing the rollout does not restart a timeout that is already running.
 			return stay().waiting(why)
 		}
-		// It is not this node's turn. If the node had its turn earlier and a pod blocked the drain, the drain timeout is already running.
+		// It is not this node's turn. If the node had its turn earlier and waited for its test pod, that timeout is already running.
 		// waitInService resets that timeout by clearing status.Reason (see statusIn), so the node gets the full timeout on its next turn.
 		return waitInService(r, n, v1alpha1.NodeStaged, why).withTestPods(forgetOldTestPod(n))
 	}

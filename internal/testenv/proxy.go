@@ -1,6 +1,7 @@
 package testenv
 
 import (
+	"bytes"
 	"io"
 	"log"
 	"net/http"
@@ -73,6 +74,13 @@ func NewProxy(t testing.TB, c *kube.Client) *Proxy {
 // IsWrite reports whether a request would change stored objects. GET requests, dry runs, and token and access reviews are not writes.
 func IsWrite(r *http.Request) bool {
 	review, _ := filepath.Match("/apis/auth*/v1/*reviews", r.URL.Path)
+	if r.Method == http.MethodDelete {
+		// A deletion has its options in its body.
+		options, _ := io.ReadAll(r.Body)
+		if r.Body = io.NopCloser(bytes.NewReader(options)); bytes.Contains(options, []byte(`"dryRun"`)) {
+			return false
+		}
+	}
 	return r.Method != http.MethodGet && !r.URL.Query().Has("dryRun") && !review
 }
 

@@ -42,16 +42,16 @@ func TestAnUncordonDoesNotRestartTheDrainsLimit(t *testing.T) {
 	r.stays("u", "Paused a=Staged b=Staged")
 }
 
-func TestAPauseDoesNotRestartTheWaitForTheTestPod(t *testing.T) {
+func TestAPauseDoesNotRestartTheWaitForAJob(t *testing.T) {
 	r := newRollout(t, "a", "b")
-	r.noNewPods.Store("a", onAnyImage)
+	r.cronJob("quiet")
 	r.serve()
-	r.start("u", "")
-	r.await("u", "Running a=Staged b=Staged", "seccomp")
+	r.start("u", "beforeNode: quiet")
+	r.await("u", "Running a=Staged b=Staged", "quiet")
 	r.keepsClock(func() {
 		r.run("upgrade", "pause").Want(0)
 		r.await("u", "Paused a=Staged b=Staged", "paused")
 		r.run("upgrade", "resume").Want(0)
-		r.await("u", "Running a=Staged b=Staged", "seccomp")
+		r.await("u", "Running a=Staged b=Staged", "quiet")
 	})
 }
