@@ -24,6 +24,9 @@ var (
 	crdTypes     = sync.OnceValue(func() managedfields.TypeConverter { return crdconfigurations.NewTypeConverter(crdscheme.Scheme) })
 )
 
+// PrepareToCompare begins to build the merge rules, which then takes place during the caller's first round trip.
+func PrepareToCompare() { go builtinTypes() }
+
 // applyLocally returns the result of applying desired to a copy of live. It runs the API server's apply code in this process, and sends no
 // request.
 func (a Applier) applyLocally(desired, live Object, force bool) (Object, error) {

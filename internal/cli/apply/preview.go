@@ -57,8 +57,7 @@ func (a Applier) Preview(ctx context.Context, desired, live Object) (Change, err
 	switch {
 	case c.owners != nil:
 		err = a.previewTakeOver(ctx, &c)
-	case live != nil && equality.Semantic.DeepEqual(Clean(asStored(desired)), Clean(live)):
-		// An apply could change nothing, so the bytes of a dry-run are saved.
+	case isSame(desired, live):
 		c.Result = live
 	default:
 		err = c.try(func(force bool) (Object, error) { return a.apply(ctx, desired, force, client.DryRunAll) })
@@ -84,10 +83,17 @@ func (a Applier) Preview(ctx context.Context, desired, live Object) (Change, err
 	return c, nil
 }
 
+// isSame reports whether an apply could change nothing, so that it need not be tried.
+func isSame(desired, live Object) bool {
+	return live != nil && equality.Semantic.DeepEqual(Clean(asStored(desired)), Clean(live))
+}
+
 // Compare computes a change locally. Unlike Preview, it does not see the server's defaults, validation or webhooks.
 func (a Applier) Compare(desired, live Object) (c Change, err error) {
 	c = Change{Ref: kube.RefOf(desired), Live: live, Desired: desired, Result: desired}
-	if live != nil {
+	if isSame(desired, live) {
+		c.Result = live
+	} else if live != nil {
 		if c.Result, err = a.applyLocally(desired, live, true); err != nil {
 			return c, fmt.Errorf("%s: %w", c.Ref, err)
 		}

@@ -59,6 +59,7 @@ func (s *Status) Fine() bool {
 // Status returns the state of the install. It does not depend on the controller, so it also works when the controller is down.
 func (in Installer) Status(ctx context.Context) (*Status, error) {
 	status := &Status{Namespace: in.Namespace, PluginVersion: version.String()}
+	apply.PrepareToCompare()
 	s, err := in.readLive(ctx, component.All())
 	if err != nil {
 		return nil, err
