@@ -120,7 +120,8 @@ func (a *app) unfollowCommand() *cobra.Command {
 		Use:   "unfollow [NAME]",
 		Short: "Delete a policy, and keep the upgrades that it started",
 		Long: `Deletes the named policy. If the cluster has only one policy, NAME is optional.
-An upgrade that the policy has started continues, unless you abort it.
+An upgrade that the policy has started continues, unless you abort it. If the
+policy is suspended, that upgrade is paused.
 
 Exit codes: 0 deleted; 2 the policy could not be deleted.`,
 		Example:           "  kubectl monok8s upgrade unfollow",
@@ -137,7 +138,7 @@ Exit codes: 0 deleted; 2 the policy could not be deleted.`,
 			}
 			a.out.Say("osupgradepolicy/%s deleted", name)
 			if active != "" {
-				a.warn(fmt.Sprintf("upgrade %s continues; to end it, run kubectl monok8s upgrade abort %[1]s", active))
+				a.warn(fmt.Sprintf("upgrade %s continues, or is paused if the policy was suspended; to end it, run kubectl monok8s upgrade abort %[1]s", active))
 			}
 			return nil
 		},

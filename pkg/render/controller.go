@@ -99,6 +99,7 @@ func (b builder) controllerClusterRole() *rbacv1.ClusterRole {
 		allow("list", "", "pods"),
 		allow("create", "", "pods/eviction"),
 		allow("get", "apps", "daemonsets"),
+		allow("get", "apps", "deployments"),
 		allow("create list", "", "events"),
 		allow("get", "apiextensions.k8s.io", "customresourcedefinitions", upgrades+"."+group, progresses+"."+group, osNodes+"."+group, policies+"."+group),
 		allow("create", "authentication.k8s.io", "tokenreviews"),

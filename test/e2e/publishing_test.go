@@ -28,7 +28,7 @@ func commandsUnder(t *testing.T, page, heading string) string {
 func TestPublishingK3sAsTheManualSaysSendsAPatchAndTheImagesFirst(t *testing.T) {
 	d, makers, shelf := newDistribution(t, 150, "node-1"), t.TempDir(), t.TempDir()
 	registry := freeAddress(t)
-	d.On("node-1", fmt.Sprintf(`mkdir -p /etc/containerd/certs.d/%s; echo '[host."http://%[1]s"]' >/etc/containerd/certs.d/%[1]s/hosts.toml
+	d.On("node-1", fmt.Sprintf(`mkdir -p /etc/containerd/certs.d/%s; printf 'server = "http://%[1]s"\n[host."http://%[1]s"]\n' >/etc/containerd/certs.d/%[1]s/hosts.toml
 		ctr -n k8s.io images tag localhost/busybox:test %[1]s/dns:1`, registry))
 	for version, program := range map[string][]byte{firstK3s: []byte(d.Cluster("on", "node-1", "cat", "/usr/local/bin/k3s").Want(0)), patchK3s: d.program(k3sRelease{Version: patchK3s, Format: 1})} {
 		Check(t, os.Mkdir(filepath.Join(makers, version), 0o700))

@@ -54,7 +54,7 @@ func TestRunbooksWorkAsTheyAreWritten(t *testing.T) {
 		},
 	}
 	here := strings.NewReplacer("https://os.example", site, "v1.35.2+k3s1", firstK3s, "v1.35.3+k3s1", patchK3s,
-		"minisign.pub --yes", "minisign.pub --yes --interval=5s --soak=0s", "image load", "image load --archive="+filepath.Join(Root(), "dist", "image.tar"))
+		"--window 'Sat 22:00-02:00 Europe/Berlin'", "--interval=5s --soak=0s", "image load", "image load --archive="+filepath.Join(Root(), "dist", "image.tar"))
 	for _, step := range readSteps(t, "runbooks.md", here) {
 		for start, prepare := range before {
 			if strings.HasPrefix(step.command, start) {

@@ -116,8 +116,8 @@ func TestOneNodeFallsBackWhenItsControllerCannotStart(t *testing.T) {
 	b := newBoards(t, "node-1")
 	b.start(b.badImage("no-seccomp"), shortGate, "--wait=false").Want(0)
 	Eventually(t, func() error { return Holds(b.Get("{..agent.state}", "osupgradeprogresses"), "Trial") })
-	Eventually(t, func() error { return b.Plugin("upgrade", "status").Is(1, "no controller holds the lease") })
-	b.Plugin("upgrade", "status", "--watch").Want(1, "halted by node node-1 (RolledBack)", "no verdict on the trial arrived from the controller within 1m0s, so the agent rebooted the node")
+	b.Plugin("upgrade", "status", "--watch").Want(1, "the controller runs on node node-1, and has not started again", "!holds the lease",
+		"halted by node node-1 (RolledBack)", "no verdict on the trial arrived from the controller within 1m0s, so the agent rebooted the node")
 	b.onlyTheFirstNodeTriedTheImage()
 }
 

@@ -63,6 +63,28 @@ func TestARewrittenWorkloadThatFailsSendsAServerBackOnlyIfItIsAnAddOn(t *testing
 	}
 }
 
+func TestAServerWaitsForThePodsOfARewrittenAddOn(t *testing.T) {
+	r := newRollout(t, "a", "master")
+	r.revisionOf("DaemonSet", metav1.NamespaceSystem, "a", "old")
+	inSystem := func(stdin string, args ...string) {
+		r.kubectlIn(stdin, append(args, "--namespace=kube-system")...).Want(0)
+	}
+	inSystem(`{"apiVersion":"apps/v1","kind":"DaemonSet","metadata":{"name":"proxy"},"spec":{"selector":{"matchLabels":{"a":"b"}},
+		"template":{"metadata":{"labels":{"a":"b"}},"spec":{"containers":[{"name":"c","image":"i"}]}}}}`, "create", "-f", "-")
+	t.Cleanup(func() { inSystem("", "delete", "daemonset/proxy") })
+	report := func(status string) {
+		inSystem("", "patch", "daemonset/proxy", "--subresource=status", `-p={"status":{`+status+`}}`)
+	}
+	report(`"desiredNumberScheduled":1,"updatedNumberScheduled":1`)
+	r.serve()
+	r.start("u", "skipNodes: [a]")
+	r.await("u", "Running a=Skipped master=Verifying", "daemonset kube-system/proxy lacks pods of its newest revision")
+	report(`"observedGeneration":1,"updatedNumberScheduled":0`)
+	r.stays("u", "Running a=Skipped master=Verifying", "lacks pods")
+	report(`"updatedNumberScheduled":1`)
+	r.await("u", "Succeeded a=Skipped master=Succeeded")
+}
+
 func TestServersOfADistributionGoFirst(t *testing.T) {
 	r := newRollout(t, "a", "master")
 	r.serve()

@@ -11,6 +11,7 @@ import (
 
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
+	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
 func (c *cluster) policyHas(parts ...string) {
@@ -132,4 +133,16 @@ func TestARejectionThatAnEarlierReleaseStoredStays(t *testing.T) {
 	r.kubectl("get", "osupgrades").Want(0, "No resources")
 	r.policyHas(`"soak":"0s"`, fmt.Sprintf("%q", "interval"))
 	Contains(t, strings.TrimSpace(r.versions()), "v1.34.3")
+}
+
+func TestDeletingASuspendedPolicyRebootsNothing(t *testing.T) {
+	r := newRollout(t, "a")
+	r.faults.Store("a", stopsBefore(v1alpha1.AgentStaged))
+	r.serve()
+	r.run("upgrade", "follow", "stable", "--catalog", File(t, catalog), "--soak=0s", "--yes").Want(0)
+	r.await("default-1", "Running a=Staging")
+	r.run("upgrade", "follow", "--suspend", "--yes").Want(0)
+	r.run("upgrade", "unfollow").Want(0)
+	r.faults.Delete("a")
+	r.await("default-1", "Paused a=Staged")
 }

@@ -260,7 +260,7 @@ func (s *site) wanted(owner v1alpha1.PodOwner) int32 {
 			return int32(of.replicas)
 		}
 	}
-	if owner.Kind == gate.KindDaemonSet {
+	if owner.Kind == gate.KindDaemonSet && owner.UID != "" {
 		return 1
 	}
 	return 0

@@ -11,13 +11,14 @@ import (
 
 	"github.com/monok8s/kubectl-monok8s/internal/component"
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
+	"github.com/monok8s/kubectl-monok8s/internal/rollout"
 	"github.com/monok8s/kubectl-monok8s/pkg/apis/v1alpha1"
 )
 
 // Absence says why no controller holds the lease.
 type Absence struct {
 	Message string
-	// IsExpected is set while the controller's own node is taking its turn, as the only node of a cluster must.
+	// IsExpected is set while the controller's own node, or its API server, is taking its turn.
 	IsExpected bool
 }
 
@@ -25,19 +26,29 @@ type Absence struct {
 func (c Client) ExplainAbsence(ctx context.Context) Absence {
 	const noLeader = "no controller holds the lease in namespace %s, so no upgrade can make progress: %s"
 	var pods corev1.PodList
-	_ = c.API.List(ctx, &pods, client.InNamespace(c.Namespace), client.MatchingLabels(component.Selector(component.Controller)))
-	for _, pod := range pods.Items {
-		name := pod.Spec.NodeName
-		if name == "" || kube.PodStopped(&pod) {
-			continue
+	var nodes corev1.NodeList
+	var progress v1alpha1.OSUpgradeProgressList
+	_ = kube.Together(
+		func() error {
+			return c.API.List(ctx, &pods, client.InNamespace(c.Namespace), client.MatchingLabels(component.Selector(component.Controller)))
+		},
+		func() error { return c.API.List(ctx, &nodes) },
+		func() error { return c.API.List(ctx, &progress) },
+	)
+	for _, node := range nodes.Items {
+		isHost := slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return pod.Spec.NodeName == node.Name && !kube.PodStopped(&pod) })
+		isIn := func(phase v1alpha1.NodePhase) bool {
+			return slices.ContainsFunc(progress.Items, func(p v1alpha1.OSUpgradeProgress) bool {
+				return p.Spec.NodeName == node.Name && hasJustEntered(&p, phase)
+			})
 		}
-		var progress v1alpha1.OSUpgradeProgressList
-		_ = c.API.List(ctx, &progress, client.MatchingFields{"spec.nodeName": name})
-		if slices.ContainsFunc(progress.Items, isComingBack) {
-			return Absence{Message: fmt.Sprintf("the controller runs on node %s, and has not started again since that node's reboot", name), IsExpected: true}
-		}
-		if node := (&corev1.Node{}); c.API.Get(ctx, client.ObjectKey{Name: name}, node) == nil && !component.NodeReady(node) {
-			return Absence{Message: fmt.Sprintf(noLeader, c.Namespace, "the controller's node "+name+" is NotReady")}
+		switch {
+		case isHost && (isIn(v1alpha1.NodeRebooting) || isIn(v1alpha1.NodeVerifying)):
+			return Absence{Message: fmt.Sprintf("the controller runs on node %s, and has not started again since that node's reboot", node.Name), IsExpected: true}
+		case isHost && !component.NodeReady(&node):
+			return Absence{Message: fmt.Sprintf(noLeader, c.Namespace, "the controller's node "+node.Name+" is NotReady")}
+		case len(pods.Items) > 0 && rollout.ControlPlane(&node) && isIn(v1alpha1.NodeRebooting):
+			return Absence{Message: fmt.Sprintf("the controller has not taken its lease again since the reboot of control-plane node %s", node.Name), IsExpected: true}
 		}
 	}
 	advice := "check the controller with kubectl monok8s probe"
@@ -47,8 +58,7 @@ func (c Client) ExplainAbsence(ctx context.Context) Absence {
 	return Absence{Message: fmt.Sprintf(noLeader, c.Namespace, advice)}
 }
 
-func isComingBack(p v1alpha1.OSUpgradeProgress) bool {
+func hasJustEntered(p *v1alpha1.OSUpgradeProgress, phase v1alpha1.NodePhase) bool {
 	phases := p.Status.Phases
-	isRecent := len(phases) > 0 && time.Since(phases[len(phases)-1].At.Time) < v1alpha1.DefaultNodeTimeout
-	return isRecent && (p.CurrentPhase() == v1alpha1.NodeRebooting || p.CurrentPhase() == v1alpha1.NodeVerifying)
+	return p.CurrentPhase() == phase && len(phases) > 0 && time.Since(phases[len(phases)-1].At.Time) < v1alpha1.DefaultNodeTimeout
 }

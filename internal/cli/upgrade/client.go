@@ -20,6 +20,8 @@ import (
 // ErrNone says that the cluster has no upgrade at all.
 var ErrNone = errors.New("there is no upgrade: begin one with kubectl monok8s upgrade start")
 
+var errEnded = errors.New("has already ended")
+
 var errNoCRD = errors.New("the OSUpgrade CRD is not installed: run kubectl monok8s install")
 
 // Client carries out a user's commands on upgrades. It controls an upgrade only by changing the spec of API objects, which the controller
@@ -68,7 +70,7 @@ func (c Client) edit(ctx context.Context, name string, change func(*v1alpha1.OSU
 		}
 		name = old.Name
 		if old.Status.Phase.Final() {
-			return fmt.Errorf("upgrade %s has already ended (%s)", name, old.Status.Phase)
+			return fmt.Errorf("upgrade %s %w (%s)", name, errEnded, old.Status.Phase)
 		}
 		u := old.DeepCopy()
 		if err := change(u); err != nil {

@@ -156,6 +156,12 @@ func (c Client) Unfollow(ctx context.Context, name string) (deleted, active stri
 	if attempt := policies[name].Status.Active; attempt != nil {
 		active = attempt.Upgrade
 	}
+	if active != "" && policies[name].Spec.Suspend {
+		// Only the policy holds its upgrade back, so without this pause the nodes would start to reboot.
+		if _, err := c.Pause(ctx, active, true); err != nil && !errors.Is(err, errEnded) {
+			return "", "", err
+		}
+	}
 	return name, active, c.API.Delete(ctx, policies[name].DeepCopy())
 }
 

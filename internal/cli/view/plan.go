@@ -142,7 +142,7 @@ func describeSafeguards(spec v1alpha1.OSUpgradeSpec) (facts [][]string) {
 		}
 	}
 	if spec.Drill {
-		facts = append(facts, []string{"Drill:", "after the node passes its health checks, it is drained again, and waits up to " + duration.HumanDuration(spec.NodeTimeout.Duration) + " for the board's deadline (a timer on the node) to reboot it into the old image"})
+		facts = append(facts, []string{"Drill:", "after the node passes its health checks, it waits for the board's deadline (a timer on the node) to reboot it into the old image. The drill fails if that takes over " + duration.HumanDuration(spec.NodeTimeout.Duration)})
 	}
 	if spec.LimitRate > 0 {
 		facts = append(facts, []string{"Limit:", "each node downloads " + Rate(spec.LimitRate)})
@@ -152,6 +152,9 @@ func describeSafeguards(spec v1alpha1.OSUpgradeSpec) (facts [][]string) {
 	}
 	for _, window := range spec.Windows {
 		facts = append(facts, []string{"Window:", maintenance.FormatWindow(window)})
+	}
+	if len(spec.Windows) == 0 {
+		facts = append(facts, []string{"Window:", "none, so a node may reboot at any hour"})
 	}
 	return facts
 }

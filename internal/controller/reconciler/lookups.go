@@ -66,6 +66,8 @@ func (r *Reconciler) wantedBy(ctx context.Context, owner v1alpha1.PodOwner) (int
 	switch owner.Kind {
 	case gate.KindDaemonSet:
 		live = &appsv1.DaemonSet{}
+	case gate.KindDeployment:
+		live = &appsv1.Deployment{}
 	case gate.KindStatefulSet:
 		live = &appsv1.StatefulSet{}
 	default:
@@ -73,6 +75,9 @@ func (r *Reconciler) wantedBy(ctx context.Context, owner v1alpha1.PodOwner) (int
 	}
 	if err := client.IgnoreNotFound(r.client.Get(ctx, client.ObjectKey{Namespace: owner.Namespace, Name: owner.Name}, live)); err != nil {
 		return 0, fmt.Errorf("reading %s %s/%s: %w", owner.Kind, owner.Namespace, owner.Name, err)
+	}
+	if owner.UID == "" {
+		return podsToCreate(live), nil
 	}
 	if live.GetUID() != owner.UID || live.GetDeletionTimestamp() != nil {
 		return 0, nil
@@ -90,6 +95,26 @@ func (r *Reconciler) wantedBy(ctx context.Context, owner v1alpha1.PodOwner) (int
 		return ptr.Deref(live.Spec.Replicas, 1), nil
 	}
 	return 0, nil
+}
+
+// podsToCreate returns how many pods of its newest revision a workload still lacks. It is 0 for one that is gone, or that waits for a person.
+func podsToCreate(live client.Object) int32 {
+	var wanted, updated int32
+	var observed int64
+	switch live := live.(type) {
+	case *appsv1.DaemonSet:
+		if live.Spec.UpdateStrategy.Type == appsv1.RollingUpdateDaemonSetStrategyType {
+			wanted, updated, observed = live.Status.DesiredNumberScheduled, live.Status.UpdatedNumberScheduled, live.Status.ObservedGeneration
+		}
+	case *appsv1.Deployment:
+		if !live.Spec.Paused {
+			wanted, updated, observed = ptr.Deref(live.Spec.Replicas, 0), live.Status.UpdatedReplicas, live.Status.ObservedGeneration
+		}
+	}
+	if observed < live.GetGeneration() {
+		return wanted
+	}
+	return max(wanted-updated, 0)
 }
 
 // leaseOf returns the time at which a node's kubelet last renewed its Lease, according to the node's own clock. It returns "" if the Lease

@@ -1,7 +1,9 @@
 package gate
 
 import (
+	"maps"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -70,6 +72,25 @@ func (k *checker) checkAddOns(expected *v1alpha1.GateStatus, soaking bool) {
 			if pod.CannotPull || k.mayBeFlakiness(pod) {
 				k.addOnFault.Cause = v1alpha1.CauseSite
 			}
+		}
+	}
+	if expected.AddOns.Everywhere {
+		k.checkAddOnsAreReplaced(expected.AddOns)
+	}
+}
+
+// checkAddOnsAreReplaced finds a rewritten add-on whose new pods do not exist yet. Its pods alone look well until then, because the old ones
+// are still ready, or are gone.
+func (k *checker) checkAddOnsAreReplaced(expected v1alpha1.ExpectedAddOns) {
+	for _, workload := range slices.Sorted(maps.Keys(expected.Unready)) {
+		kind, name, _ := strings.Cut(workload, " "+metav1.NamespaceSystem+"/")
+		owner := v1alpha1.PodOwner{Kind: map[string]string{"daemonset": KindDaemonSet, "deployment": KindDeployment}[kind], Namespace: metav1.NamespaceSystem, Name: name}
+		// A pod that was already failing, such as one on a dead node, can hold up the replacement for ever.
+		if owner.Kind == "" || expected.Unready[workload] > 0 {
+			continue
+		}
+		if k.wanted(owner) > 0 && k.addOnFault.None() {
+			k.addOnFault = Fault{Message: workload + " lacks pods of its newest revision", Nodes: []string{k.node}}
 		}
 	}
 }

@@ -27,6 +27,7 @@ type Cluster struct {
 	Lists Lists
 	// Wanted holds the desired pod count of each owner that has been looked up. Each key names an owner and one of its revisions. The count is
 	// 0 if the owner has been deleted, or no longer wants pods of that revision. For a DaemonSet, the count is per node.
+	// A key with no UID names an add-on, and its count is how many pods of its newest revision are yet to be created.
 	Wanted map[v1alpha1.PodOwner]int32
 	// Upgraded reports whether this rollout has put a node on the new image.
 	Upgraded func(node string) bool
@@ -69,7 +70,7 @@ func (r *reader) wanted(owner v1alpha1.PodOwner) int32 {
 	case KindNode:
 		// A static pod is always wanted: if its mirror pod is deleted through the API, the kubelet recreates it.
 		return 1
-	case KindDaemonSet, KindReplicaSet, KindStatefulSet:
+	case KindDaemonSet, KindReplicaSet, KindStatefulSet, KindDeployment:
 		wanted, known := r.Wanted[owner]
 		if !known {
 			r.missing.Owners = append(r.missing.Owners, owner)

@@ -19,6 +19,7 @@ import (
 // These are the kinds of pod owner for which the gate can tell how many pods the owner wants.
 const (
 	KindDaemonSet   = "DaemonSet"
+	KindDeployment  = "Deployment"
 	KindReplicaSet  = "ReplicaSet"
 	KindStatefulSet = "StatefulSet"
 	// KindNode is the kind of owner that a static pod has.

@@ -121,6 +121,12 @@
     verbs:
     - get
   - apiGroups:
+    - apps
+    resources:
+    - deployments
+    verbs:
+    - get
+  - apiGroups:
     - ""
     resources:
     - events

@@ -109,6 +109,12 @@
     verbs:
     - get
   - apiGroups:
+    - apps
+    resources:
+    - deployments
+    verbs:
+    - get
+  - apiGroups:
     - ""
     resources:
     - events
