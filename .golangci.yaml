@@ -42,7 +42,7 @@ linters:
     presets: [std-error-handling]
     rules:
       - {path: ^hack/, linters: [forbidigo, depguard]}
-      - {path: ^cmd/, linters: [forbidigo]}
+      - {path: ^(cmd|test/e2e/standin)/, linters: [forbidigo]}
   settings:
     forbidigo:
       forbid:

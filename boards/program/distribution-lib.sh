@@ -1,6 +1,6 @@
 # The part of the program hook that looks after what k3s and k0s keep on disk. The agent finds these things while the program runs, and
 # leaves links to them among the slots: "kubeconfig" on a server, "datastore", and "a.unpacked" or "b.unpacked" for k3s.
-# shellcheck shell=sh disable=SC2154 # the variables are shared with the hook
+# shellcheck shell=sh disable=SC2153,SC2154 # the variables are shared with the hook
 
 # The datastore is etcd's folder "member", or SQLite's file. Its copy is kept beside it, so that a restore only renames.
 datastore=$(readlink "$slots/datastore") || true
