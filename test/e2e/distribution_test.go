@@ -224,9 +224,11 @@ func TestThreeServersKeepWorkingWhenTheLastOneFailsItsTrial(t *testing.T) {
 func TestAddOnThatTheNewVersionBreaksSendsTheServerBack(t *testing.T) {
 	d := newDistribution(t, 90, "node-1", "node-2")
 	onlyTheServer := "--selector=kubernetes.io/hostname=node-1"
+	// After its server's reboot, the other node's kubelet may take a minute to watch its pods again.
+	const slowGate = "--gate-timeout=2m"
 	for _, test := range [][2]string{{"DaemonSet", "node-2"}, {"Deployment", "node-1"}} {
 		name := "breaks-on-" + test[1]
-		plan := d.begin(name, k3sRelease{Version: patchK3s, Format: 1, AddOns: d.withAddOn(test[0], test[1], onlyTheServer)})
+		plan := d.begin(name, k3sRelease{Version: patchK3s, Format: 1, AddOns: d.withAddOn(test[0], test[1], onlyTheServer)}, slowGate)
 		Equal(t, "whether the plan names a pod that stays", strings.Contains(plan, "Stays: kube-system/proxy-"), test[0] == "Deployment")
 		d.ends(name, "Failed", "halted by node node-1 (RolledBack)", "pod kube-system/proxy-", "!state went back", "cause: Image")
 	}
@@ -234,7 +236,7 @@ func TestAddOnThatTheNewVersionBreaksSendsTheServerBack(t *testing.T) {
 	// After a restore, the worker must run the add-on's old pod again, and not only appear to.
 	broken := d.withAddOn("Deployment", "node-2", onlyTheServer)
 	starts := d.On("node-2", "grep -c 'the stand-in' /var/log/k3s.log")
-	d.begin("minor", k3sRelease{Version: minorK3s, Format: 2, AddOns: broken})
+	d.begin("minor", k3sRelease{Version: minorK3s, Format: 2, AddOns: broken}, slowGate)
 	d.ends("minor", "Failed", "the cluster's state went back", "pod kube-system/proxy-")
 	d.eventually(func() error { return d.Kubectl("exec", "-n=kube-system", "deployment/proxy", "--", "true").Is(0) })
 	Equal(t, "starts of the worker's service before the restore, and after", starts+" "+d.On("node-2", "grep -c 'the stand-in' /var/log/k3s.log"), "1 2")
