@@ -79,18 +79,3 @@ func noteReturn(ctx context.Context, r *reconciliation) bool {
 	}
 	return j.Returned
 }
-
-// rejoinIfWentBack restarts a k3s or k0s worker's service after the cluster's state has gone back. Its kubelet may have resumed its watches
-// at a point that no longer exists, and would then miss changes without noticing. The node's pods keep running.
-func (a *agent) rejoinIfWentBack(ctx context.Context, stored *v1alpha1.OSNode) error {
-	service := a.inspected.survey.WorkerService
-	if service == "" || stored == nil || !stored.Status.ConnectedAt.Before(&a.connectionStored) {
-		return nil
-	}
-	a.Logger.WarnContext(ctx, "the cluster's state has gone back, so the node's service is restarted", "service", service)
-	_, err := a.host.machine(ctx).Command("systemctl", "restart", "--no-block", "--", service)
-	if err == nil {
-		a.connectionStored = metav1.Time{}
-	}
-	return err
-}

@@ -72,6 +72,7 @@ type agent struct {
 	inspected inspection
 	// connectionStored is the last status.connectedAt that the API server is known to have stored.
 	connectionStored metav1.Time
+	detour           detour
 	// published points to the error from the last attempt to write the OSNode. That error is nil if the attempt succeeded. The pointer
 	// itself is nil until the first attempt.
 	published atomic.Pointer[error]
@@ -122,6 +123,8 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	if err != nil {
 		return err
 	}
+	config = rest.CopyConfig(config)
+	config.Dial = a.detour.dial
 	if a.client, err = daemon.Connect(config); err != nil {
 		return err
 	}

@@ -43,6 +43,7 @@ func (b builder) agent() []runtime.Object {
 			allow("get list watch", v1alpha1.Group, progresses),
 			allow("patch", v1alpha1.Group, progresses+"/status"),
 			allow("get", "", "nodes"),
+			allow("get", "discovery.k8s.io", "endpointslices", "kubernetes"),
 			allow("list watch create update", v1alpha1.Group, v1alpha1.NodeResource),
 			allow("create", "authentication.k8s.io", "tokenreviews"),
 			allow("create", "authorization.k8s.io", "subjectaccessreviews"),

@@ -236,7 +236,17 @@ func TestAddOnThatTheNewVersionBreaksSendsTheServerBack(t *testing.T) {
 	// After a restore, the worker must run the add-on's old pod again, and not only appear to.
 	broken := d.withAddOn("Deployment", "node-2", onlyTheServer)
 	starts := d.On("node-2", "grep -c 'the stand-in' /var/log/k3s.log")
+	d.Feed(strings.ReplaceAll(addOn("DaemonSet", "node-2", "exec sleep 99999"), "proxy", "watcher")).Run("kubectl", "create", "-f", "-").Want(0)
+	d.Kubectl("rollout", "status", "-n=kube-system", "daemonset/watcher").Want(0)
 	d.begin("minor", k3sRelease{Version: minorK3s, Format: 2, AddOns: broken}, slowGate)
+	// A real kube-proxy refuses the API server's Service after a restore, until it is restarted.
+	d.shows("osupgrade/minor", "{.status.message}", "is verifying")
+	const refuse = " FORWARD -d 10.241.0.1 -p tcp --syn -j REJECT"
+	d.On("node-2", "iptables -I"+refuse)
+	d.eventually(func() error {
+		return d.Kubectl("get", "pods", "-n=kube-system", "-l=app=watcher", "-o=jsonpath={..restartCount}").Is(0, "1")
+	})
+	d.On("node-2", "iptables -D"+refuse)
 	d.ends("minor", "Failed", "the cluster's state went back", "pod kube-system/proxy-")
 	d.eventually(func() error { return d.Kubectl("exec", "-n=kube-system", "deployment/proxy", "--", "true").Is(0) })
 	Equal(t, "starts of the worker's service before the restore, and after", starts+" "+d.On("node-2", "grep -c 'the stand-in' /var/log/k3s.log"), "1 2")

@@ -1,4 +1,4 @@
-// Package cri pulls container images as the kubelet does, so that the runtime's own mirrors and logins apply.
+// Package cri asks the node's container runtime. It pulls images as the kubelet does, so that the runtime's own mirrors and logins apply.
 package cri
 
 import (

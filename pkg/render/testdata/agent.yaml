@@ -180,6 +180,14 @@
     verbs:
     - get
   - apiGroups:
+    - discovery.k8s.io
+    resourceNames:
+    - kubernetes
+    resources:
+    - endpointslices
+    verbs:
+    - get
+  - apiGroups:
     - monok8s.io
     resources:
     - osnodes
