@@ -7,11 +7,11 @@ import (
 	"maps"
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
@@ -57,10 +57,13 @@ func NewCache[T client.Object](api *Client, options CacheOptions[T]) *Cache[T] {
 
 // Run keeps the cache current until ctx ends. It reconnects after any outage of the API server.
 func (c *Cache[T]) Run(ctx context.Context) error {
+	// watchedOver is the number of the connection on which the last watch began, or 0 if there has been none since the last list.
+	var watchedOver atomic.Int64
 	source := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
 			// Ignore the options that the reflector passes in. They can set a resource version, such as "0", which allows the API server to
 			// return stale objects, and to send all objects in one large response instead of in pages.
+			watchedOver.Store(0)
 			list, err := c.list(ctx)
 			return list, c.note(err)
 		},
@@ -71,11 +74,16 @@ func (c *Cache[T]) Run(ctx context.Context) error {
 				// falls back to a plain list, and ListWithContextFunc above then sets c.err.
 				return nil, err
 			}
-			if utilnet.IsConnectionRefused(c.note(err)) {
-				// The reflector would resume where it was. But a server that has been down may have restored an older datastore.
-				return nil, errors.New(err.Error())
+			if err != nil {
+				return nil, c.note(err)
 			}
-			return w, err
+			connection := c.client.link.connections.Load()
+			if last := watchedOver.Swap(connection); options.SendInitialEvents == nil && last != 0 && last != connection {
+				// A server that has been away may have restored an older datastore, and would then resume the watch in silence.
+				w.Stop()
+				return nil, errors.New("the connection is new, so the objects are listed again")
+			}
+			return w, c.note(nil)
 		},
 	}
 	// The reflector's default backoff grows to a minute, which is too long for the cache to be stale while a node is being upgraded.

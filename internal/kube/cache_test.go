@@ -4,9 +4,11 @@ package kube_test
 
 import (
 	"fmt"
+	"net/url"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
 
 	"github.com/monok8s/kubectl-monok8s/internal/kube"
 	. "github.com/monok8s/kubectl-monok8s/internal/testenv"
@@ -33,4 +35,20 @@ func TestARefreshSeesEveryPageWithNoWatch(t *testing.T) {
 	Equal(t, "nodes", len(seen), nodes-1)
 	Equal(t, "the deleted node", seen[deleted.Name], nil)
 	Equal(t, "spec.unschedulable of the cordoned node on the last page", seen[last.Name].Spec.Unschedulable, true)
+}
+
+func TestACacheListsAgainOnANewConnection(t *testing.T) {
+	c := Borrow(t)
+	config := rest.CopyConfig(c.Config)
+	link := NewLink(t, Must(url.Parse(config.Host))(t).Host, 0, 0)
+	config.Host = "https://" + link.Address
+	cache := kube.NewCache(Must(kube.New(config))(t), kube.CacheOptions[*corev1.Node]{Kind: "Node"})
+	Background(t, cache.Run)
+	Eventually(t, cache.Err)
+	// A watch that has had an event is resumed after a break, however short it was.
+	Check(t, c.Create(t.Context(), Node("a")))
+	Eventually(t, func() error { return Holds(fmt.Sprint("nodes: ", len(cache.Snapshot())), "nodes: 1") })
+	first := cache.ListedAt()
+	link.Cut()
+	Eventually(t, func() error { return Holds(fmt.Sprint("listed again: ", cache.ListedAt().After(first)), "true") })
 }

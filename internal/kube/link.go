@@ -42,6 +42,8 @@ type link struct {
 	// lastRead is the time at which a read from any connection last returned, in nanoseconds since l.epoch.
 	lastRead atomic.Int64
 	epoch    time.Time
+	// connections counts the connections that have been opened.
+	connections atomic.Int64
 	// logins counts the requests that wait for credentials, including those that their callers have given up.
 	logins atomic.Int32
 
@@ -64,6 +66,7 @@ func (l *link) trackReads(dial dialer) dialer {
 		if err != nil {
 			return nil, err
 		}
+		l.connections.Add(1)
 		return trackedConn{conn, l}, nil
 	}
 }
