@@ -69,7 +69,7 @@ func TestKrewToARunningInstallWithNoRegistry(t *testing.T) {
 	user.Plugin("install").Want(2, "run kubectl monok8s image load")
 	user.Feed("n\n").Run("kubectl", "monok8s", "image", "load").Want(2, "node-1", "node-2", "privileged pod that runs localhost/pause:test", `the answer was not "yes"`)
 	user.Plugin("image", "load", "--yes", "node-1", asUser(l, "loader", "image load")).Want(0, "node/node-1 loaded "+l.Image, "!node-2")
-	user.Feed("y\n").Run("kubectl", "monok8s", "image", "load").Want(0, "node/node-1 already has", "node/node-2 loaded", "Next: kubectl monok8s install\n")
+	user.Feed("y\n").Run("kubectl", "monok8s", "image", "load").Want(0, "node/node-1 already has", "node/node-2 loaded", "Next: kubectl monok8s install controller agent\n")
 	Equal(t, "the names on a node", l.On("node-2", `ctr -n k8s.io images ls -q 'labels."io.cri-containerd.pinned"==pinned' | grep -v ^sha256:; ctr -n k8s.io images ls -q | grep -vc ^sha256:`), l.Image+"\n3")
 	Eventually(t, func() error { return l.Kubectl("get", "pods,jobs", loadingPods).Is(0, "No resources") })
 	user.Plugin("install").Want(0, "controller is ready")
@@ -85,9 +85,9 @@ func TestImageLoadThatIsCutOffLeavesNothingAndIsFinishedLater(t *testing.T) {
 	unload(l)
 	l.Plugin("ssh", "node-1").Want(255, "run kubectl monok8s image load")
 	load := []string{"monok8s", "image", "load", "node-1", "--yes", "--archive", filepath.Join(Root(), "dist", "image.tar")}
-	link := NewLink(t, Gateway+":6443", 0, 2_000_000)
+	link := NewLink(t, Gateway+":6443", 0, 1_000_000)
 	doomed := l.With("KUBECONFIG="+File(t, strings.Replace(read(t, os.Getenv("KUBECONFIG")), Gateway+":6443", link.Address, 1))).Start("kubectl", load...)
-	doomed.Err.Await(t, "sending, 30%")
+	doomed.Err.Await(t, "sending, ")
 	Check(t, doomed.Process.Kill())
 	Eventually(t, func() error { return l.Kubectl("get", "pods,jobs", loadingPods).Is(0, "No resources") })
 	Contains(t, l.On("node-1", "ctr -n k8s.io images ls -q")+l.Get("{.metadata.labels}", "node", "node-1"), "!node-control")
@@ -124,7 +124,7 @@ func TestImagePushGoesToARegistryThatAKubeletPullsFrom(t *testing.T) {
 	push := []string{"image", "push", ref, "--archive", filepath.Join(images, "image-arm64.tar"), "--archive", filepath.Join(images, "image-amd64.tar")}
 	user.Plugin(push...).Want(2, "docker login "+address)
 	Check(t, os.WriteFile(filepath.Join(docker, "config.json"), fmt.Appendf(nil, `{"auths":{%q:{"username":"pusher","password":"secret"}}}`, address), 0o600))
-	user.Plugin(push...).Want(0, ref+" pushed as sha256:", "install --image "+ref)
+	user.Plugin(push...).Want(0, ref+" pushed as sha256:", "kubectl label node --all", "install controller agent --image "+ref)
 	l.Run("curl", "-sS", "-u", "pusher:secret", "-H", "Accept: application/vnd.docker.distribution.manifest.list.v2+json", "http://"+address+"/v2/monok8s/manifests/v1").
 		Want(0, `"architecture":"amd64"`, `"architecture":"arm64"`)
 
@@ -137,6 +137,9 @@ func TestImagePushGoesToARegistryThatAKubeletPullsFrom(t *testing.T) {
 	t.Cleanup(func() { l.Kubectl("delete", "secret", "pull").Want(0) })
 	l.Plugin("install", "--image", ref, "--image-pull-secret=pull").Want(0, "controller is ready")
 	Contains(t, l.Get("{..imageID}", "pods", controllerPods), address+"/monok8s@sha256:")
+	l.Plugin("install", "agent").Want(2, "kubectl label node", "!image load")
+	l.Kubectl("label", "node", "--all", "monok8s.io/node-control=true").Want(0)
+	l.Plugin("install", "agent").Want(0, "agent is ready")
 }
 
 func TestProxyCarriesDownloadsAndNeverTheAPIServersTraffic(t *testing.T) {

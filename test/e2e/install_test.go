@@ -66,43 +66,41 @@ func TestInstallDiffProbeChangeAndUninstall(t *testing.T) {
 
 func TestInstallNamesWhyPodsAreNotReady(t *testing.T) {
 	l := NewLive(t)
-	// names starts an install whose pods cannot become ready, and waits until the install prints the reason, given as the strings in
-	// `cause`. It returns the install's process, which is still waiting for the pods. The first case below lets that process fail by
-	// itself, and the other cases interrupt it by calling stop.
+	// names runs an install whose pods cannot become ready, which must give the cause once.
 	names := func(cause []string, args ...string) *Process {
 		t.Helper()
-		run := l.Start("kubectl", append([]string{"monok8s", "install", "--reset"}, args...)...)
-		run.Err.Await(t, cause...)
+		run := l.Plugin(append([]string{"install", "--reset"}, args...)...)
+		run.Want(1, append(cause, "!is ready")...)
+		Equal(t, "times that the cause is given", strings.Count(run.Err.String(), cause[0]), 1)
 		return run
 	}
-	stop := func(run *Process) {
-		t.Helper()
-		Check(t, run.Process.Signal(os.Interrupt))
-		run.Want(2, "!is ready")
-	}
+	interrupted := l.Start("kubectl", "monok8s", "install", "--image=localhost/missing:0")
+	interrupted.Err.Await(t, "0 of 1 pods ready")
+	Check(t, interrupted.Process.Signal(os.Interrupt))
+	interrupted.Want(2, "interrupted", "!is ready")
 
 	// The container cannot start, because the busybox image has no program called "controller".
 	names([]string{"crashed"}, "--image=localhost/busybox:test").Want(1, "exit code 128", "its log ends", "executable file not found")
-	stop(names([]string{"cannot pull image localhost/missing:1"}, "--image=localhost/missing:1"))
-	stop(names([]string{"/no/such/folder is not a directory"}, "sshd", "--image", l.Image, "--sshd-node=node-1",
-		"--authorized-keys", l.KeyPair("")+".pub", "--host-var=/no/such/folder"))
+	names([]string{"cannot pull image localhost/missing:1"}, "--image=localhost/missing:1")
+	names([]string{"/no/such/folder is not a directory"}, "sshd", "--image", l.Image, "--sshd-node=node-1",
+		"--authorized-keys", l.KeyPair("")+".pub", "--host-var=/no/such/folder")
 	l.Plugin("uninstall", "sshd", "--yes").Want(0)
 
 	l.Kubectl("taint", "nodes", "--all", "busy=yes:NoSchedule").Want(0)
-	stop(names([]string{"no node can take", "untolerated taint"}, "--image", l.Image))
+	names([]string{"no node can take", "untolerated taint"}, "--image", l.Image)
 	l.Kubectl("taint", "nodes", "--all", "busy-", "CriticalAddonsOnly=true:NoExecute", "node-role.kubernetes.io/master:NoSchedule").Want(0)
-	stop(names([]string{"pass --toleration CriticalAddonsOnly=true:NoExecute"}, "--image", l.Image))
+	names([]string{"pass --toleration CriticalAddonsOnly=true:NoExecute"}, "--image", l.Image)
 	l.Plugin("install", "--toleration", "CriticalAddonsOnly=true:NoExecute").Want(0, "controller is ready")
 	l.Kubectl("taint", "nodes", "--all", "CriticalAddonsOnly-", "node-role.kubernetes.io/master-").Want(0)
 
 	// This patch gives the pods a wrong port for the API server. The plugin can still reach the API server.
 	lost := File(t, `{kind: Deployment, metadata: {name: monok8s-controller}, spec: {template: {spec: {containers: [{name: controller, env: [{name: KUBERNETES_SERVICE_PORT, value: "444"}]}]}}}}`)
-	stop(names([]string{"fails its check api: cannot reach the API server"}, "--image", l.Image, "--patch", lost))
+	names([]string{"fails its check api: cannot reach the API server"}, "--image", l.Image, "--patch", lost)
 	l.Plugin("status").Want(1, "fails its check api: cannot reach the API server")
 
 	l.Kubectl("create", "quota", "none", "--hard=pods=0").Want(0)
 	t.Cleanup(func() { l.Kubectl("delete", "quota", "none").Want(0) })
-	stop(names([]string{"refuses to create the pod", "quota"}, "--image", l.Image, "--label=new=pods"))
+	names([]string{"refuses to create the pod", "quota"}, "--image", l.Image, "--label=new=pods")
 }
 
 func TestInstallUpdatesTheLiveAgentsAndNamesTheDeadNode(t *testing.T) {

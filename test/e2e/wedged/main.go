@@ -18,6 +18,12 @@ type wedging struct{ next http.RoundTripper }
 
 func (w wedging) RoundTrip(r *http.Request) (*http.Response, error) {
 	if strings.HasSuffix(r.URL.Path, "/osupgrades/wedge/status") {
+		// Until a request has reached its connection, the client takes a hang for a slow login, and gives it up.
+		read := r.Clone(r.Context())
+		read.Method, read.Body, read.ContentLength = http.MethodGet, nil, 0
+		if response, err := w.next.RoundTrip(read); err == nil {
+			_ = response.Body.Close()
+		}
 		select {}
 	}
 	return w.next.RoundTrip(r)
