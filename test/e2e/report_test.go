@@ -29,7 +29,7 @@ func TestReportWorksOverAThinLinkAndWithADeadNode(t *testing.T) {
 	server := Must(url.Parse(cluster.Server))(t)
 	link := NewLink(t, server.Host, 0, 2000)
 	b.Plugin("report", "--output", file, "--server=https://"+link.Address, "--tls-server-name="+server.Hostname(), asUser(b.Live, "reporter", "report")).Want(0, "!could not collect", "--workload-logs")
-	Contains(t, ReadReport(t, file), "!planted", "!the end of pod", `secret \"absent\" not found`, "the end of kernel", "the end of pstore", "logs/node-3/monok8s-agent-", `msg="controller started"`, "name: osnode", "kind: OSNode")
+	Contains(t, ReadReport(t, file), "!planted", "!the end of pod", failedStart, "the end of kernel", "the end of pstore", "logs/node-3/monok8s-agent-", `msg="controller started"`, "name: osnode", "kind: OSNode")
 	size := Must(os.Stat(file))(t).Size()
 	if t.Logf("the report has %d bytes", size); size > 1e6 {
 		t.Errorf("the report has %d bytes, want less than 1 MB", size)
@@ -48,6 +48,9 @@ func TestReportWorksOverAThinLinkAndWithADeadNode(t *testing.T) {
 	Contains(t, ReadReport(t, file), "the end of kernel")
 }
 
+// failedStart is what every supported kubelet logs for the container that has the secrets.
+const failedStart = `\"app\" with CreateContainerConfigError`
+
 // plantInARealKubeletsLog has node-2's kubelet fail to start a container that has secrets, and saves that log as the node's evidence.
 func plantInARealKubeletsLog(t *testing.T, b Live) {
 	b.Feed(`{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "leaky"}, "spec": {"nodeName": "node-2", "containers": [{
@@ -58,7 +61,7 @@ func plantInARealKubeletsLog(t *testing.T, b Live) {
 	var log string
 	Eventually(t, func() error {
 		log = string(Must(os.ReadFile(filepath.Join(b.Dir, "node-2.log")))(t))
-		return Holds(log, `secret \"absent\" not found`)
+		return Holds(log, failedStart)
 	})
 	if strings.HasPrefix(b.Get("{.status.nodeInfo.kubeletVersion}", "node/node-2"), "v1.31.") {
 		Contains(t, log, "Value:planted")
