@@ -176,12 +176,19 @@ func TestLoneServerComesBackFromADrillAFailedTrialAndARollback(t *testing.T) {
 const cutPower = `PATIENCE=60
 if [ "${1:-}" = begin-trial ]; then
   changes=0
+  arm_again() {
+    command rm -rf $slots/last-trial
+    command cp -a /data/armed-notes $slots/last-trial
+    : >"$(readlink $slots/last-trial/marker)"
+    command ln -f $slots/a $program
+    echo again >$slots/armed
+  }
   change() {
     changes=$((changes + 1))
     if { [ $phase = copy ] && [ $changes = "$(cat /data/cut-copy)" ]; } || { [ $phase = restore ] && ! grep -qxF "$phase: $*" /data/cuts; }; then
       [ $phase = restore ] || echo $((changes + 1)) >/data/cut-copy
       echo "$phase: $*" >>/data/cuts
-      [ $phase = restore ] || { command rm -rf $slots/last-trial; command cp -a /data/armed-notes $slots/last-trial; command ln -f $slots/a $program; echo again >$slots/armed; }
+      [ $phase = restore ] || arm_again
       exec systemctl reboot --force --force
     fi
     command "$@"
