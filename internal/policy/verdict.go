@@ -169,7 +169,7 @@ func (d *decision) describe(u *v1alpha1.OSUpgrade) verdict {
 	case isWorking:
 		// The upgrade's own message is not copied. It changes every few seconds, and each change would cause a write of the policy's status.
 		return reconciling("Progressing", "upgrade %s is %s", u.Name, phase)
-	case u.Status.Phase == v1alpha1.UpgradeRunning && closed != "" && !opens.IsZero():
+	case u.Status.Phase == v1alpha1.UpgradeRunning && opens.After(d.Now) && strings.Contains(u.Status.Message, closed):
 		return reconciling("AwaitingWindow", "upgrade %s is staged, and %s", u.Name, closed)
 	}
 	return blocked("Progressing", "%s", strings.TrimSuffix(fmt.Sprintf("upgrade %s is %s: %s", u.Name, phase, u.Status.Message), ": "))

@@ -41,7 +41,8 @@ type scheduler struct {
 	// holdSecondGroup is the reason why the nodes that reboot second may not be disrupted yet, or "" if there is none. It does not apply to
 	// a node that is going back.
 	holdSecondGroup string
-	// windowOpens is when the next maintenance window opens, if the rollout waits for one.
+	// whyClosed is set while no maintenance window is open, and windowOpens is when the next one opens.
+	whyClosed   string
 	windowOpens time.Time
 
 	succeeded int
@@ -109,7 +110,7 @@ func newScheduler(r *run, running map[string]Running, foreign map[string]*v1alph
 		}
 	}
 
-	whyClosed, opens := maintenance.Closed(s.spec.Windows, r.world.Now)
+	s.whyClosed, s.windowOpens = maintenance.Closed(s.spec.Windows, r.world.Now)
 	switch {
 	case s.halted:
 		s.holdAll = "the rollout is halted"
@@ -117,8 +118,6 @@ func newScheduler(r *run, running map[string]Running, foreign map[string]*v1alph
 		s.holdAll = r.world.whyPolicyHolds(r.upgrade)
 	case s.spec.Paused:
 		s.holdAll = "the rollout is paused"
-	case whyClosed != "":
-		s.holdAll, s.windowOpens = whyClosed, opens
 	}
 	s.holdSecondGroup = s.whySecondGroupWaits(r, awaitedNode)
 	return s
@@ -185,7 +184,7 @@ func (s *scheduler) countStaged(n *nodeView) {
 // window has closed.
 func (s *scheduler) nextLook() time.Time {
 	soon := s.world.Now.Add(time.Minute)
-	if !s.windowOpens.IsZero() && s.windowOpens.Before(soon) {
+	if s.windowOpens.After(s.world.Now) && s.windowOpens.Before(soon) {
 		return s.windowOpens
 	}
 	return soon
@@ -269,7 +268,8 @@ func (s *scheduler) whyNotDisrupt(n *nodeView) string {
 	if len(s.stagingAhead) > 0 && (goesAlone || s.budget.left() <= len(s.stagingAhead)) {
 		return fmt.Sprintf("node %s must reboot first, and is still staging the image", s.stagingAhead[0])
 	}
-	return ""
+	// The window comes last, so that it hides no obstacle which would still be there when it opens.
+	return s.whyClosed
 }
 
 // isBeyondCanary reports whether disrupting the node would exceed spec.canary, the number of nodes that may reboot before a person has to

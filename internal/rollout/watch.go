@@ -90,9 +90,9 @@ func newWatch(r *run) watch {
 // dependsOnWatch reports whether the rollout needs a full health check now, because it may be about to disrupt a node, confirm a node's
 // slot, or succeed. At other times, newWatch lists pods only on the nodes that are marked Degraded.
 func dependsOnWatch(r *run) bool {
-	allDone := true
+	allDone, mayDisrupt := true, r.scheduler.holdAll == "" && r.scheduler.whyClosed == ""
 	for _, n := range r.nodes {
-		if n.phase().Active() || (n.phase() == v1alpha1.NodeStaged && r.scheduler.holdAll == "") {
+		if n.phase().Active() || (n.phase() == v1alpha1.NodeStaged && mayDisrupt) {
 			return true
 		}
 		allDone = allDone && n.phase().Done()

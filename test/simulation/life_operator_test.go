@@ -182,7 +182,10 @@ var showsATime = regexp.MustCompile(`opens \w+ \d|again at \w+ \d|in about \d|wi
 // checkState checks that the policy is in one of its four states. It is called whenever the controller has nothing left to write.
 func (s *life) checkState() {
 	c, spec := s.condition(), s.policy().Spec
-	selected := slices.DeleteFunc(slices.Clone(s.boards), func(b *board) bool { return slices.Contains(spec.Template.SkipNodes, b.name) })
+	selected := slices.DeleteFunc(slices.Clone(s.boards), func(b *board) bool {
+		isLeftOut := spec.NodeSelector != nil && spec.NodeSelector.MatchLabels[corev1.LabelHostname] != b.name
+		return isLeftOut || slices.Contains(spec.Template.SkipNodes, b.name)
+	})
 	isExplained := true
 	switch c.Type {
 	case v1alpha1.ConditionReady:

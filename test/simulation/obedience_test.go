@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/monok8s/kubectl-monok8s/internal/catalog"
@@ -110,6 +111,28 @@ func TestADeadNodeIsAnnouncedOnceAndTheSiteGoesOnWithoutIt(t *testing.T) {
 			mend(s)
 			s.wait(day)
 			Equal(t, "the policy", s.condition().Message, "every node runs v1.34.2")
+			Equal(t, "stalls and recoveries", [2]int{s.counts["stalled"], s.counts["recovered"]}, [2]int{1, 1})
+		})
+	}
+}
+
+func TestAClosedWindowNeitherHidesNorEndsAStall(t *testing.T) {
+	for name, end := range map[string]string{"a long window": "04:00", "a window that is shorter than nodeTimeout": "02:20"} {
+		t.Run(name, func(t *testing.T) {
+			s := newStory(t, 2)
+			s.policy().Spec.Template.Windows = []v1alpha1.Window{{Start: "02:00", End: end}}
+			s.policy().Spec.NodeSelector = &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelHostname: "n0"}}
+			s.Nodes["n0"].Labels[corev1.LabelHostname] = "n0"
+			s.Nodes["n1"].Labels["node-role.kubernetes.io/control-plane"] = "true"
+			s.cutPower(s.board("n1"), 12*month)
+			s.release(s.next)
+			s.wait(3 * day)
+			s.is("[v1.34.0 ] Stalled/Stuck", "node n1 is NotReady")
+			s.board("n1").bootedAt = s.Now
+			s.wait(time.Hour)
+			s.is("[v1.34.0 v1.34.0] Reconciling/AwaitingWindow")
+			s.wait(day)
+			s.is("[v1.34.1 v1.34.0] Ready/UpToDate")
 			Equal(t, "stalls and recoveries", [2]int{s.counts["stalled"], s.counts["recovered"]}, [2]int{1, 1})
 		})
 	}
