@@ -149,6 +149,12 @@ var troubleKinds = []struct {
 	{"a broken app", func(s *life, d time.Duration, of *service) { s.during(d, func(by int) { of.broken += by }) }},
 	{"a strict budget", func(s *life, d time.Duration, of *service) { s.during(d, func(by int) { of.strictBudgets += by }) }},
 	{"a flaky app", func(s *life, d time.Duration, of *service) {
+		// A workload exits at one rate at a time, so this trouble ends an earlier one.
+		for _, t := range s.troubles[:len(s.troubles)-1] {
+			if t.name == "a flaky app" && t.of == of && t.ended.After(s.Now) {
+				t.ended = s.Now
+			}
+		}
 		s.makeFlaky(of, s.between(30*time.Second, 20*time.Minute))
 		s.at(s.Now.Add(d), func() { of.exitsAfter = 0 })
 	}},
