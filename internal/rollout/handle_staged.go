@@ -79,10 +79,7 @@ func lookAtOldImage(r *run, n *nodeView) (_ transition, waiting bool) {
 		if !n.hasPassed(status.Since.Add(r.gateTimeout())) {
 			return report(n, status).withTestPods(found.testPods).recheckAt(nextPoll(n, found.fault)), true
 		}
-		found.fault.Cause = v1alpha1.CauseSite
-		fault, first := diagnose(r, found.fault)
-		message := fmt.Sprintf("after %s on the old image, %s; the node was not disturbed", r.gateTimeout(), fault.Message)
-		return *cmp.Or(first, new(fail(n, message))), true
+		return failUndisturbed(r, n, found.fault), true
 	}
 
 	if r.world.TestPods[newTestPod(n.progress, oldRound).Name].ResolvesNames && !status.ResolvesNames {
@@ -94,6 +91,33 @@ func lookAtOldImage(r *run, n *nodeView) (_ transition, waiting bool) {
 	pod := gate.Unsettled(pods, component.ReadyCondition(n.node).LastTransitionTime.Time, n.now)
 	status.Message = fmt.Sprintf("pod %s has only just started, so the drain waits to see whether the pod stays up", pod)
 	return report(n, status).recheckAt(n.now.Add(gate.Poll)), pod != "" && !n.hasPassed(status.Since.Add(2*gate.SteadyAfter))
+}
+
+// failUndisturbed fails a node for a lasting fault on the old image.
+// An evicted pod may fail because of the old image of the node that it has moved to. That node's upgrade waits for this one, so the next try
+// treats such a workload as already failing. A workload that a gate has judged stays expected, because the new image may break it too.
+func failUndisturbed(r *run, n *nodeView, fault gate.Fault) transition {
+	fault.Cause = v1alpha1.CauseSite
+	fault, first := diagnose(r, fault)
+	if first != nil {
+		return *first
+	}
+	message := fmt.Sprintf("after %s on the old image, %s; the node was not disturbed", r.gateTimeout(), fault.Message)
+	status := n.failedStatus(v1alpha1.NodeFailed, v1alpha1.CauseSite, message)
+	if status.Gate != nil && status.Gate.Attempt == 0 && isOnOtherOldNodes(r, n, fault) {
+		status.Gate = status.Gate.DeepCopy()
+		status.Gate.Replicas, status.Gate.AddOns = nil, v1alpha1.ExpectedAddOns{}
+	}
+	return updateStatus(kindReport, n, status)
+}
+
+func isOnOtherOldNodes(r *run, n *nodeView, fault gate.Fault) bool {
+	for _, node := range fault.Nodes {
+		if _, isOld := r.oldImageSince(node); !isOld || node == n.name {
+			return false
+		}
+	}
+	return len(fault.Nodes) > 0
 }
 
 // findOldFault runs the test pod, and checks what an earlier attempt expected. A rollback is never held up by either, because the image

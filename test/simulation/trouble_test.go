@@ -76,6 +76,28 @@ func TestNoNodeRebootsAgainWhileAnAppIsDownEverywhere(t *testing.T) {
 	Equal(t, "stalls and recoveries", [2]int{s.counts["stalled"], s.counts["recovered"]}, [2]int{1, 1})
 }
 
+func TestAReleaseReachesTheNodeWhoseOldImageBreaksAnEvictedPod(t *testing.T) {
+	s := newStory(t, 2)
+	app := s.addApp("n1")
+	broken := s.build("v1.34.0", Checksum([]byte("another build")))
+	broken.flaw, broken.victim = podsHang, app
+	s.board("n0").running, s.board("n0").permanent = broken, broken
+	s.release(s.next)
+	s.endsOnNext(2)
+	s.hasHad("[Site]", "[]")
+	Equal(t, "the app's ready pods", s.readyPods(app), 1)
+}
+
+func TestARetryStillExpectsAnAppThatHasFailedInATrial(t *testing.T) {
+	s := newStory(t, 2)
+	app := s.addApp("n0", "n1")
+	s.release(s.next)
+	s.untilFirstSoak()
+	s.during(2*day, func(by int) { app.broken += by })
+	s.wait(2*day - time.Minute)
+	Equal(t, "boots while the app is down", s.counts["boots"], 1)
+}
+
 func TestAFullQuotaCostsNoReboot(t *testing.T) {
 	s := newStory(t, 2)
 	s.during(day, func(by int) { s.outages[quota] += by })
