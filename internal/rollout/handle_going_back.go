@@ -34,7 +34,7 @@ func handleWentBack(r *run, n *nodeView) transition {
 		}
 		soak := timeToFailAgain(r, back)
 		status := wait.soakStatus(fmt.Sprintf("the pods must stay ready on the old image for %s, to show that the new image was the cause", soak), found.restarts)
-		if end := status.Since.Add(soak); suspect == v1alpha1.CauseImage && back.Pod != "" && !isLeaving && !n.hasPassed(end) {
+		if end := status.Since.Add(soak); suspect == v1alpha1.CauseImage && back.Pod != "" && !n.hasPassed(end) {
 			return report(n, status).recheckAt(end).recheckAt(n.now.Add(gate.Poll))
 		}
 		return endIn(n, v1alpha1.NodeRolledBack, suspect, message)

@@ -253,3 +253,16 @@ func TestOneRestartLongAgoExcusesNoCrashLoop(t *testing.T) {
 	s.wait(day)
 	s.hasHad("[Image]", "[n1]")
 }
+
+func TestAnAbortDoesNotCutShortTheComparisonWithTheOldImage(t *testing.T) {
+	s := newStory(t, 1)
+	app := s.addApp("n0")
+	s.release(s.next)
+	s.untilPhase("n0", v1alpha1.NodeVerifying, v1alpha1.ReasonSoaking)
+	s.makeFlaky(app, 75*time.Second)
+	s.until("the node goes back", func() bool { return s.progressOf("n0").Spec.GoBack != nil })
+	s.untilPhase("n0", v1alpha1.NodeVerifying, v1alpha1.ReasonSoaking)
+	s.edit("default-1", func(u upgrade) { u.Spec.Abort = true })
+	s.wait(time.Hour)
+	s.hasHad("[Site]", "[n0]")
+}
