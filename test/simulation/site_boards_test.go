@@ -308,4 +308,10 @@ func (s *site) describeBoard(b *board) {
 	s.OSNodes[b.name] = &v1alpha1.OSNode{Status: status}
 }
 
-func (s *site) lease(node string) string { return fmt.Sprint(s.board(node).lastHeartbeat.Unix()) }
+// lease returns "" for a node that has been replaced, which a stale cache may still show.
+func (s *site) lease(node string) string {
+	if b := s.board(node); b != nil {
+		return fmt.Sprint(b.lastHeartbeat.Unix())
+	}
+	return ""
+}
