@@ -226,7 +226,7 @@ func finalCheck(r *run, n *nodeView, status v1alpha1.OSUpgradeProgressStatus) tr
 	if !r.upgrade.Spec.Gate.Skip {
 		fault, testPods = checkTestPod(r, n, finalRound)
 	}
-	if lease == status.Gate.FinalCheck.Lease {
+	if lease == "" || lease == status.Gate.FinalCheck.Lease {
 		fault = gate.Fault{Message: "the kubelet has not renewed its Lease", Broken: true, Silent: true}
 	}
 	since := status.Gate.FinalCheck.Since.Time

@@ -308,9 +308,9 @@ func (s *site) describeBoard(b *board) {
 	s.OSNodes[b.name] = &v1alpha1.OSNode{Status: status}
 }
 
-// lease returns "" for a node that has been replaced, which a stale cache may still show.
+// lease returns "" if a test has deleted the Lease, and for a node that has been replaced, which a stale cache may still show.
 func (s *site) lease(node string) string {
-	if b := s.board(node); b != nil {
+	if b := s.board(node); b != nil && !b.lastHeartbeat.IsZero() {
 		return fmt.Sprint(b.lastHeartbeat.Unix())
 	}
 	return ""

@@ -81,6 +81,14 @@ func (s *story) untilFirstSoak() {
 	s.untilPhase("n1", v1alpha1.NodeVerifying, v1alpha1.ReasonSoaking)
 }
 
+func (s *story) untilFinalCheck() {
+	s.t.Helper()
+	s.until("the final check", func() bool {
+		p := s.progressOf("n1")
+		return p != nil && p.Status.Gate != nil && p.Status.Gate.FinalCheck != nil
+	})
+}
+
 func (s *story) progressOf(node string) progress {
 	if u := s.Current(); u != nil {
 		return s.Progress[rollout.ProgressName(u, node)]

@@ -207,13 +207,24 @@ func TestAnAutoscalerDoesNotRestartASoak(t *testing.T) {
 	Equal(t, "n1, an hour after its soak began", s.progressOf("n1").CurrentPhase(), v1alpha1.NodeSucceeded)
 }
 
+func TestADeletedLeaseIsNoSignOfLife(t *testing.T) {
+	s := newStory(t, 2)
+	s.release(s.next)
+	s.untilFinalCheck()
+	s.Now = s.Now.Add(tick)
+	s.board("n1").lastHeartbeat = time.Time{}
+	s.runTestPods()
+	for range 3 {
+		s.reconcile("default-1")
+	}
+	trial := s.progressOf("n1").Spec.Trial
+	Equal(t, "whether the slot is confirmed", trial != nil && trial.Confirm, false)
+}
+
 func TestNoSlotIsConfirmedOnWhatAStaleCacheShows(t *testing.T) {
 	s := newStory(t, 2)
 	s.release(s.next)
-	s.until("the final check", func() bool {
-		p := s.progressOf("n1")
-		return p != nil && p.Status.Gate != nil && p.Status.Gate.FinalCheck != nil
-	})
+	s.untilFinalCheck()
 	beforeTheRollback := maps.Clone(s.Upgrades)
 	s.lags = func() bool { return true }
 	s.create(&v1alpha1.OSUpgrade{ObjectMeta: metav1.ObjectMeta{Name: "back"}, Spec: v1alpha1.OSUpgradeSpec{Action: v1alpha1.ActionRollback, Undo: "default-1"}})
