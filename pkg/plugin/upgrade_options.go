@@ -2,6 +2,7 @@ package plugin
 
 import (
 	"context"
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -36,15 +37,18 @@ func copyOptions(to *v1alpha1.RolloutOptions, from v1alpha1.RolloutOptions, chos
 
 // takeFromPolicy gives a rollback or a reboot the drain, gate and timeout settings of the policy that covers its nodes, except where a
 // flag says otherwise. The site's workloads need the same treatment whoever starts the rollout.
-func (s *specFlags) takeFromPolicy(ctx context.Context, upgrades upgrade.Client, spec *v1alpha1.OSUpgradeSpec) {
+func (s *specFlags) takeFromPolicy(ctx context.Context, upgrades upgrade.Client, spec *v1alpha1.OSUpgradeSpec) error {
 	p, err := upgrades.CoveringPolicy(ctx, *spec)
 	if apierrors.IsForbidden(err) {
 		s.app.warn("the policies cannot be read, so their drain and gate settings are not used: " + err.Error())
+	} else if err != nil {
+		return fmt.Errorf("reading the policies, for their drain and gate settings: %w", err)
 	}
-	if p == nil { // Preflight reports any other error
-		return
+	if p == nil {
+		return nil
 	}
 	taken := strings.Fields("drain-timeout skip-drain drain-force delete-emptydir-data drain-pod-selector skip-gate gate-timeout node-timeout")
 	copyOptions(&spec.RolloutOptions, p.Spec.Template.WithDefaults(), func(flag string) bool { return slices.Contains(taken, flag) && !s.flags.Changed(flag) })
 	s.app.err.Say("The drain, gate and timeout settings are those of policy %s, unless a flag says otherwise.", p.Name)
+	return nil
 }

@@ -102,7 +102,9 @@ func (a *app) startsRollout(cmd *cobra.Command, action v1alpha1.Action) *cobra.C
 			return err
 		}
 		if action != v1alpha1.ActionUpgrade {
-			spec.takeFromPolicy(ctx, upgrades, &u.Spec)
+			if err := spec.takeFromPolicy(ctx, upgrades, &u.Spec); err != nil {
+				return err
+			}
 		}
 		preview, err := upgrades.Preflight(ctx, u, spec.release, func(nodes []string) {
 			a.err.Say("waiting for the agent on %s to be ready", text.List(nodes))

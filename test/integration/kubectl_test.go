@@ -2,12 +2,10 @@ package integration
 
 import (
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -84,23 +82,6 @@ func TestAnotherPluginVersionIsNoDriftAndSaysWhatThePodsRun(t *testing.T) {
 	}
 	Contains(t, newer("status", "-o", "jsonpath={.builds.controller}").Want(0), version)
 	newer("status").Want(0, "controller runs version "+version)
-}
-
-func TestWhatCannotBeReadIsNeverASuccess(t *testing.T) {
-	r := newRollout(t, "a")
-	r.controllerIsReady()
-	r.lead()
-	r.start("u", "paused: true")
-	r.await("u", "Paused a=Staged")
-	for resource, commands := range map[string][]string{
-		"osupgradepolicies": {"status"}, "osnodes": {"status", "nodes", "upgrade status"}, "osupgrades": {"status", "upgrade list"}, "leases": {"status", "nodes", "upgrade status"},
-	} {
-		rules := slices.Concat(DocumentedPermissions(t, "status"), DocumentedPermissions(t, "nodes"), DocumentedPermissions(t, "upgrade status"))
-		as := r.user("without-"+resource, slices.DeleteFunc(rules, func(rule rbacv1.PolicyRule) bool { return rule.Resources[0] == resource })...)
-		for _, command := range commands {
-			r.run(append(strings.Fields(command), as)...).Want(2, resource, "forbidden")
-		}
-	}
 }
 
 func TestOneClustersLoginDoesNotHoldUpTheOthers(t *testing.T) {

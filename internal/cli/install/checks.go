@@ -160,5 +160,5 @@ func (p *Plan) Check(ctx context.Context, wait, forceConflicts bool) error {
 	if !forceConflicts {
 		errs = append(errs, p.Conflicts())
 	}
-	return errors.Join(append(errs, p.requirePermissions(ctx, extra))...)
+	return errors.Join(append(errs, p.requirePermissions(ctx, nil, extra))...)
 }

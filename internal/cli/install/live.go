@@ -148,8 +148,8 @@ func (s *liveState) fetch(ctx context.Context, refs []kube.Ref) error {
 
 // unreadable returns the permissions that the user lacks for reading refs: a get permission for each object whose read was forbidden.
 func (s *liveState) unreadable(refs []kube.Ref) (permissions []kube.Permission) {
-	for _, ref := range refs {
-		if slices.Contains(s.forbidden, ref) {
+	for _, ref := range s.forbidden {
+		if slices.Contains(refs, ref) {
 			permissions = append(permissions, ref.Permission("get"))
 		}
 	}

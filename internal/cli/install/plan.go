@@ -187,7 +187,7 @@ func (p *Plan) compare(ctx context.Context, desired []apply.Object, unreadable [
 	}
 
 	if len(unreadable) > 0 || slices.ContainsFunc(errs, apierrors.IsForbidden) {
-		if err := p.requirePermissions(ctx, unreadable); err != nil {
+		if err := p.requirePermissions(ctx, unreadable, nil); err != nil {
 			return err
 		}
 	}
@@ -201,13 +201,14 @@ func (p *Plan) compare(ctx context.Context, desired []apply.Object, unreadable [
 }
 
 // requirePermissions checks that the user has the permissions that the plan needs, and those in the extra argument. If any are missing, it
-// returns an error that lists them.
-func (p *Plan) requirePermissions(ctx context.Context, extra []kube.Permission) error {
+// returns an error that lists them. A read that was refused is missing whatever an access review would say, because a gateway in front of
+// the API server may have rules of its own.
+func (p *Plan) requirePermissions(ctx context.Context, refused, extra []kube.Permission) error {
 	lacking, err := p.state.applier().Lacks(ctx, p.Changes, extra)
-	if err != nil || len(lacking) == 0 {
+	if err != nil || len(refused)+len(lacking) == 0 {
 		return err
 	}
-	return &kube.MissingPermissionsError{Permissions: lacking}
+	return &kube.MissingPermissionsError{Permissions: slices.Concat(refused, lacking)}
 }
 
 // removals returns a Delete change for each object in refs that exists, has our labels, and is not managed by a deployment tool. It adds

@@ -110,7 +110,7 @@ func (r *rollouts) permissions() (permissions []kube.Permission) {
 	if slices.ContainsFunc(r.upgrades.Items, func(u v1alpha1.OSUpgrade) bool {
 		return slices.Contains(u.Finalizers, v1alpha1.Finalizer) || rollout.Queued(&u)
 	}) {
-		permissions = append(permissions, kube.Ref{Kind: "Node"}.Permission("list"), kube.Ref{Kind: "OSUpgrade"}.Permission("patch"), kube.Ref{Kind: "OSUpgradeProgress"}.Permission("patch"))
+		permissions = append(permissions, kube.Ref{Kind: "OSUpgrade"}.Permission("patch"), kube.Ref{Kind: "OSUpgradeProgress"}.Permission("patch"))
 	}
 	return permissions
 }

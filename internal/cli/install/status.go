@@ -64,7 +64,12 @@ func (in Installer) Status(ctx context.Context) (*Status, error) {
 	if err != nil {
 		return nil, err
 	}
-	if permissions := s.unreadable([]kube.Ref{in.recordRef(component.Controller)}); len(permissions) > 0 {
+	// Without these, a component or one of sshd's keys would look absent.
+	shown := []kube.Ref{in.ref("ConfigMap", component.Name(component.SSHD))}
+	for _, name := range component.All() {
+		shown = append(shown, in.recordRef(name), in.workloadRef(name))
+	}
+	if permissions := s.unreadable(shown); len(permissions) > 0 {
 		return nil, &kube.MissingPermissionsError{Permissions: permissions}
 	}
 	if crd := kube.CRDs()[0]; !slices.Contains(s.forbidden, crd) {

@@ -89,10 +89,24 @@ func (in Installer) PlanRemoval(ctx context.Context, r Removal) (*Plan, error) {
 	for _, node := range p.Unlabeled {
 		permissions = append(permissions, kube.Ref{Kind: "Node", Name: node}.Permission("patch"))
 	}
-	if err := p.requirePermissions(ctx, append(s.unreadable(refs), permissions...)); err != nil {
+	if err := p.requirePermissions(ctx, p.refusedReads(refs, r.Purge), permissions); err != nil {
 		return nil, fmt.Errorf("%w\nNothing was removed", err)
 	}
 	return p, nil
+}
+
+// refusedReads returns the reads that an uninstall of refs rests on, and that were refused. A purge depends on which components stay.
+// The nodes carry our cordons and labels.
+func (p *Plan) refusedReads(refs []kube.Ref, purge bool) []kube.Permission {
+	s := p.state
+	if purge {
+		refs = slices.Concat(refs, s.recordRefs(component.All()), []kube.Ref{s.ref("Namespace", s.Namespace)})
+	}
+	refused := s.unreadable(refs)
+	if changesNodes := purge || p.release != nil; changesNodes && s.nodes == nil {
+		refused = append(refused, kube.Ref{Kind: "Node"}.Permission("list"))
+	}
+	return refused
 }
 
 // purge appends to refs the extra objects that --purge deletes, and returns the result. It fails if the controller or the agent stays

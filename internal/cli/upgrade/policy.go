@@ -116,7 +116,9 @@ func (c Client) SetPolicy(ctx context.Context, old, p *v1alpha1.OSUpgradePolicy,
 // policy of the more similar action is preferred.
 func (c Client) CoveringPolicy(ctx context.Context, spec v1alpha1.OSUpgradeSpec) (covering *v1alpha1.OSUpgradePolicy, _ error) {
 	policies, err := c.policies(ctx)
-	if len(policies) == 0 {
+	if errors.Is(err, errNoPolicyCRD) {
+		return nil, nil
+	} else if len(policies) == 0 {
 		return nil, err
 	}
 	in, err := c.inventory(ctx, wholeHistory)
