@@ -82,13 +82,7 @@ func TestRetryKeepsAnImageRejectedIfItCannotReadTheCluster(t *testing.T) {
 	}))
 
 	for _, resource := range []string{"osupgrades", "osupgradepolicies"} {
-		r.proxy.Meddle(func(w http.ResponseWriter, request *http.Request, next http.Handler) {
-			if request.Method == http.MethodGet && strings.HasSuffix(request.URL.Path, "/"+resource) {
-				http.Error(w, "cannot list "+resource, http.StatusInternalServerError)
-				return
-			}
-			next.ServeHTTP(w, request)
-		})
+		r.failReads("/"+resource, "cannot list "+resource, http.StatusInternalServerError)
 		r.writesNothing(func() { r.run("upgrade", "retry").Want(2, "cannot list "+resource) })
 	}
 

@@ -29,10 +29,10 @@ func TestWhatCannotBeReadIsNeverASuccess(t *testing.T) {
 }
 
 // failReads answers each read of a path with this ending itself, as a gateway in front of the API server does. Access reviews still pass.
-func (c *cluster) failReads(ending string, code int) {
+func (c *cluster) failReads(ending, message string, code int) {
 	c.proxy.Meddle(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		if r.Method == http.MethodGet && strings.HasSuffix(r.URL.Path, ending) {
-			http.Error(w, "the gateway says no", code)
+			http.Error(w, message, code)
 			return
 		}
 		next.ServeHTTP(w, r)
@@ -49,7 +49,7 @@ func TestWhatIsRefusedIsNotTakenForAbsent(t *testing.T) {
 		"namespaces/" + namespace:           {"diff", "uninstall --purge --yes"},
 		"v1/nodes":                          {"uninstall --yes", "uninstall --purge --yes"},
 	} {
-		c.failReads(path, http.StatusForbidden)
+		c.failReads(path, "the gateway says no", http.StatusForbidden)
 		missing := strings.ReplaceAll(strings.TrimPrefix(path, "v1/"), "/", " ")
 		for _, command := range commands {
 			c.writesNothing(func() { c.run(strings.Fields(command)...).Want(2, append(strings.Fields(missing), "permission")...) })
@@ -63,7 +63,7 @@ func TestARollbackDoesNotLoseItsPolicysSettingsToAFailedRequest(t *testing.T) {
 	r.follow(publisher, "--skip-drain").Want(0)
 	r.lead()
 	r.await("default-1", "Succeeded a=Succeeded")
-	r.failReads("osupgradepolicies", http.StatusBadGateway)
+	r.failReads("osupgradepolicies", "the gateway says no", http.StatusBadGateway)
 	for _, action := range []string{"rollback", "reboot"} {
 		r.run("upgrade", action, "--yes", "--wait=false").Want(2, "the policies", "!created")
 	}
